@@ -1,0 +1,1 @@
+"""The agentshell command and its terminal UI."""

@@ -1,0 +1,59 @@
+"""`agentshell guide` and `completion`."""
+
+from pathlib import Path
+
+import click
+from click.shell_completion import get_completion_class
+
+from agentshell_core.errors import unknown
+
+from . import output
+from .common import options
+
+PAGES = (
+    "tui",
+    "commands",
+    "compare",
+    "sessions",
+    "agents",
+    "rules",
+    "config",
+    "library",
+    "architecture",
+    "performance",
+)
+_PACKAGE = Path(__file__).parents[1]
+
+
+@click.command("guide")
+@click.argument("topic", required=False, shell_complete=lambda _c, _p, start: [p for p in PAGES if p.startswith(start)])
+@options("")
+def guide_command(topic: str | None) -> int:
+    """Print the manual, or one page of it. It needs no network.
+
+    \b
+    Example:
+      agentshell guide rules
+    """
+    if topic is not None and topic.strip().lower() not in PAGES:
+        raise unknown("topic", topic, PAGES)
+    folder = _PACKAGE / "manual" if (_PACKAGE / "manual").is_dir() else _PACKAGE.parent / "docs"  # Wheel, or checkout.
+    pages = {name: (folder / f"{name}.md").read_text("utf-8") for name in ([topic.strip().lower()] if topic else PAGES)}
+    return output.succeed({"pages": pages}, "\n".join(pages.values()))
+
+
+@click.command("completion")
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"], case_sensitive=False))
+@options("")
+@click.pass_context
+def completion_command(context: click.Context, shell: str) -> int:
+    """Print the completion script for your shell.
+
+    \b
+    Example:
+      eval "$(agentshell completion bash)"
+    """
+    completer = get_completion_class(shell)
+    assert completer is not None
+    script = completer(context.find_root().command, {}, "agentshell", "_AGENTSHELL_COMPLETE").source()
+    return output.succeed({"script": script}, script)

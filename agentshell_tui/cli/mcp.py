@@ -1,0 +1,113 @@
+"""`agentshell mcp`."""
+
+import click
+import msgspec
+
+from agentshell_core import planning
+from agentshell_core.agents.adapter import Agent
+from agentshell_core.errors import AgentShellError, UsageError
+from agentshell_core.health import mcp
+
+from . import output
+from .common import open_catalog, options, until_signal
+
+
+def _agents(specs: tuple[str, ...]) -> list[Agent]:
+    config = open_catalog().config
+    named = [config.agent(spec)[0] for spec in config.expand(specs)]
+    return named or list(filter(mcp.supports, planning.installed(config.all_agents())))
+
+
+def _pairs(texts: tuple[str, ...], what: str) -> dict[str, str]:
+    pairs = {}
+    for text in texts:
+        cuts = [text.index(mark) for mark in ("=:" if what == "--header" else "=") if mark in text]
+        if not cuts or not min(cuts):
+            raise UsageError(f"{what} takes NAME=VALUE.")
+        pairs[text[: min(cuts)].strip()] = text[min(cuts) + 1 :].strip()
+    return pairs
+
+
+def _conclude(outcomes: dict[str, str | None], done: str) -> int:
+    data = {"results": [{"agent": name, "ok": not error, "error": error} for name, error in outcomes.items()]}
+    text = "\n".join(f"{name}: {done}" for name, error in outcomes.items() if not error)
+    if errors := [error for error in outcomes.values() if error]:
+        if text and output.mode == "plain":
+            output.say(text)
+        return output.fail(" ".join(errors), data)
+    return output.succeed(data, text)
+
+
+@click.group("mcp")
+def mcp_command() -> None:
+    """Manage your MCP servers in one agent, or in all that are installed.
+
+    \b
+    Example:
+      agentshell mcp list
+    """
+
+
+@mcp_command.command("list")
+@options("agents")
+def list_servers(agents: tuple[str, ...]) -> int:
+    """List the servers, with header and environment values masked.
+
+    \b
+    Example:
+      agentshell mcp list -a claude
+    """
+    found, errors = [], []
+    for agent in _agents(agents):
+        try:
+            found += [(agent.name, server) for server in mcp.list_servers(agent, planning.environment(agent))]
+        except AgentShellError as error:
+            errors.append(str(error))
+    data = {"servers": [{"agent": name} | msgspec.to_builtins(server.masked()) for name, server in found]}
+    text = output.table([[name, server.name, server.summary()] for name, server in found])
+    if errors:
+        if text and output.mode == "plain":
+            output.say(text)
+        return output.fail(" ".join(errors), data)
+    return output.succeed(data, text or "No MCP servers. Add one with: agentshell mcp add")
+
+
+@mcp_command.command("add")
+@click.argument("name")
+@click.argument("command", nargs=-1)
+@click.option("--url", metavar="URL", help="An HTTP server.")
+@click.option("--header", "headers", multiple=True, metavar="NAME=VALUE", help="For an HTTP server.")
+@click.option("-e", "--env", multiple=True, metavar="NAME=VALUE", help="For a command.")
+@options("agents")
+def add(
+    name: str,
+    command: tuple[str, ...],
+    url: str | None,
+    headers: tuple[str, ...],
+    env: tuple[str, ...],
+    agents: tuple[str, ...],
+) -> int:
+    """Add a server: a command after --, or a --url.
+
+    \b
+    Example:
+      agentshell mcp add notes -a claude -- python notes_server.py
+    """
+    program = command[0] if command else None
+    server = mcp.MCPServerSpec(name, program, list(command[1:]), _pairs(env, "--env"), url, _pairs(headers, "--header"))
+    return _conclude(until_signal(mcp.add_everywhere(_agents(agents), server)), f"added {name}")
+
+
+@mcp_command.command("remove")
+@click.argument("name")
+@options("agents")
+def remove(name: str, agents: tuple[str, ...]) -> int:
+    """Remove a server.
+
+    \b
+    Example:
+      agentshell mcp remove notes
+    """
+    return _conclude(
+        until_signal(mcp.remove_everywhere(_agents(agents), name, must_exist=bool(agents))), f"removed {name}"
+    )

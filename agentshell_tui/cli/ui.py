@@ -1,0 +1,102 @@
+"""`agentshell open`, `demo` and `resume`: the commands that start the terminal UI."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from agentshell_core.config import Config, load_config
+from agentshell_core.errors import UsageError
+from agentshell_core.options import directory
+from agentshell_core.sessions.catalog import Catalog
+from agentshell_core.sessions.store import Store
+
+from ..startup import Startup
+from . import output
+from .common import REQUEST, given, open_catalog, options, read_prompt
+
+
+def _show(startup: Startup, instead: str) -> int | None:
+    """Run the UI. None means that the user asked for the demo."""
+    if output.mode != "plain" or not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UsageError(f"The terminal UI needs a terminal, and has no JSON. Use instead: {instead}")
+    from ..app import run_app
+
+    return run_app(startup)
+
+
+def _demo() -> int:
+    from agentshell_core.demo import sample
+
+    with tempfile.TemporaryDirectory(prefix="agentshell-demo-") as temporary:
+        folder, own = Path(temporary).resolve(), load_config()
+        config = replace(Config(), theme=own.theme, keys=own.keys, notify=own.notify, check=sample.CHECK)
+        startup = Startup(
+            Catalog(Store(folder / "data"), config),
+            sample.create_sample(folder),
+            list(sample.AGENTS),
+            {"access": "edit", "allow": ["bash:python -m unittest"]},
+            draft=sample.PROMPT,
+            demo=True,
+        )
+        return _show(startup, "agentshell run -a demo hello") or 0
+
+
+@click.command("open")
+@click.argument("prompt", required=False)
+@options(f"agents cwd prompt_file check {REQUEST} resume fork worktree base")
+@click.option("--shared", is_flag=True, help="Start with isolation off: all panes work in your own directory.")
+def open_command(
+    prompt: str | None,
+    agents: tuple[str, ...],
+    cwd: str | None,
+    prompt_file: str | None,
+    check: str | None,
+    shared: bool,
+    **rest: Any,
+) -> int:
+    """Open the terminal UI, with one pane for each agent. A PROMPT is sent at once.
+
+    \b
+    Example:
+      agentshell open -a claude -a codex:gpt-5.4 "Why is startup slow?"
+    """
+    catalog = open_catalog()
+    catalog.config = replace(catalog.config, check=check or catalog.config.check)
+    text = None if prompt is None and prompt_file is None else read_prompt(prompt, prompt_file)
+    if text is not None and not text.strip():
+        raise UsageError("The prompt is empty.")
+    startup = Startup(catalog, directory(cwd or "."), catalog.config.expand(agents), given(rest), text, shared=shared)
+    code = _show(startup, 'agentshell run -a AGENT "PROMPT", or agentshell compare')
+    return _demo() if code is None else code
+
+
+@click.command("demo")
+@options("")
+def demo_command() -> int:
+    """Try agentshell on three scripted agents and a throw-away repository. It needs no account.
+
+    \b
+    Example:
+      agentshell demo
+    """
+    return _demo()
+
+
+@click.command("resume")
+@click.argument("resume", metavar="[ID]", required=False)
+@options(f"agents {REQUEST} fork from_transcript")
+def resume_command(agents: tuple[str, ...], **rest: Any) -> int:
+    """Open a session or a comparison in the terminal UI, or with no ID the list of sessions.
+
+    \b
+    Example:
+      agentshell resume 3f9a
+    """
+    startup = Startup(open_catalog(), os.getcwd(), list(agents), given(rest), browse=rest["resume"] is None)
+    code = _show(startup, 'agentshell sessions list, then agentshell run --resume ID "PROMPT"')
+    return _demo() if code is None else code

@@ -1,0 +1,1 @@
+"""Comparing agents on one task: worktrees, checks, ranking, and keeping the winner."""

@@ -1,0 +1,50 @@
+"""A comparison, or any group of panes, as one document."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .. import figures
+from ..sessions.export import Exporter
+from ..sessions.markdown import contained, details, literal, table
+from ..sessions.record import SessionRecord
+from ..transcript import Transcript
+from . import scoreboard
+from .comparison import RANKING, Comparison
+
+Sessions = Sequence[tuple[SessionRecord, Transcript]]
+
+
+def markdown(exporter: Exporter, sessions: Sessions, comparison: Comparison | None = None) -> str:
+    if comparison is None and len(sessions) == 1:
+        return exporter.document(exporter.session(*sessions[0]))
+    parts = _summary(exporter, comparison) if comparison and comparison.candidates else ["# Sessions"]
+    for record, transcript in sessions:
+        parts += exporter.session(record, transcript, level=2)
+        if comparison and (candidate := comparison.candidates.get(record.id)):
+            if candidate.patch:
+                parts += ["### Changes", exporter.code(candidate.patch, "diff")]
+            if candidate.check and exporter.tool_output:
+                parts.append(details(f"Check: {candidate.check.word}", exporter.code(candidate.check.output, "text")))
+    return exporter.document(parts)
+
+
+def _summary(exporter: Exporter, comparison: Comparison) -> list[str]:
+    ranked = comparison.ranked()
+    parts = [
+        f"# Comparison {comparison.id}",
+        literal(f"{figures.timestamp(comparison.created)}, in {comparison.cwd}"),
+        contained(exporter.safe(comparison.prompt)),
+        "## Scoreboard",
+        table(scoreboard.HEADER, [scoreboard.row(place, each) for place, each in enumerate(ranked, 1)]),
+    ]
+    notes = [RANKING, *([f"Check: {comparison.check}"] if comparison.check else []), *comparison.caveats()]
+    notes += [f"{each.label}: {remark}" for each in ranked for remark in scoreboard.remarks(each)]
+    notes += [f"Picked: {each.label}." for each in ranked if each.result.id == comparison.picked]
+    return [*parts, "\n".join(f"- {literal(exporter.safe(note), 1000)}" for note in notes)]
+
+
+def data(exporter: Exporter, sessions: Sessions, comparison: Comparison | None = None) -> dict[str, Any]:
+    each = [exporter.data(*session) for session in sessions]
+    if comparison is None and len(sessions) == 1:
+        return each[0]
+    return dict(exporter.masked(comparison.data()) if comparison else {}) | {"sessions": each}

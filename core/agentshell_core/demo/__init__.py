@@ -1,0 +1,1 @@
+"""The scripted demo agent, and the sample repository that it works on."""

@@ -1,0 +1,39 @@
+"""How figures are written everywhere. Unknown is a dash, never zero."""
+
+import time
+
+UNKNOWN = "–"
+
+
+def tokens(count: float | None) -> str:
+    if count is None:
+        return UNKNOWN
+    if count < 1000:
+        return f"{count:.0f}"
+    return f"{count / 1000:.1f}k" if count < 999_950 else f"{count / 1e6:.1f}M"
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return UNKNOWN
+    if 0 < cost < 0.0001:
+        return "<$0.0001"
+    return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
+
+
+def seconds(duration: float | None) -> str:
+    if duration is None:
+        return UNKNOWN
+    return f"{duration:.1f}s" if duration < 60 else f"{int(duration // 60)}m{int(duration % 60):02}s"
+
+
+def age(moment: float) -> str:
+    elapsed = time.time() - moment
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if elapsed >= size:
+            return f"{int(elapsed // size)}{unit}"
+    return "now"
+
+
+def timestamp(moment: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))

@@ -1,0 +1,88 @@
+"""Where agentshell keeps its files, and how it reads and writes the user's."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from .errors import UsageError
+
+MAX_INPUT_BYTES = 16 * 2**20
+
+
+def config_path() -> Path:
+    given = os.environ.get("AGENTSHELL_CONFIG")
+    return Path(given).expanduser() if given else platformdirs.user_config_path("agentshell") / "config.toml"
+
+
+def data_dir() -> Path:
+    given = os.environ.get("AGENTSHELL_DATA")
+    return Path(given).expanduser().resolve() if given else platformdirs.user_data_path("agentshell")
+
+
+def decode(data: bytes, source: object) -> str:
+    """What the user wrote, whichever BOM and line endings their editor chose."""
+    if len(data) > MAX_INPUT_BYTES:
+        raise UsageError(f"{source} is larger than the limit of {MAX_INPUT_BYTES >> 20} MiB.")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{source} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
+    if "\0" in text:
+        raise UsageError(f"{source} is not UTF-8 text (it holds NUL bytes). Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return decode(file.read(MAX_INPUT_BYTES + 1), path)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """The file's tables, or none if it does not exist."""
+    try:
+        return tomllib.loads(read_text(path)) if os.path.exists(path) else {}
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}.") from None
+
+
+def write_atomic(path: Path, text: str) -> None:
+    """Replace a file all at once, keeping its mode and any symlink to it. A new file is private."""
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                file.write(text.encode())
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def write_output(path: Path, data: bytes, *, overwrite: bool = False) -> None:
+    """Write an export or a patch, never over an existing file unless told to."""
+    try:
+        with path.expanduser().open("wb" if overwrite else "xb") as file:
+            file.write(data)
+    except FileExistsError:
+        raise UsageError(f"{path} already exists. Choose another name, or overwrite it with --force.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def project_root(cwd: str) -> str:
+    """The git repository that holds a directory, or the directory itself."""
+    start = Path(os.path.realpath(cwd))
+    return str(next((folder for folder in (start, *start.parents) if os.path.exists(folder / ".git")), start))

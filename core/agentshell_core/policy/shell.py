@@ -1,0 +1,173 @@
+"""Takes a shell command apart into the programs that it runs and the files that it redirects."""
+
+import os
+import re
+import shlex
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from tree_sitter import Node, Parser
+
+MAX_LENGTH = 100_000
+_SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "fish", "ash"}
+_WRAPPERS = {
+    *("env", "sudo", "doas", "command", "builtin", "exec", "nohup", "nice", "ionice", "time", "timeout", "xargs"),
+    *("stdbuf", "setsid", "find", "busybox", "chroot", "flock", "strace", "unshare", "caffeinate", "coproc", "!"),
+}
+_EVALUATORS = {"eval", "watch", "trap", "su", "env", "flock"}
+_UNDERSTOOD = {
+    *("program", "list", "pipeline", "command", "command_name", "redirected_statement", "subshell", "comment"),
+    *("compound_statement", "negated_command", "command_substitution", "process_substitution", "file_redirect"),
+    *("heredoc_redirect", "heredoc_start", "heredoc_body", "heredoc_end", "heredoc_content", "herestring_redirect"),
+    *("word", "number", "string", "string_content", "raw_string", "concatenation", "file_descriptor"),
+    *("simple_expansion", "variable_name", "special_variable_name", "if_statement", "else_clause", "elif_clause"),
+    *("while_statement", "do_group"),
+}
+# Where the parser and a real shell are known to disagree: control characters, and a line joined mid-word.
+_TREACHEROUS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]|\S\\\n|\n\\|(?:^|\s)\\[ \t]")
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
+
+
+class Word(NamedTuple):
+    text: str
+    dynamic: bool = False  # Its value is known only when it runs.
+    glob: bool = False
+
+
+class Command(NamedTuple):
+    words: tuple[Word, ...]
+    assignments: tuple[str, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return " ".join([*self.assignments, *(word.text for word in self.words)])
+
+
+@dataclass
+class Script:
+    """`commands` are as written. `hidden` are those behind `sudo`, `sh -c` and the like."""
+
+    commands: list[Command] = field(default_factory=list)
+    hidden: list[Command] = field(default_factory=list)
+    writes: list[Word] = field(default_factory=list)
+    reads: list[Word] = field(default_factory=list)
+    understood: bool = True
+
+
+@cache
+def _parser() -> "Parser":
+    import tree_sitter_bash
+    from tree_sitter import Language, Parser
+
+    return Parser(Language(tree_sitter_bash.language()))
+
+
+def _source(node: "Node") -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+def _word(node: "Node") -> Word:
+    source = _source(node)
+    expanding = _QUOTED.sub(lambda m: re.sub(r"\\.", "", m[0]) if m[0][0] == '"' else "", source)
+    bare = _QUOTED.sub("", source)
+    if re.search(r"`|\$(?!\"|$)", expanding) or re.search(r"\$|[<>]\(|\{.*(,|\.\.).*\}", bare):
+        return Word(source, dynamic=True)
+    try:
+        (value,) = shlex.split(source)
+    except ValueError:
+        return Word(source, dynamic=True)
+    return Word(value, glob=bool(re.search(r"[*?\[]", bare)))
+
+
+def _command(node: "Node") -> Command:
+    parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
+    assignments = tuple(_source(child) for child in node.children if child.type == "variable_assignment")
+    return Command(tuple(map(_word, parts)), assignments)
+
+
+def _redirect(node: "Node", script: Script) -> None:
+    operator = next((child.type for child in node.children if not child.is_named), "")
+    targets = [_word(child) for child in node.children_by_field_name("destination")]
+    if len(targets) > 1:  # In `git >log push`, the parser takes `push` for a second file.
+        script.understood = False
+    for target in targets[:1]:
+        is_descriptor = operator in (">&", "<&") and re.fullmatch(r"\d+|-", target.text)
+        if not is_descriptor and target.text not in ("/dev/null", "/dev/stdout", "/dev/stderr"):
+            is_file = operator == "<" and not target.text.startswith(("/dev/tcp", "/dev/udp"))
+            (script.reads if is_file else script.writes).append(target)
+
+
+def _visit(node: "Node", script: Script) -> None:
+    if node.type == "command":
+        script.commands.append(_command(node))
+    elif node.type == "file_redirect":
+        _redirect(node, script)
+    elif node.type == "heredoc_redirect":
+        parts = {child.type: _source(child) for child in node.children}
+        expands = not re.search(r"['\"\\]", parts.get("heredoc_start", ""))
+        if node.children_by_field_name("argument") or (expands and re.search("[$`]", parts.get("heredoc_body", ""))):
+            script.understood = False
+    elif node.type == "command_substitution" and re.match(r"`.*\\", _source(node), re.DOTALL):
+        script.understood = False
+    is_prefix = node.type == "variable_assignment" and node.parent is not None and node.parent.type == "command"
+    is_variable = node.type == "expansion" and re.fullmatch(r"\$\{\w+\}", _source(node))
+    if node.is_named and node.type not in _UNDERSTOOD and not is_prefix and not is_variable:
+        script.understood = False
+
+
+def _unwrap(command: Command, script: Script, depth: int) -> None:
+    """Wrappers' options differ too much to skip exactly, so every tail of their arguments counts as a command."""
+    words = command.words
+    if not words or words[0].dynamic or words[0].glob:
+        script.understood = False
+        return
+    wraps = os.path.basename(words[0].text) in _WRAPPERS
+    if wraps and (len(words) > 200 or any(word.dynamic for word in words)):
+        script.understood = False
+    for start in range(min(len(words), 200) if wraps else 1):
+        program, arguments = os.path.basename(words[start].text), words[start + 1 :]
+        if start:
+            script.hidden.append(Command(words[start:]))
+        if program in _SHELLS and not any(re.fullmatch(r"-\w*c\w*", word.text) for word in arguments):
+            runs_file = any(word.text[:1] not in "-/" and not word.dynamic for word in arguments[:1])
+            script.understood &= runs_file
+        elif program in _SHELLS or program in _EVALUATORS:
+            sources = [word.text for word in arguments if program in _SHELLS or " " in word.text]
+            if program in ("eval", "watch"):
+                sources = [" ".join(word.text for word in arguments if program == "eval" or word.text[:1] != "-")]
+            script.understood &= not any(word.dynamic for word in arguments)
+            for source in sources:
+                inner = parse(re.sub(r"^(-S|--split-string=)", "", source), depth + 1)
+                script.hidden += inner.commands + inner.hidden
+                script.writes += inner.writes
+                script.reads += inner.reads
+                script.understood &= inner.understood
+
+
+def parse(source: str, depth: int = 0) -> Script:
+    if len(source) > MAX_LENGTH or depth > 4:
+        return Script(understood=False)
+    root = _parser().parse(source.encode(errors="replace")).root_node
+    script = Script(understood=not root.has_error and not _TREACHEROUS.search(source))
+    nodes = [root]
+    while nodes:
+        node = nodes.pop()
+        _visit(node, script)
+        nodes += reversed(node.children)
+    for command in script.commands:
+        _unwrap(command, script, depth)
+    return script
+
+
+def spellings(command: Command) -> set[str]:
+    """The ways in which a deny may name this command: by any path, and without git's leading options."""
+    if not command.words:
+        return {command.text}
+    first, *rest = (word.text for word in command.words)
+    program = os.path.basename(first)
+    found = {command.text, " ".join([first, *rest]), " ".join([program, *rest])}
+    while program == "git" and rest and rest[0].startswith("-"):
+        rest = rest[2 if rest[0] in ("-C", "-c", "--git-dir", "--work-tree", "--namespace") else 1 :]
+    return found | {" ".join([program, *rest])}

@@ -1,0 +1,1 @@
+"""Sessions: running, storing, finding and exporting them."""

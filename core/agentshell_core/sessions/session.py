@@ -1,0 +1,289 @@
+"""A conversation with one agent: its turns, its transcript and its process."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from .. import planning
+from ..agents.adapter import Agent, Plan
+from ..agents.driver import Ending
+from ..errors import AgentShellError
+from ..events import Answered, Event, Finished, Notice, Prompt, Started, Text, Usage
+from ..files import project_root
+from ..policy.calls import Call, Decision
+from ..policy.judge import PolicyJudge
+from ..policy.rules import Rule
+from ..process.supervisor import Supervisor
+from ..request import Limits, Request
+from ..result import Result, Workspace
+from ..text import one_line, well_formed
+from ..transcript import Transcript
+from . import outcome
+from .database import StoreError
+from .handover import retell
+from .record import SessionRecord, new_id
+from .recorder import Recorder
+from .store import Store
+from .timings import Timing, add_timing
+
+_STOPPED = Ending("cancelled", "Stopped before it finished.")
+
+
+class Session:
+    """Change `request` freely: it applies from the next turn. Unless `interactive`, what would ask is refused."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        request: Request,
+        store: Store,
+        limits: Limits,
+        record: SessionRecord | None = None,
+        stored: Sequence[Event] = (),
+        unstored: Sequence[Event] = (),
+        *,
+        saved: bool = True,
+    ) -> None:
+        self.agent, self.request, self.store = agent, request, store
+        self.record = record or SessionRecord(
+            id=new_id(), agent=agent.name, cwd=request.cwd, project=project_root(request.cwd), updated=time.time()
+        )
+        self.transcript = Transcript.of([*stored, *unstored])
+        self.interactive = False
+        self.on_event: Callable[[Event], None] = lambda _: None
+        self.running = False
+        self._limits = limits
+        self._lock = store.lock(self.record.id)
+        self._recorder = (
+            Recorder(store, self.record, list(unstored), self.warn) if saved and not request.ephemeral else None
+        )
+        self._supervisor: Supervisor | None = None
+        self._launched: Request | None = None
+        self._granted: tuple[Rule, ...] = ()
+        self._queued_notices: list[Notice] = []
+        self._warnings: list[str] = []
+        self._began = 0.0
+        self._first_text: float | None = None
+        self._stop_asked = False
+
+    @property
+    def id(self) -> str:
+        return self.record.id
+
+    @property
+    def label(self) -> str:
+        return ":".join(filter(None, [self.agent.name, self.request.model]))
+
+    @property
+    def silence(self) -> float:
+        """Seconds since a running agent last said anything."""
+        return self._supervisor.silence if self._supervisor and self.running else 0.0
+
+    def claim(self) -> None:
+        """Take the session's lock until `close`."""
+        with contextlib.suppress(OSError):  # Then the store is unwritable too, and the recorder says so.
+            self._lock.acquire()
+
+    def check(self, prompt: str) -> Plan:
+        """Raise what a turn with this prompt would be refused for."""
+        planning.check_prompt(self.agent, prompt)
+        return planning.plan(self.agent, self.request, self.record.home)
+
+    async def turn(self, prompt: str) -> Result:
+        """Send a prompt, and emit exactly one `Finished`, also when the task is cancelled."""
+        if self.running:
+            raise AgentShellError("This session is in the middle of a turn.")
+        prompt = well_formed(prompt)
+        try:
+            plan = self.check(prompt)
+            self.claim()
+        except AgentShellError as error:
+            return self.refuse(str(error))
+        try:
+            self.running, self._stop_asked = True, False
+            ending = await self._run(plan, prompt)
+        except AgentShellError as error:
+            ending = Ending("failed", str(error))
+        except BaseException as error:
+            if self._supervisor:
+                self._supervisor.kill()
+            cancelled = isinstance(error, asyncio.CancelledError | KeyboardInterrupt)
+            self._finish(plan, _STOPPED if cancelled else Ending("failed", f"agentshell failed: {error!r}"))
+            raise
+        result = self._finish(plan, ending)
+        if self._recorder:
+            await self._recorder.flush()
+        return result
+
+    def refuse(self, reason: str) -> Result:
+        """End a turn that never started. It is shown, but not stored."""
+        result = replace(self._blank_result(), reason=reason)
+        self.transcript.apply(Finished(result))
+        self.on_event(Finished(result))
+        return result
+
+    def answer(self, answer: Answered, grant: Sequence[Rule] = ()) -> None:
+        """`grant` adds allow rules for as long as this object lives."""
+        self._granted += tuple(grant)
+        if self._supervisor:
+            self._supervisor.answer(answer)
+
+    def stop(self) -> None:
+        self._stop_asked = True
+        if self._supervisor and self.running:
+            self._supervisor.stop(_STOPPED)
+
+    def warn(self, text: str) -> None:
+        """Say something in this turn, or else at the start of the next."""
+        if self.running:
+            self._emit(Notice(text))
+        else:
+            self._queued_notices.append(Notice(text))
+
+    def forget_cli_session(self) -> None:
+        """Go on from our transcript, in a new session of the CLI."""
+        self.request = replace(self.request, resume=None, fork=False)
+        if self._supervisor:
+            self._supervisor.kill()
+
+    def move(self, cwd: str, worktree: str | None = None, home: str | None = None) -> None:
+        """The CLIs tie a session to its directory, so the conversation moves by its transcript."""
+        self.forget_cli_session()
+        self.request = replace(self.request, cwd=cwd)
+        record = self.record
+        record.cwd, record.worktree, record.home, record.project = cwd, worktree, home, project_root(home or cwd)
+
+    async def rest(self) -> None:
+        """End the process, but keep the lock."""
+        supervisor, self._supervisor = self._supervisor, None
+        if supervisor:
+            await supervisor.close()
+
+    async def close(self) -> None:
+        try:
+            await self.rest()
+        finally:
+            self._lock.release()
+
+    async def _run(self, plan: Plan, prompt: str) -> Ending:
+        record, old = self.record, self._supervisor
+        launch = replace(plan.request, resume=None, fork=False, timeout=None, idle_timeout=None)
+        reusable = old is not None and old.usable and launch == self._launched
+        seed = "" if reusable or self.request.resume else retell(self.transcript)
+        record.title = record.title or one_line(prompt, 80)
+        record.created, record.status, record.source = record.created or time.time(), "running", None
+        self._began, self._first_text, self._warnings = time.monotonic(), None, []
+        self.transcript.usage = Usage(model=self.transcript.usage.model if reusable else None)
+        self._emit(Prompt(prompt, time.time()))
+        self._save()
+        notices, self._queued_notices = self._queued_notices, []
+        for notice in notices + [Notice(text) for text in plan.warnings if not reusable]:
+            self._emit(notice)
+        if seed:
+            planning.check_prompt(self.agent, seed + prompt)
+            self._emit(Notice(f"{record.origin or 'Continued'}: {self.agent.name} gets the transcript so far.", "info"))
+        if old and not reusable:
+            await old.close()
+        if self._stop_asked:
+            return _STOPPED
+        if old is None or not reusable:
+            old = self._supervisor = Supervisor(plan, self._judge, self._limits, self._emit)
+            self._launched = launch
+        ending = await old.turn(seed + prompt, self.request.timeout, self.request.idle_timeout)
+        await self._remark(ending, old.version)
+        return ending
+
+    def _judge(self, call: Call) -> Decision:
+        request = self._supervisor.plan.request if self._supervisor else self.request
+        policy = replace(request.policy, allow=request.policy.allow + self._granted)
+        decision = PolicyJudge(policy, request.cwd, request.add_dirs)(call)
+        if decision.verdict == "ask" and not self.interactive:
+            return Decision("deny", f"{decision.rule} (it would ask, and nobody is here)")
+        return decision
+
+    def _emit(self, event: Event) -> None:
+        self.transcript.apply(event)
+        if type(event) is Text:
+            if self._first_text is None:
+                self._first_text = time.monotonic() - self._began
+        elif isinstance(event, Notice) and event.level != "info":
+            self._warnings.append(event.text)
+        elif isinstance(event, Started):
+            self.record.session_id = event.session_id
+            if not self.request.ephemeral:
+                self.request = replace(self.request, resume=event.session_id, fork=False)
+            self.record.request = replace(self.request, env={}, trace=None)
+        if self._recorder:
+            self._recorder.add(event)
+        self.on_event(event)
+
+    def _save(self) -> None:
+        record, transcript = self.record, self.transcript
+        record.updated, record.turns, record.cost = time.time(), transcript.turns, transcript.total("cost")
+        record.model = transcript.usage.model or self.request.model or record.model
+        record.request = replace(self.request, env={}, trace=None)  # An environment can hold secrets.
+        if self._recorder:
+            self._recorder.flush()
+
+    async def _remark(self, ending: Ending, version: str) -> None:
+        """Note what the turn has shown about the CLI."""
+        usage, tested, name = self.transcript.usage, self.agent.adapter.tested_version, self.agent.name
+        if outcome.is_other_model(self.request.model, usage.model):
+            self.warn(f"{self.request.model} was requested, but {usage.model} answered.")
+        if self._recorder:
+            await self._recorder.flush()  # If the store fails, the notice belongs in this turn.
+        took = time.monotonic() - self._began
+        timing = Timing(time.time(), ending.status == "succeeded", self._first_text, took, usage.rate_limits)
+        with contextlib.suppress(StoreError):
+            if ending.status != "cancelled":
+                await asyncio.to_thread(add_timing, self.store, name, timing)
+            untested = tested and version not in ("", tested)
+            if untested and await asyncio.to_thread(self.store.first_mention, f"{name} {version}"):
+                self.warn(f"This is {name} {version}. The rules were tested on {tested}.")
+
+    def _blank_result(self) -> Result:
+        return Result(
+            id=self.id,
+            agent=self.agent.name,
+            session_id=self.record.session_id,
+            status="failed",
+            model_requested=self.request.model,
+            workspace=Workspace(self.request.cwd, self.record.worktree),
+        )
+
+    def _finish(self, plan: Plan, ending: Ending) -> Result:
+        usage, tools = self.transcript.usage, outcome.tool_summaries(self.transcript)
+        if ending.status == "succeeded" and self.request.schema is not None and ending.structured_output is None:
+            ending = Ending("failed", "The agent gave no value for the schema.")
+        refusals = [
+            f"Refused {t.kind} ({one_line(t.title)}) by {t.rule}" for t in tools if t.status == "denied" and t.rule
+        ]
+        unread = self._supervisor.unread if self._supervisor and ending.status != "succeeded" else []
+        result = replace(
+            self._blank_result(),
+            status=ending.status,
+            reason=outcome.explain(self.agent, ending),
+            response=self.transcript.response(),
+            structured_output=ending.structured_output,
+            model_observed=usage.model,
+            helper_models=[model for model in usage.helper_models if model != usage.model],
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cost=usage.cost,
+            duration=round(time.monotonic() - self._began, 3),
+            time_to_first_text=self._first_text and round(self._first_text, 3),
+            tools=tools,
+            enforcement=plan.enforcement,
+            warnings=self._warnings + refusals,
+            unread_lines=unread,
+            session_lost=ending.session_lost,
+        )
+        self.running, self.record.status = False, result.status
+        try:
+            self._emit(Finished(result))
+        finally:
+            self._save()
+        return result
