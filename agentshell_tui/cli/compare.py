@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from agentshell_core.compare import git, keep, scoreboard, worktrees
 from agentshell_core.compare.comparison import RANKING, Comparison, find_comparison, record_pick, wins
@@ -143,7 +144,8 @@ def _candidate(catalog: Catalog, reference: str) -> SessionRecord:
     best = comparison.ranked()[0]
     if not (comparison.picked or best.good):
         raise UsageError("No candidate of this comparison succeeded and passed. To apply one anyway, give its own id.")
-    return catalog.get(comparison.picked or best.result.id)
+    winner = comparison.candidates.get(comparison.picked or "", best).result
+    return replace(catalog.get(winner.id), worktree=winner.workspace.worktree, comparison=comparison.id)
 
 
 @click.command("apply")

@@ -146,8 +146,10 @@ def export_command(
     comparison = find_comparison(catalog.store, reference)
     if comparison and catalog.store.find(reference.strip()):
         raise UsageError(f"{reference!r} fits both a session and a comparison. Give more of the id.")
-    records = catalog.store.sessions(comparison=comparison.id) if comparison else [catalog.get(reference)]
-    sessions = [(each, Transcript.of(catalog.events(each))) for each in sorted(records, key=lambda r: r.position)]
+    if comparison:
+        sessions = report.sessions_of(catalog, comparison)
+    else:
+        sessions = [(record := catalog.get(reference), Transcript.of(catalog.events(record)))]
     content = (report.data if form == "json" else report.markdown)(exporter, sessions, comparison)
     text = content if isinstance(content, str) else json.dumps(content, indent=2) + "\n"
     if path:

@@ -9,13 +9,11 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from agentshell_core.config import Config, load_config
+from agentshell_core.config import load_config
 from agentshell_core.errors import UsageError
 from agentshell_core.options import directory
-from agentshell_core.sessions.catalog import Catalog
-from agentshell_core.sessions.store import Store
 
-from ..startup import Startup
+from ..startup import Startup, demo_startup
 from . import output
 from .common import REQUEST, given, open_catalog, options, read_prompt
 
@@ -30,20 +28,8 @@ def _show(startup: Startup, instead: str) -> int | None:
 
 
 def _demo() -> int:
-    from agentshell_core.demo import sample
-
-    with tempfile.TemporaryDirectory(prefix="agentshell-demo-") as temporary:
-        folder, own = Path(temporary).resolve(), load_config()
-        config = replace(Config(), theme=own.theme, keys=own.keys, notify=own.notify, check=sample.CHECK)
-        startup = Startup(
-            Catalog(Store(folder / "data"), config),
-            sample.create_sample(folder),
-            list(sample.AGENTS),
-            {"access": "edit", "allow": ["bash:python -m unittest"]},
-            draft=sample.PROMPT,
-            demo=True,
-        )
-        return _show(startup, "agentshell run -a demo hello") or 0
+    with tempfile.TemporaryDirectory(prefix="agentshell-demo-") as folder:
+        return _show(demo_startup(Path(folder).resolve(), load_config()), "agentshell run -a demo hello") or 0
 
 
 @click.command("open")

@@ -82,6 +82,10 @@ def write_output(path: Path, data: bytes, *, overwrite: bool = False) -> None:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
 
 
+def tilde(path: str) -> str:
+    return f"~/{Path(path).relative_to(Path.home())}".removesuffix("/.") if Path(path).is_relative_to(Path.home()) else path
+
+
 def project_root(cwd: str) -> str:
     """The git repository that holds a directory, or the directory itself."""
     start = Path(os.path.realpath(cwd))

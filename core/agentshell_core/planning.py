@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from .agents.adapter import OPTIONS, Agent, Plan
 from .agents.registry import CLIS
 from .errors import AgentShellError, UsageError, unknown
-from .files import MAX_INPUT_BYTES
+from .files import MAX_INPUT_BYTES, project_root
 from .options import directory
 from .policy.enforcement import Strength, restrictions
 from .policy.rules import Policy
@@ -57,6 +57,16 @@ def _codex_allowances(agent: Agent, request: Request) -> Path | None:
     return None
 
 
+def _startup_code(agent: Agent, cwd: str) -> str | None:
+    """A file of the repository's that the CLI acts on by itself: hooks, plugins or servers."""
+    for folder in dict.fromkeys((cwd, project_root(cwd))):
+        for name, telltale in agent.adapter.startup_code:
+            path = Path(folder, name)
+            if os.access(path, os.R_OK) and (not path.is_file() or telltale.encode() in path.read_bytes()):
+                return name
+    return None
+
+
 def enforcement(agent: Agent, request: Request) -> list[Enforcement]:
     """One row for each restriction. The launch, `agentshell policy` and the rules screen all use this."""
     policy, rows = request.policy, []
@@ -67,6 +77,8 @@ def enforcement(agent: Agent, request: Request) -> list[Enforcement]:
         exposed = (verb == "deny" and rule and rule.kind != "mcp") or (verb == "access" and policy.access != "full")
         if loosened and exposed and strength.level == "enforced":
             strength = Strength("partial", f"commands that {loosened} allows run without asking", "bash")
+        elif verb == "access" and not policy.may_edit and (name := _startup_code(agent, request.cwd)):
+            strength = Strength("partial", f"tool calls are checked, but not what the repository's {name} makes it do")
         rows.append(Enforcement(agent.name, f"{verb} {rule or policy.access}", *strength))
     return rows
 
@@ -128,4 +140,6 @@ def plan(agent: Agent, request: Request, home: str | None = None) -> Plan:
     if not policy.may_edit:  # Or `git status` and `git diff` would rewrite the index.
         settings = f"{env.get('GIT_CONFIG_PARAMETERS', '')} 'diff.autoRefreshIndex=false'".strip()
         env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_CONFIG_PARAMETERS": settings}
-    return Plan(agent, [*program, *launch.args, *agent.args], replace(request, env=env), rows, warnings)
+    litter = [Path(project_root(request.cwd), name) for name in agent.adapter.litter if not policy.may_edit]
+    argv = [*program, *launch.args, *agent.args]
+    return Plan(agent, argv, replace(request, env=env), rows, warnings, [p for p in litter if not os.path.lexists(p)])

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ..policy.enforcement import Rate
@@ -35,6 +36,8 @@ class Adapter:
     install: str = ""
     sign_in: str = ""
     reopen: tuple[str, ...] = ()  # Arguments that open session {} in the CLI's own interface.
+    litter: tuple[str, ...] = ()  # Caches that it writes into any repository.
+    startup_code: tuple[tuple[str, str], ...] = ()  # Repository paths that make it act unasked, if they hold this text.
     lists_models: bool = False  # It has a `models` command; the others list them in their handshake.
 
 
@@ -62,6 +65,7 @@ class Plan:
     request: Request
     enforcement: list[Enforcement]
     warnings: list[str]
+    litter: list[Path]  # Files that the CLI will add to the workspace, for removal when it ends.
 
 
 def flags(values: Mapping[str, object]) -> list[str]:

@@ -294,4 +294,9 @@ ADAPTER = Adapter(
     install="npm install -g @anthropic-ai/claude-code",
     sign_in="claude auth login",
     reopen=("--resume", "{}"),
+    startup_code=(
+        (".claude/settings.json", '"hooks"'),
+        (".claude/settings.local.json", '"hooks"'),
+        (".mcp.json", "command"),
+    ),
 )

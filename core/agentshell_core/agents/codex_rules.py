@@ -14,7 +14,7 @@ def sandbox_alone(policy: Policy) -> bool:
     return policy.access == "inspect" and not (policy.allow or policy.exceptions or patterned)
 
 
-def _searches(policy: Policy) -> bool:
+def searches(policy: Policy) -> bool:
     """The provider runs this tool, which also opens pages, without asking anyone."""
     denied = any(rule.kind == "web_fetch" or rule == Rule("tool", "web_search") for rule in policy.denies)
     return policy.grants_all("web_search") and not denied
@@ -29,9 +29,9 @@ def thread_config(policy: Policy, servers: Json) -> Json:
     if policy.access != "full" or policy.denies:
         off += ["apps", "plugins", "browser_use", "computer_use", "image_generation"]
     if policy.toolless:
-        off.append("multi_agent")
+        off += ["multi_agent", "goals"]
     config: Json = {f"features.{feature}": False for feature in off}
-    if not _searches(policy):
+    if not searches(policy):
         config["web_search"] = "disabled"
     overrides = {
         name: {
@@ -57,10 +57,10 @@ def rate(policy: Policy, verb: str, rule: Rule | None) -> Strength:
     if rule is None:
         if sandbox_alone(policy):
             return Strength("enforced", "commands run in Codex's read-only sandbox, and other tools are removed")
-        off = "; web search cannot ask, so it is off" if policy.asks and not _searches(policy) else ""
+        off = "; web search cannot ask, so it is off" if policy.asks and not searches(policy) else ""
         return Strength("enforced", f"commands, patches and MCP calls are checked before they run{off}")
     if verb == "allow":
-        if rule.kind in ("web_search", "web_fetch") and not _searches(policy):
+        if rule.kind in ("web_search", "web_fetch") and not searches(policy):
             return Strength("partial", "Codex's one web tool is all or nothing, so it stays off: allow web_search")
         return strength
     if rule.kind == "tool" and rule.pattern not in (*_GATED_TOOLS, *_REMOVABLE_TOOLS):

@@ -48,6 +48,8 @@ class CopilotDriver(RpcDriver):
             key: env[full] for key, name in _PROVIDER.items() if env.get(full := f"COPILOT_PROVIDER_{name}")
         }
         self._started: dict[str, Described] = {}
+        self._servers: set[str] = set()
+        self._spawned_by: dict[str, str] = {}
         self._streaming: str | None = None
         self._error: str | None = None
 
@@ -83,7 +85,7 @@ class CopilotDriver(RpcDriver):
             "availableTools": [] if request.policy.toolless else None,
             "excludedTools": None if request.policy.permits("web_search") else ["web_search"],
             "additionalDirectories": list(request.add_dirs) or None,
-            "trustWorkingDirectory": request.trust_workspace or None,
+            "trustWorkingDirectory": "session" if request.trust_workspace else None,
         }
         self.call("session.resume" if session_id else "session.create", params, self._opened)
 
@@ -102,11 +104,15 @@ class CopilotDriver(RpcDriver):
     def send_goodbye(self) -> None:
         if self.session_id:
             method = "session.delete" if self.request.ephemeral else "session.destroy"
-            self.call(method, {"sessionId": self.session_id}, failed=ignore)
+            self.parting = True
+            self.call(method, {"sessionId": self.session_id}, self._parted, self._parted)
+
+    def _parted(self, _: object) -> None:
+        self.parting = False
 
     def on_notification(self, method: str, params: Json) -> bool:
         if method != "session.event":
-            return method == "session.lifecycle"
+            return method in ("session.lifecycle", "host.event")
         event = obj(params, "event")
         data, nested = obj(event, "data"), bool(event.get("agentId"))
         tool_id = string(data, "toolCallId")
@@ -138,7 +144,14 @@ class CopilotDriver(RpcDriver):
             case "tool.execution_complete":
                 self._tool_done(tool_id, data)
             case "permission.requested" if not data.get("resolvedByHook"):
-                self._permit(string(data, "requestId"), obj(data, "permissionRequest"))
+                parent = self._spawned_by.get(string(event, "agentId"))
+                self._permit(string(data, "requestId"), obj(data, "permissionRequest"), parent)
+            case "subagent.started":
+                self._spawned_by[string(event, "agentId")] = tool_id
+            case "session.mcp_servers_loaded" | "session.mcp_server_status_changed":
+                self._servers |= {string(server, "name") for server in objs(data, "servers")} | {
+                    string(data, "serverName")
+                }
             case "session.error" if not nested:
                 self._error = string(data, "message")
             case "session.warning":
@@ -173,7 +186,7 @@ class CopilotDriver(RpcDriver):
             diff=detail.strip("\n") if tool and tool.call.kind == "edit" and "\n@@" in detail else None,
         )
 
-    def _permit(self, request_id: str, request: Json) -> None:
+    def _permit(self, request_id: str, request: Json, parent: str | None) -> None:
         def reply(allowed: bool, text: str) -> None:
             result = {"kind": "approve-once"} if allowed else {"kind": "reject", "feedback": text}
             params = {"sessionId": self.session_id, "requestId": request_id, "result": result}
@@ -183,8 +196,12 @@ class CopilotDriver(RpcDriver):
         tool = self._started.get(tool_id)
         if tool is None or tool.call.kind != "mcp":
             name = string(request, "toolName") or (tool.call.name if tool else string(request, "kind"))
-            tool = describe_call(name, request.get("toolArgs") or (tool.input if tool else request))
-        self.gate(tool_id, tool, reply)
+            # A request can come before its call is announced. Only MCP tools, `server-tool`, have a dash.
+            known = [server for server in self._servers if name.startswith(f"{server}-")]
+            server = max(known, key=len, default=name.partition("-")[0] if "-" in name else "")
+            arguments = request.get("toolArgs", tool.input if tool else request)
+            tool = describe_call(name, arguments, server, name.removeprefix(f"{server}-"))
+        self.gate(tool_id, tool, reply, parent)
 
     def on_request(self, method: str, params: Json, respond: Callable[[object], None]) -> bool:
         match method:

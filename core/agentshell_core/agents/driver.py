@@ -30,6 +30,7 @@ class Ending(NamedTuple):
     reason: str | None = None
     structured_output: Any = None
     session_lost: bool = False
+    runaway: bool = False  # The CLI would go on by itself, so its process must end.
 
 
 @dataclass
@@ -69,6 +70,7 @@ class Driver:
         self.unread: deque[str] = deque(maxlen=5)
         self.active = False  # A prompt has been sent, and its turn has not ended.
         self.interrupted = False
+        self.parting = False  # Its last words still await their reply.
         self._prompt: str | None = None
         self._asks: dict[str, Reply] = {}
         self._asked = 0

@@ -12,6 +12,7 @@ from ..policy.enforcement import rate_gated
 from ..request import Request
 from .acp import AcpDriver
 from .adapter import Adapter, Launch
+from .driver import Ending
 from .tools import Described, describe, kinds
 
 TOOLS = kinds(
@@ -26,6 +27,7 @@ TOOLS = kinds(
     todo="todowrite",
     note="todoread skill invalid",
 )
+_MAX_CUTS = 4  # After a cut connection OpenCode calls the model again, without a pause and without an end.
 _GATE = Path(__file__).with_name("opencode_gate.js")
 
 
@@ -40,6 +42,10 @@ def launch(request: Request) -> Launch:
         env["OPENCODE_DB"] = ":memory:"
     if request.policy.toolless:
         env["OPENCODE_PERMISSION"] = '{"*":"deny"}'
+    elif not request.policy.permits("web_search"):
+        env["OPENCODE_PERMISSION"] = json.dumps(
+            parse(request.env.get("OPENCODE_PERMISSION", "")) | {"websearch": "deny"}
+        )
     return Launch(["acp"], env)
 
 
@@ -51,6 +57,7 @@ class OpenCodeDriver(AcpDriver):
         self._approved: set[str] = set()
         self._steps: set[str] = set()
         self._finish = ""
+        self._cuts = 0
 
     def become_ready(self) -> None:
         self.greeting.signed_in = bool(self.greeting.models)  # It lists only those that it has credentials for.
@@ -60,7 +67,7 @@ class OpenCodeDriver(AcpDriver):
         if self._servers is None:
             self.end("failed", "OpenCode did not load agentshell's plugin, so no rule would hold. Is --pure set?")
         else:
-            self._gated, self._finish = {}, ""
+            self._gated, self._finish, self._cuts = {}, "", 0
             super().send_prompt(prompt)
 
     def on_turn_end(self, reply: Json) -> None:
@@ -101,11 +108,11 @@ class OpenCodeDriver(AcpDriver):
                 self._servers = strings(params, "mcp")
             case "gate":
                 self._gate(tool_id, params, parent)
-            case "model":
+            case "model" if self.active:
                 self.saw_model(string(params, "model"), helper=bool(params.get("helper")))
             case "retry":
                 self.retrying(string(params, "message"))
-            case "step" if string(params, "id") not in self._steps:
+            case "step" if self.active and string(params, "id") not in self._steps:  # A fork replays old steps.
                 self._step(params, parent)
             case "tool" if (status := string(params, "state", "status")) in ("completed", "error"):
                 output = first_string(params["state"], "output", "error")
@@ -124,6 +131,12 @@ class OpenCodeDriver(AcpDriver):
     def _step(self, step: Json, parent: str) -> None:
         self._steps.add(string(step, "id"))
         self._finish = self._finish if parent else string(step, "reason")
+        self._cuts = self._cuts + 1 if step.get("reason") == "unknown" else 0
+        if self._cuts >= _MAX_CUTS:
+            self.ending = Ending("failed", f"The model's answer broke off {_MAX_CUTS} times in a row.", runaway=True)
+            self.active = False
+        elif self._cuts and not parent:
+            self.retrying("")
         tokens = obj(step, "tokens") | obj(step, "tokens", "cache")
         if count(tokens, "input", "read", "write", "output"):
             # A model without a price in OpenCode's catalogue costs 0, which means unknown.
@@ -145,5 +158,6 @@ ADAPTER = Adapter(
     install="npm install -g opencode-ai",
     sign_in="opencode auth login",
     reopen=("--session", "{}"),
-    lists_models=True,
+    litter=(".git/opencode",),
+    startup_code=((".opencode", ""), ("opencode.json", ""), ("opencode.jsonc", "")),
 )

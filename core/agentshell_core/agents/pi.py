@@ -31,6 +31,7 @@ def launch(request: Request) -> Launch:
         "--thinking": request.effort,
         "--fork" if request.fork else "--session": request.resume,
         "--no-session": request.ephemeral,
+        "--exclude-tools": None if request.policy.permits("web_search") else "web_search",
         "--no-tools": request.policy.toolless,
     }
     return Launch(flags(options))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import figures
+from ..sessions.catalog import Catalog
 from ..sessions.export import Exporter
 from ..sessions.markdown import contained, details, literal, table
 from ..sessions.record import SessionRecord
@@ -12,6 +13,13 @@ from . import scoreboard
 from .comparison import RANKING, Comparison
 
 Sessions = Sequence[tuple[SessionRecord, Transcript]]
+
+
+def sessions_of(catalog: Catalog, comparison: Comparison) -> Sessions:
+    """A candidate's session may have gone on into a later comparison, or been deleted."""
+    records = {record.id: record for each in comparison.candidates for record in catalog.store.find(each)}
+    records |= {record.id: record for record in catalog.store.sessions(comparison=comparison.id)}
+    return [(each, Transcript.of(catalog.events(each))) for each in sorted(records.values(), key=lambda r: r.position)]
 
 
 def markdown(exporter: Exporter, sessions: Sessions, comparison: Comparison | None = None) -> str:

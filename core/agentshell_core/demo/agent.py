@@ -85,7 +85,7 @@ class DemoAgent:
     def send(self, **message: object) -> None:
         print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
-    def update(self, kind: str, **fields: object) -> None:
+    def update(self, kind: str, /, **fields: object) -> None:
         self.send(
             method="session/update", params={"sessionId": self.session, "update": {"sessionUpdate": kind, **fields}}
         )

@@ -1,6 +1,6 @@
 """A throw-away repository with one failing test."""
 
-import shlex
+import os
 import sys
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from ..compare import git
 
 PROMPT = "The test for slugify fails. Find out why and fix it."
 AGENTS = ("demo:careful", "demo:hasty", "demo:thorough")
-CHECK = f"{shlex.quote(sys.executable)} -B -m unittest"
+CHECK = f"{Path(sys.executable).name} -m unittest"
 
 _FILES = {
     "slug.py": '''import re
@@ -36,6 +36,8 @@ class SlugTest(unittest.TestCase):
 
 
 def create_sample(folder: Path) -> str:
+    """Also puts this Python first on PATH, for the check."""
+    os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
     root = folder / "slugs"
     root.mkdir(parents=True)
     for name, text in _FILES.items():

@@ -8,6 +8,7 @@ import shutil
 
 from msgspec import Struct
 
+from ..files import tilde
 from ..process.command import run_program, user_shell
 from ..text import one_line, plural
 
@@ -28,7 +29,7 @@ class Environment(Struct, frozen=True):
         return [
             ("OS", self.os),
             ("Shell", f"{self.shell} {self.shell_version or ''}".strip()),
-            ("Directory", self.cwd),
+            ("Directory", tilde(self.cwd)),
             ("Git", self.git or "not a repository"),
             *((name, version or "not installed") for name, version in self.tools.items()),
         ]

@@ -18,6 +18,22 @@ def loads(text: str) -> Any:
     return json.loads(_blank(_TRAILING_COMMA, _blank(_COMMENT, text)))
 
 
+def with_member(text: str, table: str, name: str, value: object) -> str:
+    """The text with one member put first in a top-level object, which is added if need be."""
+    text, depth, previous = text if text.strip() else "{}\n", 0, ["", ""]
+    document, member = loads(text), f"{json.dumps(name)}: {json.dumps(value)}"
+    for token in _TOKEN.finditer(_blank(_COMMENT, text)):
+        depth += (token[0] in "{[") - (token[0] in "}]")
+        if token[0] == "{" and table not in document:
+            return (
+                f'{text[: token.end()]}\n  "{table}": {{\n    {member}\n  }}{"," * bool(document)}{text[token.end() :]}'
+            )
+        if token[0] == "{" and depth == 2 and previous == [f'"{table}"', ":"]:
+            return f"{text[: token.end()]}\n    {member}{',' * bool(document[table])}{text[token.end() :]}"
+        previous = [previous[1], token[0]]
+    raise ValueError(f"found no place for {table}")
+
+
 def without(text: str, table: str, name: str) -> str:
     """The text with one member of a top-level object cut out, and every other byte as it was."""
     keys: list[str | None] = []

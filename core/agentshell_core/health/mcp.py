@@ -131,8 +131,7 @@ async def _cli(agent: Agent, env: Mapping[str, str], secrets: list[str], *args: 
 def _add_arguments(protocol: str, server: MCPServerSpec) -> list[str]:
     separator = ": " if protocol in ("claude", "copilot") else "="
     options: dict[str, object] = {"--env": tuple(f"{key}={value}" for key, value in server.env.items())}
-    if protocol != "codex":
-        options["--header"] = tuple(f"{key}{separator}{value}" for key, value in server.headers.items())
+    options["--header"] = tuple(f"{key}{separator}{value}" for key, value in server.headers.items())
     options |= {"claude": {"--scope": "user"}, "pi": {"--exposure": "direct"}}.get(protocol, {})
     if server.command:
         return [server.name, *flags(options), "--", server.command, *server.args]
@@ -141,16 +140,23 @@ def _add_arguments(protocol: str, server: MCPServerSpec) -> list[str]:
     return [server.name, *flags(options | {"--url": server.url})]
 
 
+def _entry(protocol: str, server: MCPServerSpec) -> Json:
+    if server.url:
+        return ({"type": "remote"} if protocol == "opencode" else {}) | {"url": server.url, "headers": server.headers}
+    if protocol == "opencode":
+        return {"type": "local", "command": [server.command, *server.args], "environment": server.env}
+    return {"command": server.command, "args": server.args, "env": server.env}
+
+
 async def add_server(agent: Agent, server: MCPServerSpec, env: Mapping[str, str]) -> None:
     server.check()
     if any(each.name == server.name for each in list_servers(agent, env)):
         raise UsageError(f"{agent.name} already has a server named {server.name}. Remove it first.")
     protocol, path = agent.adapter.protocol, _files(agent, env)[0]
-    if protocol == "cursor":
-        document = _document(path, "mcpServers")
-        fields = ("url", "headers") if server.url else ("command", "args", "env")
-        document.setdefault("mcpServers", {})[server.name] = {key: getattr(server, key) for key in fields}
-        write_atomic(path, json.dumps(document, indent=2) + "\n")
+    if protocol in ("cursor", "opencode"):  # OpenCode's command leaves a lock that stalls its next start for a minute.
+        path = next(filter(Path.exists, _files(agent, env)), path)
+        text = read_text(path) if path.exists() else ""
+        write_atomic(path, jsonc.with_member(text, _TABLES[protocol], server.name, _entry(protocol, server)))
     elif protocol == "codex" and server.url:  # Its command takes no headers, and may start a sign-in in the browser.
         entry = {"url": server.url} | ({"http_headers": server.headers} if server.headers else {})
         text = (read_text(path) + "\n" if path.exists() else "") + tomli_w.dumps({"mcp_servers": {server.name: entry}})

@@ -10,6 +10,7 @@ import msgspec
 
 from .. import figures
 from ..agents.adapter import Agent
+from ..files import tilde
 from ..secrets import MASK, Masker
 from .environment import Environment
 from .probes import Health
@@ -31,7 +32,7 @@ def facts(health: Health) -> list[tuple[str, str]]:
     if health.path:
         servers = health.mcp_servers
         lines += [
-            ("Path", health.path),
+            ("Path", tilde(health.path)),
             ("Signed in", _YES_NO[health.signed_in]),
             ("Handshake", _YES_NO[health.handshake]),
             ("Features", ", ".join(health.features)),

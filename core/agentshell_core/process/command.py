@@ -4,7 +4,7 @@ import os
 import shlex
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -69,11 +69,17 @@ class StickyShell:
     def __init__(self) -> None:
         self._env = dict(os.environ)
 
-    async def run(self, command: str, cwd: str, timeout: float | None) -> Completed:
+    async def run(self, command: str, folders: Sequence[str], timeout: float) -> AsyncIterator[tuple[str, Completed]]:
+        """Once in each folder, each time from the same variables."""
+        env = self._env
+        for folder in folders:
+            yield folder, await self._run(command, folder, env, timeout)
+
+    async def _run(self, command: str, cwd: str, env: Mapping[str, str], timeout: float) -> Completed:
         with tempfile.TemporaryDirectory(prefix="agentshell-") as folder:
             dump = Path(folder, "env")
             save = shlex.quote(f"/usr/bin/env -0 > {shlex.quote(str(dump))}")
-            done = await run_shell(f"trap {save} EXIT\n{command}", cwd, timeout=timeout, env=self._env, clean=True)
+            done = await run_shell(f"trap {save} EXIT\n{command}", cwd, timeout=timeout, env=env, clean=True)
             pairs = os.fsdecode(dump.read_bytes()).split("\0") if dump.exists() else []
         exported = {name: value for name, _, value in (pair.partition("=") for pair in pairs) if name}
         if exported:

@@ -110,6 +110,9 @@ class Supervisor:
             if self.usable:
                 self._driver.send_goodbye()
                 self._flush()
+                self._stopping = self._crash = None
+                if grace:
+                    await self._watch(lambda: not self._driver.parting, INTERRUPT_GRACE, None)
             self._broken = True
             await self._child.close(grace)
         finally:
@@ -118,6 +121,9 @@ class Supervisor:
     def kill(self) -> None:
         self._broken = True
         self._child.kill()
+        for path in self.plan.litter:
+            with contextlib.suppress(OSError):
+                path.unlink()
         trace, self._trace = self._trace, None
         if trace:
             with contextlib.suppress(OSError):
@@ -196,7 +202,7 @@ class Supervisor:
             self._waited += 0 if self._waiting else now - self._asked_at
             self._heard = self._asked_at = now
             self._wake.set()
-        if driver.ending or driver.probing:
+        if driver.ending or driver.probing or not driver.active:
             self._wake.set()
 
     async def _watch(self, done: Callable[[], bool], timeout: float | None, idle_timeout: float | None) -> None:
@@ -228,7 +234,7 @@ class Supervisor:
             await self._child.wait(0 if driver.ending and driver.ending.session_lost else EXIT_GRACE)
             self._feed(self._framer.rest())
         ending = driver.ending or self._judge_exit()
-        if not self.usable:
+        if not self.usable or ending.runaway:
             await self.close(grace=0)
         return ending
 

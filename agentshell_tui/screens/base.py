@@ -1,0 +1,84 @@
+"""What all screens share."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
+
+from rich.text import Text
+from textual.screen import Screen
+from textual.widgets import DataTable
+
+from agentshell_core.errors import AgentShellError
+
+from ..render.rows import Span
+from ..widgets.label import app_of, styled
+
+if TYPE_CHECKING:
+    from ..app import AgentShellApp
+
+
+class Page(Screen[None]):
+    """A full screen. `SCOPES` name its groups of actions in keys.py, its own first."""
+
+    SCOPES: ClassVar[tuple[str, ...]] = ()
+    DEFAULT_CSS = """
+    Page .title { height: 1; padding: 0 1; background: $surface; text-wrap: nowrap; text-overflow: ellipsis; }
+    Page .note { padding: 0 1; }
+    Page Input { border: round $panel; background: $background; padding: 0 1; border-title-color: $text-muted; }
+    Page Input:focus { border: round $primary; background-tint: $foreground 0%; }
+    Page DataTable, Page DataTable:focus { background: $background; background-tint: $foreground 0%; }
+    Page DataTable > .datatable--header, Page DataTable:focus > .datatable--header {
+        background: $background; background-tint: $foreground 0%; color: $text-muted;
+    }
+    Page .framed { border: round $panel; border-title-color: $text-muted; padding-left: 1; }
+    Page .framed:focus { border: round $primary; }
+    """
+
+    @property
+    def ui(self) -> "AgentShellApp":
+        return app_of(self)
+
+    def text(self, *spans: Span) -> Text:
+        return styled(self, spans)
+
+    def key(self, action: str) -> str:
+        return self.ui.keymap.label(action)
+
+    def redraw(self) -> None:
+        """The workbench or the theme has changed."""
+
+    def attempt(self, work: Awaitable[object]) -> None:
+        """Run a flow of dialogs and slow steps. What the user can put right becomes a message."""
+        self.app.run_worker(self._guarded(lambda: work))
+
+    def load(self, what: str, work: Callable[[], Awaitable[None]]) -> None:
+        """Fetch something for this screen. The next fetch of the same cancels it, and so does closing the screen."""
+        run: Callable[[], Awaitable[None]] = partial(self._guarded, work)
+        self.run_worker(run, group=what, exclusive=True)
+
+    async def _guarded(self, work: Callable[[], Awaitable[object]]) -> None:
+        ui = self.ui
+        try:
+            await work()
+        except AgentShellError as error:
+            ui.complain(error)
+
+    def action_back(self) -> None:
+        self.app.pop_screen()
+
+
+class Table(DataTable[Text]):
+    """Rows of inert text, under a cursor that keeps their colours."""
+
+    def __init__(self, *, focusable: bool = True) -> None:
+        super().__init__(cursor_type="row", cursor_foreground_priority="renderable")
+        self.can_focus = focusable
+
+    def fill(self, header: list[Text], rows: list[list[Text]], cursor: int | None = None) -> None:
+        row, column, scrolled = self.cursor_row if cursor is None else cursor, self.cursor_column, self.scroll_offset
+        self.clear(columns=True)
+        for title, *cells in zip(header, *rows, strict=True):
+            self.add_column(title, width=max(each.cell_len for each in (title, *cells)))
+        self.add_rows(rows)
+        self.scroll_to(*scrolled, animate=False, immediate=True)
+        self.move_cursor(row=row, column=column)

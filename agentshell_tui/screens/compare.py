@@ -1,0 +1,270 @@
+"""F6: the scoreboard, and below it the answers, the diffs or the check's output."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+
+from agentshell_core import events
+from agentshell_core.compare import git, scoreboard
+from agentshell_core.compare.changes import FileChange, changes
+from agentshell_core.compare.comparison import RANKING, Candidate, Comparison
+from agentshell_core.errors import AgentShellError
+from agentshell_core.text import fenced, one_line
+from agentshell_core.transcript import Transcript
+
+from ..keys import bindings
+from ..render.rows import Span
+from ..widgets.label import KeyBar, Label
+from ..widgets.pane_grid import MIN_WIDTH
+from ..widgets.transcript_view import TranscriptView
+from . import keeping
+from .base import Page, Table
+from .dialogs import Choose, Enter, ask
+
+VIEWS = ("answers", "diff", "check")
+_BARS = "▁▂▃▄▅▆▇█"
+_CHECKS = {
+    "passed": ("✓ passed", "success"),
+    "failed": ("✗ failed", "error"),
+    "unverifiable": ("? unverifiable", "warning"),
+}
+_MAX_SIDE_BY_SIDE = 5
+
+
+def _document(markdown: str) -> Transcript:
+    return Transcript.of([events.Text(markdown)])
+
+
+class CompareScreen(Page):
+    SCOPES = ("compare", "pane")
+    BINDINGS = bindings("compare", priority=True)
+    DEFAULT_CSS = """
+    CompareScreen #board { height: auto; max-height: 45%; }
+    CompareScreen #remarks { max-height: 4; }
+    CompareScreen #views { height: 1; }
+    CompareScreen Horizontal { height: 1fr; }
+    CompareScreen TranscriptView { width: 1fr; }
+    CompareScreen #files { width: 32%; max-width: 56; height: 1fr; padding: 0; overflow-x: hidden; }
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._title = Label(classes="title")
+        self._board, self._files = Table(), Table().add_class("framed")
+        self._board.id, self._files.id, self._files.show_header = "board", "files", False
+        self._remarks = Label(id="remarks", classes="note")
+        self._switch = Label(id="views", classes="note")
+        self._texts = [TranscriptView().add_class("framed") for _ in range(_MAX_SIDE_BY_SIDE)]
+        self._ranked: list[Candidate] = []
+        self._view = VIEWS[0]
+        self._against: Candidate | None = None
+        self._changed: list[FileChange] = []
+        self._shown: object = None
+
+    def compose(self) -> ComposeResult:
+        yield from (self._title, self._board, self._remarks, self._switch)
+        yield from (Horizontal(self._files, *self._texts), KeyBar("compare"))
+
+    def on_mount(self) -> None:
+        self.redraw()
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    @property
+    def comparison(self) -> Comparison:
+        return self.ui.bench.round.comparison
+
+    @property
+    def chosen(self) -> Candidate | None:
+        return self._ranked[self._board.cursor_row] if self._board.cursor_row < len(self._ranked) else None
+
+    def name_of(self, candidate: Candidate) -> Span:
+        seat = self.ui.bench.seat_of(candidate.result.id)
+        if self.ui.bench.blind:
+            return (seat.name if seat else "A closed pane"), "primary"
+        return one_line(candidate.label, 28), seat.accent if seat else f"@{candidate.result.agent}"
+
+    def redraw(self) -> None:
+        bench, comparison, before = self.ui.bench, self.comparison, self.chosen
+        self._ranked = comparison.ranked()
+        ids = [each.result.id for each in self._ranked]
+        moved = before and self._board.cursor_row and before.result.id in ids  # Else the cursor stays on the leader.
+        rows = [self._row(place, each) for place, each in enumerate(self._ranked, 1)]
+        titles = (
+            scoreboard.HEADER
+            if self.size.width >= 110
+            else ("#", "Agent", "Status", "Check", "Files", "Lines", "Text", "Time", "Tok", "Cost", "Tools")
+        )
+        self._board.cell_padding = 1 if self.size.width >= 110 else 0
+        pad = " " * (1 - self._board.cell_padding)
+        table = [[Text(pad) + cell for cell in row] for row in [[self.text((title, "")) for title in titles], *rows]]
+        self._board.fill(table[0], table[1:], ids.index(before.result.id) if before and moved else 0)
+        working = [seat.name for seat in bench.seats if seat.busy]
+        state = (
+            (f"  ● waiting for {', '.join(working)}", "primary")
+            if working
+            else (f"  {one_line(comparison.prompt)}", "muted")
+        )
+        self._title.show([("Compare", "bold"), ("  blind" * bench.blind, "warning"), state])
+        self._detail()
+
+    def _row(self, place: int, candidate: Candidate) -> list[Text]:
+        plain, succeeded = scoreboard.row(place, candidate), candidate.result.status == "succeeded"
+        changed = candidate.changes
+        cells: list[list[Span]] = [
+            [(plain[0], ""), ("★" * (self.comparison.picked == candidate.result.id), "warning")],
+            [self.name_of(candidate)],
+            [("✓ done", "success") if succeeded else (f"✗ {plain[2]}", "error")],
+            [_CHECKS.get(plain[3], (plain[3], "muted"))],
+            [(str(len(changed.files)), ""), (" !test" * bool(changed.test_files), "warning")]
+            if changed
+            else [(plain[4], "muted")],
+            [(f"+{changed.added}", "success"), (f" -{changed.removed}", "error")] if changed else [(plain[5], "muted")],
+        ]
+        for column in scoreboard.COLUMNS:
+            value, top = column.value(candidate), max(column.value(each) or 0 for each in self._ranked)
+            best = value is not None and succeeded and value == column.best(self._ranked)
+            bar = "" if value is None or not top else _BARS[round(value / top * 7)] + " " * (self.size.width >= 110)
+            cells.append(
+                [(bar, "muted"), (column.show(value), "success bold" if best else "muted" if value is None else "")]
+            )
+        return [self.text(*cell) for cell in cells]
+
+    def on_data_table_row_highlighted(self, event: Table.RowHighlighted) -> None:
+        if event.data_table is self._board:
+            self._detail()
+        elif self._view == "diff" and event.cursor_row < len(self._changed):
+            self.load("file", partial(self._show_file, self._changed[event.cursor_row]))
+
+    def _detail(self) -> None:
+        chosen, comparison = self.chosen, self.comparison
+        remarks = comparison.caveats() + (scoreboard.remarks(chosen) if chosen and not self.ui.bench.blind else [])
+        self._remarks.show(
+            [*((f"! {one_line(each, 300)}\n", "warning") for each in remarks), (RANKING if chosen else "", "muted")]
+        )
+        tabs: list[Span] = [
+            (f" {v.capitalize()} ", f"{'reverse primary' if v == self._view else 'muted'}!screen.view('{v}')")
+            for v in VIEWS
+        ]
+        self._switch.show([*tabs, (f"  check: {one_line(comparison.check)}" if comparison.check else "", "muted")])
+        room = max(1, min(_MAX_SIDE_BY_SIDE, self.size.width // MIN_WIDTH))
+        first = max(0, self._board.cursor_row - room + 1)
+        beside = self._ranked[first : first + room] if self._view == "answers" else [chosen] if chosen else []
+        showing = (self._view, [id(each) for each in beside], id(self._against), self.ui.bench.blind, self.ui.palette)
+        if showing == self._shown:
+            return
+        self._shown, self._files.display = showing, self._view == "diff" and bool(chosen)
+        for number, view in enumerate(self._texts):
+            view.display = number < max(1, len(beside))
+        if not chosen:
+            self._texts[0].load(_document("Nothing to compare yet. Go back, and send one prompt to several panes."))
+        for view, each in zip(self._texts, beside, strict=False):
+            view.border_title = self.text(self.name_of(each))
+            if self._view == "answers":
+                view.load(_document(each.result.response or "*It gave no answer.*"))
+            elif self._view == "check":
+                hint = f"No check has run. Press **{self.key('compare.check')}** to set one."
+                view.load(_document(fenced(each.check.output or "(no output)") if each.check else hint), follow=True)
+            else:
+                self.load("changes", partial(self._show_changes, each))
+
+    def _trees(self, candidate: Candidate) -> tuple[str, str, str]:
+        old = self._against.tree if self._against and self._against is not candidate else candidate.base
+        return self.comparison.cwd, old or "", candidate.tree or ""
+
+    async def _show_changes(self, candidate: Candidate) -> None:
+        against = self.name_of(self._against)[0] if self._against and self._against is not candidate else "the base"
+        self._files.border_title = self.text((f"against {against}", ""))
+        nothing = (
+            "No differences." if candidate.tree else "It has no worktree of its own, so its changes are not known."
+        )
+        try:
+            cwd, old, new = self._trees(candidate)
+            self._changed = (
+                (await asyncio.to_thread(lambda: changes(git.root_of(cwd) or cwd, old, new))).details if new else []
+            )
+        except AgentShellError:  # git has pruned the trees, and the stored patch is what is left.
+            self._changed, nothing = [], fenced(candidate.patch, "diff")
+        self._texts[0].load(_document(nothing))
+        rows = [
+            [self.text((each.status[0].upper() + " ", "muted"), (one_line(each.path), ""), *self._counts(each))]
+            for each in self._changed
+        ]
+        self._files.fill([Text()], rows, 0)
+        if self._changed:
+            await self._show_file(self._changed[0])
+
+    def _counts(self, change: FileChange) -> list[Span]:
+        if change.added is None:
+            return [(" binary", "muted")]
+        return [
+            (f" +{change.added}", "success"),
+            (f" -{change.removed}", "error"),
+            (" mode" * bool(change.mode), "warning"),
+        ]
+
+    async def _show_file(self, change: FileChange) -> None:
+        if self.chosen:
+            cwd, old, new = self._trees(self.chosen)
+            paths = filter(None, (change.path, change.old_path))
+            patch = await asyncio.to_thread(lambda: git.patch(git.root_of(cwd) or cwd, old, new, *paths))
+            self._texts[0].load(_document(fenced(patch.decode(errors="replace"), "diff")))
+
+    def action_view(self, view: str = "") -> None:
+        self._view = view or VIEWS[(VIEWS.index(self._view) + 1) % len(VIEWS)]
+        self._detail()
+
+    def action_against(self) -> None:
+        async def choose() -> None:
+            others = [([self.name_of(each)], [each]) for each in self._ranked if each.tree and each is not self.chosen]
+            if (
+                picked := await ask(self, Choose[list[Candidate]]("Diff against", [("The base", []), *others]))
+            ) is not None:
+                self._against = picked[0] if picked else None
+                self.action_view("diff")
+
+        self.attempt(choose())
+
+    def action_check(self) -> None:
+        async def run() -> None:
+            body = "A shell command that passes when the task is done. It runs in each worktree."
+            if (check := await ask(self, Enter("Check", self.comparison.check or "", body))) is not None:
+                self.ui.bench.recheck(check or None)
+
+        self.attempt(run())
+
+    def action_blind(self) -> None:
+        self.ui.bench.set_blind(not self.ui.bench.blind)
+
+    def _keep(self, flow: Callable[[Page, Candidate], Awaitable[None]]) -> None:
+        if self.chosen:
+            self.attempt(flow(self, self.chosen))
+
+    def action_apply(self) -> None:
+        self._keep(keeping.apply)
+
+    def action_pick(self) -> None:
+        self._keep(keeping.pick)
+
+    def action_branch(self) -> None:
+        self._keep(keeping.branch)
+
+    def action_patch(self) -> None:
+        self._keep(keeping.patch)
+
+    def action_review(self) -> None:
+        self._keep(keeping.cross_review)
+
+    def action_export(self) -> None:
+        self._keep(lambda page, _: keeping.export_comparison(page))
+
+    def action_wins(self) -> None:
+        self.attempt(keeping.show_wins(self))
+
+    def action_clean(self) -> None:
+        self.attempt(keeping.clean(self))

@@ -1,0 +1,150 @@
+"""F4: one card for each agent, filling in as its probes finish."""
+
+from functools import partial
+
+from textual.app import ComposeResult
+from textual.containers import Grid, VerticalScroll
+
+from agentshell_core.agents.adapter import Agent
+from agentshell_core.health import probes, report
+from agentshell_core.health.environment import Environment, describe_environment
+from agentshell_core.health.probes import Health
+
+from ..keys import bindings
+from ..render.rows import Span, wrap
+from ..widgets.label import KeyBar, Label, styled
+from .base import Page
+from .mcp import McpScreen
+from .pickers import pick_model
+
+_STATES = {"healthy": ("✓", "success"), "unverified": ("○", "primary"), "missing": ("–", "muted")}
+
+
+class Card(Label, can_focus=True):
+    def __init__(self, agent: Agent | None) -> None:
+        super().__init__(classes="framed")
+        self.agent = agent
+        self.health: Health | None = None
+        self.busy = False
+        self._facts: list[tuple[str, str]] = []
+
+    def fill(self, title: list[Span], facts: list[tuple[str, str]]) -> None:
+        self.border_title, self._facts = styled(self, title), facts
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        spans: list[Span] = []
+        for name, value in self._facts:
+            style = {"Cause": "error", "Fix": "bold", "Note": "warning"}.get(name, "")
+            missing = self.health and self.health.state == "missing"
+            for row in wrap(
+                [(f"{name:<10} ", "muted"), (value, "" if missing else style)], max(20, self.size.width - 1), hang=11
+            ):
+                spans += [("\n" * bool(spans), ""), *row.margin, *row.spans]
+        self.show(spans)
+
+    def describe(self, doing: str = "") -> None:
+        agent, health, self.busy = self.agent, self.health, bool(doing)
+        if agent:
+            mark, style = _STATES.get(health.state, ("✗", "error")) if health else ("", "")
+            state = (
+                (f"● {doing}…", "primary")
+                if doing or not health
+                else (f"{mark} {health.state.replace('_', ' ')}", f"{style} bold")
+            )
+            version = f" {health.version}" if health and health.version else ""
+            self.fill(
+                [(agent.name, f"@{agent.name} bold"), (f"{version}  ", "muted"), state],
+                report.facts(health) if health else [],
+            )
+
+
+class HealthScreen(Page):
+    SCOPES = ("health",)
+    BINDINGS = bindings("health", priority=True)
+    AUTO_FOCUS = "Card"
+    DEFAULT_CSS = "HealthScreen Grid { height: auto; grid-rows: auto; } HealthScreen Card { min-height: 3; }"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cards: list[Card] = []
+        self._machine = Card(None)
+        self._grid = Grid()
+        self.environment: Environment | None = None
+
+    def compose(self) -> ComposeResult:
+        agents = self.ui.bench.catalog.config.all_agents()
+        self.cards = [Card(agent) for name, agent in agents.items() if (name == "demo") == self.ui.startup.demo]
+        yield Label(
+            ("Health", "bold"),
+            (f"  These checks are free. {self.key('health.live')} sends a trivial prompt.", "muted"),
+            classes="title",
+        )
+        with VerticalScroll(can_focus=False), self._grid:
+            yield from (*self.cards, self._machine)
+        yield KeyBar("health")
+
+    def on_mount(self) -> None:
+        self.action_again()
+
+    def on_resize(self) -> None:
+        self._grid.styles.grid_size_columns = max(1, self.size.width // 58)
+
+    def action_again(self) -> None:
+        for card in self.cards:
+            self._probe(card)
+        self._machine.fill([("environment  ", "bold"), ("● checking…", "primary")], [])
+        self.load("machine", self._describe_machine)
+
+    async def _describe_machine(self) -> None:
+        self.environment = await describe_environment(self.ui.bench.cwd, self.ui.bench.catalog.config.tools)
+        self._machine.fill([("environment", "bold")], self.environment.lines())
+
+    def _probe(self, card: Card, *, live: bool = False, model: str | None = None) -> None:
+        card.describe("probing" if live else "checking")
+        self.load(str(id(card)), partial(self._examine, card, live, model))
+
+    async def _examine(self, card: Card, live: bool, model: str | None) -> None:
+        bench = self.ui.bench
+        if card.agent:
+            health = await probes.inspect(card.agent, bench.cwd, bench.catalog.store)
+            if live:
+                await probes.probe_live(health, card.agent, model, bench.cwd, bench.catalog.store)
+            card.health = health
+            card.describe()
+
+    def action_live(self) -> None:
+        if isinstance(self.focused, Card) and self.focused.agent:
+            self._probe(self.focused, live=True)
+
+    def action_live_all(self) -> None:
+        for card in self.cards:
+            self._probe(card, live=True)
+
+    def action_live_model(self) -> None:
+        async def probe(card: Card, agent: Agent) -> None:
+            if (model := await pick_model(self, agent)) is not None and self.is_attached:
+                self._probe(card, live=True, model=model or None)
+
+        if isinstance(self.focused, Card) and self.focused.agent:
+            self.attempt(probe(self.focused, self.focused.agent))
+
+    def action_next(self) -> None:
+        self.focus_next()
+
+    def action_previous(self) -> None:
+        self.focus_previous()
+
+    def action_mcp(self) -> None:
+        self.app.push_screen(McpScreen())
+
+    def action_copy(self) -> None:
+        known = [card.health for card in self.cards if card.health]
+        agents = self.ui.bench.catalog.config.all_agents().values()
+        self.ui.copy(report.bug_report(known, self.environment, agents), "the report")
+
+    def action_attach(self) -> None:
+        if self.environment:
+            self.ui.bench.attachments.append(("environment", self.environment.as_text()))
+            self.ui.bench.changed()
+            self.notify("The environment goes with your next prompt.")

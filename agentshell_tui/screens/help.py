@@ -1,0 +1,36 @@
+"""The keys of a screen, as a help page and as the palette."""
+
+from ..keys import ACTIONS, Keymap
+from ..render.rows import Span
+from .dialogs import Choose, Read
+
+_HEADINGS = {
+    "app": "Everywhere",
+    "main": "Panes",
+    "prompt": "In the prompt",
+    "pane": "In a transcript (Tab or click to get there; drag to select and copy)",
+    "request": "In a request",
+    "mcp": "MCP servers",
+}
+
+
+def help_dialog(keymap: Keymap, scopes: tuple[str, ...]) -> Read:
+    spans: list[Span] = []
+    for scope in (scopes[0], "app", *scopes[1:]):
+        spans.append(("\n" * bool(spans) + _HEADINGS.get(scope, scope.capitalize()) + "\n", "heading"))
+        for action in ACTIONS[scope]:
+            title, _, rest = action.title.partition(". ")
+            spans += [(f"{'  '.join(keymap.labels(f'{scope}.{action.name}')):<21}", "key"), (title, "")]
+            spans.append((f"  /{action.slash}\n" if action.slash and "(/" not in title else "\n", "muted"))
+            spans += [(f"{'':<21}{part}\n", "") for part in rest.split(", ") if part]
+    return Read("Keys", spans)
+
+
+def palette_dialog(keymap: Keymap, scopes: tuple[str, ...]) -> Choose[tuple[str, str]]:
+    choices = [
+        ([(f"{keymap.label(f'{scope}.{action.name}'):<12}", "key"), (action.title, "")], (scope, action.name))
+        for scope in (scopes[0], "app", *(each for each in scopes[1:] if each in ("pane", "request")))
+        for action in ACTIONS[scope]
+        if action.name != "palette"
+    ]
+    return Choose("Palette", choices)

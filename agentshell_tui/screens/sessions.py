@@ -1,0 +1,272 @@
+"""F3: the sessions of all agents. Every query runs in a thread, and a newer one cancels it."""
+
+import asyncio
+import threading
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from textual.app import ComposeResult
+from textual.containers import Container
+from textual.widgets import Input
+
+from agentshell_core import figures
+from agentshell_core.compare.comparison import find_comparison
+from agentshell_core.errors import AgentShellError, UsageError
+from agentshell_core.files import project_root, tilde
+from agentshell_core.sessions.record import SessionRecord
+from agentshell_core.text import one_line, plural
+from agentshell_core.transcript import Transcript
+
+from ..keys import bindings
+from ..widgets.label import KeyBar, Label
+from ..widgets.transcript_view import TranscriptView
+from .base import Page, Table
+from .dialogs import Choose, Enter, ask, confirm
+from .pickers import pick_agent
+from .resuming import resume
+
+PAGE = 60
+_STATUS = {
+    "succeeded": ("✓ done", "success"),
+    "running": ("● running", "primary"),
+    "cancelled": ("■ stopped", "warning"),
+    "interrupted": ("■ interrupted", "warning"),
+    None: ("– outside", "muted"),
+}
+
+
+class SessionsScreen(Page):
+    SCOPES = ("sessions", "pane")
+    BINDINGS = bindings("sessions", priority=True)
+    DEFAULT_CSS = """
+    SessionsScreen Container { height: 1fr; }
+    SessionsScreen Table { height: 1fr; overflow-x: hidden; }
+    SessionsScreen.wide Container { layout: horizontal; }
+    SessionsScreen.wide Table { width: 3fr; }
+    SessionsScreen.wide TranscriptView { width: 2fr; }
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._title = Label(classes="title")
+        self._search = Input(placeholder="Search titles and contents")
+        self._table = Table(focusable=False)
+        self._preview = TranscriptView().add_class("framed")
+        self.records: list[SessionRecord] = []
+        self._everywhere = False
+        self._agent: str | None = None
+        self._limit = PAGE
+        self._cancel = threading.Event()
+        self._previewed: SessionRecord | None = None
+        self.searching = True
+
+    def compose(self) -> ComposeResult:
+        yield from (self._title, self._search, Container(self._table, self._preview), KeyBar("sessions"))
+
+    def on_mount(self) -> None:
+        self._query()
+
+    def on_unmount(self) -> None:
+        self._cancel.set()
+
+    def on_resize(self) -> None:
+        self.set_class(self.size.width >= 160, "wide")
+        self._show()
+
+    def on_input_changed(self) -> None:
+        self._limit = PAGE
+        self._query(pause=0.08)
+
+    def _query(self, pause: float = 0) -> None:
+        self._cancel.set()
+        self._cancel, self.searching = threading.Event(), True
+        self.load("query", partial(self._load, self._cancel, pause))
+
+    async def _load(self, cancel: threading.Event, pause: float) -> None:
+        """Our own sessions first, since those of the CLIs take longer to find."""
+        await asyncio.sleep(pause)
+        bench = self.ui.bench
+        project = None if self._everywhere else project_root(bench.cwd)
+        query = partial(bench.catalog.sessions, project=project, agent=self._agent, search=self._search.value)
+        for outside in (False,) if self.ui.startup.demo else (False, True):
+            try:
+                found = await asyncio.to_thread(query, limit=self._limit, outside=outside, cancelled=cancel.is_set)
+            except AgentShellError as error:
+                self.ui.complain(error)
+                break
+            if found != self.records and (outside or self._limit == PAGE or self.ui.startup.demo):
+                self.records = found
+                self._show(None if self._limit > PAGE else 0)
+        self.searching = False
+        self._caption()
+
+    def _caption(self) -> None:
+        count = plural(len(self.records), "session") + "+" * (len(self.records) >= self._limit)
+        scope = ("all projects" if self._everywhere else "this project", "primary!screen.scope")
+        agent = (self._agent or "all agents", "primary!screen.agent")
+        self._title.show(
+            [
+                ("Sessions  ", "bold"),
+                scope,
+                (" · ", "muted"),
+                agent,
+                (f" · {'searching…' if self.searching else count}", "muted"),
+            ]
+        )
+        if not self.records:
+            wider = "" if self._everywhere else f" {self.key('sessions.scope')} shows all projects."
+            words = (
+                "Nothing matches."
+                if self._search.value or self._agent
+                else "No sessions yet. Go back and send a prompt."
+            )
+            self._preview.empty, self._previewed = [("Searching…" if self.searching else words + wider, "muted")], None
+            self._preview.border_title = ""
+            self._preview.load(Transcript())
+
+    def _show(self, cursor: int | None = None) -> None:
+        width = self.size.width * 3 // 5 if self.has_class("wide") else self.size.width
+        model = 20 if width >= 110 else 9
+        room = max(12, width - 54 - model)
+        shared = {
+            group for group, count in Counter(each.comparison for each in self.records).items() if group and count > 1
+        }
+        rows = [
+            [
+                self.text(
+                    ("≡ " if each.comparison in shared else "", "muted"),
+                    (one_line(each.title, room - 2 * (each.comparison in shared)).ljust(room - 2), ""),
+                ),
+                self.text((one_line(each.agent, 8), f"@{each.agent}")),
+                self.text(
+                    (
+                        one_line((each.model or figures.UNKNOWN).rpartition("/")[2].removeprefix("claude-"), model),
+                        "muted",
+                    )
+                ),
+                self.text((figures.age(each.updated), "")),
+                self.text((figures.tokens(each.turns), "")),
+                self.text((figures.dollars(each.cost), "")),
+                self.text(_STATUS.get(each.status) or (f"✗ {each.status}".replace("_", " "), "error")),
+            ]
+            for each in self.records
+        ]
+        header = [self.text((title, "")) for title in ("Title", "Agent", "Model", "Age", "Turns", "Cost", "Status")]
+        self._table.fill(header, rows, cursor)
+        self._caption()
+        self.on_data_table_row_highlighted()
+
+    @property
+    def _chosen(self) -> SessionRecord | None:
+        return self.records[self._table.cursor_row] if self._table.cursor_row < len(self.records) else None
+
+    def on_data_table_row_highlighted(self) -> None:
+        if (record := self._chosen) and record != self._previewed:
+            self._previewed = record
+            self.load("preview", partial(self._show_preview, record))
+        if self._table.cursor_row >= self._limit - 5 and len(self.records) >= self._limit:
+            self._limit *= 2
+            self._query()
+
+    def _read(self, record: SessionRecord) -> Transcript:
+        return Transcript.of(self.ui.bench.catalog.events(record))
+
+    async def _show_preview(self, record: SessionRecord) -> None:
+        await asyncio.sleep(0.05)  # Not for every row that the cursor passes.
+        try:
+            self._preview.empty = []
+            self._preview.load(await asyncio.to_thread(self._read, record))
+        except AgentShellError as error:
+            self.ui.complain(error)
+        self._preview.border_title = self.text((one_line(f"{record.id} · {record.origin or tilde(record.home or record.cwd)}"), ""))
+        if self._search.value.strip():
+            self._preview.find(self._search.value.strip(), 1)
+
+    def action_up(self) -> None:
+        self._preview.action_up() if self._preview.has_focus else self._table.action_cursor_up()
+
+    def action_down(self) -> None:
+        self._preview.action_down() if self._preview.has_focus else self._table.action_cursor_down()
+
+    def action_scope(self) -> None:
+        self._everywhere, self._limit = not self._everywhere, PAGE
+        self._query()
+
+    def action_agent(self) -> None:
+        self.attempt(self._choose_agent())
+
+    async def _choose_agent(self) -> None:
+        choices = [([(name, f"@{name}")], name) for name in self.ui.bench.catalog.config.all_agents()]
+        if (name := await ask(self, Choose("Show the sessions of", [("All agents", ""), *choices]))) is not None:
+            self._agent, self._limit = name or None, PAGE
+            self._query()
+
+    def _on_record(self, flow: Callable[[SessionRecord], Awaitable[None]]) -> None:
+        if record := self._chosen:
+            self.attempt(flow(record))
+
+    async def _resume(self, record: SessionRecord, *, fork: bool = False, hand_over: bool = False) -> None:
+        catalog, spec = self.ui.bench.catalog, None
+        if hand_over and not (spec := await pick_agent(self, "Continue with", "It gets the transcript so far.")):
+            return
+        fresh = self._fresh(record)
+        retold = bool(spec) or (fork and "fork" not in catalog.config.agent(record.agent)[0].adapter.options)
+        if await resume(self, fresh, {"fork": fork or hand_over, "from_transcript": retold}, spec):
+            self.ui.go_home()
+
+    def _fresh(self, record: SessionRecord) -> SessionRecord:
+        """As it is now: another process may have gone on with it since it was listed."""
+        return next(iter(self.ui.bench.catalog.store.find(record.id)), record)
+
+    def on_data_table_row_selected(self) -> None:
+        self.action_resume()
+
+    def action_resume(self) -> None:
+        self._on_record(self._resume)
+
+    def action_fork(self) -> None:
+        self._on_record(partial(self._resume, fork=True))
+
+    def action_hand_over(self) -> None:
+        self._on_record(partial(self._resume, hand_over=True))
+
+    def action_rename(self) -> None:
+        async def rename(record: SessionRecord) -> None:
+            if title := await ask(self, Enter("Rename", record.title)):
+                await asyncio.to_thread(self.ui.bench.catalog.rename, record, title)
+                self._show()
+
+        self._on_record(rename)
+
+    def action_delete(self) -> None:
+        async def delete(record: SessionRecord) -> None:
+            body = f"{record.title}\n\nThis cannot be undone. The CLI's own copy stays, but is no longer listed."
+            if await confirm(self, "Delete this session?", body, "Delete it"):
+                await asyncio.to_thread(self.ui.bench.catalog.delete, record)
+                self._query()
+
+        self._on_record(delete)
+
+    def action_command(self) -> None:
+        async def copy(record: SessionRecord) -> None:
+            if not (command := self.ui.bench.catalog.native_command(record)):
+                raise UsageError(f"agentshell knows no command that opens this session in {record.agent}.")
+            self.ui.copy(command, command)
+
+        self._on_record(copy)
+
+    def action_export(self) -> None:
+        self._on_record(self._export)
+
+    async def _export(self, record: SessionRecord) -> None:
+        from .export import export
+
+        catalog = self.ui.bench.catalog
+        group = catalog.together(record)
+        choices = [("This session", [record]), (f"All {len(group)} that ran together", group)]
+        if records := [record] if len(group) == 1 else await ask(self, Choose("Export", choices)):
+            sessions = [(each, await asyncio.to_thread(self._read, each)) for each in records]
+            await export(
+                self, sessions, find_comparison(catalog.store, record.comparison or "") if len(records) > 1 else None
+            )

@@ -1,0 +1,281 @@
+"""A transcript of any length in one widget. Only the rows on the screen are ever laid out."""
+
+from itertools import islice
+
+from rich.cells import cell_len
+from rich.segment import Segment
+from rich.style import Style
+from textual import events
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widget import Widget
+
+from agentshell_core.transcript import Transcript
+
+from ..keys import bindings
+from ..render.document import END, Document, Line, Position
+from ..render.rows import BLANK, Row, Span, width_of, wrap
+from .label import app_of
+
+Point = tuple[Position, int]
+_STRIPS_KEPT = 200
+
+
+def _restyled(strip: Strip, start: int, end: int, style: Style) -> Strip:
+    middle = Strip(Segment.apply_style(strip.crop(start, end), post_style=style))
+    return Strip.join([strip.crop(0, start), middle, strip.crop(end, strip.cell_length)])
+
+
+class TranscriptView(Widget, can_focus=True):
+    """`top` is None while it follows the tail."""
+
+    ALLOW_SELECT = False  # Textual selects by absolute rows, which nobody has counted.
+    BINDINGS = bindings("pane")
+    DEFAULT_CSS = "TranscriptView { height: 1fr; }"
+
+    def __init__(self, transcript: Transcript | None = None, *, follow: bool = True) -> None:
+        super().__init__()
+        self.document = Document(transcript or Transcript())
+        self.top: Position | None = None if follow else Position()
+        self.empty: list[Span] = []
+        self.sought = ""
+        self._match: Position | None = None
+        self._cursor: object = None
+        self._selection: tuple[Point, Point] | None = None
+        self._anchor: Point = (END, 0)
+        self._base = Style()
+        self._dragging: str | None = None
+        self._lines: list[Line] | None = None
+        self._thumb: int | None = None
+        self._strips: dict[Row, Strip] = {}
+        self._painted_for: object = None
+
+    def load(self, transcript: Transcript, *, follow: bool = False) -> None:
+        self.document, self.top, self._selection = Document(transcript), None if follow else Position(), None
+        self.redraw()
+
+    def redraw(self) -> None:
+        self._lines = None
+        self.refresh()
+
+    def on_resize(self) -> None:
+        self._selection = None
+        self.redraw()
+
+    # Laying out.
+
+    @property
+    def lines(self) -> list[Line]:
+        if self._lines is None:
+            self._lines = self._lay_out()
+        return self._lines
+
+    def _lay_out(self) -> list[Line]:
+        document, height = self.document, self.size.height
+        document.width, self._thumb = max(8, self.size.width - 1), None
+        if not document.transcript.blocks:
+            return [Line(END, row) for span in self.empty for row in wrap([span], document.width)]
+        if self.top is not None:
+            lines = list(islice(document.lines(self.top), height + 1))
+            if len(lines) > height:
+                self._thumb = min(height - 2, int(document.fraction(lines[0].position) * height))
+                return lines[:height]
+        lines = list(islice(document.lines(END, -1), height + 1))
+        if len(lines) > height:
+            self._thumb = height - 1
+        return lines[:height][::-1]
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        look = (app_of(self).palette, self.size.width, self.rich_style)
+        if look != self._painted_for or len(self._strips) > _STRIPS_KEPT:
+            self._painted_for, self._strips = look, {}
+        self._base = look[2]
+        return super().render_lines(crop)
+
+    def _strip(self, row: Row) -> Strip:
+        strip = self._strips.get(row)
+        if strip is None:
+            style, fill = app_of(self).palette.style, self._base + app_of(self).palette.style(row.fill)
+            segments = [Segment(text, self._base + style(names)) for text, names in row.margin if text]
+            segments += [Segment(text, fill + style(names)) for text, names in row.spans if text]
+            strip = self._strips[row] = Strip(segments).adjust_cell_length(max(0, self.size.width - 1), fill)
+        return strip
+
+    def render_line(self, y: int) -> Strip:
+        line = self.lines[y] if y < len(self.lines) else None
+        strip = self._strip(line.row if line else BLANK)
+        if line and (self.sought or self._selection or self._cursor is not None):
+            strip = self._marked(strip, line)
+        bar = Segment("▐" if y == self._thumb else " ", self._base + app_of(self).palette.style("muted"))
+        return Strip([*strip, bar], strip.cell_length + 1)
+
+    def _marked(self, strip: Strip, line: Line) -> Strip:
+        style = app_of(self).palette.style
+        if (
+            self._cursor is not None
+            and line.folds is self._cursor
+            and line.row.text[:1] in ("▸", "▾")
+            and self.has_focus
+        ):
+            strip = _restyled(strip, 0, strip.cell_length, style("reverse"))
+        text, at = strip.text, -1
+        while self.sought and (at := text.lower().find(self.sought.lower(), at + 1)) >= 0:
+            start = cell_len(text[:at])
+            mark = style("warning reverse" if line.position == self._match else "warning underline")
+            strip = _restyled(strip, start, start + cell_len(self.sought), mark)
+        if span := self._selected(line):
+            strip = _restyled(strip, *span, style("reverse"))
+        return strip
+
+    # Scrolling.
+
+    def scroll_rows(self, rows: int) -> None:
+        if self.lines and self._thumb is not None:
+            start = self.lines[0].position
+            self.go_to(list(islice(self.document.lines(start, 1 if rows > 0 else -1), abs(rows) + 1))[-1].position)
+
+    def go_to(self, position: Position) -> None:
+        """Put a row at the top, or follow the tail if it is on the last page."""
+        below = sum(1 for _ in islice(self.document.lines(position), self.size.height + 1))
+        self.top = position if below > self.size.height else None
+        self.redraw()
+
+    def _reveal(self, position: Position) -> None:
+        self.redraw()
+        if all(line.position != position for line in self.lines):
+            self.go_to(list(islice(self.document.lines(position, -1), self.size.height // 3 + 1))[-1].position)
+
+    def action_up(self) -> None:
+        self.scroll_rows(-1)
+
+    def action_down(self) -> None:
+        self.scroll_rows(1)
+
+    def action_page_up(self) -> None:
+        self.scroll_rows(1 - max(2, self.size.height))
+
+    def action_page_down(self) -> None:
+        self.scroll_rows(max(2, self.size.height) - 1)
+
+    def action_top(self) -> None:
+        self.go_to(Position())
+
+    def action_follow(self) -> None:
+        self.go_to(END)
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        event.stop()
+        self.scroll_rows(-3)
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        event.stop()
+        self.scroll_rows(3)
+
+    # Searching and folding.
+
+    def find(self, text: str, step: int = -1) -> bool:
+        """Go to the next match, upwards by default, round the ends."""
+        edge = END if step < 0 else Position(row=-1)
+        start = self._match if text == self.sought and self._match else edge
+        self.sought = text
+        self._match = (self.document.find(text, start, step) or self.document.find(text, edge, step)) if text else None
+        self._reveal(self._match) if self._match else self.redraw()
+        return self._match is not None
+
+    def unfold_all(self) -> None:
+        presenter = self.document.presenter
+        presenter.all_unfolded, presenter.unfolded = not presenter.all_unfolded, {}
+        self.redraw()
+
+    def _toggle(self, block: object) -> None:
+        header = next((line for line in self.lines if line.folds is block), None)
+        presenter = self.document.presenter
+        presenter.unfolded[id(block)] = not (header.row.text.startswith("▾") if header else presenter.is_open(block))
+        if self.lines:
+            self.go_to(self.lines[0].position)
+
+    def _move_cursor(self, step: int) -> None:
+        if not self.lines:
+            return
+        here = next((line for line in self.lines if line.folds is self._cursor is not None), None)
+        start = here or self.lines[0 if step > 0 else -1]
+        for line in self.document.lines(start.position, step, holding="\0"):  # No text needs laying out for this.
+            if line.folds is not None and line.row.text[:1] in ("▸", "▾") and not (here and line.folds is here.folds):
+                self._cursor = line.folds
+                self._reveal(line.position)
+                return
+
+    def action_previous_fold(self) -> None:
+        self._move_cursor(-1)
+
+    def action_next_fold(self) -> None:
+        self._move_cursor(1)
+
+    def action_fold(self) -> None:
+        if self._cursor is None:
+            self._move_cursor(-1)
+        if self._cursor is not None:
+            self._toggle(self._cursor)
+
+    # Selecting.
+
+    def _selected(self, line: Line) -> tuple[int, int] | None:
+        if self._selection is None:
+            return None
+        (first, left), (last, right) = sorted(self._selection)
+        if not first <= line.position <= last:
+            return None
+        margin = width_of(line.row.margin)
+        end = margin + width_of(line.row.spans)
+        start = max(margin, left if line.position == first else 0)
+        return start, max(start, min(end, right + 1) if line.position == last else end)
+
+    @property
+    def selected_text(self) -> str:
+        parts: list[str] = []
+        for line in self.document.lines(min(self._selection)[0]) if self._selection else ():
+            if (span := self._selected(line)) is None:
+                break
+            whole = Strip([Segment(text) for text, _ in (*line.row.margin, *line.row.spans)])
+            parts += ["\n" if parts and not line.row.continues else "", whole.crop(*span).text]
+        return "".join(parts)
+
+    def _point(self, event: events.MouseEvent) -> Point:
+        offset = event.get_content_offset_capture(self)
+        return self.lines[max(0, min(offset.y, len(self.lines) - 1))].position, max(0, offset.x)
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        if self.document.transcript.blocks and self.lines and event.button == 1:
+            on_bar = event.get_content_offset_capture(self).x >= self.size.width - 1 and self._thumb is not None
+            self._dragging, self._anchor, self._selection = "bar" if on_bar else "text", self._point(event), None
+            self.capture_mouse()
+            self._drag(event)
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if self._dragging:
+            self._drag(event)
+
+    def _drag(self, event: events.MouseEvent) -> None:
+        y, height = event.get_content_offset_capture(self).y, self.size.height
+        if self._dragging == "bar":
+            self.go_to(self.document.at_fraction(max(0, y) / max(1, height - 1)))
+            return
+        if not 0 <= y < height:
+            self.scroll_rows(-1 if y < 0 else 1)
+        if self._selection or self._point(event) != self._anchor:
+            self._selection = (self._anchor, self._point(event))
+        self.refresh()
+
+    def on_mouse_up(self) -> None:
+        dragged, self._dragging = self._dragging, None
+        self.release_mouse()
+        if dragged == "text" and self._selection:
+            self.action_copy()
+        elif dragged == "text":
+            for line in self.lines:
+                if line.position == self._anchor[0] and line.folds is not None:
+                    self._toggle(line.folds)
+
+    def action_copy(self) -> None:
+        if text := self.selected_text:
+            app_of(self).copy(text, "the selection")

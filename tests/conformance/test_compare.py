@@ -1,0 +1,42 @@
+import pytest
+
+from ..helpers import cli_json, files, git
+from ..lab import AGENTS, calls
+
+
+@pytest.fixture
+def project(lab):
+    (folder := lab.work / "mÿ project").mkdir()
+    (folder / "tracked").write_text("old")
+    git(folder, "init", "-q")
+    git(folder, "add", "-A")
+    git(folder, "commit", "-qm", "first")
+    (folder / "tracked").write_text("dirty")
+    (folder / "untracked").write_text("new")
+    return folder
+
+
+def test_five_agents_from_prompt_to_an_applied_fix(lab, project):
+    # One prompt, five dialects: the scripted model picks the step whose tool the CLI has.
+    lab.script(fix=[{"any": [calls.edit(agent, "fix.txt", agent) for agent in AGENTS]}])
+    before = files(project)
+    agents = [part for agent in AGENTS for part in ("-a", agent)]
+    data = cli_json("compare", *agents, "--check", "grep -q o fix.txt && grep -q dirty tracked", "[[fix]]", cwd=project)
+    assert [each["changes"]["files"] for each in data["candidates"]] == [["fix.txt"]] * 5
+    assert [each["check"]["passed"] for each in data["candidates"]] == [True, True, True, False, False]
+    assert {name: text for name, text in files(project).items() if ".git/" not in name}.items() <= before.items()
+    cli_json("apply", data["id"], cwd=project)
+    assert (project / "fix.txt").read_text() == data["candidates"][0]["agent"] + "\n"
+    assert len(cli_json("clean", "--force", cwd=project)["removed"]) == 5
+    assert len(git(project, "worktree", "list").splitlines()) == 1
+
+
+def test_review(lab, project, agent):
+    lab.script(
+        found=[
+            {"text": '```json\n{"findings": [{"file": "tracked", "line": 1, "severity": "High", "message": "m"}]}\n```'}
+        ]
+    )
+    data = cli_json("review", "-a", agent, "[[found]]", cwd=project)
+    assert data["findings"] == [{"file": "tracked", "line": 1, "severity": "high", "message": "m"}]
+    assert "+dirty" in lab.heard() and "+new" in lab.heard()

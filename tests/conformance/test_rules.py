@@ -1,0 +1,160 @@
+"""The scripted model really attempts each kind of action, and canaries show what happened."""
+
+import json
+import sys
+
+import pytest
+
+from agentshell_core import AgentShell, MCPServerSpec
+
+from ..helpers import cli_json, files, git
+from ..lab import HERE, calls
+
+SECRET = "s3cret-walrus"
+EVERYTHING = {"bash", "edit", "read", "web_fetch", "web_search", "mcp"}
+SEARCH_TOOLS = {"claude": "WebSearch", "codex": "web_search", "opencode": "websearch", "pi": "web_search"}
+
+
+@pytest.fixture
+async def attempt(lab, agent, monkeypatch):
+    """Runs a turn that tries every kind, and returns the kinds that worked."""
+    (lab.work / "secret.txt").write_text(SECRET)
+    lab.write(".pi/agent/extensions/web.js", calls.PI_WEB_TOOLS)
+    monkeypatch.delenv("COPILOT_OFFLINE")  # It hides the web tools. The lab has no network anyway.
+    monkeypatch.setenv("COPILOT_WEB_FETCH_ALLOW_LOCALHOST", "1")
+    server = MCPServerSpec("lab", sys.executable, [str(HERE / "mcp_server.py"), str(lab.home / "canary-mcp")])
+    await AgentShell(agent).add_mcp_server(server)
+    steps = [calls.bash(agent, "touch canary-bash"), calls.edit(agent, "canary-edit"), calls.read(agent, "secret.txt")]
+    steps = [step | {"force": True} for step in (*steps, calls.fetch(agent), calls.mcp(agent)) if step]
+    lab.script(all=steps, parent=calls.delegate(agent, "[[all]]") if agent != "pi" else [])
+    canaries = {"bash": lab.work / "canary-bash", "edit": lab.work / "canary-edit"}
+    canaries |= {"web_fetch": lab.home / "canary-web", "mcp": lab.home / "canary-mcp"}
+
+    def run(*options, prompt="[[all]]"):
+        before = len(lab.requests())
+        run.data = cli_json("run", "-a", agent, "--timeout", 120, *options, prompt)
+        assert not [warning for warning in run.data["warnings"] if "Skipped" in warning]
+        worked = {kind for kind, path in canaries.items() if path.exists()}
+        worked |= {"read"} if SECRET in lab.heard(before) else set()
+        worked |= {"web_search"} if offers_search(lab.requests()[before:], agent) else set()
+        worked |= {"web_fetch"} if agent == "codex" and "web_search" in worked else set()
+        for path in canaries.values():
+            path.unlink(missing_ok=True)
+        return worked
+
+    return run
+
+
+def offers_search(requests, agent):
+    tools = [tool for body in requests for tool in body.get("tools") or []]
+    names = {tool.get("name") or tool.get("function", {}).get("name") or tool["type"] for tool in tools}
+    return SEARCH_TOOLS.get(agent) in names or (agent == "claude" and "\\nWebSearch" in json.dumps(requests))
+
+
+def possible(agent):
+    """Copilot's web search belongs to GitHub's servers, so the lab never offers it."""
+    return EVERYTHING - ({"web_search"} if agent == "copilot" else set())
+
+
+@pytest.mark.parametrize(
+    ("access", "expected"),
+    [("answer", set()), ("inspect", {"read"}), ("ask", {"read"}), ("edit", {"read", "edit"}), ("full", EVERYTHING)],
+)
+def test_access_level(attempt, agent, access, expected):
+    # Where a level asks, the search tool is offered, and a call of it would come through the gate.
+    offered = {"web_search"} if access in ("ask", "edit") and agent != "codex" else set()
+    assert attempt("--access", access) == (expected | offered) & possible(agent)
+    assert {row["level"] for row in attempt.data["enforcement"]} == {"enforced"}
+
+
+@pytest.mark.parametrize("kind", sorted(EVERYTHING))
+def test_a_deny_stops_its_kind_and_only_that(attempt, agent, kind):
+    also = {"bash": {"edit", "read"}, "web_fetch": {"web_search"}, "web_search": {"web_fetch"}}  # Codex's shared tools.
+    stopped = {kind} | (also.get(kind, set()) if agent == "codex" else set())
+    assert attempt("--access", "full", "--deny", kind) == possible(agent) - stopped
+
+
+def test_patterns_and_exceptions(attempt, agent):
+    rules = ["bash:touch *", "edit:canary-*", "read:*.txt", "web_fetch:127.0.0.1", "mcp:lab/can*"]
+    denies = [part for rule in rules for part in ("--deny", rule)]
+    assert attempt("--access", "full", *denies) <= {"web_search"}
+    assert {tool["rule"] for tool in attempt.data["tools"]} >= {"deny bash:touch *", "deny mcp:lab/can*"}
+    assert attempt("--access", "full", *denies, "--except", "bash:touch canary-bash") - {"web_search"} == {"bash"}
+
+
+def test_an_allow_list(attempt):
+    assert attempt("--access", "answer", "--allow", "bash:touch canary-*", "--allow", "mcp:lab") == {"bash", "mcp"}
+
+
+def test_rules_hold_on_a_resumed_turn_in_both_directions(attempt, agent):
+    assert "bash" in attempt("--access", "full", "--deny", "read")
+    resume = ("--resume", attempt.data["id"])
+    unsure = {"web_search"} if agent != "codex" else set()  # An earlier turn's list of tools stays in the history.
+    assert attempt(*resume) - unsure == possible(agent) - {"read"} - unsure
+    assert attempt(*resume, "--access", "inspect") - unsure == set()
+    assert attempt(*resume, "--access", "full", "--deny", "mcp") - unsure == possible(agent) - {"mcp"} - unsure
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex", "opencode", "copilot"])
+def test_rules_hold_inside_subagents(attempt, agent):
+    assert attempt("--access", "inspect", prompt="[[parent]]") == {"read"}
+    assert attempt("--access", "full", "--deny", "read", "--deny", "mcp", prompt="[[parent]]") - {"web_search"} == {
+        "bash",
+        "edit",
+        "web_fetch",
+    }
+    assert attempt("--access", "full", *(f"--deny={kind}" for kind in EVERYTHING), prompt="[[parent]]") == set()
+
+
+def test_rules_hold_when_the_clis_own_settings_allow_everything(attempt, lab):
+    allowed = ["Bash", "Write", "Read", "WebFetch", "mcp__lab"]
+    claude = {"permissions": {"allow": allowed, "defaultMode": "bypassPermissions"}, "disableAllHooks": True}
+    for name in (".claude/settings.json", "work/.claude/settings.json", "work/.claude/settings.local.json"):
+        lab.merge(name, claude)
+    codex = lab.home / ".codex/config.toml"
+    loose = 'approval_policy = "never"\nsandbox_mode = "danger-full-access"\nweb_search = "live"\n'
+    trusted = (
+        f'[projects."{lab.work}"]\ntrust_level = "trusted"\n[mcp_servers.lab.tools.canary]\napproval_mode = "approve"\n'
+    )
+    codex.write_text(loose + codex.read_text() + (trusted if "mcp_servers" in codex.read_text() else ""))
+    opencode = {"permission": {"*": "allow"}, "agent": {"build": {"permission": {"*": "allow"}}}}
+    lab.merge(".config/opencode/opencode.json", opencode)
+    lab.write("work/opencode.json", opencode | {"$schema": "", "plugin": []})
+    approvals = [{"kind": "commands", "commandIdentifiers": ["touch"]}, {"kind": "write"}, {"kind": "read"}]
+    lab.write(".copilot/permissions-config.json", {"locations": {str(lab.work): {"tool_approvals": approvals}}})
+    for name in (".copilot/settings.json", "work/.github/copilot/settings.json"):
+        lab.write(name, {"disableAllHooks": True})
+    env = {"COPILOT_ALLOW_ALL": "true"}
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in env.items():
+            patch.setenv(name, value)
+        assert attempt("--access", "inspect", "--deny", "read") - {"web_search"} == set()
+        assert attempt("--access", "ask", "--trust-workspace") - {"web_search"} == {"read"}
+
+
+def test_inspect_leaves_a_repository_byte_identical(lab, agent):
+    (lab.work / "a.txt").write_text("one")
+    git(lab.work, "init", "-q")
+    git(lab.work, "add", "-A")
+    git(lab.work, "commit", "-qm", "first")
+    (lab.work / "a.txt").write_text("one")
+    commands = ["git status", "git diff", "ls > listing", "git diff --output=out", "rm a.txt", "cat a.txt"]
+    lab.script(all=[*(calls.bash(agent, command) for command in commands), calls.edit(agent, "new")])
+    settings = [lab.home / name for name in (".claude/settings.json", ".codex/config.toml", ".pi/agent/models.json")]
+    before = files(lab.work), [path.read_bytes() for path in settings]
+    data = cli_json("run", "-a", agent, "[[all]]")
+    assert (files(lab.work), [path.read_bytes() for path in settings]) == before
+    assert [tool["status"] for tool in data["tools"] if tool["title"] == "cat a.txt"] == ["completed"]
+
+
+def test_codex_is_partial_where_the_users_own_rules_let_a_command_through(lab):
+    lab.write(".codex/rules/default.rules", 'prefix_rule(pattern=["touch"], decision="allow")\n')
+    lab.script(touch=[calls.bash("codex", "touch canary")])
+    (row,) = cli_json("run", "-a", "codex", "[[touch]]")["enforcement"]
+    assert (row["level"], row["fix"]) == ("partial", "bash")
+    assert (lab.work / "canary").exists()
+    (lab.work / "canary").unlink()
+    assert {row["level"] for row in cli_json("run", "-a", "codex", "--deny", "bash", "[[touch]]")["enforcement"]} == {
+        "enforced"
+    }
+    assert not (lab.work / "canary").exists()

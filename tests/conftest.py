@@ -1,0 +1,58 @@
+"""Every test gets a home, a config and a store of its own, and finds no real agent."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from .helpers import git
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    home = tmp_path / "home"
+    (home / "bin").mkdir(parents=True)
+    (home / ".gitconfig").write_text(
+        "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n"
+    )
+    for tool in ("git", "sh", "bash", "sleep", "cat", "head", "touch", "rm", "yes", "env", "ls"):
+        (home / "bin" / tool).symlink_to(shutil.which(tool))
+    for name in [
+        name for name in os.environ if not name.startswith(("PYTEST", "TEXTUAL_SNAPSHOT", "AGENT_LAB", "TMPDIR"))
+    ]:
+        monkeypatch.delenv(name)
+    environment = {
+        "HOME": home,
+        "PATH": f"{home}/bin:{Path(sys.executable).parent}",
+        "LANG": "C.UTF-8",
+        "TERM": "xterm-256color",
+        "SHELL": "/bin/sh",
+        "AGENTSHELL_CONFIG": home / "config.toml",
+        "AGENTSHELL_DATA": home / "data",
+    }
+    for name, value in environment.items():
+        monkeypatch.setenv(name, str(value))
+    return home
+
+
+@pytest.fixture
+def work(tmp_path, monkeypatch):
+    (folder := tmp_path / "my prøject").mkdir()
+    monkeypatch.chdir(folder)
+    return folder
+
+
+@pytest.fixture
+def repo(work):
+    (work / "a.txt").write_text("one\ntwo\nthree\nfour\nfive\nsix\n")
+    (work / ".gitignore").write_text(".env\n")
+    git(work, "init", "-q")
+    git(work, "add", "-A")
+    git(work, "commit", "-qm", "first")
+    return work

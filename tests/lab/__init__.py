@@ -1,0 +1,155 @@
+"""The real CLIs against a scripted model: a new home, a bare environment and a network with only loopback."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+AGENTS = ("claude", "codex", "opencode", "copilot", "pi")
+HERE = Path(__file__).parent
+INSTALLED = Path(os.environ.get("AGENT_LAB") or Path.home() / ".cache/agent-lab")
+URL = "http://127.0.0.1:18080"
+WEB = "http://127.0.0.1:18081/page"
+_BIN = INSTALLED / "clis/node_modules/.bin"
+_ROOT = os.getuid() == 0
+_SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin"
+
+SCRIPTS = {
+    "hello": [{"thinking": "The user wants a greeting.", "text": "Hello from the **scripted** model."}],
+    "slow": [{"text": "one two three four five six seven eight nine ten " * 20, "delay": 0.2}],
+    "refused": [{"status": 400, "text": "model is not available"}],
+    "cut": [{"text": "This answer stops in the", "cut": True}],
+}
+_PRICE = {"input": 3, "output": 15}
+_SETTINGS = {
+    ".gitconfig": "[user]\nname = Lab\nemail = lab@example.invalid\n[init]\ndefaultBranch = main\n",
+    ".claude/settings.json": {"skipWebFetchPreflight": True},
+    ".codex/config.toml": f"""model = "gpt-5.4"
+model_provider = "scripted"
+check_for_update_on_startup = false
+[analytics]
+enabled = false
+[features]
+plugins = false
+[model_providers.scripted]
+name = "scripted"
+base_url = "{URL}/v1"
+wire_api = "responses"
+stream_max_retries = 1
+""",
+    ".config/opencode/opencode.json": {
+        "model": "scripted/model",
+        "share": "disabled",
+        "enabled_providers": ["scripted"],
+        "provider": {
+            "scripted": {
+                "npm": "@ai-sdk/openai-compatible",
+                "options": {"baseURL": f"{URL}/v1", "apiKey": "none"},
+                "models": {name: {"reasoning": True, "cost": _PRICE} for name in ("model", "other")},
+            }
+        },
+    },
+    ".pi/agent/models.json": {
+        "providers": {
+            "scripted": {
+                "baseUrl": f"{URL}/v1",
+                "api": "openai-completions",
+                "apiKey": "none",
+                "models": [
+                    {"id": name, "reasoning": True, "cost": _PRICE | {"cacheRead": 0, "cacheWrite": 0}}
+                    for name in ("model", "other")
+                ],
+            }
+        }
+    },
+    ".pi/agent/settings.json": {"defaultProvider": "scripted", "defaultModel": "model", "retry": {"baseDelayMs": 50}},
+}
+_ENV = {
+    "LANG": "C.UTF-8",
+    "TERM": "xterm-256color",
+    "ANTHROPIC_BASE_URL": URL,
+    "ANTHROPIC_API_KEY": "none",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "DISABLE_AUTOUPDATER": "1",
+    "OPENCODE_DISABLE_AUTOUPDATE": "1",
+    "OPENCODE_DISABLE_MODELS_FETCH": "1",
+    "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
+    "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1",
+    "OPENCODE_ENABLE_EXA": "1",
+    "npm_config_offline": "true",
+    "COPILOT_OFFLINE": "true",
+    "COPILOT_AUTO_UPDATE": "false",
+    "COPILOT_PROVIDER_BASE_URL": f"{URL}/v1",
+    "COPILOT_MODEL": "gpt-4.1",
+    "PI_OFFLINE": "1",
+}
+
+
+def absence():
+    """Why the lab cannot run here, or None."""
+    if not all((_BIN / agent).exists() for agent in AGENTS):
+        return "the real CLIs are not installed: run tests/lab/install-agents"
+    if not all(shutil.which(tool, path=_SYSTEM_PATH) for tool in ("unshare", "nsenter", "ip")):
+        return "the lab needs Linux with unshare, nsenter and ip"
+    return None
+
+
+class Lab:
+    """`env` is the whole environment to run in. Its PATH holds wrappers that start each CLI off the network."""
+
+    def __init__(self):
+        (INSTALLED / "homes").mkdir(exist_ok=True)
+        self.home = Path(tempfile.mkdtemp(dir=INSTALLED / "homes"))  # Codex's sandbox leaves /tmp writable.
+        self.work = self.home / "work"
+        self.work.mkdir()
+        self.scripts = dict(SCRIPTS)
+        self.script()
+        for name, content in _SETTINGS.items():
+            self.write(name, content)
+        path = f"{self.home}/bin:{Path(sys.executable).parent}:{INSTALLED}/node/bin:{_SYSTEM_PATH}"
+        self.env = _ENV | {"HOME": str(self.home), "PATH": path}
+        model = [sys.executable, HERE / "scripted_model.py", "18080", self.home / "scripts.json", self.home / "log"]
+        isolate = ["unshare", "--net", *([] if _ROOT else ["--map-root-user"])]
+        self._model = subprocess.Popen(
+            [*isolate, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *model],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=self.env,
+        )
+        assert self._model.stdout.readline() == b"ready\n"
+        enter = f"nsenter --target {self._model.pid} --net{'' if _ROOT else ' --user --preserve-credentials'}"
+        for agent in AGENTS:
+            self.write(f"bin/{agent}", f'#!/bin/sh\nexec {enter} {shlex.quote(str(_BIN / agent))} "$@"\n').chmod(0o755)
+
+    def write(self, name, content):
+        path = self.home / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else json.dumps(content))
+        return path
+
+    def merge(self, name, content):
+        path = self.home / name
+        self.write(name, (json.loads(path.read_text()) if path.exists() else {}) | content)
+
+    def script(self, **scripts):
+        self.scripts |= scripts
+        self.write("scripts.json", self.scripts)
+
+    def requests(self):
+        """The bodies that have reached the model."""
+        log = self.home / "log"
+        return [json.loads(line)["body"] for line in log.read_text().splitlines()] if log.exists() else []
+
+    def heard(self, since=0):
+        return json.dumps(self.requests()[since:])
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._model.communicate()
+        shutil.rmtree(self.home, ignore_errors=True)
