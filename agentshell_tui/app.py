@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import signal
 from importlib import import_module
 from typing import Any
@@ -49,6 +50,8 @@ class AgentShellApp(App[bool]):
             self.register_theme(palette.theme())
         chosen = remembered.theme in self._palettes and remembered.configured_theme == config.theme
         self.theme = (remembered.theme if chosen else config.theme) or "dark"
+        if self.no_color:  # Any other theme would come out in shades of grey.
+            self.theme = "terminal"
         self.animation_level = "none"
         self.main = MainScreen(startup.cwd, remembered.history)
         self._draft = startup.draft or remembered.drafts.get(startup.cwd, "")
@@ -101,6 +104,9 @@ class AgentShellApp(App[bool]):
             self.main.submit(text[0] + text if text[0] in "!/" else text)  # Doubled, it is plain text.
 
     def _signalled(self, number: int) -> None:
+        if number == signal.SIGHUP:  # Every write to the terminal would fail from here on.
+            for descriptor in (1, 2):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
         self.exit(return_code=128 + number)
 
     async def on_unmount(self) -> None:

@@ -1,10 +1,10 @@
 """The open panes and the comparison between them, without any widget."""
 
 import asyncio
-import os
 import random
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -13,7 +13,7 @@ from agentshell_core.compare.comparison import Comparison, record_pick
 from agentshell_core.compare.round import Round
 from agentshell_core.errors import AgentShellError
 from agentshell_core.events import Answered, Asked, Event, Finished
-from agentshell_core.files import project_root
+from agentshell_core.files import is_repository, project_root
 from agentshell_core.options import Options, policy_with
 from agentshell_core.policy.rules import Policy, Rule
 from agentshell_core.policy.saved import named_policy, save_policy, saved_policies
@@ -45,7 +45,7 @@ class Workbench:
             self._options.get("policy") or self.catalog.config.policy or (DEFAULT_POLICY if saved else None)
         )
         self.policy = policy_with(Policy("ask"), self._options | {"policy": self.policy_name})
-        self.in_git = os.path.exists(os.path.join(project_root(self.cwd), ".git"))
+        self.in_git = is_repository(Path(project_root(self.cwd)))
         self.isolation = not startup.shared
         self.seats: list[Seat] = []
         self.attachments: list[tuple[str, str]] = []

@@ -15,6 +15,7 @@ from agentshell_core.sessions.opening import open_session
 from agentshell_core.sessions.store import Store
 
 ROOT = Path(__file__).parents[1]
+RECORDINGS = ROOT / "tests/fixtures/recordings"
 PUPPET = str(ROOT / "tests/agents/puppet.py")
 AGENTSHELL = [sys.executable, "-m", "agentshell_tui"]
 

@@ -1,6 +1,7 @@
 """What each block of a transcript looks like, as a short list of sections."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ TOOL_MARKS = {
     "denied": ("⊘", "error"),
 }
 _TODO_MARKS = {"pending": ("☐ ", ""), "in_progress": ("◐ ", "bold"), "completed": ("☑ ", "muted")}
+_CHANGED_LINE = re.compile(r"^(?!--- |\+\+\+ )[+-].*", re.MULTILINE)
 _DIFF_PREVIEW = 12
 _OUTPUT_PREVIEW = 3
 _INDENT: Span = ("  ", "")
@@ -115,11 +117,7 @@ class Presenter:
             if len(call.output):
                 yield self._text(call, call.output, "output", *margin)
         elif call.diff and call.status == "completed":
-            lines = [
-                line for line in call.diff[:4000].split("\n") if line[:1] in "+- " and line[:4] not in ("--- ", "+++ ")
-            ]
-            changed = next((number for number, line in enumerate(lines) if line[:1] in ("+", "-")), 0)
-            lines = lines[max(0, changed - 1) :]
+            lines = _CHANGED_LINE.findall(call.diff[:4000]) or call.diff[:4000].split("\n")
             yield self._text(call, "\n".join(lines[:_DIFF_PREVIEW]), "diff", *margin)
             if len(lines) > _DIFF_PREVIEW or len(call.diff) > 4000:
                 total = plural(call.diff.count("\n") + 1, "line")

@@ -49,7 +49,7 @@ def code_rows(lines: tuple[str, ...], language: str, width: int, margin: tuple[S
                 spans[-1][-1] = (spans[-1][-1][0] + part, spans[-1][-1][1])
             elif part:
                 spans[-1].append((part, style))
-    return [row for line in spans[: len(lines)] for row in wrap(line, width, margin, words=False, fill="block")]
+    return [row for line in spans[: len(lines)] for row in wrap(line, width, margin, fill="block")]
 
 
 def _diff_style(line: str) -> str:
@@ -62,11 +62,7 @@ def plain_rows(text: str, mode: str, width: int, margin: tuple[Span, ...]) -> li
     """`mode` is `diff`, `output`, or a style for prose."""
     lines = text.split("\n")
     if mode == "diff":
-        return [
-            row
-            for line in lines
-            for row in wrap([(line, _diff_style(line))], width, margin, 1, words=False, fill="block")
-        ]
+        return [row for line in lines for row in wrap([(line, _diff_style(line))], width, margin, 1, fill="block")]
     if mode == "output":
         return [row for line in lines for row in wrap([(line, "muted")], width, margin, words=False)]
     return [row for line in lines for row in wrap([(line, mode)], width, margin)]

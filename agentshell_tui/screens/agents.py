@@ -17,7 +17,7 @@ from .pickers import pick_model
 class AgentsScreen(Page):
     SCOPES = ("agents",)
     BINDINGS = bindings("agents")
-    DEFAULT_CSS = "AgentsScreen Table { height: 1fr; margin-top: 1; }"
+    DEFAULT_CSS = "AgentsScreen Table { height: 1fr; margin-top: 1; overflow-x: hidden; }"
 
     def __init__(self) -> None:
         super().__init__()
@@ -61,7 +61,7 @@ class AgentsScreen(Page):
 
     @property
     def _chosen(self) -> Seat | Agent | str | None:
-        return self._rows[self._table.cursor_row] if self._rows else None
+        return self._rows[self._table.at] if self._rows else None
 
     def on_data_table_row_selected(self) -> None:
         if isinstance(seat := self._chosen, Seat):

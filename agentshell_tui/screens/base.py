@@ -74,8 +74,12 @@ class Table(DataTable[Text]):
         super().__init__(cursor_type="row", cursor_foreground_priority="renderable")
         self.can_focus = focusable
 
+    @property
+    def at(self) -> int:
+        return max(0, self.cursor_row)
+
     def fill(self, header: list[Text], rows: list[list[Text]], cursor: int | None = None) -> None:
-        row, column, scrolled = self.cursor_row if cursor is None else cursor, self.cursor_column, self.scroll_offset
+        row, column, scrolled = self.at if cursor is None else cursor, self.cursor_column, self.scroll_offset
         self.clear(columns=True)
         for title, *cells in zip(header, *rows, strict=True):
             self.add_column(title, width=max(each.cell_len for each in (title, *cells)))

@@ -26,13 +26,17 @@ from .base import Page, Table
 from .dialogs import Choose, Enter, ask
 
 VIEWS = ("answers", "diff", "check")
-_BARS = "▁▂▃▄▅▆▇█"
 _CHECKS = {
     "passed": ("✓ passed", "success"),
     "failed": ("✗ failed", "error"),
     "unverifiable": ("? unverifiable", "warning"),
 }
 _MAX_SIDE_BY_SIDE = 5
+
+
+def _bar(share: float, cells: int) -> str:
+    halves = max(1, round(share * cells * 2)) if share else 0
+    return ("━" * (halves // 2) + "╸" * (halves % 2)).ljust(cells + (cells > 1))
 
 
 def _document(markdown: str) -> Transcript:
@@ -81,7 +85,7 @@ class CompareScreen(Page):
 
     @property
     def chosen(self) -> Candidate | None:
-        return self._ranked[self._board.cursor_row] if self._board.cursor_row < len(self._ranked) else None
+        return self._ranked[self._board.at] if self._board.at < len(self._ranked) else None
 
     def name_of(self, candidate: Candidate) -> Span:
         seat = self.ui.bench.seat_of(candidate.result.id)
@@ -93,7 +97,7 @@ class CompareScreen(Page):
         bench, comparison, before = self.ui.bench, self.comparison, self.chosen
         self._ranked = comparison.ranked()
         ids = [each.result.id for each in self._ranked]
-        moved = before and self._board.cursor_row and before.result.id in ids  # Else the cursor stays on the leader.
+        moved = before and self._board.at and before.result.id in ids  # Else the cursor stays on the leader.
         rows = [self._row(place, each) for place, each in enumerate(self._ranked, 1)]
         titles = (
             scoreboard.HEADER
@@ -129,7 +133,7 @@ class CompareScreen(Page):
         for column in scoreboard.COLUMNS:
             value, top = column.value(candidate), max(column.value(each) or 0 for each in self._ranked)
             best = value is not None and succeeded and value == column.best(self._ranked)
-            bar = "" if value is None or not top else _BARS[round(value / top * 7)] + " " * (self.size.width >= 110)
+            bar = _bar(value / top if value and top else 0, 4 if self.size.width >= 120 else 1) if top else ""
             cells.append(
                 [(bar, "muted"), (column.show(value), "success bold" if best else "muted" if value is None else "")]
             )
@@ -138,7 +142,7 @@ class CompareScreen(Page):
     def on_data_table_row_highlighted(self, event: Table.RowHighlighted) -> None:
         if event.data_table is self._board:
             self._detail()
-        elif self._view == "diff" and event.cursor_row < len(self._changed):
+        elif self._view == "diff" and 0 <= event.cursor_row < len(self._changed):
             self.load("file", partial(self._show_file, self._changed[event.cursor_row]))
 
     def _detail(self) -> None:
@@ -153,7 +157,7 @@ class CompareScreen(Page):
         ]
         self._switch.show([*tabs, (f"  check: {one_line(comparison.check)}" if comparison.check else "", "muted")])
         room = max(1, min(_MAX_SIDE_BY_SIDE, self.size.width // MIN_WIDTH))
-        first = max(0, self._board.cursor_row - room + 1)
+        first = max(0, self._board.at - room + 1)
         beside = self._ranked[first : first + room] if self._view == "answers" else [chosen] if chosen else []
         showing = (self._view, [id(each) for each in beside], id(self._against), self.ui.bench.blind, self.ui.palette)
         if showing == self._shown:

@@ -52,7 +52,7 @@ class Dialog(ModalScreen[T | None], Generic[T]):
         yield from ()
 
     def on_click(self, event: Click) -> None:
-        if event.widget is self:
+        if self.is_active and self.get_widget_at(event.screen_x, event.screen_y)[0] is self:
             self.dismiss(None)
 
 

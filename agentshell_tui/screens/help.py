@@ -1,9 +1,10 @@
 """The keys of a screen, as a help page and as the palette."""
 
 from ..keys import ACTIONS, Keymap
-from ..render.rows import Span
+from ..render.rows import Span, wrap
 from .dialogs import Choose, Read
 
+_WIDTH = 69
 _HEADINGS = {
     "app": "Everywhere",
     "main": "Panes",
@@ -19,10 +20,10 @@ def help_dialog(keymap: Keymap, scopes: tuple[str, ...]) -> Read:
     for scope in (scopes[0], "app", *scopes[1:]):
         spans.append(("\n" * bool(spans) + _HEADINGS.get(scope, scope.capitalize()) + "\n", "heading"))
         for action in ACTIONS[scope]:
-            title, _, rest = action.title.partition(". ")
-            spans += [(f"{'  '.join(keymap.labels(f'{scope}.{action.name}')):<21}", "key"), (title, "")]
-            spans.append((f"  /{action.slash}\n" if action.slash and "(/" not in title else "\n", "muted"))
-            spans += [(f"{'':<21}{part}\n", "") for part in rest.split(", ") if part]
+            keys = f"{'  '.join(keymap.labels(f'{scope}.{action.name}')):<20} "
+            slash = f"  /{action.slash}" if action.slash and "(/" not in action.title else ""
+            for row in wrap([(keys, "key"), (action.title, ""), (slash, "muted")], _WIDTH, hang=21):
+                spans += [*row.margin, *row.spans, ("\n", "")]
     return Read("Keys", spans)
 
 

@@ -90,13 +90,13 @@ class MainScreen(Page):
         status.append((f"access {bench.policy.access}", "muted!app.rules"))
         if not bench.isolation:
             status.append(("  shared tree", "warning!screen.isolation"))
-        for detail in (2, 1, 0):  # As much of each tab as there is room for.
+        for length, wordy in ((24, True), (24, False), (8, False), (0, False)):  # As much as there is room for.
             tabs: list[Span] = []
             for number, seat in enumerate(bench.seats):
                 click, (state, style) = f"!screen.show({number})", seat.state
                 mark = "underline bold" if current and current.seat is seat else ""
-                name = f"{number + 1} {one_line(seat.name, 24 if detail == 2 else 8)}" if detail else str(number + 1)
-                words = state if detail == 2 or (detail and state[0] == "?") else state[0]
+                name = f"{number + 1} {one_line(seat.name, length)}" if length else str(number + 1)
+                words = state if wordy or (length and state[0] == "?") else state[0]
                 tabs += [(name, f"{seat.accent} {mark}{click}"), (f" {words}  ", f"{style}{click}")]
             if (room := self.app.size.width - 2 - width_of(tabs + status)) >= 0:
                 break

@@ -105,5 +105,5 @@ class McpScreen(Page):
                 self._report(await mcp.remove_everywhere(agents, name, must_exist=False), f"Removed {name} from")
 
         if self._servers:
-            agent, server = self._servers[self._table.cursor_row]
+            agent, server = self._servers[self._table.at]
             self.attempt(remove(agent, server.name))

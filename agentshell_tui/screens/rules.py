@@ -110,7 +110,10 @@ class RulesScreen(Page):
         self._rows = {cells[0].rule: list(cells) for cells in zip(*columns, strict=True)}
         self._rows |= {f"except {rule}": [] for rule in policy.exceptions}
         wordy = self.size.width >= 34 + 14 * len(self._agents)
-        names = [agent.name if wordy or len(self._agents) < 7 else agent.name[:4] for agent in self._agents]
+        names = [
+            agent.name if wordy or self.size.width >= 30 + 9 * len(self._agents) else one_line(agent.name, 6)
+            for agent in self._agents
+        ]
         room = max(16, self.size.width - 3 - sum(14 if wordy else len(name) + 2 for name in names))
         rows = []
         for line, cells in self._rows.items():
@@ -133,7 +136,7 @@ class RulesScreen(Page):
 
     @property
     def _line(self) -> str:
-        return list(self._rows)[min(self._table.cursor_row, len(self._rows) - 1)]
+        return list(self._rows)[min(self._table.at, len(self._rows) - 1)]
 
     def on_data_table_row_highlighted(self) -> None:
         self._explain()

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Container
 from textual.widgets import Input
@@ -125,47 +126,39 @@ class SessionsScreen(Page):
             self._preview.border_title = ""
             self._preview.load(Transcript())
 
+    def _cells(self, record: SessionRecord, grouped: bool, model_width: int) -> list[Text]:
+        model = (record.model or figures.UNKNOWN).rpartition("/")[2].removeprefix("claude-")
+        return [
+            self.text(("≡ " * bool(grouped and record.comparison), "muted"), (one_line(record.title), "")),
+            self.text((one_line(record.agent, 12), f"@{record.agent}")),
+            self.text((one_line(model, model_width), "muted")),
+            self.text((figures.age(record.updated), "")),
+            self.text((figures.tokens(record.turns), "")),
+            self.text((figures.dollars(record.cost), "")),
+            self.text(_STATUS.get(record.status) or (f"✗ {record.status}".replace("_", " "), "error")),
+        ]
+
     def _show(self, cursor: int | None = None) -> None:
         width = self.size.width * 3 // 5 if self.has_class("wide") else self.size.width
-        model = 20 if width >= 110 else 9
-        room = max(12, width - 54 - model)
-        shared = {
-            group for group, count in Counter(each.comparison for each in self.records).items() if group and count > 1
-        }
-        rows = [
-            [
-                self.text(
-                    ("≡ " if each.comparison in shared else "", "muted"),
-                    (one_line(each.title, room - 2 * (each.comparison in shared)).ljust(room - 2), ""),
-                ),
-                self.text((one_line(each.agent, 8), f"@{each.agent}")),
-                self.text(
-                    (
-                        one_line((each.model or figures.UNKNOWN).rpartition("/")[2].removeprefix("claude-"), model),
-                        "muted",
-                    )
-                ),
-                self.text((figures.age(each.updated), "")),
-                self.text((figures.tokens(each.turns), "")),
-                self.text((figures.dollars(each.cost), "")),
-                self.text(_STATUS.get(each.status) or (f"✗ {each.status}".replace("_", " "), "error")),
-            ]
-            for each in self.records
-        ]
+        groups = Counter(each.comparison for each in self.records)
         header = [self.text((title, "")) for title in ("Title", "Agent", "Model", "Age", "Turns", "Cost", "Status")]
+        rows = [self._cells(each, groups[each.comparison] > 1, 22 if width >= 110 else 9) for each in self.records]
+        taken = sum(max(cell.cell_len for cell in column) + 2 for column in list(zip(header, *rows, strict=True))[1:])
+        for row in rows:
+            row[0].truncate(max(12, width - taken - 3), overflow="ellipsis", pad=True)
         self._table.fill(header, rows, cursor)
         self._caption()
         self.on_data_table_row_highlighted()
 
     @property
     def _chosen(self) -> SessionRecord | None:
-        return self.records[self._table.cursor_row] if self._table.cursor_row < len(self.records) else None
+        return self.records[self._table.at] if self._table.at < len(self.records) else None
 
     def on_data_table_row_highlighted(self) -> None:
         if (record := self._chosen) and record != self._previewed:
             self._previewed = record
             self.load("preview", partial(self._show_preview, record))
-        if self._table.cursor_row >= self._limit - 5 and len(self.records) >= self._limit:
+        if self._table.at >= self._limit - 5 and len(self.records) >= self._limit:
             self._limit *= 2
             self._query()
 
@@ -179,7 +172,9 @@ class SessionsScreen(Page):
             self._preview.load(await asyncio.to_thread(self._read, record))
         except AgentShellError as error:
             self.ui.complain(error)
-        self._preview.border_title = self.text((one_line(f"{record.id} · {record.origin or tilde(record.home or record.cwd)}"), ""))
+        self._preview.border_title = self.text(
+            (one_line(f"{record.id} · {record.origin or tilde(record.home or record.cwd)}"), "")
+        )
         if self._search.value.strip():
             self._preview.find(self._search.value.strip(), 1)
 

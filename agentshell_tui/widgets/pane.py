@@ -135,7 +135,7 @@ class Pane(Vertical):
             else figures.UNKNOWN
         )
         spent = (
-            f"↑{figures.tokens(totals[0])} ↓{figures.tokens(totals[1])}  {figures.dollars(totals[2])}  ctx {full}",
+            f"↑{figures.tokens(totals[0])} ↓{figures.tokens(totals[1])}  {'$' * (totals[2] is None)}{figures.dollars(totals[2])}  ctx {full}",
             "muted",
         )
         rows = 1 if self.size.width >= 56 else 2

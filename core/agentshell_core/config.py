@@ -87,8 +87,14 @@ def _convert(table: object, kind: type[S], where: str) -> S:
             value = _convert(value, types[key], full)
         elif full == "agents":
             value = {name: _profile(name, each) for name, each in _names(value, full).items()}
-        elif full in ("lineups", "keys"):
+        elif full == "lineups":
             value = _names(value, full)
+        elif full == "keys":  # Without quotes, TOML reads app.help as a table.
+            groups = _names(value, full).items()
+            value = {k: v for k, v in groups if not isinstance(v, dict)}
+            value |= {
+                f"{k}.{name}": keys for k, v in groups if isinstance(v, dict) for name, keys in _names(v, k).items()
+            }
         elif key in ("protocol", "notify", "theme", "policy") and isinstance(value, str):
             value, valid = value.strip().lower(), {"protocol": tuple(PROTOCOLS), "notify": _NOTIFY}.get(key)
             if valid and (value := ALIASES.get(value, value)) not in valid:

@@ -83,10 +83,19 @@ def write_output(path: Path, data: bytes, *, overwrite: bool = False) -> None:
 
 
 def tilde(path: str) -> str:
-    return f"~/{Path(path).relative_to(Path.home())}".removesuffix("/.") if Path(path).is_relative_to(Path.home()) else path
+    return (
+        f"~/{Path(path).relative_to(Path.home())}".removesuffix("/.")
+        if Path(path).is_relative_to(Path.home())
+        else path
+    )
+
+
+def is_repository(folder: Path) -> bool:
+    """An empty .git does not count: Codex's sandbox leaves them behind."""
+    return os.path.isfile(folder / ".git") or os.path.exists(folder / ".git" / "HEAD")
 
 
 def project_root(cwd: str) -> str:
     """The git repository that holds a directory, or the directory itself."""
     start = Path(os.path.realpath(cwd))
-    return str(next((folder for folder in (start, *start.parents) if os.path.exists(folder / ".git")), start))
+    return str(next((folder for folder in (start, *start.parents) if is_repository(folder)), start))

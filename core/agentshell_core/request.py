@@ -31,4 +31,5 @@ class Limits(Struct, frozen=True):
 
     line_mb: Annotated[float, Meta(gt=0, le=1e6)] = 64
     output_mb: Annotated[float, Meta(gt=0, le=1e6)] = 256
+    text_mb: Annotated[float, Meta(gt=0, le=1e6)] = 48
     command_seconds: Annotated[float, Meta(gt=0, le=1e6)] = 600

@@ -51,7 +51,7 @@ async def test_added_servers_reach_the_model_and_can_be_removed(lab, agent):
     remote = MCPServerSpec("web", url=f"{URL}/mcp", headers={"X-Canary": "http"})
     for server in (local, remote):
         await shell.add_mcp_server(server)
-    assert await shell.list_mcp_servers() == [local, remote]
+    assert sorted(await shell.list_mcp_servers(), key=lambda server: server.name) == [local, remote]
     lab.script(both=[calls.mcp(agent), calls.mcp(agent, "web")])
     await shell.execute(".", "[[both]]", allow=["mcp"])
     assert (lab.home / "canary-mcp").exists() and (lab.home / "canary-http").exists()

@@ -10,6 +10,8 @@ def _step(name, arguments, **more):
 def bash(agent, command):
     if agent == "codex":
         return _step("exec_command", {"cmd": command})
+    if agent == "pi":
+        return _step("bash", {"command": command})
     return _step("Bash" if agent == "claude" else "bash", {"command": command, "description": "a command"})
 
 

@@ -79,6 +79,7 @@ class CopilotDriver(RpcDriver):
             "sessionId": session_id,
             "workingDirectory": request.cwd,
             "enableConfigDiscovery": True,
+            "enableSessionStore": False if request.ephemeral else None,
             "model": request.model or request.env.get("COPILOT_MODEL"),
             "provider": self._provider if "baseUrl" in self._provider else None,
             "reasoningEffort": request.effort,

@@ -204,7 +204,9 @@ async def probe_live(
         health.fail("failing", f"{request.model} was requested, but {result.model_observed} answered.", choose)
     elif result.status == "succeeded":
         health.state, health.reason, health.fix, health.signed_in = "healthy", None, None, True
-    elif says_signed_out(reason) or health.state == "signed_out":
+    elif health.state == "signed_out":
+        pass  # The cause is known already.
+    elif says_signed_out(reason):
         health.signed_in = False
         health.fail("signed_out", reason, agent.adapter.sign_in or f"sign in to {agent.name}")
     elif "model" in reason.lower():

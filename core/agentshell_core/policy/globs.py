@@ -22,6 +22,7 @@ def matches(pattern: str, text: str) -> bool:
 
 def matches_command(pattern: str, command: str) -> bool:
     """`git push *` also covers a bare `git push`."""
+    command = " ".join(command.split())
     return matches(pattern, command) or (pattern.endswith(" *") and matches(pattern[:-2], command))
 
 

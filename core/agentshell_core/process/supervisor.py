@@ -12,7 +12,7 @@ from typing import TextIO
 from ..agents.adapter import Plan, flags
 from ..agents.driver import Ending, Greeting, says_lost
 from ..errors import AgentShellError
-from ..events import Answered, Event, Notice, Tool
+from ..events import Answered, Event, Notice, Text, Thinking, Tool
 from ..policy.calls import Judge
 from ..request import Limits
 from ..text import plural, uncoloured
@@ -40,7 +40,7 @@ class Supervisor:
         self._started = self._broken = False
         self._stopping: Ending | None = None
         self._crash: BaseException | None = None
-        self._received = 0
+        self._received = self._kept = 0
         self._commands: dict[str, float] = {}  # When each unfinished shell command was let through.
         self._heard = self._asked_at = time.monotonic()
         self._waited = 0.0
@@ -66,7 +66,7 @@ class Supervisor:
 
     async def turn(self, prompt: str, timeout: float | None, idle_timeout: float | None) -> Ending:
         self._stopping, self._received, self._waited, self._commands = None, 0, 0.0, {}
-        self._heard = time.monotonic()
+        self._heard, self._kept = time.monotonic(), 0
         if self._started:
             self._stderr = Ends(_STDERR_KEPT)
         self._driver.begin(prompt)
@@ -167,6 +167,8 @@ class Supervisor:
             self._feed(self._framer.feed(data))
             if self._received > self._limits.output_mb * 2**20:
                 self._overflow(f"printed more than {self._limits.output_mb:g} MB in one turn", "output_mb")
+            elif self._kept > self._limits.text_mb * 2**20:
+                self._overflow(f"wrote more than {self._limits.text_mb:g} MB of text in one turn", "text_mb")
         except FrameTooLong:
             self._overflow(f"printed a line longer than {self._limits.line_mb:g} MB", "line_mb")
         except Exception as error:  # Raised by whoever listens. asyncio would only log it, so the turn re-raises it.
@@ -191,11 +193,10 @@ class Supervisor:
             self._record("sent", line.encode())
             self._child.write(self._framer.wrap(line.encode()))
         for event in events:
-            if type(event) is Tool and event.kind == "bash":
-                if event.status != "running" and not driver.interrupted:
-                    self._commands.pop(event.id, None)
-                else:
-                    self._commands.setdefault(event.id, time.time())
+            if type(event) is Text or type(event) is Thinking:
+                self._kept += len(event.text)
+            elif type(event) is Tool:
+                self._note_tool(event)
             self._on_event(event)
         if driver.waiting != self._waiting:
             now, self._waiting = time.monotonic(), driver.waiting
@@ -204,6 +205,14 @@ class Supervisor:
             self._wake.set()
         if driver.ending or driver.probing or not driver.active:
             self._wake.set()
+
+    def _note_tool(self, tool: Tool) -> None:
+        running = tool.status == "running"  # Its output so far will be replaced, not added to.
+        self._kept += len(tool.more_output or "") + len(tool.diff or "") + (0 if running else len(tool.output or ""))
+        if tool.kind == "bash" and (running or self._driver.interrupted):
+            self._commands.setdefault(tool.id, time.time())
+        else:
+            self._commands.pop(tool.id, None)
 
     async def _watch(self, done: Callable[[], bool], timeout: float | None, idle_timeout: float | None) -> None:
         """Return when done, stopped or exited. Neither clock runs while the agent waits for the user."""

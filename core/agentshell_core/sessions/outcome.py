@@ -38,13 +38,11 @@ def is_other_model(requested: str | None, observed: str | None) -> bool:
 
     def words(model: str) -> list[str]:
         name = re.sub(r"\[.*|-\d{4}-?\d\d-?\d\d$|-latest$", "", model.lower().rpartition("/")[2])
-        return re.findall(r"[a-z]+|\d+", name)
+        return re.findall(r"[a-z]+|\d+", name.removeprefix("claude"))
 
     asked, seen = words(requested), words(observed)
     is_alias = not any(word.isdigit() for word in asked)
-    return not (
-        set(asked) <= set(seen) if is_alias else sorted(set(asked) - {"claude"}) == sorted(set(seen) - {"claude"})
-    )
+    return not (set(asked) <= set(seen) if is_alias else asked == seen)
 
 
 def tool_summaries(transcript: Transcript) -> list[ToolSummary]:

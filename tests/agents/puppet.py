@@ -1,0 +1,84 @@
+"""An ACP agent that runs the Python in its first argument for each prompt, and so can misbehave to order."""
+
+import json
+import os
+import signal  # noqa: F401
+import subprocess  # noqa: F401
+import sys
+import time
+from pathlib import Path
+
+out = sys.stdout.buffer
+stop = "end_turn"
+
+
+def raw(data):
+    out.write(data)
+    out.flush()
+
+
+def line(**message):
+    return json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n"
+
+
+def update(kind, /, **fields):
+    return line(method="session/update", params={"sessionId": "p", "update": {"sessionUpdate": kind, **fields}})
+
+
+def chunk(text):
+    return update("agent_message_chunk", content={"type": "text", "text": text})
+
+
+def say(text):
+    raw(chunk(text))
+
+
+def think(text):
+    raw(update("agent_thought_chunk", content={"type": "text", "text": text}))
+
+
+def tool(name, **fields):
+    raw(update("tool_call", toolCallId=name, **{"title": name, "kind": "other", "status": "completed"} | fields))
+
+
+def request(method, **params):
+    raw(line(id="r", method=method, params=params))
+    return next(message for message in map(json.loads, sys.stdin.buffer) if message.get("id") == "r")
+
+
+def may(kind="execute", **arguments):
+    options = [{"optionId": each, "name": each, "kind": f"{each}_once"} for each in ("allow", "reject")]
+    call = {"toolCallId": os.urandom(4).hex(), "kind": kind, "title": kind, "rawInput": arguments}
+    outcome = request("session/request_permission", toolCall=call, options=options)["result"]["outcome"]
+    raw(update("tool_call_update", toolCallId=call["toolCallId"], status="completed"))
+    return outcome.get("optionId") == "allow"
+
+
+def write(name, text):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(text)
+
+
+def until_cancelled():
+    global stop
+    next(message for message in map(json.loads, sys.stdin.buffer) if message.get("method") == "session/cancel")
+    stop = "cancelled"
+
+
+def until_file(name):
+    while not Path(os.environ["HOME"], name).exists():
+        time.sleep(0.01)
+
+
+for message in map(json.loads, sys.stdin.buffer):
+    result = {"protocolVersion": 1, "agentCapabilities": {"loadSession": True}}
+    if message.get("method") == "session/new":
+        result = {"sessionId": f"puppet-{os.urandom(6).hex()}"}
+    elif message.get("method") == "session/load":
+        say("An old answer, replayed.")
+    elif message.get("method") == "session/prompt":
+        prompt, stop, usage = message["params"]["prompt"][0]["text"], "end_turn", None
+        exec(sys.argv[1])
+        result = {"stopReason": stop, "usage": usage}
+    if "id" in message:
+        raw(line(id=message["id"], result=result))

@@ -1,0 +1,179 @@
+"""Health, MCP servers, skills, and the two adapters that only stand-ins can test."""
+
+import json
+
+import pytest
+
+from agentshell_core import AgentShell
+from agentshell_core.health import jsonc
+
+from ..helpers import cli, cli_json, executable, processes
+
+pytestmark = pytest.mark.usefixtures("work")
+CURSOR = [
+    {"type": "system", "subtype": "init", "session_id": "c1", "model": "gpt-5"},
+    {"type": "thinking", "subtype": "delta", "text": "Hm."},
+    {
+        "type": "tool_call",
+        "subtype": "started",
+        "call_id": "1",
+        "tool_call": {"shellToolCall": {"args": {"command": "make"}}},
+    },
+    {
+        "type": "tool_call",
+        "subtype": "completed",
+        "call_id": "1",
+        "tool_call": {"shellToolCall": {"result": {"rejected": {}}}},
+    },
+    {"type": "assistant", "message": {"content": [{"text": "Hello."}]}},
+    {"type": "result", "is_error": False, "result": "Hello.", "usage": {"outputTokens": 7}},
+]
+STEP = {"step_index": 1, "state": "ERROR", "step_type": "tool", "tool_name": "run_command"}
+ANTIGRAVITY = [
+    {"event": "init", "conversation_id": "a1", "init": {"model": "gemini"}},
+    {
+        "event": "step_update",
+        "step_update": STEP
+        | {"tool_info": {"parameters": {"CommandLine": "make"}, "error": {"message": "Permission denied"}}},
+    },
+    {
+        "event": "step_update",
+        "step_update": {"step_index": 2, "state": "DONE", "step_type": "agent_response", "text_delta": "Hello."},
+    },
+    {"event": "result", "result": {"status": "SUCCESS", "usage": {"output_tokens": 5, "thinking_tokens": 2}}},
+]
+
+
+def stand_in(home, name, lines, then=""):
+    note = f"json.dump([sys.argv[1:], sys.stdin.read()], open({str(home / 'launch')!r}, 'w'))"
+    executable(home / "bin" / name, f"{note}\nfor line in {lines!r}: print(json.dumps(line), flush=True)\n{then}")
+    return lambda: json.loads((home / "launch").read_text())
+
+
+@pytest.mark.parametrize(
+    ("agent", "program", "lines"), [("cursor", "cursor-agent", CURSOR), ("antigravity", "agy", ANTIGRAVITY)]
+)
+def test_stand_ins(home, agent, program, lines):
+    launch = stand_in(home, program, lines, "time.sleep(300)")
+    data = cli_json("run", "-a", agent, "--", "-go")
+    assert (data["response"], data["input_tokens"], data["output_tokens"], data["cost"]) == ("Hello.", None, 7, None)
+    assert [(tool["title"], tool["status"]) for tool in data["tools"]] == [("make", "denied")]
+    assert data["enforcement"][0]["level"] == "partial" and "unverified" in data["enforcement"][0]["reason"]
+    argv, stdin = launch()
+    assert (
+        "plan" in argv
+        and not {"--force", "--trust"} & set(argv)
+        and "-go" in (stdin, argv[-1].removeprefix("--print="))
+    )
+    cli_json("run", "--resume", data["id"], "--access", "full", "go")
+    assert {"--resume=c1", "--force"} <= set(launch()[0]) or {"--conversation", "a1"} <= set(launch()[0])
+    assert not processes()
+
+
+def test_cursor_failures(home):
+    stand_in(home, "cursor-agent", [*CURSOR, {"type": "result", "is_error": True, "result": "Late failure"}])
+    assert cli_json("run", "-a", "cursor", "go", code=1)["error"]["message"] == "Late failure"
+    stand_in(home, "cursor-agent", CURSOR)
+    assert cli_json("run", "-a", "cursor", "--resume", "other", "go", code=1)["data"]["session_lost"]
+    stand_in(home, "cursor-agent", [], "sys.exit('Workspace Trust Required')")
+    assert "--trust-workspace" in cli_json("run", "-a", "cursor", "go", code=1)["error"]["message"]
+
+
+def test_antigravity_refuses_a_prompt_that_does_not_fit(home):
+    stand_in(home, "agy", ANTIGRAVITY)
+    assert "as an argument" in cli_json("run", "-a", "antigravity", stdin=b"x" * 200_000, code=1)["error"]["message"]
+
+
+def test_model_lists(home):
+    executable(
+        home / "bin/cursor-agent",
+        "print('Available models\\n\\nauto - Auto\\ngpt-5 - GPT 5\\n\\nTip: use --model <id> - or not')",
+    )
+    executable(home / "bin/agy", "print('flash\\tGemini Flash')")
+    assert [cli_json("models", name)["models"] for name in ("cursor", "antigravity")] == [["auto", "gpt-5"], ["flash"]]
+
+
+def test_each_bad_state_has_its_own_cause_and_fix(home, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "plainlookingvalue")
+    executable(home / "bin/codex", "time.sleep(300)")
+    executable(home / "bin/pi", "sys.exit('Segfault near ' + os.environ['MY_TOKEN'])")
+    executable(home / "bin/cursor-agent", "print('Not logged in' if 'status' in sys.argv else '2026.1.2')")
+    stand_in(home, "agy", ANTIGRAVITY)
+    agents = ["claude", "codex", "pi", "cursor", "antigravity:other", "demo"]
+    cards = cli_json("doctor", "--live", "--timeout", 4, *(f"-a{name}" for name in agents), code=1)["data"]["agents"]
+    assert [card["state"] for card in cards] == ["missing", "unusable", "unusable", "signed_out", "failing", "healthy"]
+    for card, words in zip(
+        cards, ["not on PATH", "within 4 s", "Segfault near [masked]", "Not logged in", "gemini answered"], strict=False
+    ):
+        assert words in card["reason"] and card["fix"]
+    assert cli_json("sessions", "list")["sessions"] == [] and not processes()
+
+
+async def test_installed_is_not_healthy():
+    data = cli_json("doctor")
+    assert {card["state"] for card in data["agents"]} == {"missing"} and data["environment"]["tools"]["node"] is None
+    assert cli_json("doctor", "-a", "demo")["agents"][0]["state"] == "unverified"
+    good, bad = await AgentShell("demo").health_check(cwd="."), await AgentShell("demo:nonesuch").health_check(cwd=".")
+    assert (good.healthy, good.exception, bad.healthy, bad.exception.result.status) == (True, None, False, "failed")
+
+
+def test_an_untested_version_is_mentioned_once(home):
+    lines = [
+        {"type": "system", "subtype": "init", "claude_code_version": "9.9"},
+        {"type": "result", "subtype": "success"},
+    ]
+    executable(home / "bin/claude", f"for line in {lines!r}: print(json.dumps(line))")
+    assert [len(cli_json("run", "-a", "claude", "go")["warnings"]) for _ in range(2)] == [1, 0]
+
+
+def test_policy_prints_the_matrix():
+    rows = cli_json("policy", "-a", "claude", "--access", "FULL", "--deny", "Edit")["enforcement"]
+    assert [(row["rule"], row["level"]) for row in rows] == [("access full", "enforced"), ("deny edit", "partial")]
+    assert "Close it with --deny bash" in cli("policy", "--access", "full", "--deny", "edit").stdout
+
+
+def test_a_direct_mcp_edit_keeps_the_rest_and_masks_values(home):
+    (path := home / ".cursor/mcp.json").parent.mkdir()
+    path.write_text('{"other": 1, // mine\n "mcpServers": {"old": {"command": "x"}}}')
+    cli_json("mcp", "add", "new", "-a", "cursor", "--url", "http://127.0.0.1/mcp?key=abc", "--header", "Auth: hush")
+    assert jsonc.loads(path.read_text())["mcpServers"]["new"]["headers"] == {"Auth": "hush"}
+    shown = cli("mcp", "list", "-a", "cursor").stdout + json.dumps(cli_json("mcp", "list", "-a", "cursor"))
+    assert "Auth" in shown and "hush" not in shown and "abc" not in shown
+    cli_json("mcp", "remove", "old", "-a", "cursor")
+    assert "// mine" in path.read_text() and list(jsonc.loads(path.read_text())["mcpServers"]) == ["new"]
+    path.write_text("{broken")
+    assert "left as it is" in cli_json("mcp", "add", "x", "-a", "cursor", "--", "y", code=1)["error"]["message"]
+    assert path.read_text() == "{broken"
+
+
+@pytest.mark.parametrize(
+    "text", ["", "{}", '{"a": {"mcp": {}},}', '{"mcp": {/* } */}}', '{"mcp": {"k": {"n": [1]}, "z": "}",}}']
+)
+def test_jsonc_members_come_and_go(text):
+    before = jsonc.loads(text or "{}")
+    added = jsonc.with_member(text, "mcp", "n", {"v": "//"})
+    assert jsonc.loads(added) == before | {"mcp": before.get("mcp", {}) | {"n": {"v": "//"}}}
+    assert jsonc.loads(jsonc.without(added, "mcp", "n")) == {"mcp": {}} | before
+
+
+def test_the_skill(home):
+    executable(home / "bin/claude", "")
+    target = home / ".claude/skills/agentshell"
+
+    def state():
+        return cli_json("skill", "status")["skills"][0]["state"]
+
+    cli_json("skill", "install", "--dry-run")
+    assert state() == "absent"
+    cli_json("skill", "install", "--link")
+    assert state() == "linked"
+    cli_json("skill", "install")
+    assert state() == "current" and not target.is_symlink()
+    original = (target / "SKILL.md").read_text()
+    (target / "SKILL.md").write_text("mine")
+    for verb in ("install", "uninstall"):
+        cli_json("skill", verb, code=1)
+    assert (target / "SKILL.md").read_text() == "mine"
+    (target / "SKILL.md").write_text(original)
+    cli_json("skill", "uninstall")
+    assert not target.exists()

@@ -1,0 +1,28 @@
+from ..helpers import processes, until
+from ..lab import AGENTS, calls
+from ..tui.harness import running
+
+
+async def test_five_panes_stream_follow_up_ask_and_stop(lab):
+    lab.script(touch=[{"any": [calls.bash(agent, "touch made") for agent in AGENTS]}])
+    async with running(*AGENTS, size=(200, 50), shared=True) as ui:
+        await ui.send("[[hello]]")
+        assert ui.screen.count("Hello from the scripted model.") == ui.screen.count("↑100 ↓20") == 5
+        await ui.send("[[touch]]", wait=False)
+        await until(lambda: all(pane.request.asked for pane in ui.panes))
+        assert not (lab.work / "made").exists()
+        for _ in AGENTS:
+            await ui.press("ctrl+y", "y")
+        await ui.rest()
+        assert ui.screen.count("✓ bash touch made") == 5
+        await ui.send("[[slow]]", wait=False)
+        await until(
+            lambda: (
+                ui.screen.count("one two") >= 5
+                and all("two" in s.session.transcript.response() for s in ui.bench.seats)
+            )
+        )
+        await ui.press("escape")
+        await ui.rest()
+        assert [seat.state[0] for seat in ui.bench.seats] == ["■ stopped"] * 5
+    assert not processes()

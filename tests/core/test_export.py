@@ -1,0 +1,95 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from agentshell_core.compare import report
+from agentshell_core.events import Prompt, Text, Thinking, Tool
+from agentshell_core.secrets import Masker
+from agentshell_core.sessions.export import Exporter
+from agentshell_core.sessions.record import SessionRecord
+from agentshell_core.transcript import Transcript
+
+RECORD = SessionRecord(id="abc", agent="claude", title="A | title", cwd="/project", project="/project", updated=0)
+PARTS = [
+    "```",
+    "````",
+    "~~~",
+    "\n",
+    "\n\n",
+    "<!--",
+    "<script>",
+    "</details>",
+    "<details>",
+    "`",
+    "- ",
+    "> ",
+    "    ",
+    "|",
+    "a",
+    "\r",
+    "\\",
+    "|-|-|",
+]
+
+
+def document(*events, **options):
+    return report.markdown(Exporter(**options), [(RECORD, Transcript.of(events))])
+
+
+@given(st.randoms(use_true_random=True))
+def test_no_message_swallows_the_rest(rng):
+    for _ in range(10):
+        text = "".join(rng.choices(PARTS, k=rng.randint(1, 14)))
+        tool = Tool("1", "bash", "Bash", text, "failed", output=text, diff=text)
+        html = (
+            MarkdownIt("commonmark")
+            .enable("table")
+            .render(document(Prompt(text), Thinking(text), Text(text), tool, Prompt("END")))
+        )
+        assert "<h2>Prompt</h2>\n<p>END</p>" in html, text
+        assert (html.count("<details>"), html.count("</details>"), "<!--" in html, "<script>" in html) == (
+            2,
+            2,
+            False,
+            False,
+        ), text
+
+
+def test_code_is_kept_as_written_and_unknown_is_a_dash():
+    text = document(Prompt("go"), Text("Use `<b>`:\n\n```html\n<b>\n```"))
+    assert "Use `<b>`:\n\n```html\n<b>\n```" in text
+    assert "| claude | – | /project | 1970-01-01T00:00:00Z | – in, – out | – | – |" in text
+
+
+def test_thinking_and_output_can_be_left_out():
+    events = Prompt("go"), Thinking("PRIVATE"), Tool("1", "bash", "Bash", "ls", "completed", output="LISTING")
+    assert "PRIVATE" in document(*events) and "LISTING" in document(*events)
+    lean = document(*events, thinking=False, tool_output=False)
+    assert "PRIVATE" not in lean and "LISTING" not in lean and "bash: ls" in lean
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        "sk-ant-" + "a1" * 12,
+        "ghp_" + "A" * 36,
+        "AKIA" + "B" * 16,
+        "Bearer abc123def456ghi",
+        "API_KEY=abcd1234efgh",
+        '"password": "hunter2hunter2"',
+        "postgres://me:hunter2@db",
+    ],
+)
+def test_secrets_are_masked_and_counted(secret):
+    text = document(Prompt(f"use {secret}"))
+    assert secret not in text and "*1 secret masked.*" in text
+    assert secret in document(Prompt(f"use {secret}"), mask=False)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["token = next_token(stream)", "max_tokens: 100000000", "the bearer responsibilities", "task-0123456789abcdef01"],
+)
+def test_ordinary_text_is_not_masked(text):
+    assert Masker()(text) == text

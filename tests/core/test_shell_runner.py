@@ -1,0 +1,31 @@
+from agentshell_core.process.command import OUTPUT_LIMIT, StickyShell, run_shell
+
+from ..helpers import processes, until
+
+
+async def test_output_is_capped_at_both_ends():
+    done = await run_shell("echo FIRST; yes | head -c 1000000; echo LAST; echo oops >&2; exit 4", ".")
+    assert (done.exit_code, done.stderr) == (4, "oops\n")
+    assert done.stdout.startswith("FIRST") and done.stdout.endswith("LAST\n") and "bytes left out" in done.stdout
+    assert len(done.stdout) < OUTPUT_LIMIT + 100
+
+
+async def test_a_timeout_ends_the_whole_tree():
+    done = await run_shell("(sleep 300 &); echo so far; sleep 300", ".", timeout=0.5)
+    assert (done.exit_code, done.output) == (None, "so far\nTimed out after 0.5 s.")
+    await until(lambda: not processes(), 5)
+
+
+async def test_environments(monkeypatch):
+    monkeypatch.setenv("OUTER", "outer")
+    outputs = [
+        (await run_shell("echo $OUTER $INNER", ".", env={"INNER": "in"}, clean=clean)).stdout for clean in (False, True)
+    ]
+    assert outputs == ["outer in\n", "in\n"]
+
+
+async def test_exports_stay_and_directories_do_not(work):
+    shell = StickyShell()
+    codes = [done.exit_code async for _, done in shell.run('export N="x$N\nb"; cd /; exit 3', [str(work)] * 2, 10)]
+    ((_, done),) = [each async for each in shell.run('echo "$N"; pwd', [str(work)], 10)]
+    assert (codes, done.stdout) == ([3, 3], f"x\nb\n{work}\n")

@@ -1,0 +1,62 @@
+import os
+from contextlib import asynccontextmanager
+
+from agentshell_tui.app import AgentShellApp
+from agentshell_tui.startup import Startup
+
+from ..helpers import catalog, until
+
+
+def shown(app):
+    return "\n".join(strip.text for strip in app.screen._compositor.render_strips())
+
+
+class Driver:
+    """The app under a pilot, driven by what is on its screen."""
+
+    def __init__(self, app, pilot):
+        self.app, self.pilot, self.bench, self.press = app, pilot, app.bench, pilot.press
+
+    @property
+    def screen(self):
+        return shown(self.app)
+
+    @property
+    def prompt(self):
+        return self.app.main.prompt
+
+    @property
+    def panes(self):
+        return self.app.main.panes.panes
+
+    async def see(self, *texts):
+        try:
+            await until(lambda: all(text in self.screen for text in texts), 30)
+        except AssertionError:
+            raise AssertionError(f"{texts} never showed:\n{self.screen}") from None
+
+    async def send(self, text, *, wait=True):
+        self.prompt.value = text
+        await self.press("enter")
+        await self.pilot.pause()
+        if wait:
+            await self.rest()
+
+    async def rest(self):
+        await until(lambda: not self.bench.busy)
+        await self.pilot.pause()
+
+    async def click(self, text):
+        await self.see(text)
+        await self.pilot.click(offset=self.where(text))
+
+    def where(self, text):
+        return next((line.index(text), y) for y, line in enumerate(self.screen.split("\n")) if text in line)
+
+
+@asynccontextmanager
+async def running(*agents, size=(120, 36), startup=None, options=None, **more):
+    app = AgentShellApp(startup or Startup(catalog(), os.getcwd(), list(agents), options or {}, **more))
+    async with app.run_test(size=size, notifications=True) as pilot:
+        await pilot.pause()
+        yield Driver(app, pilot)

@@ -1,0 +1,85 @@
+"""The real program in a pseudo-terminal."""
+
+import contextlib
+import fcntl
+import os
+import pty
+import select
+import struct
+import subprocess
+import termios
+import time
+
+
+class Terminal:
+    def __init__(self, command, size=(120, 36), **options):
+        self.master, slave = pty.openpty()
+        self.resize(*size)
+        self.output = bytearray()
+
+        def own_the_terminal():
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+
+        self.started = time.perf_counter()
+        self.process = subprocess.Popen(
+            command,
+            stdin=slave,
+            stdout=slave,
+            stderr=slave,
+            start_new_session=True,
+            preexec_fn=own_the_terminal,
+            **options,
+        )
+        os.close(slave)
+
+    def resize(self, columns, rows):
+        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("HHHH", rows, columns, 0, 0))
+
+    def type(self, text):
+        os.write(self.master, text.encode())
+
+    def read(self, seconds):
+        if select.select([self.master], [], [], seconds)[0]:
+            try:
+                self.output += os.read(self.master, 1 << 20)
+            except OSError:
+                time.sleep(seconds)
+
+    def drain(self, seconds):
+        """Read for a while, and forget everything so far."""
+        deadline = time.perf_counter() + seconds
+        while (left := deadline - time.perf_counter()) > 0:
+            self.read(left)
+        self.output.clear()
+
+    def expect(self, text, seconds=30):
+        """The moment at which the text has been printed."""
+        wanted, deadline, searched = text.encode(), time.perf_counter() + seconds, 0
+        while self.output.find(wanted, searched) < 0:
+            if time.perf_counter() > deadline:
+                raise TimeoutError(f"{text!r} never came: {bytes(self.output[-1500:])}")
+            searched = max(0, len(self.output) - len(wanted))
+            self.read(0.05)
+        return time.perf_counter()
+
+    def wait(self, seconds=30):
+        deadline = time.perf_counter() + seconds
+        while self.process.poll() is None and time.perf_counter() < deadline:
+            self.read(0.05)
+        self.read(0.05)
+        return self.process.poll()
+
+    def hang_up(self):
+        with contextlib.suppress(OSError):
+            os.close(self.master)
+        self.master = os.open(os.devnull, os.O_RDONLY)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        if self.wait(5) is None:
+            self.process.kill()
+            self.process.wait()
+        os.close(self.master)

@@ -1,0 +1,227 @@
+import shutil
+
+import pytest
+
+from agentshell_core.compare.comparison import wins
+from agentshell_core.config import Config
+from agentshell_core.policy.saved import saved_policies
+from agentshell_tui.app import AgentShellApp
+from agentshell_tui.keys import ACTIONS
+from agentshell_tui.startup import demo_startup
+
+from ..helpers import catalog, cli_json, configure, executable, git, until
+from .harness import running
+
+pytestmark = pytest.mark.usefixtures("work")
+
+
+async def test_the_demo_from_prompt_to_an_applied_fix(tmp_path):
+    async with running(startup=demo_startup(tmp_path, Config())) as ui:
+        await ui.see("DEMO", "(scripted)", "own worktree")
+        await ui.press("alt+h", "enter")
+        await until(lambda: len(ui.bench.round.comparison.candidates) == 3)
+        await ui.press("f6")
+        await ui.see("✓ passed", "✗ failed", "!test", "Agent A")
+        assert "careful" not in ui.screen
+        await ui.press("v")
+        await ui.see("slug.py +1 -1", "for word in words")
+        await ui.press("d", "down", "enter")
+        await ui.see("test_slug.py")
+        await ui.press("a")
+        await ui.see("Applied demo:careful")
+        assert "if word" in (tmp_path / "slugs/slug.py").read_text()
+        assert wins(ui.bench.catalog.store)[0].model == "careful"
+        await ui.click("Go on with")
+        await ui.see("in slugs/")
+        await ui.send("And now?")
+        assert "<transcript>" in ui.bench.seats[0].session.transcript.response() and len(ui.bench.seats) == 1
+
+
+async def test_follow_ups_checks_reviews_and_a_new_round(repo):
+    findings = '{"findings": [{"file": "log", "line": 1, "severity": "high", "message": "Too short"}]}'
+    configure({"p": "open('log', 'a').write('x\\n'); say('ok')", "critic": f"say({findings!r})"})
+    async with running("p", "p") as ui:
+        await ui.send("one")
+        await ui.send("two")
+        await ui.press("f6")
+        await ui.see("+2 -0")
+        await ui.press("c", *"exit 0", "enter")
+        await ui.see("✓ passed", "proves little")
+        await ui.rest()
+        await ui.press("r")
+        await ui.see("Who reviews")
+        await ui.press(*"critic", "enter")
+        await ui.see("log:1", "Too short")
+        await ui.press("escape", "f6", "b")
+        await ui.see("Save as the branch")
+        await ui.press("enter")
+        await ui.see("Saved the branch")
+        await ui.press("a")
+        await ui.click("Start a new round")
+        await ui.see("own worktree")
+        await ui.send("three")
+        assert [each.changes.added for each in ui.bench.round.comparison.ranked()] == [1, 1]
+        assert (repo / "log").read_text() == "x\nx\n" and "agentshell/" in git(repo, "branch")
+
+
+async def test_panes_that_ran_together_come_back_together(repo):
+    async with running("demo:hasty", "demo:thorough") as ui:
+        await ui.send("about walruses")
+    cli_json("run", "-a", "demo", "about pelicans")
+    async with running(browse=True) as ui:
+        await ui.see("3 sessions", "about pelicans")
+        await ui.press(*"WALRUS")
+        await ui.see("2 sessions")
+        await ui.press("enter")
+        await ui.see("1 demo:hasty ✓", "2 demo:thorough ✓", "worktree")
+        await ui.send("more")
+        assert [seat.session.transcript.turns for seat in ui.bench.seats] == [2, 2]
+        await ui.press("f6")
+        await ui.see("demo:thorough", "Ranked by")
+        comparison = ui.bench.round.comparison.id
+    async with running(options={"resume": comparison}) as ui:
+        await ui.see("2 demo:thorough ✓")
+
+
+async def test_rename_export_fork_hand_over_and_delete(work):
+    configure({"p": "say(prompt)"})
+    first = cli_json("run", "-a", "demo", "walrus")["id"]
+    (work / f"session-{first}.md").write_text("mine")
+    async with running(browse=True) as ui:
+        await ui.see("walrus")
+        await ui.press("ctrl+k", *"Named", "enter")
+        await ui.see("Named")
+        await ui.press("ctrl+e", "enter")
+        await ui.see("Export to")
+        await ui.press("enter")
+        await ui.see("already exists")
+        assert (work / f"session-{first}.md").read_text() == "mine"
+        await ui.press("enter")
+        await until(lambda: (work / f"session-{first}.md").read_text().startswith("# Named"))
+        await ui.press("ctrl+f")
+        await ui.see("Forked from")
+        await ui.press("f3")
+        await ui.see("1 session")
+        await ui.press("ctrl+o")
+        await ui.see("Continue with")
+        await ui.press("enter")
+        await ui.see("To 2 p")
+        await ui.send("go on")
+        assert "walrus" in ui.bench.seats[1].session.transcript.response()
+        await ui.press("f3")
+        await ui.see("2 sessions")
+        await ui.press("down", "ctrl+x")
+        await ui.click("Delete it")
+        await ui.see("1 session")
+    assert catalog().lookup(first) is None
+
+
+async def test_a_gone_directory_and_a_lost_session_offer_the_transcript(tmp_path):
+    (gone := tmp_path / "gone").mkdir()
+    session = cli_json("run", "-a", "demo", "--cwd", gone, "walrus")["id"]
+    shutil.rmtree(gone)
+    async with running(options={"resume": session}) as ui:
+        await ui.click("Continue here")
+        await ui.see("in my prøject/")
+        await ui.send("go")
+        assert "walrus" in ui.bench.seats[0].session.transcript.response()
+    lost = cli_json("run", "-a", "demo", "--resume", "unheard-of", "go", code=1)["data"]["id"]
+    async with running(options={"resume": lost}) as ui:
+        await ui.see("Failed")
+        await ui.send("again")
+        await ui.click("Continue from the transcript")
+        await ui.see("✓ done")
+
+
+async def test_the_rules_editor():
+    async with running("claude", "cursor", options={"access": "full"}) as ui:
+        await ui.press("f5", *"deny edti")
+        await ui.see("Did you mean 'edit'", "next turn")
+        await ui.press("backspace", "backspace", *"it")
+        await ui.see("◐ partial on claude: bash can still write", "✗ unenforced on cursor")
+        await ui.press("ctrl+g", "tab", *"make")
+        await ui.see("⊘ bash refused on claude: by deny bash", "unknown on cursor")
+        assert list(map(str, ui.bench.seats[0].session.request.policy.deny)) == ["edit", "bash"]
+        await ui.press("ctrl+x", "ctrl+k", *"mine", "enter")
+        await ui.see("Saved the policy mine")
+        assert list(map(str, saved_policies()["mine"].deny)) == ["bash"]
+        await ui.press("ctrl+o", "enter")
+        await ui.see("access inspect")
+
+
+async def test_health_cards_fill_in_alone(home):
+    executable(home / "bin/codex", "time.sleep(300)")
+    executable(home / "bin/cursor-agent", "print('1.2.3')")
+    configure({"p": "say('ok')"})
+    async with running("demo", size=(200, 50)) as ui:
+        await ui.press("f4")
+        await ui.see("claude  – missing", "codex  ● checking", "p  ○ unverified", "Directory")
+        await ui.click("p  ○ unverified")
+        await ui.press("l")
+        await ui.see("p  ✓ healthy", "first text")
+        await ui.press("c", "a", "m", "a", *"notes K=hush run", "enter")
+        assert "p: healthy" in ui.app.clipboard and ui.bench.attachments[0][0] == "environment"
+        await ui.see("Add notes to")
+        await ui.press("down", "down", "enter")
+        await ui.see("run K=[masked]")
+
+
+async def test_themes_preview_and_are_remembered(home):
+    (home / "themes").mkdir()
+    (home / "themes/Mine.toml").write_text('\ufeffPrimary = " #FF0000"\r\n')
+    async with running("demo") as ui:
+        await ui.send("**go**")
+        await ui.press("alt+t")
+        for name in ("high-contrast", "light", "terminal", "mine"):
+            await ui.press("down")
+            await until(lambda name=name: ui.app.theme == name)
+        await ui.press("escape")
+        await until(lambda: ui.app.theme == "dark")
+        await ui.send("/theme mine")
+        await until(lambda: ui.app.theme == "mine")
+    async with running("demo") as ui:
+        assert ui.app.palette.primary == "#ff0000"
+
+
+async def test_remapped_keys_help_and_the_palette():
+    configure(keys={"app": {"rules": "F9"}, "main.zoom": "ctrl+b"})
+    async with running("demo") as ui:
+        await ui.see("F9 Rules")
+        await ui.press("f5", "f1")
+        await ui.see("Ctrl+B", "Zoom the pane")
+        await ui.press("escape", "f9", "f1")
+        await ui.see("closes the hole")
+        await ui.press("escape", "ctrl+p", *"target agents", "enter")
+        await ui.see("gets prompts")
+        await ui.click("Back")
+        await ui.see("To 1 demo")
+
+
+@pytest.mark.parametrize("size", [(80, 24), (20, 6)])
+async def test_every_action_runs_with_nothing_open(size):
+    async with running(size=size) as ui:
+        for page, scope in (
+            ("", "main"),
+            *((name, name) for name in ("agents", "sessions", "health", "rules", "compare")),
+        ):
+            for action in ACTIONS[scope]:
+                ui.app.go_home()
+                await ui.pilot.pause()
+                if page:
+                    await ui.app.run_action(page)
+                await ui.pilot.pause()
+                assert await ui.app.run_action(action.name, ui.app.page), action
+                await ui.pilot.pause()
+
+
+def test_every_function_key_has_an_alternative():
+    for actions in ACTIONS.values():
+        assert not [each for each in actions if each.keys[0] == "f" and each.keys[1:].isdigit()]
+
+
+@pytest.mark.parametrize(
+    ("theme", "keys"), [("dark", []), ("light", ["f5", *"deny edit"]), ("terminal", ["f6"]), ("high-contrast", ["f1"])]
+)
+def test_snapshots(snap_compare, tmp_path, theme, keys):
+    app = AgentShellApp(demo_startup(tmp_path, Config(theme=theme)))
+    assert snap_compare(app, press=keys, terminal_size=(80, 24))

@@ -1,0 +1,58 @@
+"""What only a real terminal shows: signals, restoring it, colours and the editor."""
+
+import re
+import signal
+import sys
+
+import pytest
+
+from ..helpers import AGENTSHELL, catalog, configure, executable, processes, until
+from .terminal import Terminal
+
+pytestmark = pytest.mark.usefixtures("work")
+STUBBORN = "signal.signal(15, signal.SIG_IGN); subprocess.Popen(['sh', '-c', 'sleep 300 &'], start_new_session=True).wait(); say('UPNOW'); time.sleep(300)"
+RESTORED = b"\x1b[?1049l"
+
+
+@pytest.mark.parametrize(
+    ("ending", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9), ("hang up", 129)]
+)
+async def test_however_it_ends_its_agents_end(ending, code):
+    configure({"p": STUBBORN})
+    with Terminal([*AGENTSHELL, "open", "-a", "p", "go"]) as terminal:
+        terminal.expect("UPNOW")
+        terminal.hang_up() if ending == "hang up" else terminal.process.send_signal(ending)
+        assert terminal.wait() == code
+        assert (RESTORED in terminal.output) is (code in (130, 143))
+    await until(lambda: not processes(), 10)
+    if code > 0:
+        assert [record.status for record in catalog().sessions(search="UPNOW")] == ["cancelled"]
+
+
+async def test_a_bug_restores_the_terminal_ends_the_agents_and_keeps_the_session():
+    configure({"p": STUBBORN})
+    buggy = "import agentshell_tui.app as a, agentshell_tui.cli as c; a.AgentShellApp.action_help = lambda self: 1 / 0; c.main()"
+    with Terminal([sys.executable, "-c", buggy, "open", "-a", "p", "go"]) as terminal:
+        terminal.expect("UPNOW")
+        terminal.type("\x1bOP")
+        assert terminal.wait() == 1
+        assert RESTORED in terminal.output and b"ZeroDivisionError" in terminal.output
+    await until(lambda: not processes(), 10)
+    assert len(catalog().sessions(search="UPNOW")) == 1
+
+
+def test_no_color_the_editor_and_the_bell(home, monkeypatch):
+    configure({"p": "say(prompt.upper() + '\\x1b]52;c;AAAA\\x07')"}, notify="desktop")
+    monkeypatch.setenv("NO_COLOR", "1")
+    monkeypatch.setenv("EDITOR", str(executable(home / "editor", "open(sys.argv[1], 'a').write('edited\\n')")))
+    with Terminal([*AGENTSHELL, "-a", "p"]) as terminal:
+        terminal.expect("Help")
+        terminal.type("\x07")
+        terminal.expect("edited")
+        terminal.type("\r")
+        terminal.expect("EDITED")
+        terminal.expect("\x1b]9;agentshell: all agents have finished\x07")
+        terminal.type("\x11")
+        assert terminal.wait() == 0
+        assert b"\x1b]52" not in terminal.output
+        assert not re.search(rb"\x1b\[(\d+;)*([34]8;|[349][1-6][;m])", terminal.output)
