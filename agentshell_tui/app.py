@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import os
 import signal
 from importlib import import_module
@@ -87,6 +88,7 @@ class AgentShellApp(App[bool]):
         self.set_keymap(self.keymap.changes)
         self.main.prompt.value = self._draft
         if not self.is_headless:
+            gc.freeze()  # What the start has made stays, and need not be traced again.
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 asyncio.get_running_loop().add_signal_handler(number, self._signalled, number)
         if self.startup.browse:

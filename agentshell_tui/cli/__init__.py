@@ -1,5 +1,6 @@
 """The `agentshell` command. Each subcommand's module is imported only when it is used."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -67,6 +68,9 @@ def agentshell() -> None:
 
 
 def main() -> None:
+    # Imports and transcripts make many objects that live on. Tracing them at Python's default rate costs a tenth
+    # of the start-up, and pauses that show while typing.
+    gc.set_threshold(100_000, 20, 100)
     args = sys.argv[1:]
     if not args or (args[0].startswith("-") and args[0] not in ("-h", "--help", "--version")):
         args = (
@@ -90,4 +94,5 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 1
+    gc.freeze()  # Or the interpreter traces everything once more on its way out.
     sys.exit(code or 0)

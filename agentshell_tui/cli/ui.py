@@ -3,6 +3,8 @@
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +20,24 @@ from . import output
 from .common import REQUEST, given, open_catalog, options, read_prompt
 
 
+@contextmanager
+def _default_variable(name: str, value: str) -> Iterator[None]:
+    """Set a variable for a while, so that the agents do not inherit it."""
+    is_ours = name not in os.environ
+    os.environ.setdefault(name, value)
+    yield
+    if is_ours:
+        del os.environ[name]
+
+
 def _show(startup: Startup, instead: str) -> int | None:
     """Run the UI. None means that the user asked for the demo."""
     if output.mode != "plain" or not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError(f"The terminal UI needs a terminal, and has no JSON. Use instead: {instead}")
-    from ..app import run_app
-
+    # Textual reads this once, on import. The panes pace themselves, so a high rate only lets a key's echo out sooner.
+    with _default_variable("TEXTUAL_FPS", "240"):
+        from ..app import run_app
+    sys.setswitchinterval(0.001)  # Keys and output pass through threads, which wait this long for a busy loop.
     return run_app(startup)
 
 

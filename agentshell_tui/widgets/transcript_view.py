@@ -18,7 +18,7 @@ from ..render.rows import BLANK, Row, Span, width_of, wrap
 from .label import app_of
 
 Point = tuple[Position, int]
-_STRIPS_KEPT = 200
+_STRIPS_KEPT = 300
 
 
 def _restyled(strip: Strip, start: int, end: int, style: Style) -> Strip:
@@ -47,7 +47,7 @@ class TranscriptView(Widget, can_focus=True):
         self._dragging: str | None = None
         self._lines: list[Line] | None = None
         self._thumb: int | None = None
-        self._strips: dict[Row, Strip] = {}
+        self._strips: dict[tuple[Row, bool], Strip] = {}
         self._painted_for: object = None
 
     def load(self, transcript: Transcript, *, follow: bool = False) -> None:
@@ -90,24 +90,30 @@ class TranscriptView(Widget, can_focus=True):
         if look != self._painted_for or len(self._strips) > _STRIPS_KEPT:
             self._painted_for, self._strips = look, {}
         self._base = look[2]
-        return super().render_lines(crop)
+        if self.styles.gutter != (0, 0, 0, 0) or self.get_line_filters()[1:]:
+            return super().render_lines(crop)
+        # With no frame or filter to add, Textual would only rebuild every strip that we have cached.
+        return [self.render_line(y).crop(crop.x, crop.right) for y in crop.line_range]
 
-    def _strip(self, row: Row) -> Strip:
-        strip = self._strips.get(row)
+    def _strip(self, row: Row, thumb: bool) -> Strip:
+        strip = self._strips.get((row, thumb))
         if strip is None:
-            style, fill = app_of(self).palette.style, self._base + app_of(self).palette.style(row.fill)
+            style, width = app_of(self).palette.style, max(0, self.size.width - 1)
+            fill = self._base + style(row.fill)
             segments = [Segment(text, self._base + style(names)) for text, names in row.margin if text]
             segments += [Segment(text, fill + style(names)) for text, names in row.spans if text]
-            strip = self._strips[row] = Strip(segments).adjust_cell_length(max(0, self.size.width - 1), fill)
+            bar = Segment("▐" if thumb else " ", self._base + style("muted"))
+            strip = self._strips[row, thumb] = Strip(
+                [*Segment.adjust_line_length(segments, width, fill), bar], width + 1
+            )
         return strip
 
     def render_line(self, y: int) -> Strip:
-        line = self.lines[y] if y < len(self.lines) else None
-        strip = self._strip(line.row if line else BLANK)
-        if line and (self.sought or self._selection or self._cursor is not None):
-            strip = self._marked(strip, line)
-        bar = Segment("▐" if y == self._thumb else " ", self._base + app_of(self).palette.style("muted"))
-        return Strip([*strip, bar], strip.cell_length + 1)
+        lines = self.lines
+        strip = self._strip(lines[y].row if y < len(lines) else BLANK, y == self._thumb)
+        if y < len(lines) and (self.sought or self._selection or self._cursor is not None):
+            return self._marked(strip, lines[y])
+        return strip
 
     def _marked(self, strip: Strip, line: Line) -> Strip:
         style = app_of(self).palette.style

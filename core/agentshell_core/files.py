@@ -1,7 +1,6 @@
 """Where agentshell keeps its files, and how it reads and writes the user's."""
 
 import os
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +44,12 @@ def read_text(path: Path) -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     """The file's tables, or none if it does not exist."""
+    if not os.path.exists(path):
+        return {}
+    import tomllib
+
     try:
-        return tomllib.loads(read_text(path)) if os.path.exists(path) else {}
+        return tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from None
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..errors import UsageError
 from ..process.command import Completed
@@ -12,6 +13,7 @@ from ..result import Result
 from ..sessions.store import Store, encode
 from .changes import Changes
 
+MAX_STORED_ANSWER = 200_000
 RANKING = "Ranked by: ran to its end, passed the check, changed something, smaller change, less time."
 
 
@@ -104,7 +106,18 @@ class Comparison(Struct, kw_only=True):
         }
 
 
+def _abridged(candidate: Candidate) -> Candidate:
+    response = candidate.result.response
+    if len(response) <= MAX_STORED_ANSWER:
+        return candidate
+    ending = f"[… the whole answer is in session {candidate.result.id} …]\n\n{response[-MAX_STORED_ANSWER:]}"
+    return replace(candidate, result=replace(candidate.result, response=ending))
+
+
 def save_comparison(store: Store, comparison: Comparison) -> None:
+    comparison = replace(
+        comparison, candidates={key: _abridged(each) for key, each in list(comparison.candidates.items())}
+    )
     with store.transaction() as db:
         db.execute("INSERT OR REPLACE INTO comparisons VALUES (?, ?)", (comparison.id, encode(comparison)))
 

@@ -1,6 +1,5 @@
 """What is known about a session without reading its transcript."""
 
-import hashlib
 import os
 
 from msgspec import Struct
@@ -38,4 +37,6 @@ def new_id() -> str:
 
 def outside_id(protocol: str, session_id: str) -> str:
     """The same in every process, so that two cannot adopt one session under two locks."""
+    import hashlib
+
     return hashlib.sha256(f"{protocol}:{session_id}".encode()).hexdigest()[:12]

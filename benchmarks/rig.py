@@ -1,0 +1,116 @@
+"""What the measures share: programs in a 200x50 terminal with a home of their own, and medians."""
+
+import os
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+import tomli_w
+
+from tests.tui.terminal import Terminal
+
+PROGRAMS = Path(__file__).parent / "programs"
+AGENTSHELL = str(Path(sys.executable).with_name("agentshell"))
+TOAD = os.environ.get("TOAD_BIN")
+READY = "for anything"
+GIVE_UP = 60
+SIZE = (200, 50)
+
+
+class Figure(NamedTuple):
+    """Met when `ours` is at most `limit` times `baseline`. A baseline that is `stopped` is a lower bound."""
+
+    measure: str
+    ours: float
+    against: str
+    baseline: float
+    unit: str
+    limit: float
+    stopped: bool = False
+
+    def row(self):
+        ratio, over = self.ours / self.baseline, "over " * self.stopped
+        cells = [self.measure, f"{self.ours:.3g} {self.unit}", f"{self.against}: {over}{self.baseline:.3g} {self.unit}"]
+        cells += [
+            f"{'under ' * self.stopped}{ratio:.2g}" if ratio < 1 else f"{ratio:.2f}",
+            f"{self.limit:g}",
+            "met" if ratio <= self.limit else "**missed**",
+        ]
+        return f"| {' | '.join(cells)} |"
+
+
+def medians(*measures, times=5):
+    """The measures take turns, so that a slow moment of the machine falls on all alike."""
+    rounds = [[measure() for measure in measures] for _ in range(times)]
+    return [statistics.median(column) for column in zip(*rounds, strict=True)]
+
+
+def timed(work):
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def flood(*options):
+    return [sys.executable, str(PROGRAMS / "flood_agent.py"), *map(str, options)]
+
+
+@contextmanager
+def new_home(agent=None):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "config.toml").write_text(
+            tomli_w.dumps({"agents": {"flood": {"protocol": "acp", "command": agent or flood(1)}}})
+        )
+        Path(folder, "work").mkdir()
+        env = {
+            "HOME": folder,
+            "PATH": "/usr/bin:/bin:/usr/sbin",
+            "TERM": "xterm-256color",
+            "COLORTERM": "truecolor",
+            "LANG": "C.UTF-8",
+        }
+        yield {
+            "env": env | {"AGENTSHELL_CONFIG": f"{folder}/config.toml", "AGENTSHELL_DATA": f"{folder}/data"},
+            "cwd": f"{folder}/work",
+        }
+
+
+@contextmanager
+def program(command, agent=None, ready=READY):
+    with new_home(agent) as home, Terminal(command, SIZE, **home) as terminal:
+        terminal.expect(ready, GIVE_UP)
+        terminal.home = home
+        yield terminal
+
+
+def ours(agent=None, panes=1):
+    return program([AGENTSHELL, "open", "--shared", *["-aflood"] * panes], agent)
+
+
+def toad(agent):
+    """Off the network, since it would otherwise look for updates."""
+    return program(["unshare", "--net", "--map-root-user", TOAD, "acp", shlex.join(agent)], ready="can I help you")
+
+
+def send(terminal, settle=1.0):
+    """The moment of Enter."""
+    terminal.drain(settle)
+    terminal.type("go")
+    terminal.drain(0.3)
+    terminal.type("\r")
+    return time.perf_counter()
+
+
+def cpu_seconds(terminal):
+    return sum(psutil.Process(terminal.process.pid).cpu_times()[:2])
+
+
+def run(command, **options):
+    subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True, **options)
