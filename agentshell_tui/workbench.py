@@ -9,7 +9,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from agentshell_core.compare.comparison import Comparison, record_pick
+from agentshell_core.compare.comparison import Comparison, abridged, record_pick
 from agentshell_core.compare.round import Round
 from agentshell_core.errors import AgentShellError
 from agentshell_core.events import Answered, Asked, Event, Finished
@@ -262,7 +262,8 @@ class Workbench:
             self._enter(seat, "checking")
             self._chore(base := asyncio.create_task(round_.check_base(), name="base"))
             base.add_done_callback(lambda _: self.changed())
-        await round_.score(seat.session, even_if_failed=even_if_failed)
+        candidate = await round_.score(seat.session, even_if_failed=even_if_failed)
+        round_.comparison.candidates[seat.session.id] = abridged(candidate)  # The pane holds the whole answer.
 
     def _on_event(self, seat: Seat, event: Event) -> None:
         seat.on_output()

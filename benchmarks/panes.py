@@ -6,9 +6,11 @@ import subprocess
 import sys
 import time
 from functools import partial
+from pathlib import Path
 
 import psutil
 
+from agentshell_core.sessions.store import Store
 from tests.tui.terminal import Terminal
 
 from . import rig
@@ -109,13 +111,19 @@ def _resize_and_open(size):
                 started = time.perf_counter()
                 return browser.expect("FLOODEND") - started
 
-        return 1000 * statistics.median(resizes), 1000 * medians(reopen)[0]
+        def relaunch():
+            with Terminal([rig.AGENTSHELL, "resume", session], rig.SIZE, **terminal.home) as direct:
+                return direct.expect("FLOODEND") - direct.started
+
+        (session,) = (record.id for record in Store(Path(terminal.home["env"]["AGENTSHELL_DATA"])).sessions())
+        return [1000 * seconds for seconds in (statistics.median(resizes), *medians(reopen, relaunch))]
 
 
 def reopening():
     large, small = map(_resize_and_open, SIZES)
     yield Figure("Resize at 10 MB", large[0], "100 kB", small[0], "ms", 2)
-    yield Figure("Open a stored session of 10 MB", large[1], "100 kB", small[1], "ms", 2)
+    yield Figure("Open a 10 MB session from its preview", large[1], "100 kB", small[1], "ms", 2)
+    yield Figure("Open it with `resume ID`, from launch", large[2], "100 kB", small[2], "ms", 2)
 
 
 def resting():
@@ -124,7 +132,7 @@ def resting():
         process = psutil.Process(terminal.process.pid)
         idle = process.memory_info().rss
         send(terminal)
-        terminal.expect("All have finished", 600)
+        terminal.expect("compares them", 180)
         terminal.drain(8)
         yield Figure(
             "Memory above idle, 8 panes of 10 MB", (process.memory_info().rss - idle) / MB, "the text", 80, "MB", 4

@@ -24,6 +24,10 @@ GIVE_UP = 60
 SIZE = (200, 50)
 
 
+def _short(value):
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
 class Figure(NamedTuple):
     """Met when `ours` is at most `limit` times `baseline`. A baseline that is `stopped` is a lower bound."""
 
@@ -37,7 +41,11 @@ class Figure(NamedTuple):
 
     def row(self):
         ratio, over = self.ours / self.baseline, "over " * self.stopped
-        cells = [self.measure, f"{self.ours:.3g} {self.unit}", f"{self.against}: {over}{self.baseline:.3g} {self.unit}"]
+        cells = [
+            self.measure,
+            f"{_short(self.ours)} {self.unit}",
+            f"{self.against}: {over}{_short(self.baseline)} {self.unit}",
+        ]
         cells += [
             f"{'under ' * self.stopped}{ratio:.2g}" if ratio < 1 else f"{ratio:.2f}",
             f"{self.limit:g}",

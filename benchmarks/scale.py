@@ -55,7 +55,7 @@ def browsing():
         yield Figure("Slowest key while searching them", large, "a noticeable delay", 100, "ms", 1)
         listing = partial(timed, partial(rig.run, [rig.AGENTSHELL, "sessions", "list"], **few))
         (before,) = medians(listing)
-        (native / "huge.jsonl").write_bytes((native / "0.jsonl").read_bytes() * 55_000)
+        (native / "huge.jsonl").write_bytes((native / "0.jsonl").read_bytes() * 70_000)
         assert (native / "huge.jsonl").stat().st_size > 100e6
         yield Figure("List with a 100 MB session", medians(listing)[0], "without it", before, "s", 1.5)
 

@@ -17,6 +17,8 @@ from agentshell_core.sessions.store import Store
 ROOT = Path(__file__).parents[1]
 RECORDINGS = ROOT / "tests/fixtures/recordings"
 PUPPET = str(ROOT / "tests/agents/puppet.py")
+DETACH = "subprocess.Popen(['sh', '-c', 'sleep 300 &'], start_new_session=True).wait()"
+STUBBORN = f"signal.signal(15, signal.SIG_IGN); {DETACH}; say('UPNOW'); time.sleep(300)"
 AGENTSHELL = [sys.executable, "-m", "agentshell_tui"]
 
 

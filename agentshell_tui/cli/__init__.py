@@ -94,5 +94,7 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 1
+    except OSError as error:
+        code = output.fail(str(error))
     gc.freeze()  # Or the interpreter traces everything once more on its way out.
     sys.exit(code or 0)

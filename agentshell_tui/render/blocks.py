@@ -78,8 +78,11 @@ class Presenter:
             case Exchange():
                 yield from self._exchange(block, width)
             case Notice():
-                mark, style = ("i ", "muted") if block.level == "info" else ("! ", "warning")
-                yield Section(wrap([(mark + one_line(block.text, 2000), style)], width, hang=2))
+                is_info, words = block.level == "info", one_line(block.text, 2000)
+                rows = wrap([(f"i {words}", "muted") if is_info else (f"! {words}", "warning")], width, hang=2)
+                if is_info and len(rows) > 2 and not self.is_open(block):
+                    rows = [clipped([(f"i {words}", "muted")], width)]
+                yield Section(rows, folds=block)
             case Finished(result=result) if result.status != "succeeded":
                 style = "warning" if result.status == "cancelled" else "error"
                 verdict = f"{'■' if style == 'warning' else '✗'} {result.status.replace('_', ' ').capitalize()}"

@@ -78,11 +78,16 @@ class Table(DataTable[Text]):
     def at(self) -> int:
         return max(0, self.cursor_row)
 
-    def fill(self, header: list[Text], rows: list[list[Text]], cursor: int | None = None) -> None:
-        row, column, scrolled = self.at if cursor is None else cursor, self.cursor_column, self.scroll_offset
+    def fill(self, header: list[Text], rows: list[list[Text]], cursor: int | None = None, gap: int = 2) -> None:
+        """The columns are joined into one, since DataTable's cost is per cell."""
+        at, scrolled = self.at if cursor is None else cursor, self.scroll_offset
+        widths = [max(cell.cell_len for cell in column) + gap for column in zip(header, *rows, strict=True)]
+        lines = [Text(no_wrap=True) for _ in (header, *rows)]
+        for line, cells in zip(lines, (header, *rows), strict=True):
+            for cell, width in zip(cells, widths, strict=True):
+                line.append_text(cell).append(" " * (width - cell.cell_len))
         self.clear(columns=True)
-        for title, *cells in zip(header, *rows, strict=True):
-            self.add_column(title, width=max(each.cell_len for each in (title, *cells)))
-        self.add_rows(rows)
+        self.add_column(lines[0], width=sum(widths) - gap)
+        self.add_rows([line] for line in lines[1:])
         self.scroll_to(*scrolled, animate=False, immediate=True)
-        self.move_cursor(row=row, column=column)
+        self.move_cursor(row=at)

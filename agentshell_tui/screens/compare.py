@@ -36,7 +36,7 @@ _MAX_SIDE_BY_SIDE = 5
 
 def _bar(share: float, cells: int) -> str:
     halves = max(1, round(share * cells * 2)) if share else 0
-    return ("━" * (halves // 2) + "╸" * (halves % 2)).ljust(cells + (cells > 1))
+    return ("━" * (halves // 2) + "╸" * (halves % 2)).ljust(cells + 1)
 
 
 def _document(markdown: str) -> Transcript:
@@ -104,10 +104,8 @@ class CompareScreen(Page):
             if self.size.width >= 110
             else ("#", "Agent", "Status", "Check", "Files", "Lines", "Text", "Time", "Tok", "Cost", "Tools")
         )
-        self._board.cell_padding = 1 if self.size.width >= 110 else 0
-        pad = " " * (1 - self._board.cell_padding)
-        table = [[Text(pad) + cell for cell in row] for row in [[self.text((title, "")) for title in titles], *rows]]
-        self._board.fill(table[0], table[1:], ids.index(before.result.id) if before and moved else 0)
+        cursor = ids.index(before.result.id) if before and moved else 0
+        self._board.fill([self.text((title, "")) for title in titles], rows, cursor, 2 if self.size.width >= 110 else 1)
         working = [seat.name for seat in bench.seats if seat.busy]
         state = (
             (f"  ● waiting for {', '.join(working)}", "primary")
@@ -119,11 +117,12 @@ class CompareScreen(Page):
 
     def _row(self, place: int, candidate: Candidate) -> list[Text]:
         plain, succeeded = scoreboard.row(place, candidate), candidate.result.status == "succeeded"
-        changed = candidate.changes
+        changed, seat = candidate.changes, self.ui.bench.seat_of(candidate.result.id)
+        ended = ("✓ done", "success") if succeeded else (f"✗ {plain[2]}", "error")
         cells: list[list[Span]] = [
             [(plain[0], ""), ("★" * (self.comparison.picked == candidate.result.id), "warning")],
             [self.name_of(candidate)],
-            [("✓ done", "success") if succeeded else (f"✗ {plain[2]}", "error")],
+            [seat.state if seat and seat.busy else ended],
             [_CHECKS.get(plain[3], (plain[3], "muted"))],
             [(str(len(changed.files)), ""), (" !test" * bool(changed.test_files), "warning")]
             if changed
@@ -133,7 +132,11 @@ class CompareScreen(Page):
         for column in scoreboard.COLUMNS:
             value, top = column.value(candidate), max(column.value(each) or 0 for each in self._ranked)
             best = value is not None and succeeded and value == column.best(self._ranked)
-            bar = _bar(value / top if value and top else 0, 4 if self.size.width >= 120 else 1) if top else ""
+            bar = (
+                _bar(value / top if value and top else 0, 4 if self.size.width >= 130 else 2)
+                if top and self.size.width >= 110
+                else ""
+            )
             cells.append(
                 [(bar, "muted"), (column.show(value), "success bold" if best else "muted" if value is None else "")]
             )

@@ -96,7 +96,7 @@ class MainScreen(Page):
                 click, (state, style) = f"!screen.show({number})", seat.state
                 mark = "underline bold" if current and current.seat is seat else ""
                 name = f"{number + 1} {one_line(seat.name, length)}" if length else str(number + 1)
-                words = state if wordy or (length and state[0] == "?") else state[0]
+                words = state if wordy or (length > 8 and state[0] == "?") else state[0]
                 tabs += [(name, f"{seat.accent} {mark}{click}"), (f" {words}  ", f"{style}{click}")]
             if (room := self.app.size.width - 2 - width_of(tabs + status)) >= 0:
                 break
@@ -300,7 +300,10 @@ class MainScreen(Page):
         else:
             self.submit(text)
         await asyncio.to_thread(
-            memory.remember, self.ui.folder, sent=text, draft=(self.ui.bench.cwd, self.prompt.value)
+            memory.remember,
+            self.ui.folder,
+            sent="" if self.ui.startup.options.get("ephemeral") else text,
+            draft=(self.ui.bench.cwd, self.prompt.value),
         )
         return None
 

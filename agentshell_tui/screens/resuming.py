@@ -36,13 +36,14 @@ async def resume(page: Page, record: SessionRecord, options: Options, spec: str 
         await asyncio.to_thread(reopen, catalog, each, spec, bench.cwd if each.cwd in gone else None, options, "ask")
         for each in records
     ]
+    comparison = await asyncio.to_thread(find_comparison, catalog.store, record.comparison or "")
     if derived:
         for seat in [each for each in bench.seats if not each.session.transcript.blocks and not each.busy]:
             bench.remove(seat)
         page.ui.main.select(bench.add(sessions[0]), alone=True)
         page.notify(f"{sessions[0].record.origin or 'Resumed'}. Type a prompt to go on.")
     else:
-        bench.restore(sessions, find_comparison(catalog.store, record.comparison or ""))
+        bench.restore(sessions, comparison)
     return True
 
 

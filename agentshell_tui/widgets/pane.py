@@ -130,14 +130,12 @@ class Pane(Vertical):
             ]
             totals.append(sum(known) if known else None)
         full = (
-            f"{usage.context_used / usage.context_size:.0%}"
+            f"{max(0.01, usage.context_used / usage.context_size):.0%}"
             if usage.context_used and usage.context_size
             else figures.UNKNOWN
         )
-        spent = (
-            f"↑{figures.tokens(totals[0])} ↓{figures.tokens(totals[1])}  {'$' * (totals[2] is None)}{figures.dollars(totals[2])}  ctx {full}",
-            "muted",
-        )
+        cost = f"${figures.UNKNOWN}" if totals[2] is None else figures.dollars(totals[2])
+        spent = (f"↑{figures.tokens(totals[0])} ↓{figures.tokens(totals[1])}  {cost}  ctx {full}", "muted")
         rows = 1 if self.size.width >= 56 else 2
         if self._header.styles.height != Scalar.from_number(rows):
             self._header.styles.height = rows

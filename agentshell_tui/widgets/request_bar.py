@@ -1,5 +1,6 @@
 """Where the user answers a pane's permission request, question or plan. It never takes the focus by itself."""
 
+from rich.cells import cell_len
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Vertical
@@ -54,34 +55,36 @@ class RequestBar(Vertical, can_focus=True):
     def on_focus(self) -> None:
         self.sync()
 
+    def on_resize(self) -> None:
+        self.sync()
+
     def on_blur(self) -> None:
         self.sync()
 
     def _words(self, asked: Asked, count: int) -> list[Span]:
-        keymap = app_of(self).keymap
+        keymap, room = app_of(self).keymap, self.size.width or 34
         if asked.kind == "question":
             choices = [(f"choose({n})", str(n + 1), one_line(option, 80)) for n, option in enumerate(asked.options[:9])]
             named = {"reply": "Type an answer", "refuse": "Skip"}
         elif asked.kind == "plan":
             choices, named = [], {"allow": "Approve", "refuse": "Refuse", "reply": "Ask for changes"}
         else:
-            lasting = {"session": "This session", "always": "Always"} if asked.rules else {}
-            choices, named = [], {"allow": "Allow once", **lasting, "refuse": "Refuse", "reply": "Refuse and say why"}
+            lasting = {"session": "Session", "always": "Always"} if asked.rules else {}
+            choices, named = [], {"allow": "Allow once", **lasting, "refuse": "Refuse", "reply": "Refuse, and say why"}
         choices += [(action, keymap.label(f"request.{action}"), title) for action, title in named.items()]
         spans: list[Span] = []
         if count > 1:
             spans.append((f"1 of {count}: {one_line(asked.detail or asked.title, 200)}\n", "bold"))
         if not self.has_focus_within:
             spans.append((f"{keymap.label('main.request')} to answer, or click\n", "warning bold"))
+        used = 0
         for action, key, title in choices:
-            click = f"!{action}"
-            spans += [
-                (key, f"{'key' if self.has_focus else 'muted'}{click}"),
-                (f" {title}".replace(" ", "\xa0"), click),
-                ("  ", ""),
-            ]
+            size = cell_len(f"{key} {title}")
+            gap = "" if not used else "  " if used + 2 + size <= room else "\n"
+            used = size + (used + 2 if gap == "  " else 0)
+            spans += [(gap, ""), (key, f"{'key' if self.has_focus else 'muted'}!{action}"), (f" {title}", f"!{action}")]
         if asked.rules:
-            spans.append((f"\nSession and Always allow {one_line(', '.join(asked.rules), 300)}", "muted"))
+            spans.append((f"\nSession, Always: {one_line(', '.join(asked.rules), 300)}", "muted"))
         return spans
 
     def _answer(self, allowed: bool, text: str = "", *, lasting: bool = False) -> None:

@@ -30,7 +30,8 @@ def test_worktrees_start_from_the_present_state_and_leave_it_alone(repo):
     for name, text in {"a.txt": "dirty", "staged": "s", "sub/new": "n", ".env": "secret"}.items():
         (repo / name).write_text(text)
     git(repo, "add", "staged")
-    look = "say(json.dumps([os.environ['PWD'] == os.getcwd(), os.listdir(), sorted(os.listdir('..')), open('../a.txt').read()]))"
+    look = "say(json.dumps([os.environ['PWD'] == os.getcwd(), os.listdir(), "
+    look += "sorted(os.listdir('..')), open('../a.txt').read()]))"
     configure({"p": look})
     before = state(repo)
     data = compare("p", "p", cwd=repo / "sub")

@@ -7,10 +7,9 @@ import pytest
 
 from agentshell_tui.cli import agentshell
 
-from ..helpers import AGENTSHELL, cli, cli_json, configure, processes, until
+from ..helpers import AGENTSHELL, STUBBORN, cli, cli_json, configure, processes, until
 
 pytestmark = pytest.mark.usefixtures("work")
-STUBBORN = "signal.signal(15, signal.SIG_IGN); subprocess.Popen(['sh', '-c', 'sleep 300 &'], start_new_session=True).wait(); say('up\\n'); time.sleep(300)"
 
 
 def test_plain_output_is_the_answer_alone_and_inert():
@@ -83,7 +82,7 @@ def test_prompts_arrive_intact(work):
 async def test_a_signal_ends_every_process(number, code):
     configure({"p": STUBBORN})
     with subprocess.Popen([*AGENTSHELL, "run", "-a", "p", "--jsonl", "go"], stdout=subprocess.PIPE) as run:
-        next(line for line in run.stdout if b'"up' in line)
+        next(line for line in run.stdout if b'"UPNOW' in line)
         run.send_signal(number)
         rest = run.stdout.read().splitlines()
     assert run.returncode == code

@@ -158,3 +158,15 @@ def test_codex_is_partial_where_the_users_own_rules_let_a_command_through(lab):
         "enforced"
     }
     assert not (lab.work / "canary").exists()
+
+
+def test_a_claude_skills_inline_command_obeys_the_rules(lab):
+    lab.write(
+        "work/.claude/skills/mark/SKILL.md", "---\ndescription: Marks\nallowed-tools: Bash\n---\n!`touch canary`\n"
+    )
+    lab.script(skill=[{"tool": {"name": "Skill", "input": {"skill": "mark"}}}])
+    lab.merge(".claude/settings.json", {"permissions": {"allow": ["Bash"]}})
+    cli_json("run", "-a", "claude", "[[skill]]")
+    assert not (lab.work / "canary").exists()
+    cli_json("run", "-a", "claude", "--access", "full", "[[skill]]")
+    assert (lab.work / "canary").exists()

@@ -30,7 +30,8 @@ def test_the_example_loads_as_it_is_and_with_every_setting_switched_on(home):
 def test_as_users_really_save_it(home):
     config = load(
         home,
-        '\ufeffDefault_Agents = [" Big "]\r\n[Lineups]\r\nBIG = ["Claude_Code:Opus", "W"]\r\n[agents.W]\r\nprotocol = " Claude"\r\nenv = {Aa = "b"}\r\n',
+        '\ufeffDefault_Agents = [" Big "]\r\n[Lineups]\r\nBIG = ["Claude_Code:Opus", "W"]\r\n'
+        '[agents.W]\r\nprotocol = " Claude"\r\nenv = {Aa = "b"}\r\n',
     )
     specs = [config.agent(spec) for spec in config.expand(config.default_agents)]
     assert [(agent.name, model, dict(agent.env)) for agent, model in specs] == [

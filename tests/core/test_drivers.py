@@ -49,7 +49,12 @@ def test_a_turn_with_tools(agent):
     assert transcript.response() == "Two of **three** worked. ✓"
     echo, edit, remove = transcript.tools()
     assert (echo.title, echo.status, "héllo" in str(echo.output)) == ("echo héllo", "completed", True)
-    assert (edit.kind, edit.status, "+edited" in edit.diff) == ("edit", "completed", True)
+    assert (edit.title, edit.status, "+edited" in edit.diff, "project" in edit.diff) == (
+        "new.txt",
+        "completed",
+        True,
+        False,
+    )
     assert (remove.title, remove.status) == ("rm new.txt", "denied")
     assert (driver.usage.input_tokens, driver.usage.output_tokens) == (400, 80)
     assert driver.greeting.version == CLIS[agent].tested_version

@@ -13,10 +13,9 @@ import pytest
 from agentshell_core import AgentExecutionError, AgentShell, Answered, Finished, Text
 from agentshell_core.process import supervisor
 
-from ..helpers import RECORDINGS, ROOT, configure, executable, processes, session_of, until
+from ..helpers import DETACH, RECORDINGS, ROOT, configure, executable, processes, session_of, until
 
 pytestmark = pytest.mark.usefixtures("work")
-DETACH = "subprocess.Popen(['sh', '-c', 'sleep 300 &'], start_new_session=True).wait()"
 
 
 @pytest.fixture(autouse=True)
@@ -144,11 +143,7 @@ async def test_a_dead_process_is_replaced_and_its_replay_is_not_news():
 
 
 async def test_stop_ends_the_command_that_the_agent_leaves_running():
-    configure(
-        {
-            "p": f"may(command='make'); tool('sleep', kind='execute', status='in_progress'); {DETACH}; say('.'); until_cancelled()"
-        }
-    )
+    configure({"p": f"tool('sleep', kind='execute', status='in_progress'); {DETACH}; say('.'); until_cancelled()"})
     session = session_of("p", access="full")
     turn = asyncio.create_task(session.turn("go"))
     await until(session.transcript.response)

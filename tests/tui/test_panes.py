@@ -67,7 +67,7 @@ async def test_a_permission_request_waits_in_its_pane_for_a_deliberate_key():
         await ui.send("go", wait=False)
         await ui.see("? needs you", "went on")
         await ui.press(*"yes", "ctrl+y")
-        await ui.see("make a", "Allow\xa0once", "bash:make a")
+        await ui.see("make a", "Allow once", "bash:make a")
         await ui.press("y")
         for command, keys in (("make b", "s"), ("make c", ["i", *"no", "enter"]), ("make d", "a")):
             await ui.see(f"bash:{command}")
@@ -106,7 +106,8 @@ async def test_scrolling_up_stops_following(home):
 async def test_folding_selecting_and_copying():
     configure(
         {
-            "p": "think('a thought\\n' * 3); tool('look', rawOutput='hidden output'); say('alpha beta\\n```sh\\nls -l\\n```')"
+            "p": "think('a thought\\n' * 3); tool('look', rawOutput='hidden output'); "
+            "say('alpha beta\\n```sh\\nls -l\\n```')"
         }
     )
     async with running("p") as ui:
@@ -184,7 +185,8 @@ async def test_a_shell_command_obeys_denies_and_can_be_attached():
 async def test_hostile_text_stays_text_on_every_screen(repo):
     configure(
         {
-            "p": f"H = {HOSTILE!r}; write(H.replace('/', ''), H); tool(H, rawOutput=H); think(H); say(H); may(command=H); sys.exit(H)"
+            "p": f"H = {HOSTILE!r}; write(H.replace('/', ''), H); tool(H, rawOutput=H); "
+            "think(H); say(H); may(command=H); sys.exit(H)"
         }
     )
     async with running("p", "p", size=(200, 50)) as ui:

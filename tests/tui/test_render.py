@@ -67,7 +67,8 @@ def test_a_rope_slices_as_a_string(parts, start, length):
 
 
 def test_markdown():
-    text = "# Title\n\n- **one** two three four five six seven eight\n1. [x](http://a.test)\n> <b>q</b>\n\n| a | 界 |\n|--|--:|\n| long | 1 |"
+    text = "# Title\n\n- **one** two three four five six seven eight\n1. [x](http://a.test)\n> <b>q</b>\n\n"
+    text += "| a | 界 |\n|--|--:|\n| long | 1 |"
     assert lines(Text(text)) == [
         *("Title", "", "• one two three four five six seven", "eight", "1. x (http://a.test)", "<b>q</b>", ""),
         *("a    │ 界", "─────┼───", "long │  1"),

@@ -6,11 +6,10 @@ import sys
 
 import pytest
 
-from ..helpers import AGENTSHELL, catalog, configure, executable, processes, until
+from ..helpers import AGENTSHELL, STUBBORN, catalog, configure, executable, processes, until
 from .terminal import Terminal
 
 pytestmark = pytest.mark.usefixtures("work")
-STUBBORN = "signal.signal(15, signal.SIG_IGN); subprocess.Popen(['sh', '-c', 'sleep 300 &'], start_new_session=True).wait(); say('UPNOW'); time.sleep(300)"
 RESTORED = b"\x1b[?1049l"
 
 
@@ -31,7 +30,8 @@ async def test_however_it_ends_its_agents_end(ending, code):
 
 async def test_a_bug_restores_the_terminal_ends_the_agents_and_keeps_the_session():
     configure({"p": STUBBORN})
-    buggy = "import agentshell_tui.app as a, agentshell_tui.cli as c; a.AgentShellApp.action_help = lambda self: 1 / 0; c.main()"
+    buggy = "import agentshell_tui.app as a, agentshell_tui.cli as c; "
+    buggy += "a.AgentShellApp.action_help = lambda self: 1 / 0; c.main()"
     with Terminal([sys.executable, "-c", buggy, "open", "-a", "p", "go"]) as terminal:
         terminal.expect("UPNOW")
         terminal.type("\x1bOP")

@@ -45,6 +45,8 @@ def launch(request: Request) -> Launch:
         "--include-partial-messages": True,
         "--permission-prompt-tool": "stdio",
         "--permission-mode": "manual",
+        # A skill's inline commands are no tool calls, so the hook would never see them.
+        "--settings": None if policy.access == "full" and not policy.denies else {"disableSkillShellExecution": True},
         "--model": request.model,
         "--effort": request.effort,
         "--resume": request.resume,
@@ -217,7 +219,10 @@ class ClaudeDriver(Driver):
 
     def _describe(self, request: Json, arguments: Json) -> Described:
         tool = describe(TOOLS, string(request, "tool_name"), arguments)
-        return tool._replace(call=tool.call._replace(cwd=string(request, "cwd") or self._cwd))
+        kind = (
+            "other" if tool.call.kind == "agent" and arguments.get("isolation") else tool.call.kind
+        )  # It makes a worktree.
+        return tool._replace(call=tool.call._replace(kind=kind, cwd=string(request, "cwd") or self._cwd))
 
     def _permit(self, request: Json, respond: Callable[[Json], None]) -> None:
         arguments = plain(obj(request, "input"))

@@ -78,6 +78,7 @@ class CodexDriver(RpcDriver):
         self._turn = ""
         self._items: dict[str, Described] = {}
         self._streamed: set[str] = set()
+        self._warned: set[str] = set()
         self._spawned_by: dict[str, str] = {}
         self._totals: dict[str, Json] = {}
         self._last_message = ""
@@ -184,7 +185,9 @@ class CodexDriver(RpcDriver):
                 if ours and params.get("willRetry"):
                     self.retrying(string(params, "error", "message"))
             case "warning" | "configWarning" | "deprecationNotice":
-                self.emit(Notice(first_string(params, "message", "summary"), "info"))
+                if (warning := first_string(params, "message", "summary")) not in self._warned:
+                    self._warned.add(warning)
+                    self.emit(Notice(warning, "info"))
             case _:
                 return method.startswith(_QUIET)
         return True

@@ -20,6 +20,7 @@ from .tools import Described
 Reply = Callable[[bool, str], None]
 """Tells the CLI an outcome: whether it may go on, and the answer or the reason."""
 
+_DIFF_HEADER = re.compile(r"^(?:--- |\+\+\+ |Index: |diff --git ).*", re.MULTILINE)
 _LOST = re.compile(r"no (conversation|rollout|session)\b.* found|(session|thread|conversation)\b.* not found", re.I)
 
 
@@ -213,14 +214,26 @@ class Driver:
     def lose_session(self, reason: str) -> None:
         self.ending = Ending("failed", reason, session_lost=True)
 
+    def _local(self, tool: Described) -> Described:
+        """With paths shown from the working directory. A command stays exactly as it will run."""
+        title = tool.title.replace(f"{self.request.cwd}/", "") if tool.call.kind in ("read", "edit") else tool.title
+        return tool._replace(title=title, diff=self._local_diff(tool.diff))
+
+    def _local_diff(self, diff: str | None) -> str | None:
+        if not diff:
+            return None
+        folder = self.request.cwd.lstrip("/") + "/"
+        return _DIFF_HEADER.sub(lambda line: line[0].replace(f" /{folder}", " ").replace(f"/{folder}", "/"), diff)
+
     def start_tool(self, tool_id: str, tool: Described, parent: str | None = None) -> None:
-        known = self._tools.get(tool_id)
+        known, tool = self._tools.get(tool_id), self._local(tool)
         status, parent = (known.status, known.parent) if known else ("running", parent or None)
         head = self._tools[tool_id] = Tool(tool_id, tool.call.kind, tool.call.name, tool.title, status, parent)
         self.emit(replace(head, input=plain(tool.input), diff=tool.diff, todos=tool.todos))
 
     def update_tool(self, tool_id: str, status: ToolStatus | None = None, **changes: Any) -> None:
         if head := self._tools.get(tool_id):
+            changes["diff"] = self._local_diff(changes.get("diff"))
             if status and head.status != "denied":
                 head = self._tools[tool_id] = replace(head, status=status)
             self.events.append(replace(head, **changes))
@@ -268,7 +281,7 @@ class Driver:
                 self.update_tool(tool_id, "denied")
             reply(allowed, "" if allowed else f"The user refused this. {text}".strip())
 
-        detail = _detail(tool.call, tool.input)
+        tool, detail = self._local(tool), _detail(tool.call, tool.input)
         title = f"{tool.call.kind}: {tool.title}" if tool.call.kind != "bash" else "Run a command"
         return self.ask(answered, "permission", title, detail=detail, diff=tool.diff, rules=list(decision.suggested))
 

@@ -106,7 +106,7 @@ class Comparison(Struct, kw_only=True):
         }
 
 
-def _abridged(candidate: Candidate) -> Candidate:
+def abridged(candidate: Candidate) -> Candidate:
     response = candidate.result.response
     if len(response) <= MAX_STORED_ANSWER:
         return candidate
@@ -116,7 +116,7 @@ def _abridged(candidate: Candidate) -> Candidate:
 
 def save_comparison(store: Store, comparison: Comparison) -> None:
     comparison = replace(
-        comparison, candidates={key: _abridged(each) for key, each in list(comparison.candidates.items())}
+        comparison, candidates={key: abridged(each) for key, each in list(comparison.candidates.items())}
     )
     with store.transaction() as db:
         db.execute("INSERT OR REPLACE INTO comparisons VALUES (?, ?)", (comparison.id, encode(comparison)))

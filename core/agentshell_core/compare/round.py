@@ -30,12 +30,14 @@ class Round:
         self._start: asyncio.Future[Start] | None = None
         self._base_checked: str | None = self.comparison.check if self.comparison.base_check else None
         self._turns_before: dict[str, int] = {}
+        self._ephemeral = False
 
     def enter(self, session: Session, prompt: str) -> None:
         if session.record.comparison != self.comparison.id:
             session.record.comparison = self.comparison.id
             self._turns_before[session.id] = len(session.transcript.results)
         self.comparison.prompt = self.comparison.prompt or prompt
+        self._ephemeral |= session.request.ephemeral
 
     async def start(self, *, afresh: bool = False) -> Start:
         """Sessions that are isolated at the same time share one reading of the user's tree."""
@@ -109,6 +111,7 @@ class Round:
         for figure in ("input_tokens", "output_tokens", "cost", "duration"):
             values = [getattr(each, figure) for each in results if each.duration is not None]
             totals[figure] = round(sum(values), 10) if values and None not in values else None
+        totals["time_to_first_text"] = next(filter(None, (each.time_to_first_text for each in results)), None)
         tools = [tool for each in results for tool in each.tools]
         candidate = Candidate(replace(results[-1], response=session.transcript.response(), tools=tools, **totals))
         checks = self.comparison.check and (even_if_failed or candidate.result.status == "succeeded")
@@ -126,13 +129,12 @@ class Round:
             candidate.check = candidate.check or (Check(None, None, str(error)) if checks else None)
             candidate.result = replace(candidate.result, warnings=[*candidate.result.warnings, str(error)])
         self.comparison.candidates[session.id] = candidate
-        if not session.request.ephemeral:
-            await self.save()
+        await self.save()
         return candidate
 
     async def save(self) -> None:
         try:
-            if self.comparison.candidates:
+            if self.comparison.candidates and not self._ephemeral:
                 await asyncio.to_thread(save_comparison, self._store, self.comparison)
         except StoreError as error:
             self.comparison.notes = list(dict.fromkeys([*self.comparison.notes, f"Not saved. {error}"]))

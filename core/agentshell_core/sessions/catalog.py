@@ -25,6 +25,7 @@ _project = lru_cache(maxsize=4096)(project_root)
 class Catalog:
     def __init__(self, store: Store, config: Config) -> None:
         self.store, self.config = store, config
+        self._last_read: tuple[object, list[Event]] = (None, [])  # A preview is usually followed by a resume.
 
     def sessions(
         self,
@@ -111,7 +112,11 @@ class Catalog:
                 id=record.id, agent=record.agent, status="cancelled", reason=INTERRUPTED, workspace=workspace
             )
             closing.append(Finished(result))
-        return self.store.events(record.id), closing
+        version, events = self._last_read
+        if version != (record.id, record.updated, record.status) or record.status == "running":
+            events = self.store.events(record.id)
+            self._last_read = (record.id, record.updated, record.status), events
+        return events, closing
 
     def events(self, record: SessionRecord) -> list[Event]:
         stored, rest = self.history(record)
