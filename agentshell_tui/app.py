@@ -102,8 +102,7 @@ class AgentShellApp(App[bool]):
 
             await resume_by_id(self.main, self._resumed, self.startup.options, self.startup.agents)
         if self.startup.prompt:
-            text = self.startup.prompt
-            self.main.submit(text[0] + text if text[0] in "!/" else text)  # Doubled, it is plain text.
+            self.main.submit(self.startup.prompt)
 
     def _signalled(self, number: int) -> None:
         if number == signal.SIGHUP:  # Every write to the terminal would fail from here on.

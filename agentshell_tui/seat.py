@@ -1,6 +1,7 @@
 """A pane's side of a session: what it is doing, and the prompts that wait their turn."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable
 from typing import Literal
@@ -51,7 +52,8 @@ class Seat:
     def accent(self) -> str:
         """As a style. The demo's agents differ only by model."""
         agent = self.session.agent.name
-        return "primary" if self.alias else f"@{self.session.label if agent == 'demo' else agent}"
+        key = re.sub(r"[^\w:]", "", self.session.label) if agent == "demo" else agent
+        return "primary" if self.alias else f"@{key}"
 
     @property
     def elapsed(self) -> float | None:

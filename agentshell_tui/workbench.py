@@ -149,8 +149,9 @@ class Workbench:
     # Rules.
 
     def set_policy(self, policy: Policy) -> None:
-        self.policy = policy
+        removed, self.policy = set(self.policy.allow) - set(policy.allow), policy
         for seat in self.seats:
+            seat.session.granted = tuple(rule for rule in seat.session.granted if rule not in removed)
             own = policy if seat.competes else replace(policy, access="inspect", allow=())
             seat.session.request = replace(
                 seat.session.request, policy=own, best_effort=bool(self._options.get("best_effort"))
@@ -165,6 +166,8 @@ class Workbench:
             stored = named_policy(name) if self.policy_name else saved_policies().get(name, Policy("ask"))
             save_policy(name, replace(stored, allow=tuple(dict.fromkeys(stored.allow + rules))))
         self.policy = replace(self.policy, allow=tuple(dict.fromkeys(self.policy.allow + rules)))
+        for seat in self.seats:
+            seat.session.granted += rules if seat.competes else ()
         return name
 
     # Turns.

@@ -6,6 +6,7 @@ import click
 from click.shell_completion import get_completion_class
 
 from agentshell_core.errors import unknown
+from agentshell_core.text import fenced
 
 from . import output
 from .common import options
@@ -37,8 +38,13 @@ def guide_command(topic: str | None) -> int:
     """
     if topic is not None and topic.strip().lower() not in PAGES:
         raise unknown("topic", topic, PAGES)
-    folder = _PACKAGE / "manual" if (_PACKAGE / "manual").is_dir() else _PACKAGE.parent / "docs"  # Wheel, or checkout.
-    pages = {name: (folder / f"{name}.md").read_text("utf-8") for name in ([topic.strip().lower()] if topic else PAGES)}
+    root = _PACKAGE / "manual" if (_PACKAGE / "manual").is_dir() else _PACKAGE.parent  # A wheel, or a checkout.
+    names = [topic.strip().lower()] if topic else PAGES
+    pages = {name: (root / "docs" / f"{name}.md").read_text("utf-8") for name in names}
+    if "config" in pages:
+        pages["config"] += (
+            f"\n## Every setting\n\n{fenced((root / 'config.example.toml').read_text('utf-8'), 'toml')}\n"
+        )
     return output.succeed({"pages": pages}, "\n".join(pages.values()))
 
 

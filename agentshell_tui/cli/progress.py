@@ -1,7 +1,7 @@
 """A turn's progress on stderr, and its verdict as an exit code."""
 
 from agentshell_core import figures
-from agentshell_core.events import Event, Finished, Notice, Tool
+from agentshell_core.events import Asked, Event, Finished, Notice, Tool
 from agentshell_core.result import Result
 from agentshell_core.text import one_line
 
@@ -23,6 +23,8 @@ class Progress:
             self._reported.add(event.id)
             why = f" (refused by {event.rule})" if event.rule else ""
             self.note(f"{_MARKS[event.status]} {event.kind}: {one_line(event.title)}{why}")
+        elif isinstance(event, Asked):
+            self.note(f"warning: nobody is here to answer the agent's {event.kind}: {one_line(event.title)}")
         elif isinstance(event, Notice):
             self.note(f"{'note' if event.level == 'info' else 'warning'}: {event.text}")
         elif isinstance(event, Finished):

@@ -162,7 +162,7 @@ class CompareScreen(Page):
         room = max(1, min(_MAX_SIDE_BY_SIDE, self.size.width // MIN_WIDTH))
         first = max(0, self._board.at - room + 1)
         beside = self._ranked[first : first + room] if self._view == "answers" else [chosen] if chosen else []
-        showing = (self._view, [id(each) for each in beside], id(self._against), self.ui.bench.blind, self.ui.palette)
+        showing = (self._view, beside, self._against, self.ui.bench.blind, self.ui.palette)
         if showing == self._shown:
             return
         self._shown, self._files.display = showing, self._view == "diff" and bool(chosen)

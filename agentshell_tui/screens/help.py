@@ -9,7 +9,7 @@ _HEADINGS = {
     "app": "Everywhere",
     "main": "Panes",
     "prompt": "In the prompt",
-    "pane": "In a transcript (Tab or click to get there; drag to select and copy)",
+    "pane": "In a transcript (Tab to get there; drag to select and copy)",
     "request": "In a request",
     "mcp": "MCP servers",
 }

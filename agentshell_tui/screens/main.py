@@ -10,17 +10,17 @@ from textual.timer import Timer
 from textual.widgets import Input, TextArea
 
 from agentshell_core.errors import AgentShellError, UsageError
-from agentshell_core.text import one_line
 
 from .. import memory, terminal
 from ..completion import SLASH
 from ..keys import bindings
-from ..render.rows import Span, width_of
+from ..render.rows import width_of
 from ..seat import Seat
 from ..widgets.label import KeyBar, Label
 from ..widgets.pane import Pane
 from ..widgets.pane_grid import PaneGrid
 from ..widgets.prompt import Prompt
+from ..widgets.tab_bar import TabBar
 from . import pane_actions, sending
 from .base import Page
 from .welcome import has_agents, welcome
@@ -42,7 +42,7 @@ class MainScreen(Page):
     def __init__(self, cwd: str, history: list[str]) -> None:
         super().__init__()
         self.panes = PaneGrid()
-        self._tabs = Label(classes="title")
+        self._tabs = TabBar(classes="title")
         self._welcome = Label(id="welcome")
         self._hints = Label(id="hints")
         self._find = Input(id="find")
@@ -57,9 +57,6 @@ class MainScreen(Page):
         self._clock = self.set_interval(1, self._tick, pause=True)
         self.redraw()
 
-    def on_resize(self) -> None:
-        self._tabs.show(self._tab_spans())
-
     def _tick(self) -> None:
         for pane in self.panes.panes:
             pane.tick()
@@ -73,7 +70,7 @@ class MainScreen(Page):
         self.panes.sync(bench.seats)
         if not bench.seats:
             self._welcome.show(welcome(self))
-        self._tabs.show(self._tab_spans())
+        self._tabs.sync(self.panes.current.seat if self.panes.current else None)
         targets = [(f" {n} {seat.name}", seat.accent) for n, seat in enumerate(bench.seats, 1) if seat.targeted]
         if len(targets) == len(bench.seats) != 1:
             targets = [(f" all {len(targets)} panes" if targets else " nobody yet", "bold")]
@@ -83,24 +80,6 @@ class MainScreen(Page):
         attached = ", ".join(label for label, _ in bench.attachments)
         hint = f"{self.key('main.target')} chooses" if len(bench.seats) > 1 else ""
         self.prompt.border_subtitle = self.text((f"attached: {attached}", "warning") if attached else (hint, "muted"))
-
-    def _tab_spans(self) -> list[Span]:
-        bench, current = self.ui.bench, self.panes.current
-        status: list[Span] = [("DEMO  ", "warning bold")] if self.ui.startup.demo else []
-        status.append((f"access {bench.policy.access}", "muted!app.rules"))
-        if not bench.isolation:
-            status.append(("  shared tree", "warning!screen.isolation"))
-        for length, wordy in ((24, True), (24, False), (8, False), (0, False)):  # As much as there is room for.
-            tabs: list[Span] = []
-            for number, seat in enumerate(bench.seats):
-                click, (state, style) = f"!screen.show({number})", seat.state
-                mark = "underline bold" if current and current.seat is seat else ""
-                name = f"{number + 1} {one_line(seat.name, length)}" if length else str(number + 1)
-                words = state if wordy or (length > 8 and state[0] == "?") else state[0]
-                tabs += [(name, f"{seat.accent} {mark}{click}"), (f" {words}  ", f"{style}{click}")]
-            if (room := self.app.size.width - 2 - width_of(tabs + status)) >= 0:
-                break
-        return [*tabs, (" " * room, ""), *status]
 
     # The current pane.
 
@@ -116,6 +95,9 @@ class MainScreen(Page):
         pane = next((each for each in event.widget.ancestors if isinstance(each, Pane)), None)
         if pane and pane is not self.panes.current:
             self.select(pane.seat)
+
+    def on_pane_clicked(self, event: Pane.Clicked) -> None:
+        self.select(event.seat)
 
     def on_key(self, event: events.Key) -> None:
         """Typing in a pane goes on in the prompt, unless the key is one of the pane's."""
@@ -297,8 +279,10 @@ class MainScreen(Page):
                 *[words.strip()] * bool(words)
             )
             await result if result else None
+        elif text.startswith("!!") or (text.startswith("//") and name[2:] in SLASH):
+            self.submit(text[1:])
         else:
-            self.submit(text)
+            self.submit(text, command=text.startswith("!"))
         await asyncio.to_thread(
             memory.remember,
             self.ui.folder,
@@ -307,10 +291,10 @@ class MainScreen(Page):
         )
         return None
 
-    def submit(self, text: str) -> None:
-        """What cannot be sent goes back into the prompt. `//` and `!!` send a literal first character."""
+    def submit(self, text: str, *, command: bool = False) -> None:
+        """What cannot be sent goes back into the prompt."""
         try:
-            if text.startswith("!") and not text.startswith("!!"):
+            if command:
                 from .command import CommandDialog, places
 
                 self.app.push_screen(CommandDialog(text[1:], places(self.ui.bench, text[1:], self.ui.bench.targets)))

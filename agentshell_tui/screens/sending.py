@@ -52,7 +52,7 @@ def send(page: Page, text: str, seats: list[Seat]) -> None:
     if not seats:
         raise UsageError(f"No pane gets this prompt. Add one with {page.key('app.agents')}.")
     attached, bench.attachments = [f"Attached ({label}):\n{fenced(body)}" for label, body in bench.attachments], []
-    bench.send("\n\n".join([text[1:] if text[:2] in ("//", "!!") else text, *attached]), seats)
+    bench.send("\n\n".join([text, *attached]), seats)
 
 
 async def offer_transcript(page: Page, seat: Seat, prompt: str) -> None:

@@ -6,6 +6,7 @@ from textual.app import ComposeResult
 from textual.color import Color
 from textual.containers import Vertical
 from textual.css.scalar import Scalar
+from textual.message import Message
 
 from agentshell_core import figures
 from agentshell_core.sessions.outcome import is_other_model
@@ -27,6 +28,11 @@ class Pane(Vertical):
     Pane > .queue { height: 1; display: none; text-wrap: nowrap; text-overflow: ellipsis; }
     """
 
+    class Clicked(Message):
+        def __init__(self, seat: Seat) -> None:
+            super().__init__()
+            self.seat = seat
+
     def __init__(self, seat: Seat) -> None:
         super().__init__()
         self.seat = seat
@@ -38,6 +44,9 @@ class Pane(Vertical):
 
     def compose(self) -> ComposeResult:
         yield from (self._header, self.view, self.request, self._queue)
+
+    def on_click(self) -> None:
+        self.post_message(self.Clicked(self.seat))
 
     def on_resize(self) -> None:
         self.tick()

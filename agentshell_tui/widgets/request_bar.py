@@ -89,9 +89,8 @@ class RequestBar(Vertical, can_focus=True):
 
     def _answer(self, allowed: bool, text: str = "", *, lasting: bool = False) -> None:
         if self.asked:
-            self._seat.session.answer(
-                Answered(self.asked.id, allowed, text), parse_rules(self.asked.rules) if lasting else ()
-            )
+            self._seat.session.granted += parse_rules(self.asked.rules) if lasting else ()
+            self._seat.session.answer(Answered(self.asked.id, allowed, text))
             self.sync()
 
     def on_key(self, event: events.Key) -> None:

@@ -30,6 +30,7 @@ class TranscriptView(Widget, can_focus=True):
     """`top` is None while it follows the tail."""
 
     ALLOW_SELECT = False  # Textual selects by absolute rows, which nobody has counted.
+    FOCUS_ON_CLICK = False  # The next keys are nearly always meant for the prompt.
     BINDINGS = bindings("pane")
     DEFAULT_CSS = "TranscriptView { height: 1fr; }"
 

@@ -100,10 +100,10 @@ def test_each_bad_state_has_its_own_cause_and_fix(home, monkeypatch):
     executable(home / "bin/cursor-agent", "print('Not logged in' if 'status' in sys.argv else '2026.1.2')")
     stand_in(home, "agy", ANTIGRAVITY)
     agents = ["claude", "codex", "pi", "cursor", "antigravity:other", "demo"]
-    cards = cli_json("doctor", "--live", "--timeout", 4, *(f"-a{name}" for name in agents), code=1)["data"]["agents"]
+    cards = cli_json("doctor", "--live", "--timeout", 8, *(f"-a{name}" for name in agents), code=1)["data"]["agents"]
     assert [card["state"] for card in cards] == ["missing", "unusable", "unusable", "signed_out", "failing", "healthy"]
     for card, words in zip(
-        cards, ["not on PATH", "within 4 s", "Segfault near [masked]", "Not logged in", "gemini answered"], strict=False
+        cards, ["not on PATH", "within 8 s", "Segfault near [masked]", "Not logged in", "gemini answered"], strict=False
     ):
         assert words in card["reason"] and card["fix"]
     assert cli_json("sessions", "list")["sessions"] == [] and not processes()

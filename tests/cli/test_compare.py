@@ -147,10 +147,12 @@ def test_branch_patch_and_clean(repo):
     assert not list(repo.glob(".git/worktrees/*")) and not list(catalog().store.folder.glob("worktrees/*"))
 
 
-async def test_clean_spares_a_running_agent(repo, home):
-    configure({"p": "say('up'); until_file('go')"})
-    with subprocess.Popen([*AGENTSHELL, "run", "-a", "p", "--worktree", "go"], stdout=subprocess.DEVNULL):
-        await until(lambda: catalog().sessions(search="up"))
+@pytest.mark.parametrize("handed_over", [False, True])
+async def test_clean_spares_a_running_agent(repo, home, handed_over):
+    configure({"p": "say('UPNOW'); until_file('go')"})
+    where = ["--resume", cli_json("run", "-a", "demo", "--worktree", "go")["id"]] if handed_over else ["--worktree"]
+    with subprocess.Popen([*AGENTSHELL, "run", "-a", "p", *where, "go"], stdout=subprocess.DEVNULL):
+        await until(lambda: catalog().sessions(search="UPNOW"))
         kept = cli_json("clean", "--force")["kept"]
         (home / "go").touch()
     assert "still running" in kept[0]["reason"]

@@ -28,6 +28,12 @@ def test_json_reports_unknown_as_null_and_refusals():
     assert data["enforcement"][0]["level"] == "partial"
 
 
+def test_a_plan_or_question_is_declined_and_reported():
+    configure({"p": "say(str(may('switch_mode', plan='Rewrite it')))"})
+    data = cli_json("run", "-a", "p", "go")
+    assert data["response"] == "False" and "Nobody was here" in data["warnings"][0]
+
+
 def test_jsonl():
     configure({"p": "say('a'); say('b'); usage = {'inputTokens': 3, 'outputTokens': 4}"})
     lines = [json.loads(line) for line in cli("run", "-a", "p", "--jsonl", "go").stdout.splitlines()]

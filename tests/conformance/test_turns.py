@@ -120,6 +120,7 @@ def test_budget_stops_claude(lab):
     lab.script(many=[calls.bash("claude", "ls")] * 6)
     failure = cli_json("run", "-a", "claude", "--budget", 0.001, "[[many]]", code=1)
     assert "budget" in failure["error"]["message"].lower()
+    assert cli_json("run", "--resume", failure["data"]["id"], "[[hello]]")["cost"] == 0.0008  # It counts afresh.
 
 
 @pytest.mark.parametrize("agent", ["claude", "copilot"])

@@ -1,3 +1,6 @@
+import subprocess
+
+from agentshell_core.process import tree
 from agentshell_core.process.command import OUTPUT_LIMIT, StickyShell, run_shell
 
 from ..helpers import processes, until
@@ -29,3 +32,12 @@ async def test_exports_stay_and_directories_do_not(work):
     codes = [done.exit_code async for _, done in shell.run('export N="x$N\nb"; cd /; exit 3', [str(work)] * 2, 10)]
     ((_, done),) = [each async for each in shell.run('echo "$N"; pwd', [str(work)], 10)]
     assert (codes, done.stdout) == ([3, 3], f"x\nb\n{work}\n")
+
+
+def test_ending_a_tree_spares_the_session_that_a_marked_process_lives_in():
+    mark = tree.new_mark()
+    command = ["sh", "-c", f"env {mark}=1 sh -c 'echo; sleep 300'; echo survived"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as editor:
+        editor.stdout.readline()
+        tree.end(mark)
+        assert editor.stdout.read() == b"survived\n"

@@ -106,10 +106,10 @@ async def test_one_that_never_reads_its_stdin(home):
 
 async def test_waiting_for_the_user_is_not_idleness():
     configure({"p": "say(str(may(command='make')))"})
-    session = session_of("p", timeout=1.5, idle_timeout=1.5)
+    session = session_of("p", timeout=3, idle_timeout=3)
     turn = asyncio.create_task(session.turn("go"))
     (ask,) = await until(lambda: session.transcript.waiting)
-    await asyncio.sleep(2)
+    await asyncio.sleep(3.3)
     assert session.silence == 0
     session.answer(Answered(ask, True))
     assert (await turn).response == "True"

@@ -34,6 +34,9 @@ async def test_targets():
         await ui.send("only two")
         await ui.send("/to 1")
         await ui.send("/unknown command")
+        for typed, sent in (("// a comment", "// a comment"), ("//help", "/help"), ("!!x", "!x")):
+            await ui.send(typed)
+            assert ui.bench.seats[0].session.transcript.response().endswith(f"\n{sent}")
         assert [pane.seat.session.transcript.blocks[0].text for pane in ui.panes] == ["/unknown command", "only two"]
 
 
@@ -115,7 +118,8 @@ async def test_folding_selecting_and_copying():
         assert "hidden output" not in ui.screen
         await ui.click("look")
         await ui.see("hidden output")
-        await ui.press("left", "left", "enter")
+        assert ui.prompt.has_focus
+        await ui.press("tab", "left", "left", "enter")
         await ui.see("▾ Thinking")
         x, y = ui.where("beta")
         await ui.pilot.mouse_down(offset=(x, y))

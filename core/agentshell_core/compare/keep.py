@@ -97,12 +97,13 @@ UNAPPLIED = "it holds work that was not applied or saved"
 def clean(store: Store, root: str | None, *, only: Collection[str] | None = None, force: bool = False) -> list[Cleaned]:
     """Remove the worktrees of one repository, or of all. `force` removes unapplied work too."""
     outcomes = []
+    in_use = [Path(record.cwd) for session in store.held() for record in store.find(session)]  # Forks and reviewers.
     for worktree in worktrees.existing(store.folder):
         session = worktree.id.partition("-")[0]
         if root not in (None, worktree.root) or (only is not None and worktree.path not in only):
             continue
         try:
-            if store.lock(session).is_held() or store.lock(worktree.id).is_held():
+            if {session, worktree.id} & store.held() or any(cwd.is_relative_to(worktree.path) for cwd in in_use):
                 reason = "its agent is still running, or open in a pane"
             elif not force and worktree.has_unkept_work():
                 reason = UNAPPLIED

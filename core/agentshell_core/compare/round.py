@@ -71,7 +71,7 @@ class Round:
     async def isolate(self, session: Session, start: Start) -> None:
         """Give a session a worktree of its own."""
         session.claim()  # So that `clean` leaves the worktree alone.
-        worktree, cwd = await self._create(f"{session.id}-{self.comparison.id[:4]}", start)
+        worktree, cwd = await self._create(f"{session.id}-{new_id()[:4]}", start)
         session.move(cwd, worktree.path, self.comparison.cwd)
         await self._set_up(worktree)
 
@@ -119,6 +119,8 @@ class Round:
             if path := session.record.worktree:
                 await asyncio.to_thread(_measure, candidate, worktrees.load(path))
             if checks and path and candidate.tree:
+                unfinished = Check(None, None, "It has not finished.")  # This stands if the user stops it.
+                self.comparison.candidates[session.id] = replace(candidate, check=unfinished)
                 try:
                     candidate.check = await self._check(session.request.cwd)
                 finally:

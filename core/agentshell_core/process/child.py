@@ -44,6 +44,7 @@ class Child(asyncio.SubprocessProtocol):
         self._open = {1, 2}
         self._drained = asyncio.Event()
         self._exited = asyncio.Event()
+        self._exited_at: float | None = None
         self._clock_skew = 0.0
         self._ended = False
         self.exit_code: int | None = None
@@ -82,8 +83,15 @@ class Child(asyncio.SubprocessProtocol):
 
     def process_exited(self) -> None:
         self.exit_code = self._transport.get_returncode() if self._transport else None
+        self._exited_at = time.monotonic()
         self._exited.set()
         self.on_exit()
+
+    @property
+    def _leader(self) -> int | None:
+        """Its pid, unless it exited so long ago that another process may have that by now."""
+        fresh = self._exited_at is None or time.monotonic() - self._exited_at < 5
+        return self._transport.get_pid() if self._transport and fresh else None
 
     def _stdin(self) -> asyncio.WriteTransport | None:
         pipe = self._transport.get_pipe_transport(0) if self._transport else None
@@ -108,7 +116,7 @@ class Child(asyncio.SubprocessProtocol):
 
     def kill_born_after(self, moment: float) -> None:
         """End the commands that a turn started, and spare the process and its servers."""
-        leader = self._transport.get_pid() if self._transport else None
+        leader = self._leader
         for process in tree.members(self._mark, leader):
             with contextlib.suppress(psutil.Error):
                 if process.pid != leader and process.create_time() - self._clock_skew >= moment:
@@ -130,7 +138,7 @@ class Child(asyncio.SubprocessProtocol):
         if self._ended:
             return
         self._ended = True
-        tree.end(self._mark, self._transport.get_pid() if self._transport else None)
+        tree.end(self._mark, self._leader)
         if self._transport:
             for fd in (0, 1, 2):
                 pipe = self._transport.get_pipe_transport(fd)

@@ -22,6 +22,7 @@ from .framing import FrameTooLong, Lengths, Lines
 INTERRUPT_GRACE = 2.0
 EXIT_GRACE = 1.0
 _STDERR_KEPT = 1000
+_CALL_SIZE = 500  # About what a call takes in memory before it has any output.
 
 
 class Supervisor:
@@ -209,6 +210,7 @@ class Supervisor:
     def _note_tool(self, tool: Tool) -> None:
         running = tool.status == "running"  # Its output so far will be replaced, not added to.
         self._kept += len(tool.more_output or "") + len(tool.diff or "") + (0 if running else len(tool.output or ""))
+        self._kept += 0 if tool.input is None else _CALL_SIZE
         if tool.kind == "bash" and (running or self._driver.interrupted):
             self._commands.setdefault(tool.id, time.time())
         else:

@@ -46,7 +46,7 @@ def new_mark() -> str:
 
 
 def members(mark: str, leader: int | None = None) -> list[psutil.Process]:
-    """The marked processes, those in their sessions or the leader's, and all their descendants."""
+    """The marked processes, those in the sessions that they or `leader` lead, and all their descendants."""
     parents, sessions, found = {}, {}, set()
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error, OSError):
@@ -54,7 +54,8 @@ def members(mark: str, leader: int | None = None) -> list[psutil.Process]:
             parents[process], sessions[process] = process.ppid(), os.getsid(pid)
             if any(name.startswith(mark) for name in process.environ()):
                 found.add(process)
-    leaders = {leader, *(sessions[process] for process in found)} - {os.getsid(0)}
+    # Only sessions that the tree leads: an editor that was handed its environment lives in the user's.
+    leaders = {leader, *(process.pid for process in found)}
     found |= {process for process, session in sessions.items() if session in leaders}
     while True:
         pids = {process.pid for process in found}

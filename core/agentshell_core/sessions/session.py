@@ -11,7 +11,7 @@ from .. import planning
 from ..agents.adapter import Agent, Plan
 from ..agents.driver import Ending
 from ..errors import AgentShellError
-from ..events import Answered, Event, Finished, Notice, Prompt, Started, Text, Usage
+from ..events import Answered, Asked, Event, Finished, Notice, Prompt, Started, Text, Usage
 from ..files import project_root
 from ..policy.calls import Call, Decision
 from ..policy.judge import PolicyJudge
@@ -62,7 +62,7 @@ class Session:
         )
         self._supervisor: Supervisor | None = None
         self._launched: Request | None = None
-        self._granted: tuple[Rule, ...] = ()
+        self.granted: tuple[Rule, ...] = ()  # Allow rules that hold at once, and are not stored.
         self._queued_notices: list[Notice] = []
         self._warnings: list[str] = []
         self._began = 0.0
@@ -125,9 +125,7 @@ class Session:
         self.on_event(Finished(result))
         return result
 
-    def answer(self, answer: Answered, grant: Sequence[Rule] = ()) -> None:
-        """`grant` adds allow rules for as long as this object lives."""
-        self._granted += tuple(grant)
+    def answer(self, answer: Answered) -> None:
         if self._supervisor:
             self._supervisor.answer(answer)
 
@@ -198,7 +196,7 @@ class Session:
 
     def _judge(self, call: Call) -> Decision:
         request = self._supervisor.plan.request if self._supervisor else self.request
-        policy = replace(request.policy, allow=request.policy.allow + self._granted)
+        policy = replace(request.policy, allow=request.policy.allow + self.granted)
         decision = PolicyJudge(policy, request.cwd, request.add_dirs)(call)
         if decision.verdict == "ask" and not self.interactive:
             return Decision("deny", f"{decision.rule} (it would ask, and nobody is here)")
@@ -211,6 +209,9 @@ class Session:
                 self._first_text = time.monotonic() - self._began
         elif isinstance(event, Notice) and event.level != "info":
             self._warnings.append(event.text)
+        elif isinstance(event, Asked) and not self.interactive:
+            self._warnings.append(f"Nobody was here to answer the agent's {event.kind}: {one_line(event.title)}")
+            asyncio.get_running_loop().call_soon(self.answer, Answered(event.id, False, "Nobody is here to answer."))
         elif isinstance(event, Started):
             self.record.session_id = event.session_id
             if not self.request.ephemeral:

@@ -39,6 +39,10 @@ class Store:
     def lock(self, session: str) -> SessionLock:
         return SessionLock(self.folder, session)
 
+    def held(self) -> set[str]:
+        """The sessions that some process is using."""
+        return {path.name for path in self.folder.glob("locks/*") if self.lock(path.name).is_held()}
+
     def save(self, record: SessionRecord, events: Sequence[Event] = ()) -> None:
         """Add events to a session and update all about it but the title, which only `rename` changes."""
         r = record

@@ -105,14 +105,15 @@ def head(entry: Entry) -> Head | None:
     """From the start of a session alone. None for a subagent's, an empty or an unreadable one."""
     session_id = Path(entry.path).stem if entry.protocol == "claude" else ""
     cwd = model = title = ""
+    prompts = 0
     for item in _items(entry, head_only=True):
         if isinstance(item, Facts):
             if item.is_subagent:
                 return None
             session_id, cwd, model = session_id or item.session_id, cwd or item.cwd, model or item.model
         elif isinstance(item, Prompt):
-            title = title or one_line(item.text, 80)
-        if title and model and cwd:
+            title, prompts = title or one_line(item.text, 80), prompts + 1
+        if title and cwd and (model or prompts > 5):
             break
     if not title and not entry.key and os.path.isfile(entry.path) and os.path.getsize(entry.path) > HEAD_BYTES:
         title = "(a very long first message)"

@@ -1,0 +1,68 @@
+"""Takes the screenshots from the real app: `uv run python -m screenshots`.
+
+The panes and the scoreboard show the demo. The other screens show the real CLIs in the lab, on its scripted model.
+"""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+
+from agentshell_core.config import Config
+from agentshell_core.demo.sample import create_sample
+from agentshell_tui.startup import demo_startup
+from tests.helpers import cli_json, until
+from tests.lab import AGENTS, Lab, absence
+from tests.tui.harness import running
+
+SIZE = (132, 38)
+ANSWER = "`slugify` lower-cases a title, splits it on anything that is not a letter or a digit, and joins the words."
+SESSIONS = {
+    "claude": "Explain what slugify does",
+    "codex": "Why does test_punctuation fail?",
+    "opencode": "List the edge cases of slugify",
+    "copilot": "Write a docstring for slug.py",
+    "pi": "Does slugify handle accents?",
+}
+
+
+async def save(ui, name):
+    ui.app.clear_notifications()
+    await ui.pilot.pause(0.5)
+    svg = ui.app.export_screenshot().replace("<svg ", '<svg xml:space="preserve" ', 1)
+    (Path(__file__).parent / f"{name}.svg").write_text(svg)
+
+
+async def demo(folder):
+    async with running(startup=demo_startup(folder, Config()), size=SIZE) as ui:
+        await ui.press("enter")
+        await until(lambda: len(ui.bench.round.comparison.candidates) == 3)
+        await save(ui, "panes")
+        await ui.press("f6")
+        await save(ui, "compare")
+
+
+async def real(lab):
+    lab.script(default=[{"thinking": "The function is four lines long.", "text": ANSWER}])
+    for agent, prompt in SESSIONS.items():
+        cli_json("run", "-a", agent, prompt)
+    rules = {"access": "full", "deny": ["read:.env", "bash:git push*", "mcp"]}
+    async with running(*AGENTS, "cursor", size=SIZE, options=rules) as ui:
+        await ui.press("f3")
+        await ui.see("lower-cases")
+        await save(ui, "sessions")
+        await ui.press("f5", *"deny edit")
+        await save(ui, "rules")
+        await ui.press("f4", "L")
+        await until(lambda: not any(card.busy for card in ui.app.screen.cards), 180)
+        await save(ui, "health")
+
+
+if reason := absence():
+    sys.exit(reason)
+with Lab() as lab:
+    os.environ.clear()
+    os.environ.update(lab.env)
+    os.chdir(create_sample(lab.home))
+    asyncio.run(demo(lab.home / "demo"))
+    asyncio.run(real(lab))

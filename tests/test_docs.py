@@ -1,0 +1,89 @@
+"""The docs' tables come from the code, and their examples run. As a script, this rewrites the tables."""
+
+import ast
+import re
+
+import pytest
+
+from agentshell_core import planning
+from agentshell_core.agents.capabilities import capabilities
+from agentshell_core.agents.registry import BUILT_IN, CLIS
+from agentshell_core.policy.rules import ACCESS_LEVELS, KINDS, PRESETS, Policy, parse_rules
+from agentshell_core.request import Request
+from agentshell_tui.cli import agentshell
+from agentshell_tui.cli.guide import PAGES
+from agentshell_tui.keys import ACTIONS, Keymap
+
+from .helpers import ROOT, cli_json
+
+DOCUMENTS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def keys():
+    keymap = Keymap({})
+    rows = [
+        [f"`{name}`", ", ".join(keymap.labels(name)), f"`/{each.slash}`" if each.slash else "", each.title]
+        for scope, actions in ACTIONS.items()
+        for each in actions
+        for name in [f"{scope}.{each.name}"]
+    ]
+    return [["Id", "Keys", "Slash", "Does"], *rows]
+
+
+def commands():
+    found = ((name, agentshell.get_command(None, name)) for name in agentshell.list_commands(None))
+    return [["Command", "Does"], *([f"`{name}`", command.help.split("\n")[0]] for name, command in found)]
+
+
+def enforcement():
+    cases = [(level, []) for level in ACCESS_LEVELS] + [("ask", [kind]) for kind in KINDS]
+    cases += [("full", rules) for rules in (["edit"], ["bash", "edit"], ["read:.env"], ["bash:git push*"])]
+    rows = [["Options", *CLIS]]
+    for access, denies in cases:
+        request = Request(
+            cwd="/nonexistent", policy=Policy(access, deny=parse_rules(denies)), env={"CODEX_HOME": "/nonexistent"}
+        )
+        levels = [planning.enforcement(BUILT_IN[name], request)[-1].level for name in CLIS]
+        rows.append([", ".join([f"access `{access}`", *(f"deny `{rule}`" for rule in denies)]), *levels])
+    return rows
+
+
+def presets():
+    rows = ([f"`{name}`", each.access, ", ".join(f"`{rule}`" for rule in each.deny)] for name, each in PRESETS.items())
+    return [["Preset", "Access", "Denies"], *rows]
+
+
+TABLES = {each.__name__: each for each in (keys, commands, enforcement, presets)}
+TABLES["capabilities"] = lambda: capabilities(BUILT_IN[name] for name in CLIS)
+
+
+def regenerated(text):
+    def table(match):
+        header, *rows = TABLES[match[1]]()
+        lines = [f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows)]
+        return f"<!-- {match[1]} -->\n{''.join(lines)}<!-- end -->"
+
+    return re.sub(r"<!-- (\w+) -->\n.*?<!-- end -->", table, text, flags=re.DOTALL)
+
+
+@pytest.mark.parametrize("path", DOCUMENTS, ids=lambda path: path.name)
+def test_tables_are_current_and_links_lead_somewhere(path):
+    text = path.read_text()
+    assert text == regenerated(text), "run: python -m tests.test_docs"
+    assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (path.parent / link).exists()] == []
+
+
+async def test_the_library_examples_run(work, capsys):
+    source = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text(), re.DOTALL))
+    await eval(compile(source, "library.md", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), {})
+    printed = capsys.readouterr().out
+    assert "Go on" in printed and "nonesuch" in printed
+
+
+def test_the_guide_holds_every_page():
+    assert set(cli_json("guide")["pages"]) == set(PAGES) == {path.stem for path in DOCUMENTS[1:]}
+
+
+if __name__ == "__main__":
+    for document in DOCUMENTS:
+        document.write_text(regenerated(document.read_text()))
