@@ -39,7 +39,7 @@ class AgentShellApp(App[bool]):
     CSS = "* { scrollbar-size: 1 1; } ToastRack { margin-bottom: 4; } Toast { padding: 0 1; background: $panel; }"
 
     def __init__(self, startup: Startup) -> None:
-        super().__init__()
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)  # Or Textual paints in greys.
         config = startup.catalog.config
         self.startup, self.folder = startup, startup.catalog.store.folder
         self.keymap = Keymap(config.keys)
@@ -51,7 +51,7 @@ class AgentShellApp(App[bool]):
             self.register_theme(palette.theme())
         chosen = remembered.theme in self._palettes and remembered.configured_theme == config.theme
         self.theme = (remembered.theme if chosen else config.theme) or "dark"
-        if self.no_color:  # Any other theme would come out in shades of grey.
+        if self.no_color:
             self.theme = "terminal"
         self.animation_level = "none"
         self.main = MainScreen(startup.cwd, remembered.history)

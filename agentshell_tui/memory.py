@@ -1,6 +1,7 @@
 """What the UI remembers between starts. It is a convenience: losing it loses no session."""
 
 import contextlib
+import threading
 from pathlib import Path
 
 import msgspec
@@ -10,6 +11,7 @@ from agentshell_core.files import write_atomic
 
 MAX_HISTORY = 200
 MAX_REMEMBERED_PROMPT = 20_000
+_changing = threading.Lock()
 
 
 class Memory(msgspec.Struct):
@@ -32,13 +34,14 @@ def remember(
     folder: Path, *, theme: tuple[str, str | None] | None = None, draft: tuple[str, str] | None = None, sent: str = ""
 ) -> None:
     """Change one thing in the file as it is now, since other windows write it too."""
-    memory = recall(folder)
-    if theme:
-        memory.theme, memory.configured_theme = theme
-    if draft:
-        memory.drafts = {cwd: text for cwd, text in (memory.drafts | dict([draft])).items() if text}
-    if 0 < len(sent) <= MAX_REMEMBERED_PROMPT:
-        memory.history = [*(each for each in memory.history if each != sent), sent][-MAX_HISTORY:]
-    with contextlib.suppress(AgentShellError, OSError):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_atomic(folder / "ui.json", msgspec.json.encode(memory).decode())
+    with _changing:
+        memory = recall(folder)
+        if theme:
+            memory.theme, memory.configured_theme = theme
+        if draft:
+            memory.drafts = {cwd: text for cwd, text in (memory.drafts | dict([draft])).items() if text}
+        if 0 < len(sent) <= MAX_REMEMBERED_PROMPT:
+            memory.history = [*(each for each in memory.history if each != sent), sent][-MAX_HISTORY:]
+        with contextlib.suppress(AgentShellError, OSError):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_atomic(folder / "ui.json", msgspec.json.encode(memory).decode())

@@ -15,6 +15,15 @@ from agentshell_core.agents.registry import CLIS
 from agentshell_core.errors import UsageError, unknown
 from agentshell_core.files import config_path, read_toml
 
+_WITHOUT_COLOUR = {"block-cursor-text-style": "reverse", "block-cursor-blurred-text-style": "reverse"}
+_WITHOUT_COLOUR |= {
+    f"{cursor}-background": "ansi_default" for cursor in ("block-cursor", "block-cursor-blurred", "input-cursor")
+}
+_WITHOUT_COLOUR |= {
+    "block-cursor-foreground": "ansi_default",
+    "input-cursor-foreground": "ansi_default",
+    "input-cursor-text-style": "reverse",
+}
 _BUILT_IN = Path(agentshell_themes.__file__).parent
 
 
@@ -66,7 +75,8 @@ class Palette(msgspec.Struct, frozen=True, cache_hash=True):
             self.surface,
             self.panel,
             dark=self.dark,
-            variables=(BUILTIN_THEMES["ansi-dark"].variables if ansi else own) | {"text-muted": self.muted},
+            variables=(BUILTIN_THEMES["ansi-dark"].variables | _WITHOUT_COLOUR if ansi else own)
+            | {"text-muted": self.muted},
             ansi=ansi,
         )
 

@@ -27,6 +27,7 @@ SESSIONS = {
 
 
 async def save(ui, name):
+    await ui.rest()
     ui.app.clear_notifications()
     await ui.pilot.pause(0.5)
     svg = ui.app.export_screenshot().replace("<svg ", '<svg xml:space="preserve" ', 1)

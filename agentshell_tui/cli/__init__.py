@@ -4,6 +4,8 @@ import gc
 import os
 import sys
 from importlib import import_module
+from io import TextIOWrapper
+from typing import cast
 
 import click
 
@@ -71,6 +73,8 @@ def main() -> None:
     # Imports and transcripts make many objects that live on. Tracing them at Python's default rate costs a tenth
     # of the start-up, and pauses that show while typing.
     gc.set_threshold(100_000, 20, 100)
+    for stream in (sys.stdout, sys.stderr):
+        cast(TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="replace")
     args = sys.argv[1:]
     if not args or (args[0].startswith("-") and args[0] not in ("-h", "--help", "--version")):
         args = (

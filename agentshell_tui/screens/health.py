@@ -77,7 +77,7 @@ class HealthScreen(Page):
         self.cards = [Card(agent) for name, agent in agents.items() if (name == "demo") == self.ui.startup.demo]
         yield Label(
             ("Health", "bold"),
-            (f"  These checks are free. {self.key('health.live')} sends a trivial prompt.", "muted"),
+            (f"  These checks are free. Press {self.key('health.live')} to send a trivial prompt.", "muted"),
             classes="title",
         )
         with VerticalScroll(can_focus=False), self._grid:

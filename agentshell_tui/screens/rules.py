@@ -24,6 +24,10 @@ from .dialogs import Choose, Enter, Read, ask
 
 MARKS = {"enforced": ("✓", "success"), "partial": ("◐", "warning"), "unenforced": ("✗", "error")}
 _OUTCOMES = {"runs": ("▶", "success"), "asks": ("?", "warning"), "refused": ("⊘", "error")}
+_PRIMER = """
+A rule is KIND or KIND:GLOB, as in bash:git push* or read:.env
+Kinds: bash, edit, read, web_search, web_fetch, mcp, tool:NAME
+allow adds to the access level, deny beats both, and except cuts a hole in a deny."""
 _LISTS = {"allow": "allow", "deny": "deny", "except": "exceptions"}
 _LEVELS = (
     "No tools at all",
@@ -175,7 +179,7 @@ class RulesScreen(Page):
                 (f" on {', '.join(names)}: ", ""),
                 (f"{why}.\n", "muted" if head[1] == "success" else ""),
             ]
-        self._verdict.show(spans + [(f"! {note}\n", "warning") for note in self._versions])
+        self._verdict.show([*spans, *((f"! {note}\n", "warning") for note in self._versions), (_PRIMER, "muted")])
 
     def _set(self, policy: Policy) -> None:
         self.ui.bench.set_policy(policy)

@@ -34,6 +34,12 @@ def test_a_plan_or_question_is_declined_and_reported():
     assert data["response"] == "False" and "Nobody was here" in data["warnings"][0]
 
 
+def test_an_ascii_locale(monkeypatch):
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    assert cli("run", "-a", "demo", stdin="café".encode()).stdout.endswith("café\n")
+
+
 def test_jsonl():
     configure({"p": "say('a'); say('b'); usage = {'inputTokens': 3, 'outputTokens': 4}"})
     lines = [json.loads(line) for line in cli("run", "-a", "p", "--jsonl", "go").stdout.splitlines()]
