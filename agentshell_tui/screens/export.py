@@ -18,6 +18,14 @@ from .dialogs import Dialog, ask
 from .pickers import pick_file
 
 
+class _Tick(Checkbox):
+    """Textual's own shows its state by colour alone."""
+
+    def on_checkbox_changed(self) -> None:
+        self.BUTTON_INNER = "X" if self.value else " "
+        self.refresh()
+
+
 class _ExportDialog(Dialog[tuple[str, Exporter]]):
     AUTO_FOCUS = "Button"
     DEFAULT_CSS = """
@@ -27,7 +35,7 @@ class _ExportDialog(Dialog[tuple[str, Exporter]]):
 
     def content(self) -> ComposeResult:
         for title in ("Include thinking", "Include tool output", "Mask secrets"):
-            yield Checkbox(title, True, compact=True)
+            yield _Tick(title, True, compact=True)
         with Horizontal():
             for name, title in (("md", "Save Markdown"), ("json", "Save JSON"), ("copy", "Copy Markdown")):
                 yield Button(title, name=name, compact=True)

@@ -91,7 +91,7 @@ class TranscriptView(Widget, can_focus=True):
         if look != self._painted_for or len(self._strips) > _STRIPS_KEPT:
             self._painted_for, self._strips = look, {}
         self._base = look[2]
-        if self.styles.gutter != (0, 0, 0, 0) or self.get_line_filters()[1:]:
+        if self.styles.gutter != (0, 0, 0, 0) or self.app.no_color:
             return super().render_lines(crop)
         # With no frame or filter to add, Textual would only rebuild every strip that we have cached.
         return [self.render_line(y).crop(crop.x, crop.right) for y in crop.line_range]

@@ -154,3 +154,13 @@ async def test_a_subagents_calls_nest_and_its_tokens_count(lab, agent):
     assert "CHILD" not in events[-1].result.response
     assert events[-1].result.input_tokens >= 400
     assert len(cli_json("sessions", "list")["sessions"]) == 1
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex", "copilot"])
+def test_a_background_task_does_not_hold_the_turn_open(lab, agent):
+    step = calls.bash(agent, "sleep 300")
+    modes = {"claude": {"run_in_background": True}, "codex": {"yield_time_ms": 300}, "copilot": {"mode": "async"}}
+    step["tool"]["input"] |= modes[agent]
+    lab.script(start=[step, {"text": "Started."}])
+    assert cli_json("run", "-a", agent, "--access", "full", "--timeout", 40, "[[start]]")["response"] == "Started."
+    assert not processes()

@@ -49,6 +49,8 @@ class CopilotDriver(RpcDriver):
         }
         self._started: dict[str, Described] = {}
         self._servers: set[str] = set()
+        self._subagents: set[str] = set()
+        self._begun = False
         self._spawned_by: dict[str, str] = {}
         self._streaming: str | None = None
         self._error: str | None = None
@@ -96,6 +98,7 @@ class CopilotDriver(RpcDriver):
 
     def send_prompt(self, prompt: str) -> None:
         self._started, self._streaming, self._error = {}, None, None
+        self._subagents, self._begun = set(), False
         self.call("session.send", {"sessionId": self.session_id, "prompt": prompt})
 
     def send_interrupt(self) -> bool:
@@ -149,6 +152,7 @@ class CopilotDriver(RpcDriver):
                 self._permit(string(data, "requestId"), obj(data, "permissionRequest"), parent)
             case "subagent.started":
                 self._spawned_by[string(event, "agentId")] = tool_id
+                self._subagents.add(tool_id)
             case "session.mcp_servers_loaded" | "session.mcp_server_status_changed":
                 self._servers |= {string(server, "name") for server in objs(data, "servers")} | {
                     string(data, "serverName")
@@ -157,16 +161,28 @@ class CopilotDriver(RpcDriver):
                 self._error = string(data, "message")
             case "session.warning":
                 self.emit(Notice(string(data, "message"), "info"))
-            case "session.idle" if self.active and not nested:
-                if self._error is not None:
-                    self.end("failed", self._error)
-                elif data.get("aborted"):
-                    self.end("cancelled", "Copilot aborted the turn.")
-                else:
-                    self.end("succeeded")
+            case "user.message":
+                self._begun = True
+            case "subagent.completed" | "subagent.failed":
+                self._subagents.discard(tool_id)
+            # `session.idle` also waits for background commands, which must not hold the turn open.
+            case "assistant.idle" if not nested and not self._subagents:
+                self._idle(data)
+            case "session.idle" if not nested:
+                self._idle(data)
             case "":
                 return False
         return True
+
+    def _idle(self, data: Json) -> None:
+        if not self.active:
+            return
+        if self._error is not None:
+            self.end("failed", self._error)
+        elif data.get("aborted") and (self._begun or self.interrupted):
+            self.end("cancelled", "Copilot aborted the turn.")
+        elif self._begun:  # Otherwise it is the last turn's second word for idle.
+            self.end("succeeded")
 
     def _usage(self, data: Json, nested: bool) -> None:
         """Its `cost` counts premium requests, not dollars."""
