@@ -81,7 +81,7 @@ async def until(condition, seconds=60):
 def processes(home=None):
     """The living agent processes that this test has caused, whoever their parent is now."""
     found = []
-    for process in psutil.process_iter(["environ"]):
+    for process in psutil.process_iter(["environ", "name"]):
         env = process.info["environ"] or {}
         if env.get("HOME") == str(home or os.environ["HOME"]) and any("AGENTSHELL_TREE" in name for name in env):
             found.append(process)

@@ -44,6 +44,7 @@ class _Commands(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         command: click.Command = getattr(import_module(f".{_COMMANDS[cmd_name]}", __name__), f"{cmd_name}_command")
+        command.short_help = (command.help or "").partition("\n")[0]  # Whole, where click would cut it short.
         return command
 
     def resolve_command(

@@ -63,7 +63,7 @@ async def test_a_permission_request_is_answered_either_way(lab, agent):
 
 async def test_stopping_ends_the_command_and_keeps_the_session(lab, agent):
     def sleeping():
-        return [process for process in processes() if process.info and process.name() == "sleep"]
+        return [process for process in processes() if process.info["name"] == "sleep"]
 
     lab.script(wait=[calls.bash(agent, "sleep 300")])
     session = session_of(agent, access="full")

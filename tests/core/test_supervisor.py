@@ -149,7 +149,7 @@ async def test_stop_ends_the_command_that_the_agent_leaves_running():
     await until(session.transcript.response)
     session.stop()
     assert (await turn).status == "cancelled"
-    await until(lambda: "sleep" not in [process.name() for process in processes()], 5)
+    await until(lambda: "sleep" not in [process.info["name"] for process in processes()], 5)
     await session.close()
 
 

@@ -199,7 +199,7 @@ class Session:
         policy = replace(request.policy, allow=request.policy.allow + self.granted)
         decision = PolicyJudge(policy, request.cwd, request.add_dirs)(call)
         if decision.verdict == "ask" and not self.interactive:
-            return Decision("deny", f"{decision.rule} (it would ask, and nobody is here)")
+            return Decision("deny", f"{decision.rule}, with nobody here to ask")
         return decision
 
     def _emit(self, event: Event) -> None:
