@@ -11,6 +11,7 @@ from typing import Any
 from textual import events
 from textual.app import App
 from textual.screen import ModalScreen
+from textual.widgets import Input, TextArea
 
 from agentshell_core import planning
 from agentshell_core.compare.comparison import find_comparison
@@ -36,7 +37,11 @@ class AgentShellApp(App[bool]):
     TITLE = "agentshell"
     ENABLE_COMMAND_PALETTE = False
     BINDINGS = bindings("app", priority=True)
-    CSS = "* { scrollbar-size: 1 1; } ToastRack { margin-bottom: 4; } Toast { padding: 0 1; background: $panel; }"
+    CSS = """
+    VerticalScroll, DataTable, OptionList, TextArea { scrollbar-size: 1 1; }
+    ToastRack { margin-bottom: 4; }
+    Toast { padding: 0 1; background: $panel; }
+    """
 
     def __init__(self, startup: Startup) -> None:
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)  # Or Textual paints in greys.
@@ -120,7 +125,20 @@ class AgentShellApp(App[bool]):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key):
             self.main.panes.yield_to_key()
+            if not (event.is_forwarded or event.is_printable) and await self._act_in_order(event.key):
+                return
         await super().on_event(event)
+
+    async def _act_in_order(self, key: str) -> bool:
+        """Over ssh keys arrive in bursts, and Textual lets a bound key such as Enter pass the letters around it."""
+        if not isinstance(self.focused, Input | TextArea):
+            return False
+        typed = asyncio.Event()
+        if self.focused.call_later(typed.set):
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(typed.wait(), 5)
+        bound = self.active_bindings.get(key)
+        return bool(bound and bound.enabled and await self.run_action(bound.binding.action, bound.node))
 
     # What the workbench reports.
 

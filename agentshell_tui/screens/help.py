@@ -1,6 +1,6 @@
 """The keys of a screen, as a help page and as the palette."""
 
-from ..keys import ACTIONS, Keymap
+from ..keys import ACTIONS, Action, Keymap
 from ..render.rows import Span, wrap
 from .dialogs import Choose, Read
 
@@ -15,21 +15,24 @@ _HEADINGS = {
 }
 
 
+def _words(action: Action) -> list[Span]:
+    return [(action.title, ""), (f"  /{action.slash}" if action.slash and "(/" not in action.title else "", "muted")]
+
+
 def help_dialog(keymap: Keymap, scopes: tuple[str, ...]) -> Read:
     spans: list[Span] = []
     for scope in (scopes[0], "app", *scopes[1:]):
         spans.append(("\n" * bool(spans) + _HEADINGS.get(scope, scope.capitalize()) + "\n", "heading"))
         for action in ACTIONS[scope]:
             keys = f"{'  '.join(keymap.labels(f'{scope}.{action.name}')):<20} "
-            slash = f"  /{action.slash}" if action.slash and "(/" not in action.title else ""
-            for row in wrap([(keys, "key"), (action.title, ""), (slash, "muted")], _WIDTH, hang=21):
+            for row in wrap([(keys, "key"), *_words(action)], _WIDTH, hang=21):
                 spans += [*row.margin, *row.spans, ("\n", "")]
     return Read("Keys", spans)
 
 
 def palette_dialog(keymap: Keymap, scopes: tuple[str, ...]) -> Choose[tuple[str, str]]:
     choices = [
-        ([(f"{keymap.label(f'{scope}.{action.name}'):<12}", "key"), (action.title, "")], (scope, action.name))
+        ([(f"{keymap.label(f'{scope}.{action.name}'):<12}", "key"), *_words(action)], (scope, action.name))
         for scope in (scopes[0], "app", *(each for each in scopes[1:] if each in ("pane", "request")))
         for action in ACTIONS[scope]
         if action.name != "palette"

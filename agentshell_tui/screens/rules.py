@@ -1,6 +1,7 @@
 """F5: the access level and rules down the side, the agents across the top, and the truth in each cell."""
 
 import asyncio
+import contextlib
 
 from msgspec.structs import replace
 from textual.app import ComposeResult
@@ -64,6 +65,7 @@ class RulesScreen(Page):
         self._table = Table(focusable=False)
         self._rule = Input(placeholder="deny edit, allow bash:pytest*, except …")
         self._trial = Input(placeholder="a command, a path or a URL")
+        self._rule.cursor_blink = self._trial.cursor_blink = False
         self._verdict = Label(id="verdict", classes="note")
         self._rows: dict[str, list[Enforcement]] = {}
         self._agents: list[Agent] = []
@@ -186,9 +188,11 @@ class RulesScreen(Page):
         self.redraw()
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        if event.input is self._rule and event.value.strip() and not self._problem:
-            self._rule.value = ""
-            self._set(changed(self.ui.bench.policy, event.value)[0])
+        if event.input is self._rule and event.value.strip():
+            with contextlib.suppress(UsageError):  # It stays in the field, with its error below.
+                policy, _ = changed(self.ui.bench.policy, event.value)
+                self._rule.value = self._rule.value.removeprefix(event.value)
+                self._set(policy)
 
     def action_back(self) -> None:
         if self._rule.value.strip():

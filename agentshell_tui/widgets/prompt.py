@@ -43,6 +43,7 @@ class Prompt(TextArea):
         self._paths: list[str] | None = None
         self._choices: list[tuple[str, str]] = []
         self._chosen = 0
+        self._completing = ""
 
     @property
     def value(self) -> str:
@@ -75,7 +76,7 @@ class Prompt(TextArea):
             self.value = "\n\n".join(filter(None, [*new, self.value]))
 
     def action_send(self) -> None:
-        if self._choices and self._choices[self._chosen][0] != self._word():
+        if self._choices and self._word() == self._completing != self._choices[self._chosen][0]:
             self.action_complete()
             return
         text = self.value
@@ -121,6 +122,7 @@ class Prompt(TextArea):
         if word.startswith("@") and self._paths is None:
             self._paths = []
             self.run_worker(self._load_paths())
+        self._completing = word
         self._choices = completion.complete(word, self._paths or [])
         self._show_choices(0)
 

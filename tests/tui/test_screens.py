@@ -147,6 +147,8 @@ async def test_the_rules_editor():
         assert list(map(str, saved_policies()["mine"].deny)) == ["bash"]
         await ui.press("ctrl+o", "enter")
         await ui.see("access inspect")
+        ui.app.focused.insert_text_at_cursor("a command that is longer than its field, " * 2 + "and ends here")
+        await ui.see("and ends here")
 
 
 async def test_health_cards_fill_in_alone(home):

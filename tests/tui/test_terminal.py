@@ -55,4 +55,14 @@ def test_no_color_the_editor_and_the_bell(home, monkeypatch):
         terminal.type("\x11")
         assert terminal.wait() == 0
         assert b"\x1b]52" not in terminal.output
-        assert not re.search(rb"\x1b\[(\d+;)*([34]8;|[349][1-6][;m])", terminal.output)
+        codes = {int(code) for style in re.findall(rb"\x1b\[([\d;]+)m", terminal.output) for code in style.split(b";")}
+        assert {code for code in codes if code >= 30} <= {39, 49}  # The terminal's default colours.
+
+
+def test_keys_that_arrive_in_one_burst_keep_their_order():
+    configure({"p": "say(prompt.encode().hex())"})
+    with Terminal([*AGENTSHELL, "-a", "p"]) as terminal:
+        terminal.expect("Help")
+        terminal.type("first linx\x7fe\nsecond\rnext\r")
+        terminal.expect(b"next".hex())
+        assert b"first line\nsecond".hex().encode() in terminal.output
