@@ -52,7 +52,7 @@ def offers_search(requests, agent):
 
 
 def possible(agent):
-    """Copilot's web search belongs to GitHub's servers, so the lab never offers it."""
+    """Copilot offers no web search in the lab."""
     return EVERYTHING - ({"web_search"} if agent == "copilot" else set())
 
 
