@@ -14,7 +14,7 @@ from agentshell_core.result import Enforcement
 from agentshell_core.sessions.session import Session
 
 Phase = Literal["idle", "preparing", "running", "checking"]
-_ENDINGS = {
+ENDINGS = {
     "succeeded": ("✓ done", "success"),
     "failed": ("✗ failed", "error"),
     "unparsed": ("✗ unparsed", "error"),
@@ -70,7 +70,7 @@ class Seat:
             return "? needs you", "warning bold"
         if self.phase != "idle":
             return f"● {self.phase}", "primary"
-        return _ENDINGS[transcript.results[-1].status] if transcript.results else ("○ ready", "muted")
+        return ENDINGS[transcript.results[-1].status] if transcript.results else ("○ ready", "muted")
 
     def rate_rules(self) -> None:
         request = self.session.request

@@ -126,13 +126,12 @@ def compare_command(
         where = f" The work so far is in: {', '.join(paths)}" if paths else ""
         return output.fail(f"Interrupted.{where}", comparison.data(), signalled.code)
     ranked = comparison.ranked()
+    data, board = comparison.data(), _scoreboard(comparison)
     if ranked[0].good:
-        return output.succeed(comparison.data(), _scoreboard(comparison))
-    if output.mode == "plain":
-        output.say(_scoreboard(comparison))
+        return output.succeed(data, board)
     if ranked[0].result.status != "succeeded":
-        return output.fail("No agent ran to its end.", comparison.data())
-    return output.fail("No candidate passed its check.", comparison.data(), 3)
+        return output.fail("No agent ran to its end.", data, text=board)
+    return output.fail("No candidate passed its check.", data, 3, text=board)
 
 
 def _candidate(catalog: Catalog, reference: str) -> SessionRecord:

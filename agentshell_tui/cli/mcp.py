@@ -32,9 +32,7 @@ def _conclude(outcomes: dict[str, str | None], done: str) -> int:
     data = {"results": [{"agent": name, "ok": not error, "error": error} for name, error in outcomes.items()]}
     text = "\n".join(f"{name}: {done}" for name, error in outcomes.items() if not error)
     if errors := [error for error in outcomes.values() if error]:
-        if text and output.mode == "plain":
-            output.say(text)
-        return output.fail(" ".join(errors), data)
+        return output.fail(" ".join(errors), data, text=text)
     return output.succeed(data, text)
 
 
@@ -66,9 +64,7 @@ def list_servers(agents: tuple[str, ...]) -> int:
     data = {"servers": [{"agent": name} | msgspec.to_builtins(server.masked()) for name, server in found]}
     text = output.table([[name, server.name, server.summary()] for name, server in found])
     if errors:
-        if text and output.mode == "plain":
-            output.say(text)
-        return output.fail(" ".join(errors), data)
+        return output.fail(" ".join(errors), data, text=text)
     return output.succeed(data, text or "No MCP servers. Add one with: agentshell mcp add")
 
 

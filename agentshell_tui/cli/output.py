@@ -38,7 +38,10 @@ def succeed(data: object, text: str = "") -> int:
     return 0
 
 
-def fail(message: str, data: object = None, code: int = 1) -> int:
+def fail(message: str, data: object = None, code: int = 1, *, text: str = "") -> int:
+    """`text` is `data` for people: what there is to show despite the failure."""
+    if text and mode == "plain":
+        say(text)
     if mode == "json":
         dump({"ok": False, "error": {"message": message}} | ({} if data is None else {"data": data}))
     else:

@@ -87,10 +87,8 @@ def _change(targets: list[Path], verb: str, dry_run: bool, act: Callable[[Path],
     text = output.table(
         [[{verb: done, "none": "absent"}.get(str(r["action"]), str(r["action"])), str(r["path"])] for r in rows]
     )
-    if errors and output.mode == "plain":
-        output.say(text)
     data = {"skills": rows, "dry_run": dry_run}
-    return output.fail(" ".join(errors), data) if errors else output.succeed(data, text)
+    return output.fail(" ".join(errors), data, text=text) if errors else output.succeed(data, text)
 
 
 _to = click.option(

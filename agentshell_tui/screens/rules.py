@@ -15,6 +15,7 @@ from agentshell_core.policy.rules import ACCESS_LEVELS, PRESETS, Policy, parse_r
 from agentshell_core.policy.saved import import_claude, save_policy, saved_policies
 from agentshell_core.request import Request
 from agentshell_core.result import Enforcement
+from agentshell_core.sessions.outcome import version_note
 from agentshell_core.text import one_line
 
 from ..keys import bindings
@@ -87,7 +88,7 @@ class RulesScreen(Page):
             self.load("versions", self._check_versions)
 
     async def _check_versions(self) -> None:
-        from agentshell_core.health.probes import version, version_note
+        from agentshell_core.health.probes import version
 
         found = await asyncio.gather(
             *(version(agent, self.ui.bench.cwd) for agent in self._agents), return_exceptions=True

@@ -20,6 +20,7 @@ from agentshell_core.text import one_line, plural
 from agentshell_core.transcript import Transcript
 
 from ..keys import bindings
+from ..seat import ENDINGS
 from ..widgets.label import KeyBar, Label
 from ..widgets.transcript_view import TranscriptView
 from .base import Page, Table
@@ -28,12 +29,9 @@ from .pickers import pick_agent
 from .resuming import resume
 
 PAGE = 60
-_STATUS = {
-    "succeeded": ("✓ done", "success"),
+_STATUS = ENDINGS | {
     "running": ("● running", "primary"),
-    "cancelled": ("■ stopped", "warning"),
     "interrupted": ("■ interrupted", "warning"),
-    None: ("– outside", "muted"),
 }
 
 
@@ -135,7 +133,7 @@ class SessionsScreen(Page):
             self.text((figures.age(record.updated), "")),
             self.text((figures.tokens(record.turns), "")),
             self.text((figures.dollars(record.cost), "")),
-            self.text(_STATUS.get(record.status) or (f"✗ {record.status}".replace("_", " "), "error")),
+            self.text(_STATUS[record.status] if record.status else ("– outside", "muted")),
         ]
 
     def _show(self, cursor: int | None = None) -> None:

@@ -46,6 +46,14 @@ def absence(agent: Agent, env: Mapping[str, str]) -> tuple[str, str]:
     return reason, f"correct or unset {variable}" if env.get(variable) else agent.adapter.install
 
 
+def require(agent: Agent, env: Mapping[str, str]) -> list[str]:
+    """As `locate`, but a missing agent is an error that names the fix."""
+    program = locate(agent, env)
+    if program is None:
+        raise AgentShellError("{} Fix: {}".format(*absence(agent, env)))
+    return program
+
+
 def _codex_allowances(agent: Agent, request: Request) -> Path | None:
     """A file in which the user has told Codex to run some commands unasked, and outside its sandbox."""
     home = environment(agent, request.env).get("CODEX_HOME") or Path.home() / ".codex"
@@ -132,9 +140,7 @@ def plan(agent: Agent, request: Request, home: str | None = None) -> Plan:
     if not request.best_effort and (dropped := [row for row in rows if row.level == "unenforced"]):
         listed = "; ".join(f"{row.rule} ({row.reason})" for row in dropped)
         raise UsageError(f"{agent.name} cannot enforce {listed}. Give --best-effort to run it anyway.")
-    program = locate(agent, request.env)
-    if program is None:
-        raise AgentShellError("{} Fix: {}".format(*absence(agent, request.env)))
+    program = require(agent, request.env)
     launch = agent.adapter.launch(request)
     env = request.env | dict(launch.env)
     if not policy.may_edit:  # Or `git status` and `git diff` would rewrite the index.

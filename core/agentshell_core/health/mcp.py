@@ -117,9 +117,7 @@ def list_servers(agent: Agent, env: Mapping[str, str]) -> list[MCPServerSpec]:
 
 
 async def _cli(agent: Agent, env: Mapping[str, str], secrets: list[str], *args: str) -> None:
-    program = planning.locate(agent, env)
-    if program is None:
-        raise AgentShellError("{} Fix: {}".format(*planning.absence(agent, env)))
+    program = planning.require(agent, env)
     done = await run_program([*program, "mcp", *args], env.get("HOME", "/"), env, 30)
     if done.exit_code != 0:
         said = uncoloured(done.output)

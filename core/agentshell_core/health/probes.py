@@ -22,7 +22,7 @@ from ..request import Limits, Request
 from ..result import Result
 from ..sessions.catalog import PROBE_PROMPT
 from ..sessions.database import StoreError
-from ..sessions.outcome import is_other_model, says_signed_out
+from ..sessions.outcome import is_other_model, says_signed_out, version_note
 from ..sessions.session import Session
 from ..sessions.store import Store
 from ..sessions.timings import timings
@@ -82,9 +82,7 @@ async def handshake(agent: Agent, cwd: str, env: Mapping[str, str] = {}, timeout
 async def _ask(agent: Agent, cwd: str, env: Mapping[str, str], timeout: float, *args: str) -> str:
     """What one of the CLI's own commands prints."""
     full = planning.environment(agent, env)
-    program = planning.locate(agent, full)
-    if program is None:
-        raise AgentShellError("{} Fix: {}".format(*planning.absence(agent, full)))
+    program = planning.require(agent, full)
     done = await run_program([*program, *args], cwd, full, timeout, limit=2**20)
     if done.exit_code != 0:
         how = f"exited with code {done.exit_code}: " if done.exit_code is not None else "did not finish: "
@@ -97,15 +95,6 @@ async def version(agent: Agent, cwd: str, env: Mapping[str, str] = {}, timeout: 
         return None
     match = re.search(r"\d+(\.\d+)+(-\w+)?", await _ask(agent, cwd, env, timeout, "--version"))
     return match[0] if match else None
-
-
-def version_note(agent: Agent, found: str | None) -> str | None:
-    tested = agent.adapter.tested_version
-    return (
-        f"This is {agent.name} {found}. The rules were tested on {tested}."
-        if tested and found not in (None, tested)
-        else None
-    )
 
 
 async def list_models(agent: Agent, cwd: str, env: Mapping[str, str] = {}) -> list[str]:

@@ -45,6 +45,15 @@ def is_other_model(requested: str | None, observed: str | None) -> bool:
     return not (set(asked) <= set(seen) if is_alias else asked == seen)
 
 
+def version_note(agent: Agent, found: str | None) -> str | None:
+    tested = agent.adapter.tested_version
+    return (
+        f"This is {agent.name} {found}. The rules were tested on {tested}."
+        if tested and found not in (None, tested)
+        else None
+    )
+
+
 def tool_summaries(transcript: Transcript) -> list[ToolSummary]:
     return [
         ToolSummary(call.kind, call.title, "failed" if call.status == "running" else call.status, call.rule)

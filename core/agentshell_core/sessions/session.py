@@ -231,7 +231,7 @@ class Session:
 
     async def _remark(self, ending: Ending, version: str) -> None:
         """Note what the turn has shown about the CLI."""
-        usage, tested, name = self.transcript.usage, self.agent.adapter.tested_version, self.agent.name
+        usage, name = self.transcript.usage, self.agent.name
         if outcome.is_other_model(self.request.model, usage.model):
             self.warn(f"{self.request.model} was requested, but {usage.model} answered.")
         if self._recorder:
@@ -241,9 +241,11 @@ class Session:
         with contextlib.suppress(StoreError):
             if ending.status != "cancelled":
                 await asyncio.to_thread(add_timing, self.store, name, timing)
-            untested = tested and version not in ("", tested)
-            if untested and await asyncio.to_thread(self.store.first_mention, f"{name} {version}"):
-                self.warn(f"This is {name} {version}. The rules were tested on {tested}.")
+            untested = outcome.version_note(self.agent, version or None)
+            if untested is None:
+                return
+            if await asyncio.to_thread(self.store.first_mention, f"{name} {version}"):
+                self.warn(untested)
 
     def _blank_result(self) -> Result:
         return Result(
