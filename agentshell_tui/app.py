@@ -14,7 +14,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, TextArea
 
 from agentshell_core import planning
-from agentshell_core.compare.comparison import find_comparison
+from agentshell_core.compare.storage import find_comparison
 from agentshell_core.errors import UsageError, unknown
 from agentshell_core.files import config_path
 from agentshell_core.text import inert

@@ -4,7 +4,7 @@ import os
 import re
 from itertools import islice
 
-from agentshell_core.compare import git
+from agentshell_core.workspace import git
 
 from .keys import ACTIONS, Action
 
@@ -18,9 +18,7 @@ SLASH: dict[str, tuple[str, Action]] = {
 def project_paths(cwd: str) -> list[str]:
     """The files that git does not ignore, or outside git those that are not hidden. It blocks."""
     try:
-        return git.names(
-            cwd, "-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--others", "--exclude-standard"
-        )[:MAX_PATHS]
+        return git.fields(cwd, "ls-files", "-z", "--cached", "--others", "--exclude-standard")[:MAX_PATHS]
     except git.GitError:
         found: list[str] = []
         for folder, folders, names in islice(os.walk(cwd), 2000):

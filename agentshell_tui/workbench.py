@@ -3,14 +3,15 @@
 import asyncio
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from msgspec.structs import replace
 
-from agentshell_core.compare.comparison import Comparison, abridged, record_pick
+from agentshell_core.compare.comparison import Comparison
 from agentshell_core.compare.round import Round
+from agentshell_core.compare.storage import abridged, record_pick
 from agentshell_core.errors import AgentShellError
 from agentshell_core.events import Answered, Asked, Event, Finished
 from agentshell_core.files import is_repository, project_root
@@ -69,6 +70,11 @@ class Workbench:
 
     def seat_of(self, session: str) -> Seat | None:
         return next((seat for seat in self.seats if seat.session.id == session), None)
+
+    def variables_in(self, cwd: str) -> Callable[[Mapping[str, str]], dict[str, str]]:
+        """What must change in an environment for it to point into the worktree at `cwd`, if that is one."""
+        places = (seat.session.workplace for seat in self.seats if seat.session.request.cwd == cwd)
+        return next((place.worktree.variables for place in places if place), lambda _: {})
 
     def changed(self) -> None:
         self._observer.bench_changed()
@@ -208,7 +214,7 @@ class Workbench:
         return list(dict.fromkeys(unsent))
 
     def recheck(self, check: str | None) -> None:
-        self.round.comparison.check = check
+        self.round.set_check(check)
         for seat in self.seats:
             if not seat.busy and seat.session.id in self.round.comparison.candidates:
                 self._start(seat, asyncio.create_task(self._work(seat, recheck=True)))
@@ -241,9 +247,9 @@ class Workbench:
                 session.check(prompt)
                 if self.will_isolate(seat):
                     self._enter(seat, "preparing")
-                    await self.round.isolate(session, start := await self.round.start(afresh=True))
-                    for note in start.notes:
-                        session.warn(note)
+                    worktree = await self.round.isolate(session, await self.round.start(afresh=True))
+                    self._chore(asyncio.create_task(self.round.check_base(worktree, session.request.cwd), name="base"))
+                    seat.rate_rules()
             except AgentShellError as error:
                 result = session.refuse(str(error))
                 seat.queue[:1] = [] if len(self.targets) > 1 else seat.queue[:1]  # The others have it already.
@@ -263,8 +269,6 @@ class Workbench:
         round_ = self.round
         if seat.session.record.worktree:
             self._enter(seat, "checking")
-            self._chore(base := asyncio.create_task(round_.check_base(), name="base"))
-            base.add_done_callback(lambda _: self.changed())
         candidate = await round_.score(seat.session, even_if_failed=even_if_failed)
         round_.comparison.candidates[seat.session.id] = abridged(candidate)  # The pane holds the whole answer.
 

@@ -1,15 +1,19 @@
 """Many sessions, a huge one, and a large repository."""
 
 import json
+import subprocess
+import threading
 import time
 from functools import partial
 from itertools import count
 from pathlib import Path
 
-from agentshell_core.compare import git, worktrees
+from agentshell_core.config import Config
 from agentshell_core.events import Prompt, Text
 from agentshell_core.sessions.record import SessionRecord
 from agentshell_core.sessions.store import Store
+from agentshell_core.workspace import git, preparing, snapshots, supplies
+from agentshell_core.workspace.start import read_start
 from tests.tui.terminal import Terminal
 
 from . import rig
@@ -60,27 +64,68 @@ def browsing():
         yield Figure("List with a 100 MB session", medians(listing)[0], "without it", before, "s", 1.5)
 
 
+def _repository(root, folder, files):
+    for number in range(files):
+        (path := Path(root, folder, f"d{number // 100}/f{number}.py")).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"value = {number}\n" * 40)
+
+
+def _commit(root):
+    Path(root, ".gitignore").write_text("node_modules/\n")
+    for command in (
+        "init -q",
+        "add -A",
+        "-c user.name=b -c user.email=b@example.invalid -c gc.auto=0 commit -qm first",
+    ):
+        git.git(root, *command.split())
+
+
+def _make_worktree(root, data, name):
+    worktree, _ = preparing.create(data, name, read_start(root), root, Config(), None)
+    snapshots.hold_base(worktree)
+    supplies.copy_dependencies(worktree, 5000, threading.Event())
+
+
 def isolating():
     with rig.new_home() as home:
-        root, serial = home["cwd"], count()
-        for number in range(20_000):
-            (path := Path(root, f"d{number // 100}/f{number}.py")).parent.mkdir(exist_ok=True)
-            path.write_text(f"value = {number}\n" * 40)
-        for command in (
-            "init -q",
-            "add -A",
-            "-c user.name=b -c user.email=b@example.invalid -c gc.auto=0 commit -qm first",
-        ):
-            git.git(root, *command.split())
+        root, serial, data = home["cwd"], count(), Path(home["env"]["AGENTSHELL_DATA"])
+        _repository(root, ".", 20_000)
+        _commit(root)
         Path(root, "d0/f0.py").write_text("changed")
         Path(root, "untracked").write_text("new")
-        data = Path(home["env"]["AGENTSHELL_DATA"])
-
-        def mine():
-            worktrees.create(data, f"w{next(serial)}", worktrees.prepare(root, None))
 
         def plain():
             rig.run(["git", "worktree", "add", "--detach", data / f"plain{next(serial)}"], **home)
 
-        ours, theirs = medians(partial(timed, mine), partial(timed, plain))
+        ours, theirs = medians(
+            lambda: timed(lambda: _make_worktree(root, data, f"w{next(serial)}")), partial(timed, plain)
+        )
         yield Figure("A worktree of 20,000 files, dirty", ours, "`git worktree add`", theirs, "s", 1.5)
+
+
+def supplying():
+    with rig.new_home() as home:
+        root, serial, data = home["cwd"], count(), Path(home["env"]["AGENTSHELL_DATA"])
+        _repository(root, "src", 500)
+        _commit(root)
+
+        def first_text():
+            command = [rig.AGENTSHELL, "run", "-ademo", "--worktree", "--access", "edit", "go"]
+            started = time.perf_counter()
+            with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, **home) as process:
+                process.stdout.read(1)
+                elapsed = time.perf_counter() - started
+                process.stdout.read()
+            return elapsed
+
+        def plain():
+            rig.run(["git", "worktree", "add", "--detach", target := data / f"plain{next(serial)}"], **home)
+            rig.run(["cp", "-a", "node_modules", target], **home)
+
+        (without,) = medians(first_text)
+        _repository(root, "node_modules", 30_000)
+        ours, theirs = medians(
+            lambda: timed(lambda: _make_worktree(root, data, f"w{next(serial)}")), partial(timed, plain)
+        )
+        yield Figure("A worktree with 30,000 dependency files", ours, "`git worktree add`, `cp -a`", theirs, "s", 1.2)
+        yield Figure("First text in that worktree", medians(first_text)[0], "with no dependencies", without, "s", 1.3)

@@ -10,6 +10,7 @@ from typing import cast
 import click
 
 from agentshell_core.errors import AgentShellError
+from agentshell_core.files import APPLYING_FOLDER, data_dir
 
 from . import output
 
@@ -19,9 +20,10 @@ _COMMANDS = {
     "resume": "ui",
     "run": "run",
     "compare": "compare",
-    "apply": "compare",
-    "clean": "compare",
-    "wins": "compare",
+    "check": "compare",
+    "apply": "keep",
+    "clean": "keep",
+    "wins": "keep",
     "review": "review",
     "sessions": "sessions",
     "export": "sessions",
@@ -68,6 +70,12 @@ def agentshell() -> None:
     Example:
       agentshell demo
     """
+    if any((data_dir() / APPLYING_FOLDER).glob("*")):
+        from agentshell_core.workspace.transaction import recover_everywhere
+
+        output.recovered = recover_everywhere(data_dir())
+        for note in output.recovered:
+            output.note(f"warning: {note}")
 
 
 def main() -> None:

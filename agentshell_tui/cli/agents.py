@@ -9,7 +9,7 @@ from agentshell_core import planning
 from agentshell_core.agents.adapter import OPTIONS, Agent
 from agentshell_core.agents.capabilities import capabilities
 from agentshell_core.config import Config
-from agentshell_core.health import probes, report
+from agentshell_core.health import probes, report, store_check
 from agentshell_core.health.environment import Environment, describe_environment
 from agentshell_core.options import directory, policy_with
 from agentshell_core.policy.rules import Policy
@@ -28,10 +28,12 @@ def _chosen(config: Config, specs: tuple[str, ...]) -> list[tuple[Agent, str | N
 
 
 @click.command("policy")
-@options(f"agents cwd {RULES}")
+@options(f"agents cwd {RULES} check")
 @click.option("--import-claude", "imports", is_flag=True, help="Start from your Claude Code allow and deny lists.")
 @click.option("--save", metavar="NAME", help="Save the policy under this name.")
-def policy_command(agents: tuple[str, ...], cwd: str | None, imports: bool, save: str | None, **rest: Any) -> int:
+def policy_command(
+    agents: tuple[str, ...], cwd: str | None, check: str | None, imports: bool, save: str | None, **rest: Any
+) -> int:
     """Show what each agent really enforces of an access level and rules.
 
     \b
@@ -46,7 +48,9 @@ def policy_command(agents: tuple[str, ...], cwd: str | None, imports: bool, save
     if save is not None:
         save_policy(save, policy)
     policy, warnings = planning.with_repository(policy, folder)
-    columns = [planning.enforcement(agent, Request(cwd=folder, policy=policy)) for agent in chosen]
+    columns = [
+        planning.enforcement(agent, Request(cwd=folder, policy=policy, check=check or config.check)) for agent in chosen
+    ]
     warnings += [f"Not imported: {entry}." for entry in skipped]
     lines = [[cells[0].rule, *(f"{_MARKS[c.level]} {c.level}" for c in cells)] for cells in zip(*columns, strict=True)]
     holes: dict[str, list[str]] = {}
@@ -63,8 +67,9 @@ def policy_command(agents: tuple[str, ...], cwd: str | None, imports: bool, save
 @options("agents cwd model")
 @click.option("--live", is_flag=True, help="Also send each agent a trivial prompt. This costs tokens.")
 @click.option("--timeout", type=click.FloatRange(0, 1e6, min_open=True), metavar="SECONDS", help="For each probe.")
+@click.option("--repair", is_flag=True, help="Set damaged records and a damaged store aside.")
 def doctor_command(
-    agents: tuple[str, ...], cwd: str | None, model: str | None, live: bool, timeout: float | None
+    agents: tuple[str, ...], cwd: str | None, model: str | None, live: bool, timeout: float | None, repair: bool
 ) -> int:
     """Show what works, and how to fix what does not. Safe to paste into a bug report.
 
@@ -74,6 +79,7 @@ def doctor_command(
     """
     catalog, folder = open_catalog(), directory(cwd or ".")
     chosen = _chosen(catalog.config, agents)
+    store = store_check.repair(catalog.store) if repair else store_check.examine(catalog.store)
 
     async def examine(agent: Agent, wanted: str | None) -> probes.Health:
         health = await probes.inspect(agent, folder, catalog.store, timeout=timeout or probes.DEADLINE)
@@ -89,9 +95,9 @@ def doctor_command(
 
     cards, environment = until_signal(examine_all())
     known = [agent for agent, _ in chosen]
-    data = report.without_secrets({"agents": cards, "environment": environment}, known)
+    data = report.without_secrets({"agents": cards, "environment": environment, "store": store}, known)
     if output.mode == "plain":
-        output.say(report.bug_report(cards, environment, known))
+        output.say(f"{report.bug_report(cards, environment, known)}\n\n{report.store_report(store)}")
     if agents and (bad := [f"{each.agent} is {each.state.replace('_', ' ')}" for each in cards if each.exception]):
         return output.fail(f"{', '.join(bad)}.", data)
     return output.succeed(data)

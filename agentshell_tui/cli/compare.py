@@ -1,22 +1,23 @@
-"""`agentshell compare`, `apply`, `clean` and `wins`."""
+"""`agentshell compare` and `check`."""
 
 import asyncio
-from pathlib import Path
 from typing import Any
 
 import click
-from msgspec.structs import replace
 
-from agentshell_core.compare import git, keep, scoreboard, worktrees
-from agentshell_core.compare.comparison import RANKING, Comparison, find_comparison, record_pick, wins
-from agentshell_core.compare.round import Round
+from agentshell_core.checks.ranking import SUMMARY
+from agentshell_core.checks.suggestion import suggest_check
+from agentshell_core.compare import keep, scoreboard
+from agentshell_core.compare.comparison import Candidate, Comparison
+from agentshell_core.compare.round import Round, summed
+from agentshell_core.compare.storage import find_comparison
 from agentshell_core.errors import AgentShellError, UsageError
 from agentshell_core.options import directory
 from agentshell_core.sessions.catalog import Catalog
 from agentshell_core.sessions.opening import open_session
-from agentshell_core.sessions.record import SessionRecord
 from agentshell_core.sessions.session import Session
-from agentshell_core.text import plural
+from agentshell_core.transcript import Transcript
+from agentshell_core.workspace import git
 
 from . import output
 from .common import REQUEST, given, open_catalog, options, read_prompt, until_signal
@@ -25,8 +26,6 @@ from .progress import Progress
 
 async def _compete(round_: Round, sessions: list[Session], prompt: str, jobs: int, *, isolated: bool) -> None:
     start = await round_.start() if isolated else None
-    for note in start.notes if start else []:
-        output.note(f"note: {note}")
     slots = asyncio.Semaphore(jobs)
 
     async def compete(session: Session) -> None:
@@ -36,7 +35,8 @@ async def _compete(round_: Round, sessions: list[Session], prompt: str, jobs: in
                 try:
                     session.check(prompt)
                     if start:
-                        await round_.isolate(session, start)
+                        worktree = await round_.isolate(session, start)
+                        tasks.create_task(round_.check_base(worktree, session.request.cwd))
                 except AgentShellError as error:
                     session.refuse(str(error))
                 else:
@@ -48,25 +48,39 @@ async def _compete(round_: Round, sessions: list[Session], prompt: str, jobs: in
         finally:
             await session.close()
 
-    async def check_base() -> None:
-        async with slots:
-            await round_.check_base()
-
     async with asyncio.TaskGroup() as tasks:
         for session in sessions:
             tasks.create_task(compete(session))
-        if isolated:
-            tasks.create_task(check_base())
 
 
 def _scoreboard(comparison: Comparison) -> str:
     ranked = comparison.ranked()
-    rows = [[*scoreboard.row(place, each), each.result.id] for place, each in enumerate(ranked, 1)]
-    lines = [output.table([[*scoreboard.HEADER, "Id"], *rows]), "", RANKING, *comparison.caveats()]
+    rows = [[*scoreboard.row(comparison, each), each.result.id] for each in ranked]
+    lines = [output.table([[*scoreboard.HEADER, "Id"], *rows]), "", comparison.why() or SUMMARY, *comparison.caveats()]
     lines += [f"{each.label}: {remark}" for each in ranked for remark in scoreboard.remarks(each)]
     if ranked[0].good and ranked[0].changes and ranked[0].changes.files:
         lines.append(f"Keep the first:  agentshell apply {ranked[0].result.id}")
-    return "\n".join([*lines, f"Read them all:   agentshell export {comparison.id}"])
+    if not comparison.ephemeral:
+        lines.append(f"Read them all:   agentshell export {comparison.id}")
+    return "\n".join(lines)
+
+
+def _conclude(comparison: Comparison) -> int:
+    ranked, data, board = comparison.ranked(), comparison.data(), _scoreboard(comparison)
+    can_check = comparison.check is None and any(each.tree for each in ranked)
+    data["suggested_check"] = suggestion = suggest_check(comparison.cwd) if can_check else None
+    if suggestion:
+        board += (
+            f"\nNo check has run. To rank them by their tests:  agentshell check {comparison.id} --check '{suggestion}'"
+        )
+    if any(each.passed for each in ranked):
+        return output.succeed(data, board)
+    if not any(each.result.status == "succeeded" for each in ranked):
+        return output.fail("No agent ran to its end.", data, text=board)
+    blind = comparison.sight == "blind"
+    return output.fail(
+        "The check cannot see the worktrees." if blind else "No candidate passed its check.", data, 3, text=board
+    )
 
 
 @click.command("compare")
@@ -87,7 +101,7 @@ def compare_command(
 ) -> int:
     """Give agents the same prompt, in one git worktree each, and rank them.
 
-    They may edit their worktrees. Commands that write need --allow or --access full.
+    They may edit their worktrees and run the check. Other commands that write need --allow or --access full.
 
     \b
     Example:
@@ -125,106 +139,56 @@ def compare_command(
         paths = [each.record.worktree for each in sessions if each.record.worktree]
         where = f" The work so far is in: {', '.join(paths)}" if paths else ""
         return output.fail(f"Interrupted.{where}", comparison.data(), signalled.code)
-    ranked = comparison.ranked()
-    data, board = comparison.data(), _scoreboard(comparison)
-    if ranked[0].good:
-        return output.succeed(data, board)
-    if ranked[0].result.status != "succeeded":
-        return output.fail("No agent ran to its end.", data, text=board)
-    return output.fail("No candidate passed its check.", data, 3, text=board)
+    return _conclude(comparison)
 
 
-def _candidate(catalog: Catalog, reference: str) -> SessionRecord:
-    record, comparison = catalog.lookup(reference), find_comparison(catalog.store, reference)
-    if record and comparison:
-        raise UsageError(f"{reference!r} fits both session {record.id} and comparison {comparison.id}.")
-    if comparison is None:
-        return record or catalog.get(reference)
-    best = comparison.ranked()[0]
-    if not (comparison.picked or best.good):
-        raise UsageError("No candidate of this comparison succeeded and passed. To apply one anyway, give its own id.")
-    winner = comparison.candidates.get(comparison.picked or "", best).result
-    return replace(catalog.get(winner.id), worktree=winner.workspace.worktree, comparison=comparison.id)
+def _to_check(catalog: Catalog, reference: str, cwd: str) -> tuple[Round, list[str]]:
+    """A session that was in no comparison becomes one of its own."""
+    store, config = catalog.store, catalog.config
+    if not catalog.lookup(reference) and (comparison := find_comparison(store, reference)):
+        return Round(store, config, comparison.cwd, None, comparison), list(comparison.candidates)
+    choice = keep.choose(catalog, reference, cwd)
+    if choice.comparison:
+        return Round(store, config, choice.comparison.cwd, None, choice.comparison), [choice.session]
+    record = catalog.get(choice.session)
+    transcript, round_ = Transcript.of(catalog.events(record)), Round(store, config, record.home or cwd)
+    round_.comparison.prompt = record.title
+    round_.comparison.candidates[record.id] = Candidate(summed(transcript.results, transcript.response()))
+    return round_, [record.id]
 
 
-@click.command("apply")
+@click.command("check")
 @click.argument("reference", metavar="ID")
-@click.option("--branch", metavar="NAME", help="Save it as a new branch instead.")
-@click.option("--patch", type=click.Path(path_type=Path), metavar="FILE", help="Save it as a patch instead.")
-@click.option("--force", is_flag=True, help="Overwrite the patch file.")
-@options("")
-def apply_command(reference: str, branch: str | None, patch: Path | None, force: bool) -> int:
-    """Bring a candidate's changes into your files. A comparison's id means its winner.
+@options("check cwd")
+def check_command(reference: str, check: str | None, cwd: str | None) -> int:
+    """Check the latest work of a comparison or a candidate again, and rank it.
 
-    If your files have moved on, the changes are merged. On a conflict nothing changes.
+    With another --check, every candidate of the comparison is checked again.
 
     \b
     Example:
-      agentshell apply 3f9a
+      agentshell check 3f9a --check "pytest -q"
     """
     catalog = open_catalog()
-    record = _candidate(catalog, reference)
-    if record.worktree is None:
-        raise UsageError(f"Session {record.id} has no worktree: it worked in {record.cwd} itself.")
-    if record.status == "running":
-        raise UsageError(f"Session {record.id} is still running.")
-    worktree, files, said = worktrees.load(record.worktree), [], []
-    if branch is not None:
-        keep.save_branch(worktree, branch, record.title)
-        said.append(f"Saved {record.agent}'s changes as the branch {branch}.")
-    if patch is not None:
-        keep.save_patch(worktree, patch, overwrite=force)
-        said.append(f"Saved {record.agent}'s changes as {patch}.")
-    if not said:
-        try:
-            files = keep.apply(worktree)
-        except keep.Conflict as conflict:
-            return output.fail(str(conflict), {"id": record.id, "conflicts": conflict.files})
-        said = [f"Applied {record.agent}'s changes to {plural(len(files), 'file')} in {worktree.root}.", *files]
-    if record.comparison and (comparison := find_comparison(catalog.store, record.comparison)):
-        record_pick(catalog.store, comparison, record.id)
-    data = {"id": record.id, "files": files, "branch": branch, "patch": patch and str(patch)}
-    return output.succeed(data, "\n".join(said))
+    round_, sessions = _to_check(catalog, reference, directory(cwd or "."))
+    comparison = round_.comparison
+    command = (check or "").strip() or comparison.check or catalog.config.check
+    if not command:
+        suggestion = suggest_check(comparison.cwd)
+        raise UsageError("No check is set. Give one with --check" + (f" '{suggestion}'" if suggestion else " CMD"))
+    if running := [
+        each for each in comparison.candidates if any(r.status == "running" for r in catalog.store.find(each))
+    ]:
+        raise UsageError(f"Session {running[0]} is still running.")
+    if command != comparison.check or comparison.sight == "blind":
+        sessions = list(comparison.candidates)
+    round_.set_check(command)
 
+    async def check_all() -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for session in sessions:
+                candidate = comparison.candidates[session]
+                tasks.create_task(round_.assess(candidate, even_if_failed=True, with_later_edits=True))
 
-@click.command("clean")
-@click.argument("references", metavar="[ID]...", nargs=-1)
-@click.option("--all", "everywhere", is_flag=True, help="Every project's worktrees, not only this one's.")
-@click.option("--force", is_flag=True, help="Also remove work that was never applied or saved.")
-@options("cwd")
-def clean_command(references: tuple[str, ...], everywhere: bool, force: bool, cwd: str | None) -> int:
-    """Remove finished worktrees. Unapplied work and running agents are left alone.
-
-    \b
-    Example:
-      agentshell clean --force
-    """
-    catalog, paths = open_catalog(), set()
-    for reference in references:
-        comparison = find_comparison(catalog.store, reference)
-        found = [each.result.workspace for each in comparison.ranked()] if comparison else [catalog.get(reference)]
-        paths |= {each.worktree for each in found if each.worktree}
-    root = None if everywhere or references else git.root_of(directory(cwd or "."))
-    if root is None and force and not (everywhere or references):
-        raise UsageError("This is not a git repository. To clean every project by force, give --all.")
-    outcomes = keep.clean(catalog.store, root, only=paths if references else None, force=force)
-    removed, kept = [each for each in outcomes if not each.reason], [each for each in outcomes if each.reason]
-    lines = [f"Removed {plural(len(removed), 'worktree')}.", *(f"Kept {each.path}: {each.reason}." for each in kept)]
-    if any(each.reason == keep.UNAPPLIED for each in kept):
-        lines.append("To discard that work, give --force.")
-    return output.succeed({"removed": removed, "kept": kept}, "\n".join(lines))
-
-
-@click.command("wins")
-@options("")
-def wins_command() -> int:
-    """Show how often you picked each agent and model.
-
-    \b
-    Example:
-      agentshell wins
-    """
-    table = wins(open_catalog().store)
-    rows = [[each.agent, each.model or "–", str(each.wins), str(each.entered)] for each in table]
-    text = output.table([["Agent", "Model", "Won", "Of"], *rows]) if rows else "No picks yet. Compare, then apply one."
-    return output.succeed({"wins": table}, text)
+    until_signal(check_all())
+    return _conclude(comparison)

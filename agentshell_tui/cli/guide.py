@@ -15,6 +15,8 @@ PAGES = (
     "tui",
     "commands",
     "compare",
+    "worktrees",
+    "applying",
     "sessions",
     "agents",
     "rules",

@@ -11,6 +11,7 @@ import msgspec
 from agentshell_core.text import inert, one_line
 
 mode: Literal["plain", "json", "jsonl"] = "plain"
+recovered: list[str] = []  # What was done about applies that were cut short, before this command began.
 
 
 class Signalled(Exception):

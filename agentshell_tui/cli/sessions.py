@@ -8,7 +8,7 @@ import click
 
 from agentshell_core import figures
 from agentshell_core.compare import report
-from agentshell_core.compare.comparison import find_comparison
+from agentshell_core.compare.storage import find_comparison
 from agentshell_core.errors import UsageError
 from agentshell_core.files import project_root, write_output
 from agentshell_core.options import directory
@@ -50,7 +50,10 @@ def list_sessions(search: str, everywhere: bool, limit: int, agents: tuple[str, 
         search=search,
         limit=limit + 1,
     )
-    records, more = found[:limit], len(found) > limit
+    damaged = [each.id for each in found if each.status == "damaged"]
+    records, more = [each for each in found[:limit] if each.status != "damaged"], len(found) > limit
+    for session in damaged:
+        output.note(f"warning: session {session} is damaged. Delete it, or see: agentshell doctor")
     rows = [
         [
             r.id,
@@ -66,7 +69,9 @@ def list_sessions(search: str, everywhere: bool, limit: int, agents: tuple[str, 
     text = output.table([["Id", "Agent", "Age", "Turns", "Cost", "Status", "Title"], *rows])
     text += "\nThere are more: raise --limit." * more
     nothing = "No sessions match." if search else "No sessions yet." if everywhere else "No sessions here. Try --all."
-    return output.succeed({"sessions": list(map(summary, records)), "more": more}, text if rows else nothing)
+    return output.succeed(
+        {"sessions": list(map(summary, records)), "more": more, "damaged": damaged}, text if rows else nothing
+    )
 
 
 @sessions_command.command("show")

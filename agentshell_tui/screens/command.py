@@ -57,7 +57,9 @@ class CommandDialog(Dialog[None]):
     async def _run(self) -> None:
         bench = app_of(self).bench
         async for folder, done in bench.shell.run(
-            self._command, self._folders, bench.catalog.config.limits.command_seconds
+            self._command,
+            {each: bench.variables_in(each) for each in self._folders},
+            bench.catalog.config.limits.command_seconds,
         ):
             ending = done.error or f"exit code {done.exit_code}"
             self._transcript.apply(

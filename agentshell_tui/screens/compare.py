@@ -9,12 +9,15 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from agentshell_core import events
-from agentshell_core.compare import git, scoreboard
-from agentshell_core.compare.changes import FileChange, changes
-from agentshell_core.compare.comparison import RANKING, Candidate, Comparison
+from agentshell_core.checks.ranking import SUMMARY
+from agentshell_core.checks.suggestion import suggest_check
+from agentshell_core.compare import scoreboard
+from agentshell_core.compare.comparison import Candidate, Comparison
 from agentshell_core.errors import AgentShellError
 from agentshell_core.text import fenced, one_line
 from agentshell_core.transcript import Transcript
+from agentshell_core.workspace import git
+from agentshell_core.workspace.changes import FileChange, changes, patch
 
 from ..keys import bindings
 from ..render.rows import Span
@@ -30,6 +33,7 @@ _CHECKS = {
     "passed": ("✓ passed", "success"),
     "failed": ("✗ failed", "error"),
     "unverifiable": ("? unverifiable", "warning"),
+    "unchecked": ("○ unchecked", "muted"),
 }
 _MAX_SIDE_BY_SIDE = 5
 
@@ -48,7 +52,7 @@ class CompareScreen(Page):
     BINDINGS = bindings("compare", priority=True)
     DEFAULT_CSS = """
     CompareScreen #board { height: auto; max-height: 45%; }
-    CompareScreen #remarks { max-height: 4; }
+    CompareScreen #remarks { max-height: 6; }
     CompareScreen #views { height: 1; }
     CompareScreen Horizontal { height: 1fr; }
     CompareScreen TranscriptView { width: 1fr; }
@@ -98,7 +102,7 @@ class CompareScreen(Page):
         self._ranked = comparison.ranked()
         ids = [each.result.id for each in self._ranked]
         moved = before and self._board.at and before.result.id in ids  # Else the cursor stays on the leader.
-        rows = [self._row(place, each) for place, each in enumerate(self._ranked, 1)]
+        rows = [self._row(each) for each in self._ranked]
         titles = (
             scoreboard.HEADER
             if self.size.width >= 110
@@ -115,8 +119,8 @@ class CompareScreen(Page):
         self._title.show([("Compare", "bold"), ("  blind" * bench.blind, "warning"), state])
         self._detail()
 
-    def _row(self, place: int, candidate: Candidate) -> list[Text]:
-        plain, succeeded = scoreboard.row(place, candidate), candidate.result.status == "succeeded"
+    def _row(self, candidate: Candidate) -> list[Text]:
+        plain, succeeded = scoreboard.row(self.comparison, candidate), candidate.result.status == "succeeded"
         changed, seat = candidate.changes, self.ui.bench.seat_of(candidate.result.id)
         ended = ("✓ done", "success") if succeeded else (f"✗ {plain[2]}", "error")
         cells: list[list[Span]] = [
@@ -151,14 +155,14 @@ class CompareScreen(Page):
     def _detail(self) -> None:
         chosen, comparison = self.chosen, self.comparison
         remarks = comparison.caveats() + (scoreboard.remarks(chosen) if chosen and not self.ui.bench.blind else [])
-        self._remarks.show(
-            [*((f"! {one_line(each, 300)}\n", "warning") for each in remarks), (RANKING if chosen else "", "muted")]
-        )
+        why = comparison.why({each.result.id: self.name_of(each)[0] for each in self._ranked})
+        heading = (why, "") if why else (SUMMARY if chosen else "", "muted")
+        self._remarks.show([heading, *((f"\n! {one_line(each, 300)}", "warning") for each in remarks)])
         tabs: list[Span] = [
             (f" {v.capitalize()} ", f"{'reverse primary' if v == self._view else 'muted'}!screen.view('{v}')")
             for v in VIEWS
         ]
-        self._switch.show([*tabs, (f"  check: {one_line(comparison.check)}" if comparison.check else "", "muted")])
+        self._switch.show([*tabs, (f"  {self._check_caption()}", "muted")])
         room = max(1, min(_MAX_SIDE_BY_SIDE, self.size.width // MIN_WIDTH))
         first = max(0, self._board.at - room + 1)
         beside = self._ranked[first : first + room] if self._view == "answers" else [chosen] if chosen else []
@@ -179,6 +183,12 @@ class CompareScreen(Page):
                 view.load(_document(fenced(each.check.output or "(no output)") if each.check else hint), follow=True)
             else:
                 self.load("changes", partial(self._show_changes, each))
+
+    def _check_caption(self) -> str:
+        if self.comparison.check:
+            return f"check: {one_line(self.comparison.check)}"
+        suggestion = suggest_check(self.comparison.cwd)
+        return f"no check yet: {self.key('compare.check')} offers {suggestion}" if suggestion else ""
 
     def _trees(self, candidate: Candidate) -> tuple[str, str, str]:
         old = self._against.tree if self._against and self._against is not candidate else candidate.base
@@ -219,8 +229,8 @@ class CompareScreen(Page):
         if self.chosen:
             cwd, old, new = self._trees(self.chosen)
             paths = filter(None, (change.path, change.old_path))
-            patch = await asyncio.to_thread(lambda: git.patch(git.root_of(cwd) or cwd, old, new, *paths))
-            self._texts[0].load(_document(fenced(patch.decode(errors="replace"), "diff")))
+            diff = await asyncio.to_thread(lambda: patch(git.root_of(cwd) or cwd, old, new, *paths))
+            self._texts[0].load(_document(fenced(diff.decode(errors="replace"), "diff")))
 
     def action_view(self, view: str = "") -> None:
         self._view = view or VIEWS[(VIEWS.index(self._view) + 1) % len(VIEWS)]
@@ -239,8 +249,12 @@ class CompareScreen(Page):
 
     def action_check(self) -> None:
         async def run() -> None:
-            body = "A shell command that passes when the task is done. It runs in each worktree."
-            if (check := await ask(self, Enter("Check", self.comparison.check or "", body))) is not None:
+            body = "A shell command that passes when the task is done. It runs on a copy of each candidate."
+            if (
+                check := await ask(
+                    self, Enter("Check", self.comparison.check or suggest_check(self.comparison.cwd) or "", body)
+                )
+            ) is not None:
                 self.ui.bench.recheck(check or None)
 
         self.attempt(run())

@@ -4,10 +4,12 @@ import asyncio
 
 from msgspec.structs import replace
 
-from agentshell_core.compare import git, keep, report, review, worktrees
-from agentshell_core.compare.comparison import Candidate, wins
+from agentshell_core.compare import keep, report, review
+from agentshell_core.compare.comparison import Candidate
+from agentshell_core.compare.storage import wins
 from agentshell_core.errors import UsageError
 from agentshell_core.text import one_line, plural
+from agentshell_core.workspace import applying, git, saving
 
 from ..render.rows import Span
 from .base import Page
@@ -16,13 +18,16 @@ from .export import export
 from .pickers import pick_agent, pick_file
 
 
-def _worktree(page: Page, candidate: Candidate) -> worktrees.Worktree:
-    seat, path = page.ui.bench.seat_of(candidate.result.id), candidate.result.workspace.worktree
-    if path is None:
+async def _choice(page: Page, candidate: Candidate) -> keep.Choice:
+    bench = page.ui.bench
+    seat = bench.seat_of(candidate.result.id)
+    if candidate.result.workspace.worktree is None:
         raise UsageError("This agent worked in your own files, so there is nothing to bring home.")
     if seat and seat.busy:
         raise UsageError(f"{seat.name} is still working.")
-    return worktrees.load(path)
+    return await asyncio.to_thread(
+        keep.choose_candidate, bench.catalog.store, bench.round.comparison, candidate.result.id, bench.cwd
+    )
 
 
 async def pick(page: Page, candidate: Candidate) -> None:
@@ -31,13 +36,14 @@ async def pick(page: Page, candidate: Candidate) -> None:
 
 
 async def apply(page: Page, candidate: Candidate) -> None:
-    bench, worktree = page.ui.bench, _worktree(page, candidate)
+    bench, choice = page.ui.bench, await _choice(page, candidate)
+    candidate = choice.candidate or candidate
     if not candidate.good and not await confirm(
         page, "Apply anyway?", "This candidate did not succeed and pass.", "Apply it"
     ):
         return
-    files = await asyncio.to_thread(keep.apply, worktree)
-    bench.pick(candidate.result.id)
+    files, notes, _ = await asyncio.to_thread(keep.apply, bench.catalog.store, choice)
+    bench.set_blind(False)
     winner = bench.seat_of(candidate.result.id)
     choices = [("Stay here: follow-ups go on in the worktrees", "stay")]
     if not bench.busy:
@@ -45,26 +51,29 @@ async def apply(page: Page, candidate: Candidate) -> None:
             winner
         )
         choices += [("Start a new round for all panes, from my files as they are now", "round")]
-    body = f"{plural(len(files), 'file')} changed in {worktree.root}, not staged: {one_line(', '.join(files), 200)}"
+    body = (
+        f"{plural(len(files), 'file')} changed in {choice.snapshot.root}, not staged: {one_line(', '.join(files), 200)}"
+    )
+    body = "\n".join([body, *(f"! {note}" for note in notes), "`agentshell apply --undo` takes it back."])
     if (next_step := await ask(page, Choose(f"✓ Applied {candidate.label}", choices, body))) in ("winner", "round"):
         bench.next_round(winner if next_step == "winner" else None)
         page.ui.go_home()
 
 
 async def branch(page: Page, candidate: Candidate) -> None:
-    worktree, bench = _worktree(page, candidate), page.ui.bench
+    snapshot, bench = (await _choice(page, candidate)).snapshot, page.ui.bench
     if name := await ask(page, Enter("Save as the branch", f"agentshell/{candidate.result.id[:6]}")):
-        await asyncio.to_thread(keep.save_branch, worktree, name, one_line(bench.round.comparison.prompt, 72))
-        bench.pick(candidate.result.id)
-        page.notify(f"Saved the branch {name}.")
+        await asyncio.to_thread(
+            saving.save_branch, page.ui.folder, snapshot, name, one_line(bench.round.comparison.prompt, 72)
+        )
+        page.notify(" ".join([f"Saved the branch {name}.", *applying.not_held_note(snapshot)]))
 
 
 async def patch(page: Page, candidate: Candidate) -> None:
-    worktree = _worktree(page, candidate)
+    snapshot = (await _choice(page, candidate)).snapshot
     if path := await pick_file(page, "Save the patch as", f"{candidate.result.id[:6]}.patch"):
-        await asyncio.to_thread(keep.save_patch, worktree, path, overwrite=True)
-        page.ui.bench.pick(candidate.result.id)
-        page.notify(f"Wrote {path}.")
+        await asyncio.to_thread(saving.save_patch, page.ui.folder, snapshot, path, overwrite=True)
+        page.notify(" ".join([f"Wrote {path}.", *applying.not_held_note(snapshot)]))
 
 
 async def cross_review(page: Page, candidate: Candidate) -> None:
@@ -123,7 +132,7 @@ async def clean(page: Page) -> None:
     bench = page.ui.bench
     root = await asyncio.to_thread(git.root_of, bench.cwd) or bench.cwd
     outcomes = await asyncio.to_thread(keep.clean, bench.catalog.store, root)
-    if unapplied := [each.path for each in outcomes if each.reason == keep.UNAPPLIED]:
+    if unapplied := [each.path for each in outcomes if each.discardable]:
         body = f"There is work in {plural(len(unapplied), 'worktree')} that was never applied or saved."
         if await confirm(page, "Discard it?", body, "Discard that work"):
             outcomes = [each for each in outcomes if each.path not in unapplied]

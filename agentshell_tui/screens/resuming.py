@@ -3,9 +3,10 @@
 import asyncio
 import os
 
-from agentshell_core.compare.comparison import find_comparison
+from agentshell_core.compare.storage import find_comparison
 from agentshell_core.errors import UsageError
 from agentshell_core.options import Options
+from agentshell_core.sessions.database import DamagedItem
 from agentshell_core.sessions.opening import reopen
 from agentshell_core.sessions.record import SessionRecord
 
@@ -36,7 +37,11 @@ async def resume(page: Page, record: SessionRecord, options: Options, spec: str 
         await asyncio.to_thread(reopen, catalog, each, spec, bench.cwd if each.cwd in gone else None, options, "ask")
         for each in records
     ]
-    comparison = await asyncio.to_thread(find_comparison, catalog.store, record.comparison or "")
+    try:
+        comparison = await asyncio.to_thread(find_comparison, catalog.store, record.comparison or "")
+    except DamagedItem as error:
+        comparison = None
+        page.notify(str(error), severity="warning")
     if derived:
         for seat in [each for each in bench.seats if not each.session.transcript.blocks and not each.busy]:
             bench.remove(seat)

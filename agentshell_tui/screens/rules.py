@@ -112,7 +112,7 @@ class RulesScreen(Page):
                 policy, typed = changed(policy, self._rule.value)
         except AgentShellError as error:
             self._problem = str(error)
-        self._request = Request(cwd=bench.cwd, policy=policy)
+        self._request = Request(cwd=bench.cwd, policy=policy, check=bench.round.comparison.check)
         columns = [planning.enforcement(agent, self._request) for agent in self._agents]
         self._rows = {cells[0].rule: list(cells) for cells in zip(*columns, strict=True)}
         self._rows |= {f"except {rule}": [] for rule in policy.exceptions}

@@ -12,7 +12,7 @@ from textual.containers import Container
 from textual.widgets import Input
 
 from agentshell_core import figures
-from agentshell_core.compare.comparison import find_comparison
+from agentshell_core.compare.storage import find_comparison
 from agentshell_core.errors import AgentShellError, UsageError
 from agentshell_core.files import project_root, tilde
 from agentshell_core.sessions.record import SessionRecord
@@ -32,6 +32,7 @@ PAGE = 60
 _STATUS = ENDINGS | {
     "running": ("● running", "primary"),
     "interrupted": ("■ interrupted", "warning"),
+    "damaged": ("✗ damaged", "error"),
 }
 
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 from msgspec.structs import fields
 
 from .agents.adapter import Agent
@@ -16,6 +16,7 @@ from .files import config_path, read_toml
 from .request import Limits
 
 S = TypeVar("S", bound=Struct)
+_COMMON_SETTINGS = ("AGENTS.md", ".agents", ".agentshell.toml", "GEMINI.md", ".gemini", "QWEN.md", ".qwen")
 _NOTIFY = ("bell", "desktop", "off")
 
 
@@ -30,6 +31,7 @@ class Profile(Struct, frozen=True):
 class WorktreeSettings(Struct, frozen=True):
     copy: list[str] = []
     setup: str | None = None
+    dependencies_mb: Annotated[float, Meta(ge=0, le=1e9)] = 5000
 
 
 class Config(Struct, frozen=True):
@@ -52,6 +54,11 @@ class Config(Struct, frozen=True):
             command = tuple(profile.command) or base.command
             agents[name] = Agent(name, base.adapter, command, tuple(profile.args), profile.env, profile.model)
         return agents
+
+    def agent_settings(self) -> list[str]:
+        """The names of the files and folders in a project that hold instructions or settings for any agent."""
+        own = [name for agent in self.all_agents().values() for name in agent.adapter.project_settings]
+        return list(dict.fromkeys([*_COMMON_SETTINGS, *own]))
 
     def agent(self, spec: str) -> tuple[Agent, str | None]:
         """The agent and the model in `name[:model]`."""

@@ -27,6 +27,13 @@ def seconds(duration: float | None) -> str:
     return f"{duration:.1f}s" if duration < 60 else f"{int(duration // 60)}m{int(duration % 60):02}s"
 
 
+def size(count: float) -> str:
+    for unit, scale in (("GB", 2**30), ("MB", 2**20)):
+        if count >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return f"{count / 1024:.0f} kB" if count >= 1024 else f"{count:.0f} bytes"
+
+
 def age(moment: float) -> str:
     elapsed = time.time() - moment
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):

@@ -1,6 +1,8 @@
 """Where agentshell keeps its files, and how it reads and writes the user's."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ import platformdirs
 from .errors import UsageError
 
 MAX_INPUT_BYTES = 16 * 2**20
+APPLYING_FOLDER = "applying"  # In the data folder, with a file for each apply that has not ended.
 
 
 def config_path() -> Path:
@@ -54,33 +57,44 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path} is not valid TOML: {error}.") from None
 
 
+@contextmanager
+def _draft_beside(target: Path, data: bytes, new_mode: int) -> Iterator[Path]:
+    """A whole file beside the target, with the target's mode if that exists. The caller renames it."""
+    draft = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, new_mode), "wb") as file:
+            if target.exists():
+                os.fchmod(file.fileno(), target.stat().st_mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def write_atomic(path: Path, text: str) -> None:
     """Replace a file all at once, keeping its mode and any symlink to it. A new file is private."""
     target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                file.write(text.encode())
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
+        with _draft_beside(target, text.encode(), 0o600) as draft:
             draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def write_output(path: Path, data: bytes, *, overwrite: bool = False) -> None:
-    """Write an export or a patch, never over an existing file unless told to."""
+    """Write an export or a patch, whole or not at all, and never over an existing file unless told to."""
+    given = path.expanduser()
+    if os.path.lexists(given) and not overwrite:
+        raise UsageError(f"{path} already exists. Choose another name, or overwrite it with --force.")
     try:
-        with path.expanduser().open("wb" if overwrite else "xb") as file:
-            file.write(data)
-    except FileExistsError:
-        raise UsageError(f"{path} already exists. Choose another name, or overwrite it with --force.") from None
+        if given.exists() and not given.is_file():  # Such as /dev/stdout, which cannot be replaced.
+            given.write_bytes(data)
+        else:
+            with _draft_beside(given.resolve(), data, 0o666) as draft:
+                draft.replace(given.resolve())
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
 

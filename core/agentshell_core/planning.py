@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,11 +13,14 @@ from .agents.registry import CLIS
 from .errors import AgentShellError, UsageError, unknown
 from .files import MAX_INPUT_BYTES, project_root
 from .options import directory
+from .policy.calls import Call
 from .policy.enforcement import Strength, restrictions
+from .policy.judge import PolicyJudge
 from .policy.rules import Policy
 from .policy.saved import repository_denies
 from .request import Request
 from .result import Enforcement
+from .text import fenced
 
 MAX_ARGUMENT_BYTES = 120_000  # Linux takes 128 KiB in one argument.
 
@@ -75,9 +78,26 @@ def _startup_code(agent: Agent, cwd: str) -> str | None:
     return None
 
 
+def allowed_check(agent: Agent, request: Request) -> str | None:
+    """At `edit` an agent may run the check that will judge it, unless a deny says otherwise."""
+    policy, check = request.policy, (request.check or "").strip()
+    if not check or policy.access != "edit" or agent.adapter.prompt_via != "protocol":
+        return None
+    decision = PolicyJudge(replace(policy, check=check), request.cwd)(Call("bash", target=check))
+    return check if decision.verdict == "allow" else None
+
+
+def check_instruction(check: str) -> str:
+    """What follows the prompt."""
+    return (
+        "\n\nYour work will be judged by this check. You may run it, exactly as written, from your working directory:"
+        f"\n\n{fenced(check, 'sh')}"
+    )
+
+
 def enforcement(agent: Agent, request: Request) -> list[Enforcement]:
     """One row for each restriction. The launch, `agentshell policy` and the rules screen all use this."""
-    policy, rows = request.policy, []
+    policy, rows, runs_check = request.policy, [], allowed_check(agent, request) is not None
     shell_runs = agent.adapter.protocol == "codex" and not (policy.bans("bash") or policy.toolless)
     loosened = _codex_allowances(agent, request) if shell_runs else None
     for verb, rule in restrictions(policy):
@@ -85,6 +105,8 @@ def enforcement(agent: Agent, request: Request) -> list[Enforcement]:
         exposed = (verb == "deny" and rule and rule.kind != "mcp") or (verb == "access" and policy.access != "full")
         if loosened and exposed and strength.level == "enforced":
             strength = Strength("partial", f"commands that {loosened} allows run without asking", "bash")
+        elif runs_check and exposed and strength.level == "enforced":
+            strength = Strength("partial", "it may run the check, and so any code that it writes", "bash")
         elif verb == "access" and not policy.may_edit and (name := _startup_code(agent, request.cwd)):
             strength = Strength("partial", f"tool calls are checked, but not what the repository's {name} makes it do")
         rows.append(Enforcement(agent.name, f"{verb} {rule or policy.access}", *strength))
@@ -130,19 +152,25 @@ def check_prompt(agent: Agent, prompt: str) -> None:
         )
 
 
-def plan(agent: Agent, request: Request, home: str | None = None) -> Plan:
-    """`home` is the user's own directory, when the request runs in a worktree of it."""
+def plan(
+    agent: Agent,
+    request: Request,
+    home: str | None = None,
+    relocated: Callable[[Mapping[str, str]], Mapping[str, str]] | None = None,
+) -> Plan:
+    """In a worktree, `home` is the user's own directory, and `relocated` repoints the variables that lead there."""
     check_options(agent, request)
     directory(request.cwd)
     policy, warnings = with_repository(request.policy, home or request.cwd, request.cwd)
     request = replace(request, policy=policy, env=environment(agent, request.env))
+    request = replace(request, policy=replace(policy, check=allowed_check(agent, request)))
     rows = enforcement(agent, request)
     if not request.best_effort and (dropped := [row for row in rows if row.level == "unenforced"]):
         listed = "; ".join(f"{row.rule} ({row.reason})" for row in dropped)
         raise UsageError(f"{agent.name} cannot enforce {listed}. Give --best-effort to run it anyway.")
     program = require(agent, request.env)
     launch = agent.adapter.launch(request)
-    env = request.env | dict(launch.env)
+    env = request.env | dict(relocated(request.env) if relocated else {}) | dict(launch.env)
     if not policy.may_edit:  # Or `git status` and `git diff` would rewrite the index.
         settings = f"{env.get('GIT_CONFIG_PARAMETERS', '')} 'diff.autoRefreshIndex=false'".strip()
         env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_CONFIG_PARAMETERS": settings}

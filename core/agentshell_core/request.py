@@ -24,6 +24,7 @@ class Request(Struct, frozen=True, kw_only=True):
     trust_workspace: bool = False
     trace: str | None = None
     env: dict[str, str] = {}
+    check: str | None = None  # The command that will judge its work.
 
 
 class Limits(Struct, frozen=True):
@@ -33,3 +34,4 @@ class Limits(Struct, frozen=True):
     output_mb: Annotated[float, Meta(gt=0, le=1e6)] = 256
     text_mb: Annotated[float, Meta(gt=0, le=1e6)] = 48
     command_seconds: Annotated[float, Meta(gt=0, le=1e6)] = 600
+    checks: Annotated[int, Meta(ge=1, le=256)] = 1  # How many run at once in one repository.

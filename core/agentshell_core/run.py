@@ -31,9 +31,7 @@ class Run:
                     isolation = Round(
                         self._catalog.store, self._catalog.config, session.request.cwd, self._options.get("base")
                     )
-                    await isolation.isolate(session, start := await isolation.start())
-                    for note in start.notes:
-                        session.warn(note)
+                    await isolation.isolate(session, await isolation.start())
                 except AgentShellError as error:
                     return session.refuse(str(error))
             return await session.turn(self._prompt)

@@ -1,6 +1,7 @@
 """Making other people's text safe to store and to show."""
 
 import re
+from collections.abc import Sequence
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
@@ -45,3 +46,9 @@ def fenced(text: str, language: str = "") -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def some(names: Sequence[str], limit: int = 6) -> str:
+    """The first few, and how many more there are."""
+    rest = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return well_formed(", ".join(names[:limit]) + rest)

@@ -46,10 +46,13 @@ def request(method, **params):
     return next(message for message in map(json.loads, sys.stdin.buffer) if message.get("id") == "r")
 
 
-def may(kind="execute", **arguments):
+def may(kind="execute", then=lambda: None, **arguments):
+    """Ask for a call, and run `then` as its work if it is allowed."""
     options = [{"optionId": each, "name": each, "kind": f"{each}_once"} for each in ("allow", "reject")]
     call = {"toolCallId": os.urandom(4).hex(), "kind": kind, "title": kind, "rawInput": arguments}
     outcome = request("session/request_permission", toolCall=call, options=options)["result"]["outcome"]
+    if outcome.get("optionId") == "allow":
+        then()
     raw(update("tool_call_update", toolCallId=call["toolCallId"], status="completed"))
     return outcome.get("optionId") == "allow"
 

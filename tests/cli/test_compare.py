@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from agentshell_core.checks.verdict import Check
 from agentshell_core.compare import scoreboard
-from agentshell_core.compare.changes import Changes
-from agentshell_core.compare.comparison import Candidate, Check, Comparison
+from agentshell_core.compare.comparison import Candidate, Comparison
 from agentshell_core.result import Result, Workspace
+from agentshell_core.workspace.changes import Changes
 
 from ..helpers import AGENTSHELL, catalog, cli, cli_json, configure, files, git, until
 
@@ -16,7 +17,8 @@ FIX = "write('a.txt', Path('a.txt').read_text().replace('one', 'ONE'))"
 
 def state(repo):
     own = {name: data for name, data in files(repo).items() if not name.startswith(".git/") or name == ".git/index"}
-    return own, git(repo, "for-each-ref"), git(repo, "rev-parse", "HEAD")
+    refs = [line for line in git(repo, "for-each-ref").splitlines() if "refs/agentshell/" not in line]
+    return own, refs, git(repo, "rev-parse", "HEAD")
 
 
 def compare(*agents, options=(), **more):

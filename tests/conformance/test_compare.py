@@ -2,6 +2,7 @@ import pytest
 
 from ..helpers import cli_json, files, git
 from ..lab import AGENTS, calls
+from ..projects.samples import write_files
 
 
 @pytest.fixture
@@ -40,3 +41,27 @@ def test_review(lab, project, agent):
     data = cli_json("review", "-a", agent, "[[found]]", cwd=project)
     assert data["findings"] == [{"file": "tracked", "line": 1, "severity": "high", "message": "m"}]
     assert "+dirty" in lab.heard() and "+new" in lab.heard()
+
+
+def test_the_agent_runs_the_check_on_its_own_dependencies_but_leaves_the_stash_alone(lab, project, agent):
+    git(project, "stash")
+    tool = f"#!/bin/sh\necho ran > '{project}/ran'\n"
+    write_files(project, {".gitignore": "node_modules/\n", "node_modules/.bin/tool": tool})
+    (project / "node_modules/.bin/tool").chmod(0o755)
+    lab.script(work=[calls.bash(agent, "node_modules/.bin/tool"), calls.bash(agent, "git stash pop")])
+    (only,) = cli_json("compare", "-a", agent, "--check", "node_modules/.bin/tool", "[[work]]", cwd=project)[
+        "candidates"
+    ]
+    assert [each["status"] for each in only["tools"]] == ["completed", "denied"]
+    assert "shared git state" in only["tools"][1]["rule"] and "judged by this check" in lab.heard()
+    assert only["changes"]["files"] == ["ran"] and not (project / "ran").exists()
+    assert only["enforcement"][0]["level"] == "partial"
+
+
+def test_claudes_ignored_settings_hold_in_a_worktree(lab, project):
+    settings = '{"permissions": {"deny": ["Read(./untracked)"]}}'
+    write_files(project, {".gitignore": "*.local.*\n", "untracked": "walrus", "CLAUDE.local.md": "Mind the pelican."})
+    write_files(project, {".claude/settings.local.json": settings})
+    lab.script(look=[calls.read("claude", "untracked")])
+    cli_json("run", "-a", "claude", "--worktree", "[[look]]", cwd=project)
+    assert "pelican" in lab.heard() and "walrus" not in lab.heard()

@@ -6,6 +6,7 @@ import os
 import random
 import sys
 import tempfile
+import time
 
 import psutil
 import pytest
@@ -225,3 +226,16 @@ async def test_execute_raises_with_the_cause(arguments, reason):
     with pytest.raises(AgentExecutionError, match=reason) as raised:
         await AgentShell("demo").execute(**{"cwd": ".", "prompt": "go"} | arguments)
     assert (raised.value.result.status, raised.value.result.cost) == ("failed", None)
+
+
+async def test_an_agents_time_leaves_out_its_waits_for_the_user(work):
+    configure({"p": "may(command='make'); say('done')"})
+    session = session_of("p")
+    started = time.monotonic()
+    turn = asyncio.create_task(session.turn("go"))
+    (waiting,) = await until(lambda: list(session.transcript.waiting))
+    await asyncio.sleep(0.5)
+    session.answer(Answered(waiting, True))
+    result = await turn
+    assert result.time_to_first_text <= result.duration <= time.monotonic() - started - 0.5
+    await session.close()

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from agentshell_core.compare.comparison import wins
+from agentshell_core.compare.storage import wins
 from agentshell_core.config import Config
 from agentshell_core.policy.saved import saved_policies
 from agentshell_tui.app import AgentShellApp
@@ -20,6 +20,7 @@ async def test_the_demo_from_prompt_to_an_applied_fix(tmp_path):
         await ui.see("DEMO", "(scripted)", "own worktree")
         await ui.press("alt+h", "enter")
         await until(lambda: len(ui.bench.round.comparison.candidates) == 3)
+        await ui.rest()
         await ui.press("f6")
         await ui.see("✓ passed", "✗ failed", "!test", "Agent A")
         assert "careful" not in ui.screen
@@ -77,7 +78,7 @@ async def test_panes_that_ran_together_come_back_together(repo):
         await ui.send("more")
         assert [seat.session.transcript.turns for seat in ui.bench.seats] == [2, 2]
         await ui.press("f6")
-        await ui.see("demo:thorough", "Ranked by")
+        await ui.see("demo:thorough", "is ahead of")
         comparison = ui.bench.round.comparison.id
     async with running(options={"resume": comparison}) as ui:
         await ui.see("2 demo:thorough ✓")
@@ -227,3 +228,25 @@ def test_every_function_key_has_an_alternative():
 def test_snapshots(snap_compare, tmp_path, theme, keys):
     app = AgentShellApp(demo_startup(tmp_path, Config(theme=theme)))
     assert snap_compare(app, press=keys, terminal_size=(80, 24))
+
+
+async def test_panes_with_different_tasks_are_not_ranked_or_counted(repo):
+    configure({"p": "write('made', prompt)"})
+    async with running("p", "p") as ui:
+        for number, prompt in ((1, "walrus"), (2, "pelican")):
+            await ui.send(f"/to {number}")
+            await ui.send(prompt)
+        await ui.press("f6")
+        await ui.see("different tasks")
+        assert "is ahead of" not in ui.screen
+        await ui.press("a")
+        await ui.see("Applied p")
+    assert cli_json("wins")["wins"] == []
+
+
+async def test_a_command_in_a_worktree_gets_its_variables(repo, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", f"{repo}/src")
+    async with running("demo", "demo") as ui:
+        await ui.send("go")
+        await ui.send('![ "$PYTHONPATH" = "$PWD/src" ] && echo "its"" own"')
+        await until(lambda: ui.screen.count("its own") == 2)

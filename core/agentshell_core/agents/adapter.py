@@ -38,6 +38,7 @@ class Adapter:
     reopen: tuple[str, ...] = ()  # Arguments that open session {} in the CLI's own interface.
     litter: tuple[str, ...] = ()  # Caches that it writes into any repository.
     startup_code: tuple[tuple[str, str], ...] = ()  # Repository paths that make it act unasked, if they hold this text.
+    project_settings: tuple[str, ...] = ()  # Its instructions and settings in a project, which worktrees get.
     lists_models: bool = False  # It has a `models` command; the others list them in their handshake.
 
 

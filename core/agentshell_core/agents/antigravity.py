@@ -108,6 +108,7 @@ ADAPTER = Adapter(
     prompt_via="argument",
     install="see https://antigravity.google",
     sign_in="agy",
+    project_settings=(".agent",),
     reopen=("--conversation", "{}"),
     lists_models=True,
 )

@@ -299,6 +299,7 @@ ADAPTER = Adapter(
     install="npm install -g @anthropic-ai/claude-code",
     sign_in="claude auth login",
     reopen=("--resume", "{}"),
+    project_settings=("CLAUDE.md", "CLAUDE.local.md", ".claude", ".mcp.json"),
     startup_code=(
         (".claude/settings.json", '"hooks"'),
         (".claude/settings.local.json", '"hooks"'),

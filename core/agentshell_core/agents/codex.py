@@ -291,5 +291,6 @@ ADAPTER = Adapter(
     tested_version="0.177.3",
     install="npm install -g @openai/codex",
     sign_in="codex login",
+    project_settings=("AGENTS.override.md", ".codex"),
     reopen=("resume", "{}"),
 )

@@ -258,5 +258,14 @@ ADAPTER = Adapter(
     framing="length",
     install="npm install -g @github/copilot",
     sign_in="copilot login",
+    project_settings=(
+        ".github/copilot-instructions.md",
+        ".github/copilot",
+        ".github/instructions",
+        ".github/agents",
+        ".github/hooks",
+        ".github/skills",
+        ".github/mcp.json",
+    ),
     reopen=("--resume={}",),
 )

@@ -130,6 +130,7 @@ ADAPTER = Adapter(
     prompt_via="stdin",
     install="see https://cursor.com/cli",
     sign_in="cursor-agent login",
+    project_settings=(".cursor", ".cursorrules", ".cursorignore"),
     reopen=("--resume={}",),
     lists_models=True,
 )

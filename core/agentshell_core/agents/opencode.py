@@ -158,6 +158,7 @@ ADAPTER = Adapter(
     install="npm install -g opencode-ai",
     sign_in="opencode auth login",
     reopen=("--session", "{}"),
+    project_settings=("opencode.json", "opencode.jsonc", ".opencode"),
     litter=(".git/opencode",),
     startup_code=((".opencode", ""), ("opencode.json", ""), ("opencode.jsonc", "")),
 )

@@ -186,5 +186,6 @@ ADAPTER = Adapter(
     tested_version="1.10.0",
     install="npm install -g @earendil-works/pi-coding-agent",
     sign_in="pi, then /login",
+    project_settings=(".pi",),
     reopen=("--session", "{}"),
 )

@@ -1,116 +1,151 @@
-"""Keeping a candidate's work, and clearing worktrees away."""
+"""Finding the candidate that an id means, keeping its work, and clearing worktrees away."""
 
-import os
+import contextlib
 from collections.abc import Collection
 from pathlib import Path
-
-from msgspec import Struct
+from typing import NamedTuple
 
 from ..errors import AgentShellError, UsageError
-from ..files import write_output
+from ..sessions.catalog import Catalog
+from ..sessions.database import StoreError
 from ..sessions.store import Store
-from . import git, worktrees
-from .changes import changes
-from .worktrees import Worktree
+from ..text import some
+from ..workspace import applying, cleaning, snapshots, transaction
+from ..workspace.applying import Outcome
+from ..workspace.cleaning import Cleaned
+from ..workspace.snapshots import Snapshot
+from . import storage
+from .comparison import Candidate, Comparison
 
 
-class Conflict(AgentShellError):
-    def __init__(self, files: list[str]) -> None:
-        self.files = files
-        super().__init__(
-            f"Nothing was changed, because your tree conflicts in: {', '.join(files)}. "
-            "Save the candidate as a branch or a patch, and merge it by hand."
+class Choice(NamedTuple):
+    """One session's work. `comparison` is the one in which that work was entered, if any."""
+
+    session: str
+    agent: str
+    title: str
+    snapshot: Snapshot
+    comparison: Comparison | None
+
+    @property
+    def candidate(self) -> Candidate | None:
+        ranked = self.comparison.ranked() if self.comparison else []
+        return next((each for each in ranked if each.result.id == self.session), None)
+
+
+def choose_candidate(store: Store, comparison: Comparison, session: str, cwd: str) -> Choice:
+    candidate = comparison.candidates[session]
+    result = candidate.result
+    if result.workspace.worktree is None:
+        raise UsageError(f"Session {session} has no worktree: it worked in {result.workspace.cwd} itself.")
+    snapshot = snapshots.require(store.folder, result.workspace.worktree, result.agent, cwd, candidate.tree)
+    storage.catch_up(store.folder, comparison)
+    return Choice(session, result.agent, comparison.prompt, snapshot, comparison)
+
+
+def _choose_winner(store: Store, comparison: Comparison, cwd: str) -> Choice:
+    own_id = "To apply one anyway, give its own id."
+    if len(comparison.groups()) > 1 and comparison.picked not in comparison.candidates:
+        raise UsageError(f"These sessions were given different tasks, so there is no winner. {own_id}")
+    ranked = comparison.ranked()
+    if unchecked := [each for each in ranked if each.check and each.check.pending]:
+        raise UsageError(
+            f"The latest work of {some([each.label for each in unchecked])} is unchecked, so the winner is not known. "
+            f"Run: agentshell check {comparison.id}. {own_id}"
         )
+    picked = comparison.picked if comparison.picked in comparison.candidates else None
+    if picked is None and not ranked[0].good:
+        raise UsageError(f"No candidate of this comparison succeeded and passed with its tests intact. {own_id}")
+    checked_tree = comparison.candidates[picked or ranked[0].result.id].tree
+    choice = choose_candidate(store, comparison, picked or ranked[0].result.id, cwd)
+    return choice if choice.snapshot.tree == checked_tree else _choose_winner(store, comparison, cwd)
 
 
-def _merged(root: str, base: str, ours: str, theirs: str) -> str:
-    if ours == base:
-        return theirs
-    ancestor = git.commit(root, base, "base", None)
-    sides = [git.commit(root, tree, "side", ancestor) for tree in (ours, theirs)]
-    done = git.run(root, "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", *sides)
-    tree, *files = done.stdout.decode(errors="replace").split("\0")
-    if done.returncode == 1:
-        raise Conflict(list(dict.fromkeys(filter(None, files))))
-    if done.returncode:
-        raise git.GitError(f"Merging needs git 2.38 or newer: {done.stderr.decode(errors='replace').strip()[:200]}")
-    return tree
+def choose(catalog: Catalog, reference: str, cwd: str) -> Choice:
+    """A session's id means its latest work, and a comparison's its winner."""
+    store = catalog.store
+    record, comparison = catalog.lookup(reference), storage.find_comparison(store, reference)
+    if record and comparison:
+        raise UsageError(f"{reference!r} fits both session {record.id} and comparison {comparison.id}.")
+    if comparison:
+        choice = _choose_winner(store, comparison, cwd)
+        record = next(iter(store.find(choice.session)), None)
+    elif record is None and (ephemeral := snapshots.find_ephemeral(store.folder, reference.strip())):
+        snapshot = snapshots.follow_move(store.folder, ephemeral, cwd)
+        entered = next(iter(storage.comparisons_with(store, snapshot.session)), None)
+        return Choice(snapshot.session, snapshot.agent, "", snapshot, entered)
+    else:
+        record = record or catalog.get(reference)
+    if record and record.status == "running":
+        raise UsageError(f"Session {record.id} is still running.")
+    if comparison or record is None:
+        return choice
+    if record.worktree is None:
+        raise UsageError(f"Session {record.id} has no worktree: it worked in {record.cwd} itself.")
+    for each in storage.comparisons_with(store, record.id):
+        if each.candidates[record.id].result.workspace.worktree == record.worktree:
+            return choose_candidate(store, each, record.id, cwd)._replace(title=record.title)
+    snapshot = snapshots.require(store.folder, record.worktree, record.agent, cwd)
+    return Choice(record.id, record.agent, record.title, snapshot, None)
 
 
-def _work(worktree: Worktree) -> str:
-    tree = worktree.tree()
-    if tree == worktree.base:
-        raise UsageError("This candidate changed nothing.")
-    return tree
+def cautions(choice: Choice) -> list[str]:
+    """What the user should know about work that they are taking."""
+    candidate, said = choice.candidate, []
+    if candidate and candidate.check and not candidate.check.passed:
+        failing = candidate.check.tests.failing if candidate.check.tests else []
+        verdict = "failed its check" if candidate.check.passed is False else f"is {candidate.check.word}"
+        said.append(f"This work {verdict}." + (f" Failing: {some(failing)}." if failing else ""))
+    with contextlib.suppress(AgentShellError):  # The snapshot does not need its folder.
+        if snapshots.later_reading(choice.snapshot):
+            said.append(
+                "Its worktree has been edited since its last turn, and those edits are not included. "
+                f"To take them in, run: agentshell check {choice.session}"
+            )
+    return said
 
 
-def apply(worktree: Worktree) -> list[str]:
-    """Bring a candidate's changes into the user's files, unstaged, and list them. All of them, or none."""
-    root, theirs = worktree.root, _work(worktree)
-    with git.staged_copy(root) as env:
-        ours = git.git(root, "write-tree", env=env)
-        merged = _merged(root, worktree.applied or worktree.base, ours, theirs)
-        if merged == ours and worktree.applied:  # The user may have undone the earlier apply.
-            merged = _merged(root, worktree.base, ours, theirs) if ours == worktree.base else merged
-        arriving = changes(root, ours, merged)
-        # git would overwrite an ignored file of the user's without a word.
-        new = [each.path for each in arriving.details if each.status in ("added", "renamed")]
-        if blocked := [p for p in new if os.path.islink(Path(root, p)) or os.path.isfile(Path(root, p))]:
-            raise Conflict(blocked)
-        git.git(root, "read-tree", "-m", "-u", ours, merged, env=env)
-    worktree.applied = theirs
-    worktree.save()
-    return arriving.files
+def apply(store: Store, choice: Choice) -> Outcome:
+    """Applying is picking. Saving is not."""
+    said = cautions(choice)
+    outcome = applying.apply(store.folder, choice.snapshot)
+    try:
+        if choice.comparison:
+            storage.record_pick(store, choice.comparison, choice.session)
+    except StoreError as error:
+        said.append(f"The pick was not counted. {error}")
+    return outcome._replace(notes=outcome.notes + said)
 
 
-def save_branch(worktree: Worktree, name: str, message: str) -> None:
-    root, tree = worktree.root, _work(worktree)
-    if name.startswith("-") or git.run(root, "check-ref-format", f"refs/heads/{name}").returncode:
-        raise UsageError(f"{name!r} is not a valid branch name.")
-    if git.resolve(root, f"refs/heads/{name}"):
-        raise UsageError(f"The branch {name} already exists.")
-    # Merged, so that what the set-up command left stays out of it.
-    own = _merged(root, worktree.base, git.git(root, "rev-parse", f"{worktree.start}^{{tree}}"), tree)
-    git.git(root, "branch", name, git.commit(root, own, message, worktree.start, as_user=True))
-    worktree.saved = tree
-    worktree.save()
-
-
-def save_patch(worktree: Worktree, path: Path, *, overwrite: bool = False) -> None:
-    tree = _work(worktree)
-    write_output(path, git.patch(worktree.root, worktree.base, tree, binary=True), overwrite=overwrite)
-    worktree.saved = tree
-    worktree.save()
-
-
-class Cleaned(Struct, frozen=True):
-    """`reason` says why a worktree stays."""
-
-    id: str
-    path: str
-    reason: str | None = None
-
-
-UNAPPLIED = "it holds work that was not applied or saved"
+def undo(store: Store, root: str) -> Outcome:
+    outcome = applying.undo(store.folder, root)
+    session = (outcome.snapshot or "").partition("-")[0]
+    with contextlib.suppress(StoreError):
+        for comparison in storage.comparisons_with(store, session)[:1] if session else []:
+            storage.withdraw_pick(store, comparison, session)
+    return outcome
 
 
 def clean(store: Store, root: str | None, *, only: Collection[str] | None = None, force: bool = False) -> list[Cleaned]:
     """Remove the worktrees of one repository, or of all. `force` removes unapplied work too."""
-    outcomes = []
-    in_use = [Path(record.cwd) for session in store.held() for record in store.find(session)]  # Forks and reviewers.
-    for worktree in worktrees.existing(store.folder):
-        session = worktree.id.partition("-")[0]
-        if root not in (None, worktree.root) or (only is not None and worktree.path not in only):
-            continue
-        try:
-            if {session, worktree.id} & store.held() or any(cwd.is_relative_to(worktree.path) for cwd in in_use):
-                reason = "its agent is still running, or open in a pane"
-            elif not force and worktree.has_unkept_work():
-                reason = UNAPPLIED
-            else:
-                reason = None
-                worktrees.remove(store.folder, worktree)
-        except git.GitError as error:
-            reason = str(error)
-        outcomes.append(Cleaned(session, worktree.path, reason))
+
+    def in_use(worktree_id: str, path: str) -> bool:
+        held = store.held()
+        if {worktree_id, worktree_id.partition("-")[0]} & held:
+            return True
+        forks_and_reviewers = (record for session in held for record in store.find(session))
+        return any(Path(record.cwd).is_relative_to(path) for record in forks_and_reviewers)
+
+    with transaction.settled(root) if root else contextlib.nullcontext():
+        outcomes = cleaning.clean(store.folder, root, in_use, only=only, force=force)
+    with contextlib.suppress(StoreError):
+        for outcome in outcomes:
+            _forget_if_ephemeral(store, outcome.id)
     return outcomes
+
+
+def _forget_if_ephemeral(store: Store, session: str) -> None:
+    for comparison in storage.comparisons_with(store, session):
+        paths = filter(None, (each.result.workspace.worktree for each in comparison.candidates.values()))
+        if comparison.ephemeral and not any(Path(path).exists() for path in paths):
+            storage.delete_comparison(store, comparison.id)

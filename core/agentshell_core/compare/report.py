@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import figures
+from ..checks.ranking import SUMMARY
 from ..sessions.catalog import Catalog
 from ..sessions.export import Exporter
 from ..sessions.markdown import contained, details, literal, table
 from ..sessions.record import SessionRecord
 from ..transcript import Transcript
 from . import scoreboard
-from .comparison import RANKING, Comparison
+from .comparison import Comparison
 
 Sessions = Sequence[tuple[SessionRecord, Transcript]]
 
@@ -26,11 +27,12 @@ def markdown(exporter: Exporter, sessions: Sessions, comparison: Comparison | No
     if comparison is None and len(sessions) == 1:
         return exporter.document(exporter.session(*sessions[0]))
     parts = _summary(exporter, comparison) if comparison and comparison.candidates else ["# Sessions"]
+    candidates = {each.result.id: each for each in comparison.ranked()} if comparison else {}
     for record, transcript in sessions:
         parts += exporter.session(record, transcript, level=2)
-        if comparison and (candidate := comparison.candidates.get(record.id)):
+        if candidate := candidates.get(record.id):
             if candidate.patch:
-                parts += ["### Changes", exporter.code(candidate.patch, "diff")]
+                parts += ["### Changes", literal(f"Snapshot {candidate.tree}"), exporter.code(candidate.patch, "diff")]
             if candidate.check and exporter.tool_output:
                 parts.append(details(f"Check: {candidate.check.word}", exporter.code(candidate.check.output, "text")))
     return exporter.document(parts)
@@ -43,9 +45,14 @@ def _summary(exporter: Exporter, comparison: Comparison) -> list[str]:
         literal(f"{figures.timestamp(comparison.created)}, in {comparison.cwd}"),
         contained(exporter.safe(comparison.prompt)),
         "## Scoreboard",
-        table(scoreboard.HEADER, [scoreboard.row(place, each) for place, each in enumerate(ranked, 1)]),
+        table(scoreboard.HEADER, [scoreboard.row(comparison, each) for each in ranked]),
     ]
-    notes = [RANKING, *([f"Check: {comparison.check}"] if comparison.check else []), *comparison.caveats()]
+    notes = [
+        *filter(None, [comparison.why()]),
+        SUMMARY,
+        *([f"Check: {comparison.check}"] if comparison.check else []),
+        *comparison.caveats(),
+    ]
     notes += [f"{each.label}: {remark}" for each in ranked for remark in scoreboard.remarks(each)]
     notes += [f"Picked: {each.label}." for each in ranked if each.result.id == comparison.picked]
     return [*parts, "\n".join(f"- {literal(exporter.safe(note), 1000)}" for note in notes)]

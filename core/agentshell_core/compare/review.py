@@ -14,7 +14,8 @@ from ..sessions.record import SessionRecord
 from ..sessions.session import Session
 from ..text import fenced, one_line
 from ..transcript import ToolCall, Transcript
-from . import git, worktrees
+from ..workspace import git, present, snapshots
+from ..workspace.changes import patch
 
 MAX_DIFF = 400_000
 SEVERITIES = ("critical", "high", "medium", "low")
@@ -44,15 +45,15 @@ def diff_to_review(cwd: str, base: str | None = None, commit: str | None = None)
         if base and named
         else named
     )
-    new = named if commit and named else git.present_tree(root)
-    return git.patch(root, old or git.git(root, "mktree"), new).decode(errors="replace")
+    new = named if commit and named else present.committable_tree(root)
+    return patch(root, old or git.git(root, "mktree"), new).decode(errors="replace")
 
 
 def session_diff(catalog: Catalog, record: SessionRecord) -> tuple[str, str]:
     """Where to review a session, and what it changed: by its worktree, or else by the edits that it reported."""
     if record.worktree and os.path.isdir(record.worktree):
-        worktree = worktrees.load(record.worktree)
-        return record.cwd, git.patch(worktree.path, worktree.base, worktree.tree()).decode(errors="replace")
+        snapshot = snapshots.require(catalog.store.folder, record.worktree, record.agent, ".")
+        return record.cwd, patch(snapshot.root, snapshot.base, snapshot.tree).decode(errors="replace")
     blocks = Transcript.of(catalog.events(record)).blocks
     calls = [call for block in blocks if isinstance(block, ToolCall) for call in block.family()]
     return record.home or record.cwd, "\n".join(c.diff for c in calls if c.diff and c.status == "completed")

@@ -1,24 +1,33 @@
 """A comparison while it runs: it isolates sessions, and scores them when they finish."""
 
 import asyncio
+import contextlib
+import hashlib
 import os
 import time
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from ..blocking import finish_in_thread
+from ..checks.runner import CheckRunner
+from ..checks.sight import Sight
+from ..checks.verdict import Check
 from ..config import Config
 from ..errors import AgentShellError
-from ..process.command import run_shell
+from ..result import Result
 from ..sessions.database import StoreError
 from ..sessions.record import new_id
 from ..sessions.session import Session
 from ..sessions.store import Store
-from . import git, worktrees
-from .changes import changes
-from .comparison import Candidate, Check, Comparison, save_comparison
-from .worktrees import Start, Worktree
+from ..workspace import preparing, snapshots
+from ..workspace.snapshots import Snapshot
+from ..workspace.start import Start, read_start
+from ..workspace.worktrees import Worktree
+from . import storage
+from .comparison import Candidate, Comparison
 
-MAX_STORED_PATCH = 1_000_000
+_SUREST_LAST: tuple[Sight, ...] = ("unknown", "doubtful", "blind", "sees")
 
 
 class Round:
@@ -28,123 +37,141 @@ class Round:
         self.comparison = comparison or Comparison(id=new_id(), created=time.time(), cwd=cwd, check=config.check)
         self._store, self._config, self._base = store, config, base
         self._start: asyncio.Future[Start] | None = None
-        self._base_checked: str | None = self.comparison.check if self.comparison.base_check else None
+        self._runner: CheckRunner | None = None
         self._turns_before: dict[str, int] = {}
-        self._ephemeral = False
+        self._tasks = {session: each.task for session, each in self.comparison.candidates.items()}
 
     def enter(self, session: Session, prompt: str) -> None:
         if session.record.comparison != self.comparison.id:
             session.record.comparison = self.comparison.id
             self._turns_before[session.id] = len(session.transcript.results)
+        salted = f"{self.comparison.id} {' '.join(prompt.split())}".encode(errors="replace")
+        self._tasks.setdefault(session.id, hashlib.sha256(salted).hexdigest()[:12])
         self.comparison.prompt = self.comparison.prompt or prompt
-        self._ephemeral |= session.request.ephemeral
+        self.comparison.ephemeral |= session.request.ephemeral
+        if session.record.worktree:
+            session.request = replace(session.request, check=self.comparison.check)
+
+    def set_check(self, command: str | None) -> None:
+        """The verdicts of another command no longer stand."""
+        comparison = self.comparison
+        if command != comparison.check:
+            unchecked = Check(None, None, "The check has changed.", pending=True) if command else None
+            comparison.candidates = {key: replace(each, check=unchecked) for key, each in comparison.candidates.items()}
+        comparison.check, comparison.base_check, comparison.sight, self._runner = command, None, "unknown", None
 
     async def start(self, *, afresh: bool = False) -> Start:
         """Sessions that are isolated at the same time share one reading of the user's tree."""
         if self._start is None or (afresh and self._start.done()):
-            reading = asyncio.to_thread(worktrees.prepare, self.comparison.cwd, self._base, self._config.worktree.copy)
-            self._start = asyncio.ensure_future(reading)
-        start = await asyncio.shield(self._start)
-        self.comparison.notes = start.notes
-        return start
+            self._start = asyncio.ensure_future(asyncio.to_thread(read_start, self.comparison.cwd, self._base))
+        return await asyncio.shield(self._start)
 
-    async def _create(self, name: str, start: Start) -> tuple[Worktree, str]:
-        worktree = await asyncio.to_thread(
-            worktrees.create, self._store.folder, name, start, self._config.worktree.copy
-        )
-        inside = os.path.relpath(os.path.realpath(self.comparison.cwd), start.root)
-        os.makedirs(cwd := os.path.normpath(os.path.join(worktree.path, inside)), exist_ok=True)
-        return worktree, cwd
-
-    async def _set_up(self, worktree: Worktree) -> None:
-        settings = self._config.worktree
-        if settings.setup:
-            done = await run_shell(settings.setup, worktree.path, timeout=self._config.limits.command_seconds)
-        if settings.setup or settings.copy:  # What these leave is no change of the agent's.
-            worktree.base = await asyncio.to_thread(worktree.tree)
-            worktree.save()
-        if settings.setup and done.exit_code != 0:
-            raise AgentShellError(
-                f"The set-up command failed in {worktree.path}: {done.output[-1000:] or done.exit_code}"
-            )
-
-    async def isolate(self, session: Session, start: Start) -> None:
-        """Give a session a worktree of its own."""
+    async def isolate(self, session: Session, start: Start) -> Worktree:
+        """Give a session a worktree of its own. Its dependencies follow while the agent starts."""
         session.claim()  # So that `clean` leaves the worktree alone.
-        worktree, cwd = await self._create(f"{session.id}-{new_id()[:4]}", start)
-        session.move(cwd, worktree.path, self.comparison.cwd)
-        await self._set_up(worktree)
+        comparison, name = self.comparison, f"{session.id}-{new_id()[:4]}"
+        worktree, notes = await finish_in_thread(
+            preparing.create, self._store.folder, name, start, comparison.cwd, self._config, comparison.check
+        )
+        inside = os.path.relpath(os.path.realpath(comparison.cwd), start.root)
+        os.makedirs(cwd := os.path.normpath(os.path.join(worktree.path, inside)), exist_ok=True)
+        workplace = session.move_into(worktree, cwd, comparison.cwd, self._note)
+        for note in notes:
+            self._note(note)
+            session.warn(note)
+        if session.record.comparison == comparison.id:
+            session.request = replace(session.request, check=comparison.check)
+        if self._config.worktree.setup:
+            workplace.start_copying()
+            await workplace.copied()
+            await preparing.set_up(worktree, self._config)
+        await finish_in_thread(snapshots.hold_base, worktree)
+        return worktree
 
-    async def _check(self, cwd: str) -> Check:
-        return Check.of(await run_shell(self.comparison.check or "", cwd, timeout=self._config.limits.command_seconds))
+    def _note(self, note: str) -> None:
+        self.comparison.notes = list(dict.fromkeys([*self.comparison.notes, note]))
 
-    async def check_base(self) -> None:
-        """Run the check once on the untouched base, in a worktree of its own."""
-        check = self.comparison.check
-        if not check or check == self._base_checked:
-            return
-        self._base_checked, self.comparison.base_check = check, None
-        lock = self._store.lock(name := f"{self.comparison.id}-base")
+    @contextlib.contextmanager
+    def _claim(self, worktree_id: str) -> Iterator[None]:
+        lock = self._store.lock(worktree_id)
+        lock.acquire()
         try:
-            own = [each.result.workspace.worktree for each in self.comparison.candidates.values()]
-            if self._start is None and (path := next(filter(None, own), None)):  # A comparison that was reopened.
-                start = Start((earlier := worktrees.load(path)).root, earlier.start, [])
-            else:
-                start = await self.start()
-            lock.acquire()
-            worktree, cwd = await self._create(name, start)
-            try:
-                await self._set_up(worktree)
-                self.comparison.base_check = await self._check(cwd)
-            finally:
-                await asyncio.shield(asyncio.to_thread(worktrees.remove, self._store.folder, worktree))
-        except (AgentShellError, OSError) as error:
-            self.comparison.base_check = Check(None, None, str(error))
+            yield
         finally:
             lock.release()
-        await self.save()
+
+    def _runner_for(self, command: str, cwd: str, worktree: str) -> CheckRunner:
+        if self._runner is None:
+            folder = os.path.relpath(cwd, worktree)
+            self._runner = CheckRunner(self._store.folder, self._config, command, folder, self._claim)
+        return self._runner
+
+    async def check_base(self, worktree: Worktree, cwd: str) -> None:
+        """While the agents work, so that the first verdict need not wait for it."""
+        if command := self.comparison.check:
+            runner = self._runner_for(command, cwd, worktree.path)
+            run = await runner.run_base(snapshots.of_base(worktree))
+            if runner is self._runner:
+                self.comparison.base_check = self.comparison.base_check or Check.of(run)
+                await self.save()
 
     async def score(self, session: Session, *, even_if_failed: bool = False) -> Candidate:
-        """Measure what a session has changed, then check it. What the check leaves behind is undone."""
         results = session.transcript.results[self._turns_before.get(session.id, 0) :] or session.transcript.results
-        totals = {}
-        for figure in ("input_tokens", "output_tokens", "cost", "duration"):
-            values = [getattr(each, figure) for each in results if each.duration is not None]
-            totals[figure] = round(sum(values), 10) if values and None not in values else None
-        totals["time_to_first_text"] = next(filter(None, (each.time_to_first_text for each in results)), None)
-        tools = [tool for each in results for tool in each.tools]
-        candidate = Candidate(replace(results[-1], response=session.transcript.response(), tools=tools, **totals))
-        checks = self.comparison.check and (even_if_failed or candidate.result.status == "succeeded")
+        candidate = Candidate(
+            summed(results, session.transcript.response()),
+            task=self._tasks.get(session.id, ""),
+            number=session.record.position + 1,
+        )
+        return await self.assess(candidate, even_if_failed=even_if_failed)
+
+    async def assess(self, candidate: Candidate, *, even_if_failed: bool, with_later_edits: bool = False) -> Candidate:
+        """Measure a candidate's latest snapshot, then check it."""
+        comparison, result, data = self.comparison, candidate.result, self._store.folder
+        command = comparison.check if even_if_failed or result.status == "succeeded" else None
         try:
-            if path := session.record.worktree:
-                await asyncio.to_thread(_measure, candidate, worktrees.load(path))
-            if checks and path and candidate.tree:
-                unfinished = Check(None, None, "It has not finished.")  # This stands if the user stops it.
-                self.comparison.candidates[session.id] = replace(candidate, check=unfinished)
-                try:
-                    candidate.check = await self._check(session.request.cwd)
-                finally:
-                    await asyncio.shield(asyncio.to_thread(git.restore, path, candidate.tree))
-            elif checks:
-                candidate.check = Check(None, None, "It has no worktree of its own to check.")
+            if path := result.workspace.worktree:
+                snapshot = await finish_in_thread(snapshots.require, data, path, result.agent, ".", candidate.tree)
+                if with_later_edits:
+                    snapshot = await finish_in_thread(snapshots.with_later_edits, data, snapshot)
+                candidate = await finish_in_thread(storage.measured, candidate, snapshot, command)
+                comparison.candidates[result.id] = candidate  # Unchecked, which stands if we are stopped or killed.
+                await self.save()
+                if command:
+                    candidate = await self._checked(candidate, snapshot, command)
+            elif command:
+                candidate = replace(candidate, check=Check(None, None, "It has no worktree of its own to check."))
         except AgentShellError as error:
-            candidate.check = candidate.check or (Check(None, None, str(error)) if checks else None)
-            candidate.result = replace(candidate.result, warnings=[*candidate.result.warnings, str(error)])
-        self.comparison.candidates[session.id] = candidate
+            warned = replace(result, warnings=[*result.warnings, str(error)])
+            candidate = replace(candidate, result=warned, check=Check(None, None, str(error)) if command else None)
+        comparison.candidates[result.id] = candidate
         await self.save()
         return candidate
 
+    async def _checked(self, candidate: Candidate, snapshot: Snapshot, command: str) -> Candidate:
+        comparison = self.comparison
+        runner = self._runner_for(command, candidate.result.workspace.cwd, snapshot.path)
+        check, finding = await runner.check(snapshot, candidate.number, probing=comparison.sight != "sees")
+        if runner is not self._runner:  # The user has set another check meanwhile.
+            return await self._checked(candidate, snapshot, comparison.check) if comparison.check else candidate
+        comparison.base_check = Check.of(await runner.run_base(snapshot))
+        comparison.sight = max(comparison.sight, finding.sight, key=_SUREST_LAST.index)
+        return replace(candidate, check=check, never_loaded=finding.never_loaded)
+
     async def save(self) -> None:
+        has_work = any(each.tree for each in self.comparison.candidates.values())
         try:
-            if self.comparison.candidates and not self._ephemeral:
-                await asyncio.to_thread(save_comparison, self._store, self.comparison)
+            if self.comparison.candidates and (has_work or not self.comparison.ephemeral):
+                await finish_in_thread(storage.save_comparison, self._store, self.comparison)
         except StoreError as error:
-            self.comparison.notes = list(dict.fromkeys([*self.comparison.notes, f"Not saved. {error}"]))
+            self._note(f"Not saved. {error}")
 
 
-def _measure(candidate: Candidate, worktree: Worktree) -> None:
-    candidate.base, candidate.tree = worktree.base, worktree.tree()
-    candidate.changes = changes(worktree.path, worktree.base, candidate.tree)
-    patch = git.patch(worktree.path, worktree.base, candidate.tree).decode(errors="replace")
-    cut = "\n[… the rest is left out: save the patch to get it whole …]\n"
-    candidate.patch = patch if len(patch) <= MAX_STORED_PATCH else patch[:MAX_STORED_PATCH] + cut
+def summed(results: list[Result], response: str) -> Result:
+    """The last result, with the figures and tools of all."""
+    totals = {}
+    for figure in ("input_tokens", "output_tokens", "cost", "duration"):
+        values = [getattr(each, figure) for each in results if each.duration is not None]
+        totals[figure] = round(sum(values), 10) if values and None not in values else None
+    totals["time_to_first_text"] = next(filter(None, (each.time_to_first_text for each in results)), None)
+    tools = [tool for each in results for tool in each.tools]
+    return replace(results[-1], response=response, tools=tools, **totals)

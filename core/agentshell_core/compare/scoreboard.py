@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .. import figures
-from .comparison import Candidate
+from ..text import plural, some
+from .comparison import Candidate, Comparison
 
 
 class Column(NamedTuple):
@@ -33,10 +34,10 @@ COLUMNS = (
 HEADER = ("#", "Agent", "Status", "Check", "Files", "Lines", *(column.title for column in COLUMNS))
 
 
-def row(place: int, candidate: Candidate) -> list[str]:
+def row(comparison: Comparison, candidate: Candidate) -> list[str]:
     changes = candidate.changes
     return [
-        str(place),
+        str(comparison.place(candidate.result.id) or figures.UNKNOWN),
         candidate.label,
         candidate.result.status.replace("_", " "),
         candidate.check.word if candidate.check else figures.UNKNOWN,
@@ -49,8 +50,28 @@ def row(place: int, candidate: Candidate) -> list[str]:
 def remarks(candidate: Candidate) -> list[str]:
     """What a row has no room for."""
     said = [candidate.result.reason] if candidate.result.reason else []
+    check = candidate.check
+    if check and check.tests:
+        tests = check.tests
+        still_failing = [name for name in tests.failing if name not in tests.broke]
+        lists = {
+            "Fixed": tests.fixed,
+            "Broke": tests.broke,
+            "Skipped or removed": tests.skipped,
+            "Rewrote": tests.rewritten,
+            "Fails": still_failing,
+        }
+        said += [f"{verb} {plural(len(names), 'test')}: {some(names, 3)}." for verb, names in lists.items() if names]
+    if check and check.passed and check.passed_with_base_tests is False:
+        said.append("It passes only with its own changes to the tests.")
     if candidate.changes and candidate.changes.test_files:
-        said.append(f"It changed test files: {', '.join(candidate.changes.test_files)}.")
-    if candidate.check and candidate.unverifiable:
-        said.append(f"The check could not run: {candidate.check.output[-300:]}")
+        said.append(f"It changed test files: {some(candidate.changes.test_files)}.")
+    if candidate.never_loaded:
+        said.append(f"The check never loads what it changed: {some(candidate.never_loaded)}.")
+    if candidate.not_held:
+        said.append(f"Not checked or applied, being ignored or a nested repository: {some(candidate.not_held)}.")
+    if check and check.pending:
+        said.append(f"Its latest work is unchecked. {check.output}")
+    elif check and check.could_not_run:
+        said.append(f"The check could not run: {check.output[-300:]}")
     return said

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from ..compare import git
+from ..workspace import git
 
 PROMPT = "The test for slugify fails. Find out why and fix it."
 AGENTS = ("demo:careful", "demo:hasty", "demo:thorough")

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from .. import planning
 from ..agents.adapter import Agent
 from ..agents.driver import Greeting
+from ..config import Config
 from ..errors import AgentExecutionError, AgentShellError
 from ..events import RateLimit
 from ..policy.calls import Decision
@@ -182,7 +183,7 @@ async def probe_live(
     if health.state in ("missing", "unusable"):
         return
     request = replace(_request(agent, cwd, env), model=model or agent.model, timeout=timeout)
-    session = Session(agent, request, store, Limits(), saved=False)
+    session = Session(agent, request, store, Config(), saved=False)
     try:
         result = health.probe = await session.turn(PROBE_PROMPT)
     finally:

@@ -14,6 +14,7 @@ from ..files import tilde
 from ..secrets import MASK, Masker
 from .environment import Environment
 from .probes import Health
+from .store_check import StoreHealth
 
 _BARS = "▁▂▃▄▅▆▇█"
 _YES_NO = {True: "yes", False: "no", None: figures.UNKNOWN}
@@ -72,3 +73,11 @@ def bug_report(cards: Sequence[Health], environment: Environment | None, agents:
     if environment:
         parts.append("\n".join(["environment", *(f"  {name:<10} {value}" for name, value in environment.lines())]))
     return str(without_secrets("\n\n".join(parts), agents))
+
+
+def store_report(store: StoreHealth) -> str:
+    lines = [("Path", tilde(store.path)), *(("Damaged", tilde(item)) for item in store.damaged)]
+    lines += [("Fix", store.fix)] if store.fix else []
+    lines += [("Set aside", tilde(store.set_aside_in))] if store.set_aside_in else []
+    heading = f"store: {'damaged' if store.damaged else 'unusable' if store.fix else 'whole'}"
+    return "\n".join([heading, *(f"  {name:<10} {value}" for name, value in lines)])

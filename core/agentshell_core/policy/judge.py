@@ -57,6 +57,8 @@ class PolicyJudge:
             return Decision("ask" if policy.asks else "deny", f"{level}: the deny rules cannot be checked on this call")
         if policy.access == "full" or call.kind in CONVERSATION or (call.kind in HARMLESS and not policy.toolless):
             return Decision("allow", level)
+        if script and call.target.strip() == policy.check and self._in_workspace(folders[:1]):
+            return Decision("allow", f"{level}, which may run the check")
         for rule in policy.allow:
             if self._covers(rule, named) or (rule == Rule(call.kind) and call.kind not in ("edit", "read")):
                 return Decision("allow", f"allow {rule}")
@@ -64,6 +66,15 @@ class PolicyJudge:
         if missing == []:
             return Decision("allow", f"{level} and its allow rules" if policy.allow else level)
         return Decision("ask" if policy.asks else "deny", level, tuple(dict.fromkeys(missing or ())))
+
+    def _in_workspace(self, folders: list[str]) -> bool:
+        real = [PurePath(os.path.realpath(folder)) for folder in folders]
+        return all(any(folder.is_relative_to(own) for own in self._workspace) for folder in real)
+
+    def _is_check(self, command: shell.Command, folders: list[str]) -> bool:
+        """A check that is one command may also have its output piped into a reading command, as agents like to."""
+        check = shell.parse(self._policy.check) if self._policy.check else None
+        return bool(check and check.understood and check.commands == [command] and self._in_workspace(folders))
 
     def _folders(self, call: Call, script: shell.Script | None) -> list[str]:
         """Every directory in which a relative path might be resolved."""
@@ -166,7 +177,8 @@ class PolicyJudge:
             if not script.understood or not script.commands or any(w.dynamic for w in script.writes + script.reads):
                 return None
             may_read = self._policy.access != "answer" or Rule("read") in self._policy.allow
-            acts = [_Act("bash", (c.text,)) for c in script.commands if not (may_read and readonly.is_read_only(c))]
+            commands = [command for command in script.commands if not self._is_check(command, folders)]
+            acts = [_Act("bash", (c.text,)) for c in commands if not (may_read and readonly.is_read_only(c))]
             acts += [*self._files("edit", script.writes, folders), *self._files("read", script.reads, folders)]
         for act in acts:
             if self._allowed(act):

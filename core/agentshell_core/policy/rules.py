@@ -61,13 +61,17 @@ def parse_access(text: str) -> Access:
 
 
 class Policy(Struct, frozen=True):
-    """`required` are the repository's denies, in which no exception cuts a hole."""
+    """`required` are the repository's denies, in which no exception cuts a hole.
+
+    `check` is one command line that runs unasked, because it will judge the agent's work.
+    """
 
     access: Access = "inspect"
     allow: tuple[Rule, ...] = ()
     deny: tuple[Rule, ...] = ()
     exceptions: tuple[Rule, ...] = ()
     required: tuple[Rule, ...] = ()
+    check: str | None = None
 
     @property
     def denies(self) -> tuple[Rule, ...]:

@@ -45,7 +45,8 @@ def _policy(path: Path, name: str, table: object) -> Policy:
         access = parse_access(str(table.get("access", "ask")))
     except UsageError as error:
         raise _located(path, str(table["access"]), error) from None
-    return Policy(access, *(_rule_list(path, table, key) for key in _LISTS))
+    allow, deny, exceptions = (_rule_list(path, table, key) for key in _LISTS)
+    return Policy(access, allow, deny, exceptions)
 
 
 def saved_policies() -> dict[str, Policy]:
@@ -160,4 +161,5 @@ def import_claude(cwd: str) -> tuple[Policy, list[str]]:
                 found[verb].append(rule)
             else:
                 skipped.append(f"{verb} {entry}: agentshell has no such rule")
-    return Policy("ask", *(tuple(dict.fromkeys(rules)) for rules in found.values())), skipped
+    allow, deny = (tuple(dict.fromkeys(found[verb])) for verb in ("allow", "deny"))
+    return Policy("ask", allow, deny), skipped

@@ -4,7 +4,7 @@ import os
 import shlex
 import tempfile
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -69,11 +69,18 @@ class StickyShell:
     def __init__(self) -> None:
         self._env = dict(os.environ)
 
-    async def run(self, command: str, folders: Sequence[str], timeout: float) -> AsyncIterator[tuple[str, Completed]]:
-        """Once in each folder, each time from the same variables."""
+    async def run(
+        self, command: str, folders: Mapping[str, Callable[[Mapping[str, str]], dict[str, str]]], timeout: float
+    ) -> AsyncIterator[tuple[str, Completed]]:
+        """Once in each folder, each time from the same variables, but for those that the folder's function changes."""
         env = self._env
-        for folder in folders:
-            yield folder, await self._run(command, folder, env, timeout)
+        for folder, changes_for in folders.items():
+            changes = changes_for(env)
+            yield folder, await self._run(command, folder, env | changes, timeout)
+            for name in changes.keys() & self._env.keys():  # They belong to that folder, and must not stick.
+                if self._env[name] == changes[name]:
+                    self._env = {key: value for key, value in self._env.items() if key != name}
+                    self._env |= {name: env[name]} if name in env else {}
 
     async def _run(self, command: str, cwd: str, env: Mapping[str, str], timeout: float) -> Completed:
         with tempfile.TemporaryDirectory(prefix="agentshell-") as folder:

@@ -21,15 +21,25 @@ from .framing import FrameTooLong, Lengths, Lines
 
 INTERRUPT_GRACE = 2.0
 EXIT_GRACE = 1.0
+_HOLD_POLL = 0.02
 _STDERR_KEPT = 1000
 _CALL_SIZE = 500  # About what a call takes in memory before it has any output.
 
 
 class Supervisor:
     def __init__(
-        self, plan: Plan, judge: Judge, limits: Limits, on_event: Callable[[Event], None], *, probing: bool = False
+        self,
+        plan: Plan,
+        judge: Judge,
+        limits: Limits,
+        on_event: Callable[[Event], None],
+        *,
+        may_proceed: Callable[[], bool] = lambda: True,
+        probing: bool = False,
     ) -> None:
+        """While `may_proceed` says no, our replies are held back, and so are the calls that wait for them."""
         self.plan = plan
+        self._may_proceed = may_proceed
         self._adapter, self._limits, self._on_event = plan.agent.adapter, limits, on_event
         self._driver = self._adapter.driver(plan.request, judge, probing=probing)
         self._framer = (Lengths if self._adapter.framing == "length" else Lines)(int(limits.line_mb * 2**20))
@@ -56,6 +66,11 @@ class Supervisor:
     @property
     def silence(self) -> float:
         return 0.0 if self._waiting else time.monotonic() - self._heard
+
+    @property
+    def waited(self) -> float:
+        """Seconds of this turn in which the agent waited for the user, or for us."""
+        return self._waited + (time.monotonic() - self._asked_at if self._waiting else 0)
 
     @property
     def version(self) -> str:
@@ -189,18 +204,22 @@ class Supervisor:
 
     def _flush(self) -> None:
         driver = self._driver
-        lines, events, driver.outbox, driver.events = driver.outbox, driver.events, [], []
-        for line in lines:
-            self._record("sent", line.encode())
-            self._child.write(self._framer.wrap(line.encode()))
+        events, driver.events = driver.events, []
         for event in events:
             if type(event) is Text or type(event) is Thinking:
                 self._kept += len(event.text)
             elif type(event) is Tool:
                 self._note_tool(event)
             self._on_event(event)
-        if driver.waiting != self._waiting:
-            now, self._waiting = time.monotonic(), driver.waiting
+        if driver.outbox and (driver.interrupted or not driver.active or self._may_proceed()):
+            lines, driver.outbox = driver.outbox, []
+            for line in lines:
+                self._record("sent", line.encode())
+                self._child.write(self._framer.wrap(line.encode()))
+        if driver.outbox:
+            self._wake.set()
+        if (waiting := driver.waiting or bool(driver.outbox)) != self._waiting:
+            now, self._waiting = time.monotonic(), waiting
             self._waited += 0 if self._waiting else now - self._asked_at
             self._heard = self._asked_at = now
             self._wake.set()
@@ -230,8 +249,10 @@ class Supervisor:
                 break
             self._wake.clear()
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(min(left.values(), default=None)):
+                async with asyncio.timeout(_HOLD_POLL if self._driver.outbox else min(left.values(), default=None)):
                     await self._wake.wait()
+            if self._driver.outbox and not self._stopping:
+                self._flush()
         if self._crash:
             raise self._crash
 
@@ -250,7 +271,8 @@ class Supervisor:
         return ending
 
     async def _interrupt(self) -> None:
-        asked = self.usable and self._driver.interrupt()
+        held, self._driver.outbox = self._driver.outbox, []  # A call that was held back must not run after all.
+        asked = self.usable and not held and self._driver.interrupt()
         self._flush()
         if asked:
             self._stopping = None

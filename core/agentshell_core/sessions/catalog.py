@@ -125,6 +125,7 @@ class Catalog:
     def together(self, record: SessionRecord) -> list[SessionRecord]:
         """The sessions of the panes that ran with this one, itself included, in their order."""
         group = self.store.sessions(comparison=record.comparison) if record.comparison else []
+        group = [each for each in group if each.status != "damaged" or each.id == record.id]
         return sorted(group, key=lambda each: (each.position, each.created or 0)) or [record]
 
     def rename(self, record: SessionRecord, title: str) -> None:

@@ -5,6 +5,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from ..errors import AgentShellError
@@ -32,8 +33,20 @@ MIGRATIONS = [
 ]
 
 
+_REPAIR = "Set it aside with: agentshell doctor --repair"
+
+
 class StoreError(AgentShellError):
-    pass
+    def __init__(self, message: str, *, is_damage: bool = False) -> None:
+        super().__init__(f"{message} {_REPAIR}" if is_damage else message)
+        self.is_damage = is_damage
+
+
+class DamagedItem(StoreError):
+    """One record cannot be read. The rest of the store can."""
+
+    def __init__(self, item: str) -> None:
+        super().__init__(f"The stored record of {item} is damaged.", is_damage=True)
 
 
 def _version(connection: sqlite3.Connection, path: Path) -> int:
@@ -59,10 +72,12 @@ def transaction(path: Path) -> Iterator[sqlite3.Connection]:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
         with closing(sqlite3.connect(path, timeout=5, isolation_level="IMMEDIATE")) as connection:
+            connection.text_factory = partial(bytes.decode, errors="replace")
             if _version(connection, path) < len(MIGRATIONS):
                 _migrate(connection, path)
             connection.execute("PRAGMA synchronous = NORMAL")
             with connection:
                 yield connection
     except (sqlite3.Error, OSError, UnicodeError) as error:
-        raise StoreError(f"Cannot use the session store {path}: {error}.") from None
+        is_damage = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+        raise StoreError(f"Cannot use the session store {path}: {error}.", is_damage=is_damage) from None

@@ -13,7 +13,7 @@ from ..policy.rules import Access, Policy
 from ..policy.saved import named_policy
 from ..request import Request
 from .catalog import Catalog
-from .database import StoreError
+from .database import DamagedItem, StoreError
 from .record import SessionRecord, new_id
 from .session import Session
 
@@ -26,7 +26,7 @@ def _new(catalog: Catalog, spec: str, cwd: StrPath | None, options: Options, acc
     agent, model = catalog.config.agent(spec)
     options = options | {"policy": options.get("policy") or catalog.config.policy}
     request = request_with(Request(cwd=directory(cwd or "."), model=agent.model, policy=Policy(access)), options)
-    return Session(agent, replace(request, model=model or request.model), catalog.store, catalog.config.limits)
+    return Session(agent, replace(request, model=model or request.model), catalog.store, catalog.config)
 
 
 def open_session(catalog: Catalog, spec: str | None, cwd: StrPath | None, options: Options, access: Access) -> Session:
@@ -58,6 +58,8 @@ def reopen(
     catalog: Catalog, record: SessionRecord, spec: str | None, cwd: StrPath | None, options: Options, access: Access
 ) -> Session:
     """Resume a session with its own options, except those given again. Another agent takes it over as a new one."""
+    if record.status == "damaged":
+        raise DamagedItem(f"session {record.id}")
     agent, model = catalog.config.agent(spec or record.agent)
     base = record.request or Request(
         cwd=record.cwd, model=record.model, policy=default_policy(catalog, access), resume=record.session_id
@@ -90,7 +92,7 @@ def reopen(
             origin=f"{origin} session {record.id}",
         )
         stored, unstored = [], [event for event in stored + unstored if not isinstance(event, Started)]
-    session = Session(agent, request, catalog.store, catalog.config.limits, replace(record), stored, unstored)
+    session = Session(agent, request, catalog.store, catalog.config, replace(record), stored, unstored)
     if moved:
         session.move(moved)
         session.warn(f"The session moves from {base.cwd} to {moved}.")

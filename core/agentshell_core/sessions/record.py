@@ -8,7 +8,7 @@ from ..request import Request
 
 
 class SessionRecord(Struct, kw_only=True):
-    """`status` is the last turn's, or `running` or `interrupted`. None is unknown, as for a session from outside."""
+    """`status` is the last turn's, or `running`, `interrupted` or `damaged`. None is unknown."""
 
     id: str
     agent: str

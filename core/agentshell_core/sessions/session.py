@@ -4,20 +4,22 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from .. import planning
 from ..agents.adapter import Agent, Plan
 from ..agents.driver import Ending
+from ..config import Config
 from ..errors import AgentShellError
-from ..events import Answered, Asked, Event, Finished, Notice, Prompt, Started, Text, Usage
+from ..events import Answered, Asked, Event, Finished, Notice, Prompt, Started, Text, Tool, Usage
 from ..files import project_root
 from ..policy.calls import Call, Decision
 from ..policy.judge import PolicyJudge
 from ..policy.rules import Rule
 from ..process.supervisor import Supervisor
-from ..request import Limits, Request
+from ..request import Request
 from ..result import Result, Workspace
 from ..text import one_line, well_formed
 from ..transcript import Transcript
@@ -29,7 +31,12 @@ from .recorder import Recorder
 from .store import Store
 from .timings import Timing, add_timing
 
+if TYPE_CHECKING:
+    from ..workspace.worktrees import Worktree
+    from .workplace import Workplace
+
 _STOPPED = Ending("cancelled", "Stopped before it finished.")
+_HEAD_START = 0.5  # For the dependencies of an agent that may run a command without asking. Most are copied by then.
 
 
 class Session:
@@ -40,7 +47,7 @@ class Session:
         agent: Agent,
         request: Request,
         store: Store,
-        limits: Limits,
+        config: Config,
         record: SessionRecord | None = None,
         stored: Sequence[Event] = (),
         unstored: Sequence[Event] = (),
@@ -55,7 +62,8 @@ class Session:
         self.interactive = False
         self.on_event: Callable[[Event], None] = lambda _: None
         self.running = False
-        self._limits = limits
+        self._config = config
+        self._workplace: Workplace | None = None
         self._lock = store.lock(self.record.id)
         self._recorder = (
             Recorder(store, self.record, list(unstored), self.warn) if saved and not request.ephemeral else None
@@ -66,6 +74,8 @@ class Session:
         self._queued_notices: list[Notice] = []
         self._warnings: list[str] = []
         self._began = 0.0
+        self._took: float | None = None
+        self._in_supervisor = False
         self._first_text: float | None = None
         self._stop_asked = False
 
@@ -90,7 +100,33 @@ class Session:
     def check(self, prompt: str) -> Plan:
         """Raise what a turn with this prompt would be refused for."""
         planning.check_prompt(self.agent, prompt)
-        return planning.plan(self.agent, self.request, self.record.home)
+        workplace = self.workplace
+        return planning.plan(
+            self.agent, self.request, self.record.home, workplace.worktree.variables if workplace else None
+        )
+
+    @property
+    def workplace(self) -> "Workplace | None":
+        if self._workplace is None and self.record.worktree:
+            from ..workspace import worktrees
+
+            if worktree := worktrees.find(self.record.worktree):
+                self._use(worktree, lambda _: None)
+        return self._workplace
+
+    def _use(self, worktree: "Worktree", on_note: Callable[[str], None]) -> "Workplace":
+        from .workplace import Workplace
+
+        def tell(note: str) -> None:
+            on_note(note)
+            self.warn(note)
+
+        self._workplace = Workplace(self.store.folder, self._config, worktree, tell)
+        return self._workplace
+
+    def move_into(self, worktree: "Worktree", cwd: str, home: str, on_note: Callable[[str], None]) -> "Workplace":
+        self.move(cwd, worktree.path, home)
+        return self._use(worktree, on_note)
 
     async def turn(self, prompt: str) -> Result:
         """Send a prompt, and emit exactly one `Finished`, also when the task is cancelled."""
@@ -104,7 +140,10 @@ class Session:
             return self.refuse(str(error))
         try:
             self.running, self._stop_asked = True, False
-            ending = await self._run(plan, prompt)
+            try:
+                ending = await self._run(plan, prompt)
+            finally:
+                await self._take_snapshot()
         except AgentShellError as error:
             ending = Ending("failed", str(error))
         except BaseException as error:
@@ -117,6 +156,23 @@ class Session:
         if self._recorder:
             await self._recorder.flush()
         return result
+
+    async def _take_snapshot(self) -> None:
+        """Before `Finished`, so that whoever sees that event finds the turn's work."""
+        self._took = self._took or self._agent_time()
+        if self._workplace:
+            try:
+                await self._workplace.end_turn(self.agent.name, ephemeral=self.request.ephemeral)
+            except AgentShellError as error:
+                raise AgentShellError(f"This turn's work could not be recorded. {error}") from None
+
+    def _agent_time(self) -> float:
+        """Seconds so far, without its waits for the user, for its dependencies and for its turn at the check."""
+        return (
+            time.monotonic()
+            - self._began
+            - (self._supervisor.waited if self._in_supervisor and self._supervisor else 0)
+        )
 
     def refuse(self, reason: str) -> Result:
         """End a turn that never started. It is shown, but not stored."""
@@ -150,7 +206,7 @@ class Session:
     def move(self, cwd: str, worktree: str | None = None, home: str | None = None) -> None:
         """The CLIs tie a session to its directory, so the conversation moves by its transcript."""
         self.forget_cli_session()
-        self.request = replace(self.request, cwd=cwd)
+        self.request, self._workplace = replace(self.request, cwd=cwd, check=None), None
         record = self.record
         record.cwd, record.worktree, record.home, record.project = cwd, worktree, home, project_root(home or cwd)
 
@@ -174,6 +230,7 @@ class Session:
         record.title = record.title or one_line(prompt, 80)
         record.created, record.status, record.source = record.created or time.time(), "running", None
         self._began, self._first_text, self._warnings = time.monotonic(), None, []
+        self._took, self._in_supervisor = None, False
         self.transcript.usage = Usage(model=self.transcript.usage.model if reusable else None)
         self._emit(Prompt(prompt, time.time()))
         self._save()
@@ -185,19 +242,38 @@ class Session:
             self._emit(Notice(f"{record.origin or 'Continued'}: {self.agent.name} gets the transcript so far.", "info"))
         if old and not reusable:
             await old.close()
+        if workplace := self._workplace:
+            workplace.start_copying()
+            adapter = self.agent.adapter
+            if adapter.tested_version is None or not self.request.policy.may_edit:
+                await workplace.copied(_HEAD_START if adapter.prompt_via == "protocol" else None)
+                self._began = time.monotonic()
         if self._stop_asked:
             return _STOPPED
         if old is None or not reusable:
-            old = self._supervisor = Supervisor(plan, self._judge, self._limits, self._emit)
+            limits, check = self._config.limits, plan.request.policy.check
+            old = self._supervisor = Supervisor(plan, self._judge, limits, self._emit, may_proceed=self._may_proceed)
             self._launched = launch
+            prompt += planning.check_instruction(check) if check else ""
+        self._in_supervisor = True
         ending = await old.turn(seed + prompt, self.request.timeout, self.request.idle_timeout)
+        self._took = self._agent_time()
+        if workplace and ending.status != "cancelled":
+            await workplace.copied()
         await self._remark(ending, old.version)
         return ending
+
+    def _may_proceed(self) -> bool:
+        return self._workplace is None or self._workplace.may_proceed(self.request.check)
 
     def _judge(self, call: Call) -> Decision:
         request = self._supervisor.plan.request if self._supervisor else self.request
         policy = replace(request.policy, allow=request.policy.allow + self.granted)
         decision = PolicyJudge(policy, request.cwd, request.add_dirs)(call)
+        if decision.verdict != "deny" and call.kind == "bash" and self._workplace:
+            named = [rule.pattern for rule in policy.allow if rule.kind == "bash" and rule.pattern]
+            if objection := self._workplace.guard.objection(call.target, call.cwd or request.cwd, named):
+                return Decision("deny", f"the guard on shared git state ({objection})")
         if decision.verdict == "ask" and not self.interactive:
             return Decision("deny", f"{decision.rule}, with nobody here to ask")
         return decision
@@ -206,7 +282,9 @@ class Session:
         self.transcript.apply(event)
         if type(event) is Text:
             if self._first_text is None:
-                self._first_text = time.monotonic() - self._began
+                self._first_text = self._agent_time()
+        elif self._workplace and isinstance(event, Tool):
+            self._workplace.notice(event)
         elif isinstance(event, Notice) and event.level != "info":
             self._warnings.append(event.text)
         elif isinstance(event, Asked) and not self.interactive:
@@ -217,6 +295,8 @@ class Session:
             if not self.request.ephemeral:
                 self.request = replace(self.request, resume=event.session_id, fork=False)
             self.record.request = replace(self.request, env={}, trace=None)
+        elif isinstance(event, Asked) and self._workplace:
+            self._workplace.notice(event)
         if self._recorder:
             self._recorder.add(event)
         self.on_event(event)
@@ -236,7 +316,7 @@ class Session:
             self.warn(f"{self.request.model} was requested, but {usage.model} answered.")
         if self._recorder:
             await self._recorder.flush()  # If the store fails, the notice belongs in this turn.
-        took = time.monotonic() - self._began
+        took = self._took
         timing = Timing(time.time(), ending.status == "succeeded", self._first_text, took, usage.rate_limits)
         with contextlib.suppress(StoreError):
             if ending.status != "cancelled":
@@ -276,7 +356,7 @@ class Session:
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,
             cost=usage.cost,
-            duration=round(time.monotonic() - self._began, 3),
+            duration=round(self._took or self._agent_time(), 3),
             time_to_first_text=self._first_text and round(self._first_text, 3),
             tools=tools,
             enforcement=plan.enforcement,

@@ -9,8 +9,9 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from ..events import Event, Finished, Text, Thinking, Tool
+from ..events import Event, Finished, Notice, Text, Thinking, Tool
 from ..files import data_dir
+from ..loose import obj, parse, string
 from .database import transaction
 from .locks import SessionLock
 from .record import SessionRecord
@@ -19,9 +20,11 @@ _ROW_SIZE = 32_000
 _SPEECH: dict[str, type[Text] | type[Thinking]] = {"text": Text, "thinking": Thinking}
 _events = msgspec.json.Decoder(Event)
 _records = msgspec.json.Decoder(SessionRecord)
-_WORDS = """CASE type WHEN 'prompt' THEN json_extract(body, '$.text')
-    WHEN 'tool' THEN json_extract(body, '$.title') || char(10) || coalesce(json_extract(body, '$.output'), '')
-    WHEN 'text' THEN body WHEN 'thinking' THEN body ELSE '' END"""
+_WORDS = """CASE WHEN type IN ('text', 'thinking') THEN body
+    WHEN type NOT IN ('prompt', 'tool') OR NOT json_valid(body) THEN ''
+    WHEN type = 'prompt' THEN json_extract(body, '$.text')
+    ELSE json_extract(body, '$.title') || char(10) || coalesce(json_extract(body, '$.output'), '') END"""
+_COLUMNS = "id, agent, session_id, title, project, comparison, updated, CAST(record AS BLOB)"
 
 
 def encode(value: object) -> str:
@@ -64,7 +67,7 @@ class Store:
         """A `Finished` comes back without its response, which the fold of the events holds."""
         with self.transaction() as db:
             rows = db.execute("SELECT type, body FROM events WHERE session = ? ORDER BY id", (session,))
-            return [_SPEECH[kind](body) if kind in _SPEECH else _events.decode(body) for kind, body in rows]
+            return [_SPEECH[kind](body) if kind in _SPEECH else _event(body) for kind, body in rows]
 
     def sessions(
         self,
@@ -80,10 +83,10 @@ class Store:
         equal = {"project": project, "agent": agent, "comparison": comparison}
         conditions = [f"{column} = :{column}" for column, value in equal.items() if value is not None]
         if search:
-            fold = "lower" if search.isascii() else "casefold"
+            fold = "lower({})" if search.isascii() else "casefold(CAST({} AS BLOB))"
             conditions.append(
-                f"""(instr({fold}(title), :search) OR EXISTS
-                (SELECT 1 FROM events WHERE session = sessions.id AND instr({fold}({_WORDS}), :search)))"""
+                f"""(instr({fold.format("title")}, :search) OR EXISTS
+                (SELECT 1 FROM events WHERE session = sessions.id AND instr({fold.format(_WORDS)}, :search)))"""
             )
         query = f"WHERE {' AND '.join(conditions) or 1} ORDER BY updated DESC LIMIT :limit"
         return self._select(query, equal | {"search": search.casefold(), "limit": limit or -1}, cancelled)
@@ -95,10 +98,10 @@ class Store:
 
     def _select(self, query: str, values: object, cancelled: Callable[[], bool] = lambda: False) -> list[SessionRecord]:
         with self.transaction() as db:
-            db.create_function("casefold", 1, str.casefold)
+            db.create_function("casefold", 1, lambda data: (data or b"").decode(errors="replace").casefold())
             db.set_progress_handler(cancelled, 20_000)
-            rows = db.execute(f"SELECT title, record FROM sessions {query}", values).fetchall()  # type: ignore[arg-type]
-        records = [replace(_records.decode(body), title=title) for title, body in rows]
+            rows = db.execute(f"SELECT {_COLUMNS} FROM sessions {query}", values).fetchall()  # type: ignore[arg-type]
+        records = [_record(*row) for row in rows]
         for record in records:
             if record.status == "running" and not self.lock(record.id).is_held():
                 record.status = "interrupted"
@@ -119,16 +122,66 @@ class Store:
             db.execute("PRAGMA secure_delete = ON")
             db.execute("DELETE FROM sessions WHERE id = ?", (record.id,))
             db.execute("DELETE FROM events WHERE session = ?", (record.id,))
-            db.execute(
-                "DELETE FROM comparisons WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM sessions WHERE comparison = ?1)",
-                (record.comparison,),
-            )
+            _remove_from_comparisons(db, record.id)
             if record.session_id:
                 db.execute("INSERT OR IGNORE INTO deleted VALUES (?)", (record.session_id,))
+            db.commit()
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # The log still holds the pages as they were.
 
     def first_mention(self, topic: str) -> bool:
         with self.transaction() as db:
             return db.execute("INSERT OR IGNORE INTO mentioned VALUES (?)", (topic,)).rowcount == 1
+
+
+def _event(body: str) -> Event:
+    try:
+        event: Event = _events.decode(body)
+    except msgspec.DecodeError:
+        return Notice("A stored event is damaged, and is left out here. See: agentshell doctor")
+    return event
+
+
+def _record(
+    id_: str,
+    agent: str,
+    session_id: str | None,
+    title: str,
+    project: str,
+    comparison: str | None,
+    updated: float,
+    body: bytes,
+) -> SessionRecord:
+    """A damaged record gives what the other columns know, so that it can be named and deleted."""
+    try:
+        return replace(_records.decode(body), title=title)
+    except (msgspec.DecodeError, UnicodeError):
+        return SessionRecord(
+            id=id_,
+            agent=agent,
+            session_id=session_id,
+            title=title,
+            cwd=project,
+            project=project,
+            comparison=comparison,
+            updated=updated,
+            status="damaged",
+        )
+
+
+def _remove_from_comparisons(db: sqlite3.Connection, session: str) -> None:
+    """A comparison holds each candidate's answer and patch, and the prompt of the first."""
+    for comparison_id, body in db.execute("SELECT * FROM comparisons WHERE instr(record, ?)", (session,)).fetchall():
+        comparison = parse(body)
+        candidates = obj(comparison, "candidates")
+        removed = candidates.pop(session, None)
+        if not candidates:
+            db.execute("DELETE FROM comparisons WHERE id = ?", (comparison_id,))
+        elif removed:
+            if all(string(each, "task") != string(removed, "task") for each in candidates.values()):
+                comparison["prompt"] = ""
+            if comparison.get("picked") == session:
+                comparison["picked"] = None
+            db.execute("UPDATE comparisons SET record = ? WHERE id = ?", (encode(comparison), comparison_id))
 
 
 def _compact(events: list[Event]) -> Iterable[Event]:

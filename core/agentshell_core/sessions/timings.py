@@ -1,5 +1,7 @@
 """How long each agent's recent probes and runs took, and the rate limits that it last reported."""
 
+import contextlib
+
 import msgspec
 
 from ..events import RateLimit
@@ -27,4 +29,8 @@ def timings(store: Store, agent: str) -> list[Timing]:
     """Oldest first."""
     with store.transaction() as db:
         rows = db.execute("SELECT record FROM timings WHERE agent = ? ORDER BY at", (agent,))
-        return [msgspec.json.decode(row[0], type=Timing) for row in rows]
+        found = []
+        for (record,) in rows:
+            with contextlib.suppress(msgspec.DecodeError):  # `doctor` names it.
+                found.append(msgspec.json.decode(record, type=Timing))
+        return found

@@ -4,13 +4,18 @@ import re
 
 from msgspec import Struct
 
+from ..text import well_formed
 from . import git
 
 _TEST_FILE = re.compile(
-    r"(^|/)(tests?|specs?|__tests__|testdata)/|(^|/)(test_[^/]*|tests?\.\w+|conftest\.py)$"
-    r"|([._-](test|spec)|[a-z]Tests?)\.\w+$"
+    r"(^|/)(tests?|testing|specs?|__tests__|__mocks__|__snapshots__|testdata)/"
+    r"|(^|/)(test_[^/]*|test-[^/]*\.[cm]?[jt]sx?|tests?\.\w+|conftest\.py)$"
+    r"|([._-](tests?|spec)|[a-z]Tests?)\.\w+$"
+    r"|(^|/)(\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|\.rspec|phpunit\.xml[^/]*|\.mocharc[^/]*"
+    r"|(jest|vitest|ava|karma|playwright|cypress)\.(conf|config|setup|workspace)\.\w+)$"
 )
 _WORDS = {"A": "added", "D": "deleted", "R": "renamed", "T": "retyped"}
+_FIND_RENAMES = ("-M", "-l0")  # With no limit: past one, git counts each renamed file as deleted and added.
 
 
 class FileChange(Struct, frozen=True):
@@ -31,9 +36,20 @@ class Changes(Struct, frozen=True):
     test_files: list[str] = []
     details: list[FileChange] = []
 
+    @property
+    def size(self) -> int:
+        """In lines. A binary file counts as one."""
+        return self.added + self.removed + sum(each.added is None for each in self.details)
+
+
+def is_test_file(path: str) -> bool:
+    """By its name, it holds tests, their data or their configuration."""
+    return bool(_TEST_FILE.search(path))
+
 
 def changes(root: str, old: str, new: str) -> Changes:
-    fields = iter(git.names(root, "diff-tree", "-r", "-M", "-z", "--raw", "--numstat", old, new))
+    listed = git.fields(root, "diff-tree", "-r", *_FIND_RENAMES, "-z", "--raw", "--numstat", old, new)
+    fields = map(well_formed, listed)
     headers: list[tuple[str, str, str | None, str | None]] = []
     details: list[FileChange] = []
     for field in fields:
@@ -53,6 +69,17 @@ def changes(root: str, old: str, new: str) -> Changes:
         [each.path for each in details],
         sum(each.added or 0 for each in details),
         sum(each.removed or 0 for each in details),
-        [each.path for each in details if _TEST_FILE.search(each.path) or _TEST_FILE.search(each.old_path or "")],
+        [each.path for each in details if is_test_file(each.path) or is_test_file(each.old_path or "")],
         details,
     )
+
+
+def renames(root: str, old: str, new: str) -> dict[str, str]:
+    """Each renamed file's old path, with its new one."""
+    fields = git.fields(root, "diff-tree", "-r", *_FIND_RENAMES, "-z", "--diff-filter=R", "--name-status", old, new)
+    return dict(zip(fields[1::3], fields[2::3], strict=True))
+
+
+def patch(root: str, old: str, new: str, *paths: str, binary: bool = False) -> bytes:
+    options = ["--binary"] if binary else []
+    return git.output(root, "diff-tree", "-r", "-p", *_FIND_RENAMES, *options, old, new, "--", *paths)

@@ -1,0 +1,158 @@
+"""Running a check on a snapshot, in a throw-away worktree. It never runs where an agent or the user works."""
+
+import asyncio
+import contextlib
+import os
+import re
+import shlex
+import tempfile
+import threading
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from ..blocking import finish_in_thread
+from ..config import Config
+from ..errors import AgentShellError
+from ..process.command import Completed, run_shell
+from ..workspace import manifest, preparing, submodules, supplies, trees, worktrees
+from ..workspace.ignored import list_ignored
+from ..workspace.snapshots import Snapshot
+from ..workspace.start import Start
+from ..workspace.worktrees import Worktree
+from . import sight
+from .junit import read_report
+from .sight import Finding
+from .slots import CANDIDATE_VARIABLE, CheckSlot
+from .touched_tests import files_that_run, find_test_changes
+from .verdict import Check, Run, judge
+
+REPORT_VARIABLE = "AGENTSHELL_JUNIT"
+_DECLARES_DEPENDENCIES = re.compile(
+    r"(^|/)(package\.json|pyproject\.toml|setup\.(py|cfg)|requirements[^/]*\.(txt|in)|Pipfile|Gemfile|composer\.json"
+    r"|go\.mod|mix\.exs|[^/]*\.lock|[^/]*-lock\.(json|yaml))$"
+)
+_LONG_AGO = 1_000_000
+
+Claim = Callable[[str], contextlib.AbstractContextManager[object]]
+"""Marks the worktree with this id as in use, so that `clean` leaves it alone."""
+
+
+class Checked(NamedTuple):
+    check: Check
+    finding: Finding
+
+
+class CheckRunner:
+    """`folder` is where the check runs, from the repository's root."""
+
+    def __init__(self, data: Path, config: Config, command: str, folder: str, claim: Claim) -> None:
+        self.command = command
+        self._data, self._config, self._folder, self._claim = data, config, folder, claim
+        self._base_runs: dict[str, Run] = {}
+        self._base_lock = asyncio.Lock()
+
+    async def run_base(self, snapshot: Snapshot) -> Run:
+        """Once for each base, however many candidates start from it."""
+        async with self._base_lock:
+            if snapshot.base not in self._base_runs:
+                try:
+                    async with self._copy_of(snapshot, snapshot.before_setup, None) as copy:
+                        run = await self._run(copy, snapshot.base, 0)
+                except AgentShellError as error:
+                    run = Run(Completed(None, error=str(error)))
+                self._base_runs[snapshot.base] = run
+        return self._base_runs[snapshot.base]
+
+    async def check(self, snapshot: Snapshot, number: int, *, probing: bool) -> Checked:
+        """Run it on the snapshot, then on its code with the base's tests, then, if `probing`, without its code."""
+        root, base = snapshot.root, await self.run_base(snapshot)
+        scripts = files_that_run(self.command, self._folder)
+        tests = await finish_in_thread(find_test_changes, root, snapshot.base, snapshot.tree, scripts)
+        differences = await finish_in_thread(trees.differences, root, snapshot.base, snapshot.tree)
+        own_changes = {path: difference.new for path, difference in differences.items()}
+        before_setup = await finish_in_thread(trees.edited, root, snapshot.before_setup, own_changes)
+        installs_its_own = any(map(_DECLARES_DEPENDENCIES.search, differences))
+        async with self._copy_of(snapshot, before_setup, snapshot.path if installs_its_own else None) as copy:
+            own = code = await self._run(copy, snapshot.tree, number)
+            if tests.paths and own.passed is not None:
+                code = await self._run(copy, tests.tree_with_base_tests, number) if tests.changed_code else base
+            finding = Finding("unknown")
+            changed = sight.source_files((path for path, new in own_changes.items() if new), scripts)
+            if None not in (base.passed, code.passed) and not code.same_results_as(base):
+                finding = Finding("sees")
+            elif probing and changed and own.passed is not None and own.done.exit_code is not None:
+                listed = await finish_in_thread(trees.entries, root, snapshot.tree)
+                all_sources = sight.source_files(listed, scripts)
+                finding = await sight.probe(
+                    own, changed, all_sources, lambda paths: self._run_without(copy, snapshot.tree, paths, number)
+                )
+        changed_tests = bool(tests.paths)
+        verdict = judge(
+            base, own, code, changed_code=tests.changed_code, changed_tests=changed_tests, hides_tests=tests.hides_tests
+        )
+        return Checked(verdict, finding)
+
+    @contextlib.asynccontextmanager
+    async def _copy_of(self, snapshot: Snapshot, tree: str, dependencies_from: str | None) -> AsyncIterator[Worktree]:
+        name, stop = f"{snapshot.session}-check{os.urandom(3).hex()}", threading.Event()
+        path = self._data / "worktrees" / name / os.path.basename(snapshot.path)
+        with self._claim(name):
+            try:
+                copy = await finish_in_thread(self._make_copy, name, snapshot, tree, dependencies_from)
+                limit = self._config.worktree.dependencies_mb
+                await finish_in_thread(supplies.copy_dependencies, copy, limit, stop, on_cancel=stop.set)
+                await preparing.set_up(copy, self._config)
+                yield copy
+            finally:
+                await finish_in_thread(worktrees.remove, self._data, path.parent, snapshot.root, str(path))
+
+    def _make_copy(self, name: str, snapshot: Snapshot, tree: str, dependencies_from: str | None) -> Worktree:
+        root, modules = snapshot.root, submodules.checked_out(snapshot.root) if snapshot.submodules else []
+        start = Start(root, snapshot.start, tree, modules, list_ignored(root, modules), [])
+        copy, _ = preparing.create(self._data, name, start, root, self._config, self.command, "temporary")
+        with contextlib.suppress(AgentShellError):  # If its worktree is gone, the user's dependencies are all there is.
+            if dependencies_from and (own := worktrees.load(dependencies_from)).has_dependencies:
+                supplies.use_dependencies_of(copy, own, list_ignored(own.path, own.submodules))
+        return copy
+
+    async def _run(self, copy: Worktree, tree: str, number: int, before: Callable[[], None] = lambda: None) -> Run:
+        await finish_in_thread(_reset, copy, tree)
+        before()
+        cwd = os.path.normpath(os.path.join(copy.path, self._folder))
+        slot = CheckSlot(self._data, copy.root, self._config.limits.checks)
+        try:
+            os.makedirs(cwd, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix="check-", ignore_cleanup_errors=True) as scratch:
+                report, temporary = Path(scratch, "junit.xml"), Path(scratch, "tmp")
+                temporary.mkdir()
+                pytest_options = f"{os.environ.get('PYTEST_ADDOPTS', '')} --junitxml={shlex.quote(str(report))}"
+                variables = copy.variables(os.environ) | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temporary))
+                variables |= {CANDIDATE_VARIABLE: str(number), REPORT_VARIABLE: str(report)}
+                variables["PYTEST_ADDOPTS"] = pytest_options.strip()
+                await slot.acquire()
+                done = await run_shell(self.command, cwd, timeout=self._config.limits.command_seconds, env=variables)
+                return Run(done, await finish_in_thread(read_report, report, copy.path))
+        except OSError as error:
+            raise AgentShellError(f"Cannot prepare the check: {error}.") from None
+        finally:
+            slot.release()
+
+    async def _run_without(self, copy: Worktree, tree: str, paths: list[str], number: int) -> tuple[Run, bool]:
+        files = [os.path.join(copy.path, path) for path in paths]
+
+        def forget_reads() -> None:
+            for file in filter(os.path.isfile, files):
+                os.utime(file, (_LONG_AGO, os.stat(file).st_mtime))
+
+        run = await self._run(copy, await finish_in_thread(sight.without, copy.root, tree, paths), number, forget_reads)
+        return run, any(os.stat(file).st_atime != _LONG_AGO for file in files if os.path.isfile(file))
+
+
+def _reset(copy: Worktree, tree: str) -> None:
+    """Make the files that are not ignored match a tree. Ignored ones stay, so that a later run builds faster."""
+    try:
+        current = manifest.read(copy, naming_the_rest=False).tree
+        worktrees.lay_out(copy, current, tree)
+    except OSError as error:
+        raise AgentShellError(f"Cannot prepare the check: {error}.") from None

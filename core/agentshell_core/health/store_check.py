@@ -1,0 +1,128 @@
+"""Looking for damage in the data folder, and setting what is damaged aside."""
+
+import contextlib
+import shutil
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from ..compare.comparison import Comparison
+from ..errors import AgentShellError
+from ..events import Event
+from ..sessions.database import StoreError, transaction
+from ..sessions.record import SessionRecord
+from ..sessions.store import Store
+from ..sessions.timings import Timing
+from ..workspace import worktrees
+from ..workspace.records import DamagedRecord, read_record
+from ..workspace.snapshots import Snapshot
+
+# Each table of JSON records: the column that names a row, the record's column and type, and the rows that are JSON.
+_RECORDS: dict[str, tuple[str, str, object, str]] = {
+    "sessions": ("'session ' || id", "record", SessionRecord, "1"),
+    "events": ("'an event of session ' || session", "body", Event, "type NOT IN ('text', 'thinking')"),
+    "comparisons": ("'comparison ' || id", "record", Comparison, "1"),
+    "timings": ("'a timing of ' || agent", "record", Timing, "1"),
+}
+_TABLES = (*_RECORDS, "deleted", "picks", "mentioned")
+
+
+class StoreHealth(Struct, frozen=True):
+    path: str
+    damaged: list[str]
+    fix: str | None = None
+    set_aside_in: str | None = None
+
+
+def _damaged_rows(db: sqlite3.Connection) -> Iterator[tuple[str, int, str]]:
+    for table, (name, column, kind, condition) in _RECORDS.items():
+        decode: Callable[[bytes], object] = msgspec.json.Decoder(kind).decode
+        for row, label, record in db.execute(
+            f"SELECT rowid, {name}, CAST({column} AS BLOB) FROM {table} WHERE {condition}"
+        ):
+            try:
+                decode(record)
+            except (msgspec.DecodeError, UnicodeError):
+                yield table, row, label
+
+
+def _is_whole(store: Store) -> bool:
+    """Raises `StoreError` where the file cannot be judged: it is locked, unreadable or of a newer format."""
+    try:
+        with store.transaction() as db:
+            return bool(db.execute("PRAGMA quick_check").fetchone()[0] == "ok")
+    except StoreError as error:
+        if error.is_damage:
+            return False
+        raise
+
+
+def _damaged_paths(data: Path) -> list[Path]:
+    found = []
+    for folder in sorted(data.glob("worktrees/*")):
+        try:
+            if read_record(folder / worktrees.RECORD, worktrees.Worktree) is None and any(folder.glob("[!.]*")):
+                found.append(folder)
+        except DamagedRecord:
+            found.append(folder)
+    for path in sorted(data.glob("snapshots/*.json")):
+        try:
+            read_record(path, Snapshot)
+        except DamagedRecord:
+            found.append(path)
+    return found
+
+
+def examine(store: Store) -> StoreHealth:
+    damaged = [str(path) for path in _damaged_paths(store.folder)]
+    try:
+        if store.path.exists() and not _is_whole(store):
+            damaged.append(str(store.path))
+        elif store.path.exists():
+            with store.transaction() as db:
+                damaged += dict.fromkeys(label for _, _, label in _damaged_rows(db))
+    except StoreError as error:
+        return StoreHealth(str(store.path), damaged, str(error))
+    return StoreHealth(str(store.path), damaged, "agentshell doctor --repair sets these aside" if damaged else None)
+
+
+def repair(store: Store) -> StoreHealth:
+    """Nothing is deleted: what is damaged moves into a folder of its own, with a copy of the database as it was."""
+    if not examine(store).damaged:
+        return examine(store)
+    if store.held():
+        raise AgentShellError("A session is running. Close it, then repair the store.")
+    aside = store.folder / "damaged" / time.strftime("%Y%m%d-%H%M%S")
+    aside.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for path in _damaged_paths(store.folder):
+        shutil.move(path, aside / path.name)
+    if store.path.exists():
+        if not _is_whole(store):
+            for path in store.folder.glob(f"{store.path.name}*"):
+                shutil.move(path, aside / path.name)
+            _salvage(aside / store.path.name, store.path)
+        with store.transaction() as db:
+            rows = list(_damaged_rows(db))
+            if rows and not (aside / store.path.name).exists():
+                db.execute("VACUUM INTO ?", (str(aside / store.path.name),))
+            for table, row, _ in rows:
+                db.execute(f"DELETE FROM {table} WHERE rowid = ?", (row,))
+    return msgspec.structs.replace(examine(store), set_aside_in=str(aside))
+
+
+def _salvage(damaged: Path, fresh: Path) -> None:
+    """Copy the rows that can still be read. Each table is read from both ends, up to the damage."""
+    with contextlib.closing(sqlite3.connect(damaged)) as old, transaction(fresh) as new:
+        old.text_factory = lambda data: data.decode(errors="replace")
+        for table in _TABLES:
+            seen = set()
+            for order in ("ASC", "DESC"):
+                with contextlib.suppress(sqlite3.DatabaseError):
+                    for row, *values in old.execute(f"SELECT rowid, * FROM {table} ORDER BY rowid {order}"):
+                        if row not in seen:
+                            seen.add(row)
+                            new.execute(f"INSERT OR IGNORE INTO {table} VALUES ({','.join('?' * len(values))})", values)

@@ -1,0 +1,1 @@
+"""Everything that touches a repository: worktrees, their dependencies, snapshots, diffs and applying."""

@@ -1,0 +1,126 @@
+"""git through its CLI. These calls block, so the event loop runs them in threads."""
+
+import os
+import re
+import signal
+import subprocess
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from ..errors import AgentShellError, UsageError
+
+REDIRECTING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "core.quotePath=false",
+    "core.safecrlf=false",
+    "core.splitIndex=false",
+    "core.fsmonitor=false",
+    "submodule.recurse=false",
+    "checkout.workers=0",
+)
+_VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", "LANGUAGE": "en"}
+_IDENTITY = {
+    f"GIT_{who}_{what}": value
+    for who in ("AUTHOR", "COMMITTER")
+    for what, value in (("NAME", "agentshell"), ("EMAIL", "agentshell@localhost"))
+}
+# What git says, and what the user can do about it.
+_NEXT_STEPS = (
+    (r"No space left|quota exceeded", "Free some disk space, then try again."),
+    (r"File size limit|File too large", "Raise the limit on file sizes (ulimit -f), then try again."),
+    (r"\.lock': File exists", "Wait for the other git command, or delete that lock file if none is running."),
+    (r"dubious ownership", "If you trust this repository, add it to safe.directory in your git config."),
+    (r"Permission denied|Read-only file system", "Correct the permissions of that path, then try again."),
+    (r"filter", "Install or repair that filter, or take it out of .gitattributes."),
+    (r"index file|bad signature", "git's index is damaged. Delete .git/index, then run: git reset"),
+    (r"not a git repository|cannot change to", "If the repository has moved, run this command inside it."),
+    (r"bad object|corrupt|unable to read|not a (valid|tree) object", "Look for damage with: git fsck"),
+)
+_GENERAL_STEP = "See whether `git status` works there, then try again."
+
+
+class GitError(AgentShellError):
+    pass
+
+
+def run(folder: str, *args: str, env: Mapping[str, str] = {}, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    inherited = {name: value for name, value in os.environ.items() if name not in REDIRECTING_VARIABLES}
+    settings = [part for setting in _SETTINGS for part in ("-c", setting)]
+    try:
+        return subprocess.run(
+            ["git", "-C", folder, *settings, *args],
+            input=stdin,
+            capture_output=True,
+            env=inherited | _VARIABLES | dict(env),
+            start_new_session=True,  # Ctrl+C must not stop it half-way through the repository's files.
+        )
+    except OSError as error:
+        raise GitError(f"Cannot run git: {error.strerror}. Check that git is installed and on PATH.") from None
+
+
+def failure(folder: str, command: str, done: subprocess.CompletedProcess[bytes]) -> GitError:
+    """The error for a failed command, with its cause and a next step."""
+    cause = " ".join(done.stderr.decode(errors="replace").split())[:600].rstrip(".")
+    if done.returncode < 0:
+        cause = f"it was killed ({signal.strsignal(-done.returncode)}) {cause}".strip()
+    cause = cause or f"it exited with code {done.returncode}"
+    next_step = next((step for said, step in _NEXT_STEPS if re.search(said, cause)), _GENERAL_STEP)
+    return GitError(f"git {command} failed in {folder}: {cause}. {next_step}")
+
+
+def output(folder: str, *args: str, env: Mapping[str, str] = {}, stdin: bytes = b"") -> bytes:
+    done = run(folder, *args, env=env, stdin=stdin)
+    if done.returncode:
+        raise failure(folder, args[0], done)
+    return done.stdout
+
+
+def git(folder: str, *args: str, env: Mapping[str, str] = {}, stdin: bytes = b"") -> str:
+    return os.fsdecode(output(folder, *args, env=env, stdin=stdin)).removesuffix("\n")
+
+
+def fields(folder: str, *args: str, env: Mapping[str, str] = {}, stdin: bytes = b"") -> list[str]:
+    """The output of a command that was given -z. Paths in it can be opened, whatever their bytes."""
+    return os.fsdecode(output(folder, *args, env=env, stdin=stdin)).split("\0")[:-1]
+
+
+def nul_separated(items: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{item}\0" for item in items))
+
+
+def root_of(folder: str) -> str | None:
+    try:
+        return git(folder, "rev-parse", "--show-toplevel")
+    except GitError:
+        return None
+
+
+def require_root(folder: str) -> str:
+    done = run(folder, "rev-parse", "--show-toplevel")
+    if b"not a git repository" in done.stderr:
+        raise UsageError(f"{folder} is not in a git repository, and worktrees need one. Run: git init")
+    if done.returncode:
+        raise failure(folder, "rev-parse", done)
+    return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def own_path(root: str, name: str) -> Path:
+    """Where a file of git's own, such as `index`, is for this checkout."""
+    return Path(root, git(root, "rev-parse", "--git-path", name))
+
+
+def resolve(root: str, name: str, kind: str = "commit") -> str | None:
+    done = run(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{{kind}}}")
+    return done.stdout.decode().strip() or None
+
+
+def tree_of(root: str, commit: str) -> str:
+    return git(root, "rev-parse", "--verify", f"{commit}^{{tree}}")
+
+
+def commit(root: str, tree: str, message: str, *parents: str | None, as_user: bool = False) -> str:
+    user_is_known = as_user and run(root, "var", "GIT_COMMITTER_IDENT").returncode == 0
+    options = [part for parent in parents if parent for part in ("-p", parent)]
+    identity = {} if user_is_known else _IDENTITY
+    return git(root, "commit-tree", "--no-gpg-sign", "-m", message, *options, tree, env=identity)

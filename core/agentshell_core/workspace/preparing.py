@@ -1,0 +1,46 @@
+"""The steps that make a worktree a working copy of the project, for an agent and for a check alike."""
+
+import os
+from pathlib import Path
+
+from ..blocking import finish_in_thread
+from ..config import Config
+from ..errors import AgentShellError
+from ..process.command import run_shell
+from . import manifest, supplies, worktrees
+from .ignored import Kind, list_ignored
+from .start import Start
+from .worktrees import State, Worktree
+
+
+def create(
+    data: Path, name: str, start: Start, cwd: str, config: Config, check: str | None, state: State = "preparing"
+) -> tuple[Worktree, list[str]]:
+    """The checkout with the files that an agent needs at once, and notes for the user. Dependencies come later."""
+    worktree = worktrees.check_out(data, name, start, cwd, state)
+    try:
+        notes = supplies.include_files(worktree, start, config.worktree.copy, config.agent_settings())
+        supplies.plan_dependencies(worktree, start, check)
+        manifest.record(worktree, worktree.included)
+    except OSError as error:
+        raise AgentShellError(f"Cannot make the worktree {worktree.path}: {error}.") from None
+    worktree.save()
+    return worktree, start.notes + notes
+
+
+async def set_up(worktree: Worktree, config: Config) -> None:
+    """Run the user's set-up command, if there is one. What it leaves is part of the base, and no agent's change."""
+    if not (command := config.worktree.setup):
+        return
+    variables = worktree.variables(os.environ)
+    done = await run_shell(command, worktree.path, timeout=config.limits.command_seconds, env=variables)
+    await finish_in_thread(_add_to_base, worktree)
+    if done.exit_code != 0:
+        raise AgentShellError(f"The set-up command failed in {worktree.path}: {done.output[-1000:] or done.exit_code}")
+
+
+def _add_to_base(worktree: Worktree) -> None:
+    worktree.base = manifest.read(worktree, naming_the_rest=False).tree
+    made = [path for path, kind in list_ignored(worktree.path, worktree.submodules).items() if kind is Kind.OTHER]
+    manifest.record(worktree, [*worktree.included, *made])
+    worktree.save()

@@ -1,0 +1,84 @@
+"""Reading a checkout as it is now, without touching its index.
+
+There are two readings. What git would commit has been through line-ending conversion and clean filters, and leaves
+out files that are marked assume-unchanged or skip-worktree. What is on disk is what programs see, and what we compare.
+"""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterable
+
+from . import git, trees
+from .trees import Entry
+
+_LFS_POINTER = re.compile(rb"version https://git-lfs\S+\n(?:.*\n)*?oid sha256:([0-9a-f]{64})\n")
+_LINE_ENDING_ATTRIBUTES = ("text", "eol", "crlf")
+_REWRITING_ATTRIBUTES = ("filter", "ident", "working-tree-encoding")
+
+
+def committable_tree(root: str, left_out: Iterable[str] = ()) -> str:
+    """The tree that `git add --all` would stage."""
+    with trees.scratch_index() as env:
+        index = git.own_path(root, "index")
+        if index.exists():
+            shutil.copy2(index, env["GIT_INDEX_FILE"])  # With its time, by which git tells what may have changed.
+        pathspecs = git.nul_separated([".", *(f":(exclude,literal){path}" for path in left_out)])
+        options = ("--all", "--sparse", "--ignore-errors", "--pathspec-from-file=-", "--pathspec-file-nul")
+        added = git.run(root, "add", *options, env=env | {"GIT_LITERAL_PATHSPECS": "0"}, stdin=pathspecs)
+        if added.returncode and b"does not have a commit checked out" not in added.stderr:
+            raise git.failure(root, "add", added)
+        return git.git(root, "write-tree", env=env)
+
+
+def unwatched_paths(root: str) -> set[str]:
+    """The files that git was told not to look at: assume-unchanged, skip-worktree, or outside a sparse checkout."""
+    return {line[2:] for line in git.fields(root, "ls-files", "-v", "-z") if line[0] == "S" or line[0].islower()}
+
+
+def corrections(root: str, folder: str, tree: str) -> dict[str, Entry | None]:
+    """The edits that turn a tree which git made from, or checked out into, `folder` into what is on disk there.
+
+    Files of Git LFS stay pointers, since they are large and a pointer names its content exactly.
+    """
+    listed = trees.entries(root, tree)
+    files = [path for path, entry in listed.items() if entry.mode != trees.SUBMODULE]
+    suspects = unwatched_paths(folder) & listed.keys()
+    converts_everything = git.run(folder, "config", "core.autocrlf").stdout.strip().lower() not in (b"", b"false")
+    maybe_converted = set(files) if converts_everything else set()
+    in_lfs = set()
+    attributes = git.fields(folder, "check-attr", "--all", "-z", "--stdin", stdin=git.nul_separated(files))
+    for path, name, value in zip(attributes[::3], attributes[1::3], attributes[2::3], strict=True):
+        if (name, value) == ("filter", "lfs"):
+            in_lfs.add(path)
+        elif name in _REWRITING_ATTRIBUTES and value != "unset":
+            suspects.add(path)
+        elif name in _LINE_ENDING_ATTRIBUTES and value != "unset":
+            maybe_converted.add(path)
+    suspects |= _of_another_size(root, folder, {path: listed[path] for path in maybe_converted - suspects})
+    suspects -= {path for path in in_lfs if os.path.lexists(os.path.join(folder, path))}
+    on_disk = trees.store_files(root, folder, sorted(suspects))
+    edits = {path: on_disk.get(path) for path in suspects if on_disk.get(path) != listed[path]}
+    return edits | dict.fromkeys(listed.keys() - set(files))
+
+
+def _of_another_size(root: str, folder: str, files: dict[str, Entry]) -> set[str]:
+    """Converting line endings changes a file's size, so the others need not be read."""
+    if not files:
+        return set()
+    blobs = "".join(f"{entry.blob}\n" for entry in files.values()).encode()
+    sizes = git.git(root, "cat-file", "--batch-check=%(objectsize)", "--buffer", stdin=blobs).split("\n")
+    return {path for path, size in zip(files, sizes, strict=True) if size != _size(os.path.join(folder, path))}
+
+
+def _size(path: str) -> str | None:
+    try:
+        return str(os.lstat(path).st_size)
+    except OSError:
+        return None
+
+
+def is_lfs_pointer_to(pointer: bytes, content: bytes) -> bool:
+    match = _LFS_POINTER.match(pointer[:1024])
+    return bool(match and hashlib.sha256(content).hexdigest().encode() == match[1])

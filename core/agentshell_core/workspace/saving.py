@@ -1,0 +1,66 @@
+"""Saving a snapshot as a branch or a patch. Both are for git, so they hold the files as `git add` would."""
+
+from pathlib import Path
+
+from ..errors import UsageError
+from ..files import write_output
+from ..text import some
+from . import edits, git, trees
+from .applying import require_work
+from .changes import patch
+from .snapshots import Snapshot
+from .trees import Entry
+
+
+def _as_added(root: str, path: str, entry: Entry | None) -> Entry | None:
+    """Through the line-ending conversion and the filters of that path."""
+    if entry is None or entry.mode not in (trees.FILE, trees.EXECUTABLE):
+        return entry
+    (data,) = trees.read_blobs(root, [entry.blob])
+    return Entry(entry.mode, trees.store_bytes(root, data, filtered_as=path))
+
+
+def _changes_for_git(snapshot: Snapshot) -> dict[str, trees.Difference]:
+    root, changed = snapshot.root, trees.differences(snapshot.root, snapshot.base, snapshot.tree)
+    with_attributes = git.fields(root, "check-attr", "--all", "-z", "--stdin", stdin=git.nul_separated(changed))[::3]
+    for path in list(changed) if git.run(root, "config", "core.autocrlf").stdout else set(with_attributes):
+        changed[path] = trees.Difference(*(_as_added(root, path, entry) for entry in changed[path]))
+    return changed
+
+
+def save_patch(data: Path, snapshot: Snapshot, path: Path, *, overwrite: bool = False) -> None:
+    require_work(snapshot)
+    root, changed = snapshot.root, _changes_for_git(snapshot)
+    old = trees.edited(root, snapshot.base, {name: difference.old for name, difference in changed.items()})
+    new = trees.edited(root, snapshot.base, {name: difference.new for name, difference in changed.items()})
+    write_output(path, patch(root, old, new, binary=True), overwrite=overwrite)
+    snapshot.saved = snapshot.tree
+    snapshot.save(data)
+
+
+def save_branch(data: Path, snapshot: Snapshot, name: str, message: str) -> None:
+    """One commit on the start, with the agent's own changes: what set-up left stays out of it."""
+    require_work(snapshot)
+    root = snapshot.root
+    if name.startswith("-") or git.run(root, "check-ref-format", f"refs/heads/{name}").returncode:
+        raise UsageError(f"{name!r} is not a valid branch name.")
+    if git.resolve(root, f"refs/heads/{name}"):
+        raise UsageError(f"The branch {name} already exists.")
+    changed, at_start = _changes_for_git(snapshot), trees.entries(root, snapshot.start)
+    if inside := [path for path in changed if trees.is_under(path, snapshot.submodules)]:
+        raise UsageError(f"A branch cannot hold changes inside a submodule: {some(inside)}. Apply it, or save a patch.")
+    own = {path: _onto_start(root, path, difference, at_start.get(path)) for path, difference in changed.items()}
+    tree = trees.edited(root, git.tree_of(root, snapshot.start), own)
+    git.git(root, "branch", name, git.commit(root, tree, message, snapshot.start, as_user=True))
+    snapshot.saved = snapshot.tree
+    snapshot.save(data)
+
+
+def _onto_start(root: str, path: str, change: trees.Difference, at_start: Entry | None) -> Entry | None:
+    old, new = change
+    if old is None or new is None or at_start is None or at_start.blob == old.blob:
+        return new
+    merged = edits.merge_text(*trees.read_blobs(root, [old.blob, at_start.blob, new.blob]))
+    if merged is None:
+        raise UsageError(f"The change to {path} builds on one that git does not track. Apply it, or save a patch.")
+    return Entry(new.mode, trees.store_bytes(root, merged))

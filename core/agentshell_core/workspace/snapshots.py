@@ -1,0 +1,200 @@
+"""A candidate's content when its turn ended. Checks, diffs, reports and `apply` all name this, never the folder."""
+
+import contextlib
+import glob
+import os
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ..errors import AgentShellError, UsageError
+from . import git, manifest, trees, worktrees
+from .records import read_record, write_record
+from .worktrees import Worktree
+
+REFS = "refs/agentshell"
+
+
+class Snapshot(Struct, kw_only=True):
+    """The latest of one worktree. It outlives the folder, and a ref of ours keeps its objects from `git gc`."""
+
+    id: str  # The worktree's, which starts with its first session's.
+    agent: str
+    path: str
+    root: str
+    start: str
+    before_setup: str
+    base: str
+    tree: str
+    submodules: list[str] = []
+    not_held: list[str] = []  # What the agent made that a tree cannot hold. It exists only in the folder.
+    applied: list[str] = []  # The trees that were applied, oldest first.
+    saved: str | None = None  # The tree that was last saved as a branch or a patch.
+    ephemeral: bool = False
+
+    @property
+    def session(self) -> str:
+        return self.id.partition("-")[0]
+
+    @property
+    def ref(self) -> str:
+        return f"{REFS}/{self.id}"
+
+    @property
+    def is_empty(self) -> bool:
+        return self.tree == self.base
+
+    def save(self, data: Path) -> None:
+        write_record(record_path(data, self.id), self)
+
+
+def record_path(data: Path, worktree_id: str) -> Path:
+    return data / "snapshots" / f"{worktree_id}.json"
+
+
+def find(data: Path, worktree_path: str) -> Snapshot | None:
+    return read_record(record_path(data, worktrees.id_of(worktree_path)), Snapshot)
+
+
+def find_ephemeral(data: Path, reference: str) -> Snapshot | None:
+    """By the id of a session that was not stored, or a unique prefix of it."""
+    paths = data.glob(f"snapshots/{glob.escape(reference.lower())}*.json") if reference.isalnum() else []
+    found = [snapshot for path in paths if (snapshot := read_record(path, Snapshot)) and snapshot.ephemeral]
+    if len(found) > 1:
+        raise UsageError(f"{reference!r} fits several sessions: {', '.join(each.session for each in found[:5])}.")
+    return found[0] if found else None
+
+
+def hold(root: str, worktree_id: str, start: str, *held_trees: str) -> None:
+    """Put trees under the worktree's ref, beside those that it holds already."""
+    ref = f"{REFS}/{worktree_id}"
+    tip = git.resolve(root, ref) or start
+    for tree in dict.fromkeys(held_trees):
+        tip = git.commit(root, tree, "A snapshot by agentshell. `agentshell clean` removes it.", tip)
+    git.git(root, "update-ref", ref, tip)
+
+
+def hold_base(worktree: Worktree) -> None:
+    """The worktree is ready for its agent."""
+    hold(worktree.root, worktree.id, worktree.start, worktree.before_setup or worktree.base, worktree.base)
+    worktree.state = "ready"
+    worktree.save()
+
+
+def of_base(worktree: Worktree) -> Snapshot:
+    """What the worktree held before its agent began."""
+    return Snapshot(
+        id=worktree.id,
+        agent="",
+        path=worktree.path,
+        root=worktree.root,
+        start=worktree.start,
+        before_setup=worktree.before_setup or git.tree_of(worktree.root, worktree.start),
+        base=worktree.base,
+        tree=worktree.base,
+        submodules=worktree.submodules,
+    )
+
+
+def take(data: Path, worktree: Worktree, agent: str, *, ephemeral: bool = False) -> Snapshot:
+    return _store(data, worktree, manifest.read(worktree), agent, ephemeral)
+
+
+def _store(data: Path, worktree: Worktree, reading: manifest.Reading, agent: str, ephemeral: bool) -> Snapshot:
+    earlier = find(data, worktree.path)
+    snapshot = replace(
+        of_base(worktree),
+        agent=agent,
+        base=reading.base,
+        tree=reading.tree,
+        not_held=reading.not_held,
+        applied=earlier.applied if earlier else list(filter(None, [worktree.applied])),
+        saved=earlier.saved if earlier else worktree.saved,
+        ephemeral=earlier.ephemeral if earlier else ephemeral,
+    )
+    hold(snapshot.root, snapshot.id, snapshot.start, snapshot.base, snapshot.tree)
+    snapshot.save(data)
+    return snapshot
+
+
+def require(data: Path, worktree_path: str, agent: str, cwd: str, checked_tree: str | None = None) -> Snapshot:
+    """The snapshot, in the repository where that is now. A turn that was killed has none yet, and gets one here.
+
+    So does a worktree of the first release, for which `checked_tree` is what its comparison recorded.
+    """
+    if snapshot := find(data, worktree_path):
+        return follow_move(data, snapshot, cwd)
+    worktree = worktrees.load(worktree_path)
+    if worktree.state == "preparing":
+        raise UsageError(f"The worktree {worktree_path} was never finished, so no agent has worked in it.")
+    follow_worktree(worktree, cwd)
+    if checked_tree and git.resolve(worktree.root, checked_tree, "tree"):
+        recorded = _store(data, worktree, manifest.Reading(worktree.base, checked_tree, []), agent, False)
+        return with_later_edits(data, recorded)
+    return take(data, worktree, agent)
+
+
+def new_root(worktree_id: str, old_root: str, cwd: str) -> str | None:
+    """The repository at `cwd`, if it is the one that used to be at `old_root`."""
+    ref, here = f"{REFS}/{worktree_id}", git.root_of(cwd)
+    if here in (None, old_root) or git.resolve(old_root, ref):
+        return None
+    return here if git.resolve(cwd, ref) else None
+
+
+def follow_worktree(worktree: Worktree, cwd: str) -> None:
+    if root := new_root(worktree.id, worktree.root, cwd):
+        git.run(root, "worktree", "repair", worktree.path)
+        worktree.root, worktree.moves[root] = root, worktree.path
+        worktree.save()
+
+
+def follow_move(data: Path, snapshot: Snapshot, cwd: str) -> Snapshot:
+    if root := new_root(snapshot.id, snapshot.root, cwd):
+        with contextlib.suppress(AgentShellError):  # The snapshot does not need its folder.
+            follow_worktree(worktrees.load(snapshot.path), cwd)
+        snapshot.root = root
+        snapshot.save(data)
+    return snapshot
+
+
+def require_objects(snapshot: Snapshot) -> None:
+    if git.root_of(snapshot.root) != snapshot.root:
+        raise UsageError(f"The repository is no longer at {snapshot.root}. Run this command where it is now.")
+    if not git.resolve(snapshot.root, snapshot.tree, "tree"):
+        folder = f" Its files are still in {snapshot.path}." if os.path.isdir(snapshot.path) else ""
+        raise UsageError(f"The repository at {snapshot.root} does not hold this snapshot any more.{folder}")
+
+
+def later_reading(snapshot: Snapshot) -> manifest.Reading | None:
+    """The folder's content, if something was written there since. Files that have merely gone are no work."""
+    worktree = worktrees.find(snapshot.path)
+    if worktree is None or not os.path.exists(os.path.join(snapshot.path, ".git")):
+        return None
+    reading = manifest.read(worktree)
+    written = any(new for _, new in trees.differences(snapshot.root, snapshot.tree, reading.tree).values())
+    return reading if written or not set(reading.not_held) <= set(snapshot.not_held) else None
+
+
+def with_later_edits(data: Path, snapshot: Snapshot) -> Snapshot:
+    """A new snapshot with what was written by hand, or by a turn that was killed.
+
+    Files that have gone from the folder stay in it: outside a turn, that is how a half-removed folder looks.
+    """
+    try:
+        reading = later_reading(snapshot)
+    except AgentShellError:
+        return snapshot
+    if reading is None:
+        return snapshot
+    written = {
+        path: new for path, (_, new) in trees.differences(snapshot.root, snapshot.tree, reading.tree).items() if new
+    }
+    reading = reading._replace(tree=trees.edited(snapshot.root, snapshot.tree, written))
+    return _store(data, worktrees.load(snapshot.path), reading, snapshot.agent, snapshot.ephemeral)
+
+
+def drop_ref(root: str, worktree_id: str) -> None:
+    if git.resolve(root, ref := f"{REFS}/{worktree_id}"):
+        git.git(root, "update-ref", "-d", ref)

@@ -1,0 +1,123 @@
+"""git trees and blobs that hold files byte for byte, with no line-ending conversion and no filter."""
+
+import os
+import re
+import stat
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from . import git
+
+FILE, EXECUTABLE, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
+_BLOBS_AT_ONCE = 2000
+
+
+class Entry(NamedTuple):
+    mode: str
+    blob: str
+
+
+class Difference(NamedTuple):
+    """None stands for no file."""
+
+    old: Entry | None
+    new: Entry | None
+
+
+def entries(root: str, tree: str) -> dict[str, Entry]:
+    listed = {}
+    for line in git.fields(root, "ls-tree", "-r", "-z", "--full-tree", tree):
+        details, _, path = line.partition("\t")
+        mode, _, blob = details.split()
+        listed[path] = Entry(mode, blob)
+    return listed
+
+
+def differences(root: str, old: str, new: str) -> dict[str, Difference]:
+    fields = git.fields(root, "diff-tree", "-r", "-z", "--no-renames", old, new) if old != new else []
+    found = {}
+    for details, path in zip(fields[::2], fields[1::2], strict=True):
+        old_mode, new_mode, old_blob, new_blob, status = details.removeprefix(":").split()
+        found[path] = Difference(
+            None if status == "A" else Entry(old_mode, old_blob), None if status == "D" else Entry(new_mode, new_blob)
+        )
+    return found
+
+
+@contextmanager
+def scratch_index() -> Iterator[dict[str, str]]:
+    """The environment in which git uses an empty, throw-away index."""
+    with tempfile.TemporaryDirectory(prefix="agentshell-") as folder:
+        yield {"GIT_INDEX_FILE": os.path.join(folder, "index")}
+
+
+def edited(root: str, tree: str, edits: Mapping[str, Entry | None]) -> str:
+    """A tree with some entries replaced, or removed where the edit is None."""
+    if not edits:
+        return tree
+    removals = [f"0 {'0' * len(tree)}\t{path}" for path, entry in edits.items() if entry is None]
+    additions = [f"{entry.mode} {entry.blob}\t{path}" for path, entry in edits.items() if entry]
+    with scratch_index() as env:
+        git.git(root, "read-tree", "--no-sparse-checkout", tree, env=env)
+        git.git(root, "update-index", "-z", "--index-info", env=env, stdin=git.nul_separated(removals + additions))
+        return git.git(root, "write-tree", env=env)
+
+
+def read_blobs(root: str, blobs: Sequence[str]) -> Iterator[bytes]:
+    """Their contents, in order."""
+    for start in range(0, len(blobs), _BLOBS_AT_ONCE):
+        batch = blobs[start : start + _BLOBS_AT_ONCE]
+        data, at = git.output(root, "cat-file", "--batch", stdin="\n".join(batch).encode() + b"\n"), 0
+        for blob in batch:
+            header_end = data.index(b"\n", at)
+            size = data[at:header_end].split()[-1]
+            if not size.isdigit():
+                raise git.GitError(f"The object {blob} is missing from {root}. Look for damage with: git fsck")
+            at = header_end + 1 + int(size) + 1
+            yield data[header_end + 1 : at - 1]
+
+
+def store_bytes(root: str, data: bytes, *, filtered_as: str | None = None) -> str:
+    """Write a blob. With `filtered_as`, it is what `git add` would make of a file at that path."""
+    option = f"--path={filtered_as}" if filtered_as else "--no-filters"
+    return git.git(root, "hash-object", "-w", option, "--stdin", stdin=data)
+
+
+def _quoted(path: str) -> bytes:
+    return b'"%s"\n' % re.sub(rb'["\\\x00-\x1f]', lambda match: b"\\%03o" % match[0][0], os.fsencode(path))
+
+
+def store_files(
+    root: str, folder: str, paths: Iterable[str], link_target: Callable[[str], str] = str
+) -> dict[str, Entry]:
+    """Write files and links of `folder` into the repository at `root`. Any other path is left out."""
+    stored, modes = {}, {}
+    for path in paths:
+        full = os.path.join(folder, path)
+        if os.path.islink(full):
+            stored[path] = Entry(LINK, store_bytes(root, os.fsencode(link_target(os.readlink(full)))))
+        elif os.path.isfile(full) and os.access(full, os.R_OK):
+            modes[path] = EXECUTABLE if os.stat(full).st_mode & stat.S_IXUSR else FILE
+    if modes:
+        listed = b"".join(_quoted(os.path.join(folder, path)) for path in modes)
+        blobs = git.git(root, "hash-object", "-w", "--no-filters", "--stdin-paths", stdin=listed).split()
+        stored |= {path: Entry(modes[path], blob) for path, blob in zip(modes, blobs, strict=True)}
+    return stored
+
+
+def parents_of(path: str) -> list[str]:
+    """The folders above a relative path, outermost first."""
+    parts = path.split("/")
+    return ["/".join(parts[:end]) for end in range(1, len(parts))]
+
+
+def is_under(path: str, folders: Iterable[str]) -> bool:
+    """The path is one of these, or inside one."""
+    return any(path == folder or path.startswith(f"{folder}/") for folder in folders)
+
+
+def is_real_folder(path: str | Path) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
