@@ -42,7 +42,7 @@ class Project(NamedTuple):
 
 
 def shell(command, cwd):
-    subprocess.run(command, shell=True, cwd=cwd, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    subprocess.run(command, shell=True, cwd=cwd, check=True, stdout=subprocess.DEVNULL)
 
 
 def unpack(download, target):
@@ -80,10 +80,9 @@ def node_workspace(manager):
             package = json.loads((path := root / "packages" / name / "package.json").read_text())
             # Their linters, audits and publishing hooks need a network, so the workspace runs just the tests.
             package["scripts"] = {"test": "tape 'test/**/*.js'"}
-            linters = ("eslint", "@ljharb/", "@types/", "@arethetypes", "typescript", "browserify", "@browserify")
-            package["devDependencies"] = {
-                k: v for k, v in package["devDependencies"].items() if not k.startswith(linters)
-            }
+            tests = "".join(each.read_text() for each in path.parent.glob("test/*.js"))
+            tools = package["devDependencies"].items()
+            package["devDependencies"] = {tool: wanted for tool, wanted in tools if f"require('{tool}" in tests}
             path.write_text(json.dumps(package, indent=2))
         test = "npm test --workspaces" if manager == "npm" else "pnpm -r test"
         top = {"name": "both", "private": True, "workspaces": ["packages/*"], "scripts": {"test": test}}
@@ -123,7 +122,7 @@ PROJECTS = {
     "cachetools, pip": Project(
         cachetools_under_pip,
         ".venv/bin/python -m pytest -q",
-        Swap("src/cachetools/keys.py", "return hashkey(*args, **kwargs)", "return hashkey(*args)"),
+        Swap("src/cachetools/keys.py", "key += tuple(type(v) for v in args)", "key += ()"),
         Swap("src/cachetools/__init__.py", "move_to_end(key, last=False)", "move_to_end(key)"),
         f"{skipping('tests/test_keys.py')}; {skipping('tests/test_cachedmethod.py')}",
     ),
@@ -150,7 +149,7 @@ def try_project(name, project, folder):
     started = time.perf_counter()
     data = json.loads(subprocess.run(command, cwd=root, env=env, capture_output=True).stdout)["data"]
     seconds, ranked = time.perf_counter() - started, data["candidates"]
-    is_right = bool(ranked) and ranked[0]["agent"] == "fixes" and ranked[0]["check"]["passed"]
+    is_right = data["base_check"]["passed"] is False and bool(ranked) and ranked[0]["agent"] == "fixes" and ranked[0]["check"]["passed"]
     order = ", ".join(f"{each['agent']} {'✓' if each['check']['passed'] else '✗'}" for each in ranked)
     print(f"| {name} | `{project.check}` | {order} | {seconds:.0f} s | {'right' if is_right else '**wrong**'} |")
     if not is_right:
