@@ -1,41 +1,45 @@
-"""The Textual app: it holds the workbench, the theme and the keys, and opens screens."""
+"""The Textual app: it connects to the engine, follows its updates, and opens screens."""
 
 import asyncio
 import contextlib
 import gc
 import os
 import signal
+from functools import partial
 from importlib import import_module
-from typing import Any
 
 from textual import events
-from textual.app import App
+from textual.command import SimpleCommand
+from textual.markup import escape
 from textual.screen import ModalScreen
 from textual.widgets import Input, TextArea
 
-from agentshell_core import planning
-from agentshell_core.compare.storage import find_comparison
-from agentshell_core.errors import UsageError, unknown
-from agentshell_core.files import config_path
-from agentshell_core.text import inert
+from agentshell_core.client.client import Client, connect
+from agentshell_core.model.commands.stored import FindSession
+from agentshell_core.model.errors import AgentShellError, UsageError, unknown
+from agentshell_core.model.events import Answered, Asked, Finished
+from agentshell_core.model.record import SessionRecord
+from agentshell_core.model.updates import SessionEvent, SessionRested, StateReplaced, TaskChanged, Update
+from agentshell_core.model.views import SessionView
 
 from . import memory, terminal
-from .keys import Keymap, bindings
+from .base_app import BaseApp
+from .keys import bindings
 from .screens import sending
 from .screens.base import Page
 from .screens.dialogs import Choose, ask, confirm
 from .screens.main import MainScreen
-from .seat import Seat
 from .startup import Startup
-from .themes import Palette, load_palettes
 from .workbench import Workbench
 
+_MILESTONES = (Asked, Answered, Finished)
 
-class AgentShellApp(App[bool]):
+
+class AgentShellApp(BaseApp):
     """It exits with True when the user asks for the demo."""
 
     TITLE = "agentshell"
-    ENABLE_COMMAND_PALETTE = False
+    ENABLE_COMMAND_PALETTE = False  # The palette has a key in our own table, which users can change.
     BINDINGS = bindings("app", priority=True)
     CSS = """
     VerticalScroll, DataTable, OptionList, TextArea { scrollbar-size: 1 1; }
@@ -44,43 +48,12 @@ class AgentShellApp(App[bool]):
     """
 
     def __init__(self, startup: Startup) -> None:
-        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)  # Or Textual paints in greys.
-        config = startup.catalog.config
-        self.startup, self.folder = startup, startup.catalog.store.folder
-        self.keymap = Keymap(config.keys)
-        self._palettes = load_palettes()
-        remembered = memory.recall(self.folder)
-        if config.theme and config.theme not in self._palettes:
-            raise UsageError(f"{config_path()}: {unknown('theme', config.theme, self._palettes)}")
-        for palette in self._palettes.values():
-            self.register_theme(palette.theme())
-        chosen = remembered.theme in self._palettes and remembered.configured_theme == config.theme
-        self.theme = (remembered.theme if chosen else config.theme) or "dark"
-        if self.no_color:
-            self.theme = "terminal"
-        self.animation_level = "none"
-        self.main = MainScreen(startup.cwd, remembered.history)
-        self._draft = startup.draft or remembered.drafts.get(startup.cwd, "")
-        self._redraw_due = self._asking_to_quit = False
-        self.bench = Workbench(startup, self)
-        self._resumed = self._first_panes()
-
-    def _first_panes(self) -> str | None:
-        """Open the panes, or return the id of the session to resume. A bad option fails here, before any screen."""
-        bench, catalog = self.bench, self.startup.catalog
-        if (reference := self.startup.options.get("resume")) is not None:
-            comparison = None if catalog.store.find(reference) else find_comparison(catalog.store, reference)
-            return catalog.get(next(iter(comparison.candidates)) if comparison else reference).id
-        found = (agent.name for agent in planning.installed(catalog.config.all_agents()))
-        for spec in self.startup.agents or catalog.config.expand(catalog.config.default_agents) or found:
-            session = bench.new_session(spec)
-            planning.check_options(session.agent, session.request)
-            bench.add(session)
-        return None
-
-    @property
-    def palette(self) -> Palette:
-        return self._palettes[self.theme]
+        super().__init__(startup)
+        self.main = MainScreen(self.remembered.history)
+        self.refusal: AgentShellError | None = None  # Why it did not start.
+        self._to_resume: SessionRecord | None = None
+        self._has_bench = self._redraw_due = self._asking_to_quit = False
+        self._leaving = asyncio.Event()
 
     @property
     def page(self) -> Page:
@@ -89,9 +62,47 @@ class AgentShellApp(App[bool]):
     def get_default_screen(self) -> MainScreen:
         return self.main
 
+    # The connection to the engine.
+
+    async def on_load(self) -> None:
+        """A bad option fails here, before the terminal is taken over."""
+        is_ready = asyncio.Event()
+        self._connection = asyncio.create_task(self._stay_connected(is_ready))
+        self._connection.add_done_callback(lambda _: is_ready.set())
+        await is_ready.wait()
+        if not self._has_bench:
+            try:
+                await self._connection
+            except AgentShellError as error:
+                self.refusal = error
+                self.exit()
+
+    async def _stay_connected(self, is_ready: asyncio.Event) -> None:
+        """A task of its own, since the engine's task groups must be left by the task that entered them."""
+        try:
+            async with connect(self.startup.config, data=self.startup.data) as client:
+                await self._open_workbench(client)
+                with client.observing(self._follow):
+                    self._has_bench = True
+                    is_ready.set()
+                    await self._leaving.wait()
+        except Exception as error:
+            if not self._has_bench or self._leaving.is_set():
+                raise
+            self.call_later(_raise, error)  # Textual then restores the terminal, and shows it.
+
+    async def _open_workbench(self, client: Client) -> None:
+        self.bench = await Workbench.open(client, self.startup, self._redraw_soon)
+        if (reference := self.startup.options.get("resume")) is None:
+            await self.bench.open_first_panes()
+        elif len(self.startup.agents) > 1:
+            raise UsageError("A session is handed over to one agent.")
+        else:
+            self._to_resume = await client.call(FindSession(reference, or_comparison=True))
+
     def on_mount(self) -> None:
         self.set_keymap(self.keymap.changes)
-        self.main.prompt.value = self._draft
+        self.main.prompt.value = self.startup.draft or self.remembered.drafts.get(self.bench.cwd, "")
         if not self.is_headless:
             gc.freeze()  # What the start has made stays, and need not be traced again.
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -102,10 +113,10 @@ class AgentShellApp(App[bool]):
             self.main.attempt(self._begin())
 
     async def _begin(self) -> None:
-        if self._resumed:
-            from .screens.resuming import resume_by_id
+        if self._to_resume:
+            from .screens.resuming import resume
 
-            await resume_by_id(self.main, self._resumed, self.startup.options, self.startup.agents)
+            await resume(self.main, self._to_resume, self.startup.options, next(iter(self.startup.agents), None))
         if self.startup.prompt:
             self.main.submit(self.startup.prompt)
 
@@ -116,11 +127,12 @@ class AgentShellApp(App[bool]):
         self.exit(return_code=128 + number)
 
     async def on_unmount(self) -> None:
-        unsent = dict.fromkeys(
-            [*(prompt for seat in self.bench.seats for prompt in seat.queue), self.main.prompt.value]
-        )
-        memory.remember(self.folder, draft=(self.bench.cwd, "\n\n".join(filter(None, unsent))))
-        await self.bench.close()
+        if self._has_bench:
+            queued = [prompt for session in self.bench.sessions for prompt in session.state.queue]
+            unsent = dict.fromkeys([*queued, self.main.prompt.value])
+            memory.remember(self.startup.data, draft=(self.bench.cwd, "\n\n".join(filter(None, unsent))))
+            self._leaving.set()
+            await self._connection
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key):
@@ -140,9 +152,23 @@ class AgentShellApp(App[bool]):
         bound = self.active_bindings.get(key)
         return bool(bound and bound.enabled and await self.run_action(bound.binding.action, bound.node))
 
-    # What the workbench reports.
+    # What the engine reports.
 
-    def bench_changed(self) -> None:
+    def _follow(self, update: Update) -> None:
+        bench = self.bench
+        if type(update) is SessionEvent:
+            self.main.panes.note_output(update.session)
+            if not isinstance(update.event, _MILESTONES):
+                return
+            if isinstance(update.event, Asked) and (session := bench.session(update.session)):
+                self._session_asks(session)
+        elif isinstance(update, TaskChanged | StateReplaced):
+            bench.follow_task()
+        elif isinstance(update, SessionRested) and (session := bench.session(update.session)):
+            self._session_rests(session, update)
+        self._redraw_soon()
+
+    def _redraw_soon(self) -> None:
         if self.is_running and not self._redraw_due:
             self._redraw_due = True
             self.call_later(self._redraw)
@@ -153,62 +179,33 @@ class AgentShellApp(App[bool]):
             if isinstance(screen, Page) and screen.is_mounted and not self._exit:
                 screen.redraw()
 
-    def seat_asks(self, seat: Seat) -> None:
-        self._alert(f"{seat.name} needs you")
+    def _session_asks(self, session: SessionView) -> None:
+        name = self.bench.name_of(session)
+        self._alert(f"{name} needs you")
         if self.screen is not self.main:
-            self.notify(f"{seat.name} needs you. Go back to the panes to answer.", severity="warning")
+            self.notify(f"{name} needs you. Go back to the panes to answer.", severity="warning")
 
-    def seat_rests(self, seat: Seat, unsent: list[str]) -> None:
-        self.main.prompt.take_back(unsent)
-        self.bench_changed()
-        if prompt := seat.retry:
-            seat.retry = None
-            self.main.attempt(sending.offer_transcript(self.main, seat, prompt))
-        elif not self.bench.busy:
+    def _session_rests(self, session: SessionView, rested: SessionRested) -> None:
+        self.main.prompt.take_back(rested.unsent)
+        if rested.lost_prompt:
+            self.main.attempt(sending.offer_transcript(self.main, session, rested.lost_prompt))
+        elif not self.bench.is_busy:
             self._alert("all agents have finished")
-            if len(self.bench.round.comparison.candidates) > 1 and self.screen is self.main:
+            if len(self.bench.comparison.candidates) > 1 and self.screen is self.main:
                 self.notify(f"All have finished. {self.keymap.label('app.compare')} compares them.", timeout=4)
 
-    def crashed(self, error: BaseException) -> None:
-        def reraise() -> None:
-            raise error
-
-        self.call_later(reraise)  # Textual then restores the terminal, and `on_unmount` ends the agents.
-
     def _alert(self, text: str) -> None:
-        how = self.bench.catalog.config.notify
+        how = self.startup.config.notify
         if how == "desktop" and self._driver:
             self._driver.write(terminal.desktop_notification(text))
         if how != "off":
             self.bell()
-
-    # Services for screens.
-
-    def notify(self, message: str, **options: Any) -> None:
-        options["markup"] = False
-        super().notify(inert(message), **options)
-
-    def complain(self, error: Exception) -> None:
-        self.notify(str(error), severity="error", timeout=10)
-
-    def copy(self, text: str, what: str) -> None:
-        self.copy_to_clipboard(text)
-        self.notify(f"Copied {what}.", timeout=3)
-
-    def copy_to_clipboard(self, text: str) -> None:
-        super().copy_to_clipboard(text)
-        if not self.is_headless:
-            self.run_worker(asyncio.to_thread(terminal.copy_with_helpers, text))
 
     # Actions.
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         opens = action in ("help", "agents", "sessions", "health", "rules", "compare", "theme", "palette")
         return not (opens and isinstance(self.screen, ModalScreen))
-
-    def go_home(self) -> None:
-        while self.screen is not self.main:
-            self.pop_screen()
 
     def _open(self, name: str) -> None:
         """Screens are imported when first opened. A screen's own key closes it again."""
@@ -239,35 +236,39 @@ class AgentShellApp(App[bool]):
         self.push_screen(help_dialog(self.keymap, self.page.SCOPES))
 
     def action_palette(self) -> None:
-        self.page.attempt(self._palette(self.page))
+        from .screens.help import palette_actions
 
-    async def _palette(self, page: Page) -> None:
-        from .screens.help import palette_dialog
+        page, commands = self.page, []
+        for scope, action in palette_actions(page.SCOPES):
+            keys = [*self.keymap.labels(f"{scope}.{action.name}"), *([f"/{action.slash}"] if action.slash else [])]
+            run = partial(self._run_from_palette, page, scope, action.name)
+            commands.append(SimpleCommand(escape(action.title), run, escape("  ".join(keys))))
+        self.search_commands(commands, "Search for an action")
 
-        if chosen := await ask(self, palette_dialog(self.keymap, page.SCOPES)):
-            scope, action = chosen
-            holder = (self.main.panes.current if page is self.main else None) or page
-            kind = {"pane": "TranscriptView", "request": "RequestBar"}.get(scope)
-            target = next(iter(holder.query(kind)), None) if kind else self if scope == "app" else page
-            if target:
-                await self.run_action(action, target)
+    async def _run_from_palette(self, page: Page, scope: str, action: str) -> None:
+        if widget_class := {"pane": "TranscriptView", "request": "RequestBar"}.get(scope):
+            holder = self.main.panes.current if page is self.main else None
+            for widget in list((holder or page).query(widget_class))[:1]:
+                await self.run_action(action, widget)
+        else:
+            await self.run_action(action, self if scope == "app" else page)
 
     def action_theme(self, name: str = "") -> None:
         self.page.attempt(self._choose_theme(name.lower()))
 
     def _show_theme(self, name: str) -> None:
         self.theme = name
-        self.bench_changed()
+        self._redraw_soon()
 
     async def _choose_theme(self, name: str) -> None:
-        before, names = self.theme, list(self._palettes)
+        before, names = self.theme, list(self.palettes)
         if name and name not in names:
             raise unknown("theme", name, names)
         dialog = Choose("Theme", [(each, each) for each in names], preview=self._show_theme, start=names.index(before))
         chosen = name or await ask(self, dialog)
         self._show_theme(chosen or before)
         if chosen:
-            memory.remember(self.folder, theme=(chosen, self.bench.catalog.config.theme))
+            memory.remember(self.startup.data, theme=(chosen, self.startup.config.theme))
 
     def action_demo(self) -> None:
         self.exit(True)
@@ -276,7 +277,7 @@ class AgentShellApp(App[bool]):
         self.notify(f"{self.keymap.label('main.stop')} stops the agents, and {self.keymap.label('app.quit')} quits.")
 
     async def action_quit(self) -> None:
-        if self.bench.busy and not self._asking_to_quit:
+        if self.bench.is_busy and not self._asking_to_quit:
             self.page.attempt(self._confirm_quit())
         else:
             self.exit()
@@ -288,10 +289,16 @@ class AgentShellApp(App[bool]):
         self._asking_to_quit = False
 
 
+def _raise(error: Exception) -> None:
+    raise error
+
+
 def run_app(startup: Startup) -> int | None:
     """The exit code, or None if the user asked for the demo."""
     app = AgentShellApp(startup)
     wants_demo = False
     with contextlib.suppress(OSError):  # A terminal that has been closed cannot be restored.
         wants_demo = bool(app.run())
+    if app.refusal:
+        raise app.refusal
     return None if wants_demo else app.return_code or 0

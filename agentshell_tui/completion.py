@@ -4,8 +4,6 @@ import os
 import re
 from itertools import islice
 
-from agentshell_core.workspace import git
-
 from .keys import ACTIONS, Action
 
 MAX_PATHS = 100_000
@@ -15,16 +13,13 @@ SLASH: dict[str, tuple[str, Action]] = {
 }
 
 
-def project_paths(cwd: str) -> list[str]:
-    """The files that git does not ignore, or outside git those that are not hidden. It blocks."""
-    try:
-        return git.fields(cwd, "ls-files", "-z", "--cached", "--others", "--exclude-standard")[:MAX_PATHS]
-    except git.GitError:
-        found: list[str] = []
-        for folder, folders, names in islice(os.walk(cwd), 2000):
-            folders[:] = [name for name in folders if not name.startswith(".")]
-            found += [os.path.relpath(os.path.join(folder, name), cwd) for name in names if name.isprintable()]
-        return found[:MAX_PATHS]
+def paths_outside_git(cwd: str) -> list[str]:
+    """The files that are not in a hidden folder. It blocks."""
+    found: list[str] = []
+    for folder, folders, names in islice(os.walk(cwd), 2000):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [os.path.relpath(os.path.join(folder, name), cwd) for name in names if name.isprintable()]
+    return found[:MAX_PATHS]
 
 
 def word_before(line: str, is_first_line: bool) -> str:

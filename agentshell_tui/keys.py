@@ -7,8 +7,8 @@ from typing import NamedTuple
 from textual.binding import Binding, BindingType
 from textual.keys import Keys
 
-from agentshell_core.errors import UsageError, unknown
-from agentshell_core.files import config_path
+from agentshell_core.client.local import config_path
+from agentshell_core.model.errors import UsageError, unknown
 
 
 class Action(NamedTuple):

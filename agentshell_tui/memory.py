@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from agentshell_core.errors import AgentShellError
-from agentshell_core.files import write_atomic
+from agentshell_core.client.local import write_atomic
+from agentshell_core.model.errors import AgentShellError
 
 MAX_HISTORY = 200
 MAX_REMEMBERED_PROMPT = 20_000

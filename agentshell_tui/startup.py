@@ -3,32 +3,31 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agentshell_core.config import Config
-from agentshell_core.options import Options
-from agentshell_core.sessions.catalog import Catalog
-from agentshell_core.sessions.store import Store
+from agentshell_core.client import local
+from agentshell_core.model import demo
+from agentshell_core.model.commands import PlainOptions
+from agentshell_core.model.config import Config
 
 
 @dataclass
 class Startup:
-    """`prompt` is sent at once, and `draft` waits in the prompt."""
+    """`prompt` is sent at once, and `draft` waits in the prompt. The `demo` makes its repository inside `cwd`."""
 
-    catalog: Catalog
+    config: Config
     cwd: str
     agents: list[str] = field(default_factory=list)
-    options: Options = field(default_factory=Options)
+    options: PlainOptions = field(default_factory=dict)
     prompt: str | None = None
     draft: str | None = None
+    check: str | None = None
     shared: bool = False
     browse: bool = False
     demo: bool = False
+    data: Path = field(default_factory=local.data_dir)
 
 
 def demo_startup(folder: Path, own: Config) -> Startup:
     """Everything that the demo makes, its sessions too, stays in `folder`. Of the user's config it takes the look."""
-    from agentshell_core.demo import sample
-
-    config = Config(theme=own.theme, keys=own.keys, notify=own.notify, check=sample.CHECK)
-    options: Options = {"access": "edit", "allow": ["bash:python -m unittest"]}
-    catalog = Catalog(Store(folder / "data"), config)
-    return Startup(catalog, sample.create_sample(folder), list(sample.AGENTS), options, draft=sample.PROMPT, demo=True)
+    config = Config(theme=own.theme, keys=own.keys, notify=own.notify, check=demo.CHECK)
+    options = {"access": "edit", "allow": ["bash:python -m unittest"]}
+    return Startup(config, str(folder), list(demo.AGENTS), options, draft=demo.PROMPT, demo=True, data=folder / "data")

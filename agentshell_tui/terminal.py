@@ -7,9 +7,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from agentshell_core.errors import UsageError
-from agentshell_core.files import read_text
-from agentshell_core.text import one_line
+from agentshell_core.client.local import read_text
+from agentshell_core.model.errors import UsageError
+from agentshell_core.model.text import one_line
 
 
 def copy_with_helpers(text: str) -> None:

@@ -11,9 +11,9 @@ from textual.color import Color, ColorParseError
 from textual.theme import BUILTIN_THEMES, Theme
 
 import agentshell_themes
-from agentshell_core.agents.registry import CLIS
-from agentshell_core.errors import UsageError, unknown
-from agentshell_core.files import config_path, read_toml
+from agentshell_core.client.local import config_path, read_toml
+from agentshell_core.model.agents import BUILT_IN_CLIS
+from agentshell_core.model.errors import UsageError, unknown
 
 _WITHOUT_COLOUR = {"block-cursor-text-style": "reverse", "block-cursor-blurred-text-style": "reverse"}
 _WITHOUT_COLOUR |= {
@@ -46,7 +46,7 @@ class Palette(msgspec.Struct, frozen=True, cache_hash=True):
 
     def accent(self, agent: str) -> str:
         """The same colour for an agent on every screen."""
-        index = list(CLIS).index(agent) if agent in CLIS else zlib.crc32(agent.encode())
+        index = BUILT_IN_CLIS.index(agent) if agent in BUILT_IN_CLIS else zlib.crc32(agent.encode())
         return self.agents[index % len(self.agents)]
 
     def style(self, names: str) -> Style:

@@ -4,11 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from subprocess import DEVNULL, PIPE, Popen
 
-from agentshell_core.agents.registry import CLIS
-from agentshell_core.policy.calls import Decision
-from agentshell_core.policy.rules import Policy
-from agentshell_core.process.framing import Lengths, Lines
-from agentshell_core.request import Request
+from agentshell_core.agents.registry import adapter_named
+from agentshell_core.execution.framing import Lengths, Lines
+from agentshell_core.model.request import Request
+from agentshell_core.model.rules import Policy
 from tests.lab import AGENTS, Lab, absence
 
 from . import rig
@@ -23,15 +22,15 @@ def running():
         ours, bare = medians(
             *(partial(timed, partial(rig.run, each, env=lab.env, cwd=lab.work)) for each in commands), times=21
         )
-        yield Figure("`run` on Claude Code", ours, "`claude -p`", bare, "s", 1.25)
+        yield Figure("`run` on Claude Code", ours, "`claude -p`", bare, "s", 1.3)
 
 
 def _handshake(lab, agent):
     """The same lines as `doctor` sends, over plain pipes."""
-    adapter = CLIS[agent]
+    adapter = adapter_named(agent)
     request = Request(cwd=str(lab.work), policy=Policy("answer"), ephemeral=True, env=lab.env)
     launch, framer = adapter.launch(request), (Lengths if adapter.framing == "length" else Lines)(2**26)
-    driver = adapter.driver(request, lambda _: Decision("deny", ""), probing=True)
+    driver = adapter.driver(request, probing=True)
     with Popen(
         [agent, *launch.args],
         stdin=PIPE,

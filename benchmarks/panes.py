@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from agentshell_core.sessions.store import Store
+from agentshell_core.store.store import Store
 from tests.tui.terminal import Terminal
 
 from . import rig

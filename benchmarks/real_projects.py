@@ -149,7 +149,12 @@ def try_project(name, project, folder):
     started = time.perf_counter()
     data = json.loads(subprocess.run(command, cwd=root, env=env, capture_output=True).stdout)["data"]
     seconds, ranked = time.perf_counter() - started, data["candidates"]
-    is_right = data["base_check"]["passed"] is False and bool(ranked) and ranked[0]["agent"] == "fixes" and ranked[0]["check"]["passed"]
+    is_right = (
+        data["base_check"]["passed"] is False
+        and bool(ranked)
+        and ranked[0]["agent"] == "fixes"
+        and ranked[0]["check"]["passed"]
+    )
     order = ", ".join(f"{each['agent']} {'✓' if each['check']['passed'] else '✗'}" for each in ranked)
     print(f"| {name} | `{project.check}` | {order} | {seconds:.0f} s | {'right' if is_right else '**wrong**'} |")
     if not is_right:

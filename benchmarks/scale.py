@@ -8,10 +8,10 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from agentshell_core.config import Config
-from agentshell_core.events import Prompt, Text
-from agentshell_core.sessions.record import SessionRecord
-from agentshell_core.sessions.store import Store
+from agentshell_core.model.config import Config
+from agentshell_core.model.events import Prompt, Text
+from agentshell_core.model.record import SessionRecord
+from agentshell_core.store.store import Store
 from agentshell_core.workspace import git, preparing, snapshots, supplies
 from agentshell_core.workspace.start import read_start
 from tests.tui.terminal import Terminal

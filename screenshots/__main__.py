@@ -8,8 +8,8 @@ import os
 import sys
 from pathlib import Path
 
-from agentshell_core.config import Config
-from agentshell_core.demo.sample import create_sample
+from agentshell_core.model.config import Config
+from agentshell_core.workspace.sample import create_sample
 from agentshell_tui.startup import demo_startup
 from tests.helpers import cli_json, until
 from tests.lab import AGENTS, Lab, absence
@@ -37,7 +37,7 @@ async def save(ui, name):
 async def demo(folder):
     async with running(startup=demo_startup(folder, Config()), size=SIZE) as ui:
         await ui.press("enter")
-        await until(lambda: len(ui.bench.round.comparison.candidates) == 3)
+        await until(lambda: len(ui.bench.comparison.candidates) == 3)
         await save(ui, "panes")
         await ui.press("f6")
         await save(ui, "compare")

@@ -10,14 +10,13 @@ import psutil
 import tomli_w
 
 from agentshell_core.config import load_config
-from agentshell_core.sessions.catalog import Catalog
-from agentshell_core.sessions.opening import open_session
-from agentshell_core.sessions.store import Store
+from agentshell_core.store.catalog import Catalog
+from agentshell_core.store.store import Store
 
 ROOT = Path(__file__).parents[1]
 RECORDINGS = ROOT / "tests/fixtures/recordings"
 PUPPET = str(ROOT / "tests/agents/puppet.py")
-DETACH = "subprocess.Popen(['sh', '-c', 'sleep 300 &'], start_new_session=True).wait()"
+DETACH = "subprocess.Popen(['sh', '-c', 'sleep 300 & env -i /bin/sleep 300 &'], start_new_session=True).wait()"
 STUBBORN = f"signal.signal(15, signal.SIG_IGN); {DETACH}; say('UPNOW'); time.sleep(300)"
 AGENTSHELL = [sys.executable, "-m", "agentshell_tui"]
 
@@ -62,14 +61,6 @@ def catalog():
     return Catalog(Store(), load_config())
 
 
-def session_of(spec, cwd=".", **options):
-    """An interactive session that keeps its events in `.seen`."""
-    session = open_session(catalog(), spec, cwd, options, "ask")
-    session.interactive, session.seen = True, []
-    session.on_event = session.seen.append
-    return session
-
-
 async def until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -78,12 +69,21 @@ async def until(condition, seconds=60):
     return value
 
 
-def processes(home=None):
-    """The living agent processes that this test has caused, whoever their parent is now."""
-    found = []
-    for process in psutil.process_iter(["environ", "name"]):
-        env = process.info["environ"] or {}
-        if env.get("HOME") == str(home or os.environ["HOME"]) and any("AGENTSHELL_TREE" in name for name in env):
+def processes():
+    """The living processes that agents of this test have left, whoever their parent is now.
+
+    They are found by their home or their directory. By agentshell's own marks, we would miss whatever it misses.
+    """
+    home, found = Path(os.environ["HOME"]), []
+    scratch = home if (home / "work").is_dir() else home.parent
+    for process in psutil.process_iter(["environ", "name", "cwd", "cmdline"]):
+        info = process.info
+        is_from_here = (info["environ"] or {}).get("HOME") == str(home) or Path(info["cwd"] or "/").is_relative_to(
+            scratch
+        )
+        is_no_agent = {"agentshell-reaper", "agentshell_tui"} & set(info["cmdline"] or []) or process.pid == os.getpid()
+        is_model = any(word.endswith("scripted_model.py") for word in info["cmdline"] or [])
+        if is_from_here and not (is_no_agent or is_model):
             found.append(process)
     return found
 

@@ -5,17 +5,20 @@ import re
 
 import pytest
 
-from agentshell_core import planning
-from agentshell_core.agents.capabilities import capabilities
-from agentshell_core.agents.registry import BUILT_IN, CLIS
-from agentshell_core.policy.rules import ACCESS_LEVELS, KINDS, PRESETS, Policy, parse_rules
-from agentshell_core.request import Request
+from agentshell_core.agents import planning
+from agentshell_core.agents.registry import Roster
+from agentshell_core.config import Config
+from agentshell_core.model.agents import BUILT_IN_CLIS as CLIS
+from agentshell_core.model.agents import capabilities
+from agentshell_core.model.request import Request
+from agentshell_core.model.rules import ACCESS_LEVELS, KINDS, PRESETS, Policy, parse_rules
 from agentshell_tui.cli import agentshell
 from agentshell_tui.cli.guide import PAGES
 from agentshell_tui.keys import ACTIONS, Keymap
 
 from .helpers import ROOT, cli_json
 
+BUILT_IN = Roster(Config()).all()
 DOCUMENTS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -54,7 +57,7 @@ def presets():
 
 
 TABLES = {each.__name__: each for each in (keys, commands, enforcement, presets)}
-TABLES["capabilities"] = lambda: capabilities(BUILT_IN[name] for name in CLIS)
+TABLES["capabilities"] = lambda: capabilities(planning.describe(BUILT_IN[name]) for name in CLIS)
 
 
 def regenerated(text):

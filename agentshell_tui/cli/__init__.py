@@ -9,8 +9,7 @@ from typing import cast
 
 import click
 
-from agentshell_core.errors import AgentShellError
-from agentshell_core.files import APPLYING_FOLDER, data_dir
+from agentshell_core.model.errors import AgentShellError
 
 from . import output
 
@@ -53,7 +52,7 @@ class _Commands(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in _COMMANDS and not ctx.resilient_parsing:
-            from agentshell_core.errors import unknown
+            from agentshell_core.model.errors import unknown
 
             raise unknown("command", args[0], _COMMANDS)
         return super().resolve_command(ctx, args)
@@ -61,7 +60,8 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="agentshell-tui", prog_name="agentshell")
-def agentshell() -> None:
+@click.pass_context
+def agentshell(context: click.Context) -> None:
     """Give one prompt to several coding agents, watch them live, and keep the best result.
 
     With no command, it opens the terminal UI.
@@ -70,11 +70,17 @@ def agentshell() -> None:
     Example:
       agentshell demo
     """
-    if any((data_dir() / APPLYING_FOLDER).glob("*")):
-        from agentshell_core.workspace.transaction import recover_everywhere
+    from agentshell_core.client import local
 
-        output.recovered = recover_everywhere(data_dir())
-        for note in output.recovered:
+    context.obj = {}  # What was done about applies that were cut short, by repository.
+    if local.has_unfinished_apply(local.data_dir()):
+        from agentshell_core.model.commands.work import RecoverApplies
+        from agentshell_core.model.config import Config
+
+        from .calling import call
+
+        context.obj = call(RecoverApplies(), Config())
+        for note in context.obj.values():
             output.note(f"warning: {note}")
 
 

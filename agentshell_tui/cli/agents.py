@@ -1,30 +1,41 @@
 """`agentshell policy`, `doctor`, `agents` and `models`."""
 
-import asyncio
 from typing import Any
 
 import click
 
-from agentshell_core import planning
-from agentshell_core.agents.adapter import OPTIONS, Agent
-from agentshell_core.agents.capabilities import capabilities
-from agentshell_core.config import Config
-from agentshell_core.health import probes, report, store_check
-from agentshell_core.health.environment import Environment, describe_environment
-from agentshell_core.options import directory, policy_with
-from agentshell_core.policy.rules import Policy
-from agentshell_core.policy.saved import import_claude, save_policy
-from agentshell_core.request import Request
+from agentshell_core.client import health_report, local
+from agentshell_core.client.client import Client, task_group
+from agentshell_core.model.agents import DEMO, OPTIONS, AgentInfo, capabilities
+from agentshell_core.model.commands.agents import DescribeMachine, Examine, ExamineStore, ListAgents, ListModels
+from agentshell_core.model.commands.rules import BuildPolicy, RatePolicy, SavePolicy
+from agentshell_core.model.config import Config
+from agentshell_core.model.health import Environment, Health, StoreHealth
+from agentshell_core.model.options import absolute
+from agentshell_core.model.result import Enforcement, Level
 
 from . import output
-from .common import RULES, complete_agent, given, open_catalog, options, until_signal
+from .calling import call, with_client
+from .common import RULES, complete_agent, given, options
 
-_MARKS = {"enforced": "✓", "partial": "◐", "unenforced": "✗"}
+_MARKS: dict[Level, str] = {"enforced": "✓", "partial": "◐", "unenforced": "✗"}
 
 
-def _chosen(config: Config, specs: tuple[str, ...]) -> list[tuple[Agent, str | None]]:
-    everyone = [name for name in config.all_agents() if name != "demo"]
-    return [config.agent(spec) for spec in dict.fromkeys(config.expand(specs) or everyone)]
+async def _chosen(client: Client, config: Config, specs: tuple[str, ...]) -> list[AgentInfo]:
+    """The named agents, or else all but the demo."""
+    agents = await client.call(ListAgents(list(dict.fromkeys(config.expand(specs)))))
+    return [agent for agent in agents if specs or agent.name != DEMO]
+
+
+def _holes(rules: list[tuple[Enforcement, ...]]) -> list[str]:
+    """One line for each way round a rule, with the agents that have it."""
+    agents_by_hole: dict[tuple[Level, str, str, str | None], list[str]] = {}
+    for row in (row for cells in rules for row in cells if row.level != "enforced"):
+        agents_by_hole.setdefault((row.level, row.rule, row.reason, row.fix), []).append(row.agent)
+    return [
+        f"{_MARKS[level]} {rule} on {', '.join(agents)}: {reason}." + (f" Close it with --deny {fix}." if fix else "")
+        for (level, rule, reason, fix), agents in agents_by_hole.items()
+    ]
 
 
 @click.command("policy")
@@ -40,27 +51,24 @@ def policy_command(
     Example:
       agentshell policy --access full --deny edit
     """
-    config, folder = open_catalog().config, directory(cwd or ".")
-    chosen = list({agent.name: agent for agent, _ in _chosen(config, agents)}.values())
-    base, skipped = import_claude(folder) if imports else (Policy(), [])
-    named = given(rest | {"policy": rest["policy"] or (None if imports else config.policy)})
-    policy = policy_with(base, named, adding=imports)
-    if save is not None:
-        save_policy(save, policy)
-    policy, warnings = planning.with_repository(policy, folder)
-    columns = [
-        planning.enforcement(agent, Request(cwd=folder, policy=policy, check=check or config.check)) for agent in chosen
-    ]
-    warnings += [f"Not imported: {entry}." for entry in skipped]
-    lines = [[cells[0].rule, *(f"{_MARKS[c.level]} {c.level}" for c in cells)] for cells in zip(*columns, strict=True)]
-    holes: dict[str, list[str]] = {}
-    for row in (row for cells in zip(*columns, strict=True) for row in cells if row.level != "enforced"):
-        fix = f" Close it with --deny {row.fix}." if row.fix else ""
-        holes.setdefault(f"{_MARKS[row.level]} {row.rule} on \0: {row.reason}.{fix}", []).append(row.agent)
-    notes = [text.replace("\0", ", ".join(names), 1) for text, names in holes.items()] + warnings
-    text = "\n".join([output.table([["", *(agent.name for agent in chosen)], *lines]), "", *notes]).rstrip()
-    text += f"\nSaved as {save}." if save else ""
-    return output.succeed({"enforcement": [row for rows in columns for row in rows], "warnings": warnings}, text)
+    config, folder = local.load_config(), absolute(cwd or ".")
+
+    async def rate(client: Client) -> int:
+        names = list(dict.fromkeys(agent.name for agent in await _chosen(client, config, agents)))
+        policy, skipped = await client.call(BuildPolicy(folder, given(rest), imports))
+        if save is not None:
+            await client.call(SavePolicy(save, policy))
+        rating = await client.call(RatePolicy(policy, names, folder, check or config.check))
+        warnings = rating.warnings + [f"Not imported: {entry}." for entry in skipped]
+        rules = list(zip(*rating.rows, strict=True))
+        lines = [[cells[0].rule, *(f"{_MARKS[cell.level]} {cell.level}" for cell in cells)] for cells in rules]
+        text = "\n".join([output.table([["", *names], *lines]), "", *_holes(rules), *warnings]).rstrip()
+        text += f"\nSaved as {save}." if save else ""
+        return output.succeed(
+            {"enforcement": [row for rows in rating.rows for row in rows], "warnings": warnings}, text
+        )
+
+    return with_client(rate, config)
 
 
 @click.command("doctor")
@@ -77,27 +85,27 @@ def doctor_command(
     Example:
       agentshell doctor -a claude --live
     """
-    catalog, folder = open_catalog(), directory(cwd or ".")
-    chosen = _chosen(catalog.config, agents)
-    store = store_check.repair(catalog.store) if repair else store_check.examine(catalog.store)
+    config, folder = local.load_config(), absolute(cwd or ".")
 
-    async def examine(agent: Agent, wanted: str | None) -> probes.Health:
-        health = await probes.inspect(agent, folder, catalog.store, timeout=timeout or probes.DEADLINE)
-        if live:
-            await probes.probe_live(
-                health, agent, wanted or model, folder, catalog.store, {}, timeout or probes.LIVE_DEADLINE
-            )
-        return health
+    async def examine_all(client: Client) -> tuple[list[Health], Environment, StoreHealth]:
+        chosen = await _chosen(client, config, agents)
+        store = await client.call(ExamineStore(repair=True)) if repair else None
+        found: dict[AgentInfo, Health] = {}
 
-    async def examine_all() -> tuple[list[probes.Health], Environment]:
-        cards = asyncio.gather(*(examine(*each) for each in chosen))
-        return await asyncio.gather(cards, describe_environment(folder, catalog.config.tools))
+        async def examine(agent: AgentInfo) -> None:
+            found[agent] = await client.call(Examine(agent.name, folder, live, agent.model or model, timeout))
 
-    cards, environment = until_signal(examine_all())
-    known = [agent for agent, _ in chosen]
-    data = report.without_secrets({"agents": cards, "environment": environment, "store": store}, known)
+        async with task_group() as group:
+            for agent in chosen:
+                group.start_soon(examine, agent)
+            machine = await client.call(DescribeMachine(folder))
+            store = store or await client.call(ExamineStore())
+        return [found[agent] for agent in chosen], machine, store
+
+    cards, environment, store = with_client(examine_all, config)
+    data = health_report.without_secrets({"agents": cards, "environment": environment, "store": store}, config)
     if output.mode == "plain":
-        output.say(f"{report.bug_report(cards, environment, known)}\n\n{report.store_report(store)}")
+        output.say(f"{health_report.bug_report(cards, environment, config)}\n\n{health_report.store_report(store)}")
     if agents and (bad := [f"{each.agent} is {each.state.replace('_', ' ')}" for each in cards if each.exception]):
         return output.fail(f"{', '.join(bad)}.", data)
     return output.succeed(data)
@@ -112,24 +120,23 @@ def agents_command() -> int:
     Example:
       agentshell agents
     """
-    agents = list(open_catalog().config.all_agents().values())
-    found = [planning.locate(agent, planning.environment(agent)) is not None for agent in agents]
+    agents = call(ListAgents())
     data = [
         {
             "agent": agent.name,
-            "label": agent.adapter.label,
-            "protocol": agent.adapter.protocol,
-            "installed": installed,
-            "verified": agent.adapter.tested_version is not None,
-            "tested_version": agent.adapter.tested_version,
-            "options": {option: option in agent.adapter.options for option in OPTIONS},
-            "efforts": agent.adapter.efforts or None,
+            "label": agent.label,
+            "protocol": agent.protocol,
+            "installed": agent.is_installed,
+            "verified": agent.tested_version is not None,
+            "tested_version": agent.tested_version,
+            "options": {option: option in agent.options for option in OPTIONS},
+            "efforts": agent.efforts or None,
         }
-        for agent, installed in zip(agents, found, strict=True)
+        for agent in agents
     ]
-    cells = ["installed", *("yes" if each else "no" for each in found)]
+    cells = ["installed", *("yes" if agent.is_installed else "no" for agent in agents)]
     rows = [[row[0], cell, *row[1:]] for row, cell in zip(capabilities(agents), cells, strict=True)]
-    efforts = [f"{agent.name} efforts: {', '.join(agent.adapter.efforts)}" for agent in agents if agent.adapter.efforts]
+    efforts = [f"{agent.name} efforts: {', '.join(agent.efforts)}" for agent in agents if agent.efforts]
     return output.succeed({"agents": data}, "\n".join([output.table(rows), "", *efforts]))
 
 
@@ -143,7 +150,7 @@ def models_command(name: str, cwd: str | None) -> int:
     Example:
       agentshell models codex
     """
-    agent, _ = open_catalog().config.agent(name)
-    models = until_signal(probes.list_models(agent, directory(cwd or ".")))
+    (agent,) = call(ListAgents([name]))
+    models = call(ListModels(agent.name, absolute(cwd or ".")))
     nothing = f"{agent.name} lists no models. Is it signed in? See: agentshell doctor -a {agent.name}"
     return output.succeed({"agent": agent.name, "models": models}, "\n".join(models) or nothing)

@@ -1,34 +1,28 @@
-"""What commands share: their options, their prompt, and running until a signal."""
+"""What commands share: their options and their prompt."""
 
-import asyncio
-import signal
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import click
 
-from agentshell_core.config import load_config
-from agentshell_core.errors import AgentShellError, UsageError
-from agentshell_core.files import MAX_INPUT_BYTES, decode, read_text
-from agentshell_core.options import Options
-from agentshell_core.policy.rules import ACCESS_LEVELS
-from agentshell_core.sessions.catalog import Catalog
-from agentshell_core.sessions.store import Store
+from agentshell_core.client import local
+from agentshell_core.model.commands import PlainOptions
+from agentshell_core.model.config import Config
+from agentshell_core.model.errors import AgentShellError, UsageError
+from agentshell_core.model.options import Options, plain_options
+from agentshell_core.model.rules import ACCESS_LEVELS
 
-from .output import Signalled
-
-T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def complete_agent(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
     try:
-        config = load_config()
+        config = local.load_config()
     except AgentShellError:
         return []
-    return [name for name in (*config.all_agents(), *config.lineups) if name.startswith(start)]
+    return [name for name in (*local.agent_names(config), *config.lineups) if name.startswith(start)]
 
 
 def _complete_access(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
@@ -105,18 +99,14 @@ def options(names: str) -> Callable[[F], F]:
     return decorate
 
 
-def given(values: dict[str, Any]) -> Options:
-    return cast(Options, {name: value for name, value in values.items() if value not in (None, ())})
+def given(values: dict[str, Any]) -> PlainOptions:
+    return plain_options(cast(Options, {name: value for name, value in values.items() if value != ()}))
 
 
-def open_catalog() -> Catalog:
-    return Catalog(Store(), load_config())
-
-
-def one_agent(catalog: Catalog, agents: tuple[str, ...], *, resuming: bool = False) -> str | None:
-    specs = catalog.config.expand(agents) or (
-        [] if resuming else catalog.config.expand(catalog.config.default_agents)[:1]
-    )
+def one_agent(config: Config, agents: tuple[str, ...], *, resuming: bool = False) -> str | None:
+    specs = config.expand(agents)
+    if not specs and not resuming:
+        specs = config.expand(config.default_agents)[:1]
     if len(specs) > 1:
         raise UsageError("This command takes one agent. For several, use: agentshell compare")
     return specs[0] if specs else None
@@ -126,30 +116,9 @@ def read_prompt(prompt: str | None, prompt_file: str | None) -> str:
     if prompt is not None and prompt_file is not None:
         raise UsageError("Give the prompt as an argument or with --prompt-file, not both.")
     if prompt_file not in (None, "-"):
-        return read_text(Path(prompt_file).expanduser())
+        return local.read_text(Path(prompt_file).expanduser())
     if prompt is not None:
         return prompt
     if sys.stdin is None or sys.stdin.isatty():
         raise UsageError("Give a prompt: as an argument, with --prompt-file, or on stdin.")
-    return decode(sys.stdin.buffer.read(MAX_INPUT_BYTES + 1), "The prompt on stdin")
-
-
-def until_signal(work: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine. A signal cancels it, and raises `Signalled` once it has cleaned up."""
-
-    async def guarded() -> T:
-        task, received = asyncio.ensure_future(work), []
-
-        def cancel(number: int) -> None:
-            received.append(number)
-            task.cancel()
-
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
-                asyncio.get_running_loop().add_signal_handler(number, cancel, number)
-        try:
-            return await task
-        except asyncio.CancelledError:
-            raise Signalled(received[0]) from None
-
-    return asyncio.run(guarded())
+    return local.decode(sys.stdin.buffer.read(local.MAX_INPUT_BYTES + 1), "The prompt on stdin")

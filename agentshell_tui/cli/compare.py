@@ -1,56 +1,53 @@
 """`agentshell compare` and `check`."""
 
-import asyncio
+import shlex
 from typing import Any
 
 import click
 
-from agentshell_core.checks.ranking import SUMMARY
-from agentshell_core.checks.suggestion import suggest_check
-from agentshell_core.compare import keep, scoreboard
-from agentshell_core.compare.comparison import Candidate, Comparison
-from agentshell_core.compare.round import Round, summed
-from agentshell_core.compare.storage import find_comparison
-from agentshell_core.errors import AgentShellError, UsageError
-from agentshell_core.options import directory
-from agentshell_core.sessions.catalog import Catalog
-from agentshell_core.sessions.opening import open_session
-from agentshell_core.sessions.session import Session
-from agentshell_core.transcript import Transcript
-from agentshell_core.workspace import git
+from agentshell_core.client import local
+from agentshell_core.client.client import Client
+from agentshell_core.client.comparing import Contestants, run_comparison
+from agentshell_core.model import scoreboard
+from agentshell_core.model.commands.work import CheckAgain, SuggestCheck
+from agentshell_core.model.comparison import Comparison
+from agentshell_core.model.errors import UsageError
+from agentshell_core.model.events import Prompt
+from agentshell_core.model.options import absolute
+from agentshell_core.model.ranking import SUMMARY
+from agentshell_core.model.updates import SessionEvent, SessionRested, Update
+from agentshell_core.model.views import SessionView, TaskView
 
 from . import output
-from .common import REQUEST, given, open_catalog, options, read_prompt, until_signal
+from .calling import call, with_client
+from .common import REQUEST, given, options, read_prompt
 from .progress import Progress
 
 
-async def _compete(round_: Round, sessions: list[Session], prompt: str, jobs: int, *, isolated: bool) -> None:
-    start = await round_.start() if isolated else None
-    slots = asyncio.Semaphore(jobs)
+class _Reporter:
+    """Each agent's progress on stderr, and what there is to show if the comparison is interrupted."""
 
-    async def compete(session: Session) -> None:
-        progress = session.on_event = Progress(f"[{session.label}] ")
-        try:
-            async with slots:
-                try:
-                    session.check(prompt)
-                    if start:
-                        worktree = await round_.isolate(session, start)
-                        tasks.create_task(round_.check_base(worktree, session.request.cwd))
-                except AgentShellError as error:
-                    session.refuse(str(error))
-                else:
-                    progress.note(f"started in {session.request.cwd}")
-                    await session.turn(prompt)
-                await session.rest()
-                if check := (await round_.score(session)).check:
-                    progress.note(f"check {check.word}")
-        finally:
-            await session.close()
+    def __init__(self) -> None:
+        self.task: TaskView | None = None
+        self._progress: dict[str, tuple[SessionView, Progress]] = {}
 
-    async with asyncio.TaskGroup() as tasks:
-        for session in sessions:
-            tasks.create_task(compete(session))
+    def __call__(self, task: TaskView, update: Update) -> None:
+        if self.task is None:
+            self.task = task
+            self._progress = {each.id: (each, Progress(f"[{each.label}] ")) for each in task.sessions}
+        if isinstance(update, SessionEvent):
+            session, progress = self._progress[update.session]
+            if isinstance(update.event, Prompt):
+                progress.note(f"started in {session.request.cwd}")
+            progress(update.event)
+        elif isinstance(update, SessionRested):
+            candidate = task.comparison.candidates.get(update.session)
+            if candidate and candidate.check:
+                self._progress[update.session][1].note(f"check {candidate.check.verdict}")
+
+    @property
+    def worktrees(self) -> list[str]:
+        return [session.record.worktree for session, _ in self._progress.values() if session.record.worktree]
 
 
 def _scoreboard(comparison: Comparison) -> str:
@@ -68,11 +65,10 @@ def _scoreboard(comparison: Comparison) -> str:
 def _conclude(comparison: Comparison) -> int:
     ranked, data, board = comparison.ranked(), comparison.data(), _scoreboard(comparison)
     can_check = comparison.check is None and any(each.tree for each in ranked)
-    data["suggested_check"] = suggestion = suggest_check(comparison.cwd) if can_check else None
+    data["suggested_check"] = suggestion = call(SuggestCheck(comparison.cwd)) if can_check else None
     if suggestion:
-        board += (
-            f"\nNo check has run. To rank them by their tests:  agentshell check {comparison.id} --check '{suggestion}'"
-        )
+        offer = shlex.join(["agentshell", "check", comparison.id, "--check", suggestion])
+        board += f"\nNo check has run. To rank them by their tests:  {offer}"
     if any(each.passed for each in ranked):
         return output.succeed(data, board)
     if not any(each.result.status == "succeeded" for each in ranked):
@@ -107,54 +103,21 @@ def compare_command(
     Example:
       agentshell compare -a claude -a codex --check "pytest -q" "Fix the failing test"
     """
-    catalog, folder = open_catalog(), directory(cwd or ".")
-    specs = catalog.config.expand(agents or catalog.config.default_agents)
+    config, reporter = local.load_config(), _Reporter()
+    specs = config.expand(agents or config.default_agents)
     if not specs:
         raise UsageError("Name the agents to compare, as in: -a claude -a codex")
     text = read_prompt(prompt, prompt_file)
-    sessions = [open_session(catalog, spec, folder, given(rest), "edit") for spec in specs]
-    isolated = not shared and git.root_of(folder) is not None
-    if not isolated and (check or base):
-        raise UsageError("--check and --base need worktrees, and so a git repository and no --shared.")
-    if not isolated and not shared and sessions[0].request.policy.may_edit:
-        raise UsageError(
-            f"{folder} is not in a git repository, so the agents would edit the same files. "
-            "Compare answers with --access inspect, or confirm shared editing with --shared."
-        )
-    round_ = Round(catalog.store, catalog.config, folder, base)
-    comparison = round_.comparison
-    comparison.check = (comparison.check if check is None else check.strip() or None) if isolated else None
-    for position, session in enumerate(sessions):
-        try:
-            session.check(text)
-        except UsageError:
-            raise
-        except AgentShellError:
-            pass  # A CLI that is missing fails alone.
-        session.record.position = position
-        round_.enter(session, text)
+    contestants = Contestants(specs, absolute(cwd or "."), given(rest | {"base": base}), check, jobs, shared)
+
+    async def compete(client: Client) -> Comparison:
+        return await run_comparison(client, contestants, text, reporter)
+
     try:
-        until_signal(_compete(round_, sessions, text, jobs or len(sessions) + 1, isolated=isolated))
+        return _conclude(with_client(compete, config))
     except output.Signalled as signalled:
-        paths = [each.record.worktree for each in sessions if each.record.worktree]
-        where = f" The work so far is in: {', '.join(paths)}" if paths else ""
-        return output.fail(f"Interrupted.{where}", comparison.data(), signalled.code)
-    return _conclude(comparison)
-
-
-def _to_check(catalog: Catalog, reference: str, cwd: str) -> tuple[Round, list[str]]:
-    """A session that was in no comparison becomes one of its own."""
-    store, config = catalog.store, catalog.config
-    if not catalog.lookup(reference) and (comparison := find_comparison(store, reference)):
-        return Round(store, config, comparison.cwd, None, comparison), list(comparison.candidates)
-    choice = keep.choose(catalog, reference, cwd)
-    if choice.comparison:
-        return Round(store, config, choice.comparison.cwd, None, choice.comparison), [choice.session]
-    record = catalog.get(choice.session)
-    transcript, round_ = Transcript.of(catalog.events(record)), Round(store, config, record.home or cwd)
-    round_.comparison.prompt = record.title
-    round_.comparison.candidates[record.id] = Candidate(summed(transcript.results, transcript.response()))
-    return round_, [record.id]
+        where = f" The work so far is in: {', '.join(reporter.worktrees)}" if reporter.worktrees else ""
+        return output.fail(f"Interrupted.{where}", reporter.task and reporter.task.comparison.data(), signalled.code)
 
 
 @click.command("check")
@@ -169,26 +132,4 @@ def check_command(reference: str, check: str | None, cwd: str | None) -> int:
     Example:
       agentshell check 3f9a --check "pytest -q"
     """
-    catalog = open_catalog()
-    round_, sessions = _to_check(catalog, reference, directory(cwd or "."))
-    comparison = round_.comparison
-    command = (check or "").strip() or comparison.check or catalog.config.check
-    if not command:
-        suggestion = suggest_check(comparison.cwd)
-        raise UsageError("No check is set. Give one with --check" + (f" '{suggestion}'" if suggestion else " CMD"))
-    if running := [
-        each for each in comparison.candidates if any(r.status == "running" for r in catalog.store.find(each))
-    ]:
-        raise UsageError(f"Session {running[0]} is still running.")
-    if command != comparison.check or comparison.sight == "blind":
-        sessions = list(comparison.candidates)
-    round_.set_check(command)
-
-    async def check_all() -> None:
-        async with asyncio.TaskGroup() as tasks:
-            for session in sessions:
-                candidate = comparison.candidates[session]
-                tasks.create_task(round_.assess(candidate, even_if_failed=True, with_later_edits=True))
-
-    until_signal(check_all())
-    return _conclude(comparison)
+    return _conclude(call(CheckAgain(reference, absolute(cwd or "."), check)))

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 from click.shell_completion import get_completion_class
 
-from agentshell_core.errors import unknown
-from agentshell_core.text import fenced
+from agentshell_core.model.errors import unknown
+from agentshell_core.model.text import fenced
 
 from . import output
 from .common import options
@@ -23,6 +23,7 @@ PAGES = (
     "config",
     "library",
     "architecture",
+    "adding-an-agent",
     "performance",
 )
 _PACKAGE = Path(__file__).parents[1]

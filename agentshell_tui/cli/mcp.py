@@ -3,19 +3,18 @@
 import click
 import msgspec
 
-from agentshell_core import planning
-from agentshell_core.agents.adapter import Agent
-from agentshell_core.errors import AgentShellError, UsageError
-from agentshell_core.health import mcp
+from agentshell_core.client import local
+from agentshell_core.model.commands.agents import AddMcpServer, ListMcpServers, RemoveMcpServer
+from agentshell_core.model.errors import UsageError
+from agentshell_core.model.mcp import MCPServerSpec
 
 from . import output
-from .common import open_catalog, options, until_signal
+from .calling import call
+from .common import options
 
 
-def _agents(specs: tuple[str, ...]) -> list[Agent]:
-    config = open_catalog().config
-    named = [config.agent(spec)[0] for spec in config.expand(specs)]
-    return named or list(filter(mcp.supports, planning.installed(config.all_agents())))
+def _agents(specs: tuple[str, ...]) -> list[str]:
+    return local.load_config().expand(specs)
 
 
 def _pairs(texts: tuple[str, ...], what: str) -> dict[str, str]:
@@ -55,12 +54,9 @@ def list_servers(agents: tuple[str, ...]) -> int:
     Example:
       agentshell mcp list -a claude
     """
-    found, errors = [], []
-    for agent in _agents(agents):
-        try:
-            found += [(agent.name, server) for server in mcp.list_servers(agent, planning.environment(agent))]
-        except AgentShellError as error:
-            errors.append(str(error))
+    listed = call(ListMcpServers(_agents(agents)))
+    found = [(each.agent, server) for each in listed for server in each.servers]
+    errors = [each.error for each in listed if each.error]
     data = {"servers": [{"agent": name} | msgspec.to_builtins(server.masked()) for name, server in found]}
     text = output.table([[name, server.name, server.summary()] for name, server in found])
     if errors:
@@ -90,8 +86,8 @@ def add(
       agentshell mcp add notes -a claude -- python notes_server.py
     """
     program = command[0] if command else None
-    server = mcp.MCPServerSpec(name, program, list(command[1:]), _pairs(env, "--env"), url, _pairs(headers, "--header"))
-    return _conclude(until_signal(mcp.add_everywhere(_agents(agents), server)), f"added {name}")
+    server = MCPServerSpec(name, program, list(command[1:]), _pairs(env, "--env"), url, _pairs(headers, "--header"))
+    return _conclude(call(AddMcpServer(server, _agents(agents))), f"added {name}")
 
 
 @mcp_command.command("remove")
@@ -104,6 +100,4 @@ def remove(name: str, agents: tuple[str, ...]) -> int:
     Example:
       agentshell mcp remove notes
     """
-    return _conclude(
-        until_signal(mcp.remove_everywhere(_agents(agents), name, must_exist=bool(agents))), f"removed {name}"
-    )
+    return _conclude(call(RemoveMcpServer(name, _agents(agents))), f"removed {name}")

@@ -4,14 +4,12 @@ import json
 import sys
 from collections.abc import Sequence
 from typing import Literal
-from unicodedata import combining, east_asian_width
 
 import msgspec
 
-from agentshell_core.text import inert, one_line
+from agentshell_core.model.text import inert, one_line
 
 mode: Literal["plain", "json", "jsonl"] = "plain"
-recovered: list[str] = []  # What was done about applies that were cut short, before this command began.
 
 
 class Signalled(Exception):
@@ -52,12 +50,10 @@ def fail(message: str, data: object = None, code: int = 1, *, text: str = "") ->
     return code
 
 
-def _width(text: str) -> int:
-    return sum(0 if combining(char) else 2 if east_asian_width(char) in "WF" else 1 for char in text)
-
-
 def table(rows: Sequence[Sequence[str]]) -> str:
+    from wcwidth import wcswidth  # Its tables are slow to load, and most commands print no table.
+
     cells = [[one_line(cell, 200) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    padded = ([cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)] for row in cells)
+    widths = [max(map(wcswidth, column)) for column in zip(*cells, strict=True)]
+    padded = ([cell + " " * (width - wcswidth(cell)) for cell, width in zip(row, widths, strict=True)] for row in cells)
     return "\n".join("  ".join(row).rstrip() for row in padded)

@@ -1,9 +1,9 @@
 """A turn's progress on stderr, and its verdict as an exit code."""
 
-from agentshell_core import figures
-from agentshell_core.events import Asked, Event, Finished, Notice, Tool
-from agentshell_core.result import Result
-from agentshell_core.text import one_line
+from agentshell_core.model import figures
+from agentshell_core.model.events import Asked, Event, Finished, Notice, Tool
+from agentshell_core.model.result import Result
+from agentshell_core.model.text import one_line
 
 from . import output
 

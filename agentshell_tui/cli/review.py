@@ -5,13 +5,19 @@ from typing import Any
 import click
 import msgspec
 
-from agentshell_core.compare import review
-from agentshell_core.errors import UsageError
-from agentshell_core.options import directory
-from agentshell_core.run import Run
+from agentshell_core.client import local
+from agentshell_core.client.client import Client
+from agentshell_core.client.conversation import converse, solo_task
+from agentshell_core.model import review
+from agentshell_core.model.commands.work import DiffToReview
+from agentshell_core.model.errors import UsageError
+from agentshell_core.model.events import Event
+from agentshell_core.model.options import absolute
+from agentshell_core.model.result import Result
 
 from . import output
-from .common import given, one_agent, open_catalog, options, until_signal
+from .calling import with_client
+from .common import given, one_agent, options
 from .progress import Progress, conclude
 
 
@@ -38,17 +44,20 @@ def review_command(
     """
     if sum(each is not None for each in (base, commit, session)) > 1:
         raise UsageError("Give only one of --base, --commit and --session.")
-    catalog = open_catalog()
-    if session is None:
-        folder = directory(cwd or ".")
-        diff = review.diff_to_review(folder, base, commit)
-    else:
-        record = catalog.get(session)
-        folder, diff = review.session_diff(catalog, record)
-    run = Run(catalog, one_agent(catalog, agents), folder, review.review_prompt(diff, focus), given(rest))
-    review.make_reviewer(run.session, f"Review of {session or commit or base or 'uncommitted changes'}")
-    progress = Progress() if output.mode == "plain" else lambda _: None
-    result, findings = review.read_findings(until_signal(run.drive(progress)))
+    config, progress = local.load_config(), Progress()
+    spec, title = one_agent(config, agents), f"Review of {session or commit or base or 'uncommitted changes'}"
+
+    def show(_: object, event: Event) -> None:
+        if output.mode == "plain":
+            progress(event)
+
+    async def ask(client: Client) -> Result:
+        folder, diff = await client.call(DiffToReview(absolute(cwd or "."), base, commit, session))
+        prompt, task = review.review_prompt(diff, focus), solo_task(folder, given(rest))
+        async with converse(client, task, spec, role="reviewer", title=title, on_event=show) as conversation:
+            return await conversation.turn(prompt)
+
+    result, findings = review.read_findings(with_client(ask, config))
     if output.mode == "plain":
         lines = [
             f"{each.file or '–'}:{each.line or '–'}: {each.severity or '–'}: {each.message}" for each in findings or []

@@ -2,24 +2,28 @@
 
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from agentshell_core.events import Event, Finished, Notice, Text, Tool
-from agentshell_core.result import Result
-from agentshell_core.run import Run
-from agentshell_core.text import inert
-from agentshell_core.transcript import Speech
+from agentshell_core.client import local
+from agentshell_core.model.events import Event, Finished, Notice, Text, Tool
+from agentshell_core.model.options import absolute
+from agentshell_core.model.result import Result
+from agentshell_core.model.text import inert
+from agentshell_core.model.transcript import Speech, Transcript
 
 from . import output
-from .common import REQUEST, given, one_agent, open_catalog, options, read_prompt, until_signal
+from .common import REQUEST, given, one_agent, options, read_prompt
 from .progress import Progress, conclude
+
+if TYPE_CHECKING:  # They are loaded only once the CLI has been started.
+    from agentshell_core.client.client import Client
+    from agentshell_core.client.conversation import Conversation
 
 
 class _Printer:
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self) -> None:
         self._progress = Progress()
         self._last = "\n"
         self._wrote = False
@@ -28,18 +32,18 @@ class _Printer:
         self.result: Result | None = None
         self.reader_left = False
 
-    def __call__(self, event: Event) -> None:
+    def __call__(self, conversation: "Conversation", event: Event) -> None:
         if isinstance(event, Finished):
             self.result = event.result
         try:
             if output.mode == "jsonl":
                 output.dump(event)
             elif output.mode == "plain":
-                self._plain(event)
+                self._plain(conversation.view.transcript, event)
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             self.reader_left = True
-            self._run.session.stop()
+            conversation.interrupt_soon()
 
     def _write(self, text: str) -> None:
         if text:
@@ -47,14 +51,14 @@ class _Printer:
             sys.stdout.flush()
             self._last, self._wrote = text[-1], True
 
-    def _plain(self, event: Event) -> None:
+    def _plain(self, transcript: Transcript, event: Event) -> None:
         if isinstance(event, Text):
             text = self._held + event.text
             self._held = "\r" * text.endswith("\r")
             self._write(self._gap + inert(text.removesuffix("\r")))
             self._gap = ""
         elif isinstance(event, Finished | Notice | Tool):
-            blocks = self._run.session.transcript.blocks
+            blocks = transcript.blocks
             if not (blocks and isinstance(blocks[-1], Speech)):  # Else an earlier call ended in mid-sentence.
                 self._write("" if self._last == "\n" else "\n")
                 self._gap = "\n" * self._wrote
@@ -77,12 +81,22 @@ def run_command(
     Example:
       agentshell run -a claude "Explain main.py"
     """
-    catalog = open_catalog()
-    spec = one_agent(catalog, agents, resuming=rest["resume"] is not None)
-    run = Run(catalog, spec, cwd, read_prompt(prompt, prompt_file), given(rest))
-    printer = _Printer(run)
+    config, request_options, folder = local.load_config(), given(rest), absolute(cwd) if cwd else None
+    spec = one_agent(config, agents, resuming="resume" in request_options)
+    text, printer = read_prompt(prompt, prompt_file), _Printer()
+    if spec:
+        local.start_early(config, spec, folder or ".", text, request_options, "inspect")
+
+    from agentshell_core.client.conversation import converse, solo_task
+
+    from .calling import with_client
+
+    async def take_turn(client: "Client") -> Result:
+        async with converse(client, solo_task(folder, request_options), spec, on_event=printer) as conversation:
+            return await conversation.turn(text)
+
     try:
-        result = until_signal(run.drive(printer))
+        result = with_client(take_turn, config)
     except output.Signalled as signalled:
         return output.fail("Interrupted.", printer.result, signalled.code)
     if printer.reader_left:

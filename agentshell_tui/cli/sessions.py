@@ -3,21 +3,29 @@
 import json
 import sys
 from pathlib import Path
+from typing import Literal
 
 import click
 
-from agentshell_core import figures
-from agentshell_core.compare import report
-from agentshell_core.compare.storage import find_comparison
-from agentshell_core.errors import UsageError
-from agentshell_core.files import project_root, write_output
-from agentshell_core.options import directory
-from agentshell_core.sessions.export import Exporter, summary
-from agentshell_core.text import plural
-from agentshell_core.transcript import Transcript
+from agentshell_core.client import local
+from agentshell_core.client.client import Client
+from agentshell_core.model import figures
+from agentshell_core.model.commands.stored import (
+    DeleteSession,
+    Export,
+    ExportSettings,
+    FindSession,
+    ListSessions,
+    NativeCommand,
+    RenameSession,
+)
+from agentshell_core.model.options import absolute
+from agentshell_core.model.record import summary
+from agentshell_core.model.text import plural, well_formed
 
 from . import output
-from .common import one_agent, open_catalog, options
+from .calling import call, with_client
+from .common import one_agent, options
 
 
 @click.group("sessions")
@@ -42,14 +50,9 @@ def list_sessions(search: str, everywhere: bool, limit: int, agents: tuple[str, 
     Example:
       agentshell sessions list --all -a codex
     """
-    catalog = open_catalog()
-    spec = one_agent(catalog, agents, resuming=True)
-    found = catalog.sessions(
-        project=None if everywhere else project_root(directory(cwd or ".")),
-        agent=catalog.config.agent(spec)[0].name if spec else None,
-        search=search,
-        limit=limit + 1,
-    )
+    config = local.load_config()
+    folder, agent = None if everywhere else absolute(cwd or "."), one_agent(config, agents, resuming=True)
+    found = call(ListSessions(folder, agent, well_formed(search), limit + 1), config)
     damaged = [each.id for each in found if each.status == "damaged"]
     records, more = [each for each in found[:limit] if each.status != "damaged"], len(found) > limit
     for session in damaged:
@@ -84,13 +87,17 @@ def show(reference: str) -> int:
     Example:
       agentshell sessions show 3f9a
     """
-    catalog, exporter = open_catalog(), Exporter(mask=False)
-    record = catalog.get(reference)
-    transcript, command = Transcript.of(catalog.events(record)), catalog.native_command(record)
-    if output.mode == "json":
-        return output.succeed(exporter.data(record, transcript) | {"native_command": command})
-    footer = f"\nOpen it in {record.agent}: {command}" if command else ""
-    return output.succeed(None, report.markdown(exporter, [(record, transcript)]) + footer)
+    settings = ExportSettings("json" if output.mode == "json" else "markdown", mask=False)
+
+    async def read(client: Client) -> int:
+        record = await client.call(FindSession(reference))
+        content = (await client.call(Export([record.id], settings))).content
+        command = await client.call(NativeCommand(record))
+        if isinstance(content, dict):
+            return output.succeed(content | {"native_command": command})
+        return output.succeed(None, content + (f"\nOpen it in {record.agent}: {command}" if command else ""))
+
+    return with_client(read)
 
 
 @sessions_command.command("rename")
@@ -104,8 +111,7 @@ def rename(reference: str, title: str) -> int:
     Example:
       agentshell sessions rename 3f9a "Parser rewrite"
     """
-    catalog = open_catalog()
-    catalog.rename(record := catalog.get(reference), title)
+    record = call(RenameSession(call(FindSession(reference)), title))
     return output.succeed(summary(record), f"Renamed {record.id}.")
 
 
@@ -120,12 +126,11 @@ def delete(reference: str, yes: bool) -> int:
     Example:
       agentshell sessions delete 3f9a
     """
-    catalog = open_catalog()
-    record = catalog.get(reference)
+    record = call(FindSession(reference))
     asks = not yes and output.mode == "plain" and sys.stdin.isatty()
     if asks and not click.confirm(f"Delete {record.title!r}?", err=True):
         return output.fail("Nothing was deleted.")
-    catalog.delete(record)
+    call(DeleteSession(record))
     return output.succeed({"id": record.id}, f"Deleted {record.id}.")
 
 
@@ -139,7 +144,13 @@ def delete(reference: str, yes: bool) -> int:
 @click.option("--force", is_flag=True, help="Overwrite FILE.")
 @options("")
 def export_command(
-    reference: str, path: Path | None, form: str, no_thinking: bool, no_tool_output: bool, no_mask: bool, force: bool
+    reference: str,
+    path: Path | None,
+    form: Literal["markdown", "json"],
+    no_thinking: bool,
+    no_tool_output: bool,
+    no_mask: bool,
+    force: bool,
 ) -> int:
     """Export a session or a comparison, with obvious secrets masked.
 
@@ -147,24 +158,17 @@ def export_command(
     Example:
       agentshell export 3f9a -o session.md
     """
-    catalog, exporter = open_catalog(), Exporter(not no_thinking, not no_tool_output, not no_mask)
-    comparison = find_comparison(catalog.store, reference)
-    if comparison and catalog.store.find(reference.strip()):
-        raise UsageError(f"{reference!r} fits both a session and a comparison. Give more of the id.")
-    if comparison:
-        sessions = report.sessions_of(catalog, comparison)
-    else:
-        sessions = [(record := catalog.get(reference), Transcript.of(catalog.events(record)))]
-    content = (report.data if form == "json" else report.markdown)(exporter, sessions, comparison)
+    exported = call(Export([reference], ExportSettings(form, not no_thinking, not no_tool_output, not no_mask)))
+    content = exported.content
     text = content if isinstance(content, str) else json.dumps(content, indent=2) + "\n"
     if path:
-        write_output(path, text.encode(), overwrite=force)
-    if exporter.masker.count:
-        output.note(f"Masked {plural(exporter.masker.count, 'secret')}.")
+        local.write_output(path, text.encode(), overwrite=force)
+    if exported.masked:
+        output.note(f"Masked {plural(exported.masked, 'secret')}.")
     data = {
         "format": form,
         "path": path and str(path),
-        "masked": exporter.masker.count,
+        "masked": exported.masked,
         "content": None if path else content,
     }
     return output.succeed(data, f"Wrote {path}." if path else text.removesuffix("\n"))

@@ -4,51 +4,39 @@ import hashlib
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 
-from agentshell_core import planning
-from agentshell_core.agents.adapter import Agent
-from agentshell_core.errors import UsageError
-from agentshell_core.files import write_atomic
-from agentshell_core.sessions.native.sources import cli_home
+from agentshell_core.client import local
+from agentshell_core.model.agents import DEMO
+from agentshell_core.model.commands.agents import ListAgents
+from agentshell_core.model.errors import UsageError
 
 from . import output
-from .common import open_catalog, options
+from .calling import call
+from .common import options
 
 SOURCE = Path(__file__).parents[1] / "skill"
+_State = Literal["absent", "current", "outdated", "linked", "foreign"]
 _STAMP = ".agentshell-sha256"  # Of the copy as we wrote it: one that no longer matches has been edited.
-
-
-def _skills_folder(agent: Agent) -> Path | None:
-    env = planning.environment(agent)
-    match protocol := agent.adapter.protocol:
-        case "claude" | "codex" | "copilot" | "pi":
-            return cli_home(protocol, env) / "skills"
-        case "opencode":
-            return Path(env.get("XDG_CONFIG_HOME") or Path.home() / ".config", "opencode", "skills")
-        case "cursor":
-            return Path.home() / ".cursor" / "skills"
-    return None
 
 
 def _targets(specs: tuple[str, ...], to: Path | None) -> list[Path]:
     if to:
         return [to.expanduser().absolute() / "agentshell"]
-    config = open_catalog().config
-    agents = [config.agent(spec)[0] for spec in config.expand(specs)] or planning.installed(config.all_agents())
-    folders = [_skills_folder(agent) for agent in agents]
+    agents = call(ListAgents(local.load_config().expand(specs)))
+    folders = [agent.skills_folder for agent in agents if specs or (agent.is_installed and agent.name != DEMO)]
     if not any(folders) or (specs and not all(folders)):
         raise UsageError("Found no skill folder for these agents. Name one with --to DIR.")
-    return [folder / "agentshell" for folder in dict.fromkeys(folders) if folder]
+    return [Path(folder, "agentshell") for folder in dict.fromkeys(folders) if folder]
 
 
 def _digest(folder: Path) -> str:
     return hashlib.sha256((folder / "SKILL.md").read_bytes()).hexdigest()
 
 
-def _state(target: Path) -> str:
+def _state(target: Path) -> _State:
     if target.is_symlink():
         if target.readlink().parts[-2:] != SOURCE.parts[-2:]:
             return "foreign"
@@ -128,7 +116,7 @@ def install(link: bool, to: Path | None, dry_run: bool, agents: tuple[str, ...])
         else:
             target.mkdir()
             shutil.copyfile(SOURCE / "SKILL.md", target / "SKILL.md")
-            write_atomic(target / _STAMP, _digest(SOURCE))
+            local.write_atomic(target / _STAMP, _digest(SOURCE))
 
     return _change(_targets(agents, to), "install", dry_run, put)
 

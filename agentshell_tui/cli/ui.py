@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import click
-from msgspec.structs import replace
 
-from agentshell_core.config import load_config
-from agentshell_core.errors import UsageError
-from agentshell_core.options import directory
+from agentshell_core.client import local
+from agentshell_core.model.errors import UsageError
+from agentshell_core.model.options import absolute
 
 from ..startup import Startup, demo_startup
 from . import output
-from .common import REQUEST, given, open_catalog, options, read_prompt
+from .common import REQUEST, given, options, read_prompt
 
 
 @contextmanager
@@ -43,7 +42,7 @@ def _show(startup: Startup, instead: str) -> int | None:
 
 def _demo() -> int:
     with tempfile.TemporaryDirectory(prefix="agentshell-demo-") as folder:
-        return _show(demo_startup(Path(folder).resolve(), load_config()), "agentshell run -a demo hello") or 0
+        return _show(demo_startup(Path(folder).resolve(), local.load_config()), "agentshell run -a demo hello") or 0
 
 
 @click.command("open")
@@ -65,12 +64,13 @@ def open_command(
     Example:
       agentshell open -a claude -a codex:gpt-5.4 "Why is startup slow?"
     """
-    catalog = open_catalog()
-    catalog.config = replace(catalog.config, check=check or catalog.config.check)
+    config = local.load_config()
     text = None if prompt is None and prompt_file is None else read_prompt(prompt, prompt_file)
     if text is not None and not text.strip():
         raise UsageError("The prompt is empty.")
-    startup = Startup(catalog, directory(cwd or "."), catalog.config.expand(agents), given(rest), text, shared=shared)
+    startup = Startup(
+        config, absolute(cwd or "."), config.expand(agents), given(rest), text, check=check or None, shared=shared
+    )
     code = _show(startup, 'agentshell run -a AGENT "PROMPT", or agentshell compare')
     return _demo() if code is None else code
 
@@ -97,6 +97,6 @@ def resume_command(agents: tuple[str, ...], **rest: Any) -> int:
     Example:
       agentshell resume 3f9a
     """
-    startup = Startup(open_catalog(), os.getcwd(), list(agents), given(rest), browse=rest["resume"] is None)
+    startup = Startup(local.load_config(), os.getcwd(), list(agents), given(rest), browse=rest["resume"] is None)
     code = _show(startup, 'agentshell sessions list, then agentshell run --resume ID "PROMPT"')
     return _demo() if code is None else code

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from agentshell_core.events import Finished, Notice, Prompt
-from agentshell_core.text import one_line, plural
-from agentshell_core.transcript import Block, Exchange, Rope, Speech, ToolCall
+from agentshell_core.model.events import Finished, Notice, Prompt
+from agentshell_core.model.text import one_line, plural
+from agentshell_core.model.transcript import Block, Exchange, Rope, Speech, ToolCall
 
 from .pieces import Pieces
 from .rows import BLANK, Row, Span, clipped, printable, wrap

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from agentshell_core.transcript import Speech, ToolCall, Transcript
+from agentshell_core.model.transcript import Speech, ToolCall, Transcript
 
 from .blocks import Presenter, Section
 from .rows import Row

@@ -6,7 +6,7 @@ A cut depends only on the text before it and a fixed stretch after, so a streame
 from array import array
 from functools import lru_cache
 
-from agentshell_core.transcript import Rope
+from agentshell_core.model.transcript import Rope
 
 from . import fences
 from .fences import Fence

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
 
-from agentshell_core.text import inert, uncoloured
+from agentshell_core.model.text import inert, uncoloured
 
 Span = tuple[str, str]
 

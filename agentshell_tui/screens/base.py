@@ -2,19 +2,19 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from rich.text import Text
 from textual.screen import Screen
 from textual.widgets import DataTable
 
-from agentshell_core.errors import AgentShellError
+from agentshell_core.model.commands import Command, Reply
+from agentshell_core.model.errors import AgentShellError
 
+from ..base_app import BaseApp, app_of
 from ..render.rows import Span
-from ..widgets.label import app_of, styled
-
-if TYPE_CHECKING:
-    from ..app import AgentShellApp
+from ..widgets.label import styled
+from ..workbench import Workbench
 
 
 class Page(Screen[None]):
@@ -35,8 +35,15 @@ class Page(Screen[None]):
     """
 
     @property
-    def ui(self) -> "AgentShellApp":
+    def ui(self) -> BaseApp:
         return app_of(self)
+
+    @property
+    def bench(self) -> Workbench:
+        return self.ui.bench
+
+    async def call(self, command: Command[Reply]) -> Reply:
+        return await self.bench.client.call(command)
 
     def text(self, *spans: Span) -> Text:
         return styled(self, spans)

@@ -1,47 +1,28 @@
 """`!command`: runs in the targeted panes' directories, and shows what it printed."""
 
-from collections.abc import Sequence
-
 from textual.app import ComposeResult
 from textual.binding import Binding
 
-from agentshell_core import figures, planning
-from agentshell_core.errors import UsageError
-from agentshell_core.events import Notice, Text
-from agentshell_core.policy.calls import Call
-from agentshell_core.policy.judge import PolicyJudge
-from agentshell_core.policy.rules import Policy
-from agentshell_core.text import fenced, one_line
-from agentshell_core.transcript import Transcript
+from agentshell_core.model import figures
+from agentshell_core.model.commands.live import RunShellCommand
+from agentshell_core.model.errors import AgentShellError
+from agentshell_core.model.events import Notice, Text
+from agentshell_core.model.text import fenced, one_line
+from agentshell_core.model.transcript import Transcript
 
-from ..seat import Seat
-from ..widgets.label import Label, app_of
+from ..base_app import app_of
+from ..widgets.label import Label
 from ..widgets.transcript_view import TranscriptView
-from ..workbench import Workbench
 from .dialogs import Dialog
-
-
-def places(bench: Workbench, command: str, seats: Sequence[Seat]) -> list[str]:
-    """Where a command runs. The user typed it, so only the bash denies can stop it."""
-    found = [(s.session.request.cwd, s.session.record.home, s.session.request.policy) for s in seats]
-    for cwd, home, own in found or [(bench.cwd, None, bench.policy)]:
-        policy, _ = planning.with_repository(own, home or cwd)
-        deny, required = (
-            tuple(rule for rule in rules if rule.kind == "bash") for rules in (policy.deny, policy.required)
-        )
-        decision = PolicyJudge(Policy("full", (), deny, policy.exceptions, required), cwd)(Call("bash", target=command))
-        if decision.verdict != "allow":
-            raise UsageError(f"Refused by {decision.rule.removeprefix('access full: ')}.")
-    return list(dict.fromkeys(cwd for cwd, _, _ in found)) or [bench.cwd]
 
 
 class CommandDialog(Dialog[None]):
     BINDINGS = [Binding("a", "attach")]
     DEFAULT_CSS = "CommandDialog > Vertical { width: 110; height: 80%; }"
 
-    def __init__(self, command: str, folders: list[str]) -> None:
-        super().__init__(f"! {command}")
-        self._command, self._folders = command, folders
+    def __init__(self, request: RunShellCommand) -> None:
+        super().__init__(f"! {request.command}")
+        self._request, self._command = request, request.command
         self._transcript = Transcript()
         self._view = TranscriptView(self._transcript)
         self._hint = Label(("● running. Esc stops it.", "primary"))
@@ -55,12 +36,13 @@ class CommandDialog(Dialog[None]):
         self.run_worker(self._run())
 
     async def _run(self) -> None:
-        bench = app_of(self).bench
-        async for folder, done in bench.shell.run(
-            self._command,
-            {each: bench.variables_in(each) for each in self._folders},
-            bench.catalog.config.limits.command_seconds,
-        ):
+        app = app_of(self)
+        try:
+            results = await app.bench.client.call(self._request)
+        except AgentShellError as error:
+            results = []
+            app.complain(error)
+        for folder, done in results:
             ending = done.error or f"exit code {done.exit_code}"
             self._transcript.apply(
                 Notice(

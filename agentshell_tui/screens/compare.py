@@ -1,26 +1,27 @@
 """F6: the scoreboard, and below it the answers, the diffs or the check's output."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import Literal, get_args
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from agentshell_core import events
-from agentshell_core.checks.ranking import SUMMARY
-from agentshell_core.checks.suggestion import suggest_check
-from agentshell_core.compare import scoreboard
-from agentshell_core.compare.comparison import Candidate, Comparison
-from agentshell_core.errors import AgentShellError
-from agentshell_core.text import fenced, one_line
-from agentshell_core.transcript import Transcript
-from agentshell_core.workspace import git
-from agentshell_core.workspace.changes import FileChange, changes, patch
+from agentshell_core.model import events, figures, scoreboard
+from agentshell_core.model.changes import FileChange
+from agentshell_core.model.checks import Verdict
+from agentshell_core.model.commands.live import SetCheck
+from agentshell_core.model.commands.work import ListChanges, ReadPatch, SuggestCheck
+from agentshell_core.model.comparison import Candidate, Comparison
+from agentshell_core.model.errors import AgentShellError
+from agentshell_core.model.ranking import SUMMARY
+from agentshell_core.model.text import fenced, one_line
+from agentshell_core.model.transcript import Transcript
 
 from ..keys import bindings
 from ..render.rows import Span
+from ..render.status import STATUSES, status_of
 from ..widgets.label import KeyBar, Label
 from ..widgets.pane_grid import MIN_WIDTH
 from ..widgets.transcript_view import TranscriptView
@@ -28,8 +29,9 @@ from . import keeping
 from .base import Page, Table
 from .dialogs import Choose, Enter, ask
 
-VIEWS = ("answers", "diff", "check")
-_CHECKS = {
+View = Literal["answers", "diff", "check"]
+VIEWS: tuple[View, ...] = get_args(View)
+_CHECKS: dict[Verdict, Span] = {
     "passed": ("✓ passed", "success"),
     "failed": ("✗ failed", "error"),
     "unverifiable": ("? unverifiable", "warning"),
@@ -72,6 +74,7 @@ class CompareScreen(Page):
         self._against: Candidate | None = None
         self._changed: list[FileChange] = []
         self._shown: object = None
+        self._suggestion: str | None = None
 
     def compose(self) -> ComposeResult:
         yield from (self._title, self._board, self._remarks, self._switch)
@@ -79,26 +82,31 @@ class CompareScreen(Page):
 
     def on_mount(self) -> None:
         self.redraw()
+        self.load("suggestion", self._suggest_check)
+
+    async def _suggest_check(self) -> None:
+        self._suggestion = await self.call(SuggestCheck(self.bench.cwd))
+        self._detail()
 
     def on_resize(self) -> None:
         self.redraw()
 
     @property
     def comparison(self) -> Comparison:
-        return self.ui.bench.round.comparison
+        return self.bench.comparison
 
     @property
     def chosen(self) -> Candidate | None:
         return self._ranked[self._board.at] if self._board.at < len(self._ranked) else None
 
     def name_of(self, candidate: Candidate) -> Span:
-        seat = self.ui.bench.seat_of(candidate.result.id)
-        if self.ui.bench.blind:
-            return (seat.name if seat else "A closed pane"), "primary"
-        return one_line(candidate.label, 28), seat.accent if seat else f"@{candidate.result.agent}"
+        bench, session = self.bench, self.bench.session(candidate.result.id)
+        if bench.blind:
+            return (bench.name_of(session) if session else "A closed pane"), "primary"
+        return one_line(candidate.label, 28), bench.accent(session) if session else f"@{candidate.result.agent}"
 
     def redraw(self) -> None:
-        bench, comparison, before = self.ui.bench, self.comparison, self.chosen
+        bench, comparison, before = self.bench, self.comparison, self.chosen
         self._ranked = comparison.ranked()
         ids = [each.result.id for each in self._ranked]
         moved = before and self._board.at and before.result.id in ids  # Else the cursor stays on the leader.
@@ -110,7 +118,7 @@ class CompareScreen(Page):
         )
         cursor = ids.index(before.result.id) if before and moved else 0
         self._board.fill([self.text((title, "")) for title in titles], rows, cursor, 2 if self.size.width >= 110 else 1)
-        working = [seat.name for seat in bench.seats if seat.busy]
+        working = [bench.name_of(session) for session in bench.sessions if session.is_busy]
         state = (
             (f"  ● waiting for {', '.join(working)}", "primary")
             if working
@@ -120,19 +128,20 @@ class CompareScreen(Page):
         self._detail()
 
     def _row(self, candidate: Candidate) -> list[Text]:
-        plain, succeeded = scoreboard.row(self.comparison, candidate), candidate.result.status == "succeeded"
-        changed, seat = candidate.changes, self.ui.bench.seat_of(candidate.result.id)
-        ended = ("✓ done", "success") if succeeded else (f"✗ {plain[2]}", "error")
+        result, changed, session = candidate.result, candidate.changes, self.bench.session(candidate.result.id)
+        succeeded, unknown = result.status == "succeeded", [(figures.UNKNOWN, "muted")]
+        place = self.comparison.place(result.id) or figures.UNKNOWN
         cells: list[list[Span]] = [
-            [(plain[0], ""), ("★" * (self.comparison.picked == candidate.result.id), "warning")],
+            [(str(place), ""), ("★" if self.comparison.picked == result.id else "", "warning")],
             [self.name_of(candidate)],
-            [seat.state if seat and seat.busy else ended],
-            [_CHECKS.get(plain[3], (plain[3], "muted"))],
-            [(str(len(changed.files)), ""), (" !test" * bool(changed.test_files), "warning")]
-            if changed
-            else [(plain[4], "muted")],
-            [(f"+{changed.added}", "success"), (f" -{changed.removed}", "error")] if changed else [(plain[5], "muted")],
+            [status_of(session).span if session and session.is_busy else STATUSES[result.status].span],
+            [_CHECKS[candidate.check.verdict]] if candidate.check else unknown,
         ]
+        if changed:
+            cells.append([(str(len(changed.files)), ""), (" !test" if changed.test_files else "", "warning")])
+            cells.append([(f"+{changed.added}", "success"), (f" -{changed.removed}", "error")])
+        else:
+            cells += [unknown, unknown]
         for column in scoreboard.COLUMNS:
             value, top = column.value(candidate), max(column.value(each) or 0 for each in self._ranked)
             best = value is not None and succeeded and value == column.best(self._ranked)
@@ -154,7 +163,7 @@ class CompareScreen(Page):
 
     def _detail(self) -> None:
         chosen, comparison = self.chosen, self.comparison
-        remarks = comparison.caveats() + (scoreboard.remarks(chosen) if chosen and not self.ui.bench.blind else [])
+        remarks = comparison.caveats() + (scoreboard.remarks(chosen) if chosen and not self.bench.blind else [])
         why = comparison.why({each.result.id: self.name_of(each)[0] for each in self._ranked})
         heading = (why, "") if why else (SUMMARY if chosen else "", "muted")
         self._remarks.show([heading, *((f"\n! {one_line(each, 300)}", "warning") for each in remarks)])
@@ -166,7 +175,7 @@ class CompareScreen(Page):
         room = max(1, min(_MAX_SIDE_BY_SIDE, self.size.width // MIN_WIDTH))
         first = max(0, self._board.at - room + 1)
         beside = self._ranked[first : first + room] if self._view == "answers" else [chosen] if chosen else []
-        showing = (self._view, beside, self._against, self.ui.bench.blind, self.ui.palette)
+        showing = (self._view, beside, self._against, self.bench.blind, self.ui.palette)
         if showing == self._shown:
             return
         self._shown, self._files.display = showing, self._view == "diff" and bool(chosen)
@@ -187,24 +196,26 @@ class CompareScreen(Page):
     def _check_caption(self) -> str:
         if self.comparison.check:
             return f"check: {one_line(self.comparison.check)}"
-        suggestion = suggest_check(self.comparison.cwd)
+        suggestion = self._suggestion
         return f"no check yet: {self.key('compare.check')} offers {suggestion}" if suggestion else ""
 
     def _trees(self, candidate: Candidate) -> tuple[str, str, str]:
-        old = self._against.tree if self._against and self._against is not candidate else candidate.base
+        old = self._against.tree if self._against and self._against.result.id != candidate.result.id else candidate.base
         return self.comparison.cwd, old or "", candidate.tree or ""
 
     async def _show_changes(self, candidate: Candidate) -> None:
-        against = self.name_of(self._against)[0] if self._against and self._against is not candidate else "the base"
+        against = (
+            self.name_of(self._against)[0]
+            if self._against and self._against.result.id != candidate.result.id
+            else "the base"
+        )
         self._files.border_title = self.text((f"against {against}", ""))
         nothing = (
             "No differences." if candidate.tree else "It has no worktree of its own, so its changes are not known."
         )
         try:
             cwd, old, new = self._trees(candidate)
-            self._changed = (
-                (await asyncio.to_thread(lambda: changes(git.root_of(cwd) or cwd, old, new))).details if new else []
-            )
+            self._changed = (await self.call(ListChanges(cwd, old, new))).details if new else []
         except AgentShellError:  # git has pruned the trees, and the stored patch is what is left.
             self._changed, nothing = [], fenced(candidate.patch, "diff")
         self._texts[0].load(_document(nothing))
@@ -228,11 +239,10 @@ class CompareScreen(Page):
     async def _show_file(self, change: FileChange) -> None:
         if self.chosen:
             cwd, old, new = self._trees(self.chosen)
-            paths = filter(None, (change.path, change.old_path))
-            diff = await asyncio.to_thread(lambda: patch(git.root_of(cwd) or cwd, old, new, *paths))
-            self._texts[0].load(_document(fenced(diff.decode(errors="replace"), "diff")))
+            paths = [path for path in (change.path, change.old_path) if path]
+            self._texts[0].load(_document(fenced(await self.call(ReadPatch(cwd, old, new, paths)), "diff")))
 
-    def action_view(self, view: str = "") -> None:
+    def action_view(self, view: View | None = None) -> None:
         self._view = view or VIEWS[(VIEWS.index(self._view) + 1) % len(VIEWS)]
         self._detail()
 
@@ -251,16 +261,14 @@ class CompareScreen(Page):
         async def run() -> None:
             body = "A shell command that passes when the task is done. It runs on a copy of each candidate."
             if (
-                check := await ask(
-                    self, Enter("Check", self.comparison.check or suggest_check(self.comparison.cwd) or "", body)
-                )
+                check := await ask(self, Enter("Check", self.comparison.check or self._suggestion or "", body))
             ) is not None:
-                self.ui.bench.recheck(check or None)
+                await self.call(SetCheck(self.bench.task.id, check or None))
 
         self.attempt(run())
 
     def action_blind(self) -> None:
-        self.ui.bench.set_blind(not self.ui.bench.blind)
+        self.bench.set_blind(not self.bench.blind)
 
     def _keep(self, flow: Callable[[Page, Candidate], Awaitable[None]]) -> None:
         if self.chosen:

@@ -11,7 +11,7 @@ from textual.events import Click
 from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList
 
-from agentshell_core.text import one_line
+from agentshell_core.model.text import one_line
 
 from ..render.rows import Span
 from ..widgets.label import Label, styled

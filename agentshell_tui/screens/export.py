@@ -1,17 +1,14 @@
 """Exporting sessions from any screen."""
 
-import asyncio
 import json
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Button, Checkbox
 
-from agentshell_core.compare import report
-from agentshell_core.compare.comparison import Comparison
-from agentshell_core.files import write_output
-from agentshell_core.sessions.export import Exporter
-from agentshell_core.text import plural
+from agentshell_core.client.local import write_output
+from agentshell_core.model.commands.stored import Export, ExportSettings
+from agentshell_core.model.text import plural
 
 from .base import Page
 from .dialogs import Dialog, ask
@@ -26,7 +23,7 @@ class _Tick(Checkbox):
         self.refresh()
 
 
-class _ExportDialog(Dialog[tuple[str, Exporter]]):
+class _ExportDialog(Dialog[tuple[str, ExportSettings]]):
     AUTO_FOCUS = "Button"
     DEFAULT_CSS = """
     _ExportDialog Horizontal { height: 1; margin: 1 0; }
@@ -42,20 +39,20 @@ class _ExportDialog(Dialog[tuple[str, Exporter]]):
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
         thinking, output, mask = (box.value for box in self.query(Checkbox))
-        self.dismiss((event.button.name or "md", Exporter(thinking, output, mask)))
+        form = event.button.name or "md"
+        self.dismiss((form, ExportSettings("json" if form == "json" else "markdown", thinking, output, mask)))
 
 
-async def export(page: Page, sessions: report.Sessions, comparison: Comparison | None = None) -> None:
-    chosen = await ask(page, _ExportDialog(f"Export {plural(len(sessions), 'session')}"))
+async def export(page: Page, references: list[str], comparison: str | None = None) -> None:
+    """`references` are the ids of sessions, or that of their `comparison`."""
+    chosen = await ask(page, _ExportDialog("Export the comparison" if comparison else "Export the session"))
     if chosen is None:
         return
-    form, exporter = chosen
-    content = await asyncio.to_thread(
-        report.data if form == "json" else report.markdown, exporter, sessions, comparison
-    )
-    text = content if isinstance(content, str) else json.dumps(content, indent=2) + "\n"
-    masked = f", with {plural(exporter.masker.count, 'secret')} masked" if exporter.masker.count else ""
-    name = f"comparison-{comparison.id}" if comparison else f"session-{sessions[0][0].id}"
+    form, settings = chosen
+    exported = await page.call(Export(references, settings))
+    text = exported.content if isinstance(exported.content, str) else json.dumps(exported.content, indent=2) + "\n"
+    masked = f", with {plural(exported.masked, 'secret')} masked" if exported.masked else ""
+    name = f"comparison-{comparison}" if comparison else f"session-{references[0]}"
     if form == "copy":
         page.ui.copy(text, f"the Markdown{masked}")
     elif path := await pick_file(page, "Export to", f"{name}.{form}"):

@@ -5,10 +5,10 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.containers import Grid, VerticalScroll
 
-from agentshell_core.agents.adapter import Agent
-from agentshell_core.health import probes, report
-from agentshell_core.health.environment import Environment, describe_environment
-from agentshell_core.health.probes import Health
+from agentshell_core.client import health_report
+from agentshell_core.client.health_report import Fact
+from agentshell_core.model.commands.agents import DescribeMachine, Examine
+from agentshell_core.model.health import Environment, Health
 
 from ..keys import bindings
 from ..render.rows import Span, wrap
@@ -17,25 +17,26 @@ from .base import Page
 from .mcp import McpScreen
 from .pickers import pick_model
 
+_TONES = {"plain": "", "problem": "error", "remedy": "bold", "caution": "warning"}
 _STATES = {"healthy": ("✓", "success"), "unverified": ("○", "primary"), "missing": ("–", "muted")}
 
 
 class Card(Label, can_focus=True):
-    def __init__(self, agent: Agent | None) -> None:
+    def __init__(self, agent: str | None) -> None:
         super().__init__(classes="framed")
         self.agent = agent
         self.health: Health | None = None
         self.busy = False
-        self._facts: list[tuple[str, str]] = []
+        self._facts: list[Fact] = []
 
-    def fill(self, title: list[Span], facts: list[tuple[str, str]]) -> None:
+    def fill(self, title: list[Span], facts: list[Fact]) -> None:
         self.border_title, self._facts = styled(self, title), facts
         self.on_resize()
 
     def on_resize(self) -> None:
         spans: list[Span] = []
-        for name, value in self._facts:
-            style = {"Cause": "error", "Fix": "bold", "Note": "warning"}.get(name, "")
+        for name, value, tone in self._facts:
+            style = _TONES[tone]
             missing = self.health and self.health.state == "missing"
             for row in wrap(
                 [(f"{name:<10} ", "muted"), (value, "" if missing else style)], max(20, self.size.width - 1), hang=11
@@ -54,8 +55,8 @@ class Card(Label, can_focus=True):
             )
             version = f" {health.version}" if health and health.version else ""
             self.fill(
-                [(agent.name, f"@{agent.name} bold"), (f"{version}  ", "muted"), state],
-                report.facts(health) if health else [],
+                [(agent, f"@{agent} bold"), (f"{version}  ", "muted"), state],
+                health_report.facts(health) if health else [],
             )
 
 
@@ -73,8 +74,7 @@ class HealthScreen(Page):
         self.environment: Environment | None = None
 
     def compose(self) -> ComposeResult:
-        agents = self.ui.bench.catalog.config.all_agents()
-        self.cards = [Card(agent) for name, agent in agents.items() if (name == "demo") == self.ui.startup.demo]
+        self.cards = [Card(agent.name) for agent in self.bench.agents if agent.is_scripted == self.ui.startup.demo]
         yield Label(
             ("Health", "bold"),
             (f"  These checks are free. Press {self.key('health.live')} to send a trivial prompt.", "muted"),
@@ -97,20 +97,16 @@ class HealthScreen(Page):
         self.load("machine", self._describe_machine)
 
     async def _describe_machine(self) -> None:
-        self.environment = await describe_environment(self.ui.bench.cwd, self.ui.bench.catalog.config.tools)
-        self._machine.fill([("environment", "bold")], self.environment.lines())
+        self.environment = await self.call(DescribeMachine(self.bench.cwd))
+        self._machine.fill([("environment", "bold")], [Fact(*line) for line in self.environment.lines()])
 
     def _probe(self, card: Card, *, live: bool = False, model: str | None = None) -> None:
         card.describe("probing" if live else "checking")
         self.load(str(id(card)), partial(self._examine, card, live, model))
 
     async def _examine(self, card: Card, live: bool, model: str | None) -> None:
-        bench = self.ui.bench
         if card.agent:
-            health = await probes.inspect(card.agent, bench.cwd, bench.catalog.store)
-            if live:
-                await probes.probe_live(health, card.agent, model, bench.cwd, bench.catalog.store)
-            card.health = health
+            card.health = await self.call(Examine(card.agent, self.bench.cwd, live, model))
             card.describe()
 
     def action_live(self) -> None:
@@ -122,7 +118,7 @@ class HealthScreen(Page):
             self._probe(card, live=True)
 
     def action_live_model(self) -> None:
-        async def probe(card: Card, agent: Agent) -> None:
+        async def probe(card: Card, agent: str) -> None:
             if (model := await pick_model(self, agent)) is not None and self.is_attached:
                 self._probe(card, live=True, model=model or None)
 
@@ -140,11 +136,10 @@ class HealthScreen(Page):
 
     def action_copy(self) -> None:
         known = [card.health for card in self.cards if card.health]
-        agents = self.ui.bench.catalog.config.all_agents().values()
-        self.ui.copy(report.bug_report(known, self.environment, agents), "the report")
+        self.ui.copy(health_report.bug_report(known, self.environment, self.ui.startup.config), "the report")
 
     def action_attach(self) -> None:
         if self.environment:
-            self.ui.bench.attachments.append(("environment", self.environment.as_text()))
-            self.ui.bench.changed()
+            self.bench.attachments.append(("environment", self.environment.as_text()))
+            self.bench.changed()
             self.notify("The environment goes with your next prompt.")

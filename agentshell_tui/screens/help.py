@@ -1,8 +1,8 @@
-"""The keys of a screen, as a help page and as the palette."""
+"""The keys of a screen, for the help page and the palette."""
 
 from ..keys import ACTIONS, Action, Keymap
 from ..render.rows import Span, wrap
-from .dialogs import Choose, Read
+from .dialogs import Read
 
 _WIDTH = 69
 _HEADINGS = {
@@ -30,11 +30,7 @@ def help_dialog(keymap: Keymap, scopes: tuple[str, ...]) -> Read:
     return Read("Keys", spans)
 
 
-def palette_dialog(keymap: Keymap, scopes: tuple[str, ...]) -> Choose[tuple[str, str]]:
-    choices = [
-        ([(f"{keymap.label(f'{scope}.{action.name}'):<12}", "key"), *_words(action)], (scope, action.name))
-        for scope in (scopes[0], "app", *(each for each in scopes[1:] if each in ("pane", "request")))
-        for action in ACTIONS[scope]
-        if action.name != "palette"
-    ]
-    return Choose("Palette", choices)
+def palette_actions(scopes: tuple[str, ...]) -> list[tuple[str, Action]]:
+    """What the palette offers on a screen with these scopes, each with its scope."""
+    offered = (scopes[0], "app", *(each for each in scopes[1:] if each in ("pane", "request")))
+    return [(scope, action) for scope in offered for action in ACTIONS[scope] if action.name != "palette"]

@@ -3,27 +3,32 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
+from functools import partial
 
+from msgspec.structs import replace
 from textual import events
 from textual.app import ComposeResult, SuspendNotSupported
 from textual.timer import Timer
 from textual.widgets import Input, TextArea
 
-from agentshell_core.errors import AgentShellError, UsageError
+from agentshell_core.model.commands.live import RunShellCommand, SetIsolation, Stop, Withdraw
+from agentshell_core.model.commands.work import ListProjectFiles
+from agentshell_core.model.errors import AgentShellError, UsageError
+from agentshell_core.model.views import SessionView
 
-from .. import memory, terminal
+from .. import completion, memory, terminal
 from ..completion import SLASH
 from ..keys import bindings
 from ..render.rows import width_of
-from ..seat import Seat
 from ..widgets.label import KeyBar, Label
 from ..widgets.pane import Pane
 from ..widgets.pane_grid import PaneGrid
 from ..widgets.prompt import Prompt
+from ..widgets.request_bar import RequestBar
 from ..widgets.tab_bar import TabBar
-from . import pane_actions, sending
+from . import sending, session_actions
 from .base import Page
-from .welcome import has_agents, welcome
+from .welcome import welcome
 
 _TAKES_WORDS = {"add", "model", "effort", "target", "find", "theme"}
 
@@ -39,14 +44,14 @@ class MainScreen(Page):
     MainScreen RequestBar Input, MainScreen RequestBar Input:focus { border: none; height: 1; background: $panel; }
     """
 
-    def __init__(self, cwd: str, history: list[str]) -> None:
+    def __init__(self, history: list[str]) -> None:
         super().__init__()
         self.panes = PaneGrid()
         self._tabs = TabBar(classes="title")
         self._welcome = Label(id="welcome")
         self._hints = Label(id="hints")
         self._find = Input(id="find")
-        self.prompt = Prompt(cwd, history, self._hints, self._withdraw)
+        self.prompt = Prompt(history, self._hints, self._withdraw, self._project_paths)
         self._clock: Timer | None = None
         self._draft_timer: Timer | None = None
 
@@ -64,40 +69,38 @@ class MainScreen(Page):
     def redraw(self) -> None:
         if self._clock is None:
             return
-        bench = self.ui.bench
-        self._clock.resume() if bench.busy else self._clock.pause()
-        self.panes.display, self._welcome.display = bool(bench.seats), not bench.seats
-        self.panes.sync(bench.seats)
-        if not bench.seats:
+        bench = self.bench
+        sessions = bench.sessions
+        self._clock.resume() if bench.is_busy else self._clock.pause()
+        self.panes.display, self._welcome.display = bool(sessions), not sessions
+        self.panes.sync(sessions, bench.current)
+        if not sessions:
             self._welcome.show(welcome(self))
-        self._tabs.sync(self.panes.current.seat if self.panes.current else None)
-        targets = [(f" {n} {seat.name}", seat.accent) for n, seat in enumerate(bench.seats, 1) if seat.targeted]
-        if len(targets) == len(bench.seats) != 1:
+        self._tabs.sync()
+        numbered = [(number, session) for number, session in enumerate(sessions, 1) if bench.is_targeted(session)]
+        targets = [(f" {number} {bench.name_of(session)}", bench.accent(session)) for number, session in numbered]
+        if len(targets) == len(sessions) != 1:
             targets = [(f" all {len(targets)} panes" if targets else " nobody yet", "bold")]
         elif width_of(targets) > self.app.size.width - 12:
             targets = [(f" {text.split()[0]}", style) for text, style in targets]
         self.prompt.border_title = self.text(("To", "muted"), *targets)
         attached = ", ".join(label for label, _ in bench.attachments)
-        hint = f"{self.key('main.target')} chooses" if len(bench.seats) > 1 else ""
+        hint = f"{self.key('main.target')} chooses" if len(sessions) > 1 else ""
         self.prompt.border_subtitle = self.text((f"attached: {attached}", "warning") if attached else (hint, "muted"))
 
     # The current pane.
 
-    def select(self, seat: Seat, *, alone: bool = False) -> None:
-        """Make a pane the current one. `alone` also makes it the only target."""
-        for each in self.ui.bench.seats if alone else ():
-            each.targeted = each is seat
-        self.redraw()
-        self.panes.current = next((pane for pane in self.panes.panes if pane.seat is seat), self.panes.current)
-        self.redraw()
+    def select(self, session: SessionView) -> None:
+        self.bench.select(session.id)
+        self.redraw()  # At once, since the next key may be for that pane.
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         pane = next((each for each in event.widget.ancestors if isinstance(each, Pane)), None)
         if pane and pane is not self.panes.current:
-            self.select(pane.seat)
+            self.select(pane.session)
 
     def on_pane_clicked(self, event: Pane.Clicked) -> None:
-        self.select(event.seat)
+        self.select(event.session)
 
     def on_key(self, event: events.Key) -> None:
         """Typing in a pane goes on in the prompt, unless the key is one of the pane's."""
@@ -109,8 +112,8 @@ class MainScreen(Page):
             self.prompt.focus().insert(event.character or "")
 
     def action_show(self, number: int) -> None:
-        if seats := self.ui.bench.seats:
-            self.select(seats[number % len(seats)])
+        if sessions := self.bench.sessions:
+            self.select(sessions[number % len(sessions)])
 
     def action_next(self, step: int = 1) -> None:
         if self.panes.current:
@@ -138,7 +141,7 @@ class MainScreen(Page):
     def action_request(self) -> None:
         waiting = [pane for pane in self.panes.panes if pane.request.asked and not pane.request.has_focus_within]
         if waiting:
-            self.select(waiting[0].seat)
+            self.select(waiting[0].session)
             self.set_focus(waiting[0].request)
         elif self.focused is self.prompt:
             self.notify("No agent is waiting for you.")
@@ -146,39 +149,51 @@ class MainScreen(Page):
     def on_request_bar_done(self) -> None:
         self.set_focus(self.prompt)
 
-    def _on_seat(self, flow: Callable[[Seat], Awaitable[None]]) -> None:
-        if self.panes.current:
-            self.attempt(flow(self.panes.current.seat))
+    def on_request_bar_decided(self, event: RequestBar.Decided) -> None:
+        async def answer() -> None:
+            try:
+                if policy := await self.call(event.answer):
+                    self.notify(f"Saved in the policy {policy}: allow {', '.join(event.rules)}")
+            except AgentShellError as error:
+                if event.answer.lasting != "always":
+                    raise
+                self.notify(f"Allowed for this session, but not saved. {error}", severity="error")
+
+        self.attempt(answer())
+
+    def _on_current(self, flow: Callable[[Page, SessionView], Awaitable[None]]) -> None:
+        if self.bench.current:
+            self.attempt(flow(self, self.bench.current))
 
     def action_add(self, words: str = "") -> None:
-        self.attempt(pane_actions.add(self, words))
+        self.attempt(session_actions.add(self, words))
 
     def action_close(self) -> None:
-        self._on_seat(lambda seat: pane_actions.close(self, seat))
+        self._on_current(session_actions.close)
 
     def action_restart(self) -> None:
-        self._on_seat(lambda seat: pane_actions.close(self, seat, restart=True))
+        self._on_current(session_actions.restart)
 
     def action_model(self, words: str = "") -> None:
-        self._on_seat(lambda seat: pane_actions.set_model(self, seat, words))
+        self._on_current(partial(session_actions.set_model, given=words))
 
     def action_effort(self, words: str = "") -> None:
-        self._on_seat(lambda seat: pane_actions.set_effort(self, seat, words))
+        self._on_current(partial(session_actions.set_effort, given=words))
 
     def action_copy(self) -> None:
-        self._on_seat(lambda seat: pane_actions.copy_answer(self, seat))
+        self._on_current(session_actions.copy_answer)
 
     def action_code(self) -> None:
-        self._on_seat(lambda seat: pane_actions.copy_code(self, seat))
+        self._on_current(session_actions.copy_code)
 
     def action_export(self) -> None:
-        self._on_seat(lambda seat: pane_actions.export(self, seat))
+        self._on_current(session_actions.export)
 
     # Searching.
 
     def action_find(self, words: str = "") -> None:
         if self.panes.current:
-            self._find.border_title = self.text((f"Search in {self.panes.current.seat.name}", ""))
+            self._find.border_title = self.text((f"Search in {self.bench.name_of(self.panes.current.session)}", ""))
             self._find.border_subtitle = "Enter: the match before"
             self._find.display, self._find.value = True, words or self._find.value
             self.set_focus(self._find)
@@ -200,38 +215,52 @@ class MainScreen(Page):
             for pane in self.panes.panes:
                 pane.view.find("")
         elif not self.prompt.dismiss_choices() and not isinstance(self.focused, Input):
-            self.prompt.take_back(self.ui.bench.stop(self.ui.bench.targets))
+            self.attempt(self._stop_targets())
         self.set_focus(self.prompt)
 
+    async def _stop_targets(self) -> None:
+        self.prompt.take_back(await self.call(Stop([session.id for session in self.bench.targets])))
+
     def action_target(self, words: str = "") -> None:
-        bench = self.ui.bench
-        seats, chosen = bench.seats, list[Seat]()
-        for word in re.split(r"[\s,]+", words.lower()) if words else ():
-            named = [
-                s for n, s in enumerate(seats, 1) if word in ("all", str(n), s.name.lower(), s.name.partition(":")[0])
-            ]
+        try:
+            chosen = self._panes_named(words) if words else self._next_targets()
+        except UsageError as error:
+            self.ui.complain(error)
+            return
+        self.bench.set_targets(chosen)
+        if chosen:
+            self.select(chosen[0])
+
+    def _panes_named(self, words: str) -> list[SessionView]:
+        chosen = []
+        for word in re.split(r"[\s,]+", words.lower()):
+            named = []
+            for number, session in enumerate(self.bench.sessions, 1):
+                name = self.bench.name_of(session).lower()
+                if word in ("all", str(number), name, name.partition(":")[0]):
+                    named.append(session)
             if not named:
-                return self.ui.complain(UsageError(f"There is no pane {word!r}. Give numbers, names or all."))
+                raise UsageError(f"There is no pane {word!r}. Give numbers, names or all.")
             chosen += named
-        if not words and seats:
-            following = seats.index(bench.targets[0]) + 1 if len(bench.targets) == 1 else 0
-            chosen = seats[following : following + 1] or seats
-        for seat in seats:
-            seat.targeted = seat in chosen
-        return self.select(chosen[0]) if chosen else None
+        return chosen
+
+    def _next_targets(self) -> list[SessionView]:
+        """Each pane alone in turn, then all."""
+        sessions, targets = self.bench.sessions, self.bench.targets
+        following = sessions.index(targets[0]) + 1 if len(targets) == 1 else 0
+        return sessions[following : following + 1] or sessions
 
     def action_isolation(self) -> None:
-        bench = self.ui.bench
-        bench.isolation = not bench.isolation
-        bench.changed()
-        now = "on: panes that may edit get a worktree each" if bench.isolation else "off: panes share your own files"
+        isolation = self.bench.toggled_isolation
+        self.attempt(self.call(SetIsolation(self.bench.task.id, isolation)))
+        now = "off: panes share your own files" if isolation == "off" else "on: panes that may edit get a worktree each"
         self.notify(f"Isolation is {now}. A pane that has started stays where it is.")
 
     def action_blind(self) -> None:
-        self.ui.bench.set_blind(not self.ui.bench.blind)
+        self.bench.set_blind(not self.bench.blind)
 
     def action_detach(self) -> None:
-        self.ui.bench.attachments.clear()
+        self.bench.attachments.clear()
         self.redraw()
 
     # The prompt.
@@ -252,62 +281,60 @@ class MainScreen(Page):
         if problem:
             self.ui.complain(problem)
 
-    def _withdraw(self) -> str | None:
-        queued = next((seat.queue[-1] for seat in self.ui.bench.targets if seat.queue), None)
-        for seat in self.ui.bench.targets:
-            if seat.queue[-1:] == [queued]:
-                seat.queue.pop()
-        self.redraw()
-        return queued
+    async def _withdraw(self) -> str | None:
+        return await self.call(Withdraw([session.id for session in self.bench.targets]))
+
+    async def _project_paths(self) -> list[str]:
+        paths = await self.call(ListProjectFiles(self.bench.cwd, completion.MAX_PATHS))
+        return await asyncio.to_thread(completion.paths_outside_git, self.bench.cwd) if paths is None else paths
 
     def on_text_area_changed(self, _: TextArea.Changed) -> None:
         self._draft_timer = self._draft_timer or self.set_timer(2, self._save_draft)
 
     async def _save_draft(self) -> None:
         self._draft_timer = None
-        await asyncio.to_thread(memory.remember, self.ui.folder, draft=(self.ui.bench.cwd, self.prompt.value))
+        await asyncio.to_thread(memory.remember, self.bench.startup.data, draft=(self.bench.cwd, self.prompt.value))
 
     async def on_prompt_sent(self, event: Prompt.Sent) -> None:
-        text = event.text
+        text, bench = event.text, self.bench
         if not text.strip():
-            offers_demo = not self.ui.bench.seats and not has_agents(self)
-            return self.ui.action_demo() if offers_demo else self.notify("The prompt is empty.")
+            if bench.sessions or bench.installed:
+                self.notify("The prompt is empty.")
+            else:
+                await self.app.run_action("demo")
+            return
         name, _, words = text.strip().partition(" ")
         scope, action = SLASH.get(name[1:].lower(), ("", None)) if text.startswith("/") else ("", None)
+        is_escaped = text.startswith("!!") or (text.startswith("//") and name[2:] in SLASH)
         if action and (not words or action.name in _TAKES_WORDS):
-            result = getattr(self if scope == "main" else self.app, f"action_{action.name}")(
-                *[words.strip()] * bool(words)
-            )
-            await result if result else None
-        elif text.startswith("!!") or (text.startswith("//") and name[2:] in SLASH):
+            method = getattr(self if scope == "main" else self.app, f"action_{action.name}")
+            if pending := method(words.strip()) if words else method():
+                await pending
+        elif is_escaped:
             self.submit(text[1:])
         else:
             self.submit(text, command=text.startswith("!"))
-        await asyncio.to_thread(
-            memory.remember,
-            self.ui.folder,
-            sent="" if self.ui.startup.options.get("ephemeral") else text,
-            draft=(self.ui.bench.cwd, self.prompt.value),
-        )
-        return None
+        sent = "" if bench.startup.options.get("ephemeral") else text
+        await asyncio.to_thread(memory.remember, bench.startup.data, sent=sent, draft=(bench.cwd, self.prompt.value))
 
     def submit(self, text: str, *, command: bool = False) -> None:
         """What cannot be sent goes back into the prompt."""
-        try:
-            if command:
-                from .command import CommandDialog, places
 
-                self.app.push_screen(CommandDialog(text[1:], places(self.ui.bench, text[1:], self.ui.bench.targets)))
-            elif sending.needs_a_word(self):
-                self.attempt(self._send_after_asking(text))
-            else:
-                sending.send(self, text, self.ui.bench.targets)
-        except AgentShellError as error:
-            self.prompt.take_back([text])
-            self.ui.complain(error)
+        async def send() -> None:
+            try:
+                was_sent = await self._run_command(text[1:]) if command else await sending.send(self, text)
+            except AgentShellError as error:
+                was_sent = False
+                self.ui.complain(error)
+            if not was_sent:
+                self.prompt.take_back([text])
 
-    async def _send_after_asking(self, text: str) -> None:
-        if seats := await sending.agree(self):
-            sending.send(self, text, seats)
-        else:
-            self.prompt.take_back([text])
+        self.attempt(send())
+
+    async def _run_command(self, line: str) -> bool:
+        from .command import CommandDialog
+
+        request = RunShellCommand(self.bench.task.id, [session.id for session in self.bench.targets], line)
+        await self.call(replace(request, dry_run=True))
+        self.app.push_screen(CommandDialog(request))
+        return True

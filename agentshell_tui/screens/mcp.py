@@ -4,11 +4,10 @@ import shlex
 
 from textual.app import ComposeResult
 
-from agentshell_core import planning
-from agentshell_core.agents.adapter import Agent
-from agentshell_core.errors import AgentShellError, UsageError
-from agentshell_core.health import mcp
-from agentshell_core.text import one_line
+from agentshell_core.model.commands.agents import AddMcpServer, ListMcpServers, RemoveMcpServer
+from agentshell_core.model.errors import AgentShellError, UsageError
+from agentshell_core.model.mcp import MCPServerSpec
+from agentshell_core.model.text import one_line
 
 from ..keys import bindings
 from ..widgets.label import KeyBar, Label
@@ -22,7 +21,7 @@ _FORMAT = """A name, then a command or a URL. Variables go before a command, and
 """
 
 
-def read_server(line: str) -> mcp.MCPServerSpec:
+def read_server(line: str) -> MCPServerSpec:
     try:
         name, first, *rest = shlex.split(line)
     except ValueError:
@@ -30,11 +29,11 @@ def read_server(line: str) -> mcp.MCPServerSpec:
     if "://" in first.partition("=")[0]:
         if not all("=" in each for each in rest):
             raise UsageError("A header is NAME=VALUE.")
-        return mcp.MCPServerSpec(name, url=first, headers=dict(each.split("=", 1) for each in rest))
+        return MCPServerSpec(name, url=first, headers=dict(each.split("=", 1) for each in rest))
     words, env = [first, *rest], {}
     while words and "=" in words[0]:
         variable, _, env[variable] = words.pop(0).partition("=")
-    return mcp.MCPServerSpec(name, words[0] if words else None, words[1:], env)
+    return MCPServerSpec(name, words[0] if words else None, words[1:], env)
 
 
 class McpScreen(Page):
@@ -46,30 +45,27 @@ class McpScreen(Page):
         super().__init__()
         self._table = Table()
         self._note = Label(classes="note")
-        self._agents: list[Agent] = []
-        self._servers: list[tuple[Agent, mcp.MCPServerSpec]] = []
+        self._agents: list[str] = []
+        self._servers: list[tuple[str, MCPServerSpec]] = []
 
     def compose(self) -> ComposeResult:
         yield from (Label(("MCP servers", "bold"), classes="title"), self._note, self._table, KeyBar("mcp"))
 
     def on_mount(self) -> None:
-        self._agents = list(filter(mcp.supports, planning.installed(self.ui.bench.catalog.config.all_agents())))
-        self._load()
+        self._agents = [agent.name for agent in self.bench.installed if agent.has_mcp]
+        self.load("servers", self._load)
 
-    def _load(self) -> None:
-        self._servers, problems = [], []
-        for agent in self._agents:
-            try:
-                self._servers += [(agent, server) for server in mcp.list_servers(agent, planning.environment(agent))]
-            except AgentShellError as error:
-                problems.append((f"\n✗ {error}", "error"))
+    async def _load(self) -> None:
+        listed = await self.call(ListMcpServers())
+        self._servers = [(each.agent, server) for each in listed for server in each.servers]
+        problems = [(f"\n✗ {each.error}", "error") for each in listed if each.error]
         about = "Changes go into each CLI's own settings, and reach a pane when it restarts."
         self._note.show(
             [(about if self._servers else f"No servers yet. {self.key('mcp.add')} adds one.", "muted"), *problems]
         )
         rows = [
             [
-                self.text((agent.name, f"@{agent.name}")),
+                self.text((agent, f"@{agent}")),
                 self.text((one_line(server.name), "bold")),
                 self.text((one_line(server.summary()), "")),
             ]
@@ -83,7 +79,7 @@ class McpScreen(Page):
         for error in filter(None, outcomes.values()):
             self.ui.complain(AgentShellError(error))
         if self.is_attached:
-            self._load()
+            self.load("servers", self._load)
 
     def action_add(self) -> None:
         async def add() -> None:
@@ -91,18 +87,18 @@ class McpScreen(Page):
                 (server := read_server(line)).check()
                 choices = [
                     ("All agents that support it", self._agents),
-                    *((each.name, [each]) for each in self._agents),
+                    *((each, [each]) for each in self._agents),
                 ]
                 if (agents := await ask(self, Choose(f"Add {server.name} to", choices))) is not None:
-                    self._report(await mcp.add_everywhere(agents, server), f"Added {server.name} to")
+                    self._report(await self.call(AddMcpServer(server, agents)), f"Added {server.name} to")
 
         self.attempt(add())
 
     def action_remove(self) -> None:
-        async def remove(agent: Agent, name: str) -> None:
-            choices = [(f"From {agent.name}", [agent]), ("From all agents that have it", self._agents)]
-            if agents := await ask(self, Choose(f"Remove {name}", choices)):
-                self._report(await mcp.remove_everywhere(agents, name, must_exist=False), f"Removed {name} from")
+        async def remove(agent: str, name: str) -> None:
+            choices = [(f"From {agent}", [agent]), ("From all agents that have it", [])]
+            if (agents := await ask(self, Choose(f"Remove {name}", choices))) is not None:
+                self._report(await self.call(RemoveMcpServer(name, agents)), f"Removed {name} from")
 
         if self._servers:
             agent, server = self._servers[self._table.at]

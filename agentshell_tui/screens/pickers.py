@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from agentshell_core import planning
-from agentshell_core.agents.adapter import Agent
-from agentshell_core.errors import AgentShellError
+from agentshell_core.model.agents import DEMO
+from agentshell_core.model.commands.agents import ListModels
+from agentshell_core.model.errors import AgentShellError
 
 from .base import Page
 from .dialogs import Choose, Enter, ask, confirm
@@ -13,30 +13,28 @@ from .dialogs import Choose, Enter, ask, confirm
 
 async def pick_agent(page: Page, title: str, body: str = "") -> str | None:
     """As `name`, or as `name:model` if the user types that."""
-    agents = page.ui.bench.catalog.config.all_agents()
-    usable = [agents["demo"]] if page.ui.startup.demo else [*planning.installed(agents), agents["demo"]]
-    choices = [
-        ([(f"{each.name:<14}", f"@{each.name} bold"), (each.adapter.label, "muted")], each.name) for each in usable
-    ]
+    bench = page.bench
+    usable = [] if bench.startup.demo else bench.installed
+    usable += [agent for agent in bench.agents if agent.name == DEMO]
+    choices = [([(f"{each.name:<14}", f"@{each.name} bold"), (each.label, "muted")], each.name) for each in usable]
     return await ask(page, Choose(title, choices, body, typed=str))
 
 
-async def pick_model(page: Page, agent: Agent) -> str | None:
+async def pick_model(page: Page, agent: str) -> str | None:
     """An empty name means the CLI's default."""
-    from agentshell_core.health.probes import list_models
 
-    page.notify(f"Asking {agent.name} for its models…", timeout=2)
+    page.notify(f"Asking {agent} for its models…", timeout=2)
     try:
-        models, body = await list_models(agent, page.ui.bench.cwd), ""
+        models, body = await page.call(ListModels(agent, page.bench.cwd)), ""
     except AgentShellError as error:
-        models, body = [], f"{agent.name} gave no list. {error}"
+        models, body = [], f"{agent} gave no list. {error}"
     choices = [(model, model) for model in models] + [("The CLI's own default", "")]
-    return await ask(page, Choose(f"Model for {agent.name}", choices, body, typed=str))
+    return await ask(page, Choose(f"Model for {agent}", choices, body, typed=str))
 
 
 async def pick_file(page: Page, title: str, name: str) -> Path | None:
     """A path that is free, or that the user has agreed to overwrite."""
-    folder = Path.cwd() if page.ui.startup.demo else Path(page.ui.bench.cwd)
+    folder = Path.cwd() if page.ui.startup.demo else Path(page.bench.cwd)
     typed = await ask(page, Enter(title, name, f"Relative to {folder}"))
     if not typed:
         return None

@@ -1,6 +1,5 @@
 """F5: the access level and rules down the side, the agents across the top, and the truth in each cell."""
 
-import asyncio
 import contextlib
 
 from msgspec.structs import replace
@@ -8,15 +7,13 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Input
 
-from agentshell_core import planning, trial
-from agentshell_core.agents.adapter import Agent
-from agentshell_core.errors import AgentShellError, UsageError
-from agentshell_core.policy.rules import ACCESS_LEVELS, PRESETS, Policy, parse_rule
-from agentshell_core.policy.saved import import_claude, save_policy, saved_policies
-from agentshell_core.request import Request
-from agentshell_core.result import Enforcement
-from agentshell_core.sessions.outcome import version_note
-from agentshell_core.text import one_line
+from agentshell_core.model.commands.agents import ListVersionNotes
+from agentshell_core.model.commands.live import SetPolicy
+from agentshell_core.model.commands.rules import BuildPolicy, ListPolicies, Prediction, RatePolicy, SavePolicy, TryCall
+from agentshell_core.model.errors import UsageError
+from agentshell_core.model.result import Enforcement
+from agentshell_core.model.rules import ACCESS_LEVELS, Policy, parse_rule
+from agentshell_core.model.text import one_line
 
 from ..keys import bindings
 from ..render.rows import Span
@@ -26,6 +23,7 @@ from .dialogs import Choose, Enter, Read, ask
 
 MARKS = {"enforced": ("✓", "success"), "partial": ("◐", "warning"), "unenforced": ("✗", "error")}
 _OUTCOMES = {"runs": ("▶", "success"), "asks": ("?", "warning"), "refused": ("⊘", "error")}
+_OUTCOMES |= dict.fromkeys(("sandboxed", "unknown"), ("◐", "warning"))
 _PRIMER = """
 A rule is KIND or KIND:GLOB, as in bash:git push* or read:.env
 Kinds: bash, edit, read, web_search, web_fetch, mcp, tool:NAME
@@ -69,32 +67,27 @@ class RulesScreen(Page):
         self._rule.cursor_blink = self._trial.cursor_blink = False
         self._verdict = Label(id="verdict", classes="note")
         self._rows: dict[str, list[Enforcement]] = {}
-        self._agents: list[Agent] = []
+        self._agents: list[str] = []
         self._versions: list[str] = []
+        self._predictions: list[Prediction] = []
         self._problem = ""
-        self._request = Request(cwd=".")
 
     def compose(self) -> ComposeResult:
         self._rule.border_title, self._trial.border_title = "Add a rule", "Try it"
         yield from (self._title, self._table, Horizontal(self._rule, self._trial), self._verdict, KeyBar("rules"))
 
     def on_mount(self) -> None:
-        bench = self.ui.bench
-        known = bench.catalog.config.all_agents()
-        names = [seat.session.agent.name for seat in bench.seats] + [agent.name for agent in planning.installed(known)]
-        self._agents = [known[name] for name in dict.fromkeys(known if self.ui.startup.demo or not names else names)]
+        bench = self.bench
+        names = [session.agent.name for session in bench.sessions] + [agent.name for agent in bench.installed]
+        if bench.startup.demo or not names:
+            names = [agent.name for agent in bench.agents]
+        self._agents = list(dict.fromkeys(names))
         self.redraw()
-        if not self.ui.startup.demo:
+        if not bench.startup.demo:
             self.load("versions", self._check_versions)
 
     async def _check_versions(self) -> None:
-        from agentshell_core.health.probes import version
-
-        found = await asyncio.gather(
-            *(version(agent, self.ui.bench.cwd) for agent in self._agents), return_exceptions=True
-        )
-        notes = [version_note(a, v) for a, v in zip(self._agents, found, strict=True) if isinstance(v, str)]
-        self._versions = [note for note in notes if note]
+        self._versions = await self.call(ListVersionNotes(self._agents, self.bench.cwd))
         self._explain()
 
     def on_resize(self) -> None:
@@ -104,24 +97,29 @@ class RulesScreen(Page):
         self.redraw()
 
     def redraw(self) -> None:
-        bench, typed, self._problem = self.ui.bench, None, ""
-        policy = bench.policy
+        self.load("rating", self._rate)
+
+    async def _rate(self) -> None:
+        """The task's policy with the rule that is being typed, and the call that is being tried."""
+        bench, typed, problem = self.bench, None, ""
+        policy, tried = bench.policy, self._trial.value.strip()
         try:
-            policy, _ = planning.with_repository(policy, bench.cwd)
             if self._rule.value.strip():
                 policy, typed = changed(policy, self._rule.value)
-        except AgentShellError as error:
-            self._problem = str(error)
-        self._request = Request(cwd=bench.cwd, policy=policy, check=bench.round.comparison.check)
-        columns = [planning.enforcement(agent, self._request) for agent in self._agents]
-        self._rows = {cells[0].rule: list(cells) for cells in zip(*columns, strict=True)}
+        except UsageError as error:
+            problem = str(error)
+        rating = await self.call(RatePolicy(policy, self._agents, bench.cwd, bench.comparison.check, tolerant=True))
+        self._predictions = await self.call(TryCall(tried, rating.policy, self._agents, bench.cwd)) if tried else []
+        self._problem = rating.problem or problem
+        self._rows = {cells[0].rule: list(cells) for cells in zip(*rating.rows, strict=True)}
         self._rows |= {f"except {rule}": [] for rule in policy.exceptions}
-        wordy = self.size.width >= 34 + 14 * len(self._agents)
-        names = [
-            agent.name if wordy or self.size.width >= 30 + 9 * len(self._agents) else one_line(agent.name, 6)
-            for agent in self._agents
-        ]
-        room = max(16, self.size.width - 3 - sum(14 if wordy else len(name) + 2 for name in names))
+        self._show(rating.policy, typed)
+
+    def _show(self, policy: Policy, typed: str | None) -> None:
+        bench, width, count = self.bench, self.size.width, len(self._agents)
+        wordy = width >= 34 + 14 * count
+        names = [name if wordy or width >= 30 + 9 * count else one_line(name, 6) for name in self._agents]
+        room = max(16, width - 3 - sum(14 if wordy else len(name) + 2 for name in names))
         rows = []
         for line, cells in self._rows.items():
             fixed = any(line == f"deny {rule}" for rule in policy.required)
@@ -132,10 +130,10 @@ class RulesScreen(Page):
             rows.append([label, *(marks or [self.text(("·", "muted"))] * len(names))])
         header = [
             self.text(("Rule", "")),
-            *(self.text((n, f"@{a.name}")) for n, a in zip(names, self._agents, strict=True)),
+            *(self.text((n, f"@{a}")) for n, a in zip(names, self._agents, strict=True)),
         ]
         self._table.fill(header, rows, list(self._rows).index(typed) if typed in self._rows else None)
-        saved = f"  {bench.policy_name}" if bench.policy_name else ""
+        saved = f"  {bench.task.state.policy_name}" if bench.task.state.policy_name else ""
         self._title.show(
             [("Rules", "bold"), (saved, "primary"), ("  Changes apply to all panes, from their next turn.", "muted")]
         )
@@ -143,13 +141,18 @@ class RulesScreen(Page):
 
     @property
     def _line(self) -> str:
+        """The selected row's rule. The first row is always the access level."""
         return list(self._rows)[min(self._table.at, len(self._rows) - 1)]
+
+    @property
+    def _selected_cells(self) -> list[Enforcement]:
+        return self._rows[self._line] if self._rows else []
 
     def on_data_table_row_highlighted(self) -> None:
         self._explain()
 
     def on_data_table_row_selected(self) -> None:
-        if self._line.startswith("access"):
+        if self._table.at == 0:
             self.action_access()
 
     def on_descendant_focus(self) -> None:
@@ -161,11 +164,10 @@ class RulesScreen(Page):
         groups: dict[tuple[Span, str], list[str]] = {}
         spans: list[Span] = []
         if self._trial.value.strip() and (self._trial.has_focus or not self._rule.value):
-            for call in trial.calls_in(self._trial.value.strip()):
-                for agent in self._agents:
-                    word, why = trial.predict(agent, self._request, call)
-                    mark, style = _OUTCOMES.get(word, ("◐", "warning"))
-                    groups.setdefault(((f"{mark} {call.kind} {word}", style), why), []).append(agent.name)
+            for each in self._predictions:
+                mark, style = _OUTCOMES[each.outcome] if each.certain else _OUTCOMES["unknown"]
+                heading = f"{mark} {each.kind} {each.outcome}{'' if each.certain else '?'}"
+                groups.setdefault(((heading, style), each.why), []).append(each.agent)
         elif self._problem:
             spans.append((f"✗ {self._problem}\n", "error"))
         elif not self._rows[self._line]:
@@ -184,14 +186,13 @@ class RulesScreen(Page):
             ]
         self._verdict.show([*spans, *((f"! {note}\n", "warning") for note in self._versions), (_PRIMER, "muted")])
 
-    def _set(self, policy: Policy) -> None:
-        self.ui.bench.set_policy(policy)
-        self.redraw()
+    def _set(self, policy: Policy, name: str | None = None) -> None:
+        self.attempt(self.call(SetPolicy(self.bench.task.id, policy, name)))
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if event.input is self._rule and event.value.strip():
             with contextlib.suppress(UsageError):  # It stays in the field, with its error below.
-                policy, _ = changed(self.ui.bench.policy, event.value)
+                policy, _ = changed(self.bench.policy, event.value)
                 self._rule.value = self._rule.value.removeprefix(event.value)
                 self._set(policy)
 
@@ -207,15 +208,15 @@ class RulesScreen(Page):
         self._table.action_cursor_down()
 
     def action_remove(self) -> None:
-        policy = self.ui.bench.policy
-        if self._line.startswith("access") or (without := changed(policy, self._line, remove=True)[0]) == policy:
+        policy = self.bench.policy
+        if self._table.at == 0 or (without := changed(policy, self._line, remove=True)[0]) == policy:
             self.notify("Choose one of your own rules with the arrow keys. A repository's denies always hold.")
         else:
             self._set(without)
 
     def action_close_hole(self) -> None:
-        if fix := next((row.fix for row in self._rows[self._line] if row.fix), None):
-            policy = self.ui.bench.policy
+        if fix := next((row.fix for row in self._selected_cells if row.fix), None):
+            policy = self.bench.policy
             if self._rule.value.strip() and not self._problem:
                 policy, self._rule.value = changed(policy, self._rule.value)[0], ""
             self._set(changed(policy, f"deny {fix}")[0])
@@ -224,7 +225,7 @@ class RulesScreen(Page):
 
     def action_access(self) -> None:
         async def choose() -> None:
-            bench = self.ui.bench
+            bench = self.bench
             choices = [
                 ([(f"{level:<9}", "bold"), (words, "")], level)
                 for level, words in zip(ACCESS_LEVELS, _LEVELS, strict=True)
@@ -236,7 +237,7 @@ class RulesScreen(Page):
 
     def action_load(self) -> None:
         async def load() -> None:
-            policies = PRESETS | saved_policies()
+            policies = await self.call(ListPolicies())
             choices = [
                 (
                     [
@@ -248,18 +249,17 @@ class RulesScreen(Page):
                 for name, each in policies.items()
             ]
             if name := await ask(self, Choose("Load a policy", choices)):
-                self.ui.bench.policy_name = name
-                self._set(policies[name])
+                self._set(policies[name], name)
 
         self.attempt(load())
 
     def action_save(self) -> None:
         async def save() -> None:
-            bench = self.ui.bench
+            bench = self.bench
             body = "The UI starts with the policy named default. Use any other with --policy NAME."
-            if name := await ask(self, Enter("Save this policy as", bench.policy_name or "default", body)):
-                save_policy(name, bench.policy)
-                bench.policy_name = name
+            if name := await ask(self, Enter("Save this policy as", bench.task.state.policy_name or "default", body)):
+                await self.call(SavePolicy(name, bench.policy))
+                self._set(bench.policy, name)
                 self.notify(f"Saved the policy {name}.")
                 self.redraw()
 
@@ -267,7 +267,8 @@ class RulesScreen(Page):
 
     def action_import_claude(self) -> None:
         async def merge() -> None:
-            policy, (imported, skipped) = self.ui.bench.policy, import_claude(self.ui.bench.cwd)
+            imported, skipped = await self.call(BuildPolicy(self.bench.cwd, import_claude=True))
+            policy = self.bench.policy
             allow, deny = (
                 tuple(dict.fromkeys(rules)) for rules in (policy.allow + imported.allow, policy.deny + imported.deny)
             )

@@ -1,62 +1,64 @@
 """The questions that may stand between Enter and the agents."""
 
-from msgspec.structs import replace
+from agentshell_core.model.commands.live import Configure, Send, SetIsolation
+from agentshell_core.model.errors import UsageError
+from agentshell_core.model.result import Enforcement
+from agentshell_core.model.text import fenced
+from agentshell_core.model.views import SessionView
 
-from agentshell_core.errors import UsageError
-from agentshell_core.text import fenced
-
-from ..seat import Seat
 from .base import Page
 from .dialogs import Choose, ask, confirm
 
 
-def needs_a_word(page: Page) -> bool:
-    bench = page.ui.bench
-    return bench.would_share(bench.targets) or bool(_unenforcing(bench.targets))
+def _unenforced(session: SessionView) -> list[Enforcement]:
+    """The rules that would be dropped, unless the user has agreed to that."""
+    return [] if session.request.best_effort else [row for row in session.state.weak_rules if row.level == "unenforced"]
 
 
-def _unenforcing(seats: list[Seat]) -> list[Seat]:
-    return [
-        s for s in seats if not s.session.request.best_effort and any(r.level == "unenforced" for r in s.weak_rules)
-    ]
+async def _agree_on_rules(page: Page, sessions: list[SessionView]) -> list[SessionView]:
+    weak = [session for session in sessions if _unenforced(session)]
+    if not weak:
+        return sessions
+    body = "\n".join(f"✗ {row.agent}: {row.rule}. {row.reason}." for session in weak for row in _unenforced(session))
+    choices: list[tuple[str, bool | None]] = [("Cancel", None)]
+    if len(weak) < len(sessions):
+        choices.append(("Leave these agents out", False))
+    choices.append(("Run them anyway, unprotected", True))
+    anyway = await ask(page, Choose("Some rules cannot be enforced", choices, body))
+    if not anyway:
+        return [] if anyway is None else [session for session in sessions if session not in weak]
+    for session in weak:
+        await page.call(Configure(session.id, best_effort=True))
+    return sessions
 
 
-async def agree(page: Page) -> list[Seat]:
-    """Ask what must be asked before a send, and return the panes that get the prompt."""
-    bench = page.ui.bench
-    seats = bench.targets
-    if weak := _unenforcing(seats):
-        rows = [row for seat in weak for row in seat.weak_rules if row.level == "unenforced"]
-        body = "\n".join(f"✗ {row.agent}: {row.rule}. {row.reason}." for row in rows)
-        choices = [("Leave these agents out", False)] * (len(weak) < len(seats)) + [
-            ("Run them anyway, unprotected", True)
-        ]
-        anyway = await ask(page, Choose("Some rules cannot be enforced", [("Cancel", None), *choices], body))
-        if anyway is None:
-            return []
-        for seat in weak:
-            seat.session.request = replace(seat.session.request, best_effort=anyway)
-        seats = [seat for seat in seats if anyway or seat not in weak]
-    if bench.would_share(seats):
-        why = "They already work there." if bench.in_git else "This is no git repository, so there are no worktrees."
-        body = f"Several agents may edit the same directory, and can undo each other's work. {why} "
-        body += f"To compare answers only, set access to inspect ({page.key('app.rules')})."
-        if not await confirm(page, "Edit the same files?", body, "Let them share the directory"):
-            return []
-        bench.isolation = False
-    return seats
+async def _agree_on_sharing(page: Page, sessions: list[SessionView]) -> bool:
+    task = page.bench.task
+    if not task.would_share(sessions):
+        return True
+    why = "They already work there." if task.state.in_git else "This is no git repository, so there are no worktrees."
+    body = f"Several agents may edit the same directory, and can undo each other's work. {why} "
+    body += f"To compare answers only, set access to inspect ({page.key('app.rules')})."
+    if agreed := await confirm(page, "Edit the same files?", body, "Let them share the directory"):
+        await page.call(SetIsolation(task.id, "off"))
+    return agreed
 
 
-def send(page: Page, text: str, seats: list[Seat]) -> None:
-    bench = page.ui.bench
-    if not seats:
+async def send(page: Page, text: str) -> bool:
+    """To the targeted panes, after asking what must be asked. False if the user declined."""
+    bench = page.bench
+    if not bench.targets:
         raise UsageError(f"No pane gets this prompt. Add one with {page.key('app.agents')}.")
+    sessions = await _agree_on_rules(page, bench.targets)
+    if not (sessions and await _agree_on_sharing(page, sessions)):
+        return False
     attached, bench.attachments = [f"Attached ({label}):\n{fenced(body)}" for label, body in bench.attachments], []
-    bench.send("\n\n".join([text, *attached]), seats)
+    await page.call(Send([session.id for session in sessions], "\n\n".join([text, *attached])))
+    return True
 
 
-async def offer_transcript(page: Page, seat: Seat, prompt: str) -> None:
-    body = f"{seat.name} no longer has this session. It can go on in a new one, with our transcript as its memory."
-    if await confirm(page, "The session is lost", body, "Continue from the transcript") and seat in page.ui.bench.seats:
-        seat.session.forget_cli_session()
-        page.ui.bench.send(prompt, [seat])
+async def offer_transcript(page: Page, session: SessionView, prompt: str) -> None:
+    name = page.bench.name_of(session)
+    body = f"{name} no longer has this session. It can go on in a new one, with our transcript as its memory."
+    if await confirm(page, "The session is lost", body, "Continue from the transcript"):
+        await page.call(Send([session.id], prompt, from_transcript=True))

@@ -1,7 +1,6 @@
-"""F3: the sessions of all agents. Every query runs in a thread, and a newer one cancels it."""
+"""F3: the sessions of all agents. A newer query cancels the one before it."""
 
 import asyncio
-import threading
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -11,16 +10,22 @@ from textual.app import ComposeResult
 from textual.containers import Container
 from textual.widgets import Input
 
-from agentshell_core import figures
-from agentshell_core.compare.storage import find_comparison
-from agentshell_core.errors import AgentShellError, UsageError
-from agentshell_core.files import project_root, tilde
-from agentshell_core.sessions.record import SessionRecord
-from agentshell_core.text import one_line, plural
-from agentshell_core.transcript import Transcript
+from agentshell_core.model import figures
+from agentshell_core.model.commands.stored import (
+    DeleteSession,
+    ListGroup,
+    ListSessions,
+    NativeCommand,
+    ReadSession,
+    RenameSession,
+)
+from agentshell_core.model.errors import AgentShellError, UsageError
+from agentshell_core.model.record import SessionRecord
+from agentshell_core.model.text import one_line, plural, tilde
+from agentshell_core.model.transcript import Transcript
 
 from ..keys import bindings
-from ..seat import ENDINGS
+from ..render.status import STATUSES
 from ..widgets.label import KeyBar, Label
 from ..widgets.transcript_view import TranscriptView
 from .base import Page, Table
@@ -29,11 +34,6 @@ from .pickers import pick_agent
 from .resuming import resume
 
 PAGE = 60
-_STATUS = ENDINGS | {
-    "running": ("● running", "primary"),
-    "interrupted": ("■ interrupted", "warning"),
-    "damaged": ("✗ damaged", "error"),
-}
 
 
 class SessionsScreen(Page):
@@ -57,7 +57,6 @@ class SessionsScreen(Page):
         self._everywhere = False
         self._agent: str | None = None
         self._limit = PAGE
-        self._cancel = threading.Event()
         self._previewed: SessionRecord | None = None
         self.searching = True
 
@@ -66,9 +65,6 @@ class SessionsScreen(Page):
 
     def on_mount(self) -> None:
         self._query()
-
-    def on_unmount(self) -> None:
-        self._cancel.set()
 
     def on_resize(self) -> None:
         self.set_class(self.size.width >= 160, "wide")
@@ -79,19 +75,16 @@ class SessionsScreen(Page):
         self._query(pause=0.08)
 
     def _query(self, pause: float = 0) -> None:
-        self._cancel.set()
-        self._cancel, self.searching = threading.Event(), True
-        self.load("query", partial(self._load, self._cancel, pause))
+        self.searching = True
+        self.load("query", partial(self._load, pause))
 
-    async def _load(self, cancel: threading.Event, pause: float) -> None:
+    async def _load(self, pause: float) -> None:
         """Our own sessions first, since those of the CLIs take longer to find."""
         await asyncio.sleep(pause)
-        bench = self.ui.bench
-        project = None if self._everywhere else project_root(bench.cwd)
-        query = partial(bench.catalog.sessions, project=project, agent=self._agent, search=self._search.value)
+        cwd = None if self._everywhere else self.bench.cwd
         for outside in (False,) if self.ui.startup.demo else (False, True):
             try:
-                found = await asyncio.to_thread(query, limit=self._limit, outside=outside, cancelled=cancel.is_set)
+                found = await self.call(ListSessions(cwd, self._agent, self._search.value, self._limit, outside))
             except AgentShellError as error:
                 self.ui.complain(error)
                 break
@@ -134,7 +127,7 @@ class SessionsScreen(Page):
             self.text((figures.age(record.updated), "")),
             self.text((figures.tokens(record.turns), "")),
             self.text((figures.dollars(record.cost), "")),
-            self.text(_STATUS[record.status] if record.status else ("– outside", "muted")),
+            self.text(STATUSES[record.status].span if record.status else ("– outside", "muted")),
         ]
 
     def _show(self, cursor: int | None = None) -> None:
@@ -161,14 +154,11 @@ class SessionsScreen(Page):
             self._limit *= 2
             self._query()
 
-    def _read(self, record: SessionRecord) -> Transcript:
-        return Transcript.of(self.ui.bench.catalog.events(record))
-
     async def _show_preview(self, record: SessionRecord) -> None:
         await asyncio.sleep(0.05)  # Not for every row that the cursor passes.
         try:
             self._preview.empty = []
-            self._preview.load(await asyncio.to_thread(self._read, record))
+            self._preview.load(await asyncio.to_thread(Transcript.of, await self.call(ReadSession(record))))
         except AgentShellError as error:
             self.ui.complain(error)
         self._preview.border_title = self.text(
@@ -191,7 +181,7 @@ class SessionsScreen(Page):
         self.attempt(self._choose_agent())
 
     async def _choose_agent(self) -> None:
-        choices = [([(name, f"@{name}")], name) for name in self.ui.bench.catalog.config.all_agents()]
+        choices = [([(agent.name, f"@{agent.name}")], agent.name) for agent in self.bench.agents]
         if (name := await ask(self, Choose("Show the sessions of", [("All agents", ""), *choices]))) is not None:
             self._agent, self._limit = name or None, PAGE
             self._query()
@@ -201,17 +191,12 @@ class SessionsScreen(Page):
             self.attempt(flow(record))
 
     async def _resume(self, record: SessionRecord, *, fork: bool = False, hand_over: bool = False) -> None:
-        catalog, spec = self.ui.bench.catalog, None
+        spec, agent = None, self.bench.agent_named(record.agent)
         if hand_over and not (spec := await pick_agent(self, "Continue with", "It gets the transcript so far.")):
             return
-        fresh = self._fresh(record)
-        retold = bool(spec) or (fork and "fork" not in catalog.config.agent(record.agent)[0].adapter.options)
-        if await resume(self, fresh, {"fork": fork or hand_over, "from_transcript": retold}, spec):
+        retold = bool(spec) or (fork and agent is not None and "fork" not in agent.options)
+        if await resume(self, record, {"fork": fork or hand_over, "from_transcript": retold}, spec):
             self.ui.go_home()
-
-    def _fresh(self, record: SessionRecord) -> SessionRecord:
-        """As it is now: another process may have gone on with it since it was listed."""
-        return next(iter(self.ui.bench.catalog.store.find(record.id)), record)
 
     def on_data_table_row_selected(self) -> None:
         self.action_resume()
@@ -228,7 +213,8 @@ class SessionsScreen(Page):
     def action_rename(self) -> None:
         async def rename(record: SessionRecord) -> None:
             if title := await ask(self, Enter("Rename", record.title)):
-                await asyncio.to_thread(self.ui.bench.catalog.rename, record, title)
+                renamed = await self.call(RenameSession(record, title))
+                self.records = [renamed if each.id == record.id else each for each in self.records]
                 self._show()
 
         self._on_record(rename)
@@ -237,14 +223,14 @@ class SessionsScreen(Page):
         async def delete(record: SessionRecord) -> None:
             body = f"{record.title}\n\nThis cannot be undone. The CLI's own copy stays, but is no longer listed."
             if await confirm(self, "Delete this session?", body, "Delete it"):
-                await asyncio.to_thread(self.ui.bench.catalog.delete, record)
+                await self.call(DeleteSession(record))
                 self._query()
 
         self._on_record(delete)
 
     def action_command(self) -> None:
         async def copy(record: SessionRecord) -> None:
-            if not (command := self.ui.bench.catalog.native_command(record)):
+            if not (command := await self.call(NativeCommand(record))):
                 raise UsageError(f"agentshell knows no command that opens this session in {record.agent}.")
             self.ui.copy(command, command)
 
@@ -256,11 +242,7 @@ class SessionsScreen(Page):
     async def _export(self, record: SessionRecord) -> None:
         from .export import export
 
-        catalog = self.ui.bench.catalog
-        group = catalog.together(record)
+        group = await self.call(ListGroup(record))
         choices = [("This session", [record]), (f"All {len(group)} that ran together", group)]
         if records := [record] if len(group) == 1 else await ask(self, Choose("Export", choices)):
-            sessions = [(each, await asyncio.to_thread(self._read, each)) for each in records]
-            await export(
-                self, sessions, find_comparison(catalog.store, record.comparison or "") if len(records) > 1 else None
-            )
+            await export(self, [each.id for each in records], record.comparison if len(records) > 1 else None)

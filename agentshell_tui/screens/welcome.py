@@ -1,18 +1,11 @@
 """What the main screen says while it has no pane."""
 
-from agentshell_core import planning
-from agentshell_core.agents.registry import CLIS
-
 from ..render.rows import Span
 from .base import Page
 
 
-def has_agents(page: Page) -> bool:
-    return bool(planning.installed(page.ui.bench.catalog.config.all_agents()))
-
-
 def welcome(page: Page) -> list[Span]:
-    if has_agents(page):
+    if page.bench.installed:
         return [
             ("No pane is open.\n\n", "bold"),
             (page.key("app.agents"), "key!app.agents"),
@@ -24,9 +17,9 @@ def welcome(page: Page) -> list[Span]:
         ("No coding agent is installed yet.\n\n", "bold"),
         ("Install one, sign in to it, and come back:\n\n", ""),
     ]
-    for name, adapter in CLIS.items():
-        if adapter.tested_version:
-            spans += [(f"  {adapter.label:<13}", f"@{name}"), (f"{adapter.install}\n", "")]
+    for agent in page.bench.agents:
+        if agent.tested_version and not agent.is_installed:
+            spans += [(f"  {agent.label:<13}", f"@{agent.name}"), (f"{agent.fix}\n", "")]
     return [
         *spans,
         ("\nOr see how it works first: ", ""),

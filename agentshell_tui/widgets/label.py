@@ -1,7 +1,6 @@
 """Styled text that is never read as markup, and can be clicked."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, cast
 
 from rich.style import Style
 from rich.text import Text
@@ -9,17 +8,11 @@ from textual import events
 from textual.dom import DOMNode
 from textual.widget import Widget
 
-from agentshell_core.text import inert
+from agentshell_core.model.text import inert
 
+from ..base_app import app_of
 from ..keys import ACTIONS
 from ..render.rows import Span
-
-if TYPE_CHECKING:
-    from ..app import AgentShellApp
-
-
-def app_of(node: DOMNode) -> "AgentShellApp":
-    return cast("AgentShellApp", node.app)
 
 
 def styled(node: DOMNode, spans: Iterable[Span]) -> Text:

@@ -1,6 +1,7 @@
 """One agent's pane: header, transcript, request and queue."""
 
 import os
+import time
 
 from textual.app import ComposeResult
 from textual.color import Color
@@ -8,13 +9,15 @@ from textual.containers import Vertical
 from textual.css.scalar import Scalar
 from textual.message import Message
 
-from agentshell_core import figures
-from agentshell_core.sessions.outcome import is_other_model
-from agentshell_core.text import one_line
+from agentshell_core.model import figures
+from agentshell_core.model.model_names import is_other_model
+from agentshell_core.model.text import one_line
+from agentshell_core.model.views import SessionView
 
+from ..base_app import app_of
 from ..render.rows import Span
-from ..seat import Seat
-from .label import Label, app_of, styled
+from ..render.status import needs_user, status_of
+from .label import Label, styled
 from .request_bar import RequestBar
 from .transcript_view import TranscriptView
 
@@ -29,15 +32,16 @@ class Pane(Vertical):
     """
 
     class Clicked(Message):
-        def __init__(self, seat: Seat) -> None:
+        def __init__(self, session: SessionView) -> None:
             super().__init__()
-            self.seat = seat
+            self.session = session
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, session: SessionView) -> None:
         super().__init__()
-        self.seat = seat
-        self.view = TranscriptView(seat.session.transcript)
-        self.request = RequestBar(seat)
+        self.session = session
+        self.heard_at = time.monotonic()  # When its agent last said anything.
+        self.view = TranscriptView(session.transcript)
+        self.request = RequestBar(session)
         self._header = Label(classes="header")
         self._queue = Label(classes="queue")
         self._frame: object = None
@@ -46,106 +50,109 @@ class Pane(Vertical):
         yield from (self._header, self.view, self.request, self._queue)
 
     def on_click(self) -> None:
-        self.post_message(self.Clicked(self.seat))
+        self.post_message(self.Clicked(self.session))
 
     def on_resize(self) -> None:
         self.tick()
 
     def sync(self, number: int, current: bool) -> None:
-        seat, app = self.seat, app_of(self)
-        title, place = self._title(number), self._place()
-        if (frame := (title, place, current, seat.targeted, app.palette)) != self._frame:
-            self._frame = frame
-            colour = app.palette.accent(seat.accent[1:]) if seat.accent[0] == "@" else app.palette.primary
+        session, app = self.session, app_of(self)
+        title, place, is_targeted = self._title(number), self._place(), app.bench.is_targeted(session)
+        if (frame := (title, place, current, is_targeted, app.palette)) != self._frame:
+            self._frame, key = frame, app.bench.colour_key(session)
+            colour = app.palette.accent(key) if key else app.palette.primary
             self.styles.border = (
                 "heavy" if current else "round",
-                Color.parse(colour if seat.targeted else app.palette.muted),
+                Color.parse(colour if is_targeted else app.palette.muted),
             )
             self.border_title, self.border_subtitle = styled(self, title), styled(self, place)
         self.view.empty = self._welcome()
-        self._queue.display = bool(seat.queue) and seat.phase != "idle"
-        if seat.queue:
-            count = f"{len(seat.queue)} queued" if len(seat.queue) > 1 else "queued"
-            self._queue.show(
-                [
-                    (f"⧗ {count} ({app.keymap.label('prompt.earlier')} edits): ", "warning"),
-                    (one_line(seat.queue[-1]), ""),
-                ]
-            )
+        queue = session.state.queue
+        self._queue.display = bool(queue) and session.state.phase != "waiting"
+        if queue:
+            count = f"{len(queue)} queued" if len(queue) > 1 else "queued"
+            hint = f"⧗ {count} ({app.keymap.label('prompt.earlier')} edits): "
+            self._queue.show([(hint, "warning"), (one_line(queue[-1]), "")])
         self.request.sync()
         self.tick()
         self.view.redraw()
 
     def _title(self, number: int) -> list[Span]:
-        seat, session = self.seat, self.seat.session
-        if seat.alias:
-            return [(f"{number} {seat.alias}", "bold")]
+        session, bench = self.session, app_of(self).bench
+        if bench.blind:
+            return [(f"{number} {bench.name_of(session)}", "bold")]
         wanted, seen = session.request.model, session.transcript.usage.model
         spans = [
-            (f"{number} {session.agent.name}", f"{seat.accent} bold"),
+            (f"{number} {session.agent.name}", f"{bench.accent(session)} bold"),
             (f" {one_line(seen or wanted or figures.UNKNOWN)}", "foreground"),
         ]
         if is_other_model(wanted, seen):
             spans.append((f" ≠ {one_line(wanted or '')}", "warning bold"))
         if session.request.effort:
             spans.append((f" {session.request.effort}", "muted"))
-        if session.agent.adapter.protocol == "demo":
+        if session.agent.is_scripted:
             spans.append((" (scripted)", "muted"))
-        elif session.agent.adapter.tested_version is None:
+        elif session.agent.tested_version is None:
             spans.append((" (unverified)", "warning"))
         if helpers := session.transcript.usage.helper_models:
             spans.append((f" helpers: {one_line(', '.join(helpers))}", "muted"))
         return spans
 
     def _place(self) -> list[Span]:
-        seat, session, bench = self.seat, self.seat.session, app_of(self).bench
+        session, bench = self.session, app_of(self).bench
         spans: list[Span] = []
-        if seat.weak_rules:
-            worst = "✗ unenforced" if any(row.level == "unenforced" for row in seat.weak_rules) else "◐ partial"
-            spans.append((f"{worst} rules ", "error bold" if worst[0] == "✗" else "warning"))
+        if any(row.level == "unenforced" for row in session.state.weak_rules):
+            spans.append(("✗ unenforced rules ", "error bold"))
+        elif session.state.weak_rules:
+            spans.append(("◐ partial rules ", "warning"))
         if session.request.policy.access != bench.policy.access:
             spans.append((f"access {session.request.policy.access} ", "warning"))
         if session.record.worktree:
             return [*spans, (f"worktree {session.id[:6]}", "muted")]
         folder = one_line(os.path.basename(session.request.cwd))
-        return [*spans, ("own worktree" if bench.will_isolate(seat) else f"in {folder}/", "muted")]
+        return [*spans, ("own worktree" if bench.task.will_isolate(session) else f"in {folder}/", "muted")]
 
     def _welcome(self) -> list[Span]:
-        adapter = self.seat.session.agent.adapter
-        if adapter.protocol == "demo":
-            return [
-                ("", ""),
-                ("A scripted demo agent, with no model behind it. Press Enter to send the prompt.", "muted"),
-            ]
-        return [("", ""), ("Type a prompt below, and press Enter.", "muted")]
+        if self.session.agent.is_scripted:
+            words = "A scripted demo agent, with no model behind it. Press Enter to send the prompt."
+        else:
+            words = "Type a prompt below, and press Enter."
+        return [("", ""), (words, "muted")]
 
     def tick(self) -> None:
         """Update the header."""
-        seat, session = self.seat, self.seat.session
-        transcript, usage = session.transcript, session.transcript.usage
-        state, elapsed = seat.state, seat.elapsed
-        clock = figures.seconds(elapsed) if not seat.busy or (elapsed or 0) >= 60 else f"{elapsed or 0:.0f}s"
-        first: list[Span] = [state, (f" {clock}", "")]
-        if session.silence >= SILENCE_SHOWN:
-            first.append((f" silent {session.silence:.0f}s", "warning"))
-        if self.view.top is not None and seat.busy:
-            first.append((" ↓ more", "primary"))
-        totals = []
-        for figure in ("input_tokens", "output_tokens", "cost"):
-            known = [
-                each
-                for each in (transcript.total(figure), getattr(usage, figure) if session.running else None)
-                if each is not None
-            ]
-            totals.append(sum(known) if known else None)
-        full = (
-            f"{max(0.01, usage.context_used / usage.context_size):.0%}"
-            if usage.context_used and usage.context_size
-            else figures.UNKNOWN
-        )
-        cost = f"${figures.UNKNOWN}" if totals[2] is None else figures.dollars(totals[2])
-        spent = (f"↑{figures.tokens(totals[0])} ↓{figures.tokens(totals[1])}  {cost}  ctx {full}", "muted")
         rows = 1 if self.size.width >= 56 else 2
         if self._header.styles.height != Scalar.from_number(rows):
             self._header.styles.height = rows
-        self._header.show([*first, ("\n" if rows == 2 else "  ", ""), spent])
+        self._header.show([*self._progress(), ("\n" if rows == 2 else "  ", ""), (self._spending(), "muted")])
+
+    def _progress(self) -> list[Span]:
+        session, results = self.session, self.session.transcript.results
+        in_phase = time.time() - session.state.phase_began
+        if session.state.phase in ("waiting", "preparing", "running"):
+            clock = figures.seconds(in_phase) if in_phase >= 60 else f"{in_phase:.0f}s"
+        else:
+            clock = figures.seconds(results[-1].duration if results else None)
+        spans = [status_of(session).span, (f" {clock}", "")]
+        silence = min(in_phase, time.monotonic() - self.heard_at)
+        if session.state.phase == "running" and silence >= SILENCE_SHOWN and not needs_user(session):
+            spans.append((f" silent {silence:.0f}s", "warning"))
+        if self.view.top is not None and session.is_busy:
+            spans.append((" ↓ more", "primary"))
+        return spans
+
+    def _total(self, figure: str) -> float | None:
+        """Over the finished turns and the running one."""
+        transcript = self.session.transcript
+        is_running = transcript.open and self.session.is_busy
+        parts = [transcript.total(figure), getattr(transcript.usage, figure) if is_running else None]
+        known = [part for part in parts if part is not None]
+        return sum(known) if known else None
+
+    def _spending(self) -> str:
+        usage, cost, context = self.session.transcript.usage, self._total("cost"), figures.UNKNOWN
+        if usage.context_used and usage.context_size:
+            context = f"{max(0.01, usage.context_used / usage.context_size):.0%}"
+        tokens = f"↑{figures.tokens(self._total('input_tokens'))} ↓{figures.tokens(self._total('output_tokens'))}"
+        dollars = f"${figures.UNKNOWN}" if cost is None else figures.dollars(cost)
+        return f"{tokens}  {dollars}  ctx {context}"

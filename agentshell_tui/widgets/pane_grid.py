@@ -3,11 +3,11 @@
 import asyncio
 import math
 import time
-from functools import partial
 
 from textual.containers import Container
 
-from ..seat import Seat
+from agentshell_core.model.views import SessionView
+
 from .pane import Pane
 
 MIN_WIDTH, MIN_HEIGHT = 39, 12
@@ -27,31 +27,29 @@ class PaneGrid(Container):
     def __init__(self) -> None:
         super().__init__()
         self.panes: list[Pane] = []
+        self._by_session: dict[str, Pane] = {}
         self.current: Pane | None = None
         self.zoomed = False
         self._stale: dict[Pane, None] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._not_before = self._painted = 0.0
 
-    def sync(self, seats: list[Seat]) -> None:
-        known = {pane.seat: pane for pane in self.panes}
-        at = self.panes.index(self.current) if self.current in self.panes else 0
-        panes = [known.pop(seat) if seat in known else self._open(seat) for seat in seats]
+    def sync(self, sessions: list[SessionView], current: SessionView | None) -> None:
+        known = {pane.session: pane for pane in self.panes}
+        panes = [known.pop(session) if session in known else self._open(session) for session in sessions]
         for pane in known.values():
             self._stale.pop(pane, None)
             pane.remove()
         if panes != self.panes:
-            self.panes = panes
+            self.panes, self._by_session = panes, {pane.session.id: pane for pane in panes}
             self.sort_children(key=lambda child: panes.index(child) if child in panes else -1)
-        if self.current not in panes:
-            self.current = panes[min(at, len(panes) - 1)] if panes else None
+        self.current = self._by_session[current.id] if current else None
         self._arrange()
         for number, pane in enumerate(panes, 1):
             pane.sync(number, pane is self.current and len(panes) > 1)
 
-    def _open(self, seat: Seat) -> Pane:
-        pane = Pane(seat)
-        seat.on_output = partial(self._mark, pane)
+    def _open(self, session: SessionView) -> Pane:
+        pane = Pane(session)
         self.mount(pane)
         return pane
 
@@ -68,8 +66,10 @@ class PaneGrid(Container):
             if pane.styles.column_span != span:
                 pane.styles.column_span = span
 
-    def _mark(self, pane: Pane) -> None:
-        if pane not in self._stale:
+    def note_output(self, session_id: str) -> None:
+        pane = self._by_session.get(session_id)
+        if pane and pane not in self._stale:
+            pane.heard_at = time.monotonic()
             self._stale[pane] = None
             self._schedule()
 

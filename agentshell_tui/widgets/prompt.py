@@ -1,13 +1,12 @@
 """The one prompt, with history and completion."""
 
-import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from textual import events
 from textual.message import Message
 from textual.widgets import TextArea
 
-from agentshell_core.text import inert, one_line, plural
+from agentshell_core.model.text import inert, one_line, plural
 
 from .. import completion
 from ..keys import bindings
@@ -31,12 +30,18 @@ class Prompt(TextArea):
             super().__init__()
             self.text = text
 
-    def __init__(self, cwd: str, sent: list[str], hints: Label, withdraw: Callable[[], str | None]) -> None:
+    def __init__(
+        self,
+        sent: list[str],
+        hints: Label,
+        withdraw: Callable[[], Awaitable[str | None]],
+        project_paths: Callable[[], Awaitable[list[str]]],
+    ) -> None:
         super().__init__(
             highlight_cursor_line=False, placeholder="Ask for anything. @ for files, / for actions, ! for a command"
         )
         self.cursor_blink = False
-        self._cwd, self._sent, self._hints, self._withdraw = cwd, sent, hints, withdraw
+        self._sent, self._hints, self._withdraw, self._project_paths = sent, hints, withdraw, project_paths
         self._back = 0  # How far back in history.
         self._unsent = ""
         self._pasted: dict[str, str] = {}
@@ -89,12 +94,12 @@ class Prompt(TextArea):
     def action_newline(self) -> None:
         self.move_cursor(self.replace("\n", *self.selection).end_location)
 
-    def action_earlier(self) -> None:
+    async def action_earlier(self) -> None:
         if self._choices:
             self._show_choices(self._chosen - 1)
         elif not self.navigator.is_first_wrapped_line(self.cursor_location):
             self.action_cursor_up()
-        elif not self.text and (queued := self._withdraw()):
+        elif not self.text and (queued := await self._withdraw()):
             self.value = queued
         else:
             self._recall(self._back + 1)
@@ -127,7 +132,7 @@ class Prompt(TextArea):
         self._show_choices(0)
 
     async def _load_paths(self) -> None:
-        self._paths = await asyncio.to_thread(completion.project_paths, self._cwd)
+        self._paths = await self._project_paths()
         self.on_text_area_changed()
 
     def dismiss_choices(self) -> bool:
@@ -139,10 +144,11 @@ class Prompt(TextArea):
         self._chosen = chosen % max(1, len(self._choices))
         spans: list[Span] = []
         for number, (text, hint) in enumerate(self._choices):
-            click, mark = f"!screen.complete({number})", "›" if number == self._chosen else " "
+            click = f"!screen.complete({number})"
+            mark, style = ("›", "key") if number == self._chosen else (" ", "")
             spans += [
                 ("\n" * bool(number), ""),
-                (f"{mark} {one_line(text):<12}", f"{'key' * (mark == '›')}{click}"),
+                (f"{mark} {one_line(text):<12}", f"{style}{click}"),
                 (hint, f"muted{click}"),
             ]
         self._hints.display = bool(spans)

@@ -1,5 +1,7 @@
 """Where the user answers a pane's permission request, question or plan. It never takes the focus by itself."""
 
+from typing import Literal
+
 from rich.cells import cell_len
 from textual import events
 from textual.app import ComposeResult
@@ -7,15 +9,15 @@ from textual.containers import Vertical
 from textual.message import Message
 from textual.widgets import Input
 
-from agentshell_core.errors import AgentShellError
-from agentshell_core.events import Answered, Asked
-from agentshell_core.policy.rules import parse_rules
-from agentshell_core.text import one_line
+from agentshell_core.model.commands.live import Answer
+from agentshell_core.model.events import Asked
+from agentshell_core.model.text import one_line
+from agentshell_core.model.views import SessionView
 
+from ..base_app import app_of
 from ..keys import bindings
 from ..render.rows import Span
-from ..seat import Seat
-from .label import Label, app_of
+from .label import Label
 
 
 class RequestBar(Vertical, can_focus=True):
@@ -29,9 +31,15 @@ class RequestBar(Vertical, can_focus=True):
     class Done(Message):
         pass
 
-    def __init__(self, seat: Seat) -> None:
+    class Decided(Message):
+        def __init__(self, answer: Answer, rules: list[str]) -> None:
+            super().__init__()
+            self.answer, self.rules = answer, rules
+
+    def __init__(self, session: SessionView) -> None:
         super().__init__()
-        self._seat = seat
+        self._session = session
+        self._answered: Asked | None = None  # Until the engine has said so too.
         self._text = Label()
         self._reply = Input(compact=True)
         self.asked: Asked | None = None
@@ -41,7 +49,8 @@ class RequestBar(Vertical, can_focus=True):
         yield self._reply
 
     def sync(self) -> None:
-        waiting = [each.asked for each in self._seat.session.transcript.waiting.values()] if self._seat.busy else []
+        exchanges = self._session.transcript.waiting.values() if self._session.is_busy else []
+        waiting = [each.asked for each in exchanges if each.asked is not self._answered]
         asked = waiting[0] if waiting else None
         if asked is not self.asked:
             self.asked, self._reply.value, self._reply.display = asked, "", False
@@ -80,17 +89,18 @@ class RequestBar(Vertical, can_focus=True):
         used = 0
         for action, key, title in choices:
             size = cell_len(f"{key} {title}")
-            gap = "" if not used else "  " if used + 2 + size <= room else "\n"
-            used = size + (used + 2 if gap == "  " else 0)
+            fits_beside = bool(used) and used + 2 + size <= room
+            gap = "  " if fits_beside else "\n" if used else ""
+            used = used + 2 + size if fits_beside else size
             spans += [(gap, ""), (key, f"{'key' if self.has_focus else 'muted'}!{action}"), (f" {title}", f"!{action}")]
         if asked.rules:
             spans.append((f"\nSession, Always: {one_line(', '.join(asked.rules), 300)}", "muted"))
         return spans
 
-    def _answer(self, allowed: bool, text: str = "", *, lasting: bool = False) -> None:
-        if self.asked:
-            self._seat.session.granted += parse_rules(self.asked.rules) if lasting else ()
-            self._seat.session.answer(Answered(self.asked.id, allowed, text))
+    def _answer(self, allowed: bool, text: str = "", lasting: Literal["once", "session", "always"] = "once") -> None:
+        if asked := self.asked:
+            self._answered = asked
+            self.post_message(self.Decided(Answer(self._session.id, asked.id, allowed, text, lasting), asked.rules))
             self.sync()
 
     def on_key(self, event: events.Key) -> None:
@@ -108,17 +118,11 @@ class RequestBar(Vertical, can_focus=True):
 
     def action_session(self) -> None:
         if self.asked and self.asked.rules:
-            self._answer(True, lasting=True)
+            self._answer(True, lasting="session")
 
     def action_always(self) -> None:
         if self.asked and self.asked.rules:
-            app = app_of(self)
-            try:
-                name = app.bench.always_allow(parse_rules(self.asked.rules))
-                app.notify(f"Saved in the policy {name}: allow {', '.join(self.asked.rules)}")
-            except AgentShellError as error:
-                app.notify(f"Allowed for this session, but not saved. {error}", severity="error")
-            self._answer(True, lasting=True)
+            self._answer(True, lasting="always")
 
     def action_refuse(self) -> None:
         self._answer(False)

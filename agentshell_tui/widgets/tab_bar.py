@@ -1,36 +1,37 @@
 """The top line: every pane's state, hidden ones too, and the access level."""
 
-from agentshell_core.text import one_line
+from agentshell_core.model.text import one_line
 
+from ..base_app import app_of
 from ..render.rows import Span, width_of
-from ..seat import Seat
-from .label import Label, app_of
+from ..render.status import NEEDS_USER, status_of
+from .label import Label
 
 
 class TabBar(Label):
-    _current: Seat | None = None
-
-    def sync(self, current: Seat | None) -> None:
-        self._current = current
-        self.on_resize()
-
     def on_resize(self) -> None:
-        self.show(self._spans())
+        self.sync()
 
-    def _spans(self) -> list[Span]:
+    def sync(self) -> None:
         bench = app_of(self).bench
-        status: list[Span] = [("DEMO  ", "warning bold")] if app_of(self).startup.demo else []
-        status.append((f"access {bench.policy.access}", "muted!app.rules"))
-        if not bench.isolation:
-            status.append(("  shared tree", "warning!screen.isolation"))
-        for length, wordy in ((24, True), (24, False), (8, False), (0, False)):  # As much as there is room for.
-            tabs: list[Span] = []
-            for number, seat in enumerate(bench.seats):
-                click, (state, style) = f"!screen.show({number})", seat.state
-                mark = "underline bold" if seat is self._current else ""
-                name = f"{number + 1} {one_line(seat.name, length)}" if length else str(number + 1)
-                words = state if wordy or (length > 8 and state[0] == "?") else state[0]
-                tabs += [(name, f"{seat.accent} {mark}{click}"), (f" {words}  ", f"{style}{click}")]
-            if (room := self.app.size.width - 2 - width_of(tabs + status)) >= 0:
+        summary: list[Span] = [("DEMO  ", "warning bold")] if bench.startup.demo else []
+        summary.append((f"access {bench.policy.access}", "muted!app.rules"))
+        if bench.task.state.isolation == "off":
+            summary.append(("  shared tree", "warning!screen.isolation"))
+        for name_length, wordy in ((24, True), (24, False), (8, False), (0, False)):  # As much as there is room for.
+            tabs = self._tabs(name_length, wordy)
+            if (room := self.app.size.width - 2 - width_of(tabs + summary)) >= 0:
                 break
-        return [*tabs, (" " * room, ""), *status]
+        self.show([*tabs, (" " * room, ""), *summary])
+
+    def _tabs(self, name_length: int, wordy: bool) -> list[Span]:
+        bench = app_of(self).bench
+        tabs: list[Span] = []
+        for index, session in enumerate(bench.sessions):
+            click, status = f"!screen.show({index})", status_of(session)
+            mark = "underline bold" if session is bench.current else ""
+            name = f"{index + 1} {one_line(bench.name_of(session), name_length)}" if name_length else str(index + 1)
+            has_room_for_words = wordy or (name_length > 8 and status is NEEDS_USER)
+            words = status.span[0] if has_room_for_words else status.symbol
+            tabs += [(name, f"{bench.accent(session)} {mark}{click}"), (f" {words}  ", f"{status.style}{click}")]
+        return tabs

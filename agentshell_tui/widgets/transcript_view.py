@@ -10,12 +10,12 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from agentshell_core.transcript import Transcript
+from agentshell_core.model.transcript import Transcript
 
+from ..base_app import app_of
 from ..keys import bindings
 from ..render.document import END, Document, Line, Position
 from ..render.rows import BLANK, Row, Span, width_of, wrap
-from .label import app_of
 
 Point = tuple[Position, int]
 _STRIPS_KEPT = 300

@@ -4,12 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .errors import AgentExecutionError, AgentShellError, UsageError
-    from .events import Answered, Asked, Event, Finished, Notice, Prompt, Started, Text, Thinking, Tool, Usage
-    from .health.mcp import MCPServerSpec
-    from .health.probes import Health
-    from .result import Result
-    from .shell import AgentShell
+    from .client.conversation import Conversation
+    from .model.comparison import Comparison
+    from .model.errors import AgentExecutionError, AgentShellError, UsageError
+    from .model.events import Answered, Asked, Event, Finished, Notice, Prompt, Started, Text, Thinking, Tool, Usage
+    from .model.health import Health
+    from .model.mcp import MCPServerSpec
+    from .model.result import Result
+    from .shell import AgentShell, compare
 
 __all__ = [
     "AgentExecutionError",
@@ -17,6 +19,8 @@ __all__ = [
     "AgentShellError",
     "Answered",
     "Asked",
+    "Comparison",
+    "Conversation",
     "Event",
     "Finished",
     "Health",
@@ -30,8 +34,20 @@ __all__ = [
     "Tool",
     "Usage",
     "UsageError",
+    "compare",
 ]
-_MODULES = {"AgentShell": "shell", "Health": "health.probes", "MCPServerSpec": "health.mcp", "Result": "result"}
+_MODULES = {  # The names that are not here are events.
+    "AgentExecutionError": "model.errors",
+    "AgentShell": "shell",
+    "AgentShellError": "model.errors",
+    "Comparison": "model.comparison",
+    "Conversation": "client.conversation",
+    "Health": "model.health",
+    "MCPServerSpec": "model.mcp",
+    "Result": "model.result",
+    "UsageError": "model.errors",
+    "compare": "shell",
+}
 
 if not TYPE_CHECKING:
 
@@ -39,5 +55,4 @@ if not TYPE_CHECKING:
         """Import on first use, so that each command loads only what it needs."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = _MODULES.get(name, "errors" if name.endswith("Error") else "events")
-        return getattr(import_module(f".{module}", __name__), name)
+        return getattr(import_module(f".{_MODULES.get(name, 'model.events')}", __name__), name)

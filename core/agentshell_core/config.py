@@ -1,80 +1,22 @@
-"""The user's config.toml, which agentshell reads and never writes."""
+"""Reading the user's config.toml, which agentshell never writes."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any, get_args
 
 import msgspec
-from msgspec import Meta, Struct, field
-from msgspec.structs import fields
 
-from .agents.adapter import Agent
-from .agents.registry import ALIASES, BUILT_IN, PROTOCOLS
-from .errors import UsageError, unknown
-from .files import config_path, read_toml
-from .request import Limits
+from .agents.registry import ALIASES, Roster, protocol_names
+from .model.config import Config, Notify, Profile, WorktreeSettings
+from .model.errors import UsageError, unknown
+from .model.request import Limits
+from .system.files import config_path, read_toml
 
-S = TypeVar("S", bound=Struct)
-_COMMON_SETTINGS = ("AGENTS.md", ".agents", ".agentshell.toml", "GEMINI.md", ".gemini", "QWEN.md", ".qwen")
-_NOTIFY = ("bell", "desktop", "off")
+__all__ = ["Config", "Profile", "WorktreeSettings", "load_config"]
+_SECTIONS: dict[str, type[msgspec.Struct]] = {"worktree": WorktreeSettings, "limits": Limits}
 
 
-class Profile(Struct, frozen=True):
-    protocol: str | None = None
-    command: list[str] = []
-    args: list[str] = []
-    env: dict[str, str] = {}
-    model: str | None = None
-
-
-class WorktreeSettings(Struct, frozen=True):
-    copy: list[str] = []
-    setup: str | None = None
-    dependencies_mb: Annotated[float, Meta(ge=0, le=1e9)] = 5000
-
-
-class Config(Struct, frozen=True):
-    default_agents: list[str] = []
-    policy: str | None = None
-    check: str | None = None
-    theme: str | None = None
-    notify: Literal["bell", "desktop", "off"] = "bell"
-    tools: list[str] = field(default_factory=lambda: ["git", "python3", "node", "uv", "rg"])
-    lineups: dict[str, list[str]] = {}
-    agents: dict[str, Profile] = {}
-    worktree: WorktreeSettings = field(default_factory=WorktreeSettings)
-    limits: Limits = field(default_factory=Limits)
-    keys: dict[str, str] = {}
-
-    def all_agents(self) -> dict[str, Agent]:
-        agents = dict(BUILT_IN)
-        for name, profile in self.agents.items():
-            base = Agent(name, PROTOCOLS[profile.protocol]) if profile.protocol else BUILT_IN[name]
-            command = tuple(profile.command) or base.command
-            agents[name] = Agent(name, base.adapter, command, tuple(profile.args), profile.env, profile.model)
-        return agents
-
-    def agent_settings(self) -> list[str]:
-        """The names of the files and folders in a project that hold instructions or settings for any agent."""
-        own = [name for agent in self.all_agents().values() for name in agent.adapter.project_settings]
-        return list(dict.fromkeys([*_COMMON_SETTINGS, *own]))
-
-    def agent(self, spec: str) -> tuple[Agent, str | None]:
-        """The agent and the model in `name[:model]`."""
-        given, _, model = spec.partition(":")
-        name, agents = given.strip().lower(), self.all_agents()
-        name = name if name in agents else ALIASES.get(name.replace("-", "_"), name)
-        if name not in agents:
-            raise unknown("agent", given, [*agents, *self.lineups])
-        return agents[name], model.strip() or None
-
-    def expand(self, specs: Iterable[str]) -> list[str]:
-        """Agent specs with line-ups written out."""
-        return [each for spec in specs for each in self.lineups.get(spec.strip().lower(), [spec])]
-
-
-def _names(table: object, where: str) -> dict[str, Any]:
+def _tidy_keys(table: object, where: str) -> dict[str, Any]:
     """A table whose keys ignore letter case and stray spaces."""
     if not isinstance(table, dict):
         raise UsageError(f"{where} must be a table, such as [{where}].")
@@ -84,60 +26,87 @@ def _names(table: object, where: str) -> dict[str, Any]:
     return tidy
 
 
-def _convert(table: object, kind: type[S], where: str) -> S:
-    types, values = {each.name: each.type for each in fields(kind)}, {}
-    for key, value in _names(table, where).items():
-        full = f"{where}.{key}".lstrip(".")
-        if key not in types:
-            raise unknown(f"key in [{where}]" if where else "key", key, types)
-        if isinstance(types[key], type) and issubclass(types[key], Struct):
-            value = _convert(value, types[key], full)
-        elif full == "agents":
-            value = {name: _profile(name, each) for name, each in _names(value, full).items()}
-        elif full == "lineups":
-            value = _names(value, full)
-        elif full == "keys":  # Without quotes, TOML reads app.help as a table.
-            groups = _names(value, full).items()
-            value = {k: v for k, v in groups if not isinstance(v, dict)}
-            value |= {
-                f"{k}.{name}": keys for k, v in groups if isinstance(v, dict) for name, keys in _names(v, k).items()
-            }
-        elif key in ("protocol", "notify", "theme", "policy") and isinstance(value, str):
-            value, valid = value.strip().lower(), {"protocol": tuple(PROTOCOLS), "notify": _NOTIFY}.get(key)
-            if valid and (value := ALIASES.get(value, value)) not in valid:
-                raise unknown(f"value of {full}", value, valid)
-        try:
-            values[key] = msgspec.convert(value, types[key])
-        except msgspec.ValidationError as error:
-            raise UsageError(f"{full} has the wrong type or value. {error}.") from None
-    return kind(**values)
+def _tidy_names(table: dict[str, Any], *keys: str) -> None:
+    for key in keys:
+        if isinstance(table.get(key), str):
+            table[key] = table[key].strip().lower()
 
 
-def _profile(name: str, table: object) -> Profile:
-    profile = _convert(table, Profile, f"agents.{name}")
+def _convert(table: dict[str, Any], kind: type[msgspec.Struct], where: str) -> Any:
+    """msgspec does the checking. This only puts its complaint into the config's own terms."""
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        for key in sorted(table.keys() - set(kind.__struct_fields__)):
+            raise unknown(f"key in [{where}]" if where else "key", key, kind.__struct_fields__) from None
+        problem, _, place = str(error).partition(" - at `$")
+        raise UsageError(f"{(where + place.rstrip('`')).lstrip('.')} has the wrong type or value. {problem}.") from None
+
+
+def _key_bindings(table: object) -> dict[str, Any]:
+    """Without quotes, TOML reads app.help as a table."""
+    bindings: dict[str, Any] = {}
+    for name, value in _tidy_keys(table, "keys").items():
+        if isinstance(value, dict):
+            bindings |= {f"{name}.{action}": keys for action, keys in _tidy_keys(value, name).items()}
+        else:
+            bindings[name] = value
+    return bindings
+
+
+def _profile(name: str, given: object) -> Profile:
+    where = f"agents.{name}"
+    table = _tidy_keys(given, where)
+    _tidy_names(table, "protocol")
+    profile: Profile = _convert(table, Profile, where)
+    protocol = ALIASES.get(profile.protocol or "", profile.protocol)
     if not re.fullmatch(r"\w[\w.-]*", name):
-        raise UsageError(f"agents.{name}: a name has only letters, digits, dots and dashes.")
-    if profile.protocol is None and name not in BUILT_IN:
-        raise UsageError(f"agents.{name} needs a protocol: one of {', '.join(PROTOCOLS)}.")
-    if profile.protocol == "acp" and not profile.command:
-        raise UsageError(f'agents.{name} needs a command, such as command = ["gemini", "--acp"].')
-    return profile
+        raise UsageError(f"{where}: a name has only letters, digits, dots and dashes.")
+    if protocol is None and not Roster(Config()).has(name):
+        raise UsageError(f"{where} needs a protocol: one of {', '.join(protocol_names())}.")
+    if protocol not in (None, "acp") and not Roster(Config()).has(protocol or ""):
+        raise unknown(f"value of {where}.protocol", protocol or "", protocol_names())
+    if protocol == "acp" and not profile.command:
+        raise UsageError(f'{where} needs a command, such as command = ["gemini", "--acp"].')
+    return msgspec.structs.replace(profile, protocol=protocol)
+
+
+def _read(document: dict[str, Any]) -> Config:
+    table = _tidy_keys(document, "")
+    _tidy_names(table, "notify", "theme", "policy")
+    if isinstance(table.get("notify"), str) and table["notify"] not in get_args(Notify):
+        raise unknown("value of notify", table["notify"], get_args(Notify))
+    for name, kind in _SECTIONS.items():
+        table[name] = _convert(_tidy_keys(table.get(name, {}), name), kind, name)
+    table["agents"] = {
+        name: _profile(name, each) for name, each in _tidy_keys(table.get("agents", {}), "agents").items()
+    }
+    table["lineups"] = _tidy_keys(table.get("lineups", {}), "lineups")
+    table["keys"] = _key_bindings(table.get("keys", {}))
+    config: Config = _convert(table, Config, "")
+    return config
+
+
+def _check_agent_names(config: Config) -> None:
+    roster = Roster(config)
+    for name in filter(roster.has, config.lineups):
+        raise UsageError(f"lineups.{name} has the name of an agent.")
+    lists = {"default_agents": config.expand(config.default_agents)}
+    lists |= {f"lineups.{name}": specs for name, specs in config.lineups.items()}
+    for key, specs in lists.items():
+        try:
+            for spec in specs:
+                roster.name_in(spec)
+        except UsageError as error:
+            raise UsageError(f"{key}: {error}") from None
 
 
 def load_config(path: Path | None = None) -> Config:
     path = path or config_path()
-    table = read_toml(path)
+    document = read_toml(path)
     try:
-        config = _convert(table, Config, "")
-        for name in config.lineups.keys() & config.all_agents().keys():
-            raise UsageError(f"lineups.{name} has the name of an agent.")
-        listed = {"default_agents": config.expand(config.default_agents)}
-        for key, specs in (listed | {f"lineups.{name}": specs for name, specs in config.lineups.items()}).items():
-            try:
-                for spec in specs:
-                    config.agent(spec)
-            except UsageError as error:
-                raise UsageError(f"{key}: {error}") from None
+        config = _read(document)
+        _check_agent_names(config)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
     return config

@@ -2,87 +2,143 @@
 
 import asyncio
 import contextlib
-import os
-from collections.abc import AsyncGenerator, Callable, Mapping
+import math
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Unpack
 
-from .config import Config, load_config
-from .errors import AgentExecutionError, AgentShellError
-from .events import Event, Finished
-from .health import mcp, probes
-from .health.mcp import MCPServerSpec
-from .health.probes import Health
-from .options import Options, StrPath, directory
-from .planning import environment
-from .result import Result, Workspace
-from .run import Run
-from .sessions.catalog import Catalog
-from .sessions.record import new_id
-from .sessions.store import Store
+import anyio
+
+from .client import local
+from .client.client import Client, connect
+from .client.comparing import Contestants, run_comparison
+from .client.conversation import Conversation, OnRequest, converse, solo_task
+from .model.commands import Command, PlainOptions, Reply
+from .model.commands.agents import AddMcpServer, Examine, ListMcpServers, ListModels, RemoveMcpServer
+from .model.comparison import Comparison
+from .model.config import Config
+from .model.errors import AgentExecutionError, AgentShellError, UsageError
+from .model.events import Event, Finished
+from .model.health import Health
+from .model.mcp import MCPServerSpec
+from .model.options import Options, StrPath, absolute, plain_options
+from .model.record import new_id
+from .model.result import Result, Workspace
 
 
 class AgentShell:
-    """One agent, named as `name[:model]`. Each call starts its process, and ends it."""
+    """One agent, named as `name[:model]`. Each call starts its process and ends it, except within `session`."""
 
     def __init__(self, agent: str, *, config: Config | None = None) -> None:
-        self._catalog = Catalog(Store(), config or load_config())
-        self._spec = agent
-        self._agent, self._model = self._catalog.config.agent(agent)
+        self._config, self._data, self._spec = config or local.load_config(), local.data_dir(), agent
+        self._name, self._model = local.resolve_agent(self._config, agent)
+
+    def _connect(self) -> AbstractAsyncContextManager[Client]:
+        return connect(self._config, data=self._data, naming="arguments")
+
+    async def _call(self, command: Command[Reply]) -> Reply:
+        async with self._connect() as client:
+            return await client.call(command)
+
+    def _spec_for(self, options: PlainOptions) -> str:
+        return self._name if options.get("model") else self._spec
 
     async def execute(self, cwd: StrPath, prompt: str, **options: Unpack[Options]) -> Result:
         """Run one turn. Unless it succeeds, raise `AgentExecutionError` with what had arrived."""
-        result = await self._drive(cwd, prompt, options, lambda _: None)
+        result = await self._one_turn(absolute(cwd), prompt, plain_options(options), lambda _: None)
         if result.status != "succeeded":
             raise AgentExecutionError(result)
         return result
 
     async def stream(self, cwd: StrPath, prompt: str, **options: Unpack[Options]) -> AsyncGenerator[Event, None]:
         """Yield a turn's events, ending with one `Finished`, also on failure. Closing this ends the agent."""
-        queue: asyncio.Queue[Event | None] = asyncio.Queue()
-        task = asyncio.create_task(self._drive(cwd, prompt, options, queue.put_nowait))
-        task.add_done_callback(lambda _: queue.put_nowait(None))
+        # A task group inside a generator would break when the caller stops reading, so the turn has a task of its own.
+        send, receive = anyio.create_memory_object_stream[Event](math.inf)  # The config's limits bound a turn.
+        turn = asyncio.create_task(self._one_turn(absolute(cwd), prompt, plain_options(options), send.send_nowait))
+        turn.add_done_callback(lambda _: send.close())
         try:
-            while (event := await queue.get()) is not None:
-                if isinstance(event, Finished):
-                    await task  # So that the session is free for whoever sees this event.
-                yield event
-            await task
+            async for event in receive:
+                if not isinstance(event, Finished):
+                    yield event
+            yield Finished(await turn)  # Only now, so that the session is free for whoever sees this event.
         finally:
-            if task.cancel():
-                with contextlib.suppress(asyncio.CancelledError):
-                    await task
+            try:
+                if turn.cancel():
+                    with contextlib.suppress(asyncio.CancelledError), anyio.CancelScope(shield=True):
+                        await turn
+            finally:
+                turn.add_done_callback(lambda _: receive.close())
 
-    async def _drive(self, cwd: StrPath, prompt: str, options: Options, on_event: Callable[[Event], None]) -> Result:
-        spec = self._agent.name if options.get("model") else self._spec
+    async def _one_turn(
+        self, cwd: str, prompt: str, options: PlainOptions, on_event: Callable[[Event], None]
+    ) -> Result:
         try:
-            run = Run(self._catalog, spec, cwd, prompt, options)
+            async with (
+                self._connect() as client,
+                converse(
+                    client, solo_task(cwd, options), self._spec_for(options), on_event=lambda _, event: on_event(event)
+                ) as conversation,
+            ):
+                return await conversation.turn(prompt)
         except AgentShellError as error:
-            workspace = Workspace(os.path.abspath(cwd))
-            result = Result(
-                id=new_id(), agent=self._agent.name, status="failed", reason=str(error), workspace=workspace
-            )
-            on_event(Finished(result))
-            return result
-        return await run.drive(on_event)
+            return Result(id=new_id(), agent=self._name, status="failed", reason=str(error), workspace=Workspace(cwd))
+
+    @asynccontextmanager
+    async def session(
+        self, cwd: StrPath, *, on_request: OnRequest | None = None, **options: Unpack[Options]
+    ) -> AsyncIterator[Conversation]:
+        """A conversation on one process. With `on_request`, the access level is `ask` unless you give another."""
+        given = plain_options(options)
+        task = solo_task(absolute(cwd), given, attended=on_request is not None, keeps_processes=True)
+        async with (
+            self._connect() as client,
+            converse(client, task, self._spec_for(given), on_request=on_request) as conversation,
+        ):
+            yield conversation
 
     async def health_check(
         self, cwd: StrPath = ".", timeout: float = 60, *, model: str | None = None, env: Mapping[str, str] = {}
     ) -> Health:
         """Send a trivial prompt with no tools, as `agentshell doctor --live` does."""
-        folder, store = directory(cwd), self._catalog.store
-        health = await probes.inspect(self._agent, folder, store, env, min(timeout, probes.DEADLINE))
-        await probes.probe_live(health, self._agent, model or self._model, folder, store, env, timeout)
-        return health
+        return await self._call(Examine(self._name, absolute(cwd), True, model or self._model, timeout, dict(env)))
 
     async def list_models(self, cwd: StrPath = ".") -> list[str]:
         """The CLI's own list. It is a hint: any name passes through."""
-        return await probes.list_models(self._agent, directory(cwd))
+        return await self._call(ListModels(self._name, absolute(cwd)))
 
     async def list_mcp_servers(self) -> list[MCPServerSpec]:
-        return mcp.list_servers(self._agent, environment(self._agent))
+        (found,) = await self._call(ListMcpServers([self._name]))
+        _raise_if_any(found.error)
+        return found.servers
 
     async def add_mcp_server(self, server: MCPServerSpec) -> None:
-        await mcp.add_server(self._agent, server, environment(self._agent))
+        _raise_if_any((await self._call(AddMcpServer(server, [self._name])))[self._name])
 
     async def remove_mcp_server(self, name: str) -> None:
-        await mcp.remove_server(self._agent, name, environment(self._agent))
+        _raise_if_any((await self._call(RemoveMcpServer(name, [self._name])))[self._name])
+
+
+def _raise_if_any(error: str | None) -> None:
+    if error:
+        raise UsageError(error)
+
+
+async def compare(
+    agents: Sequence[str],
+    cwd: StrPath,
+    prompt: str,
+    *,
+    check: str | None = None,
+    jobs: int | None = None,
+    shared: bool = False,
+    config: Config | None = None,
+    **options: Unpack[Options],
+) -> Comparison:
+    """Give agents the same prompt, in one git worktree each, as `agentshell compare` does."""
+    config = config or local.load_config()
+    specs = config.expand([agents] if isinstance(agents, str) else agents)
+    if not specs or (jobs is not None and jobs < 1):
+        raise UsageError("agents needs at least one name, and jobs must be at least 1.")
+    async with connect(config, naming="arguments") as client:
+        contestants = Contestants(specs, absolute(cwd), plain_options(options), check, jobs, shared)
+        return await run_comparison(client, contestants, prompt)

@@ -2,8 +2,9 @@
 
 import json
 import os
+import select
 import signal  # noqa: F401
-import subprocess  # noqa: F401
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -66,6 +67,14 @@ def until_cancelled():
     global stop
     next(message for message in map(json.loads, sys.stdin.buffer) if message.get("method") == "session/cancel")
     stop = "cancelled"
+
+
+def run_until_cancelled(command):
+    process = subprocess.Popen(command.split())
+    while process.poll() is None:
+        if select.select([sys.stdin], [], [], 0.01)[0]:
+            return until_cancelled()
+    return None
 
 
 def until_file(name):

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from agentshell_core.checks.verdict import Check
-from agentshell_core.compare import scoreboard
-from agentshell_core.compare.comparison import Candidate, Comparison
-from agentshell_core.result import Result, Workspace
-from agentshell_core.workspace.changes import Changes
+from agentshell_core.model import scoreboard
+from agentshell_core.model.changes import Changes
+from agentshell_core.model.checks import Check
+from agentshell_core.model.comparison import Candidate, Comparison
+from agentshell_core.model.result import Result, Workspace
 
 from ..helpers import AGENTSHELL, catalog, cli, cli_json, configure, files, git, until
 

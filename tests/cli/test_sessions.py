@@ -9,8 +9,8 @@ from contextlib import closing
 
 import pytest
 
-from agentshell_core.sessions.database import MIGRATIONS
-from agentshell_core.sessions.native import sources
+from agentshell_core.agents import own_sessions as sources
+from agentshell_core.store.database import MIGRATIONS
 
 from ..helpers import AGENTSHELL, ROOT, catalog, cli, cli_json, configure, until
 

@@ -1,3 +1,5 @@
+from agentshell_tui.render.status import status_of
+
 from ..helpers import processes, until
 from ..lab import AGENTS, calls
 from ..tui.harness import running
@@ -17,12 +19,9 @@ async def test_five_panes_stream_follow_up_ask_and_stop(lab):
         assert ui.screen.count("✓ bash touch made") == 5
         await ui.send("[[slow]]", wait=False)
         await until(
-            lambda: (
-                ui.screen.count("one two") >= 5
-                and all("two" in s.session.transcript.response() for s in ui.bench.seats)
-            )
+            lambda: ui.screen.count("one two") >= 5 and all("two" in s.transcript.response() for s in ui.bench.sessions)
         )
         await ui.press("escape")
         await ui.rest()
-        assert [seat.state[0] for seat in ui.bench.seats] == ["■ stopped"] * 5
+        assert [status_of(session).span[0] for session in ui.bench.sessions] == ["■ stopped"] * 5
     assert not processes()

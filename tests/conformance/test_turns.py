@@ -1,13 +1,13 @@
 """One set of cases on all five real CLIs."""
 
-import asyncio
 import json
 
 import pytest
 
-from agentshell_core import AgentShell, Answered, Text, Thinking, Tool
+from agentshell_core import AgentShell, Text, Thinking, Tool
+from agentshell_core.conformance import AgentConformance, Stage
 
-from ..helpers import cli_json, processes, session_of, until
+from ..helpers import cli_json, processes
 from ..lab import calls
 
 OTHER_MODEL = {"claude": "claude-haiku-4-5", "codex": "gpt-5.2", "copilot": "gpt-5.2"}
@@ -23,15 +23,13 @@ def test_hello_reports_the_same_figures_and_leaves_no_process(lab, agent):
     assert not processes()
 
 
-async def test_deltas_then_a_follow_up_on_the_same_process(lab, agent):
-    session = session_of(agent)
-    first = await session.turn("Remember the walrus. [[hello]]")
-    assert len([event for event in session.seen if isinstance(event, Text)]) == 5
-    assert "".join(e.text for e in session.seen if isinstance(e, Thinking)) == "The user wants a greeting."
-    before, oldest = len(lab.requests()), min(process.pid for process in processes())
-    second = await session.turn("-again [[hello]]")
-    assert oldest in [process.pid for process in processes()]
-    await session.close()
+async def test_deltas_then_a_follow_up_with_its_own_figures(lab, agent):
+    async with AgentShell(agent).session(".") as session:
+        *seen, finished = [event async for event in session.stream("Remember the walrus. [[hello]]")]
+        assert len([event for event in seen if isinstance(event, Text)]) == 5
+        assert "".join(e.text for e in seen if isinstance(e, Thinking)) == "The user wants a greeting."
+        first, before = finished.result, len(lab.requests())
+        second = await session.send("-again [[hello]]")
     assert "walrus" in lab.heard(before)
     assert (second.session_id, second.input_tokens, second.output_tokens) == (first.session_id, 100, 20)
     assert second.cost == first.cost
@@ -41,50 +39,52 @@ async def test_a_permission_request_is_answered_either_way(lab, agent):
     lab.script(
         work=[calls.bash(agent, "touch no"), calls.bash(agent, "touch yes; echo made-it"), calls.edit(agent, "new")]
     )
-    session = session_of(agent)
-    turn = asyncio.create_task(session.turn("[[work]]"))
-    for expected, answer in (("touch no", (False, "use the ferry")), ("touch yes", (True,)), ("+edited", (True,))):
-        asked = next(iter((await until(lambda: session.transcript.waiting)).values())).asked
+    answers = [("touch no", "use the ferry"), ("touch yes", True), ("+edited", True)]
+
+    async def decide(asked):
+        expected, answer = answers.pop(0)
         assert expected in asked.detail + (asked.diff or "")
-        session.answer(Answered(asked.id, *answer))
-    result = await turn
-    await session.close()
+        return answer
+
+    async with AgentShell(agent).session(".", on_request=decide) as session:
+        result = await session.send("[[work]]")
     assert [(tool.kind, tool.status) for tool in result.tools] == [
         ("bash", "denied"),
         ("bash", "completed"),
         ("edit", "completed"),
     ]
     assert sorted(path.name for path in lab.work.iterdir()) == ["new", "yes"]
-    assert "made-it" in str(session.transcript.tools()[1].output)
-    assert "+edited" in session.transcript.tools()[2].diff
+    assert "made-it" in str(session.view.transcript.tools()[1].output)
+    assert "+edited" in session.view.transcript.tools()[2].diff
     assert "use the ferry" in lab.heard()
     assert result.warnings == []
 
 
-async def test_stopping_ends_the_command_and_keeps_the_session(lab, agent):
-    def sleeping():
-        return [process for process in processes() if process.info["name"] == "sleep"]
+class LabStage(Stage):
+    def __init__(self, lab, agent):
+        self.lab, self.agent, self.cwd = lab, agent, lab.work
 
-    lab.script(wait=[calls.bash(agent, "sleep 300")])
-    session = session_of(agent, access="full")
-    turn = asyncio.create_task(session.turn("Remember the walrus. [[wait]]"))
-    await until(sleeping)
-    session.stop()
-    assert (await turn).status == "cancelled"
-    await until(lambda: not sleeping(), 5)
-    assert processes(), "it stopped cleanly, not by force"
-    before = len(lab.requests())
-    assert (await session.turn("[[hello]]")).status == "succeeded"
-    assert "walrus" in lab.heard(before)
-    await session.close()
-    assert not processes()
+    def _playing(self, steps):
+        self.lab.script(**{(name := f"scene{len(self.lab.scripts)}"): steps})
+        return f"[[{name}]]"
+
+    def say(self, text):
+        return self._playing([{"text": text}])
+
+    def run(self, *commands):
+        return self._playing([calls.bash(self.agent, command) for command in commands])
+
+    def fail(self, message):
+        return self._playing([{"status": 400, "text": message}])
 
 
-def test_a_model_error_fails_in_plain_words(lab, agent):
-    failure = cli_json("run", "-a", agent, "[[refused]]", code=1)
-    assert "model is not available" in failure["error"]["message"]
-    assert "{" not in failure["error"]["message"]
-    assert (failure["data"]["response"], failure["data"]["output_tokens"]) == ("", None)
+@pytest.fixture
+def stage(lab, agent):
+    return LabStage(lab, agent)
+
+
+class TestWhatEveryAgentMustDo(AgentConformance):
+    pass
 
 
 def test_a_cut_connection_never_looks_fine_and_keeps_its_text_once(lab, agent):
@@ -132,13 +132,13 @@ async def test_a_question_is_answered(lab, agent):
         "copilot": {"name": "ask_user", "input": {"question": "Which colour?", "choices": ["Red", "Blue"]}},
     }
     lab.script(ask=[{"tool": tools[agent]}])
-    session = session_of(agent)
-    turn = asyncio.create_task(session.turn("[[ask]]"))
-    asked = next(iter((await until(lambda: session.transcript.waiting)).values())).asked
-    assert (asked.kind, asked.title, asked.options) == ("question", "Which colour?", ["Red", "Blue"])
-    session.answer(Answered(asked.id, True, "Ultramarine"))
-    assert (await turn).status == "succeeded"
-    await session.close()
+
+    async def decide(asked):
+        assert (asked.kind, asked.title, asked.options) == ("question", "Which colour?", ["Red", "Blue"])
+        return "Ultramarine"
+
+    async with AgentShell(agent).session(".", on_request=decide) as session:
+        await session.send("[[ask]]")
     assert "Ultramarine" in lab.heard()
 
 

@@ -4,9 +4,11 @@ import msgspec
 import pytest
 
 from agentshell_core import UsageError
-from agentshell_core.config import Config, Profile, WorktreeSettings, load_config
-from agentshell_core.request import Limits
-from agentshell_core.sessions.outcome import is_other_model
+from agentshell_core.agents.registry import Roster
+from agentshell_core.config import load_config
+from agentshell_core.model.config import Config, Profile, WorktreeSettings
+from agentshell_core.model.model_names import is_other_model
+from agentshell_core.model.request import Limits
 from agentshell_tui.keys import Keymap
 
 from ..helpers import ROOT
@@ -33,7 +35,7 @@ def test_as_users_really_save_it(home):
         '\ufeffDefault_Agents = [" Big "]\r\n[Lineups]\r\nBIG = ["Claude_Code:Opus", "W"]\r\n'
         '[agents.W]\r\nprotocol = " Claude"\r\nenv = {Aa = "b"}\r\n',
     )
-    specs = [config.agent(spec) for spec in config.expand(config.default_agents)]
+    specs = [Roster(config).resolve(spec) for spec in config.expand(config.default_agents)]
     assert [(agent.name, model, dict(agent.env)) for agent, model in specs] == [
         ("claude", "Opus", {}),
         ("w", None, {"Aa": "b"}),

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentshell_core.agents.registry import CLIS
-from agentshell_core.events import Answered, Event
+from agentshell_core.agents.registry import adapter_named
+from agentshell_core.execution.framing import Lengths, Lines
+from agentshell_core.model.events import Answered, Event
+from agentshell_core.model.request import Request
+from agentshell_core.model.rules import Policy, parse_rules
+from agentshell_core.model.transcript import Transcript
 from agentshell_core.policy.judge import PolicyJudge
-from agentshell_core.policy.rules import Policy, parse_rules
-from agentshell_core.process.framing import Lengths, Lines
-from agentshell_core.request import Request
-from agentshell_core.transcript import Transcript
 
 from ..helpers import RECORDINGS
 from ..lab import AGENTS
@@ -23,20 +23,25 @@ def recording(agent, scene="tools"):
     return (RECORDINGS / f"{agent}-{scene}.jsonl").read_bytes().splitlines()
 
 
+JUDGE = PolicyJudge(Policy("inspect", parse_rules(["edit"])), "/project")  # As headless: nothing asks.
+
+
 def started(agent):
-    request = Request(cwd="/project", policy=Policy("edit"))
-    judge = PolicyJudge(Policy("inspect", parse_rules(["edit"])), "/project")  # As headless: nothing asks.
-    driver = CLIS[agent].driver(request, judge)
+    driver = adapter_named(agent).driver(Request(cwd="/project", policy=Policy("edit")))
     driver.begin("go")
     driver.open()
     return driver
 
 
 def replay(agent, frames):
+    """Nothing is caught here or in the driver, so a bug that bad input brings out fails the test."""
     driver = started(agent)
     for frame in frames:
         driver.feed(frame)
-        if driver.ending and not driver.parting:
+        while driver.calls_to_judge:
+            call, then = driver.calls_to_judge.popleft()
+            then(JUDGE(call))
+        if driver.ending and driver.ready:
             driver.send_goodbye()
     return driver
 
@@ -45,7 +50,7 @@ def replay(agent, frames):
 def test_a_turn_with_tools(agent):
     driver = replay(agent, recording(agent))
     transcript = Transcript.of(driver.events)
-    assert (driver.ending.status, driver.skipped) == ("succeeded", 0)
+    assert (driver.ending.status, driver.turn.skipped_lines) == ("succeeded", 0)
     assert transcript.response() == "Two of **three** worked. ✓"
     echo, edit, remove = transcript.tools()
     assert (echo.title, echo.status, "héllo" in str(echo.output)) == ("echo héllo", "completed", True)
@@ -57,7 +62,7 @@ def test_a_turn_with_tools(agent):
     )
     assert (remove.title, remove.status) == ("rm new.txt", "denied")
     assert (driver.usage.input_tokens, driver.usage.output_tokens) == (400, 80)
-    assert driver.greeting.version == CLIS[agent].tested_version
+    assert driver.greeting.version == adapter_named(agent).tested_version
 
 
 @pytest.mark.parametrize("agent", AGENTS)
@@ -112,7 +117,7 @@ def test_claudes_plan_and_to_do_list():
 
 @given(st.sampled_from(AGENTS), st.lists(st.integers(1, 3000), min_size=1, max_size=20))
 def test_any_chunking_gives_the_same_transcript(agent, sizes):
-    framer = (Lengths if CLIS[agent].framing == "length" else Lines)(2**20)
+    framer = (Lengths if adapter_named(agent).framing == "length" else Lines)(2**20)
     lines = [json.dumps(json.loads(line), ensure_ascii=False).encode() for line in recording(agent)]
     stream, frames, at = b"A banner\n" + b"".join(map(framer.wrap, lines)), [], 0
     while at < len(stream):
@@ -155,3 +160,10 @@ def test_any_mutation_gives_well_typed_events(agent, rng):
     events = replay(agent, frames).events
     assert msgspec.json.decode(msgspec.json.encode(events), type=list[Event]) == events
     assert isinstance(Transcript.of(events).response(), str)
+
+
+def test_a_bug_in_a_driver_is_not_taken_for_bad_input(monkeypatch):
+    driver = started("claude")
+    monkeypatch.setattr(driver, "_system", lambda message: None + 1)
+    with pytest.raises(TypeError):
+        driver.feed(b'{"type": "system"}')

@@ -3,12 +3,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from agentshell_core.compare import report
-from agentshell_core.events import Prompt, Text, Thinking, Tool
-from agentshell_core.secrets import Masker
-from agentshell_core.sessions.export import Exporter
-from agentshell_core.sessions.record import SessionRecord
-from agentshell_core.transcript import Transcript
+from agentshell_core.model.events import Prompt, Text, Thinking, Tool
+from agentshell_core.model.record import SessionRecord
+from agentshell_core.model.secrets import Masker
+from agentshell_core.model.transcript import Transcript
+from agentshell_core.store import report
+from agentshell_core.store.export import Exporter
 
 RECORD = SessionRecord(id="abc", agent="claude", title="A | title", cwd="/project", project="/project", updated=0)
 PARTS = [

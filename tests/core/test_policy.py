@@ -5,13 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentshell_core import UsageError, planning, trial
-from agentshell_core.agents.registry import BUILT_IN
+from agentshell_core import UsageError
+from agentshell_core.agents import planning, trial
+from agentshell_core.agents.registry import Roster
+from agentshell_core.config import Config
+from agentshell_core.model.calls import Call
+from agentshell_core.model.request import Request
+from agentshell_core.model.rules import Policy, parse_rule, parse_rules
 from agentshell_core.policy import saved
-from agentshell_core.policy.calls import Call
 from agentshell_core.policy.judge import PolicyJudge
-from agentshell_core.policy.rules import Policy, parse_rule, parse_rules
-from agentshell_core.request import Request
 
 
 def policy(access="ask", **lists):
@@ -317,20 +319,23 @@ def test_the_suggested_rules_cover_the_call_and_no_more(command):
     ],
 )
 def test_enforcement(agent, rules, levels, work):
-    assert [row.level for row in planning.enforcement(BUILT_IN[agent], Request(cwd=str(work), policy=rules))] == levels
+    assert [
+        row.level for row in planning.enforcement(Roster(Config()).agent(agent), Request(cwd=str(work), policy=rules))
+    ] == levels
 
 
 def test_a_repositorys_own_hooks_make_inspect_partial(work):
     (work / ".claude").mkdir()
     (work / ".claude/settings.json").write_text('{"hooks": {}}')
-    (row,) = planning.enforcement(BUILT_IN["claude"], Request(cwd=str(work)))
+    (row,) = planning.enforcement(Roster(Config()).agent("claude"), Request(cwd=str(work)))
     assert row.level == "partial" and ".claude/settings.json" in row.reason
 
 
 def test_trying_a_command():
     (call,) = trial.calls_in("make install")
     words = [
-        trial.predict(BUILT_IN[name], Request(cwd="/project"), call).word for name in ("claude", "codex", "cursor")
+        trial.predict(Roster(Config()).agent(name), Request(cwd="/project"), call).outcome
+        for name in ("claude", "codex", "cursor")
     ]
     assert words == ["refused", "sandboxed", "unknown"]
     assert [call.kind for call in trial.calls_in("src/a.py")] == ["read", "edit"]

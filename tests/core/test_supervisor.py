@@ -11,10 +11,11 @@ import time
 import psutil
 import pytest
 
-from agentshell_core import AgentExecutionError, AgentShell, Answered, Finished, Text
-from agentshell_core.process import supervisor
+from agentshell_core import AgentExecutionError, AgentShell, Finished, Text
+from agentshell_core.execution import supervisor
+from agentshell_core.model.transcript import Transcript
 
-from ..helpers import DETACH, RECORDINGS, ROOT, configure, executable, processes, session_of, until
+from ..helpers import DETACH, RECORDINGS, ROOT, catalog, configure, executable, processes, until
 
 pytestmark = pytest.mark.usefixtures("work")
 
@@ -55,7 +56,7 @@ async def run(code=None, prompt="go", agent="p", limits=None, **options):
 async def test_odd_output_arrives(code, response):
     result = await run(code)
     assert result.status == "succeeded" and result.response == response
-    assert session_of(None, resume=result.id).transcript.response() == response
+    assert Transcript.of(catalog().store.events(result.id)).response() == response
 
 
 async def test_garbage_is_skipped_and_counted_once(work):
@@ -105,16 +106,18 @@ async def test_one_that_never_reads_its_stdin(home):
     assert (await run(prompt="x" * 2_000_000, agent="cursor", timeout=0.5)).status == "timed_out"
 
 
-async def test_waiting_for_the_user_is_not_idleness():
+async def test_waiting_for_the_user_is_neither_idleness_nor_the_agents_time():
     configure({"p": "say(str(may(command='make')))"})
-    session = session_of("p", timeout=3, idle_timeout=3)
-    turn = asyncio.create_task(session.turn("go"))
-    (ask,) = await until(lambda: session.transcript.waiting)
-    await asyncio.sleep(3.3)
-    assert session.silence == 0
-    session.answer(Answered(ask, True))
-    assert (await turn).response == "True"
-    await session.close()
+
+    async def decide(_):
+        await asyncio.sleep(3.3)
+        return True
+
+    started = time.monotonic()
+    async with AgentShell("p").session(".", on_request=decide, timeout=3, idle_timeout=3) as session:
+        result = await session.send("go")
+    assert result.response == "True"
+    assert result.time_to_first_text <= result.duration <= time.monotonic() - started - 3.3
 
 
 @pytest.mark.parametrize(
@@ -132,26 +135,24 @@ async def test_an_endless_agent_meets_a_limit(code, setting):
 
 async def test_a_dead_process_is_replaced_and_its_replay_is_not_news():
     configure({"p": "say(str(os.getpid()))"})
-    session = session_of("p")
-    first, second = await session.turn("one"), await session.turn("two")
-    os.kill(int(first.response), 9)
-    await until(lambda: not psutil.pid_exists(int(first.response)))
-    await asyncio.sleep(0.05)
-    third = await session.turn("three")
-    await session.close()
+    async with AgentShell("p").session(".") as session:
+        first, second = await session.send("one"), await session.send("two")
+        os.kill(int(first.response), 9)
+        await until(lambda: not psutil.pid_exists(int(first.response)))
+        await asyncio.sleep(0.05)
+        third = await session.send("three")
     assert first.response == second.response != third.response
     assert third.response.isdigit() and third.session_id == first.session_id
 
 
 async def test_stop_ends_the_command_that_the_agent_leaves_running():
     configure({"p": f"tool('sleep', kind='execute', status='in_progress'); {DETACH}; say('.'); until_cancelled()"})
-    session = session_of("p", access="full")
-    turn = asyncio.create_task(session.turn("go"))
-    await until(session.transcript.response)
-    session.stop()
-    assert (await turn).status == "cancelled"
-    await until(lambda: "sleep" not in [process.info["name"] for process in processes()], 5)
-    await session.close()
+    async with AgentShell("p").session(".", access="full") as session:
+        async for event in session.stream("go"):
+            if isinstance(event, Text):
+                await session.interrupt()
+        assert event.result.status == "cancelled"
+        await until(lambda: "sleep" not in [process.info["name"] for process in processes()], 5)
 
 
 async def test_cancelling_at_200_random_moments_leaves_nothing(tmp_path, monkeypatch):
@@ -226,16 +227,3 @@ async def test_execute_raises_with_the_cause(arguments, reason):
     with pytest.raises(AgentExecutionError, match=reason) as raised:
         await AgentShell("demo").execute(**{"cwd": ".", "prompt": "go"} | arguments)
     assert (raised.value.result.status, raised.value.result.cost) == ("failed", None)
-
-
-async def test_an_agents_time_leaves_out_its_waits_for_the_user(work):
-    configure({"p": "may(command='make'); say('done')"})
-    session = session_of("p")
-    started = time.monotonic()
-    turn = asyncio.create_task(session.turn("go"))
-    (waiting,) = await until(lambda: list(session.transcript.waiting))
-    await asyncio.sleep(0.5)
-    session.answer(Answered(waiting, True))
-    result = await turn
-    assert result.time_to_first_text <= result.duration <= time.monotonic() - started - 0.5
-    await session.close()

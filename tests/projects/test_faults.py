@@ -7,13 +7,14 @@ import random
 import shutil
 import signal
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
-from agentshell_core.config import Config
+from agentshell_core.model.config import Config
+from agentshell_core.model.errors import Conflict
 from agentshell_core.workspace import applying, preparing, snapshots
-from agentshell_core.workspace.edits import Conflict
 from agentshell_core.workspace.start import read_start
 
 from ..helpers import configure, git
@@ -166,8 +167,11 @@ EVERYTHING = (
 @pytest.fixture
 def scene(work, tmp_path):
     """A comparison that is ready to be applied, the tree before and after that, and a way to get back to it."""
-    import agentshell_tui.cli.compare  # Loaded here, so that no fork has to.
-    import agentshell_tui.cli.keep  # noqa: F401
+    for module in ("cli.compare", "cli.keep"):  # Loaded here, so that no fork has to.
+        import_module(f"agentshell_tui.{module}")
+    for module in ("live", "work"):
+        import_module(f"agentshell_core.engine.handlers.{module}")
+    import_module("anyio._backends._asyncio")
 
     commit_files(work, {"edited": "old", "file": "f", "folder/x": "x", ".gitignore": "secret\n"})
     write_files(work, {"secret": "mine", "untracked": "mine"})

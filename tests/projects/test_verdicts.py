@@ -8,7 +8,7 @@ import pytest
 from agentshell_core.checks.junit import Report, read_report
 from agentshell_core.checks.suggestion import suggest_check
 from agentshell_core.checks.verdict import Run, compare_tests
-from agentshell_core.process.command import Completed
+from agentshell_core.model.completed import Completed
 from agentshell_core.workspace.changes import changes
 
 from ..helpers import cli, cli_json, configure, git

@@ -1,10 +1,15 @@
 import os
 from contextlib import asynccontextmanager
+from unittest.mock import patch
 
+from agentshell_core.client import client
+from agentshell_core.client.connection import InProcess
+from agentshell_core.client.wire import ThroughJson
+from agentshell_core.config import load_config
 from agentshell_tui.app import AgentShellApp
 from agentshell_tui.startup import Startup
 
-from ..helpers import catalog, until
+from ..helpers import until
 
 
 def shown(app):
@@ -43,7 +48,7 @@ class Driver:
             await self.rest()
 
     async def rest(self):
-        await until(lambda: not self.bench.busy)
+        await until(lambda: not self.bench.is_busy)
         await self.pilot.pause()
 
     async def click(self, text):
@@ -56,7 +61,9 @@ class Driver:
 
 @asynccontextmanager
 async def running(*agents, size=(120, 36), startup=None, options=None, **more):
-    app = AgentShellApp(startup or Startup(catalog(), os.getcwd(), list(agents), options or {}, **more))
-    async with app.run_test(size=size, notifications=True) as pilot:
-        await pilot.pause()
-        yield Driver(app, pilot)
+    app = AgentShellApp(startup or Startup(load_config(), os.getcwd(), list(agents), options or {}, **more))
+    # Through JSON, so that a screen which leans on an object of the engine's fails here.
+    with patch.object(client, "InProcess", lambda engine: ThroughJson(InProcess(engine))):
+        async with app.run_test(size=size, notifications=True) as pilot:
+            await pilot.pause()
+            yield Driver(app, pilot)

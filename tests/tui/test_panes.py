@@ -20,8 +20,8 @@ async def test_one_prompt_streams_into_every_pane_and_a_crash_harms_no_other():
     async with running("a", "b", "claude", options=INSPECT) as ui:
         await ui.press(*"hi", "ctrl+j", "x", "enter")
         await ui.see("from a", "● running", "from b", "boom", "not installed", "↑– ↓–")
-        assert ui.panes[0].seat.session.transcript.blocks[0].text == "hi\nx"
-        (ui.app.folder.parent / "go").touch()
+        assert ui.panes[0].session.transcript.blocks[0].text == "hi\nx"
+        (ui.app.startup.data.parent / "go").touch()
         await ui.see("✓ done", "↑1.5k ↓20  $–")
     assert not processes()
 
@@ -36,8 +36,8 @@ async def test_targets():
         await ui.send("/unknown command")
         for typed, sent in (("// a comment", "// a comment"), ("//help", "/help"), ("!!x", "!x")):
             await ui.send(typed)
-            assert ui.bench.seats[0].session.transcript.response().endswith(f"\n{sent}")
-        assert [pane.seat.session.transcript.blocks[0].text for pane in ui.panes] == ["/unknown command", "only two"]
+            assert ui.bench.sessions[0].transcript.response().endswith(f"\n{sent}")
+        assert [pane.session.transcript.blocks[0].text for pane in ui.panes] == ["/unknown command", "only two"]
 
 
 async def test_the_queue(home):
@@ -47,8 +47,8 @@ async def test_the_queue(home):
             await ui.send(text, wait=False)
         await ui.see("2 queued", "third")
         await ui.press("up")
-        assert (ui.prompt.value, ui.bench.seats[0].queue) == ("third", ["second"])
-        await until(ui.bench.seats[0].session.transcript.response)
+        assert (ui.prompt.value, ui.bench.sessions[0].state.queue) == ("third", ("second",))
+        await until(ui.bench.sessions[0].transcript.response)
         await ui.press("escape")
         await ui.see("■ stopped")
         assert ui.prompt.value == "second\n\nthird"
@@ -56,7 +56,7 @@ async def test_the_queue(home):
         await ui.send("two", wait=False)
         (home / "go").touch()
         await ui.rest()
-        assert ui.bench.seats[0].session.transcript.response() == "two"
+        assert ui.bench.sessions[0].transcript.response() == "two"
 
 
 async def test_a_permission_request_waits_in_its_pane_for_a_deliberate_key():
@@ -159,10 +159,10 @@ async def test_paste_history_completion_and_the_draft(work):
     async with running("p") as ui:
         ui.app.post_message(events.Paste("x\r\n" * 500_000))
         await ui.see("[text 1: 1000000 characters]")
-        assert not ui.bench.busy
+        assert not ui.bench.is_busy
         await ui.press("enter")
         await ui.see("✓ done")
-        assert ui.bench.seats[0].session.transcript.response() == "1000000"
+        assert ui.bench.sessions[0].transcript.response() == "1000000"
         await ui.press(*"see @not")
         await ui.see("my notes.txt")
         await ui.press("tab", "enter")
@@ -183,7 +183,7 @@ async def test_a_shell_command_obeys_denies_and_can_be_attached():
         await ui.press("a")
         await ui.see("attached: !echo")
         await ui.send("look")
-        assert "walrus" in ui.bench.seats[0].session.transcript.response()
+        assert "walrus" in ui.bench.sessions[0].transcript.response()
 
 
 async def test_hostile_text_stays_text_on_every_screen(repo):
@@ -214,7 +214,7 @@ async def test_the_first_start(home):
     assert ui.app.return_value is True
     executable(home / "bin/pi", "")
     async with running() as ui:
-        assert [seat.name for seat in ui.bench.seats] == ["pi"]
+        assert [session.label for session in ui.bench.sessions] == ["pi"]
 
 
 async def test_quitting_asks_only_while_an_agent_runs():

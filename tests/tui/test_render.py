@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from agentshell_core.events import Prompt, Text, Thinking, Tool
-from agentshell_core.transcript import Rope, Transcript
+from agentshell_core.model.events import Prompt, Text, Thinking, Tool
+from agentshell_core.model.transcript import Rope, Transcript
 from agentshell_tui.render import pieces
 from agentshell_tui.render.document import END, Document, Position
 from agentshell_tui.widgets.pane_grid import columns_for

@@ -2,9 +2,10 @@ import shutil
 
 import pytest
 
-from agentshell_core.compare.storage import wins
-from agentshell_core.config import Config
+from agentshell_core.model.config import Config
 from agentshell_core.policy.saved import saved_policies
+from agentshell_core.store.comparisons import wins
+from agentshell_core.store.store import Store
 from agentshell_tui.app import AgentShellApp
 from agentshell_tui.keys import ACTIONS
 from agentshell_tui.startup import demo_startup
@@ -19,7 +20,7 @@ async def test_the_demo_from_prompt_to_an_applied_fix(tmp_path):
     async with running(startup=demo_startup(tmp_path, Config())) as ui:
         await ui.see("DEMO", "(scripted)", "own worktree")
         await ui.press("alt+h", "enter")
-        await until(lambda: len(ui.bench.round.comparison.candidates) == 3)
+        await until(lambda: len(ui.bench.comparison.candidates) == 3)
         await ui.rest()
         await ui.press("f6")
         await ui.see("✓ passed", "✗ failed", "!test", "Agent A")
@@ -31,11 +32,11 @@ async def test_the_demo_from_prompt_to_an_applied_fix(tmp_path):
         await ui.press("a")
         await ui.see("Applied demo:careful")
         assert "if word" in (tmp_path / "slugs/slug.py").read_text()
-        assert wins(ui.bench.catalog.store)[0].model == "careful"
+        assert wins(Store(ui.app.startup.data))[0].model == "careful"
         await ui.click("Go on with")
         await ui.see("in slugs/")
         await ui.send("And now?")
-        assert "<transcript>" in ui.bench.seats[0].session.transcript.response() and len(ui.bench.seats) == 1
+        assert "<transcript>" in ui.bench.sessions[0].transcript.response() and len(ui.bench.sessions) == 1
 
 
 async def test_follow_ups_checks_reviews_and_a_new_round(repo):
@@ -61,7 +62,7 @@ async def test_follow_ups_checks_reviews_and_a_new_round(repo):
         await ui.click("Start a new round")
         await ui.see("own worktree")
         await ui.send("three")
-        assert [each.changes.added for each in ui.bench.round.comparison.ranked()] == [1, 1]
+        assert [each.changes.added for each in ui.bench.comparison.ranked()] == [1, 1]
         assert (repo / "log").read_text() == "x\nx\n" and "agentshell/" in git(repo, "branch")
 
 
@@ -76,10 +77,10 @@ async def test_panes_that_ran_together_come_back_together(repo):
         await ui.press("enter")
         await ui.see("1 demo:hasty ✓", "2 demo:thorough ✓", "worktree")
         await ui.send("more")
-        assert [seat.session.transcript.turns for seat in ui.bench.seats] == [2, 2]
+        assert [session.transcript.turns for session in ui.bench.sessions] == [2, 2]
         await ui.press("f6")
         await ui.see("demo:thorough", "is ahead of")
-        comparison = ui.bench.round.comparison.id
+        comparison = ui.bench.comparison.id
     async with running(options={"resume": comparison}) as ui:
         await ui.see("2 demo:thorough ✓")
 
@@ -108,7 +109,7 @@ async def test_rename_export_fork_hand_over_and_delete(work):
         await ui.press("enter")
         await ui.see("To 2 p")
         await ui.send("go on")
-        assert "walrus" in ui.bench.seats[1].session.transcript.response()
+        assert "walrus" in ui.bench.sessions[1].transcript.response()
         await ui.press("f3")
         await ui.see("2 sessions")
         await ui.press("down", "ctrl+x")
@@ -125,7 +126,7 @@ async def test_a_gone_directory_and_a_lost_session_offer_the_transcript(tmp_path
         await ui.click("Continue here")
         await ui.see("in my prøject/")
         await ui.send("go")
-        assert "walrus" in ui.bench.seats[0].session.transcript.response()
+        assert "walrus" in ui.bench.sessions[0].transcript.response()
     lost = cli_json("run", "-a", "demo", "--resume", "unheard-of", "go", code=1)["data"]["id"]
     async with running(options={"resume": lost}) as ui:
         await ui.see("Failed")
@@ -142,7 +143,7 @@ async def test_the_rules_editor():
         await ui.see("◐ partial on claude: bash can still write", "✗ unenforced on cursor")
         await ui.press("ctrl+g", "tab", *"make")
         await ui.see("⊘ bash refused on claude: by deny bash", "unknown on cursor")
-        assert list(map(str, ui.bench.seats[0].session.request.policy.deny)) == ["edit", "bash"]
+        assert list(map(str, ui.bench.sessions[0].request.policy.deny)) == ["edit", "bash"]
         await ui.press("ctrl+x", "ctrl+k", *"mine", "enter")
         await ui.see("Saved the policy mine")
         assert list(map(str, saved_policies()["mine"].deny)) == ["bash"]
@@ -194,7 +195,10 @@ async def test_remapped_keys_help_and_the_palette():
         await ui.see("Ctrl+B", "Zoom the pane")
         await ui.press("escape", "f9", "f1")
         await ui.see("closes the hole")
-        await ui.press("escape", "ctrl+p", *"target agents", "enter")
+        await ui.press("escape", "ctrl+p", *"close and target agents")
+        await ui.see("F2")
+        await ui.pilot.pause(0.5)
+        await ui.press("enter")
         await ui.see("gets prompts")
         await ui.click("Back")
         await ui.see("To 1 demo")

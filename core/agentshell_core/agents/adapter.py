@@ -4,14 +4,19 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from ..model.request import Request
+from ..model.result import Enforcement
 from ..policy.enforcement import Rate
-from ..request import Request
-from ..result import Enforcement
 from .driver import Driver
 
-OPTIONS = ("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "schema", "budget", "trust_workspace")
+if TYPE_CHECKING:
+    from ..model.calls import Call
+    from ..model.commands.rules import Prediction
+    from ..model.rules import Policy
+    from .mcp import McpSupport
+    from .own_sessions import OwnSessions
 
 
 class Launch(NamedTuple):
@@ -21,25 +26,50 @@ class Launch(NamedTuple):
 
 @dataclass(frozen=True)
 class Adapter:
+    """All that is known of one CLI. Nothing outside its folder needs its name."""
+
+    # Running it.
     protocol: str
     label: str
     launch: Callable[[Request], Launch]
     driver: type[Driver]
     rate: Rate
-    options: tuple[str, ...]
+    options: tuple[str, ...]  # Which of `model.agents.OPTIONS` it can honour.
     efforts: tuple[str, ...] = ()  # Empty: the CLI says, once started.
     executable: str = ""
     bin_variable: str = ""
     tested_version: str | None = None  # None: never run against the real CLI.
     framing: Literal["lines", "length"] = "lines"
     prompt_via: Literal["protocol", "stdin", "argument"] = "protocol"
+
+    # What to tell the user.
     install: str = ""
     sign_in: str = ""
     reopen: tuple[str, ...] = ()  # Arguments that open session {} in the CLI's own interface.
+
+    # Its files in a project.
     litter: tuple[str, ...] = ()  # Caches that it writes into any repository.
-    startup_code: tuple[tuple[str, str], ...] = ()  # Repository paths that make it act unasked, if they hold this text.
-    project_settings: tuple[str, ...] = ()  # Its instructions and settings in a project, which worktrees get.
-    lists_models: bool = False  # It has a `models` command; the others list them in their handshake.
+    startup_code: tuple[tuple[str, str], ...] = ()  # Paths that make it act unasked, if they hold this text.
+    instruction_files: tuple[str, ...] = ()  # Worktrees get these and the next, also when they are ignored.
+    settings_files: tuple[str, ...] = ()  # They can grant it more, so no agent edits them unasked.
+
+    # Probing it.
+    lists_models: bool = False  # It has a `models` command. The others list them in their handshake.
+    version_arguments: tuple[str, ...] = ("--version",)
+    status_arguments: tuple[str, ...] = ()  # They print whether it is signed in, where no handshake tells.
+
+    # Its files in the user's home.
+    own_sessions: "OwnSessions | None" = None
+    mcp: "McpSupport | None" = None
+    skills_folder: Callable[[Mapping[str, str]], Path] | None = None
+
+    # Where it differs from the rest.
+    command: tuple[str, ...] = ()  # A whole command line, in place of `executable`.
+    is_scripted: bool = False
+    forks_ephemerally: bool = False
+    untrusted_marker: str = ""  # What it says when it wants the workspace trusted.
+    loophole: Callable[[Request, Mapping[str, str]], str | None] | None = None  # A setting that gets round our gate.
+    predict: "Callable[[Policy, Call, Prediction], Prediction] | None" = None
 
 
 @dataclass(frozen=True)
@@ -67,6 +97,11 @@ class Plan:
     enforcement: list[Enforcement]
     warnings: list[str]
     litter: list[Path]  # Files that the CLI will add to the workspace, for removal when it ends.
+
+
+def folder_from(env: Mapping[str, str], variable: str, in_home: str) -> Path:
+    """The folder that a variable names, or else the one at this path in the home folder."""
+    return Path(env.get(variable) or Path(env.get("HOME", "~"), in_home)).expanduser()
 
 
 def flags(values: Mapping[str, object]) -> list[str]:

@@ -1,37 +1,26 @@
 """The protocol state of one agent process. No I/O: lines and answers go in, events and lines come out."""
 
+import itertools
 import json
 import re
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from ..events import Answered, Asked, Event, Notice, Started, Text, Thinking, Tool, Usage
-from ..loose import Json, first_string, obj, parse, plain
-from ..policy.calls import Call, Decision, Judge
-from ..request import Request
-from ..result import Status, ToolStatus
-from ..text import well_formed
+from ..model.calls import Call, Decision
+from ..model.events import Answered, Asked, Event, Notice, Started, Text, Thinking, Tool, Usage
+from ..model.json_values import Json, first_string, obj, parse, plain
+from ..model.request import Request
+from ..model.result import Status, ToolStatus
+from ..model.text import well_formed
 from .tools import Described
-
-Reply = Callable[[bool, str], None]
-"""Tells the CLI an outcome: whether it may go on, and the answer or the reason."""
+from .turn import Ending, Move, Reply, State, Turn, after
 
 _DIFF_HEADER = re.compile(r"^(?:--- |\+\+\+ |Index: |diff --git ).*", re.MULTILINE)
 _LOST = re.compile(r"no (conversation|rollout|session)\b.* found|(session|thread|conversation)\b.* not found", re.I)
-
-
-class Ending(NamedTuple):
-    """A terminal marker."""
-
-    status: Status
-    reason: str | None = None
-    structured_output: Any = None
-    session_lost: bool = False
-    runaway: bool = False  # The CLI would go on by itself, so its process must end.
 
 
 @dataclass
@@ -58,26 +47,40 @@ def error_text(message: str) -> str:
 class Driver:
     """A `probing` driver stops after its greeting, and opens no session where it can avoid one."""
 
-    def __init__(self, request: Request, judge: Judge, *, probing: bool = False) -> None:
-        self.request, self.judge, self.probing = request, judge, probing
-        self.events: list[Event] = []
-        self.outbox: list[str] = []
-        self.ending: Ending | None = None
+    def __init__(self, request: Request, *, probing: bool = False) -> None:
+        self.request, self.probing = request, probing
+        self.state = State.SHAKING_HANDS
+        self.turn = Turn()
+        # What is known of the CLI and its session.
         self.greeting = Greeting()
-        self.ready = False
         self.session_id: str | None = None
         self.usage = Usage()
-        self.skipped = 0
-        self.unread: deque[str] = deque(maxlen=5)
-        self.active = False  # A prompt has been sent, and its turn has not ended.
-        self.interrupted = False
-        self.parting = False  # Its last words still await their reply.
-        self._prompt: str | None = None
-        self._asks: dict[str, Reply] = {}
-        self._asked = 0
-        self._tools: dict[str, Tool] = {}
-        self._message: object = None  # Of the text that was said last, until something else comes.
-        self._half = ""
+        # What the supervisor takes away.
+        self.events: list[Event] = []
+        self.outbox: list[str] = []
+        self.calls_to_judge: deque[tuple[Call, Callable[[Decision], None]]] = deque()
+        self._request_numbers = itertools.count(1)
+
+    def move(self, move: Move) -> None:
+        self.state = after(self.state, move)
+
+    @property
+    def ready(self) -> bool:
+        """The handshake has succeeded, and the process still takes prompts."""
+        return self.state in (State.IDLE, State.RUNNING, State.INTERRUPTED)
+
+    @property
+    def active(self) -> bool:
+        """A prompt has been sent, and its turn has not ended."""
+        return self.state in (State.RUNNING, State.INTERRUPTED)
+
+    @property
+    def interrupted(self) -> bool:
+        return self.state is State.INTERRUPTED
+
+    @property
+    def ending(self) -> Ending | None:
+        return self.turn.ending
 
     # What a protocol defines.
 
@@ -99,43 +102,49 @@ class Driver:
     def send_goodbye(self) -> None:
         """Last words before stdin closes."""
 
+    def pass_on_words(self, text: str) -> None:
+        """What the user said when refusing a call, for a protocol whose reply cannot carry it."""
+
     # What the supervisor calls.
 
     @property
     def waiting(self) -> bool:
-        return bool(self._asks)
+        return bool(self.turn.open_requests)
 
     def begin(self, prompt: str) -> None:
-        self.ending, self.interrupted, self.skipped, self._tools, self._message = None, False, 0, {}, None
-        self.unread.clear()
-        known = self.usage
+        self.move(Move.BEGIN)
+        self.turn, known = Turn(prompt), self.usage
         self.usage = Usage(context_used=known.context_used, context_size=known.context_size, model=known.model)
-        self._prompt = prompt
-        if self.ready:
-            self.become_ready()
+        if self.active:
+            self._send_waiting_prompt()
 
     def feed(self, frame: bytes) -> None:
+        """Input that is not the protocol is skipped and counted. Any other error is a bug of ours, and is raised."""
         line = frame.decode(errors="replace")
         try:
             message = json.loads(line)
+        except (ValueError, RecursionError):
+            message = None
+        try:
             understood = isinstance(message, dict) and self.receive(message)
-        except (ValueError, TypeError, RecursionError):  # Not JSON, or JSON that is nothing like the protocol.
+        except RecursionError:  # Only JSON that is nested absurdly deep leads here.
             understood = False
         if not understood and line.strip():
-            self.skipped += 1
-            self.unread.append(line[:300].strip())
+            self.turn.skipped_lines += 1
+            self.turn.last_skipped.append(line[:300].strip())
 
     def answer(self, answer: Answered) -> None:
-        if reply := self._asks.pop(answer.id, None):
+        if reply := self.turn.open_requests.pop(answer.id, None):
             self.emit(answer)
             reply(answer.allowed, answer.text)
 
     def interrupt(self) -> bool:
-        self.interrupted = True
-        can = self.active and self.send_interrupt()
-        while self._asks:
-            self.answer(Answered(next(iter(self._asks)), allowed=False))
-        return can
+        """Whether the CLI has been asked to end its turn."""
+        self.move(Move.INTERRUPT)
+        was_asked = self.interrupted and self.send_interrupt()
+        while self.turn.open_requests:
+            self.answer(Answered(next(iter(self.turn.open_requests)), allowed=False))
+        return was_asked
 
     # What a protocol calls.
 
@@ -143,14 +152,22 @@ class Driver:
         self.outbox.append(json.dumps(message, separators=(",", ":")))
 
     def emit(self, event: Event) -> None:
-        self._message = None
+        self.turn.speaking_in = None
         self.events.append(event)
 
     def become_ready(self) -> None:
-        self.ready = True
-        if self._prompt is not None and self.ending is None and not self.interrupted:
-            prompt, self._prompt, self.active = self._prompt, None, True
-            self.send_prompt(prompt)
+        had_prompt = self.state is State.PROMPT_WAITING
+        self.move(Move.READY)
+        if had_prompt:
+            self._send_waiting_prompt()
+
+    def _send_waiting_prompt(self) -> None:
+        prompt, self.turn.prompt = self.turn.prompt, ""
+        self.send_prompt(prompt)
+
+    def judge(self, call: Call, then: Callable[[Decision], None]) -> None:
+        """The rules may have to read the disk, so the supervisor judges the call, before it feeds the next line."""
+        self.calls_to_judge.append((call, then))
 
     def identify(self, session_id: str) -> None:
         if session_id and session_id != self.session_id:
@@ -161,14 +178,14 @@ class Driver:
         """Add to the answer. A new `message` right after another starts a paragraph."""
         if not isinstance(text, str) or not text:
             return
-        if self._half or not text.isascii():  # A character's two UTF-16 halves can come in different deltas.
-            text, self._half = self._half + text, ""
+        if self.turn.half_character or not text.isascii():
+            text, self.turn.half_character = self.turn.half_character + text, ""
             if "\ud800" <= text[-1] <= "\udbff":
-                text, self._half = text[:-1], text[-1]
+                text, self.turn.half_character = text[:-1], text[-1]
             text = well_formed(text)
-        if self._message is not None and self._message != message:
+        if self.turn.speaking_in is not None and self.turn.speaking_in != message:
             text = "\n\n" + text
-        self._message = message
+        self.turn.speaking_in = message
         self.events.append(Text(text))
 
     def think(self, text: str) -> None:
@@ -201,18 +218,21 @@ class Driver:
             self.report(helper_models=[*self.usage.helper_models, model])
 
     def end(self, status: Status, reason: str | None = None, structured_output: Any = None) -> None:
-        if self._half:
-            self._half = ""
-            self.say("\ufffd", self._message or "")
+        if self.turn.half_character:
+            self.turn.half_character = ""
+            self.say("\ufffd", self.turn.speaking_in or "")
         if status == "failed":
             reason = error_text(reason or "") or "The agent reported a failure and gave no reason."
         lost = status == "failed" and bool(self.request.resume) and says_lost(reason or "")
-        self.ending = Ending(status, reason, plain(structured_output), lost)
-        self.active = False
-        self._asks.clear()
+        self.conclude(Ending(status, reason, plain(structured_output), lost))
 
     def lose_session(self, reason: str) -> None:
-        self.ending = Ending("failed", reason, session_lost=True)
+        self.conclude(Ending("failed", reason, session_lost=True))
+
+    def conclude(self, ending: Ending) -> None:
+        self.move(Move.END)
+        self.turn.ending = ending
+        self.turn.open_requests.clear()
 
     def _local(self, tool: Described) -> Described:
         """With paths shown from the working directory. A command stays exactly as it will run."""
@@ -226,24 +246,24 @@ class Driver:
         return _DIFF_HEADER.sub(lambda line: line[0].replace(f" /{folder}", " ").replace(f"/{folder}", "/"), diff)
 
     def start_tool(self, tool_id: str, tool: Described, parent: str | None = None) -> None:
-        known, tool = self._tools.get(tool_id), self._local(tool)
+        known, tool = self.turn.tools.get(tool_id), self._local(tool)
         status, parent = (known.status, known.parent) if known else ("running", parent or None)
-        head = self._tools[tool_id] = Tool(tool_id, tool.call.kind, tool.call.name, tool.title, status, parent)
+        head = self.turn.tools[tool_id] = Tool(tool_id, tool.call.kind, tool.call.name, tool.title, status, parent)
         self.emit(replace(head, input=plain(tool.input), diff=tool.diff, todos=tool.todos))
 
     def update_tool(self, tool_id: str, status: ToolStatus | None = None, **changes: Any) -> None:
-        if head := self._tools.get(tool_id):
+        if head := self.turn.tools.get(tool_id):
             changes["diff"] = self._local_diff(changes.get("diff"))
             if status and head.status != "denied":
-                head = self._tools[tool_id] = replace(head, status=status)
+                head = self.turn.tools[tool_id] = replace(head, status=status)
             self.events.append(replace(head, **changes))
 
-    def ask(self, reply: Reply, kind: Any, title: str, **more: Any) -> None:
+    def ask(self, reply: Reply, kind: Literal["permission", "question", "plan"], title: str, **more: Any) -> None:
         if self.interrupted or not self.active:
             reply(False, "Nobody is here to answer.")
             return
-        self._asked += 1
-        self._asks[ask_id := f"ask-{self._asked}"] = reply
+        ask_id = f"ask-{next(self._request_numbers)}"
+        self.turn.open_requests[ask_id] = reply
         self.emit(Asked(ask_id, kind, title, **more))
 
     def ask_each(self, questions: list[tuple[str, list[str]]], done: Callable[[list[str] | None], None]) -> None:
@@ -270,7 +290,9 @@ class Driver:
     def gate(self, tool_id: str, tool: Described, reply: Reply, parent: str | None = None) -> None:
         """Let the rules, or else the user, decide whether a call runs."""
         self.start_tool(tool_id, tool, parent)
-        decision = self.judge(tool.call)
+        self.judge(tool.call, lambda decision: self._decided(decision, tool_id, tool, reply))
+
+    def _decided(self, decision: Decision, tool_id: str, tool: Described, reply: Reply) -> None:
         if decision.verdict == "allow" and not self.interrupted:
             return reply(True, "")
         if decision.verdict == "deny":
@@ -280,6 +302,8 @@ class Driver:
             if not allowed:
                 self.update_tool(tool_id, "denied")
             reply(allowed, "" if allowed else f"The user refused this. {text}".strip())
+            if text and not allowed and self.active:
+                self.pass_on_words(text)
 
         tool, detail = self._local(tool), _detail(tool.call, tool.input)
         title = f"{tool.call.kind}: {tool.title}" if tool.call.kind != "bash" else "Run a command"

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..loose import Json, first_string, obj, plain, string
+from ..model.json_values import Json, first_string, obj, plain, string
 from .driver import Driver
 
 OnResult = Callable[[Json], None]
@@ -44,7 +44,7 @@ class RpcDriver(Driver):
             if not self.on_request(method, params, lambda result: self.send(head | {"result": result})):
                 self.send(head | {"error": {"code": -32601, "message": f"agentshell does not offer {method}"}})
             return True
-        if message.get("id") not in self._calls:
+        if not isinstance(message.get("id"), int) or message["id"] not in self._calls:
             return False
         then, failed = self._calls.pop(message["id"])
         if message.get("error") is None:

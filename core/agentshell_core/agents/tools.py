@@ -2,17 +2,22 @@
 
 import difflib
 import re
-from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from ..events import Todo
-from ..loose import Json, first_string, objs, string, strings
-from ..policy.calls import Call
+import msgspec
+
+from ..model.calls import Call
+from ..model.events import Todo
+from ..model.json_values import Json, first_string, objs, string, strings
+from ..model.result import ToolKind
 
 _PATH_KEYS = ("file_path", "filePath", "notebook_path", "path", "paths", "target_file")
 _PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.+?)\s*$", re.MULTILINE)
 _STATES: dict[str, Literal["in_progress", "completed"]] = {"inprogress": "in_progress", "completed": "completed"}
 _MAX_DIFFED = 200_000
+
+
+ToolTable = dict[str, ToolKind | Literal["search"]]
 
 
 class Described(NamedTuple):
@@ -23,9 +28,10 @@ class Described(NamedTuple):
     todos: list[Todo] | None = None
 
 
-def kinds(**names: str) -> dict[str, str]:
+def kinds(**names: str) -> ToolTable:
     """A table from tool name to kind, written as kind="Name Name". `search` is a read of whole folders."""
-    return {name: kind for kind, listed in names.items() for name in listed.split()}
+    table = {name: kind for kind, listed in names.items() for name in listed.split()}
+    return msgspec.convert(table, ToolTable)
 
 
 def unified(path: str, old: str, new: str) -> str:
@@ -54,11 +60,11 @@ def _edit_diff(path: str, arguments: Json) -> str | None:
     return "\n".join(parts) or None
 
 
-def describe(table: Mapping[str, str], name: str, arguments: Json, mcp: str = "") -> Described:
+def describe(table: ToolTable, name: str, arguments: Json, mcp: str = "") -> Described:
     """`mcp` is `server/tool`, where the CLI has said that this is an MCP tool."""
     if not mcp and name.startswith("mcp__"):
         mcp = name.removeprefix("mcp__").replace("__", "/", 1)
-    kind = "mcp" if mcp else table.get(name, "other")
+    kind: ToolKind | Literal["search"] = "mcp" if mcp else table.get(name, "other")
     paths = tuple(path for key in _PATH_KEYS for path in strings(arguments, key) if path)
     if kind == "bash":
         command = "\n".join(filter(None, (string(arguments, key) for key in ("command", "cmd", "CommandLine"))))
@@ -69,7 +75,7 @@ def describe(table: Mapping[str, str], name: str, arguments: Json, mcp: str = ""
         paths += tuple(_PATCHED.findall(patch))
         title = ", ".join(paths) or name
         return Described(Call(kind, name, paths=paths), title, arguments, patch or _edit_diff(title, arguments))
-    if kind in ("read", "search"):
+    if kind == "read" or kind == "search":
         title = " in ".join(filter(None, [first_string(arguments, "pattern", "query"), ", ".join(paths)])) or name
         return Described(Call("read", name, paths=paths or (".",), searches=kind == "search"), title, arguments)
     if kind in ("web_fetch", "web_search", "mcp"):

@@ -1,20 +1,24 @@
 """Running a check on a snapshot, in a throw-away worktree. It never runs where an agent or the user works."""
 
-import asyncio
 import contextlib
 import os
 import re
 import shlex
 import tempfile
-import threading
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from ..blocking import finish_in_thread
-from ..config import Config
-from ..errors import AgentShellError
-from ..process.command import Completed, run_shell
+import anyio
+
+from ..execution.command import run_shell
+from ..execution.executor import Executor
+from ..model.checks import Check
+from ..model.completed import Completed
+from ..model.config import Config
+from ..model.errors import AgentShellError
+from ..system.threads import even_if_cancelled, in_thread, until_stopped
 from ..workspace import manifest, preparing, submodules, supplies, trees, worktrees
 from ..workspace.ignored import list_ignored
 from ..workspace.snapshots import Snapshot
@@ -25,7 +29,7 @@ from .junit import read_report
 from .sight import Finding
 from .slots import CANDIDATE_VARIABLE, CheckSlot
 from .touched_tests import files_that_run, find_test_changes
-from .verdict import Check, Run, judge
+from .verdict import Run, judge
 
 REPORT_VARIABLE = "AGENTSHELL_JUNIT"
 _DECLARES_DEPENDENCIES = re.compile(
@@ -46,11 +50,11 @@ class Checked(NamedTuple):
 class CheckRunner:
     """`folder` is where the check runs, from the repository's root."""
 
-    def __init__(self, data: Path, config: Config, command: str, folder: str, claim: Claim) -> None:
-        self.command = command
+    def __init__(self, executor: Executor, data: Path, config: Config, command: str, folder: str, claim: Claim) -> None:
+        self.command, self._executor = command, executor
         self._data, self._config, self._folder, self._claim = data, config, folder, claim
         self._base_runs: dict[str, Run] = {}
-        self._base_lock = asyncio.Lock()
+        self._base_lock = anyio.Lock()
 
     async def run_base(self, snapshot: Snapshot) -> Run:
         """Once for each base, however many candidates start from it."""
@@ -68,10 +72,10 @@ class CheckRunner:
         """Run it on the snapshot, then on its code with the base's tests, then, if `probing`, without its code."""
         root, base = snapshot.root, await self.run_base(snapshot)
         scripts = files_that_run(self.command, self._folder)
-        tests = await finish_in_thread(find_test_changes, root, snapshot.base, snapshot.tree, scripts)
-        differences = await finish_in_thread(trees.differences, root, snapshot.base, snapshot.tree)
+        tests = await in_thread(find_test_changes, root, snapshot.base, snapshot.tree, scripts)
+        differences = await in_thread(trees.differences, root, snapshot.base, snapshot.tree)
         own_changes = {path: difference.new for path, difference in differences.items()}
-        before_setup = await finish_in_thread(trees.edited, root, snapshot.before_setup, own_changes)
+        before_setup = await in_thread(trees.edited, root, snapshot.before_setup, own_changes)
         installs_its_own = any(map(_DECLARES_DEPENDENCIES.search, differences))
         async with self._copy_of(snapshot, before_setup, snapshot.path if installs_its_own else None) as copy:
             own = code = await self._run(copy, snapshot.tree, number)
@@ -82,7 +86,7 @@ class CheckRunner:
             if None not in (base.passed, code.passed) and not code.same_results_as(base):
                 finding = Finding("sees")
             elif probing and changed and own.passed is not None and own.done.exit_code is not None:
-                listed = await finish_in_thread(trees.entries, root, snapshot.tree)
+                listed = await in_thread(trees.entries, root, snapshot.tree)
                 all_sources = sight.source_files(listed, scripts)
                 finding = await sight.probe(
                     own, changed, all_sources, lambda paths: self._run_without(copy, snapshot.tree, paths, number)
@@ -95,17 +99,17 @@ class CheckRunner:
 
     @contextlib.asynccontextmanager
     async def _copy_of(self, snapshot: Snapshot, tree: str, dependencies_from: str | None) -> AsyncIterator[Worktree]:
-        name, stop = f"{snapshot.session}-check{os.urandom(3).hex()}", threading.Event()
+        name = f"{snapshot.session}-check{os.urandom(3).hex()}"
         path = self._data / "worktrees" / name / os.path.basename(snapshot.path)
         with self._claim(name):
             try:
-                copy = await finish_in_thread(self._make_copy, name, snapshot, tree, dependencies_from)
+                copy = await in_thread(self._make_copy, name, snapshot, tree, dependencies_from)
                 limit = self._config.worktree.dependencies_mb
-                await finish_in_thread(supplies.copy_dependencies, copy, limit, stop, on_cancel=stop.set)
-                await preparing.set_up(copy, self._config)
+                await until_stopped(partial(supplies.copy_dependencies, copy, limit))
+                await preparing.set_up(self._executor, copy, self._config)
                 yield copy
             finally:
-                await finish_in_thread(worktrees.remove, self._data, path.parent, snapshot.root, str(path))
+                await even_if_cancelled(worktrees.remove, self._data, path.parent, snapshot.root, str(path))
 
     def _make_copy(self, name: str, snapshot: Snapshot, tree: str, dependencies_from: str | None) -> Worktree:
         root, modules = snapshot.root, submodules.checked_out(snapshot.root) if snapshot.submodules else []
@@ -117,7 +121,7 @@ class CheckRunner:
         return copy
 
     async def _run(self, copy: Worktree, tree: str, number: int, before: Callable[[], None] = lambda: None) -> Run:
-        await finish_in_thread(_reset, copy, tree)
+        await in_thread(_reset, copy, tree)
         before()
         cwd = os.path.normpath(os.path.join(copy.path, self._folder))
         slot = CheckSlot(self._data, copy.root, self._config.limits.checks)
@@ -131,8 +135,10 @@ class CheckRunner:
                 variables |= {CANDIDATE_VARIABLE: str(number), REPORT_VARIABLE: str(report)}
                 variables["PYTEST_ADDOPTS"] = pytest_options.strip()
                 await slot.acquire()
-                done = await run_shell(self.command, cwd, timeout=self._config.limits.command_seconds, env=variables)
-                return Run(done, await finish_in_thread(read_report, report, copy.path))
+                done = await run_shell(
+                    self._executor, self.command, cwd, timeout=self._config.limits.command_seconds, env=variables
+                )
+                return Run(done, await in_thread(read_report, report, copy.path))
         except OSError as error:
             raise AgentShellError(f"Cannot prepare the check: {error}.") from None
         finally:
@@ -145,7 +151,7 @@ class CheckRunner:
             for file in filter(os.path.isfile, files):
                 os.utime(file, (_LONG_AGO, os.stat(file).st_mtime))
 
-        run = await self._run(copy, await finish_in_thread(sight.without, copy.root, tree, paths), number, forget_reads)
+        run = await self._run(copy, await in_thread(sight.without, copy.root, tree, paths), number, forget_reads)
         return run, any(os.stat(file).st_atime != _LONG_AGO for file in files if os.path.isfile(file))
 
 

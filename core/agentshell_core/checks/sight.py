@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from ..model.checks import Sight
 from ..workspace import trees
 from ..workspace.changes import is_test_file
 from .verdict import Run
 
-# `doubtful`: it fails in the same way whatever the sources hold, which a check that sees can also do.
-Sight = Literal["unknown", "sees", "doubtful", "blind"]
 UNLOADABLE = b")]} agentshell made this file unloadable, to learn whether the check reads it {[(\n"
 _SOURCE_SUFFIXES = {
     *(".py", ".pyx", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".vue", ".svelte", ".rb", ".php"),

@@ -1,10 +1,10 @@
 """Checks of one repository take turns, also across processes, since they may share a port or a database."""
 
-import asyncio
 import hashlib
 import os
 from pathlib import Path
 
+import anyio
 from filelock import FileLock, Timeout
 
 CANDIDATE_VARIABLE = "AGENTSHELL_CANDIDATE"
@@ -33,7 +33,7 @@ class CheckSlot:
 
     async def acquire(self) -> None:
         while not self.try_acquire():
-            await asyncio.sleep(_POLL_SECONDS)
+            await anyio.sleep(_POLL_SECONDS)
 
     def release(self) -> None:
         for lock in self._locks:

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from ..errors import UsageError
-from ..files import read_text
-from ..loose import parse, string
+from ..model.errors import UsageError
+from ..model.json_values import parse, string
+from ..system.files import read_text
 
 _NODE_RUNNERS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun run", "bun.lockb": "bun run"}
 _PYTHON_RUNNERS = {"uv.lock": "uv run", "poetry.lock": "poetry run", "pdm.lock": "pdm run"}

@@ -2,12 +2,9 @@
 
 from typing import NamedTuple
 
-from msgspec import Struct
-
-from ..process.command import Completed
+from ..model.checks import COULD_NOT_RUN, Check, Standing, Tests
+from ..model.completed import Completed
 from .junit import Report
-
-_COULD_NOT_RUN = (126, 127)  # What a shell exits with.
 
 
 class Run(NamedTuple):
@@ -20,63 +17,15 @@ class Run(NamedTuple):
     def passed(self) -> bool | None:
         """None if it could not run. One that timed out has failed."""
         done = self.done
-        never_ran = done.exit_code in _COULD_NOT_RUN or (done.exit_code is None and not done.duration)
+        never_ran = done.exit_code in COULD_NOT_RUN or (done.exit_code is None and not done.duration)
         return None if never_ran else done.exit_code == 0
+
+    def as_check(self) -> Check:
+        return Check(self.passed, self.done.exit_code, self.done.output, round(self.done.duration, 3))
 
     def same_results_as(self, other: "Run") -> bool:
         outcomes = [run.report and run.report.outcomes for run in (self, other)]
         return self.passed == other.passed and outcomes[0] == outcomes[1]
-
-
-class Tests(Struct, frozen=True):
-    """Names of tests, against the base."""
-
-    fixed: list[str] = []  # By its code: they pass as the base wrote them.
-    broke: list[str] = []
-    skipped: list[str] = []  # Or removed.
-    failing: list[str] = []
-    rewritten: list[str] = []  # They pass only in the candidate's own version of the tests.
-
-
-class Standing(Struct, frozen=True):
-    """What the ranking uses. Without a report, the whole check counts as one test."""
-
-    fixed: int = 0
-    broke: int = 0
-    new_failures: int = 0  # Of tests that the base does not have.
-    rewrote: bool = False
-    silenced: bool = False  # It skipped or removed tests.
-    rewrote_a_failure: bool = False
-    silenced_a_failure: bool = False
-    changed_code: bool = True
-    base_failed: bool = False
-
-
-class Check(Struct, frozen=True):
-    """`passed` is None when there is no verdict: the check could not run, has not run, or cannot see the work."""
-
-    passed: bool | None
-    exit_code: int | None
-    output: str
-    duration: float | None = None
-    tests: Tests | None = None
-    passed_with_base_tests: bool | None = None  # Known if the candidate changed tests.
-    standing: Standing | None = None
-    pending: bool = False  # This snapshot has not been checked.
-
-    @classmethod
-    def of(cls, run: Run) -> "Check":
-        return cls(run.passed, run.done.exit_code, run.done.output, round(run.done.duration, 3))
-
-    @property
-    def could_not_run(self) -> bool:
-        return self.passed is None and not self.pending and self.exit_code in (None, *_COULD_NOT_RUN)
-
-    @property
-    def word(self) -> str:
-        if self.passed is None:
-            return "unchecked" if self.pending else "unverifiable"
-        return "passed" if self.passed else "failed"
 
 
 def compare_tests(base: Run, own: Run, code: Run) -> Tests:

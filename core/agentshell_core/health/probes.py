@@ -1,206 +1,157 @@
-"""Probing one agent. Only the live probe sends a prompt."""
+"""Probing one agent. Only the live probe sends a prompt, and the engine runs that as a turn like any other."""
 
-import asyncio
 import contextlib
 import re
 from collections.abc import Mapping
-from typing import Literal
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from .. import planning
+from ..agents import planning
 from ..agents.adapter import Agent
 from ..agents.driver import Greeting
-from ..config import Config
-from ..errors import AgentExecutionError, AgentShellError
-from ..events import RateLimit
-from ..policy.calls import Decision
-from ..policy.rules import Policy
-from ..process.command import run_program
-from ..process.supervisor import Supervisor
-from ..request import Limits, Request
-from ..result import Result
-from ..sessions.catalog import PROBE_PROMPT
-from ..sessions.database import StoreError
-from ..sessions.outcome import is_other_model, says_signed_out, version_note
-from ..sessions.session import Session
-from ..sessions.store import Store
-from ..sessions.timings import timings
-from ..text import one_line, uncoloured
+from ..agents.outcome import says_signed_out, version_note
+from ..execution.command import run_program
+from ..execution.executor import Executor
+from ..execution.supervisor import Hooks, Supervisor
+from ..model.errors import AgentShellError, StoreError
+from ..model.health import Health
+from ..model.model_names import is_other_model
+from ..model.naming import flag
+from ..model.request import Limits, Request
+from ..model.result import Result
+from ..model.rules import Policy
+from ..model.text import uncoloured
+from ..store.catalog import PROBE_PROMPT
+from ..store.store import Store
+from ..store.timings import timings
+from ..system.threads import in_thread, task_group
 from . import mcp
 
+__all__ = ["DEADLINE", "LIVE_DEADLINE", "PROBE_PROMPT", "Prober", "add_history", "judge_live"]
 DEADLINE = 20.0
 LIVE_DEADLINE = 60.0
-State = Literal["healthy", "unverified", "missing", "unusable", "signed_out", "failing"]
+_MODEL_LINE = re.compile(r"([^\s]*[^\s:])(\t.*| +- .*)?")
 
 
-class Health(Struct, kw_only=True):
-    """`history` is the seconds to first text of earlier probes and runs, oldest first."""
+class Prober:
+    def __init__(self, executor: Executor, agent: Agent, cwd: str, env: Mapping[str, str]) -> None:
+        self.agent = agent
+        self._executor, self._cwd, self._env = executor, cwd, planning.environment(agent, env)
+        ephemeral = "ephemeral" in agent.adapter.options
+        self._request = Request(cwd=cwd, policy=Policy("answer"), ephemeral=ephemeral, best_effort=True, env=dict(env))
 
-    agent: str
-    state: State = "unverified"
-    version: str | None = None
-    path: str | None = None
-    reason: str | None = None
-    fix: str | None = None
-    signed_in: bool | None = None
-    handshake: bool | None = None
-    features: list[str] = []
-    mcp_servers: list[str] | None = None
-    notes: list[str] = []
-    probe: Result | None = None
-    rate_limits: list[RateLimit] = []
-    history: list[float] = []
+    def live_request(self, model: str | None, timeout: float) -> Request:
+        return replace(self._request, model=model or self.agent.model, timeout=timeout)
 
-    @property
-    def healthy(self) -> bool:
-        return self.state == "healthy"
+    async def handshake(self, timeout: float = DEADLINE) -> Greeting:
+        plan = planning.plan(self.agent, self._request)
+        async with task_group() as group:
+            return await Supervisor(plan, self._executor, group, Limits(), Hooks(), probing=True).greet(timeout)
 
-    @property
-    def exception(self) -> AgentShellError | None:
-        if self.state in ("healthy", "unverified"):
-            return None
-        failed = self.probe is not None and self.probe.status != "succeeded"
-        return AgentExecutionError(self.probe) if self.probe and failed else AgentShellError(self.reason)
+    async def _output_of(self, arguments: tuple[str, ...], timeout: float) -> str:
+        """What one of the CLI's own commands prints."""
+        argv = [*planning.require(self.agent, self._env), *arguments]
+        done = await run_program(self._executor, argv, self._cwd, self._env, timeout, limit=2**20)
+        if done.exit_code != 0:
+            how = f"exited with code {done.exit_code}: " if done.exit_code is not None else "did not finish: "
+            command = " ".join([self.agent.name, *arguments])
+            raise AgentShellError(f"`{command}` {how}{uncoloured(done.output)}".rstrip(": "))
+        return uncoloured(done.stdout or done.stderr)
 
-    def fail(self, state: State, reason: str, fix: str) -> None:
-        self.state, self.reason, self.fix = state, one_line(reason, 500), fix
+    async def version(self, timeout: float = DEADLINE) -> str | None:
+        arguments = self.agent.adapter.version_arguments
+        match = re.search(r"\d+(\.\d+)+(-\w+)?", await self._output_of(arguments, timeout)) if arguments else None
+        return match[0] if match else None
 
+    async def list_models(self) -> list[str]:
+        if not self.agent.adapter.lists_models:
+            return (await self.handshake()).models
+        lines = (await self._output_of(("models",), DEADLINE)).splitlines()
+        return [match[1] for line in lines if (match := _MODEL_LINE.fullmatch(line.strip()))]
 
-def _request(agent: Agent, cwd: str, env: Mapping[str, str]) -> Request:
-    ephemeral = "ephemeral" in agent.adapter.options
-    return Request(cwd=cwd, policy=Policy("answer"), ephemeral=ephemeral, best_effort=True, env=dict(env))
-
-
-async def handshake(agent: Agent, cwd: str, env: Mapping[str, str] = {}, timeout: float = DEADLINE) -> Greeting:
-    plan = planning.plan(agent, _request(agent, cwd, env))
-    return await Supervisor(plan, lambda _: Decision("deny", "probe"), Limits(), lambda _: None, probing=True).greet(
-        timeout
-    )
-
-
-async def _ask(agent: Agent, cwd: str, env: Mapping[str, str], timeout: float, *args: str) -> str:
-    """What one of the CLI's own commands prints."""
-    full = planning.environment(agent, env)
-    program = planning.require(agent, full)
-    done = await run_program([*program, *args], cwd, full, timeout, limit=2**20)
-    if done.exit_code != 0:
-        how = f"exited with code {done.exit_code}: " if done.exit_code is not None else "did not finish: "
-        raise AgentShellError(f"`{agent.name} {' '.join(args)}` {how}{uncoloured(done.output)}".rstrip(": "))
-    return uncoloured(done.stdout or done.stderr)
-
-
-async def version(agent: Agent, cwd: str, env: Mapping[str, str] = {}, timeout: float = DEADLINE) -> str | None:
-    if agent.adapter.protocol in ("acp", "demo"):  # Their command is a whole launch, and takes no --version.
-        return None
-    match = re.search(r"\d+(\.\d+)+(-\w+)?", await _ask(agent, cwd, env, timeout, "--version"))
-    return match[0] if match else None
-
-
-async def list_models(agent: Agent, cwd: str, env: Mapping[str, str] = {}) -> list[str]:
-    if not agent.adapter.lists_models:
-        return (await handshake(agent, cwd, env)).models
-    lines = (await _ask(agent, cwd, env, DEADLINE, "models")).splitlines()
-    return [match[1] for line in lines if (match := re.fullmatch(r"([^\s]*[^\s:])(\t.*| +- .*)?", line.strip()))]
-
-
-async def _greet(agent: Agent, cwd: str, env: Mapping[str, str], timeout: float) -> Greeting | None:
-    if agent.adapter.prompt_via == "protocol":
-        return await handshake(agent, cwd, env, timeout)
-    if agent.adapter.protocol == "cursor" and says_signed_out(status := await _ask(agent, cwd, env, timeout, "status")):
-        raise AgentShellError(status)
-    return None
-
-
-async def inspect(
-    agent: Agent, cwd: str, store: Store, env: Mapping[str, str] = {}, timeout: float = DEADLINE
-) -> Health:
-    """Everything that costs no tokens."""
-    adapter, full = agent.adapter, planning.environment(agent, env)
-    health = Health(agent=agent.name, features=[planning.flag_name(option)[2:] for option in adapter.options])
-    if adapter.tested_version is None:
-        health.notes.append("This adapter is unverified: it has not been tested against the real CLI.")
-    program = planning.locate(agent, full)
-    if program is None:
-        health.fail("missing", *planning.absence(agent, full))
+    async def inspect(self, timeout: float = DEADLINE) -> Health:
+        """Everything that costs no tokens."""
+        agent, adapter = self.agent, self.agent.adapter
+        health = Health(agent=agent.name, features=[flag(option).removeprefix("--") for option in adapter.options])
+        if adapter.tested_version is None:
+            health.notes.append("This adapter is unverified: it has not been tested against the real CLI.")
+        program = planning.locate(agent, self._env)
+        if program is None:
+            health.fail("missing", *planning.absence(agent, self._env))
+            return health
+        health.path = program[0]
+        self._judge_start(health, await self._start_it(health, timeout))
+        health.notes += filter(None, [version_note(agent, health.version)])
+        try:
+            if adapter.mcp:
+                health.mcp_servers = [server.name for server in mcp.list_servers(agent, self._env)]
+        except AgentShellError as error:
+            health.notes.append(str(error))
         return health
-    health.path = program[0]
-    found, greeting = await asyncio.gather(
-        version(agent, cwd, env, timeout), _greet(agent, cwd, env, timeout), return_exceptions=True
-    )
-    for outcome in (found, greeting):
-        if isinstance(outcome, BaseException) and not isinstance(outcome, AgentShellError):
-            raise outcome
-    health.version = found if isinstance(found, str) else None
-    if isinstance(greeting, Greeting):
-        health.handshake, health.signed_in = True, greeting.signed_in
-        health.version = health.version or greeting.version or None
-    elif greeting is not None:
-        health.handshake = False if adapter.prompt_via == "protocol" else None
-    problem = greeting if isinstance(greeting, AgentShellError) else found if greeting is None else None
-    if health.signed_in is False or (isinstance(problem, AgentShellError) and says_signed_out(str(problem))):
-        health.signed_in = False
-        health.fail(
-            "signed_out",
-            str(problem or f"{agent.name} is not signed in."),
-            adapter.sign_in or f"sign in to {agent.name}",
-        )
-    elif isinstance(problem, AgentShellError):
-        reinstall = f", or reinstall: {adapter.install}" if adapter.install else ""
-        health.fail("unusable", str(problem), f"run {program[0]} yourself to see why{reinstall}")
-    else:
-        health.reason, health.fix = (
-            "It starts, but has not been sent a prompt.",
-            f"agentshell doctor -a {agent.name} --live",
-        )
-    health.notes += filter(None, [version_note(agent, health.version)])
-    try:
-        health.mcp_servers = [server.name for server in mcp.list_servers(agent, full)] if mcp.supports(agent) else None
-    except AgentShellError as error:
-        health.notes.append(str(error))
-    await _add_history(health, store)
-    return health
+
+    async def _start_it(self, health: Health, timeout: float) -> AgentShellError | None:
+        """Ask for its version and shake hands, both at once. Returns what shows that it does not start."""
+        adapter, version_problem, problem = self.agent.adapter, None, None
+        shakes_hands, greeting = adapter.prompt_via == "protocol", Greeting()
+
+        async def ask_version() -> None:
+            nonlocal version_problem
+            try:
+                health.version = await self.version(timeout)
+            except AgentShellError as error:
+                version_problem = error
+
+        async with task_group() as group:
+            group.start_soon(ask_version)
+            try:
+                if shakes_hands:
+                    greeting = await self.handshake(timeout)
+                elif adapter.status_arguments:
+                    status = await self._output_of(adapter.status_arguments, timeout)
+                    problem = AgentShellError(status) if says_signed_out(status) else None
+            except AgentShellError as error:
+                problem = error
+        health.handshake = problem is None if shakes_hands else None
+        health.version, health.signed_in = health.version or greeting.version or None, greeting.signed_in
+        return problem if shakes_hands else problem or version_problem
+
+    def _judge_start(self, health: Health, problem: AgentShellError | None) -> None:
+        agent = self.agent
+        if health.signed_in is False or (problem and says_signed_out(str(problem))):
+            _fail_as_signed_out(health, agent, str(problem or f"{agent.name} is not signed in."))
+        elif problem:
+            reinstall = f", or reinstall: {agent.adapter.install}" if agent.adapter.install else ""
+            health.fail("unusable", str(problem), f"run {health.path} yourself to see why{reinstall}")
+        else:
+            health.reason = "It starts, but has not been sent a prompt."
+            health.fix = f"agentshell doctor -a {agent.name} --live"
 
 
-async def _add_history(health: Health, store: Store) -> None:
+def _fail_as_signed_out(health: Health, agent: Agent, reason: str) -> None:
+    health.signed_in = False
+    health.fail("signed_out", reason, agent.adapter.sign_in or f"sign in to {agent.name}")
+
+
+async def add_history(health: Health, store: Store) -> None:
     with contextlib.suppress(StoreError):
-        earlier = await asyncio.to_thread(timings, store, health.agent)
+        earlier = await in_thread(timings, store, health.agent) if health.path else []
         health.history = [each.time_to_first_text for each in earlier if each.time_to_first_text is not None]
         health.rate_limits = next((each.rate_limits for each in reversed(earlier) if each.rate_limits), [])
 
 
-async def probe_live(
-    health: Health,
-    agent: Agent,
-    model: str | None,
-    cwd: str,
-    store: Store,
-    env: Mapping[str, str] = {},
-    timeout: float = LIVE_DEADLINE,
-) -> None:
-    """Send a trivial prompt with no tools, and judge it as any run."""
-    if health.state in ("missing", "unusable"):
-        return
-    request = replace(_request(agent, cwd, env), model=model or agent.model, timeout=timeout)
-    session = Session(agent, request, store, Config(), saved=False)
-    try:
-        result = health.probe = await session.turn(PROBE_PROMPT)
-    finally:
-        await session.close()
+def judge_live(health: Health, agent: Agent, result: Result) -> None:
+    """By the result of a trivial prompt with no tools."""
+    health.probe, reason = result, result.reason or ""
     choose = f"choose a model from: agentshell models {agent.name}"
-    reason = result.reason or ""
-    if result.status == "succeeded" and is_other_model(request.model, result.model_observed):
-        health.fail("failing", f"{request.model} was requested, but {result.model_observed} answered.", choose)
+    if result.status == "succeeded" and is_other_model(result.model_requested, result.model_observed):
+        health.fail("failing", f"{result.model_requested} was requested, but {result.model_observed} answered.", choose)
     elif result.status == "succeeded":
         health.state, health.reason, health.fix, health.signed_in = "healthy", None, None, True
     elif health.state == "signed_out":
         pass  # The cause is known already.
     elif says_signed_out(reason):
-        health.signed_in = False
-        health.fail("signed_out", reason, agent.adapter.sign_in or f"sign in to {agent.name}")
+        _fail_as_signed_out(health, agent, reason)
     elif "model" in reason.lower():
         health.fail("failing", reason, choose)
     else:
         health.fail("failing", reason, f"see what it says: agentshell run -a {agent.name} --trace trace.jsonl hello")
-    await _add_history(health, store)

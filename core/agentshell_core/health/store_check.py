@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
 
-from ..compare.comparison import Comparison
-from ..errors import AgentShellError
-from ..events import Event
-from ..sessions.database import StoreError, transaction
-from ..sessions.record import SessionRecord
-from ..sessions.store import Store
-from ..sessions.timings import Timing
+from ..model.comparison import Comparison
+from ..model.errors import AgentShellError, StoreError
+from ..model.events import Event
+from ..model.health import StoreHealth
+from ..model.record import SessionRecord
+from ..store.database import transaction
+from ..store.store import Store
+from ..store.timings import Timing
 from ..workspace import worktrees
 from ..workspace.records import DamagedRecord, read_record
 from ..workspace.snapshots import Snapshot
@@ -29,13 +29,6 @@ _RECORDS: dict[str, tuple[str, str, object, str]] = {
     "timings": ("'a timing of ' || agent", "record", Timing, "1"),
 }
 _TABLES = (*_RECORDS, "deleted", "picks", "mentioned")
-
-
-class StoreHealth(Struct, frozen=True):
-    path: str
-    damaged: list[str]
-    fix: str | None = None
-    set_aside_in: str | None = None
 
 
 def _damaged_rows(db: sqlite3.Connection) -> Iterator[tuple[str, int, str]]:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..result import Level
-from .rules import Policy, Rule
+from ..model.result import Level
+from ..model.rules import Policy, Rule
 
 
 class Strength(NamedTuple):

@@ -9,13 +9,12 @@ from pathlib import PurePath
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from ..model.calls import CONVERSATION, HARMLESS, Call, Decision
+from ..model.rules import Policy, Rule
 from . import globs, readonly, shell
-from .calls import CONVERSATION, HARMLESS, Call, Decision
-from .rules import Policy, Rule
 
 REPOSITORY_FILE = ".agentshell.toml"
-# Editing one of these runs code or loosens rules later, so `--access edit` still asks.
-_PROTECTED = {".git", REPOSITORY_FILE, ".claude", ".codex", ".opencode", "opencode.json", ".pi", ".mcp.json"}
+_ALWAYS_PROTECTED = (".git", REPOSITORY_FILE)
 MAX_SEARCHED = 20_000
 
 
@@ -27,7 +26,9 @@ class _Act(NamedTuple):
 
 
 class PolicyJudge:
-    def __init__(self, policy: Policy, cwd: str, add_dirs: Iterable[str] = ()) -> None:
+    def __init__(self, policy: Policy, cwd: str, add_dirs: Iterable[str] = (), protected: Iterable[str] = ()) -> None:
+        """Editing a `protected` path, at any level, runs code or loosens rules later, so `edit` still asks for it."""
+        self._protected = [f"/{name.lower()}/" for name in (*_ALWAYS_PROTECTED, *protected)]
         self._policy = policy
         self._root = os.path.realpath(cwd)
         self._workspace = [self._root, *map(os.path.realpath, add_dirs)]
@@ -197,6 +198,9 @@ class PolicyJudge:
             missing.append("web_search" if act.kind == "web_search" else f"{act.kind}:{globs.escape(target)}")
         return missing
 
+    def _is_protected(self, relative: PurePath) -> bool:
+        return any(name in f"/{relative}/".lower() for name in self._protected)
+
     def _allowed(self, act: _Act) -> bool:
         access = self._policy.access
         if act.kind == "read" and access != "answer":
@@ -204,7 +208,7 @@ class PolicyJudge:
         if act.kind == "edit" and access == "edit" and act.spellings:
             path = PurePath(act.spellings[-1])
             inside = [path.relative_to(folder) for folder in self._workspace if path.is_relative_to(folder)]
-            if any(_PROTECTED.isdisjoint(map(str.lower, each.parts)) for each in inside):
+            if any(not self._is_protected(each) for each in inside):
                 return True
         return any(self._covers(rule, act) for rule in self._policy.allow)
 

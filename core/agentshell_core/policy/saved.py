@@ -6,11 +6,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ..errors import UsageError, unknown
-from ..files import config_path, project_root, read_text, read_toml, write_atomic
+from ..model.errors import UsageError, unknown
+from ..model.rules import PRESETS, Policy, Rule, parse_access, parse_rule, parse_rules
+from ..system.files import config_path, project_root, read_text, read_toml, write_atomic
 from . import globs
 from .judge import REPOSITORY_FILE
-from .rules import PRESETS, Policy, Rule, parse_access, parse_rule, parse_rules
 
 _LISTS = ("allow", "deny", "except")
 

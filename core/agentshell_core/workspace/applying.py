@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import AgentShellError, UsageError
-from ..text import some, well_formed
+from ..model.errors import AgentShellError, Conflict, UsageError
+from ..model.text import some, well_formed
 from . import edits, git, present, snapshots, transaction, trees
 from .changes import renames
-from .edits import Conflict, Content, Edit
+from .edits import Content, Edit
 from .records import read_record
 from .snapshots import Snapshot
 from .trees import Entry
@@ -44,7 +44,8 @@ def apply(data: Path, snapshot: Snapshot) -> Outcome:
             steps = edits.plan(root, _wanted_edits(snapshot))
             journal = transaction.journal_for(root, steps, snapshot.id, snapshot.tree)
         except Conflict as conflict:
-            raise Conflict(conflict.files, "Save the candidate as a branch or a patch, and merge it by hand.") from None
+            advice = "Save the candidate as a branch or a patch, and merge it by hand."
+            raise Conflict(conflict.files, advice, snapshot.session) from None
         except OSError as error:
             raise AgentShellError(f"Nothing was changed. Cannot read {error.filename}: {error.strerror}.") from None
         if steps:

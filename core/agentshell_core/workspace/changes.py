@@ -2,9 +2,8 @@
 
 import re
 
-from msgspec import Struct
-
-from ..text import well_formed
+from ..model.changes import Changes, FileChange, FileStatus
+from ..model.text import well_formed
 from . import git
 
 _TEST_FILE = re.compile(
@@ -14,32 +13,8 @@ _TEST_FILE = re.compile(
     r"|(^|/)(\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|\.rspec|phpunit\.xml[^/]*|\.mocharc[^/]*"
     r"|(jest|vitest|ava|karma|playwright|cypress)\.(conf|config|setup|workspace)\.\w+)$"
 )
-_WORDS = {"A": "added", "D": "deleted", "R": "renamed", "T": "retyped"}
+_WORDS: dict[str, FileStatus] = {"A": "added", "D": "deleted", "R": "renamed", "T": "retyped"}
 _FIND_RENAMES = ("-M", "-l0")  # With no limit: past one, git counts each renamed file as deleted and added.
-
-
-class FileChange(Struct, frozen=True):
-    """A binary file has no line counts."""
-
-    path: str
-    status: str
-    added: int | None
-    removed: int | None
-    old_path: str | None = None
-    mode: str | None = None
-
-
-class Changes(Struct, frozen=True):
-    files: list[str] = []
-    added: int = 0
-    removed: int = 0
-    test_files: list[str] = []
-    details: list[FileChange] = []
-
-    @property
-    def size(self) -> int:
-        """In lines. A binary file counts as one."""
-        return self.added + self.removed + sum(each.added is None for each in self.details)
 
 
 def is_test_file(path: str) -> bool:
@@ -50,14 +25,15 @@ def is_test_file(path: str) -> bool:
 def changes(root: str, old: str, new: str) -> Changes:
     listed = git.fields(root, "diff-tree", "-r", *_FIND_RENAMES, "-z", "--raw", "--numstat", old, new)
     fields = map(well_formed, listed)
-    headers: list[tuple[str, str, str | None, str | None]] = []
+    headers: list[tuple[str, FileStatus, str | None, str | None]] = []
     details: list[FileChange] = []
     for field in fields:
         if field.startswith(":"):
-            old_mode, mode, _, _, status = field[1:].split()
-            source = next(fields) if status[0] == "R" else None
-            changed_mode = f"{old_mode} → {mode}" if old_mode != mode and status[0] in "MR" else None
-            headers.append((next(fields), _WORDS.get(status[0], "modified"), source, changed_mode))
+            old_mode, mode, _, _, code = field[1:].split()
+            letter = code[0]
+            source = next(fields) if letter == "R" else None
+            changed_mode = f"{old_mode} → {mode}" if old_mode != mode and letter in "MR" else None
+            headers.append((next(fields), _WORDS.get(letter, "modified"), source, changed_mode))
         else:
             added, removed, name = field.split("\t", 2)
             if not name:  # A rename, whose two names follow.

@@ -4,23 +4,13 @@ import os
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from msgspec import Struct
-
-from ..errors import AgentShellError
-from ..text import some, well_formed
+from ..model.errors import AgentShellError
+from ..model.text import some, well_formed
+from ..model.work import Cleaned
 from . import git, snapshots, worktrees
 from .records import read_record
 from .snapshots import Snapshot
 from .worktrees import Worktree
-
-
-class Cleaned(Struct, frozen=True):
-    """`reason` says why a worktree stays, and `discardable` that --force would remove it."""
-
-    id: str
-    path: str
-    reason: str | None = None
-    discardable: bool = False
 
 
 def clean(

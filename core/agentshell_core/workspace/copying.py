@@ -9,7 +9,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from ..errors import AgentShellError
+from ..model.errors import AgentShellError
 from . import trees
 from .relocation import Relocation, may_hold_paths
 

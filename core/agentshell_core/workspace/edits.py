@@ -8,8 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ..errors import AgentShellError
-from ..text import some, well_formed
+from ..model.errors import Conflict
 from . import git, present, trees
 
 _EXECUTABLE_BITS = 0o111
@@ -32,14 +31,6 @@ class Edit(Struct, frozen=True):
 
     def reversed(self) -> "Edit":
         return Edit(self.path, self.after, self.before)
-
-
-class Conflict(AgentShellError):
-    def __init__(self, files: list[str], advice: str = "") -> None:
-        self.files = [well_formed(path) for path in dict.fromkeys(files)]
-        super().__init__(
-            f"Nothing was changed, because your tree conflicts in: {some(self.files, 20)}. {advice}".strip()
-        )
 
 
 def on_disk(root: str, path: str) -> Content | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from ..errors import AgentShellError
+from ..model.errors import AgentShellError
 from . import git, ignored, present, trees
 from .ignored import Kind
 from .records import DamagedRecord, read_record, write_record

@@ -3,10 +3,12 @@
 import os
 from pathlib import Path
 
-from ..blocking import finish_in_thread
-from ..config import Config
-from ..errors import AgentShellError
-from ..process.command import run_shell
+from ..agents.registry import Roster
+from ..execution.command import run_shell
+from ..execution.executor import Executor
+from ..model.config import Config
+from ..model.errors import AgentShellError
+from ..system.threads import in_thread
 from . import manifest, supplies, worktrees
 from .ignored import Kind, list_ignored
 from .start import Start
@@ -19,7 +21,7 @@ def create(
     """The checkout with the files that an agent needs at once, and notes for the user. Dependencies come later."""
     worktree = worktrees.check_out(data, name, start, cwd, state)
     try:
-        notes = supplies.include_files(worktree, start, config.worktree.copy, config.agent_settings())
+        notes = supplies.include_files(worktree, start, config.worktree.copy, Roster(config).project_files())
         supplies.plan_dependencies(worktree, start, check)
         manifest.record(worktree, worktree.included)
     except OSError as error:
@@ -28,13 +30,13 @@ def create(
     return worktree, start.notes + notes
 
 
-async def set_up(worktree: Worktree, config: Config) -> None:
+async def set_up(executor: Executor, worktree: Worktree, config: Config) -> None:
     """Run the user's set-up command, if there is one. What it leaves is part of the base, and no agent's change."""
     if not (command := config.worktree.setup):
         return
     variables = worktree.variables(os.environ)
-    done = await run_shell(command, worktree.path, timeout=config.limits.command_seconds, env=variables)
-    await finish_in_thread(_add_to_base, worktree)
+    done = await run_shell(executor, command, worktree.path, timeout=config.limits.command_seconds, env=variables)
+    await in_thread(_add_to_base, worktree)
     if done.exit_code != 0:
         raise AgentShellError(f"The set-up command failed in {worktree.path}: {done.output[-1000:] or done.exit_code}")
 

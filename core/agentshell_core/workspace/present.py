@@ -10,7 +10,9 @@ import re
 import shutil
 from collections.abc import Iterable
 
+from ..model.errors import UsageError
 from . import git, trees
+from .changes import patch
 from .trees import Entry
 
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\n(?:.*\n)*?oid sha256:([0-9a-f]{64})\n")
@@ -82,3 +84,19 @@ def _size(path: str) -> str | None:
 def is_lfs_pointer_to(pointer: bytes, content: bytes) -> bool:
     match = _LFS_POINTER.match(pointer[:1024])
     return bool(match and hashlib.sha256(content).hexdigest().encode() == match[1])
+
+
+def diff_of_checkout(cwd: str, base: str | None = None, commit: str | None = None) -> str:
+    """One commit, everything since the fork from `base`, or else the uncommitted changes."""
+    root = git.root_of(cwd)
+    if root is None:
+        raise UsageError(f"{cwd} is not in a git repository, so there is no diff to review.")
+    named = git.resolve(root, commit or base or "HEAD")
+    if named is None and (commit or base):
+        raise UsageError(f"{commit or base!r} is not a commit in {root}.")
+    if commit and named:
+        old, new = git.resolve(root, f"{named}^"), named
+    else:
+        old = git.git(root, "merge-base", named, "HEAD") if base and named else named
+        new = committable_tree(root)
+    return patch(root, old or git.git(root, "mktree"), new).decode(errors="replace")

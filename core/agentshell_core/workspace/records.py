@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import msgspec
 
-from ..errors import AgentShellError
-from ..files import write_atomic
+from ..model.errors import AgentShellError
+from ..system.files import write_atomic
 
 R = TypeVar("R")
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from ..errors import UsageError
-from ..files import write_output
-from ..text import some
+from ..model.errors import UsageError
+from ..model.text import some
+from ..system.files import write_output
 from . import edits, git, trees
 from .applying import require_work
 from .changes import patch

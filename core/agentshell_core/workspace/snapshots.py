@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..errors import AgentShellError, UsageError
+from ..model.errors import AgentShellError, UsageError
 from . import git, manifest, trees, worktrees
 from .records import read_record, write_record
 from .worktrees import Worktree

@@ -4,8 +4,8 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from ..errors import UsageError
-from ..text import some
+from ..model.errors import UsageError
+from ..model.text import some
 from . import git, present, submodules, transaction, trees
 from .ignored import Kind, list_ignored
 

@@ -8,10 +8,10 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from .. import figures
-from ..errors import AgentShellError
-from ..files import read_text, tilde
-from ..text import some
+from ..model import figures
+from ..model.errors import AgentShellError
+from ..model.text import some, tilde
+from ..system.files import read_text
 from . import copying, ignored, trees
 from .ignored import Kind
 from .python_environments import find_outside_installs
@@ -127,6 +127,8 @@ def copy_dependencies(worktree: Worktree, limit_mb: float, stop: threading.Event
                 )
             copying.copy(found, str(incoming / str(number)), relocation, stop)
             os.rename(incoming / str(number), target)
+        except copying.CopyStopped:
+            return []
         except (OSError, AgentShellError) as error:
             problems.append(f"Worktrees lack {name}: {str(error).rstrip('.')}.")
         else:

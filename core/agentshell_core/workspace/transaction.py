@@ -19,11 +19,11 @@ from filelock import FileLock, Timeout
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..errors import AgentShellError, UsageError
-from ..files import APPLYING_FOLDER
-from ..text import some
+from ..model.errors import AgentShellError, Conflict, UsageError
+from ..model.text import some
+from ..system.files import APPLYING_FOLDER
 from . import edits, git, trees
-from .edits import Conflict, Content, Edit
+from .edits import Content, Edit
 from .records import read_record, write_record
 
 _STAGING_PREFIX = ".agentshell-apply-"
@@ -237,18 +237,18 @@ def _resolve(root: str, journal: Journal, folder: Path) -> str:
     return f"An apply in {root} was cut short. It has been taken back."
 
 
-def recover_everywhere(data: Path) -> list[str]:
-    """Deal with the applies that were cut short in any repository, and say what was done or what stands in the way."""
-    notes = []
+def recover_everywhere(data: Path) -> dict[str, str]:
+    """Deal with the applies that were cut short in any repository. For each, say what was done or what prevents it."""
+    notes: dict[str, str] = {}
     for reminder in (data / APPLYING_FOLDER).glob(f"{_STAGING_PREFIX}*"):
         try:
             root = read_record(reminder, str)
             if root and git.root_of(root):
                 with alone(root, wait=False) as said:
-                    notes += said
+                    notes |= {root: said[0]} if said else {}
             reminder.unlink(missing_ok=True)
         except Timeout:
             continue  # That apply is still running.
         except AgentShellError as error:
-            notes.append(str(error))
+            notes[str(reminder)] = str(error)
     return notes

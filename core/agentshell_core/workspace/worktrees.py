@@ -10,7 +10,7 @@ from typing import Literal
 from filelock import FileLock
 from msgspec import Struct
 
-from ..errors import AgentShellError, UsageError
+from ..model.errors import AgentShellError, UsageError
 from . import git, present, submodules, trees
 from .records import read_record, write_record
 from .relocation import Relocation

@@ -1,0 +1,67 @@
+"""What screens and widgets may use of the app. It knows none of them, so that no import runs in a circle."""
+
+import asyncio
+import os
+from typing import Any, cast
+
+from textual.app import App
+from textual.dom import DOMNode
+
+from agentshell_core.client import local
+from agentshell_core.model.errors import UsageError, unknown
+from agentshell_core.model.text import inert
+
+from . import memory, terminal
+from .keys import Keymap
+from .startup import Startup
+from .themes import Palette, load_palettes
+from .workbench import Workbench
+
+
+class BaseApp(App[bool]):
+    bench: Workbench  # It is there before any screen is.
+
+    def __init__(self, startup: Startup) -> None:
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)  # Or Textual paints in greys.
+        config = startup.config
+        self.startup, self.keymap = startup, Keymap(config.keys)
+        self.palettes = load_palettes()
+        self.remembered = remembered = memory.recall(startup.data)
+        if config.theme and config.theme not in self.palettes:
+            raise UsageError(f"{local.config_path()}: {unknown('theme', config.theme, self.palettes)}")
+        for palette in self.palettes.values():
+            self.register_theme(palette.theme())
+        choice_stands = remembered.theme in self.palettes and remembered.configured_theme == config.theme
+        self.theme = (remembered.theme if choice_stands else config.theme) or "dark"
+        if self.no_color:
+            self.theme = "terminal"
+        self.animation_level = "none"
+
+    @property
+    def palette(self) -> Palette:
+        return self.palettes[self.theme]
+
+    def go_home(self) -> None:
+        """Back to the panes."""
+        while len(self.screen_stack) > 1:
+            self.pop_screen()
+
+    def notify(self, message: str, **options: Any) -> None:
+        options["markup"] = False
+        super().notify(inert(message), **options)
+
+    def complain(self, error: Exception) -> None:
+        self.notify(str(error), severity="error", timeout=10)
+
+    def copy(self, text: str, what: str) -> None:
+        self.copy_to_clipboard(text)
+        self.notify(f"Copied {what}.", timeout=3)
+
+    def copy_to_clipboard(self, text: str) -> None:
+        super().copy_to_clipboard(text)
+        if not self.is_headless:
+            self.run_worker(asyncio.to_thread(terminal.copy_with_helpers, text))
+
+
+def app_of(node: DOMNode) -> BaseApp:
+    return cast(BaseApp, node.app)

@@ -1,0 +1,45 @@
+"""How a session's state is shown, the same in every place."""
+
+from typing import NamedTuple
+
+from agentshell_core.model.record import RecordStatus
+from agentshell_core.model.views import SessionView
+
+from .rows import Span
+
+
+class Status(NamedTuple):
+    symbol: str
+    words: str
+    style: str
+
+    @property
+    def span(self) -> Span:
+        return f"{self.symbol} {self.words}", self.style
+
+
+NEEDS_USER = Status("?", "needs you", "warning bold")
+READY = Status("○", "ready", "muted")
+STATUSES: dict[RecordStatus, Status] = {
+    "succeeded": Status("✓", "done", "success"),
+    "failed": Status("✗", "failed", "error"),
+    "unparsed": Status("✗", "unparsed", "error"),
+    "timed_out": Status("✗", "timed out", "error"),
+    "cancelled": Status("■", "stopped", "warning"),
+    "running": Status("●", "running", "primary"),
+    "interrupted": Status("■", "interrupted", "warning"),
+    "damaged": Status("✗", "damaged", "error"),
+}
+
+
+def needs_user(session: SessionView) -> bool:
+    return session.is_busy and bool(session.transcript.waiting)
+
+
+def status_of(session: SessionView) -> Status:
+    if needs_user(session):
+        return NEEDS_USER
+    if session.is_busy:
+        return Status("●", session.state.phase, "primary")
+    results = session.transcript.results
+    return STATUSES[results[-1].status] if results else READY

@@ -1,0 +1,23 @@
+"""Antigravity."""
+
+from ..adapter import Adapter
+from .driver import AntigravityDriver
+from .launch import launch, rate
+
+ADAPTER = Adapter(
+    "antigravity",
+    "Antigravity",
+    launch,
+    AntigravityDriver,
+    rate,
+    ("model", "effort", "resume", "add_dirs", "schema"),
+    efforts=("low", "medium", "high"),
+    executable="agy",
+    bin_variable="AGY_BIN",
+    prompt_via="argument",
+    install="see https://antigravity.google",
+    sign_in="agy",
+    reopen=("--conversation", "{}"),
+    lists_models=True,
+    settings_files=(".agent",),
+)

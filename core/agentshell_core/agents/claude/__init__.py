@@ -1,0 +1,49 @@
+"""Claude Code."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from ...model.agents import OPTIONS
+from ...policy.enforcement import rate_gated
+from ..adapter import Adapter, folder_from
+from ..mcp import McpSupport, with_transport_option
+from ..own_sessions import JsonLinesSessions
+from .driver import ClaudeDriver
+from .launch import launch
+from .sessions import read_line
+
+
+def _home(env: Mapping[str, str]) -> Path:
+    return folder_from(env, "CLAUDE_CONFIG_DIR", ".claude")
+
+
+ADAPTER = Adapter(
+    "claude",
+    "Claude Code",
+    launch,
+    ClaudeDriver,
+    rate_gated,
+    OPTIONS,
+    efforts=("low", "medium", "high", "xhigh", "max"),
+    executable="claude",
+    bin_variable="CLAUDE_BIN",
+    tested_version="2.1.358",
+    install="npm install -g @anthropic-ai/claude-code",
+    sign_in="claude auth login",
+    reopen=("--resume", "{}"),
+    startup_code=(
+        (".claude/settings.json", '"hooks"'),
+        (".claude/settings.local.json", '"hooks"'),
+        (".mcp.json", "command"),
+    ),
+    instruction_files=("CLAUDE.md", "CLAUDE.local.md"),
+    settings_files=(".claude", ".mcp.json"),
+    forks_ephemerally=True,
+    skills_folder=lambda env: _home(env) / "skills",
+    own_sessions=JsonLinesSessions(lambda env: (_home(env), "projects/*/*.jsonl"), read_line, named_by_id=True),
+    mcp=McpSupport(
+        lambda env: [folder_from(env, "CLAUDE_CONFIG_DIR", "") / ".claude.json"],
+        add_arguments=lambda server: with_transport_option(server, "--scope", "user"),
+        remove_options=("--scope", "user"),
+    ),
+)

@@ -1,0 +1,46 @@
+"""Codex."""
+
+from ...model.json_values import Json
+from ...model.mcp import MCPServerSpec
+from ..adapter import Adapter
+from ..mcp import McpSupport, with_url_option
+from ..own_sessions import JsonLinesSessions
+from . import rules
+from .allowances import home, loophole
+from .driver import CodexDriver
+from .launch import launch
+from .sessions import read_line
+
+
+def _add_arguments(server: MCPServerSpec) -> list[str] | None:
+    """For a URL its command takes no headers, and may start a sign-in in the browser."""
+    return with_url_option(server) if server.command else None
+
+
+def _file_entry(server: MCPServerSpec) -> Json:
+    return {"url": server.url} | ({"http_headers": server.headers} if server.headers else {})
+
+
+ADAPTER = Adapter(
+    "codex",
+    "Codex",
+    launch,
+    CodexDriver,
+    rules.rate,
+    ("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "schema", "trust_workspace"),
+    efforts=("none", "minimal", "low", "medium", "high", "xhigh"),
+    executable="codex",
+    bin_variable="CODEX_BIN",
+    tested_version="0.177.3",
+    install="npm install -g @openai/codex",
+    sign_in="codex login",
+    reopen=("resume", "{}"),
+    instruction_files=("AGENTS.override.md",),
+    settings_files=(".codex",),
+    forks_ephemerally=True,
+    loophole=loophole,
+    predict=rules.predict,
+    skills_folder=lambda env: home(env) / "skills",
+    own_sessions=JsonLinesSessions(lambda env: (home(env), "sessions/*/*/*/rollout-*.jsonl"), read_line),
+    mcp=McpSupport(lambda env: [home(env) / "config.toml"], "mcp_servers", _add_arguments, (), _file_entry),
+)

@@ -1,0 +1,243 @@
+"""Copilot, over its SDK's JSON-RPC. Its ACP mode is no use: there a failed model call looks like an answer.
+
+A preToolUse hook turns every call into a permission request, whatever Copilot's own settings allow.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from ...model.events import Notice, RateLimit
+from ...model.json_values import Json, amount, count, obj, objs, parse, string, strings
+from ..jsonrpc import RpcDriver, ignore
+from ..tools import Described, describe, kinds
+from ..turn import Move
+
+TOOLS = kinds(
+    bash="bash powershell write_bash",
+    edit="create edit apply_patch str_replace_editor",
+    read="view glob",
+    search="grep rg",
+    web_fetch="web_fetch",
+    web_search="web_search",
+    agent="task",
+    todo="update_todo",
+    note="read_bash stop_bash list_bash read_agent list_agents write_agent skill sql report_intent task_complete",
+    question="ask_user",
+    plan="exit_plan_mode",
+)
+_PROVIDER = {
+    "baseUrl": "BASE_URL",
+    "type": "TYPE",
+    "apiKey": "API_KEY",
+    "bearerToken": "BEARER_TOKEN",
+    "wireApi": "WIRE_API",
+}
+
+
+def describe_call(name: str, given: object, server: str = "", tool: str = "") -> Described:
+    arguments = obj(given) or parse(string(given)) or ({"input": given} if string(given) else {})
+    return describe(TOOLS, name, arguments, f"{server}/{tool}" if server and name not in TOOLS else "")
+
+
+class CopilotDriver(RpcDriver):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        env = self.request.env
+        self._provider = {
+            key: env[full] for key, name in _PROVIDER.items() if env.get(full := f"COPILOT_PROVIDER_{name}")
+        }
+        self._started: dict[str, Described] = {}
+        self._servers: set[str] = set()
+        self._subagents: set[str] = set()
+        self._begun = False
+        self._spawned_by: dict[str, str] = {}
+        self._streaming: str | None = None
+        self._error: str | None = None
+
+    def open(self) -> None:
+        self.call("status.get", {}, lambda reply: setattr(self.greeting, "version", string(reply, "version")), ignore)
+        if self.probing:
+            self.call("auth.getStatus", {}, self._authenticated)
+        elif self.request.fork:
+            self.call("sessions.fork", {"sessionId": self.request.resume}, lambda r: self._open(string(r, "sessionId")))
+        else:
+            self._open(self.request.resume)
+
+    def _authenticated(self, reply: Json) -> None:
+        self.greeting.signed_in = bool(reply.get("isAuthenticated")) or "baseUrl" in self._provider
+        self.call("models.list", {}, self._models, lambda _: self._models({}))
+
+    def _models(self, reply: Json) -> None:
+        listed = [string(model, "id") for model in objs(reply, "models")]
+        self.greeting.models = listed or strings(self.request.env.get("COPILOT_MODEL"))
+        self.become_ready()
+
+    def _open(self, session_id: str | None) -> None:
+        request = self.request
+        params = dict.fromkeys(
+            ("streaming", "requestPermission", "requestUserInput", "requestExitPlanMode", "hooks"), True
+        ) | {
+            "sessionId": session_id,
+            "workingDirectory": request.cwd,
+            "enableConfigDiscovery": True,
+            "enableSessionStore": False if request.ephemeral else None,
+            "model": request.model or request.env.get("COPILOT_MODEL"),
+            "provider": self._provider if "baseUrl" in self._provider else None,
+            "reasoningEffort": request.effort,
+            "availableTools": [] if request.policy.toolless else None,
+            "excludedTools": None if request.policy.permits("web_search") else ["web_search"],
+            "additionalDirectories": list(request.add_dirs) or None,
+            "trustWorkingDirectory": "session" if request.trust_workspace else None,
+        }
+        self.call("session.resume" if session_id else "session.create", params, self._opened)
+
+    def _opened(self, reply: Json) -> None:
+        self.identify(string(reply, "sessionId"))
+        self.become_ready()
+
+    def send_prompt(self, prompt: str) -> None:
+        self._started, self._streaming, self._error = {}, None, None
+        self._subagents, self._begun = set(), False
+        self.call("session.send", {"sessionId": self.session_id, "prompt": prompt})
+
+    def send_interrupt(self) -> bool:
+        self.call("session.abort", {"sessionId": self.session_id}, failed=ignore)
+        return True
+
+    def send_goodbye(self) -> None:
+        if self.session_id:
+            method = "session.delete" if self.request.ephemeral else "session.destroy"
+            self.move(Move.GOODBYE)
+            self.call(method, {"sessionId": self.session_id}, self._goodbye_heard, self._goodbye_heard)
+
+    def _goodbye_heard(self, _: object) -> None:
+        self.move(Move.GOODBYE_HEARD)
+
+    def on_notification(self, method: str, params: Json) -> bool:
+        if method != "session.event":
+            return method in ("session.lifecycle", "host.event")
+        event = obj(params, "event")
+        data, nested = obj(event, "data"), bool(event.get("agentId"))
+        tool_id = string(data, "toolCallId")
+        match string(event, "type"):
+            case "assistant.message_delta" if not nested:
+                if self._streaming not in (None, message_id := string(data, "messageId")):
+                    self.retrying("")
+                self._streaming = message_id
+                self.say(data.get("deltaContent"), message_id)
+            case "assistant.reasoning_delta" if not nested:
+                self.think(string(data, "deltaContent"))
+            case "assistant.message" if not nested:
+                if self._streaming is None:
+                    self.say(data.get("content"), string(data, "messageId"))
+                self._streaming = None
+            case "assistant.turn_retry" if not nested:
+                self._streaming = None
+                self.retrying(string(data, "reason"))
+            case "assistant.usage":
+                self._usage(data, nested)
+            case "session.usage_info" if not nested:
+                self.report(context_used=count(data, "currentTokens"), context_size=count(data, "tokenLimit"))
+            case "tool.execution_start":
+                mcp = string(data, "mcpServerName"), string(data, "mcpToolName")
+                self._started[tool_id] = describe_call(string(data, "toolName"), data.get("arguments"), *mcp)
+                self.start_tool(tool_id, self._started[tool_id], string(data, "parentToolCallId"))
+            case "tool.execution_partial_result":
+                self.update_tool(tool_id, output=string(data, "partialOutput"))
+            case "tool.execution_complete":
+                self._tool_done(tool_id, data)
+            case "permission.requested" if not data.get("resolvedByHook"):
+                parent = self._spawned_by.get(string(event, "agentId"))
+                self._permit(string(data, "requestId"), obj(data, "permissionRequest"), parent)
+            case "subagent.started":
+                self._spawned_by[string(event, "agentId")] = tool_id
+                self._subagents.add(tool_id)
+            case "session.mcp_servers_loaded" | "session.mcp_server_status_changed":
+                self._servers |= {string(server, "name") for server in objs(data, "servers")} | {
+                    string(data, "serverName")
+                }
+            case "session.error" if not nested:
+                self._error = string(data, "message")
+            case "session.warning":
+                self.emit(Notice(string(data, "message"), "info"))
+            case "user.message":
+                self._begun = True
+            case "subagent.completed" | "subagent.failed":
+                self._subagents.discard(tool_id)
+            # `session.idle` also waits for background commands, which must not hold the turn open.
+            case "assistant.idle" if not nested and not self._subagents:
+                self._idle(data)
+            case "session.idle" if not nested:
+                self._idle(data)
+            case "":
+                return False
+        return True
+
+    def _idle(self, data: Json) -> None:
+        if not self.active:
+            return
+        if self._error is not None:
+            self.end("failed", self._error)
+        elif data.get("aborted") and (self._begun or self.interrupted):
+            self.end("cancelled", "Copilot aborted the turn.")
+        elif self._begun:  # Otherwise it is the last turn's second word for idle.
+            self.end("succeeded")
+
+    def _usage(self, data: Json, nested: bool) -> None:
+        """Its `cost` counts premium requests, not dollars."""
+        self.saw_model(string(data, "model"), helper=nested)
+        self.spend(count(data, "inputTokens"), count(data, "outputTokens"))
+        left = {name: amount(quota, "remainingPercentage") for name, quota in obj(data, "quotaSnapshots").items()}
+        if limits := [RateLimit(string(name), 100 - share) for name, share in left.items() if share is not None]:
+            self.report(rate_limits=limits)
+
+    def _tool_done(self, tool_id: str, data: Json) -> None:
+        tool = self._started.pop(tool_id, None)
+        succeeded = data.get("success") and not obj(data, "shellExecution").get("exitCode")
+        detail = string(data, "result", "detailedContent")
+        self.update_tool(
+            tool_id,
+            "completed" if succeeded else "failed",
+            output=string(data, "result", "content") or string(data, "error", "message"),
+            diff=detail.strip("\n") if tool and tool.call.kind == "edit" and "\n@@" in detail else None,
+        )
+
+    def _permit(self, request_id: str, request: Json, parent: str | None) -> None:
+        def reply(allowed: bool, text: str) -> None:
+            result = {"kind": "approve-once"} if allowed else {"kind": "reject", "feedback": text}
+            params = {"sessionId": self.session_id, "requestId": request_id, "result": result}
+            self.call("session.permissions.handlePendingPermissionRequest", params, failed=ignore)
+
+        tool_id = string(request, "toolCallId") or request_id
+        tool = self._started.get(tool_id)
+        if tool is None or tool.call.kind != "mcp":
+            name = string(request, "toolName") or (tool.call.name if tool else string(request, "kind"))
+            # A request can come before its call is announced. Only MCP tools, `server-tool`, have a dash.
+            known = [server for server in self._servers if name.startswith(f"{server}-")]
+            server = max(known, key=len, default=name.partition("-")[0] if "-" in name else "")
+            arguments = request.get("toolArgs", tool.input if tool else request)
+            tool = describe_call(name, arguments, server, name.removeprefix(f"{server}-"))
+        self.gate(tool_id, tool, reply, parent)
+
+    def on_request(self, method: str, params: Json, respond: Callable[[object], None]) -> bool:
+        match method:
+            case "hooks.invoke":
+                respond({"output": {"permissionDecision": "ask"} if params.get("hookType") == "preToolUse" else None})
+            case "userInput.request":
+                choices = strings(params, "choices")
+
+                def done(answers: list[str] | None) -> None:
+                    answer = answers[0] if answers else "The user gave no answer."
+                    respond({"answer": answer, "wasFreeform": answer not in choices})
+
+                self.ask_each([(string(params, "question"), choices)], done)
+            case "exitPlanMode.request":
+                self.ask(
+                    lambda allowed, text: respond({"approved": allowed, "feedback": text}),
+                    "plan",
+                    "Approve this plan?",
+                    detail=string(params, "planContent") or string(params, "summary"),
+                )
+            case _:
+                return False
+        return True

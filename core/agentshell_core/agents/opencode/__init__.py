@@ -1,0 +1,48 @@
+"""OpenCode."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from ...model.json_values import Json
+from ...model.mcp import MCPServerSpec
+from ...policy.enforcement import rate_gated
+from ..adapter import Adapter, folder_from
+from ..mcp import McpSupport
+from .driver import OpenCodeDriver
+from .launch import launch
+from .sessions import OpenCodeSessions
+
+
+def _home(env: Mapping[str, str]) -> Path:
+    return folder_from(env, "XDG_CONFIG_HOME", ".config") / "opencode"
+
+
+def _file_entry(server: MCPServerSpec) -> Json:
+    """Its own `mcp add` leaves a lock that stalls its next start for a minute, so we edit its file."""
+    if server.url:
+        return {"type": "remote", "url": server.url, "headers": server.headers}
+    return {"type": "local", "command": [server.command, *server.args], "environment": server.env}
+
+
+ADAPTER = Adapter(
+    "opencode",
+    "OpenCode",
+    launch,
+    OpenCodeDriver,
+    rate_gated,
+    ("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "trust_workspace"),
+    executable="opencode",
+    bin_variable="OPENCODE_BIN",
+    tested_version="1.19.5",
+    install="npm install -g opencode-ai",
+    sign_in="opencode auth login",
+    reopen=("--session", "{}"),
+    litter=(".git/opencode",),
+    startup_code=((".opencode", ""), ("opencode.json", ""), ("opencode.jsonc", "")),
+    settings_files=("opencode.json", "opencode.jsonc", ".opencode"),
+    skills_folder=lambda env: _home(env) / "skills",
+    own_sessions=OpenCodeSessions(),
+    mcp=McpSupport(
+        lambda env: [_home(env) / "opencode.json", _home(env) / "opencode.jsonc"], "mcp", file_entry=_file_entry
+    ),
+)

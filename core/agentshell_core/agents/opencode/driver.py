@@ -1,0 +1,119 @@
+"""OpenCode, over ACP, with a plugin (gate.js) that shows us every call and every model step."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from ...model.json_values import Json, amount, count, first_string, obj, plain, string, strings
+from ..acp.driver import AcpDriver
+from ..tools import Described, describe, kinds
+from ..turn import Ending
+
+TOOLS = kinds(
+    bash="bash",
+    edit="edit write multiedit patch apply_patch",
+    read="read glob list lsp",
+    search="grep",
+    web_fetch="webfetch",
+    web_search="websearch codesearch",
+    mcp="list_mcp_resources list_mcp_resource_templates read_mcp_resource",
+    agent="task",
+    todo="todowrite",
+    note="todoread skill invalid",
+)
+_MAX_CUTS = 4  # After a cut connection OpenCode calls the model again, without a pause and without an end.
+
+
+class OpenCodeDriver(AcpDriver):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._servers: list[str] | None = None  # Known once the plugin has loaded.
+        self._gated: dict[str, Described] = {}
+        self._approved: set[str] = set()
+        self._steps: set[str] = set()
+        self._finish = ""
+        self._cuts = 0
+
+    def become_ready(self) -> None:
+        self.greeting.signed_in = bool(self.greeting.models)  # It lists only those that it has credentials for.
+        super().become_ready()
+
+    def send_prompt(self, prompt: str) -> None:
+        if self._servers is None:
+            self.end("failed", "OpenCode did not load agentshell's plugin, so no rule would hold. Is --pure set?")
+        else:
+            self._gated, self._finish, self._cuts = {}, "", 0
+            super().send_prompt(prompt)
+
+    def on_turn_end(self, reply: Json) -> None:
+        """The reply's usage is the last model call's alone, and it calls a broken-off answer `end_turn`."""
+        if reply.get("stopReason") == "end_turn" and self._finish in ("length", "unknown", "other", "error"):
+            self.end("failed", f"The model's answer broke off before its end (finish reason: {self._finish}).")
+        else:
+            super().on_turn_end({"stopReason": reply.get("stopReason")})
+
+    def on_cost(self, cost: Json) -> None:
+        """Taken from the plugin's steps, which cover subagents too."""
+
+    def _describe(self, name: str, arguments: Json) -> Described:
+        for server in sorted(self._servers or [], key=len, reverse=True):
+            prefix = re.sub(r"[^\w-]", "_", server) + "_"
+            if name.startswith(prefix) and name not in TOOLS:
+                return describe(TOOLS, name, arguments, f"{server}/{name.removeprefix(prefix)}")
+        return describe(TOOLS, name, arguments)
+
+    def describe(self, call: Json) -> Described:
+        tool = self._gated.get(string(call, "toolCallId"))
+        tool = tool or self._describe(string(call, "firstTitle"), obj(call, "rawInput"))
+        return tool._replace(diff=string(call, "rawOutput", "metadata", "diff") or tool.diff)
+
+    def on_permission(self, update: Json, reply: Callable[[bool, str], None]) -> None:
+        """OpenCode's own settings ask about a call that has been through the gate already."""
+        if string(update, "toolCallId") in self._approved:
+            reply(True, "")
+        else:
+            self.gate(string(update, "toolCallId"), super().describe(update), reply)
+
+    def on_notification(self, method: str, params: Json) -> bool:
+        if not method.startswith("_agentshell/"):
+            return super().on_notification(method, params)
+        tool_id, parent = string(params, "callID"), string(params, "parent")
+        match method.partition("/")[2]:
+            case "ready":
+                self._servers = strings(params, "mcp")
+            case "gate":
+                self._gate(tool_id, params, parent)
+            case "model" if self.active:
+                self.saw_model(string(params, "model"), helper=bool(params.get("helper")))
+            case "retry":
+                self.retrying(string(params, "message"))
+            case "step" if self.active and string(params, "id") not in self._steps:  # A fork replays old steps.
+                self._step(params, parent)
+            case "tool" if (status := string(params, "state", "status")) in ("completed", "error"):
+                output = first_string(params["state"], "output", "error")
+                self.update_tool(tool_id, "failed" if status == "error" else "completed", output=output)
+        return True
+
+    def _gate(self, tool_id: str, params: Json, parent: str) -> None:
+        def reply(allowed: bool, text: str) -> None:
+            if allowed:
+                self._approved.add(tool_id)
+            self.notify("_agentshell/verdict", {"id": plain(params.get("id")), "allow": allowed, "message": text})
+
+        self._gated[tool_id] = self._describe(string(params, "tool"), obj(params, "args"))
+        self.gate(tool_id, self._gated[tool_id], reply, parent)
+
+    def _step(self, step: Json, parent: str) -> None:
+        self._steps.add(string(step, "id"))
+        self._finish = self._finish if parent else string(step, "reason")
+        self._cuts = self._cuts + 1 if step.get("reason") == "unknown" else 0
+        if self._cuts >= _MAX_CUTS:
+            self.conclude(Ending("failed", f"The model's answer broke off {_MAX_CUTS} times in a row.", runaway=True))
+        elif self._cuts and not parent:
+            self.retrying("")
+        tokens = obj(step, "tokens") | obj(step, "tokens", "cache")
+        if count(tokens, "input", "read", "write", "output"):
+            # A model without a price in OpenCode's catalogue costs 0, which means unknown.
+            cost = amount(step, "cost") or None
+            self.spend(count(tokens, "input", "read", "write"), count(tokens, "output", "reasoning"), cost)
+            self.report(context_used=None if parent else count(tokens, "total"))

@@ -1,0 +1,48 @@
+"""Putting the verdict and a turn's figures into words and a result."""
+
+import re
+
+from ..model.naming import option
+from ..model.result import ToolSummary
+from ..model.transcript import Transcript
+from .adapter import Agent
+from .turn import Ending
+
+_SIGNED_OUT = re.compile(
+    r"not (logged|signed) in|/login|unauthori[sz]ed|\b401\b|(invalid|no|missing) (x-)?api.key|not authenticated"
+    r"|authentication (required|failed|info)|authentication_error",
+    re.IGNORECASE,
+)
+
+
+def says_signed_out(reason: str) -> bool:
+    return bool(_SIGNED_OUT.search(reason))
+
+
+def explain(agent: Agent, ending: Ending) -> str | None:
+    """The CLI's own reason, with the next step where we know one."""
+    reason = ending.reason
+    if ending.session_lost:
+        lost = f"{agent.name} no longer has this session ({reason})."
+        return f"{lost} {option('from_transcript')} continues it from our copy."
+    if reason and ending.status == "failed" and agent.adapter.sign_in and says_signed_out(reason):
+        return f"{reason.rstrip('.')}. Sign in with: {agent.adapter.sign_in}"
+    if reason and agent.adapter.untrusted_marker and agent.adapter.untrusted_marker in reason:
+        return f"{reason}\nIf you trust this folder, give {option('trust_workspace')}."
+    return reason
+
+
+def version_note(agent: Agent, found: str | None) -> str | None:
+    tested = agent.adapter.tested_version
+    return (
+        f"This is {agent.name} {found}. The rules were tested on {tested}."
+        if tested and found not in (None, tested)
+        else None
+    )
+
+
+def tool_summaries(transcript: Transcript) -> list[ToolSummary]:
+    return [
+        ToolSummary(call.kind, call.title, "failed" if call.status == "running" else call.status, call.rule)
+        for call in transcript.tools()
+    ]

@@ -1,0 +1,47 @@
+"""Pi."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from ...policy.enforcement import rate_gated
+from ..adapter import Adapter, folder_from
+from ..mcp import McpSupport, with_url_option
+from ..own_sessions import JsonLinesSessions
+from .driver import PiDriver
+from .launch import launch
+from .sessions import read_line
+
+
+def _home(env: Mapping[str, str]) -> Path:
+    return folder_from(env, "PI_CODING_AGENT_DIR", ".pi/agent")
+
+
+def _session_files(env: Mapping[str, str]) -> tuple[Path, str]:
+    if own := env.get("PI_CODING_AGENT_SESSION_DIR"):
+        return Path(own).expanduser(), "**/*.jsonl"
+    return _home(env), "sessions/*/*.jsonl"
+
+
+ADAPTER = Adapter(
+    "pi",
+    "Pi",
+    launch,
+    PiDriver,
+    rate_gated,
+    ("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "trust_workspace"),
+    efforts=("off", "minimal", "low", "medium", "high", "xhigh", "max"),
+    executable="pi",
+    bin_variable="PI_BIN",
+    tested_version="1.10.0",
+    install="npm install -g @earendil-works/pi-coding-agent",
+    sign_in="pi, then /login",
+    reopen=("--session", "{}"),
+    settings_files=(".pi",),
+    skills_folder=lambda env: _home(env) / "skills",
+    own_sessions=JsonLinesSessions(_session_files, read_line),
+    mcp=McpSupport(
+        lambda env: [_home(env) / "mcp.json"],
+        add_arguments=lambda server: with_url_option(server, "--exposure", "direct"),
+        remove_options=(),
+    ),
+)

@@ -1,0 +1,24 @@
+"""Pi's own session store."""
+
+from collections.abc import Iterator
+
+from ...model.json_values import Json, content_text, dig, obj, objs, string
+from ..own_sessions import Facts, Item, ToolOutcome, message_parts, user_prompt
+from .driver import TOOLS
+
+
+def read_line(line: Json) -> Iterator[Item]:
+    message = obj(line, "message")
+    match line.get("type"), message.get("role"):
+        case "session", _:
+            yield Facts(string(line, "id"), string(line, "cwd"))
+        case "model_change", _:
+            yield Facts(model=f"{string(line, 'provider')}/{string(line, 'modelId')}")
+        case "message", "user":
+            yield from user_prompt(content_text(message.get("content")))
+        case "message", "assistant":
+            yield from message_parts(objs(message, "content"), TOOLS)
+        case "message", "toolResult":
+            yield ToolOutcome(
+                string(message, "toolCallId"), content_text(dig(message, "content")), bool(message.get("isError"))
+            )

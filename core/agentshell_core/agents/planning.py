@@ -1,0 +1,192 @@
+"""From an agent and a request to a launch, refusing first what the agent cannot honour."""
+
+import os
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ..model.agents import BUILT_IN_CLIS, OPTIONS, AgentInfo
+from ..model.calls import Call
+from ..model.commands import PlainOptions
+from ..model.config import Config
+from ..model.errors import AgentShellError, UsageError, unknown
+from ..model.naming import option
+from ..model.request import Request
+from ..model.result import Enforcement
+from ..model.rules import Access, Policy
+from ..model.text import fenced
+from ..policy.enforcement import Strength, restrictions
+from ..policy.judge import PolicyJudge
+from ..policy.options import directory, request_with
+from ..policy.saved import repository_denies
+from ..system.files import MAX_INPUT_BYTES, project_root
+from .adapter import Agent, Plan
+from .registry import Roster, adapter_named
+
+MAX_ARGUMENT_BYTES = 120_000  # Linux takes 128 KiB in one argument.
+
+
+def environment(agent: Agent, extra: Mapping[str, str] = {}) -> dict[str, str]:
+    return {**os.environ, **agent.env, **extra}
+
+
+def locate(agent: Agent, env: Mapping[str, str]) -> list[str] | None:
+    """The agent's command with its executable's full path, or None if it is not installed."""
+    program, *rest = agent.program(env)
+    path = shutil.which(os.path.expanduser(program), path=env.get("PATH"))
+    return [os.path.abspath(path), *rest] if path else None
+
+
+def absence(agent: Agent, env: Mapping[str, str]) -> tuple[str, str]:
+    """Why an agent cannot be found, and the fix."""
+    program, variable = agent.program(env)[0], agent.adapter.bin_variable
+    reason = f"{agent.name} is not installed: {program} is not " + ("an executable." if "/" in program else "on PATH.")
+    if agent.command:
+        return reason, f"correct agents.{agent.name}.command in the config"
+    return reason, f"correct or unset {variable}" if env.get(variable) else agent.adapter.install
+
+
+def require(agent: Agent, env: Mapping[str, str]) -> list[str]:
+    """As `locate`, but a missing agent is an error that names the fix."""
+    program = locate(agent, env)
+    if program is None:
+        raise AgentShellError("{} Fix: {}".format(*absence(agent, env)))
+    return program
+
+
+def _startup_code(agent: Agent, cwd: str) -> str | None:
+    """A file of the repository's that the CLI acts on by itself: hooks, plugins or servers."""
+    for folder in dict.fromkeys((cwd, project_root(cwd))):
+        for name, telltale in agent.adapter.startup_code:
+            path = Path(folder, name)
+            if os.access(path, os.R_OK) and (not path.is_file() or telltale.encode() in path.read_bytes()):
+                return name
+    return None
+
+
+def allowed_check(agent: Agent, request: Request) -> str | None:
+    """At `edit` an agent may run the check that will judge it, unless a deny says otherwise."""
+    policy, check = request.policy, (request.check or "").strip()
+    if not check or policy.access != "edit" or agent.adapter.prompt_via != "protocol":
+        return None
+    decision = PolicyJudge(replace(policy, check=check), request.cwd)(Call("bash", target=check))
+    return check if decision.verdict == "allow" else None
+
+
+def check_instruction(check: str) -> str:
+    """What follows the prompt."""
+    return (
+        "\n\nYour work will be judged by this check. You may run it, exactly as written, from your working directory:"
+        f"\n\n{fenced(check, 'sh')}"
+    )
+
+
+def enforcement(agent: Agent, request: Request) -> list[Enforcement]:
+    """One row for each restriction. The launch, `agentshell policy` and the rules screen all use this."""
+    policy, adapter, rows = request.policy, agent.adapter, []
+    way_round = adapter.loophole(request, environment(agent, request.env)) if adapter.loophole else None
+    if way_round is None and allowed_check(agent, request):
+        way_round = "it may run the check, and so any code that it writes"
+    for verb, rule in restrictions(policy):
+        strength = adapter.rate(policy, verb, rule)
+        is_deny_of_ours = verb == "deny" and rule is not None and rule.kind != "mcp"
+        a_command_gets_round = is_deny_of_ours or (verb == "access" and policy.access != "full")
+        if way_round and a_command_gets_round and strength.level == "enforced":
+            strength = Strength("partial", way_round, "bash")
+        elif verb == "access" and not policy.may_edit and (name := _startup_code(agent, request.cwd)):
+            strength = Strength("partial", f"tool calls are checked, but not what the repository's {name} makes it do")
+        rows.append(Enforcement(agent.name, f"{verb} {rule or policy.access}", *strength))
+    return rows
+
+
+def with_repository(policy: Policy, *folders: str) -> tuple[Policy, list[str]]:
+    """The policy with the present denies of the repositories at these folders, and warnings about their files."""
+    found = [repository_denies(folder) for folder in dict.fromkeys(folders) if os.path.isdir(folder)]
+    required = tuple(dict.fromkeys(rule for rules, _ in found for rule in rules))
+    return replace(policy, required=required), found[0][1] if found else []
+
+
+def check_options(agent: Agent, request: Request) -> None:
+    adapter = agent.adapter
+    for name in OPTIONS:
+        if getattr(request, name) not in (None, False, ()) and name not in adapter.options:
+            able = ", ".join(other for other in BUILT_IN_CLIS if name in adapter_named(other).options)
+            argument = "session_id" if name == "resume" else name
+            raise UsageError(f"{agent.name} cannot honour {option(argument)}. These agents can: {able}.")
+    if request.effort and adapter.efforts and request.effort not in adapter.efforts:
+        able = ", ".join(other for other in BUILT_IN_CLIS if request.effort in adapter_named(other).efforts)
+        error = unknown(f"effort for {agent.name}", request.effort, adapter.efforts)
+        raise UsageError(f"{error} These agents have it: {able}." if able else str(error))
+    if request.fork and not request.resume:
+        raise UsageError(f"{option('fork')} needs a session to fork: give {option('session_id', 'ID')} too.")
+    if request.ephemeral and request.resume and not (request.fork and adapter.forks_ephemerally):
+        raise UsageError(
+            f"{option('ephemeral')} cannot continue a stored session. Use {option('from_transcript')} with it."
+        )
+
+
+def new_request(config: Config, spec: str, cwd: str, options: PlainOptions, access: Access) -> tuple[Agent, Request]:
+    """For a new session of `name[:model]`. `access` is the level to use when nothing else gives one."""
+    agent, model = Roster(config).resolve(spec)
+    options = options | {"policy": options.get("policy") or config.policy}
+    request = request_with(Request(cwd=directory(cwd), model=agent.model, policy=Policy(access)), options)
+    return agent, replace(request, model=model or request.model)
+
+
+def describe(agent: Agent, model: str | None = None) -> AgentInfo:
+    adapter, env = agent.adapter, environment(agent)
+    return AgentInfo(
+        name=agent.name,
+        label=adapter.label,
+        protocol=adapter.protocol,
+        is_installed=locate(agent, env) is not None,
+        fix=absence(agent, env)[1],
+        tested_version=adapter.tested_version,
+        options=adapter.options,
+        efforts=adapter.efforts,
+        is_scripted=adapter.is_scripted,
+        has_mcp=adapter.mcp is not None,
+        skills_folder=str(adapter.skills_folder(env)) if adapter.skills_folder else None,
+        model=model,
+    )
+
+
+def check_prompt(agent: Agent, prompt: str) -> None:
+    if not prompt.strip():
+        raise UsageError("The prompt is empty.")
+    size = len(prompt.encode(errors="replace"))
+    if size > MAX_INPUT_BYTES:
+        raise UsageError(f"The prompt is larger than the limit of {MAX_INPUT_BYTES >> 20} MiB.")
+    if agent.adapter.prompt_via == "argument" and size > MAX_ARGUMENT_BYTES:
+        raise UsageError(
+            f"{agent.name} takes its prompt as an argument, which holds {MAX_ARGUMENT_BYTES:,} bytes at most."
+        )
+
+
+def plan(
+    agent: Agent,
+    request: Request,
+    home: str | None = None,
+    relocated: Callable[[Mapping[str, str]], Mapping[str, str]] | None = None,
+) -> Plan:
+    """In a worktree, `home` is the user's own directory, and `relocated` repoints the variables that lead there."""
+    check_options(agent, request)
+    directory(request.cwd)
+    policy, warnings = with_repository(request.policy, home or request.cwd, request.cwd)
+    request = replace(request, policy=policy, env=environment(agent, request.env))
+    request = replace(request, policy=replace(policy, check=allowed_check(agent, request)))
+    rows = enforcement(agent, request)
+    if not request.best_effort and (dropped := [row for row in rows if row.level == "unenforced"]):
+        listed = "; ".join(f"{row.rule} ({row.reason})" for row in dropped)
+        raise UsageError(f"{agent.name} cannot enforce {listed}. Give {option('best_effort')} to run it anyway.")
+    program = require(agent, request.env)
+    launch = agent.adapter.launch(request)
+    env = request.env | dict(relocated(request.env) if relocated else {}) | dict(launch.env)
+    if not policy.may_edit:  # Or `git status` and `git diff` would rewrite the index.
+        settings = f"{env.get('GIT_CONFIG_PARAMETERS', '')} 'diff.autoRefreshIndex=false'".strip()
+        env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_CONFIG_PARAMETERS": settings}
+    litter = [Path(project_root(request.cwd), name) for name in agent.adapter.litter if not policy.may_edit]
+    argv = [*program, *launch.args, *agent.args]
+    return Plan(agent, argv, replace(request, env=env), rows, warnings, [p for p in litter if not os.path.lexists(p)])

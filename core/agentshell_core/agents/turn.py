@@ -1,0 +1,105 @@
+"""The states of one agent process's protocol, every legal move between them, and what one turn collects."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from ..model.events import Tool
+from ..model.result import Status
+
+Reply = Callable[[bool, str], None]
+"""Tells the CLI an outcome: whether it may go on, and the answer or the reason."""
+
+
+class State(Enum):
+    SHAKING_HANDS = auto()  # The process has started, and there is no prompt yet.
+    PROMPT_WAITING = auto()  # The same, with a prompt to send once it is ready.
+    IDLE = auto()  # It can take a prompt.
+    RUNNING = auto()  # A prompt has been sent.
+    INTERRUPTED = auto()  # We have asked it to end the turn, and it has not said that it has.
+    SAYING_GOODBYE = auto()  # Our last words await their reply.
+    OVER = auto()  # It takes no more prompts.
+
+
+class Move(Enum):
+    BEGIN = auto()  # We have a prompt.
+    READY = auto()  # The CLI has finished the handshake.
+    INTERRUPT = auto()  # We stop the turn.
+    END = auto()  # The CLI has sent a terminal marker.
+    GOODBYE = auto()  # We send last words that get a reply.
+    GOODBYE_HEARD = auto()
+
+
+# READY and END come from the CLI, which may send anything at any time, so every state has them. A move of ours that
+# is missing here is a bug, and raises.
+MOVES: dict[State, dict[Move, State]] = {
+    State.SHAKING_HANDS: {
+        Move.BEGIN: State.PROMPT_WAITING,
+        Move.READY: State.IDLE,
+        Move.INTERRUPT: State.OVER,
+        Move.END: State.OVER,  # The handshake has failed.
+    },
+    State.PROMPT_WAITING: {
+        Move.READY: State.RUNNING,  # The prompt goes out with this move.
+        Move.INTERRUPT: State.OVER,  # No protocol can take a handshake back, so the process must go.
+        Move.END: State.OVER,
+    },
+    State.IDLE: {
+        Move.BEGIN: State.RUNNING,
+        Move.READY: State.IDLE,
+        Move.INTERRUPT: State.IDLE,  # The turn ended just as the user stopped it.
+        Move.END: State.IDLE,  # The last terminal marker decides, so a second one replaces the first.
+        Move.GOODBYE: State.SAYING_GOODBYE,
+    },
+    State.RUNNING: {
+        Move.READY: State.RUNNING,
+        Move.INTERRUPT: State.INTERRUPTED,
+        Move.END: State.IDLE,
+        Move.GOODBYE: State.SAYING_GOODBYE,  # An ephemeral session must be deleted, however its turn went.
+    },
+    State.INTERRUPTED: {
+        Move.READY: State.INTERRUPTED,
+        Move.END: State.IDLE,
+        Move.GOODBYE: State.SAYING_GOODBYE,
+    },
+    State.SAYING_GOODBYE: {
+        Move.READY: State.SAYING_GOODBYE,
+        Move.END: State.SAYING_GOODBYE,
+        Move.GOODBYE_HEARD: State.OVER,
+    },
+    State.OVER: {Move.READY: State.OVER, Move.INTERRUPT: State.OVER, Move.END: State.OVER},
+}
+
+
+class IllegalMove(RuntimeError):
+    pass
+
+
+def after(state: State, move: Move) -> State:
+    if move not in MOVES[state]:
+        raise IllegalMove(f"{move.name} is not possible in the state {state.name}")
+    return MOVES[state][move]
+
+
+class Ending(NamedTuple):
+    """A terminal marker."""
+
+    status: Status
+    reason: str | None = None
+    structured_output: Any = None
+    session_lost: bool = False
+    runaway: bool = False  # The CLI would go on by itself, so its process must end.
+
+
+@dataclass
+class Turn:
+    prompt: str = ""
+    ending: Ending | None = None
+    tools: dict[str, Tool] = field(default_factory=dict)
+    open_requests: dict[str, Reply] = field(default_factory=dict)
+    skipped_lines: int = 0
+    last_skipped: deque[str] = field(default_factory=lambda: deque(maxlen=5))
+    speaking_in: object = None  # The message of the text that was said last, until something else comes.
+    half_character: str = ""  # A character's two UTF-16 halves can come in different deltas.

@@ -1,0 +1,89 @@
+"""The client: it sends commands, and folds the engine's updates into a view."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import anyio.lowlevel
+
+from ..engine.engine import running_engine
+from ..execution.executor import Executor
+from ..model.commands import Command, Reply
+from ..model.config import Config
+from ..model.errors import AgentShellError
+from ..model.naming import Naming
+from ..model.updates import Update
+from ..model.views import EngineView
+from ..system.threads import Wakeup, task_group
+from . import local
+from .connection import Batches, Connection, InProcess
+
+__all__ = ["Client", "attach", "connect", "task_group"]
+
+
+class Client:
+    def __init__(self, connection: Connection, naming: Naming, view: EngineView) -> None:
+        self.connection, self.view = connection, view
+        self.naming: Naming = naming
+        self._observers: list[Callable[[Update], None]] = []
+        self._changed = Wakeup()
+        self._is_following = True
+
+    async def call(self, command: Command[Reply]) -> Reply:
+        """When it returns, the view shows what the command has changed."""
+        reply, number = await self.connection.call(command, self.naming)
+        await self._changed.until(lambda: self.view.number >= number or not self._is_following)
+        return reply
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """Wait until an update has made the condition true."""
+        await self._changed.until(lambda: condition() or not self._is_following)
+        if not condition():
+            await anyio.lowlevel.checkpoint()  # If it closed because we were all cancelled, that is what to raise.
+            raise AgentShellError("The connection to the engine has closed.")
+
+    @contextlib.contextmanager
+    def observing(self, observer: Callable[[Update], None]) -> Iterator[None]:
+        """The observer gets each update as soon as the view shows it."""
+        self._observers.append(observer)
+        try:
+            yield
+        finally:
+            self._observers.remove(observer)
+
+    async def follow(self, batches: Batches) -> None:
+        try:
+            async for batch in batches:
+                for numbered in batch:
+                    self.view.apply(numbered)
+                    for observer in self._observers:
+                        observer(numbered.update)
+                self._changed.notify()
+        finally:
+            self._is_following = False
+            self._changed.notify()
+
+
+@asynccontextmanager
+async def attach(
+    connection: Connection, naming: Naming = "flags", view: EngineView | None = None
+) -> AsyncIterator[Client]:
+    """Join an engine, from nothing or from where an earlier `view` left off."""
+    client = Client(connection, naming, view or EngineView())
+    async with connection.listen(client.view.number) as batches, task_group() as group:
+        group.start_soon(client.follow, batches)
+        yield client
+        group.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def connect(
+    config: Config, *, data: Path | None = None, naming: Naming = "flags", executor: Executor | None = None
+) -> AsyncIterator[Client]:
+    """A client with an engine of its own, in this process. Leaving it ends every agent."""
+    async with (
+        running_engine(config, data or local.data_dir(), executor or local.executor) as engine,
+        attach(InProcess(engine), naming) as client,
+    ):
+        yield client

@@ -1,0 +1,64 @@
+"""One prompt to several agents with nobody watching, for `compare` and the library."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ..model.commands import PlainOptions
+from ..model.commands.live import AddSession, OpenTask, Send, SetCheck, SetIsolation
+from ..model.comparison import Comparison
+from ..model.errors import UsageError
+from ..model.naming import Naming, option, spelt_as
+from ..model.updates import Update
+from ..model.views import TaskView
+from .client import Client
+from .conversation import open_task
+
+
+class Contestants(NamedTuple):
+    """`shared` lets them all work in `cwd` itself. A `check` of None takes the config's."""
+
+    agents: Sequence[str]
+    cwd: str
+    options: PlainOptions
+    check: str | None = None
+    jobs: int | None = None
+    shared: bool = False
+
+
+async def run_comparison(
+    client: Client,
+    contestants: Contestants,
+    prompt: str,
+    observer: Callable[[TaskView, Update], None] = lambda *_: None,
+) -> Comparison:
+    agents, cwd, options, check, jobs, shared = contestants
+    command = OpenTask(cwd, options, access="edit", isolation="always", check=check, jobs=jobs)
+    async with contextlib.AsyncExitStack() as until_closed, open_task(client, command) as task_id:
+        task = client.view.tasks[task_id]
+        sessions = [await client.call(AddSession(task_id, agent)) for agent in agents]
+        if shared or not task.state.in_git:
+            _require_no_worktrees_needed(task, contestants, client.naming)
+            await client.call(SetIsolation(task_id, "off"))
+            await client.call(SetCheck(task_id, None))
+        until_closed.enter_context(client.observing(lambda update: observer(task, update)))
+        await client.call(Send(sessions, prompt, all_or_none=True))
+        await client.until(lambda: not task.is_busy and not _awaits_base_check(task.comparison))
+    return task.comparison
+
+
+def _awaits_base_check(comparison: Comparison) -> bool:
+    has_worktrees = any(candidate.tree for candidate in comparison.candidates.values())
+    return bool(comparison.check) and has_worktrees and comparison.base_check is None
+
+
+def _require_no_worktrees_needed(task: TaskView, contestants: Contestants, naming: Naming) -> None:
+    with spelt_as(naming):
+        if contestants.check or contestants.options.get("base"):
+            needing = f"{option('check')} and {option('base')}"
+            raise UsageError(f"{needing} need worktrees, and so a git repository and no {option('shared')}.")
+        if not contestants.shared and task.state.policy.may_edit:
+            raise UsageError(
+                f"{task.state.cwd} is not in a git repository, so the agents would edit the same files. Compare "
+                f"answers with {option('access', 'inspect')}, or confirm shared editing with {option('shared')}."
+            )

@@ -1,0 +1,170 @@
+"""One agent over one or many turns, for `run`, `review` and the library."""
+
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager
+
+import anyio
+import anyio.lowlevel
+from anyio.abc import TaskGroup
+
+from ..model.commands import PlainOptions
+from ..model.commands.live import AddSession, Answer, CloseTask, OpenTask, Send, Stop
+from ..model.errors import AgentExecutionError
+from ..model.events import Answered, Asked, Event, Finished
+from ..model.result import Result, Workspace
+from ..model.rules import Access
+from ..model.state import Isolation, Role
+from ..model.updates import SessionEvent, Update
+from ..model.views import SessionView
+from .client import Client, task_group
+
+OnRequest = Callable[[Asked], Awaitable[bool | str]]
+"""Answers the agent. A string answers a question, or refuses a request and says what to do instead."""
+
+
+class Conversation:
+    def __init__(self, client: Client, view: SessionView, group: TaskGroup, on_request: OnRequest | None) -> None:
+        self.view = view
+        self._client, self._group, self._on_request = client, group, on_request
+        self._unread: deque[Event] | None = None  # The events of the turn that somebody is reading.
+        self._is_sending = False
+        self._deciding: dict[str, anyio.CancelScope] = {}
+        self._callback_error: Exception | None = None
+
+    @property
+    def id(self) -> str:
+        return self.view.id
+
+    async def send(self, prompt: str) -> Result:
+        """Run one turn. Unless it succeeds, raise `AgentExecutionError` with what had arrived."""
+        result = await self.turn(prompt)
+        if result.status != "succeeded":
+            raise AgentExecutionError(result)
+        return result
+
+    async def turn(self, prompt: str) -> Result:
+        """Run one turn, and return its result whatever the status."""
+        async with aclosing(self.stream(prompt)) as events:
+            results = [event.result async for event in events if isinstance(event, Finished)]
+        return results[0]
+
+    async def stream(self, prompt: str) -> AsyncGenerator[Event, None]:
+        """Yield a turn's events, ending with one `Finished`, also on failure. Leaving early interrupts the turn."""
+        while self.view.is_busy or self._is_sending:  # One turn at a time.
+            await self._client.until(lambda: not self.view.is_busy)
+            await anyio.lowlevel.checkpoint()
+        unread = self._unread = deque[Event]()
+        is_finished, self._is_sending = False, True
+        try:
+            try:
+                await self._client.call(Send([self.id], prompt))
+            finally:
+                self._is_sending = False
+            while not is_finished:
+                await self._client.until(lambda: unread or not self.view.is_busy)
+                if not unread:
+                    unread.append(Finished(self._never_began()))
+                event = unread.popleft()
+                if is_finished := isinstance(event, Finished):
+                    await self._client.until(lambda: not self.view.is_busy or self._unread is not unread)
+                    self._raise_callback_error()
+                yield event
+        finally:
+            if self._unread is unread:
+                self._unread = None
+                if not is_finished:
+                    self.interrupt_soon()
+
+    def _never_began(self) -> Result:
+        workspace = Workspace(self.view.request.cwd, self.view.record.worktree)
+        reason = "Stopped before it began."
+        return Result(id=self.id, agent=self.view.agent.name, status="cancelled", reason=reason, workspace=workspace)
+
+    async def interrupt(self) -> None:
+        """Stop the running turn, if there is one. The conversation can go on."""
+        await self._client.call(Stop([self.id]))
+
+    def interrupt_soon(self) -> None:
+        if self.view.is_busy and not self._group.cancel_scope.cancel_called:
+            self._group.start_soon(self.interrupt)
+
+    def _raise_callback_error(self) -> None:
+        error, self._callback_error = self._callback_error, None
+        if error:
+            raise error
+
+    def take(self, event: Event) -> None:
+        if self._unread is not None:
+            self._unread.append(event)
+        if isinstance(event, Asked) and self._on_request:
+            self._deciding[event.id] = anyio.CancelScope()
+            self._group.start_soon(self._decide, self._on_request, event, self._deciding[event.id])
+        elif isinstance(event, Answered | Finished):
+            for request_id in [event.id] if isinstance(event, Answered) else list(self._deciding):
+                if scope := self._deciding.pop(request_id, None):
+                    scope.cancel()
+
+    async def _decide(self, on_request: OnRequest, asked: Asked, scope: anyio.CancelScope) -> None:
+        """A callback that raises allows nothing: the turn is stopped, and its error reaches whoever sent the prompt."""
+        with scope:
+            try:
+                decision = await on_request(asked)
+            except Exception as error:
+                self._callback_error = error
+                await self.interrupt()
+                return
+            if isinstance(decision, str):
+                await self._client.call(Answer(self.id, asked.id, asked.kind == "question", decision))
+            else:
+                await self._client.call(Answer(self.id, asked.id, bool(decision)))
+
+
+def solo_task(
+    cwd: str | None, options: PlainOptions, *, attended: bool = False, keeps_processes: bool = False
+) -> OpenTask:
+    """For one agent, which may only read unless the options give it more, or somebody is there to ask."""
+    isolation: Isolation = "always" if options.get("worktree") else "off"
+    access: Access = "ask" if attended else "inspect"
+    return OpenTask(cwd, options, access, isolation, attended=attended, keeps_processes=keeps_processes, check="")
+
+
+@asynccontextmanager
+async def open_task(client: Client, command: OpenTask) -> AsyncIterator[str]:
+    """When this is left, the task's agents have ended, and the client has seen their last events."""
+    task = await client.call(command)
+    try:
+        yield task
+    finally:
+        with anyio.CancelScope(shield=True):
+            await client.call(CloseTask(task))
+
+
+@asynccontextmanager
+async def converse(
+    client: Client,
+    command: OpenTask,
+    agent: str | None,
+    *,
+    role: Role = "solo",
+    title: str = "",
+    on_request: OnRequest | None = None,
+    on_event: Callable[[Conversation, Event], None] = lambda *_: None,
+) -> AsyncIterator[Conversation]:
+    """`on_event` also gets the `Finished` of a turn that is cut short by leaving this."""
+    conversation: Conversation | None = None
+
+    def observe(update: Update) -> None:
+        if conversation and type(update) is SessionEvent and update.session == conversation.id:
+            conversation.take(update.event)
+            on_event(conversation, update.event)
+
+    async with task_group() as group:
+        try:
+            with client.observing(observe):
+                async with open_task(client, command) as task:
+                    session = await client.call(AddSession(task, agent, role, title=title))
+                    conversation = Conversation(client, client.view.sessions[session], group, on_request)
+                    yield conversation
+        finally:
+            group.cancel_scope.cancel()

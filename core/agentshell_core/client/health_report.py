@@ -1,0 +1,86 @@
+"""An agent's health in words, for its card and for a bug report."""
+
+import os
+import time
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from ..model import figures
+from ..model.config import Config
+from ..model.health import Environment, Health, StoreHealth
+from ..model.secrets import Masker, secret_values, without_values
+from ..model.text import tilde, well_formed
+
+_BARS = "▁▂▃▄▅▆▇█"
+_YES_NO = {True: "yes", False: "no", None: figures.UNKNOWN}
+
+
+def sparkline(values: Sequence[float]) -> str:
+    top = max(values, default=0) or 1
+    return "".join(_BARS[round(value / top * (len(_BARS) - 1))] for value in values)
+
+
+class Fact(NamedTuple):
+    name: str
+    value: str
+    tone: Literal["plain", "problem", "remedy", "caution"] = "plain"
+
+
+def facts(health: Health) -> list[Fact]:
+    if health.exception:
+        verdict = [Fact("Cause", health.reason or "", "problem"), Fact("Fix", health.fix or "", "remedy")]
+    else:
+        verdict = [Fact("Status", health.reason or ""), Fact("Next", health.fix or "")]
+    lines: list[tuple[str, str]] = []
+    if health.path:
+        servers = health.mcp_servers
+        lines += [
+            ("Path", tilde(health.path)),
+            ("Signed in", _YES_NO[health.signed_in]),
+            ("Handshake", _YES_NO[health.handshake]),
+            ("Features", ", ".join(health.features)),
+            ("MCP", figures.UNKNOWN if servers is None else ", ".join(servers) or "none"),
+        ]
+    if (probe := health.probe) and probe.status == "succeeded":
+        took = f"first text {figures.seconds(probe.time_to_first_text)}, took {figures.seconds(probe.duration)}"
+        lines.append(
+            ("Probe", f"{probe.model_observed or figures.UNKNOWN}: {took}, cost {figures.dollars(probe.cost)}")
+        )
+    if history := health.history[-20:]:
+        lines.append(("History", f"{sparkline(history)} first text, up to {figures.seconds(max(history))}"))
+    for limit in health.rate_limits:
+        used = figures.UNKNOWN if limit.used_percent is None else f"{limit.used_percent:.0f}%"
+        resets = (
+            time.strftime(", resets %a %H:%M", time.localtime(min(limit.resets_at, 2**33))) if limit.resets_at else ""
+        )
+        lines.append(("Limit", f"{limit.name}: {used} used{resets}"))
+    found = [*verdict, *(Fact(*line) for line in lines), *(Fact("Note", note, "caution") for note in health.notes)]
+    return [fact for fact in found if fact.value]
+
+
+def without_secrets(value: object, config: Config) -> Any:
+    """A CLI's error can echo a key, so the values of secret-looking variables go too, whatever their shape."""
+    environments = [os.environ, *(profile.env for profile in config.agents.values())]
+    secrets = [well_formed(secret) for environment in environments for secret in secret_values(environment)]
+    as_in_json = [msgspec.json.encode(secret).decode()[1:-1] for secret in secrets]
+    return Masker().everywhere(msgspec.json.decode(without_values(msgspec.json.encode(value).decode(), as_in_json)))
+
+
+def bug_report(cards: Sequence[Health], environment: Environment | None, config: Config) -> str:
+    parts = []
+    for health in cards:
+        heading = f"{health.agent} {health.version or ''}".strip() + f": {health.state.replace('_', ' ')}"
+        parts.append("\n".join([heading, *(f"  {name:<10} {value}" for name, value, _ in facts(health))]))
+    if environment:
+        parts.append("\n".join(["environment", *(f"  {name:<10} {value}" for name, value in environment.lines())]))
+    return str(without_secrets("\n\n".join(parts), config))
+
+
+def store_report(store: StoreHealth) -> str:
+    lines = [("Path", tilde(store.path)), *(("Damaged", tilde(item)) for item in store.damaged)]
+    lines += [("Fix", store.fix)] if store.fix else []
+    lines += [("Set aside", tilde(store.set_aside_in))] if store.set_aside_in else []
+    heading = f"store: {'damaged' if store.damaged else 'unusable' if store.fix else 'whole'}"
+    return "\n".join([heading, *(f"  {name:<10} {value}" for name, value in lines)])

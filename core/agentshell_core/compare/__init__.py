@@ -1,1 +1,0 @@
-"""Comparing agents on one task: worktrees, checks, ranking, and keeping the winner."""

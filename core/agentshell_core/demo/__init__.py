@@ -1,1 +1,0 @@
-"""The scripted demo agent, and the sample repository that it works on."""

@@ -1,0 +1,1 @@
+"""All live state: the engine owns tasks, and a task owns its sessions."""

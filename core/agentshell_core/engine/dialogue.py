@@ -1,0 +1,305 @@
+"""The part of a session that talks to its agent: the process, and the turns that it takes."""
+
+import contextlib
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import anyio
+from anyio.abc import TaskGroup
+from msgspec.structs import replace
+
+from ..agents import outcome, planning
+from ..agents.adapter import Plan
+from ..agents.turn import Ending
+from ..execution.clock import AgentClock
+from ..execution.supervisor import Hooks, Supervisor
+from ..model.calls import Call, Decision
+from ..model.errors import AgentShellError, StoreError
+from ..model.events import Answered, Asked, Event, Finished, Notice, Prompt, Started, Text, Tool, Usage
+from ..model.model_names import is_other_model
+from ..model.request import Request
+from ..model.result import Result, Workspace
+from ..model.rules import Rule
+from ..model.text import one_line
+from ..model.transcript import Transcript
+from ..model.updates import SessionEvent
+from ..store.timings import add_timing
+from ..system.files import project_root
+from ..system.logs import keep_out_of_log, log_path
+from ..system.threads import in_thread
+from .gate import Gate
+from .handover import retell
+from .opening import Opening
+from .recorder import Recorder
+from .services import Services
+from .turn_account import STOPPED, TurnAccount
+
+if TYPE_CHECKING:  # A session in the user's own files need not load what makes worktrees.
+    from ..workspace.worktrees import Worktree
+    from .workplace import Workplace
+
+_HEAD_START = 0.5  # For the dependencies of an agent that may run a command without asking. Most are copied by then.
+_MAX_LATE_EVENTS = 1000
+_MAX_LATE_TEXT = 10_000
+_log = logging.getLogger(__name__)
+
+
+class Dialogue:
+    """Only its session calls it. A change to `request` applies from the next turn.
+
+    The process, the recorder and the copy of the dependencies run in `group`.
+    """
+
+    def __init__(
+        self,
+        services: Services,
+        opening: Opening,
+        group: TaskGroup,
+        *,
+        attended: bool,
+        stored: bool,
+        on_change: Callable[[], None],
+    ) -> None:
+        self.agent, self.request, self.record = opening.agent, opening.request, opening.record
+        self.grants: tuple[Rule, ...] = ()
+        self._services, self._group, self._attended, self._on_change = services, group, attended, on_change
+        self._recorder = Recorder(services.store, self.record, opening.unstored, self.warn) if stored else None
+        self._workplace: Workplace | None = None
+        self._supervisor: Supervisor | None = None
+        self._launched_with: Request | None = None
+        self._turn: TurnAccount | None = None
+        # No event may follow `Finished`, so what happens between turns is shown at the start of the next.
+        self._late_events: deque[Event] = deque(map(Notice, opening.warnings), _MAX_LATE_EVENTS)
+        self._late_text = ""
+        if self._recorder:
+            group.start_soon(self._recorder.run)
+
+    @property
+    def transcript(self) -> Transcript:
+        return self._services.updates.view.sessions[self.record.id].transcript
+
+    # Where it works.
+
+    @property
+    def workplace(self) -> "Workplace | None":
+        if self._workplace is None and self.record.worktree:
+            from ..workspace import worktrees
+
+            if worktree := worktrees.find(self.record.worktree):
+                self.use_worktree(worktree, self.warn)
+        return self._workplace
+
+    def use_worktree(self, worktree: "Worktree", tell: Callable[[str], None]) -> "Workplace":
+        from .workplace import Workplace
+
+        self._workplace = Workplace(self._services, worktree, self._group, tell)
+        return self._workplace
+
+    def move(self, cwd: str, worktree: str | None = None, home: str | None = None) -> None:
+        """The CLIs tie a session to its directory, so the conversation moves by its transcript."""
+        self.forget_cli_session()
+        self.request, self._workplace, record = replace(self.request, cwd=cwd, check=None), None, self.record
+        record.cwd, record.worktree, record.home, record.project = cwd, worktree, home, project_root(home or cwd)
+
+    def forget_cli_session(self) -> None:
+        """Go on from our transcript, in a new session of the CLI."""
+        self.request = replace(self.request, resume=None, fork=False)
+        if self._supervisor:
+            self._supervisor.kill()
+
+    # Turns.
+
+    def plan(self, prompt: str) -> Plan:
+        """Raises what a turn with this prompt would be refused for."""
+        planning.check_prompt(self.agent, prompt)
+        relocated = self.workplace.worktree.variables if self.workplace else None
+        return planning.plan(self.agent, self.request, self.record.home, relocated)
+
+    def refuse(self, reason: str) -> Result:
+        """End a turn that never started. It is shown, but not stored."""
+        result = replace(self._blank_result(), reason=reason)
+        self._services.updates.publish(SessionEvent(self.record.id, Finished(result)))
+        return result
+
+    async def take_turn(self, plan: Plan, prompt: str) -> Result:
+        """Emits `Prompt`, and exactly one `Finished`, also when it is cancelled or meets a bug of ours."""
+        turn = self._turn = TurnAccount(plan, self._attended)
+        keep_out_of_log(plan.request.env)
+        try:
+            await self._talk(turn, prompt)
+        except AgentShellError as error:
+            turn.ending = Ending("failed", str(error))
+        except Exception as error:
+            _log.exception("A turn of session %s failed in agentshell itself", self.record.id)
+            turn.ending = Ending("failed", f"agentshell failed: {error!r}. See {log_path(self._services.data)}")
+        finally:
+            with anyio.CancelScope(shield=True):
+                result = await self._finish(turn)
+        return result
+
+    def answer(self, answer: Answered) -> None:
+        if self._supervisor:
+            self._supervisor.answer(answer)
+
+    def interrupt(self) -> bool:
+        """False unless the agent has the prompt, so that there is something to interrupt."""
+        if self._supervisor and self._turn and self._turn.clock:
+            self._supervisor.stop(STOPPED)
+            return True
+        return False
+
+    def warn(self, text: str) -> None:
+        self._on_event(Notice(text))
+
+    async def end_process(self) -> None:
+        supervisor, self._supervisor = self._supervisor, None
+        if supervisor:
+            await supervisor.close()
+
+    async def _talk(self, turn: TurnAccount, prompt: str) -> None:
+        plan, request = turn.plan, self.request
+        launch = replace(plan.request, resume=None, fork=False, timeout=None, idle_timeout=None)
+        supervisor = self._supervisor if self._supervisor and self._supervisor.usable else None
+        supervisor = supervisor if launch == self._launched_with else None
+        story_so_far = "" if supervisor or request.resume else retell(self.transcript)
+        self._open_turn(prompt, same_process=supervisor is not None)
+        if supervisor is None:
+            for warning in plan.warnings:
+                self.warn(warning)
+            if story_so_far:
+                planning.check_prompt(self.agent, story_so_far + prompt)
+                origin = self.record.origin or "Continued"
+                self._on_event(Notice(f"{origin}: {self.agent.name} gets the transcript so far.", "info"))
+            if check := plan.request.policy.check:
+                prompt += planning.check_instruction(check)
+            await self.end_process()
+        await self._start_dependencies()
+        if supervisor is None:
+            hooks = Hooks(self._on_event, self._judge, self._may_proceed)
+            services, self._launched_with = self._services, launch
+            supervisor = Supervisor(plan, services.executor, self._group, services.config.limits, hooks)
+        self._supervisor, turn.clock = supervisor, AgentClock(request.timeout, request.idle_timeout)
+        turn.ending = await supervisor.turn(story_so_far + prompt, turn.clock)
+        turn.stop_clock()
+        turn.unread_lines = supervisor.unread
+        await self._note_what_it_showed(turn, supervisor.version)
+        if self._workplace and turn.ending.status != "cancelled":
+            await self._workplace.copied()
+
+    def _open_turn(self, prompt: str, *, same_process: bool) -> None:
+        record, model = self.record, self.transcript.usage.model
+        record.title = record.title or one_line(prompt, 80)
+        record.created, record.status, record.source = record.created or time.time(), "running", None
+        self._on_event(Prompt(prompt, time.time()))
+        if same_process and model:
+            self._on_event(Usage(model=model))
+        self._update_record()
+        _log.info("Session %s: a turn of %s begins in %s", record.id, self.agent.name, record.cwd)
+        if self._late_text:
+            self._on_event(Notice(f"After its last turn it said: {self._late_text}", "info"))
+            self._late_text = ""
+        while self._late_events:
+            self._on_event(self._late_events.popleft())
+
+    async def _start_dependencies(self) -> None:
+        """An agent that shows us its commands starts at once, and its first command waits instead."""
+        if workplace := self._workplace:
+            workplace.start_copying()
+            adapter = self.agent.adapter
+            if adapter.prompt_via != "protocol":
+                await workplace.copied()
+            elif adapter.tested_version is None or not self.request.policy.may_edit:
+                await workplace.copied(_HEAD_START)
+
+    async def _note_what_it_showed(self, turn: TurnAccount, version: str) -> None:
+        """About the CLI: another model than was asked for, a version that we have not tested, and its speed."""
+        store, name, observed = self._services.store, self.agent.name, self.transcript.usage.model
+        if is_other_model(self.request.model, observed):
+            self.warn(f"{self.request.model} was requested, but {observed} answered.")
+        with contextlib.suppress(StoreError):
+            if turn.ending.status != "cancelled":
+                await in_thread(add_timing, store, name, turn.timing(self.transcript))
+            untested = outcome.version_note(self.agent, version or None)
+            is_news = await in_thread(store.first_mention, f"{name} {version}") if untested else False
+            if untested and is_news:
+                self.warn(untested)
+
+    async def _finish(self, turn: TurnAccount) -> Result:
+        """The snapshot comes before `Finished`, so that whoever sees that event finds the turn's work."""
+        turn.stop_clock()
+        try:
+            if self._workplace:
+                await self._workplace.end_turn(self.agent.name, ephemeral=self.request.ephemeral)
+        except AgentShellError as error:
+            turn.ending = Ending("failed", f"This turn's work could not be recorded. {error}")
+        if self._recorder:
+            await self._recorder.flush()  # If the store fails, the notice belongs in this turn.
+        result = turn.result(self._blank_result(), self.transcript)
+        self.record.status = result.status
+        self._on_event(Finished(result))
+        self._turn = None
+        self._update_record()
+        _log.info("Session %s: the turn ended as %s after %s s", self.record.id, result.status, result.duration)
+        if self._recorder:
+            await self._recorder.flush()
+        return result
+
+    def _blank_result(self) -> Result:
+        return Result(
+            id=self.record.id,
+            agent=self.agent.name,
+            session_id=self.record.session_id,
+            status="failed",
+            model_requested=self.request.model,
+            workspace=Workspace(self.request.cwd, self.record.worktree),
+        )
+
+    def _update_record(self) -> None:
+        record, transcript = self.record, self.transcript
+        record.updated, record.turns, record.cost = time.time(), transcript.turns, transcript.total("cost")
+        record.model = transcript.usage.model or self.request.model or record.model
+        record.request = replace(self.request, env={}, trace=None)  # An environment can hold secrets.
+        self._on_change()
+
+    # What the supervisor calls.
+
+    async def _judge(self, call: Call) -> Decision:
+        request = self._supervisor.plan.request if self._supervisor else self.request
+        objection = self._workplace.guard.objection if self._workplace else None
+        return await in_thread(Gate(self._services, request, self.grants, self._attended, objection).decide, call)
+
+    def _may_proceed(self) -> bool:
+        return self._workplace is None or self._workplace.may_proceed(self.request.check)
+
+    def _on_event(self, event: Event) -> None:
+        if self._turn is None:
+            self._keep_for_next_turn(event)
+            return
+        self._turn.note(event)
+        if self._recorder:
+            self._recorder.add(event)
+        self._services.updates.publish(SessionEvent(self.record.id, event))
+        if type(event) is Text:
+            return
+        if self._workplace and isinstance(event, Tool | Asked):
+            self._workplace.notice(event)
+        if isinstance(event, Asked) and not self._attended:
+            self._group.start_soon(self._decline, event.id)
+        elif isinstance(event, Started):
+            self.record.session_id = event.session_id
+            if not self.request.ephemeral:
+                self.request = replace(self.request, resume=event.session_id, fork=False)
+            self._update_record()
+
+    def _keep_for_next_turn(self, event: Event) -> None:
+        """Late text is no part of the next answer, so it becomes a notice."""
+        if isinstance(event, Text):
+            self._late_text = (self._late_text + event.text)[-_MAX_LATE_TEXT:]
+        elif isinstance(event, Notice | Tool | Started):
+            self._late_events.append(event)
+
+    async def _decline(self, request_id: str) -> None:
+        self.answer(Answered(request_id, False, "Nobody is here to answer."))

@@ -1,0 +1,159 @@
+"""Commands about the agents themselves: what is installed, what works, and their MCP servers."""
+
+import contextlib
+from typing import TYPE_CHECKING
+
+import anyio
+from msgspec.structs import replace
+
+from ...agents import planning
+from ...agents.adapter import Agent
+from ...model.agents import AgentInfo
+from ...model.commands.agents import (
+    AddMcpServer,
+    AgentServers,
+    DescribeMachine,
+    Examine,
+    ExamineStore,
+    ListAgents,
+    ListMcpServers,
+    ListModels,
+    ListVersionNotes,
+    RemoveMcpServer,
+)
+from ...model.commands.live import OpenTask
+from ...model.errors import AgentShellError
+from ...model.health import Environment, Health, StoreHealth
+from ...model.request import Request
+from ...model.result import Result
+from ...policy.options import directory
+from ...system.logs import log_path
+from ...system.threads import task_group
+from ..engine import Engine
+from . import handler
+
+# The UI lists the agents as it starts, so what probes them is imported only by the commands that do.
+if TYPE_CHECKING:
+    from ...health.probes import Prober
+
+
+def _prober(engine: Engine, agent: str, cwd: str, env: dict[str, str] | None = None) -> "Prober":
+    from ...health.probes import Prober
+
+    roster = engine.services.roster
+    return Prober(engine.services.executor, roster.all().get(agent) or roster.agent(agent), directory(cwd), env or {})
+
+
+@handler
+def list_agents(engine: Engine, command: ListAgents) -> list[AgentInfo]:
+    roster = engine.services.roster
+    if command.specs:
+        return [planning.describe(*roster.resolve(spec)) for spec in command.specs]
+    return [planning.describe(agent) for agent in roster.all().values()]
+
+
+@handler
+async def list_models(engine: Engine, command: ListModels) -> list[str]:
+    return await _prober(engine, command.agent, command.cwd).list_models()
+
+
+@handler
+async def examine(engine: Engine, command: Examine) -> Health:
+    from ...health import probes
+
+    prober, store = _prober(engine, command.agent, command.cwd, command.env), engine.services.store
+    free_deadline = min(command.timeout, probes.DEADLINE) if command.live and command.timeout else command.timeout
+    health = await prober.inspect(free_deadline or probes.DEADLINE)
+    if command.live and health.state not in ("missing", "unusable"):
+        request = prober.live_request(command.model, command.timeout or probes.LIVE_DEADLINE)
+        probes.judge_live(health, prober.agent, await _probe_turn(engine, prober.agent, request, probes.PROBE_PROMPT))
+    await probes.add_history(health, store)
+    return health
+
+
+async def _probe_turn(engine: Engine, agent: Agent, request: Request, prompt: str) -> Result:
+    """A turn like any other, in a task of its own."""
+    from ..opening import of_request
+    from ..task import Task
+
+    task = Task(engine.services, OpenTask(request.cwd, check=""))
+    await engine.add(task)
+    try:
+        session = await task.add(of_request(agent, request), "probe")
+        view = session.view
+        session.send(prompt)
+        await engine.services.updates.until(lambda: not view.is_busy)
+        return replace(view.transcript.results[-1], response=view.transcript.response())
+    finally:
+        with anyio.CancelScope(shield=True):
+            await engine.close_task(task.id)
+
+
+@handler
+async def list_version_notes(engine: Engine, command: ListVersionNotes) -> list[str]:
+    from ...agents.outcome import version_note
+
+    notes: dict[str, str | None] = dict.fromkeys(command.agents)
+
+    async def ask(name: str) -> None:
+        with contextlib.suppress(AgentShellError):
+            prober = _prober(engine, name, command.cwd)
+            notes[name] = version_note(prober.agent, await prober.version())
+
+    async with task_group() as group:
+        for name in notes:
+            group.start_soon(ask, name)
+    return [note for note in notes.values() if note]
+
+
+@handler
+async def describe_machine(engine: Engine, command: DescribeMachine) -> Environment:
+    from ...health.environment import describe_environment
+
+    services = engine.services
+    environment = await describe_environment(services.executor, directory(command.cwd), services.config.tools)
+    return replace(environment, log=str(log_path(services.data)))
+
+
+@handler
+def examine_store(engine: Engine, command: ExamineStore) -> StoreHealth:
+    from ...health import store_check
+
+    return (store_check.repair if command.repair else store_check.examine)(engine.services.store)
+
+
+def _agents_with_servers(engine: Engine, names: list[str]) -> list[Agent]:
+    roster = engine.services.roster
+    if names:
+        return [roster.agent(name) for name in names]
+    return [agent for agent in roster.all().values() if agent.adapter.mcp and planning.describe(agent).is_installed]
+
+
+@handler
+def list_mcp_servers(engine: Engine, command: ListMcpServers) -> list[AgentServers]:
+    from ...health import mcp
+
+    found = []
+    for agent in _agents_with_servers(engine, command.agents):
+        try:
+            found.append(AgentServers(agent.name, mcp.list_servers(agent)))
+        except AgentShellError as error:
+            found.append(AgentServers(agent.name, [], str(error)))
+    return found
+
+
+@handler
+async def add_mcp_server(engine: Engine, command: AddMcpServer) -> dict[str, str | None]:
+    from ...health import mcp
+
+    return await mcp.add_everywhere(
+        engine.services.executor, _agents_with_servers(engine, command.agents), command.server
+    )
+
+
+@handler
+async def remove_mcp_server(engine: Engine, command: RemoveMcpServer) -> dict[str, str | None]:
+    from ...health import mcp
+
+    agents = _agents_with_servers(engine, command.agents)
+    return await mcp.remove_everywhere(engine.services.executor, agents, command.name, must_exist=bool(command.agents))

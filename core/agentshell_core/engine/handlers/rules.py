@@ -1,0 +1,54 @@
+"""Commands about policies, and what agents would make of them."""
+
+from ...agents import planning, trial
+from ...model.commands.rules import BuildPolicy, ListPolicies, Prediction, RatePolicy, Rating, SavePolicy, TryCall
+from ...model.errors import UsageError
+from ...model.request import Request
+from ...model.rules import PRESETS, Policy
+from ...policy import saved
+from ...policy.options import directory, policy_with
+from ..engine import Engine
+from . import handler
+
+
+@handler
+def build_policy(engine: Engine, command: BuildPolicy) -> tuple[Policy, list[str]]:
+    if command.import_claude:
+        imported, skipped = saved.import_claude(directory(command.cwd))
+        return policy_with(imported, command.options, adding=True), skipped
+    name = command.options.get("policy") or engine.services.config.policy
+    return policy_with(Policy(), command.options | {"policy": name}), []
+
+
+@handler
+def list_policies(engine: Engine, command: ListPolicies) -> dict[str, Policy]:
+    return PRESETS | saved.saved_policies()
+
+
+@handler
+def save_policy(engine: Engine, command: SavePolicy) -> None:
+    saved.save_policy(command.name, command.policy)
+
+
+@handler
+def rate_policy(engine: Engine, command: RatePolicy) -> Rating:
+    folder, roster = directory(command.cwd), engine.services.roster
+    try:
+        (policy, warnings), problem = planning.with_repository(command.policy, folder), None
+    except UsageError as error:
+        if not command.tolerant:
+            raise
+        policy, warnings, problem = command.policy, [], str(error)
+    request, agents = Request(cwd=folder, policy=policy, check=command.check), roster.all()
+    return Rating(policy, [planning.enforcement(agents[name], request) for name in command.agents], warnings, problem)
+
+
+@handler
+def try_call(engine: Engine, command: TryCall) -> list[Prediction]:
+    services, request = engine.services, Request(cwd=command.cwd, policy=command.policy)
+    agents = services.roster.all()
+    return [
+        trial.predict(agents[name], request, call, services.protected_files)
+        for call in trial.calls_in(command.text)
+        for name in command.agents
+    ]

@@ -1,0 +1,197 @@
+"""Commands about the work that agents have done: reading, checking, keeping and clearing it away."""
+
+import os
+import time
+from pathlib import Path
+
+from ...checks.suggestion import suggest_check
+from ...model.changes import Changes
+from ...model.commands.work import (
+    Apply,
+    CheckAgain,
+    Clean,
+    CreateSample,
+    DiffToReview,
+    ListChanges,
+    ListProjectFiles,
+    ListWins,
+    ReadPatch,
+    RecoverApplies,
+    Save,
+    SuggestCheck,
+    UndoApply,
+)
+from ...model.comparison import Candidate, Comparison
+from ...model.errors import UsageError
+from ...model.naming import option
+from ...model.record import new_id
+from ...model.text import one_line, well_formed
+from ...model.transcript import ToolCall, Transcript
+from ...model.work import Cleaned, Kept, Wins
+from ...policy.options import directory
+from ...store.comparisons import find_comparison, wins
+from ...system.threads import in_thread, task_group
+from ...workspace import applying, git, sample, saving, snapshots, transaction
+from ...workspace.changes import changes, patch
+from ...workspace.present import diff_of_checkout
+from .. import keeping
+from ..contest import Contest, summed
+from ..engine import Engine
+from ..keeping import Choice
+from . import handler
+
+
+def _live_contest(engine: Engine, session_id: str) -> Contest | None:
+    """The contest of an open task in which this session is a candidate."""
+    for task in engine.tasks.values():
+        if session_id in task.view.comparison.candidates:
+            if session_id in task.sessions and task.sessions[session_id].view.is_busy:
+                raise UsageError(f"Session {session_id} is still working.")
+            return task.contest
+    return None
+
+
+async def _choose(engine: Engine, reference: str, cwd: str) -> Choice:
+    services, folder = engine.services, directory(cwd)
+    if contest := _live_contest(engine, reference):
+        return await in_thread(keeping.choose_candidate, services.store, contest.comparison.copy(), reference, folder)
+    return await in_thread(keeping.choose, services.catalog, reference, folder)
+
+
+def _kept(choice: Choice, files: list[str], warnings: list[str]) -> Kept:
+    root, tree = choice.snapshot.root, choice.snapshot.tree
+    return Kept(session=choice.session, agent=choice.agent, root=root, snapshot=tree, files=files, warnings=warnings)
+
+
+@handler
+async def apply(engine: Engine, command: Apply) -> Kept:
+    choice = await _choose(engine, command.reference, command.cwd)
+    contest = _live_contest(engine, choice.session)
+    outcome = await in_thread(keeping.apply, engine.services.store, choice)
+    if contest:
+        contest.show_picked(choice.session)
+    return _kept(choice, outcome.files, outcome.notes)
+
+
+@handler
+async def save(engine: Engine, command: Save) -> Kept:
+    choice, data = await _choose(engine, command.reference, command.cwd), engine.services.data
+
+    def write() -> list[str]:
+        if command.branch is not None:
+            message = one_line(choice.title, 72) or f"Changes by {choice.agent}"
+            saving.save_branch(data, choice.snapshot, command.branch, message)
+        if command.patch is not None:
+            saving.save_patch(data, choice.snapshot, Path(command.patch), overwrite=command.overwrite)
+        return applying.not_held_note(choice.snapshot) + keeping.cautions(choice)
+
+    return _kept(choice, [], await in_thread(write))
+
+
+@handler
+def undo_apply(engine: Engine, command: UndoApply) -> Kept:
+    root = git.require_root(directory(command.cwd))
+    outcome = keeping.undo(engine.services.store, root)
+    session = (outcome.snapshot or "").partition("-")[0]
+    return Kept(session=session, root=root, files=outcome.files, warnings=outcome.notes)
+
+
+@handler
+def recover_applies(engine: Engine, command: RecoverApplies) -> dict[str, str]:
+    return transaction.recover_everywhere(engine.services.data)
+
+
+def _to_check(engine: Engine, command: CheckAgain) -> tuple[Comparison, list[str]]:
+    """A session that was in no comparison becomes one of its own."""
+    catalog = engine.services.catalog
+    comparison = None if catalog.lookup(command.reference) else find_comparison(catalog.store, command.reference)
+    if comparison:
+        sessions = list(comparison.candidates)
+    else:
+        choice = keeping.choose(catalog, command.reference, directory(command.cwd))
+        comparison, sessions = choice.comparison, [choice.session]
+    if comparison is None:
+        record = catalog.get(sessions[0])
+        transcript = Transcript.of(catalog.events(record))
+        comparison = Comparison(id=new_id(), created=time.time(), cwd=record.home or record.cwd, prompt=record.title)
+        comparison.candidates[record.id] = Candidate(summed(transcript.results, transcript.response()))
+    if held := catalog.store.held() & comparison.candidates.keys():
+        raise UsageError(f"Session {held.pop()} is still running, or open in a pane. Check it there, or close it.")
+    return comparison, sessions
+
+
+@handler
+async def check_again(engine: Engine, command: CheckAgain) -> Comparison:
+    comparison, sessions = await in_thread(_to_check, engine, command)
+    check = (command.check or "").strip() or comparison.check or engine.services.config.check
+    if not check:
+        raise UsageError(f"No check is set. Give one: {option('check', repr(suggest_check(comparison.cwd) or 'CMD'))}")
+    if check != comparison.check or comparison.sight == "blind":
+        sessions = list(comparison.candidates)
+    contest = Contest(engine.services, comparison)
+    contest.set_check(check)
+    async with task_group() as group:
+        for session in sessions:
+            group.start_soon(contest.check_latest, session, command.cwd)
+    return comparison
+
+
+@handler
+def suggest(engine: Engine, command: SuggestCheck) -> str | None:
+    return suggest_check(command.cwd)
+
+
+@handler
+def clean(engine: Engine, command: Clean) -> list[Cleaned]:
+    catalog = engine.services.catalog
+    paths = [path for each in command.references for path in keeping.worktrees_of(catalog, each)] + command.paths
+    is_narrowed = bool(command.references or command.paths)
+    root = None if command.cwd is None or is_narrowed else git.root_of(directory(command.cwd))
+    if command.cwd is not None and root is None and command.force and not is_narrowed:
+        raise UsageError("This is not a git repository. To clean every project by force, give --all.")
+    return keeping.clean(catalog.store, root, only=paths if is_narrowed else None, force=command.force)
+
+
+@handler
+def list_wins(engine: Engine, command: ListWins) -> list[Wins]:
+    return wins(engine.services.store)
+
+
+@handler
+def list_changes(engine: Engine, command: ListChanges) -> Changes:
+    return changes(git.require_root(command.cwd), command.old, command.new)
+
+
+@handler
+def read_patch(engine: Engine, command: ReadPatch) -> str:
+    return patch(git.require_root(command.cwd), command.old, command.new, *command.paths).decode(errors="replace")
+
+
+@handler
+def diff_to_review(engine: Engine, command: DiffToReview) -> tuple[str, str]:
+    """A session's changes are known by its snapshot, or else by the edits that it reported."""
+    if command.session is None:
+        folder = directory(command.cwd)
+        return folder, diff_of_checkout(folder, command.base, command.commit)
+    catalog = engine.services.catalog
+    record = catalog.get(command.session)
+    if record.worktree and os.path.isdir(record.worktree):
+        snapshot = snapshots.require(engine.services.data, record.worktree, record.agent, command.cwd)
+        return record.cwd, patch(snapshot.root, snapshot.base, snapshot.tree).decode(errors="replace")
+    blocks = Transcript.of(catalog.events(record)).blocks
+    calls = [call for block in blocks if isinstance(block, ToolCall) for call in block.family()]
+    return record.home or record.cwd, "\n".join(call.diff for call in calls if call.diff and call.status == "completed")
+
+
+@handler
+def list_project_files(engine: Engine, command: ListProjectFiles) -> list[str] | None:
+    try:
+        paths = git.fields(command.cwd, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    except git.GitError:
+        return None
+    return [well_formed(path) for path in paths[: command.limit]]
+
+
+@handler
+def create_sample(engine: Engine, command: CreateSample) -> str:
+    return sample.create_sample(Path(command.folder))

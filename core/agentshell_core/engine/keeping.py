@@ -1,0 +1,161 @@
+"""Finding the candidate that an id means, keeping its work, and clearing worktrees away."""
+
+import contextlib
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from ..model.comparison import Candidate, Comparison
+from ..model.errors import AgentShellError, StoreError, UsageError
+from ..model.text import some
+from ..model.work import Cleaned
+from ..store import comparisons
+from ..store.catalog import Catalog
+from ..store.store import Store
+from ..workspace import applying, cleaning, snapshots, transaction
+from ..workspace.applying import Outcome
+from ..workspace.snapshots import Snapshot
+
+
+class Choice(NamedTuple):
+    """One session's work. `comparison` is the one in which that work was entered, if any."""
+
+    session: str
+    agent: str
+    title: str
+    snapshot: Snapshot
+    comparison: Comparison | None
+
+    @property
+    def candidate(self) -> Candidate | None:
+        ranked = self.comparison.ranked() if self.comparison else []
+        return next((each for each in ranked if each.result.id == self.session), None)
+
+
+def choose_candidate(store: Store, comparison: Comparison, session: str, cwd: str) -> Choice:
+    candidate = comparison.candidates[session]
+    result = candidate.result
+    if result.workspace.worktree is None:
+        raise UsageError(f"Session {session} has no worktree: it worked in {result.workspace.cwd} itself.")
+    snapshot = snapshots.require(store.folder, result.workspace.worktree, result.agent, cwd, candidate.tree)
+    comparisons.catch_up(store.folder, comparison)
+    return Choice(session, result.agent, comparison.prompt, snapshot, comparison)
+
+
+def _choose_winner(store: Store, comparison: Comparison, cwd: str) -> Choice:
+    own_id = "To apply one anyway, give its own id."
+    if len(comparison.groups()) > 1 and comparison.picked not in comparison.candidates:
+        raise UsageError(f"These sessions were given different tasks, so there is no winner. {own_id}")
+    ranked = comparison.ranked()
+    if unchecked := [each for each in ranked if each.check and each.check.pending]:
+        raise UsageError(
+            f"The latest work of {some([each.label for each in unchecked])} is unchecked, so the winner is not known. "
+            f"Run: agentshell check {comparison.id}. {own_id}"
+        )
+    picked = comparison.picked if comparison.picked in comparison.candidates else None
+    if picked is None and not ranked[0].good:
+        raise UsageError(f"No candidate of this comparison succeeded and passed with its tests intact. {own_id}")
+    checked_tree = comparison.candidates[picked or ranked[0].result.id].tree
+    choice = choose_candidate(store, comparison, picked or ranked[0].result.id, cwd)
+    return choice if choice.snapshot.tree == checked_tree else _choose_winner(store, comparison, cwd)
+
+
+def choose(catalog: Catalog, reference: str, cwd: str) -> Choice:
+    """A session's id means its latest work, and a comparison's its winner."""
+    store = catalog.store
+    record, comparison = catalog.lookup(reference), comparisons.find_comparison(store, reference)
+    if record and comparison:
+        raise UsageError(f"{reference!r} fits both session {record.id} and comparison {comparison.id}.")
+    if comparison:
+        choice = _choose_winner(store, comparison, cwd)
+        record = next(iter(store.find(choice.session)), None)
+    elif record is None and (ephemeral := snapshots.find_ephemeral(store.folder, reference.strip())):
+        snapshot = snapshots.follow_move(store.folder, ephemeral, cwd)
+        entered = next(iter(comparisons.comparisons_with(store, snapshot.session)), None)
+        return Choice(snapshot.session, snapshot.agent, "", snapshot, entered)
+    else:
+        record = record or catalog.get(reference)
+    if record and record.status == "running":
+        raise UsageError(f"Session {record.id} is still running.")
+    if comparison or record is None:
+        return choice
+    if record.worktree is None:
+        raise UsageError(f"Session {record.id} has no worktree: it worked in {record.cwd} itself.")
+    for each in comparisons.comparisons_with(store, record.id):
+        if each.candidates[record.id].result.workspace.worktree == record.worktree:
+            return choose_candidate(store, each, record.id, cwd)._replace(title=record.title)
+    snapshot = snapshots.require(store.folder, record.worktree, record.agent, cwd)
+    return Choice(record.id, record.agent, record.title, snapshot, None)
+
+
+def cautions(choice: Choice) -> list[str]:
+    """What the user should know about work that they are taking."""
+    candidate, said = choice.candidate, []
+    if candidate and candidate.check and not candidate.check.passed:
+        failing = candidate.check.tests.failing if candidate.check.tests else []
+        verdict = "failed its check" if candidate.check.passed is False else f"is {candidate.check.verdict}"
+        said.append(f"This work {verdict}." + (f" Failing: {some(failing)}." if failing else ""))
+    with contextlib.suppress(AgentShellError):  # The snapshot does not need its folder.
+        if snapshots.later_reading(choice.snapshot):
+            said.append(
+                "Its worktree has been edited since its last turn, and those edits are not included. "
+                f"To take them in, run: agentshell check {choice.session}"
+            )
+    return said
+
+
+def apply(store: Store, choice: Choice) -> Outcome:
+    """Applying is picking. Saving is not."""
+    said = cautions(choice)
+    outcome = applying.apply(store.folder, choice.snapshot)
+    try:
+        if choice.comparison:
+            comparisons.record_pick(store, choice.comparison, choice.session)
+    except StoreError as error:
+        said.append(f"The pick was not counted. {error}")
+    return outcome._replace(notes=outcome.notes + said)
+
+
+def undo(store: Store, root: str) -> Outcome:
+    outcome = applying.undo(store.folder, root)
+    session = (outcome.snapshot or "").partition("-")[0]
+    with contextlib.suppress(StoreError):
+        for comparison in comparisons.comparisons_with(store, session)[:1] if session else []:
+            comparisons.withdraw_pick(store, comparison, session)
+    return outcome
+
+
+def worktrees_of(catalog: Catalog, reference: str) -> list[str]:
+    """Of a comparison or a session."""
+    if comparison := comparisons.find_comparison(catalog.store, reference):
+        paths = [each.result.workspace.worktree for each in comparison.candidates.values()]
+    elif ephemeral := None if catalog.lookup(reference) else snapshots.find_ephemeral(catalog.store.folder, reference):
+        paths = [ephemeral.path]
+    else:
+        paths = [catalog.get(reference).worktree]
+    return [path for path in paths if path]
+
+
+def clean(store: Store, root: str | None, *, only: Collection[str] | None = None, force: bool = False) -> list[Cleaned]:
+    """Remove the worktrees of one repository, or of all. `force` removes unapplied work too."""
+
+    def in_use(worktree_id: str, path: str) -> bool:
+        held = store.held()
+        if {worktree_id, worktree_id.partition("-")[0]} & held:
+            return True
+        forks_and_reviewers = (record for session in held for record in store.find(session))
+        return any(Path(record.cwd).is_relative_to(path) for record in forks_and_reviewers)
+
+    with transaction.settled(root) if root else contextlib.nullcontext():
+        outcomes = cleaning.clean(store.folder, root, in_use, only=only, force=force)
+    with contextlib.suppress(StoreError):
+        for outcome in outcomes:
+            _forget_if_ephemeral(store, outcome.id)
+    return outcomes
+
+
+def _forget_if_ephemeral(store: Store, session: str) -> None:
+    for comparison in comparisons.comparisons_with(store, session):
+        paths = filter(None, (each.result.workspace.worktree for each in comparison.candidates.values()))
+        if comparison.ephemeral and not any(Path(path).exists() for path in paths):
+            comparisons.delete_comparison(store, comparison.id)

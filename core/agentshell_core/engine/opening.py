@@ -1,0 +1,123 @@
+"""What a session starts from: new, resumed, forked or handed over. These functions read the store, and so block."""
+
+import os
+import time
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from ..agents import planning
+from ..agents.adapter import Agent
+from ..model.commands import PlainOptions
+from ..model.errors import DamagedItem, StoreError, UsageError
+from ..model.events import Event, Started
+from ..model.naming import option
+from ..model.record import SessionRecord, new_id
+from ..model.request import Request
+from ..model.rules import Access, Policy
+from ..policy.options import directory, request_with
+from ..policy.saved import named_policy
+from ..store.catalog import Catalog
+from ..system.files import project_root
+
+
+@dataclass
+class Opening:
+    """`stored` are the earlier events that our store holds, and `unstored` those that it does not."""
+
+    agent: Agent
+    request: Request
+    record: SessionRecord
+    stored: list[Event] = field(default_factory=list)
+    unstored: list[Event] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def of_request(agent: Agent, request: Request) -> Opening:
+    project = project_root(request.cwd)
+    record = SessionRecord(id=new_id(), agent=agent.name, cwd=request.cwd, project=project, updated=time.time())
+    return Opening(agent, request, record)
+
+
+def open_session(catalog: Catalog, spec: str | None, cwd: str | None, options: PlainOptions, access: Access) -> Opening:
+    """`spec` is `name[:model]`, and `access` the level to use when nothing else gives one."""
+    reference = options.get("resume", options.get("session_id"))
+    if reference is None:
+        if spec is None:
+            raise UsageError("Name an agent with -a, or set default_agents in the config. See: agentshell agents")
+        if options.get("from_transcript"):
+            raise UsageError(f"{option('from_transcript')} needs a session: give {option('session_id', 'ID')} too.")
+        return of_request(*planning.new_request(catalog.config, spec, cwd or ".", options, access))
+    try:
+        record = catalog.lookup(reference) if spec else catalog.get(reference)
+    except StoreError:
+        if spec is None:
+            raise
+        record = None
+    if record:
+        return reopen(catalog, record, spec, cwd, options, access)
+    # An id that only the CLI knows. It refuses one that it does not have.
+    agent, request = planning.new_request(catalog.config, spec or "", cwd or ".", options, access)
+    if options.get("from_transcript") or reference.startswith("-") or "/" in reference:
+        catalog.get(reference)
+    return of_request(agent, replace(request, resume=reference.strip()))
+
+
+def reopen(
+    catalog: Catalog, record: SessionRecord, spec: str | None, cwd: str | None, options: PlainOptions, access: Access
+) -> Opening:
+    """Resume a session with its own options, except those given again. Another agent takes it over as a new one."""
+    if record.status == "damaged":
+        raise DamagedItem(f"session {record.id}")
+    agent, model = catalog.roster.resolve(spec or record.agent)
+    is_handed_over = agent.name != record.agent
+    earlier = record.request or _request_of_outside_session(catalog, record, access)
+    if is_handed_over:
+        earlier = Request(cwd=earlier.cwd, model=agent.model, policy=earlier.policy, timeout=earlier.timeout)
+    request = request_with(earlier, options | {"model": model or options.get("model")})
+    new_cwd = _new_directory(record, cwd, options)
+    opening = Opening(agent, request, replace(record), *catalog.history(record))
+    if is_handed_over or options.get("fork") or request.ephemeral:
+        origin = f"Handed over from {record.agent}" if is_handed_over else "Forked from"
+        opening.record = _derived(record, agent, f"{origin} session {record.id}")
+        events = opening.stored + opening.unstored
+        opening.stored, opening.unstored = [], [event for event in events if not isinstance(event, Started)]
+    if new_cwd or is_handed_over or options.get("from_transcript") or not request.resume:
+        opening.request = replace(request, resume=None, fork=False)  # The conversation goes on by its transcript.
+    if new_cwd:
+        opening.request = replace(opening.request, cwd=new_cwd, check=None)
+        opening.record = replace(opening.record, cwd=new_cwd, worktree=None, home=None, project=project_root(new_cwd))
+        opening.warnings.append(f"The session moves from {earlier.cwd} to {new_cwd}.")
+    return opening
+
+
+def _request_of_outside_session(catalog: Catalog, record: SessionRecord, access: Access) -> Request:
+    policy = named_policy(catalog.config.policy) if catalog.config.policy else Policy(access)
+    return Request(cwd=record.cwd, model=record.model, policy=policy, resume=record.session_id)
+
+
+def _new_directory(record: SessionRecord, cwd: str | None, options: PlainOptions) -> str | None:
+    """None if the session stays where it was."""
+    if os.path.isdir(record.cwd):
+        own = {os.path.realpath(record.cwd), os.path.realpath(record.home or record.cwd)}
+        return None if cwd is None or os.path.realpath(cwd) in own else directory(cwd)
+    if cwd is None and not options.get("from_transcript"):
+        raise UsageError(
+            f"This session's directory, {record.cwd}, is gone. "
+            f"{option('from_transcript')} continues it here from our copy of the conversation."
+        )
+    return directory(cwd or ".")
+
+
+def _derived(parent: SessionRecord, agent: Agent, origin: str) -> SessionRecord:
+    return SessionRecord(
+        id=new_id(),
+        agent=agent.name,
+        title=parent.title,
+        cwd=parent.cwd,
+        project=project_root(parent.home or parent.cwd),
+        updated=time.time(),
+        worktree=parent.worktree,
+        home=parent.home,
+        origin=origin,
+    )

@@ -1,0 +1,352 @@
+"""A session: one agent's queue of prompts, its phase and its lock. Nothing else changes these."""
+
+import contextlib
+import copy
+import time
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import anyio
+from anyio.abc import TaskGroup, TaskStatus
+from msgspec.structs import replace
+
+from ..agents import planning
+from ..model.errors import AgentShellError, UsageError
+from ..model.events import Answered, Asked, Prompt
+from ..model.result import Enforcement, Result
+from ..model.rules import Policy, Rule
+from ..model.state import Phase, Role, SessionState, TaskState
+from ..model.text import well_formed
+from ..model.updates import SessionChanged, SessionOpened, SessionRested
+from ..model.views import SessionView
+from ..system.threads import Wakeup, task_group
+from .dialogue import Dialogue
+from .opening import Opening
+from .services import Services
+
+if TYPE_CHECKING:
+    from ..workspace.worktrees import Worktree
+
+# Where each phase can lead. Any phase can also end in `idle`, when the work is done or is stopped.
+NEXT_PHASES: dict[Phase, tuple[Phase, ...]] = {
+    "idle": ("waiting",),
+    "waiting": ("preparing", "running", "checking"),  # Straight to `checking` after a refusal, or to check again.
+    "preparing": ("running", "checking"),
+    "running": ("checking", "waiting"),  # Back to `waiting` while prompts are queued.
+    "checking": ("waiting",),
+}
+
+
+class Entry(NamedTuple):
+    """A session's part in a comparison."""
+
+    comparison: str
+    position: int
+    check: str | None
+
+
+class Placement(NamedTuple):
+    worktree: "Worktree"
+    cwd: str
+    home: str
+    notes: list[str]
+
+
+class Owner(Protocol):
+    """What a session needs of its task."""
+
+    state: TaskState
+    keeps_processes: bool
+    agent_slots: anyio.CapacityLimiter
+
+    def enter(self, session: SessionView, prompt: str) -> Entry: ...
+    def will_isolate(self, session: SessionView) -> bool: ...
+    async def make_worktree(self, session: SessionView) -> Placement: ...
+    async def finish_worktree(self, session: SessionView, worktree: "Worktree") -> None: ...
+    def note(self, text: str) -> None: ...
+    async def score(self, session: SessionView, *, even_if_failed: bool = False) -> None: ...
+
+
+class _Queued(NamedTuple):
+    prompt: str
+    is_shared: bool  # Other sessions got it too, so it need not go back to the user if this one refuses it.
+
+
+class Session:
+    _dialogue: Dialogue
+
+    def __init__(
+        self, services: Services, owner: Owner, opening: Opening, role: Role, *, is_placed: bool | None
+    ) -> None:
+        """`is_placed` says that it gets no worktree. None means that this depends on whether it has had a turn."""
+        self.id, self.role = opening.record.id, role
+        self._services, self._owner, self._opening = services, owner, opening
+        self._info = planning.describe(opening.agent)
+        has_had_turns = any(isinstance(event, Prompt) for event in opening.stored + opening.unstored)
+        self._is_placed = has_had_turns if is_placed is None else is_placed
+        self._lock = services.store.lock(self.id)
+        self._is_locked_elsewhere = False
+        self._phase: Phase = "idle"
+        self._phase_began = time.time()
+        self._queue: list[_Queued] = []
+        self._wants_check = self._is_closing = False
+        self._lost_prompt: str | None = None
+        self._rated: tuple[object, tuple[Enforcement, ...]] = (None, ())
+        self._work = anyio.CancelScope()  # Cancelling it stops what the session is doing, and leaves the session open.
+        self._has_work = Wakeup()
+        self.closed = anyio.Event()
+
+    @property
+    def view(self) -> SessionView:
+        return self._services.updates.view.sessions[self.id]
+
+    @property
+    def worktree(self) -> "Worktree | None":
+        workplace = self._dialogue.workplace
+        return workplace.worktree if workplace else None
+
+    # Its life.
+
+    async def run(self, *, task_status: TaskStatus[None]) -> None:
+        try:
+            async with task_group() as helpers:
+                self._open(helpers)
+                task_status.started()
+                while not self._is_closing:
+                    await self._has_work.until(lambda: self._phase != "idle" or self._is_closing)
+                    with self._work:
+                        await self._work_until_idle()
+                    self._rest()
+                await self._dialogue.end_process()
+                helpers.cancel_scope.cancel()
+        finally:
+            self._lock.release()
+            self.closed.set()
+
+    def _open(self, helpers: TaskGroup) -> None:
+        opening = self._opening
+        del self._opening  # Its events can be many.
+        self._dialogue = Dialogue(
+            self._services,
+            opening,
+            helpers,
+            attended=self._owner.state.attended,
+            stored=self.role != "probe" and not opening.request.ephemeral,
+            on_change=self._publish,
+        )
+        if opening.stored or opening.unstored:  # From now on, so that no second writer and no `clean` gets in.
+            with contextlib.suppress(UsageError):
+                self._claim()
+        self._services.updates.publish(SessionOpened(self._state(), opening.stored + opening.unstored))
+
+    def close(self) -> None:
+        """A turn that is running ends at once. `closed` is set when the session is stored and free."""
+        self._is_closing = True
+        self._work.cancel()
+        self._has_work.notify()
+
+    def _claim(self) -> None:
+        if self._is_locked_elsewhere:  # What we read of it may be out of date, also once the other has let go.
+            raise UsageError(f"Session {self.id} is in use by another run or pane. Resume it after that, or fork it.")
+        try:
+            self._lock.acquire()
+        except UsageError:
+            self._is_locked_elsewhere = True
+            raise
+        except OSError:
+            pass  # Then the store is unwritable too, and the recorder says so.
+
+    def _rest(self) -> None:
+        unsent = [each.prompt for each in self._queue]
+        was_busy, lost_prompt = self._phase != "idle", self._lost_prompt
+        self._queue, self._wants_check, self._lost_prompt, self._work = [], False, None, anyio.CancelScope()
+        if was_busy:
+            self._enter("idle")
+            self._services.updates.publish(SessionRested(self.id, unsent, lost_prompt))
+
+    # Its work.
+
+    async def _work_until_idle(self) -> None:
+        if self._wants_check:
+            self._enter("checking")
+            await self._owner.score(self.view, even_if_failed=True)
+        while self._queue and not self._is_closing:
+            self._enter("waiting")
+            async with self._owner.agent_slots:
+                result = await self._take_next_turn()
+                if not self._owner.keeps_processes:
+                    await self._dialogue.end_process()
+            if result and self.role == "candidate":
+                self._enter("checking")
+                await self._owner.score(self.view)
+            if result is None or result.status != "succeeded":
+                return  # What is queued was written for an answer that did not come.
+
+    async def _take_next_turn(self) -> Result | None:
+        """None if the prompt was withdrawn before it could be sent."""
+        dialogue = self._dialogue
+        if not self._queue:
+            return None
+        prompt, is_shared = self._queue[0]
+        entry = self._owner.enter(self.view, prompt) if self.role == "candidate" else None
+        try:
+            self._take_part(entry)
+            plan = dialogue.plan(prompt)
+            self._claim()
+            if self._owner.will_isolate(self.view):
+                await self._move_into_worktree()
+                self._take_part(entry)
+                plan = dialogue.plan(prompt)
+        except AgentShellError as error:
+            del self._queue[: int(is_shared)]
+            return dialogue.refuse(str(error))
+        if not self._queue:
+            return None
+        prompt, self._is_placed = self._queue.pop(0).prompt, True
+        self._enter("running")
+        result = await dialogue.take_turn(plan, prompt)
+        self._lost_prompt = prompt if result.session_lost else None
+        return result
+
+    def _take_part(self, entry: Entry | None) -> None:
+        if entry:
+            dialogue, record = self._dialogue, self._dialogue.record
+            record.comparison, record.position = entry.comparison, entry.position
+            dialogue.request = replace(dialogue.request, check=entry.check if record.worktree else None)
+            self._publish()
+
+    async def _move_into_worktree(self) -> None:
+        dialogue = self._dialogue
+
+        def tell(note: str) -> None:
+            self._owner.note(note)
+            dialogue.warn(note)
+
+        self._enter("preparing")
+        worktree, cwd, home, notes = await self._owner.make_worktree(self.view)
+        dialogue.move(cwd, worktree.path, home)
+        workplace = dialogue.use_worktree(worktree, tell)
+        self._publish()
+        for note in notes:
+            tell(note)
+        if self._services.config.worktree.setup:
+            workplace.start_copying()
+            await workplace.copied()
+        await self._owner.finish_worktree(self.view, worktree)
+
+    # Commands.
+
+    def check_prompt(self, prompt: str) -> None:
+        """Raise what a turn with this prompt would be refused for."""
+        self._dialogue.plan(prompt)
+
+    def send(self, prompt: str, *, is_shared: bool = False, from_transcript: bool = False) -> None:
+        if from_transcript:
+            self._dialogue.forget_cli_session()
+        self._queue.append(_Queued(well_formed(prompt), is_shared))
+        self._wake()
+
+    def check_again(self) -> None:
+        if self._phase == "idle":
+            self._wants_check = True
+            self._wake()
+
+    def _wake(self) -> None:
+        self._enter("waiting" if self._phase == "idle" else self._phase)
+        self._has_work.notify()
+
+    def withdraw(self, prompt: str) -> None:
+        if self._queue and self._queue[-1].prompt == prompt:
+            self._queue.pop()
+            self._publish()
+
+    def stop(self) -> list[str]:
+        """Returns the prompts that were still queued."""
+        unsent, self._queue = [each.prompt for each in self._queue], []
+        if self._phase != "idle" and not self._dialogue.interrupt():
+            self._work.cancel()
+        self._publish()
+        return unsent
+
+    def waiting_request(self, request_id: str) -> Asked | None:
+        exchange = self.view.transcript.waiting.get(request_id)
+        return exchange.asked if exchange else None
+
+    def answer(self, answer: Answered) -> None:
+        self._dialogue.answer(answer)
+
+    def grant(self, rules: tuple[Rule, ...]) -> None:
+        """Allow rules that hold at once, in a running turn too."""
+        self._dialogue.grants = tuple(dict.fromkeys(self._dialogue.grants + rules))
+        self._publish()
+
+    def configure(self, model: str | None, effort: str | None, best_effort: bool | None) -> None:
+        request = self._dialogue.request
+        if model is not None:
+            request = replace(request, model=model or None)
+        if best_effort is not None:
+            request = replace(request, best_effort=best_effort)
+        if effort is not None:
+            request = replace(request, effort=effort.lower() or None)
+        planning.check_options(self._dialogue.agent, request)
+        self._dialogue.request = request
+        self._publish()
+
+    def set_policy(self, policy: Policy, revoked: set[Rule], *, best_effort: bool) -> None:
+        dialogue = self._dialogue
+        dialogue.grants = tuple(rule for rule in dialogue.grants if rule not in revoked)
+        own = read_only(policy) if self.role == "reviewer" else policy
+        dialogue.request = replace(dialogue.request, policy=own, best_effort=best_effort)
+        self._publish()
+
+    def go_home(self, *, stays: bool) -> None:
+        """Back into the user's own files. Unless it `stays` there, its next prompt may give it a new worktree."""
+        self._dialogue.move(self._dialogue.record.home or self._dialogue.request.cwd)
+        self._is_placed = stays
+        self._publish()
+
+    # Its state.
+
+    def _enter(self, phase: Phase) -> None:
+        if phase != self._phase:
+            if phase != "idle" and phase not in NEXT_PHASES[self._phase]:
+                raise RuntimeError(f"A session cannot go from {self._phase} to {phase}")
+            self._phase, self._phase_began = phase, time.time()
+        self._publish()
+
+    def _publish(self) -> None:
+        if (state := self._state()) != self.view.state:
+            self._services.updates.publish(SessionChanged(state))
+
+    def _state(self) -> SessionState:
+        dialogue = self._dialogue
+        return SessionState(
+            id=self.id,
+            task=self._owner.state.id,
+            role=self.role,
+            agent=self._info,
+            record=copy.copy(dialogue.record),
+            request=replace(dialogue.request, env={}),
+            phase=self._phase,
+            phase_began=self._phase_began,
+            queue=tuple(each.prompt for each in self._queue),
+            grants=dialogue.grants,
+            is_placed=self._is_placed,
+            is_locked_elsewhere=self._is_locked_elsewhere,
+            weak_rules=self._weak_rules(),
+        )
+
+    def _weak_rules(self) -> tuple[Enforcement, ...]:
+        """Rating reads files, so it is done again only when what it depends on has changed."""
+        dialogue, request = self._dialogue, self._dialogue.request
+        if self._rated[0] != (key := (request.policy, request.cwd, request.check)):
+            with contextlib.suppress(AgentShellError):  # The next turn is refused, with the cause.
+                policy, _ = planning.with_repository(request.policy, dialogue.record.home or request.cwd)
+                request = replace(request, policy=policy)
+            rows = planning.enforcement(dialogue.agent, request)
+            self._rated = key, tuple(row for row in rows if row.level != "enforced")
+        return self._rated[1]
+
+
+def read_only(policy: Policy) -> Policy:
+    """A reviewer's, whatever the task allows."""
+    return replace(policy, access="inspect", allow=())

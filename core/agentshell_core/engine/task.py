@@ -1,0 +1,289 @@
+"""A task: one goal, with its sessions, their rules and the contest between them. Nothing else changes these."""
+
+import math
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio
+from anyio.abc import TaskGroup, TaskStatus
+from msgspec.structs import replace
+
+from ..execution.command import StickyShell
+from ..model.commands import PlainOptions
+from ..model.commands.live import OpenTask
+from ..model.comparison import Comparison
+from ..model.errors import AgentShellError, UsageError
+from ..model.naming import option
+from ..model.record import new_id
+from ..model.rules import Policy, Rule
+from ..model.state import Isolation, Role, TaskState
+from ..model.text import one_line
+from ..model.updates import ComparisonChanged, SessionClosed, TaskChanged, TaskClosed
+from ..model.views import SessionView, TaskView
+from ..policy.options import directory, policy_with
+from ..policy.saved import named_policy, save_policy, saved_policies
+from ..system.files import is_repository, project_root
+from ..system.threads import in_thread, task_group
+from .opening import Opening, open_session
+from .services import Services
+from .session import Entry, Placement, Session, read_only
+
+if TYPE_CHECKING:  # A task whose one session works in the user's own files need not load worktrees and checks.
+    from ..workspace.worktrees import Worktree
+    from .contest import Contest
+
+DEFAULT_POLICY = "default"
+_RESUMING = ("resume", "session_id", "fork", "from_transcript")
+
+
+class Task:
+    _group: TaskGroup
+
+    def __init__(self, services: Services, command: OpenTask) -> None:
+        self._services, self._opened_with = services, command
+        options, config, cwd = command.options, services.config, directory(command.cwd or ".")
+        if options.get("base") and command.isolation == "off" and not command.attended:
+            raise UsageError(f"{option('base')} says where a worktree starts: give {option('worktree')} too.")
+        has_default = command.uses_saved_default and DEFAULT_POLICY in saved_policies()
+        policy_name = options.get("policy") or config.policy or (DEFAULT_POLICY if has_default else None)
+        self.state = TaskState(
+            id=new_id(),
+            cwd=cwd,
+            in_git=is_repository(Path(project_root(cwd))),
+            attended=command.attended,
+            isolation=command.isolation,
+            policy=policy_with(Policy(command.access), options | {"policy": policy_name}),
+            policy_name=policy_name,
+        )
+        self.keeps_processes = command.keeps_processes
+        self.agent_slots = anyio.CapacityLimiter(command.jobs or math.inf)
+        self.sessions: dict[str, Session] = {}
+        self.shell = StickyShell(services.executor)
+        self._leaving: list[Session] = []
+        self._contest: Contest | None = None
+        self._base: str | None = options.get("base")
+        check = config.check if command.check is None else command.check.strip() or None
+        self._first_comparison = Comparison(id=new_id(), created=time.time(), cwd=cwd, check=check)
+        self._is_closing, self._closed = anyio.Event(), anyio.Event()
+
+    @property
+    def id(self) -> str:
+        return self.state.id
+
+    @property
+    def view(self) -> TaskView:
+        return self._services.updates.view.tasks[self.id]
+
+    def _change(self, **changes: object) -> None:
+        self.state = replace(self.state, **changes)
+        self._services.updates.publish(TaskChanged(self.state))
+
+    # Its life.
+
+    async def run(self, *, task_status: TaskStatus[None]) -> None:
+        try:
+            async with task_group() as self._group:
+                self._change()
+                self._services.updates.publish(ComparisonChanged(self.id, self._first_comparison.copy()))
+                task_status.started()
+                await self._is_closing.wait()
+                for session_id in list(self.sessions):
+                    self.remove(session_id)
+                await self._services.updates.until(lambda: not self._leaving)
+                self._group.cancel_scope.cancel()  # A check of the base may still be running.
+        finally:
+            self._services.updates.publish(TaskClosed(self.id))
+            self._closed.set()
+
+    async def close(self) -> None:
+        self._is_closing.set()
+        await self._closed.wait()
+
+    # Its sessions.
+
+    async def open_session(self, spec: str | None, role: Role, cwd: str | None = None, title: str = "") -> Session:
+        """A new one with the task's rules, or the one that the task's options say to resume."""
+        command, options = self._opened_with, self._opened_with.options
+        is_resuming = options.get("resume", options.get("session_id")) is not None
+        catalog, folder = self._services.catalog, cwd or command.cwd
+        opening = await in_thread(open_session, catalog, spec, folder, options, command.access)
+        if not is_resuming:
+            opening.request = replace(opening.request, policy=self.state.policy)
+        if role == "reviewer":
+            opening.request = replace(opening.request, policy=read_only(opening.request.policy))
+        opening.record.title = one_line(title, 80) or opening.record.title
+        if role == "reviewer":
+            return await self.add(opening, role, is_placed=True)
+        if is_resuming:  # It keeps a worktree that it has, unless it is a fork.
+            return await self.add(opening, role, is_placed=bool(opening.record.worktree) and not options.get("fork"))
+        return await self.add(opening, role)
+
+    async def add(
+        self, opening: Opening, role: Role, *, is_placed: bool | None = None, at: int | None = None
+    ) -> Session:
+        if self._is_closing.is_set():
+            raise UsageError(f"The task {self.id} is closing.")
+        if opening.record.id in self._services.updates.view.sessions:
+            raise UsageError(f"Session {opening.record.id} is in use by another run or pane. Close that, or fork it.")
+        session = Session(self._services, self, opening, role, is_placed=is_placed)
+        with anyio.CancelScope(shield=True):
+            await self._group.start(session.run)
+        self.sessions[session.id], order = session, list(self.state.sessions)
+        order.insert(len(order) if at is None else at, session.id)
+        self._change(sessions=tuple(order))
+        return session
+
+    def remove(self, session_id: str) -> None:
+        """It leaves the task at once, and its agent is ended in the background."""
+        session = self.sessions.pop(session_id)
+        self._leaving.append(session)
+        self._change(sessions=tuple(each for each in self.state.sessions if each != session_id))
+        session.close()
+        self._group.start_soon(self._see_off, session)
+
+    async def _see_off(self, session: Session) -> None:
+        await session.closed.wait()
+        self._leaving.remove(session)
+        self._services.updates.publish(SessionClosed(session.id))
+
+    async def restart(self, session_id: str) -> Session:
+        old, catalog, command = self.sessions[session_id].view, self._services.catalog, self._opened_with
+        opening = await in_thread(
+            open_session, catalog, old.label, command.cwd, self.new_session_options, command.access
+        )
+        opening.request = replace(opening.request, effort=old.request.effort, policy=old.request.policy)
+        if session_id not in self.sessions:
+            raise UsageError(f"The session {session_id} is not open.")
+        position = self.state.sessions.index(session_id)
+        self.remove(session_id)
+        return await self.add(opening, "candidate", at=position)
+
+    @property
+    def new_session_options(self) -> PlainOptions:
+        return {name: value for name, value in self._opened_with.options.items() if name not in _RESUMING}
+
+    async def remove_all(self) -> None:
+        """Returns once their locks are free."""
+        for session_id in list(self.sessions):
+            self.remove(session_id)
+        await self.settled()
+
+    async def settled(self) -> None:
+        await self._services.updates.until(lambda: not self._leaving)
+
+    async def restore(self, openings: list[Opening], comparison: Comparison | None) -> list[Session]:
+        """Put sessions that ran together in place of the open ones.
+
+        Each keeps its own rules. The task's become no looser, since they are what the next new session gets.
+        """
+        await self.remove_all()
+        comparison_id = openings[0].record.comparison or new_id()
+        self._begin_contest(comparison or replace(self._next_comparison(), id=comparison_id))
+        policy = self.state.policy
+        for opening in openings:
+            policy = policy.narrowed_by(opening.request.policy)
+        self._change(policy=policy)
+        return [await self.add(opening, "candidate") for opening in openings]
+
+    async def send(self, sessions: list[Session], prompt: str, *, from_transcript: bool, all_or_none: bool) -> None:
+        for session in sessions if all_or_none else []:
+            try:
+                session.check_prompt(prompt)
+            except UsageError:
+                raise
+            except AgentShellError:
+                pass  # A CLI that is missing fails alone.
+        if any(self.will_isolate(session.view) for session in sessions):
+            self.contest.forget_start()  # Those that get this prompt share one reading of the user's files.
+            if all_or_none:
+                await self.contest.start()
+        for session in sessions:
+            session.send(prompt, is_shared=len(sessions) > 1, from_transcript=from_transcript)
+
+    # Its rules.
+
+    def set_policy(self, policy: Policy, name: str | None) -> None:
+        revoked = set(self.state.policy.allow) - set(policy.allow)
+        self._change(policy=policy, policy_name=name or self.state.policy_name)
+        for session in self.sessions.values():
+            session.set_policy(policy, revoked, best_effort=bool(self._opened_with.options.get("best_effort")))
+
+    def set_isolation(self, isolation: Isolation) -> None:
+        self._change(isolation=isolation)
+
+    def always_allow(self, rules: tuple[Rule, ...]) -> str:
+        """Grant rules to every candidate, and save them in the policy that is in use. Returns its name."""
+        policy, name = self.state.policy, self.state.policy_name or DEFAULT_POLICY
+        if self._opened_with.uses_saved_default:
+            saved = named_policy(name) if self.state.policy_name else saved_policies().get(name, Policy("ask"))
+            save_policy(name, replace(saved, allow=tuple(dict.fromkeys(saved.allow + rules))))
+        self._change(policy=replace(policy, allow=tuple(dict.fromkeys(policy.allow + rules))))
+        for session in self.sessions.values():
+            if session.role == "candidate":
+                session.grant(rules)
+        return name
+
+    # Its contest.
+
+    @property
+    def contest(self) -> "Contest":
+        return self._contest or self._begin_contest(self._first_comparison)
+
+    def _begin_contest(self, comparison: Comparison) -> "Contest":
+        from .contest import Contest
+
+        def publish(contest: Contest) -> None:
+            if contest is self._contest and not self._closed.is_set():
+                self._services.updates.publish(ComparisonChanged(self.id, contest.comparison.copy()))
+
+        self._contest = Contest(self._services, comparison, self._base, publish)
+        publish(self._contest)
+        return self._contest
+
+    def _next_comparison(self) -> Comparison:
+        previous = self.view.comparison
+        return Comparison(id=new_id(), created=time.time(), cwd=previous.cwd, check=previous.check)
+
+    def set_check(self, check: str | None) -> None:
+        self.contest.set_check(check)
+        for session in self.sessions.values():
+            if session.id in self.contest.comparison.candidates:
+                session.check_again()
+
+    def next_round(self, winner: str | None) -> None:
+        if self.view.is_busy:
+            raise UsageError("An agent is still working. Stop it, or let it finish, before a new round.")
+        self._base = None
+        self._begin_contest(self._next_comparison())
+        for session in list(self.sessions.values()):
+            if session.role == "candidate" and winner in (None, session.id):
+                session.go_home(stays=winner is not None)
+            else:
+                self.remove(session.id)
+
+    # What its sessions call.
+
+    def enter(self, session: SessionView, prompt: str) -> Entry:
+        comparison = self.contest.comparison
+        self.contest.enter(session, prompt)
+        return Entry(comparison.id, self.state.sessions.index(session.id), comparison.check)
+
+    def will_isolate(self, session: SessionView) -> bool:
+        return self.view.will_isolate(session)
+
+    async def make_worktree(self, session: SessionView) -> Placement:
+        home = session.record.home or session.request.cwd
+        worktree, cwd, notes = await self.contest.make_worktree(session.id, home)
+        return Placement(worktree, cwd, home, notes)
+
+    async def finish_worktree(self, session: SessionView, worktree: "Worktree") -> None:
+        await self.contest.finish_worktree(worktree)
+        if session.state.role == "candidate":
+            self._group.start_soon(self.contest.check_base, worktree, session.request.cwd)
+
+    def note(self, text: str) -> None:
+        self.contest.note(text)
+
+    async def score(self, session: SessionView, *, even_if_failed: bool = False) -> None:
+        await self.contest.score(session, even_if_failed=even_if_failed)

@@ -1,0 +1,72 @@
+"""What is noted during one turn, and the result that it comes to."""
+
+import time
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from ..agents import outcome
+from ..agents.adapter import Plan
+from ..agents.turn import Ending
+from ..execution.clock import AgentClock
+from ..model.events import Asked, Event, Notice, Text
+from ..model.result import Result
+from ..model.text import one_line
+from ..model.transcript import Transcript
+from ..store.timings import Timing
+
+STOPPED = Ending("cancelled", "Stopped before it finished.")
+
+
+@dataclass
+class TurnAccount:
+    plan: Plan
+    attended: bool
+    ending: Ending = STOPPED  # Until something else is known.
+    clock: AgentClock | None = None  # While the agent has the prompt.
+    duration: float = 0.0
+    first_text: float | None = None
+    warnings: list[str] = field(default_factory=list)
+    unread_lines: list[str] = field(default_factory=list)
+
+    def note(self, event: Event) -> None:
+        if type(event) is Text:
+            if self.first_text is None and self.clock:
+                self.first_text = self.clock.elapsed
+        elif isinstance(event, Notice) and event.level != "info":
+            self.warnings.append(event.text)
+        elif isinstance(event, Asked) and not self.attended:
+            self.warnings.append(f"Nobody was here to answer the agent's {event.kind}: {one_line(event.title)}")
+
+    def stop_clock(self) -> None:
+        if self.clock:
+            self.duration, self.clock = self.clock.elapsed, None
+
+    def timing(self, transcript: Transcript) -> Timing:
+        succeeded = self.ending.status == "succeeded"
+        return Timing(time.time(), succeeded, self.first_text, self.duration, transcript.usage.rate_limits)
+
+    def result(self, blank: Result, transcript: Transcript) -> Result:
+        ending, usage, tools = self.ending, transcript.usage, outcome.tool_summaries(transcript)
+        if ending.status == "succeeded" and self.plan.request.schema is not None and ending.structured_output is None:
+            ending = Ending("failed", "The agent gave no value for the schema.")
+        refused = [tool for tool in tools if tool.status == "denied" and tool.rule]
+        return replace(
+            blank,
+            status=ending.status,
+            reason=outcome.explain(self.plan.agent, ending),
+            response=transcript.response(),
+            structured_output=ending.structured_output,
+            model_observed=usage.model,
+            helper_models=[model for model in usage.helper_models if model != usage.model],
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cost=usage.cost,
+            duration=round(self.duration, 3),
+            time_to_first_text=self.first_text and round(self.first_text, 3),
+            tools=tools,
+            enforcement=self.plan.enforcement,
+            warnings=self.warnings + [f"Refused {t.kind} ({one_line(t.title)}) by {t.rule}" for t in refused],
+            unread_lines=[] if ending.status == "succeeded" else self.unread_lines,
+            session_lost=ending.session_lost,
+        )

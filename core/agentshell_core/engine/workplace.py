@@ -1,0 +1,78 @@
+"""A session's side of its worktree: the dependencies on their way, its turn at the check, and its snapshots."""
+
+from collections.abc import Callable
+from functools import partial
+
+import anyio
+from anyio.abc import TaskGroup
+
+from ..checks.slots import CheckSlot
+from ..model.errors import AgentShellError
+from ..model.events import Asked, Event, Tool
+from ..system.threads import Wakeup, in_thread, until_stopped
+from ..workspace import snapshots, supplies
+from ..workspace.shared_state import SharedStateGuard
+from ..workspace.worktrees import Worktree
+from .services import Services
+
+
+class Workplace:
+    """The copy of the dependencies runs in `group`, and `tell` gets its notes for the user."""
+
+    def __init__(self, services: Services, worktree: Worktree, group: TaskGroup, tell: Callable[[str], None]) -> None:
+        self.worktree = worktree
+        self.guard = SharedStateGuard(worktree)
+        self._services, self._group, self._tell = services, group, tell
+        self._slot = CheckSlot(services.data, worktree.root, services.config.limits.checks)
+        self._copying: anyio.CancelScope | None = None
+        self._copy_ended = Wakeup()
+        self._running_tools: dict[str, Tool] = {}
+
+    def start_copying(self) -> None:
+        """Also on a resume, if the first copy was stopped."""
+        if self.worktree.dependencies and not self.worktree.has_dependencies and self._copying is None:
+            self._copying = anyio.CancelScope()
+            self._group.start_soon(self._copy, self._copying)
+
+    async def _copy(self, scope: anyio.CancelScope) -> None:
+        limit = self._services.config.worktree.dependencies_mb
+        try:
+            with scope:
+                for note in await until_stopped(partial(supplies.copy_dependencies, self.worktree, limit)):
+                    self._tell(note)
+        except (AgentShellError, OSError) as error:
+            self._tell(f"The dependencies were not copied: {error}")
+        finally:
+            self._copying = None
+            self._copy_ended.notify()
+
+    async def copied(self, timeout: float | None = None) -> None:
+        with anyio.move_on_after(timeout):
+            await self._copy_ended.until(lambda: self._copying is None)
+
+    def notice(self, event: Event) -> None:
+        if isinstance(event, Tool) and event.status == "running":
+            self._running_tools[event.id] = event
+        elif isinstance(event, Tool):
+            self._running_tools.pop(event.id, None)
+        if isinstance(event, Asked) or not any(tool.kind == "bash" for tool in self._running_tools.values()):
+            self._slot.release()
+
+    def may_proceed(self, check: str | None) -> bool:
+        """Whether the calls that the agent has begun can run yet. Its own run of the check takes its turn like ours."""
+        tools = self._running_tools.values()
+        if self._copying:
+            folders = self.worktree.relative_dependencies()
+            if any(tool.kind == "bash" or any(folder in tool.title for folder in folders) for tool in tools):
+                return False
+        runs_check = check and any(tool.kind == "bash" and check in tool.title for tool in tools)
+        return not runs_check or self._slot.try_acquire()
+
+    async def end_turn(self, agent: str, *, ephemeral: bool) -> None:
+        """Record what the turn has left. A copy that is still running is stopped."""
+        self._running_tools.clear()
+        self._slot.release()
+        if self._copying:
+            self._copying.cancel()
+            await self.copied()
+        await in_thread(lambda: snapshots.take(self._services.data, self.worktree, agent, ephemeral=ephemeral))

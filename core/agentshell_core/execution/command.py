@@ -1,0 +1,91 @@
+"""Running a command to its end: checks, set-up, `!command` and probes."""
+
+import os
+import shlex
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from ..model.completed import Completed
+from ..system.threads import task_group
+from .executor import Executor
+from .process import HeadAndTail, Process
+
+OUTPUT_LIMIT = 64 * 1024
+_SHELL_OWNED = ("PWD", "OLDPWD", "SHLVL", "_")
+Variables = Mapping[str, str]
+
+
+async def run_program(
+    executor: Executor, argv: Sequence[str], cwd: str, env: Variables, timeout: float | None, limit: int = OUTPUT_LIMIT
+) -> Completed:
+    """Whatever it leaves running is ended with it."""
+    stdout, stderr, started = HeadAndTail(limit), HeadAndTail(limit), time.monotonic()
+    async with task_group() as group:
+        try:
+            process = Process(executor.start(argv, cwd, env))
+        except (OSError, ValueError) as error:
+            return Completed(None, error=f"Could not start {argv[0]}: {error}")
+        try:
+            group.start_soon(process.serve, stdout.take, stderr.take)
+            process.close_stdin()
+            finished = await process.wait(timeout)
+            duration = time.monotonic() - started
+        finally:
+            process.kill()
+    if finished:
+        return Completed(process.exit_code, str(stdout), str(stderr), duration)
+    return Completed(None, str(stdout), str(stderr), duration, f"Timed out after {timeout:g} s.")
+
+
+def user_shell() -> str:
+    return os.environ.get("SHELL") or "/bin/sh"
+
+
+async def run_shell(
+    executor: Executor,
+    command: str,
+    cwd: str,
+    *,
+    timeout: float | None = None,
+    env: Mapping[str, str] = {},
+    clean: bool = False,
+) -> Completed:
+    """Run a command in the user's shell. A `clean` one gets only `env` and a default PATH."""
+    inherited = {"PATH": os.defpath} if clean else os.environ
+    return await run_program(executor, [user_shell(), "-c", f" {command}"], cwd, {**inherited, **env}, timeout)
+
+
+class StickyShell:
+    """Runs commands that share their exported variables. Each starts in the directory that it is given."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self._env = dict(os.environ)
+
+    async def run(
+        self, command: str, folders: Mapping[str, Callable[[Variables], dict[str, str]]], timeout: float
+    ) -> list[tuple[str, Completed]]:
+        """Once in each folder, each time from the same variables, but for those that the folder's function changes."""
+        before, results = self._env, []
+        for folder, changes_for in folders.items():
+            changes = changes_for(before)
+            done, exported = await self._run(command, folder, before | changes, timeout)
+            results.append((folder, done))
+            if exported:  # The folder's own changes must not stick.
+                untouched = {name for name, value in changes.items() if exported.get(name) == value}
+                self._env = {name: value for name, value in exported.items() if name not in untouched}
+                self._env |= {name: before[name] for name in untouched & before.keys()}
+        return results
+
+    async def _run(self, command: str, cwd: str, env: Variables, timeout: float) -> tuple[Completed, dict[str, str]]:
+        with tempfile.TemporaryDirectory(prefix="agentshell-") as folder:
+            dump = Path(folder, "env")
+            save = shlex.quote(f"/usr/bin/env -0 > {shlex.quote(str(dump))}")
+            script = f"trap {save} EXIT\n{command}"
+            done = await run_shell(self._executor, script, cwd, timeout=timeout, env=env, clean=True)
+            pairs = os.fsdecode(dump.read_bytes()).split("\0") if dump.exists() else []
+        exported = {name: value for name, _, value in (pair.partition("=") for pair in pairs) if name}
+        ours = [name for name in exported if name in _SHELL_OWNED or name.startswith("AGENTSHELL_TREE")]
+        return done, {name: value for name, value in exported.items() if name not in ours}

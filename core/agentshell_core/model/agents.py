@@ -1,0 +1,34 @@
+"""What a client may know of an agent."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+OPTIONS = ("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "schema", "budget", "trust_workspace")
+BUILT_IN_CLIS = ("claude", "codex", "opencode", "copilot", "pi", "cursor", "antigravity")
+DEMO = "demo"
+
+
+class AgentInfo(Struct, frozen=True, kw_only=True):
+    name: str
+    label: str
+    protocol: str
+    is_installed: bool
+    fix: str  # What would make it installed.
+    tested_version: str | None  # None: never run against the real CLI.
+    options: tuple[str, ...]
+    efforts: tuple[str, ...]
+    is_scripted: bool
+    has_mcp: bool
+    skills_folder: str | None
+    model: str | None = None  # As named in `name:model`.
+
+
+def capabilities(agents: Iterable[AgentInfo]) -> list[list[str]]:
+    """The table that `agentshell agents` prints and the docs quote: a header, then a row for each agent."""
+    titles = [option.replace("add_dirs", "add-dir").replace("trust_workspace", "trust") for option in OPTIONS]
+    rows = [["agent", "tested on", *titles]]
+    for agent in agents:
+        cells = ["yes" if option in agent.options else "no" for option in OPTIONS]
+        rows.append([agent.name, agent.tested_version or "unverified", *cells])
+    return rows

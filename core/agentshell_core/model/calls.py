@@ -1,0 +1,28 @@
+"""A tool call as the rules see it, and what they decide."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from .result import ToolKind
+
+# Kinds beyond those that rules name. They act on nothing themselves: a subagent's calls are judged one by one.
+HARMLESS = ("agent", "todo", "note")
+CONVERSATION = ("question", "plan", "output")
+
+
+class Call(NamedTuple):
+    kind: ToolKind
+    name: str = ""  # The CLI's own name for the tool.
+    target: str = ""  # A command, URL, query or `server/tool`.
+    paths: tuple[str, ...] = ()
+    cwd: str = ""
+    searches: bool = False  # It reads the content of everything under its paths.
+
+
+class Decision(NamedTuple):
+    verdict: Literal["allow", "ask", "deny"]
+    rule: str
+    suggested: tuple[str, ...] = ()  # Allow rules that would cover the call.
+
+
+Judge = Callable[[Call], Decision]

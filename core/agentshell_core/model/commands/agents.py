@@ -1,0 +1,73 @@
+"""Commands about the agents themselves: what is installed, what works, and their MCP servers."""
+
+from msgspec import Struct
+
+from ..agents import AgentInfo
+from ..health import Environment, Health, StoreHealth
+from ..mcp import MCPServerSpec
+from . import Command
+
+
+class ListAgents(Command[list[AgentInfo]], frozen=True):
+    """One for each `name[:model]`, or else every agent that is known."""
+
+    specs: list[str] = []
+
+
+class ListModels(Command[list[str]], frozen=True):
+    agent: str
+    cwd: str
+
+
+class Examine(Command[Health], frozen=True):
+    """Only a `live` probe sends a prompt."""
+
+    agent: str
+    cwd: str
+    live: bool = False
+    model: str | None = None
+    timeout: float | None = None
+    env: dict[str, str] = {}
+
+
+class ListVersionNotes(Command[list[str]], frozen=True):
+    """A note for each of these agents whose installed version is not the tested one."""
+
+    agents: list[str]
+    cwd: str
+
+
+class DescribeMachine(Command[Environment], frozen=True):
+    cwd: str
+
+
+class ExamineStore(Command[StoreHealth], frozen=True):
+    repair: bool = False
+
+
+class AgentServers(Struct, frozen=True):
+    """They are not masked. `error` says why the agent's could not be read."""
+
+    agent: str
+    servers: list[MCPServerSpec]
+    error: str | None = None
+
+
+class ListMcpServers(Command[list[AgentServers]], frozen=True):
+    """No agents means every installed one that has MCP servers, here and in the commands below."""
+
+    agents: list[str] = []
+
+
+class AddMcpServer(Command[dict[str, str | None]], frozen=True):
+    """The reply has each agent's error, or None."""
+
+    server: MCPServerSpec
+    agents: list[str] = []
+
+
+class RemoveMcpServer(Command[dict[str, str | None]], frozen=True):
+    """Without named agents, those that lack the server are passed over, as long as one has it."""
+
+    name: str
+    agents: list[str] = []

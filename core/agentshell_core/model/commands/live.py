@@ -1,0 +1,139 @@
+"""Commands to tasks and to the sessions that are open in them."""
+
+from typing import Literal
+
+from ..completed import Completed
+from ..rules import Access, Policy
+from ..state import Isolation, Role
+from . import Command, PlainOptions
+
+
+class OpenTask(Command[str], frozen=True):
+    """`options` hold for every session that is added. `access` is the level to use when nothing else gives one."""
+
+    cwd: str | None
+    options: PlainOptions = {}
+    access: Access = "inspect"
+    isolation: Isolation = "off"
+    attended: bool = False
+    keeps_processes: bool = False  # Between turns, so that a follow-up starts at once.
+    uses_saved_default: bool = False  # The saved policy named `default`, which "Always" adds to.
+    check: str | None = None  # None takes the config's, and an empty one means no check.
+    jobs: int | None = None  # How many agents run at once.
+
+
+class CloseTask(Command[None], frozen=True):
+    """Ends its agents, and returns once their sessions are stored and free."""
+
+    task: str
+
+
+class AddSession(Command[str], frozen=True):
+    """`agent` is `name[:model]`. It may be None where the task's options name a session to resume."""
+
+    task: str
+    agent: str | None
+    role: Role = "candidate"
+    cwd: str | None = None
+    title: str = ""
+
+
+class ResumeSessions(Command[list[str]], frozen=True):
+    """A stored session and those that ran with it take the place of the task's. A fork or a hand-over joins them."""
+
+    task: str
+    reference: str
+    options: PlainOptions = {}
+    agent: str | None = None
+
+
+class RestartSession(Command[str], frozen=True):
+    """A new session of the same agent takes its place."""
+
+    session: str
+
+
+class CloseSession(Command[None], frozen=True):
+    session: str
+
+
+class Send(Command[None], frozen=True):
+    """Queue a prompt. With `all_or_none`, a usage error for any of the sessions is raised, and none gets it."""
+
+    sessions: list[str]
+    prompt: str
+    from_transcript: bool = False  # Go on in a new session of the CLI.
+    all_or_none: bool = False
+
+
+class Withdraw(Command[str | None], frozen=True):
+    """Take back the last prompt that is queued for any of these."""
+
+    sessions: list[str]
+
+
+class Stop(Command[list[str]], frozen=True):
+    """The reply is the prompts that were still queued."""
+
+    sessions: list[str]
+
+
+class Answer(Command[str | None], frozen=True):
+    """The first answer to a request wins. After `always`, the reply is the policy in which the rules were saved."""
+
+    session: str
+    request: str
+    allowed: bool
+    text: str = ""
+    lasting: Literal["once", "session", "always"] = "once"
+
+
+class Configure(Command[None], frozen=True):
+    """From the session's next turn. None leaves a setting as it is, and an empty one means the CLI's default.
+
+    It is refused if the agent cannot honour the session's options as they would then be.
+    """
+
+    session: str
+    model: str | None = None
+    effort: str | None = None
+    best_effort: bool | None = None
+
+
+class SetPolicy(Command[None], frozen=True):
+    task: str
+    policy: Policy
+    name: str | None = None
+
+
+class SetIsolation(Command[None], frozen=True):
+    task: str
+    isolation: Isolation
+
+
+class SetCheck(Command[None], frozen=True):
+    """The candidates that are idle are checked again."""
+
+    task: str
+    check: str | None
+
+
+class Pick(Command[None], frozen=True):
+    task: str
+    session: str
+
+
+class NextRound(Command[None], frozen=True):
+    """Start again from the user's files: the winner alone in them, or else every candidate in a new worktree."""
+
+    task: str
+    winner: str | None = None
+
+
+class RunShellCommand(Command[list[tuple[str, Completed]]], frozen=True):
+    """The user's `!command`, once in each of these sessions' directories. With `dry_run`, it is only judged."""
+
+    task: str
+    sessions: list[str]
+    command: str
+    dry_run: bool = False

@@ -1,0 +1,70 @@
+"""Commands about stored sessions and comparisons."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from ..events import Event
+from ..record import SessionRecord
+from . import Command
+
+
+class ListSessions(Command[list[SessionRecord]], frozen=True):
+    """Newest first. Of the project that holds `cwd`, or of all. `outside` adds those that only the CLIs have."""
+
+    cwd: str | None
+    agent: str | None = None
+    search: str = ""
+    limit: int | None = None
+    outside: bool = True
+
+
+class FindSession(Command[SessionRecord], frozen=True):
+    """With `or_comparison`, a comparison's id gives its first session."""
+
+    reference: str
+    or_comparison: bool = False
+
+
+class ListGroup(Command[list[SessionRecord]], frozen=True):
+    """The sessions that ran together with this one, itself included."""
+
+    record: SessionRecord
+
+
+class ReadSession(Command[list[Event]], frozen=True):
+    record: SessionRecord
+
+
+class RenameSession(Command[SessionRecord], frozen=True):
+    record: SessionRecord
+    title: str
+
+
+class DeleteSession(Command[None], frozen=True):
+    record: SessionRecord
+
+
+class NativeCommand(Command[str | None], frozen=True):
+    """The shell command that opens a session in its CLI's own interface."""
+
+    record: SessionRecord
+
+
+class ExportSettings(Struct, frozen=True):
+    format: Literal["markdown", "json"] = "markdown"
+    thinking: bool = True
+    tool_output: bool = True
+    mask: bool = True
+
+
+class Exported(Struct, frozen=True):
+    content: str | dict[str, Any]
+    masked: int  # How many secrets.
+
+
+class Export(Command[Exported], frozen=True):
+    """Sessions, open or stored. Several come with their comparison, and a comparison's id means all of its own."""
+
+    references: list[str]
+    settings: ExportSettings = ExportSettings()

@@ -1,0 +1,91 @@
+"""Commands about the work that agents have done: reading, checking, keeping and clearing it away."""
+
+from ..changes import Changes
+from ..comparison import Comparison
+from ..work import Cleaned, Kept, Wins
+from . import Command
+
+
+class Apply(Command[Kept], frozen=True):
+    """`reference` is a session's id, or a comparison's for its winner. A conflict raises `Conflict`."""
+
+    reference: str
+    cwd: str
+
+
+class Save(Command[Kept], frozen=True):
+    """As a branch, a patch or both."""
+
+    reference: str
+    cwd: str
+    branch: str | None = None
+    patch: str | None = None
+    overwrite: bool = False
+
+
+class UndoApply(Command[Kept], frozen=True):
+    cwd: str
+
+
+class RecoverApplies(Command[dict[str, str]], frozen=True):
+    """Deal with the applies that were cut short. The reply has a note for each repository."""
+
+
+class CheckAgain(Command[Comparison], frozen=True):
+    reference: str
+    cwd: str
+    check: str | None = None
+
+
+class SuggestCheck(Command[str | None], frozen=True):
+    cwd: str
+
+
+class Clean(Command[list[Cleaned]], frozen=True):
+    """The worktrees of these sessions and comparisons, or else of the repository at `cwd`, or else all."""
+
+    cwd: str | None
+    references: list[str] = []
+    paths: list[str] = []
+    force: bool = False
+
+
+class ListWins(Command[list[Wins]], frozen=True):
+    pass
+
+
+class ListChanges(Command[Changes], frozen=True):
+    """Between two trees of the repository at `cwd`."""
+
+    cwd: str
+    old: str
+    new: str
+
+
+class ReadPatch(Command[str], frozen=True):
+    cwd: str
+    old: str
+    new: str
+    paths: list[str] = []
+
+
+class DiffToReview(Command[tuple[str, str]], frozen=True):
+    """The directory in which to review, and the diff: of a session, a commit, a branch, or what is uncommitted."""
+
+    cwd: str
+    base: str | None = None
+    commit: str | None = None
+    session: str | None = None
+
+
+class ListProjectFiles(Command[list[str] | None], frozen=True):
+    """Those that git does not ignore. None outside git."""
+
+    cwd: str
+    limit: int
+
+
+class CreateSample(Command[str], frozen=True):
+    """Make the demo's repository in this folder, and reply with its path."""
+
+    folder: str

@@ -1,0 +1,17 @@
+"""How a command that ran to its end went."""
+
+from msgspec import Struct
+
+
+class Completed(Struct, frozen=True):
+    """`exit_code` is None if it timed out or could not start; `error` then says which."""
+
+    exit_code: int | None
+    stdout: str = ""
+    stderr: str = ""
+    duration: float = 0
+    error: str | None = None
+
+    @property
+    def output(self) -> str:
+        return "\n".join(part.rstrip("\n") for part in (self.stdout, self.stderr, self.error) if part)

@@ -1,0 +1,42 @@
+"""The settings of config.toml."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from .request import Limits
+
+Notify = Literal["bell", "desktop", "off"]
+
+
+class Profile(Struct, frozen=True, forbid_unknown_fields=True):
+    protocol: str | None = None
+    command: list[str] = []
+    args: list[str] = []
+    env: dict[str, str] = {}
+    model: str | None = None
+
+
+class WorktreeSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    copy: list[str] = []
+    setup: str | None = None
+    dependencies_mb: Annotated[float, Meta(ge=0, le=1e9)] = 5000
+
+
+class Config(Struct, frozen=True, forbid_unknown_fields=True):
+    default_agents: list[str] = []
+    policy: str | None = None
+    check: str | None = None
+    theme: str | None = None
+    notify: Notify = "bell"
+    tools: list[str] = field(default_factory=lambda: ["git", "python3", "node", "uv", "rg"])
+    lineups: dict[str, list[str]] = {}
+    agents: dict[str, Profile] = {}
+    worktree: WorktreeSettings = field(default_factory=WorktreeSettings)
+    limits: Limits = field(default_factory=Limits)
+    keys: dict[str, str] = {}
+
+    def expand(self, specs: Iterable[str]) -> list[str]:
+        """Agent specs with line-ups written out."""
+        return [each for spec in specs for each in self.lineups.get(spec.strip().lower(), [spec])]

@@ -1,0 +1,111 @@
+"""Everything that can happen in a session, the same for every agent. Unknown figures are None."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from .result import Result, ToolKind, ToolStatus
+
+
+class _Event(Struct, frozen=True, tag=str.lower):
+    @property
+    def type(self) -> str:
+        return self.__class__.__name__.lower()
+
+
+class Prompt(_Event, frozen=True):
+    """Opens a turn."""
+
+    text: str
+    at: float | None = None
+
+
+class Started(_Event, frozen=True):
+    """The CLI has a session, under its own id."""
+
+    session_id: str
+
+
+class Text(_Event, frozen=True):
+    text: str
+
+
+class Thinking(_Event, frozen=True):
+    text: str
+
+
+class Todo(Struct, frozen=True):
+    text: str
+    status: Literal["pending", "in_progress", "completed"]
+
+
+class Tool(_Event, frozen=True):
+    """An upsert by id. None leaves a field as it was, and `more_output` is added to the output."""
+
+    id: str
+    kind: ToolKind
+    name: str
+    title: str
+    status: ToolStatus
+    parent: str | None = None
+    input: dict[str, Any] | None = None
+    output: str | None = None
+    more_output: str | None = None
+    diff: str | None = None
+    todos: list[Todo] | None = None
+    rule: str | None = None
+
+
+class Asked(_Event, frozen=True):
+    """The agent waits for the user. `rules` are the allow rules that would cover a permission request."""
+
+    id: str
+    kind: Literal["permission", "question", "plan"]
+    title: str
+    detail: str = ""
+    diff: str | None = None
+    options: list[str] = []
+    rules: list[str] = []
+
+
+class Answered(_Event, frozen=True):
+    """`text` is the answer to a question, or what to do instead after a refusal."""
+
+    id: str
+    allowed: bool
+    text: str = ""
+
+
+class RateLimit(Struct, frozen=True):
+    name: str
+    used_percent: float | None = None
+    resets_at: float | None = None
+
+
+class Usage(_Event, frozen=True):
+    """The turn's totals so far. Input includes cached tokens, output includes reasoning."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    context_used: int | None = None
+    context_size: int | None = None
+    model: str | None = None
+    helper_models: list[str] = []
+    rate_limits: list[RateLimit] = []
+
+
+class Notice(_Event, frozen=True):
+    """A word from agentshell or the CLI. After a `retry`, the model says its last text again."""
+
+    text: str
+    level: Literal["info", "warning", "retry"] = "warning"
+
+
+class Finished(_Event, frozen=True):
+    """Closes a turn, exactly once."""
+
+    result: Result
+
+
+Event = Prompt | Started | Text | Thinking | Tool | Asked | Answered | Usage | Notice | Finished

@@ -1,0 +1,77 @@
+"""What probes have found out about an agent, the machine and the store."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from .errors import AgentExecutionError, AgentShellError
+from .events import RateLimit
+from .result import Result
+from .text import one_line, tilde
+
+State = Literal["healthy", "unverified", "missing", "unusable", "signed_out", "failing"]
+
+
+class Health(Struct, kw_only=True):
+    """`history` is the seconds to first text of earlier probes and runs, oldest first."""
+
+    agent: str
+    state: State = "unverified"
+    version: str | None = None
+    path: str | None = None
+    reason: str | None = None
+    fix: str | None = None
+    signed_in: bool | None = None
+    handshake: bool | None = None
+    features: list[str] = []
+    mcp_servers: list[str] | None = None
+    notes: list[str] = []
+    probe: Result | None = None
+    rate_limits: list[RateLimit] = []
+    history: list[float] = []
+
+    @property
+    def healthy(self) -> bool:
+        return self.state == "healthy"
+
+    @property
+    def exception(self) -> AgentShellError | None:
+        if self.state in ("healthy", "unverified"):
+            return None
+        failed = self.probe is not None and self.probe.status != "succeeded"
+        return AgentExecutionError(self.probe) if self.probe and failed else AgentShellError(self.reason)
+
+    def fail(self, state: State, reason: str, fix: str) -> None:
+        self.state, self.reason, self.fix = state, one_line(reason, 500), fix
+
+
+class Environment(Struct, frozen=True):
+    """A tool that is not installed has the version None."""
+
+    os: str
+    shell: str
+    shell_version: str | None
+    cwd: str
+    git: str | None
+    tools: dict[str, str | None]
+    log: str | None = None
+
+    def lines(self) -> list[tuple[str, str]]:
+        return [
+            ("OS", self.os),
+            ("Shell", f"{self.shell} {self.shell_version or ''}".strip()),
+            ("Directory", tilde(self.cwd)),
+            ("Git", self.git or "not a repository"),
+            ("Log", tilde(self.log or "none")),
+            *((name, version or "not installed") for name, version in self.tools.items()),
+        ]
+
+    def as_text(self) -> str:
+        return "\n".join(f"{name}: {value}" for name, value in self.lines())
+
+
+class StoreHealth(Struct, frozen=True):
+    path: str
+    damaged: list[str]
+    fix: str | None = None
+    set_aside_in: str | None = None

@@ -1,0 +1,50 @@
+"""An MCP server, as any CLI may have it."""
+
+import re
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from .errors import UsageError
+from .secrets import MASK, Masker
+
+_SECRET_OPTION = re.compile("-.*(key|token|secret|password)", re.IGNORECASE)
+
+
+class MCPServerSpec(Struct, frozen=True):
+    """A stdio server has a `command`, and an HTTP server a `url`."""
+
+    name: str
+    command: str | None = None
+    args: list[str] = []
+    env: dict[str, str] = {}
+    url: str | None = None
+    headers: dict[str, str] = {}
+
+    def masked(self) -> "MCPServerSpec":
+        mask = Masker()
+        with_previous = zip(["", *self.args], self.args, strict=False)
+        return replace(
+            self,
+            args=[MASK if _SECRET_OPTION.fullmatch(previous) else mask(arg) for previous, arg in with_previous],
+            env=dict.fromkeys(self.env, MASK),
+            url=self.url and re.sub(r"=[^&]*", f"={MASK}", mask(self.url)),
+            headers=dict.fromkeys(self.headers, MASK),
+        )
+
+    def summary(self) -> str:
+        """One line, with values masked."""
+        shown = self.masked()
+        pairs = [f"{key}={value}" for key, value in (shown.env | shown.headers).items()]
+        return " ".join([shown.url or shown.command or "", *shown.args, *pairs])
+
+    def check(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9_][\w-]*", self.name, re.ASCII):
+            raise UsageError(f"{self.name!r} is no name for a server: use letters, digits, dashes and underscores.")
+        if bool(self.command) == bool(self.url):
+            raise UsageError("An MCP server needs either a command or a URL.")
+        if self.url and not (re.match(r"https?://[^\s\[\]]+$|https?://\[", self.url) and urlsplit(self.url).netloc):
+            raise UsageError("A server's URL starts with http:// or https://.")
+        if (self.url and (self.env or self.args)) or (self.command and self.headers):
+            raise UsageError("Arguments and environment go with a command, and headers with a URL.")

@@ -1,0 +1,54 @@
+"""What is known about a session without reading its transcript."""
+
+import os
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from . import figures
+from .request import Request
+from .result import Status
+
+RecordStatus = Status | Literal["running", "interrupted", "damaged"]
+
+
+class SessionRecord(Struct, kw_only=True):
+    """`status` is the last turn's, or `running`, `interrupted` or `damaged`. None is unknown."""
+
+    id: str
+    agent: str
+    session_id: str | None = None
+    title: str = ""
+    cwd: str
+    project: str
+    model: str | None = None
+    created: float | None = None
+    updated: float
+    status: RecordStatus | None = None
+    turns: int | None = None
+    cost: float | None = None
+    comparison: str | None = None  # Shared by panes that ran together.
+    position: int = 0  # Among those panes.
+    worktree: str | None = None
+    home: str | None = None  # The user's directory, of which `cwd` is the worktree's copy.
+    origin: str | None = None  # How it derives from another session.
+    request: Request | None = None
+    source: str | None = None  # The CLI's own file, for a session that we have not stored.
+
+
+def summary(record: SessionRecord) -> dict[str, Any]:
+    """A session as `sessions list --json` gives it."""
+    names = ("id", "agent", "session_id", "title", "cwd", "status", "model", "turns", "cost", "comparison", "worktree")
+    more = {"updated": figures.timestamp(record.updated), "origin": record.origin, "outside": bool(record.source)}
+    return {name: getattr(record, name) for name in names} | more
+
+
+def new_id() -> str:
+    return os.urandom(6).hex()
+
+
+def outside_id(protocol: str, session_id: str) -> str:
+    """The same in every process, so that two cannot adopt one session under two locks."""
+    import hashlib
+
+    return hashlib.sha256(f"{protocol}:{session_id}".encode()).hexdigest()[:12]

@@ -1,0 +1,60 @@
+"""The state of a task and of a session, as their owners publish it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from .agents import AgentInfo
+from .record import SessionRecord
+from .request import Request
+from .result import Enforcement
+from .rules import Policy, Rule
+
+# idle       Nothing to do.
+# waiting    It has work, and waits for the task to let another agent run.
+# preparing  Its worktree is being made.
+# running    The agent is in a turn.
+# checking   The turn's work is being measured and checked.
+Phase = Literal["idle", "waiting", "preparing", "running", "checking"]
+
+# off     Every session works in the user's own files.
+# auto    A session that may edit gets a worktree when another may edit too.
+# always  Every session gets one.
+Isolation = Literal["off", "auto", "always"]
+
+# candidate  It is measured, checked and ranked after each turn.
+# solo       It stands alone.
+# reviewer   It stands alone, and stays read-only whatever the task allows.
+# probe      It stands alone, and is not stored.
+Role = Literal["candidate", "solo", "reviewer", "probe"]
+
+
+class TaskState(Struct, frozen=True, kw_only=True):
+    """One goal, with the rules and the place for the sessions that work on it."""
+
+    id: str
+    cwd: str
+    in_git: bool
+    attended: bool  # Somebody answers its requests. Otherwise what would ask is refused.
+    isolation: Isolation
+    policy: Policy
+    policy_name: str | None = None
+    sessions: tuple[str, ...] = ()
+
+
+class SessionState(Struct, frozen=True, kw_only=True):
+    """Everything about a session but its transcript."""
+
+    id: str
+    task: str
+    role: Role
+    agent: AgentInfo
+    record: SessionRecord
+    request: Request  # Without its environment, which can hold secrets.
+    phase: Phase = "idle"
+    phase_began: float = 0.0
+    queue: tuple[str, ...] = ()
+    grants: tuple[Rule, ...] = ()  # Allow rules that were given in answer to a request. They are not stored.
+    is_placed: bool = False  # It has a place of work, and will not be given a worktree.
+    is_locked_elsewhere: bool = False
+    weak_rules: tuple[Enforcement, ...] = ()  # The rows that are not `enforced`.

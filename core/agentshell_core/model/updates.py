@@ -1,0 +1,84 @@
+"""The engine's events. Each gets the next number, and folding them in order gives the engine's whole state.
+
+They are called updates to tell them from the events of a transcript, which `SessionEvent` carries.
+"""
+
+from msgspec import Struct
+
+from .comparison import Comparison
+from .events import Event
+from .state import SessionState, TaskState
+
+
+class _Update(Struct, frozen=True, tag=True):
+    pass
+
+
+class TaskChanged(_Update, frozen=True):
+    """The first one opens the task."""
+
+    state: TaskState
+
+
+class ComparisonChanged(_Update, frozen=True):
+    """The task's candidates, with their check results."""
+
+    task: str
+    comparison: Comparison
+
+
+class TaskClosed(_Update, frozen=True):
+    task: str
+
+
+class SessionOpened(_Update, frozen=True):
+    state: SessionState
+    history: list[Event]
+
+
+class SessionChanged(_Update, frozen=True):
+    state: SessionState
+
+
+class SessionEvent(_Update, frozen=True):
+    session: str
+    event: Event
+
+
+class SessionRested(_Update, frozen=True):
+    """It has become idle. `unsent` were written for an answer that did not come, and go back to the user.
+
+    `lost_prompt` failed because the CLI no longer has the session, and can be sent again from the transcript.
+    """
+
+    session: str
+    unsent: list[str]
+    lost_prompt: str | None = None
+
+
+class SessionClosed(_Update, frozen=True):
+    session: str
+
+
+class StateReplaced(_Update, frozen=True):
+    """For a listener that asks for updates which the engine no longer holds: these lead to the same state."""
+
+    updates: "list[Update]"
+
+
+Update = (
+    TaskChanged
+    | ComparisonChanged
+    | TaskClosed
+    | SessionOpened
+    | SessionChanged
+    | SessionEvent
+    | SessionRested
+    | SessionClosed
+    | StateReplaced
+)
+
+
+class Numbered(Struct, frozen=True):
+    number: int
+    update: Update

@@ -1,1 +1,0 @@
-"""Sessions: running, storing, finding and exporting them."""

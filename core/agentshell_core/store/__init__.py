@@ -1,0 +1,1 @@
+"""SQLite, the catalogue of sessions, and export."""

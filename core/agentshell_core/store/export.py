@@ -1,0 +1,118 @@
+"""A session as Markdown that reads well on GitHub, or as JSON."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from ..model import figures
+from ..model.events import Finished, Notice, Prompt
+from ..model.record import SessionRecord, summary
+from ..model.secrets import Masker
+from ..model.text import fenced, inert, plural, uncoloured
+from ..model.transcript import Block, Exchange, Speech, ToolCall, Transcript
+from .markdown import contained, details, literal, table
+
+_TICKS = {"completed": "x", "in_progress": " ", "pending": " "}
+
+
+@dataclass
+class Exporter:
+    thinking: bool = True
+    tool_output: bool = True
+    mask: bool = True
+    masker: Masker = field(default_factory=Masker)
+
+    def safe(self, text: object) -> str:
+        return self.masker(str(text)) if self.mask else str(text)
+
+    def code(self, text: object, language: str = "") -> str:
+        return fenced(inert(self.safe(uncoloured(str(text)))), language)
+
+    def document(self, parts: list[str]) -> str:
+        if self.masker.count:
+            parts = [*parts, "---", f"*{plural(self.masker.count, 'secret')} masked.*"]
+        return "\n\n".join(parts) + "\n"
+
+    def session(self, record: SessionRecord, transcript: Transcript, level: int = 1) -> list[str]:
+        spent = [figures.tokens(transcript.total(f"{side}_tokens")) for side in ("input", "output")]
+        facts = {
+            "Agent": record.agent,
+            "Model": record.model or figures.UNKNOWN,
+            "Directory": self.safe(record.cwd),
+            "Date": figures.timestamp(record.created or record.updated),
+            "Tokens": "{} in, {} out".format(*spent),
+            "Cost": figures.dollars(transcript.total("cost")),
+            "Status": record.status or figures.UNKNOWN,
+        }
+        title = self.safe(record.title or "Session") if level == 1 else f"{record.agent} ({record.id})"
+        parts = [f"{'#' * level} {literal(title)}", table(list(facts), [list(facts.values())])]
+        if record.origin:
+            parts.append(f"*{literal(record.origin)}.*")
+        for block in transcript.blocks:
+            if isinstance(block, Prompt):
+                heading = "#" * (level + 1)
+                parts += [f"{heading} Prompt", contained(self.safe(block.text)), f"{heading} {literal(record.agent)}"]
+            else:
+                parts += self._block(block)
+        return parts
+
+    def _block(self, block: Block) -> Iterator[str]:
+        match block:
+            case Speech(thinking=False):
+                yield contained(self.safe(block.text))
+            case Speech() if self.thinking:
+                yield details("Thinking", contained(self.safe(block.text)))
+            case ToolCall():
+                yield self._tool(block)
+            case Exchange(asked=asked, answered=answered):
+                verdict = "no answer" if answered is None else "yes" if answered.allowed else "no"
+                words = answered.text if answered and answered.text else ""
+                said = words if asked.kind == "question" and words else f"{verdict} {words}".strip()
+                yield f"> **Asked:** {literal(self.safe(asked.title))} **Answer:** {literal(self.safe(said))}"
+                if asked.kind == "plan":
+                    yield details("Plan", contained(self.safe(asked.detail)))
+            case Notice():
+                yield f"> **Note:** {literal(self.safe(block.text), 1000)}"
+            case Finished(result=result) if result.status != "succeeded":
+                status = result.status.replace("_", " ").capitalize()
+                yield f"> **{status}:** {literal(self.safe(result.reason or ''), 2000)}"
+
+    def _tool(self, call: ToolCall) -> str:
+        if call.todos:
+            return "\n".join(f"- [{_TICKS[todo.status]}] {literal(self.safe(todo.text))}" for todo in call.todos)
+        title = self.safe(call.title)
+        body = [fenced(inert(title), "sh")] if call.kind == "bash" else []
+        if call.rule:
+            body.append(f"Refused by {literal(call.rule)}.")
+        if call.diff:
+            body.append(self.code(call.diff, "diff"))
+        body += map(self._tool, call.children)
+        if self.tool_output and len(call.output):
+            body.append(self.code(call.output, "text"))
+        return details(f"{call.kind}: {title} ({call.status})", "\n\n".join(body) or "No output.")
+
+    def data(self, record: SessionRecord, transcript: Transcript) -> dict[str, Any]:
+        blocks = [each for block in transcript.blocks if (each := self._block_data(block))]
+        return dict(self.masked(summary(record) | {"transcript": blocks}))
+
+    def masked(self, data: Any) -> Any:
+        return self.masker.everywhere(data) if self.mask else data
+
+    def _block_data(self, block: Block) -> dict[str, Any] | None:
+        match block:
+            case Speech():
+                shown = self.thinking or not block.thinking
+                return {"type": "thinking" if block.thinking else "text", "text": str(block.text)} if shown else None
+            case ToolCall():
+                names = ("id", "kind", "name", "title", "status", "input", "diff", "todos", "rule")
+                data = {"type": "tool"} | {name: msgspec.to_builtins(getattr(block, name)) for name in names}
+                output = str(block.output) if self.tool_output else None
+                return data | {"output": output, "children": [self._block_data(child) for child in block.children]}
+            case Exchange():
+                return dict(msgspec.to_builtins(block.asked)) | {"answer": msgspec.to_builtins(block.answered)}
+            case Finished():
+                result = msgspec.to_builtins(block.result)
+                return {"type": "finished", "result": {key: result[key] for key in result if key != "response"}}
+        return dict(msgspec.to_builtins(block))

@@ -1,0 +1,54 @@
+"""Placing other people's text in a Markdown document, so that it cannot affect what follows."""
+
+import html
+import re
+from collections.abc import Iterable, Sequence
+
+from markdown_it import MarkdownIt
+
+from ..model.text import inert, one_line
+
+_WITHOUT_HTML = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
+_WITH_HTML = MarkdownIt("commonmark").enable("table")
+_OUTSIDE_CODE = re.compile(r"\\.|(?<!`)(`+)(?!`).+?(?<!`)\1(?!`)|<(?:https?|mailto):[^\s<>]*>|<")
+_END = "agentshell-end-of-message"
+
+
+def _has_html(text: str) -> bool:
+    tokens = _WITH_HTML.parse(text)
+    return any(each.type.startswith("html") for token in tokens for each in (token, *(token.children or ())))
+
+
+def contained(text: str) -> str:
+    """A message with its last fence closed and its raw HTML made literal."""
+    text = inert(text).strip("\n")
+    tokens = _WITHOUT_HTML.parse(f"{text}\n\n{_END}")
+    if tokens[-1].type == "fence":
+        text += f"\n{tokens[-1].markup}"
+    if "<" not in text:
+        return text
+    code = {
+        line for token in tokens if token.type in ("fence", "code_block") and token.map for line in range(*token.map)
+    }
+    lines = list(enumerate(text.split("\n")))
+    careful = "\n".join(
+        line if number in code else _OUTSIDE_CODE.sub(lambda m: "&lt;" if m[0] == "<" else m[0], line)
+        for number, line in lines
+    )
+    if _has_html(careful):
+        return "\n".join(line if number in code else line.replace("<", "&lt;") for number, line in lines)
+    return careful
+
+
+def literal(text: str, limit: int = 300) -> str:
+    """One line that shows as written."""
+    return re.sub(r"[\\`*_\[\]|#~$]", r"\\\g<0>", html.escape(one_line(text, limit), quote=False))
+
+
+def details(summary: str, body: str) -> str:
+    return f"<details>\n<summary>{html.escape(one_line(summary, 200))}</summary>\n\n{body}\n\n</details>"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *([literal(cell) for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -1,0 +1,71 @@
+"""Reading a session that only its CLI has stored."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ..agents.own_sessions import HEAD_BYTES, Entry, Facts, Item, OwnSessions, ToolOutcome
+from ..model.events import Event, Prompt, Text, Thinking, Tool
+from ..model.text import one_line
+
+
+class Head(NamedTuple):
+    session_id: str
+    cwd: str
+    model: str | None
+    title: str
+
+
+@lru_cache(maxsize=50_000)
+def head(sessions: OwnSessions, entry: Entry) -> Head | None:
+    """From the start of a session alone. None for a subagent's, an empty or an unreadable one."""
+    session_id = cwd = model = title = ""
+    prompts = 0
+    for item in sessions.items(entry, head_only=True):
+        if isinstance(item, Facts):
+            if item.is_subagent:
+                return None
+            session_id, cwd, model = session_id or item.session_id, cwd or item.cwd, model or item.model
+        elif isinstance(item, Prompt):
+            title, prompts = title or one_line(item.text, 80), prompts + 1
+        if title and cwd and (model or prompts > 5):
+            break
+    if not title and not entry.key and os.path.isfile(entry.path) and os.path.getsize(entry.path) > HEAD_BYTES:
+        title = "(a very long first message)"
+    return Head(session_id, cwd, model or None, title) if session_id and cwd and title and "\0" not in cwd else None
+
+
+def mentions(sessions: OwnSessions, entry: Entry, folded: str) -> bool:
+    """Whether a session's words hold this case-folded text. Only lines that might are parsed."""
+    longest = max(re.findall("[a-z0-9]+", folded), key=len, default="") if folded.isascii() else ""
+    return any(folded in words.casefold() for words in _words(sessions.items(entry, holding=longest.encode())))
+
+
+def _words(items: Iterable[Item]) -> Iterator[str]:
+    for item in items:
+        if isinstance(item, Prompt | Text | Thinking):
+            yield item.text
+        elif isinstance(item, Tool | ToolOutcome):
+            yield item.title if isinstance(item, Tool) else item.output
+
+
+def events(sessions: OwnSessions, entry: Entry) -> list[Event]:
+    found: list[Event] = []
+    calls: dict[str, Tool] = {}
+    for item in sessions.items(entry):
+        if isinstance(item, ToolOutcome):
+            if tool := calls.pop(item.id, None):
+                found.append(
+                    replace(tool, status="failed" if item.failed else "completed", output=item.output, input=None)
+                )
+        elif isinstance(item, Text) and found and isinstance(found[-1], Text):
+            found.append(Text(f"\n\n{item.text}"))
+        elif not isinstance(item, Facts):
+            if isinstance(item, Tool):
+                calls[item.id] = item
+            found.append(item)
+    return found + [replace(tool, status="failed") for tool in calls.values()]

@@ -1,0 +1,36 @@
+"""How long each agent's recent probes and runs took, and the rate limits that it last reported."""
+
+import contextlib
+
+import msgspec
+
+from ..model.events import RateLimit
+from .store import Store, encode
+
+KEPT = 40
+
+
+class Timing(msgspec.Struct, frozen=True):
+    at: float
+    succeeded: bool
+    time_to_first_text: float | None
+    duration: float | None
+    rate_limits: list[RateLimit] = []
+
+
+def add_timing(store: Store, agent: str, timing: Timing) -> None:
+    with store.transaction() as db:
+        db.execute("INSERT INTO timings VALUES (?, ?, ?)", (agent, timing.at, encode(timing)))
+        newest = "SELECT at FROM timings WHERE agent = ?1 ORDER BY at DESC LIMIT ?2"
+        db.execute(f"DELETE FROM timings WHERE agent = ?1 AND at NOT IN ({newest})", (agent, KEPT))
+
+
+def timings(store: Store, agent: str) -> list[Timing]:
+    """Oldest first."""
+    with store.transaction() as db:
+        rows = db.execute("SELECT record FROM timings WHERE agent = ? ORDER BY at", (agent,))
+        found = []
+        for (record,) in rows:
+            with contextlib.suppress(msgspec.DecodeError):  # `doctor` names it.
+                found.append(msgspec.json.decode(record, type=Timing))
+        return found

@@ -1,0 +1,110 @@
+"""Where agentshell keeps its files, and how it reads and writes the user's."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from ..model.errors import UsageError
+
+MAX_INPUT_BYTES = 16 * 2**20
+APPLYING_FOLDER = "applying"  # In the data folder, with a file for each apply that has not ended.
+
+
+def config_path() -> Path:
+    given = os.environ.get("AGENTSHELL_CONFIG")
+    return Path(given).expanduser() if given else platformdirs.user_config_path("agentshell") / "config.toml"
+
+
+def data_dir() -> Path:
+    given = os.environ.get("AGENTSHELL_DATA")
+    return Path(given).expanduser().resolve() if given else platformdirs.user_data_path("agentshell")
+
+
+def decode(data: bytes, source: object) -> str:
+    """What the user wrote, whichever BOM and line endings their editor chose."""
+    if len(data) > MAX_INPUT_BYTES:
+        raise UsageError(f"{source} is larger than the limit of {MAX_INPUT_BYTES >> 20} MiB.")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{source} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
+    if "\0" in text:
+        raise UsageError(f"{source} is not UTF-8 text (it holds NUL bytes). Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return decode(file.read(MAX_INPUT_BYTES + 1), path)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """The file's tables, or none if it does not exist."""
+    if not os.path.exists(path):
+        return {}
+    import tomllib
+
+    try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}.") from None
+
+
+@contextmanager
+def _draft_beside(target: Path, data: bytes, new_mode: int) -> Iterator[Path]:
+    """A whole file beside the target, with the target's mode if that exists. The caller renames it."""
+    draft = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, new_mode), "wb") as file:
+            if target.exists():
+                os.fchmod(file.fileno(), target.stat().st_mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_atomic(path: Path, text: str) -> None:
+    """Replace a file all at once, keeping its mode and any symlink to it. A new file is private."""
+    target = path.resolve()
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with _draft_beside(target, text.encode(), 0o600) as draft:
+            draft.replace(target)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def write_output(path: Path, data: bytes, *, overwrite: bool = False) -> None:
+    """Write an export or a patch, whole or not at all, and never over an existing file unless told to."""
+    given = path.expanduser()
+    if os.path.lexists(given) and not overwrite:
+        raise UsageError(f"{path} already exists. Choose another name, or overwrite it with --force.")
+    try:
+        if given.exists() and not given.is_file():  # Such as /dev/stdout, which cannot be replaced.
+            given.write_bytes(data)
+        else:
+            with _draft_beside(given.resolve(), data, 0o666) as draft:
+                draft.replace(given.resolve())
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def is_repository(folder: Path) -> bool:
+    """An empty .git does not count: Codex's sandbox leaves them behind."""
+    return os.path.isfile(folder / ".git") or os.path.exists(folder / ".git" / "HEAD")
+
+
+def project_root(cwd: str) -> str:
+    """The git repository that holds a directory, or the directory itself."""
+    start = Path(os.path.realpath(cwd))
+    return str(next((folder for folder in (start, *start.parents) if is_repository(folder)), start))

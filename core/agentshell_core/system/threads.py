@@ -1,0 +1,76 @@
+"""Blocking work off the event loop, and the few helpers for tasks that every layer needs."""
+
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import TypeVar, TypeVarTuple
+
+import anyio
+import anyio.to_thread
+from anyio.abc import TaskGroup
+
+Arguments = TypeVarTuple("Arguments")
+T = TypeVar("T")
+
+
+async def in_thread(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    """A cancellation takes effect once the thread has ended, so that clean-up never races it."""
+    return await anyio.to_thread.run_sync(function, *arguments)
+
+
+async def even_if_cancelled(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    """For clean-up in a thread, which must also start in a task that has been cancelled."""
+    with anyio.CancelScope(shield=True):
+        return await in_thread(function, *arguments)
+    raise AssertionError("Nobody cancels a scope that only this function knows.")
+
+
+async def until_stopped(function: Callable[[threading.Event], T]) -> T:
+    """For long work in a thread. A cancellation sets the event, and then waits for the thread to end."""
+    stop = threading.Event()
+
+    async def stop_when_cancelled() -> None:
+        try:
+            await anyio.sleep_forever()
+        finally:
+            stop.set()
+
+    async with task_group() as group:
+        group.start_soon(stop_when_cancelled)
+        result = await in_thread(function, stop)
+        group.cancel_scope.cancel()
+    return result
+
+
+@asynccontextmanager
+async def task_group() -> AsyncIterator[TaskGroup]:
+    """A task group that raises a lone error as itself, so that callers can catch it by its class."""
+    try:
+        async with anyio.create_task_group() as group:
+            yield group
+    except BaseExceptionGroup as errors:
+        if len(errors.exceptions) > 1:
+            raise
+        error = errors.exceptions[0]
+        raise error from error.__cause__
+
+
+class Wakeup:
+    """Lets tasks sleep until something may have changed. A `notify` that nobody waits for is not remembered."""
+
+    def __init__(self) -> None:
+        self._event: anyio.Event | None = None
+
+    def notify(self) -> None:
+        if self._event:
+            self._event.set()
+            self._event = None
+
+    async def wait(self, timeout: float | None = None) -> None:
+        self._event = event = self._event or anyio.Event()
+        with anyio.move_on_after(timeout):
+            await event.wait()
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            await self.wait()
