@@ -19,7 +19,7 @@ from agentshell_core.model.commands.stored import FindSession
 from agentshell_core.model.errors import AgentShellError, UsageError, unknown
 from agentshell_core.model.events import Answered, Asked, Finished
 from agentshell_core.model.record import SessionRecord
-from agentshell_core.model.updates import SessionEvent, SessionRested, StateReplaced, TaskChanged, Update
+from agentshell_core.model.updates import SessionEvent, SessionIdle, StateReplaced, TaskChanged, Update
 from agentshell_core.model.views import SessionView
 
 from . import memory, terminal
@@ -164,8 +164,8 @@ class AgentShellApp(BaseApp):
                 self._session_asks(session)
         elif isinstance(update, TaskChanged | StateReplaced):
             bench.follow_task()
-        elif isinstance(update, SessionRested) and (session := bench.session(update.session)):
-            self._session_rests(session, update)
+        elif isinstance(update, SessionIdle) and (session := bench.session(update.session)):
+            self._session_is_idle(session, update)
         self._redraw_soon()
 
     def _redraw_soon(self) -> None:
@@ -185,10 +185,10 @@ class AgentShellApp(BaseApp):
         if self.screen is not self.main:
             self.notify(f"{name} needs you. Go back to the panes to answer.", severity="warning")
 
-    def _session_rests(self, session: SessionView, rested: SessionRested) -> None:
-        self.main.prompt.take_back(rested.unsent)
-        if rested.lost_prompt:
-            self.main.attempt(sending.offer_transcript(self.main, session, rested.lost_prompt))
+    def _session_is_idle(self, session: SessionView, idle: SessionIdle) -> None:
+        self.main.prompt.take_back(idle.unsent)
+        if idle.lost_prompt:
+            self.main.attempt(sending.offer_transcript(self.main, session, idle.lost_prompt))
         elif not self.bench.is_busy:
             self._alert("all agents have finished")
             if len(self.bench.comparison.candidates) > 1 and self.screen is self.main:

@@ -102,7 +102,8 @@ def main() -> None:
             code = agentshell.main(args, "agentshell", standalone_mode=False)
         except click.ClickException as error:
             dashed = isinstance(error, click.NoSuchOption) and args[0] in ("run", "open", "compare")
-            code = output.fail(error.format_message() + (" Put -- before a prompt that starts with a dash." * dashed))
+            hint = " Put -- before a prompt that starts with a dash." if dashed else ""
+            code = output.fail(error.format_message() + hint)
         except AgentShellError as error:
             code = output.fail(str(error))
         except (click.Abort, KeyboardInterrupt):

@@ -43,7 +43,7 @@ def _holes(rules: list[tuple[Enforcement, ...]]) -> list[str]:
 @click.option("--import-claude", "imports", is_flag=True, help="Start from your Claude Code allow and deny lists.")
 @click.option("--save", metavar="NAME", help="Save the policy under this name.")
 def policy_command(
-    agents: tuple[str, ...], cwd: str | None, check: str | None, imports: bool, save: str | None, **rest: Any
+    agents: tuple[str, ...], cwd: str | None, check: str | None, imports: bool, save: str | None, **request_flags: Any
 ) -> int:
     """Show what each agent really enforces of an access level and rules.
 
@@ -55,7 +55,7 @@ def policy_command(
 
     async def rate(client: Client) -> int:
         names = list(dict.fromkeys(agent.name for agent in await _chosen(client, config, agents)))
-        policy, skipped = await client.call(BuildPolicy(folder, given(rest), imports))
+        policy, skipped = await client.call(BuildPolicy(folder, given(request_flags), imports))
         if save is not None:
             await client.call(SavePolicy(save, policy))
         rating = await client.call(RatePolicy(policy, names, folder, check or config.check))

@@ -12,10 +12,10 @@ from agentshell_core.model import scoreboard
 from agentshell_core.model.commands.work import CheckAgain, SuggestCheck
 from agentshell_core.model.comparison import Comparison
 from agentshell_core.model.errors import UsageError
-from agentshell_core.model.events import Prompt
+from agentshell_core.model.events import Notice, Prompt
 from agentshell_core.model.options import absolute
 from agentshell_core.model.ranking import SUMMARY
-from agentshell_core.model.updates import SessionEvent, SessionRested, Update
+from agentshell_core.model.updates import SessionEvent, SessionIdle, Update
 from agentshell_core.model.views import SessionView, TaskView
 
 from . import output
@@ -30,6 +30,7 @@ class _Reporter:
     def __init__(self) -> None:
         self.task: TaskView | None = None
         self._progress: dict[str, tuple[SessionView, Progress]] = {}
+        self._noted: set[str] = set()
 
     def __call__(self, task: TaskView, update: Update) -> None:
         if self.task is None:
@@ -39,11 +40,20 @@ class _Reporter:
             session, progress = self._progress[update.session]
             if isinstance(update.event, Prompt):
                 progress.note(f"started in {session.request.cwd}")
-            progress(update.event)
-        elif isinstance(update, SessionRested):
+            if isinstance(update.event, Notice) and update.event.text in task.comparison.notes:
+                self._note_once(update.event.text)
+            else:
+                progress(update.event)
+        elif isinstance(update, SessionIdle):
             candidate = task.comparison.candidates.get(update.session)
             if candidate and candidate.check:
                 self._progress[update.session][1].note(f"check {candidate.check.verdict}")
+
+    def _note_once(self, text: str) -> None:
+        """What is said of one worktree is mostly true of all."""
+        if text not in self._noted:
+            self._noted.add(text)
+            output.note(f"note: {text}")
 
     @property
     def worktrees(self) -> list[str]:
@@ -93,7 +103,7 @@ def compare_command(
     base: str | None,
     jobs: int | None,
     shared: bool,
-    **rest: Any,
+    **request_flags: Any,
 ) -> int:
     """Give agents the same prompt, in one git worktree each, and rank them.
 
@@ -108,7 +118,7 @@ def compare_command(
     if not specs:
         raise UsageError("Name the agents to compare, as in: -a claude -a codex")
     text = read_prompt(prompt, prompt_file)
-    contestants = Contestants(specs, absolute(cwd or "."), given(rest | {"base": base}), check, jobs, shared)
+    contestants = Contestants(specs, absolute(cwd or "."), given(request_flags | {"base": base}), check, jobs, shared)
 
     async def compete(client: Client) -> Comparison:
         return await run_comparison(client, contestants, text, reporter)

@@ -34,7 +34,7 @@ def review_command(
     session: str | None,
     agents: tuple[str, ...],
     cwd: str | None,
-    **rest: Any,
+    **request_flags: Any,
 ) -> int:
     """Have an agent review your uncommitted changes, read-only. Resume it to ask more.
 
@@ -53,7 +53,7 @@ def review_command(
 
     async def ask(client: Client) -> Result:
         folder, diff = await client.call(DiffToReview(absolute(cwd or "."), base, commit, session))
-        prompt, task = review.review_prompt(diff, focus), solo_task(folder, given(rest))
+        prompt, task = review.review_prompt(diff, focus), solo_task(folder, given(request_flags))
         async with converse(client, task, spec, role="reviewer", title=title, on_event=show) as conversation:
             return await conversation.turn(prompt)
 

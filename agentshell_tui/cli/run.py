@@ -54,14 +54,14 @@ class _Printer:
     def _plain(self, transcript: Transcript, event: Event) -> None:
         if isinstance(event, Text):
             text = self._held + event.text
-            self._held = "\r" * text.endswith("\r")
+            self._held = "\r" if text.endswith("\r") else ""
             self._write(self._gap + inert(text.removesuffix("\r")))
             self._gap = ""
         elif isinstance(event, Finished | Notice | Tool):
             blocks = transcript.blocks
             if not (blocks and isinstance(blocks[-1], Speech)):  # Else an earlier call ended in mid-sentence.
                 self._write("" if self._last == "\n" else "\n")
-                self._gap = "\n" * self._wrote
+                self._gap = "\n" if self._wrote else ""
             if not self.reader_left:
                 self._progress(event)
 
@@ -71,7 +71,7 @@ class _Printer:
 @options(f"agents cwd prompt_file {REQUEST} resume fork from_transcript worktree base")
 @click.option("--jsonl", is_flag=True, expose_value=False, help="Print each event as a line of JSON.")
 def run_command(
-    prompt: str | None, agents: tuple[str, ...], cwd: str | None, prompt_file: str | None, **rest: Any
+    prompt: str | None, agents: tuple[str, ...], cwd: str | None, prompt_file: str | None, **request_flags: Any
 ) -> int:
     """Run one turn with no UI: the answer on stdout, progress on stderr.
 
@@ -81,7 +81,7 @@ def run_command(
     Example:
       agentshell run -a claude "Explain main.py"
     """
-    config, request_options, folder = local.load_config(), given(rest), absolute(cwd) if cwd else None
+    config, request_options, folder = local.load_config(), given(request_flags), absolute(cwd) if cwd else None
     spec = one_agent(config, agents, resuming="resume" in request_options)
     text, printer = read_prompt(prompt, prompt_file), _Printer()
     if spec:

@@ -70,7 +70,8 @@ def list_sessions(search: str, everywhere: bool, limit: int, agents: tuple[str, 
         for r in records
     ]
     text = output.table([["Id", "Agent", "Age", "Turns", "Cost", "Status", "Title"], *rows])
-    text += "\nThere are more: raise --limit." * more
+    if more:
+        text += "\nThere are more: raise --limit."
     nothing = "No sessions match." if search else "No sessions yet." if everywhere else "No sessions here. Try --all."
     return output.succeed(
         {"sessions": list(map(summary, records)), "more": more, "damaged": damaged}, text if rows else nothing

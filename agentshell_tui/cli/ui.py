@@ -56,7 +56,7 @@ def open_command(
     prompt_file: str | None,
     check: str | None,
     shared: bool,
-    **rest: Any,
+    **request_flags: Any,
 ) -> int:
     """Open the terminal UI, with one pane for each agent. A PROMPT is sent at once.
 
@@ -69,7 +69,13 @@ def open_command(
     if text is not None and not text.strip():
         raise UsageError("The prompt is empty.")
     startup = Startup(
-        config, absolute(cwd or "."), config.expand(agents), given(rest), text, check=check or None, shared=shared
+        config,
+        absolute(cwd or "."),
+        config.expand(agents),
+        given(request_flags),
+        text,
+        check=check or None,
+        shared=shared,
     )
     code = _show(startup, 'agentshell run -a AGENT "PROMPT", or agentshell compare')
     return _demo() if code is None else code
@@ -90,13 +96,15 @@ def demo_command() -> int:
 @click.command("resume")
 @click.argument("resume", metavar="[ID]", required=False)
 @options(f"agents {REQUEST} fork from_transcript")
-def resume_command(agents: tuple[str, ...], **rest: Any) -> int:
+def resume_command(agents: tuple[str, ...], **request_flags: Any) -> int:
     """Open a session or a comparison in the terminal UI, or with no ID the list of sessions.
 
     \b
     Example:
       agentshell resume 3f9a
     """
-    startup = Startup(local.load_config(), os.getcwd(), list(agents), given(rest), browse=rest["resume"] is None)
+    startup = Startup(
+        local.load_config(), os.getcwd(), list(agents), given(request_flags), browse=request_flags["resume"] is None
+    )
     code = _show(startup, 'agentshell sessions list, then agentshell run --resume ID "PROMPT"')
     return _demo() if code is None else code

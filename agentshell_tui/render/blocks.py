@@ -84,8 +84,8 @@ class Presenter:
                     rows = [clipped([(f"i {words}", "muted")], width)]
                 yield Section(rows, folds=block)
             case Finished(result=result) if result.status != "succeeded":
-                style = "warning" if result.status == "cancelled" else "error"
-                verdict = f"{'■' if style == 'warning' else '✗'} {result.status.replace('_', ' ').capitalize()}"
+                mark, style = ("■", "warning") if result.status == "cancelled" else ("✗", "error")
+                verdict = f"{mark} {result.status.replace('_', ' ').capitalize()}"
                 yield Section([Row(((verdict, f"{style} bold"),))])
                 unread = "".join(f"\nCould not read: {line}" for line in result.unread_lines)
                 yield self._text(block, (result.reason or "") + unread, style, _INDENT)

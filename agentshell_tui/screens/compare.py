@@ -38,6 +38,8 @@ _CHECKS: dict[Verdict, Span] = {
     "unchecked": ("○ unchecked", "muted"),
 }
 _MAX_SIDE_BY_SIDE = 5
+_SHORT_HEADER = ("#", "Agent", "Status", "Check", "Files", "Lines", "Text", "Time", "Tok", "Cost", "Tools")
+_WIDE, _VERY_WIDE = 110, 130  # Columns from which the scoreboard has bars, and long ones.
 
 
 def _bar(share: float, cells: int) -> str:
@@ -109,27 +111,22 @@ class CompareScreen(Page):
         bench, comparison, before = self.bench, self.comparison, self.chosen
         self._ranked = comparison.ranked()
         ids = [each.result.id for each in self._ranked]
-        moved = before and self._board.at and before.result.id in ids  # Else the cursor stays on the leader.
-        rows = [self._row(each) for each in self._ranked]
-        titles = (
-            scoreboard.HEADER
-            if self.size.width >= 110
-            else ("#", "Agent", "Status", "Check", "Files", "Lines", "Text", "Time", "Tok", "Cost", "Tools")
-        )
-        cursor = ids.index(before.result.id) if before and moved else 0
-        self._board.fill([self.text((title, "")) for title in titles], rows, cursor, 2 if self.size.width >= 110 else 1)
-        working = [bench.name_of(session) for session in bench.sessions if session.is_busy]
-        state = (
-            (f"  ● waiting for {', '.join(working)}", "primary")
-            if working
-            else (f"  {one_line(comparison.prompt)}", "muted")
-        )
-        self._title.show([("Compare", "bold"), ("  blind" * bench.blind, "warning"), state])
+        cursor = 0  # It stays on the leader, unless the user has moved it to another candidate.
+        if before and self._board.at and before.result.id in ids:
+            cursor = ids.index(before.result.id)
+        is_wide = self.size.width >= _WIDE
+        header = [self.text((title, "")) for title in (scoreboard.HEADER if is_wide else _SHORT_HEADER)]
+        self._board.fill(header, [self._row(each) for each in self._ranked], cursor, 2 if is_wide else 1)
+        if working := [bench.name_of(session) for session in bench.sessions if session.is_busy]:
+            state = (f"  ● waiting for {', '.join(working)}", "primary")
+        else:
+            state = (f"  {one_line(comparison.prompt)}", "muted")
+        self._title.show([("Compare", "bold"), ("  blind" if bench.blind else "", "warning"), state])
         self._detail()
 
     def _row(self, candidate: Candidate) -> list[Text]:
         result, changed, session = candidate.result, candidate.changes, self.bench.session(candidate.result.id)
-        succeeded, unknown = result.status == "succeeded", [(figures.UNKNOWN, "muted")]
+        unknown = [(figures.UNKNOWN, "muted")]
         place = self.comparison.place(result.id) or figures.UNKNOWN
         cells: list[list[Span]] = [
             [(str(place), ""), ("★" if self.comparison.picked == result.id else "", "warning")],
@@ -142,18 +139,21 @@ class CompareScreen(Page):
             cells.append([(f"+{changed.added}", "success"), (f" -{changed.removed}", "error")])
         else:
             cells += [unknown, unknown]
-        for column in scoreboard.COLUMNS:
-            value, top = column.value(candidate), max(column.value(each) or 0 for each in self._ranked)
-            best = value is not None and succeeded and value == column.best(self._ranked)
-            bar = (
-                _bar(value / top if value and top else 0, 4 if self.size.width >= 130 else 2)
-                if top and self.size.width >= 110
-                else ""
-            )
-            cells.append(
-                [(bar, "muted"), (column.show(value), "success bold" if best else "muted" if value is None else "")]
-            )
+        cells += [self._figure(candidate, column) for column in scoreboard.COLUMNS]
         return [self.text(*cell) for cell in cells]
+
+    def _figure(self, candidate: Candidate, column: scoreboard.Column) -> list[Span]:
+        """With a bar that shows it as a share of the column's highest."""
+        value, highest = column.value(candidate), max(column.value(each) or 0 for each in self._ranked)
+        bar = ""
+        if highest and self.size.width >= _WIDE:
+            bar = _bar((value or 0) / highest, 4 if self.size.width >= _VERY_WIDE else 2)
+        if value is None:
+            style = "muted"
+        else:
+            is_best = candidate.result.status == "succeeded" and value == column.best(self._ranked)
+            style = "success bold" if is_best else ""
+        return [(bar, "muted"), (column.show(value), style)]
 
     def on_data_table_row_highlighted(self, event: Table.RowHighlighted) -> None:
         if event.data_table is self._board:
@@ -199,20 +199,20 @@ class CompareScreen(Page):
         suggestion = self._suggestion
         return f"no check yet: {self.key('compare.check')} offers {suggestion}" if suggestion else ""
 
+    def _rival_of(self, candidate: Candidate) -> Candidate | None:
+        """The candidate that its diff is taken against, or None for the base."""
+        return self._against if self._against and self._against.result.id != candidate.result.id else None
+
     def _trees(self, candidate: Candidate) -> tuple[str, str, str]:
-        old = self._against.tree if self._against and self._against.result.id != candidate.result.id else candidate.base
-        return self.comparison.cwd, old or "", candidate.tree or ""
+        rival = self._rival_of(candidate)
+        return self.comparison.cwd, (rival.tree if rival else candidate.base) or "", candidate.tree or ""
 
     async def _show_changes(self, candidate: Candidate) -> None:
-        against = (
-            self.name_of(self._against)[0]
-            if self._against and self._against.result.id != candidate.result.id
-            else "the base"
-        )
-        self._files.border_title = self.text((f"against {against}", ""))
-        nothing = (
-            "No differences." if candidate.tree else "It has no worktree of its own, so its changes are not known."
-        )
+        rival = self._rival_of(candidate)
+        self._files.border_title = self.text((f"against {self.name_of(rival)[0] if rival else 'the base'}", ""))
+        nothing = "No differences."
+        if not candidate.tree:
+            nothing = "It has no worktree of its own, so its changes are not known."
         try:
             cwd, old, new = self._trees(candidate)
             self._changed = (await self.call(ListChanges(cwd, old, new))).details if new else []
@@ -233,7 +233,7 @@ class CompareScreen(Page):
         return [
             (f" +{change.added}", "success"),
             (f" -{change.removed}", "error"),
-            (" mode" * bool(change.mode), "warning"),
+            (" mode" if change.mode else "", "warning"),
         ]
 
     async def _show_file(self, change: FileChange) -> None:
@@ -248,7 +248,7 @@ class CompareScreen(Page):
 
     def action_against(self) -> None:
         async def choose() -> None:
-            others = [([self.name_of(each)], [each]) for each in self._ranked if each.tree and each is not self.chosen]
+            others = [([self.name_of(each)], [each]) for each in self._ranked if each.tree and each != self.chosen]
             if (
                 picked := await ask(self, Choose[list[Candidate]]("Diff against", [("The base", []), *others]))
             ) is not None:

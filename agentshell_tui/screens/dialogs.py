@@ -100,7 +100,10 @@ class Choose(Dialog[T]):
         self._fill(0)
 
     def action_move(self, step: int) -> None:
-        self._list.action_cursor_down() if step > 0 else self._list.action_cursor_up()
+        if step > 0:
+            self._list.action_cursor_down()
+        else:
+            self._list.action_cursor_up()
 
     def on_input_submitted(self) -> None:
         self._list.action_select()

@@ -41,7 +41,7 @@ class Card(Label, can_focus=True):
             for row in wrap(
                 [(f"{name:<10} ", "muted"), (value, "" if missing else style)], max(20, self.size.width - 1), hang=11
             ):
-                spans += [("\n" * bool(spans), ""), *row.margin, *row.spans]
+                spans += [("\n" if spans else "", ""), *row.margin, *row.spans]
         self.show(spans)
 
     def describe(self, doing: str = "") -> None:

@@ -22,7 +22,8 @@ def _words(action: Action) -> list[Span]:
 def help_dialog(keymap: Keymap, scopes: tuple[str, ...]) -> Read:
     spans: list[Span] = []
     for scope in (scopes[0], "app", *scopes[1:]):
-        spans.append(("\n" * bool(spans) + _HEADINGS.get(scope, scope.capitalize()) + "\n", "heading"))
+        gap, heading = "\n" if spans else "", _HEADINGS.get(scope, scope.capitalize())
+        spans.append((f"{gap}{heading}\n", "heading"))
         for action in ACTIONS[scope]:
             keys = f"{'  '.join(keymap.labels(f'{scope}.{action.name}')):<20} "
             for row in wrap([(keys, "key"), *_words(action)], _WIDTH, hang=21):

@@ -71,7 +71,10 @@ class MainScreen(Page):
             return
         bench = self.bench
         sessions = bench.sessions
-        self._clock.resume() if bench.is_busy else self._clock.pause()
+        if bench.is_busy:
+            self._clock.resume()
+        else:
+            self._clock.pause()
         self.panes.display, self._welcome.display = bool(sessions), not sessions
         self.panes.sync(sessions, bench.current)
         if not sessions:

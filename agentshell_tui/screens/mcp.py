@@ -23,14 +23,14 @@ _FORMAT = """A name, then a command or a URL. Variables go before a command, and
 
 def read_server(line: str) -> MCPServerSpec:
     try:
-        name, first, *rest = shlex.split(line)
+        name, first, *others = shlex.split(line)
     except ValueError:
         raise UsageError("Give a name, then a command or a URL, and close any quotes.") from None
     if "://" in first.partition("=")[0]:
-        if not all("=" in each for each in rest):
+        if not all("=" in each for each in others):
             raise UsageError("A header is NAME=VALUE.")
-        return MCPServerSpec(name, url=first, headers=dict(each.split("=", 1) for each in rest))
-    words, env = [first, *rest], {}
+        return MCPServerSpec(name, url=first, headers=dict(each.split("=", 1) for each in others))
+    words, env = [first, *others], {}
     while words and "=" in words[0]:
         variable, _, env[variable] = words.pop(0).partition("=")
     return MCPServerSpec(name, words[0] if words else None, words[1:], env)

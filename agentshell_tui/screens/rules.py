@@ -40,10 +40,10 @@ _LEVELS = (
 
 def changed(policy: Policy, line: str, *, remove: bool = False) -> tuple[Policy, str]:
     """The policy with a line such as `deny edit` added or removed, and that line in its proper spelling."""
-    first, _, rest = line.strip().partition(" ")
-    if first.lower() in _LISTS and not rest.strip():
+    first, _, after_verb = line.strip().partition(" ")
+    if first.lower() in _LISTS and not after_verb.strip():
         raise UsageError("Now name a kind: bash, edit, read, web_search, web_fetch, mcp or tool:NAME.")
-    verb, rule = (first.lower(), parse_rule(rest)) if first.lower() in _LISTS else ("deny", parse_rule(line))
+    verb, rule = (first.lower(), parse_rule(after_verb)) if first.lower() in _LISTS else ("deny", parse_rule(line))
     others = tuple(each for each in getattr(policy, _LISTS[verb]) if each != rule)
     return replace(policy, **{_LISTS[verb]: others if remove else (*others, rule)}), f"{verb} {rule}"
 
@@ -158,32 +158,44 @@ class RulesScreen(Page):
     def on_descendant_focus(self) -> None:
         self._explain()
 
+    def _explain_trial(self) -> list[Span]:
+        agents_by_finding: dict[tuple[Span, str], list[str]] = {}
+        for each in self._predictions:
+            mark, style = _OUTCOMES[each.outcome] if each.certain else _OUTCOMES["unknown"]
+            heading = f"{mark} {each.kind} {each.outcome}{'' if each.certain else '?'}"
+            agents_by_finding.setdefault(((heading, style), each.why), []).append(each.agent)
+        spans: list[Span] = []
+        for ((heading, style), why), names in agents_by_finding.items():
+            spans += [(heading, f"{style} bold"), (f" on {', '.join(names)}: ", ""), (f"{why}.\n", "")]
+        return spans
+
+    def _explain_selected_rule(self) -> list[Span]:
+        agents_by_finding: dict[tuple[str, str], list[str]] = {}
+        weakest_first = sorted(self._rows[self._line], key=lambda row: list(MARKS).index(row.level), reverse=True)
+        for row in weakest_first:
+            fix = f". {self.key('rules.close_hole')} adds deny {row.fix}" if row.fix else ""
+            agents_by_finding.setdefault((row.level, row.reason + fix), []).append(row.agent)
+        spans: list[Span] = []
+        for (level, why), names in agents_by_finding.items():
+            mark, style = MARKS[level]
+            spans += [
+                (f"{mark} {level}", f"{style} bold"),
+                (f" on {', '.join(names)}: ", ""),
+                (f"{why}.\n", "muted" if level == "enforced" else ""),
+            ]
+        return spans
+
     def _explain(self) -> None:
         if not self._rows:
             return
-        groups: dict[tuple[Span, str], list[str]] = {}
-        spans: list[Span] = []
         if self._trial.value.strip() and (self._trial.has_focus or not self._rule.value):
-            for each in self._predictions:
-                mark, style = _OUTCOMES[each.outcome] if each.certain else _OUTCOMES["unknown"]
-                heading = f"{mark} {each.kind} {each.outcome}{'' if each.certain else '?'}"
-                groups.setdefault(((heading, style), each.why), []).append(each.agent)
+            spans = self._explain_trial()
         elif self._problem:
-            spans.append((f"✗ {self._problem}\n", "error"))
+            spans = [(f"✗ {self._problem}\n", "error")]
         elif not self._rows[self._line]:
-            spans.append(("An exception cuts a hole in your own denies. It grants nothing.\n", "muted"))
+            spans = [("An exception cuts a hole in your own denies. It grants nothing.\n", "muted")]
         else:
-            for row in sorted(self._rows[self._line], key=lambda row: list(MARKS).index(row.level), reverse=True):
-                fix = f". {self.key('rules.close_hole')} adds deny {row.fix}" if row.fix else ""
-                groups.setdefault(
-                    ((f"{MARKS[row.level][0]} {row.level}", MARKS[row.level][1]), row.reason + fix), []
-                ).append(row.agent)
-        for (head, why), names in groups.items():
-            spans += [
-                (head[0], f"{head[1]} bold"),
-                (f" on {', '.join(names)}: ", ""),
-                (f"{why}.\n", "muted" if head[1] == "success" else ""),
-            ]
+            spans = self._explain_selected_rule()
         self._verdict.show([*spans, *((f"! {note}\n", "warning") for note in self._versions), (_PRIMER, "muted")])
 
     def _set(self, policy: Policy, name: str | None = None) -> None:

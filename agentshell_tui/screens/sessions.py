@@ -95,7 +95,7 @@ class SessionsScreen(Page):
         self._caption()
 
     def _caption(self) -> None:
-        count = plural(len(self.records), "session") + "+" * (len(self.records) >= self._limit)
+        count = plural(len(self.records), "session") + ("+" if len(self.records) >= self._limit else "")
         scope = ("all projects" if self._everywhere else "this project", "primary!screen.scope")
         agent = (self._agent or "all agents", "primary!screen.agent")
         self._title.show(
@@ -121,7 +121,7 @@ class SessionsScreen(Page):
     def _cells(self, record: SessionRecord, grouped: bool, model_width: int) -> list[Text]:
         model = (record.model or figures.UNKNOWN).rpartition("/")[2].removeprefix("claude-")
         return [
-            self.text(("≡ " * bool(grouped and record.comparison), "muted"), (one_line(record.title), "")),
+            self.text(("≡ " if grouped and record.comparison else "", "muted"), (one_line(record.title), "")),
             self.text((one_line(record.agent, 12), f"@{record.agent}")),
             self.text((one_line(model, model_width), "muted")),
             self.text((figures.age(record.updated), "")),
@@ -168,10 +168,16 @@ class SessionsScreen(Page):
             self._preview.find(self._search.value.strip(), 1)
 
     def action_up(self) -> None:
-        self._preview.action_up() if self._preview.has_focus else self._table.action_cursor_up()
+        if self._preview.has_focus:
+            self._preview.action_up()
+        else:
+            self._table.action_cursor_up()
 
     def action_down(self) -> None:
-        self._preview.action_down() if self._preview.has_focus else self._table.action_cursor_down()
+        if self._preview.has_focus:
+            self._preview.action_down()
+        else:
+            self._table.action_cursor_down()
 
     def action_scope(self) -> None:
         self._everywhere, self._limit = not self._everywhere, PAGE

@@ -67,9 +67,11 @@ class Pane(Vertical):
             )
             self.border_title, self.border_subtitle = styled(self, title), styled(self, place)
         self.view.empty = self._welcome()
-        queue = session.state.queue
-        self._queue.display = bool(queue) and session.state.phase != "waiting"
-        if queue:
+        queue, since_last_turn = session.state.queue, session.state.since_last_turn
+        self._queue.display = bool(queue or since_last_turn) and session.state.phase != "waiting"
+        if since_last_turn and not queue:
+            self._queue.show([("Since its turn: ", "warning"), (since_last_turn, "")])
+        elif queue:
             count = f"{len(queue)} queued" if len(queue) > 1 else "queued"
             hint = f"⧗ {count} ({app.keymap.label('prompt.earlier')} edits): "
             self._queue.show([(hint, "warning"), (one_line(queue[-1]), "")])

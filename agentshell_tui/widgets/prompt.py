@@ -147,7 +147,7 @@ class Prompt(TextArea):
             click = f"!screen.complete({number})"
             mark, style = ("›", "key") if number == self._chosen else (" ", "")
             spans += [
-                ("\n" * bool(number), ""),
+                ("\n" if number else "", ""),
                 (f"{mark} {one_line(text):<12}", f"{style}{click}"),
                 (hint, f"muted{click}"),
             ]

@@ -186,7 +186,10 @@ class TranscriptView(Widget, can_focus=True):
         start = self._match if text == self.sought and self._match else edge
         self.sought = text
         self._match = (self.document.find(text, start, step) or self.document.find(text, edge, step)) if text else None
-        self._reveal(self._match) if self._match else self.redraw()
+        if self._match:
+            self._reveal(self._match)
+        else:
+            self.redraw()
         return self._match is not None
 
     def unfold_all(self) -> None:

@@ -160,7 +160,9 @@ async def test_no_event_follows_finished_and_late_ones_open_the_next_turn(home):
             await until((home.parent / "my prøject/spoke").exists)
             await client.call(Stop([session.id]))
             assert isinstance(events[-1], Finished)
+            assert session.state.since_last_turn.startswith("bash ls")
             assert (await take_turn(client, session)).tools[0].title == "ls"
+            assert session.state.since_last_turn == ""
 
 
 async def test_a_bug_in_the_judge_fails_the_turn_and_is_logged_without_secrets(home, monkeypatch):

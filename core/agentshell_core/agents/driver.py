@@ -38,8 +38,8 @@ def says_lost(reason: str) -> bool:
 
 def error_text(message: str) -> str:
     """The words in a provider's error, which often arrives as JSON inside a string."""
-    head, brace, rest = message.partition("{")
-    body = parse(brace + rest)
+    head, brace, after_brace = message.partition("{")
+    body = parse(brace + after_brace)
     inner = first_string(obj(body, "error") or body, "message", "detail")
     return (head + inner if inner else message).strip()
 
@@ -272,7 +272,10 @@ class Driver:
 
         def answered(allowed: bool, text: str) -> None:
             answers.append(text)
-            advance() if allowed else done(None)
+            if allowed:
+                advance()
+            else:
+                done(None)
 
         def advance() -> None:
             if len(answers) == len(questions):

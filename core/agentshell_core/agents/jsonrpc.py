@@ -55,7 +55,10 @@ class RpcDriver(Driver):
         detail = string(error, "data") or first_string(error.get("data"), "details", "message")
         reason = string(error, "message") or string(message, "error")
         reason = f"{reason}: {detail}" if detail and detail not in reason else reason
-        failed(reason) if failed else self.end("failed", reason)
+        if failed:
+            failed(reason)
+        else:
+            self.end("failed", reason)
         return True
 
 

@@ -34,9 +34,9 @@ def environment(agent: Agent, extra: Mapping[str, str] = {}) -> dict[str, str]:
 
 def locate(agent: Agent, env: Mapping[str, str]) -> list[str] | None:
     """The agent's command with its executable's full path, or None if it is not installed."""
-    program, *rest = agent.program(env)
+    program, *arguments = agent.program(env)
     path = shutil.which(os.path.expanduser(program), path=env.get("PATH"))
-    return [os.path.abspath(path), *rest] if path else None
+    return [os.path.abspath(path), *arguments] if path else None
 
 
 def absence(agent: Agent, env: Mapping[str, str]) -> tuple[str, str]:

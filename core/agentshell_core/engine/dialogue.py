@@ -74,6 +74,7 @@ class Dialogue:
         # No event may follow `Finished`, so what happens between turns is shown at the start of the next.
         self._late_events: deque[Event] = deque(map(Notice, opening.warnings), _MAX_LATE_EVENTS)
         self._late_text = ""
+        self.since_last_turn = ""
         if self._recorder:
             group.start_soon(self._recorder.run)
 
@@ -192,6 +193,7 @@ class Dialogue:
     def _open_turn(self, prompt: str, *, same_process: bool) -> None:
         record, model = self.record, self.transcript.usage.model
         record.title = record.title or one_line(prompt, 80)
+        self.since_last_turn = ""
         record.created, record.status, record.source = record.created or time.time(), "running", None
         self._on_event(Prompt(prompt, time.time()))
         if same_process and model:
@@ -300,6 +302,10 @@ class Dialogue:
             self._late_text = (self._late_text + event.text)[-_MAX_LATE_TEXT:]
         elif isinstance(event, Notice | Tool | Started):
             self._late_events.append(event)
+        if isinstance(event, Text | Tool):
+            latest = f"{event.kind} {event.title} ({event.status})" if isinstance(event, Tool) else self._late_text
+            self.since_last_turn = one_line(latest, 200)
+            self._on_change()
 
     async def _decline(self, request_id: str) -> None:
         self.answer(Answered(request_id, False, "Nobody is here to answer."))

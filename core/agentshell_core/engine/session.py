@@ -16,7 +16,7 @@ from ..model.result import Enforcement, Result
 from ..model.rules import Policy, Rule
 from ..model.state import Phase, Role, SessionState, TaskState
 from ..model.text import well_formed
-from ..model.updates import SessionChanged, SessionOpened, SessionRested
+from ..model.updates import SessionChanged, SessionIdle, SessionOpened
 from ..model.views import SessionView
 from ..system.threads import Wakeup, task_group
 from .dialogue import Dialogue
@@ -115,7 +115,7 @@ class Session:
                     await self._has_work.until(lambda: self._phase != "idle" or self._is_closing)
                     with self._work:
                         await self._work_until_idle()
-                    self._rest()
+                    self._become_idle()
                 await self._dialogue.end_process()
                 helpers.cancel_scope.cancel()
         finally:
@@ -155,13 +155,13 @@ class Session:
         except OSError:
             pass  # Then the store is unwritable too, and the recorder says so.
 
-    def _rest(self) -> None:
+    def _become_idle(self) -> None:
         unsent = [each.prompt for each in self._queue]
         was_busy, lost_prompt = self._phase != "idle", self._lost_prompt
         self._queue, self._wants_check, self._lost_prompt, self._work = [], False, None, anyio.CancelScope()
         if was_busy:
             self._enter("idle")
-            self._services.updates.publish(SessionRested(self.id, unsent, lost_prompt))
+            self._services.updates.publish(SessionIdle(self.id, unsent, lost_prompt))
 
     # Its work.
 
@@ -332,6 +332,7 @@ class Session:
             grants=dialogue.grants,
             is_placed=self._is_placed,
             is_locked_elsewhere=self._is_locked_elsewhere,
+            since_last_turn=dialogue.since_last_turn,
             weak_rules=self._weak_rules(),
         )
 

@@ -17,19 +17,19 @@ class Lines:
         self._buffer = bytearray()
 
     def feed(self, data: bytes) -> list[bytes]:
-        *frames, rest = data.split(b"\n")
+        *frames, unfinished = data.split(b"\n")
         if frames and self._buffer:
             frames[0] = bytes(self._buffer + frames[0])
             self._buffer = bytearray()
-        self._buffer += rest
+        self._buffer += unfinished
         if len(self._buffer) > self._limit or (frames and len(frames[0]) > self._limit):
             raise FrameTooLong
         return frames
 
-    def rest(self) -> list[bytes]:
+    def leftover(self) -> list[bytes]:
         """What remains at the end of the stream."""
-        rest, self._buffer = bytes(self._buffer), bytearray()
-        return [rest] if rest else []
+        unfinished, self._buffer = bytes(self._buffer), bytearray()
+        return [unfinished] if unfinished else []
 
     @staticmethod
     def wrap(body: bytes) -> bytes:

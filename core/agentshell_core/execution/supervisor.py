@@ -268,7 +268,7 @@ class Supervisor:
             return stopped
         if self._adapter.prompt_via != "protocol" or not self._is_alive:
             await process.wait(0 if driver.ending and driver.ending.session_lost else EXIT_GRACE)
-            await self._feed(self._framer.rest())
+            await self._feed(self._framer.leftover())
             if self._our_bug:
                 raise self._our_bug
         ending = driver.ending or self._judge_exit(process.exit_code or 0)

@@ -24,12 +24,13 @@ def with_member(text: str, table: str, name: str, value: object) -> str:
     document, member = loads(text), f"{json.dumps(name)}: {json.dumps(value)}"
     for token in _TOKEN.finditer(_blank(_COMMENT, text)):
         depth += (token[0] in "{[") - (token[0] in "}]")
+        before, after = text[: token.end()], text[token.end() :]
         if token[0] == "{" and table not in document:
-            return (
-                f'{text[: token.end()]}\n  "{table}": {{\n    {member}\n  }}{"," * bool(document)}{text[token.end() :]}'
-            )
+            comma = "," if document else ""
+            return f'{before}\n  "{table}": {{\n    {member}\n  }}{comma}{after}'
         if token[0] == "{" and depth == 2 and previous == [f'"{table}"', ":"]:
-            return f"{text[: token.end()]}\n    {member}{',' * bool(document[table])}{text[token.end() :]}"
+            comma = "," if document[table] else ""
+            return f"{before}\n    {member}{comma}{after}"
         previous = [previous[1], token[0]]
     raise ValueError(f"found no place for {table}")
 

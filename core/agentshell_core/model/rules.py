@@ -31,9 +31,9 @@ def parse_rule(text: str) -> Rule:
     head, colon, pattern = (part.strip() for part in text.partition(":"))
     kind = _SPELLINGS.get(re.sub(r"[-_ ]", "", head.lower()))
     if kind is None:
-        word, _, rest = text.strip().partition(" ")
-        if rest and word.lower() in KINDS:
-            raise UsageError(f"Malformed rule {text!r}. Did you mean '{word.lower()}:{rest.strip()}'?")
+        word, _, pattern = text.strip().partition(" ")
+        if pattern and word.lower() in KINDS:
+            raise UsageError(f"Malformed rule {text!r}. Did you mean '{word.lower()}:{pattern.strip()}'?")
         raise unknown("kind of rule", head, (*KINDS, "tool"))
     if kind == "tool" and not pattern:
         raise UsageError(f"Malformed rule {text!r}. Name the CLI's tool, as in 'tool:NotebookEdit'.")

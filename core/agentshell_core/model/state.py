@@ -57,4 +57,5 @@ class SessionState(Struct, frozen=True, kw_only=True):
     grants: tuple[Rule, ...] = ()  # Allow rules that were given in answer to a request. They are not stored.
     is_placed: bool = False  # It has a place of work, and will not be given a worktree.
     is_locked_elsewhere: bool = False
+    since_last_turn: str = ""  # The latest thing that its agent did by itself. The next turn shows it all.
     weak_rules: tuple[Enforcement, ...] = ()  # The rows that are not `enforced`.

@@ -51,8 +51,8 @@ def plural(count: int, noun: str) -> str:
 
 def some(names: Sequence[str], limit: int = 6) -> str:
     """The first few, and how many more there are."""
-    rest = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return well_formed(", ".join(names[:limit]) + rest)
+    left_out = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return well_formed(", ".join(names[:limit]) + left_out)
 
 
 def tilde(path: str) -> str:

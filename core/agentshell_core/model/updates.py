@@ -45,7 +45,7 @@ class SessionEvent(_Update, frozen=True):
     event: Event
 
 
-class SessionRested(_Update, frozen=True):
+class SessionIdle(_Update, frozen=True):
     """It has become idle. `unsent` were written for an answer that did not come, and go back to the user.
 
     `lost_prompt` failed because the CLI no longer has the session, and can be sent again from the transcript.
@@ -73,7 +73,7 @@ Update = (
     | SessionOpened
     | SessionChanged
     | SessionEvent
-    | SessionRested
+    | SessionIdle
     | SessionClosed
     | StateReplaced
 )

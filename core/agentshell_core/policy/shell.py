@@ -165,9 +165,9 @@ def spellings(command: Command) -> set[str]:
     """The ways in which a deny may name this command: by any path, and without git's leading options."""
     if not command.words:
         return {command.text}
-    first, *rest = (word.text for word in command.words)
+    first, *arguments = (word.text for word in command.words)
     program = os.path.basename(first)
-    found = {command.text, " ".join([first, *rest]), " ".join([program, *rest])}
-    while program == "git" and rest and rest[0].startswith("-"):
-        rest = rest[2 if rest[0] in ("-C", "-c", "--git-dir", "--work-tree", "--namespace") else 1 :]
-    return found | {" ".join([program, *rest])}
+    found = {command.text, " ".join([first, *arguments]), " ".join([program, *arguments])}
+    while program == "git" and arguments and arguments[0].startswith("-"):
+        arguments = arguments[2 if arguments[0] in ("-C", "-c", "--git-dir", "--work-tree", "--namespace") else 1 :]
+    return found | {" ".join([program, *arguments])}

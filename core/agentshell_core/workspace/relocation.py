@@ -68,9 +68,9 @@ class Relocation:
         return self._whole_path.sub(lambda match: self._spellings[match[1]], text)
 
     def _script(self, script: bytes) -> bytes:
-        first_line, _, rest = script.partition(b"\n")
+        first_line, _, body = script.partition(b"\n")
         if first_line.startswith(b"#!") and (match := self._whole_path.search(first_line)):
-            return self._first_line(match, first_line) + b"\n" + self._whole_path.sub(self._for_shell, rest)
+            return self._first_line(match, first_line) + b"\n" + self._whole_path.sub(self._for_shell, body)
         return self._whole_path.sub(self._for_shell, script)
 
     def _for_shell(self, match: re.Match[bytes]) -> bytes:

@@ -63,7 +63,10 @@ class AcpDriver(RpcDriver):
         return self.call(f"session/{how}", params, self._session_opened, self._session_refused)
 
     def _session_refused(self, reason: str) -> None:
-        self.end("failed", reason) if "auth" in reason.lower() else self.lose_session(reason)
+        if "auth" in reason.lower():
+            self.end("failed", reason)
+        else:
+            self.lose_session(reason)
 
     def _option(self, category: str) -> Json:
         return next((each for each in self._options if category in (each.get("category"), each.get("id"))), {})
