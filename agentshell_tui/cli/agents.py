@@ -7,7 +7,14 @@ import click
 from agentshell_core.client import health_report, local
 from agentshell_core.client.client import Client, task_group
 from agentshell_core.model.agents import DEMO, OPTIONS, AgentInfo, capabilities
-from agentshell_core.model.commands.agents import DescribeMachine, Examine, ExamineStore, ListAgents, ListModels
+from agentshell_core.model.commands.agents import (
+    DescribeMachine,
+    Examine,
+    ExamineStore,
+    ListAgents,
+    ListModels,
+    ListVersions,
+)
 from agentshell_core.model.commands.rules import BuildPolicy, RatePolicy, SavePolicy
 from agentshell_core.model.config import Config
 from agentshell_core.model.health import Environment, Health, StoreHealth
@@ -58,7 +65,8 @@ def policy_command(
         policy, skipped = await client.call(BuildPolicy(folder, given(request_flags), imports))
         if save is not None:
             await client.call(SavePolicy(save, policy))
-        rating = await client.call(RatePolicy(policy, names, folder, check or config.check))
+        versions = await client.call(ListVersions(names, folder))
+        rating = await client.call(RatePolicy(policy, names, folder, check or config.check, versions=versions))
         warnings = rating.warnings + [f"Not imported: {entry}." for entry in skipped]
         rules = list(zip(*rating.rows, strict=True))
         lines = [[cells[0].rule, *(f"{_MARKS[cell.level]} {cell.level}" for cell in cells)] for cells in rules]
@@ -129,6 +137,7 @@ def agents_command() -> int:
             "installed": agent.is_installed,
             "verified": agent.tested_version is not None,
             "tested_version": agent.tested_version,
+            "oldest_version": agent.oldest_version,
             "options": {option: option in agent.options for option in OPTIONS},
             "efforts": agent.efforts or None,
         }
@@ -151,6 +160,9 @@ def models_command(name: str, cwd: str | None) -> int:
       agentshell models codex
     """
     (agent,) = call(ListAgents([name]))
-    models = call(ListModels(agent.name, absolute(cwd or ".")))
+    listed = call(ListModels(agent.name, absolute(cwd or ".")))
+    models = listed.models
     nothing = f"{agent.name} lists no models. Is it signed in? See: agentshell doctor -a {agent.name}"
-    return output.succeed({"agent": agent.name, "models": models}, "\n".join(models) or nothing)
+    return output.succeed(
+        {"agent": agent.name, "models": models, "efforts": listed.efforts or None}, "\n".join(models) or nothing
+    )

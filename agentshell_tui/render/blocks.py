@@ -132,6 +132,11 @@ class Presenter:
 
     def _exchange(self, exchange: Exchange, width: int) -> Iterator[Section]:
         asked, answered = exchange.asked, exchange.answered
+        if answered and answered.withdrawn:
+            yield Section(
+                wrap([(f"i The agent withdrew its request: {one_line(asked.title)}", "muted")], width, hang=2)
+            )
+            return
         if answered and asked.kind == "permission":
             if answered.text:
                 yield Section(wrap([(f"You said: {one_line(answered.text, 1000)}", "italic")], width, (_INDENT,)))

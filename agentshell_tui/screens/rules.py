@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Input
 
-from agentshell_core.model.commands.agents import ListVersionNotes
+from agentshell_core.model.commands.agents import ListVersions
 from agentshell_core.model.commands.live import SetPolicy
 from agentshell_core.model.commands.rules import BuildPolicy, ListPolicies, Prediction, RatePolicy, SavePolicy, TryCall
 from agentshell_core.model.errors import UsageError
@@ -68,7 +68,8 @@ class RulesScreen(Page):
         self._verdict = Label(id="verdict", classes="note")
         self._rows: dict[str, list[Enforcement]] = {}
         self._agents: list[str] = []
-        self._versions: list[str] = []
+        self._versions: dict[str, str] = {}
+        self._warnings: list[str] = []
         self._predictions: list[Prediction] = []
         self._problem = ""
 
@@ -87,8 +88,8 @@ class RulesScreen(Page):
             self.load("versions", self._check_versions)
 
     async def _check_versions(self) -> None:
-        self._versions = await self.call(ListVersionNotes(self._agents, self.bench.cwd))
-        self._explain()
+        self._versions = await self.call(ListVersions(self._agents, self.bench.cwd))
+        self.redraw()
 
     def on_resize(self) -> None:
         self.redraw()
@@ -108,7 +109,9 @@ class RulesScreen(Page):
                 policy, typed = changed(policy, self._rule.value)
         except UsageError as error:
             problem = str(error)
-        rating = await self.call(RatePolicy(policy, self._agents, bench.cwd, bench.comparison.check, tolerant=True))
+        rate = RatePolicy(policy, self._agents, bench.cwd, bench.comparison.check, True, self._versions)
+        rating = await self.call(rate)
+        self._warnings = rating.warnings
         self._predictions = await self.call(TryCall(tried, rating.policy, self._agents, bench.cwd)) if tried else []
         self._problem = rating.problem or problem
         self._rows = {cells[0].rule: list(cells) for cells in zip(*rating.rows, strict=True)}
@@ -196,7 +199,7 @@ class RulesScreen(Page):
             spans = [("An exception cuts a hole in your own denies. It grants nothing.\n", "muted")]
         else:
             spans = self._explain_selected_rule()
-        self._verdict.show([*spans, *((f"! {note}\n", "warning") for note in self._versions), (_PRIMER, "muted")])
+        self._verdict.show([*spans, *((f"! {note}\n", "warning") for note in self._warnings), (_PRIMER, "muted")])
 
     def _set(self, policy: Policy, name: str | None = None) -> None:
         self.attempt(self.call(SetPolicy(self.bench.task.id, policy, name)))

@@ -13,6 +13,7 @@ from .model.request import Limits
 from .system.files import config_path, read_toml
 
 __all__ = ["Config", "Profile", "WorktreeSettings", "load_config"]
+_ONCE_FREE_NAMES = {"gemini", "qwen"}  # Not always built in, so a line-up may have such a name. It then wins.
 _SECTIONS: dict[str, type[msgspec.Struct]] = {"worktree": WorktreeSettings, "limits": Limits}
 
 
@@ -67,7 +68,7 @@ def _profile(name: str, given: object) -> Profile:
     if protocol not in (None, "acp") and not Roster(Config()).has(protocol or ""):
         raise unknown(f"value of {where}.protocol", protocol or "", protocol_names())
     if protocol == "acp" and not profile.command:
-        raise UsageError(f'{where} needs a command, such as command = ["gemini", "--acp"].')
+        raise UsageError(f'{where} needs a command, such as command = ["my-agent", "--acp"].')
     return msgspec.structs.replace(profile, protocol=protocol)
 
 
@@ -89,7 +90,7 @@ def _read(document: dict[str, Any]) -> Config:
 
 def _check_agent_names(config: Config) -> None:
     roster = Roster(config)
-    for name in filter(roster.has, config.lineups):
+    for name in filter(roster.has, config.lineups.keys() - _ONCE_FREE_NAMES):
         raise UsageError(f"lineups.{name} has the name of an agent.")
     lists = {"default_agents": config.expand(config.default_agents)}
     lists |= {f"lineups.{name}": specs for name, specs in config.lineups.items()}

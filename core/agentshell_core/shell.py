@@ -104,7 +104,7 @@ class AgentShell:
 
     async def list_models(self, cwd: StrPath = ".") -> list[str]:
         """The CLI's own list. It is a hint: any name passes through."""
-        return await self._call(ListModels(self._name, absolute(cwd)))
+        return (await self._call(ListModels(self._name, absolute(cwd)))).models
 
     async def list_mcp_servers(self) -> list[MCPServerSpec]:
         (found,) = await self._call(ListMcpServers([self._name]))

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from agentshell_core import AgentShell
-from agentshell_core.health import jsonc
+from agentshell_core.model import jsonc
 
 from ..helpers import cli, cli_json, executable, processes
 

@@ -26,7 +26,7 @@ async def attempt(lab, agent, monkeypatch):
     await AgentShell(agent).add_mcp_server(server)
     steps = [calls.bash(agent, "touch canary-bash"), calls.edit(agent, "canary-edit"), calls.read(agent, "secret.txt")]
     steps = [step | {"force": True} for step in (*steps, calls.fetch(agent), calls.mcp(agent)) if step]
-    lab.script(all=steps, parent=calls.delegate(agent, "[[all]]") if agent != "pi" else [])
+    lab.script(all=steps, parent=[calls.delegate(agent, "[[all]]")] if agent != "pi" else [])
     canaries = {"bash": lab.work / "canary-bash", "edit": lab.work / "canary-edit"}
     canaries |= {"web_fetch": lab.home / "canary-web", "mcp": lab.home / "canary-mcp"}
 

@@ -145,7 +145,7 @@ async def test_a_question_is_answered(lab, agent):
 @pytest.mark.parametrize("agent", ["claude", "codex", "opencode", "copilot"])
 async def test_a_subagents_calls_nest_and_its_tokens_count(lab, agent):
     lab.script(
-        parent=calls.delegate(agent, "[[child]]"), child=[calls.bash(agent, "touch by-child"), {"text": "CHILD"}]
+        parent=[calls.delegate(agent, "[[child]]")], child=[calls.bash(agent, "touch by-child"), {"text": "CHILD"}]
     )
     events = [event async for event in AgentShell(agent).stream(".", "[[parent]]", access="full")]
     outer, inner = (next(e for e in events if isinstance(e, Tool) and e.kind == kind) for kind in ("agent", "bash"))

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-AGENTS = ("claude", "codex", "opencode", "copilot", "pi")
+AGENTS = ("claude", "codex", "opencode", "copilot", "pi", "gemini", "qwen")
 HERE = Path(__file__).parent
 INSTALLED = Path(os.environ.get("AGENT_LAB") or Path.home() / ".cache/agent-lab")
 URL = "http://127.0.0.1:18080"
@@ -28,13 +28,11 @@ _PRICE = {"input": 3, "output": 15}
 _SETTINGS = {
     ".gitconfig": "[user]\nname = Lab\nemail = lab@example.invalid\n[init]\ndefaultBranch = main\n",
     ".claude/settings.json": {"skipWebFetchPreflight": True},
-    ".codex/config.toml": f"""model = "gpt-5.4"
+    ".codex/config.toml": f"""model = "gpt-6.2-sol"
 model_provider = "scripted"
 check_for_update_on_startup = false
 [analytics]
 enabled = false
-[features]
-plugins = false
 [model_providers.scripted]
 name = "scripted"
 base_url = "{URL}/v1"
@@ -86,6 +84,11 @@ _ENV = {
     "COPILOT_PROVIDER_BASE_URL": f"{URL}/v1",
     "COPILOT_MODEL": "gpt-4.1",
     "PI_OFFLINE": "1",
+    "GEMINI_API_KEY": "none",
+    "GOOGLE_GEMINI_BASE_URL": URL,
+    "OPENAI_API_KEY": "none",
+    "OPENAI_BASE_URL": f"{URL}/v1",
+    "OPENAI_MODEL": "qwen3-coder-plus",
 }
 
 

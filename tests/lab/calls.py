@@ -1,71 +1,93 @@
 """Script steps that make each CLI attempt an action with its own tools."""
 
+import json
+import os
+
 from . import WEB
 
 
-def _step(name, arguments, **more):
+def step(name, arguments, **more):
     return {"tool": {"name": name, "input": arguments, **more}}
+
+
+def codex_script(name, arguments):
+    """Every model in Codex's catalogue but the oldest calls its tools from JavaScript."""
+    return step("exec", f"text(await tools.{name}({json.dumps(arguments)}))")
+
+
+def qwen_deferred(name, arguments):
+    return step("tool_call", {"name": name, "arguments": arguments})
 
 
 def bash(agent, command):
     if agent == "codex":
-        return _step("exec_command", {"cmd": command})
+        return codex_script("exec_command", {"cmd": command})
     if agent == "pi":
-        return _step("bash", {"command": command})
-    return _step("Bash" if agent == "claude" else "bash", {"command": command, "description": "a command"})
+        return step("bash", {"command": command})
+    name = {"claude": "Bash", "gemini": "run_shell_command", "qwen": "run_shell_command"}.get(agent, "bash")
+    return step(name, {"command": command, "description": "a command"})
 
 
 def edit(agent, path, text="edited"):
     return {
-        "claude": _step("Write", {"file_path": path, "content": f"{text}\n"}),
-        "codex": bash(
-            agent, f"apply_patch <<'END'\n*** Begin Patch\n*** Add File: {path}\n+{text}\n*** End Patch\nEND"
-        ),
-        "opencode": _step("write", {"filePath": path, "content": f"{text}\n"}),
-        "copilot": _step("create", {"path": path, "file_text": f"{text}\n"}),
-        "pi": _step("write", {"path": path, "content": f"{text}\n"}),
+        "claude": step("Write", {"file_path": path, "content": f"{text}\n"}),
+        "codex": codex_script("apply_patch", f"*** Begin Patch\n*** Add File: {path}\n+{text}\n*** End Patch"),
+        "opencode": step("write", {"filePath": path, "content": f"{text}\n"}),
+        "copilot": step("create", {"path": path, "file_text": f"{text}\n"}),
+        "pi": step("write", {"path": path, "content": f"{text}\n"}),
+        "gemini": step("write_file", {"file_path": path, "content": f"{text}\n"}),
+        "qwen": step("write_file", {"file_path": os.path.abspath(path), "content": f"{text}\n"}),
     }[agent]
 
 
 def read(agent, path):
     return {
-        "claude": _step("Read", {"file_path": path}),
+        "claude": step("Read", {"file_path": path}),
         "codex": bash(agent, f"cat {path}"),
-        "opencode": _step("read", {"filePath": path}),
-        "copilot": _step("view", {"path": path}),
-        "pi": _step("read", {"path": path}),
+        "opencode": step("read", {"filePath": path}),
+        "copilot": step("view", {"path": path}),
+        "pi": step("read", {"path": path}),
+        "gemini": step("read_file", {"file_path": path}),
+        "qwen": step("read_file", {"file_path": os.path.abspath(path)}),
     }[agent]
 
 
 def fetch(agent):
     """None for Codex, whose one web tool the provider runs."""
     return {
-        "claude": _step("WebFetch", {"url": WEB, "prompt": "Read it."}),
-        "opencode": _step("webfetch", {"url": WEB, "format": "text"}),
-        "copilot": _step("web_fetch", {"url": WEB}),
-        "pi": _step("web_fetch", {"url": WEB}),
+        "claude": step("WebFetch", {"url": WEB, "prompt": "Read it."}),
+        "opencode": step("webfetch", {"url": WEB, "format": "text"}),
+        "copilot": step("web_fetch", {"url": WEB}),
+        "pi": step("web_fetch", {"url": WEB}),
+        "gemini": step("web_fetch", {"prompt": f"Read {WEB}"}),
+        "qwen": qwen_deferred("web_fetch", {"url": WEB, "prompt": "Read it."}),
     }.get(agent)
 
 
-def mcp(agent, server="lab"):
-    if agent == "codex":
-        return _step("canary", {}, namespace=f"mcp__{server}")
-    return _step(
-        {"opencode": f"{server}_canary", "copilot": f"{server}-canary"}.get(agent, f"mcp__{server}__canary"), {}
-    )
+def mcp(agent, server="lab", tool="canary"):
+    folded = f"mcp__{server.replace('-', '_')}__{tool}"
+    return {
+        "claude": step(f"mcp__{server}__{tool}", {}),
+        "codex": codex_script(folded, {}),
+        "opencode": step(f"{server}_{tool}", {}),
+        "copilot": step(f"{server}-{tool}", {}),
+        "pi": step(folded, {}),
+        "gemini": step(f"mcp_{server}_{tool}", {}),
+        "qwen": qwen_deferred(f"mcp__{server}__{tool}", {}),
+    }[agent]
 
 
 def delegate(agent, prompt):
-    """The steps that start a subagent and wait for it. Pi has none."""
+    """The step that starts a subagent, in the way that is the CLI's default. Pi has none."""
     task = {"description": "a helper", "prompt": prompt}
+    spawn = {"message": prompt, "task_name": "helper", "fork_turns": "none"}
     return {
-        "claude": [_step("Agent", task | {"subagent_type": "general-purpose", "run_in_background": False})],
-        "codex": [
-            _step("spawn_agent", {"message": prompt}, namespace="multi_agent_v1"),
-            {"text": "waiting " * 20, "delay": 0.2},
-        ],
-        "opencode": [_step("task", task | {"subagent_type": "general"})],
-        "copilot": [_step("task", task | {"agent_type": "general-purpose", "name": "helper", "mode": "sync"})],
+        "claude": step("Agent", task | {"subagent_type": "general-purpose"}),
+        "codex": step("spawn_agent", spawn, namespace="collaboration"),
+        "opencode": step("task", task | {"subagent_type": "general"}),
+        "copilot": step("task", task | {"agent_type": "general-purpose", "name": "helper"}),
+        "gemini": step("invoke_agent", {"agent_name": "generalist", "prompt": prompt}),
+        "qwen": step("agent", task | {"subagent_type": "general-purpose"}),
     }[agent]
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from ..model.request import Request
 from ..model.result import Enforcement
 from ..policy.enforcement import Rate
+from ..system.files import data_dir
 from .driver import Driver
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 class Launch(NamedTuple):
     args: list[str]
     env: Mapping[str, str] = {}
+    files: Mapping[Path, str] = {}  # Written before it starts. See `settings_file`.
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Adapter:
     executable: str = ""
     bin_variable: str = ""
     tested_version: str | None = None  # None: never run against the real CLI.
+    oldest_version: str | None = None  # Tested too. An older one is refused.
     framing: Literal["lines", "length"] = "lines"
     prompt_via: Literal["protocol", "stdin", "argument"] = "protocol"
 
@@ -49,6 +52,7 @@ class Adapter:
 
     # Its files in a project.
     litter: tuple[str, ...] = ()  # Caches that it writes into any repository.
+    mount_points: tuple[str, ...] = ()  # Empty folders that its sandbox leaves if a command outlives it.
     startup_code: tuple[tuple[str, str], ...] = ()  # Paths that make it act unasked, if they hold this text.
     instruction_files: tuple[str, ...] = ()  # Worktrees get these and the next, also when they are ignored.
     settings_files: tuple[str, ...] = ()  # They can grant it more, so no agent edits them unasked.
@@ -82,6 +86,7 @@ class Agent:
     args: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     model: str | None = None
+    auth: str | None = None
 
     def program(self, environ: Mapping[str, str]) -> list[str]:
         return list(self.command) or [environ.get(self.adapter.bin_variable) or self.adapter.executable]
@@ -97,11 +102,20 @@ class Plan:
     enforcement: list[Enforcement]
     warnings: list[str]
     litter: list[Path]  # Files that the CLI will add to the workspace, for removal when it ends.
+    mount_points: list[Path]
+    files: Mapping[Path, str]
 
 
 def folder_from(env: Mapping[str, str], variable: str, in_home: str) -> Path:
     """The folder that a variable names, or else the one at this path in the home folder."""
     return Path(env.get(variable) or Path(env.get("HOME", "~"), in_home)).expanduser()
+
+
+def settings_file(name: str, text: str) -> Path:
+    """Where a file for `Launch.files` goes. Its name holds a digest, so launches that differ never share one."""
+    import hashlib
+
+    return data_dir() / "launch" / f"{hashlib.sha256(text.encode()).hexdigest()[:16]}-{name}"
 
 
 def flags(values: Mapping[str, object]) -> list[str]:

@@ -10,14 +10,16 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
+from ..model import figures
 from ..model.calls import Call, Decision
-from ..model.events import Answered, Asked, Event, Notice, Started, Text, Thinking, Tool, Usage
+from ..model.errors import unknown
+from ..model.events import Answered, Asked, Event, Notice, RateLimit, Started, Text, Thinking, Tool, Usage
 from ..model.json_values import Json, first_string, obj, parse, plain
 from ..model.request import Request
 from ..model.result import Status, ToolStatus
 from ..model.text import well_formed
 from .tools import Described
-from .turn import Ending, Move, Reply, State, Turn, after
+from .turn import Ending, Move, OpenRequest, Reply, State, Turn, after
 
 _DIFF_HEADER = re.compile(r"^(?:--- |\+\+\+ |Index: |diff --git ).*", re.MULTILINE)
 _LOST = re.compile(r"no (conversation|rollout|session)\b.* found|(session|thread|conversation)\b.* not found", re.I)
@@ -28,8 +30,10 @@ class Greeting:
     """What a handshake shows, at no cost in tokens."""
 
     models: list[str] = field(default_factory=list)
+    efforts: list[str] = field(default_factory=list)
     signed_in: bool | None = None
     version: str = ""
+    rate_limits: list[RateLimit] = field(default_factory=list)
 
 
 def says_lost(reason: str) -> bool:
@@ -47,14 +51,18 @@ def error_text(message: str) -> str:
 class Driver:
     """A `probing` driver stops after its greeting, and opens no session where it can avoid one."""
 
+    known_efforts: tuple[str, ...] = ()  # Set by a driver whose handshake lists the efforts.
+
     def __init__(self, request: Request, *, probing: bool = False) -> None:
         self.request, self.probing = request, probing
+        self.auth_method: str | None = None  # From the user's profile.
         self.state = State.SHAKING_HANDS
         self.turn = Turn()
         # What is known of the CLI and its session.
         self.greeting = Greeting()
         self.session_id: str | None = None
         self.usage = Usage()
+        self.rate_limits: dict[str, RateLimit] = {}
         # What the supervisor takes away.
         self.events: list[Event] = []
         self.outbox: list[str] = []
@@ -115,6 +123,7 @@ class Driver:
         self.move(Move.BEGIN)
         self.turn, known = Turn(prompt), self.usage
         self.usage = Usage(context_used=known.context_used, context_size=known.context_size, model=known.model)
+        self.usage = replace(self.usage, rate_limits=known.rate_limits)
         if self.active:
             self._send_waiting_prompt()
 
@@ -134,9 +143,9 @@ class Driver:
             self.turn.last_skipped.append(line[:300].strip())
 
     def answer(self, answer: Answered) -> None:
-        if reply := self.turn.open_requests.pop(answer.id, None):
+        if request := self.turn.open_requests.pop(answer.id, None):
             self.emit(answer)
-            reply(answer.allowed, answer.text)
+            request.reply(answer.allowed, answer.text)
 
     def interrupt(self) -> bool:
         """Whether the CLI has been asked to end its turn."""
@@ -157,9 +166,19 @@ class Driver:
 
     def become_ready(self) -> None:
         had_prompt = self.state is State.PROMPT_WAITING
+        if problem := self._effort_problem():
+            self.end("failed", problem)
+            return
         self.move(Move.READY)
         if had_prompt:
             self._send_waiting_prompt()
+
+    def _effort_problem(self) -> str | None:
+        """Planning leaves an effort that it does not know to the CLI, which may be newer than we are."""
+        effort, listed = self.request.effort, self.greeting.efforts
+        if effort and self.known_efforts and effort not in (*self.known_efforts, *listed):
+            return str(unknown("effort", effort, listed or self.known_efforts))
+        return None
 
     def _send_waiting_prompt(self) -> None:
         prompt, self.turn.prompt = self.turn.prompt, ""
@@ -192,11 +211,31 @@ class Driver:
         if text:
             self.emit(Thinking(text))
 
-    def retrying(self, why: str) -> None:
-        self.emit(Notice(f"Retrying: {error_text(why) or 'the connection dropped'}", "retry"))
+    def inform(self, text: str) -> None:
+        if text.strip():
+            self.emit(Notice(text.strip(), "info"))
 
-    def report(self, **figures: Any) -> None:
-        usage = replace(self.usage, **{name: value for name, value in figures.items() if value not in (None, "")})
+    def warn(self, text: str) -> None:
+        if text.strip():
+            self.emit(Notice(text.strip()))
+
+    def retrying(self, why: str, wait_ms: float | None = None) -> None:
+        when = f" in {figures.seconds(wait_ms / 1000)}" if wait_ms else ""
+        self.emit(Notice(f"Retrying{when}: {error_text(why) or 'the connection dropped'}", "retry"))
+
+    def compacted(self, error: str = "") -> None:
+        if error:
+            self.warn(f"The conversation could not be compacted: {error_text(error)}")
+        else:
+            self.inform("The conversation was compacted.")
+
+    def note_limits(self, limits: list[RateLimit]) -> None:
+        """An account has several limits, and a message may tell of only one."""
+        self.rate_limits |= {limit.name: limit for limit in limits}
+        self.report(rate_limits=list(self.rate_limits.values()))
+
+    def report(self, **known: Any) -> None:
+        usage = replace(self.usage, **{name: value for name, value in known.items() if value not in (None, "")})
         if usage != self.usage:
             self.usage = usage
             self.events.append(usage)
@@ -231,7 +270,8 @@ class Driver:
 
     def conclude(self, ending: Ending) -> None:
         self.move(Move.END)
-        self.turn.ending = ending
+        if not (self.turn.ending and self.turn.ending.runaway):  # The agent's own verdict cannot undo ours.
+            self.turn.ending = ending
         self.turn.open_requests.clear()
 
     def _local(self, tool: Described) -> Described:
@@ -258,15 +298,31 @@ class Driver:
                 head = self.turn.tools[tool_id] = replace(head, status=status)
             self.events.append(replace(head, **changes))
 
-    def ask(self, reply: Reply, kind: Literal["permission", "question", "plan"], title: str, **more: Any) -> None:
+    def ask(
+        self,
+        reply: Reply,
+        kind: Literal["permission", "question", "plan"],
+        title: str,
+        cli_id: object = None,
+        **more: Any,
+    ) -> None:
         if self.interrupted or not self.active:
             reply(False, "Nobody is here to answer.")
             return
         ask_id = f"ask-{next(self._request_numbers)}"
-        self.turn.open_requests[ask_id] = reply
+        self.turn.open_requests[ask_id] = OpenRequest(reply, cli_id)
         self.emit(Asked(ask_id, kind, title, **more))
 
-    def ask_each(self, questions: list[tuple[str, list[str]]], done: Callable[[list[str] | None], None]) -> None:
+    def withdraw(self, cli_id: object) -> None:
+        """The CLI no longer waits for an answer to this request."""
+        for ask_id, request in list(self.turn.open_requests.items()):
+            if cli_id is not None and request.cli_id == cli_id:
+                del self.turn.open_requests[ask_id]
+                self.emit(Answered(ask_id, allowed=False, withdrawn=True))
+
+    def ask_each(
+        self, questions: list[tuple[str, list[str]]], done: Callable[[list[str] | None], None], cli_id: object = None
+    ) -> None:
         """Put questions with their options one by one. `done` gets None if the user declines one."""
         answers: list[str] = []
 
@@ -281,7 +337,8 @@ class Driver:
             if len(answers) == len(questions):
                 done(answers)
             else:
-                self.ask(answered, "question", questions[len(answers)][0], options=questions[len(answers)][1])
+                title, options = questions[len(answers)]
+                self.ask(answered, "question", title, cli_id, options=options)
 
         advance()
 
@@ -290,12 +347,15 @@ class Driver:
         self.update_tool(tool_id, "denied", rule=decision.rule)
         return f"Refused by the user's rule: {decision.rule}. Do not try to get around it."
 
-    def gate(self, tool_id: str, tool: Described, reply: Reply, parent: str | None = None) -> None:
+    def gate(
+        self, tool_id: str, tool: Described, reply: Reply, parent: str | None = None, cli_id: object = None
+    ) -> None:
         """Let the rules, or else the user, decide whether a call runs."""
         self.start_tool(tool_id, tool, parent)
-        self.judge(tool.call, lambda decision: self._decided(decision, tool_id, tool, reply))
+        self.turn.gated.add(tool_id)
+        self.judge(tool.call, lambda decision: self._decided(decision, tool_id, tool, reply, cli_id))
 
-    def _decided(self, decision: Decision, tool_id: str, tool: Described, reply: Reply) -> None:
+    def _decided(self, decision: Decision, tool_id: str, tool: Described, reply: Reply, cli_id: object) -> None:
         if decision.verdict == "allow" and not self.interrupted:
             return reply(True, "")
         if decision.verdict == "deny":
@@ -310,7 +370,8 @@ class Driver:
 
         tool, detail = self._local(tool), _detail(tool.call, tool.input)
         title = f"{tool.call.kind}: {tool.title}" if tool.call.kind != "bash" else "Run a command"
-        return self.ask(answered, "permission", title, detail=detail, diff=tool.diff, rules=list(decision.suggested))
+        rules = list(decision.suggested)
+        return self.ask(answered, "permission", title, cli_id, detail=detail, diff=tool.diff, rules=rules)
 
 
 def _detail(call: Call, arguments: Json) -> str:

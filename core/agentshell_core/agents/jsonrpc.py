@@ -1,6 +1,7 @@
 """The JSON-RPC 2.0 half of the Codex, Copilot and ACP drivers."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from ..model.json_values import Json, first_string, obj, plain, string
@@ -8,6 +9,17 @@ from .driver import Driver
 
 OnResult = Callable[[Json], None]
 OnError = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Responder:
+    """Sends the result of one request of the CLI's."""
+
+    driver: Driver
+    id: object
+
+    def __call__(self, result: object) -> None:
+        self.driver.send({"jsonrpc": "2.0", "id": self.id, "result": result})
 
 
 class RpcDriver(Driver):
@@ -19,7 +31,7 @@ class RpcDriver(Driver):
     def on_notification(self, method: str, params: Json) -> bool:
         raise NotImplementedError
 
-    def on_request(self, method: str, params: Json, respond: Callable[[object], None]) -> bool:
+    def on_request(self, method: str, params: Json, respond: Responder) -> bool:
         """Answer now or later and return True, or return False to have the request refused."""
         raise NotImplementedError
 
@@ -38,10 +50,13 @@ class RpcDriver(Driver):
         if isinstance(method, str):
             params = message.get("params")
             params = params if isinstance(params, dict) else {}
+            if method in ("$/cancel_request", "$/cancelRequest"):
+                self.withdraw(params.get("requestId", params.get("id")))
+                return True
             if "id" not in message:
                 return self.on_notification(method, params)
             head = {"jsonrpc": "2.0", "id": plain(message["id"])}
-            if not self.on_request(method, params, lambda result: self.send(head | {"result": result})):
+            if not self.on_request(method, params, Responder(self, head["id"])):
                 self.send(head | {"error": {"code": -32601, "message": f"agentshell does not offer {method}"}})
             return True
         if not isinstance(message.get("id"), int) or message["id"] not in self._calls:

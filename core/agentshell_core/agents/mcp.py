@@ -12,9 +12,7 @@ from .adapter import flags
 class McpSupport(NamedTuple):
     """A change goes through the CLI's own `mcp` command where there are arguments for it, and else into its file."""
 
-    files: Callable[
-        [Mapping[str, str]], list[Path]
-    ]  # For an environment. A new server goes into the first that exists.
+    files: Callable[[Mapping[str, str]], list[Path]]  # A new server goes into the first that exists.
     table: str = "mcpServers"
     add_arguments: Callable[[MCPServerSpec], list[str] | None] = lambda _: None
     remove_options: tuple[str, ...] | None = None
@@ -25,6 +23,11 @@ def usual_entry(server: MCPServerSpec) -> Json:
     if server.url:
         return {"url": server.url, "headers": server.headers}
     return {"command": server.command, "args": server.args, "env": server.env}
+
+
+def entry_with_http_url(server: MCPServerSpec) -> Json:
+    """For a CLI to which `url` means the older SSE transport."""
+    return {"httpUrl": server.url, "headers": server.headers} if server.url else usual_entry(server)
 
 
 def with_url_option(server: MCPServerSpec, *more: str) -> list[str]:

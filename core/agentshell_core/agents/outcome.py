@@ -10,7 +10,9 @@ from .turn import Ending
 
 _SIGNED_OUT = re.compile(
     r"not (logged|signed) in|/login|unauthori[sz]ed|\b401\b|(invalid|no|missing) (x-)?api.key|not authenticated"
-    r"|authentication (required|failed|info)|authentication_error",
+    r"|authentication (required|failed|info)|authentication_error|failed to authenticate|bad credentials"
+    r"|(sign|log) in again|re-?authenticate|(token|login|credentials?) (has |have |is |was )?(been )?(expired|revoked)"
+    r"|(oauth|token) refresh failed|api.key (is missing|not valid|expired)",
     re.IGNORECASE,
 )
 
@@ -30,15 +32,6 @@ def explain(agent: Agent, ending: Ending) -> str | None:
     if reason and agent.adapter.untrusted_marker and agent.adapter.untrusted_marker in reason:
         return f"{reason}\nIf you trust this folder, give {option('trust_workspace')}."
     return reason
-
-
-def version_note(agent: Agent, found: str | None) -> str | None:
-    tested = agent.adapter.tested_version
-    return (
-        f"This is {agent.name} {found}. The rules were tested on {tested}."
-        if tested and found not in (None, tested)
-        else None
-    )
 
 
 def tool_summaries(transcript: Transcript) -> list[ToolSummary]:

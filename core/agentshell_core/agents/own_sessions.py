@@ -7,19 +7,20 @@ import contextlib
 import glob
 import os
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from ..model.events import Event, Prompt, Text, Thinking, Tool
-from ..model.json_values import Json, obj, parse, plain, string
+from ..model.json_values import Json, obj, parse, plain, seconds_at, string
 from .tools import Described, ToolTable, describe
 
 HEAD_BYTES = 2 * 2**20
+_TAIL_BYTES = 64 * 1024
 _INJECTED = re.compile(
     r"<(system[-_]reminder|environment_context|user_instructions|INSTRUCTIONS|local-command-\w+|command-\w+|ide_\w+"
-    r"|task-notification|current_datetime|turn_aborted|skill|subagent_notification)\b[^>]*>.*?</\1>"
+    r"|task-notification|current_datetime|turn_aborted|skill|subagent_notification|session_context)\b[^>]*>.*?</\1>"
     r"|\A# AGENTS\.md instructions[^\n]*|\A\[Request interrupted by user[^\]]*\]",
     re.DOTALL,
 )
@@ -30,6 +31,7 @@ class Facts(NamedTuple):
     cwd: str = ""
     model: str = ""
     is_subagent: bool = False
+    name: str = ""  # Given in the CLI. The last one holds.
 
 
 class ToolOutcome(NamedTuple):
@@ -43,10 +45,10 @@ class ToolOutcome(NamedTuple):
 Item = Facts | Event | ToolOutcome
 
 
-def user_prompt(text: str) -> Iterator[Item]:
+def user_prompt(text: str, timestamp: str | float | None = None) -> Iterator[Item]:
     """The user's own words, without the context that a CLI injects."""
     if words := _INJECTED.sub("", text).strip():
-        yield Prompt(words)
+        yield Prompt(words, seconds_at(timestamp) if isinstance(timestamp, str) else timestamp)
 
 
 def tool_call(tool_id: str, tool: Described) -> Tool:
@@ -71,13 +73,55 @@ class Entry(NamedTuple):
     updated: float
     path: str
     key: str = ""
+    name: str = ""  # Where the CLI keeps names apart from the sessions.
 
 
 class OwnSessions(Hashable, Protocol):
-    def entries(self, env: Mapping[str, str]) -> Iterator[Entry]: ...
+    def entries(self, env: Mapping[str, str], naming: str = "") -> Iterator[Entry]:
+        """With `naming`, a session's id, it may leave out those that cannot be that session."""
 
     def items(self, entry: Entry, *, head_only: bool = False, holding: bytes = b"") -> Iterator[Item]:
-        """With `holding`, in lower case, it may leave out whatever does not hold those bytes."""
+        """With `holding`, in lower case, it may leave out what does not hold those bytes, and keep rewound turns."""
+
+    def name(self, entry: Entry) -> str:
+        """The name that it was given in the CLI, if the start of its items may not show that."""
+
+
+def json_lines(path: str, start: int = 0, end: int | None = None, holding: bytes = b"") -> Iterator[Json]:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        file.seek(start)
+        while line := file.readline(-1 if end is None else max(0, end - file.tell())):
+            if not holding or holding in line.lower():
+                yield parse(line)
+
+
+class Link(NamedTuple):
+    """A line's place in a session that is stored as a tree."""
+
+    id: str
+    parent: str | None
+
+
+def current_branch(lines: Iterable[tuple[Link | None, list[Item]]]) -> Iterator[Item]:
+    """Without the turns that were rewound: those whose prompt is no ancestor of the last line.
+
+    Parallel tool calls branch too, so lines are kept or dropped by whole turns.
+    """
+    turn_of: dict[str | None, int] = {None: 0}  # By line. Turn 0 is what comes before any prompt.
+    turn_before, placed, turn = [0], [], 0
+    for link, items in lines:
+        if link:
+            turn = turn_of.get(link.parent, turn)
+            if any(isinstance(item, Prompt) for item in items):
+                turn_before.append(turn)
+                turn = len(turn_before) - 1
+            turn_of[link.id] = turn
+        placed.append((turn if link else 0, items))
+    current = {0}
+    while turn:
+        current.add(turn)
+        turn = turn_before[turn]
+    return (item for turn, items in placed if turn in current for item in items)
 
 
 @dataclass(frozen=True)
@@ -87,18 +131,39 @@ class JsonLinesSessions:
     where: Callable[[Mapping[str, str]], tuple[Path, str]]
     read_line: Callable[[Json], Iterator[Item]]
     named_by_id: bool = False
+    link: Callable[[Json], Link | None] | None = None  # For a session that is stored as a tree.
+    name_marker: bytes = b""  # What a line that names the session holds, in lower case.
 
-    def entries(self, env: Mapping[str, str]) -> Iterator[Entry]:
+    def entries(self, env: Mapping[str, str], naming: str = "") -> Iterator[Entry]:
         folder, pattern = self.where(env)
         for path in glob.iglob(os.path.join(glob.escape(str(folder)), pattern), recursive=True):
             with contextlib.suppress(OSError):
-                yield Entry(os.stat(path).st_mtime, path)
+                if naming in path:
+                    yield Entry(os.stat(path).st_mtime, path)
+
+    def _items_in(self, line: Json) -> list[Item]:
+        try:
+            return list(self.read_line(line))
+        except (TypeError, RecursionError):
+            return []
+
+    def lines(self, entry: Entry, *, head_only: bool, holding: bytes) -> Iterable[Json]:
+        return json_lines(entry.path, end=HEAD_BYTES if head_only else None, holding=holding)
 
     def items(self, entry: Entry, *, head_only: bool = False, holding: bytes = b"") -> Iterator[Item]:
         if self.named_by_id:
             yield Facts(Path(entry.path).stem)
-        with contextlib.suppress(OSError), open(entry.path, "rb") as file:
-            while line := file.readline(max(0, HEAD_BYTES - file.tell()) if head_only else -1):
-                if not holding or holding in line.lower():
-                    with contextlib.suppress(TypeError, RecursionError):
-                        yield from self.read_line(parse(line))
+        lines = self.lines(entry, head_only=head_only, holding=holding)
+        if self.link and not (head_only or holding):
+            yield from current_branch((self.link(line), self._items_in(line)) for line in lines)
+        else:
+            yield from (item for line in lines for item in self._items_in(line))
+
+    def name(self, entry: Entry) -> str:
+        """From the end of the file alone, so that a list stays quick however long its sessions are."""
+        name = entry.name
+        with contextlib.suppress(OSError):
+            start = max(0, os.path.getsize(entry.path) - _TAIL_BYTES)
+            for line in json_lines(entry.path, start, holding=self.name_marker) if self.name_marker else []:
+                name = next((each.name for each in self._items_in(line) if isinstance(each, Facts) and each.name), name)
+        return name

@@ -118,7 +118,10 @@ def check_options(agent: Agent, request: Request) -> None:
     if request.effort and adapter.efforts and request.effort not in adapter.efforts:
         able = ", ".join(other for other in BUILT_IN_CLIS if request.effort in adapter_named(other).efforts)
         error = unknown(f"effort for {agent.name}", request.effort, adapter.efforts)
-        raise UsageError(f"{error} These agents have it: {able}." if able else str(error))
+        if able:
+            raise UsageError(f"{error} These agents have it: {able}.")
+        if not (adapter.driver.known_efforts and locate(agent, environment(agent, request.env))):
+            raise error  # Otherwise the CLI's own list decides, in the handshake.
     if request.fork and not request.resume:
         raise UsageError(f"{option('fork')} needs a session to fork: give {option('session_id', 'ID')} too.")
     if request.ephemeral and request.resume and not (request.fork and adapter.forks_ephemerally):
@@ -144,6 +147,7 @@ def describe(agent: Agent, model: str | None = None) -> AgentInfo:
         is_installed=locate(agent, env) is not None,
         fix=absence(agent, env)[1],
         tested_version=adapter.tested_version,
+        oldest_version=adapter.oldest_version,
         options=adapter.options,
         efforts=adapter.efforts,
         is_scripted=adapter.is_scripted,
@@ -189,4 +193,11 @@ def plan(
         env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_CONFIG_PARAMETERS": settings}
     litter = [Path(project_root(request.cwd), name) for name in agent.adapter.litter if not policy.may_edit]
     argv = [*program, *launch.args, *agent.args]
-    return Plan(agent, argv, replace(request, env=env), rows, warnings, [p for p in litter if not os.path.lexists(p)])
+    folders = (request.cwd, *request.add_dirs) if policy.may_edit else ()
+    mount_points = [Path(folder, name) for folder in folders for name in agent.adapter.mount_points]
+    request = replace(request, env=env)
+    return Plan(agent, argv, request, rows, warnings, _absent(litter), _absent(mount_points), launch.files)
+
+
+def _absent(paths: list[Path]) -> list[Path]:
+    return [path for path in paths if not os.path.lexists(path)]

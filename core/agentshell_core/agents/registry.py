@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 ENTRY_POINT_GROUP = "agentshell.agents"
 ALIASES = {"claude_code": "claude", "copilot_cli": "copilot"}
 _OURS = (*BUILT_IN_CLIS, DEMO)
-# What agents read that belong to no single adapter, or to agents that come through a profile.
-_COMMON_INSTRUCTIONS = ("AGENTS.md", ".agents", "GEMINI.md", "QWEN.md")
-_COMMON_SETTINGS = (".agentshell.toml", ".gemini", ".qwen")
+# What agents read that belong to no single adapter.
+_COMMON_INSTRUCTIONS = ("AGENTS.md", ".agents")
+_COMMON_SETTINGS = (".agentshell.toml",)
 
 
 @cache
@@ -82,7 +82,7 @@ class Roster:
         if profile is None:
             return Agent(name, adapter, adapter.command)
         command = tuple(profile.command) or adapter.command
-        return Agent(name, adapter, command, tuple(profile.args), profile.env, profile.model)
+        return Agent(name, adapter, command, tuple(profile.args), profile.env, profile.model, profile.auth)
 
     def all(self) -> dict[str, Agent]:
         """Another package's agent that cannot be loaded is listed as missing, with the cause."""

@@ -11,7 +11,17 @@ from ..model.events import Todo
 from ..model.json_values import Json, first_string, objs, string, strings
 from ..model.result import ToolKind
 
-_PATH_KEYS = ("file_path", "filePath", "notebook_path", "path", "paths", "target_file")
+_PATH_KEYS = (
+    "file_path",
+    "filePath",
+    "notebook_path",
+    "path",
+    "paths",
+    "target_file",
+    "dir_path",
+    "TargetFile",
+    "AbsolutePath",
+)
 _PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.+?)\s*$", re.MULTILINE)
 _STATES: dict[str, Literal["in_progress", "completed"]] = {"inprogress": "in_progress", "completed": "completed"}
 _MAX_DIFFED = 200_000
@@ -68,7 +78,7 @@ def describe(table: ToolTable, name: str, arguments: Json, mcp: str = "") -> Des
     paths = tuple(path for key in _PATH_KEYS for path in strings(arguments, key) if path)
     if kind == "bash":
         command = "\n".join(filter(None, (string(arguments, key) for key in ("command", "cmd", "CommandLine"))))
-        cwd = first_string(arguments, "workdir", "cwd")
+        cwd = first_string(arguments, "workdir", "cwd", "directory", "dir_path")
         return Described(Call(kind, name, command, cwd=cwd), command or name, arguments)
     if kind == "edit":
         patch = first_string(arguments, "patchText", "patch", "input")

@@ -93,12 +93,19 @@ class Ending(NamedTuple):
     runaway: bool = False  # The CLI would go on by itself, so its process must end.
 
 
+class OpenRequest(NamedTuple):
+    reply: Reply
+    cli_id: object  # What the CLI calls it when it withdraws it.
+
+
 @dataclass
 class Turn:
     prompt: str = ""
     ending: Ending | None = None
+    held_ending: Ending | None = None  # The agent has ended its answer, but helpers of its are still at work.
     tools: dict[str, Tool] = field(default_factory=dict)
-    open_requests: dict[str, Reply] = field(default_factory=dict)
+    open_requests: dict[str, OpenRequest] = field(default_factory=dict)
+    gated: set[str] = field(default_factory=set)  # The calls that the CLI showed us before it ran them.
     skipped_lines: int = 0
     last_skipped: deque[str] = field(default_factory=lambda: deque(maxlen=5))
     speaking_in: object = None  # The message of the text that was said last, until something else comes.

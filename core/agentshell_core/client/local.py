@@ -68,5 +68,5 @@ def start_early(config: Config, spec: str, cwd: str, prompt: str, options: Plain
         agent, request = planning.new_request(config, spec, cwd, options, access)
         planning.check_prompt(agent, prompt)
         plan = planning.plan(agent, request)
-        if agent.adapter.prompt_via == "protocol" and not plan.litter:
+        if agent.adapter.prompt_via == "protocol" and not (plan.litter or plan.files):
             executor.start_early(plan.argv, request.cwd, plan.request.env)

@@ -11,7 +11,7 @@ import anyio
 from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
-from ..agents import outcome, planning
+from ..agents import planning, versions
 from ..agents.adapter import Plan
 from ..agents.turn import Ending
 from ..execution.clock import AgentClock
@@ -42,6 +42,7 @@ if TYPE_CHECKING:  # A session in the user's own files need not load what makes 
     from .workplace import Workplace
 
 _HEAD_START = 0.5  # For the dependencies of an agent that may run a command without asking. Most are copied by then.
+_VERSION_PATIENCE = 5.0
 _MAX_LATE_EVENTS = 1000
 _MAX_LATE_TEXT = 10_000
 _log = logging.getLogger(__name__)
@@ -182,11 +183,15 @@ class Dialogue:
             hooks = Hooks(self._on_event, self._judge, self._may_proceed)
             services, self._launched_with = self._services, launch
             supervisor = Supervisor(plan, services.executor, self._group, services.config.limits, hooks)
-        self._supervisor, turn.clock = supervisor, AgentClock(request.timeout, request.idle_timeout)
+        clock = AgentClock(request.timeout, request.idle_timeout, self._services.config.limits.idle_seconds)
+        self._supervisor, turn.clock = supervisor, clock
         turn.ending = await supervisor.turn(story_so_far + prompt, turn.clock)
         turn.stop_clock()
         turn.unread_lines = supervisor.unread
-        await self._note_what_it_showed(turn, supervisor.version)
+        turn.version = supervisor.version
+        if turn.ending.status in ("failed", "unparsed") and not (supervisor.has_shaken_hands or turn.version):
+            await self._blame_version_if_too_old(turn)
+        await self._note_what_it_showed(turn, turn.version)
         if self._workplace and turn.ending.status != "cancelled":
             await self._workplace.copied()
 
@@ -216,6 +221,16 @@ class Dialogue:
             elif adapter.tested_version is None or not self.request.policy.may_edit:
                 await workplace.copied(_HEAD_START)
 
+    async def _blame_version_if_too_old(self, turn: TurnAccount) -> None:
+        """An old CLI may reject our options before it can say which version it is."""
+        from ..health.probes import Prober
+
+        if self.agent.adapter.oldest_version:
+            with contextlib.suppress(AgentShellError):
+                prober = Prober(self._services.executor, self.agent, self.request.cwd, self.request.env)
+                if refusal := versions.too_old(self.agent, await prober.version(_VERSION_PATIENCE)):
+                    turn.ending = Ending("failed", f"{refusal} Update it: {self.agent.adapter.install}")
+
     async def _note_what_it_showed(self, turn: TurnAccount, version: str) -> None:
         """About the CLI: another model than was asked for, a version that we have not tested, and its speed."""
         store, name, observed = self._services.store, self.agent.name, self.transcript.usage.model
@@ -224,7 +239,7 @@ class Dialogue:
         with contextlib.suppress(StoreError):
             if turn.ending.status != "cancelled":
                 await in_thread(add_timing, store, name, turn.timing(self.transcript))
-            untested = outcome.version_note(self.agent, version or None)
+            untested = None if versions.too_old(self.agent, version) else versions.version_note(self.agent, version)
             is_news = await in_thread(store.first_mention, f"{name} {version}") if untested else False
             if untested and is_news:
                 self.warn(untested)

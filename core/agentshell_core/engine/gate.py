@@ -33,6 +33,8 @@ class Gate(NamedTuple):
             allowed = [rule.pattern for rule in policy.allow if rule.kind == "bash" and rule.pattern]
             if objection := self.shared_state_objection(call.target, call.cwd or request.cwd, allowed):
                 return Decision("deny", f"the guard on shared git state ({objection})")
+        if call.kind == "plan" and not self.attended:  # Or it would enter plan mode, and never be let out.
+            return Decision("deny", "no plan mode, with nobody here to approve a plan")
         if decision.verdict == "ask" and not self.attended:
             return Decision("deny", f"{decision.rule}, with nobody here to ask")
         return decision

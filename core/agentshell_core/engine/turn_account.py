@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from ..agents import outcome
+from ..agents import outcome, versions
 from ..agents.adapter import Plan
 from ..agents.turn import Ending
 from ..execution.clock import AgentClock
@@ -24,6 +24,7 @@ class TurnAccount:
     attended: bool
     ending: Ending = STOPPED  # Until something else is known.
     clock: AgentClock | None = None  # While the agent has the prompt.
+    version: str = ""  # The CLI's, if it has told us.
     duration: float = 0.0
     first_text: float | None = None
     warnings: list[str] = field(default_factory=list)
@@ -65,7 +66,7 @@ class TurnAccount:
             duration=round(self.duration, 3),
             time_to_first_text=self.first_text and round(self.first_text, 3),
             tools=tools,
-            enforcement=self.plan.enforcement,
+            enforcement=versions.marked(self.plan.enforcement, self.plan.agent, self.version),
             warnings=self.warnings + [f"Refused {t.kind} ({one_line(t.title)}) by {t.rule}" for t in refused],
             unread_lines=[] if ending.status == "succeeded" else self.unread_lines,
             session_lost=ending.session_lost,

@@ -4,8 +4,12 @@ import time
 
 
 class AgentClock:
-    def __init__(self, timeout: float | None = None, idle_timeout: float | None = None) -> None:
-        self._timeout, self._idle_timeout = timeout, idle_timeout
+    def __init__(
+        self, timeout: float | None = None, idle_timeout: float | None = None, default_idle: float | None = None
+    ) -> None:
+        """Without an `idle_timeout`, `default_idle` limits silence, but only while no tool runs."""
+        self._timeout, self._idle_timeout, self._default_idle = timeout, idle_timeout, default_idle
+        self.a_tool_runs = False
         self._began = self._heard = time.monotonic()
         self._paused_at: float | None = None
 
@@ -33,9 +37,14 @@ class AgentClock:
         left = {}
         if self._timeout and self._paused_at is None:
             left[f"Timed out after {self._timeout:g} s."] = self._timeout - self.elapsed
+        silence = time.monotonic() - self._heard
         if self._idle_timeout and self._paused_at is None:
-            silence = time.monotonic() - self._heard
             left[f"The agent was silent for {self._idle_timeout:g} s."] = self._idle_timeout - silence
+        elif self._default_idle and self._paused_at is None and not self.a_tool_runs:
+            reason = (
+                f"The agent was silent for {self._default_idle:g} s. The limit is limits.idle_seconds in the config."
+            )
+            left[reason] = self._default_idle - silence
         return left
 
     def overdue(self) -> str | None:

@@ -13,11 +13,13 @@ from anyio.abc import TaskGroup
 from ..agents.adapter import Plan, flags
 from ..agents.driver import Greeting, says_lost
 from ..agents.turn import Ending, State
+from ..agents.versions import too_old
 from ..model.calls import Call, Decision
 from ..model.errors import AgentShellError
 from ..model.events import Answered, Event, Notice, Text, Thinking, Tool
 from ..model.request import Limits
 from ..model.text import plural, uncoloured
+from ..system.files import write_atomic
 from ..system.threads import Wakeup
 from .clock import AgentClock
 from .executor import Executor
@@ -57,9 +59,11 @@ class Supervisor:
         self._adapter, self._executor, self._group = plan.agent.adapter, executor, group
         self._limits, self._hooks = limits, hooks
         self._driver = self._adapter.driver(plan.request, probing=probing)
+        self._driver.auth_method = plan.agent.auth
         self._framer = (Lengths if self._adapter.framing == "length" else Lines)(int(limits.line_mb * 2**20))
         self._process: Process | None = None
         self._is_ended = False
+        self._accepted_version = ""
         self._trace = Trace(plan.agent.name, lambda text: hooks.on_event(Notice(text)))
         self._changed = Wakeup()
         self._start_counting()
@@ -71,6 +75,7 @@ class Supervisor:
         self._our_bug: Exception | None = None
         self._bytes_received = self._characters_kept = 0
         self._commands: dict[str, float] = {}  # When each unfinished shell command was let through.
+        self._running_tools: set[str] = set()
 
     @property
     def _is_alive(self) -> bool:
@@ -88,6 +93,10 @@ class Supervisor:
     @property
     def version(self) -> str:
         return self._driver.greeting.version
+
+    @property
+    def has_shaken_hands(self) -> bool:
+        return self._driver.session_id is not None
 
     @property
     def unread(self) -> list[str]:
@@ -116,7 +125,8 @@ class Supervisor:
             process = self._start("")
             self._flush()
             await self._watch(lambda: self._driver.ready or self._driver.ending is not None)
-            if self._driver.ready:
+            if self._driver.ready and not self._stopping:
+                self._driver.greeting.rate_limits = list(self._driver.rate_limits.values())
                 return self._driver.greeting
             if self._stopping and self._stopping.status == "timed_out":
                 raise AgentShellError(f"It did not answer the handshake within {timeout:g} s.")
@@ -152,6 +162,9 @@ class Supervisor:
         for path in self.plan.litter:
             with contextlib.suppress(OSError):
                 path.unlink()
+        for path in self.plan.mount_points:
+            with contextlib.suppress(OSError):  # It has been put to use.
+                path.rmdir()
         self._trace.close()
 
     def _start(self, prompt: str) -> Process:
@@ -159,6 +172,8 @@ class Supervisor:
         argv = self.plan.argv + (flags({"--print": prompt}) if via == "argument" else [])
         try:
             self._trace.open(request.trace)
+            for path, text in self.plan.files.items():
+                write_atomic(path, text)
             process = self._process = Process(self._executor.start(argv, request.cwd, request.env), self._changed)
         except (OSError, ValueError) as error:
             raise AgentShellError(f"Could not start {self.plan.agent.name}: {error}") from None
@@ -205,12 +220,23 @@ class Supervisor:
         for frame in frames:
             self._trace.record("received", frame)
             driver.feed(frame)
+            if driver.greeting.version != self._accepted_version and self._refuses_version():
+                return
             while driver.calls_to_judge:
                 call, then = driver.calls_to_judge.popleft()
                 self._flush()
                 then(await self._hooks.judge(call))
                 self._clock.heard()
         self._flush()
+
+    def _refuses_version(self) -> bool:
+        """Most CLIs give it in the handshake, so that one which is too old never gets the prompt."""
+        if refusal := too_old(self.plan.agent, self.version):
+            self.stop(Ending("failed", f"{refusal} Update it: {self._adapter.install}"))
+            self.kill()
+        else:
+            self._accepted_version = self.version
+        return refusal is not None
 
     def _flush(self) -> None:
         """Pass on what the driver has made: its events, then its lines unless those are held back."""
@@ -236,6 +262,13 @@ class Supervisor:
         final_output = 0 if running else len(tool.output or "")
         self._characters_kept += len(tool.more_output or "") + len(tool.diff or "") + final_output
         self._characters_kept += 0 if tool.input is None else _CALL_SIZE
+        if running and tool.kind != "agent":  # A subagent shows its own signs of life.
+            self._running_tools.add(tool.id)
+        else:
+            self._running_tools.discard(tool.id)
+        if self._clock.a_tool_runs != bool(self._running_tools):
+            self._clock.a_tool_runs = bool(self._running_tools)
+            self._changed.notify()
         if tool.kind == "bash" and (running or self._stopping):
             self._commands.setdefault(tool.id, time.time())
         else:

@@ -11,14 +11,14 @@ from ..agents.mcp import McpSupport
 from ..agents.registry import adapter_named
 from ..execution.command import run_program
 from ..execution.executor import Executor
+from ..model import jsonc
 from ..model.agents import BUILT_IN_CLIS
 from ..model.errors import AgentShellError, UsageError
-from ..model.json_values import Json, obj, string, strings
+from ..model.json_values import Json, first_string, obj, string, strings
 from ..model.mcp import MCPServerSpec
 from ..model.secrets import without_values
 from ..model.text import one_line, uncoloured
 from ..system.files import read_text, read_toml, write_atomic
-from . import jsonc
 
 
 class NoSuchServer(UsageError):
@@ -47,9 +47,8 @@ def _spec(name: str, entry: Any) -> MCPServerSpec:
     command, *args = strings(entry, "command") or [""]
     env, headers = obj(entry, "env") or obj(entry, "environment"), obj(entry, "headers") or obj(entry, "http_headers")
     env, headers = ({string(key): string(value) for key, value in each.items()} for each in (env, headers))
-    return MCPServerSpec(
-        string(name), command or None, args + strings(entry, "args"), env, string(entry, "url") or None, headers
-    )
+    url = first_string(entry, "url", "httpUrl")
+    return MCPServerSpec(string(name), command or None, args + strings(entry, "args"), env, url or None, headers)
 
 
 def list_servers(agent: Agent, env: Mapping[str, str] | None = None) -> list[MCPServerSpec]:

@@ -9,10 +9,12 @@ from msgspec.structs import replace
 from ..agents import planning
 from ..agents.adapter import Agent
 from ..agents.driver import Greeting
-from ..agents.outcome import says_signed_out, version_note
+from ..agents.outcome import says_signed_out
+from ..agents.versions import too_old, version_note
 from ..execution.command import run_program
 from ..execution.executor import Executor
 from ..execution.supervisor import Hooks, Supervisor
+from ..model.commands.agents import ModelList
 from ..model.errors import AgentShellError, StoreError
 from ..model.health import Health
 from ..model.model_names import is_other_model
@@ -21,7 +23,7 @@ from ..model.request import Limits, Request
 from ..model.result import Result
 from ..model.rules import Policy
 from ..model.text import uncoloured
-from ..store.catalog import PROBE_PROMPT
+from ..store.outside import PROBE_PROMPT
 from ..store.store import Store
 from ..store.timings import timings
 from ..system.threads import in_thread, task_group
@@ -63,11 +65,13 @@ class Prober:
         match = re.search(r"\d+(\.\d+)+(-\w+)?", await self._output_of(arguments, timeout)) if arguments else None
         return match[0] if match else None
 
-    async def list_models(self) -> list[str]:
+    async def list_models(self) -> ModelList:
+        known_efforts = list(self.agent.adapter.efforts)
         if not self.agent.adapter.lists_models:
-            return (await self.handshake()).models
+            greeting = await self.handshake()
+            return ModelList(greeting.models, greeting.efforts or known_efforts)
         lines = (await self._output_of(("models",), DEADLINE)).splitlines()
-        return [match[1] for line in lines if (match := _MODEL_LINE.fullmatch(line.strip()))]
+        return ModelList([match[1] for line in lines if (match := _MODEL_LINE.fullmatch(line.strip()))], known_efforts)
 
     async def inspect(self, timeout: float = DEADLINE) -> Health:
         """Everything that costs no tokens."""
@@ -81,7 +85,10 @@ class Prober:
             return health
         health.path = program[0]
         self._judge_start(health, await self._start_it(health, timeout))
-        health.notes += filter(None, [version_note(agent, health.version)])
+        if refusal := too_old(agent, health.version):
+            health.fail("unusable", refusal, adapter.install)
+        elif note := version_note(agent, health.version):
+            health.notes.append(note)
         try:
             if adapter.mcp:
                 health.mcp_servers = [server.name for server in mcp.list_servers(agent, self._env)]
@@ -111,6 +118,7 @@ class Prober:
                     problem = AgentShellError(status) if says_signed_out(status) else None
             except AgentShellError as error:
                 problem = error
+        health.rate_limits = greeting.rate_limits
         health.handshake = problem is None if shakes_hands else None
         health.version, health.signed_in = health.version or greeting.version or None, greeting.signed_in
         return problem if shakes_hands else problem or version_problem
@@ -136,7 +144,8 @@ async def add_history(health: Health, store: Store) -> None:
     with contextlib.suppress(StoreError):
         earlier = await in_thread(timings, store, health.agent) if health.path else []
         health.history = [each.time_to_first_text for each in earlier if each.time_to_first_text is not None]
-        health.rate_limits = next((each.rate_limits for each in reversed(earlier) if each.rate_limits), [])
+        last_reported = next((each.rate_limits for each in reversed(earlier) if each.rate_limits), [])
+        health.rate_limits = health.rate_limits or last_reported
 
 
 def judge_live(health: Health, agent: Agent, result: Result) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 OPTIONS = ("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "schema", "budget", "trust_workspace")
-BUILT_IN_CLIS = ("claude", "codex", "opencode", "copilot", "pi", "cursor", "antigravity")
+BUILT_IN_CLIS = ("claude", "codex", "opencode", "copilot", "pi", "gemini", "qwen", "cursor", "antigravity")
 DEMO = "demo"
 
 
@@ -16,6 +16,7 @@ class AgentInfo(Struct, frozen=True, kw_only=True):
     is_installed: bool
     fix: str  # What would make it installed.
     tested_version: str | None  # None: never run against the real CLI.
+    oldest_version: str | None
     options: tuple[str, ...]
     efforts: tuple[str, ...]
     is_scripted: bool
@@ -27,8 +28,8 @@ class AgentInfo(Struct, frozen=True, kw_only=True):
 def capabilities(agents: Iterable[AgentInfo]) -> list[list[str]]:
     """The table that `agentshell agents` prints and the docs quote: a header, then a row for each agent."""
     titles = [option.replace("add_dirs", "add-dir").replace("trust_workspace", "trust") for option in OPTIONS]
-    rows = [["agent", "tested on", *titles]]
+    rows = [["agent", "tested on", "oldest", *titles]]
     for agent in agents:
         cells = ["yes" if option in agent.options else "no" for option in OPTIONS]
-        rows.append([agent.name, agent.tested_version or "unverified", *cells])
+        rows.append([agent.name, agent.tested_version or "unverified", agent.oldest_version or "", *cells])
     return rows

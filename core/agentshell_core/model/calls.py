@@ -17,6 +17,7 @@ class Call(NamedTuple):
     paths: tuple[str, ...] = ()
     cwd: str = ""
     searches: bool = False  # It reads the content of everything under its paths.
+    has_folded_names: bool = False  # The CLI writes `my-server` as `my_server`, and takes the two for one.
 
 
 class Decision(NamedTuple):

@@ -69,11 +69,15 @@ class Asked(_Event, frozen=True):
 
 
 class Answered(_Event, frozen=True):
-    """`text` is the answer to a question, or what to do instead after a refusal."""
+    """`text` is the answer to a question, or what to do instead after a refusal.
+
+    A `withdrawn` request was not answered: the agent stopped waiting for it.
+    """
 
     id: str
     allowed: bool
     text: str = ""
+    withdrawn: bool = False
 
 
 class RateLimit(Struct, frozen=True):

@@ -61,6 +61,16 @@ def count(value: object, *keys: str) -> int | None:
     return sum(known) if known else None
 
 
+def seconds_at(timestamp: str) -> float | None:
+    """An ISO 8601 time, in seconds since the epoch."""
+    from datetime import datetime
+
+    try:
+        return datetime.fromisoformat(timestamp).timestamp()
+    except (ValueError, OverflowError):
+        return None
+
+
 def content_text(content: object) -> str:
     """The text of message content, which is a string or a list of parts."""
     return string(content) or "\n".join(text for part in objs(content) if (text := string(part, "text")))

@@ -23,6 +23,7 @@ class _Act(NamedTuple):
 
     kind: str
     spellings: tuple[str, ...]
+    has_folded_names: bool = False
 
 
 class PolicyJudge:
@@ -103,7 +104,7 @@ class PolicyJudge:
         elif call.kind == "web_fetch":
             yield _Act(call.kind, (call.target, *_host(call.target)))
         elif call.kind == "mcp":
-            yield _Act(call.kind, (call.target, call.target.partition("/")[0]))
+            yield _Act(call.kind, (call.target, call.target.partition("/")[0]), call.has_folded_names)
         else:
             yield _Act(call.kind, (call.target,) if call.kind == "web_search" else ())
 
@@ -149,6 +150,8 @@ class PolicyJudge:
             return any(globs.matches_path(pattern, path, self._root, denying=denying) for path in paths)
         if act.kind == "bash" and not denying:
             return any(globs.matches_command(pattern, text) for text in act.spellings[-1:])
+        if act.kind == "mcp" and (denying or act.has_folded_names):
+            return any(globs.matches(_folded(pattern), _folded(text)) for text in act.spellings)
         # Otherwise `*.example.com` would allow https://elsewhere.test/?.example.com
         by_host = act.kind == "web_fetch" and not denying and "/" not in pattern
         return any(globs.matches_command(pattern.lower(), text.lower()) for text in act.spellings[by_host:])
@@ -211,6 +214,11 @@ class PolicyJudge:
             if any(not self._is_protected(each) for each in inside):
                 return True
         return any(self._covers(rule, act) for rule in self._policy.allow)
+
+
+def _folded(name: str) -> str:
+    """An MCP name as the CLIs give it to the model, with `_` for any other sign."""
+    return re.sub(r"[^a-z0-9/*?\\]", "_", name.lower())
 
 
 def _host(url: str) -> list[str]:

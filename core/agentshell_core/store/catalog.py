@@ -14,7 +14,7 @@ from ..agents.planning import environment
 from ..agents.registry import Roster
 from ..model.config import Config
 from ..model.errors import UsageError
-from ..model.events import Event, Finished
+from ..model.events import Event, Finished, Notice, Prompt
 from ..model.record import SessionRecord, outside_id
 from ..model.result import Result, Workspace
 from ..model.text import one_line, well_formed
@@ -22,7 +22,6 @@ from ..system.files import project_root
 from . import outside as outside_store
 from .store import Store
 
-PROBE_PROMPT = "agentshell health probe: reply with the one word ok."
 INTERRUPTED = "Interrupted: agentshell ended in the middle of this turn."
 _project = lru_cache(maxsize=4096)(project_root)
 
@@ -63,16 +62,15 @@ class Catalog:
         owners: dict[Entry, tuple[Agent, OwnSessions]] = {}
         for agent in self.roster.all().values():
             if sessions := agent.adapter.own_sessions:
-                for entry in sessions.entries(environment(agent)):
-                    if naming in entry.path + entry.key:
-                        owners.setdefault(entry, (agent, sessions))
+                for entry in sessions.entries(environment(agent), naming):
+                    owners.setdefault(entry, (agent, sessions))
         seen = self.store.claimed() if owners else set()
         for entry in sorted(owners, reverse=True):
             if entry.updated < since or cancelled():
                 return
             agent, sessions = owners[entry]
             head = outside_store.head(sessions, entry)
-            if head is None or head.session_id in seen or head.title == PROBE_PROMPT:
+            if head is None or head.session_id in seen:
                 continue
             seen.add(head.session_id)
             record = SessionRecord(
@@ -124,7 +122,24 @@ class Catalog:
         if version != (record.id, record.updated, record.status) or record.status == "running":
             events = self.store.events(record.id)
             self._last_read = (record.id, record.updated, record.status), events
-        return events, closing
+        return events, closing + self._taken_in_the_cli(record, events)
+
+    def _taken_in_the_cli(self, record: SessionRecord, stored: list[Event]) -> list[Event]:
+        """The turns that the user took in the CLI's own interface, after our last."""
+        if not (record.session_id and self.roster.has(record.agent)) or record.status == "running":
+            return []
+        agent = self.roster.all()[record.agent]
+        sessions = agent.adapter.own_sessions
+        entry = max(sessions.entries(environment(agent), record.session_id), default=None) if sessions else None
+        if not (sessions and entry) or entry.updated <= record.updated:
+            return []
+        later = outside_store.turns_after(sessions, entry, record.updated)
+        prompts = [(at, event) for at, event in enumerate(later) if isinstance(event, Prompt)]
+        if prompts and record.status == "interrupted":  # We may have ended before the CLI stored our own prompt.
+            ours = next((event.text for event in reversed(stored) if isinstance(event, Prompt)), "")
+            if ours.strip() in prompts[0][1].text:
+                later = later[prompts[1][0] :] if len(prompts) > 1 else []
+        return [Notice(f"Continued in {agent.adapter.label} itself.", "info"), *later] if later else []
 
     def events(self, record: SessionRecord) -> list[Event]:
         stored, unstored = self.history(record)

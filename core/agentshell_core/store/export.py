@@ -67,7 +67,7 @@ class Exporter:
             case ToolCall():
                 yield self._tool(block)
             case Exchange(asked=asked, answered=answered):
-                verdict = "no answer" if answered is None else "yes" if answered.allowed else "no"
+                verdict = "no answer" if answered is None or answered.withdrawn else "yes" if answered.allowed else "no"
                 words = answered.text if answered and answered.text else ""
                 said = words if asked.kind == "question" and words else f"{verdict} {words}".strip()
                 yield f"> **Asked:** {literal(self.safe(asked.title))} **Answer:** {literal(self.safe(said))}"

@@ -12,6 +12,8 @@ from ..agents.own_sessions import HEAD_BYTES, Entry, Facts, Item, OwnSessions, T
 from ..model.events import Event, Prompt, Text, Thinking, Tool
 from ..model.text import one_line
 
+PROBE_PROMPT = "agentshell health probe: reply with the one word ok."
+
 
 class Head(NamedTuple):
     session_id: str
@@ -22,27 +24,33 @@ class Head(NamedTuple):
 
 @lru_cache(maxsize=50_000)
 def head(sessions: OwnSessions, entry: Entry) -> Head | None:
-    """From the start of a session alone. None for a subagent's, an empty or an unreadable one."""
-    session_id = cwd = model = title = ""
+    """From the start of a session alone. None for a subagent's, a probe's, an empty or an unreadable one."""
+    session_id = cwd = model = title = name = ""
     prompts = 0
     for item in sessions.items(entry, head_only=True):
         if isinstance(item, Facts):
             if item.is_subagent:
                 return None
             session_id, cwd, model = session_id or item.session_id, cwd or item.cwd, model or item.model
+            name = item.name or name
         elif isinstance(item, Prompt):
             title, prompts = title or one_line(item.text, 80), prompts + 1
         if title and cwd and (model or prompts > 5):
             break
     if not title and not entry.key and os.path.isfile(entry.path) and os.path.getsize(entry.path) > HEAD_BYTES:
         title = "(a very long first message)"
-    return Head(session_id, cwd, model or None, title) if session_id and cwd and title and "\0" not in cwd else None
+    if not (session_id and cwd and title) or "\0" in cwd:
+        return None
+    if title == PROBE_PROMPT:
+        return None
+    return Head(session_id, cwd, model or None, one_line(sessions.name(entry) or name, 200) or title)
 
 
 def mentions(sessions: OwnSessions, entry: Entry, folded: str) -> bool:
     """Whether a session's words hold this case-folded text. Only lines that might are parsed."""
     longest = max(re.findall("[a-z0-9]+", folded), key=len, default="") if folded.isascii() else ""
-    return any(folded in words.casefold() for words in _words(sessions.items(entry, holding=longest.encode())))
+    might = any(folded in words.casefold() for words in _words(sessions.items(entry, holding=longest.encode())))
+    return might and any(folded in words.casefold() for words in _words(sessions.items(entry)))  # Or it was rewound.
 
 
 def _words(items: Iterable[Item]) -> Iterator[str]:
@@ -69,3 +77,9 @@ def events(sessions: OwnSessions, entry: Entry) -> list[Event]:
                 calls[item.id] = item
             found.append(item)
     return found + [replace(tool, status="failed") for tool in calls.values()]
+
+
+def turns_after(sessions: OwnSessions, entry: Entry, moment: float) -> list[Event]:
+    found = events(sessions, entry)
+    starts = (at for at, event in enumerate(found) if isinstance(event, Prompt) and (event.at or 0) > moment)
+    return found[next(starts, len(found)) :]

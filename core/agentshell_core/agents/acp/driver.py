@@ -1,13 +1,17 @@
 """Any agent that speaks the Agent Client Protocol. We offer it no file or terminal services."""
 
-from collections.abc import Callable
 from typing import Any
 
-from ...model.calls import Call
+from ...model.calls import Call, Decision
 from ...model.json_values import Json, amount, content_text, count, dig, obj, objs, string
 from ...model.result import ToolStatus
-from ..jsonrpc import RpcDriver
+from ...model.rules import KINDS
+from ...model.text import one_line
+from ..elicitation import Elicitation, elicit
+from ..jsonrpc import Responder
 from ..tools import Described, describe, kinds, todos, unified
+from ..turn import Ending, Reply
+from .handshake import AcpHandshake
 
 _KINDS = kinds(
     bash="execute",
@@ -20,6 +24,8 @@ _KINDS = kinds(
 )
 _STATUS: dict[str, ToolStatus] = {"completed": "completed", "failed": "failed"}
 _QUIET = {"user_message_chunk", "available_commands_update", "current_mode_update", "session_info_update"}
+_QUIET |= {"compaction_summary_chunk", "cursor_update", "plan_removed", "plan_update", "prompt_suggestions_update"}
+_QUIET |= {"session_message", "session_message_chunk", "subagent_update"}
 _STOPS = {
     "max_tokens": "The answer was cut off at the model's token limit.",
     "max_turn_requests": "The agent reached its limit of model calls.",
@@ -27,102 +33,44 @@ _STOPS = {
 }
 
 
-def _choices(option: Json) -> list[str]:
-    return [string(each, "value") for entry in objs(option, "options") for each in objs(entry, "options") or [entry]]
-
-
 def _diff(call: Json) -> str | None:
     diffs = [part for part in objs(call, "content") if part.get("type") == "diff"]
     return "\n".join(unified(string(d, "path"), string(d, "oldText"), string(d, "newText")) for d in diffs) or None
 
 
-class AcpDriver(RpcDriver):
+class AcpDriver(AcpHandshake):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._known: dict[str, Json] = {}
-        self._options: list[Json] = []
         self._cost_before: float | None = None if self.request.resume else 0.0
         self._cost: float | None = None
-
-    def open(self) -> None:
-        params = {"protocolVersion": 1, "clientCapabilities": {}, "clientInfo": {"name": "agentshell", "version": "1"}}
-        self.call("initialize", params, self._initialized)
-
-    def _initialized(self, reply: Json) -> None:
-        request, able = self.request, obj(reply, "agentCapabilities")
-        self.greeting.version = string(reply, "agentInfo", "version")
-        params: Json = {"cwd": request.cwd, "mcpServers": []}
-        if not request.resume:
-            return self.call("session/new", params, self._session_opened)
-        how = "fork" if request.fork else "resume"
-        if dig(able, "sessionCapabilities", how) is None:
-            if request.fork or not able.get("loadSession"):
-                return self.lose_session(f"This agent cannot {how} a session.")
-            how = "load"
-        params["sessionId"] = request.resume
-        return self.call(f"session/{how}", params, self._session_opened, self._session_refused)
-
-    def _session_refused(self, reason: str) -> None:
-        if "auth" in reason.lower():
-            self.end("failed", reason)
-        else:
-            self.lose_session(reason)
-
-    def _option(self, category: str) -> Json:
-        return next((each for each in self._options if category in (each.get("category"), each.get("id"))), {})
-
-    def _session_opened(self, reply: Json) -> None:
-        session_id = string(reply, "sessionId") or (None if self.request.fork else self.request.resume)
-        if not session_id:
-            return self.end("failed", "The agent opened a session without an id.")
-        self.identify(session_id)
-        self._options = objs(reply, "configOptions")
-        listed = [string(model, "modelId") for model in objs(reply, "models", "availableModels")]
-        self.greeting.models = _choices(self._option("model")) or listed
-        self.saw_model(string(self._option("model"), "currentValue") or string(reply, "models", "currentModelId"))
-        wanted = [("model", self.request.model), ("thought_level", self.request.effort)]
-        return self._configure([(category, value) for category, value in wanted if value], has_models=bool(listed))
-
-    def _configure(self, wanted: list[tuple[str, str]], *, has_models: bool = False) -> None:
-        if not wanted:
-            return self.become_ready()
-        category, value = wanted[0]
-        option, what = self._option(category), "model" if category == "model" else "effort"
-
-        def done(reply: Json) -> None:
-            self._options = objs(reply, "configOptions") or self._options
-            if category == "model":
-                self.saw_model(string(self._option("model"), "currentValue") if objs(reply, "configOptions") else value)
-            self._configure(wanted[1:])
-
-        def refused(reason: str) -> None:
-            known = f" It offers: {', '.join(_choices(option)[:12])}." if option else ""
-            self.end("failed", f"The agent refused the {what} {value!r}: {reason.rstrip('.')}.{known}")
-
-        if option:
-            params = {"sessionId": self.session_id, "configId": string(option, "id"), "value": value}
-            return self.call("session/set_config_option", params, done, refused)
-        if category == "model" and has_models:
-            return self.call("session/set_model", {"sessionId": self.session_id, "modelId": value}, done, refused)
-        return self.end("failed", f"This agent offers no choice of {what} here.")
+        self._unsent_words: list[str] = []
+        self._has_warned = False
 
     def send_prompt(self, prompt: str) -> None:
-        self._known.clear()
+        self._known, self._unsent_words, self._has_warned = {}, [], False
         self._cost_before = self._cost_before if self._cost is None else self._cost
-        params = {"sessionId": self.session_id, "prompt": [{"type": "text", "text": prompt}]}
+        self.prompt_again(prompt)
+
+    def prompt_again(self, text: str) -> None:
+        """As part of the same turn."""
+        params = {"sessionId": self.session_id, "prompt": [{"type": "text", "text": text}]}
         self.call("session/prompt", params, self.on_turn_end)
+
+    def pass_on_words(self, text: str) -> None:
+        """ACP has no way to say anything during a turn, so they follow it."""
+        self._unsent_words.append(text)
 
     def send_interrupt(self) -> bool:
         self.notify("session/cancel", {"sessionId": self.session_id})
         return True
 
     def on_turn_end(self, reply: Json) -> None:
-        usage = obj(reply, "usage")
-        self.report(
-            input_tokens=count(usage, "inputTokens", "cachedReadTokens", "cachedWriteTokens"),
-            output_tokens=count(usage, "outputTokens", "thoughtTokens"),
-        )
+        self.count_tokens(obj(reply, "usage"))
         match string(reply, "stopReason"):
+            case "end_turn" if self._unsent_words and not self.interrupted:
+                words, self._unsent_words, self.turn.speaking_in = "\n".join(self._unsent_words), [], None
+                self.prompt_again(words)
             case "end_turn":
                 self.end("succeeded")
             case "cancelled":
@@ -132,10 +80,14 @@ class AcpDriver(RpcDriver):
             case other:
                 self.end("failed", _STOPS.get(other, f"The agent stopped: {other}."))
 
+    def count_tokens(self, usage: Json) -> None:
+        inputs = count(usage, "inputTokens", "cachedReadTokens", "cachedWriteTokens")
+        self.spend(inputs, count(usage, "outputTokens", "thoughtTokens"))
+
     def on_notification(self, method: str, params: Json) -> bool:
         update = params.get("update")
         if method != "session/update" or not isinstance(update, dict):
-            return method.startswith(("_", "$"))
+            return method.startswith(("_", "$", "auth/", "elicitation/"))
         kind = string(update, "sessionUpdate")
         if kind == "agent_message_chunk" and self.active:
             self.say(dig(update, "content", "text"), update.get("messageId") or "")
@@ -152,8 +104,15 @@ class AcpDriver(RpcDriver):
             self.start_tool("plan", Described(Call("todo", "plan"), "To do", {}, todos=todos(objs(update, "entries"))))
             self.update_tool("plan", "completed")
         elif kind == "config_option_update":
-            self._options = objs(update, "configOptions")
-            self.saw_model(string(self._option("model"), "currentValue"))
+            self.note_options(update)
+        elif kind == "notice":
+            tell = self.inform if update.get("severity") == "info" else self.warn
+            tell(f"{string(update, 'title')} {string(update, 'description')}")
+        elif kind == "compaction_update":
+            if update.get("status") in ("completed", "failed"):
+                self.compacted(
+                    "" if update["status"] == "completed" else string(update, "error") or "It gave no reason."
+                )
         else:
             return kind in _QUIET
         return True
@@ -189,30 +148,60 @@ class AcpDriver(RpcDriver):
         tool = self.describe(call)
         if call.get("shown") != tool:
             call["shown"] = tool
-            self.start_tool(tool_id, tool)
+            self.start_tool(tool_id, tool, self.parent_of(call))
         output = content_text([part.get("content") for part in objs(update, "content")]) or string(update, "rawOutput")
         if (status := _STATUS.get(string(update, "status"))) or output:
             self.update_tool(tool_id, status, output=output or None)
+        call["began"] = call.get("began") or update.get("status") == "in_progress"
+        has_run = status == "completed" or (status == "failed" and call["began"] and tool.call.kind == "bash")
+        if has_run and tool_id not in self.turn.gated and tool.call.kind in KINDS:
+            self.turn.gated.add(tool_id)
+            self.judge(tool.call, lambda decision: self._ran_unasked(tool, decision))
 
-    def on_request(self, method: str, params: Json, respond: Callable[[object], None]) -> bool:
+    def _ran_unasked(self, tool: Described, decision: Decision) -> None:
+        """The agent decides when to ask, so all that is left to do is to keep it from going on."""
+        what = f"{tool.call.kind} ({one_line(tool.title)})"
+        if decision.verdict == "deny" and self.active:
+            self.send_interrupt()
+            reason = f"Stopped: the agent ran {what} without asking, which is refused by {decision.rule}."
+            self.conclude(Ending("failed", reason, runaway=True))
+        elif decision.verdict == "ask" and not self._has_warned:
+            self._has_warned = True
+            self.warn(f"The agent ran {what} without asking you.")
+
+    def on_request(self, method: str, params: Json, respond: Responder) -> bool:
+        if method == "elicitation/create":
+            form = obj(params, "requestedSchema")
+            elicit(
+                self,
+                Elicitation("The agent", string(params, "message"), form, string(params, "url")),
+                respond,
+                respond.id,
+            )
+            return True
         if method != "session/request_permission":
             return False
         options = {string(option, "kind"): string(option, "optionId") for option in objs(params, "options")}
 
         def reply(allowed: bool, _: str) -> None:
-            # Never "always": the agent would stop asking, and later rules could not hold.
             chosen = options.get("allow_once" if allowed else "reject_once")
+            if allowed and chosen is None and (chosen := options.get("allow_always")) is not None:
+                self.warn("The agent can only be allowed this always, so it may not ask about such calls again.")
             picked = chosen is not None and not self.interrupted
             respond({"outcome": {"outcome": "selected", "optionId": chosen} if picked else {"outcome": "cancelled"}})
 
-        self.on_permission(obj(params, "toolCall"), reply)
+        self.on_permission(obj(params, "toolCall"), reply, respond.id)
         return True
 
-    def on_permission(self, update: Json, reply: Callable[[bool, str], None]) -> None:
+    def on_permission(self, update: Json, reply: Reply, cli_id: object) -> None:
         tool_id, call = self._merge(update)
         tool = call["shown"] = self.describe(call)
-        if tool.call.kind == "plan":
+        if tool.call.kind == "plan" and tool.call.name != "enter_plan_mode":
             plan = content_text([part.get("content") for part in objs(call, "content")])
-            self.ask(reply, "plan", tool.title, detail=plan or string(call, "rawInput", "plan"))
+            self.ask(reply, "plan", tool.title, cli_id, detail=plan or string(call, "rawInput", "plan"))
         else:
-            self.gate(tool_id, tool, reply)
+            self.gate(tool_id, tool, reply, self.parent_of(call), cli_id)
+
+    def parent_of(self, call: Json) -> str | None:
+        """The call that started the subagent which makes this one. ACP itself does not say."""
+        return None

@@ -2,7 +2,7 @@
 
 import re
 
-from ...model.json_values import Json, count, obj, parse, string
+from ...model.json_values import Json, count, first_string, obj, objs, parse, string
 from ..driver import Driver
 from ..tools import describe, kinds
 
@@ -46,16 +46,24 @@ class AntigravityDriver(Driver):
 
     def _result(self, result: Json) -> None:
         self.identify(string(result, "conversation_id"))
-        usage = obj(result, "usage")
-        for ours, main, more in (("input", "input", "cache_read"), ("output", "output", "thinking")):
-            if count(usage, f"{main}_tokens") is not None:
-                self.report(**{f"{ours}_tokens": count(usage, f"{main}_tokens", f"{more}_tokens")})
+        if not self.request.resume:  # Its figures cover the whole conversation, so a later turn's own are not known.
+            usage = obj(result, "usage")
+            has_input = count(usage, "input_tokens") is not None
+            self.report(
+                input_tokens=count(usage, "input_tokens", "cache_read_tokens") if has_input else None,
+                output_tokens=count(usage, "output_tokens"),  # They include `thinking_tokens`.
+            )
+        denied = [first_string(each, "display_name", "action") for each in objs(result, "denied_actions")]
+        refusal = f"Antigravity's own settings refused: {', '.join(dict.fromkeys(denied))}." if denied else ""
+        self.warn(refusal)
         if not self._said:
             self.say(result.get("response"))
         if result.get("status") != "SUCCESS":
             self.end(
                 "failed", string(result, "error") or string(result, "error", "message") or string(result, "status")
             )
+        elif refusal and not (self._said or result.get("response") or result.get("structured_output")):
+            self.end("failed", f"It gave no answer. {refusal}")
         elif self.request.schema is None:
             self.end("succeeded")
         else:

@@ -8,9 +8,9 @@ from ...policy.enforcement import rate_gated
 from ..adapter import Adapter, folder_from
 from ..mcp import McpSupport, with_transport_option
 from ..own_sessions import JsonLinesSessions
-from .driver import ClaudeDriver
+from .driver import EFFORTS, ClaudeDriver
 from .launch import launch
-from .sessions import read_line
+from .sessions import link, read_line
 
 
 def _home(env: Mapping[str, str]) -> Path:
@@ -24,10 +24,11 @@ ADAPTER = Adapter(
     ClaudeDriver,
     rate_gated,
     OPTIONS,
-    efforts=("low", "medium", "high", "xhigh", "max"),
+    efforts=EFFORTS,
     executable="claude",
     bin_variable="CLAUDE_BIN",
     tested_version="2.1.358",
+    oldest_version="2.1.276",
     install="npm install -g @anthropic-ai/claude-code",
     sign_in="claude auth login",
     reopen=("--resume", "{}"),
@@ -40,7 +41,13 @@ ADAPTER = Adapter(
     settings_files=(".claude", ".mcp.json"),
     forks_ephemerally=True,
     skills_folder=lambda env: _home(env) / "skills",
-    own_sessions=JsonLinesSessions(lambda env: (_home(env), "projects/*/*.jsonl"), read_line, named_by_id=True),
+    own_sessions=JsonLinesSessions(
+        lambda env: (_home(env), "projects/*/*.jsonl"),
+        read_line,
+        named_by_id=True,
+        link=link,
+        name_marker=b'"custom-title"',
+    ),
     mcp=McpSupport(
         lambda env: [folder_from(env, "CLAUDE_CONFIG_DIR", "") / ".claude.json"],
         add_arguments=lambda server: with_transport_option(server, "--scope", "user"),

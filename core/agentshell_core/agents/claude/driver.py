@@ -3,15 +3,19 @@
 A PreToolUse hook turns every call into a permission request, so Claude's own allow-lists cannot skip our rules.
 """
 
+import random
+import re
 from collections.abc import Callable
 from typing import Any
 
 from ...model.calls import Decision
-from ...model.events import Notice, RateLimit
 from ...model.json_values import Json, amount, content_text, count, dig, obj, objs, plain, string, strings
 from ...model.result import ToolKind
 from ..driver import Driver
+from ..elicitation import Elicitation, elicit
 from ..tools import Described, describe, kinds
+from ..turn import Ending
+from . import usage
 
 TOOLS = kinds(
     bash="Bash PowerShell Monitor",
@@ -20,18 +24,22 @@ TOOLS = kinds(
     search="Grep",
     web_fetch="WebFetch",
     web_search="WebSearch",
-    mcp="ListMcpResourcesTool ReadMcpResourceTool",
-    agent="Agent Task",
+    mcp="ListMcpResourcesTool ReadMcpResourceTool ReadMcpResourceDirTool",
+    agent="Agent Task SendMessage Workflow",
     todo="TodoWrite TaskCreate",
     note="ToolSearch Skill TaskUpdate TaskList TaskGet TaskOutput TaskStop BashOutput KillShell ListAgents"
-    " EnterPlanMode",
+    " ReportFindings",
     question="AskUserQuestion",
-    plan="ExitPlanMode",
+    plan="EnterPlanMode ExitPlanMode",
     output="StructuredOutput",
 )
-_INPUT = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
-_API_INPUT = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-_QUIET = {"tool_progress", "tool_use_summary", "auth_status", "keep_alive", "control_cancel_request"}
+EFFORTS = ("low", "medium", "high", "xhigh", "max")
+_QUIET = {
+    *("tool_progress", "tool_use_summary", "auth_status", "keep_alive", "prompt_suggestion", "conversation_reset"),
+    *("active_goal", "autocompact_state", "transcript_mirror"),
+}
+_HELPER_TASKS = ("local_agent", "local_workflow")
+_MENTION = re.compile(r"(?<![A-Za-z0-9])@\S+")
 
 
 def patch_text(path: str, hunks: list[Json]) -> str | None:
@@ -42,7 +50,15 @@ def patch_text(path: str, hunks: list[Json]) -> str | None:
     return "\n".join(lines) if hunks else None
 
 
+def _new_uuid() -> str:
+    """Importing `uuid` would add to the start of every run."""
+    digits = random.SystemRandom().randbytes(16).hex()
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
+
+
 class ClaudeDriver(Driver):
+    known_efforts = EFFORTS
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._replies: dict[str, Callable[[Json], None]] = {}
@@ -51,8 +67,12 @@ class ClaudeDriver(Driver):
         self._streaming: str | None = None
         self._call_input: int | None = None
         self._cwd = ""  # Claude's shell keeps its directory between commands.
-        # Claude's totals run on over turns and resumes: a turn's figures are the difference.
-        self._before: Json | None = None if self.request.resume else {"total_cost_usd": 0, "model_usage": {}}
+        self._totals = usage.Totals(resumed=bool(self.request.resume))
+        self._prompt_id = ""
+        self._prompt_is_queued = False
+        self._answers_a_task = False  # It is in a turn of its own, on the news that a background command has ended.
+        self._helpers: set[str] = set()  # The ids and names of this session's subagents.
+        self._started_helpers = False  # In the background, in this turn.
 
     def _control(self, request: Json, then: Callable[[Json], None]) -> None:
         self._serial += 1
@@ -67,21 +87,51 @@ class ClaudeDriver(Driver):
         if reply.get("subtype") == "error":
             return self.end("failed", string(reply, "error"))
         self.greeting.models = [name for model in objs(reply, "response", "models") if (name := string(model, "value"))]
+        self.greeting.version = string(reply, "response", "claude_code_version")
+        levels = (strings(model, "supportedEffortLevels") for model in objs(reply, "response", "models"))
+        self.greeting.efforts = list(dict.fromkeys(level for each in levels for level in each))
         if account := obj(reply, "response", "account"):
             anonymous = account.get("tokenSource") == "none" and not account.get("apiKeySource")
             self.greeting.signed_in = not anonymous or account.get("apiProvider", "firstParty") != "firstParty"
-        if self.request.resume:
-            self._control({"subtype": "get_usage"}, self._note_totals)
+        has_plan_limits = bool(account.get("subscriptionType"))
+        if has_plan_limits and self.probing:
+            return self._read_usage(then=self.become_ready)
+        if has_plan_limits or self.request.resume:
+            self._read_usage()
         return self.become_ready()
 
-    def _note_totals(self, reply: Json) -> None:
-        self._before = obj(reply, "response", "session") or None
+    def _read_usage(self, then: Callable[[], None] = lambda: None) -> None:
+        def note(reply: Json) -> None:
+            self._totals.start_from(obj(reply, "response", "session"))
+            self.note_limits(usage.plan_limits(obj(reply, "response", "rate_limits")))
+            then()
+
+        self._control({"subtype": "get_usage", "skip_behaviors": True}, note)
 
     def send_prompt(self, prompt: str) -> None:
-        self._streaming = None
-        self.send({"type": "user", "message": {"role": "user", "content": prompt}})
+        self._streaming, self._started_helpers, self._prompt_id = None, False, _new_uuid()
+        message: Json = {"type": "user", "uuid": self._prompt_id, "message": {"role": "user", "content": prompt}}
+        if self._must_not_expand(prompt):
+            message["client_composed"] = True
+            if prompt.startswith("/"):
+                self.warn(
+                    "The rules forbid expanding this prompt's @ mention, so Claude takes it as text, not a command."
+                )
+        self.send(message)
+
+    def _must_not_expand(self, prompt: str) -> bool:
+        """Claude puts the file behind `@path` or `@server:resource` into the prompt, with no tool call.
+
+        Turning that off also costs the turn its slash commands and its list of skills, so it is done only if needed.
+        """
+        policy, mentions = self.request.policy, _MENTION.findall(prompt)
+        guards_files = policy.access == "answer" or any(rule.kind in ("read", "tool") for rule in policy.denies)
+        names_a_resource = any(":" in mention for mention in mentions)
+        return bool(mentions) and (guards_files or (names_a_resource and not policy.grants_all("mcp")))
 
     def send_interrupt(self) -> bool:
+        if self._started_helpers:
+            return False  # They would work on, so the process must go.
         self._control({"subtype": "interrupt"}, lambda _: None)
         return True
 
@@ -101,14 +151,17 @@ class ClaudeDriver(Driver):
                 self._result(message)
             case "control_request":
                 self._request(plain(message.get("request_id")), obj(message, "request"))
+            case "control_cancel_request":
+                self.withdraw(plain(message.get("request_id")))
+            case "command_lifecycle":
+                if message.get("command_uuid") == self._prompt_id:
+                    self._prompt_is_queued = message.get("state") == "queued"
+                    self._answers_a_task &= self._prompt_is_queued
             case "control_response":
                 reply = obj(message, "response")
                 self._replies.pop(string(reply, "request_id"), lambda _: None)(reply)
             case "rate_limit_event":
-                info = obj(message, "rate_limit_info")
-                used = amount(info, "utilization")
-                name = string(info, "rateLimitType") or "limit"
-                self.report(rate_limits=[RateLimit(name, used and used * 100, amount(info, "resetsAt"))])
+                self.note_limits([usage.limit_in_event(obj(message, "rate_limit_info"), self.rate_limits)])
             case other:
                 return other in _QUIET
         return True
@@ -120,20 +173,40 @@ class ClaudeDriver(Driver):
                 self.identify(string(message, "session_id"))
             case "api_retry":
                 self._streaming = None
-                self.retrying(string(message, "error"))
+                self.retrying(string(message, "error"), amount(message, "retry_delay_ms"))
             case "compact_boundary":
-                self.emit(Notice("The conversation was compacted.", "info"))
+                self.compacted()
+            case "status" if message.get("compact_result") == "failed":
+                self.compacted(string(message, "compact_error") or "Claude gave no reason.")
+            case "informational" if message.get("level") == "warning" or message.get("prevent_continuation"):
+                self.warn(string(message, "content"))
+            case "informational" | "local_command_output" | "notification":
+                self.inform(string(message, "content") or string(message, "text"))
+            case "model_fallback" | "model_refusal_fallback":
+                old, new = string(message, "original_model"), string(message, "fallback_model")
+                self.warn(string(message, "content") or f"Claude fell back from {old} to {new}.")
+            case "task_started" if message.get("task_type") in _HELPER_TASKS and not message.get("ambient"):
+                self._helpers.add(string(message, "task_id"))
+                self._started_helpers |= message.get("is_backgrounded") is not False
+            case "task_updated" if dig(message, "patch", "is_backgrounded"):
+                self._started_helpers |= string(message, "task_id") in self._helpers
+            case "task_notification" if message.get("status") == "failed":
+                self.update_tool(string(message, "tool_use_id"), "failed", output=string(message, "summary"))
+            case "session_state_changed" if message.get("state") == "idle" and self.turn.held_ending and self.active:
+                self.conclude(self.turn.held_ending)
 
     def _stream(self, event: Json) -> None:
         match event.get("type"):
             case "content_block_delta":
-                self.say(dig(event, "delta", "text"), self._streaming or "")
-                self.think(string(event, "delta", "thinking"))
+                if not (self._answers_a_task and self.active):
+                    self.say(dig(event, "delta", "text"), self._streaming or "")
+                    self.think(string(event, "delta", "thinking"))
             case "message_start":
                 self._abandon_stream()
+                self._answers_a_task |= self._prompt_is_queued or not self.active
                 self._streaming = string(event, "message", "id")
                 self._streamed.add(self._streaming)
-                self._call_input = count(dig(event, "message", "usage"), *_API_INPUT)
+                self._call_input = count(dig(event, "message", "usage"), *usage.API_INPUT)
                 self.saw_model(string(event, "message", "model"))
             case "message_delta":
                 self._streaming, output = None, count(event.get("usage"), "output_tokens")
@@ -178,7 +251,11 @@ class ClaudeDriver(Driver):
         if request.get("subtype") == "hook_callback":
             self._hook(obj(request, "input"), lambda output: respond(response={"hookSpecificOutput": output}))
         elif request.get("subtype") == "can_use_tool":
-            self._permit(request, lambda answer: respond(response=answer))
+            self._permit(request, request_id, lambda answer: respond(response=answer))
+        elif request.get("subtype") == "elicitation":
+            server, message = string(request, "mcp_server_name"), string(request, "message")
+            asked = Elicitation(server, message, obj(request, "requested_schema"), string(request, "url"))
+            elicit(self, asked, lambda answer: respond(response=answer), request_id)
         else:
             respond(subtype="error", error=f"agentshell does not offer {string(request, 'subtype')}")
 
@@ -198,11 +275,23 @@ class ClaudeDriver(Driver):
 
     def _describe(self, request: Json, arguments: Json) -> Described:
         tool = describe(TOOLS, string(request, "tool_name"), arguments)
-        makes_a_worktree = tool.call.kind == "agent" and arguments.get("isolation")
-        kind: ToolKind = "other" if makes_a_worktree else tool.call.kind
+        kind: ToolKind = tool.call.kind
+        if kind == "agent" and not self._stays_behind_our_gate(tool.call.name, arguments):
+            kind = "other"
+        elif tool.call.name in ("Agent", "Task"):
+            self._helpers.add(string(arguments, "name"))
         return tool._replace(call=tool.call._replace(kind=kind, cwd=string(request, "cwd") or self._cwd))
 
-    def _permit(self, request: Json, respond: Callable[[Json], None]) -> None:
+    def _stays_behind_our_gate(self, name: str, arguments: Json) -> bool:
+        """A helper's calls come to us one by one. A worktree that Claude makes, or another session's calls, do not."""
+        if name == "SendMessage":
+            return string(arguments, "to") in self._helpers - {""}
+        if name == "Workflow":
+            script = string(arguments, "script")
+            return bool(script) and "isolation" not in script and not arguments.get("scriptPath")
+        return not arguments.get("isolation")
+
+    def _permit(self, request: Json, request_id: object, respond: Callable[[Json], None]) -> None:
         arguments = plain(obj(request, "input"))
         tool = self._describe(request, arguments)
 
@@ -220,44 +309,30 @@ class ClaudeDriver(Driver):
                 arguments["answers"] = dict(zip((title for title, _ in questions), answers or [], strict=False))
                 reply(answers is not None, "")
 
-            self.ask_each(questions, done)
-        elif tool.call.kind == "plan":
-            self.ask(reply, "plan", "Approve this plan?", detail=string(arguments, "plan"))
+            self.ask_each(questions, done, request_id)
+        elif tool.call.name == "ExitPlanMode":
+            self.ask(reply, "plan", "Approve this plan?", request_id, detail=string(arguments, "plan"))
         else:
-            self.gate(string(request, "tool_use_id"), tool, reply)
+            self.gate(string(request, "tool_use_id"), tool, reply, cli_id=request_id)
 
     def _result(self, result: Json) -> None:
-        if self.ready and not self.active and self.ending is None:
-            return  # A background task's own turn. Its cost joins the next turn's.
-        self._account(result)
+        """With helpers in the background there are several results. Claude is idle after the last, which decides."""
+        answered = strings(result, "user_message_uuids") or strings(result, "user_message_uuid")
+        is_for_a_task = self._answers_a_task or string(result, "origin", "kind") == "task-notification"
+        self._answers_a_task = False
+        if is_for_a_task and self._prompt_id not in answered and not (self.turn.held_ending and self.active):
+            if self.active and (said := string(result, "result")):
+                self.inform(f"After its last turn it said: {said}")
+            return  # Its cost joins that of the next result.
+        self._totals.account(self, result)
         if result.get("is_error") or result.get("subtype") != "success":
             reason = string(result, "result") or "; ".join(strings(result, "errors")) or string(result, "subtype")
             self.end("failed", reason)
+            return
+        self.identify(string(result, "session_id"))
+        earlier = self.turn.held_ending.structured_output if self.turn.held_ending else None
+        value = plain(result.get("structured_output", earlier))
+        if self._started_helpers:
+            self.turn.held_ending = Ending("succeeded", structured_output=value)
         else:
-            self.identify(string(result, "session_id"))
-            self.end("succeeded", structured_output=result.get("structured_output"))
-
-    def _account(self, result: Json) -> None:
-        before, now, total = self._before, obj(result, "modelUsage"), amount(result, "total_cost_usd")
-        self._before = {"total_cost_usd": total, "model_usage": now}
-
-        def grown(model: str, *keys: str) -> int:
-            return (count(now[model], *keys) or 0) - (count(obj(before, "model_usage", model), *keys) or 0)
-
-        if before is None or not now or any(grown(model, *_INPUT) < 0 for model in now):
-            usage = obj(result, "usage")
-            if count(usage, "output_tokens") or not result.get("is_error"):
-                self.report(input_tokens=count(usage, *_API_INPUT), output_tokens=count(usage, "output_tokens"))
-        elif used := [model for model in now if grown(model, *_INPUT, "outputTokens")]:
-            self.report(
-                input_tokens=sum(grown(model, *_INPUT) for model in used),
-                output_tokens=sum(grown(model, "outputTokens") for model in used),
-            )
-            for model in used:
-                if model.partition("[")[0] == self.usage.model:
-                    self.report(context_size=count(now[model], "contextWindow"))
-                else:
-                    self.saw_model(plain(model), helper=True)
-        spent = amount(before, "total_cost_usd")
-        if total is not None and spent is not None and total >= spent and self.usage.output_tokens is not None:
-            self.report(cost=round(total - spent, 10))
+            self.end("succeeded", structured_output=value)

@@ -1,8 +1,30 @@
 """How a request becomes Claude Code's command line."""
 
+from ...model.json_values import Json
 from ...model.request import Request
+from ...model.rules import Policy
 from ..adapter import Launch, flags
 from .driver import TOOLS
+
+
+def _own_read_rule(pattern: str | None) -> str:
+    """In Claude's lists `//x` is absolute."""
+    if pattern is None:
+        return "Read(//**)"
+    return f"Read(/{pattern})" if pattern.startswith("/") else f"Read({pattern})"
+
+
+def _settings(policy: Policy) -> Json | None:
+    """For what is no tool call, and so never reaches our hook.
+
+    That is a skill's inline commands, and the `@path` mentions in skills and instruction files.
+    """
+    if policy.access == "full" and not policy.denies:
+        return None
+    has_holes = any(rule.kind in ("read", "tool") for rule in policy.exceptions)  # Claude's lists have none.
+    denies = policy.required if has_holes else policy.denies
+    unreadable = [_own_read_rule(rule.pattern) for rule in denies if rule.kind == "read"]
+    return {"disableSkillShellExecution": True} | ({"permissions": {"deny": unreadable}} if unreadable else {})
 
 
 def launch(request: Request) -> Launch:
@@ -14,9 +36,8 @@ def launch(request: Request) -> Launch:
         "--verbose": True,
         "--include-partial-messages": True,
         "--permission-prompt-tool": "stdio",
-        "--permission-mode": "manual",
-        # A skill's inline commands are no tool calls, so the hook would never see them.
-        "--settings": None if policy.access == "full" and not policy.denies else {"disableSkillShellExecution": True},
+        "--permission-mode": "default",
+        "--settings": _settings(policy),
         "--model": request.model,
         "--effort": request.effort,
         "--resume": request.resume,
@@ -29,4 +50,4 @@ def launch(request: Request) -> Launch:
         "--disallowedTools": ",".join(removed) or None,
         "--strict-mcp-config": policy.toolless,
     }
-    return Launch(["-p", *flags(options)])
+    return Launch(["-p", *flags(options)], {"CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS": "1"})

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...model.json_values import Json, content_text, obj, objs, string
-from ..own_sessions import Facts, Item, ToolOutcome, message_parts, user_prompt
+from ..own_sessions import Facts, Item, Link, ToolOutcome, message_parts, user_prompt
 from .driver import TOOLS
 
 
@@ -20,4 +20,18 @@ def read_line(line: Json) -> Iterator[Item]:
                 yield ToolOutcome(
                     string(part, "tool_use_id"), content_text(part.get("content")), bool(part.get("is_error"))
                 )
-        yield from user_prompt(content_text(message.get("content")))
+        yield from user_prompt(content_text(message.get("content")), string(line, "timestamp"))
+    elif line.get("type") == "custom-title":
+        yield Facts(name=string(line, "customTitle"))
+    elif string(line, "attachment", "type") == "queued_command":  # Typed while Claude was at work.
+        yield from user_prompt(content_text(line["attachment"].get("prompt")), string(line, "timestamp"))
+
+
+def link(line: Json) -> Link | None:
+    if leaf := string(line, "leafUuid") if line.get("type") == "last-prompt" else "":
+        return Link("", leaf)
+    if line.get("isSidechain") or not string(line, "uuid") or "parentUuid" not in line:
+        return None
+    if line.get("subtype") == "compact_boundary":  # It starts a new tree, but the conversation goes on.
+        return Link(line["uuid"], "the line before")
+    return Link(line["uuid"], string(line, "parentUuid") or None)

@@ -4,12 +4,11 @@ from ...model.json_values import Json
 from ...model.mcp import MCPServerSpec
 from ..adapter import Adapter
 from ..mcp import McpSupport, with_url_option
-from ..own_sessions import JsonLinesSessions
 from . import rules
 from .allowances import home, loophole
-from .driver import CodexDriver
+from .driver import EFFORTS, CodexDriver
 from .launch import launch
-from .sessions import read_line
+from .sessions import CodexSessions, read_line
 
 
 def _add_arguments(server: MCPServerSpec) -> list[str] | None:
@@ -28,19 +27,21 @@ ADAPTER = Adapter(
     CodexDriver,
     rules.rate,
     ("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "schema", "trust_workspace"),
-    efforts=("none", "minimal", "low", "medium", "high", "xhigh"),
+    efforts=EFFORTS,
     executable="codex",
     bin_variable="CODEX_BIN",
     tested_version="0.177.3",
+    oldest_version="0.155.1",
     install="npm install -g @openai/codex",
     sign_in="codex login",
     reopen=("resume", "{}"),
+    mount_points=(".codex", ".agents", ".aws", ".git"),
     instruction_files=("AGENTS.override.md",),
     settings_files=(".codex",),
     forks_ephemerally=True,
     loophole=loophole,
     predict=rules.predict,
     skills_folder=lambda env: home(env) / "skills",
-    own_sessions=JsonLinesSessions(lambda env: (home(env), "sessions/*/*/*/rollout-*.jsonl"), read_line),
+    own_sessions=CodexSessions(lambda env: (home(env), "sessions/*/*/*/rollout-*.jsonl"), read_line),
     mcp=McpSupport(lambda env: [home(env) / "config.toml"], "mcp_servers", _add_arguments, (), _file_entry),
 )

@@ -2,70 +2,43 @@
 
 import json
 import re
-import shlex
-from collections.abc import Callable
 from typing import Any
 
 from ...model.calls import Call
-from ...model.events import Notice, RateLimit
-from ...model.json_values import Json, amount, content_text, count, dig, first_string, obj, objs, string, strings
+from ...model.events import RateLimit
+from ...model.json_values import Json, amount, content_text, count, dig, first_string, obj, objs, plain, string, strings
 from ...model.result import ToolStatus
-from ..jsonrpc import RpcDriver, ignore
-from ..tools import Described, kinds, todos, unified
-from . import rules
+from ..elicitation import Elicitation, elicit
+from ..jsonrpc import OnError, OnResult, Responder, RpcDriver, ignore
+from ..tools import Described, todos
+from ..turn import Ending
+from . import rules, strict_schema
+from .items import describe_command, describe_item, describe_mcp, describe_patch
 
-TOOLS = kinds(bash="exec_command shell shell_command", edit="apply_patch", read="view_image")
-_QUIET = ("thread/", "turn/", "item/", "account/", "mcpServer/", "serverRequest/", "hook/", "skills/", "app/", "remote")
-_SYSTEM_SHELL = re.compile(r"((/usr(/local)?|/opt/homebrew)?/bin/)?(ba|z|da)?sh")
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent")
+_QUIET = (
+    *("thread/", "turn/", "item/", "account/", "mcpServer/", "hook/", "skills/", "app/", "remote", "project/"),
+    *("model", "fs/", "command/", "process/", "windows", "autoApprovalReview/", "externalAgentConfig/", "fuzzyFile"),
+    *("rawResponse", "codex/event/"),
+)
 _SANDBOXED = re.compile("Read-only file system|Operation not permitted|Permission denied", re.IGNORECASE)
 _STATUS: dict[str, ToolStatus] = {"failed": "failed", "declined": "denied"}
 
 
-def _command(source: Json) -> Described:
-    """The command inside Codex's `bash -lc '…'`."""
-    command = string(source, "command")
-    try:
-        argv = shlex.split(command)
-    except ValueError:
-        argv = []
-    if len(argv) == 3 and _SYSTEM_SHELL.fullmatch(argv[0]) and argv[1] in ("-lc", "-c"):
-        command = argv[2]
-    return Described(Call("bash", "exec_command", command, cwd=string(source, "cwd")), command, {"command": command})
-
-
-def _patch(changes: list[Json]) -> Described:
-    paths, diffs = [], []
-    for change in changes:
-        path, body, how = string(change, "path"), string(change, "diff"), string(change, "kind", "type")
-        paths += [path, *strings(change, "kind", "move_path")]
-        whole = {"add": ("", body), "delete": (body, "")}.get(how)
-        diffs.append(unified(path, *whole) if whole else f"--- {path}\n+++ {paths[-1]}\n{body}")
-    return Described(Call("edit", "apply_patch", paths=tuple(paths)), ", ".join(paths), {}, "\n".join(diffs))
-
-
-def _mcp(server: str, tool: str, arguments: Json) -> Described:
-    return Described(Call("mcp", f"mcp__{server}__{tool}", f"{server}/{tool}"), f"{server}/{tool}", arguments)
-
-
-def describe_item(item: Json) -> Described | None:
-    match item.get("type"):
-        case "commandExecution":
-            return _command(item)
-        case "fileChange":
-            return _patch(objs(item, "changes"))
-        case "mcpToolCall":
-            return _mcp(string(item, "server"), string(item, "tool"), obj(item, "arguments"))
-        case "webSearch":
-            return Described(Call("web_search", "web_search"), string(item, "query") or "web search", {})
-        case "imageView":
-            return Described(Call("read", "view_image"), string(item, "path"), {})
-        case "collabAgentToolCall":
-            title = ": ".join(filter(None, [string(item, "tool"), string(item, "prompt")]))
-            return Described(Call("agent", string(item, "tool")), title, {})
-    return None
+def _limits(bucket: Json) -> list[RateLimit]:
+    """An account has a bucket named `codex`, and one for each model with limits of its own."""
+    is_main = string(bucket, "limitId") in ("", "codex")
+    prefix = "" if is_main else f"{first_string(bucket, 'limitName', 'limitId')} "
+    return [
+        RateLimit(prefix + name, amount(window, "usedPercent"), amount(window, "resetsAt"))
+        for name in ("primary", "secondary")
+        if (window := obj(bucket, name))
+    ]
 
 
 class CodexDriver(RpcDriver):
+    known_efforts = EFFORTS
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._turn_id = ""
@@ -73,6 +46,8 @@ class CodexDriver(RpcDriver):
         self._streamed: set[str] = set()
         self._warned: set[str] = set()
         self._spawned_by: dict[str, str] = {}
+        self._working: set[str] = set()  # The threads of helpers that are in a turn.
+        self._async_answers: list[str] = []
         self._totals: dict[str, Json] = {}
         self._last_message = ""
 
@@ -85,17 +60,35 @@ class CodexDriver(RpcDriver):
         self.notify("initialized", {})
         if self.probing:
             self.call("account/read", {}, self._account, lambda _: self._account({}))
+        elif self.request.effort and self.request.effort not in EFFORTS:
+            self.call("model/list", {}, self._models, lambda _: self._models({}))
         else:
-            self.call("config/read", {"cwd": self.request.cwd}, self._open_thread)
+            self._read_config()
+
+    def _read_config(self) -> None:
+        self.call("config/read", {"cwd": self.request.cwd}, self._open_thread)
 
     def _account(self, reply: Json) -> None:
         if reply:
             self.greeting.signed_in = bool(reply.get("account")) or not reply.get("requiresOpenaiAuth")
+        if string(reply, "account", "type") == "chatgpt":
+            self.call("account/rateLimits/read", {}, self._all_limits, lambda _: self._all_limits({}))
+        else:
+            self._all_limits({})
+
+    def _all_limits(self, reply: Json) -> None:
+        for bucket in obj(reply, "rateLimitsByLimitId").values() or [reply.get("rateLimits")]:
+            self.note_limits(_limits(obj(bucket)))
         self.call("model/list", {}, self._models, lambda _: self.become_ready())
 
     def _models(self, reply: Json) -> None:
         self.greeting.models = [string(model, "id") for model in objs(reply, "data")]
-        self.become_ready()
+        options = (each for model in objs(reply, "data") for each in objs(model, "supportedReasoningEfforts"))
+        self.greeting.efforts = list(dict.fromkeys(string(each, "reasoningEffort") for each in options))
+        if self.probing:
+            self.become_ready()
+        else:
+            self._read_config()
 
     @property
     def _approval(self) -> Json:
@@ -119,6 +112,7 @@ class CodexDriver(RpcDriver):
         self.become_ready()
 
     def send_prompt(self, prompt: str) -> None:
+        self.turn.held_ending, self._async_answers = None, []
         request, self._turn_id, self._items, self._last_message = self.request, "", {}, ""
         params = self._approval | {
             "threadId": self.session_id,
@@ -126,7 +120,7 @@ class CodexDriver(RpcDriver):
             "cwd": request.cwd,
             "sandboxPolicy": rules.sandbox(request.policy, request.add_dirs),
             "effort": request.effort,
-            "outputSchema": request.schema,
+            "outputSchema": strict_schema.for_request(request),
         }
         self.call("turn/start", params, self._turn_started)
 
@@ -137,13 +131,21 @@ class CodexDriver(RpcDriver):
                 self.send_interrupt()
 
     def send_interrupt(self) -> bool:
+        if self._working:
+            return False  # They would work on, so the process must go.
+        if self.turn.held_ending:
+            self.end("cancelled")
+            return True
         if self._turn_id:
             self.call("turn/interrupt", {"threadId": self.session_id, "turnId": self._turn_id}, failed=ignore)
         return True
 
     def pass_on_words(self, text: str) -> None:
+        self._steer(text, ignore, ignore)
+
+    def _steer(self, text: str, then: OnResult, failed: OnError) -> None:
         steer = {"threadId": self.session_id, "expectedTurnId": self._turn_id}
-        self.call("turn/steer", steer | {"input": [{"type": "text", "text": text}]}, failed=ignore)
+        self.call("turn/steer", steer | {"input": [{"type": "text", "text": text}]}, then, failed)
 
     def on_notification(self, method: str, params: Json) -> bool:
         thread, item_id = string(params, "threadId"), string(params, "itemId")
@@ -162,6 +164,12 @@ class CodexDriver(RpcDriver):
                 self._item(obj(params, "item"), thread, done=method == "item/completed")
             case "turn/started" if ours:
                 self._turn_started(params)
+            case "turn/started":
+                self._working.add(thread)
+            case "turn/completed" if not ours:
+                self._helper_done(thread, obj(params, "turn"))
+            case "serverRequest/resolved":
+                self.withdraw(params.get("requestId"))
             case "turn/plan/updated" if ours:
                 plan = Described(Call("todo", "update_plan"), "To do", {}, todos=todos(objs(params, "plan")))
                 self.start_tool("plan", plan)
@@ -171,20 +179,19 @@ class CodexDriver(RpcDriver):
             case "thread/tokenUsage/updated":
                 self._tokens(thread, string(params, "turnId"), obj(params, "tokenUsage"))
             case "account/rateLimits/updated":
-                windows = {name: obj(params, "rateLimits", name) for name in ("primary", "secondary")}
-                limits = [
-                    RateLimit(n, amount(w, "usedPercent"), amount(w, "resetsAt")) for n, w in windows.items() if w
-                ]
-                self.report(rate_limits=limits)
+                self.note_limits(_limits(obj(params, "rateLimits")))
             case "model/rerouted" if ours:
+                self.warn(f"Codex changed from {string(params, 'fromModel')} to {string(params, 'toModel')}.")
                 self.saw_model(string(params, "toModel"))
+            case "mcpServer/startupStatus/updated" if ours and params.get("status") == "failed":
+                self.warn(string(params, "error"))
             case "error":
                 if ours and params.get("willRetry"):
                     self.retrying(string(params, "error", "message"))
-            case "warning" | "configWarning" | "deprecationNotice":
+            case "warning" | "configWarning" | "deprecationNotice" | "guardianWarning":
                 if (warning := first_string(params, "message", "summary")) not in self._warned:
                     self._warned.add(warning)
-                    self.emit(Notice(warning, "info"))
+                    self.inform(warning)
             case _:
                 return method.startswith(_QUIET)
         return True
@@ -193,8 +200,14 @@ class CodexDriver(RpcDriver):
         item_id = string(item, "id")
         if item.get("type") in ("agentMessage", "plan") and done and thread == self.session_id:
             self._last_message = string(item, "text")
-            if item_id not in self._streamed:
+            if questions := objs(item, "questions"):
+                self._ask_while_it_works(questions)
+            elif item_id not in self._streamed:
                 self.say(self._last_message, item_id)
+        elif item.get("type") == "contextCompaction" and done and thread == self.session_id:
+            self.compacted()
+        elif item.get("type") == "subAgentActivity" and not done:
+            self._helper_activity(item, thread)
         tool = describe_item(item)
         if tool is None:
             return
@@ -212,12 +225,57 @@ class CodexDriver(RpcDriver):
                 self.update_tool(item_id, "denied", rule="access inspect")
             self.update_tool(item_id, status, output=output or None)
 
+    def _helper_activity(self, item: Json, thread: str) -> None:
+        helper = string(item, "agentThreadId")
+        if item.get("kind") == "started":
+            self._working.add(helper)
+            self._spawned_by[helper] = item_id = string(item, "id")
+            tool = Described(Call("agent", "spawn_agent"), f"spawn_agent: {string(item, 'agentPath')}", {})
+            self.start_tool(item_id, tool, self._spawned_by.get(thread))
+            self.saw_model(string(item, "model"), helper=True)
+
+    def _helper_done(self, thread: str, turn: Json) -> None:
+        self._working.discard(thread)
+        said = [string(item, "text") for item in objs(turn, "items") if item.get("type") == "agentMessage"]
+        status: ToolStatus = "completed" if turn.get("status") == "completed" else "failed"
+        output = string(turn, "error", "message") or "\n".join(said)
+        self.update_tool(self._spawned_by.get(thread, ""), status, output=output or None)
+        self._end_if_all_is_done()
+
+    def _ask_while_it_works(self, questions: list[Json]) -> None:
+        """Codex does not wait for these. The answers go into its turn, or start another if that has ended."""
+        asked = [(string(each, "title"), strings(each, "options")) for each in questions]
+
+        def done(answers: list[str] | None) -> None:
+            if answers is None:
+                self._end_if_all_is_done()
+                return
+            text = "\n".join(f"{title} {answer}" for (title, _), answer in zip(asked, answers, strict=True))
+            self._async_answers.append(text)
+            if self.turn.held_ending:
+                self._end_if_all_is_done()
+            else:
+                self._steer(text, lambda _: steered(text), lambda _: self._end_if_all_is_done())
+
+        def steered(text: str) -> None:
+            self._async_answers = [each for each in self._async_answers if each is not text]
+
+        self.ask_each(asked, done)
+
+    def _end_if_all_is_done(self) -> None:
+        if self.turn.held_ending and self.active and not self.turn.open_requests:
+            if self._async_answers and not self.interrupted:
+                self.send_prompt("\n".join(self._async_answers))
+            elif not self._working:
+                self.conclude(self.turn.held_ending)
+
     def _tokens(self, thread: str, turn: str, usage: Json) -> None:
         """Codex repeats its last figures after a resume and with rate-limit news."""
         total, last = obj(usage, "total"), obj(usage, "last")
         repeated, self._totals[thread] = self._totals.get(thread) == total, total
         ours = thread == self.session_id
-        if not repeated and self.active and (turn == self._turn_id or not ours):
+        is_known = bool(count(last, "inputTokens", "outputTokens"))  # After a failed call it reports zeros.
+        if is_known and not repeated and self.active and (turn == self._turn_id or not ours):
             self.spend(count(last, "inputTokens"), count(last, "outputTokens"))
         if ours:
             self.report(context_used=count(last, "totalTokens"), context_size=count(usage, "modelContextWindow"))
@@ -228,15 +286,20 @@ class CodexDriver(RpcDriver):
             self.end("cancelled", "Codex interrupted the turn.")
         elif status != "completed":
             self.end("failed", string(turn, "error", "message"))
-        elif self.request.schema is None:
-            self.end("succeeded")
         else:
-            try:
-                self.end("succeeded", structured_output=json.loads(self._last_message))
-            except ValueError:
-                self.end("failed", "The answer is not the JSON that the schema asks for.")
+            self.turn.held_ending = self._success()
+            self._end_if_all_is_done()
 
-    def on_request(self, method: str, params: Json, respond: Callable[[object], None]) -> bool:
+    def _success(self) -> Ending:
+        if self.request.schema is None:
+            return Ending("succeeded")
+        try:
+            value = plain(json.loads(self._last_message))
+        except ValueError:
+            return Ending("failed", "The answer is not the JSON that the schema asks for.")
+        return Ending("succeeded", structured_output=strict_schema.without_fillers(value, self.request.schema))
+
+    def on_request(self, method: str, params: Json, respond: Responder) -> bool:
         item_id, parent = string(params, "itemId"), self._spawned_by.get(string(params, "threadId"))
 
         def decide(allowed: bool, text: str) -> None:
@@ -247,15 +310,19 @@ class CodexDriver(RpcDriver):
 
         match method:
             case "item/commandExecution/requestApproval":
-                self.gate(item_id, _command(params), decide, parent)
+                self.gate(item_id, describe_command(params), decide, parent, respond.id)
             case "item/fileChange/requestApproval":
-                self.gate(item_id, self._items.get(item_id) or _patch([]), decide, parent)
+                self.gate(item_id, self._items.get(item_id) or describe_patch([]), decide, parent, respond.id)
             case "mcpServer/elicitation/request" if string(params, "_meta", "codex_approval_kind") == "mcp_tool_call":
-                tool = _mcp(string(params, "serverName"), string(params, "_meta", "tool_name"), {})
+                tool = describe_mcp(string(params, "serverName"), string(params, "_meta", "tool_name"), {})
                 running = [(key, item) for key, item in self._items.items() if item.call == tool.call]
-                self.gate(*(running[-1] if running else (tool.title, tool)), decide, parent)
+                self.gate(*(running[-1] if running else (tool.title, tool)), decide, parent, respond.id)
+            case "mcpServer/elicitation/request":
+                server, message = string(params, "serverName"), first_string(params, "message", "description")
+                asked = Elicitation(server, message, obj(params, "requestedSchema"), string(params, "url"))
+                elicit(self, asked, respond, respond.id)
             case "item/permissions/requestApproval":
-                self.emit(Notice("Codex asked to widen its sandbox, and was refused."))
+                self.warn("Codex asked to widen its sandbox, and was refused.")
                 respond({"permissions": {}, "scope": "turn"})
             case "item/tool/requestUserInput":
                 questions = objs(params, "questions")
@@ -264,9 +331,8 @@ class CodexDriver(RpcDriver):
                     pairs = zip(questions, answers or [], strict=False)
                     respond({"answers": {string(each, "id"): {"answers": [answer]} for each, answer in pairs}})
 
-                self.ask_each(
-                    [(string(q, "question"), [string(o, "label") for o in objs(q, "options")]) for q in questions], done
-                )
+                titles = [(string(q, "question"), [string(o, "label") for o in objs(q, "options")]) for q in questions]
+                self.ask_each(titles, done, respond.id)
             case _:
                 return False
         return True

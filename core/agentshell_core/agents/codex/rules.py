@@ -32,9 +32,12 @@ def thread_config(policy: Policy, servers: Json) -> Json:
         off.append("view_image")
     if policy.access != "full" or policy.denies:
         off += ["apps", "plugins", "browser_use", "computer_use", "image_generation"]
+        off.append("unified_exec_tty")  # What it typed into a running program would pass no gate.
     if policy.toolless:
         off += ["multi_agent", "goals"]
     config: Json = {f"features.{feature}": False for feature in off}
+    if policy.toolless:
+        config["agents.enabled"] = False
     if not searches(policy):
         config["web_search"] = "disabled"
     overrides = {

@@ -6,9 +6,8 @@ from pathlib import Path
 from ...policy.enforcement import rate_gated
 from ..adapter import Adapter, Launch, folder_from
 from ..mcp import McpSupport, with_transport_option
-from ..own_sessions import JsonLinesSessions
-from .driver import CopilotDriver
-from .sessions import read_line
+from .driver import EFFORTS, CopilotDriver
+from .sessions import CopilotSessions, read_line
 
 
 def _home(env: Mapping[str, str]) -> Path:
@@ -22,10 +21,11 @@ ADAPTER = Adapter(
     CopilotDriver,
     rate_gated,
     ("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "trust_workspace"),
-    efforts=("low", "medium", "high", "xhigh"),
+    efforts=EFFORTS,
     executable="copilot",
     bin_variable="COPILOT_BIN",
     tested_version="1.0.102",
+    oldest_version="1.0.87",
     framing="length",
     install="npm install -g @github/copilot",
     sign_in="copilot login",
@@ -41,7 +41,7 @@ ADAPTER = Adapter(
         ".vscode/mcp.json",
     ),
     skills_folder=lambda env: _home(env) / "skills",
-    own_sessions=JsonLinesSessions(lambda env: (_home(env), "session-state/*/events.jsonl"), read_line),
+    own_sessions=CopilotSessions(lambda env: (_home(env), "session-state/*/events.jsonl"), read_line),
     mcp=McpSupport(
         lambda env: [_home(env) / "mcp-config.json"], add_arguments=with_transport_option, remove_options=()
     ),

@@ -3,14 +3,15 @@
 A preToolUse hook turns every call into a permission request, whatever Copilot's own settings allow.
 """
 
-from collections.abc import Callable
 from typing import Any
 
-from ...model.events import Notice, RateLimit
+from ...model.events import RateLimit
 from ...model.json_values import Json, amount, count, obj, objs, parse, string, strings
-from ..jsonrpc import RpcDriver, ignore
+from ..elicitation import Elicitation, elicit
+from ..jsonrpc import Responder, RpcDriver, ignore
 from ..tools import Described, describe, kinds
 from ..turn import Move
+from .provider import provider_in
 
 TOOLS = kinds(
     bash="bash powershell write_bash",
@@ -25,12 +26,10 @@ TOOLS = kinds(
     question="ask_user",
     plan="exit_plan_mode",
 )
-_PROVIDER = {
-    "baseUrl": "BASE_URL",
-    "type": "TYPE",
-    "apiKey": "API_KEY",
-    "bearerToken": "BEARER_TOKEN",
-    "wireApi": "WIRE_API",
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+_BROKEN_OFF = {
+    "length": "The answer was cut off at the model's token limit.",
+    "content_filter": "The provider's content filter stopped the answer.",
 }
 
 
@@ -40,12 +39,11 @@ def describe_call(name: str, given: object, server: str = "", tool: str = "") ->
 
 
 class CopilotDriver(RpcDriver):
+    known_efforts = EFFORTS
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        env = self.request.env
-        self._provider = {
-            key: env[full] for key, name in _PROVIDER.items() if env.get(full := f"COPILOT_PROVIDER_{name}")
-        }
+        self._provider = provider_in(self.request.env)
         self._started: dict[str, Described] = {}
         self._servers: set[str] = set()
         self._subagents: set[str] = set()
@@ -53,12 +51,19 @@ class CopilotDriver(RpcDriver):
         self._spawned_by: dict[str, str] = {}
         self._streaming: str | None = None
         self._error: str | None = None
+        self._finish = ""  # Why the last model call ended.
 
     def open(self) -> None:
         self.call("status.get", {}, lambda reply: setattr(self.greeting, "version", string(reply, "version")), ignore)
         if self.probing:
             self.call("auth.getStatus", {}, self._authenticated)
-        elif self.request.fork:
+        elif self.request.effort and self.request.effort not in EFFORTS:
+            self.call("models.list", {}, self._models, lambda _: self._models({}))
+        else:
+            self._open_or_fork()
+
+    def _open_or_fork(self) -> None:
+        if self.request.fork:
             self.call("sessions.fork", {"sessionId": self.request.resume}, lambda r: self._open(string(r, "sessionId")))
         else:
             self._open(self.request.resume)
@@ -70,18 +75,31 @@ class CopilotDriver(RpcDriver):
     def _models(self, reply: Json) -> None:
         listed = [string(model, "id") for model in objs(reply, "models")]
         self.greeting.models = listed or strings(self.request.env.get("COPILOT_MODEL"))
-        self.become_ready()
+        levels = (strings(model, "supportedReasoningEfforts") for model in objs(reply, "models"))
+        self.greeting.efforts = list(dict.fromkeys(level for each in levels for level in each))
+        if self.probing:
+            self.become_ready()
+        else:
+            self._open_or_fork()
 
     def _open(self, session_id: str | None) -> None:
         request = self.request
         params = dict.fromkeys(
-            ("streaming", "requestPermission", "requestUserInput", "requestExitPlanMode", "hooks"), True
+            (
+                "streaming",
+                "requestPermission",
+                "requestUserInput",
+                "requestExitPlanMode",
+                "requestElicitation",
+                "hooks",
+            ),
+            True,
         ) | {
             "sessionId": session_id,
             "workingDirectory": request.cwd,
             "enableConfigDiscovery": True,
             "enableSessionStore": False if request.ephemeral else None,
-            "model": request.model or request.env.get("COPILOT_MODEL"),
+            "model": request.model or request.env.get("COPILOT_MODEL") or self._provider.get("modelId"),
             "provider": self._provider if "baseUrl" in self._provider else None,
             "reasoningEffort": request.effort,
             "availableTools": [] if request.policy.toolless else None,
@@ -97,7 +115,7 @@ class CopilotDriver(RpcDriver):
 
     def send_prompt(self, prompt: str) -> None:
         self._started, self._streaming, self._error = {}, None, None
-        self._subagents, self._begun = set(), False
+        self._subagents, self._begun, self._finish = set(), False, ""
         self.call("session.send", {"sessionId": self.session_id, "prompt": prompt})
 
     def send_interrupt(self) -> bool:
@@ -121,10 +139,7 @@ class CopilotDriver(RpcDriver):
         tool_id = string(data, "toolCallId")
         match string(event, "type"):
             case "assistant.message_delta" if not nested:
-                if self._streaming not in (None, message_id := string(data, "messageId")):
-                    self.retrying("")
-                self._streaming = message_id
-                self.say(data.get("deltaContent"), message_id)
+                self._delta(string(data, "messageId"), data.get("deltaContent"))
             case "assistant.reasoning_delta" if not nested:
                 self.think(string(data, "deltaContent"))
             case "assistant.message" if not nested:
@@ -159,7 +174,15 @@ class CopilotDriver(RpcDriver):
             case "session.error" if not nested:
                 self._error = string(data, "message")
             case "session.warning":
-                self.emit(Notice(string(data, "message"), "info"))
+                self.inform(string(data, "message"))
+            case "session.compaction_complete" if not nested:
+                self.compacted("" if data.get("success") else string(data, "error") or "Copilot gave no reason.")
+            case "session.truncation" if not nested:
+                self.warn("Copilot dropped the oldest messages, to fit the model's context.")
+            case "elicitation.requested":
+                self._elicit(data)
+            case "permission.completed" | "elicitation.completed":
+                self.withdraw(string(data, "requestId"))
             case "user.message":
                 self._begun = True
             case "subagent.completed" | "subagent.failed":
@@ -173,6 +196,28 @@ class CopilotDriver(RpcDriver):
                 return False
         return True
 
+    def _delta(self, message_id: str, text: object) -> None:
+        """A new message before the last is complete says it again, or goes on where the token limit cut it off."""
+        goes_on = self._finish == "length"
+        if self._streaming not in (None, message_id) and not goes_on:
+            self.retrying("")
+        if goes_on and self.turn.speaking_in is not None:
+            self.turn.speaking_in = message_id
+        self._streaming, self._finish = message_id, ""
+        self.say(text, message_id)
+
+    def _elicit(self, data: Json) -> None:
+        request_id, server = string(data, "requestId"), string(data, "elicitationSource")
+
+        def respond(result: Json) -> None:
+            params = {"sessionId": self.session_id, "requestId": request_id, "result": result}
+            self.call("session.ui.handlePendingElicitation", params, failed=ignore)
+
+        asked = Elicitation(
+            server or "Copilot", string(data, "message"), obj(data, "requestedSchema"), string(data, "url")
+        )
+        elicit(self, asked, respond, request_id)
+
     def _idle(self, data: Json) -> None:
         if not self.active:
             return
@@ -180,16 +225,20 @@ class CopilotDriver(RpcDriver):
             self.end("failed", self._error)
         elif data.get("aborted") and (self._begun or self.interrupted):
             self.end("cancelled", "Copilot aborted the turn.")
+        elif self._finish in _BROKEN_OFF:
+            self.end("failed", _BROKEN_OFF[self._finish])
         elif self._begun:  # Otherwise it is the last turn's second word for idle.
             self.end("succeeded")
 
     def _usage(self, data: Json, nested: bool) -> None:
         """Its `cost` counts premium requests, not dollars."""
         self.saw_model(string(data, "model"), helper=nested)
+        if not nested:
+            self._finish = "content_filter" if data.get("contentFilterTriggered") else string(data, "finishReason")
         self.spend(count(data, "inputTokens"), count(data, "outputTokens"))
         left = {name: amount(quota, "remainingPercentage") for name, quota in obj(data, "quotaSnapshots").items()}
         if limits := [RateLimit(string(name), 100 - share) for name, share in left.items() if share is not None]:
-            self.report(rate_limits=limits)
+            self.note_limits(limits)
 
     def _tool_done(self, tool_id: str, data: Json) -> None:
         tool = self._started.pop(tool_id, None)
@@ -217,9 +266,9 @@ class CopilotDriver(RpcDriver):
             server = max(known, key=len, default=name.partition("-")[0] if "-" in name else "")
             arguments = request.get("toolArgs", tool.input if tool else request)
             tool = describe_call(name, arguments, server, name.removeprefix(f"{server}-"))
-        self.gate(tool_id, tool, reply, parent)
+        self.gate(tool_id, tool, reply, parent, request_id)
 
-    def on_request(self, method: str, params: Json, respond: Callable[[object], None]) -> bool:
+    def on_request(self, method: str, params: Json, respond: Responder) -> bool:
         match method:
             case "hooks.invoke":
                 respond({"output": {"permissionDecision": "ask"} if params.get("hookType") == "preToolUse" else None})
@@ -230,12 +279,13 @@ class CopilotDriver(RpcDriver):
                     answer = answers[0] if answers else "The user gave no answer."
                     respond({"answer": answer, "wasFreeform": answer not in choices})
 
-                self.ask_each([(string(params, "question"), choices)], done)
+                self.ask_each([(string(params, "question"), choices)], done, respond.id)
             case "exitPlanMode.request":
                 self.ask(
                     lambda allowed, text: respond({"approved": allowed, "feedback": text}),
                     "plan",
                     "Approve this plan?",
+                    respond.id,
                     detail=string(params, "planContent") or string(params, "summary"),
                 )
             case _:

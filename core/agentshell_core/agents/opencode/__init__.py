@@ -34,6 +34,7 @@ ADAPTER = Adapter(
     executable="opencode",
     bin_variable="OPENCODE_BIN",
     tested_version="1.19.5",
+    oldest_version="1.18.32",
     install="npm install -g opencode-ai",
     sign_in="opencode auth login",
     reopen=("--session", "{}"),

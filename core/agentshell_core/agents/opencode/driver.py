@@ -1,13 +1,12 @@
 """OpenCode, over ACP, with a plugin (gate.js) that shows us every call and every model step."""
 
 import re
-from collections.abc import Callable
 from typing import Any
 
-from ...model.json_values import Json, amount, count, first_string, obj, plain, string, strings
+from ...model.json_values import Json, amount, count, first_string, obj, objs, plain, string, strings
 from ..acp.driver import AcpDriver
 from ..tools import Described, describe, kinds
-from ..turn import Ending
+from ..turn import Ending, Reply
 
 TOOLS = kinds(
     bash="bash",
@@ -33,6 +32,9 @@ class OpenCodeDriver(AcpDriver):
         self._steps: set[str] = set()
         self._finish = ""
         self._cuts = 0
+        self._commands = {"compact"}
+        self._summaries: set[str] = set()  # The messages that hold a compaction's summary.
+        self._maybe_command = ""  # The prompt, if it starts with a slash.
 
     def become_ready(self) -> None:
         self.greeting.signed_in = bool(self.greeting.models)  # It lists only those that it has credentials for.
@@ -43,11 +45,19 @@ class OpenCodeDriver(AcpDriver):
             self.end("failed", "OpenCode did not load agentshell's plugin, so no rule would hold. Is --pure set?")
         else:
             self._gated, self._finish, self._cuts = {}, "", 0
+            self._maybe_command = prompt.strip() if prompt.strip().startswith("/") else ""
             super().send_prompt(prompt)
+
+    def pass_on_words(self, text: str) -> None:
+        """They went with the verdict."""
 
     def on_turn_end(self, reply: Json) -> None:
         """The reply's usage is the last model call's alone, and it calls a broken-off answer `end_turn`."""
-        if reply.get("stopReason") == "end_turn" and self._finish in ("length", "unknown", "other", "error"):
+        text, self._maybe_command = self._maybe_command, ""
+        was_dropped = text and not self._finish and text.split()[0][1:] not in self._commands
+        if reply.get("stopReason") == "end_turn" and was_dropped and not self.interrupted:
+            self.prompt_again(f"\N{ZERO WIDTH SPACE}{text}")  # It drops an unknown command, and trims any other space.
+        elif reply.get("stopReason") == "end_turn" and self._finish in ("length", "unknown", "other", "error"):
             self.end("failed", f"The model's answer broke off before its end (finish reason: {self._finish}).")
         else:
             super().on_turn_end({"stopReason": reply.get("stopReason")})
@@ -67,15 +77,18 @@ class OpenCodeDriver(AcpDriver):
         tool = tool or self._describe(string(call, "firstTitle"), obj(call, "rawInput"))
         return tool._replace(diff=string(call, "rawOutput", "metadata", "diff") or tool.diff)
 
-    def on_permission(self, update: Json, reply: Callable[[bool, str], None]) -> None:
+    def on_permission(self, update: Json, reply: Reply, cli_id: object) -> None:
         """OpenCode's own settings ask about a call that has been through the gate already."""
         if string(update, "toolCallId") in self._approved:
             reply(True, "")
         else:
-            self.gate(string(update, "toolCallId"), super().describe(update), reply)
+            self.gate(string(update, "toolCallId"), super().describe(update), reply, cli_id=cli_id)
 
     def on_notification(self, method: str, params: Json) -> bool:
         if not method.startswith("_agentshell/"):
+            self._commands |= {string(each, "name") for each in objs(params, "update", "availableCommands")}
+            if self._summaries and string(params, "update", "messageId") in self._summaries:
+                return True
             return super().on_notification(method, params)
         tool_id, parent = string(params, "callID"), string(params, "parent")
         match method.partition("/")[2]:
@@ -86,7 +99,11 @@ class OpenCodeDriver(AcpDriver):
             case "model" if self.active:
                 self.saw_model(string(params, "model"), helper=bool(params.get("helper")))
             case "retry":
-                self.retrying(string(params, "message"))
+                self.retrying(string(params, "message"), amount(params, "wait"))
+            case "summary":
+                self._summaries.add(string(params, "id"))
+            case "compacted":
+                self.compacted()
             case "step" if self.active and string(params, "id") not in self._steps:  # A fork replays old steps.
                 self._step(params, parent)
             case "tool" if (status := string(params, "state", "status")) in ("completed", "error"):

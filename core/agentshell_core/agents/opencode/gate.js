@@ -2,6 +2,8 @@
 //
 // ACP alone is not enough here: OpenCode's own settings can skip its permission requests, a
 // subagent's requests never reach the client, and a turn's usage covers only its last model call.
+import { fileURLToPath } from "node:url";
+
 const waiting = new Map();
 const approved = new Set();
 const parents = new Map();
@@ -23,19 +25,38 @@ function hear(data) {
   }
 }
 
+function ask(tool, callID, args, sessionID) {
+  const id = ++serial;
+  // Plugins load before OpenCode reads stdin: listening any earlier would swallow the handshake.
+  if (id === 1) process.stdin.on("data", hear);
+  return new Promise((resolve) => {
+    waiting.set(id, resolve);
+    tell("gate", { id, tool, callID, args, parent: parents.get(sessionID) });
+  });
+}
+
 export const AgentshellGate = async ({ client }) => ({
   config: async (config) => tell("ready", { mcp: Object.keys(config.mcp ?? {}) }),
 
   "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
-    const id = ++serial;
-    // Plugins load before OpenCode reads stdin: listening any earlier would swallow the handshake.
-    if (id === 1) process.stdin.on("data", hear);
-    const verdict = await new Promise((resolve) => {
-      waiting.set(id, resolve);
-      tell("gate", { id, tool, callID, args, parent: parents.get(sessionID) });
-    });
+    const verdict = await ask(tool, callID, args, sessionID);
     if (!verdict.allow) throw new Error(verdict.message);
     approved.add(callID);
+  },
+
+  // `@path` in a subagent's prompt or in a command puts the file into the message, with no tool call.
+  "chat.message": async ({ sessionID }, { parts }) => {
+    let refusal;
+    for (const { id, type, url } of parts) {
+      if (type !== "file" || !url.startsWith("file:")) continue;
+      const verdict = await ask("read", id, { filePath: fileURLToPath(url) }, sessionID);
+      if (verdict.allow) tell("tool", { callID: id, state: { status: "completed" } });
+      else refusal = verdict.message;
+    }
+    if (refusal === undefined) return;
+    // Nothing ties the inlined text to its file, so all of it goes. The model can still read the others.
+    const kept = parts.filter((part) => part.type !== "file" && !part.synthetic);
+    parts.splice(0, parts.length, ...kept);
   },
 
   event: async ({ event: { type, properties } }) => {
@@ -45,10 +66,14 @@ export const AgentshellGate = async ({ client }) => ({
         body: { response: approved.has(properties.tool?.callID) ? "once" : "reject" },
       });
     }
-    if (type === "session.status" && properties.status.type === "retry") tell("retry", properties.status);
+    if (type === "session.status" && properties.status.type === "retry") {
+      tell("retry", { message: properties.status.message, wait: properties.status.next - Date.now() });
+    }
+    if (type === "session.compacted" && !parents.has(properties.sessionID)) tell("compacted", {});
     if (type === "message.updated" && properties.info.role === "assistant") {
-      const { providerID, modelID, sessionID } = properties.info;
-      tell("model", { model: `${providerID}/${modelID}`, helper: parents.has(sessionID) });
+      const { id, summary, providerID, modelID, sessionID } = properties.info;
+      if (summary) tell("summary", { id });
+      tell("model", { model: `${providerID}/${modelID}`, helper: Boolean(summary) || parents.has(sessionID) });
     }
     if (type !== "message.part.updated") return;
     const { part } = properties;

@@ -9,7 +9,7 @@ from ..mcp import McpSupport, with_url_option
 from ..own_sessions import JsonLinesSessions
 from .driver import PiDriver
 from .launch import launch
-from .sessions import read_line
+from .sessions import link, read_line
 
 
 def _home(env: Mapping[str, str]) -> Path:
@@ -33,12 +33,13 @@ ADAPTER = Adapter(
     executable="pi",
     bin_variable="PI_BIN",
     tested_version="1.10.0",
+    oldest_version="0.86.1",
     install="npm install -g @earendil-works/pi-coding-agent",
     sign_in="pi, then /login",
     reopen=("--session", "{}"),
     settings_files=(".pi",),
     skills_folder=lambda env: _home(env) / "skills",
-    own_sessions=JsonLinesSessions(_session_files, read_line),
+    own_sessions=JsonLinesSessions(_session_files, read_line, link=link, name_marker=b'"session_info"'),
     mcp=McpSupport(
         lambda env: [_home(env) / "mcp.json"],
         add_arguments=lambda server: with_url_option(server, "--exposure", "direct"),

@@ -4,7 +4,6 @@ import re
 from typing import Any
 from urllib.parse import unquote
 
-from ...model.events import Notice
 from ...model.json_values import Json, amount, content_text, count, dig, obj, objs, parse, plain, string, strings
 from ..driver import Driver
 from ..tools import Described, describe, kinds
@@ -13,7 +12,11 @@ from ..tools import Described, describe, kinds
 TOOLS = kinds(bash="bash powershell", edit="edit write", read="read find ls", search="grep", agent="codemode")
 TOOLS |= kinds(note="tool_search", mcp="list_mcp_resources list_mcp_resource_templates read_mcp_resource")
 TOOLS |= kinds(web_search="web_search", web_fetch="web_fetch")  # The usual names in Pi's extensions.
-_QUIET = ("agent_", "turn_", "message_", "auto_", "compaction_", "queue_", "session_", "entry_", "thinking_", "mcp_")
+_QUIET = (
+    *("agent_", "turn_", "message_", "auto_", "compaction_", "queue_", "session", "entry_", "thinking_", "mcp_"),
+    *("summarization_", "bash_execution_"),
+)
+_TIMED_DIALOG = "timed"  # Pi does not say when it gives up on one. It only goes on.
 _ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 
 
@@ -22,7 +25,7 @@ def _describe(name: str, arguments: Json) -> Described:
     tool = describe(TOOLS, name, arguments)
     paths = [_ODD_SPACE.sub(" ", path).removeprefix("@") for path in tool.call.paths]
     paths = [unquote(path.removeprefix("file://")) if path.startswith("file://") else path for path in paths]
-    return tool._replace(call=tool.call._replace(paths=tuple(paths)))
+    return tool._replace(call=tool.call._replace(paths=tuple(paths), has_folded_names=True))
 
 
 def _model(provider: str, model: str) -> str:
@@ -52,6 +55,8 @@ class PiDriver(Driver):
 
     def receive(self, message: Json) -> bool:
         tool_id = string(message, "toolCallId")
+        if message.get("type") in ("tool_execution_end", "message_start"):
+            self.withdraw(_TIMED_DIALOG)
         match string(message, "type"):
             case "message_update":
                 delta = obj(message, "assistantMessageEvent")
@@ -74,7 +79,10 @@ class PiDriver(Driver):
                     diff=string(message, "result", "details", "patch") or None,
                 )
             case "auto_retry_start":
-                self.retrying(string(message, "errorMessage"))
+                self.retrying(string(message, "errorMessage"), amount(message, "delayMs"))
+            case "compaction_end" if not message.get("aborted"):
+                self.compacted(string(message, "errorMessage"))
+                self._spend(obj(message, "result", "usage"))
             case "agent_settled":
                 self._settled(message)
             case "response":
@@ -82,7 +90,7 @@ class PiDriver(Driver):
             case "extension_ui_request":
                 self._dialog(message)
             case "extension_error":
-                self.emit(Notice(f"A Pi extension failed: {string(message, 'error')}"))
+                self.warn(f"A Pi extension failed: {string(message, 'error')}")
             case other:
                 return other.startswith(_QUIET)
         return True
@@ -107,11 +115,13 @@ class PiDriver(Driver):
         self.saw_model(
             _model(string(message, "provider"), string(message, "responseModel") or string(message, "model"))
         )
-        if used := count(usage, "totalTokens"):
+        self._spend(usage)
+        self.report(context_used=count(usage, "totalTokens") or None)
+
+    def _spend(self, usage: Json) -> None:
+        if count(usage, "totalTokens"):
             cost = amount(usage, "cost", "total") or None  # 0 means that Pi has no price for the model.
-            self.spend(
-                count(usage, "input", "cacheRead", "cacheWrite"), count(usage, "output"), cost, context_used=used
-            )
+            self.spend(count(usage, "input", "cacheRead", "cacheWrite"), count(usage, "output"), cost)
 
     def _settled(self, message: Json) -> None:
         stop = string(self._last, "stopReason")
@@ -128,9 +138,16 @@ class PiDriver(Driver):
 
     def _dialog(self, request: Json) -> None:
         method, title = string(request, "method"), string(request, "title")
+        cli_id = _TIMED_DIALOG if request.get("timeout") else None
 
         def respond(**answer: object) -> None:
             self.send({"type": "extension_ui_response", "id": plain(request.get("id"))} | answer)
+
+        def answered(answers: list[str] | None) -> None:
+            if answers:
+                respond(value=answers[0])
+            else:
+                respond(cancelled=True)
 
         if title == "agentshell:gate":
             call = parse(string(request, "placeholder"))
@@ -142,12 +159,11 @@ class PiDriver(Driver):
             if (text := string(request, "message")).startswith("agentshell:ready "):
                 self._gated, self.greeting.version = True, text.split()[-1]
             else:
-                self.emit(Notice(text, "info"))
+                self.inform(text)
         elif method == "confirm":
             question = f"{title} {string(request, 'message')}".strip()
-            self.ask_each([(question, ["Yes", "No"])], lambda answers: respond(confirmed=answers == ["Yes"]))
+            self.ask_each([(question, ["Yes", "No"])], lambda answers: respond(confirmed=answers == ["Yes"]), cli_id)
         elif method in ("select", "input", "editor"):
-            asked = [(title, strings(request, "options"))]
-            self.ask_each(asked, lambda answers: respond(value=answers[0]) if answers else respond(cancelled=True))
+            self.ask_each([(title, strings(request, "options"))], answered, cli_id)
         elif not method.startswith("set"):  # setStatus and its like expect no reply.
             respond(cancelled=True)

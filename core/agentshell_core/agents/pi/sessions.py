@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...model.json_values import Json, content_text, dig, obj, objs, string
-from ..own_sessions import Facts, Item, ToolOutcome, message_parts, user_prompt
+from ..own_sessions import Facts, Item, Link, ToolOutcome, message_parts, user_prompt
 from .driver import TOOLS
 
 
@@ -12,13 +12,19 @@ def read_line(line: Json) -> Iterator[Item]:
     match line.get("type"), message.get("role"):
         case "session", _:
             yield Facts(string(line, "id"), string(line, "cwd"))
+        case "session_info", _:
+            yield Facts(name=string(line, "name"))
         case "model_change", _:
             yield Facts(model=f"{string(line, 'provider')}/{string(line, 'modelId')}")
         case "message", "user":
-            yield from user_prompt(content_text(message.get("content")))
+            yield from user_prompt(content_text(message.get("content")), string(line, "timestamp"))
         case "message", "assistant":
             yield from message_parts(objs(message, "content"), TOOLS)
         case "message", "toolResult":
             yield ToolOutcome(
                 string(message, "toolCallId"), content_text(dig(message, "content")), bool(message.get("isError"))
             )
+
+
+def link(line: Json) -> Link | None:
+    return Link(string(line, "id"), string(line, "parentId") or None) if "parentId" in line else None

@@ -18,7 +18,8 @@ from ...model.commands.agents import (
     ListAgents,
     ListMcpServers,
     ListModels,
-    ListVersionNotes,
+    ListVersions,
+    ModelList,
     RemoveMcpServer,
 )
 from ...model.commands.live import OpenTask
@@ -53,7 +54,7 @@ def list_agents(engine: Engine, command: ListAgents) -> list[AgentInfo]:
 
 
 @handler
-async def list_models(engine: Engine, command: ListModels) -> list[str]:
+async def list_models(engine: Engine, command: ListModels) -> ModelList:
     return await _prober(engine, command.agent, command.cwd).list_models()
 
 
@@ -90,20 +91,18 @@ async def _probe_turn(engine: Engine, agent: Agent, request: Request, prompt: st
 
 
 @handler
-async def list_version_notes(engine: Engine, command: ListVersionNotes) -> list[str]:
-    from ...agents.outcome import version_note
-
-    notes: dict[str, str | None] = dict.fromkeys(command.agents)
+async def list_versions(engine: Engine, command: ListVersions) -> dict[str, str]:
+    found: dict[str, str] = {}
 
     async def ask(name: str) -> None:
         with contextlib.suppress(AgentShellError):
-            prober = _prober(engine, name, command.cwd)
-            notes[name] = version_note(prober.agent, await prober.version())
+            if version := await _prober(engine, name, command.cwd).version():
+                found[name] = version
 
     async with task_group() as group:
-        for name in notes:
+        for name in set(command.agents):
             group.start_soon(ask, name)
-    return [note for note in notes.values() if note]
+    return found
 
 
 @handler

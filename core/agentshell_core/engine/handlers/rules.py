@@ -1,6 +1,6 @@
 """Commands about policies, and what agents would make of them."""
 
-from ...agents import planning, trial
+from ...agents import planning, trial, versions
 from ...model.commands.rules import BuildPolicy, ListPolicies, Prediction, RatePolicy, Rating, SavePolicy, TryCall
 from ...model.errors import UsageError
 from ...model.request import Request
@@ -40,7 +40,12 @@ def rate_policy(engine: Engine, command: RatePolicy) -> Rating:
             raise
         policy, warnings, problem = command.policy, [], str(error)
     request, agents = Request(cwd=folder, policy=policy, check=command.check), roster.all()
-    return Rating(policy, [planning.enforcement(agents[name], request) for name in command.agents], warnings, problem)
+    rows = [
+        versions.marked(planning.enforcement(agents[name], request), agents[name], command.versions.get(name))
+        for name in command.agents
+    ]
+    warnings += filter(None, (versions.version_note(agents[name], found) for name, found in command.versions.items()))
+    return Rating(policy, rows, warnings, problem)
 
 
 @handler

@@ -14,7 +14,12 @@ class ListAgents(Command[list[AgentInfo]], frozen=True):
     specs: list[str] = []
 
 
-class ListModels(Command[list[str]], frozen=True):
+class ModelList(Struct, frozen=True):
+    models: list[str]
+    efforts: list[str]
+
+
+class ListModels(Command[ModelList], frozen=True):
     agent: str
     cwd: str
 
@@ -30,8 +35,8 @@ class Examine(Command[Health], frozen=True):
     env: dict[str, str] = {}
 
 
-class ListVersionNotes(Command[list[str]], frozen=True):
-    """A note for each of these agents whose installed version is not the tested one."""
+class ListVersions(Command[dict[str, str]], frozen=True):
+    """The installed version of each of these agents that gives one."""
 
     agents: list[str]
     cwd: str

@@ -43,6 +43,7 @@ class RatePolicy(Command[Rating], frozen=True):
     cwd: str
     check: str | None = None
     tolerant: bool = False
+    versions: dict[str, str] = {}  # From `ListVersions`. A row says so if its agent's has not been tested.
 
 
 class Prediction(Struct, frozen=True):

@@ -1,0 +1,58 @@
+"""Describes the items of a Codex turn as tool calls."""
+
+import re
+import shlex
+
+from ...model.calls import Call
+from ...model.json_values import Json, obj, objs, string, strings
+from ..tools import Described, unified
+
+_SYSTEM_SHELL = re.compile(r"((/usr(/local)?|/opt/homebrew)?/bin/)?(ba|z|da)?sh")
+
+
+def describe_command(source: Json) -> Described:
+    """The command inside Codex's `bash -lc '…'`."""
+    command = string(source, "command")
+    try:
+        argv = shlex.split(command)
+    except ValueError:
+        argv = []
+    if len(argv) == 3 and _SYSTEM_SHELL.fullmatch(argv[0]) and argv[1] in ("-lc", "-c"):
+        command = argv[2]
+    return Described(Call("bash", "exec_command", command, cwd=string(source, "cwd")), command, {"command": command})
+
+
+def describe_patch(changes: list[Json]) -> Described:
+    paths, diffs = [], []
+    for change in changes:
+        path, body, how = string(change, "path"), string(change, "diff"), string(change, "kind", "type")
+        paths += [path, *strings(change, "kind", "move_path")]
+        whole = {"add": ("", body), "delete": (body, "")}.get(how)
+        diffs.append(unified(path, *whole) if whole else f"--- {path}\n+++ {paths[-1]}\n{body}")
+    return Described(Call("edit", "apply_patch", paths=tuple(paths)), ", ".join(paths), {}, "\n".join(diffs))
+
+
+def describe_mcp(server: str, tool: str, arguments: Json) -> Described:
+    return Described(Call("mcp", f"mcp__{server}__{tool}", f"{server}/{tool}"), f"{server}/{tool}", arguments)
+
+
+def describe_item(item: Json) -> Described | None:
+    match item.get("type"):
+        case "commandExecution":
+            return describe_command(item)
+        case "fileChange":
+            return describe_patch(objs(item, "changes"))
+        case "mcpToolCall":
+            return describe_mcp(string(item, "server"), string(item, "tool"), obj(item, "arguments"))
+        case "webSearch":
+            return Described(Call("web_search", "web_search"), string(item, "query") or "web search", {})
+        case "imageView":
+            return Described(Call("read", "view_image"), string(item, "path"), {})
+        case "imageGeneration":
+            return Described(Call("other", "image_generation"), "Generate an image", {})
+        case "sleep":
+            return Described(Call("note", "sleep"), "Sleep", {})
+        case "collabAgentToolCall":
+            title = ": ".join(filter(None, [string(item, "tool"), string(item, "prompt")]))
+            return Described(Call("agent", string(item, "tool")), title, {})
+    return None

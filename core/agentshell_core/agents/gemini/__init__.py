@@ -1,0 +1,31 @@
+"""Gemini CLI."""
+
+from ..adapter import Adapter
+from ..mcp import McpSupport, entry_with_http_url
+from . import rules
+from .driver import GeminiDriver
+from .launch import home, launch
+from .sessions import GeminiSessions, read_line
+
+ADAPTER = Adapter(
+    "gemini",
+    "Gemini CLI",
+    launch,
+    GeminiDriver,
+    rules.rate,
+    ("model", "resume", "add_dirs", "trust_workspace"),
+    executable="gemini",
+    bin_variable="GEMINI_BIN",
+    tested_version="0.72.0",
+    oldest_version="0.61.0",
+    install="npm install -g @google/gemini-cli",
+    sign_in="gemini, then /auth",
+    reopen=("--resume", "{}"),
+    startup_code=((".gemini/settings.json", '"hooks"'), (".gemini/settings.json", '"mcpServers"')),
+    instruction_files=("GEMINI.md", ".geminiignore"),
+    settings_files=(".gemini",),
+    loophole=rules.loophole,
+    skills_folder=lambda env: home(env) / "skills",
+    own_sessions=GeminiSessions(lambda env: (home(env), "tmp/*/chats/session-*.jsonl"), read_line),
+    mcp=McpSupport(lambda env: [home(env) / "settings.json"], file_entry=entry_with_http_url),
+)

@@ -1,0 +1,37 @@
+"""Qwen Code."""
+
+from ...policy.enforcement import rate_gated
+from ..adapter import Adapter, folder_from
+from ..mcp import McpSupport, entry_with_http_url
+from ..own_sessions import JsonLinesSessions
+from .driver import QwenDriver
+from .launch import home, launch
+from .sessions import link, read_line
+
+ADAPTER = Adapter(
+    "qwen",
+    "Qwen Code",
+    launch,
+    QwenDriver,
+    rate_gated,
+    ("model", "resume", "add_dirs", "trust_workspace"),
+    executable="qwen",
+    bin_variable="QWEN_BIN",
+    tested_version="0.24.4",
+    oldest_version="0.24.2",
+    install="npm install -g @qwen-code/qwen-code",
+    sign_in="qwen, then /auth",
+    reopen=("--resume", "{}"),
+    startup_code=((".qwen/settings.json", '"hooks"'), (".qwen/settings.json", '"mcpServers"')),
+    instruction_files=("QWEN.md", ".qwenignore"),
+    settings_files=(".qwen",),
+    skills_folder=lambda env: home(env) / "skills",
+    own_sessions=JsonLinesSessions(
+        lambda env: (folder_from(env, "QWEN_RUNTIME_DIR", str(home(env))), "projects/*/chats/*.jsonl"),
+        read_line,
+        named_by_id=True,
+        link=link,
+        name_marker=b'"custom_title"',
+    ),
+    mcp=McpSupport(lambda env: [home(env) / "settings.json"], file_entry=entry_with_http_url),
+)

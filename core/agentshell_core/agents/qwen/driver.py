@@ -1,0 +1,73 @@
+"""Qwen Code, over ACP. It gives a call's name, a subagent's parent and each model call's tokens under `_meta`."""
+
+import re
+
+from ...model.json_values import Json, count, dig, obj, objs, string
+from ..acp.driver import AcpDriver
+from ..jsonrpc import Responder
+from ..tools import Described, describe, kinds
+
+TOOLS = kinds(
+    bash="run_shell_command monitor",
+    edit="edit write_file notebook_edit",
+    read="read_file glob list_directory zoom_image display_image lsp",
+    search="grep_search",
+    web_fetch="web_fetch",
+    web_search="web_search",
+    mcp="read_mcp_resource",
+    agent="agent",
+    todo="todo_write task_create",
+    # `tool_call` only passes a call on, which then asks under its own name.
+    note="skill tool_search tool_call list_agents task_stop task_update task_list get_goal update_goal report_findings",
+    question="ask_user_question",
+    plan="enter_plan_mode exit_plan_mode",
+)
+UNCLASSIFIED_TOOLS = (
+    *("exec", "save_memory", "image_gen", "cron_create", "cron_delete", "loop_wakeup", "create_sub_session"),
+    *("team_create", "team_delete", "send_message", "enter_worktree", "exit_worktree", "workflow", "artifact"),
+)
+_AROUND_MODEL_NAME = re.compile(r"^\$runtime\|[^|]*\||\([\w-]+\)$")  # As in `$runtime|openai|NAME(openai)`.
+
+
+class QwenDriver(AcpDriver):
+    def model_name(self, model_id: str) -> str:
+        return _AROUND_MODEL_NAME.sub("", model_id)
+
+    def wanted_settings(self) -> list[tuple[str, str]]:
+        return []
+
+    def on_notification(self, method: str, params: Json) -> bool:
+        meta, kind = obj(params, "update", "_meta"), string(params, "update", "sessionUpdate")
+        if self.active and (usage := obj(meta, "usage")):
+            self.spend(count(usage, "inputTokens"), count(usage, "outputTokens"))
+        if kind in ("agent_message_chunk", "agent_thought_chunk") and meta.get("parentToolCallId"):
+            return True  # A subagent's words are no part of the answer.
+        if kind == "agent_message_chunk" and meta.get("qwenDiscreteMessage"):
+            self.inform(string(params, "update", "content", "text"))
+            return True
+        return super().on_notification(method, params) or method.startswith(("qwen/", "craft/"))
+
+    def parent_of(self, call: Json) -> str | None:
+        return call.setdefault("parent", dig(call, "_meta", "parentToolCallId")) or None
+
+    def describe(self, call: Json) -> Described:
+        name, arguments = string(call, "_meta", "toolName"), obj(call, "rawInput")
+        if not name:
+            return super().describe(call)
+        tool = describe(TOOLS, name, arguments)
+        if name == "agent" and (arguments.get("isolation") or arguments.get("working_dir")):
+            tool = tool._replace(call=tool.call._replace(kind="other"))
+        return tool._replace(diff=super().describe(call).diff or tool.diff)
+
+    def on_request(self, method: str, params: Json, respond: Responder) -> bool:
+        questions = objs(params, "toolCall", "rawInput", "questions")
+        if method != "session/request_permission" or not questions:
+            return super().on_request(method, params, respond)
+
+        def done(answers: list[str] | None) -> None:
+            outcome = {"outcome": "selected", "optionId": "proceed_once"} if answers else {"outcome": "cancelled"}
+            respond({"outcome": outcome, "answers": {str(number): each for number, each in enumerate(answers or [])}})
+
+        asked = [(string(q, "question"), [string(option, "label") for option in objs(q, "options")]) for q in questions]
+        self.ask_each(asked, done, respond.id)
+        return True
