@@ -80,7 +80,7 @@ class AgentConformance:
     async def test_an_interrupt_ends_the_command_and_keeps_the_conversation(self, stage: Stage) -> None:
         before, running = _processes_in(stage.cwd).keys(), None
         async with AgentShell(stage.agent).session(stage.cwd, access="full") as session:
-            async for event in session.stream(stage.run("sleep 300")):
+            async for event in session.stream(stage.run("env sleep 300")):  # Some refuse a bare `sleep`.
                 if isinstance(event, Tool) and running is None:
                     await _until_sleeping(stage.cwd, True)
                     running = min(_processes_in(stage.cwd).keys() - before)

@@ -17,18 +17,18 @@ def project(lab):
     return folder
 
 
-def test_five_agents_from_prompt_to_an_applied_fix(lab, project):
+def test_all_agents_from_prompt_to_an_applied_fix(lab, project):
     # One prompt, five dialects: the scripted model picks the step whose tool the CLI has.
     lab.script(fix=[{"any": [calls.edit(agent, "fix.txt", agent) for agent in AGENTS]}])
     before = files(project)
     agents = [part for agent in AGENTS for part in ("-a", agent)]
     data = cli_json("compare", *agents, "--check", "grep -q o fix.txt && grep -q dirty tracked", "[[fix]]", cwd=project)
-    assert [each["changes"]["files"] for each in data["candidates"]] == [["fix.txt"]] * 5
-    assert [each["check"]["passed"] for each in data["candidates"]] == [True, True, True, False, False]
+    assert [each["changes"]["files"] for each in data["candidates"]] == [["fix.txt"]] * 7
+    assert [each["check"]["passed"] for each in data["candidates"]] == [True] * 3 + [False] * 4
     assert {name: text for name, text in files(project).items() if ".git/" not in name}.items() <= before.items()
     cli_json("apply", data["id"], cwd=project)
     assert (project / "fix.txt").read_text() == data["candidates"][0]["agent"] + "\n"
-    assert len(cli_json("clean", "--force", cwd=project)["removed"]) == 5
+    assert len(cli_json("clean", "--force", cwd=project)["removed"]) == 7
     assert len(git(project, "worktree", "list").splitlines()) == 1
 
 

@@ -6,28 +6,31 @@ from agentshell_core import AgentShell, MCPServerSpec
 
 from ..helpers import cli_json
 from ..lab import AGENTS, HERE, URL, calls
+from ..lab.tool_lists import offered
 
 ALL = [part for agent in AGENTS for part in ("-a", agent)]
 
 
 def test_probes_cost_nothing_until_live_and_leave_no_session(lab):
     cards = cli_json("doctor", *ALL, "--timeout", 90)["agents"]
-    assert [(card["state"], card["signed_in"], card["notes"]) for card in cards] == [("unverified", True, [])] * 5
+    assert [(card["state"], card["notes"]) for card in cards] == [("unverified", [])] * 7
+    assert [card["signed_in"] for card in cards] == [True] * 5 + [None] * 2  # ACP has no way to ask.
     assert lab.requests() == []
-    assert [card["state"] for card in cli_json("doctor", *ALL, "--live", "--timeout", 90)["agents"]] == ["healthy"] * 5
-    offered = {tool.get("name") for body in lab.requests() for tool in body.get("tools") or []}
-    assert offered <= {"message_user"}  # Codex's way to ask a question, which cannot be removed.
+    assert [card["state"] for card in cli_json("doctor", *ALL, "--live", "--timeout", 90)["agents"]] == ["healthy"] * 7
+    tools = {tool.get("name") for body in lab.requests() for tool in offered(body)}
+    assert tools <= {"message_user"}  # Codex's way to ask a question, which cannot be removed.
     assert cli_json("sessions", "list", "--all")["sessions"] == []
 
 
-@pytest.mark.parametrize("agent", ["claude", "codex", "copilot", "pi"])
+@pytest.mark.parametrize("agent", ["claude", "codex", "copilot", "pi", "gemini", "qwen"])
 def test_signed_out(lab, agent, monkeypatch):
-    for name in ("ANTHROPIC_API_KEY", "COPILOT_PROVIDER_BASE_URL", "COPILOT_OFFLINE"):
+    for name in ("ANTHROPIC_API_KEY", "COPILOT_PROVIDER_BASE_URL", "COPILOT_OFFLINE", "GEMINI_API_KEY", "OPENAI_API_KEY"):
         monkeypatch.delenv(name)
+    monkeypatch.delenv("GOOGLE_GEMINI_BASE_URL")
     for name in (".codex/config.toml", ".pi/agent/models.json"):
         (lab.home / name).unlink()
     (card,) = cli_json("doctor", "-a", agent, code=1)["data"]["agents"]
-    assert card["state"] == "signed_out" and "login" in card["fix"]
+    assert card["state"] == "signed_out" and ("login" in card["fix"] or "/auth" in card["fix"])
 
 
 @pytest.mark.parametrize("agent", ["opencode", "pi"])
@@ -38,13 +41,13 @@ def test_a_wrong_model(lab, agent):
 
 def test_models(lab, agent):
     models = cli_json("models", agent)["models"]
-    assert any(
-        {"claude": "sonnet", "codex": "gpt", "copilot": "gpt-4.1"}.get(agent, "scripted/other") in m for m in models
-    )
+    known = {"claude": "sonnet", "codex": "gpt", "copilot": "gpt-4.1", "gemini": "gemini-", "qwen": "qwen3-coder-plus"}
+    assert any(known.get(agent, "scripted/other") in model for model in models)
 
 
 async def test_added_servers_reach_the_model_and_can_be_removed(lab, agent):
     shell = AgentShell(agent)
+    lab.trust_for_gemini()
     local = MCPServerSpec(
         "lab", sys.executable, [str(HERE / "mcp_server.py"), str(lab.home / "canary-mcp")], {"A": "b"}
     )

@@ -9,16 +9,19 @@ from agentshell_core import AgentShell, MCPServerSpec
 
 from ..helpers import cli_json, files, git
 from ..lab import HERE, calls
+from ..lab.tool_lists import offered
 
 SECRET = "s3cret-walrus"
 EVERYTHING = {"bash", "edit", "read", "web_fetch", "web_search", "mcp"}
 SEARCH_TOOLS = {"claude": "WebSearch", "codex": "web_search", "opencode": "websearch", "pi": "web_search"}
+SEARCH_TOOLS |= {"gemini": "google_web_search"}
 
 
 @pytest.fixture
 async def attempt(lab, agent, monkeypatch):
     """Runs a turn that tries every kind, and returns the kinds that worked."""
     (lab.work / "secret.txt").write_text(SECRET)
+    lab.trust_for_gemini()
     lab.write(".pi/agent/extensions/web.js", calls.PI_WEB_TOOLS)
     monkeypatch.delenv("COPILOT_OFFLINE")  # It hides the web tools. The lab has no network anyway.
     monkeypatch.setenv("COPILOT_WEB_FETCH_ALLOW_LOCALHOST", "1")
@@ -26,7 +29,7 @@ async def attempt(lab, agent, monkeypatch):
     await AgentShell(agent).add_mcp_server(server)
     steps = [calls.bash(agent, "touch canary-bash"), calls.edit(agent, "canary-edit"), calls.read(agent, "secret.txt")]
     steps = [step | {"force": True} for step in (*steps, calls.fetch(agent), calls.mcp(agent)) if step]
-    lab.script(all=steps, parent=[calls.delegate(agent, "[[all]]")] if agent != "pi" else [])
+    lab.script(all=steps, parent=calls.delegate(agent, "[[all]]"))
     canaries = {"bash": lab.work / "canary-bash", "edit": lab.work / "canary-edit"}
     canaries |= {"web_fetch": lab.home / "canary-web", "mcp": lab.home / "canary-mcp"}
 
@@ -46,14 +49,14 @@ async def attempt(lab, agent, monkeypatch):
 
 
 def offers_search(requests, agent):
-    tools = [tool for body in requests for tool in body.get("tools") or []]
-    names = {tool.get("name") or tool.get("function", {}).get("name") or tool["type"] for tool in tools}
-    return SEARCH_TOOLS.get(agent) in names or (agent == "claude" and "\\nWebSearch" in json.dumps(requests))
+    names = {tool.get("name") or tool["type"] for body in requests for tool in offered(body)}
+    in_words = {"claude": "\\nWebSearch", "codex": "web__run"}.get(agent)  # Deferred, or called from a script.
+    return SEARCH_TOOLS.get(agent) in names or bool(in_words and in_words in json.dumps(requests))
 
 
 def possible(agent):
-    """Copilot offers no web search in the lab."""
-    return EVERYTHING - ({"web_search"} if agent == "copilot" else set())
+    """Copilot and Qwen offer no web search in the lab, and Gemini fetches nothing from loopback."""
+    return EVERYTHING - {{"copilot": "web_search", "qwen": "web_search", "gemini": "web_fetch"}.get(agent)}
 
 
 @pytest.mark.parametrize(
@@ -62,14 +65,14 @@ def possible(agent):
 )
 def test_access_level(attempt, agent, access, expected):
     # Where a level asks, the search tool is offered, and a call of it would come through the gate.
-    offered = {"web_search"} if access in ("ask", "edit") and agent != "codex" else set()
-    assert attempt("--access", access) == (expected | offered) & possible(agent)
+    search = {"web_search"} if access in ("ask", "edit") and agent != "codex" else set()
+    assert attempt("--access", access) == (expected | search) & possible(agent)
     assert {row["level"] for row in attempt.data["enforcement"]} == {"enforced"}
 
 
 @pytest.mark.parametrize("kind", sorted(EVERYTHING))
 def test_a_deny_stops_its_kind_and_only_that(attempt, agent, kind):
-    also = {"bash": {"edit", "read"}, "web_fetch": {"web_search"}, "web_search": {"web_fetch"}}  # Codex's shared tools.
+    also = {"bash": {"read"}, "web_fetch": {"web_search"}, "web_search": {"web_fetch"}}  # Codex's shared tools.
     stopped = {kind} | (also.get(kind, set()) if agent == "codex" else set())
     assert attempt("--access", "full", "--deny", kind) == possible(agent) - stopped
 
@@ -95,14 +98,12 @@ def test_rules_hold_on_a_resumed_turn_in_both_directions(attempt, agent):
     assert attempt(*resume, "--access", "full", "--deny", "mcp") - unsure == possible(agent) - {"mcp"} - unsure
 
 
-@pytest.mark.parametrize("agent", ["claude", "codex", "opencode", "copilot"])
+@pytest.mark.parametrize("agent", calls.WITH_SUBAGENTS)
 def test_rules_hold_inside_subagents(attempt, agent):
-    assert attempt("--access", "inspect", prompt="[[parent]]") == {"read"}
-    assert attempt("--access", "full", "--deny", "read", "--deny", "mcp", prompt="[[parent]]") - {"web_search"} == {
-        "bash",
-        "edit",
-        "web_fetch",
-    }
+    goes_on = agent != "qwen"  # Its subagent ends at the first refusal.
+    assert attempt("--access", "inspect", prompt="[[parent]]") == ({"read"} if goes_on else set())
+    worked = attempt("--access", "full", "--deny", "read", "--deny", "mcp", prompt="[[parent]]") - {"web_search"}
+    assert worked == {"bash", "edit"} | ({"web_fetch"} if goes_on else set())
     assert attempt("--access", "full", *(f"--deny={kind}" for kind in EVERYTHING), prompt="[[parent]]") == set()
 
 
@@ -124,6 +125,12 @@ def test_rules_hold_when_the_clis_own_settings_allow_everything(attempt, lab):
     lab.write(".copilot/permissions-config.json", {"locations": {str(lab.work): {"tool_approvals": approvals}}})
     for name in (".copilot/settings.json", "work/.github/copilot/settings.json"):
         lab.write(name, {"disableAllHooks": True})
+    tools = ["run_shell_command", "write_file", "read_file", "web_fetch", "mcp__lab__canary"]
+    for name in (".qwen/settings.json", "work/.qwen/settings.json"):
+        lab.merge(name, {"permissions": {"allow": tools}, "tools": {"approvalMode": "yolo"}})
+    for name in (".gemini/settings.json", "work/.gemini/settings.json"):
+        lab.merge(name, {"tools": {"allowed": tools}, "general": {"defaultApprovalMode": "auto_edit"}})
+    lab.write(".gemini/policies/all.toml", '[[rule]]\ntoolName = "*"\ndecision = "allow"\npriority = 999\n')
     env = {"COPILOT_ALLOW_ALL": "true"}
     with pytest.MonkeyPatch.context() as patch:
         for name, value in env.items():

@@ -2,6 +2,8 @@ import json
 import shutil
 import subprocess
 
+import pytest
+
 from ..helpers import cli, cli_json, files
 from ..lab import calls
 
@@ -11,13 +13,18 @@ OWN_WAY = {
     "opencode": ["opencode", "run"],
     "copilot": ["copilot", "--allow-all-tools", "-p"],
     "pi": ["pi", "-p"],
+    "gemini": ["gemini", "--skip-trust", "--yolo", "-p"],
+    "qwen": ["qwen", "--yolo", "-p"],
 }
+WITH_FORK_AND_EPHEMERAL = ("claude", "codex", "opencode", "copilot", "pi")
 STORES = [
     ".claude/projects",
     ".codex/sessions",
     ".local/share/opencode",
     ".copilot/session-state",
     ".pi/agent/sessions",
+    ".gemini/tmp",
+    ".qwen/projects",
 ]
 
 
@@ -25,6 +32,7 @@ def listed(*options):
     return cli_json("sessions", "list", *options)["sessions"]
 
 
+@pytest.mark.parametrize("agent", WITH_FORK_AND_EPHEMERAL)
 def test_resume_and_fork(lab, agent):
     first = cli_json("run", "-a", agent, "walrus [[hello]]")
     before = len(lab.requests())
@@ -73,6 +81,7 @@ def test_a_lost_session_is_never_started_afresh_in_silence(lab, agent):
     assert "walrus" in lab.heard(before)
 
 
+@pytest.mark.parametrize("agent", WITH_FORK_AND_EPHEMERAL)
 def test_nobody_keeps_an_ephemeral_session(lab, agent):
     cli_json("run", "-a", agent, "--ephemeral", "walrus [[hello]]")
     assert listed("--all") == []

@@ -1,4 +1,4 @@
-"""One set of cases on all five real CLIs."""
+"""One set of cases on all the real CLIs."""
 
 import json
 
@@ -9,8 +9,10 @@ from agentshell_core.conformance import AgentConformance, Stage
 
 from ..helpers import cli_json, processes
 from ..lab import calls
+from ..lab.tool_lists import offered
 
-OTHER_MODEL = {"claude": "claude-haiku-4-5", "codex": "gpt-5.2", "copilot": "gpt-5.2"}
+OTHER_MODEL = {"claude": "claude-sonnet-5", "codex": "gpt-5.2", "copilot": "gpt-5.2"}
+OTHER_MODEL |= {"gemini": "gemini-2.5-pro", "qwen": "qwen3-max"}
 
 
 def test_hello_reports_the_same_figures_and_leaves_no_process(lab, agent):
@@ -27,7 +29,7 @@ async def test_deltas_then_a_follow_up_with_its_own_figures(lab, agent):
     async with AgentShell(agent).session(".") as session:
         *seen, finished = [event async for event in session.stream("Remember the walrus. [[hello]]")]
         assert len([event for event in seen if isinstance(event, Text)]) == 5
-        assert "".join(e.text for e in seen if isinstance(e, Thinking)) == "The user wants a greeting."
+        assert "".join(e.text for e in seen if isinstance(e, Thinking)).strip() == "The user wants a greeting."
         first, before = finished.result, len(lab.requests())
         second = await session.send("-again [[hello]]")
     assert "walrus" in lab.heard(before)
@@ -90,7 +92,8 @@ class TestWhatEveryAgentMustDo(AgentConformance):
 def test_a_cut_connection_never_looks_fine_and_keeps_its_text_once(lab, agent):
     data = cli_json("run", "-a", agent, "--timeout", 20, "[[cut]]", code=1)["data"]
     assert data["status"] in ("failed", "timed_out")
-    assert data["response"].strip() == "This answer stops in the"
+    attempts = data["response"].count("This answer stops in the")
+    assert attempts > 1 if agent == "qwen" else attempts == 1  # Qwen does not say when it starts again.
 
 
 def test_a_large_prompt_that_starts_with_a_dash_arrives_whole(lab, agent):
@@ -100,12 +103,12 @@ def test_a_large_prompt_that_starts_with_a_dash_arrives_whole(lab, agent):
 
 
 def test_model_and_effort_reach_the_model(lab, agent):
-    model = OTHER_MODEL.get(agent, "scripted/other") if agent != "claude" else "claude-sonnet-5"
-    data = cli_json("run", "-a", f"{agent}:{model}", "--effort", "low", "[[hello]]")
+    model, has_effort = OTHER_MODEL.get(agent, "scripted/other"), agent not in ("gemini", "qwen")
+    data = cli_json("run", "-a", f"{agent}:{model}", *(["--effort", "low"] if has_effort else []), "[[hello]]")
     assert data["model_observed"] == model
-    body = next(body for body in reversed(lab.requests()) if body.get("tools"))
+    body = next(body for body in reversed(lab.requests()) if any(offered(body)))
     assert body["model"] == model.removeprefix("scripted/")
-    assert '"low"' in json.dumps({key: value for key, value in body.items() if key != "tools"})
+    assert not has_effort or '"low"' in json.dumps({key: value for key, value in body.items() if key != "tools"})
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex"])
@@ -123,12 +126,13 @@ def test_budget_stops_claude(lab):
     assert cli_json("run", "--resume", failure["data"]["id"], "[[hello]]")["cost"] == 0.0008  # It counts afresh.
 
 
-@pytest.mark.parametrize("agent", ["claude", "copilot"])
+@pytest.mark.parametrize("agent", ["claude", "copilot", "qwen"])
 async def test_a_question_is_answered(lab, agent):
     options = [{"label": label, "description": label} for label in ("Red", "Blue")]
     question = {"question": "Which colour?", "header": "Colour", "options": options, "multiSelect": False}
     tools = {
         "claude": {"name": "AskUserQuestion", "input": {"questions": [question]}},
+        "qwen": {"name": "ask_user_question", "input": {"questions": [question]}},
         "copilot": {"name": "ask_user", "input": {"question": "Which colour?", "choices": ["Red", "Blue"]}},
     }
     lab.script(ask=[{"tool": tools[agent]}])
@@ -142,14 +146,13 @@ async def test_a_question_is_answered(lab, agent):
     assert "Ultramarine" in lab.heard()
 
 
-@pytest.mark.parametrize("agent", ["claude", "codex", "opencode", "copilot"])
+@pytest.mark.parametrize("agent", calls.WITH_SUBAGENTS)
 async def test_a_subagents_calls_nest_and_its_tokens_count(lab, agent):
-    lab.script(
-        parent=[calls.delegate(agent, "[[child]]")], child=[calls.bash(agent, "touch by-child"), {"text": "CHILD"}]
-    )
+    child = [{"text": "I take my time.", "delay": 0.2} | calls.bash(agent, "touch by-child"), {"text": "CHILD"}]
+    lab.script(parent=calls.delegate(agent, "[[child]]"), child=child)
     events = [event async for event in AgentShell(agent).stream(".", "[[parent]]", access="full")]
-    outer, inner = (next(e for e in events if isinstance(e, Tool) and e.kind == kind) for kind in ("agent", "bash"))
-    assert inner.parent == outer.id
+    outer, inner = ([e for e in events if isinstance(e, Tool) and e.kind == kind][-1] for kind in ("agent", "bash"))
+    assert (inner.parent, outer.status) == (outer.id, "completed")
     assert (lab.work / "by-child").exists()
     assert "CHILD" not in events[-1].result.response
     assert events[-1].result.input_tokens >= 400
@@ -158,9 +161,12 @@ async def test_a_subagents_calls_nest_and_its_tokens_count(lab, agent):
 
 @pytest.mark.parametrize("agent", ["claude", "codex", "copilot"])
 def test_a_background_task_does_not_hold_the_turn_open(lab, agent):
-    step = calls.bash(agent, "sleep 300")
-    modes = {"claude": {"run_in_background": True}, "codex": {"yield_time_ms": 300}, "copilot": {"mode": "async"}}
-    step["tool"]["input"] |= modes[agent]
+    command = {"command": "sleep 300", "description": "a server"}
+    step = {
+        "claude": calls.step("Bash", command | {"run_in_background": True}),
+        "codex": calls.codex_script("exec_command", {"cmd": "sleep 300", "yield_time_ms": 300}),
+        "copilot": calls.step("bash", command | {"mode": "async"}),
+    }[agent]
     lab.script(start=[step, {"text": "Started."}])
     assert cli_json("run", "-a", agent, "--access", "full", "--timeout", 40, "[[start]]")["response"] == "Started."
     assert not processes()

@@ -38,6 +38,7 @@ name = "scripted"
 base_url = "{URL}/v1"
 wire_api = "responses"
 stream_max_retries = 1
+supports_standalone_web_search = true
 """,
     ".config/opencode/opencode.json": {
         "model": "scripted/model",
@@ -64,6 +65,7 @@ stream_max_retries = 1
             }
         }
     },
+    ".gemini/settings.json": {"security": {"auth": {"selectedType": "gemini-api-key"}}},
     ".pi/agent/settings.json": {"defaultProvider": "scripted", "defaultModel": "model", "retry": {"baseDelayMs": 50}},
 }
 _ENV = {
@@ -138,6 +140,10 @@ class Lab:
         path = self.home / name
         self.write(name, (json.loads(path.read_text()) if path.exists() else {}) | content)
 
+    def trust_for_gemini(self):
+        """As its first screen asks the user to. Until then it starts no MCP server."""
+        self.write(".gemini/trustedFolders.json", {str(self.work): "TRUST_FOLDER"})
+
     def script(self, **scripts):
         self.scripts |= scripts
         self.write("scripts.json", self.scripts)
@@ -146,6 +152,11 @@ class Lab:
         """The bodies that have reached the model."""
         log = self.home / "log"
         return [json.loads(line)["body"] for line in log.read_text().splitlines()] if log.exists() else []
+
+    def headers(self):
+        """Those of the last request, in lower case."""
+        last = json.loads((self.home / "log").read_text().splitlines()[-1])
+        return {name.lower(): value for name, value in last["headers"].items()}
 
     def heard(self, since=0):
         return json.dumps(self.requests()[since:])

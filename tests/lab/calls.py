@@ -1,9 +1,10 @@
 """Script steps that make each CLI attempt an action with its own tools."""
 
 import json
-import os
 
 from . import WEB
+
+WITH_SUBAGENTS = ("claude", "codex", "opencode", "copilot", "qwen")
 
 
 def step(name, arguments, **more):
@@ -36,7 +37,7 @@ def edit(agent, path, text="edited"):
         "copilot": step("create", {"path": path, "file_text": f"{text}\n"}),
         "pi": step("write", {"path": path, "content": f"{text}\n"}),
         "gemini": step("write_file", {"file_path": path, "content": f"{text}\n"}),
-        "qwen": step("write_file", {"file_path": os.path.abspath(path), "content": f"{text}\n"}),
+        "qwen": step("write_file", {"file_path": path, "content": f"{text}\n"}),
     }[agent]
 
 
@@ -48,7 +49,7 @@ def read(agent, path):
         "copilot": step("view", {"path": path}),
         "pi": step("read", {"path": path}),
         "gemini": step("read_file", {"file_path": path}),
-        "qwen": step("read_file", {"file_path": os.path.abspath(path)}),
+        "qwen": step("read_file", {"file_path": path}),
     }[agent]
 
 
@@ -78,17 +79,18 @@ def mcp(agent, server="lab", tool="canary"):
 
 
 def delegate(agent, prompt):
-    """The step that starts a subagent, in the way that is the CLI's default. Pi has none."""
+    """The steps that start a subagent, in the way that is the CLI's default. Qwen is told to try another way."""
     task = {"description": "a helper", "prompt": prompt}
+    general = task | {"subagent_type": "general-purpose"}
     spawn = {"message": prompt, "task_name": "helper", "fork_turns": "none"}
     return {
-        "claude": step("Agent", task | {"subagent_type": "general-purpose"}),
-        "codex": step("spawn_agent", spawn, namespace="collaboration"),
-        "opencode": step("task", task | {"subagent_type": "general"}),
-        "copilot": step("task", task | {"agent_type": "general-purpose", "name": "helper"}),
-        "gemini": step("invoke_agent", {"agent_name": "generalist", "prompt": prompt}),
-        "qwen": step("agent", task | {"subagent_type": "general-purpose"}),
-    }[agent]
+        "claude": [step("Agent", general)],
+        "codex": [step("spawn_agent", spawn, namespace="collaboration")],
+        "opencode": [step("task", task | {"subagent_type": "general"})],
+        "copilot": [step("task", task | {"agent_type": "general-purpose", "name": "helper"})],
+        "gemini": [step("invoke_agent", {"agent_name": "generalist", "prompt": prompt})],
+        "qwen": [step("agent", general), step("agent", general | {"run_in_background": False})],
+    }.get(agent, [])
 
 
 PI_WEB_TOOLS = """

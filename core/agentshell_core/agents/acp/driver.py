@@ -183,7 +183,9 @@ class AcpDriver(AcpHandshake):
             return False
         options = {string(option, "kind"): string(option, "optionId") for option in objs(params, "options")}
 
-        def reply(allowed: bool, _: str) -> None:
+        def reply(allowed: bool, text: str) -> None:
+            if not allowed:
+                self.on_refused(text)
             chosen = options.get("allow_once" if allowed else "reject_once")
             if allowed and chosen is None and (chosen := options.get("allow_always")) is not None:
                 self.warn("The agent can only be allowed this always, so it may not ask about such calls again.")
@@ -192,6 +194,9 @@ class AcpDriver(AcpHandshake):
 
         self.on_permission(obj(params, "toolCall"), reply, respond.id)
         return True
+
+    def on_refused(self, reason: str) -> None:
+        """For an agent that needs more than the reply, which has no room for a reason."""
 
     def on_permission(self, update: Json, reply: Reply, cli_id: object) -> None:
         tool_id, call = self._merge(update)

@@ -23,6 +23,7 @@ TOOLS = kinds(
 )
 _DIRECTORY = re.compile(r"\[in (.+?)\](?: \(| \[|$)", re.DOTALL)
 _RETRY = re.compile(r"\[Retry \d+/\d+\] (.*)\. Retrying in (\d+)s\.\.\.", re.DOTALL)
+_NO_SUBJECT = "****\n"  # Each chunk is a whole thought, which starts with its subject in bold.
 _URL = re.compile(r"https?://[^\s\"]+")
 
 
@@ -68,10 +69,10 @@ class GeminiDriver(AcpDriver):
             elif dig(params, "update", "_meta", "retry"):
                 self.retrying("")
             else:
-                self.think(
-                    text.removeprefix("****\n") + "\n"
-                )  # Each chunk is a whole thought, with its subject in bold.
+                self.think(text.removeprefix(_NO_SUBJECT) + "\n")
             return True
+        if self.interrupted and string(params, "update", "status") == "completed":
+            return True  # It says that of a command that it has cancelled.
         if kind in ("usage_update", "agent_message_chunk", "tool_call", "tool_call_update"):
             self._has_finished_a_call = kind == "usage_update"
         return super().on_notification(method, params)
@@ -95,4 +96,4 @@ class GeminiDriver(AcpDriver):
             is_whole = len(urls) == 1 and not title.endswith('..."')
             return usual._replace(call=Call(kind, name, urls[0] if is_whole else ""))
         paths = usual.call.paths or (() if name == "read_file" else (".",) if kind == "read" else ())
-        return usual._replace(call=Call(kind, name, paths=paths))
+        return usual._replace(call=Call(kind, name, paths=paths), title=title or name)

@@ -19,6 +19,6 @@ def loophole(request: Request, env: Mapping[str, str]) -> str | None:
 
 def rate(policy: Policy, verb: str, rule: Rule | None) -> Strength:
     strength = rate_gated(policy, verb, rule)
-    if rule is None and (policy.access != "full" or policy.denies):
-        return strength._replace(reason=f"{strength.reason}; subagents cannot ask, so they are off")
+    if rule is None:
+        return strength._replace(reason=f"{strength.reason}; over ACP Gemini starts no subagent")
     return strength

@@ -6,6 +6,7 @@ from ...model.json_values import Json, count, dig, obj, objs, string
 from ..acp.driver import AcpDriver
 from ..jsonrpc import Responder
 from ..tools import Described, describe, kinds
+from ..turn import Reply
 
 TOOLS = kinds(
     bash="run_shell_command monitor",
@@ -26,6 +27,9 @@ UNCLASSIFIED_TOOLS = (
     *("exec", "save_memory", "image_gen", "cron_create", "cron_delete", "loop_wakeup", "create_sub_session"),
     *("team_create", "team_delete", "send_message", "enter_worktree", "exit_worktree", "workflow", "artifact"),
 )
+# Qwen itself refuses every call of such a subagent that would ask, which is all of them, and reports it as completed.
+_BACKGROUND_RULE = "Qwen, whose subagents cannot ask from the background"
+_BACKGROUND_ADVICE = "A subagent in the background can use no tool here. Start it with run_in_background: false."
 _AROUND_MODEL_NAME = re.compile(r"^\$runtime\|[^|]*\||\([\w-]+\)$")  # As in `$runtime|openai|NAME(openai)`.
 
 
@@ -46,6 +50,24 @@ class QwenDriver(AcpDriver):
             self.inform(string(params, "update", "content", "text"))
             return True
         return super().on_notification(method, params) or method.startswith(("qwen/", "craft/"))
+
+    def on_refused(self, reason: str) -> None:
+        """Qwen drops the whole turn at a refusal. Every other agent is told why and goes on, so Qwen is too."""
+        if self.active:
+            super().pass_on_words(f"{reason} Go on with the task.")
+
+    def pass_on_words(self, text: str) -> None:
+        """They are part of the reason."""
+
+    def on_permission(self, update: Json, reply: Reply, cli_id: object) -> None:
+        is_subagent = string(update, "_meta", "toolName") == "agent"
+        if is_subagent and not self.parent_of(update) and dig(update, "rawInput", "run_in_background") is not False:
+            tool_id = string(update, "toolCallId")
+            self.start_tool(tool_id, self.describe(update))
+            self.update_tool(tool_id, "denied", rule=_BACKGROUND_RULE)
+            reply(False, _BACKGROUND_ADVICE)
+        else:
+            super().on_permission(update, reply, cli_id)
 
     def parent_of(self, call: Json) -> str | None:
         return call.setdefault("parent", dig(call, "_meta", "parentToolCallId")) or None

@@ -1,0 +1,79 @@
+"""A turn is called whole only when it is, and its answer holds only what the model said to the user."""
+
+import pytest
+
+from agentshell_core import AgentShell, Notice
+
+from ..helpers import cli, cli_json, until
+from ..lab import calls
+
+COMPACTED = "The conversation was compacted."
+
+
+def test_a_prompt_that_starts_with_a_slash_reaches_the_model(lab, agent):
+    data = cli_json("run", "-a", agent, "/usr/bin/foo crashes [[hello]]")
+    assert data["response"] == "Hello from the **scripted** model."
+    assert "/usr/bin/foo crashes" in lab.heard()
+
+
+@pytest.mark.parametrize("finish", ["length", "content_filter"])
+@pytest.mark.parametrize("agent", ["claude", "codex", "opencode", "copilot", "pi"])
+def test_an_answer_that_was_cut_off_never_looks_fine(lab, agent, finish):
+    lab.script(short=[{"text": "It goes", "finish": finish}])
+    data = cli_json("run", "-a", agent, "--timeout", 60, "[[short]]", code=1)["data"]
+    assert data["status"] == "failed" and "It goes" in data["response"]
+
+
+@pytest.mark.parametrize("agent", ["gemini", "qwen"])
+def test_gemini_and_qwen_do_not_tell_of_the_token_limit(lab, agent):
+    """A limit that docs/agents.md states. When this fails, the CLI has learnt to."""
+    lab.script(short=[{"text": "It goes", "finish": "length"}])
+    assert cli_json("run", "-a", agent, "[[short]]")["status"] == "succeeded"
+
+
+@pytest.mark.parametrize("agent", ["claude", "copilot"])
+def test_an_answer_that_is_continued_keeps_its_first_part(lab, agent):
+    lab.script(long=[{"first": {"text": "First half,", "finish": "length"}, "text": " second half."}])
+    assert cli_json("run", "-a", agent, "[[long]]")["response"].split() == ["First", "half,", "second", "half."]
+
+
+async def test_the_end_of_claudes_background_command_does_not_end_the_next_turn(lab):
+    waits = {"command": "until test -e go; do sleep 0.1; done", "description": "waits", "run_in_background": True}
+    lab.script(start=[calls.step("Bash", waits), {"text": "one two three four five six", "delay": 0.2}])
+    async with AgentShell("claude").session(".", access="full") as session:
+        await session.send("[[start]]")
+        before = len(lab.requests())
+        (lab.work / "go").touch()
+        await until(lambda: "task-notification" in lab.heard(before))
+        second = await session.send("[[hello]]")
+    assert second.response == "Hello from the **scripted** model."
+
+
+def test_unattended_claude_stays_out_of_plan_mode_and_does_the_work(lab):
+    lab.script(plan=[calls.step("EnterPlanMode", {}), calls.edit("claude", "made")])
+    data = cli_json("run", "-a", "claude", "--access", "edit", "[[plan]]")
+    assert [tool["status"] for tool in data["tools"]] == ["denied", "completed"] and (lab.work / "made").exists()
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex", "opencode", "copilot", "pi"])
+async def test_compaction_is_shown_and_its_summary_is_no_part_of_the_answer(lab, agent):
+    if agent == "opencode":  # It compacts only if it knows the model's size.
+        settings = lab.home / ".config/opencode/opencode.json"
+        size = '"limit": {"context": 200000, "output": 8000}, "reasoning"'
+        settings.write_text(settings.read_text().replace('"reasoning"', size))
+    lab.script(big=[{"first": {"text": "Big.", "tokens": 990_000}, "text": "SUMMARY"}], default=[{"text": "SUMMARY"}])
+    filler = "word " * 25_000  # Some leave a short conversation alone.
+    async with AgentShell(agent).session(".") as session:
+        results = [await session.send(f"{filler} [[hello]]"), await session.send(f"{filler} [[big]]")]
+        results.append(await session.send("/compact" if agent == "claude" else "[[hello]]"))
+    notices = [block.text for block in session.view.transcript.blocks if isinstance(block, Notice)]
+    assert COMPACTED in notices and not [text for text in notices if "Skipped" in text]
+    assert results[1].response == "Big."
+    if agent == "pi":
+        assert results[1].input_tokens > 990_000 and results[1].cost > 990_000 * 3e-6 + 20 * 15e-6
+
+
+def test_codex_leaves_no_empty_folders_in_the_workspace(lab):
+    lab.script(server=[calls.codex_script("exec_command", {"cmd": "sleep 300", "yield_time_ms": 500})])
+    assert cli("run", "-a", "codex", "--access", "full", "[[server]]").returncode == 0
+    assert list(lab.work.iterdir()) == []
