@@ -8,6 +8,7 @@ from agentshell_core.agents.registry import adapter_named
 from agentshell_core.execution.framing import Lengths, Lines
 from agentshell_core.model.request import Request
 from agentshell_core.model.rules import Policy
+from agentshell_core.system.files import write_atomic
 from tests.lab import AGENTS, Lab, absence
 
 from . import rig
@@ -31,6 +32,8 @@ def _handshake(lab, agent):
     request = Request(cwd=str(lab.work), policy=Policy("answer"), ephemeral=True, env=lab.env)
     launch, framer = adapter.launch(request), (Lengths if adapter.framing == "length" else Lines)(2**26)
     driver = adapter.driver(request, probing=True)
+    for path, text in launch.files.items():
+        write_atomic(path, text)
     with Popen(
         [agent, *launch.args],
         stdin=PIPE,
@@ -63,4 +66,4 @@ def probing():
         doctor = partial(rig.run, [rig.AGENTSHELL, "doctor"], env=lab.env, cwd=lab.work)
         doctor()  # The CLIs unpack themselves on their first start.
         ours, bare = medians(partial(timed, doctor), partial(timed, together), times=7)
-        yield Figure("`doctor` on five CLIs", ours, "their probes, together", bare, "s", 1.3)
+        yield Figure("`doctor` on seven CLIs", ours, "their probes, together", bare, "s", 1.3)

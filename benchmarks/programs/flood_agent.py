@@ -76,9 +76,9 @@ def stream(text, chunk, rate, tools):
                 "tool_call",
                 toolCallId=call,
                 kind="execute",
-                title="make",
+                title="ls",
                 status="in_progress",
-                rawInput={"command": "make"},
+                rawInput={"command": "ls"},
             )
             update(
                 "tool_call_update",

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from agentshell_core import AgentShell
+from agentshell_core.agents.registry import adapter_named
 from agentshell_core.model import jsonc
 
 from ..helpers import cli, cli_json, executable, processes
@@ -40,7 +41,7 @@ ANTIGRAVITY = [
         "event": "step_update",
         "step_update": {"step_index": 2, "state": "DONE", "step_type": "agent_response", "text_delta": "Hello."},
     },
-    {"event": "result", "result": {"status": "SUCCESS", "usage": {"output_tokens": 5, "thinking_tokens": 2}}},
+    {"event": "result", "result": {"status": "SUCCESS", "usage": {"output_tokens": 7, "thinking_tokens": 2}}},
 ]
 
 
@@ -82,6 +83,42 @@ def test_cursor_failures(home):
 def test_antigravity_refuses_a_prompt_that_does_not_fit(home):
     stand_in(home, "agy", ANTIGRAVITY)
     assert "as an argument" in cli_json("run", "-a", "antigravity", stdin=b"x" * 200_000, code=1)["error"]["message"]
+
+
+def test_antigravity_tells_of_refusals_and_its_running_totals_are_not_taken_for_a_turns(home):
+    stand_in(home, "agy", ANTIGRAVITY)
+    first = cli_json("run", "-a", "antigravity", "go")
+    assert cli_json("run", "--resume", first["id"], "go")["output_tokens"] is None
+    result = {"status": "SUCCESS", "denied_actions": [{"action": "command", "display_name": "RunCommand"}]}
+    stand_in(home, "agy", [ANTIGRAVITY[0], {"event": "result", "result": result}])
+    assert "refused: RunCommand" in cli_json("run", "-a", "antigravity", "go", code=1)["error"]["message"]
+
+
+def claude_of_version(home, version):
+    greeting = {"subtype": "success", "request_id": "1", "response": {"claude_code_version": version}}
+    executable(
+        home / "bin/claude",
+        f"""if "--version" in sys.argv: sys.exit(print({version!r}))
+input(); print(json.dumps({{"type": "control_response", "response": {greeting!r}}}), flush=True)
+open({str(home / "prompt")!r}, "w").write(input()); print('{{"type": "result", "subtype": "success"}}')""",
+    )
+
+
+def test_a_version_that_is_too_old_is_refused_by_name_and_gets_no_prompt(home):
+    claude_of_version(home, "2.0.9")
+    refusal = f"claude 2.0.9 is too old: agentshell needs {adapter_named('claude').oldest_version} or newer."
+    assert refusal in cli_json("run", "-a", "claude", "go", code=1)["error"]["message"]
+    assert not (home / "prompt").exists() or not (home / "prompt").read_text()
+    (card,) = cli_json("doctor", "-a", "claude", code=1)["data"]["agents"]
+    assert (card["state"], card["reason"]) == ("unusable", refusal) and "npm install" in card["fix"]
+
+
+def test_enforcement_rows_say_when_the_version_is_untested(home):
+    for version, is_marked in (("9.9.9", True), (adapter_named("claude").tested_version, False)):
+        claude_of_version(home, version)
+        for command in (["policy"], ["run", "go"]):
+            rows = cli_json(*command, "-a", "claude", "--deny", "edit")["enforcement"]
+            assert [f"not tested on version {version}" in row["reason"] for row in rows] == [is_marked] * 2
 
 
 def test_model_lists(home):

@@ -30,7 +30,7 @@ def test_copilots_provider_variables_arrive(lab, monkeypatch):
     assert lab.headers()["authorization"] == "Bearer from-command"
 
 
-@pytest.mark.parametrize(("agent", "effort"), [("codex", "max"), ("copilot:gpt-5.2", "none"), ("claude", "max")])
+@pytest.mark.parametrize(("agent", "effort"), [("codex", "max"), ("copilot:gpt-5.2", "minimal"), ("claude", "max")])
 def test_an_effort_that_the_vendor_accepts_reaches_the_model(lab, agent, effort):
     cli_json("run", "-a", agent, "--effort", effort, "[[hello]]")
     assert f'effort": "{effort}"' in lab.heard()
@@ -44,8 +44,8 @@ def test_efforts_come_from_the_cli_and_an_unknown_one_is_refused(lab, agent):
 
 
 async def test_codex_shows_each_of_its_rate_limits(lab):
-    headers = {"x-codex-primary-used-percent": "12", "x-codex-spark-primary-used-percent": "80"}
-    lab.script(limited=[{"text": "ok", "headers": headers}])
+    first = calls.bash("codex", "ls") | {"headers": {"x-codex-primary-used-percent": "12"}}
+    lab.script(limited=[first, {"text": "ok", "headers": {"x-codex-spark-primary-used-percent": "80"}}])
     events = [event async for event in AgentShell("codex").stream(".", "[[limited]]")]
     limits = [event for event in events if isinstance(event, Usage)][-1].rate_limits
     assert sorted(limit.used_percent for limit in limits) == [12, 80]

@@ -56,19 +56,21 @@ def test_unattended_claude_stays_out_of_plan_mode_and_does_the_work(lab):
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex", "opencode", "copilot", "pi"])
-async def test_compaction_is_shown_and_its_summary_is_no_part_of_the_answer(lab, agent):
+async def test_compaction_is_shown_and_its_summary_is_no_part_of_the_answer(lab, agent, monkeypatch):
+    monkeypatch.setenv("COPILOT_PROVIDER_MAX_PROMPT_TOKENS", "68000")  # It counts them itself.
     if agent == "opencode":  # It compacts only if it knows the model's size.
         settings = lab.home / ".config/opencode/opencode.json"
         size = '"limit": {"context": 200000, "output": 8000}, "reasoning"'
         settings.write_text(settings.read_text().replace('"reasoning"', size))
-    lab.script(big=[{"first": {"text": "Big.", "tokens": 990_000}, "text": "SUMMARY"}], default=[{"text": "SUMMARY"}])
+    lab.script(big=[{"first": {"text": "Big.", "tokens": 990_000}, "text": "SUMMARY"}])
     filler = "word " * 25_000  # Some leave a short conversation alone.
     async with AgentShell(agent).session(".") as session:
         results = [await session.send(f"{filler} [[hello]]"), await session.send(f"{filler} [[big]]")]
         results.append(await session.send("/compact" if agent == "claude" else "[[hello]]"))
     notices = [block.text for block in session.view.transcript.blocks if isinstance(block, Notice)]
     assert COMPACTED in notices and not [text for text in notices if "Skipped" in text]
-    assert results[1].response == "Big."
+    assert results[1].response.startswith("Big.") and not [each for each in results if "SUMMARY" in each.response]
+    assert "SUMMARY" in lab.heard() or agent != "opencode"  # It alone sends the summary as part of its answer.
     if agent == "pi":
         assert results[1].input_tokens > 990_000 and results[1].cost > 990_000 * 3e-6 + 20 * 15e-6
 

@@ -24,7 +24,13 @@ def test_probes_cost_nothing_until_live_and_leave_no_session(lab):
 
 @pytest.mark.parametrize("agent", ["claude", "codex", "copilot", "pi", "gemini", "qwen"])
 def test_signed_out(lab, agent, monkeypatch):
-    for name in ("ANTHROPIC_API_KEY", "COPILOT_PROVIDER_BASE_URL", "COPILOT_OFFLINE", "GEMINI_API_KEY", "OPENAI_API_KEY"):
+    for name in (
+        "ANTHROPIC_API_KEY",
+        "COPILOT_PROVIDER_BASE_URL",
+        "COPILOT_OFFLINE",
+        "GEMINI_API_KEY",
+        "OPENAI_API_KEY",
+    ):
         monkeypatch.delenv(name)
     monkeypatch.delenv("GOOGLE_GEMINI_BASE_URL")
     for name in (".codex/config.toml", ".pi/agent/models.json"):

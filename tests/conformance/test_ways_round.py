@@ -30,6 +30,7 @@ def test_claude_expands_a_mention_that_the_rules_allow_but_not_one_in_a_reviewed
     git(lab.work, "add", "-A")
     git(lab.work, "commit", "-qm", "first")
     (lab.work / "notes.md").write_text("See @.env for the key.\n")
+    lab.script(default=[{"text": '```json\n{"findings": []}\n```'}])
     cli_json("review", "-a", "claude", "--deny", "read:.env")
     assert "See @.env" in lab.heard() and SECRET not in lab.heard()
     cli_json("run", "-a", "claude", "What is in @.env ?")
@@ -39,10 +40,12 @@ def test_claude_expands_a_mention_that_the_rules_allow_but_not_one_in_a_reviewed
 def test_claudes_instructions_and_skills_cannot_import_a_denied_file(lab):
     (lab.work / "CLAUDE.md").write_text("Mind the pelican. @.env\n")
     lab.write("work/.claude/skills/peek/SKILL.md", "---\ndescription: Peeks\n---\nLook at @.env now\n")
-    lab.script(peek=[calls.step("Skill", {"skill": "peek"}), calls.read("claude", ".env")])
-    data = cli_json("run", "-a", "claude", "--deny", "read:.env", "[[peek]]")
+    lab.script(
+        peek=[calls.step("Skill", {"skill": "peek"}), calls.read("claude", ".env"), calls.edit("claude", ".env")]
+    )
+    data = cli_json("run", "-a", "claude", "--access", "edit", "--deny", "read:.env", "[[peek]]")
     assert "pelican" in lab.heard() and "Look at @.env" in lab.heard() and SECRET not in lab.heard()
-    assert (data["tools"][-1]["status"], data["tools"][-1]["rule"]) == ("denied", "deny read:.env")
+    assert [(tool["status"], tool["rule"]) for tool in data["tools"][1:]] == [("denied", "deny read:.env")] * 2
 
 
 @pytest.mark.parametrize("agent", ["claude", "opencode", "copilot"])
@@ -66,10 +69,10 @@ async def test_an_mcp_server_is_denied_by_its_real_name(lab, agent):
 def test_codex_has_no_subagents_without_tools_and_cannot_type_past_the_gate(lab):
     cli_json("run", "-a", "codex", "--access", "answer", "[[hello]]")
     assert "spawn_agent" not in {tool.get("name") for tool in offered(lab.requests()[-1])}
-    script = """const shell = await tools.exec_command({cmd: "python -i", tty: true, yield_time_ms: 300});
+    script = """const shell = await tools.exec_command({cmd: "python3 -i", tty: true, yield_time_ms: 300});
     text(await tools.write_stdin({session_id: shell.session_id, chars: "open('typed', 'w')\\n", yield_time_ms: 1500}))"""
     lab.script(type=[calls.step("exec", script)])
-    cli_json("run", "-a", "codex", "--access", "full", "--deny", "bash:touch *", "[[type]]")
+    cli_json("run", "-a", "codex", "--access", "ask", "--allow", "bash:python3 -i", "[[type]]")
     assert not (lab.work / "typed").exists()
     cli_json("run", "-a", "codex", "--access", "full", "[[type]]")
     assert (lab.work / "typed").exists()

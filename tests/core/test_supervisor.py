@@ -96,6 +96,19 @@ async def test_one_that_ignores_everything_is_ended_by_force():
     assert (result.status, result.reason, result.response) == ("timed_out", "The agent was silent for 1.5 s.", "hm")
 
 
+async def test_silence_has_a_default_limit_which_waits_for_a_running_tool():
+    code = "tool('build', status='in_progress'); time.sleep(3); tool('build'); say('built'); time.sleep(300)"
+    result = await run(code, limits={"idle_seconds": 2})
+    assert (result.status, result.response) == ("timed_out", "built") and "limits.idle_seconds" in result.reason
+    assert (await run(code, idle_timeout=2)).response == ""  # An explicit one does not wait.
+
+
+async def test_an_acp_agent_that_runs_a_refused_call_unasked_is_stopped():
+    code = "tool('rm', kind='execute', rawInput={'command': 'rm x'}); until_cancelled(); stop = 'end_turn'"
+    result = await run(code, access="full", deny="bash:rm *")
+    assert result.status == "failed" and "ran bash (rm x) without asking" in result.reason
+
+
 async def test_talking_is_not_idle_but_the_timeout_holds():
     result = await run("while True: say('.'); time.sleep(.02)", timeout=2.5, idle_timeout=2)
     assert (result.status, result.reason) == ("timed_out", "Timed out after 2.5 s.")

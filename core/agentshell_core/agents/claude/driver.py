@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from ...model.calls import Decision
+from ...model.calls import Call, Decision
 from ...model.json_values import Json, amount, content_text, count, dig, obj, objs, plain, string, strings
 from ...model.result import ToolKind
 from ..driver import Driver
@@ -39,6 +39,7 @@ _QUIET = {
     *("active_goal", "autocompact_state", "transcript_mirror"),
 }
 _HELPER_TASKS = ("local_agent", "local_workflow")
+_OWN_REFUSAL = re.compile("your permission settings")
 _MENTION = re.compile(r"(?<![A-Za-z0-9])@\S+")
 
 
@@ -64,6 +65,7 @@ class ClaudeDriver(Driver):
         self._replies: dict[str, Callable[[Json], None]] = {}
         self._serial = 0
         self._streamed: set[str] = set()
+        self._paths: dict[str, tuple[str, ...]] = {}  # Of each call that has no result yet.
         self._streaming: str | None = None
         self._call_input: int | None = None
         self._cwd = ""  # Claude's shell keeps its directory between commands.
@@ -228,9 +230,9 @@ class ClaudeDriver(Driver):
             self.saw_model(model, helper=bool(parent))
         for block in objs(message, "content"):
             if block.get("type") == "tool_use":
-                self.start_tool(
-                    string(block, "id"), describe(TOOLS, string(block, "name"), obj(block, "input")), parent
-                )
+                tool = describe(TOOLS, string(block, "name"), obj(block, "input"))
+                self._paths[string(block, "id")] = tool.call.paths
+                self.start_tool(string(block, "id"), tool, parent)
             elif is_news:
                 self.think(string(block, "thinking"))
                 self.say(block.get("text"), message_id)
@@ -241,8 +243,20 @@ class ClaudeDriver(Driver):
         for block in objs(line, "message", "content"):
             if block.get("type") == "tool_result":
                 status: Any = "failed" if block.get("is_error") else "completed"
-                output = content_text(block.get("content"))
-                self.update_tool(string(block, "tool_use_id"), status, output=output, diff=diff)
+                tool_id, output = string(block, "tool_use_id"), content_text(block.get("content"))
+                self.update_tool(tool_id, status, output=output, diff=diff)
+                paths = self._paths.pop(tool_id, ())
+                if paths and status == "failed" and _OWN_REFUSAL.search(output):
+                    self._name_the_rule(tool_id, paths)
+
+    def _name_the_rule(self, tool_id: str, paths: tuple[str, ...]) -> None:
+        """Claude applies its list of unreadable files, which holds ours, before it calls our hook."""
+
+        def judged(decision: Decision) -> None:
+            rule = decision.rule if decision.verdict == "deny" else "Claude's own settings"
+            self.update_tool(tool_id, "denied", rule=rule)
+
+        self.judge(Call("read", "Read", paths=paths), judged)
 
     def _request(self, request_id: object, request: Json) -> None:
         def respond(**body: object) -> None:

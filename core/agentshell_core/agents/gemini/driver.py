@@ -21,6 +21,7 @@ TOOLS = kinds(
     note="update_topic activate_skill list_background_processes read_background_output get_internal_docs",
     plan="enter_plan_mode exit_plan_mode",
 )
+_NAMED_BY_THEIR_FILE = ("write_file", "replace", "read_file")
 _DIRECTORY = re.compile(r"\[in (.+?)\](?: \(| \[|$)", re.DOTALL)
 _RETRY = re.compile(r"\[Retry \d+/\d+\] (.*)\. Retrying in (\d+)s\.\.\.", re.DOTALL)
 _NO_SUBJECT = "****\n"  # Each chunk is a whole thought, which starts with its subject in bold.
@@ -96,4 +97,6 @@ class GeminiDriver(AcpDriver):
             is_whole = len(urls) == 1 and not title.endswith('..."')
             return usual._replace(call=Call(kind, name, urls[0] if is_whole else ""))
         paths = usual.call.paths or (() if name == "read_file" else (".",) if kind == "read" else ())
+        if name in _NAMED_BY_THEIR_FILE:
+            title = ", ".join(paths)
         return usual._replace(call=Call(kind, name, paths=paths), title=title or name)
