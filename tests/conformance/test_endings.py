@@ -79,3 +79,9 @@ def test_codex_leaves_no_empty_folders_in_the_workspace(lab):
     lab.script(server=[calls.codex_script("exec_command", {"cmd": "sleep 300", "yield_time_ms": 500})])
     assert cli("run", "-a", "codex", "--access", "full", "[[server]]").returncode == 0
     assert list(lab.work.iterdir()) == []
+
+
+def test_a_command_that_fails_is_shown_so(lab, agent):
+    lab.script(fail=[calls.bash(agent, "exit 3")])
+    (tool,) = cli_json("run", "-a", agent, "--access", "full", "[[fail]]")["tools"]
+    assert tool["status"] == ("completed" if agent == "gemini" else "failed")  # Gemini does not tell.

@@ -70,7 +70,8 @@ def test_codex_has_no_subagents_without_tools_and_cannot_type_past_the_gate(lab)
     cli_json("run", "-a", "codex", "--access", "answer", "[[hello]]")
     assert "spawn_agent" not in {tool.get("name") for tool in offered(lab.requests()[-1])}
     script = """const shell = await tools.exec_command({cmd: "python3 -i", tty: true, yield_time_ms: 300});
-    text(await tools.write_stdin({session_id: shell.session_id, chars: "open('typed', 'w')\\n", yield_time_ms: 1500}))"""
+    const chars = "open('typed', 'w')\\n";
+    text(await tools.write_stdin({session_id: shell.session_id, chars, yield_time_ms: 1500}))"""
     lab.script(type=[calls.step("exec", script)])
     cli_json("run", "-a", "codex", "--access", "ask", "--allow", "bash:python3 -i", "[[type]]")
     assert not (lab.work / "typed").exists()
