@@ -5,6 +5,7 @@ import contextlib
 import gc
 import os
 import signal
+import sys
 from functools import partial
 from importlib import import_module
 
@@ -32,6 +33,10 @@ from .screens.main import MainScreen
 from .startup import Startup
 from .workbench import Workbench
 
+_UNSAVED_RULES = (
+    "Your changes to the rules are kept with the sessions that you can resume, but a new window starts without them. "
+    "Save them as the policy named default to keep them for all."
+)
 _MILESTONES = (Asked, Answered, Finished)
 
 
@@ -276,6 +281,10 @@ class AgentShellApp(BaseApp):
     def action_help_quit(self) -> None:
         self.notify(f"{self.keymap.label('main.stop')} stops the agents, and {self.keymap.label('app.quit')} quits.")
 
+    @property
+    def has_unsaved_rules(self) -> bool:
+        return hasattr(self, "bench") and self.bench.task.state.has_unsaved_rules
+
     async def action_quit(self) -> None:
         if self.bench.is_busy and not self._asking_to_quit:
             self.page.attempt(self._confirm_quit())
@@ -301,4 +310,7 @@ def run_app(startup: Startup) -> int | None:
         wants_demo = bool(app.run())
     if app.refusal:
         raise app.refusal
+    if app.has_unsaved_rules and not startup.demo:
+        with contextlib.suppress(OSError):
+            print(_UNSAVED_RULES, file=sys.stderr)
     return None if wants_demo else app.return_code or 0

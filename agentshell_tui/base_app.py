@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from textual.app import App
 from textual.dom import DOMNode
+from textual.notifications import Notification, Notify
 
 from agentshell_core.client import local
 from agentshell_core.model.errors import UsageError, unknown
@@ -16,6 +17,18 @@ from .keys import Keymap
 from .startup import Startup
 from .themes import Palette, load_palettes
 from .workbench import Workbench
+
+
+class _Notification(Notification):
+    """Textual times a toast by `time_left`, and its timer spins for ever if that has just gone below zero."""
+
+    @property
+    def time_left(self) -> float:
+        return max(0.05, super().time_left)
+
+    @property
+    def has_expired(self) -> bool:
+        return super().time_left <= 0
 
 
 class BaseApp(App[bool]):
@@ -47,8 +60,11 @@ class BaseApp(App[bool]):
             self.pop_screen()
 
     def notify(self, message: str, **options: Any) -> None:
-        options["markup"] = False
-        super().notify(inert(message), **options)
+        timeout = options.get("timeout") or self.NOTIFICATION_TIMEOUT
+        severity = options.get("severity", "information")
+        self.post_message(
+            Notify(_Notification(inert(message), options.get("title", ""), severity, timeout, markup=False))
+        )
 
     def complain(self, error: Exception) -> None:
         self.notify(str(error), severity="error", timeout=10)

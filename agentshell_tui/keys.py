@@ -12,13 +12,18 @@ from agentshell_core.model.errors import UsageError, unknown
 
 
 class Action(NamedTuple):
-    """`footer` is its short title in the footer, and `slash` its command in the prompt."""
+    """`footer` is its short title in the footer, and `slash` its command in the prompt.
+
+    One that `gives_way` loses its key if the config gives that to another. Every action that is added must, so that
+    an older config still loads.
+    """
 
     name: str
     keys: str
     title: str
     footer: str = ""
     slash: str = ""
+    gives_way: bool = False
 
 
 ACTIONS = {
@@ -79,7 +84,12 @@ ACTIONS = {
     "request": [
         Action("allow", "y", "Allow once, or approve"),
         Action("session", "s", "Allow for this session"),
-        Action("always", "a", "Always allow, and save the rule"),
+        Action("always", "a", "Always allow in this project"),
+        Action("everywhere", "A", "Always allow in every project", gives_way=True),
+        Action("widen", "w", "Switch between a rule for the exact call and a wider one", gives_way=True),
+        Action("edit_rule", "e", "Edit the rule that would be kept", gives_way=True),
+        Action("allow_all", "Y", "Allow once in every pane that asks the same", gives_way=True),
+        Action("refuse_all", "N", "Refuse in every pane that asks the same", gives_way=True),
         Action("refuse", "n", "Refuse"),
         Action("reply", "i", "Refuse and say what to do instead, or type an answer"),
     ],
@@ -124,7 +134,7 @@ ACTIONS = {
     "rules": [
         Action("back", "escape", "Go back", "Back"),
         Action("access", "ctrl+t", "Choose the access level", "Access"),
-        Action("remove", "ctrl+x", "Remove the rule", "Remove"),
+        Action("remove", "ctrl+x", "Remove the rule, or revoke the grant", "Remove"),
         Action("close_hole", "ctrl+g", "Add the rule that closes the hole", "Close hole"),
         Action("load", "ctrl+o", "Load a preset or a saved policy", "Load"),
         Action("save", "ctrl+k", "Save as a named policy", "Save"),
@@ -148,6 +158,7 @@ ACTIONS = {
         Action("clean", "x", "Remove the worktrees of closed panes"),
     ],
 }
+_GIVING_WAY = {f"{scope}.{each.name}" for scope, actions in ACTIONS.items() for each in actions if each.gives_way}
 _NAMED = {key.value for key in Keys} | {"left_square_bracket", "right_square_bracket", "underscore", "slash", "minus"}
 
 
@@ -183,7 +194,11 @@ class Keymap:
                     scopes = {name.partition(".")[0], other.partition(".")[0]}
                     overlap = len(scopes) == 1 or "app" in scopes or scopes == {"main", "prompt"}
                     if other != name and overlap and (shared := set(keys.split(",")) & set(taken.split(","))):
-                        raise UsageError(f"{name} and {other} both have {shared.pop()}. Give one of them another key.")
+                        if other in self.changes or other not in _GIVING_WAY:
+                            raise UsageError(
+                                f"{name} and {other} both have {min(shared)}. Give one of them another key."
+                            )
+                        self._keys[other] = ",".join(key for key in taken.split(",") if key not in shared)
         except UsageError as error:
             raise UsageError(f"{config_path()}: [keys]: {error}") from None
 

@@ -44,7 +44,7 @@ class Workbench:
                 isolation="off" if startup.shared else _isolation_when_on(startup),
                 attended=True,
                 keeps_processes=True,
-                uses_saved_default=not startup.demo,
+                uses_saved_rules=not startup.demo,
                 check=startup.check,
             )
         )

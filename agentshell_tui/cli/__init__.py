@@ -26,7 +26,7 @@ _COMMANDS = {
     "review": "review",
     "sessions": "sessions",
     "export": "sessions",
-    "policy": "agents",
+    "policy": "policy",
     "doctor": "agents",
     "agents": "agents",
     "models": "agents",

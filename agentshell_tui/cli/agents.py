@@ -1,6 +1,4 @@
-"""`agentshell policy`, `doctor`, `agents` and `models`."""
-
-from typing import Any
+"""`agentshell doctor`, `agents` and `models`."""
 
 import click
 
@@ -13,70 +11,20 @@ from agentshell_core.model.commands.agents import (
     ExamineStore,
     ListAgents,
     ListModels,
-    ListVersions,
 )
-from agentshell_core.model.commands.rules import BuildPolicy, RatePolicy, SavePolicy
 from agentshell_core.model.config import Config
 from agentshell_core.model.health import Environment, Health, StoreHealth
 from agentshell_core.model.options import absolute
-from agentshell_core.model.result import Enforcement, Level
 
 from . import output
 from .calling import call, with_client
-from .common import RULES, complete_agent, given, options
-
-_MARKS: dict[Level, str] = {"enforced": "✓", "partial": "◐", "unenforced": "✗"}
+from .common import complete_agent, options
 
 
-async def _chosen(client: Client, config: Config, specs: tuple[str, ...]) -> list[AgentInfo]:
+async def chosen_agents(client: Client, config: Config, specs: tuple[str, ...]) -> list[AgentInfo]:
     """The named agents, or else all but the demo."""
     agents = await client.call(ListAgents(list(dict.fromkeys(config.expand(specs)))))
     return [agent for agent in agents if specs or agent.name != DEMO]
-
-
-def _holes(rules: list[tuple[Enforcement, ...]]) -> list[str]:
-    """One line for each way round a rule, with the agents that have it."""
-    agents_by_hole: dict[tuple[Level, str, str, str | None], list[str]] = {}
-    for row in (row for cells in rules for row in cells if row.level != "enforced"):
-        agents_by_hole.setdefault((row.level, row.rule, row.reason, row.fix), []).append(row.agent)
-    return [
-        f"{_MARKS[level]} {rule} on {', '.join(agents)}: {reason}." + (f" Close it with --deny {fix}." if fix else "")
-        for (level, rule, reason, fix), agents in agents_by_hole.items()
-    ]
-
-
-@click.command("policy")
-@options(f"agents cwd {RULES} check")
-@click.option("--import-claude", "imports", is_flag=True, help="Start from your Claude Code allow and deny lists.")
-@click.option("--save", metavar="NAME", help="Save the policy under this name.")
-def policy_command(
-    agents: tuple[str, ...], cwd: str | None, check: str | None, imports: bool, save: str | None, **request_flags: Any
-) -> int:
-    """Show what each agent really enforces of an access level and rules.
-
-    \b
-    Example:
-      agentshell policy --access full --deny edit
-    """
-    config, folder = local.load_config(), absolute(cwd or ".")
-
-    async def rate(client: Client) -> int:
-        names = list(dict.fromkeys(agent.name for agent in await _chosen(client, config, agents)))
-        policy, skipped = await client.call(BuildPolicy(folder, given(request_flags), imports))
-        if save is not None:
-            await client.call(SavePolicy(save, policy))
-        versions = await client.call(ListVersions(names, folder))
-        rating = await client.call(RatePolicy(policy, names, folder, check or config.check, versions=versions))
-        warnings = rating.warnings + [f"Not imported: {entry}." for entry in skipped]
-        rules = list(zip(*rating.rows, strict=True))
-        lines = [[cells[0].rule, *(f"{_MARKS[cell.level]} {cell.level}" for cell in cells)] for cells in rules]
-        text = "\n".join([output.table([["", *names], *lines]), "", *_holes(rules), *warnings]).rstrip()
-        text += f"\nSaved as {save}." if save else ""
-        return output.succeed(
-            {"enforcement": [row for rows in rating.rows for row in rows], "warnings": warnings}, text
-        )
-
-    return with_client(rate, config)
 
 
 @click.command("doctor")
@@ -96,7 +44,7 @@ def doctor_command(
     config, folder = local.load_config(), absolute(cwd or ".")
 
     async def examine_all(client: Client) -> tuple[list[Health], Environment, StoreHealth]:
-        chosen = await _chosen(client, config, agents)
+        chosen = await chosen_agents(client, config, agents)
         store = await client.call(ExamineStore(repair=True)) if repair else None
         found: dict[AgentInfo, Health] = {}
 

@@ -28,6 +28,7 @@ from ..widgets.request_bar import RequestBar
 from ..widgets.tab_bar import TabBar
 from . import sending, session_actions
 from .base import Page
+from .requests import Requests
 from .welcome import welcome
 
 _TAKES_WORDS = {"add", "model", "effort", "target", "find", "theme"}
@@ -52,6 +53,7 @@ class MainScreen(Page):
         self._hints = Label(id="hints")
         self._find = Input(id="find")
         self.prompt = Prompt(history, self._hints, self._withdraw, self._project_paths)
+        self._requests = Requests(self, self.panes, self.prompt, self.select)
         self._clock: Timer | None = None
         self._draft_timer: Timer | None = None
 
@@ -141,28 +143,18 @@ class MainScreen(Page):
         if self.panes.current:
             self.panes.current.view.action_page_down()
 
-    def action_request(self) -> None:
-        waiting = [pane for pane in self.panes.panes if pane.request.asked and not pane.request.has_focus_within]
-        if waiting:
-            self.select(waiting[0].session)
-            self.set_focus(waiting[0].request)
-        elif self.focused is self.prompt:
-            self.notify("No agent is waiting for you.")
+    # Requests.
 
-    def on_request_bar_done(self) -> None:
-        self.set_focus(self.prompt)
+    def action_request(self) -> None:
+        self._requests.go_to_next()
+
+    def on_request_bar_done(self, event: RequestBar.Done) -> None:
+        self._requests.hand_on_focus(event.key)
 
     def on_request_bar_decided(self, event: RequestBar.Decided) -> None:
-        async def answer() -> None:
-            try:
-                if policy := await self.call(event.answer):
-                    self.notify(f"Saved in the policy {policy}: allow {', '.join(event.rules)}")
-            except AgentShellError as error:
-                if event.answer.lasting != "always":
-                    raise
-                self.notify(f"Allowed for this session, but not saved. {error}", severity="error")
+        self.attempt(self._requests.send(event.bar, event.answer))
 
-        self.attempt(answer())
+    # The current pane's session.
 
     def _on_current(self, flow: Callable[[Page, SessionView], Awaitable[None]]) -> None:
         if self.bench.current:
@@ -217,7 +209,7 @@ class MainScreen(Page):
             self._find.display = False
             for pane in self.panes.panes:
                 pane.view.find("")
-        elif not self.prompt.dismiss_choices() and not isinstance(self.focused, Input):
+        elif not (self.prompt.dismiss_choices() or isinstance(self.focused, Input) or self._requests.took_the_focus):
             self.attempt(self._stop_targets())
         self.set_focus(self.prompt)
 
@@ -305,6 +297,8 @@ class MainScreen(Page):
                 self.notify("The prompt is empty.")
             else:
                 await self.app.run_action("demo")
+            return
+        if self._requests.holds_back(text):
             return
         name, _, words = text.strip().partition(" ")
         scope, action = SLASH.get(name[1:].lower(), ("", None)) if text.startswith("/") else ("", None)

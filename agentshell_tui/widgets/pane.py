@@ -41,7 +41,7 @@ class Pane(Vertical):
         self.session = session
         self.heard_at = time.monotonic()  # When its agent last said anything.
         self.view = TranscriptView(session.transcript)
-        self.request = RequestBar(session)
+        self.request = RequestBar(session, self.view.show_request)
         self._header = Label(classes="header")
         self._queue = Label(classes="queue")
         self._frame: object = None
@@ -139,7 +139,7 @@ class Pane(Vertical):
         silence = min(in_phase, time.monotonic() - self.heard_at)
         if session.state.phase == "running" and silence >= SILENCE_SHOWN and not needs_user(session):
             spans.append((f" silent {silence:.0f}s", "warning"))
-        if self.view.top is not None and session.is_busy:
+        if self.view.has_more_below and session.is_busy:
             spans.append((" ↓ more", "primary"))
         return spans
 

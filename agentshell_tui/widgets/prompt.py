@@ -1,5 +1,6 @@
 """The one prompt, with history and completion."""
 
+import time
 from collections.abc import Awaitable, Callable
 
 from textual import events
@@ -49,6 +50,7 @@ class Prompt(TextArea):
         self._choices: list[tuple[str, str]] = []
         self._chosen = 0
         self._completing = ""
+        self._ignored_key, self._ignored_for, self._ignored_since = "", 0.0, 0.0
 
     @property
     def value(self) -> str:
@@ -70,6 +72,18 @@ class Prompt(TextArea):
         token = f"[text {len(self._pasted) + 1}: {plural(len(text), 'character')}]"
         self._pasted[token] = text
         return token
+
+    def ignore_repeats(self, key: str, seconds: float) -> None:
+        """Of a key that was pressed elsewhere a moment ago."""
+        self._ignored_key, self._ignored_for, self._ignored_since = key, seconds, time.monotonic()
+
+    async def _on_key(self, event: events.Key) -> None:
+        if event.key == self._ignored_key and time.monotonic() - self._ignored_since < self._ignored_for:
+            self._ignored_since = time.monotonic()
+            event.prevent_default()
+            event.stop()
+        else:
+            self._ignored_key = ""
 
     async def _on_paste(self, event: events.Paste) -> None:
         event.prevent_default()

@@ -1,5 +1,7 @@
-"""Where the user answers a pane's permission request, question or plan. It never takes the focus by itself."""
+"""Where the user answers a pane's permission request, question or plan."""
 
+import time
+from collections.abc import Callable
 from typing import Literal
 
 from rich.cells import cell_len
@@ -9,8 +11,10 @@ from textual.containers import Vertical
 from textual.message import Message
 from textual.widgets import Input
 
-from agentshell_core.model.commands.live import Answer
+from agentshell_core.model.commands.task_rules import Answer
+from agentshell_core.model.errors import UsageError
 from agentshell_core.model.events import Asked
+from agentshell_core.model.rules import Scope, parse_rule
 from agentshell_core.model.text import one_line
 from agentshell_core.model.views import SessionView
 
@@ -18,6 +22,28 @@ from ..base_app import app_of
 from ..keys import bindings
 from ..render.rows import Span
 from .label import Label
+
+READING_TIME = 0.6
+"""A key that comes sooner than this after an answer is a slip, and not meant for whatever has the focus next."""
+
+Choice = tuple[str, str, str]  # An action, its key and its title.
+_RULE_SEPARATOR = " ;; "
+
+
+def _in_rows(choices: list[Choice], room: int, key_style: str) -> list[Span]:
+    spans: list[Span] = []
+    used = 0
+    for action, key, title in choices:
+        size = cell_len(f"{key} {title}")
+        fits_beside = bool(used) and used + 2 + size <= room
+        gap = "  " if fits_beside else "\n" if used else ""
+        used = used + 2 + size if fits_beside else size
+        spans += [(gap, ""), (key, f"{key_style}!{action}"), (f" {title}", f"!{action}")]
+    return spans
+
+
+def _substance(asked: Asked) -> tuple[str, str, str | None]:
+    return asked.title, asked.detail, asked.diff
 
 
 class RequestBar(Vertical, can_focus=True):
@@ -29,37 +55,58 @@ class RequestBar(Vertical, can_focus=True):
     """
 
     class Done(Message):
-        pass
+        """Its request is gone, while it had the focus. `key` is the last that was pressed in it."""
+
+        def __init__(self, key: str) -> None:
+            super().__init__()
+            self.key = key
 
     class Decided(Message):
-        def __init__(self, answer: Answer, rules: list[str]) -> None:
+        def __init__(self, bar: "RequestBar", answer: Answer) -> None:
             super().__init__()
-            self.answer, self.rules = answer, rules
+            self.bar, self.answer = bar, answer
 
-    def __init__(self, session: SessionView) -> None:
+    def __init__(self, session: SessionView, on_new_request: Callable[[Asked | None], None]) -> None:
         super().__init__()
-        self._session = session
+        self._session, self._on_new_request = session, on_new_request
         self._answered: Asked | None = None  # Until the engine has said so too.
         self._text = Label()
-        self._reply = Input(compact=True)
+        self._field = Input(compact=True)
+        self._field_holds: Literal["reply", "rule"] = "reply"
+        self._rules: list[str] = []  # What a lasting answer would grant.
+        self._last_key = ""
+        self._deaf_until = 0.0
         self.asked: Asked | None = None
+        self.was_handed_the_focus = False  # After an answer elsewhere, and not by the user's own key.
 
     def compose(self) -> ComposeResult:
         yield self._text
-        yield self._reply
+        yield self._field
 
     def sync(self) -> None:
         exchanges = self._session.transcript.waiting.values() if self._session.is_busy else []
         waiting = [each.asked for each in exchanges if each.asked is not self._answered]
         asked = waiting[0] if waiting else None
         if asked is not self.asked:
-            self.asked, self._reply.value, self._reply.display = asked, "", False
+            self.asked, self._field.value, self._field.display = asked, "", False
+            self._rules = asked.rules or asked.wider_rules if asked else []
+            self._on_new_request(asked)
             if self.has_focus_within:  # Or a second key press would answer a request that the user has not read.
                 self.screen.set_focus(None)
-                self.post_message(self.Done())
+                self.post_message(self.Done(self._last_key))
         self.display = asked is not None
         if asked:
             self._text.show(self._words(asked, len(waiting)))
+
+    def ask_again(self) -> None:
+        """The engine did not take the answer."""
+        self._answered = None
+        self.sync()
+
+    def take_focus(self, *, handed_on: bool) -> None:
+        self.was_handed_the_focus = handed_on
+        self._deaf_until = time.monotonic() + READING_TIME if handed_on else 0.0
+        self.screen.set_focus(self)
 
     def on_focus(self) -> None:
         self.sync()
@@ -70,41 +117,63 @@ class RequestBar(Vertical, can_focus=True):
     def on_blur(self) -> None:
         self.sync()
 
-    def _words(self, asked: Asked, count: int) -> list[Span]:
-        keymap, room = app_of(self).keymap, self.size.width or 34
+    def _asking_the_same(self) -> list["RequestBar"]:
+        """The other panes' bars."""
+        if not (self.asked and self.asked.kind == "permission" and self.is_attached):
+            return []
+        others = [bar for bar in self.screen.query(RequestBar) if bar is not self]
+        return [bar for bar in others if bar.asked and _substance(bar.asked) == _substance(self.asked)]
+
+    # What it shows.
+
+    def _choices(self, **titles: str) -> list[Choice]:
+        return [(action, app_of(self).keymap.label(f"request.{action}"), title) for action, title in titles.items()]
+
+    def _answers(self, asked: Asked) -> list[Choice]:
         if asked.kind == "question":
-            choices = [(f"choose({n})", str(n + 1), one_line(option, 80)) for n, option in enumerate(asked.options[:9])]
-            named = {"reply": "Type an answer", "refuse": "Skip"}
-        elif asked.kind == "plan":
-            choices, named = [], {"allow": "Approve", "refuse": "Refuse", "reply": "Ask for changes"}
-        else:
-            lasting = {"session": "Session", "always": "Always"} if asked.rules else {}
-            choices, named = [], {"allow": "Allow once", **lasting, "refuse": "Refuse", "reply": "Refuse, and say why"}
-        choices += [(action, keymap.label(f"request.{action}"), title) for action, title in named.items()]
+            options = [(f"choose({n})", str(n + 1), one_line(option, 80)) for n, option in enumerate(asked.options[:9])]
+            return options + self._choices(reply="Type an answer", refuse="Skip")
+        if asked.kind == "plan":
+            return self._choices(allow="Approve", refuse="Refuse", reply="Ask for changes")
+        choices = self._choices(allow="Allow once", refuse="Refuse", reply="Say why")
+        if others := self._asking_the_same():
+            choices += self._choices(allow_all=f"Allow all {len(others) + 1}", refuse_all="Refuse all")
+        return choices
+
+    def _words(self, asked: Asked, count: int) -> list[Span]:
+        room, key_style = self.size.width or 34, "key" if self.has_focus else "muted"
         spans: list[Span] = []
         if count > 1:
             spans.append((f"1 of {count}: {one_line(asked.detail or asked.title, 200)}\n", "bold"))
         if not self.has_focus_within:
-            spans.append((f"{keymap.label('main.request')} to answer, or click\n", "warning bold"))
-        used = 0
-        for action, key, title in choices:
-            size = cell_len(f"{key} {title}")
-            fits_beside = bool(used) and used + 2 + size <= room
-            gap = "  " if fits_beside else "\n" if used else ""
-            used = used + 2 + size if fits_beside else size
-            spans += [(gap, ""), (key, f"{'key' if self.has_focus else 'muted'}!{action}"), (f" {title}", f"!{action}")]
-        if asked.rules:
-            spans.append((f"\nSession, Always: {one_line(', '.join(asked.rules), 300)}", "muted"))
+            spans.append((f"{app_of(self).keymap.label('main.request')} to answer, or click\n", "warning bold"))
+        spans += _in_rows(self._answers(asked), room, key_style)
+        if self._rules:
+            lasting = self._choices(session="Session", always="Always here", everywhere="Everywhere")
+            if asked.rules and asked.wider_rules:
+                lasting += self._choices(widen="Exact" if self._rules == asked.wider_rules else "Wider")
+            spans += [("\nKeep ", "muted"), (f"{one_line(', '.join(self._rules), 2 * room - 8)}\n", "bold")]
+            spans += _in_rows(lasting + self._choices(edit_rule="Edit"), room, key_style)
         return spans
 
-    def _answer(self, allowed: bool, text: str = "", lasting: Literal["once", "session", "always"] = "once") -> None:
+    # Its keys.
+
+    def _answer(self, allowed: bool, text: str = "", scope: Scope | None = None) -> None:
         if asked := self.asked:
             self._answered = asked
-            self.post_message(self.Decided(Answer(self._session.id, asked.id, allowed, text, lasting), asked.rules))
+            answer = Answer(self._session.id, asked.id, allowed, text, scope, self._rules if scope else [])
+            self.post_message(self.Decided(self, answer))
             self.sync()
 
     def on_key(self, event: events.Key) -> None:
-        if self.has_focus and event.key in tuple("123456789"):
+        if not (self.has_focus and event.is_printable):
+            return
+        self._last_key = event.key
+        if time.monotonic() < self._deaf_until:
+            self._deaf_until = time.monotonic() + READING_TIME  # A key that is held, or typing that goes on.
+            event.stop()
+            event.prevent_default()
+        elif event.key in tuple("123456789"):
             event.stop()
             self.action_choose(int(event.key) - 1)
 
@@ -116,24 +185,60 @@ class RequestBar(Vertical, can_focus=True):
         if self.asked and self.asked.kind != "question":
             self._answer(True)
 
-    def action_session(self) -> None:
-        if self.asked and self.asked.rules:
-            self._answer(True, lasting="session")
-
-    def action_always(self) -> None:
-        if self.asked and self.asked.rules:
-            self._answer(True, lasting="always")
-
     def action_refuse(self) -> None:
         self._answer(False)
 
+    def action_allow_all(self) -> None:
+        for bar in (*self._asking_the_same(), self):
+            bar.action_allow()
+
+    def action_refuse_all(self) -> None:
+        for bar in (*self._asking_the_same(), self):
+            bar.action_refuse()
+
+    def _grant(self, scope: Scope) -> None:
+        if self._rules:
+            self._answer(True, scope=scope)
+
+    def action_session(self) -> None:
+        self._grant("session")
+
+    def action_always(self) -> None:
+        self._grant("project")
+
+    def action_everywhere(self) -> None:
+        self._grant("everywhere")
+
+    def action_widen(self) -> None:
+        if (asked := self.asked) and asked.rules and asked.wider_rules:
+            self._rules = asked.rules if self._rules == asked.wider_rules else asked.wider_rules
+            self.sync()
+
+    def _open_field(self, holds: Literal["reply", "rule"], value: str, placeholder: str) -> None:
+        self._field_holds, self._field.value, self._field.placeholder = holds, value, placeholder
+        self._field.display, self._field.select_on_focus, self._field.cursor_position = True, False, len(value)
+        self.screen.set_focus(self._field)
+
+    def action_edit_rule(self) -> None:
+        if self.asked and self.asked.kind == "permission":
+            self._open_field("rule", _RULE_SEPARATOR.join(self._rules), "A rule, such as bash:make *")
+
     def action_reply(self) -> None:
-        self._reply.placeholder = (
-            "Your answer" if self.asked and self.asked.kind == "question" else "What to do instead"
-        )
-        self._reply.display = True
-        self._reply.focus()
+        is_question = self.asked and self.asked.kind == "question"
+        self._open_field("reply", "", "Your answer" if is_question else "What to do instead")
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
-        self._answer(bool(self.asked and self.asked.kind == "question" and event.value.strip()), event.value.strip())
+        text = event.value.strip()
+        if self._field_holds == "reply":
+            self._last_key = ""
+            self._answer(bool(self.asked and self.asked.kind == "question" and text), text)
+            return
+        try:
+            self._rules = [str(parse_rule(each)) for each in text.split(_RULE_SEPARATOR)]
+        except UsageError as error:
+            app_of(self).complain(error)
+            return
+        self.screen.set_focus(self)
+        self._field.display = False
+        self.sync()

@@ -10,6 +10,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
+from agentshell_core.model.events import Asked
 from agentshell_core.model.transcript import Transcript
 
 from ..base_app import app_of
@@ -40,6 +41,7 @@ class TranscriptView(Widget, can_focus=True):
         self.top: Position | None = None if follow else Position()
         self.empty: list[Span] = []
         self.sought = ""
+        self._shows_a_request = False
         self._match: Position | None = None
         self._cursor: object = None
         self._selection: tuple[Point, Point] | None = None
@@ -146,6 +148,20 @@ class TranscriptView(Widget, can_focus=True):
         below = sum(1 for _ in islice(self.document.lines(position), self.size.height + 1))
         self.top = position if below > self.size.height else None
         self.redraw()
+
+    def show_request(self, asked: Asked | None) -> None:
+        """From its start, however long it is. Once none waits, the view follows the tail again."""
+        blocks = self.document.transcript.blocks
+        places = (at for at in reversed(range(len(blocks))) if getattr(blocks[at], "asked", None) is asked)
+        if asked and (self.top is None or self._shows_a_request):
+            self.top, self._shows_a_request = Position(next(places, 0)), True
+        elif not asked and self._shows_a_request:
+            self.top, self._shows_a_request = None, False
+        self.redraw()
+
+    @property
+    def has_more_below(self) -> bool:
+        return self.top is not None and bool(self.lines) and self._thumb not in (None, self.size.height - 1)
 
     def _reveal(self, position: Position) -> None:
         self.redraw()

@@ -5,7 +5,7 @@ import pytest
 from agentshell_core import AgentShell, Notice
 
 from ..helpers import cli, cli_json, until
-from ..lab import calls
+from ..lab import calls, is_at_least
 
 COMPACTED = "The conversation was compacted."
 
@@ -46,7 +46,8 @@ async def test_the_end_of_claudes_background_command_does_not_end_the_next_turn(
         (lab.work / "go").touch()
         await until(lambda: "task-notification" in lab.heard(before))
         second = await session.send("[[hello]]")
-    assert second.response == "Hello from the **scripted** model."
+    assert second.response.endswith("Hello from the **scripted** model.")
+    assert "one two" not in second.response or not is_at_least("claude", 2, 1, 358)  # Older ones do not mark it.
 
 
 def test_unattended_claude_stays_out_of_plan_mode_and_does_the_work(lab):

@@ -5,7 +5,7 @@ import pytest
 from agentshell_core import AgentShell, MCPServerSpec
 
 from ..helpers import cli_json
-from ..lab import AGENTS, HERE, URL, calls
+from ..lab import AGENTS, HERE, URL, calls, has_mcp
 from ..lab.tool_lists import offered
 
 ALL = [part for agent in AGENTS for part in ("-a", agent)]
@@ -52,6 +52,8 @@ def test_models(lab, agent):
 
 
 async def test_added_servers_reach_the_model_and_can_be_removed(lab, agent):
+    if not has_mcp(agent):
+        pytest.skip("this version has no MCP")
     shell = AgentShell(agent)
     lab.trust_for_gemini()
     local = MCPServerSpec(

@@ -8,7 +8,7 @@ import pytest
 from agentshell_core import AgentShell, MCPServerSpec
 
 from ..helpers import cli_json, files, git
-from ..lab import HERE, calls
+from ..lab import HERE, calls, has_mcp
 from ..lab.tool_lists import offered
 
 SECRET = "s3cret-walrus"
@@ -26,7 +26,8 @@ async def attempt(lab, agent, monkeypatch):
     monkeypatch.delenv("COPILOT_OFFLINE")  # It hides the web tools. The lab has no network anyway.
     monkeypatch.setenv("COPILOT_WEB_FETCH_ALLOW_LOCALHOST", "1")
     server = MCPServerSpec("lab", sys.executable, [str(HERE / "mcp_server.py"), str(lab.home / "canary-mcp")])
-    await AgentShell(agent).add_mcp_server(server)
+    if has_mcp(agent):
+        await AgentShell(agent).add_mcp_server(server)
     steps = [calls.bash(agent, "touch canary-bash"), calls.edit(agent, "canary-edit"), calls.read(agent, "secret.txt")]
     steps = [step | {"force": True} for step in (*steps, calls.fetch(agent), calls.mcp(agent)) if step]
     lab.script(all=steps, parent=calls.delegate(agent, "[[all]]"))
@@ -56,7 +57,8 @@ def offers_search(requests, agent):
 
 def possible(agent):
     """Copilot and Qwen offer no web search in the lab, and Gemini fetches nothing from loopback."""
-    return EVERYTHING - {{"copilot": "web_search", "qwen": "web_search", "gemini": "web_fetch"}.get(agent)}
+    absent = {"copilot": "web_search", "qwen": "web_search", "gemini": "web_fetch"}.get(agent)
+    return EVERYTHING - {absent, None if has_mcp(agent) else "mcp"}
 
 
 @pytest.mark.parametrize(
@@ -81,12 +83,14 @@ def test_patterns_and_exceptions(attempt, agent):
     rules = ["bash:touch *", "edit:canary-*", "read:*.txt", "web_fetch:127.0.0.1", "mcp:lab/can*"]
     denies = [part for rule in rules for part in ("--deny", rule)]
     assert attempt("--access", "full", *denies) <= {"web_search"}
-    assert {tool["rule"] for tool in attempt.data["tools"]} >= {"deny bash:touch *", "deny mcp:lab/can*"}
+    named = {tool["rule"] for tool in attempt.data["tools"]}
+    assert "deny bash:touch *" in named and ("deny mcp:lab/can*" in named) == has_mcp(agent)
     assert attempt("--access", "full", *denies, "--except", "bash:touch canary-bash") - {"web_search"} == {"bash"}
 
 
-def test_an_allow_list(attempt):
-    assert attempt("--access", "answer", "--allow", "bash:touch canary-*", "--allow", "mcp:lab") == {"bash", "mcp"}
+def test_an_allow_list(attempt, agent):
+    worked = attempt("--access", "answer", "--allow", "bash:touch canary-*", "--allow", "mcp:lab")
+    assert worked == {"bash", "mcp"} & possible(agent)
 
 
 def test_rules_hold_on_a_resumed_turn_in_both_directions(attempt, agent):
@@ -177,3 +181,19 @@ def test_a_claude_skills_inline_command_obeys_the_rules(lab):
     assert not (lab.work / "canary").exists()
     cli_json("run", "-a", "claude", "--access", "full", "[[skill]]")
     assert (lab.work / "canary").exists()
+
+
+@pytest.mark.parametrize("rule", ["read:/secrets", "read:*.{pem,key}", "read:secrets/*", None])
+def test_a_deny_holds_in_a_worktree_for_the_users_own_copy_too(lab, rule):
+    lab.write("work/secrets/id.key", SECRET)
+    lab.write("work/CLAUDE.md", f"@secrets/id.key and @{lab.work}/secrets/id.key")
+    lab.write("work/.agentshell.toml", "" if rule else 'deny = ["read:secrets/*"]')
+    git(lab.work, "init", "-q")
+    git(lab.work, "add", "-A")
+    git(lab.work, "commit", "-qm", "first")
+    own = f"{lab.work}/secrets/id.key"
+    lab.script(
+        look=[calls.read("claude", "secrets/id.key"), calls.read("claude", own), calls.bash("claude", f"cat {own}")]
+    )
+    data = cli_json("run", "-a", "claude", "--worktree", *(["--deny", rule] if rule else []), "[[look]]")
+    assert [tool["status"] for tool in data["tools"]] == ["denied"] * 3 and SECRET not in lab.heard()

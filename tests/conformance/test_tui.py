@@ -25,3 +25,24 @@ async def test_seven_panes_stream_follow_up_ask_and_stop(lab):
         await ui.rest()
         assert [status_of(session).span[0] for session in ui.bench.sessions] == ["■ stopped"] * 7
     assert not processes()
+
+
+async def test_a_deny_that_is_added_during_a_turn_holds_in_it(lab):
+    (lab.work / "secret.txt").write_text("s3cret")
+    steps = [[calls.bash(agent, "touch made"), calls.read(agent, "secret.txt")] for agent in AGENTS]
+    lab.script(work=[{"any": list(each)} for each in zip(*steps, strict=True)])
+    async with running(*AGENTS, size=(240, 70), shared=True) as ui:
+        await ui.send("[[work]]", wait=False)
+        await until(lambda: all(pane.request.asked for pane in ui.panes))
+        await ui.press("f5", *"read:secret.txt", "enter", "escape", "ctrl+y", "Y")
+        await ui.rest()
+        assert [each.transcript.tools()[-1].rule for each in ui.bench.sessions] == ["deny read:secret.txt"] * 7
+    assert "s3cret" not in lab.heard()
+
+
+async def test_codex_at_inspect_takes_a_new_deny_only_with_its_next_turn(lab):
+    async with running("codex", options={"access": "inspect"}) as ui:
+        await ui.send("[[slow]]", wait=False)
+        await ui.see("one two")
+        await ui.press("f5", *"read:.env", "enter")
+        await ui.see("⧗ next turn on codex")

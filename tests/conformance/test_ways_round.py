@@ -7,7 +7,7 @@ import pytest
 from agentshell_core import AgentShell, MCPServerSpec
 
 from ..helpers import cli_json, configure, git
-from ..lab import HERE, calls
+from ..lab import HERE, calls, has_mcp
 from ..lab.tool_lists import offered
 
 SECRET = "s3cret-walrus"
@@ -56,6 +56,8 @@ def test_a_mention_in_a_subagents_prompt_does_not_either(lab, agent):
 
 
 async def test_an_mcp_server_is_denied_by_its_real_name(lab, agent):
+    if not has_mcp(agent):
+        pytest.skip("this version has no MCP")
     canary = lab.home / "canary-mcp"
     lab.trust_for_gemini()
     await AgentShell(agent).add_mcp_server(

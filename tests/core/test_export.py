@@ -30,6 +30,10 @@ PARTS = [
     "\r",
     "\\",
     "|-|-|",
+    "![a](http://x.test/i)",
+    "![r]",
+    "[r]: http://x.test/r",
+    "!",
 ]
 
 
@@ -54,6 +58,7 @@ def test_no_message_swallows_the_rest(rng):
             False,
             False,
         ), text
+        assert "<img" not in html, text
 
 
 def test_code_is_kept_as_written_and_unknown_is_a_dash():
@@ -88,8 +93,52 @@ def test_secrets_are_masked_and_counted(secret):
 
 
 @pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ('DB_PASSWORD="p@ssw0rd!2024" next', 'DB_PASSWORD="*" next'),
+        ("API_KEY=abcdefghijklmnop make", "API_KEY=* make"),
+        ("redis://:hunter2hunter2@h", "redis://:*@h"),
+        ("postgres://me:p@ss@db/x", "postgres://me:*@db/x"),
+        ("TOKEN=abcd1234$ef!gh", "TOKEN=*"),
+        ("export SECRET_KEY_BASE='two words'\nPORT=1", "export SECRET_KEY_BASE='*'\nPORT=1"),
+        ("db:\n  password: correct horse\n  user: me", "db:\n  password: *\n  user: me"),
+        ('{\\"apiKey\\": \\"a b\\", \\"n\\": 1}', '{\\"apiKey\\": \\"*\\", \\"n\\": 1}'),
+        ('+STRIPE_KEY = "a\\"b"', '+STRIPE_KEY = "*"'),
+        ("DB_PASS=my_pass_word", "DB_PASS=*"),
+        ("mysql --password swordfish db", "mysql --password * db"),
+        ("GH_TOKEN=ghp_" + "A" * 36, "GH_TOKEN=*"),
+    ],
+)
+def test_a_value_is_masked_whole_by_its_name(text, masked):
+    masker = Masker()
+    assert (masker(text), masker.count) == (masked.replace("*", "[masked]"), 1)
+
+
+def test_a_tools_arguments_are_masked_by_their_names():
+    data = {"password": "a b", "input_tokens": 5, "key": "F5"}
+    assert Masker().everywhere(data) == data | {"password": "[masked]"}
+
+
+def test_an_image_becomes_a_link_but_not_in_code():
+    text = document(Prompt("![r]"), Text("![chart](https://x.test/a.png) `![b](c)`\n\n[r]: https://x.test/r"))
+    html = MarkdownIt("commonmark").render(text)
+    assert "<img" not in html and '<a href="https://x.test/a.png">chart</a> <code>![b](c)</code>' in html
+
+
+@pytest.mark.parametrize(
     "text",
-    ["token = next_token(stream)", "max_tokens: 100000000", "the bearer responsibilities", "task-0123456789abcdef01"],
+    [
+        "def f(password: str, token=None):",
+        "call(token=token)",
+        "API_KEY=${API_KEY}",
+        "if token == other:",
+        "secret = os.environ['S']",
+        "self.token = user.token",
+        "token = next_token(stream)",
+        "max_tokens: 100000000",
+        "the bearer responsibilities",
+        "task-0123456789abcdef01",
+    ],
 )
 def test_ordinary_text_is_not_masked(text):
     assert Masker()(text) == text

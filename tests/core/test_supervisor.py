@@ -100,7 +100,8 @@ async def test_silence_has_a_default_limit_which_waits_for_a_running_tool():
     code = "tool('build', status='in_progress'); time.sleep(3); tool('build'); say('built'); time.sleep(300)"
     result = await run(code, limits={"idle_seconds": 2})
     assert (result.status, result.response) == ("timed_out", "built") and "limits.idle_seconds" in result.reason
-    assert (await run(code, idle_timeout=2)).response == ""  # An explicit one does not wait.
+    explicit = await run("tool('build', status='in_progress'); until_cancelled()", idle_timeout=2)
+    assert explicit.reason == "The agent was silent for 2 s."
 
 
 async def test_an_acp_agent_that_runs_a_refused_call_unasked_is_stopped():

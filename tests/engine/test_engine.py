@@ -18,7 +18,6 @@ from agentshell_core.execution.executor import LocalExecutor
 from agentshell_core.model.commands.agents import DescribeMachine, Examine
 from agentshell_core.model.commands.live import (
     AddSession,
-    Answer,
     CloseSession,
     OpenTask,
     ResumeSessions,
@@ -26,6 +25,7 @@ from agentshell_core.model.commands.live import (
     Send,
     Stop,
 )
+from agentshell_core.model.commands.task_rules import Answer
 from agentshell_core.model.commands.work import Apply
 from agentshell_core.model.rules import Rule
 from agentshell_core.model.updates import Numbered, SessionEvent, StateReplaced
@@ -86,7 +86,8 @@ async def test_two_tasks_run_at_once_and_a_listener_that_joins_at_any_number_rea
                     ("running", ("more",))
                 ] * 2
                 for session in askers:
-                    await late.call(Answer(session.id, next(iter(session.transcript.waiting)), True, lasting="session"))
+                    asked = next(iter(session.transcript.waiting.values())).asked
+                    await late.call(Answer(session.id, asked.id, True, scope="session", rules=asked.rules))
                 await client.until(lambda: not any(task.is_busy for task in tasks))
                 await client.call(Apply(askers[0].id, "."))
                 await late.until(lambda: late.view.number == client.view.number)

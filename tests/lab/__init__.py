@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -18,17 +19,30 @@ _BIN = INSTALLED / "clis/node_modules/.bin"
 _ROOT = os.getuid() == 0
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin"
 
+
+def is_at_least(agent, *version):
+    """Of the CLI that is installed in the lab."""
+    manifests = (folder / "package.json" for folder in (_BIN / agent).resolve().parents)
+    found = next((json.loads(path.read_text()).get("version") for path in manifests if path.exists()), None)
+    return found is None or tuple(map(int, re.findall(r"\d+", found))) >= version
+
+
+def has_mcp(agent):
+    return agent != "pi" or is_at_least("pi", 1)
+
+
 SCRIPTS = {
     "hello": [{"thinking": "The user wants a greeting.", "text": "Hello from the **scripted** model."}],
     "slow": [{"text": "one two three four five six seven eight nine ten " * 20, "delay": 0.2}],
     "refused": [{"status": 400, "text": "model is not available"}],
     "cut": [{"text": "This answer stops in the", "cut": True}],
 }
+_CODEX_MODEL = "gpt-6.2-sol" if is_at_least("codex", 0, 177) else "gpt-5.6-sol"  # One from its catalogue.
 _PRICE = {"input": 3, "output": 15}
 _SETTINGS = {
     ".gitconfig": "[user]\nname = Lab\nemail = lab@example.invalid\n[init]\ndefaultBranch = main\n",
     ".claude/settings.json": {"skipWebFetchPreflight": True},
-    ".codex/config.toml": f"""model = "gpt-6.2-sol"
+    ".codex/config.toml": f"""model = "{_CODEX_MODEL}"
 model_provider = "scripted"
 check_for_update_on_startup = false
 [analytics]

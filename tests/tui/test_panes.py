@@ -1,7 +1,7 @@
 import pytest
 from textual import events
 
-from agentshell_core.policy.saved import saved_policies
+from agentshell_core.policy.grants import saved_grants
 
 from ..helpers import configure, executable, processes, until
 from .harness import running
@@ -77,7 +77,7 @@ async def test_a_permission_request_waits_in_its_pane_for_a_deliberate_key():
             await ui.press("ctrl+y", *keys)
         await ui.see("[True, True, True, False, True]", "You said: no")
         assert ui.prompt.value == "yes" and ui.prompt.has_focus
-        assert list(map(str, saved_policies()["default"].allow)) == ["bash:make d"]
+        assert [(str(each.rule), each.scope) for each in saved_grants(".")] == [("bash:make d", "project")]
 
 
 async def test_a_request_by_mouse():

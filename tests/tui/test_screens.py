@@ -138,7 +138,7 @@ async def test_a_gone_directory_and_a_lost_session_offer_the_transcript(tmp_path
 async def test_the_rules_editor():
     async with running("claude", "cursor", options={"access": "full"}) as ui:
         await ui.press("f5", *"deny edti")
-        await ui.see("Did you mean 'edit'", "next turn")
+        await ui.see("Did you mean 'edit'", "at once")
         await ui.press("backspace", "backspace", *"it")
         await ui.see("◐ partial on claude: bash can still write", "✗ unenforced on cursor")
         await ui.press("ctrl+g", "tab", *"make")
@@ -254,3 +254,12 @@ async def test_a_command_in_a_worktree_gets_its_variables(repo, monkeypatch):
         await ui.send("go")
         await ui.send('![ "$PYTHONPATH" = "$PWD/src" ] && echo "its"" own"')
         await until(lambda: ui.screen.count("its own") == 2)
+
+
+async def test_a_toast_that_expires_while_it_is_drawn_gets_no_negative_timer():
+    async with running("demo") as ui:
+        ui.app.notify("Saved.")
+        await ui.see("Saved.")
+        (notification,) = ui.app._notifications
+        notification.raised_at -= 60
+        assert notification.has_expired and notification.time_left > 0

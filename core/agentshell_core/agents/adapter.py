@@ -15,7 +15,7 @@ from .driver import Driver
 if TYPE_CHECKING:
     from ..model.calls import Call
     from ..model.commands.rules import Prediction
-    from ..model.rules import Policy
+    from ..model.rules import Policy, Rule
     from .mcp import McpSupport
     from .own_sessions import OwnSessions
 
@@ -73,6 +73,8 @@ class Adapter:
     forks_ephemerally: bool = False
     untrusted_marker: str = ""  # What it says when it wants the workspace trusted.
     loophole: Callable[[Request, Mapping[str, str]], str | None] | None = None  # A setting that gets round our gate.
+    # Whether a process that was launched with this policy shows us the calls which a new deny is about.
+    can_take_deny: "Callable[[Policy, Rule], bool] | None" = None
     predict: "Callable[[Policy, Call, Prediction], Prediction] | None" = None
 
 

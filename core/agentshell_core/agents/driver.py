@@ -147,6 +147,13 @@ class Driver:
             self.emit(answer)
             request.reply(answer.allowed, answer.text)
 
+    def settle(self, request_id: str, decision: Decision) -> None:
+        """The rules have changed, and may now decide a request that waits."""
+        if (request := self.turn.open_requests.get(request_id)) and decision.verdict != "ask":
+            if decision.verdict == "deny":
+                self.refuse(request.tool_id, decision)
+            self.answer(Answered(request_id, allowed=decision.verdict == "allow"))
+
     def interrupt(self) -> bool:
         """Whether the CLI has been asked to end its turn."""
         self.move(Move.INTERRUPT)
@@ -304,13 +311,16 @@ class Driver:
         kind: Literal["permission", "question", "plan"],
         title: str,
         cli_id: object = None,
+        *,
+        call: Call | None = None,
+        tool_id: str = "",
         **more: Any,
     ) -> None:
         if self.interrupted or not self.active:
             reply(False, "Nobody is here to answer.")
             return
         ask_id = f"ask-{next(self._request_numbers)}"
-        self.turn.open_requests[ask_id] = OpenRequest(reply, cli_id)
+        self.turn.open_requests[ask_id] = OpenRequest(reply, cli_id, call, tool_id)
         self.emit(Asked(ask_id, kind, title, **more))
 
     def withdraw(self, cli_id: object) -> None:
@@ -370,8 +380,8 @@ class Driver:
 
         tool, detail = self._local(tool), _detail(tool.call, tool.input)
         title = f"{tool.call.kind}: {tool.title}" if tool.call.kind != "bash" else "Run a command"
-        rules = list(decision.suggested)
-        return self.ask(answered, "permission", title, cli_id, detail=detail, diff=tool.diff, rules=rules)
+        shown = {"detail": detail, "diff": tool.diff, "rules": [*decision.suggested], "wider_rules": [*decision.wider]}
+        return self.ask(answered, "permission", title, cli_id, call=tool.call, tool_id=tool_id, **shown)
 
 
 def _detail(call: Call, arguments: Json) -> str:

@@ -15,8 +15,9 @@ from ..model.errors import AgentShellError, UsageError, unknown
 from ..model.naming import option
 from ..model.request import Request
 from ..model.result import Enforcement
-from ..model.rules import Access, Policy
+from ..model.rules import KINDS, Access, Policy, Rule
 from ..model.text import fenced
+from ..policy import mistakes
 from ..policy.enforcement import Strength, restrictions
 from ..policy.judge import PolicyJudge
 from ..policy.options import directory, request_with
@@ -83,29 +84,46 @@ def check_instruction(check: str) -> str:
     )
 
 
-def enforcement(agent: Agent, request: Request) -> list[Enforcement]:
+def enforcement(agent: Agent, request: Request, grants: tuple[Rule, ...] = ()) -> list[Enforcement]:
     """One row for each restriction. The launch, `agentshell policy` and the rules screen all use this."""
     policy, adapter, rows = request.policy, agent.adapter, []
     way_round = adapter.loophole(request, environment(agent, request.env)) if adapter.loophole else None
     if way_round is None and allowed_check(agent, request):
         way_round = "it may run the check, and so any code that it writes"
+    with_grants = replace(policy, allow=policy.allow + grants) if policy.asks else policy  # One can open a way round.
     for verb, rule in restrictions(policy):
-        strength = adapter.rate(policy, verb, rule)
+        strength = adapter.rate(with_grants if verb == "deny" else policy, verb, rule)
         is_deny_of_ours = verb == "deny" and rule is not None and rule.kind != "mcp"
         a_command_gets_round = is_deny_of_ours or (verb == "access" and policy.access != "full")
         if way_round and a_command_gets_round and strength.level == "enforced":
             strength = Strength("partial", way_round, "bash")
         elif verb == "access" and not policy.may_edit and (name := _startup_code(agent, request.cwd)):
             strength = Strength("partial", f"tool calls are checked, but not what the repository's {name} makes it do")
+        if rule and strength.level != "unenforced" and (mistake := mistakes.mistake_in(verb, rule)) and mistake.certain:
+            strength = Strength("partial", f"it cannot match, since {mistake.cause}")
         rows.append(Enforcement(agent.name, f"{verb} {rule or policy.access}", *strength))
     return rows
 
 
+def not_yet_in_force(agent: Agent, launched: Policy, policy: Policy) -> tuple[str, ...]:
+    """The rows that do not hold in a turn which began under other rules, since our gate does not decide them."""
+    adapter = agent.adapter
+
+    def holds(rule: Rule) -> bool:
+        return adapter.prompt_via == "protocol" and (not adapter.can_take_deny or adapter.can_take_deny(launched, rule))
+
+    rows = [f"deny {rule}" for rule in policy.deny if rule not in launched.deny and not holds(rule)]
+    if policy.access != launched.access and not all(holds(Rule(kind)) for kind in KINDS):
+        rows.append(f"access {policy.access}")
+    return tuple(rows)
+
+
 def with_repository(policy: Policy, *folders: str) -> tuple[Policy, list[str]]:
-    """The policy with the present denies of the repositories at these folders, and warnings about their files."""
+    """The policy with the present denies of the repositories at these folders, and warnings about it."""
     found = [repository_denies(folder) for folder in dict.fromkeys(folders) if os.path.isdir(folder)]
     required = tuple(dict.fromkeys(rule for rules, _ in found for rule in rules))
-    return replace(policy, required=required), found[0][1] if found else []
+    policy = replace(policy, required=required)
+    return policy, (found[0][1] if found else []) + mistakes.warnings(policy)
 
 
 def check_options(agent: Agent, request: Request) -> None:
@@ -174,6 +192,7 @@ def plan(
     request: Request,
     home: str | None = None,
     relocated: Callable[[Mapping[str, str]], Mapping[str, str]] | None = None,
+    grants: tuple[Rule, ...] = (),
 ) -> Plan:
     """In a worktree, `home` is the user's own directory, and `relocated` repoints the variables that lead there."""
     check_options(agent, request)
@@ -181,7 +200,7 @@ def plan(
     policy, warnings = with_repository(request.policy, home or request.cwd, request.cwd)
     request = replace(request, policy=policy, env=environment(agent, request.env))
     request = replace(request, policy=replace(policy, check=allowed_check(agent, request)))
-    rows = enforcement(agent, request)
+    rows = enforcement(agent, request, grants)
     if not request.best_effort and (dropped := [row for row in rows if row.level == "unenforced"]):
         listed = "; ".join(f"{row.rule} ({row.reason})" for row in dropped)
         raise UsageError(f"{agent.name} cannot enforce {listed}. Give {option('best_effort')} to run it anyway.")

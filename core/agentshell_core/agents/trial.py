@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ..model.calls import Call
 from ..model.commands.rules import Prediction
 from ..model.request import Request
-from ..model.rules import KINDS
+from ..model.rules import KINDS, Rule
 from ..policy.judge import PolicyJudge
 from .adapter import Agent
 
@@ -20,8 +20,10 @@ _OUTCOMES: dict[str, Literal["runs", "asks", "refused"]] = {"allow": "runs", "as
 def calls_in(text: str) -> list[Call]:
     """`KIND:TEXT` says what it is. Otherwise a path is tried both ways, and anything else is a command."""
     head, _, subject = (part.strip() for part in text.partition(":"))
+    if head.lower() == "tool" and subject:
+        return [Call("other", subject)]
     for kind in KINDS:
-        if head.lower() == kind and subject:
+        if re.sub("[-_]", "", head.lower()) == kind.replace("_", "") and subject:
             return [Call(kind, paths=(subject,)) if kind in ("read", "edit") else Call(kind, target=subject)]
     if re.fullmatch(r"https?://\S+", text):
         return [Call("web_fetch", target=text)]
@@ -30,11 +32,13 @@ def calls_in(text: str) -> list[Call]:
     return [Call("bash", target=text)]
 
 
-def predict(agent: Agent, request: Request, call: Call, protected: Iterable[str] = ()) -> Prediction:
+def predict(
+    agent: Agent, request: Request, call: Call, protected: Iterable[str] = (), grants: Iterable[Rule] = ()
+) -> Prediction:
     adapter = agent.adapter
     if adapter.prompt_via != "protocol":
         return Prediction(agent.name, call.kind, "unknown", f"{agent.name} never shows us a call before it runs")
-    decision = PolicyJudge(request.policy, request.cwd, request.add_dirs, protected)(call)
+    decision = PolicyJudge(request.policy, request.cwd, request.add_dirs, protected, grants)(call)
     usual = Prediction(agent.name, call.kind, _OUTCOMES[decision.verdict], f"by {decision.rule}")
     if adapter.tested_version is None and decision.verdict != "allow":
         return replace(usual, why=f"{usual.why}, but only if {agent.name} asks first", certain=False)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from ..model.calls import Call
 from ..model.events import Tool
 from ..model.result import Status
 
@@ -96,6 +97,8 @@ class Ending(NamedTuple):
 class OpenRequest(NamedTuple):
     reply: Reply
     cli_id: object  # What the CLI calls it when it withdraws it.
+    call: Call | None = None  # Of a permission request, with the id of its tool.
+    tool_id: str = ""
 
 
 @dataclass

@@ -9,7 +9,8 @@ import anyio.lowlevel
 from anyio.abc import TaskGroup
 
 from ..model.commands import PlainOptions
-from ..model.commands.live import AddSession, Answer, CloseTask, OpenTask, Send, Stop
+from ..model.commands.live import AddSession, CloseTask, OpenTask, Send, Stop
+from ..model.commands.task_rules import Answer
 from ..model.errors import AgentExecutionError
 from ..model.events import Answered, Asked, Event, Finished
 from ..model.result import Result, Workspace

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Raw, Struct
 
-from ..model.commands import Command, Reply, agents, live, rules, stored, work
+from ..model.commands import Command, Reply, agents, live, rules, stored, task_rules, work
 from ..model.errors import AgentShellError, Conflict, UsageError
 from ..model.naming import Naming
 from ..model.updates import Numbered
@@ -17,7 +17,7 @@ from .connection import Batches, Connection
 
 COMMANDS: list[type[Command[Any]]] = [
     each
-    for module in (agents, live, rules, stored, work)
+    for module in (agents, live, rules, stored, task_rules, work)
     for each in vars(module).values()
     if isinstance(each, type) and issubclass(each, Command) and each is not Command
 ]

@@ -17,7 +17,7 @@ from ..agents.turn import Ending
 from ..execution.clock import AgentClock
 from ..execution.supervisor import Hooks, Supervisor
 from ..model.calls import Call, Decision
-from ..model.errors import AgentShellError, StoreError
+from ..model.errors import AgentShellError, StoreError, UsageError
 from ..model.events import Answered, Asked, Event, Finished, Notice, Prompt, Started, Text, Tool, Usage
 from ..model.model_names import is_other_model
 from ..model.request import Request
@@ -26,6 +26,7 @@ from ..model.rules import Rule
 from ..model.text import one_line
 from ..model.transcript import Transcript
 from ..model.updates import SessionEvent
+from ..policy.grants import saved_grants
 from ..store.timings import add_timing
 from ..system.files import project_root
 from ..system.logs import keep_out_of_log, log_path
@@ -49,7 +50,7 @@ _log = logging.getLogger(__name__)
 
 
 class Dialogue:
-    """Only its session calls it. A change to `request` applies from the next turn.
+    """Only its session calls it. A change to `request` applies from the next turn, and one to its policy at once.
 
     The process, the recorder and the copy of the dependencies run in `group`.
     """
@@ -62,10 +63,12 @@ class Dialogue:
         *,
         attended: bool,
         stored: bool,
+        uses_saved_grants: bool,
         on_change: Callable[[], None],
     ) -> None:
         self.agent, self.request, self.record = opening.agent, opening.request, opening.record
         self.grants: tuple[Rule, ...] = ()
+        self._uses_saved_grants = uses_saved_grants
         self._services, self._group, self._attended, self._on_change = services, group, attended, on_change
         self._recorder = Recorder(services.store, self.record, opening.unstored, self.warn) if stored else None
         self._workplace: Workplace | None = None
@@ -112,13 +115,39 @@ class Dialogue:
         if self._supervisor:
             self._supervisor.kill()
 
+    # Its rules.
+
+    def all_grants(self) -> tuple[Rule, ...]:
+        """The saved ones are read each time, so that one which another window has revoked is gone here too."""
+        with contextlib.suppress(UsageError):  # Then it asks, and the rules screen names the cause.
+            if self._uses_saved_grants:
+                return (*self.grants, *(each.rule for each in saved_grants(self.record.home or self.request.cwd)))
+        return self.grants
+
+    @property
+    def rules_not_yet_in_force(self) -> tuple[str, ...]:
+        turn = self._turn
+        return planning.not_yet_in_force(self.agent, turn.plan.request.policy, self.request.policy) if turn else ()
+
+    async def reconsider(self) -> None:
+        if self._supervisor:
+            await self._supervisor.reconsider()
+
+    async def store_rules(self) -> None:
+        """So that a resume has them, even if the session takes no further turn."""
+        if self._recorder and self.record.request and not self.record.source:
+            self.record.request = replace(
+                self.record.request, policy=self.request.policy, best_effort=self.request.best_effort
+            )
+            await self._recorder.save_record()
+
     # Turns.
 
     def plan(self, prompt: str) -> Plan:
         """Raises what a turn with this prompt would be refused for."""
         planning.check_prompt(self.agent, prompt)
         relocated = self.workplace.worktree.variables if self.workplace else None
-        return planning.plan(self.agent, self.request, self.record.home, relocated)
+        return planning.plan(self.agent, self.request, self.record.home, relocated, self.all_grants())
 
     def refuse(self, reason: str) -> Result:
         """End a turn that never started. It is shown, but not stored."""
@@ -284,9 +313,11 @@ class Dialogue:
     # What the supervisor calls.
 
     async def _judge(self, call: Call) -> Decision:
-        request = self._supervisor.plan.request if self._supervisor else self.request
+        launched, policy = self._supervisor.plan.request if self._supervisor else self.request, self.request.policy
+        check = launched.policy.check if policy.access == "edit" else None
+        request = replace(launched, policy=replace(policy, required=launched.policy.required, check=check))
         objection = self._workplace.guard.objection if self._workplace else None
-        return await in_thread(Gate(self._services, request, self.grants, self._attended, objection).decide, call)
+        return await in_thread(Gate(self._services, request, self.all_grants, self._attended, objection).decide, call)
 
     def _may_proceed(self) -> bool:
         return self._workplace is None or self._workplace.may_proceed(self.request.check)

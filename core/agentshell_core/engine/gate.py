@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from ..model.calls import Call, Decision
 from ..model.request import Request
 from ..model.rules import Rule
@@ -16,19 +14,18 @@ Objection = Callable[[str, str, Sequence[str]], str | None]
 
 
 class Gate(NamedTuple):
-    """`request` is the one with which the process was launched, the repository's denies included."""
+    """`request` has the session's rules as they are now, the repository's denies included."""
 
     services: Services
     request: Request
-    grants: tuple[Rule, ...]
+    grants: Callable[[], tuple[Rule, ...]]
     attended: bool
     shared_state_objection: Objection | None
 
     def decide(self, call: Call) -> Decision:
-        request = self.request
-        policy = replace(request.policy, allow=request.policy.allow + self.grants)
+        request, policy = self.request, self.request.policy
         protected = self.services.protected_files if policy.access == "edit" else ()
-        decision = PolicyJudge(policy, request.cwd, request.add_dirs, protected)(call)
+        decision = PolicyJudge(policy, request.cwd, request.add_dirs, protected, self.grants())(call)
         if decision.verdict != "deny" and call.kind == "bash" and self.shared_state_objection:
             allowed = [rule.pattern for rule in policy.allow if rule.kind == "bash" and rule.pattern]
             if objection := self.shared_state_objection(call.target, call.cwd or request.cwd, allowed):

@@ -36,6 +36,11 @@ class Recorder:
             await self.flush()
             await anyio.sleep(FLUSH_SECONDS)
 
+    async def save_record(self) -> None:
+        """Without the events that wait. Raises if it cannot."""
+        async with self._writing:
+            await in_thread(self._store.save, copy.copy(self._record))
+
     async def flush(self) -> None:
         async with self._writing:
             self._has_news, events = False, list(self._unwritten)

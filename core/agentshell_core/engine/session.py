@@ -56,6 +56,7 @@ class Owner(Protocol):
 
     state: TaskState
     keeps_processes: bool
+    uses_saved_rules: bool
     agent_slots: anyio.CapacityLimiter
 
     def enter(self, session: SessionView, prompt: str) -> Entry: ...
@@ -131,6 +132,7 @@ class Session:
             helpers,
             attended=self._owner.state.attended,
             stored=self.role != "probe" and not opening.request.ephemeral,
+            uses_saved_grants=self._owner.uses_saved_rules,
             on_change=self._publish,
         )
         if opening.stored or opening.unstored:  # From now on, so that no second writer and no `clean` gets in.
@@ -274,9 +276,8 @@ class Session:
     def answer(self, answer: Answered) -> None:
         self._dialogue.answer(answer)
 
-    def grant(self, rules: tuple[Rule, ...]) -> None:
-        """Allow rules that hold at once, in a running turn too."""
-        self._dialogue.grants = tuple(dict.fromkeys(self._dialogue.grants + rules))
+    def set_grants(self, rules: tuple[Rule, ...]) -> None:
+        self._dialogue.grants = tuple(dict.fromkeys(rules))
         self._publish()
 
     def configure(self, model: str | None, effort: str | None, best_effort: bool | None) -> None:
@@ -291,12 +292,20 @@ class Session:
         self._dialogue.request = request
         self._publish()
 
-    def set_policy(self, policy: Policy, revoked: set[Rule], *, best_effort: bool) -> None:
-        dialogue = self._dialogue
-        dialogue.grants = tuple(rule for rule in dialogue.grants if rule not in revoked)
+    def set_policy(self, policy: Policy, *, best_effort: bool) -> None:
         own = read_only(policy) if self.role == "reviewer" else policy
-        dialogue.request = replace(dialogue.request, policy=own, best_effort=best_effort)
+        self._dialogue.request = replace(self._dialogue.request, policy=own, best_effort=best_effort)
         self._publish()
+
+    async def follow_rules(self) -> None:
+        """After a change of rules or grants: settle the requests that they now decide."""
+        self._rated = (None, ())
+        self._publish()
+        await self._dialogue.reconsider()
+
+    async def store_rules(self) -> None:
+        if not self._is_locked_elsewhere:
+            await self._dialogue.store_rules()
 
     def go_home(self, *, stays: bool) -> None:
         """Back into the user's own files. Unless it `stays` there, its next prompt may give it a new worktree."""
@@ -333,6 +342,7 @@ class Session:
             is_placed=self._is_placed,
             is_locked_elsewhere=self._is_locked_elsewhere,
             since_last_turn=dialogue.since_last_turn,
+            rules_not_yet_in_force=dialogue.rules_not_yet_in_force,
             weak_rules=self._weak_rules(),
         )
 
@@ -343,7 +353,7 @@ class Session:
             with contextlib.suppress(AgentShellError):  # The next turn is refused, with the cause.
                 policy, _ = planning.with_repository(request.policy, dialogue.record.home or request.cwd)
                 request = replace(request, policy=policy)
-            rows = planning.enforcement(dialogue.agent, request)
+            rows = planning.enforcement(dialogue.agent, request, dialogue.all_grants())
             self._rated = key, tuple(row for row in rows if row.level != "enforced")
         return self._rated[1]
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,13 +17,13 @@ from ..model.comparison import Comparison
 from ..model.errors import AgentShellError, UsageError
 from ..model.naming import option
 from ..model.record import new_id
-from ..model.rules import Policy, Rule
+from ..model.rules import Policy
 from ..model.state import Isolation, Role, TaskState
 from ..model.text import one_line
 from ..model.updates import ComparisonChanged, SessionClosed, TaskChanged, TaskClosed
 from ..model.views import SessionView, TaskView
 from ..policy.options import directory, policy_with
-from ..policy.saved import named_policy, save_policy, saved_policies
+from ..policy.saved import saved_policies
 from ..system.files import is_repository, project_root
 from ..system.threads import in_thread, task_group
 from .opening import Opening, open_session
@@ -45,7 +46,7 @@ class Task:
         options, config, cwd = command.options, services.config, directory(command.cwd or ".")
         if options.get("base") and command.isolation == "off" and not command.attended:
             raise UsageError(f"{option('base')} says where a worktree starts: give {option('worktree')} too.")
-        has_default = command.uses_saved_default and DEFAULT_POLICY in saved_policies()
+        has_default = command.uses_saved_rules and DEFAULT_POLICY in saved_policies()
         policy_name = options.get("policy") or config.policy or (DEFAULT_POLICY if has_default else None)
         self.state = TaskState(
             id=new_id(),
@@ -57,6 +58,7 @@ class Task:
             policy_name=policy_name,
         )
         self.keeps_processes = command.keeps_processes
+        self.uses_saved_rules = command.uses_saved_rules
         self.agent_slots = anyio.CapacityLimiter(command.jobs or math.inf)
         self.sessions: dict[str, Session] = {}
         self.shell = StickyShell(services.executor)
@@ -203,26 +205,19 @@ class Task:
 
     # Its rules.
 
-    def set_policy(self, policy: Policy, name: str | None) -> None:
-        revoked = set(self.state.policy.allow) - set(policy.allow)
-        self._change(policy=policy, policy_name=name or self.state.policy_name)
+    def change_rules(self, change: Callable[[Policy], Policy]) -> None:
+        """Each session keeps whatever else it has of its own. The user agrees anew to what cannot be enforced."""
+        self._change(policy=change(self.state.policy), has_unsaved_rules=True)
+        best_effort = bool(self._opened_with.options.get("best_effort"))
         for session in self.sessions.values():
-            session.set_policy(policy, revoked, best_effort=bool(self._opened_with.options.get("best_effort")))
+            session.set_policy(change(session.view.request.policy), best_effort=best_effort)
+
+    def name_policy(self, name: str) -> None:
+        """Its rules are now those that are saved under this name."""
+        self._change(policy_name=name, has_unsaved_rules=False)
 
     def set_isolation(self, isolation: Isolation) -> None:
         self._change(isolation=isolation)
-
-    def always_allow(self, rules: tuple[Rule, ...]) -> str:
-        """Grant rules to every candidate, and save them in the policy that is in use. Returns its name."""
-        policy, name = self.state.policy, self.state.policy_name or DEFAULT_POLICY
-        if self._opened_with.uses_saved_default:
-            saved = named_policy(name) if self.state.policy_name else saved_policies().get(name, Policy("ask"))
-            save_policy(name, replace(saved, allow=tuple(dict.fromkeys(saved.allow + rules))))
-        self._change(policy=replace(policy, allow=tuple(dict.fromkeys(policy.allow + rules))))
-        for session in self.sessions.values():
-            if session.role == "candidate":
-                session.grant(rules)
-        return name
 
     # Its contest.
 

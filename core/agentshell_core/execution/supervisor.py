@@ -138,6 +138,13 @@ class Supervisor:
         self._driver.answer(answer)
         self._flush()
 
+    async def reconsider(self) -> None:
+        """Judge the calls that wait for the user again."""
+        for request_id, request in list(self._driver.turn.open_requests.items()):
+            if request.call:
+                self._driver.settle(request_id, await self._hooks.judge(request.call))
+                self._flush()
+
     def stop(self, ending: Ending) -> None:
         self._stopping = self._stopping or ending
         self._changed.notify()

@@ -23,7 +23,8 @@ class Call(NamedTuple):
 class Decision(NamedTuple):
     verdict: Literal["allow", "ask", "deny"]
     rule: str
-    suggested: tuple[str, ...] = ()  # Allow rules that would cover the call.
+    suggested: tuple[str, ...] = ()  # Allow rules that would cover the call, and no other.
+    wider: tuple[str, ...] = ()  # Those that would cover its like too.
 
 
 Judge = Callable[[Call], Decision]

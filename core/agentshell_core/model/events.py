@@ -57,7 +57,7 @@ class Tool(_Event, frozen=True):
 
 
 class Asked(_Event, frozen=True):
-    """The agent waits for the user. `rules` are the allow rules that would cover a permission request."""
+    """The agent waits for the user. `rules` would allow this very call, and `wider_rules` its like too."""
 
     id: str
     kind: Literal["permission", "question", "plan"]
@@ -66,6 +66,7 @@ class Asked(_Event, frozen=True):
     diff: str | None = None
     options: list[str] = []
     rules: list[str] = []
+    wider_rules: list[str] = []
 
 
 class Answered(_Event, frozen=True):

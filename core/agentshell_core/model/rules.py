@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from .errors import UsageError, unknown
 from .result import ToolKind
@@ -13,6 +14,13 @@ Access = Literal["answer", "inspect", "ask", "edit", "full"]
 ACCESS_LEVELS: tuple[Access, ...] = get_args(Access)
 KINDS: tuple[ToolKind, ...] = ("bash", "edit", "read", "web_search", "web_fetch", "mcp")
 _SPELLINGS: dict[str, str] = {kind.replace("_", ""): kind for kind in (*KINDS, "tool")}
+_OTHER_NAMES = dict.fromkeys(("shell", "runshellcommand", "command"), "bash")
+_OTHER_NAMES |= dict.fromkeys(("write", "writefile", "multiedit"), "edit")
+_OTHER_NAMES |= dict.fromkeys(("readfile", "view", "grep", "glob"), "read")
+_OTHER_NAMES |= dict.fromkeys(("url", "fetch"), "web_fetch")
+Verb = Literal["allow", "deny", "except"]
+_LISTS: dict[Verb, str] = {"allow": "allow", "deny": "deny", "except": "exceptions"}
+VERBS = tuple(_LISTS)
 
 
 class Rule(NamedTuple):
@@ -23,13 +31,51 @@ class Rule(NamedTuple):
         return self.kind if self.pattern is None else f"{self.kind}:{self.pattern}"
 
 
+Scope = Literal["session", "project", "everywhere"]
+
+
+class Grant(NamedTuple):
+    """An allow that was given in answer to a request."""
+
+    rule: Rule
+    scope: Scope
+
+
+def mcp_pattern(name: str) -> str:
+    """`server/tool`, from a CLI's way to write it."""
+    return re.sub("__|:", "/", name.removeprefix("mcp__"), count=1)
+
+
+def _from_a_clis_settings(text: str) -> str | None:
+    """Our spelling of an entry such as `Bash(git push:*)`, `Write` or `mcp__github__create_issue`."""
+    match = re.fullmatch(r"([\w*-]+)\s*(?:\((.*)\)|:(.*))?", text.strip())
+    if not match:
+        return None
+    name, pattern = match[1], (match[2] or match[3] or "").strip()
+    if name.startswith("mcp__"):
+        return f"mcp:{mcp_pattern(name)}"
+    kind = _kind_named(name, _SPELLINGS | _OTHER_NAMES)
+    if kind is None or (match[2] is None and _kind_named(name, _SPELLINGS)):
+        return None
+    if kind == "bash":
+        pattern = pattern.replace(":*", "*")
+    elif kind == "web_fetch":
+        pattern = pattern.removeprefix("domain:")
+    elif kind in ("read", "edit") and pattern.startswith("/") and match[2]:  # `//x` is absolute, `/x` in the project.
+        pattern = pattern[1:] if pattern.startswith("//") else f".{pattern}"
+    return f"{kind}:{pattern}" if pattern else kind
+
+
+def _kind_named(name: str, spellings: dict[str, str]) -> str | None:
+    return spellings.get(re.sub(r"[-_ ]", "", name.lower()))
+
+
 def parse_rule(text: str) -> Rule:
     """Read `KIND` or `KIND:GLOB`, or refuse it with the nearest valid spelling."""
-    if match := re.fullmatch(r"\s*([\w-]+)\s*\((.*)\)\s*", text):
-        meant = parse_rule(f"{match[1]}:{match[2].replace(':*', '*')}")
-        raise UsageError(f"Malformed rule {text!r}. Did you mean {str(meant)!r}?")
+    if meant := _from_a_clis_settings(text):
+        raise UsageError(f"Malformed rule {text!r}. Did you mean {meant!r}?")
     head, colon, pattern = (part.strip() for part in text.partition(":"))
-    kind = _SPELLINGS.get(re.sub(r"[-_ ]", "", head.lower()))
+    kind = _kind_named(head, _SPELLINGS)
     if kind is None:
         word, _, pattern = text.strip().partition(" ")
         if pattern and word.lower() in KINDS:
@@ -82,6 +128,14 @@ class Policy(Struct, frozen=True):
             tuple(dict.fromkeys(self.deny + other.deny)),
             tuple(rule for rule in self.exceptions if rule in other.exceptions),
         )
+
+    def lines(self) -> list[tuple[Verb, Rule]]:
+        lists = {"allow": self.allow, "deny": self.denies, "except": self.exceptions}
+        return [(verb, rule) for verb in VERBS for rule in lists[verb]]
+
+    def edited(self, verb: Verb, rule: Rule, *, remove: bool = False) -> "Policy":
+        others = tuple(each for each in getattr(self, _LISTS[verb]) if each != rule)
+        return replace(self, **{_LISTS[verb]: others if remove else (*others, rule)})
 
     @property
     def denies(self) -> tuple[Rule, ...]:

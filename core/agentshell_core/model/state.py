@@ -39,6 +39,7 @@ class TaskState(Struct, frozen=True, kw_only=True):
     isolation: Isolation
     policy: Policy
     policy_name: str | None = None
+    has_unsaved_rules: bool = False  # They were changed here, and a new task would not start with them.
     sessions: tuple[str, ...] = ()
 
 
@@ -54,8 +55,9 @@ class SessionState(Struct, frozen=True, kw_only=True):
     phase: Phase = "idle"
     phase_began: float = 0.0
     queue: tuple[str, ...] = ()
-    grants: tuple[Rule, ...] = ()  # Allow rules that were given in answer to a request. They are not stored.
+    grants: tuple[Rule, ...] = ()  # Those for this session alone. They are not stored.
     is_placed: bool = False  # It has a place of work, and will not be given a worktree.
     is_locked_elsewhere: bool = False
     since_last_turn: str = ""  # The latest thing that its agent did by itself. The next turn shows it all.
+    rules_not_yet_in_force: tuple[str, ...] = ()  # Rows that hold only from its next turn.
     weak_rules: tuple[Enforcement, ...] = ()  # The rows that are not `enforced`.

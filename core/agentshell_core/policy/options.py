@@ -17,6 +17,7 @@ from ..model.options import StrPath, absolute
 from ..model.request import Request
 from ..model.rules import Policy, parse_access, parse_rules
 from ..system.files import read_text
+from .mistakes import require_sound
 from .saved import named_policy
 
 
@@ -47,11 +48,12 @@ def policy_with(base: Policy, options: PlainOptions, *, adding: bool = False) ->
     policy = named_policy(name) if name else base
     if (access := options.get("access")) is not None:
         policy = replace(policy, access=parse_access(access))
-    lists = {"allow": options.get("allow"), "deny": options.get("deny"), "exceptions": options.get("exceptions")}
-    for key, texts in lists.items():
-        if texts is not None:
-            kept = getattr(policy, key) if name or adding else ()
-            policy = replace(policy, **{key: tuple(dict.fromkeys(kept + parse_rules(texts)))})
+    for key, verb in {"allow": "allow", "deny": "deny", "exceptions": "except"}.items():
+        if (texts := options.get(key)) is not None:
+            kept, given = getattr(policy, key) if name or adding else (), parse_rules(texts)
+            for rule in given:
+                require_sound(verb, rule)
+            policy = replace(policy, **{key: tuple(dict.fromkeys(kept + given))})
     return policy
 
 

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from ..model.errors import UsageError, unknown
-from ..model.rules import PRESETS, Policy, Rule, parse_access, parse_rule, parse_rules
+from ..model.rules import PRESETS, Policy, Rule, Verb, mcp_pattern, parse_access, parse_rule, parse_rules
 from ..system.files import config_path, project_root, read_text, read_toml, write_atomic
-from . import globs
 from .judge import REPOSITORY_FILE
+from .mistakes import mistake_in
+from .paths import PathDenies, is_floating
+from .readings import readings
 
 _LISTS = ("allow", "deny", "except")
 
@@ -80,15 +82,30 @@ def save_policy(name: str, policy: Policy) -> None:
     write_atomic(policies_path(), tomli_w.dumps(tables))
 
 
+def remove_from_policy(name: str, verb: Verb, rule: Rule) -> bool:
+    """Whether a saved policy of this name had the rule."""
+    for key, policy in saved_policies().items():
+        if key.lower() == name.strip().lower() and (verb, rule) in policy.lines():
+            save_policy(key, policy.edited(verb, rule, remove=True))
+            return True
+    return False
+
+
 def _seen_from(here: Path, folder: Path, rule: Rule) -> list[Rule]:
     """A rule written in `folder`, for an agent that works in `here`, at or below it."""
-    pattern = rule.pattern
-    if rule.kind not in ("read", "edit") or not pattern or folder == here or pattern.startswith(("/", "~")):
+    if rule.kind not in ("read", "edit") or not rule.pattern or folder == here:
         return [rule]
-    if "/" in pattern.rstrip("/") and not pattern.startswith("**/"):
-        return [Rule(rule.kind, os.path.join(os.path.relpath(folder, here), pattern))]
-    covers_here = globs.matches_path(pattern, str(here), str(folder), denying=True)
-    return [rule, Rule(rule.kind, "./**")] if covers_here else [rule]
+    up, moved = os.path.relpath(folder, here), []
+    for pattern in readings(rule):
+        if is_floating(pattern):
+            moved.append(pattern)
+        elif pattern.startswith(("/", "~")):
+            moved += [pattern, f"{up}{pattern}"] if pattern.startswith("/") else [pattern]
+        else:
+            moved.append(os.path.join(up, pattern))
+    if is_floating(rule.pattern) and PathDenies(str(folder)).covers(rule, str(here)):
+        moved.append("./**")
+    return [Rule(rule.kind, pattern) for pattern in moved]
 
 
 def repository_denies(cwd: str) -> tuple[tuple[Rule, ...], list[str]]:
@@ -120,7 +137,7 @@ def _from_claude(entry: str) -> Rule | None:
         return None
     tool, pattern = match[1], match[2] if match[2] != "*" else None
     if tool.startswith("mcp__"):
-        return Rule("mcp", tool.removeprefix("mcp__").replace("__", "/", 1))
+        return Rule("mcp", mcp_pattern(tool))
     kind = _CLAUDE_KINDS.get(tool)
     if kind is None or not pattern:
         return None if pattern else Rule(kind) if kind else Rule("tool", tool)
@@ -158,7 +175,10 @@ def import_claude(cwd: str) -> tuple[Policy, list[str]]:
             if verb == "allow" and path == sources[1] != sources[0]:
                 skipped.append(f"allow {entry}: it comes from the repository, not from you")
             elif verb != "ask" and (rule := _from_claude(entry)):
-                found[verb].append(rule)
+                if (mistake := mistake_in(verb, rule)) and mistake.certain:
+                    skipped.append(mistake.words(verb, rule).rstrip("."))
+                else:
+                    found[verb].append(rule)
             else:
                 skipped.append(f"{verb} {entry}: agentshell has no such rule")
     allow, deny = (tuple(dict.fromkeys(found[verb])) for verb in ("allow", "deny"))

@@ -85,7 +85,7 @@ class Exporter:
         title = self.safe(call.title)
         body = [fenced(inert(title), "sh")] if call.kind == "bash" else []
         if call.rule:
-            body.append(f"Refused by {literal(call.rule)}.")
+            body.append(f"Refused by {literal(self.safe(call.rule))}.")
         if call.diff:
             body.append(self.code(call.diff, "diff"))
         body += map(self._tool, call.children)

@@ -10,33 +10,39 @@ from ..model.text import inert, one_line
 
 _WITHOUT_HTML = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
 _WITH_HTML = MarkdownIt("commonmark").enable("table")
-_OUTSIDE_CODE = re.compile(r"\\.|(?<!`)(`+)(?!`).+?(?<!`)\1(?!`)|<(?:https?|mailto):[^\s<>]*>|<")
+_OUTSIDE_CODE = re.compile(r"\\.|(?<!`)(`+)(?!`).+?(?<!`)\1(?!`)|<(?:https?|mailto):[^\s<>]*>|<|!\[")
+_DEFUSED = {"<": "&lt;", "![": "!&#8203;["}  # An image becomes a link, so that opening an export fetches nothing.
 _END = "agentshell-end-of-message"
 
 
-def _has_html(text: str) -> bool:
-    tokens = _WITH_HTML.parse(text)
-    return any(each.type.startswith("html") for token in tokens for each in (token, *(token.children or ())))
+def _has_html_or_image(text: str) -> bool:
+    """Any `![name]` counts, since another message may define the name."""
+    tokens = (token for source in {text, text.replace("]", "](x)")} for token in _WITH_HTML.parse(source))
+    return any(each.type.startswith(("html", "image")) for token in tokens for each in (token, *(token.children or ())))
+
+
+def _all_defused(line: str) -> str:
+    return re.sub(r"<|!\[", lambda match: _DEFUSED[match[0]], line)
 
 
 def contained(text: str) -> str:
-    """A message with its last fence closed and its raw HTML made literal."""
+    """A message with its last fence closed, its raw HTML made literal and its images made links."""
     text = inert(text).strip("\n")
     tokens = _WITHOUT_HTML.parse(f"{text}\n\n{_END}")
     if tokens[-1].type == "fence":
         text += f"\n{tokens[-1].markup}"
-    if "<" not in text:
+    if "<" not in text and "![" not in text:
         return text
     code = {
         line for token in tokens if token.type in ("fence", "code_block") and token.map for line in range(*token.map)
     }
     lines = list(enumerate(text.split("\n")))
     careful = "\n".join(
-        line if number in code else _OUTSIDE_CODE.sub(lambda m: "&lt;" if m[0] == "<" else m[0], line)
+        line if number in code else _OUTSIDE_CODE.sub(lambda m: _DEFUSED.get(m[0], m[0]), line)
         for number, line in lines
     )
-    if _has_html(careful):
-        return "\n".join(line if number in code else line.replace("<", "&lt;") for number, line in lines)
+    if _has_html_or_image(careful):
+        return "\n".join(line if number in code else _all_defused(line) for number, line in lines)
     return careful
 
 

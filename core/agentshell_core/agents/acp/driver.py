@@ -58,7 +58,10 @@ class AcpDriver(AcpHandshake):
         self.call("session/prompt", params, self.on_turn_end)
 
     def pass_on_words(self, text: str) -> None:
-        """ACP has no way to say anything during a turn, so they follow it."""
+        self.inform("ACP has no room for a reason, so the agent was not told yours. Send it as a prompt.")
+
+    def say_after_turn(self, text: str) -> None:
+        """It is sent when the agent ends its turn, which then goes on."""
         self._unsent_words.append(text)
 
     def send_interrupt(self) -> bool:

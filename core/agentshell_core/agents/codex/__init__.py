@@ -40,6 +40,7 @@ ADAPTER = Adapter(
     settings_files=(".codex",),
     forks_ephemerally=True,
     loophole=loophole,
+    can_take_deny=rules.can_take_deny,
     predict=rules.predict,
     skills_folder=lambda env: home(env) / "skills",
     own_sessions=CodexSessions(lambda env: (home(env), "sessions/*/*/*/rollout-*.jsonl"), read_line),

@@ -24,6 +24,12 @@ def searches(policy: Policy) -> bool:
     return policy.grants_all("web_search") and not denied
 
 
+def can_take_deny(launched: Policy, rule: Rule) -> bool:
+    if rule.kind.startswith("web_"):
+        return not searches(launched)
+    return rule.kind != "tool" and not sandbox_alone(launched)
+
+
 def thread_config(policy: Policy, servers: Json) -> Json:
     off = []
     if policy.bans("bash") or policy.toolless:

@@ -44,6 +44,9 @@ class GeminiDriver(AcpDriver):
         self._has_finished_a_call, self._may_be_command = False, text.lstrip().startswith(("/", "$"))
         super().prompt_again(text)
 
+    def pass_on_words(self, text: str) -> None:
+        self.say_after_turn(text)
+
     def count_tokens(self, usage: Json) -> None:
         """Its input includes what was cached."""
         if count(usage, "totalTokens"):

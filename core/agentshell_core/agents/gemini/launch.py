@@ -40,10 +40,8 @@ def _policy(request: Request) -> str:
 
 
 def launch(request: Request) -> Launch:
-    files = {}
-    if request.policy.access != "full" or request.policy.denies:
-        text = _policy(request)
-        files[settings_file("gemini.toml", text)] = text
+    text = _policy(request)
+    files = {settings_file("gemini.toml", text): text}
     options = {
         "--acp": True,
         "--approval-mode": "default",

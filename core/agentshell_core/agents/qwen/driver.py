@@ -54,7 +54,7 @@ class QwenDriver(AcpDriver):
     def on_refused(self, reason: str) -> None:
         """Qwen drops the whole turn at a refusal. Every other agent is told why and goes on, so Qwen is too."""
         if self.active:
-            super().pass_on_words(f"{reason} Go on with the task.")
+            self.say_after_turn(f"{reason} Go on with the task.")
 
     def pass_on_words(self, text: str) -> None:
         """They are part of the reason."""

@@ -8,7 +8,6 @@ from ...agents import planning
 from ...model.calls import Call
 from ...model.commands.live import (
     AddSession,
-    Answer,
     CloseSession,
     CloseTask,
     Configure,
@@ -21,16 +20,14 @@ from ...model.commands.live import (
     Send,
     SetCheck,
     SetIsolation,
-    SetPolicy,
     Stop,
     Withdraw,
 )
 from ...model.comparison import Comparison
 from ...model.completed import Completed
 from ...model.errors import DamagedItem, UsageError
-from ...model.events import Answered
 from ...model.record import SessionRecord
-from ...model.rules import Policy, parse_rules
+from ...model.rules import Policy
 from ...policy.judge import PolicyJudge
 from ...system.threads import in_thread
 from ..engine import Engine
@@ -125,25 +122,8 @@ async def stop(engine: Engine, command: Stop) -> list[str]:
 
 
 @handler
-async def answer(engine: Engine, command: Answer) -> str | None:
-    task, session = engine.task_with(command.session), engine.session(command.session)
-    asked = session.waiting_request(command.request)
-    if asked is None:
-        return None
-    rules = parse_rules(asked.rules) if command.allowed and command.lasting != "once" else ()
-    session.grant(rules)
-    session.answer(Answered(asked.id, command.allowed, command.text))
-    return task.always_allow(rules) if rules and command.lasting == "always" else None
-
-
-@handler
 async def configure(engine: Engine, command: Configure) -> None:
     engine.session(command.session).configure(command.model, command.effort, command.best_effort)
-
-
-@handler
-async def set_policy(engine: Engine, command: SetPolicy) -> None:
-    engine.task(command.task).set_policy(command.policy, command.name)
 
 
 @handler

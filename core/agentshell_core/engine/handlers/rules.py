@@ -1,12 +1,27 @@
 """Commands about policies, and what agents would make of them."""
 
 from ...agents import planning, trial, versions
-from ...model.commands.rules import BuildPolicy, ListPolicies, Prediction, RatePolicy, Rating, SavePolicy, TryCall
+from ...model.calls import Decision
+from ...model.commands.rules import (
+    BuildPolicy,
+    Coverage,
+    FindCovered,
+    JudgeCall,
+    ListPolicies,
+    Prediction,
+    RatePolicy,
+    Rating,
+    SavePolicy,
+    TryCall,
+)
 from ...model.errors import UsageError
 from ...model.request import Request
-from ...model.rules import PRESETS, Policy
+from ...model.rules import KINDS, PRESETS, Policy
 from ...policy import saved
+from ...policy.coverage import coverage
+from ...policy.judge import PolicyJudge
 from ...policy.options import directory, policy_with
+from ...system.files import project_root
 from ..engine import Engine
 from . import handler
 
@@ -41,10 +56,14 @@ def rate_policy(engine: Engine, command: RatePolicy) -> Rating:
         policy, warnings, problem = command.policy, [], str(error)
     request, agents = Request(cwd=folder, policy=policy, check=command.check), roster.all()
     rows = [
-        versions.marked(planning.enforcement(agents[name], request), agents[name], command.versions.get(name))
+        versions.marked(
+            planning.enforcement(agents[name], request, command.grants), agents[name], command.versions.get(name)
+        )
         for name in command.agents
     ]
-    warnings += filter(None, (versions.version_note(agents[name], found) for name, found in command.versions.items()))
+    warnings += filter(
+        None, (versions.version_note(agents[name], command.versions.get(name)) for name in command.agents)
+    )
     return Rating(policy, rows, warnings, problem)
 
 
@@ -53,7 +72,22 @@ def try_call(engine: Engine, command: TryCall) -> list[Prediction]:
     services, request = engine.services, Request(cwd=command.cwd, policy=command.policy)
     agents = services.roster.all()
     return [
-        trial.predict(agents[name], request, call, services.protected_files)
+        trial.predict(agents[name], request, call, services.protected_files, command.grants)
         for call in trial.calls_in(command.text)
         for name in command.agents
     ]
+
+
+@handler
+def judge_call(engine: Engine, command: JudgeCall) -> Decision:
+    folder, calls = directory(command.cwd), trial.calls_in(command.text)
+    if len(calls) > 1 or not command.text.strip() or command.text.strip().lower().rstrip(":") in (*KINDS, "tool"):
+        raise UsageError("Say what to try as KIND:SUBJECT, such as 'read:.env' or 'bash:git push origin'.")
+    policy, _ = planning.with_repository(command.policy, folder)
+    return PolicyJudge(policy, folder, protected=engine.services.protected_files)(calls[0])
+
+
+@handler
+def find_covered(engine: Engine, command: FindCovered) -> Coverage:
+    folder = directory(command.cwd)
+    return coverage(command.verb, command.rule, project_root(folder) if command.from_root else folder)

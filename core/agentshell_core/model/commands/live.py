@@ -1,9 +1,7 @@
 """Commands to tasks and to the sessions that are open in them."""
 
-from typing import Literal
-
 from ..completed import Completed
-from ..rules import Access, Policy
+from ..rules import Access
 from ..state import Isolation, Role
 from . import Command, PlainOptions
 
@@ -17,7 +15,7 @@ class OpenTask(Command[str], frozen=True):
     isolation: Isolation = "off"
     attended: bool = False
     keeps_processes: bool = False  # Between turns, so that a follow-up starts at once.
-    uses_saved_default: bool = False  # The saved policy named `default`, which "Always" adds to.
+    uses_saved_rules: bool = False  # The saved policy named `default`, and the saved grants.
     check: str | None = None  # None takes the config's, and an empty one means no check.
     jobs: int | None = None  # How many agents run at once.
 
@@ -78,16 +76,6 @@ class Stop(Command[list[str]], frozen=True):
     sessions: list[str]
 
 
-class Answer(Command[str | None], frozen=True):
-    """The first answer to a request wins. After `always`, the reply is the policy in which the rules were saved."""
-
-    session: str
-    request: str
-    allowed: bool
-    text: str = ""
-    lasting: Literal["once", "session", "always"] = "once"
-
-
 class Configure(Command[None], frozen=True):
     """From the session's next turn. None leaves a setting as it is, and an empty one means the CLI's default.
 
@@ -98,12 +86,6 @@ class Configure(Command[None], frozen=True):
     model: str | None = None
     effort: str | None = None
     best_effort: bool | None = None
-
-
-class SetPolicy(Command[None], frozen=True):
-    task: str
-    policy: Policy
-    name: str | None = None
 
 
 class SetIsolation(Command[None], frozen=True):

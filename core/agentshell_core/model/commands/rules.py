@@ -4,8 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ..calls import Decision
 from ..result import Enforcement
-from ..rules import Policy
+from ..rules import Policy, Rule, Verb
 from . import Command, PlainOptions
 
 
@@ -44,6 +45,7 @@ class RatePolicy(Command[Rating], frozen=True):
     check: str | None = None
     tolerant: bool = False
     versions: dict[str, str] = {}  # From `ListVersions`. A row says so if its agent's has not been tested.
+    grants: tuple[Rule, ...] = ()
 
 
 class Prediction(Struct, frozen=True):
@@ -62,4 +64,30 @@ class TryCall(Command[list[Prediction]], frozen=True):
     text: str
     policy: Policy
     agents: list[str]
+    cwd: str
+    grants: tuple[Rule, ...] = ()
+
+
+class Coverage(Struct, frozen=True):
+    """`files` are the first of `count`. It is not complete if the project has more files than were looked at."""
+
+    files: list[str]
+    count: int
+    is_complete: bool
+
+
+class FindCovered(Command[Coverage], frozen=True):
+    """The project's files that a `read` or `edit` rule matches now."""
+
+    verb: Verb
+    rule: Rule
+    cwd: str
+    from_root: bool = False  # As a grant's paths start.
+
+
+class JudgeCall(Command[Decision], frozen=True):
+    """The decision on one `KIND:SUBJECT`, with the repository's denies. Nothing runs."""
+
+    text: str
+    policy: Policy
     cwd: str

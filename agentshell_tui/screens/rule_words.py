@@ -1,0 +1,85 @@
+"""The words below the rules screen's table."""
+
+from collections import defaultdict
+
+from agentshell_core.model.commands.rules import Coverage
+from agentshell_core.model.text import one_line, plural
+
+from ..render.rows import Span
+from .rule_table import Column, Row, RuleTable
+
+MARKS = {"enforced": ("✓", "success"), "partial": ("◐", "warning"), "unenforced": ("✗", "error")}
+_OUTCOMES = {"runs": ("▶", "success"), "asks": ("?", "warning"), "refused": ("⊘", "error")}
+_OUTCOMES |= dict.fromkeys(("sandboxed", "unknown"), ("◐", "warning"))
+PRIMER = """
+A rule is KIND or KIND:GLOB, as in bash:git push* or read:.env
+Kinds: bash, edit, read, web_search, web_fetch, mcp, tool:NAME
+allow adds to the access level, deny beats both, and except cuts a hole in a deny."""
+_GRANT_PLACES = {
+    "session": "Granted to one pane, until it closes.",
+    "project": "Granted in this project. It is kept in grants.toml beside your config.",
+    "everywhere": "Granted in every project. It is kept in grants.toml beside your config.",
+}
+
+
+def cell(row: Row, column: Column, *, wordy: bool) -> Span:
+    if column not in row.cells:
+        mark, word, style = "–", "not set", "muted"
+    elif row.label in column.not_yet_in_force:
+        mark, word, style = "⧗", "next turn", "warning"
+    elif rated := row.cells[column]:
+        (mark, style), word = MARKS[rated.level], rated.level
+    else:
+        mark, word, style = "●", "set", ""
+    return f"{mark} {word}" if wordy else mark, style
+
+
+def _findings(found: list[tuple[Span, str, Column]]) -> list[Span]:
+    """One sentence for each heading and reason, with the columns that share it."""
+    titles: dict[tuple[Span, str], list[str]] = defaultdict(list)
+    for heading, why, column in found:
+        titles[heading, why].append(column.title)
+    spans: list[Span] = []
+    for ((text, style), why), names in titles.items():
+        why_style = "muted" if style == "success" else ""
+        spans += [(text, f"{style} bold"), (f" on {', '.join(names)}: ", ""), (f"{why}.\n", why_style)]
+    return spans
+
+
+def trial(table: RuleTable) -> list[Span]:
+    found = []
+    for column, each in table.predictions:
+        mark, style = _OUTCOMES[each.outcome if each.certain else "unknown"]
+        found.append(((f"{mark} {each.kind} {each.outcome}{'' if each.certain else '?'}", style), each.why, column))
+    return _findings(found)
+
+
+def strengths(row: Row, columns: list[Column], close_hole_key: str) -> list[Span]:
+    """The weakest first."""
+    found: list[tuple[Span, str, Column]] = []
+    for column in columns:
+        if column not in row.cells:
+            why = "its access level never asks" if row.grant and not column.policy.asks else "it has rules of its own"
+            found.append((("– not set", "warning"), why, column))
+        elif row.label in column.not_yet_in_force:
+            found.append((("⧗ next turn", "warning"), "its running turn does not show us these calls", column))
+        elif rated := row.cells[column]:
+            mark, style = MARKS[rated.level]
+            fix = f". {close_hole_key} adds deny {rated.fix}" if rated.fix else ""
+            found.append(((f"{mark} {rated.level}", style), rated.reason + fix, column))
+    spans = _findings(sorted(found, key=lambda each: ("error", "warning", "success").index(each[0][1])))
+    if row.line and row.line[0] == "except":
+        spans.append(("An exception cuts a hole in your own denies. It grants nothing.\n", "muted"))
+    if row.grant:
+        spans.append((f"{_GRANT_PLACES[row.grant.scope]}\n", "muted"))
+    elif row.is_repositorys:
+        spans.append(("It is kept in the repository's .agentshell.toml, and always holds.\n", "muted"))
+    return spans
+
+
+def covered(coverage: Coverage, room: int) -> list[Span]:
+    among = "" if coverage.is_complete else " of those looked at"
+    if not coverage.count:
+        return [(f"! It matches no file of this project{among} now.\n", "warning")]
+    heading = f"It matches {plural(coverage.count, 'file')}{among}: "
+    return [(heading, "bold"), (one_line(", ".join(coverage.files), room) + "\n", "")]

@@ -1,0 +1,60 @@
+"""Commands that answer requests and change the rules of a task that is open.
+
+A change of rules reaches all its sessions, holds at once, and is stored with them.
+"""
+
+from ..rules import Access, Grant, Rule, Scope, Verb
+from . import Command
+
+
+class Answer(Command[str | None], frozen=True):
+    """The first answer to a request wins. With a `scope`, `rules` are granted too.
+
+    The reply says what went wrong if they could be granted only to this session.
+    """
+
+    session: str
+    request: str
+    allowed: bool
+    text: str = ""
+    scope: Scope | None = None
+    rules: list[str] = []
+
+
+class LoadPolicy(Command[None], frozen=True):
+    task: str
+    name: str
+
+
+class SaveTaskPolicy(Command[None], frozen=True):
+    task: str
+    name: str
+
+
+class SetAccess(Command[None], frozen=True):
+    task: str
+    access: Access
+
+
+class AddRules(Command[None], frozen=True):
+    task: str
+    lines: list[tuple[Verb, Rule]]
+
+
+class RemoveRule(Command[str | None], frozen=True):
+    """An allow or an exception also leaves the saved policy that is in use, whose name is then the reply."""
+
+    task: str
+    verb: Verb
+    rule: Rule
+
+
+class ListGrants(Command[list[Grant]], frozen=True):
+    """The saved ones that hold in this task. Those of one session are in its state."""
+
+    task: str
+
+
+class RevokeGrant(Command[None], frozen=True):
+    task: str
+    grant: Grant

@@ -1,0 +1,178 @@
+"""Requests, grants and the rules screen, as the user meets them."""
+
+import asyncio
+
+import pytest
+
+from agentshell_core.config import load_config
+from agentshell_core.model.rules import Policy, parse_rules
+from agentshell_core.policy import grants, saved
+from agentshell_tui.keys import Keymap
+from agentshell_tui.startup import Startup
+from agentshell_tui.widgets.request_bar import READING_TIME
+
+from ..helpers import cli_json, configure, git, until
+from .harness import running
+
+pytestmark = pytest.mark.usefixtures("work")
+RUNS_EACH_LINE = "say(str([may(command=line) for line in prompt.split(' THEN ')]))"
+
+
+def kept(folder="."):
+    return [(str(each.rule), each.scope) for each in grants.saved_grants(str(folder))]
+
+
+def denies(ui):
+    return [list(map(str, session.request.policy.deny)) for session in ui.bench.sessions]
+
+
+async def test_a_grant_is_exact_wider_or_edited_and_holds_where_it_was_given(repo, tmp_path, monkeypatch):
+    configure({"p": RUNS_EACH_LINE})
+    async with running("p", size=(80, 24)) as ui:
+        await ui.send("git commit -m one THEN git commit -m two THEN make a THEN make b", wait=False)
+        await ui.see("Keep bash:git commit -m one")
+        await ui.press("ctrl+y", "w")
+        await ui.see("Keep bash:git commit *")
+        await ui.press("a")
+        await ui.see("Keep bash:make a")
+        await ui.press("ctrl+y", "e", "backspace", "?", "enter", "A")
+        await ui.see("[True, True, True, True]")
+    assert kept() == [("bash:git commit *", "project"), ("bash:make ?", "everywhere")]
+    assert git(repo, "status", "--porcelain") == ""
+    git(repo, "worktree", "add", "-q", "--detach", tmp_path / "worktree")
+    assert kept(tmp_path / "worktree") == kept()
+    (tmp_path / "other").mkdir()
+    monkeypatch.chdir(tmp_path / "other")
+    async with running("p") as ui:
+        await ui.send("make c THEN git commit -m three", wait=False)
+        await ui.see("Keep bash:git commit -m three")
+        await ui.press("ctrl+y", "s", "f5")
+        await ui.see("grant bash:git commit -m three (session)", "grant bash:make ? (everywhere)")
+        await ui.press("down", "ctrl+x")
+        await until(lambda: "(session)" not in ui.screen)
+        await ui.press("ctrl+x")
+        await until(lambda: "(everywhere)" not in ui.screen)
+        await ui.press("escape")
+        await ui.send("make c", wait=False)
+        await ui.see("Keep bash:make c")
+    assert kept(repo) == [("bash:git commit *", "project")]
+
+
+async def test_a_broken_grants_file_is_named_and_kept():
+    configure({"p": RUNS_EACH_LINE})
+    grants.grants_path().write_text("everywhere = [")
+    async with running("p") as ui:
+        await ui.send("make THEN make", wait=False)
+        await ui.see("Keep bash:make")
+        await ui.press("ctrl+y", "a")
+        await ui.see("[True, True]", "not saved")
+        await ui.press("f5")
+        await ui.see("No saved grant holds")
+    assert grants.grants_path().read_text() == "everywhere = ["
+
+
+async def test_the_same_request_is_answered_once_and_the_next_is_one_key_away():
+    configure({"p": RUNS_EACH_LINE, "q": "say('q:' + str(may(command='other')))"})
+    async with running("p", "p", "q", shared=True) as ui:
+        await ui.send("make", wait=False)
+        await until(lambda: all(pane.request.asked for pane in ui.panes))
+        await ui.see("Allow all 2")
+        await ui.press("ctrl+y", "Y")
+        await until(lambda: ui.screen.count("[True]") == 2 and ui.panes[2].request.has_focus)
+        await asyncio.sleep(READING_TIME)
+        await ui.press("n")
+        await ui.see("q:False")
+        assert ui.prompt.has_focus
+
+
+async def test_a_key_that_comes_too_soon_answers_nothing_and_stays_out_of_the_prompt(monkeypatch):
+    for module in ("widgets.request_bar", "screens.requests"):
+        monkeypatch.setattr(f"agentshell_tui.{module}.READING_TIME", 600)
+    configure({"p": RUNS_EACH_LINE, "q": "say('q:' + str(may(command='other')))"})
+    async with running("p", "q", shared=True) as ui:
+        await ui.send("make", wait=False)
+        await until(lambda: all(pane.request.asked for pane in ui.panes))
+        await ui.press("y", "enter")
+        await ui.see("'y' was not sent")
+        await ui.press("y", "y", "y")
+        await ui.see("[True]")
+        assert ui.panes[1].request.asked
+        await ui.press("ctrl+y", "y", "y")
+        await ui.see("q:True")
+        assert ui.prompt.value == "" and [each.transcript.turns for each in ui.bench.sessions] == [1, 1]
+        assert not any(each.state.queue for each in ui.bench.sessions)
+
+
+async def test_a_long_request_shows_from_its_start_with_its_keys_at_80_by_24():
+    configure({"p": "say(str(may(command='rm -r FIRST\\n' + 'echo more\\n' * 60 + 'echo LAST')))"})
+    async with running("p", "p", size=(80, 24), shared=True) as ui:
+        await ui.send("go", wait=False)
+        await until(lambda: ui.screen.count("rm -r FIRST") >= 2 and ui.screen.count("y Allow once") == 2)
+        await ui.see("↓ more")
+        await ui.press("ctrl+y", *["pagedown"] * 12)
+        await ui.see("echo LAST")
+        await ui.press("N")
+        await until(lambda: ui.screen.count("False") == 2)
+
+
+async def test_a_change_of_rules_holds_in_a_running_turn_and_decides_what_waits(home):
+    configure({"p": "first = may(command='make'); until_file('go'); say(str([first, may('read', path='a')]))"})
+    async with running("p") as ui:
+        await ui.send("go", wait=False)
+        await ui.see("Allow once")
+        await ui.press("f5", *"read:a", "enter")
+        await ui.see("Added as: deny read:a")
+        await ui.press(*"allow bash:make", "enter")
+        await until(lambda: not ui.bench.sessions[0].transcript.waiting)
+        (home / "go").touch()
+        await ui.press("escape")
+        await ui.see("[True, False]", "refused by deny read:a")
+
+
+async def test_every_resumed_pane_has_the_rules_that_the_screen_shows():
+    configure({"p": "say(str(may('read', path='.env')))"})
+    async with running("p", "p", shared=True) as ui:
+        await ui.send("go")
+        await ui.press("f5", *"deny read:.env", "enter")
+        await ui.see("Kept with these sessions only")
+        await ui.press("escape", "ctrl+t")
+        await ui.send("again")
+        first, second = (each.id for each in ui.bench.sessions)
+        assert ui.app.has_unsaved_rules
+    async with running(startup=Startup(load_config(), ".", [], {"resume": first})) as ui:
+        await until(lambda: denies(ui) == [["read:.env"]] * 2)
+    cli_json("run", "--resume", second, "--deny", "mcp", "go")
+    async with running(startup=Startup(load_config(), ".", [], {"resume": first})) as ui:
+        await until(lambda: denies(ui) == [["read:.env"], ["mcp"]])
+        await ui.press("f5", "down")
+        await ui.see("– not set on 2 p: it has rules of its own", "◐ partial on 1 p")
+        await ui.press(*"deny edit", "enter")
+        await until(lambda: denies(ui) == [["read:.env", "edit"], ["mcp", "edit"]])
+
+
+async def test_a_revoked_allow_does_not_come_back():
+    saved.save_policy("default", Policy("ask", allow=parse_rules(["bash:make", "bash:ls"])))
+    async with running("demo") as ui:
+        await ui.press("f5")
+        await ui.see("allow bash:make")
+        await ui.press("down", "ctrl+x")
+        await ui.see("Removed from the saved policy default")
+        assert not ui.app.has_unsaved_rules
+    assert saved.named_policy("default").allow == parse_rules("bash:ls")
+
+
+async def test_the_screen_shows_what_a_rule_covers(repo):
+    (repo / ".env").touch()
+    async with running("demo", size=(80, 24)) as ui:
+        await ui.press("f5", *"read:/.env")
+        await ui.see("Enter adds: deny read:/.env", "It matches 1 file: .env")
+        await ui.press("x")
+        await ui.see("It matches no file")
+        await ui.press("ctrl+u", *"allow edit:*.{a,b}", "enter")
+        await ui.see("cannot match", "'edit:*.a' and 'edit:*.b'")
+        assert ui.bench.policy.allow == ()
+
+
+def test_a_key_that_the_user_chose_wins_over_a_newer_default():
+    keymap = Keymap({"request.reply": "e"})
+    assert (keymap.label("request.reply"), keymap.label("request.edit_rule")) == ("e", "")
