@@ -152,7 +152,8 @@ class RulesScreen(Page):
         elif table.problem:
             spans = [(f"✗ {table.problem}\n", "error")]
         else:
-            spans = [(f"Enter adds: {row.label}\n", "primary")] if row.line and row.line == self._typed else []
+            is_typed = row.line is not None and row.line == self._typed
+            spans = [(f"Enter adds: {row.label}\n", "primary") if is_typed else (f"{row.label}\n", "bold")]
             spans += self._covered_files(row) + rule_words.strengths(row, table.columns, self.key("rules.close_hole"))
         warnings = [(f"! {note}\n", "warning") for note in table.warnings]
         self._verdict.show([*spans, *warnings, (rule_words.PRIMER, "muted")])

@@ -4,9 +4,11 @@ import json
 
 import pytest
 
+from agentshell_core.agents.claude.sessions import read_line as read_claudes_line
+from agentshell_core.agents.copilot.provider import provider_in
 from agentshell_core.agents.outcome import says_signed_out
 from agentshell_core.agents.registry import adapter_named
-from agentshell_core.model.events import Answered, Asked, Notice
+from agentshell_core.model.events import Answered, Asked, Notice, Prompt
 from agentshell_core.model.request import Request
 from agentshell_core.model.transcript import Transcript
 
@@ -152,3 +154,18 @@ def test_an_acp_agent_is_signed_in_by_its_one_method_or_the_configured_one(metho
 def test_we_never_choose_among_several_ways_to_sign_in():
     reason = refused_for_want_of_a_sign_in(["browser", "key"]).ending.reason
     assert says_signed_out(reason) and "browser, key" in reason
+
+
+def test_all_thirteen_of_copilots_provider_variables_are_forwarded():
+    names = (
+        "BASE_URL TYPE API_KEY API_KEY_COMMAND BEARER_TOKEN WIRE_API TRANSPORT MODEL_ID WIRE_MODEL AZURE_API_VERSION"
+    )
+    given = dict.fromkeys(names.split(), "x") | {"MAX_PROMPT_TOKENS": "9", "MAX_OUTPUT_TOKENS": "8", "HEADERS": "A: b"}
+    provider = provider_in({f"COPILOT_PROVIDER_{name}": value for name, value in given.items()})
+    assert len(provider) == 13
+    assert (provider["maxOutputTokens"], provider["headers"], provider["azure"]) == (8, {"A": "b"}, {"apiVersion": "x"})
+
+
+def test_what_was_typed_while_claude_worked_is_a_prompt_of_its_stored_session():
+    line = {"type": "attachment", "attachment": {"type": "queued_command", "prompt": "Also the docs."}}
+    assert Prompt("Also the docs.") in list(read_claudes_line(line))
