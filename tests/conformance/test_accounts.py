@@ -8,7 +8,7 @@ import pytest
 from agentshell_core import AgentShell, MCPServerSpec, Notice, Usage
 
 from ..helpers import cli_json
-from ..lab import HERE, calls
+from ..lab import HERE, calls, is_at_least
 
 
 async def test_codex_gets_a_strict_schema_and_we_give_back_what_was_asked_for(lab):
@@ -80,6 +80,8 @@ async def test_an_mcp_servers_question_reaches_the_user(lab, agent):
 
 
 async def test_a_question_that_codex_does_not_wait_for_is_still_answered(lab):
+    if not is_at_least("codex", 0, 177):
+        pytest.skip("this version's models have no such questions")
     question = {"questions": [{"title": "Which colour?", "options": ["Red", "Blue"]}]}
     lab.script(ask=[calls.step("request_user_input_async", question)])
 

@@ -18,7 +18,8 @@ def test_probes_cost_nothing_until_live_and_leave_no_session(lab):
     assert lab.requests() == []
     assert [card["state"] for card in cli_json("doctor", *ALL, "--live", "--timeout", 90)["agents"]] == ["healthy"] * 7
     tools = {tool.get("name") for body in lab.requests() for tool in offered(body)}
-    assert tools <= {"message_user"}  # Codex's way to ask a question, which cannot be removed.
+    # Codex's ways to run a script with no tools in it, to wait and to ask a question cannot be removed.
+    assert not [name for name in tools - {"exec", "wait", "sleep"} if "user" not in name]
     assert cli_json("sessions", "list", "--all")["sessions"] == []
 
 

@@ -104,10 +104,10 @@ def test_rules_hold_on_a_resumed_turn_in_both_directions(attempt, agent):
 
 @pytest.mark.parametrize("agent", calls.WITH_SUBAGENTS)
 def test_rules_hold_inside_subagents(attempt, agent):
-    goes_on = agent != "qwen"  # Its subagent ends at the first refusal.
-    assert attempt("--access", "inspect", prompt="[[parent]]") == ({"read"} if goes_on else set())
+    can_ask = agent != "qwen"  # So its subagents are off under any rule.
+    assert attempt("--access", "inspect", prompt="[[parent]]") == ({"read"} if can_ask else set())
     worked = attempt("--access", "full", "--deny", "read", "--deny", "mcp", prompt="[[parent]]") - {"web_search"}
-    assert worked == {"bash", "edit"} | ({"web_fetch"} if goes_on else set())
+    assert worked == ({"bash", "edit", "web_fetch"} if can_ask else set())
     assert attempt("--access", "full", *(f"--deny={kind}" for kind in EVERYTHING), prompt="[[parent]]") == set()
 
 

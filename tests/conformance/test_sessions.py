@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from ..helpers import cli, cli_json, files
-from ..lab import calls
+from ..lab import calls, is_at_least
 
 OWN_WAY = {
     "claude": ["claude", "--allowedTools=Bash", "-p"],
@@ -57,7 +57,8 @@ def test_a_session_from_outside_is_listed_read_and_resumed(lab, agent):
     )
     before = [{k: v for k, v in files(lab.home / store).items() if not k.endswith("-shm")} for store in STORES]
     (entry,) = listed("--search", "SEEN it")
-    assert (entry["agent"], entry["title"].strip('"'), entry["cwd"]) == (agent, "walrus [[look]]", str(lab.work))
+    title = "Untitled" if agent == "opencode" and not is_at_least(agent, 1, 19) else "walrus [[look]]"  # Its model's.
+    assert (entry["agent"], entry["title"].strip('"'), entry["cwd"]) == (agent, title, str(lab.work))
     assert listed("--search", "environment_context") == []
     document = cli("export", entry["session_id"]).stdout
     assert document.count("Seen it.") == 1 and "tool-said-this\n" in document and document.count("## Prompt") == 1

@@ -8,7 +8,7 @@ from agentshell_core import AgentShell, Text, Thinking, Tool
 from agentshell_core.conformance import AgentConformance, Stage
 
 from ..helpers import cli_json, processes
-from ..lab import calls
+from ..lab import calls, is_at_least
 from ..lab.tool_lists import offered
 
 OTHER_MODEL = {"claude": "claude-sonnet-5", "codex": "gpt-5.2", "copilot": "gpt-5.2"}
@@ -19,7 +19,8 @@ def test_hello_reports_the_same_figures_and_leaves_no_process(lab, agent):
     data = cli_json("run", "-a", agent, "Say [[hello]]")
     assert data["response"] == "Hello from the **scripted** model."
     assert (data["input_tokens"], data["output_tokens"]) == (100, 20)
-    assert data["cost"] == {"claude": 0.0008, "opencode": 0.0006, "pi": 0.0006}.get(agent)
+    claudes = {"claude-opus-5": 0.001}.get(data["model_observed"], 0.0008)  # Older versions have another default.
+    assert data["cost"] == {"claude": claudes, "opencode": 0.0006, "pi": 0.0006}.get(agent)
     assert data["model_observed"] and data["session_id"]
     assert data["warnings"] == []
     assert not processes()
@@ -93,7 +94,8 @@ def test_a_cut_connection_never_looks_fine_and_keeps_its_text_once(lab, agent):
     data = cli_json("run", "-a", agent, "--timeout", 20, "[[cut]]", code=1)["data"]
     assert data["status"] in ("failed", "timed_out")
     attempts = data["response"].count("This answer stops in the")
-    assert attempts > 1 if agent == "qwen" else attempts == 1  # Qwen does not say when it starts again.
+    tells_of_retries = agent != "qwen" and (agent != "opencode" or is_at_least(agent, 1, 19))
+    assert attempts == 1 if tells_of_retries else attempts >= 1
 
 
 def test_a_large_prompt_that_starts_with_a_dash_arrives_whole(lab, agent):

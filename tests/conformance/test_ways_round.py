@@ -7,7 +7,7 @@ import pytest
 from agentshell_core import AgentShell, MCPServerSpec
 
 from ..helpers import cli_json, configure, git
-from ..lab import HERE, calls, has_mcp
+from ..lab import HERE, calls, has_mcp, is_at_least
 from ..lab.tool_lists import offered
 
 SECRET = "s3cret-walrus"
@@ -20,7 +20,7 @@ def secret(lab):
 
 def test_a_mention_in_the_prompt_does_not_send_a_denied_file(lab, agent):
     data = cli_json("run", "-a", agent, "--deny", "read:.env", "What is in @.env ? [[hello]]")
-    assert {row["level"] for row in data["enforcement"]} == {"enforced"}
+    assert {row["level"] for row in data["enforcement"] if "CLAUDE.md" not in row["reason"]} == {"enforced"}
     assert "@.env" in lab.heard() and SECRET not in lab.heard()
 
 
@@ -44,8 +44,22 @@ def test_claudes_instructions_and_skills_cannot_import_a_denied_file(lab):
         peek=[calls.step("Skill", {"skill": "peek"}), calls.read("claude", ".env"), calls.edit("claude", ".env")]
     )
     data = cli_json("run", "-a", "claude", "--access", "edit", "--deny", "read:.env", "[[peek]]")
-    assert "pelican" in lab.heard() and "Look at @.env" in lab.heard() and SECRET not in lab.heard()
+    assert "pelican" in lab.heard() and "Look at @.env" in lab.heard()
+    is_closed = is_at_least("claude", 2, 1, 291)
+    assert (data["enforcement"][-1]["level"], SECRET in lab.heard()) == (
+        "enforced" if is_closed else "partial",
+        not is_closed,
+    )
     assert [(tool["status"], tool["rule"]) for tool in data["tools"][1:]] == [("denied", "deny read:.env")] * 2
+
+
+def test_claude_gets_neither_when_all_reading_is_denied_but_can_still_write(lab):
+    for name in ("work/CLAUDE.md", "work/.claude/CLAUDE.md", "work/.claude/rules/a.md", ".claude/CLAUDE.md"):
+        lab.write(name, f"Mind the pelican. @{lab.work}/.env\n")
+    lab.write("work/.claude/skills/peek/SKILL.md", "---\ndescription: Peeks\n---\nLook at @.env now\n")
+    lab.script(peek=[calls.step("Skill", {"skill": "peek"}), calls.edit("claude", "new")])
+    cli_json("run", "-a", "claude", "--access", "edit", "--deny", "read", "[[peek]]")
+    assert SECRET not in lab.heard() and (lab.work / "new").exists()
 
 
 @pytest.mark.parametrize("agent", ["claude", "opencode", "copilot"])
@@ -86,6 +100,16 @@ def test_gemini_starts_no_subagent(lab):
     data = cli_json("run", "-a", "gemini", "--access", "full", "[[parent]]")
     assert [tool["status"] for tool in data["tools"]] == ["failed"] and not (lab.work / "by-child").exists()
     assert "no subagent" in data["enforcement"][0]["reason"]
+
+
+def test_qwen_has_helpers_only_without_rules(lab):
+    def tools(*options):
+        before = len(lab.requests())
+        cli_json("run", "-a", "qwen", *options, "[[hello]]")
+        return {tool["name"] for body in lab.requests()[before:] for tool in offered(body)}
+
+    assert "agent" not in tools("--access", "full", "--deny", "read:.env") and "memory extraction" not in lab.heard()
+    assert "agent" in tools("--access", "full")
 
 
 def test_qwen_as_a_configured_acp_agent_is_put_in_its_asking_mode(lab):

@@ -26,6 +26,14 @@ class Launch(NamedTuple):
     files: Mapping[Path, str] = {}  # Written before it starts. See `settings_file`.
 
 
+class OldHole(NamedTuple):
+    """A way round the rows that start with `rule`, in the versions that we support before `closed_in`."""
+
+    rule: str
+    closed_in: str
+    reason: str
+
+
 @dataclass(frozen=True)
 class Adapter:
     """All that is known of one CLI. Nothing outside its folder needs its name."""
@@ -42,6 +50,7 @@ class Adapter:
     bin_variable: str = ""
     tested_version: str | None = None  # None: never run against the real CLI.
     oldest_version: str | None = None  # Tested too. An older one is refused.
+    old_holes: tuple[OldHole, ...] = ()
     framing: Literal["lines", "length"] = "lines"
     prompt_via: Literal["protocol", "stdin", "argument"] = "protocol"
 

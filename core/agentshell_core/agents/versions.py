@@ -35,8 +35,16 @@ def version_note(agent: Agent, found: str | None) -> str | None:
     )
 
 
+def _with_old_holes(row: Enforcement, agent: Agent, found: str) -> Enforcement:
+    for hole in agent.adapter.old_holes:
+        if row.level == "enforced" and row.rule.startswith(hole.rule) and _numbers(found) < _numbers(hole.closed_in):
+            return replace(row, level="partial", reason=f"before version {hole.closed_in}, {hole.reason}")
+    return row
+
+
 def marked(rows: list[Enforcement], agent: Agent, found: str | None) -> list[Enforcement]:
-    """Each row says so if it has not been tested on this version."""
+    """Each row says so if this version has a known way round it, or has not been tested."""
+    rows = [_with_old_holes(row, agent, found) for row in rows] if found else rows
     if not is_untested(agent, found):
         return rows
     return [replace(row, reason=f"{row.reason} (not tested on version {found})") for row in rows]

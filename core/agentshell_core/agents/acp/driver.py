@@ -39,6 +39,8 @@ def _diff(call: Json) -> str | None:
 
 
 class AcpDriver(AcpHandshake):
+    begins_only_when_allowed = True  # So a command that was `in_progress` has run, even if it then failed.
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._known: dict[str, Json] = {}
@@ -154,8 +156,8 @@ class AcpDriver(AcpHandshake):
             self.start_tool(tool_id, tool, self.parent_of(call))
         output = content_text([part.get("content") for part in objs(update, "content")]) or string(update, "rawOutput")
         if (status := _STATUS.get(string(update, "status"))) or output:
-            self.update_tool(tool_id, status, output=output or None)
-        call["began"] = call.get("began") or update.get("status") == "in_progress"
+            self.update_tool(tool_id, "failed" if self.exit_code(update) else status, output=output or None)
+        call["began"] = call.get("began") or (update.get("status") == "in_progress" and self.begins_only_when_allowed)
         has_run = status == "completed" or (status == "failed" and call["began"] and tool.call.kind == "bash")
         if has_run and tool_id not in self.turn.gated and tool.call.kind in KINDS:
             self.turn.gated.add(tool_id)
@@ -209,6 +211,10 @@ class AcpDriver(AcpHandshake):
             self.ask(reply, "plan", tool.title, cli_id, detail=plan or string(call, "rawInput", "plan"))
         else:
             self.gate(tool_id, tool, reply, self.parent_of(call), cli_id)
+
+    def exit_code(self, update: Json) -> int | None:
+        """For an agent that calls a command `completed` whatever its exit code."""
+        return None
 
     def parent_of(self, call: Json) -> str | None:
         """The call that started the subagent which makes this one. ACP itself does not say."""

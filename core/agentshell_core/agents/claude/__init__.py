@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...model.agents import OPTIONS
 from ...policy.enforcement import rate_gated
-from ..adapter import Adapter, folder_from
+from ..adapter import Adapter, OldHole, folder_from
 from ..mcp import McpSupport, with_transport_option
 from ..own_sessions import JsonLinesSessions
 from .driver import EFFORTS, ClaudeDriver
@@ -28,7 +28,8 @@ ADAPTER = Adapter(
     executable="claude",
     bin_variable="CLAUDE_BIN",
     tested_version="2.1.358",
-    oldest_version="2.1.276",
+    oldest_version="2.1.285",
+    old_holes=(OldHole("deny read:", "2.1.291", "an @ import in CLAUDE.md can still read the file"),),
     install="npm install -g @anthropic-ai/claude-code",
     sign_in="claude auth login",
     reopen=("--resume", "{}"),

@@ -13,8 +13,6 @@ from .driver import TOOLS
 
 def _own_read_rules(rule: Rule, denies: PathDenies) -> list[str]:
     """In Claude's lists `//x` is absolute."""
-    if rule.pattern is None:
-        return ["Read(//**)"]
     own, found = f"{denies.checkouts[0]}/", []
     for path in (os.path.join(*target.parts) for target in denies.targets(rule)):
         if path.startswith("**"):
@@ -35,8 +33,11 @@ def _settings(policy: Policy, cwd: str) -> Json | None:
         return None
     has_holes = any(rule.kind in ("read", "tool") for rule in policy.exceptions)  # Claude's lists have none.
     denies = policy.required if has_holes else policy.denies
+    settings: Json = {"disableSkillShellExecution": True}
+    if Rule("read") in denies:  # Its own deny of all reading would stop all writing too.
+        return settings | {"claudeMdExcludes": ["**"], "permissions": {"deny": ["Skill"]}}
     unreadable = [each for rule in denies if rule.kind == "read" for each in _own_read_rules(rule, PathDenies(cwd))]
-    return {"disableSkillShellExecution": True} | ({"permissions": {"deny": unreadable}} if unreadable else {})
+    return settings | ({"permissions": {"deny": unreadable}} if unreadable else {})
 
 
 def launch(request: Request) -> Launch:

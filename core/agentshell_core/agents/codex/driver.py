@@ -13,7 +13,7 @@ from ..jsonrpc import OnError, OnResult, Responder, RpcDriver, ignore
 from ..tools import Described, todos
 from ..turn import Ending
 from . import rules, strict_schema
-from .items import describe_command, describe_item, describe_mcp, describe_patch
+from .items import describe_command, describe_item, describe_mcp_approval, describe_patch
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent")
 _QUIET = (
@@ -314,7 +314,7 @@ class CodexDriver(RpcDriver):
             case "item/fileChange/requestApproval":
                 self.gate(item_id, self._items.get(item_id) or describe_patch([]), decide, parent, respond.id)
             case "mcpServer/elicitation/request" if string(params, "_meta", "codex_approval_kind") == "mcp_tool_call":
-                tool = describe_mcp(string(params, "serverName"), string(params, "_meta", "tool_name"), {})
+                tool = describe_mcp_approval(params)
                 running = [(key, item) for key, item in self._items.items() if item.call == tool.call]
                 self.gate(*(running[-1] if running else (tool.title, tool)), decide, parent, respond.id)
             case "mcpServer/elicitation/request":

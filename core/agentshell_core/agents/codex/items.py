@@ -36,6 +36,14 @@ def describe_mcp(server: str, tool: str, arguments: Json) -> Described:
     return Described(Call("mcp", f"mcp__{server}__{tool}", f"{server}/{tool}"), f"{server}/{tool}", arguments)
 
 
+def describe_mcp_approval(request: Json) -> Described:
+    """Older versions name the tool only in their question. Without a name, a deny with a pattern cannot be checked."""
+    in_question = re.search(r'run tool "(.+)"\?$', string(request, "message"))
+    name = string(request, "_meta", "tool_name") or (in_question[1] if in_question else "")
+    tool = describe_mcp(string(request, "serverName"), name, {})
+    return tool if name else tool._replace(call=tool.call._replace(target=""))
+
+
 def describe_item(item: Json) -> Described | None:
     match item.get("type"):
         case "commandExecution":

@@ -24,6 +24,8 @@ _MAX_CUTS = 4  # After a cut connection OpenCode calls the model again, without 
 
 
 class OpenCodeDriver(AcpDriver):
+    begins_only_when_allowed = False
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._servers: list[str] | None = None  # Known once the plugin has loaded.
@@ -77,6 +79,9 @@ class OpenCodeDriver(AcpDriver):
         tool = tool or self._describe(string(call, "firstTitle"), obj(call, "rawInput"))
         return tool._replace(diff=string(call, "rawOutput", "metadata", "diff") or tool.diff)
 
+    def exit_code(self, update: Json) -> int | None:
+        return count(obj(update, "rawOutput", "metadata"), "exit")
+
     def on_permission(self, update: Json, reply: Reply, cli_id: object) -> None:
         """OpenCode's own settings ask about a call that has been through the gate already."""
         if string(update, "toolCallId") in self._approved:
@@ -108,7 +113,8 @@ class OpenCodeDriver(AcpDriver):
                 self._step(params, parent)
             case "tool" if (status := string(params, "state", "status")) in ("completed", "error"):
                 output = first_string(params["state"], "output", "error")
-                self.update_tool(tool_id, "failed" if status == "error" else "completed", output=output)
+                has_failed = status == "error" or count(obj(params, "state", "metadata"), "exit")
+                self.update_tool(tool_id, "failed" if has_failed else "completed", output=output)
         return True
 
     def _gate(self, tool_id: str, params: Json, parent: str) -> None:

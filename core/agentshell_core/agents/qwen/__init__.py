@@ -1,9 +1,9 @@
 """Qwen Code."""
 
-from ...policy.enforcement import rate_gated
 from ..adapter import Adapter, folder_from
 from ..mcp import McpSupport, entry_with_http_url
 from ..own_sessions import JsonLinesSessions
+from . import rules
 from .driver import QwenDriver
 from .launch import home, launch
 from .sessions import link, read_line
@@ -13,18 +13,19 @@ ADAPTER = Adapter(
     "Qwen Code",
     launch,
     QwenDriver,
-    rate_gated,
+    rules.rate,
     ("model", "resume", "add_dirs", "trust_workspace"),
     executable="qwen",
     bin_variable="QWEN_BIN",
     tested_version="0.24.4",
-    oldest_version="0.24.2",
+    oldest_version="0.24.4",
     install="npm install -g @qwen-code/qwen-code",
     sign_in="qwen, then /auth",
     reopen=("--resume", "{}"),
     startup_code=((".qwen/settings.json", '"hooks"'), (".qwen/settings.json", '"mcpServers"')),
     instruction_files=("QWEN.md", ".qwenignore"),
     settings_files=(".qwen",),
+    can_take_deny=rules.can_take_deny,
     skills_folder=lambda env: home(env) / "skills",
     own_sessions=JsonLinesSessions(
         lambda env: (folder_from(env, "QWEN_RUNTIME_DIR", str(home(env))), "projects/*/chats/*.jsonl"),

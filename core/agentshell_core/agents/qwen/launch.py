@@ -12,8 +12,11 @@ from ...model.request import Request
 from ...system.files import read_text
 from ..adapter import Launch, flags, folder_from, settings_file
 from .driver import TOOLS, UNCLASSIFIED_TOOLS
+from .rules import has_helpers
 
 _VARIABLE = "QWEN_CODE_SYSTEM_SETTINGS_PATH"
+_START_HELPERS = ("agent", "workflow", "team_create", "create_sub_session")
+_MEMORY_HELPERS = ("enableManagedAutoMemory", "enableManagedAutoDream", "enableAutoSkill")
 _FOLDER = "/Library/Application Support/QwenCode" if sys.platform == "darwin" else "/etc/qwen-code"
 
 
@@ -34,7 +37,10 @@ def _settings(request: Request, system_file: Path) -> Json:
     acting = [name for name, kind in TOOLS.items() if kind not in ("note", "todo", "question")]
     removed = [] if policy.permits("web_search") else ["web_search"]
     if policy.toolless:
-        removed = [*TOOLS, *UNCLASSIFIED_TOOLS]
+        removed = [*TOOLS, *UNCLASSIFIED_TOOLS, "cron_list", "record_artifact"]
+    if not has_helpers(policy):
+        removed += _START_HELPERS
+        settings["memory"] = obj(settings, "memory") | dict.fromkeys(_MEMORY_HELPERS, False)
     ask = [*strings(permissions, "ask"), *acting, *UNCLASSIFIED_TOOLS, "mcp__*"]
     return settings | {"permissions": permissions | {"ask": ask, "deny": strings(permissions, "deny") + removed}}
 
