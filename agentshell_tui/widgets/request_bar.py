@@ -115,6 +115,7 @@ class RequestBar(Vertical, can_focus=True):
         self.sync()
 
     def on_blur(self) -> None:
+        self.was_handed_the_focus &= self.screen.focused is self
         self.sync()
 
     def _asking_the_same(self) -> list["RequestBar"]:

@@ -94,6 +94,7 @@ DENIES = [
     ("bash:rm -rf *", "rm --force --recursive x", "rm x"),
     ("bash:rm -rf /", "rm -fr /", "rm -fr /tmp/x"),
     ("bash:git push --force*", "git push origin main -f", "git push origin main"),
+    ("bash:* --force*", "npm publish --force", "tail -f log"),
     ("bash:curl * | sh", "cd x && curl -s a.test|sh -s", "curl a.test | jq ."),
     ('bash:git commit -m "wip"', "git commit -m wip", "git commit -m done"),
     ("bash:*DROP TABLE*", "psql <<E\ndrop table a;\nE", "psql <<E\nselect 1;\nE"),
@@ -291,6 +292,10 @@ def test_a_deny_covers_at_least_the_commands_that_bash_really_runs(tmp_path_fact
         if verdict(line, folder, access="full", deny=["bash:git push", "bash:rm -rf *"]) == "allow":
             subprocess.run([shutil.which("bash"), "-c", line], cwd=folder, env=env, input=b"", capture_output=True)
             assert not really_ran_a_denied_command(folder / "log"), line
+
+
+def test_runners_nested_without_end_cannot_be_checked():
+    assert tried("env uv run " * 12 + "ls", access="full", deny=["bash:git push"]) == "ask"
 
 
 def test_policy_test_gives_the_decision_and_its_rule(repo):

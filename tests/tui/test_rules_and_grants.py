@@ -176,3 +176,15 @@ async def test_the_screen_shows_what_a_rule_covers(repo):
 def test_a_key_that_the_user_chose_wins_over_a_newer_default():
     keymap = Keymap({"request.reply": "e"})
     assert (keymap.label("request.reply"), keymap.label("request.edit_rule")) == ("e", "")
+
+
+async def test_an_offered_rule_is_taken_whatever_the_files_name_and_holds_from_any_folder(repo, monkeypatch):
+    configure({"p": "say(str([may('edit', path='a.txt,b.txt') for _ in range(2)]))"})
+    (repo / "sub").mkdir()
+    monkeypatch.chdir(repo / "sub")
+    async with running("p") as ui:
+        await ui.send("go", wait=False)
+        await ui.see("Allow once")
+        await ui.press("ctrl+y", "a")
+        await ui.see("[True, True]")
+    assert kept(repo) == [("edit:./sub/a.txt,b.txt", "project")]

@@ -14,6 +14,7 @@ _OBEYS_ITS_INPUT = {"psql", "mysql", "sqlite3", "mongosh", "redis-cli", "xargs",
 _HAS_NO_SHORT_FLAGS = {"find", "terraform", "tofu", "java", "go", "openssl", "ffmpeg", "gcc", "clang"}
 _SHORT_FLAGS = re.compile(r"-[a-z0-9]{1,6}")
 _LONG_FOR = {"r": "--recursive", "f": "--force", "d": "--delete"}
+_HAS_THE_USUAL_FLAGS = {"rm", "git", "cp", "mv", "chmod", "chown"}
 _OPERATOR = re.compile(r"\s*(\|\||&&|>>|[|;><])\s*")
 _MAX_WORDS = 300
 
@@ -78,11 +79,12 @@ def _has_flag(flag: str, words: Sequence[str]) -> bool:
     if words[0] in _HAS_NO_SHORT_FLAGS:
         return False
     letters = {letter for word in given if _SHORT_FLAGS.fullmatch(word) for letter in word[1:]}
-    letters |= {short for short, long in _LONG_FOR.items() if long in given}
+    long_for = _LONG_FOR if words[0] in _HAS_THE_USUAL_FLAGS else {}
+    letters |= {short for short, long in long_for.items() if long in given}
     plain = flag.rstrip("*")
     if _SHORT_FLAGS.fullmatch(plain):
         return letters.issuperset(plain[1:])
-    return any(plain == _LONG_FOR.get(letter) for letter in letters)
+    return any(plain == long_for.get(letter) for letter in letters)
 
 
 def _has_operands(wanted: Sequence[str], words: Sequence[str]) -> bool:

@@ -9,6 +9,7 @@ import msgspec
 from ..model.errors import UsageError
 from ..model.rules import Grant, Rule, parse_rules
 from ..system.files import config_path, project_root, read_toml, write_atomic
+from .globs import escape
 from .paths import checkouts, is_floating
 
 _LOCK_PATIENCE = 10
@@ -34,7 +35,7 @@ def from_project_root(rule: Rule, cwd: str) -> Rule:
     pattern = rule.pattern
     if rule.kind not in ("read", "edit") or not pattern or pattern.startswith(("/", "~")) or is_floating(pattern):
         return rule
-    here = os.path.relpath(os.path.realpath(cwd), project_root(cwd))
+    here = escape(os.path.relpath(os.path.realpath(cwd), project_root(cwd)))
     return Rule(rule.kind, f"./{os.path.normpath(os.path.join(here, pattern))}")
 
 

@@ -78,5 +78,8 @@ def behind(command: Command, depth: int = 0) -> Script:
         script.hidden.append(inner)
         shell.unwrap(inner, script, depth + 1)
     for each in list(script.hidden):
+        if len(script.hidden) > _MAX_FOUND:
+            script.understood = False
+            break
         script.absorb(behind(each, depth + 1))
     return script

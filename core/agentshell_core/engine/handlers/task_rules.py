@@ -106,11 +106,12 @@ async def revoke_grant(engine: Engine, command: RevokeGrant) -> None:
 async def answer(engine: Engine, command: Answer) -> str | None:
     task, session = engine.task_with(command.session), engine.session(command.session)
     scope, view, problem = command.scope if command.allowed else None, session.view, None
-    if session.waiting_request(command.request) is None:
+    asked = session.waiting_request(command.request)
+    if asked is None:
         return None
     given = parse_rules(command.rules) if scope else ()
-    for rule in given:
-        require_sound("allow", rule)
+    for edited in set(given) - set(parse_rules(asked.rules + asked.wider_rules) if scope else ()):
+        require_sound("allow", edited)
     rules = tuple(grants.from_project_root(rule, view.request.cwd) for rule in given)
     holders = [session] if scope == "session" else list(task.sessions.values())
     if scope and scope != "session" and task.uses_saved_rules:
