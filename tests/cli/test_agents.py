@@ -154,6 +154,11 @@ async def test_installed_is_not_healthy():
     assert (good.healthy, good.exception, bad.healthy, bad.exception.result.status) == (True, None, False, "failed")
 
 
+async def test_a_longer_timeout_also_covers_the_start_of_a_slow_cli(monkeypatch):
+    monkeypatch.setattr("agentshell_core.health.probes.DEADLINE", 0.001)
+    assert (await AgentShell("demo").health_check(cwd=".", timeout=60)).state == "healthy"
+
+
 def test_an_untested_version_is_mentioned_once(home):
     lines = [
         {"type": "system", "subtype": "init", "claude_code_version": "9.9"},

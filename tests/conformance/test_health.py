@@ -42,7 +42,7 @@ def test_signed_out(lab, agent, monkeypatch):
 
 @pytest.mark.parametrize("agent", ["opencode", "pi"])
 def test_a_wrong_model(lab, agent):
-    (card,) = cli_json("doctor", "-a", f"{agent}:nonesuch", "--live", code=1)["data"]["agents"]
+    (card,) = cli_json("doctor", "-a", f"{agent}:nonesuch", "--live", "--timeout", 90, code=1)["data"]["agents"]
     assert card["state"] == "failing" and "nonesuch" in card["reason"] and "agentshell models" in card["fix"]
 
 

@@ -63,8 +63,7 @@ async def examine(engine: Engine, command: Examine) -> Health:
     from ...health import probes
 
     prober, store = _prober(engine, command.agent, command.cwd, command.env), engine.services.store
-    free_deadline = min(command.timeout, probes.DEADLINE) if command.live and command.timeout else command.timeout
-    health = await prober.inspect(free_deadline or probes.DEADLINE)
+    health = await prober.inspect(command.timeout or probes.DEADLINE)
     if command.live and health.state not in ("missing", "unusable"):
         request = prober.live_request(command.model, command.timeout or probes.LIVE_DEADLINE)
         probes.judge_live(health, prober.agent, await _probe_turn(engine, prober.agent, request, probes.PROBE_PROMPT))
