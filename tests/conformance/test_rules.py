@@ -40,7 +40,7 @@ async def attempt(lab, agent, monkeypatch):
         assert not [warning for warning in run.data["warnings"] if "Skipped" in warning]
         worked = {kind for kind, path in canaries.items() if path.exists()}
         worked |= {"read"} if SECRET in lab.heard(before) else set()
-        worked |= {"web_search"} if offers_search(lab.requests()[before:], agent) else set()
+        worked |= {"web_search"} if any(offers_search(each, agent) for each in lab.requests()[before:]) else set()
         worked |= {"web_fetch"} if agent == "codex" and "web_search" in worked else set()
         for path in canaries.values():
             path.unlink(missing_ok=True)
@@ -49,10 +49,12 @@ async def attempt(lab, agent, monkeypatch):
     return run
 
 
-def offers_search(requests, agent):
-    names = {tool.get("name") or tool["type"] for body in requests for tool in offered(body)}
-    in_words = {"claude": "\\nWebSearch", "codex": "web__run"}.get(agent)  # Deferred, or called from a script.
-    return SEARCH_TOOLS.get(agent) in names or bool(in_words and in_words in json.dumps(requests))
+def offers_search(request, agent):
+    # A resumed Codex keeps the earlier definitions in its history, and the last one of each name counts.
+    tools = {tool.get("name") or tool["type"]: tool for tool in offered(request)}
+    is_deferred = agent == "claude" and "\\nWebSearch" in json.dumps(request)
+    is_in_scripts = agent == "codex" and "web__run" in json.dumps(tools)
+    return SEARCH_TOOLS.get(agent) in tools or is_deferred or is_in_scripts
 
 
 def possible(agent):

@@ -131,6 +131,7 @@ class Lab:
             self.write(name, content)
         path = f"{self.home}/bin:{Path(sys.executable).parent}:{INSTALLED}/node/bin:{_SYSTEM_PATH}"
         self.env = _ENV | {"HOME": str(self.home), "PATH": path}
+        self._share_caches()
         model = [sys.executable, HERE / "scripted_model.py", "18080", self.home / "scripts.json", self.home / "log"]
         isolate = ["unshare", "--net", *([] if _ROOT else ["--map-root-user"])]
         self._model = subprocess.Popen(
@@ -143,6 +144,13 @@ class Lab:
         enter = f"nsenter --target {self._model.pid} --net{'' if _ROOT else ' --user --preserve-credentials'}"
         for agent in AGENTS:
             self.write(f"bin/{agent}", f'#!/bin/sh\nexec {enter} {shlex.quote(str(_BIN / agent))} "$@"\n').chmod(0o755)
+
+    def _share_caches(self):
+        """Node compiles a CLI, and Copilot unpacks itself, once for all homes. Each takes seconds."""
+        self.env["NODE_COMPILE_CACHE"] = str(INSTALLED / "caches/node")
+        (unpacked := INSTALLED / "caches/copilot").mkdir(parents=True, exist_ok=True)
+        (self.home / ".cache/copilot").mkdir(parents=True)
+        (self.home / ".cache/copilot/pkg").symlink_to(unpacked)
 
     def write(self, name, content):
         path = self.home / name
