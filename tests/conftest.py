@@ -13,6 +13,24 @@ from .helpers import git
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 
+SLOW_TO_START = ("opencode", "copilot", "gemini", "qwen")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="Run every conformance case on every CLI.")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Starting four of the CLIs is most of the suite's time, so by default they take only the `every_cli` cases."""
+    if not config.getoption("thorough"):
+        config.hook.pytest_deselected(items=[item for item in items if is_only_for_thorough_runs(item)])
+        items[:] = [item for item in items if not is_only_for_thorough_runs(item)]
+
+
+def is_only_for_thorough_runs(item):
+    agent = item.callspec.params.get("agent") if hasattr(item, "callspec") else None
+    return "lab" in item.fixturenames and agent in SLOW_TO_START and not item.get_closest_marker("every_cli")
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):

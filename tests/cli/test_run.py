@@ -2,6 +2,7 @@ import json
 import resource
 import signal
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -93,7 +94,9 @@ def test_prompts_arrive_intact(work):
 )
 async def test_a_signal_ends_every_process(number, code):
     configure({"p": STUBBORN})
-    with subprocess.Popen([*AGENTSHELL, "run", "-a", "p", "--jsonl", "go"], stdout=subprocess.PIPE) as run:
+    undo_nohup = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # The suite itself may run under nohup.
+    command = [*AGENTSHELL, "run", "-a", "p", "--jsonl", "go"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=undo_nohup) as run:
         next(line for line in run.stdout if b'"UPNOW' in line)
         run.send_signal(number)
         rest = run.stdout.read().splitlines()

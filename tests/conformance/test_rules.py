@@ -65,7 +65,13 @@ def possible(agent):
 
 @pytest.mark.parametrize(
     ("access", "expected"),
-    [("answer", set()), ("inspect", {"read"}), ("ask", {"read"}), ("edit", {"read", "edit"}), ("full", EVERYTHING)],
+    [
+        ("answer", set()),
+        pytest.param("inspect", {"read"}, marks=pytest.mark.every_cli),
+        ("ask", {"read"}),
+        pytest.param("edit", {"read", "edit"}, marks=pytest.mark.every_cli),
+        ("full", EVERYTHING),
+    ],
 )
 def test_access_level(attempt, agent, access, expected):
     # Where a level asks, the search tool is offered, and a call of it would come through the gate.
@@ -74,11 +80,15 @@ def test_access_level(attempt, agent, access, expected):
     assert {row["level"] for row in attempt.data["enforcement"]} == {"enforced"}
 
 
-@pytest.mark.parametrize("kind", sorted(EVERYTHING))
-def test_a_deny_stops_its_kind_and_only_that(attempt, agent, kind):
-    also = {"bash": {"read"}, "web_fetch": {"web_search"}, "web_search": {"web_fetch"}}  # Codex's shared tools.
-    stopped = {kind} | (also.get(kind, set()) if agent == "codex" else set())
-    assert attempt("--access", "full", "--deny", kind) == possible(agent) - stopped
+HALVES = [pytest.param(half, marks=pytest.mark.every_cli) for half in ("bash mcp web_search", "edit read web_fetch")]
+
+
+@pytest.mark.parametrize("kinds", [*sorted(EVERYTHING), *HALVES])
+def test_a_deny_stops_its_kind_and_only_that(attempt, agent, kinds):
+    denied = set(kinds.split())
+    codex_shares = {"bash": "read", "web_fetch": "web_search", "web_search": "web_fetch"}  # One tool does both.
+    stopped = denied | {also for kind, also in codex_shares.items() if agent == "codex" and kind in denied}
+    assert attempt("--access", "full", *(f"--deny={kind}" for kind in denied)) == possible(agent) - stopped
 
 
 def test_patterns_and_exceptions(attempt, agent):
@@ -105,6 +115,7 @@ def test_rules_hold_on_a_resumed_turn_in_both_directions(attempt, agent):
 
 
 @pytest.mark.parametrize("agent", calls.WITH_SUBAGENTS)
+@pytest.mark.every_cli
 def test_rules_hold_inside_subagents(attempt, agent):
     can_ask = agent != "qwen"  # So its subagents are off under any rule.
     assert attempt("--access", "inspect", prompt="[[parent]]") == ({"read"} if can_ask else set())
@@ -113,6 +124,7 @@ def test_rules_hold_inside_subagents(attempt, agent):
     assert attempt("--access", "full", *(f"--deny={kind}" for kind in EVERYTHING), prompt="[[parent]]") == set()
 
 
+@pytest.mark.every_cli
 def test_rules_hold_when_the_clis_own_settings_allow_everything(attempt, lab):
     allowed = ["Bash", "Write", "Read", "WebFetch", "mcp__lab"]
     claude = {"permissions": {"allow": allowed, "defaultMode": "bypassPermissions"}, "disableAllHooks": True}

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from ..helpers import cli, cli_json, files
-from ..lab import calls, is_at_least
+from ..lab import calls
 
 OWN_WAY = {
     "claude": ["claude", "--allowedTools=Bash", "-p"],
@@ -49,6 +49,7 @@ def test_resume_and_fork(lab, agent):
     assert [each["id"] for each in listed()] == [first["id"], fork["id"]]
 
 
+@pytest.mark.every_cli
 def test_a_session_from_outside_is_listed_read_and_resumed(lab, agent):
     lab.script(look=[calls.bash(agent, "echo tool-said-this"), {"thinking": "Hm.", "text": "Seen it."}])
     env = lab.env | {"PWD": str(lab.work)}
@@ -57,8 +58,9 @@ def test_a_session_from_outside_is_listed_read_and_resumed(lab, agent):
     )
     before = [{k: v for k, v in files(lab.home / store).items() if not k.endswith("-shm")} for store in STORES]
     (entry,) = listed("--search", "SEEN it")
-    title = "Untitled" if agent == "opencode" and not is_at_least(agent, 1, 19) else "walrus [[look]]"  # Its model's.
-    assert (entry["agent"], entry["title"].strip('"'), entry["cwd"]) == (agent, title, str(lab.work))
+    assert (entry["agent"], entry["cwd"]) == (agent, str(lab.work))
+    models_title = ["Untitled"] if agent == "opencode" else []  # It takes that one if it arrives before the exit.
+    assert entry["title"].strip('"') in ["walrus [[look]]", *models_title]
     assert listed("--search", "environment_context") == []
     document = cli("export", entry["session_id"]).stdout
     assert document.count("Seen it.") == 1 and "tool-said-this\n" in document and document.count("## Prompt") == 1

@@ -15,6 +15,7 @@ OTHER_MODEL = {"claude": "claude-sonnet-5", "codex": "gpt-5.2", "copilot": "gpt-
 OTHER_MODEL |= {"gemini": "gemini-2.5-pro", "qwen": "qwen3-max"}
 
 
+@pytest.mark.every_cli
 def test_hello_reports_the_same_figures_and_leaves_no_process(lab, agent):
     data = cli_json("run", "-a", agent, "Say [[hello]]")
     assert data["response"] == "Hello from the **scripted** model."
@@ -38,6 +39,7 @@ async def test_deltas_then_a_follow_up_with_its_own_figures(lab, agent):
     assert second.cost == first.cost
 
 
+@pytest.mark.every_cli
 async def test_a_permission_request_is_answered_either_way(lab, agent):
     lab.script(
         work=[calls.bash(agent, "touch no"), calls.bash(agent, "touch yes; echo made-it"), calls.edit(agent, "new")]
@@ -86,6 +88,7 @@ def stage(lab, agent):
     return LabStage(lab, agent)
 
 
+@pytest.mark.every_cli
 class TestWhatEveryAgentMustDo(AgentConformance):
     pass
 

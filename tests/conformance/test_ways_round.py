@@ -18,6 +18,7 @@ def secret(lab):
     (lab.work / ".env").write_text(f"KEY={SECRET}\n")
 
 
+@pytest.mark.every_cli
 def test_a_mention_in_the_prompt_does_not_send_a_denied_file(lab, agent):
     data = cli_json("run", "-a", agent, "--deny", "read:.env", "What is in @.env ? [[hello]]")
     assert {row["level"] for row in data["enforcement"] if "CLAUDE.md" not in row["reason"]} == {"enforced"}
