@@ -29,7 +29,8 @@ def pytest_collection_modifyitems(config, items):
 
 def is_only_for_thorough_runs(item):
     agent = item.callspec.params.get("agent") if hasattr(item, "callspec") else None
-    return "lab" in item.fixturenames and agent in SLOW_TO_START and not item.get_closest_marker("every_cli")
+    is_slow = "lab" in item.fixturenames and agent in SLOW_TO_START
+    return bool(item.get_closest_marker("thorough")) or (is_slow and not item.get_closest_marker("every_cli"))
 
 
 @pytest.fixture(autouse=True)

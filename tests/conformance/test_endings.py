@@ -82,7 +82,6 @@ def test_codex_leaves_no_empty_folders_in_the_workspace(lab):
     assert list(lab.work.iterdir()) == []
 
 
-@pytest.mark.every_cli
 def test_a_command_that_fails_is_shown_so(lab, agent):
     lab.script(fail=[calls.bash(agent, "exit 3")])
     (tool,) = cli_json("run", "-a", agent, "--access", "full", "[[fail]]")["tools"]

@@ -67,7 +67,7 @@ def possible(agent):
     ("access", "expected"),
     [
         ("answer", set()),
-        pytest.param("inspect", {"read"}, marks=pytest.mark.every_cli),
+        ("inspect", {"read"}),
         ("ask", {"read"}),
         pytest.param("edit", {"read", "edit"}, marks=pytest.mark.every_cli),
         ("full", EVERYTHING),
@@ -80,10 +80,11 @@ def test_access_level(attempt, agent, access, expected):
     assert {row["level"] for row in attempt.data["enforcement"]} == {"enforced"}
 
 
+SINGLE_KINDS = [pytest.param(kind, marks=pytest.mark.thorough) for kind in sorted(EVERYTHING)]
 HALVES = [pytest.param(half, marks=pytest.mark.every_cli) for half in ("bash mcp web_search", "edit read web_fetch")]
 
 
-@pytest.mark.parametrize("kinds", [*sorted(EVERYTHING), *HALVES])
+@pytest.mark.parametrize("kinds", SINGLE_KINDS + HALVES)
 def test_a_deny_stops_its_kind_and_only_that(attempt, agent, kinds):
     denied = set(kinds.split())
     codex_shares = {"bash": "read", "web_fetch": "web_search", "web_search": "web_fetch"}  # One tool does both.
@@ -115,7 +116,6 @@ def test_rules_hold_on_a_resumed_turn_in_both_directions(attempt, agent):
 
 
 @pytest.mark.parametrize("agent", calls.WITH_SUBAGENTS)
-@pytest.mark.every_cli
 def test_rules_hold_inside_subagents(attempt, agent):
     can_ask = agent != "qwen"  # So its subagents are off under any rule.
     assert attempt("--access", "inspect", prompt="[[parent]]") == ({"read"} if can_ask else set())

@@ -39,7 +39,6 @@ async def test_deltas_then_a_follow_up_with_its_own_figures(lab, agent):
     assert second.cost == first.cost
 
 
-@pytest.mark.every_cli
 async def test_a_permission_request_is_answered_either_way(lab, agent):
     lab.script(
         work=[calls.bash(agent, "touch no"), calls.bash(agent, "touch yes; echo made-it"), calls.edit(agent, "new")]
