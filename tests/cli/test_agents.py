@@ -6,9 +6,11 @@ import pytest
 
 from agentshell_core import AgentShell
 from agentshell_core.agents.registry import adapter_named
+from agentshell_core.client import local
+from agentshell_core.execution.executor import LocalExecutor
 from agentshell_core.model import jsonc
 
-from ..helpers import cli, cli_json, executable, processes
+from ..helpers import cli, cli_json, executable, processes, until
 
 pytestmark = pytest.mark.usefixtures("work")
 CURSOR = [
@@ -119,6 +121,14 @@ def test_enforcement_rows_say_when_the_version_is_untested(home):
         for command in (["policy"], ["run", "go"]):
             rows = cli_json(*command, "-a", "claude", "--deny", "edit")["enforcement"]
             assert [f"not tested on version {version}" in row["reason"] for row in rows] == [is_marked] * 2
+
+
+async def test_claude_starts_before_the_engine_loads_and_finds_its_settings(home, work, monkeypatch):
+    executable(home / "bin/claude", "os.symlink(sys.argv[sys.argv.index('--settings') + 1], 'settings')")
+    monkeypatch.setattr(local, "executor", LocalExecutor())
+    local.start_early(local.load_config(), "claude", str(work), "go", {}, "inspect")
+    await until((work / "settings").is_symlink)
+    assert "disableSkillShellExecution" in (work / "settings").read_text()
 
 
 def test_model_lists(home):

@@ -68,5 +68,7 @@ def start_early(config: Config, spec: str, cwd: str, prompt: str, options: Plain
         agent, request = planning.new_request(config, spec, cwd, options, access)
         planning.check_prompt(agent, prompt)
         plan = planning.plan(agent, request)
-        if agent.adapter.prompt_via == "protocol" and not (plan.litter or plan.files):
+        if agent.adapter.prompt_via == "protocol" and not plan.litter:
+            for path, text in plan.files.items():
+                write_atomic(path, text)
             executor.start_early(plan.argv, request.cwd, plan.request.env)
