@@ -30,7 +30,7 @@ from ..system.threads import in_thread, task_group
 from . import mcp
 
 __all__ = ["DEADLINE", "LIVE_DEADLINE", "PROBE_PROMPT", "Prober", "add_history", "judge_live"]
-DEADLINE = 20.0
+DEADLINE = 45.0  # All the CLIs start at once, and seven need about 20 s on two slow cores.
 LIVE_DEADLINE = 60.0
 _MODEL_LINE = re.compile(r"([^\s]*[^\s:])(\t.*| +- .*)?")
 
