@@ -23,6 +23,8 @@ SESSIONS = {
     "opencode": "List the edge cases of slugify",
     "copilot": "Write a docstring for slug.py",
     "pi": "Does slugify handle accents?",
+    "gemini": "Suggest a test for empty titles",
+    "qwen": "What calls slugify?",
 }
 
 
