@@ -8,7 +8,7 @@ from agentshell_core.agents.claude.sessions import read_line as read_claudes_lin
 from agentshell_core.agents.copilot.provider import provider_in
 from agentshell_core.agents.outcome import says_signed_out
 from agentshell_core.agents.registry import adapter_named
-from agentshell_core.model.events import Answered, Asked, Notice, Prompt
+from agentshell_core.model.events import Answered, Asked, Notice, Prompt, Text
 from agentshell_core.model.request import Request
 from agentshell_core.model.transcript import Transcript
 
@@ -169,3 +169,27 @@ def test_all_thirteen_of_copilots_provider_variables_are_forwarded():
 def test_what_was_typed_while_claude_worked_is_a_prompt_of_its_stored_session():
     line = {"type": "attachment", "attachment": {"type": "queued_command", "prompt": "Also the docs."}}
     assert Prompt("Also the docs.") in list(read_claudes_line(line))
+
+
+def test_claudes_own_turn_stays_out_of_the_answer_when_it_begins_before_the_prompt_is_queued():
+    driver = started("claude")
+    driver.become_ready()
+
+    def last_prompt_is(state):
+        prompt = next(each for each in map(json.loads, reversed(driver.outbox)) if each["type"] == "user")
+        driver.receive({"type": "command_lifecycle", "command_uuid": prompt["uuid"], "state": state})
+
+    def says(text):
+        delta = {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}}
+        for event in ({"type": "message_start", "message": {"id": text}}, delta, {"type": "message_stop"}):
+            driver.receive({"type": "stream_event", "event": event})
+
+    last_prompt_is("queued")
+    last_prompt_is("started")
+    driver.receive({"type": "result", "subtype": "success"})
+    driver.begin("again")
+    says("about the task")
+    last_prompt_is("queued")
+    last_prompt_is("started")
+    says("about the prompt")
+    assert [event.text for event in driver.events if isinstance(event, Text)] == ["about the prompt"]

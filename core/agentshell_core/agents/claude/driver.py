@@ -72,6 +72,7 @@ class ClaudeDriver(Driver):
         self._totals = usage.Totals(resumed=bool(self.request.resume))
         self._prompt_id = ""
         self._prompt_is_queued = False
+        self._tells_of_its_queue = False  # Older versions do not.
         self._answers_a_task = False  # It is in a turn of its own, on the news that a background command has ended.
         self._helpers: set[str] = set()  # The ids and names of this session's subagents.
         self._started_helpers = False  # In the background, in this turn.
@@ -112,6 +113,7 @@ class ClaudeDriver(Driver):
 
     def send_prompt(self, prompt: str) -> None:
         self._streaming, self._started_helpers, self._prompt_id = None, False, _new_uuid()
+        self._prompt_is_queued = self._tells_of_its_queue  # A turn of its own may begin before it says so.
         message: Json = {"type": "user", "uuid": self._prompt_id, "message": {"role": "user", "content": prompt}}
         if self._must_not_expand(prompt):
             message["client_composed"] = True
@@ -158,6 +160,7 @@ class ClaudeDriver(Driver):
             case "command_lifecycle":
                 if message.get("command_uuid") == self._prompt_id:
                     self._prompt_is_queued = message.get("state") == "queued"
+                    self._tells_of_its_queue |= self._prompt_is_queued
                     self._answers_a_task &= self._prompt_is_queued
             case "control_response":
                 reply = obj(message, "response")
