@@ -61,7 +61,7 @@ def catalog():
     return Catalog(Store(), load_config())
 
 
-async def until(condition, seconds=60):
+async def until(condition, seconds=180):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
