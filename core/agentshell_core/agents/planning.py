@@ -22,7 +22,7 @@ from ..policy.enforcement import Strength, restrictions
 from ..policy.judge import PolicyJudge
 from ..policy.options import directory, request_with
 from ..policy.saved import repository_denies
-from ..system.files import MAX_INPUT_BYTES, project_root
+from ..system.files import MAX_INPUT_BYTES, project_root, write_atomic
 from .adapter import Agent, Plan
 from .registry import Roster, adapter_named
 
@@ -216,6 +216,12 @@ def plan(
     mount_points = [Path(folder, name) for folder in folders for name in agent.adapter.mount_points]
     request = replace(request, env=env)
     return Plan(agent, argv, request, rows, warnings, _absent(litter), _absent(mount_points), launch.files)
+
+
+def write_files(plan: Plan) -> None:
+    """The settings and plugins that the CLI reads as it starts."""
+    for path, text in plan.files.items():
+        write_atomic(path, text)
 
 
 def _absent(paths: list[Path]) -> list[Path]:

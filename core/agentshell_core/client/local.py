@@ -69,6 +69,5 @@ def start_early(config: Config, spec: str, cwd: str, prompt: str, options: Plain
         planning.check_prompt(agent, prompt)
         plan = planning.plan(agent, request)
         if agent.adapter.prompt_via == "protocol" and not plan.litter:
-            for path, text in plan.files.items():
-                write_atomic(path, text)
+            planning.write_files(plan)
             executor.start_early(plan.argv, request.cwd, plan.request.env)

@@ -12,6 +12,7 @@ from anyio.abc import TaskGroup
 
 from ..agents.adapter import Plan, flags
 from ..agents.driver import Greeting, says_lost
+from ..agents.planning import write_files
 from ..agents.turn import Ending, State
 from ..agents.versions import too_old
 from ..model.calls import Call, Decision
@@ -19,7 +20,6 @@ from ..model.errors import AgentShellError
 from ..model.events import Answered, Event, Notice, Text, Thinking, Tool
 from ..model.request import Limits
 from ..model.text import plural, uncoloured
-from ..system.files import write_atomic
 from ..system.threads import Wakeup
 from .clock import AgentClock
 from .executor import Executor
@@ -179,8 +179,7 @@ class Supervisor:
         argv = self.plan.argv + (flags({"--print": prompt}) if via == "argument" else [])
         try:
             self._trace.open(request.trace)
-            for path, text in self.plan.files.items():
-                write_atomic(path, text)
+            write_files(self.plan)
             process = self._process = Process(self._executor.start(argv, request.cwd, request.env), self._changed)
         except (OSError, ValueError) as error:
             raise AgentShellError(f"Could not start {self.plan.agent.name}: {error}") from None

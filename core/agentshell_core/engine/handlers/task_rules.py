@@ -110,7 +110,8 @@ async def answer(engine: Engine, command: Answer) -> str | None:
     if asked is None:
         return None
     given = parse_rules(command.rules) if scope else ()
-    for edited in set(given) - set(parse_rules(asked.rules + asked.wider_rules) if scope else ()):
+    offered = parse_rules(asked.rules + asked.wider_rules) if scope else ()
+    for edited in set(given) - set(offered):
         require_sound("allow", edited)
     rules = tuple(grants.from_project_root(rule, view.request.cwd) for rule in given)
     holders = [session] if scope == "session" else list(task.sessions.values())
