@@ -5,6 +5,7 @@ import click
 from agentshell_core.client import health_report, local
 from agentshell_core.client.client import Client, task_group
 from agentshell_core.model.agents import DEMO, OPTIONS, AgentInfo, capabilities
+from agentshell_core.model.caller import absolute
 from agentshell_core.model.commands.agents import (
     DescribeMachine,
     Examine,
@@ -14,7 +15,6 @@ from agentshell_core.model.commands.agents import (
 )
 from agentshell_core.model.config import Config
 from agentshell_core.model.health import Environment, Health, StoreHealth
-from agentshell_core.model.options import absolute
 
 from . import output
 from .calling import call, with_client

@@ -9,11 +9,11 @@ from agentshell_core.client import local
 from agentshell_core.client.client import Client
 from agentshell_core.client.comparing import Contestants, run_comparison
 from agentshell_core.model import scoreboard
+from agentshell_core.model.caller import absolute
 from agentshell_core.model.commands.work import CheckAgain, SuggestCheck
 from agentshell_core.model.comparison import Comparison
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.events import Notice, Prompt
-from agentshell_core.model.options import absolute
 from agentshell_core.model.ranking import SUMMARY
 from agentshell_core.model.updates import SessionEvent, SessionIdle, Update
 from agentshell_core.model.views import SessionView, TaskView

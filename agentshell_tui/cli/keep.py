@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
+from agentshell_core.model.caller import absolute
 from agentshell_core.model.commands.work import Apply, Clean, ListWins, Save, UndoApply
 from agentshell_core.model.errors import Conflict, UsageError
 from agentshell_core.model.figures import UNKNOWN
-from agentshell_core.model.options import absolute
 from agentshell_core.model.text import plural
 
 from . import output

@@ -6,10 +6,10 @@ import click
 
 from agentshell_core.client import local
 from agentshell_core.client.client import Client
+from agentshell_core.model.caller import absolute
 from agentshell_core.model.commands.agents import ListVersions
 from agentshell_core.model.commands.rules import BuildPolicy, JudgeCall, RatePolicy, SavePolicy
 from agentshell_core.model.errors import UsageError
-from agentshell_core.model.options import absolute
 from agentshell_core.model.result import Enforcement, Level
 
 from . import output

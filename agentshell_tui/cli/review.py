@@ -9,10 +9,10 @@ from agentshell_core.client import local
 from agentshell_core.client.client import Client
 from agentshell_core.client.conversation import converse, solo_task
 from agentshell_core.model import review
+from agentshell_core.model.caller import absolute
 from agentshell_core.model.commands.work import DiffToReview
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.events import Event
-from agentshell_core.model.options import absolute
 from agentshell_core.model.result import Result
 
 from . import output

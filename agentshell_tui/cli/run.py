@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agentshell_core.client import local
+from agentshell_core.model.caller import absolute
 from agentshell_core.model.events import Event, Finished, Notice, Text, Tool
-from agentshell_core.model.options import absolute
 from agentshell_core.model.result import Result
 from agentshell_core.model.text import inert
 from agentshell_core.model.transcript import Speech, Transcript

@@ -10,6 +10,7 @@ import click
 from agentshell_core.client import local
 from agentshell_core.client.client import Client
 from agentshell_core.model import figures
+from agentshell_core.model.caller import absolute
 from agentshell_core.model.commands.stored import (
     DeleteSession,
     Export,
@@ -19,7 +20,6 @@ from agentshell_core.model.commands.stored import (
     NativeCommand,
     RenameSession,
 )
-from agentshell_core.model.options import absolute
 from agentshell_core.model.record import summary
 from agentshell_core.model.text import plural, well_formed
 

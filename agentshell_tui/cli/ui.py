@@ -11,8 +11,8 @@ from typing import Any
 import click
 
 from agentshell_core.client import local
+from agentshell_core.model.caller import absolute
 from agentshell_core.model.errors import UsageError
-from agentshell_core.model.options import absolute
 
 from ..startup import Startup, demo_startup
 from . import output

@@ -13,6 +13,7 @@ from .client import local
 from .client.client import Client, connect
 from .client.comparing import Contestants, run_comparison
 from .client.conversation import Conversation, OnRequest, converse, solo_task
+from .model.caller import StrPath, absolute
 from .model.commands import Command, PlainOptions, Reply
 from .model.commands.agents import AddMcpServer, Examine, ListMcpServers, ListModels, RemoveMcpServer
 from .model.comparison import Comparison
@@ -21,7 +22,7 @@ from .model.errors import AgentExecutionError, AgentShellError, UsageError
 from .model.events import Event, Finished
 from .model.health import Health
 from .model.mcp import MCPServerSpec
-from .model.options import Options, StrPath, absolute, plain_options
+from .model.options import Options, plain_options
 from .model.record import new_id
 from .model.result import Result, Workspace
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from ..model import caller
 from ..model.request import Request
 from ..model.result import Enforcement
 from ..policy.enforcement import Rate
@@ -119,7 +120,7 @@ class Plan:
 
 def folder_from(env: Mapping[str, str], variable: str, in_home: str) -> Path:
     """The folder that a variable names, or else the one at this path in the home folder."""
-    return Path(env.get(variable) or Path(env.get("HOME", "~"), in_home)).expanduser()
+    return Path(caller.absolute(env.get(variable) or Path(env.get("HOME", "~"), in_home)))
 
 
 def settings_file(name: str, text: str) -> Path:

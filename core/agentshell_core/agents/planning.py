@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ..model import caller
 from ..model.agents import BUILT_IN_CLIS, OPTIONS, AgentInfo
 from ..model.calls import Call
 from ..model.commands import PlainOptions
@@ -30,13 +31,13 @@ MAX_ARGUMENT_BYTES = 120_000  # Linux takes 128 KiB in one argument.
 
 
 def environment(agent: Agent, extra: Mapping[str, str] = {}) -> dict[str, str]:
-    return {**os.environ, **agent.env, **extra}
+    return {**caller.variables(), **agent.env, **extra}
 
 
 def locate(agent: Agent, env: Mapping[str, str]) -> list[str] | None:
     """The agent's command with its executable's full path, or None if it is not installed."""
     program, *arguments = agent.program(env)
-    path = shutil.which(os.path.expanduser(program), path=env.get("PATH"))
+    path = shutil.which(caller.absolute(program) if "/" in program else program, path=caller.search_path(env))
     return [os.path.abspath(path), *arguments] if path else None
 
 

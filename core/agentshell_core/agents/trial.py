@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from ..model import caller
 from ..model.calls import Call
 from ..model.commands.rules import Prediction
 from ..model.request import Request
@@ -27,7 +28,11 @@ def calls_in(text: str) -> list[Call]:
             return [Call(kind, paths=(subject,)) if kind in ("read", "edit") else Call(kind, target=subject)]
     if re.fullmatch(r"https?://\S+", text):
         return [Call("web_fetch", target=text)]
-    if re.fullmatch(r"[^\s;|&$<>]+", text) and re.search("[./]", text) and not shutil.which(text):
+    if (
+        re.fullmatch(r"[^\s;|&$<>]+", text)
+        and re.search("[./]", text)
+        and not shutil.which(text, path=caller.search_path(caller.variables()))
+    ):
         return [Call("read", paths=(text,)), Call("edit", paths=(text,))]
     return [Call("bash", target=text)]
 

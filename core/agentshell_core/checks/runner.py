@@ -14,6 +14,7 @@ import anyio
 
 from ..execution.command import run_shell
 from ..execution.executor import Executor
+from ..model import caller
 from ..model.checks import Check
 from ..model.completed import Completed
 from ..model.config import Config
@@ -127,11 +128,15 @@ class CheckRunner:
         slot = CheckSlot(self._data, copy.root, self._config.limits.checks)
         try:
             os.makedirs(cwd, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix="check-", ignore_cleanup_errors=True) as scratch:
+            with tempfile.TemporaryDirectory(
+                prefix="check-", dir=_callers_tmpdir(), ignore_cleanup_errors=True
+            ) as scratch:
                 report, temporary = Path(scratch, "junit.xml"), Path(scratch, "tmp")
                 temporary.mkdir()
-                pytest_options = f"{os.environ.get('PYTEST_ADDOPTS', '')} --junitxml={shlex.quote(str(report))}"
-                variables = copy.variables(os.environ) | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temporary))
+                pytest_options = f"{caller.variables().get('PYTEST_ADDOPTS', '')} --junitxml={shlex.quote(str(report))}"
+                variables = copy.variables(caller.variables()) | dict.fromkeys(
+                    ("TMPDIR", "TMP", "TEMP"), str(temporary)
+                )
                 variables |= {CANDIDATE_VARIABLE: str(number), REPORT_VARIABLE: str(report)}
                 variables["PYTEST_ADDOPTS"] = pytest_options.strip()
                 await slot.acquire()
@@ -162,3 +167,8 @@ def _reset(copy: Worktree, tree: str) -> None:
         worktrees.lay_out(copy, current, tree)
     except OSError as error:
         raise AgentShellError(f"Cannot prepare the check: {error}.") from None
+
+
+def _callers_tmpdir() -> str | None:
+    named = caller.variables().get("TMPDIR", "")
+    return named if os.path.isabs(named) and os.access(named, os.W_OK) else None

@@ -1,13 +1,12 @@
 """An agent's health in words, for its card and for a bug report."""
 
-import os
 import time
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from ..model import figures
+from ..model import caller, figures
 from ..model.config import Config
 from ..model.health import Environment, Health, StoreHealth
 from ..model.secrets import Masker, secret_values, without_values
@@ -62,7 +61,7 @@ def facts(health: Health) -> list[Fact]:
 
 def without_secrets(value: object, config: Config) -> Any:
     """A CLI's error can echo a key, so the values of secret-looking variables go too, whatever their shape."""
-    environments = [os.environ, *(profile.env for profile in config.agents.values())]
+    environments = [caller.variables(), *(profile.env for profile in config.agents.values())]
     secrets = [well_formed(secret) for environment in environments for secret in secret_values(environment)]
     as_in_json = [msgspec.json.encode(secret).decode()[1:-1] for secret in secrets]
     return Masker().everywhere(msgspec.json.decode(without_values(msgspec.json.encode(value).decode(), as_in_json)))

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from ..model import caller
 from ..model.completed import Completed
 from ..system.threads import task_group
 from .executor import Executor
@@ -40,7 +41,7 @@ async def run_program(
 
 
 def user_shell() -> str:
-    return os.environ.get("SHELL") or "/bin/sh"
+    return caller.variables().get("SHELL") or "/bin/sh"
 
 
 async def run_shell(
@@ -53,7 +54,7 @@ async def run_shell(
     clean: bool = False,
 ) -> Completed:
     """Run a command in the user's shell. A `clean` one gets only `env` and a default PATH."""
-    inherited = {"PATH": os.defpath} if clean else os.environ
+    inherited = {"PATH": os.defpath} if clean else caller.variables()
     return await run_program(executor, [user_shell(), "-c", f" {command}"], cwd, {**inherited, **env}, timeout)
 
 
@@ -62,7 +63,7 @@ class StickyShell:
 
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
-        self._env = dict(os.environ)
+        self._env = dict(caller.variables())
 
     async def run(
         self, command: str, folders: Mapping[str, Callable[[Variables], dict[str, str]]], timeout: float

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from ..model import caller
 from . import marks
 
 
@@ -41,7 +42,15 @@ class LocalExecutor:
         mark, pipe = marks.new_mark(), subprocess.PIPE
         marked = {**env, "PWD": cwd, mark.variable: "1"}
         popen = subprocess.Popen(
-            argv, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, cwd=cwd, env=marked, start_new_session=True
+            argv,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            bufsize=0,
+            cwd=cwd,
+            env=marked,
+            umask=caller.umask(),
+            start_new_session=True,
         )
         marks.set_limit(popen.pid, mark)
         return Launched(popen, mark, time.time())

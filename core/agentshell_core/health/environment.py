@@ -1,12 +1,12 @@
 """The machine as an agent would find it."""
 
-import os
 import platform
 import re
 import shutil
 
 from ..execution.command import run_program, user_shell
 from ..execution.executor import Executor
+from ..model import caller
 from ..model.health import Environment
 from ..model.text import one_line, plural
 from ..system.threads import task_group
@@ -15,18 +15,18 @@ TOOL_DEADLINE = 5.0
 
 
 async def _tool_version(executor: Executor, name: str, cwd: str) -> str | None:
-    path = shutil.which(name.strip())
+    path = shutil.which(name.strip(), path=caller.search_path(caller.variables()))
     if path is None:
         return None
     done = await run_program(
-        executor, [path, "version" if name == "go" else "--version"], cwd, os.environ, TOOL_DEADLINE
+        executor, [path, "version" if name == "go" else "--version"], cwd, caller.variables(), TOOL_DEADLINE
     )
     match = re.search(r"\d+(\.\d+)+", done.output) if done.exit_code == 0 else None
     return match[0] if match else one_line(done.error or "version unknown")
 
 
 async def _git_state(executor: Executor, cwd: str) -> str | None:
-    env = {**os.environ, "GIT_OPTIONAL_LOCKS": "0"}
+    env = {**caller.variables(), "GIT_OPTIONAL_LOCKS": "0"}
     command = ["git", "-c", "core.fsmonitor=false", "status", "--porcelain", "--branch"]
     done = await run_program(executor, command, cwd, env, TOOL_DEADLINE, limit=2**24)
     if done.exit_code != 0:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
 
-StrPath = str | os.PathLike[str]
+from .caller import StrPath, absolute
 
 
 class Options(TypedDict, total=False):
@@ -48,7 +48,3 @@ def plain_options(options: Options) -> dict[str, Any]:
     for name in given.keys() & {"schema", "trace", "env"}:
         given[name] = dict(given[name]) if isinstance(given[name], Mapping) else absolute(given[name])
     return given
-
-
-def absolute(path: StrPath) -> str:
-    return os.path.abspath(os.path.expanduser(path))

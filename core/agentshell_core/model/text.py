@@ -1,8 +1,9 @@
 """Making other people's text safe to store and to show."""
 
-import os
 import re
 from collections.abc import Sequence
+
+from . import caller
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
@@ -57,5 +58,5 @@ def some(names: Sequence[str], limit: int = 6) -> str:
 
 def tilde(path: str) -> str:
     """A path with the home folder written as `~`."""
-    home = os.path.expanduser("~")
+    home = caller.expand_user("~")
     return "~" + path.removeprefix(home) if path == home or path.startswith(f"{home}/") else path

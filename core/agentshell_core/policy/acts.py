@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+from ..model import caller
 from ..model.calls import Call
 from . import readonly, runners, shell
 from .shell import Command, Script, Word
@@ -44,13 +45,13 @@ class Acts:
                 if target.dynamic or target.glob or target.text[:1] == "-" or len(folders) > _MAX_FOLDERS:
                     script.understood = False
                 else:
-                    folders += [os.path.join(folder, os.path.expanduser(target.text)) for folder in folders]
+                    folders += [os.path.join(folder, caller.expand_user(target.text)) for folder in folders]
         return folders
 
     def files(self, kind: str, words: Iterable[Word]) -> Iterator[Act]:
         for word in words:
             for folder in self.folders:
-                name = os.path.expanduser(word.outline)
+                name = caller.expand_user(word.outline)
                 expanded = glob.glob(name, root_dir=folder) if word.glob or word.dynamic else []
                 for path in (os.path.join(folder, each) for each in expanded or [name]):
                     yield Act(kind, (os.path.normpath(path), os.path.realpath(path)))
@@ -99,7 +100,7 @@ class Acts:
     def _with_globs_expanded(self, command: Command) -> Command:
         words: list[Word] = []
         for word in command.words:
-            found = glob.iglob(os.path.expanduser(word.text), root_dir=self.folders[-1]) if word.glob else []
+            found = glob.iglob(caller.expand_user(word.text), root_dir=self.folders[-1]) if word.glob else []
             words += map(Word, sorted(islice(found, _MAX_EXPANDED)) or [word.text])
         return command._replace(words=tuple(words))
 

@@ -9,11 +9,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ..model.caller import StrPath, absolute
 from ..model.commands import PlainOptions
 from ..model.errors import UsageError
 from ..model.json_values import plain
 from ..model.naming import option
-from ..model.options import StrPath, absolute
 from ..model.request import Request
 from ..model.rules import Policy, parse_access, parse_rules
 from ..system.files import read_text
@@ -34,7 +34,7 @@ def directory(path: StrPath) -> str:
 
 def _schema(given: Mapping[str, Any] | StrPath) -> dict[str, Any]:
     try:
-        schema = dict(given) if isinstance(given, Mapping) else json.loads(read_text(Path(given)))
+        schema = dict(given) if isinstance(given, Mapping) else json.loads(read_text(Path(absolute(given))))
     except (json.JSONDecodeError, RecursionError) as error:
         raise UsageError(f"{given} is not valid JSON: {error}.") from None
     if not isinstance(schema, dict):
@@ -74,5 +74,5 @@ def request_with(base: Request, options: PlainOptions) -> Request:
     if "schema" in given:
         changes["schema"] = _schema(given["schema"])
     if "trace" in given:
-        changes["trace"] = given["trace"]
+        changes["trace"] = absolute(given["trace"])
     return replace(base, **changes, policy=policy_with(base.policy, options), env=dict(given.get("env", {})))

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
+from ..model import caller
 from ..model.rules import Rule
 from ..system.files import project_root
 from . import globs
@@ -54,7 +55,7 @@ def is_floating(pattern: str) -> bool:
 
 
 def _anchored(pattern: str, folder: str) -> Parts:
-    joined = os.path.join(globs.escape(folder), os.path.expanduser(pattern))
+    joined = os.path.join(globs.escape(folder), caller.expand_user(pattern))
     return PurePath(os.path.normpath(re.sub("^/+", "/", joined))).parts
 
 

@@ -1,9 +1,9 @@
 """What the writer of a deny may have meant. A deny takes every reading, and an allow only the literal one."""
 
-import os
 import re
 from functools import lru_cache
 
+from ..model import caller
 from ..model.rules import Rule
 
 MAX_ALTERNATIVES = 200
@@ -45,7 +45,7 @@ def alternatives(pattern: str) -> list[str] | None:
 def with_variables(pattern: str) -> str:
     def value(match: re.Match[str]) -> str:
         name = match[1] or match[2]
-        return {"HOME": "~", "PWD": "."}.get(name) or os.environ.get(name) or match[0]
+        return {"HOME": "~", "PWD": "."}.get(name) or caller.variables().get(name) or match[0]
 
     return VARIABLE.sub(value, pattern)
 

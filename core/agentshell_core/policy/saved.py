@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from ..model import caller
 from ..model.errors import UsageError, unknown
 from ..model.rules import PRESETS, Policy, Rule, Verb, mcp_pattern, parse_access, parse_rule, parse_rules
 from ..system.files import config_path, project_root, read_text, read_toml, write_atomic
@@ -158,7 +159,7 @@ def import_claude(cwd: str) -> tuple[Policy, list[str]]:
 
     The project's shared settings come with the repository, so only their denies are taken.
     """
-    home = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    home = Path(caller.variables().get("CLAUDE_CONFIG_DIR") or caller.expand_user("~/.claude"))
     project = Path(project_root(cwd)) / ".claude"
     sources = [home / "settings.json", project / "settings.json", project / "settings.local.json"]
     found: dict[str, list[Rule]] = {"allow": [], "deny": []}

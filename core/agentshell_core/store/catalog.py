@@ -1,6 +1,5 @@
 """One list of sessions: those in our store, and those that the CLIs hold."""
 
-import os
 import shlex
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -12,6 +11,7 @@ from ..agents.adapter import Agent
 from ..agents.own_sessions import Entry, OwnSessions
 from ..agents.planning import environment
 from ..agents.registry import Roster
+from ..model import caller
 from ..model.config import Config
 from ..model.errors import UsageError
 from ..model.events import Event, Finished, Notice, Prompt
@@ -170,5 +170,5 @@ class Catalog:
         if not (agent and agent.adapter.reopen and record.session_id):
             return None
         homes = [f"{key}={shlex.quote(value)}" for key, value in agent.env.items() if key.endswith(("_DIR", "_HOME"))]
-        argv = [*agent.program(os.environ), *(part.format(record.session_id) for part in agent.adapter.reopen)]
+        argv = [*agent.program(caller.variables()), *(part.format(record.session_id) for part in agent.adapter.reopen)]
         return f"cd {shlex.quote(record.cwd)} && {' '.join([*homes, shlex.join(argv)])}"

@@ -8,6 +8,7 @@ from typing import Any
 
 import platformdirs
 
+from ..model import caller
 from ..model.errors import UsageError
 
 MAX_INPUT_BYTES = 16 * 2**20
@@ -15,13 +16,15 @@ APPLYING_FOLDER = "applying"  # In the data folder, with a file for each apply t
 
 
 def config_path() -> Path:
-    given = os.environ.get("AGENTSHELL_CONFIG")
-    return Path(given).expanduser() if given else platformdirs.user_config_path("agentshell") / "config.toml"
+    if client := caller.current():
+        return Path(client.config_path)
+    given = caller.variables().get("AGENTSHELL_CONFIG")
+    return Path(caller.expand_user(given)) if given else platformdirs.user_config_path("agentshell") / "config.toml"
 
 
 def data_dir() -> Path:
-    given = os.environ.get("AGENTSHELL_DATA")
-    return Path(given).expanduser().resolve() if given else platformdirs.user_data_path("agentshell")
+    given = os.environ.get("AGENTSHELL_DATA")  # noqa: TID251 (A host has one data folder, whoever it acts for.)
+    return Path(caller.expand_user(given)).resolve() if given else platformdirs.user_data_path("agentshell")
 
 
 def decode(data: bytes, source: object) -> str:
@@ -86,7 +89,7 @@ def write_atomic(path: Path, text: str) -> None:
 
 def write_output(path: Path, data: bytes, *, overwrite: bool = False) -> None:
     """Write an export or a patch, whole or not at all, and never over an existing file unless told to."""
-    given = path.expanduser()
+    given = Path(caller.absolute(path))
     if os.path.lexists(given) and not overwrite:
         raise UsageError(f"{path} already exists. Choose another name, or overwrite it with --force.")
     try:

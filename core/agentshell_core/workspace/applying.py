@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from ..model import caller
 from ..model.errors import AgentShellError, Conflict, UsageError
 from ..model.text import some, well_formed
 from . import edits, git, present, snapshots, transaction, trees
@@ -82,6 +83,8 @@ def undo(data: Path, root: str) -> Outcome:
 
 def _default_permissions() -> int:
     """What the umask leaves. Asking for the umask itself would change it for other threads."""
+    if client := caller.current():
+        return 0o777 & ~client.umask
     with tempfile.TemporaryDirectory(prefix="agentshell-") as folder:
         os.mkdir(probe := os.path.join(folder, "probe"), 0o777)
         return os.stat(probe).st_mode & 0o777

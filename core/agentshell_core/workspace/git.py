@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from ..model import caller
 from ..model.errors import AgentShellError, UsageError
 
 REDIRECTING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
@@ -45,7 +46,7 @@ class GitError(AgentShellError):
 
 
 def run(folder: str, *args: str, env: Mapping[str, str] = {}, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-    inherited = {name: value for name, value in os.environ.items() if name not in REDIRECTING_VARIABLES}
+    inherited = {name: value for name, value in caller.variables().items() if name not in REDIRECTING_VARIABLES}
     settings = [part for setting in _SETTINGS for part in ("-c", setting)]
     try:
         return subprocess.run(
@@ -53,6 +54,7 @@ def run(folder: str, *args: str, env: Mapping[str, str] = {}, stdin: bytes = b""
             input=stdin,
             capture_output=True,
             env=inherited | _VARIABLES | dict(env),
+            umask=caller.umask(),
             start_new_session=True,  # Ctrl+C must not stop it half-way through the repository's files.
         )
     except OSError as error:

@@ -1,11 +1,11 @@
 """The steps that make a worktree a working copy of the project, for an agent and for a check alike."""
 
-import os
 from pathlib import Path
 
 from ..agents.registry import Roster
 from ..execution.command import run_shell
 from ..execution.executor import Executor
+from ..model import caller
 from ..model.config import Config
 from ..model.errors import AgentShellError
 from ..system.threads import in_thread
@@ -34,7 +34,7 @@ async def set_up(executor: Executor, worktree: Worktree, config: Config) -> None
     """Run the user's set-up command, if there is one. What it leaves is part of the base, and no agent's change."""
     if not (command := config.worktree.setup):
         return
-    variables = worktree.variables(os.environ)
+    variables = worktree.variables(caller.variables())
     done = await run_shell(executor, command, worktree.path, timeout=config.limits.command_seconds, env=variables)
     await in_thread(_add_to_base, worktree)
     if done.exit_code != 0:

@@ -9,11 +9,12 @@ import glob
 import os
 import re
 import shutil
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-import platformdirs
+from ..model import caller
 
 _PYTHON_PROJECT = ("pyproject.toml", "setup.py", "setup.cfg")
 _MAPPED_PACKAGES = re.compile(r"^MAPPING\b[^=\n]*= *(\{.*\})$", re.MULTILINE)  # In setuptools' editable finder.
@@ -51,18 +52,19 @@ def _is_inside(path: str, root: str) -> bool:
 
 def _poetry_environments(environment: Mapping[str, str]) -> list[str]:
     """Poetry finds its environment by the project's path, so in a worktree it would start an empty one."""
-    cache = environment.get("POETRY_CACHE_DIR") or platformdirs.user_cache_dir("pypoetry")
+    caches = "~/Library/Caches" if sys.platform == "darwin" else environment.get("XDG_CACHE_HOME") or "~/.cache"
+    cache = environment.get("POETRY_CACHE_DIR") or os.path.join(caller.expand_user(caches), "pypoetry")
     folder = environment.get("POETRY_VIRTUALENVS_PATH") or os.path.join(cache, "virtualenvs")
     return sorted(glob.glob(f"{glob.escape(folder)}/*"), reverse=True)
 
 
 def _other_prefixes(root: str, environment: Mapping[str, str], check: str) -> Iterator[str]:
     yield from (environment.get(name, "") for name in ("CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT"))
-    programs = [shutil.which(name, path=environment.get("PATH")) for name in ("python", "python3", "pytest")]
-    programs += map(os.path.expanduser, re.findall(r"[~/][^\s'\"]*/bin/[\w.-]+", check))
+    programs = [shutil.which(name, path=caller.search_path(environment)) for name in ("python", "python3", "pytest")]
+    programs += map(caller.expand_user, re.findall(r"[~/][^\s'\"]*/bin/[\w.-]+", check))
     yield from (os.path.dirname(os.path.dirname(program)) for program in programs if program)
     if any(os.path.exists(os.path.join(root, name)) for name in _PYTHON_PROJECT):
-        home = Path(environment.get("HOME", "~")).expanduser()
+        home = Path(caller.expand_user(environment.get("HOME", "~")))
         yield str(home / ".local")
         yield from map(str, Path(environment.get("PYENV_ROOT") or home / ".pyenv").glob("versions/*"))
         if (listed := home / ".conda/environments.txt").is_file():

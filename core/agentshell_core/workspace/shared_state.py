@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..model import caller
 from ..policy import globs, shell
 from . import git
 from .worktrees import Worktree, stash_list
@@ -47,7 +48,7 @@ class SharedStateGuard:
         for command in script.commands + script.hidden:
             program, *words = [word.text for word in command.words] or [""]
             if program == "cd" and words and not command.words[-1].dynamic:
-                folder = os.path.join(folder, os.path.expanduser(words[-1]))
+                folder = os.path.join(folder, caller.expand_user(words[-1]))
             if os.path.basename(program) != "git":
                 continue
             where, (name, *arguments) = _split_global_options(folder, words)
@@ -120,7 +121,7 @@ def _split_global_options(folder: str, words: list[str]) -> tuple[str, list[str]
     """The folder in which git works, and its words from the subcommand on."""
     while words and words[0].startswith("-"):
         if words[0] == "-C" and len(words) > 1:
-            folder = os.path.join(folder, os.path.expanduser(words[1]))
+            folder = os.path.join(folder, caller.expand_user(words[1]))
         words = words[2 if words[0] in _OPTIONS_WITH_A_VALUE else 1 :]
     return folder, words or [""]
 

@@ -2,8 +2,10 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import NamedTuple
 
+from ..model import caller
 from ..model.errors import UsageError
 from ..model.text import some
 from . import git, present, submodules, transaction, trees
@@ -29,7 +31,7 @@ def read_start(cwd: str, base: str | None = None) -> Start:
         raise UsageError(f"{base!r} is not a commit in {root}.")
     with transaction.settled(root) as notes, ThreadPoolExecutor(1) as helper:
         modules = submodules.checked_out(root)
-        ignored = helper.submit(list_ignored, root, modules)
+        ignored = helper.submit(copy_context().run, list_ignored, root, modules)
         if base and head:
             return Start(root, head, None, modules, ignored.result(), notes)
         untracked = git.fields(root, "ls-files", "-z", "--others", "--exclude-standard")
@@ -47,7 +49,7 @@ def read_start(cwd: str, base: str | None = None) -> Start:
 def spellings_of(root: str, cwd: str) -> list[str]:
     """A repository that is reached through a link has two paths, and variables and scripts may hold either."""
     found = [root]
-    for folder in (cwd, os.environ.get("PWD", "/")):
+    for folder in (cwd, caller.variables().get("PWD", "/")):
         while os.path.isabs(folder) and folder != "/":
             if os.path.realpath(folder) == root:
                 found.append(folder)

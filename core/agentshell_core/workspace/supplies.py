@@ -8,7 +8,7 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..model import figures
+from ..model import caller, figures
 from ..model.errors import AgentShellError
 from ..model.text import some, tilde
 from ..system.files import read_text
@@ -79,7 +79,7 @@ def plan_dependencies(worktree: Worktree, start: Start, check: str | None) -> No
             if kind is Kind.DEPENDENCY and not Path(real_source).is_relative_to(start.root):
                 source, worktree.moves[real_source] = real_source, target  # A link to a folder elsewhere.
             worktree.dependencies[target] = source
-    outside = find_outside_installs(start.root, os.environ, check)
+    outside = find_outside_installs(start.root, caller.variables(), check)
     if outside.virtual_environment and os.path.realpath(outside.virtual_environment) not in worktree.moves:
         target = worktree.virtual_environment = str(worktree.own_folder / ".environment")
         worktree.dependencies[target] = os.path.realpath(outside.virtual_environment)

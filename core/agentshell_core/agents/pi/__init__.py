@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from ...model import caller
 from ...policy.enforcement import rate_gated
 from ..adapter import Adapter, folder_from
 from ..mcp import McpSupport, with_url_option
@@ -18,7 +19,7 @@ def _home(env: Mapping[str, str]) -> Path:
 
 def _session_files(env: Mapping[str, str]) -> tuple[Path, str]:
     if own := env.get("PI_CODING_AGENT_SESSION_DIR"):
-        return Path(own).expanduser(), "**/*.jsonl"
+        return Path(caller.expand_user(own)), "**/*.jsonl"
     return _home(env), "sessions/*/*.jsonl"
 
 
