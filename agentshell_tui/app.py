@@ -1,4 +1,4 @@
-"""The Textual app: it connects to the engine, follows its updates, and opens screens."""
+"""The Textual app: it connects to the host, shows one task at a time, and opens screens."""
 
 import asyncio
 import contextlib
@@ -15,20 +15,21 @@ from textual.markup import escape
 from textual.screen import ModalScreen
 from textual.widgets import Input, TextArea
 
-from agentshell_core.client.client import Client, connect
+from agentshell_core.client.client import task_group
+from agentshell_core.client.link import HostClient
 from agentshell_core.model.commands.stored import FindSession
 from agentshell_core.model.errors import AgentShellError, UsageError, unknown
-from agentshell_core.model.events import Answered, Asked, Finished
 from agentshell_core.model.record import SessionRecord
-from agentshell_core.model.updates import SessionEvent, SessionIdle, StateReplaced, TaskChanged, Update
-from agentshell_core.model.views import SessionView
+from agentshell_core.model.updates import Update
 
-from . import memory, terminal
+from . import memory
 from .base_app import BaseApp
+from .following import Follower
 from .keys import bindings
-from .screens import sending
+from .open_tasks import OpenTasks
+from .screens import switching
 from .screens.base import Page
-from .screens.dialogs import Choose, ask, confirm
+from .screens.dialogs import Choose, ask
 from .screens.main import MainScreen
 from .startup import Startup
 from .workbench import Workbench
@@ -37,7 +38,7 @@ _UNSAVED_RULES = (
     "Your changes to the rules are kept with the sessions that you can resume, but a new window starts without them. "
     "Save them as the policy named default to keep them for all."
 )
-_MILESTONES = (Asked, Answered, Finished)
+_SCREENS = ("agents", "sessions", "health", "rules", "compare", "tasks")
 
 
 class AgentShellApp(BaseApp):
@@ -57,7 +58,8 @@ class AgentShellApp(BaseApp):
         self.main = MainScreen(self.remembered.history)
         self.refusal: AgentShellError | None = None  # Why it did not start.
         self._to_resume: SessionRecord | None = None
-        self._has_bench = self._redraw_due = self._asking_to_quit = False
+        self._follower: Follower | None = None  # There is one from the moment that a task is open.
+        self._redraw_due = self._asking_to_quit = self._user_has_quit = False
         self._leaving = asyncio.Event()
 
     @property
@@ -67,7 +69,7 @@ class AgentShellApp(BaseApp):
     def get_default_screen(self) -> MainScreen:
         return self.main
 
-    # The connection to the engine.
+    # The connection to the host.
 
     async def on_load(self) -> None:
         """A bad option fails here, before the terminal is taken over."""
@@ -75,7 +77,7 @@ class AgentShellApp(BaseApp):
         self._connection = asyncio.create_task(self._stay_connected(is_ready))
         self._connection.add_done_callback(lambda _: is_ready.set())
         await is_ready.wait()
-        if not self._has_bench:
+        if not self._follower:
             try:
                 await self._connection
             except AgentShellError as error:
@@ -83,31 +85,45 @@ class AgentShellApp(BaseApp):
                 self.exit()
 
     async def _stay_connected(self, is_ready: asyncio.Event) -> None:
-        """A task of its own, since the engine's task groups must be left by the task that entered them."""
+        """A task of its own, since task groups must be left by the task that entered them."""
         try:
-            async with connect(self.startup.config, data=self.startup.data) as client:
-                await self._open_workbench(client)
-                with client.observing(self._follow):
-                    self._has_bench = True
-                    is_ready.set()
-                    await self._leaving.wait()
+            async with task_group() as connections:
+                self.tasks = OpenTasks(self.startup, connections, self._follow, self._redraw_soon)
+                self.tasks.current = await self._open_first_task(await self.tasks.connect_first())
+                self._follower = Follower(self, self.main, self._redraw_soon)
+                is_ready.set()
+                await self._leaving.wait()
+                if self._user_has_quit:
+                    await self.tasks.say_goodbye()
+                connections.cancel_scope.cancel()
         except Exception as error:
-            if not self._has_bench or self._leaving.is_set():
+            if not self._follower or self._leaving.is_set():
                 raise
             self.call_later(_raise, error)  # Textual then restores the terminal, and shows it.
 
-    async def _open_workbench(self, client: Client) -> None:
-        self.bench = await Workbench.open(client, self.startup, self._redraw_soon)
-        if (reference := self.startup.options.get("resume")) is None:
-            await self.bench.open_first_panes()
-        elif len(self.startup.agents) > 1:
+    async def _open_first_task(self, client: HostClient) -> Workbench:
+        startup = self.startup
+        if startup.attach is not None:
+            return await self.tasks.open_named(client, startup.attach)
+        bench = await self.tasks.start_first(client)
+        if (reference := startup.options.get("resume")) is None:
+            await bench.open_panes(startup.agents)
+        elif len(startup.agents) > 1:
             raise UsageError("A session is handed over to one agent.")
         else:
             self._to_resume = await client.call(FindSession(reference, or_comparison=True))
+        return bench
+
+    def _follow(self, client: HostClient, update: Update) -> None:
+        if self._follower and not self._leaving.is_set():
+            self._follower(client, update)
 
     def on_mount(self) -> None:
         self.set_keymap(self.keymap.changes)
         self.main.prompt.value = self.startup.draft or self.remembered.drafts.get(self.bench.cwd, "")
+        self.main.prompt.take_back([self.bench.draft] if self.bench.draft else [])
+        for warning in self.tasks.warnings:
+            self.notify(warning, severity="warning", timeout=15)
         if not self.is_headless:
             gc.freeze()  # What the start has made stays, and need not be traced again.
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -132,12 +148,21 @@ class AgentShellApp(BaseApp):
         self.exit(return_code=128 + number)
 
     async def on_unmount(self) -> None:
-        if self._has_bench:
-            queued = [prompt for session in self.bench.sessions for prompt in session.state.queue]
-            unsent = dict.fromkeys([*queued, self.main.prompt.value])
-            memory.remember(self.startup.data, draft=(self.bench.cwd, "\n\n".join(filter(None, unsent))))
+        if self._follower:
+            self._remember_drafts()
             self._leaving.set()
             await self._connection
+
+    def _remember_drafts(self) -> None:
+        """A queued prompt is one too, unless its task goes on."""
+        self.bench.draft = self.main.prompt.value
+        by_folder: dict[str, list[str]] = {}
+        for bench in dict.fromkeys([self.bench, *self.tasks.benches]):
+            if not bench.client.link.dial.outlives_us:
+                bench.take_back([prompt for session in bench.sessions for prompt in session.state.queue])
+            by_folder.setdefault(bench.cwd, []).append(bench.draft)
+        for folder, drafts in by_folder.items():
+            memory.remember(self.startup.data, draft=(folder, "\n\n".join(filter(None, dict.fromkeys(drafts)))))
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key):
@@ -157,21 +182,24 @@ class AgentShellApp(BaseApp):
         bound = self.active_bindings.get(key)
         return bool(bound and bound.enabled and await self.run_action(bound.binding.action, bound.node))
 
-    # What the engine reports.
+    # The task on screen.
 
-    def _follow(self, update: Update) -> None:
-        bench = self.bench
-        if type(update) is SessionEvent:
-            self.main.panes.note_output(update.session)
-            if not isinstance(update.event, _MILESTONES):
-                return
-            if isinstance(update.event, Asked) and (session := bench.session(update.session)):
-                self._session_asks(session)
-        elif isinstance(update, TaskChanged | StateReplaced):
-            bench.follow_task()
-        elif isinstance(update, SessionIdle) and (session := bench.session(update.session)):
-            self._session_is_idle(session, update)
-        self._redraw_soon()
+    def show_task(self, bench: Workbench, *, goes_home: bool = True) -> None:
+        """The one that it replaces goes on, unless it was never used."""
+        earlier, prompt = self.bench, self.main.prompt
+        if bench is not earlier:
+            earlier.draft, self.tasks.current = prompt.value, bench
+            prompt.value, bench.draft, bench.has_unseen_end = bench.draft, "", False
+            self.main.set_focus(prompt)
+            if earlier.is_unused and earlier in self.tasks.benches:
+                prompt.take_back([earlier.draft] if earlier.draft else [])
+                self.main.attempt(self.tasks.let_go(earlier))
+        if goes_home:
+            self.go_home()
+        self._redraw()
+
+    def take_back(self, bench: Workbench, prompts: list[str]) -> None:
+        (self.main.prompt if bench is self.bench else bench).take_back(prompts)
 
     def _redraw_soon(self) -> None:
         if self.is_running and not self._redraw_due:
@@ -184,32 +212,10 @@ class AgentShellApp(BaseApp):
             if isinstance(screen, Page) and screen.is_mounted and not self._exit:
                 screen.redraw()
 
-    def _session_asks(self, session: SessionView) -> None:
-        name = self.bench.name_of(session)
-        self._alert(f"{name} needs you")
-        if self.screen is not self.main:
-            self.notify(f"{name} needs you. Go back to the panes to answer.", severity="warning")
-
-    def _session_is_idle(self, session: SessionView, idle: SessionIdle) -> None:
-        self.main.prompt.take_back(idle.unsent)
-        if idle.lost_prompt:
-            self.main.attempt(sending.offer_transcript(self.main, session, idle.lost_prompt))
-        elif not self.bench.is_busy:
-            self._alert("all agents have finished")
-            if len(self.bench.comparison.candidates) > 1 and self.screen is self.main:
-                self.notify(f"All have finished. {self.keymap.label('app.compare')} compares them.", timeout=4)
-
-    def _alert(self, text: str) -> None:
-        how = self.startup.config.notify
-        if how == "desktop" and self._driver:
-            self._driver.write(terminal.desktop_notification(text))
-        if how != "off":
-            self.bell()
-
     # Actions.
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        opens = action in ("help", "agents", "sessions", "health", "rules", "compare", "theme", "palette")
+        opens = action in (*_SCREENS, "help", "new_task", "theme", "palette")
         return not (opens and isinstance(self.screen, ModalScreen))
 
     def _open(self, name: str) -> None:
@@ -234,6 +240,12 @@ class AgentShellApp(BaseApp):
 
     def action_compare(self) -> None:
         self._open("compare")
+
+    def action_tasks(self) -> None:
+        self._open("tasks")
+
+    def action_new_task(self, place: str = "") -> None:
+        self.main.attempt(switching.start_task(self, place))
 
     def action_help(self) -> None:
         from .screens.help import help_dialog
@@ -283,19 +295,25 @@ class AgentShellApp(BaseApp):
 
     @property
     def has_unsaved_rules(self) -> bool:
-        return hasattr(self, "bench") and self.bench.task.state.has_unsaved_rules
+        return bool(self._follower) and any(bench.task.state.has_unsaved_rules for bench in self.tasks.benches)
 
     async def action_quit(self) -> None:
-        if self.bench.is_busy and not self._asking_to_quit:
-            self.page.attempt(self._confirm_quit())
+        """A second Ctrl+Q, at the question, leaves the work to the host."""
+        if any(bench.is_busy for bench in self.tasks.benches) and not self._asking_to_quit:
+            self.main.attempt(self._ask_before_quitting())
         else:
+            self._user_has_quit = True
             self.exit()
 
-    async def _confirm_quit(self) -> None:
+    async def _ask_before_quitting(self) -> None:
+        from .screens.quitting import may_quit
+
         self._asking_to_quit = True
-        if await confirm(self, "Quit?", "An agent is still running. Its session is kept.", "Stop it and quit"):
-            self.exit()
-        self._asking_to_quit = False
+        try:
+            if await may_quit(self):
+                await self.action_quit()
+        finally:
+            self._asking_to_quit = False
 
 
 def _raise(error: Exception) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from abc import abstractmethod
 from typing import Any, cast
 
 from textual.app import App
@@ -14,6 +15,7 @@ from agentshell_core.model.text import inert
 
 from . import memory, terminal
 from .keys import Keymap
+from .open_tasks import OpenTasks
 from .startup import Startup
 from .themes import Palette, load_palettes
 from .workbench import Workbench
@@ -32,7 +34,7 @@ class _Notification(Notification):
 
 
 class BaseApp(App[bool]):
-    bench: Workbench  # It is there before any screen is.
+    tasks: OpenTasks  # It is there before any screen is.
 
     def __init__(self, startup: Startup) -> None:
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)  # Or Textual paints in greys.
@@ -53,6 +55,26 @@ class BaseApp(App[bool]):
     @property
     def palette(self) -> Palette:
         return self.palettes[self.theme]
+
+    @property
+    def bench(self) -> Workbench:
+        """Of the task that is on screen."""
+        return self.tasks.current
+
+    @abstractmethod
+    def show_task(self, bench: Workbench, *, goes_home: bool = True) -> None: ...
+
+    @abstractmethod
+    def take_back(self, bench: Workbench, prompts: list[str]) -> None:
+        """Into that task's prompt, whether or not it is on screen."""
+
+    def alert(self, text: str) -> None:
+        """Through the terminal, for a user who is looking elsewhere."""
+        how = self.startup.config.notify
+        if how == "desktop" and self._driver:
+            self._driver.write(terminal.desktop_notification(text))
+        if how != "off":
+            self.bell()
 
     def go_home(self) -> None:
         """Back to the panes."""

@@ -34,6 +34,8 @@ ACTIONS = {
         Action("health", "f4,ctrl+d", "See what works", slash="health"),
         Action("rules", "f5,ctrl+l", "Edit access and rules", slash="rules"),
         Action("compare", "f6,ctrl+s", "Compare the results", slash="compare"),
+        Action("tasks", "f9,alt+l", "List the tasks", slash="tasks", gives_way=True),
+        Action("new_task", "alt+s", "Start another task (/new folder, /new host:folder)", slash="new", gives_way=True),
         Action("theme", "alt+t", "Choose a theme", slash="theme"),
         Action("palette", "ctrl+p", "Open the palette"),
         Action("quit", "ctrl+q", "Quit", slash="quit"),
@@ -41,7 +43,7 @@ ACTIONS = {
     "main": [
         Action("stop", "escape", "Stop the targeted runs, and take back queued prompts", slash="stop"),
         Action("target", "ctrl+t", "Send to the next pane alone, or to all (/to 1 3)", slash="to"),
-        Action("request", "ctrl+y", "Go to the request that waits for you"),
+        Action("request", "ctrl+y", "Go to the next request that waits, here or in another task"),
         Action("add", "alt+a", "Add a pane (/add codex:model)", slash="add"),
         Action("next", "ctrl+pagedown,alt+n", "Go to the next pane"),
         Action("previous", "ctrl+pageup,alt+p", "Go to the previous pane"),
@@ -99,6 +101,15 @@ ACTIONS = {
         Action("model", "m", "Add it with a model, or change the pane's", "Model"),
         Action("target", "space", "Switch whether the pane gets prompts", "Target"),
         Action("close", "x", "Close the pane", "Close"),
+    ],
+    "tasks": [
+        Action("back", "escape", "Go back", "Back", gives_way=True),
+        Action("open", "enter", "Show the task", "Show", gives_way=True),
+        Action("request", "ctrl+y", "Go to the next request that waits", "Answer", gives_way=True),
+        Action("new", "n", "Start another task here", "New", gives_way=True),
+        Action("elsewhere", "o", "Start a task in another folder, or on another machine", "Elsewhere", gives_way=True),
+        Action("stop", "s", "Stop the task", "Stop", gives_way=True),
+        Action("close", "x", "Take a finished task off the list", "Close", gives_way=True),
     ],
     "sessions": [
         Action("back", "escape", "Go back", "Back"),

@@ -11,7 +11,10 @@ from agentshell_core.model.config import Config
 
 @dataclass
 class Startup:
-    """`prompt` is sent at once, and `draft` waits in the prompt. The `demo` makes its repository inside `cwd`."""
+    """`prompt` is sent at once, and `draft` waits in the prompt. The `demo` makes its repository inside `cwd`.
+
+    `attach` names a task to show in place of a new one, and is empty for the one that needs the user most.
+    """
 
     config: Config
     cwd: str
@@ -23,6 +26,9 @@ class Startup:
     shared: bool = False
     browse: bool = False
     demo: bool = False
+    attach: str | None = None
+    host: str | None = None
+    in_process: bool = False  # Its tasks run in the window's own process, and end with it.
     data: Path = field(default_factory=local.data_dir)
 
 
@@ -30,4 +36,5 @@ def demo_startup(folder: Path, own: Config) -> Startup:
     """Everything that the demo makes, its sessions too, stays in `folder`. Of the user's config it takes the look."""
     config = Config(theme=own.theme, keys=own.keys, notify=own.notify, check=demo.CHECK)
     options = {"access": "edit", "allow": ["bash:python -m unittest"]}
-    return Startup(config, str(folder), list(demo.AGENTS), options, draft=demo.PROMPT, demo=True, data=folder / "data")
+    agents, data = list(demo.AGENTS), folder / "data"
+    return Startup(config, str(folder), agents, options, draft=demo.PROMPT, demo=True, in_process=True, data=data)

@@ -7,12 +7,15 @@ import random
 import re
 from collections.abc import Callable
 
-from agentshell_core.client.client import Client
+from msgspec.structs import replace
+
+from agentshell_core.client.link import HostClient
 from agentshell_core.model.agents import DEMO, AgentInfo
 from agentshell_core.model.commands.agents import ListAgents
-from agentshell_core.model.commands.live import AddSession, Configure, OpenTask
+from agentshell_core.model.commands.live import AddSession, CloseTask, Configure, OpenTask
 from agentshell_core.model.commands.work import CreateSample
 from agentshell_core.model.comparison import Comparison
+from agentshell_core.model.errors import UsageError
 from agentshell_core.model.rules import Policy
 from agentshell_core.model.state import Isolation
 from agentshell_core.model.views import SessionView, TaskView
@@ -20,51 +23,87 @@ from agentshell_core.model.views import SessionView, TaskView
 from .startup import Startup
 
 _RESUMING = ("resume", "fork", "from_transcript")
+_OF_ONE_PLACE = ("base", "add_dirs", "trace", "trust_workspace")
 
 
 class Workbench:
-    def __init__(self, client: Client, task: TaskView, startup: Startup, on_change: Callable[[], None]) -> None:
+    def __init__(self, client: HostClient, task: TaskView, startup: Startup, on_change: Callable[[], None]) -> None:
         self.client, self.task, self.startup, self.changed = client, task, startup, on_change
         self.agents: list[AgentInfo] = []
         self.attachments: list[tuple[str, str]] = []  # Each with its label. They go with the next prompt.
         self.blind = False  # The panes are called A, B and so on, until the user picks.
         self.current: SessionView | None = None
+        self.draft = ""  # Its unsent prompt, while another task is on screen.
+        self.has_unseen_end = False
         self._order: list[str] = []
         self._targeted: set[str] = set()
 
     @classmethod
-    async def open(cls, client: Client, startup: Startup, on_change: Callable[[], None]) -> "Workbench":
+    async def start(cls, client: HostClient, startup: Startup, on_change: Callable[[], None]) -> "Workbench":
+        """The window's first task. It has no panes yet."""
         cwd = await client.call(CreateSample(startup.cwd)) if startup.demo else startup.cwd
-        options = {name: value for name, value in startup.options.items() if name not in _RESUMING}
-        task = await client.call(
-            OpenTask(
-                cwd,
-                options,
-                access="ask",
-                isolation="off" if startup.shared else _isolation_when_on(startup),
-                attended=True,
-                keeps_processes=True,
-                uses_saved_rules=not startup.demo,
-                check=startup.check,
-            )
-        )
-        workbench = cls(client, client.view.tasks[task], startup, on_change)
-        await workbench.refresh_agents()
-        return workbench
+        task = await client.call(_opening(startup, cwd))
+        bench = cls(client, client.view.tasks[task], startup, on_change)
+        await bench.refresh_agents()
+        return bench
+
+    async def start_another(self, client: HostClient, cwd: str) -> "Workbench":
+        """It has the options that the window was opened with, and this task's agents and denies.
+
+        What belongs to one repository, such as the check, comes along only within that.
+        """
+        opening, is_same_place = _opening(self.startup, cwd), (client, cwd) == (self.client, self.cwd)
+        options = {name: value for name, value in opening.options.items() if is_same_place or name not in _OF_ONE_PLACE}
+        check = (self.comparison.check or "") if is_same_place else None
+        task = await client.call(replace(opening, options=options, check=check, more_denies=self.policy.deny))
+        bench = Workbench(client, client.view.tasks[task], self.startup, self.changed)
+        try:
+            await bench.refresh_agents()
+            await bench.open_panes([each.label for each in self.task.sessions if each.state.role != "reviewer"])
+        except UsageError:
+            await client.call(CloseTask(task))
+            raise
+        return bench
 
     async def refresh_agents(self) -> None:
         self.agents = await self.client.call(ListAgents())
 
-    async def open_first_panes(self) -> None:
+    async def open_panes(self, specs: list[str]) -> None:
+        """With no `specs`, one for each default agent, or else for each that is installed."""
         config = self.startup.config
-        for spec in (
-            self.startup.agents or config.expand(config.default_agents) or [each.name for each in self.installed]
-        ):
+        for spec in specs or config.expand(config.default_agents) or [each.name for each in self.installed]:
             session = await self.client.call(AddSession(self.task.id, spec))
             await self.client.call(Configure(session))  # It refuses an option that the agent cannot honour.
         self.follow_task()
 
+    def take_back(self, prompts: list[str]) -> None:
+        new = [prompt for prompt in prompts if prompt not in self.draft]
+        self.draft = "\n\n".join(filter(None, [*new, self.draft]))
+
     # The task.
+
+    @property
+    def key(self) -> tuple[str | None, str]:
+        """Its host and its id."""
+        return self.client.host, self.task.id
+
+    @property
+    def is_unused(self) -> bool:
+        return not any(session.is_busy or session.transcript.blocks for session in self.sessions)
+
+    @property
+    def is_interrupted(self) -> bool:
+        summary = self.client.view.summaries.get(self.task.id)
+        return summary is not None and summary.state == "interrupted"
+
+    @property
+    def is_ephemeral(self) -> bool:
+        return bool(self.startup.options.get("ephemeral")) or any(each.request.ephemeral for each in self.sessions)
+
+    @property
+    def can_be_left(self) -> bool:
+        """It goes on without this window, and its result is kept."""
+        return self.client.link.dial.outlives_us and not self.is_ephemeral
 
     @property
     def cwd(self) -> str:
@@ -98,14 +137,15 @@ class Workbench:
     @property
     def sessions(self) -> list[SessionView]:
         """In the order of their panes."""
-        return [self.client.view.sessions[each] for each in self._order]
+        return [session for session in map(self.task.session, self._order) if session]
 
     def session(self, session_id: str) -> SessionView | None:
-        return self.client.view.sessions[session_id] if session_id in self._order else None
+        return self.task.session(session_id)
 
     def follow_task(self) -> None:
         """Give each of the task's sessions a pane. A new one gets prompts if all the others do."""
-        present, earlier = list(self.task.state.sessions), self._order
+        self.task = self.client.view.tasks.get(self.task.id, self.task)  # A host that was away sends it anew.
+        present, earlier = [session.id for session in self.task.sessions], self._order
         staying, new = [each for each in earlier if each in present], [each for each in present if each not in earlier]
         if self._targeted.issuperset(staying):
             self._targeted |= set(new)
@@ -114,6 +154,8 @@ class Workbench:
         if self.current is None or self.current.id not in present:
             place = earlier.index(self.current.id) if self.current else 0
             self.current = self.sessions[min(place, len(present) - 1)] if present else None
+        else:
+            self.current = self.session(self.current.id)
 
     def select(self, session_id: str, *, alone: bool = False) -> None:
         """Make a pane the current one. `alone` also makes it the only target."""
@@ -164,6 +206,19 @@ class Workbench:
         """As a style."""
         key = self.colour_key(session)
         return f"@{key}" if key else "primary"
+
+
+def _opening(startup: Startup, cwd: str) -> OpenTask:
+    return OpenTask(
+        cwd,
+        {name: value for name, value in startup.options.items() if name not in _RESUMING},
+        access="ask",
+        isolation="off" if startup.shared else _isolation_when_on(startup),
+        attended=True,
+        keeps_processes=True,
+        uses_saved_rules=not startup.demo,
+        check=startup.check,
+    )
 
 
 def _isolation_when_on(startup: Startup) -> Isolation:

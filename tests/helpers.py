@@ -81,7 +81,9 @@ def processes():
         is_from_here = (info["environ"] or {}).get("HOME") == str(home) or Path(info["cwd"] or "/").is_relative_to(
             scratch
         )
-        is_no_agent = {"agentshell-reaper", "agentshell_tui"} & set(info["cmdline"] or []) or process.pid == os.getpid()
+        is_no_agent = {"agentshell-reaper", "agentshell_tui", "agentshell_core.host"} & set(
+            info["cmdline"] or []
+        ) or process.pid == os.getpid()
         is_model = any(word.endswith("scripted_model.py") for word in info["cmdline"] or [])
         if is_from_here and not (is_no_agent or is_model):
             found.append(process)

@@ -17,9 +17,17 @@ _COMMANDS = {
     "open": "ui",
     "demo": "ui",
     "resume": "ui",
+    "attach": "ui",
     "run": "run",
     "compare": "compare",
     "check": "compare",
+    "ps": "tasks",
+    "wait": "waiting",
+    "send": "tasks",
+    "answer": "tasks",
+    "stop": "tasks",
+    "host": "host",
+    "diff": "keep",
     "apply": "keep",
     "clean": "keep",
     "wins": "keep",
@@ -101,7 +109,7 @@ def main() -> None:
         try:
             code = agentshell.main(args, "agentshell", standalone_mode=False)
         except click.ClickException as error:
-            dashed = isinstance(error, click.NoSuchOption) and args[0] in ("run", "open", "compare")
+            dashed = isinstance(error, click.NoSuchOption) and args[0] in ("run", "open", "compare", "send")
             hint = " Put -- before a prompt that starts with a dash." if dashed else ""
             code = output.fail(error.format_message() + hint)
         except AgentShellError as error:

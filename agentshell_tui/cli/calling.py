@@ -1,8 +1,9 @@
-"""How a command reaches the engine: through a client, until it is done or a signal arrives."""
+"""How a command reaches an engine: through a client, until it is done or a signal arrives."""
 
 import signal
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, TypeVar
 
 import anyio
 import anyio.abc
@@ -14,10 +15,13 @@ from agentshell_core.model.config import Config
 
 from .output import Signalled
 
+if TYPE_CHECKING:  # A command that keeps to its own process need not load these.
+    from agentshell_core.client.link import HostClient
+
 T = TypeVar("T")
 
 
-def with_client(work: Callable[[Client], Awaitable[T]], config: Config | None = None) -> T:
+async def _until_signal(work: Callable[[], Awaitable[T]]) -> T:
     """A signal cancels the work, and raises `Signalled` once that has cleaned up. A second one ends us at once."""
     signals = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # It is ignored under nohup.
@@ -31,19 +35,51 @@ def with_client(work: Callable[[Client], Awaitable[T]], config: Config | None = 
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         scope.cancel()
 
+    async with task_group() as watching:
+        working = anyio.CancelScope()
+        await watching.start(cancel_on_signal, working)
+        try:
+            with working:
+                return await work()
+        finally:
+            watching.cancel_scope.cancel()
+    raise Signalled(received[0])
+
+
+def run_until_signal(work: Callable[[], Awaitable[T]]) -> T:
+    return anyio.run(_until_signal, work)
+
+
+def with_client(work: Callable[[Client], Awaitable[T]], config: Config | None = None) -> T:
+    """With an engine in this process. That outlasts a signal, so that the work can still close its task."""
+
     async def run() -> T:
-        async with connect(config or local.load_config()) as client, task_group() as watching:
-            working = anyio.CancelScope()
-            await watching.start(cancel_on_signal, working)
-            try:
-                with working:
-                    return await work(client)
-            finally:
-                watching.cancel_scope.cancel()
-        raise Signalled(received[0])
+        async with connect(config or local.load_config()) as client:
+            return await _until_signal(lambda: work(client))
 
     return anyio.run(run)
 
 
-def call(command: Command[Reply], config: Config | None = None) -> Reply:
-    return with_client(lambda client: client.call(command), config)
+def host_client(name: str | None, *, may_start: bool = True) -> "AbstractAsyncContextManager[HostClient]":
+    """Of the host that --host names, or else of this machine's. `may_start` is about this machine's."""
+    from agentshell_core.client.dials import ThisMachine, ThroughCommand
+    from agentshell_core.client.link import connect_to_host
+
+    if name is None:
+        return connect_to_host(ThisMachine(local.data_dir(), reads_records=True), may_start=may_start)
+    return connect_to_host(ThroughCommand(name, local.load_config()))
+
+
+def with_host(name: str | None, work: "Callable[[HostClient], Awaitable[T]]", *, may_start: bool = True) -> T:
+    async def connect_and_work() -> T:
+        async with host_client(name, may_start=may_start) as client:
+            return await work(client)
+
+    return run_until_signal(connect_and_work)
+
+
+def call(command: Command[Reply], config: Config | None = None, *, host: str | None = None) -> Reply:
+    """In this process, unless a host is named."""
+    if host is None:
+        return with_client(lambda client: client.call(command), config)
+    return with_host(host, lambda client: client.call(command))

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 import click
 
 from agentshell_core.client import local
+from agentshell_core.model.caller import absolute
 from agentshell_core.model.commands import PlainOptions
 from agentshell_core.model.config import Config
 from agentshell_core.model.errors import AgentShellError, UsageError
@@ -80,6 +81,8 @@ _OPTIONS: dict[str, Callable[[Any], Any]] = {
     ),
     "trust_workspace": _flag("--trust-workspace", "Let the CLI load the project's own settings."),
     "trace": click.option("--trace", type=click.Path(), metavar="FILE", help="Append every raw line, both ways."),
+    "host": click.option("--host", metavar="NAME", help="On another machine, through ssh or the config's command."),
+    "detach": click.option("--detach", is_flag=True, help="Leave it to the host, print its id and return."),
     "check": click.option("--check", metavar="CMD", help="A shell command that passes when the task is done."),
 }
 RULES = "access allow deny exceptions policy"
@@ -99,8 +102,19 @@ def options(names: str) -> Callable[[F], F]:
     return decorate
 
 
-def given(values: dict[str, Any]) -> PlainOptions:
-    return plain_options(cast(Options, {name: value for name, value in values.items() if value != ()}))
+def given(values: dict[str, Any], host: str | None = None) -> PlainOptions:
+    """For another `host`, folders and the trace are its own, and go as typed. A schema is read here."""
+    options = plain_options(cast(Options, {name: value for name, value in values.items() if value != ()}))
+    if host is not None:
+        options |= {name: values[name] for name in options.keys() & {"add_dirs", "trace"}}
+        if "schema" in options:
+            options["schema"] = local.read_schema(options["schema"])
+    return options
+
+
+def folder_on(host: str | None, cwd: str | None) -> str:
+    """A folder of another machine is read there, from the directory in which ssh starts."""
+    return absolute(cwd or ".") if host is None else cwd or "."
 
 
 def one_agent(config: Config, agents: tuple[str, ...], *, resuming: bool = False) -> str | None:

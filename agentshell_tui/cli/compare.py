@@ -1,6 +1,6 @@
 """`agentshell compare` and `check`."""
 
-import shlex
+from functools import partial
 from typing import Any
 
 import click
@@ -8,20 +8,18 @@ import click
 from agentshell_core.client import local
 from agentshell_core.client.client import Client
 from agentshell_core.client.comparing import Contestants, run_comparison
-from agentshell_core.model import scoreboard
-from agentshell_core.model.caller import absolute
 from agentshell_core.model.commands.work import CheckAgain, SuggestCheck
 from agentshell_core.model.comparison import Comparison
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.events import Notice, Prompt
-from agentshell_core.model.ranking import SUMMARY
 from agentshell_core.model.updates import SessionEvent, SessionIdle, Update
 from agentshell_core.model.views import SessionView, TaskView
 
 from . import output
 from .calling import call, with_client
-from .common import REQUEST, given, options, read_prompt
+from .common import REQUEST, folder_on, given, options, read_prompt
 from .progress import Progress
+from .ranking import print_ranking
 
 
 class _Reporter:
@@ -60,38 +58,14 @@ class _Reporter:
         return [session.record.worktree for session, _ in self._progress.values() if session.record.worktree]
 
 
-def _scoreboard(comparison: Comparison) -> str:
-    ranked = comparison.ranked()
-    rows = [[*scoreboard.row(comparison, each), each.result.id] for each in ranked]
-    lines = [output.table([[*scoreboard.HEADER, "Id"], *rows]), "", comparison.why() or SUMMARY, *comparison.caveats()]
-    lines += [f"{each.label}: {remark}" for each in ranked for remark in scoreboard.remarks(each)]
-    if ranked[0].good and ranked[0].changes and ranked[0].changes.files:
-        lines.append(f"Keep the first:  agentshell apply {ranked[0].result.id}")
-    if not comparison.ephemeral:
-        lines.append(f"Read them all:   agentshell export {comparison.id}")
-    return "\n".join(lines)
-
-
-def _conclude(comparison: Comparison) -> int:
-    ranked, data, board = comparison.ranked(), comparison.data(), _scoreboard(comparison)
-    can_check = comparison.check is None and any(each.tree for each in ranked)
-    data["suggested_check"] = suggestion = call(SuggestCheck(comparison.cwd)) if can_check else None
-    if suggestion:
-        offer = shlex.join(["agentshell", "check", comparison.id, "--check", suggestion])
-        board += f"\nNo check has run. To rank them by their tests:  {offer}"
-    if any(each.passed for each in ranked):
-        return output.succeed(data, board)
-    if not any(each.result.status == "succeeded" for each in ranked):
-        return output.fail("No agent ran to its end.", data, text=board)
-    blind = comparison.sight == "blind"
-    return output.fail(
-        "The check cannot see the worktrees." if blind else "No candidate passed its check.", data, 3, text=board
-    )
+def _conclude(comparison: Comparison, host: str | None = None) -> int:
+    suggestion = call(SuggestCheck(comparison.cwd), host=host) if comparison.lacks_a_check else None
+    return print_ranking(comparison, suggestion, host)
 
 
 @click.command("compare")
 @click.argument("prompt", required=False)
-@options(f"agents check cwd prompt_file base {REQUEST}")
+@options(f"agents check cwd prompt_file base {REQUEST} detach host")
 @click.option("--jobs", type=click.IntRange(min=1), metavar="N", help="How many agents run at once. Default: all.")
 @click.option("--shared", is_flag=True, help="No worktrees: all agents work in your own directory.")
 def compare_command(
@@ -103,6 +77,8 @@ def compare_command(
     base: str | None,
     jobs: int | None,
     shared: bool,
+    detach: bool,
+    host: str | None,
     **request_flags: Any,
 ) -> int:
     """Give agents the same prompt, in one git worktree each, and rank them.
@@ -118,7 +94,15 @@ def compare_command(
     if not specs:
         raise UsageError("Name the agents to compare, as in: -a claude -a codex")
     text = read_prompt(prompt, prompt_file)
-    contestants = Contestants(specs, absolute(cwd or "."), given(request_flags | {"base": base}), check, jobs, shared)
+    request_options = given(request_flags | {"base": base}, host)
+    contestants = Contestants(specs, folder_on(host, cwd), request_options, check, jobs, shared)
+    if detach or host is not None:
+        from agentshell_core.client.detaching import start_comparison
+
+        from .waiting import leave_to_host
+
+        start = partial(start_comparison, contestants=contestants, prompt=text, waits_at_ask=detach)
+        return leave_to_host(host, start, detach=detach)
 
     async def compete(client: Client) -> Comparison:
         return await run_comparison(client, contestants, text, reporter)
@@ -132,8 +116,8 @@ def compare_command(
 
 @click.command("check")
 @click.argument("reference", metavar="ID")
-@options("check cwd")
-def check_command(reference: str, check: str | None, cwd: str | None) -> int:
+@options("check cwd host")
+def check_command(reference: str, check: str | None, cwd: str | None, host: str | None) -> int:
     """Check the latest work of a comparison or a candidate again, and rank it.
 
     With another --check, every candidate of the comparison is checked again.
@@ -142,4 +126,4 @@ def check_command(reference: str, check: str | None, cwd: str | None) -> int:
     Example:
       agentshell check 3f9a --check "pytest -q"
     """
-    return _conclude(call(CheckAgain(reference, absolute(cwd or "."), check)))
+    return _conclude(call(CheckAgain(reference, folder_on(host, cwd), check), host=host), host)

@@ -1,18 +1,19 @@
-"""`agentshell apply`, `clean` and `wins`."""
+"""`agentshell diff`, `apply`, `clean` and `wins`."""
 
 from pathlib import Path
 
 import click
 
-from agentshell_core.model.caller import absolute
-from agentshell_core.model.commands.work import Apply, Clean, ListWins, Save, UndoApply
+from agentshell_core.client.client import Client
+from agentshell_core.model.commands.work import Apply, Clean, ListWins, ReadDiff, Save, UndoApply
 from agentshell_core.model.errors import Conflict, UsageError
 from agentshell_core.model.figures import UNKNOWN
 from agentshell_core.model.text import plural
+from agentshell_core.model.work import Kept
 
 from . import output
-from .calling import call
-from .common import options
+from .calling import call, host_client, with_client
+from .common import folder_on, options
 
 
 def _report(data: dict[str, object], lines: list[str], warnings: list[str]) -> int:
@@ -20,25 +21,47 @@ def _report(data: dict[str, object], lines: list[str], warnings: list[str]) -> i
     return output.succeed(data | {"warnings": warnings}, text)
 
 
-def _undo(cwd: str, recovered: dict[str, str]) -> int:
+def _undo(cwd: str, recovered: dict[str, str], host: str | None) -> int:
     for root, note in recovered.items():
-        if Path(cwd).resolve().is_relative_to(root):  # The last apply was the one that was cut short.
+        if host is None and Path(cwd).resolve().is_relative_to(root):  # The last apply was the one that was cut short.
             return _report({"files": []}, [], [note])
-    undone = call(UndoApply(cwd))
+    undone = call(UndoApply(cwd), host=host)
     lines = [f"Took the last apply back in {plural(len(undone.files), 'file')} in {undone.root}.", *undone.files]
     return _report({"files": undone.files}, lines, undone.warnings)
 
 
-def _keep(reference: str, cwd: str, branch: str | None, patch: Path | None, force: bool) -> int:
-    if branch is None and patch is None:
-        kept = call(Apply(reference, cwd))
+def _apply_from(host: str, reference: str, cwd: str) -> Kept:
+    from agentshell_core.client.detaching import apply_from
+
+    async def fetch_and_apply(here: Client) -> Kept:
+        async with host_client(host) as remote:
+            return await apply_from(remote, reference, here, cwd)
+
+    return with_client(fetch_and_apply)
+
+
+def _report_kept(kept: Kept, branch: str | None = None, patch: Path | None = None) -> int:
+    places = [place for place in (f"the branch {branch}" if branch else None, patch) if place]
+    lines = [f"Saved {kept.agent}'s changes as {place}." for place in places]
+    if not places:
         lines = [f"Applied {kept.agent}'s changes to {plural(len(kept.files), 'file')} in {kept.root}.", *kept.files]
-    else:
-        kept = call(Save(reference, cwd, branch, absolute(patch) if patch else None, force))
-        places = [f"the branch {branch}" if branch else None, patch]
-        lines = [f"Saved {kept.agent}'s changes as {place}." for place in places if place]
     data = {"id": kept.session, "snapshot": kept.snapshot, "files": kept.files, "branch": branch}
     return _report({**data, "patch": str(patch) if patch else None}, lines, kept.warnings)
+
+
+@click.command("diff")
+@click.argument("reference", metavar="ID")
+@click.option("--against", metavar="ID", help="Another candidate, instead of the base.")
+@options("cwd host")
+def diff_command(reference: str, against: str | None, cwd: str | None, host: str | None) -> int:
+    """Print a candidate's changes, to read. A comparison's id means its winner.
+
+    \b
+    Example:
+      agentshell diff 3f9a --host box
+    """
+    session, patch = call(ReadDiff(reference, folder_on(host, cwd), against), host=host)
+    return output.succeed({"id": session, "patch": patch}, patch.removesuffix("\n"))
 
 
 @click.command("apply")
@@ -47,7 +70,8 @@ def _keep(reference: str, cwd: str, branch: str | None, patch: Path | None, forc
 @click.option("--patch", type=click.Path(path_type=Path), metavar="FILE", help="Save it as a patch instead.")
 @click.option("--force", is_flag=True, help="Overwrite the patch file.")
 @click.option("--undo", is_flag=True, help="Take this repository's last apply back.")
-@options("cwd")
+@click.option("--there", is_flag=True, help="With --host: act in that machine's repository, not in your clone here.")
+@options("cwd host")
 @click.pass_obj
 def apply_command(
     recovered: dict[str, str],
@@ -56,7 +80,9 @@ def apply_command(
     patch: Path | None,
     force: bool,
     undo: bool,
+    there: bool,
     cwd: str | None,
+    host: str | None,
 ) -> int:
     """Bring a candidate's changes into your files. A comparison's id means its winner.
 
@@ -66,12 +92,24 @@ def apply_command(
     Example:
       agentshell apply 3f9a
     """
+    saves = branch is not None or patch is not None
+    if there and host is None:
+        raise UsageError("--there needs --host.")
+    if (reference is None) != undo or (undo and saves):
+        raise UsageError("Give either the ID of a candidate or a comparison, or --undo alone.")
+    if host is not None and saves and not there:
+        raise UsageError("A branch or a patch is saved on the machine that has the work. To do that, add --there.")
+    acting_host = host if there else None
+    folder = folder_on(acting_host, cwd)
     try:
-        if undo and (reference, branch, patch) == (None, None, None):
-            return _undo(absolute(cwd or "."), recovered)
-        if undo or reference is None:
-            raise UsageError("Give either the ID of a candidate or a comparison, or --undo alone.")
-        return _keep(reference, absolute(cwd or "."), branch, patch, force)
+        if reference is None:
+            return _undo(folder, recovered, acting_host)
+        if saves:
+            path = folder_on(acting_host, str(patch)) if patch else None
+            return _report_kept(call(Save(reference, folder, branch, path, force), host=acting_host), branch, patch)
+        if host is not None and not there:
+            return _report_kept(_apply_from(host, reference, folder))
+        return _report_kept(call(Apply(reference, folder), host=acting_host))
     except Conflict as conflict:
         return output.fail(str(conflict), {"id": conflict.session, "conflicts": conflict.files})
 
@@ -80,15 +118,15 @@ def apply_command(
 @click.argument("references", metavar="[ID]...", nargs=-1)
 @click.option("--all", "everywhere", is_flag=True, help="Every project's worktrees, not only this one's.")
 @click.option("--force", is_flag=True, help="Also remove work that was never applied or saved.")
-@options("cwd")
-def clean_command(references: tuple[str, ...], everywhere: bool, force: bool, cwd: str | None) -> int:
+@options("cwd host")
+def clean_command(references: tuple[str, ...], everywhere: bool, force: bool, cwd: str | None, host: str | None) -> int:
     """Remove finished worktrees. Unapplied work and running agents are left alone.
 
     \b
     Example:
       agentshell clean --force
     """
-    outcomes = call(Clean(None if everywhere else absolute(cwd or "."), list(references), force=force))
+    outcomes = call(Clean(None if everywhere else folder_on(host, cwd), list(references), force=force), host=host)
     removed, kept = [each for each in outcomes if not each.reason], [each for each in outcomes if each.reason]
     lines = [f"Removed {plural(len(removed), 'worktree')}.", *(f"Kept {each.path}: {each.reason}." for each in kept)]
     if any(each.discardable for each in kept):

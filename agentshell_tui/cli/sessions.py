@@ -10,7 +10,6 @@ import click
 from agentshell_core.client import local
 from agentshell_core.client.client import Client
 from agentshell_core.model import figures
-from agentshell_core.model.caller import absolute
 from agentshell_core.model.commands.stored import (
     DeleteSession,
     Export,
@@ -25,7 +24,7 @@ from agentshell_core.model.text import plural, well_formed
 
 from . import output
 from .calling import call, with_client
-from .common import one_agent, options
+from .common import folder_on, one_agent, options
 
 
 @click.group("sessions")
@@ -42,8 +41,10 @@ def sessions_command() -> None:
 @click.option("--search", default="", metavar="TEXT", help="Plain text to find in titles and contents.")
 @click.option("--all", "everywhere", is_flag=True, help="Every project's sessions.")
 @click.option("--limit", type=click.IntRange(1, 10**9), default=50, show_default=True, metavar="N", help="At most N.")
-@options("agents cwd")
-def list_sessions(search: str, everywhere: bool, limit: int, agents: tuple[str, ...], cwd: str | None) -> int:
+@options("agents cwd host")
+def list_sessions(
+    search: str, everywhere: bool, limit: int, agents: tuple[str, ...], cwd: str | None, host: str | None
+) -> int:
     """List this project's sessions, newest first.
 
     \b
@@ -51,8 +52,8 @@ def list_sessions(search: str, everywhere: bool, limit: int, agents: tuple[str, 
       agentshell sessions list --all -a codex
     """
     config = local.load_config()
-    folder, agent = None if everywhere else absolute(cwd or "."), one_agent(config, agents, resuming=True)
-    found = call(ListSessions(folder, agent, well_formed(search), limit + 1), config)
+    folder, agent = None if everywhere else folder_on(host, cwd), one_agent(config, agents, resuming=True)
+    found = call(ListSessions(folder, agent, well_formed(search), limit + 1), config, host=host)
     damaged = [each.id for each in found if each.status == "damaged"]
     records, more = [each for each in found[:limit] if each.status != "damaged"], len(found) > limit
     for session in damaged:
@@ -143,7 +144,7 @@ def delete(reference: str, yes: bool) -> int:
 @click.option("--no-tool-output", is_flag=True, help="Leave the output of tools out.")
 @click.option("--no-mask", is_flag=True, help="Keep what looks like a secret.")
 @click.option("--force", is_flag=True, help="Overwrite FILE.")
-@options("")
+@options("host")
 def export_command(
     reference: str,
     path: Path | None,
@@ -152,6 +153,7 @@ def export_command(
     no_tool_output: bool,
     no_mask: bool,
     force: bool,
+    host: str | None,
 ) -> int:
     """Export a session or a comparison, with obvious secrets masked.
 
@@ -159,7 +161,9 @@ def export_command(
     Example:
       agentshell export 3f9a -o session.md
     """
-    exported = call(Export([reference], ExportSettings(form, not no_thinking, not no_tool_output, not no_mask)))
+    exported = call(
+        Export([reference], ExportSettings(form, not no_thinking, not no_tool_output, not no_mask)), host=host
+    )
     content = exported.content
     text = content if isinstance(content, str) else json.dumps(content, indent=2) + "\n"
     if path:

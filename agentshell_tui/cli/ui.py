@@ -1,4 +1,4 @@
-"""`agentshell open`, `demo` and `resume`: the commands that start the terminal UI."""
+"""`agentshell open`, `demo`, `resume` and `attach`: the commands that start the terminal UI."""
 
 import os
 import sys
@@ -11,12 +11,11 @@ from typing import Any
 import click
 
 from agentshell_core.client import local
-from agentshell_core.model.caller import absolute
 from agentshell_core.model.errors import UsageError
 
 from ..startup import Startup, demo_startup
 from . import output
-from .common import REQUEST, given, options, read_prompt
+from .common import REQUEST, folder_on, given, options, read_prompt
 
 
 @contextmanager
@@ -33,6 +32,8 @@ def _show(startup: Startup, instead: str) -> int | None:
     """Run the UI. None means that the user asked for the demo."""
     if output.mode != "plain" or not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError(f"The terminal UI needs a terminal, and has no JSON. Use instead: {instead}")
+    if not startup.in_process and startup.host is None:
+        local.start_host(startup.data)
     # Textual reads this once, on import. The panes pace themselves, so a high rate only lets a key's echo out sooner.
     with _default_variable("TEXTUAL_FPS", "240"):
         from ..app import run_app
@@ -47,7 +48,7 @@ def _demo() -> int:
 
 @click.command("open")
 @click.argument("prompt", required=False)
-@options(f"agents cwd prompt_file check {REQUEST} resume fork worktree base")
+@options(f"agents cwd prompt_file check {REQUEST} resume fork worktree base host")
 @click.option("--shared", is_flag=True, help="Start with isolation off: all panes work in your own directory.")
 def open_command(
     prompt: str | None,
@@ -56,6 +57,7 @@ def open_command(
     prompt_file: str | None,
     check: str | None,
     shared: bool,
+    host: str | None,
     **request_flags: Any,
 ) -> int:
     """Open the terminal UI, with one pane for each agent. A PROMPT is sent at once.
@@ -70,12 +72,13 @@ def open_command(
         raise UsageError("The prompt is empty.")
     startup = Startup(
         config,
-        absolute(cwd or "."),
+        folder_on(host, cwd),
         config.expand(agents),
-        given(request_flags),
+        given(request_flags, host),
         text,
         check=check or None,
         shared=shared,
+        host=host,
     )
     code = _show(startup, 'agentshell run -a AGENT "PROMPT", or agentshell compare')
     return _demo() if code is None else code
@@ -95,16 +98,32 @@ def demo_command() -> int:
 
 @click.command("resume")
 @click.argument("resume", metavar="[ID]", required=False)
-@options(f"agents {REQUEST} fork from_transcript")
-def resume_command(agents: tuple[str, ...], **request_flags: Any) -> int:
+@options(f"agents {REQUEST} fork from_transcript host")
+def resume_command(agents: tuple[str, ...], host: str | None, **request_flags: Any) -> int:
     """Open a session or a comparison in the terminal UI, or with no ID the list of sessions.
 
     \b
     Example:
       agentshell resume 3f9a
     """
+    request_options, browses = given(request_flags, host), request_flags["resume"] is None
     startup = Startup(
-        local.load_config(), os.getcwd(), list(agents), given(request_flags), browse=request_flags["resume"] is None
+        local.load_config(), folder_on(host, None), list(agents), request_options, browse=browses, host=host
     )
     code = _show(startup, 'agentshell sessions list, then agentshell run --resume ID "PROMPT"')
+    return _demo() if code is None else code
+
+
+@click.command("attach")
+@click.argument("reference", metavar="[ID]", required=False)
+@options("host")
+def attach_command(reference: str | None, host: str | None) -> int:
+    """Open a task of the host in the terminal UI, or with no ID the one that needs you most.
+
+    \b
+    Example:
+      agentshell attach 3f9a
+    """
+    startup = Startup(local.load_config(), folder_on(host, None), attach=reference or "", host=host)
+    code = _show(startup, "agentshell ps, then agentshell wait ID")
     return _demo() if code is None else code

@@ -40,6 +40,8 @@ def status_of(session: SessionView) -> Status:
     if needs_user(session):
         return NEEDS_USER
     if session.is_busy:
-        return Status("●", session.state.phase, "primary")
+        return Status("●", "queued" if session.state.phase == "waiting" else session.state.phase, "primary")
+    if session.record.status == "interrupted":
+        return STATUSES["interrupted"]
     results = session.transcript.results
     return STATUSES[results[-1].status] if results else READY

@@ -1,16 +1,20 @@
 """What the user can do with a candidate."""
 
+from pathlib import Path
 from typing import Literal
 
 from msgspec.structs import replace
 
+from agentshell_core.client.detaching import apply_from
 from agentshell_core.model import review
+from agentshell_core.model.caller import absolute
 from agentshell_core.model.commands.live import AddSession, NextRound, Pick, Send
 from agentshell_core.model.commands.work import Apply, Clean, DiffToReview, ListWins, Save
 from agentshell_core.model.comparison import Candidate
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.figures import UNKNOWN
 from agentshell_core.model.text import one_line, plural
+from agentshell_core.model.work import Kept
 
 from ..render.rows import Span
 from .base import Page
@@ -42,6 +46,12 @@ async def apply(page: Page, candidate: Candidate) -> None:
     warning = "This candidate did not succeed and pass with its tests intact."
     if not (candidate.good or await confirm(page, "Apply anyway?", warning, "Apply it")):
         return
+    if bench.client.host:
+        places = [("To a clone on this machine", "here"), (f"To {bench.cwd} on {bench.client.host}", "there")]
+        if (place := await ask(page, Choose("Apply it where?", places))) != "there":
+            if place == "here":
+                await _apply_to_clone(page, candidate)
+            return
     kept = await page.call(Apply(session, bench.cwd))
     bench.set_blind(False)
     choices: list[tuple[str, _NextStep]] = [("Stay here: follow-ups go on in the worktrees", "stay")]
@@ -49,12 +59,24 @@ async def apply(page: Page, candidate: Candidate) -> None:
         if bench.session(session):
             choices.append((f"Go on with {candidate.label} in my own files, and close the other panes", "winner"))
         choices.append(("Start a new round for all panes, from my files as they are now", "round"))
-    changed = f"{plural(len(kept.files), 'file')} changed in {kept.root}, not staged"
-    lines = [f"{changed}: {one_line(', '.join(kept.files), 200)}", *(f"! {each}" for each in kept.warnings)]
-    body = "\n".join([*lines, "To take it back: agentshell apply --undo"])
+    body = _what_changed(kept, f" --there --host {bench.client.host} --cwd {kept.root}" if bench.client.host else "")
     if (next_step := await ask(page, Choose(f"✓ Applied {candidate.label}", choices, body))) in ("winner", "round"):
         await page.call(NextRound(bench.task.id, session if next_step == "winner" else None))
         page.ui.go_home()
+
+
+def _what_changed(kept: Kept, undo_flags: str = "") -> str:
+    changed = f"{plural(len(kept.files), 'file')} changed in {kept.root}, not staged"
+    lines = [f"{changed}: {one_line(', '.join(kept.files), 200)}", *(f"! {each}" for each in kept.warnings)]
+    return "\n".join([*lines, f"To take it back: agentshell apply --undo{undo_flags}"])
+
+
+async def _apply_to_clone(page: Page, candidate: Candidate) -> None:
+    bench = page.bench
+    if folder := await ask(page, Enter("Apply to the clone in", absolute("."))):
+        kept = await apply_from(bench.client, candidate.result.id, await page.ui.tasks.connect(None), folder)
+        bench.set_blind(False)
+        await ask(page, Read(f"✓ Applied {candidate.label}", [(_what_changed(kept), "")]))
 
 
 async def branch(page: Page, candidate: Candidate) -> None:
@@ -66,8 +88,13 @@ async def branch(page: Page, candidate: Candidate) -> None:
 
 async def patch(page: Page, candidate: Candidate) -> None:
     session = _require_work(page, candidate)
-    if path := await pick_file(page, "Save the patch as", f"{session[:6]}.patch"):
-        kept = await page.call(Save(session, page.bench.cwd, patch=str(path), overwrite=True))
+    host, name = page.bench.client.host, f"{session[:6]}.patch"
+    if host:
+        path: str | Path | None = await ask(page, Enter(f"Save the patch on {host} as", f"{page.bench.cwd}/{name}"))
+    else:
+        path = await pick_file(page, "Save the patch as", name)
+    if path:
+        kept = await page.call(Save(session, page.bench.cwd, patch=str(path), overwrite=host is None))
         page.notify(" ".join([f"Wrote {path}.", *kept.warnings]))
 
 

@@ -26,12 +26,13 @@ from ..widgets.pane_grid import PaneGrid
 from ..widgets.prompt import Prompt
 from ..widgets.request_bar import RequestBar
 from ..widgets.tab_bar import TabBar
-from . import sending, session_actions
+from ..widgets.task_strip import TaskStrip
+from . import sending, session_actions, switching
 from .base import Page
 from .requests import Requests
 from .welcome import welcome
 
-_TAKES_WORDS = {"add", "model", "effort", "target", "find", "theme"}
+_TAKES_WORDS = {"add", "model", "effort", "target", "find", "theme", "new_task"}
 
 
 class MainScreen(Page):
@@ -49,6 +50,7 @@ class MainScreen(Page):
         super().__init__()
         self.panes = PaneGrid()
         self._tabs = TabBar(classes="title")
+        self._others = TaskStrip()
         self._welcome = Label(id="welcome")
         self._hints = Label(id="hints")
         self._find = Input(id="find")
@@ -58,7 +60,8 @@ class MainScreen(Page):
         self._draft_timer: Timer | None = None
 
     def compose(self) -> ComposeResult:
-        yield from (self._tabs, self._welcome, self.panes, self._find, self._hints, self.prompt, KeyBar("main"))
+        yield from (self._tabs, self._others, self._welcome, self.panes)
+        yield from (self._find, self._hints, self.prompt, KeyBar("main"))
 
     def on_mount(self) -> None:
         self._clock = self.set_interval(1, self._tick, pause=True)
@@ -82,6 +85,7 @@ class MainScreen(Page):
         if not sessions:
             self._welcome.show(welcome(self))
         self._tabs.sync()
+        self._others.sync()
         numbered = [(number, session) for number, session in enumerate(sessions, 1) if bench.is_targeted(session)]
         targets = [(f" {number} {bench.name_of(session)}", bench.accent(session)) for number, session in numbered]
         if len(targets) == len(sessions) != 1:
@@ -146,7 +150,15 @@ class MainScreen(Page):
     # Requests.
 
     def action_request(self) -> None:
-        self._requests.go_to_next()
+        if not self._requests.go_to_next():
+            self.attempt(self._go_to_request_elsewhere())
+
+    async def _go_to_request_elsewhere(self) -> None:
+        if await switching.go_to_next_request(self.ui):
+            await asyncio.gather(*(pane.is_ready.wait() for pane in self.panes.panes))
+            self._requests.go_to_next()
+        else:
+            self.notify("No agent is waiting for you.")
 
     def on_request_bar_done(self, event: RequestBar.Done) -> None:
         self._requests.hand_on_focus(event.key)
@@ -281,7 +293,9 @@ class MainScreen(Page):
 
     async def _project_paths(self) -> list[str]:
         paths = await self.call(ListProjectFiles(self.bench.cwd, completion.MAX_PATHS))
-        return await asyncio.to_thread(completion.paths_outside_git, self.bench.cwd) if paths is None else paths
+        if paths is None and self.bench.client.host is None:
+            return await asyncio.to_thread(completion.paths_outside_git, self.bench.cwd)
+        return paths or []
 
     def on_text_area_changed(self, _: TextArea.Changed) -> None:
         self._draft_timer = self._draft_timer or self.set_timer(2, self._save_draft)
@@ -311,7 +325,7 @@ class MainScreen(Page):
             self.submit(text[1:])
         else:
             self.submit(text, command=text.startswith("!"))
-        sent = "" if bench.startup.options.get("ephemeral") else text
+        sent = "" if bench.is_ephemeral else text
         await asyncio.to_thread(memory.remember, bench.startup.data, sent=sent, draft=(bench.cwd, self.prompt.value))
 
     def submit(self, text: str, *, command: bool = False) -> None:

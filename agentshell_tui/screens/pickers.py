@@ -34,7 +34,7 @@ async def pick_model(page: Page, agent: str) -> str | None:
 
 async def pick_file(page: Page, title: str, name: str) -> Path | None:
     """A path that is free, or that the user has agreed to overwrite."""
-    folder = Path.cwd() if page.ui.startup.demo else Path(page.bench.cwd)
+    folder = Path.cwd() if page.ui.startup.demo or page.bench.client.host else Path(page.bench.cwd)
     typed = await ask(page, Enter(title, name, f"Relative to {folder}"))
     if not typed:
         return None

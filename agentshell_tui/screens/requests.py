@@ -36,19 +36,21 @@ class Requests:
         self._select(pane.session)
         pane.request.take_focus(handed_on=handed_on)
 
-    def go_to_next(self) -> None:
+    def go_to_next(self) -> bool:
+        """False if none waits in this task."""
         waiting = self._waiting
         current = next((at for at, pane in enumerate(waiting) if pane.request.has_focus_within), None)
-        if not waiting:
-            self._page.notify("No agent is waiting for you.")
-        elif current is None:
+        if waiting and current is None:
             self._focus(waiting[0])
-        else:
+        elif waiting and current is not None:
             self._focus(waiting[(current + (not self.took_the_focus)) % len(waiting)])
+        return bool(waiting)
 
     def hand_on_focus(self, last_key: str) -> None:
         """After an answer: to the next request, or back to the prompt."""
         self._prompt.ignore_repeats(last_key, READING_TIME)
+        if isinstance(bar := self._page.focused, RequestBar) and bar.asked:
+            return  # The user was quicker, and has gone to that request on purpose. It must not turn deaf.
         if waiting := self._waiting:
             self._focus(waiting[0], handed_on=True)
         else:

@@ -1,10 +1,10 @@
 """Bringing stored sessions back into panes."""
 
-import os
-
 from agentshell_core.model.commands import PlainOptions
 from agentshell_core.model.commands.live import ResumeSessions
 from agentshell_core.model.commands.stored import ListGroup
+from agentshell_core.model.commands.work import ListMissingFolders
+from agentshell_core.model.errors import UsageError
 from agentshell_core.model.record import SessionRecord
 
 from .base import Page
@@ -17,8 +17,10 @@ async def resume(page: Page, record: SessionRecord, options: PlainOptions, spec:
     if not joins_the_others and bench.session(record.id):
         bench.select(record.id)
         return True
+    if not joins_the_others and await _show_task_that_has(page, record, options):
+        return True
     records = [record] if joins_the_others else await page.call(ListGroup(record))
-    if gone := [each.cwd for each in records if not os.path.isdir(each.cwd)]:
+    if gone := await page.call(ListMissingFolders([each.cwd for each in records])):
         body = f"{gone[0]} is gone. The agent can go on in {bench.cwd}, with the transcript as its memory."
         if not (options.get("from_transcript") or await confirm(page, "The directory is gone", body, "Continue here")):
             return False
@@ -34,3 +36,18 @@ async def resume(page: Page, record: SessionRecord, options: PlainOptions, spec:
     if held := [session.id for session in sessions if session.state.is_locked_elsewhere]:
         page.notify(f"Session {held[0]} is in use elsewhere. You can read it, or fork it.", severity="warning")
     return True
+
+
+async def _show_task_that_has(page: Page, record: SessionRecord, options: PlainOptions) -> bool:
+    """If the session is open in another task of the host. That task has options of its own, which stay."""
+    ui, client = page.ui, page.bench.client
+    for task in list(client.view.summaries.values()):
+        is_open = task.is_at_work or ui.tasks.bench_of(client, task.id)
+        if is_open and any(session.id == record.id for session in task.sessions):
+            if options.keys() - {"resume"}:
+                raise UsageError(f"Session {record.id} is open in a task, so it takes no new options. Attach to it.")
+            bench = await ui.tasks.open(client, task.id)
+            bench.select(record.id)
+            ui.show_task(bench, goes_home=False)
+            return True
+    return False

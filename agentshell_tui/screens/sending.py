@@ -1,6 +1,6 @@
 """The questions that may stand between Enter and the agents."""
 
-from agentshell_core.model.commands.live import Configure, Send, SetIsolation
+from agentshell_core.model.commands.live import Attend, Configure, Send, SetIsolation
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.result import Enforcement
 from agentshell_core.model.text import fenced
@@ -52,6 +52,8 @@ async def send(page: Page, text: str) -> bool:
     sessions = await _agree_on_rules(page, bench.targets)
     if not (sessions and await _agree_on_sharing(page, sessions)):
         return False
+    if not bench.task.state.attended:  # It was started by a script, and now has a user.
+        await page.call(Attend(bench.task.id))
     attached, bench.attachments = [f"Attached ({label}):\n{fenced(body)}" for label, body in bench.attachments], []
     await page.call(Send([session.id for session in sessions], "\n\n".join([text, *attached])))
     return True

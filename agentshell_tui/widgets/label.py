@@ -56,7 +56,8 @@ class KeyBar(Label):
         super().__init__()
         if scope == "main":
             self._hints = [
-                (f"app.{name}", name.capitalize()) for name in ("agents", "sessions", "health", "rules", "compare")
+                (f"app.{name}", name.capitalize())
+                for name in ("agents", "sessions", "health", "rules", "compare", "tasks")
             ]
             self._hints += [("app.palette", "Palette"), ("main.stop", "Stop"), ("app.quit", "Quit")]
         else:

@@ -1,5 +1,6 @@
 """One agent's pane: header, transcript, request and queue."""
 
+import asyncio
 import os
 import time
 
@@ -45,9 +46,13 @@ class Pane(Vertical):
         self._header = Label(classes="header")
         self._queue = Label(classes="queue")
         self._frame: object = None
+        self.is_ready = asyncio.Event()  # Its parts are mounted, and can take the focus.
 
     def compose(self) -> ComposeResult:
         yield from (self._header, self.view, self.request, self._queue)
+
+    def on_mount(self) -> None:
+        self.is_ready.set()
 
     def on_click(self) -> None:
         self.post_message(self.Clicked(self.session))
@@ -143,18 +148,11 @@ class Pane(Vertical):
             spans.append((" ↓ more", "primary"))
         return spans
 
-    def _total(self, figure: str) -> float | None:
-        """Over the finished turns and the running one."""
-        transcript = self.session.transcript
-        is_running = transcript.open and self.session.is_busy
-        parts = [transcript.total(figure), getattr(transcript.usage, figure) if is_running else None]
-        known = [part for part in parts if part is not None]
-        return sum(known) if known else None
-
     def _spending(self) -> str:
-        usage, cost, context = self.session.transcript.usage, self._total("cost"), figures.UNKNOWN
+        usage, cost, context = self.session.transcript.usage, self.session.total("cost"), figures.UNKNOWN
         if usage.context_used and usage.context_size:
             context = f"{max(0.01, usage.context_used / usage.context_size):.0%}"
-        tokens = f"↑{figures.tokens(self._total('input_tokens'))} ↓{figures.tokens(self._total('output_tokens'))}"
+        spent, made = self.session.total("input_tokens"), self.session.total("output_tokens")
+        tokens = f"↑{figures.tokens(spent)} ↓{figures.tokens(made)}"
         dollars = f"${figures.UNKNOWN}" if cost is None else figures.dollars(cost)
         return f"{tokens}  {dollars}  ctx {context}"

@@ -15,6 +15,8 @@ class TabBar(Label):
     def sync(self) -> None:
         bench = app_of(self).bench
         summary: list[Span] = [("DEMO  ", "warning bold")] if bench.startup.demo else []
+        if bench.client.host:
+            summary.append((f"on {one_line(bench.client.host, 20)}  ", "primary bold!app.tasks"))
         summary.append((f"access {bench.policy.access}", "muted!app.rules"))
         if bench.task.state.isolation == "off":
             summary.append(("  shared tree", "warning!screen.isolation"))

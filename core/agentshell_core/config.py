@@ -7,7 +7,7 @@ from typing import Any, get_args
 import msgspec
 
 from .agents.registry import ALIASES, Roster, protocol_names
-from .model.config import Config, Notify, Profile, WorktreeSettings
+from .model.config import Config, HostSettings, Notify, Profile, WorktreeSettings
 from .model.errors import UsageError, unknown
 from .model.request import Limits
 from .system.files import config_path, read_toml
@@ -81,6 +81,10 @@ def _read(document: dict[str, Any]) -> Config:
         table[name] = _convert(_tidy_keys(table.get(name, {}), name), kind, name)
     table["agents"] = {
         name: _profile(name, each) for name, each in _tidy_keys(table.get("agents", {}), "agents").items()
+    }
+    table["hosts"] = {
+        name: _convert(_tidy_keys(each, f"hosts.{name}"), HostSettings, f"hosts.{name}")
+        for name, each in _tidy_keys(table.get("hosts", {}), "hosts").items()
     }
     table["lineups"] = _tidy_keys(table.get("lineups", {}), "lineups")
     table["keys"] = _key_bindings(table.get("keys", {}))

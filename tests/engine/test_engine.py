@@ -5,16 +5,17 @@ import copy
 import threading
 from contextlib import asynccontextmanager
 
+import msgspec
 import pytest
 
 from agentshell_core import Finished, UsageError
 from agentshell_core.agents.turn import MOVES, IllegalMove, Move, State, after
-from agentshell_core.client import wire
 from agentshell_core.client.client import attach, connect
 from agentshell_core.config import load_config
 from agentshell_core.engine import update_log
 from agentshell_core.engine.handlers import _handlers
 from agentshell_core.execution.executor import LocalExecutor
+from agentshell_core.host import protocol
 from agentshell_core.model.commands.agents import DescribeMachine, Examine
 from agentshell_core.model.commands.live import (
     AddSession,
@@ -34,13 +35,14 @@ from agentshell_core.policy.judge import PolicyJudge
 
 from ..helpers import cli_json, configure, processes, until
 from ..projects.samples import commit_files
+from .through_json import ThroughJson
 
 pytestmark = pytest.mark.usefixtures("work")
 
 
 @asynccontextmanager
 async def through_json(**options):
-    async with connect(load_config(), **options) as own, attach(wire.ThroughJson(own.connection)) as client:
+    async with connect(load_config(), **options) as own, attach(ThroughJson(own.connection)) as client:
         yield client
 
 
@@ -111,15 +113,14 @@ async def test_two_tasks_run_at_once_and_a_listener_that_joins_at_any_number_rea
 
 
 async def test_every_command_has_a_handler_and_a_reply_type():
-    for module in ("agents", "live", "rules", "stored", "work"):
+    for module in ("agents", "live", "rules", "stored", "task_rules", "work"):
         __import__(f"agentshell_core.engine.handlers.{module}")
-    assert set(wire.COMMANDS) == set(_handlers)
-    for command in wire.COMMANDS:
-        wire.msgspec.json.Decoder(command.reply_type())
+    assert {each for each in protocol.COMMANDS if not each.__module__.endswith(".host")} == set(_handlers)
+    for command in protocol.COMMANDS:
+        msgspec.json.Decoder(command.reply_type())
     async with through_json() as client:
         with pytest.raises(UsageError, match="is not open"):
             await client.call(Stop(["nonesuch"]))
-        assert b"This is no command" in await wire.respond(client.connection, b'{"type": "Nonesuch"}', "flags")
 
 
 async def test_a_listener_that_never_reads_holds_nobody_up():

@@ -1,10 +1,6 @@
 import os
 from contextlib import asynccontextmanager
-from unittest.mock import patch
 
-from agentshell_core.client import client
-from agentshell_core.client.connection import InProcess
-from agentshell_core.client.wire import ThroughJson
 from agentshell_core.config import load_config
 from agentshell_tui.app import AgentShellApp
 from agentshell_tui.startup import Startup
@@ -20,7 +16,11 @@ class Driver:
     """The app under a pilot, driven by what is on its screen."""
 
     def __init__(self, app, pilot):
-        self.app, self.pilot, self.bench, self.press = app, pilot, app.bench, pilot.press
+        self.app, self.pilot, self.press = app, pilot, pilot.press
+
+    @property
+    def bench(self):
+        return self.app.bench
 
     @property
     def screen(self):
@@ -60,10 +60,11 @@ class Driver:
 
 
 @asynccontextmanager
-async def running(*agents, size=(120, 36), startup=None, options=None, **more):
-    app = AgentShellApp(startup or Startup(load_config(), os.getcwd(), list(agents), options or {}, **more))
-    # Through JSON, so that a screen which leans on an object of the engine's fails here.
-    with patch.object(client, "InProcess", lambda engine: ThroughJson(InProcess(engine))):
-        async with app.run_test(size=size, notifications=True) as pilot:
-            await pilot.pause()
-            yield Driver(app, pilot)
+async def running(*agents, size=(120, 36), startup=None, options=None, in_process=True, **more):
+    """A host in this process starts sooner, and speaks the same JSON as one in the background."""
+    startup = startup or Startup(load_config(), os.getcwd(), list(agents), options or {}, **more)
+    startup.in_process = in_process
+    app = AgentShellApp(startup)
+    async with app.run_test(size=size, notifications=True) as pilot:
+        await pilot.pause()
+        yield Driver(app, pilot)

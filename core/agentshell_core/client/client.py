@@ -7,7 +7,6 @@ from pathlib import Path
 
 import anyio.lowlevel
 
-from ..engine.engine import running_engine
 from ..execution.executor import Executor
 from ..model.commands import Command, Reply
 from ..model.config import Config
@@ -17,7 +16,7 @@ from ..model.updates import Update
 from ..model.views import EngineView
 from ..system.threads import Wakeup, task_group
 from . import local
-from .connection import Batches, Connection, InProcess
+from .connection import Batches, Connection
 
 __all__ = ["Client", "attach", "connect", "task_group"]
 
@@ -82,6 +81,9 @@ async def connect(
     config: Config, *, data: Path | None = None, naming: Naming = "flags", executor: Executor | None = None
 ) -> AsyncIterator[Client]:
     """A client with an engine of its own, in this process. Leaving it ends every agent."""
+    from ..engine.engine import running_engine  # A client of a host never loads it.
+    from .in_process import InProcess
+
     async with (
         running_engine(config, data or local.data_dir(), executor or local.executor) as engine,
         attach(InProcess(engine), naming) as client,

@@ -26,30 +26,34 @@ class Contestants(NamedTuple):
     shared: bool = False
 
 
+def comparison_task(contestants: Contestants) -> OpenTask:
+    _, cwd, options, check, jobs, _ = contestants
+    return OpenTask(cwd, options, access="edit", isolation="always", check=check, jobs=jobs)
+
+
+async def add_contestants(client: Client, task: TaskView, contestants: Contestants) -> list[str]:
+    """The ids of their sessions."""
+    sessions = [await client.call(AddSession(task.id, agent)) for agent in contestants.agents]
+    if contestants.shared or not task.state.in_git:
+        _require_no_worktrees_needed(task, contestants, client.naming)
+        await client.call(SetIsolation(task.id, "off"))
+        await client.call(SetCheck(task.id, None))
+    return sessions
+
+
 async def run_comparison(
     client: Client,
     contestants: Contestants,
     prompt: str,
     observer: Callable[[TaskView, Update], None] = lambda *_: None,
 ) -> Comparison:
-    agents, cwd, options, check, jobs, shared = contestants
-    command = OpenTask(cwd, options, access="edit", isolation="always", check=check, jobs=jobs)
-    async with contextlib.AsyncExitStack() as until_closed, open_task(client, command) as task_id:
+    async with contextlib.AsyncExitStack() as until_closed, open_task(client, comparison_task(contestants)) as task_id:
         task = client.view.tasks[task_id]
-        sessions = [await client.call(AddSession(task_id, agent)) for agent in agents]
-        if shared or not task.state.in_git:
-            _require_no_worktrees_needed(task, contestants, client.naming)
-            await client.call(SetIsolation(task_id, "off"))
-            await client.call(SetCheck(task_id, None))
+        sessions = await add_contestants(client, task, contestants)
         until_closed.enter_context(client.observing(lambda update: observer(task, update)))
         await client.call(Send(sessions, prompt, all_or_none=True))
-        await client.until(lambda: not task.is_busy and not _awaits_base_check(task.comparison))
+        await client.until(lambda: not task.is_at_work)
     return task.comparison
-
-
-def _awaits_base_check(comparison: Comparison) -> bool:
-    has_worktrees = any(candidate.tree for candidate in comparison.candidates.values())
-    return bool(comparison.check) and has_worktrees and comparison.base_check is None
 
 
 def _require_no_worktrees_needed(task: TaskView, contestants: Contestants, naming: Naming) -> None:

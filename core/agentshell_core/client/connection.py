@@ -1,13 +1,11 @@
-"""The ways in which commands reach an engine, and its updates come back."""
+"""How commands reach an engine, and its updates come back."""
 
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
-from ..engine.engine import Engine
-from ..engine.handlers import handle
 from ..model.commands import Command, Reply
-from ..model.naming import Naming, spelt_as
+from ..model.naming import Naming
 from ..model.updates import Numbered
 
 Batches = AsyncIterator[list[Numbered]]
@@ -18,18 +16,3 @@ class Connection(Protocol):
         """The reply, and the number of the last update before it. `naming` is how errors spell options."""
 
     def listen(self, after: int) -> AbstractAsyncContextManager[Batches]: ...
-
-
-class InProcess:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-
-    async def call(self, command: Command[Reply], naming: Naming) -> tuple[Reply, int]:
-        with spelt_as(naming):
-            reply = await handle(self._engine, command)
-        return reply, self._engine.services.updates.view.number
-
-    @asynccontextmanager
-    async def listen(self, after: int) -> AsyncIterator[Batches]:
-        async with self._engine.services.updates.listen(after) as batches:
-            yield batches

@@ -11,6 +11,7 @@ from ..model.commands import PlainOptions
 from ..model.config import Config
 from ..model.errors import AgentShellError
 from ..model.rules import Access
+from ..policy.options import read_schema
 from ..system.files import (
     APPLYING_FOLDER,
     MAX_INPUT_BYTES,
@@ -34,10 +35,14 @@ __all__ = [
     "has_unfinished_apply",
     "load_config",
     "project_root",
+    "read_schema",
     "read_text",
     "read_toml",
+    "relay_to_host",
     "resolve_agent",
     "start_early",
+    "start_host",
+    "wait_for_host_to_end",
     "write_atomic",
     "write_output",
 ]
@@ -55,6 +60,27 @@ def resolve_agent(config: Config, spec: str) -> tuple[str, str | None]:
 
 def has_unfinished_apply(data: Path) -> bool:
     return any((data / APPLYING_FOLDER).glob("*"))
+
+
+def start_host(data: Path) -> None:
+    """Start this machine's host now if none runs, so that it loads while the UI does."""
+    from ..host import starting
+
+    with contextlib.suppress(AgentShellError):  # The UI meets the same error, and reports it.
+        starting.start_unless_running(data)
+
+
+def wait_for_host_to_end(data: Path) -> None:
+    from ..host import starting
+
+    if successor := starting.connect(data, may_start=False):
+        successor.close()
+
+
+def relay_to_host(data: Path) -> None:
+    from ..host.relay import relay
+
+    relay(data)
 
 
 def start_early(config: Config, spec: str, cwd: str, prompt: str, options: PlainOptions, access: Access) -> None:

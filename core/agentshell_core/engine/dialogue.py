@@ -61,7 +61,7 @@ class Dialogue:
         opening: Opening,
         group: TaskGroup,
         *,
-        attended: bool,
+        is_attended: Callable[[], bool],
         stored: bool,
         uses_saved_grants: bool,
         on_change: Callable[[], None],
@@ -69,7 +69,7 @@ class Dialogue:
         self.agent, self.request, self.record = opening.agent, opening.request, opening.record
         self.grants: tuple[Rule, ...] = ()
         self._uses_saved_grants = uses_saved_grants
-        self._services, self._group, self._attended, self._on_change = services, group, attended, on_change
+        self._services, self._group, self._is_attended, self._on_change = services, group, is_attended, on_change
         self._recorder = Recorder(services.store, self.record, opening.unstored, self.warn) if stored else None
         self._workplace: Workplace | None = None
         self._supervisor: Supervisor | None = None
@@ -157,7 +157,7 @@ class Dialogue:
 
     async def take_turn(self, plan: Plan, prompt: str) -> Result:
         """Emits `Prompt`, and exactly one `Finished`, also when it is cancelled or meets a bug of ours."""
-        turn = self._turn = TurnAccount(plan, self._attended)
+        turn = self._turn = TurnAccount(plan, self._is_attended())
         keep_out_of_log(plan.request.env)
         try:
             await self._talk(turn, prompt)
@@ -317,7 +317,8 @@ class Dialogue:
         check = launched.policy.check if policy.access == "edit" else None
         request = replace(launched, policy=replace(policy, required=launched.policy.required, check=check))
         objection = self._workplace.guard.objection if self._workplace else None
-        return await in_thread(Gate(self._services, request, self.all_grants, self._attended, objection).decide, call)
+        gate = Gate(self._services, request, self.all_grants, self._is_attended(), objection)
+        return await in_thread(gate.decide, call)
 
     def _may_proceed(self) -> bool:
         return self._workplace is None or self._workplace.may_proceed(self.request.check)
@@ -334,7 +335,7 @@ class Dialogue:
             return
         if self._workplace and isinstance(event, Tool | Asked):
             self._workplace.notice(event)
-        if isinstance(event, Asked) and not self._attended:
+        if isinstance(event, Asked) and not self._is_attended():
             self._group.start_soon(self._decline, event.id)
         elif isinstance(event, Started):
             self.record.session_id = event.session_id

@@ -1,14 +1,17 @@
 """The engine: it owns the tasks, takes commands and publishes numbered updates."""
 
+import copy
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import anyio
-from anyio.abc import TaskGroup
+from anyio.abc import TaskGroup, TaskStatus
 
 from ..execution.executor import Executor
+from ..model.commands import Command
 from ..model.config import Config
 from ..model.errors import UsageError
 from ..system.logs import start_logging
@@ -19,21 +22,50 @@ if TYPE_CHECKING:  # Commands that open no task need not load what runs agents.
     from .session import Session
     from .task import Task
 
+_log = logging.getLogger(__name__)
+
 
 class Engine:
+    """A host makes one for each caller, with `with_services`. They all share the tasks."""
+
     def __init__(self, services: Services, group: TaskGroup) -> None:
         self.services = services
         self.tasks: dict[str, Task] = {}
+        self.survives_bugs = False  # In a host, where a bug in one task must not end the others.
         self._group = group
 
+    def with_services(self, services: Services) -> "Engine":
+        engine = copy.copy(self)
+        engine.services = services
+        return engine
+
+    def for_command(self, command: Command[Any]) -> "Engine":
+        """A command to an open task is carried out as the caller that started the task, whoever has sent it."""
+        session_id = getattr(command, "session", None) or next(iter(getattr(command, "sessions", ())), None)
+        for task in self.tasks.values():
+            if task.id == getattr(command, "task", None) or session_id in task.sessions:
+                return self.with_services(task.services)
+        return self
+
     async def add(self, task: "Task") -> None:
+        self.services.agent_slots.total_tokens = task.services.config.limits.agents  # The newest config counts.
         self.tasks[task.id] = task
-        await self._group.start(task.run)
+        with anyio.CancelScope(shield=True):
+            await self._group.start(self._run, task)
+
+    async def _run(self, task: "Task", *, task_status: TaskStatus[None]) -> None:
+        try:
+            await task.run(task_status=task_status)
+        except Exception:
+            if not self.survives_bugs:
+                raise
+            _log.exception("Task %s failed in agentshell itself", task.id)
+        finally:
+            del self.tasks[task.id]
 
     async def close_task(self, task_id: str) -> None:
         if task := self.tasks.get(task_id):
             await task.close()
-            self.tasks.pop(task_id, None)
 
     def task(self, task_id: str) -> "Task":
         if task_id not in self.tasks:

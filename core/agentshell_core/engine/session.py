@@ -94,6 +94,7 @@ class Session:
         self._rated: tuple[object, tuple[Enforcement, ...]] = (None, ())
         self._work = anyio.CancelScope()  # Cancelling it stops what the session is doing, and leaves the session open.
         self._has_work = Wakeup()
+        self.answering = anyio.Lock()  # Held by the first answer to a request, while its grants are saved.
         self.closed = anyio.Event()
 
     @property
@@ -130,7 +131,7 @@ class Session:
             self._services,
             opening,
             helpers,
-            attended=self._owner.state.attended,
+            is_attended=self._is_attended,
             stored=self.role != "probe" and not opening.request.ephemeral,
             uses_saved_grants=self._owner.uses_saved_rules,
             on_change=self._publish,
@@ -139,6 +140,10 @@ class Session:
             with contextlib.suppress(UsageError):
                 self._claim()
         self._services.updates.publish(SessionOpened(self._state(), opening.stored + opening.unstored))
+
+    def _is_attended(self) -> bool:
+        task = self._owner.state
+        return task.attended or (task.waits_at_ask and self._dialogue.request.policy.access == "ask")
 
     def close(self) -> None:
         """A turn that is running ends at once. `closed` is set when the session is stored and free."""
@@ -173,7 +178,7 @@ class Session:
             await self._owner.score(self.view, even_if_failed=True)
         while self._queue and not self._is_closing:
             self._enter("waiting")
-            async with self._owner.agent_slots:
+            async with self._owner.agent_slots, self._services.agent_slots:
                 result = await self._take_next_turn()
                 if not self._owner.keeps_processes:
                     await self._dialogue.end_process()

@@ -35,26 +35,30 @@ if TYPE_CHECKING:  # A task whose one session works in the user's own files need
     from .contest import Contest
 
 DEFAULT_POLICY = "default"
-_RESUMING = ("resume", "session_id", "fork", "from_transcript")
+RESUMING = ("resume", "session_id", "fork", "from_transcript")
 
 
 class Task:
     _group: TaskGroup
 
-    def __init__(self, services: Services, command: OpenTask) -> None:
-        self._services, self._opened_with = services, command
+    def __init__(self, services: Services, command: OpenTask, task_id: str | None = None) -> None:
+        """`task_id` is that of a task that is opened again."""
+        self.services, self.opened_with = services, command
         options, config, cwd = command.options, services.config, directory(command.cwd or ".")
         if options.get("base") and command.isolation == "off" and not command.attended:
             raise UsageError(f"{option('base')} says where a worktree starts: give {option('worktree')} too.")
         has_default = command.uses_saved_rules and DEFAULT_POLICY in saved_policies()
         policy_name = options.get("policy") or config.policy or (DEFAULT_POLICY if has_default else None)
+        policy = policy_with(Policy(command.access), options | {"policy": policy_name})
         self.state = TaskState(
-            id=new_id(),
+            id=task_id or new_id(),
             cwd=cwd,
             in_git=is_repository(Path(project_root(cwd))),
             attended=command.attended,
             isolation=command.isolation,
-            policy=policy_with(Policy(command.access), options | {"policy": policy_name}),
+            detached=command.detached,
+            waits_at_ask=command.waits_at_ask,
+            policy=replace(policy, deny=tuple(dict.fromkeys(policy.deny + command.more_denies))),
             policy_name=policy_name,
         )
         self.keeps_processes = command.keeps_processes
@@ -66,7 +70,10 @@ class Task:
         self._contest: Contest | None = None
         self._base: str | None = options.get("base")
         check = config.check if command.check is None else command.check.strip() or None
-        self._first_comparison = Comparison(id=new_id(), created=time.time(), cwd=cwd, check=check)
+        # The one id that `--detach` prints also names the session of a `run`, or else the comparison.
+        comparison_id = new_id() if command.detached == "run" else self.id
+        self._base_checks: list[anyio.CancelScope] = []
+        self._first_comparison = Comparison(id=comparison_id, created=time.time(), cwd=cwd, check=check)
         self._is_closing, self._closed = anyio.Event(), anyio.Event()
 
     @property
@@ -75,11 +82,11 @@ class Task:
 
     @property
     def view(self) -> TaskView:
-        return self._services.updates.view.tasks[self.id]
+        return self.services.updates.view.tasks[self.id]
 
     def _change(self, **changes: object) -> None:
         self.state = replace(self.state, **changes)
-        self._services.updates.publish(TaskChanged(self.state))
+        self.services.updates.publish(TaskChanged(self.state))
 
     # Its life.
 
@@ -87,15 +94,17 @@ class Task:
         try:
             async with task_group() as self._group:
                 self._change()
-                self._services.updates.publish(ComparisonChanged(self.id, self._first_comparison.copy()))
+                self.services.updates.publish(ComparisonChanged(self.id, self._first_comparison.copy()))
                 task_status.started()
                 await self._is_closing.wait()
                 for session_id in list(self.sessions):
                     self.remove(session_id)
-                await self._services.updates.until(lambda: not self._leaving)
+                await self.services.updates.until(lambda: not self._leaving)
                 self._group.cancel_scope.cancel()  # A check of the base may still be running.
         finally:
-            self._services.updates.publish(TaskClosed(self.id))
+            self.services.updates.publish(TaskClosed(self.id))
+            for session in [*self.sessions.values(), *self._leaving]:  # Only after a cancellation or a bug.
+                self.services.updates.publish(SessionClosed(session.id))
             self._closed.set()
 
     async def close(self) -> None:
@@ -106,14 +115,16 @@ class Task:
 
     async def open_session(self, spec: str | None, role: Role, cwd: str | None = None, title: str = "") -> Session:
         """A new one with the task's rules, or the one that the task's options say to resume."""
-        command, options = self._opened_with, self._opened_with.options
+        command, options = self.opened_with, self.opened_with.options
         is_resuming = options.get("resume", options.get("session_id")) is not None
-        catalog, folder = self._services.catalog, cwd or command.cwd
+        catalog, folder = self.services.catalog, cwd or command.cwd
         opening = await in_thread(open_session, catalog, spec, folder, options, command.access)
         if not is_resuming:
             opening.request = replace(opening.request, policy=self.state.policy)
         if role == "reviewer":
             opening.request = replace(opening.request, policy=read_only(opening.request.policy))
+        if command.detached == "run" and role == "solo" and not is_resuming:
+            opening.record.id = self.id
         opening.record.title = one_line(title, 80) or opening.record.title
         if role == "reviewer":
             return await self.add(opening, role, is_placed=True)
@@ -126,9 +137,9 @@ class Task:
     ) -> Session:
         if self._is_closing.is_set():
             raise UsageError(f"The task {self.id} is closing.")
-        if opening.record.id in self._services.updates.view.sessions:
+        if opening.record.id in self.services.updates.view.sessions:
             raise UsageError(f"Session {opening.record.id} is in use by another run or pane. Close that, or fork it.")
-        session = Session(self._services, self, opening, role, is_placed=is_placed)
+        session = Session(self.services, self, opening, role, is_placed=is_placed)
         with anyio.CancelScope(shield=True):
             await self._group.start(session.run)
         self.sessions[session.id], order = session, list(self.state.sessions)
@@ -147,10 +158,10 @@ class Task:
     async def _see_off(self, session: Session) -> None:
         await session.closed.wait()
         self._leaving.remove(session)
-        self._services.updates.publish(SessionClosed(session.id))
+        self.services.updates.publish(SessionClosed(session.id))
 
     async def restart(self, session_id: str) -> Session:
-        old, catalog, command = self.sessions[session_id].view, self._services.catalog, self._opened_with
+        old, catalog, command = self.sessions[session_id].view, self.services.catalog, self.opened_with
         opening = await in_thread(
             open_session, catalog, old.label, command.cwd, self.new_session_options, command.access
         )
@@ -163,7 +174,7 @@ class Task:
 
     @property
     def new_session_options(self) -> PlainOptions:
-        return {name: value for name, value in self._opened_with.options.items() if name not in _RESUMING}
+        return {name: value for name, value in self.opened_with.options.items() if name not in RESUMING}
 
     async def remove_all(self) -> None:
         """Returns once their locks are free."""
@@ -172,7 +183,7 @@ class Task:
         await self.settled()
 
     async def settled(self) -> None:
-        await self._services.updates.until(lambda: not self._leaving)
+        await self.services.updates.until(lambda: not self._leaving)
 
     async def restore(self, openings: list[Opening], comparison: Comparison | None) -> list[Session]:
         """Put sessions that ran together in place of the open ones.
@@ -187,6 +198,15 @@ class Task:
             policy = policy.narrowed_by(opening.request.policy)
         self._change(policy=policy)
         return [await self.add(opening, "candidate") for opening in openings]
+
+    def take_up(self, state: TaskState, comparison: Comparison) -> None:
+        """Go on with the rules and the comparison that this task had when it was last open."""
+        kept = ("attended", "isolation", "policy", "policy_name")
+        self._change(**{name: getattr(state, name) for name in kept})
+        self._begin_contest(comparison)
+
+    def attend(self) -> None:
+        self._change(attended=True)
 
     async def send(self, sessions: list[Session], prompt: str, *, from_transcript: bool, all_or_none: bool) -> None:
         for session in sessions if all_or_none else []:
@@ -208,7 +228,7 @@ class Task:
     def change_rules(self, change: Callable[[Policy], Policy]) -> None:
         """Each session keeps whatever else it has of its own. The user agrees anew to what cannot be enforced."""
         self._change(policy=change(self.state.policy), has_unsaved_rules=True)
-        best_effort = bool(self._opened_with.options.get("best_effort"))
+        best_effort = bool(self.opened_with.options.get("best_effort"))
         for session in self.sessions.values():
             session.set_policy(change(session.view.request.policy), best_effort=best_effort)
 
@@ -230,9 +250,9 @@ class Task:
 
         def publish(contest: Contest) -> None:
             if contest is self._contest and not self._closed.is_set():
-                self._services.updates.publish(ComparisonChanged(self.id, contest.comparison.copy()))
+                self.services.updates.publish(ComparisonChanged(self.id, contest.comparison.copy()))
 
-        self._contest = Contest(self._services, comparison, self._base, publish)
+        self._contest = Contest(self.services, comparison, self._base, publish)
         publish(self._contest)
         return self._contest
 
@@ -275,7 +295,21 @@ class Task:
     async def finish_worktree(self, session: SessionView, worktree: "Worktree") -> None:
         await self.contest.finish_worktree(worktree)
         if session.state.role == "candidate":
-            self._group.start_soon(self.contest.check_base, worktree, session.request.cwd)
+            self._base_checks.append(scope := anyio.CancelScope())
+            self._change(is_checking_base=True)
+            self._group.start_soon(self._check_base, scope, self.contest, worktree, session.request.cwd)
+
+    async def _check_base(self, scope: anyio.CancelScope, contest: "Contest", worktree: "Worktree", cwd: str) -> None:
+        try:
+            with scope:
+                await contest.check_base(worktree, cwd)
+        finally:
+            self._base_checks.remove(scope)
+            self._change(is_checking_base=bool(self._base_checks))
+
+    def stop_checking_base(self) -> None:
+        for scope in self._base_checks:
+            scope.cancel()
 
     def note(self, text: str) -> None:
         self.contest.note(text)

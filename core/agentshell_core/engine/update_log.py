@@ -13,7 +13,7 @@ from ..model.updates import Numbered, SessionEvent, SessionOpened, StateReplaced
 from ..model.views import EngineView
 from ..system.threads import Wakeup, task_group
 
-KEPT_UPDATES = 500
+KEPT_UPDATES = 2000
 _BATCHES_BUFFERED = 4
 _LONG_ANSWER = 100_000
 
@@ -31,15 +31,18 @@ class UpdateLog:
         self._positions: dict[object, int] = {}  # The last number that each listener has been sent.
         self._last_large = 0  # An update that repeats a whole transcript is not worth keeping.
         self._changed = Wakeup()
+        self.observers: list[Callable[[Numbered], None]] = []  # Each is called at once, and must not wait or publish.
 
     def publish(self, update: Update) -> None:
-        numbered = Numbered(self.view.number + 1, update)
+        numbered = Numbered(self.view.number + 1, update, self.view.task_of(update))
         self.view.apply(numbered)
         self._recent.append(numbered)
         if _is_large(update):
             self._last_large = numbered.number
         if not self._positions:
             self._forget_delivered()
+        for observer in self.observers:
+            observer(numbered)
         self._changed.notify()
 
     async def until(self, condition: Callable[[], object]) -> None:
@@ -70,11 +73,14 @@ class UpdateLog:
             await send.send(batch)
             del batch
 
-    def _after(self, number: int) -> list[Numbered]:
+    def kept_after(self, number: int) -> list[Numbered] | None:
+        """None if some of them are no longer kept."""
         missing = self.view.number - number
-        if not 0 <= missing <= len(self._recent):
-            return [Numbered(self.view.number, StateReplaced(list(self.view.as_updates())))]
-        return list(islice(reversed(self._recent), missing))[::-1]
+        return list(islice(reversed(self._recent), missing))[::-1] if 0 <= missing <= len(self._recent) else None
+
+    def _after(self, number: int) -> list[Numbered]:
+        kept = self.kept_after(number)
+        return [Numbered(self.view.number, StateReplaced(list(self.view.as_updates())))] if kept is None else kept
 
     def _forget_delivered(self) -> None:
         delivered = min(self._positions.values(), default=self.view.number)

@@ -11,8 +11,11 @@ import os
 import resource
 import subprocess
 import sys
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
+
+from ..model import caller
 
 _RLIMIT_LOCKS = 10  # The limit on file locks, which Linux has not enforced since 2.4.
 _MAX_TREES = 2**22
@@ -25,8 +28,11 @@ class Mark(NamedTuple):
     limits: range
 
 
-_OWN_NUMBER = 2**39 + int.from_bytes(os.urandom(4))
-_ALL_OURS = Mark(f"AGENTSHELL_TREE_{_OWN_NUMBER:x}_", range(_OWN_NUMBER * _MAX_TREES, (_OWN_NUMBER + 1) * _MAX_TREES))
+_VARIABLE = "AGENTSHELL_TREE_"
+_NUMBERS = range(2**39, 2**39 + 2**32)
+_OF_ANY_AGENTSHELL = range(_NUMBERS.start * _MAX_TREES, _NUMBERS.stop * _MAX_TREES)
+_OWN_NUMBER = _NUMBERS[int.from_bytes(os.urandom(4))]
+_ALL_OURS = Mark(f"{_VARIABLE}{_OWN_NUMBER:x}_", range(_OWN_NUMBER * _MAX_TREES, (_OWN_NUMBER + 1) * _MAX_TREES))
 _TREE_SCRIPT = os.path.join(os.path.dirname(__file__), "tree.py")
 _serial = itertools.count()
 _live: set[Mark] = set()
@@ -62,6 +68,13 @@ def set_limit(pid: int, mark: Mark) -> None:
     if sys.platform == "linux":
         with contextlib.suppress(OSError, ValueError):  # It has exited already, or the hard limit is lower.
             resource.prlimit(pid, _RLIMIT_LOCKS, (mark.limits.start, resource.RLIM_INFINITY))
+
+
+def is_inside_a_tree(pid: int = 0, variables: Iterable[str] | None = None) -> bool:
+    """Whether a process, by default this one, carries the mark of any agentshell."""
+    if any(name.startswith(_VARIABLE) for name in (caller.variables() if variables is None else variables)):
+        return True
+    return sys.platform == "linux" and resource.prlimit(pid, _RLIMIT_LOCKS)[0] in _OF_ANY_AGENTSHELL
 
 
 def end_tree(mark: Mark, leader: int | None = None) -> None:

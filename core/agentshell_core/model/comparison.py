@@ -80,6 +80,11 @@ class Comparison(Struct, kw_only=True):
     notes: list[str] = []
     ephemeral: bool = False  # Then it is stored without its words, and only until `clean`.
 
+    @property
+    def lacks_a_check(self) -> bool:
+        """There is work that a check could rank, and none is set."""
+        return self.check is None and any(each.tree for each in self.candidates.values())
+
     def copy(self) -> "Comparison":
         """One that later changes to this do not reach. Candidates are replaced, never changed."""
         return replace(self, candidates=dict(self.candidates), notes=list(self.notes))

@@ -19,6 +19,10 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     auth: str | None = None  # For an ACP agent: the id of its way to sign in.
 
 
+class HostSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    command: list[str] = []  # Without one, it is reached through ssh.
+
+
 class WorktreeSettings(Struct, frozen=True, forbid_unknown_fields=True):
     copy: list[str] = []
     setup: str | None = None
@@ -34,6 +38,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     tools: list[str] = field(default_factory=lambda: ["git", "python3", "node", "uv", "rg"])
     lineups: dict[str, list[str]] = {}
     agents: dict[str, Profile] = {}
+    hosts: dict[str, HostSettings] = {}
     worktree: WorktreeSettings = field(default_factory=WorktreeSettings)
     limits: Limits = field(default_factory=Limits)
     keys: dict[str, str] = {}

@@ -36,3 +36,4 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     command_seconds: Annotated[float, Meta(gt=0, le=1e6)] = 600
     idle_seconds: Annotated[float, Meta(gt=0, le=1e6)] = 900  # Of silence, while no tool runs and no request waits.
     checks: Annotated[int, Meta(ge=1, le=256)] = 1  # How many run at once in one repository.
+    agents: Annotated[int, Meta(ge=1, le=1024)] = 32  # How many run at once in one engine. The rest queue.

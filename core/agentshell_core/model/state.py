@@ -28,6 +28,9 @@ Isolation = Literal["off", "auto", "always"]
 # probe      It stands alone, and is not stored.
 Role = Literal["candidate", "solo", "reviewer", "probe"]
 
+# The command that left a task to a host. `wait` prints as that would have.
+Headless = Literal["run", "compare"]
+
 
 class TaskState(Struct, frozen=True, kw_only=True):
     """One goal, with the rules and the place for the sessions that work on it."""
@@ -36,6 +39,9 @@ class TaskState(Struct, frozen=True, kw_only=True):
     cwd: str
     in_git: bool
     attended: bool  # Somebody answers its requests. Otherwise what would ask is refused.
+    detached: Headless | None = None
+    waits_at_ask: bool = False  # Even unattended, a session whose access is `ask` waits for answers.
+    is_checking_base: bool = False
     isolation: Isolation
     policy: Policy
     policy_name: str | None = None

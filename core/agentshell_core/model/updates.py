@@ -8,6 +8,7 @@ from msgspec import Struct
 from .comparison import Comparison
 from .events import Event
 from .state import SessionState, TaskState
+from .tasks import TaskSummary
 
 
 class _Update(Struct, frozen=True, tag=True):
@@ -66,6 +67,20 @@ class StateReplaced(_Update, frozen=True):
     updates: "list[Update]"
 
 
+class TasksListed(_Update, frozen=True):
+    """From a host, about all its tasks. With `is_whole`, `changed` are all that there are."""
+
+    changed: list[TaskSummary]
+    removed: list[str] = []
+    is_whole: bool = False
+
+
+class LinkChanged(_Update, frozen=True):
+    """From the client's own link to a host. `problem` says why it is down, and is None while it is up."""
+
+    problem: str | None
+
+
 Update = (
     TaskChanged
     | ComparisonChanged
@@ -76,9 +91,12 @@ Update = (
     | SessionIdle
     | SessionClosed
     | StateReplaced
+    | TasksListed
+    | LinkChanged
 )
 
 
 class Numbered(Struct, frozen=True):
     number: int
     update: Update
+    task: str = ""  # The one that it is about. Only the engine's own log fills this in.

@@ -10,17 +10,21 @@ from .events import Event
 from .record import SessionRecord
 from .request import Request
 from .state import SessionState, TaskState
+from .tasks import TaskSummary
 from .transcript import Transcript
 from .updates import (
     ComparisonChanged,
+    LinkChanged,
     Numbered,
     SessionChanged,
     SessionClosed,
     SessionEvent,
+    SessionIdle,
     SessionOpened,
     StateReplaced,
     TaskChanged,
     TaskClosed,
+    TasksListed,
     Update,
 )
 
@@ -62,6 +66,14 @@ class SessionView:
     def is_busy(self) -> bool:
         return self.state.phase != "idle"
 
+    def total(self, figure: str) -> float | None:
+        """A figure of `Usage`, over the finished turns and the running one."""
+        transcript = self.transcript
+        is_running = transcript.open and self.is_busy
+        parts = [transcript.total(figure), getattr(transcript.usage, figure) if is_running else None]
+        known = [part for part in parts if part is not None]
+        return sum(known) if known else None
+
     def change(self, state: SessionState) -> None:
         if state.request.model != self.request.model:  # The model that answered last says nothing about the next.
             self.transcript.usage = replace(self.transcript.usage, model=None)
@@ -80,11 +92,25 @@ class TaskView:
 
     @property
     def sessions(self) -> list[SessionView]:
-        return [self._all_sessions[each] for each in self.state.sessions]
+        return [self._all_sessions[each] for each in self.state.sessions if each in self._all_sessions]
+
+    def session(self, session_id: str) -> SessionView | None:
+        return self._all_sessions.get(session_id) if session_id in self.state.sessions else None
 
     @property
     def is_busy(self) -> bool:
         return any(session.is_busy for session in self.sessions)
+
+    @property
+    def is_at_work(self) -> bool:
+        return self.is_busy or self.state.is_checking_base
+
+    def as_updates(self) -> Iterator[Update]:
+        """The shortest way to this task from nothing."""
+        for session in self._all_sessions.values():
+            if session.state.task == self.id:
+                yield SessionOpened(session.state, list(session.transcript.as_events()))
+        yield from (TaskChanged(self.state), ComparisonChanged(self.id, self.comparison))
 
     def _editors(self) -> list[SessionView]:
         return [session for session in self.sessions if session.request.policy.may_edit]
@@ -112,6 +138,8 @@ class EngineView:
         self.number = 0  # Of the last update that was folded.
         self.tasks: dict[str, TaskView] = {}
         self.sessions: dict[str, SessionView] = {}
+        self.summaries: dict[str, TaskSummary] = {}  # Of all of a host's tasks, also those that are not in `tasks`.
+        self.link_problem: str | None = None
 
     def apply(self, numbered: Numbered) -> None:
         self._fold(numbered.update)
@@ -134,14 +162,33 @@ class EngineView:
             case TaskClosed():
                 del self.tasks[update.task]
             case StateReplaced():
-                self.tasks.clear()
-                self.sessions.clear()
+                self.tasks, self.sessions = (
+                    {},
+                    {},
+                )  # New ones, so that whoever holds an earlier task still has it whole.
                 for each in update.updates:
                     self._fold(each)
+            case TasksListed():
+                earlier = {} if update.is_whole else self.summaries
+                kept = {key: each for key, each in earlier.items() if key not in update.removed}
+                self.summaries = kept | {each.id: each for each in update.changed}
+            case LinkChanged():
+                self.link_problem = update.problem
+
+    def task_of(self, update: Update) -> str:
+        """The id of the task that an update is about. Ask before it is folded."""
+        match update:
+            case SessionEvent() | SessionIdle() | SessionClosed():
+                return self.sessions[update.session].state.task
+            case SessionOpened() | SessionChanged():
+                return update.state.task
+            case TaskChanged():
+                return update.state.id
+            case ComparisonChanged() | TaskClosed():
+                return update.task
+        return ""
 
     def as_updates(self) -> Iterator[Update]:
         """The shortest way to this state from nothing."""
-        for session in self.sessions.values():
-            yield SessionOpened(session.state, list(session.transcript.as_events()))
         for task in self.tasks.values():
-            yield from (TaskChanged(task.state), ComparisonChanged(task.id, task.comparison))
+            yield from task.as_updates()

@@ -14,6 +14,36 @@ class Kept(Struct, frozen=True, kw_only=True):
     warnings: list[str] = []
 
 
+class PortableFile(Struct, frozen=True):
+    """`mode` is git's, and `content` a link's target for a link."""
+
+    mode: str
+    content: bytes
+
+
+class PortableChange(Struct, frozen=True):
+    """None stands for no file."""
+
+    path: bytes
+    old: PortableFile | None
+    new: PortableFile | None
+
+
+class PortableWork(Struct, frozen=True, kw_only=True):
+    """A candidate's changes, whole, for a clone on another machine. Any of `commits` shows that it is a clone."""
+
+    id: str  # Of its worktree.
+    agent: str
+    tree: str
+    commits: list[str]
+    changes: list[PortableChange]
+    warnings: list[str] = []
+
+    @property
+    def session(self) -> str:
+        return self.id.partition("-")[0]
+
+
 class Cleaned(Struct, frozen=True):
     """`reason` says why a worktree stays, and `discardable` that --force would remove it."""
 

@@ -32,7 +32,7 @@ def directory(path: StrPath) -> str:
     return resolved
 
 
-def _schema(given: Mapping[str, Any] | StrPath) -> dict[str, Any]:
+def read_schema(given: Mapping[str, Any] | StrPath) -> dict[str, Any]:
     try:
         schema = dict(given) if isinstance(given, Mapping) else json.loads(read_text(Path(absolute(given))))
     except (json.JSONDecodeError, RecursionError) as error:
@@ -72,7 +72,7 @@ def request_with(base: Request, options: PlainOptions) -> Request:
     if "add_dirs" in given:
         changes["add_dirs"] = tuple(map(directory, given["add_dirs"]))
     if "schema" in given:
-        changes["schema"] = _schema(given["schema"])
+        changes["schema"] = read_schema(given["schema"])
     if "trace" in given:
         changes["trace"] = absolute(given["trace"])
     return replace(base, **changes, policy=policy_with(base.policy, options), env=dict(given.get("env", {})))

@@ -162,7 +162,10 @@ class Catalog:
     def delete(self, record: SessionRecord) -> None:
         if self.store.lock(record.id).is_held():
             raise UsageError(f"Session {record.id} is in use by a run or pane. Close that first.")
+        from . import task_records
+
         self.store.delete(record)
+        task_records.delete_those_with(self.store.folder, record.id)
 
     def native_command(self, record: SessionRecord) -> str | None:
         """The shell command that opens a session in the CLI's own interface."""

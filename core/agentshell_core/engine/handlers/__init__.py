@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 from importlib import import_module
 from typing import Any, TypeVar, cast, get_type_hints
 
+from ...model.caller import acting_for
 from ...model.commands import Command, Reply
 from ...model.errors import AgentShellError
 from ...system.threads import in_thread
@@ -28,11 +29,12 @@ def handler(function: Handler) -> Handler:
 
 async def handle(engine: Engine, command: Command[Reply]) -> Reply:
     import_module(f".{type(command).__module__.rpartition('.')[2]}", __name__)
-    function = _handlers[type(command)]
+    function, engine = _handlers[type(command)], engine.for_command(command)
     try:
-        if inspect.iscoroutinefunction(function):
-            return await cast(Awaitable[Reply], function(engine, command))
-        return cast(Reply, await in_thread(function, engine, command))
+        with acting_for(engine.services.caller):
+            if inspect.iscoroutinefunction(function):
+                return await cast(Awaitable[Reply], function(engine, command))
+            return cast(Reply, await in_thread(function, engine, command))
     except AgentShellError:
         raise
     except Exception:

@@ -5,9 +5,11 @@ import os
 from collections.abc import Callable, Mapping
 
 from ...agents import planning
+from ...model.caller import acting_for
 from ...model.calls import Call
 from ...model.commands.live import (
     AddSession,
+    Attend,
     CloseSession,
     CloseTask,
     Configure,
@@ -46,6 +48,11 @@ async def open_task(engine: Engine, command: OpenTask) -> str:
 @handler
 async def close_task(engine: Engine, command: CloseTask) -> None:
     await engine.close_task(command.task)
+
+
+@handler
+async def attend(engine: Engine, command: Attend) -> None:
+    engine.task(command.task).attend()
 
 
 @handler
@@ -101,9 +108,10 @@ async def send(engine: Engine, command: Send) -> None:
         by_task.setdefault(engine.task_with(session_id), []).append(session_id)
     for task, ids in by_task.items():
         sessions = [task.sessions[each] for each in ids]
-        await task.send(
-            sessions, command.prompt, from_transcript=command.from_transcript, all_or_none=command.all_or_none
-        )
+        with acting_for(task.services.caller):
+            await task.send(
+                sessions, command.prompt, from_transcript=command.from_transcript, all_or_none=command.all_or_none
+            )
 
 
 @handler

@@ -22,6 +22,7 @@ from ...policy import grants, saved
 from ...policy.mistakes import require_sound
 from ...system.threads import in_thread
 from ..engine import Engine
+from ..session import Session
 from ..task import Task
 from . import handler
 
@@ -105,6 +106,11 @@ async def revoke_grant(engine: Engine, command: RevokeGrant) -> None:
 @handler
 async def answer(engine: Engine, command: Answer) -> str | None:
     task, session = engine.task_with(command.session), engine.session(command.session)
+    async with session.answering:
+        return await _answer(task, session, command)
+
+
+async def _answer(task: Task, session: Session, command: Answer) -> str | None:
     scope, view, problem = command.scope if command.allowed else None, session.view, None
     asked = session.waiting_request(command.request)
     if asked is None:

@@ -8,13 +8,18 @@ from ...checks.suggestion import suggest_check
 from ...model.changes import Changes
 from ...model.commands.work import (
     Apply,
+    ApplyPacked,
     CheckAgain,
     Clean,
     CreateSample,
     DiffToReview,
     ListChanges,
+    ListMissingFolders,
     ListProjectFiles,
     ListWins,
+    NoteTaken,
+    PackWork,
+    ReadDiff,
     ReadPatch,
     RecoverApplies,
     Save,
@@ -27,11 +32,11 @@ from ...model.naming import option
 from ...model.record import new_id
 from ...model.text import one_line, well_formed
 from ...model.transcript import ToolCall, Transcript
-from ...model.work import Cleaned, Kept, Wins
+from ...model.work import Cleaned, Kept, PortableWork, Wins
 from ...policy.options import directory
-from ...store.comparisons import find_comparison, wins
+from ...store.comparisons import find_comparison, record_pick, wins
 from ...system.threads import in_thread, task_group
-from ...workspace import applying, git, sample, saving, snapshots, transaction
+from ...workspace import applying, git, portable, sample, saving, snapshots, transaction
 from ...workspace.changes import changes, patch
 from ...workspace.present import diff_of_checkout
 from .. import keeping
@@ -86,6 +91,50 @@ async def save(engine: Engine, command: Save) -> Kept:
         return applying.not_held_note(choice.snapshot) + keeping.cautions(choice)
 
     return _kept(choice, [], await in_thread(write))
+
+
+@handler
+async def pack_work(engine: Engine, command: PackWork) -> PortableWork:
+    choice = await _choose(engine, command.reference, ".")
+    return await in_thread(lambda: portable.pack(choice.snapshot, keeping.cautions(choice)))
+
+
+@handler
+def apply_packed(engine: Engine, command: ApplyPacked) -> Kept:
+    data, work, root = engine.services.data, command.work, git.require_root(directory(command.cwd))
+    outcome = applying.apply(data, portable.unpack(data, root, work))
+    warnings = outcome.notes + work.warnings
+    return Kept(
+        session=work.session, agent=work.agent, root=root, snapshot=work.tree, files=outcome.files, warnings=warnings
+    )
+
+
+@handler
+async def note_taken(engine: Engine, command: NoteTaken) -> None:
+    choice, services = await _choose(engine, command.session, "."), engine.services
+    if choice.snapshot.tree == command.tree:
+        choice.snapshot.saved = command.tree
+        await in_thread(choice.snapshot.save, services.data)
+    if choice.comparison:
+        await in_thread(record_pick, services.store, choice.comparison, choice.session)
+    if contest := _live_contest(engine, choice.session):
+        contest.show_picked(choice.session)
+
+
+@handler
+async def read_diff(engine: Engine, command: ReadDiff) -> tuple[str, str]:
+    choice = await _choose(engine, command.reference, command.cwd)
+    other = await _choose(engine, command.against, command.cwd) if command.against else None
+    snapshot = choice.snapshot
+    if other and other.snapshot.root != snapshot.root:
+        raise UsageError("These two worked in different repositories.")
+    diff = await in_thread(patch, snapshot.root, other.snapshot.tree if other else snapshot.base, snapshot.tree)
+    return choice.session, diff.decode(errors="replace")
+
+
+@handler
+def list_missing_folders(engine: Engine, command: ListMissingFolders) -> list[str]:
+    return [folder for folder in command.folders if not os.path.isdir(folder)]
 
 
 @handler

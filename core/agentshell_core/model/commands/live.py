@@ -1,8 +1,8 @@
 """Commands to tasks and to the sessions that are open in them."""
 
 from ..completed import Completed
-from ..rules import Access
-from ..state import Isolation, Role
+from ..rules import Access, Rule
+from ..state import Headless, Isolation, Role
 from . import Command, PlainOptions
 
 
@@ -18,10 +18,19 @@ class OpenTask(Command[str], frozen=True):
     uses_saved_rules: bool = False  # The saved policy named `default`, and the saved grants.
     check: str | None = None  # None takes the config's, and an empty one means no check.
     jobs: int | None = None  # How many agents run at once.
+    detached: Headless | None = None
+    waits_at_ask: bool = False
+    more_denies: tuple[Rule, ...] = ()  # On top of whatever the options come to.
 
 
 class CloseTask(Command[None], frozen=True):
     """Ends its agents, and returns once their sessions are stored and free."""
+
+    task: str
+
+
+class Attend(Command[None], frozen=True):
+    """From now on somebody answers the task's requests."""
 
     task: str
 

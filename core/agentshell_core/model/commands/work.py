@@ -2,7 +2,7 @@
 
 from ..changes import Changes
 from ..comparison import Comparison
-from ..work import Cleaned, Kept, Wins
+from ..work import Cleaned, Kept, PortableWork, Wins
 from . import Command
 
 
@@ -21,6 +21,40 @@ class Save(Command[Kept], frozen=True):
     branch: str | None = None
     patch: str | None = None
     overwrite: bool = False
+
+
+class PackWork(Command[PortableWork], frozen=True):
+    """`reference` is as for `Apply`."""
+
+    reference: str
+
+
+class ApplyPacked(Command[Kept], frozen=True):
+    """Into the clone at `cwd`, as `Apply` would."""
+
+    work: PortableWork
+    cwd: str
+
+
+class NoteTaken(Command[None], frozen=True):
+    """This snapshot was applied on another machine. That picks it, and lets `clean` remove its worktree."""
+
+    session: str
+    tree: str
+
+
+class ReadDiff(Command[tuple[str, str]], frozen=True):
+    """The session's id, and its patch from its base or from the candidate `against`."""
+
+    reference: str
+    cwd: str
+    against: str | None = None
+
+
+class ListMissingFolders(Command[list[str]], frozen=True):
+    """Those of these that the engine's machine does not have."""
+
+    folders: list[str]
 
 
 class UndoApply(Command[Kept], frozen=True):

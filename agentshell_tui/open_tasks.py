@@ -1,0 +1,170 @@
+"""The window's hosts and tasks: which hosts it is connected to, which tasks it has open, and which is on screen."""
+
+import contextlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+import anyio
+from anyio.abc import TaskGroup, TaskStatus
+
+from agentshell_core.client.client import task_group
+from agentshell_core.client.dials import Dial, NoPlaceForHost, OwnProcess, dial_for, host_name
+from agentshell_core.client.link import HostClient, connect_to_host
+from agentshell_core.model.commands.host import FindTask, Release, StopTask, Watch
+from agentshell_core.model.errors import AgentShellError, UsageError
+from agentshell_core.model.tasks import TaskSummary
+from agentshell_core.model.updates import Update
+
+from .startup import Startup
+from .workbench import Workbench
+
+_GOODBYE_SECONDS = 10
+
+
+class Listed(NamedTuple):
+    """A row of the task list."""
+
+    client: HostClient
+    task: TaskSummary
+
+    @property
+    def key(self) -> tuple[str | None, str]:
+        return self.client.host, self.task.id
+
+
+class OpenTasks:
+    """The connections run in `group`. `on_update` gets all that any host reports."""
+
+    current: Workbench
+
+    def __init__(
+        self,
+        startup: Startup,
+        group: TaskGroup,
+        on_update: Callable[[HostClient, Update], None],
+        on_change: Callable[[], None],
+    ) -> None:
+        self.clients: dict[str | None, HostClient] = {}
+        self.benches: list[Workbench] = []
+        self.warnings: list[str] = []
+        self.is_quitting = False
+        self._startup, self._group, self._on_update, self._on_change = startup, group, on_update, on_change
+        self._connecting, self._opening = anyio.Lock(), anyio.Lock()
+
+    # Hosts.
+
+    async def connect_first(self) -> HostClient:
+        """To the host on which the window's first task runs."""
+        startup = self._startup
+        own_process = OwnProcess(startup.data, startup.config)
+        if startup.in_process:
+            return await self._connect(own_process, is_patient=False)
+        try:
+            return await self._connect(dial_for(startup.host, startup.config, startup.data), is_patient=False)
+        except NoPlaceForHost as error:
+            self.warnings.append(f"{error} Tasks run in this window, and end with it.")
+            return await self._connect(own_process, is_patient=False)
+
+    async def connect_to_the_others(self) -> None:
+        """To this machine and those in the config. It does not wait for them to answer."""
+        startup = self._startup
+        for name in [] if startup.demo else [None, *startup.config.hosts]:
+            await self.connect(name, is_patient=True)
+
+    async def connect(self, name: str | None, *, is_patient: bool = False) -> HostClient:
+        config = self._startup.config
+        async with self._connecting:
+            known = self.clients.get(name and host_name(name, config))
+            return known or await self._connect(dial_for(name, config, self._startup.data), is_patient=is_patient)
+
+    async def _connect(self, dial: Dial, *, is_patient: bool) -> HostClient:
+        client: HostClient = await self._group.start(self._stay_connected, dial, is_patient)
+        self.clients[dial.name] = client
+        return client
+
+    async def _stay_connected(self, dial: Dial, is_patient: bool, *, task_status: TaskStatus[HostClient]) -> None:
+        before_the_screen = not self.clients  # Later, a question from ssh would print over it.
+        async with connect_to_host(dial, is_patient=is_patient, may_prompt=before_the_screen) as client:
+            with client.observing(lambda update: self._on_update(client, update)):
+                task_status.started(client)
+                await anyio.sleep_forever()
+
+    # Tasks.
+
+    def listed(self) -> list[Listed]:
+        """Of all hosts, those that need the user first."""
+        rows = [Listed(client, task) for client in self.clients.values() for task in client.view.summaries.values()]
+        return sorted(rows, key=lambda row: row.task.urgency)
+
+    def off_screen(self) -> list[Listed]:
+        return [row for row in self.listed() if row.key != self.current.key]
+
+    def bench_of(self, client: HostClient, task_id: str) -> Workbench | None:
+        return next((bench for bench in self.benches if bench.key == (client.host, task_id)), None)
+
+    def bench_with(self, client: HostClient, session_id: str) -> Workbench | None:
+        return next((bench for bench in self.benches if bench.client is client and bench.session(session_id)), None)
+
+    async def start_first(self, client: HostClient) -> Workbench:
+        self.benches.append(bench := await Workbench.start(client, self._startup, self._on_change))
+        bench.follow_task()
+        return bench
+
+    async def start_another(self, client: HostClient, cwd: str, like: Workbench) -> Workbench:
+        self.benches.append(bench := await like.start_another(client, cwd))
+        bench.follow_task()
+        return bench
+
+    async def open(self, client: HostClient, task_id: str) -> Workbench:
+        async with self._opening:
+            if bench := self.bench_of(client, task_id):
+                return bench
+            unsent = await client.call(Watch(task_id))
+            bench = Workbench(client, client.view.tasks[task_id], self._startup, self._on_change)
+            bench.take_back(unsent)
+            await bench.refresh_agents()
+            self.benches.append(bench)
+            bench.follow_task()
+        return bench
+
+    async def open_named(self, client: HostClient, reference: str) -> Workbench:
+        """An empty `reference` means the task that needs the user most."""
+        if not reference:
+            if not (rows := self.listed()):
+                raise UsageError("There is no task to attach to. Start one with: agentshell")
+            return await self.open(client, rows[0].task.id)
+        target = await client.call(FindTask(reference))
+        bench = await self.open(client, target.task)
+        if target.session:
+            bench.select(target.session)
+        return bench
+
+    async def let_go(self, bench: Workbench, *, unlist: bool = False) -> None:
+        if bench in self.benches:
+            self.benches.remove(bench)
+        if bench.client.view.link_problem is None:
+            await bench.client.call(Release(bench.task.id, unlist))
+
+    # Quitting.
+
+    @property
+    def at_work(self) -> list[Workbench]:
+        return [bench for bench in self.benches if bench.task.is_at_work]
+
+    async def stop_all(self) -> None:
+        async def stop(bench: Workbench) -> None:
+            bench.take_back(await bench.client.call(StopTask(bench.task.id)))
+
+        async with task_group() as stopping:
+            for bench in self.at_work:
+                stopping.start_soon(stop, bench)
+
+    async def say_goodbye(self) -> None:
+        """With nothing left at work, the tasks that the user saw end here leave the list. Their sessions stay."""
+        is_all_done, self.is_quitting = not self.at_work, True
+        with anyio.move_on_after(_GOODBYE_SECONDS), contextlib.suppress(AgentShellError):
+            for bench in [each for each in self.benches if each.client.view.link_problem is None]:
+                is_over = is_all_done and not (
+                    bench.has_unseen_end or bench.task.state.detached or bench.is_interrupted
+                )
+                await bench.client.call(Release(bench.task.id, unlist=is_over))

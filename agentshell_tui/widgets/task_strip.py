@@ -1,0 +1,53 @@
+"""Above the panes: the other tasks, and a connection that is down."""
+
+import time
+from collections import Counter
+
+from agentshell_core.model.text import one_line
+
+from ..base_app import app_of
+from ..open_tasks import Listed
+from ..render import task_words
+from ..render.rows import Span
+from .label import Label
+
+_RECENT_SECONDS = 24 * 3600  # Tasks that ended earlier are only in the list.
+_MAX_ROWS = 5
+
+
+class TaskStrip(Label):
+    """A line of counts. Until the task on screen has had a prompt, there is room to name the others."""
+
+    DEFAULT_CSS = "TaskStrip { padding: 0 1; text-wrap: nowrap; text-overflow: ellipsis; display: none; }"
+
+    def sync(self) -> None:
+        app = app_of(self)
+        recent = time.time() - _RECENT_SECONDS
+        others = [row for row in app.tasks.off_screen() if row.task.is_at_work or row.task.updated > recent]
+        lines: list[list[Span]] = []
+        if problem := app.bench.client.view.link_problem:
+            lines.append([(f"✗ Not connected, so this is out of date. {one_line(problem, 300)}", "error bold")])
+        if others:
+            lines.append(self._counts(others))
+        if app.bench.is_unused:
+            lines += map(self._row, others[:_MAX_ROWS])
+        self.display = bool(lines)
+        self.show([span for line in lines for span in (("\n", ""), *line)][1:])
+
+    def _counts(self, others: list[Listed]) -> list[Span]:
+        states = Counter(_state(row) for row in others)
+        spans: list[Span] = [("Other tasks ", "muted!app.tasks")]
+        spans += [
+            (f" {words[0]} {count}{words[1:]} ", f"{style}!app.tasks") for (words, style), count in states.items()
+        ]
+        return [*spans, (f" {app_of(self).keymap.label('app.tasks')}", "key!app.tasks"), (" lists", "muted!app.tasks")]
+
+    def _row(self, row: Listed) -> list[Span]:
+        words, style = _state(row)
+        verdict, verdict_style = task_words.verdict(row.task) if row.task.best else ("", "")
+        title = one_line(row.task.title, max(20, self.app.size.width - 24 - len(verdict)))
+        return [(f"  {words:<15}", f"{style}!app.tasks"), (f"{title}  ", "!app.tasks"), (verdict, verdict_style)]
+
+
+def _state(row: Listed) -> Span:
+    return task_words.state(row.task, is_reachable=row.client.view.link_problem is None)

@@ -1,0 +1,59 @@
+"""Opening a task again from its record, after a host has put it away or has ended."""
+
+import contextlib
+import os
+import time
+
+import anyio
+from msgspec.structs import replace
+
+from ..model.comparison import Comparison
+from ..model.errors import DamagedItem
+from ..model.events import Finished
+from ..model.updates import SessionEvent
+from ..store.comparisons import find_comparison
+from ..store.task_records import Member, TaskRecord
+from ..system.threads import in_thread
+from .engine import Engine
+from .opening import Opening, of_request, reopen
+from .services import Services
+from .task import RESUMING, Task
+
+
+async def reopen_task(engine: Engine, record: TaskRecord) -> None:
+    """It gets the environment of the present caller, since its first one's was never stored."""
+    services = engine.services
+    options = {name: value for name, value in record.opening.options.items() if name not in RESUMING}
+    task = Task(services, replace(record.opening, options=options), record.id)
+    openings = await in_thread(lambda: [_opening(services, record, member) for member in record.members])
+    comparison = await in_thread(_comparison, services, record)
+    await engine.add(task)
+    try:
+        task.take_up(record.state, comparison)
+        for member, (opening, is_placed) in zip(record.members, openings, strict=True):
+            await task.add(opening, member.role, is_placed=is_placed)
+            if member.refusal:
+                services.updates.publish(SessionEvent(member.id, Finished(member.refusal)))
+    except BaseException:
+        with anyio.CancelScope(shield=True):
+            await task.close()
+        raise
+
+
+def _opening(services: Services, task: TaskRecord, member: Member) -> tuple[Opening, bool]:
+    """And whether it has a place of work. One whose worktree is gone gets a new one, and not the user's own files."""
+    stored = next((each for each in services.store.find(member.id) if each.id == member.id), None)
+    if stored is None:
+        opening = of_request(services.roster.agent(member.agent), member.request)
+        opening.record.id, opening.record.title = member.id, task.summary.title
+        return opening, member.role == "reviewer"
+    has_its_folder = os.path.isdir(stored.cwd)
+    opening = reopen(services.catalog, stored, None, None if has_its_folder else task.state.cwd, {}, "inspect")
+    return opening, has_its_folder or member.role == "reviewer"
+
+
+def _comparison(services: Services, record: TaskRecord) -> Comparison:
+    with contextlib.suppress(DamagedItem):  # The sessions are whole without it, and `doctor` names it.
+        if stored := find_comparison(services.store, record.comparison):
+            return stored
+    return Comparison(id=record.comparison, created=time.time(), cwd=record.state.cwd, check=record.check)

@@ -1,0 +1,4 @@
+"""The host: one engine in a background process, which serves its user's clients over a Unix socket.
+
+Nothing is imported here. A client needs only `address`, `starting` and `protocol`, and none of those loads the engine.
+"""

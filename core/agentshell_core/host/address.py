@@ -1,0 +1,64 @@
+"""Where a data folder's host listens, and the lock that lets there be only one."""
+
+import fcntl
+import os
+import stat
+from pathlib import Path
+
+from ..model.errors import AgentShellError
+
+_MAX_SOCKET_PATH = 100  # Linux takes 107 bytes, and macOS 103.
+
+
+class NoPlaceForHost(AgentShellError):
+    """Its folder or its socket cannot be made."""
+
+
+def _private_folder(folder: Path) -> Path:
+    try:
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        found = folder.lstat()
+        if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid():
+            raise NoPlaceForHost(f"{folder} must be a folder of your own, and no link. Remove it.")
+        if stat.S_IMODE(found.st_mode) != 0o700:
+            folder.chmod(0o700)
+    except OSError as error:
+        raise NoPlaceForHost(f"Cannot make the host's folder {folder}: {error.strerror}.") from None
+    return folder
+
+
+def host_folder(data: Path) -> Path:
+    return _private_folder(data / "host")
+
+
+def socket_path(data: Path) -> Path:
+    """In the data folder if that fits. Else in /tmp, and not in $TMPDIR, which can differ from client to client."""
+    own = host_folder(data) / "socket"
+    if len(os.fsencode(os.path.realpath(own))) <= _MAX_SOCKET_PATH:
+        return Path(os.path.realpath(own))
+    import hashlib
+
+    name = hashlib.sha256(os.fsencode(os.path.realpath(data))).hexdigest()[:16]
+    return _private_folder(Path(f"/tmp/agentshell-host-{os.getuid()}")) / name
+
+
+def lock_path(data: Path) -> Path:
+    """The running host holds it, and has written its pid into it."""
+    return host_folder(data) / "lock"
+
+
+def crash_path(data: Path) -> Path:
+    """What the latest host printed, which is nothing unless it crashed."""
+    return host_folder(data) / "stderr"
+
+
+def take_lock(data: Path) -> int | None:
+    """The descriptor that holds it, or None if a host has it. The kernel frees the lock of a host that dies."""
+    descriptor = os.open(lock_path(data), os.O_CREAT | os.O_RDWR, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor

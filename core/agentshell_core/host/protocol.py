@@ -1,0 +1,209 @@
+"""What a host and a client say to each other: one JSON object a line.
+
+    client  Introduction, Hello, then any of Call, Cancel and Ping
+    host    Welcome, then any of Batch, TasksListed, Response and Pong, and at last perhaps Goodbye
+
+The `Introduction` comes from whoever is at the socket. Over ssh that is `host --stdio`, so the client's own
+environment never travels.
+
+`PROTOCOL` rises with any change to a command or an update. The messages here, `TaskSummary` and the
+`LASTING_COMMANDS` may only gain fields with defaults, so that any client can look after any host's work.
+"""
+
+import functools
+import operator
+import os
+from collections import deque
+from typing import Any, Literal
+
+import anyio
+import msgspec
+from anyio.abc import ByteReceiveStream
+from msgspec import Raw, Struct
+
+from ..execution.framing import Lines
+from ..model.caller import Caller
+from ..model.commands import Command, agents, host, live, rules, stored, task_rules, work
+from ..model.errors import AgentShellError, Conflict, UsageError
+from ..model.json_values import plain
+from ..model.naming import Naming
+from ..model.updates import TasksListed, Update
+from ..system.files import config_path
+
+PROTOCOL = 1
+MAX_REQUEST_BYTES = 64 * 2**20
+PING_SECONDS = 5.0  # Over a command such as ssh, where a dead connection gives no other sign.
+COMMANDS: list[type[Command[Any]]] = [
+    each
+    for module in (agents, host, live, rules, stored, task_rules, work)
+    for each in vars(module).values()
+    if isinstance(each, type) and issubclass(each, Command) and each is not Command
+]
+READING_COMMANDS = (host.ListTasks, host.FindTask, host.ReadOutcome)
+LASTING_COMMANDS = (*READING_COMMANDS, host.FollowUp, host.AnswerOldest, host.StopTask, host.StopHost)
+STREAM_ERRORS = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
+
+
+class _Message(Struct, frozen=True, tag=True):
+    pass
+
+
+class Introduction(_Message, frozen=True):
+    """In bytes, since neither a variable nor a path need be UTF-8."""
+
+    variables: list[tuple[bytes, bytes]]
+    cwd: bytes
+    umask: int
+    config_path: bytes
+
+    @classmethod
+    def of_this_process(cls) -> "Introduction":
+        os.umask(umask := os.umask(0o077))
+        try:
+            cwd = os.getcwdb()
+        except FileNotFoundError:
+            cwd = b"/nonexistent"
+        config = os.path.join(cwd, os.fsencode(config_path()))
+        return cls(list(os.environb.items()), cwd, umask, config)
+
+    def as_caller(self) -> Caller:
+        variables = {os.fsdecode(name): os.fsdecode(value) for name, value in self.variables}
+        return Caller(variables, os.fsdecode(self.cwd), self.umask & 0o777, os.fsdecode(self.config_path))
+
+
+class Hello(_Message, frozen=True):
+    """A client that comes back names the host `instance` that it knew, its last update, and the tasks that it had."""
+
+    protocol: int
+    may_start: bool = True  # For `host --stdio`, if it finds no host.
+    is_agent: bool = False  # A host on another machine cannot see that for itself.
+    pings: bool = False
+    instance: str = ""
+    after: int = 0
+    watching: list[str] = []
+
+
+class Call(_Message, frozen=True):
+    id: int
+    command: Raw
+    naming: Naming = "flags"
+
+
+class Cancel(_Message, frozen=True):
+    id: int
+
+
+class Ping(_Message, frozen=True):
+    pass
+
+
+class Welcome(_Message, frozen=True):
+    protocol: int
+    version: str
+    pid: int
+    socket: str | None
+    instance: str
+
+
+class Batch(_Message, frozen=True):
+    """All that concerns the client's tasks, up to the engine's update with this number."""
+
+    number: int
+    updates: list[Update]
+
+
+class Failure(Struct, frozen=True):
+    kind: Literal["usage", "conflict", "other"]
+    message: str
+    conflicts: list[str] = []
+    session: str | None = None
+
+    @classmethod
+    def of(cls, error: AgentShellError) -> "Failure":
+        if isinstance(error, Conflict):
+            return cls("conflict", error.advice, error.files, error.session)
+        return cls("usage" if isinstance(error, UsageError) else "other", str(error))
+
+    def as_error(self) -> AgentShellError:
+        if self.kind == "conflict":
+            return Conflict(self.conflicts, self.message, self.session)
+        return UsageError(self.message) if self.kind == "usage" else AgentShellError(self.message)
+
+
+class Response(_Message, frozen=True):
+    """It follows the updates that its command has caused."""
+
+    id: int
+    reply: Raw = Raw(b"null")
+    failure: Failure | None = None
+
+
+class Pong(_Message, frozen=True):
+    pass
+
+
+class Goodbye(_Message, frozen=True):
+    """`retiring` makes way for a client's other version, and `absent` is from `host --stdio`, which found no host."""
+
+    cause: Literal["refused", "stopped", "retiring", "absent"]
+    message: str = ""
+
+
+ToHost = Introduction | Hello | Call | Cancel | Ping
+ToClient = Welcome | Batch | TasksListed | Response | Pong | Goodbye
+
+
+def encode(value: object) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:  # A lone surrogate, as from an argument that is not UTF-8.
+        return msgspec.json.encode(plain(msgspec.to_builtins(value)))
+
+
+def lines(*messages: ToHost | ToClient) -> bytes:
+    return b"".join(encode(message) + b"\n" for message in messages)
+
+
+@functools.cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)
+
+
+def decode(data: bytes | Raw, kind: Any) -> Any:
+    try:
+        return _decoder(kind).decode(data)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise UsageError(f"A message cannot be read: {error}.") from None
+
+
+def decode_command(data: Raw) -> Command[Any]:
+    command: Command[Any] = decode(data, _any_command())
+    return command
+
+
+@functools.cache
+def _any_command() -> Any:
+    return functools.reduce(operator.or_, COMMANDS)
+
+
+class LineReader:
+    """Raises `FrameTooLong` past `limit`, and `TimeoutError` if not one byte comes for `patience` seconds."""
+
+    def __init__(self, stream: ByteReceiveStream, limit: int) -> None:
+        self.patience: float | None = None
+        self._stream, self._framer = stream, Lines(limit)
+        self._ready: deque[bytes] = deque()
+
+    async def next(self) -> bytes:
+        while not self._ready:
+            with anyio.fail_after(self.patience):
+                self._ready.extend(self._framer.feed(await self._stream.receive(2**20)))
+        return self._ready.popleft()
+
+
+def other_version(welcome: Welcome) -> str:
+    return (
+        f"The host (process {welcome.pid}) is of another agentshell, version {welcome.version}, and is still in use. "
+        "ps, wait, send, answer and stop work with it. It makes way once its work is done and its windows are closed, "
+        "or at once with: agentshell host stop"
+    )

@@ -1,0 +1,57 @@
+"""Commands to a host, about all its tasks. `host/requests.py` carries them out, and a bare engine has none of them.
+
+A `reference` is the id of a task, of its comparison or of one of its sessions, or a unique prefix of that.
+"""
+
+from ..tasks import Outcome, SessionSummary, Target, TaskSummary
+from . import Command
+
+
+class ListTasks(Command[list[TaskSummary]], frozen=True):
+    """Those that need the user first. The verdicts of tasks that are not open are read from the store again."""
+
+
+class FindTask(Command[Target], frozen=True):
+    reference: str
+
+
+class Watch(Command[list[str]], frozen=True):
+    """Keep a task open and get its updates. The reply is the prompts that went unsent while nobody watched."""
+
+    task: str
+
+
+class Release(Command[None], frozen=True):
+    """Stop watching a task. It goes on if it has work. With `unlist`, it leaves the list once it has none."""
+
+    task: str
+    unlist: bool = False
+
+
+class FollowUp(Command[list[str]], frozen=True):
+    """Queue a prompt for a session, or for all of a task's but its reviewers. The reply is their ids."""
+
+    reference: str
+    prompt: str
+
+
+class StopTask(Command[list[str]], frozen=True):
+    """Returns once it has stopped. The reply is the prompts that were still queued."""
+
+    reference: str
+
+
+class AnswerOldest(Command[SessionSummary], frozen=True):
+    """The reply is the session as it was when it asked."""
+
+    reference: str
+    allowed: bool
+    text: str = ""
+
+
+class ReadOutcome(Command[Outcome], frozen=True):
+    reference: str
+
+
+class StopHost(Command[list[TaskSummary]], frozen=True):
+    """The reply is the tasks that this interrupts."""

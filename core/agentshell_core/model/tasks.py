@@ -1,0 +1,114 @@
+"""Tasks as a list shows them: enough to choose one, without any transcript."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+from .comparison import Comparison
+from .events import Event
+from .result import Status
+from .state import Headless
+
+# waiting      An agent needs an answer from the user.
+# interrupted  Its host ended in the middle of the work. The next prompt resumes it.
+# running      An agent, a set-up or a check is at work.
+# queued       It has work, and waits until fewer agents run.
+# done         Nothing is left to do. That does not say that it went well.
+Activity = Literal["waiting", "interrupted", "running", "queued", "done"]
+_MOST_URGENT_FIRST: tuple[Activity, ...] = ("waiting", "interrupted", "running", "queued", "done")
+AT_WORK: tuple[Activity, ...] = ("waiting", "running", "queued")
+
+
+class WaitingRequest(Struct, frozen=True):
+    id: str
+    kind: str
+    title: str
+    since: float
+
+
+class SessionSummary(Struct, frozen=True, kw_only=True):
+    """`status` is that of its last finished turn, and `asked` its oldest request."""
+
+    id: str
+    agent: str
+    state: Activity
+    status: Status | None = None
+    asked: WaitingRequest | None = None
+    cost: float | None = None
+
+
+class BestCandidate(Struct, frozen=True):
+    """The first in the ranking so far. `verdict` is its check's, or else how its turn ended."""
+
+    id: str
+    agent: str
+    verdict: str
+    was_checked: bool
+    good: bool  # It was checked, and is fit to apply.
+
+
+class TaskSummary(Struct, frozen=True, kw_only=True):
+    """`updated` is when its state last changed."""
+
+    id: str
+    title: str
+    cwd: str
+    created: float
+    updated: float
+    state: Activity
+    sessions: tuple[SessionSummary, ...] = ()
+    comparison: str | None = None
+    best: BestCandidate | None = None
+    is_listed: bool = True  # False before its first prompt, and once the user has closed it.
+
+    @property
+    def is_at_work(self) -> bool:
+        return self.state in AT_WORK
+
+    @property
+    def known_cost(self) -> float | None:
+        """Of the agents that report one."""
+        known = [session.cost for session in self.sessions if session.cost is not None]
+        return sum(known) if known else None
+
+    @property
+    def cost(self) -> float | None:
+        """None unless every agent reports one."""
+        return None if any(session.cost is None for session in self.sessions) else self.known_cost
+
+    @property
+    def oldest_asker(self) -> SessionSummary | None:
+        askers = [(session.asked.since, number) for number, session in enumerate(self.sessions) if session.asked]
+        return self.sessions[min(askers)[1]] if askers else None
+
+    @property
+    def urgency(self) -> tuple[int, float]:
+        """To sort by: those that need the user first, the longest wait before the others, and then the newest."""
+        asker = self.oldest_asker
+        return _MOST_URGENT_FIRST.index(self.state), asker.asked.since if asker and asker.asked else -self.created
+
+
+def most_urgent(states: Iterable[Activity]) -> Activity:
+    """A task that is still at work is not interrupted, whatever happened to one of its sessions earlier."""
+    present = set(states)
+    if present.intersection(AT_WORK):
+        present.discard("interrupted")
+    return min(present, key=_MOST_URGENT_FIRST.index, default="done")
+
+
+class Target(Struct, frozen=True):
+    """What an id names: a task, or one session of it."""
+
+    task: str
+    session: str | None = None
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    """What `wait` prints. For `run` that is `last_turn`, and for `compare` the `comparison`."""
+
+    form: Headless
+    state: Activity
+    last_turn: list[Event] = []
+    comparison: Comparison | None = None
+    suggested_check: str | None = None

@@ -1,0 +1,82 @@
+"""What a host remembers of its tasks, so that they outlive it.
+
+Each is a file of its own, and no row of the database: a migration by a newer client would lock an old host out.
+"""
+
+import logging
+from pathlib import Path
+
+from msgspec import Struct
+
+from ..model.commands.live import OpenTask
+from ..model.request import Request
+from ..model.result import Result
+from ..model.state import Role, TaskState
+from ..model.tasks import TaskSummary
+from ..workspace.records import DamagedRecord, read_record, write_record
+
+_log = logging.getLogger(__name__)
+
+
+class Member(Struct, frozen=True, kw_only=True):
+    """One session of a task, with what the session store lacks. That has nothing of it before its first turn."""
+
+    id: str
+    agent: str
+    role: Role
+    request: Request
+    queue: tuple[str, ...] = ()
+    refusal: Result | None = None  # Its last turn, if that was refused before it began.
+
+
+class TaskRecord(Struct, frozen=True, kw_only=True):
+    """It holds no environment. `unsent` are prompts that no agent got, and that go back to the user."""
+
+    summary: TaskSummary
+    opening: OpenTask
+    state: TaskState
+    comparison: str
+    check: str | None
+    members: tuple[Member, ...]
+    unsent: tuple[str, ...] = ()
+    is_closed_by_user: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.summary.id
+
+    @property
+    def is_worth_keeping(self) -> bool:
+        """It has had a prompt, and is not ephemeral."""
+        return bool(self.summary.title) and not any(member.request.ephemeral for member in self.members)
+
+
+def _path(data: Path, task_id: str) -> Path:
+    return data / "tasks" / f"{task_id}.json"
+
+
+def save(data: Path, record: TaskRecord) -> None:
+    write_record(_path(data, record.id), record)
+
+
+def delete(data: Path, task_id: str) -> None:
+    _path(data, task_id).unlink(missing_ok=True)
+
+
+def load_all(data: Path) -> list[TaskRecord]:
+    """One that is damaged is passed over. Its sessions are still in the store."""
+    records = []
+    for path in data.glob("tasks/*.json"):
+        try:
+            if record := read_record(path, TaskRecord):
+                records.append(record)
+        except DamagedRecord:
+            _log.warning("%s is damaged, so its task is not listed", path)
+    return records
+
+
+def delete_those_with(data: Path, session_id: str) -> None:
+    """A record repeats the start of a prompt, and so goes with a session that the user deletes."""
+    for record in load_all(data):
+        if any(member.id == session_id for member in record.members):
+            delete(data, record.id)
