@@ -1,6 +1,7 @@
 """Every test gets a home, a config and a store of its own, and finds no real agent."""
 
 import os
+import resource
 import shutil
 import sys
 from pathlib import Path
@@ -8,10 +9,13 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from .helpers import git
+from .helpers import git, stop_host
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
+
+if sys.platform == "linux":  # The suite may be a check that agentshell runs, and a host turns away what has its mark.
+    resource.setrlimit(10, (resource.getrlimit(10)[1],) * 2)
 
 SLOW_TO_START = ("opencode", "copilot", "gemini", "qwen")
 
@@ -57,7 +61,8 @@ def home(tmp_path, monkeypatch):
     }
     for name, value in environment.items():
         monkeypatch.setenv(name, str(value))
-    return home
+    yield home
+    stop_host(home / "data")
 
 
 @pytest.fixture

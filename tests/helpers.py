@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import json
 import os
 import subprocess
@@ -10,6 +11,7 @@ import psutil
 import tomli_w
 
 from agentshell_core.config import load_config
+from agentshell_core.host.address import take_lock
 from agentshell_core.store.catalog import Catalog
 from agentshell_core.store.store import Store
 
@@ -88,6 +90,29 @@ def processes():
         if is_from_here and not (is_no_agent or is_model):
             found.append(process)
     return found
+
+
+def host_process(data=None):
+    """The host of a data folder, or None. A zombie counts as ended, since no test reaps it."""
+    lock = Path(data or os.environ["AGENTSHELL_DATA"], "host/lock")
+    with contextlib.suppress(OSError, ValueError, psutil.Error):
+        process = psutil.Process(int(lock.read_text()))
+        return process if "agentshell_core.host" in process.cmdline() else None
+    return None
+
+
+def stop_host(data):
+    """A host writes its pid once it has loaded, and holds the lock until it has ended."""
+    deadline = time.monotonic() + 60
+    while (data / "host/lock").exists() and time.monotonic() < deadline:
+        if (lock := take_lock(data)) is not None:
+            os.close(lock)
+            return
+        if process := host_process(data):
+            with contextlib.suppress(psutil.Error):
+                process.terminate()
+        time.sleep(0.05)
+    assert not host_process(data), "the host did not end on SIGTERM"
 
 
 def files(folder):

@@ -35,7 +35,7 @@ def _table(tasks: list[tuple[TaskSummary, str | None]]) -> str:
     header = ["Id", "State", "Title", "Agents", "Age", "Cost", "Result", "Where"]
     lines = [output.table([header, *(_row(*each) for each in tasks)])]
     for task, _ in tasks:
-        lines += [f"{each.id} ({each.agent}) asks: {each.asked.title}" for each in task.sessions if each.asked]
+        lines += [f"{each.id} ({each.agent}) asks: {each.asked.in_words}" for each in task.sessions if each.asked]
     return "\n".join(lines)
 
 
@@ -96,8 +96,8 @@ def answer_command(reference: str, decision: str, text: str, host: str | None) -
     command = AnswerOldest(reference, decision == "allow", text)
     session = with_host(host, lambda client: client.call(command), may_start=False)
     data = {"session": session.id, "agent": session.agent, "asked": session.asked, "allowed": command.allowed}
-    done, title = "Allowed" if command.allowed else "Refused", session.asked.title if session.asked else ""
-    return output.succeed(data, f"{done} for {session.agent}: {title}")
+    done, what = "Allowed" if command.allowed else "Refused", session.asked.in_words if session.asked else ""
+    return output.succeed(data, f"{done} for {session.agent}. {what}")
 
 
 @click.command("stop")

@@ -138,7 +138,7 @@ class TasksScreen(Page):
         for session in [] if self._is_blind(row) else task.sessions:
             spans.append((f"\n{one_line(session.agent, 24):<14} ", f"@{session.agent.partition(':')[0]}"))
             if session.asked:
-                spans += [("asks: ", "warning bold"), (session.asked.title, "")]
+                spans += [("asks: ", "warning bold"), (session.asked.in_words, "")]
             elif session.state == "done":
                 spans.append(((session.status or "ready").replace("_", " "), "muted"))
             else:

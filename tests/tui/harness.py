@@ -40,6 +40,12 @@ class Driver:
         except AssertionError:
             raise AssertionError(f"{texts} never showed:\n{self.screen}") from None
 
+    async def see_times(self, text, count):
+        try:
+            await until(lambda: self.screen.count(text) == count, 30)
+        except AssertionError:
+            raise AssertionError(f"{text!r} never showed {count} times:\n{self.screen}") from None
+
     async def send(self, text, *, wait=True):
         self.prompt.value = text
         await self.press("enter")

@@ -209,7 +209,7 @@ async def test_every_action_runs_with_nothing_open(size):
     async with running(size=size) as ui:
         for page, scope in (
             ("", "main"),
-            *((name, name) for name in ("agents", "sessions", "health", "rules", "compare")),
+            *((name, name) for name in ("agents", "sessions", "health", "rules", "compare", "tasks")),
         ):
             for action in ACTIONS[scope]:
                 ui.app.go_home()

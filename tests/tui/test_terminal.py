@@ -16,19 +16,19 @@ RESTORED = b"\x1b[?1049l"
 @pytest.mark.parametrize(
     ("ending", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9), ("hang up", 129)]
 )
-async def test_however_it_ends_its_agents_end(ending, code):
-    configure({"p": STUBBORN})
+async def test_however_it_ends_its_work_goes_on(home, ending, code):
+    configure({"p": "say('UPNOW '); until_file('go'); say('FINISHED')"})
     with Terminal([*AGENTSHELL, "open", "-a", "p", "go"]) as terminal:
         terminal.expect("UPNOW")
         terminal.hang_up() if ending == "hang up" else terminal.process.send_signal(ending)
         assert terminal.wait() == code
         assert (RESTORED in terminal.output) is (code in (130, 143))
-    await until(lambda: not processes(), 10)
-    if code > 0:
-        assert [record.status for record in catalog().sessions(search="UPNOW")] == ["cancelled"]
+    (home / "go").touch()
+    await until(lambda: [record.status for record in catalog().sessions(search="FINISHED")] == ["succeeded"])
+    await until(lambda: not processes())
 
 
-async def test_a_bug_restores_the_terminal_ends_the_agents_and_keeps_the_session():
+async def test_a_bug_restores_the_terminal_and_the_next_one_can_stop_the_work():
     configure({"p": STUBBORN})
     buggy = "import agentshell_tui.app as a, agentshell_tui.cli as c; "
     buggy += "a.AgentShellApp.action_help = lambda self: 1 / 0; c.main()"
@@ -37,8 +37,14 @@ async def test_a_bug_restores_the_terminal_ends_the_agents_and_keeps_the_session
         terminal.type("\x1bOP")
         assert terminal.wait() == 1
         assert RESTORED in terminal.output and b"ZeroDivisionError" in terminal.output
+    with Terminal([*AGENTSHELL, "attach"]) as terminal:
+        terminal.expect("UPNOW")
+        terminal.type("\x11")
+        terminal.expect("Stop it and quit")
+        terminal.type("\x1b[B\r")
+        assert terminal.wait() == 0
     await until(lambda: not processes(), 10)
-    assert len(catalog().sessions(search="UPNOW")) == 1
+    assert [record.status for record in catalog().sessions(search="UPNOW")] == ["cancelled"]
 
 
 def test_no_color_the_editor_and_the_bell(home, monkeypatch):

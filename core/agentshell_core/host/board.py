@@ -75,6 +75,10 @@ class Board:
     def _is_open(self, task_id: str) -> bool:
         return task_id in self._engine.tasks and task_id in self._view.tasks
 
+    def _is_of_a_client(self, task_id: str) -> bool:
+        """The engine opens and closes tasks of its own too, such as for a live probe."""
+        return task_id in self.records or task_id in self._watchers
+
     def is_wholly_open(self, task_id: str) -> bool:
         return self._is_open(task_id) and task_id not in self._in_transit
 
@@ -83,6 +87,8 @@ class Board:
     def _note(self, numbered: Numbered) -> None:
         update, task_id = numbered.update, numbered.task
         if type(update) is SessionEvent and type(update.event) in (Text, Thinking, Tool):
+            return
+        if not self._is_of_a_client(task_id):
             return
         if type(update) is SessionIdle and not self._watchers.get(task_id) and (record := self.records.get(task_id)):
             unsent = [*record.unsent, *filter(None, [update.lost_prompt]), *update.unsent]
@@ -255,9 +261,9 @@ class Board:
         """Returns those that this has interrupted."""
         self.refresh()
         await self._changed.until(lambda: not self._in_transit)
-        self._outdated.update(self._engine.tasks)
+        self._outdated.update(filter(self._is_of_a_client, self._engine.tasks))
         self.refresh()
-        still_open = [self.records[each] for each in self._engine.tasks if each not in self._in_transit]
+        still_open = [record for record in self.records.values() if self.is_wholly_open(record.id)]
         for record in still_open:
             self._begin_putting_away(summaries.interrupted(record))
         await self._changed.until(lambda: not self._in_transit)

@@ -13,6 +13,8 @@ from ..model.text import one_line
 from ..model.views import SessionView, TaskView
 from ..store.task_records import Member, TaskRecord
 
+_MAX_DETAIL = 2000
+
 
 def record_of(task: TaskView, opening: OpenTask, earlier: TaskRecord | None) -> TaskRecord:
     summary = _summary_of(task, earlier.summary if earlier else None)
@@ -115,7 +117,8 @@ def _oldest_request(session: SessionView, earlier: WaitingRequest | None) -> Wai
         return None
     asked = exchange.asked
     since = earlier.since if earlier and earlier.id == asked.id else time.time()
-    return WaitingRequest(asked.id, asked.kind, one_line(asked.title, 2000), since)
+    detail = asked.detail if len(asked.detail) <= _MAX_DETAIL else f"{asked.detail[:_MAX_DETAIL]}…"
+    return WaitingRequest(asked.id, asked.kind, one_line(asked.title, _MAX_DETAIL), detail, since)
 
 
 def _member(session: SessionView) -> Member:

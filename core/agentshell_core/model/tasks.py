@@ -21,10 +21,18 @@ AT_WORK: tuple[Activity, ...] = ("waiting", "running", "queued")
 
 
 class WaitingRequest(Struct, frozen=True):
+    """`detail` is what would be done, such as the command. A long one is cut, and then ends in an ellipsis."""
+
     id: str
     kind: str
     title: str
+    detail: str
     since: float
+
+    @property
+    def in_words(self) -> str:
+        """On one line, where a line break still shows: in a command it starts another."""
+        return " ⏎ ".join(": ".join(filter(None, [self.title, self.detail])).splitlines())
 
 
 class SessionSummary(Struct, frozen=True, kw_only=True):

@@ -1,0 +1,73 @@
+"""Talking to a real host from the test's own process, which is quicker than a command for each step."""
+
+import json
+import os
+import socket
+from contextlib import contextmanager
+from pathlib import Path
+
+from agentshell_core.client.comparing import Contestants
+from agentshell_core.client.detaching import start_comparison, start_run, wait_for
+from agentshell_core.client.dials import ThisMachine
+from agentshell_core.client.link import connect_to_host
+from agentshell_core.host import protocol, starting
+
+from ..helpers import until
+
+
+def data():
+    return Path(os.environ["AGENTSHELL_DATA"])
+
+
+def connected():
+    return connect_to_host(ThisMachine(data()))
+
+
+async def start(client, agent="p", prompt="go", **options):
+    return await start_run(client, agent, os.getcwd(), options, prompt, waits_at_ask=True)
+
+
+async def start_contest(client, agents, prompt, check=None, **options):
+    contestants = Contestants(list(agents), os.getcwd(), options, check, None, False)
+    return await start_comparison(client, contestants, prompt, waits_at_ask=True)
+
+
+async def result_of(client, task):
+    return (await wait_for(client, task, 180)).last_turn[-1].result
+
+
+def state_of(client, task):
+    return client.view.summaries[task].state
+
+
+async def in_state(client, task, state):
+    await until(lambda: task in client.view.summaries and state_of(client, task) == state)
+
+
+class RawClient:
+    """It speaks the protocol by hand, and reads only when it is told to."""
+
+    def __init__(self, connection):
+        self.connection, self._lines = connection, connection.makefile("rb")
+
+    def greet(self, number=protocol.PROTOCOL):
+        self.connection.sendall(protocol.lines(protocol.Introduction.of_this_process(), protocol.Hello(number)))
+
+    def send(self, command):
+        self.connection.sendall(b'{"type":"Call","id":1,"command":%s}\n' % protocol.encode(command))
+
+    def call(self, command):
+        self.send(command)
+        return self.next("Response")
+
+    def next(self, *kinds):
+        messages = (json.loads(line) for line in self._lines if line.strip())
+        return next(message for message in messages if message["type"] in kinds)
+
+
+@contextmanager
+def raw_client():
+    with starting.connect(data(), may_start=True) as connection:
+        connection.settimeout(180)
+        yield RawClient(connection)
+        connection.shutdown(socket.SHUT_RDWR)
