@@ -6,9 +6,6 @@ import subprocess
 import sys
 import time
 from functools import partial
-from pathlib import Path
-
-import psutil
 
 from agentshell_core.store.store import Store
 from tests.tui.terminal import Terminal
@@ -42,26 +39,30 @@ def showing():
         yield Figure("Show 20 kB", mine, "Toad", theirs, "s", 0.1, theirs >= rig.GIVE_UP)
 
 
-def _echo(opened, *, streaming, keys=120, settle=1.0):
-    """Each key is a letter that has not been on the screen before."""
+def echo_p95(terminal, keys=120):
+    """In milliseconds. Each key is a letter that has not been on the screen before."""
     rng, delays = random.Random(1), []
+    terminal.drain(3)
+    deadline = time.perf_counter() + rig.GIVE_UP
+    for letter in map(chr, range(0x400, 0x400 + keys)):
+        terminal.drain(rng.uniform(0.05, 0.15))
+        terminal.type(letter)
+        pressed = time.perf_counter()
+        try:
+            delays.append(terminal.expect(letter, max(1, deadline - pressed)) - pressed)
+        except TimeoutError:
+            delays.append(time.perf_counter() - pressed)
+        if time.perf_counter() > deadline:
+            break
+    return 1000 * statistics.quantiles(delays * 2, n=20, method="inclusive")[-1]
+
+
+def _echo(opened, *, streaming, settle=1.0):
     with opened() as terminal:
         if streaming:
             send(terminal, settle)
             terminal.expect("parser", rig.GIVE_UP)
-        terminal.drain(3)
-        deadline = time.perf_counter() + rig.GIVE_UP
-        for letter in map(chr, range(0x400, 0x400 + keys)):
-            terminal.drain(rng.uniform(0.05, 0.15))
-            terminal.type(letter)
-            pressed = time.perf_counter()
-            try:
-                delays.append(terminal.expect(letter, max(1, deadline - pressed)) - pressed)
-            except TimeoutError:
-                delays.append(time.perf_counter() - pressed)
-            if time.perf_counter() > deadline:
-                break
-    return 1000 * statistics.quantiles(delays * 2, n=20, method="inclusive")[-1]
+        return echo_p95(terminal)
 
 
 def typing():
@@ -115,7 +116,7 @@ def _resize_and_open(size):
             with Terminal([rig.AGENTSHELL, "resume", session], rig.SIZE, **terminal.home) as direct:
                 return direct.expect("FLOODEND") - direct.started
 
-        (session,) = (record.id for record in Store(Path(terminal.home["env"]["AGENTSHELL_DATA"])).sessions())
+        (session,) = (record.id for record in Store(rig.data_of(terminal.home)).sessions())
         return [1000 * seconds for seconds in (statistics.median(resizes), *medians(reopen, relaunch))]
 
 
@@ -129,14 +130,11 @@ def reopening():
 def resting():
     with ours(flood(10 * MB, "--chunk", 64), 8) as terminal:
         terminal.drain(2)
-        process = psutil.Process(terminal.process.pid)
-        idle = process.memory_info().rss
+        idle = rig.memory(terminal)
         send(terminal)
         terminal.expect("compares them", 180)
         terminal.drain(8)
-        yield Figure(
-            "Memory above idle, 8 panes of 10 MB", (process.memory_info().rss - idle) / MB, "the text", 80, "MB", 4
-        )
+        yield Figure("Memory above idle, 8 panes of 10 MB", (rig.memory(terminal) - idle) / MB, "the text", 80, "MB", 4)
         before = rig.cpu_seconds(terminal)
         terminal.drain(20)
         yield Figure(

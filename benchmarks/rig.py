@@ -14,6 +14,7 @@ from typing import NamedTuple
 import psutil
 import tomli_w
 
+from tests.helpers import host_process, stop_host
 from tests.tui.terminal import Terminal
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -54,6 +55,21 @@ class Figure(NamedTuple):
         return f"| {' | '.join(cells)} |"
 
 
+class Bound(NamedTuple):
+    """A figure whose target is not a ratio. Met when `ours` is at most `limit`."""
+
+    measure: str
+    ours: float
+    unit: str
+    limit: float
+    beside: str = ""
+
+    def row(self):
+        cells = [self.measure, f"{_short(self.ours)} {self.unit}".strip(), self.beside, ""]
+        cells += [f"{self.limit:g} {self.unit}".strip(), "met" if self.ours <= self.limit else "**missed**"]
+        return f"| {' | '.join(cells)} |"
+
+
 def medians(*measures, times=5):
     """The measures take turns, so that a slow moment of the machine falls on all alike."""
     rounds = [[measure() for measure in measures] for _ in range(times)]
@@ -84,10 +100,15 @@ def new_home(agent=None):
             "COLORTERM": "truecolor",
             "LANG": "C.UTF-8",
         }
-        yield {
-            "env": env | {"AGENTSHELL_CONFIG": f"{folder}/config.toml", "AGENTSHELL_DATA": f"{folder}/data"},
-            "cwd": f"{folder}/work",
-        }
+        env |= {"AGENTSHELL_CONFIG": f"{folder}/config.toml", "AGENTSHELL_DATA": f"{folder}/data"}
+        try:
+            yield {"env": env, "cwd": f"{folder}/work"}
+        finally:
+            stop_host(Path(folder, "data"))
+
+
+def data_of(home):
+    return Path(home["env"]["AGENTSHELL_DATA"])
 
 
 @contextmanager
@@ -116,8 +137,16 @@ def send(terminal, settle=1.0):
     return time.perf_counter()
 
 
+def _window_and_host(terminal):
+    return psutil.Process(terminal.process.pid), host_process(data_of(terminal.home))
+
+
 def cpu_seconds(terminal):
-    return sum(psutil.Process(terminal.process.pid).cpu_times()[:2])
+    return sum(sum(process.cpu_times()[:2]) for process in _window_and_host(terminal))
+
+
+def memory(terminal):
+    return sum(process.memory_info().rss for process in _window_and_host(terminal))
 
 
 def run(command, **options):

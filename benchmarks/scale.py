@@ -22,7 +22,7 @@ from .rig import Figure, medians, timed
 
 def _fill(home, sessions):
     """Half in our store, and half in Claude Code's."""
-    store, cwd = Store(Path(home["env"]["AGENTSHELL_DATA"])), home["cwd"]
+    store, cwd = Store(rig.data_of(home)), home["cwd"]
     (native := Path(home["env"]["HOME"], ".claude/projects/p")).mkdir(parents=True)
     for number in range(sessions // 2):
         record = SessionRecord(

@@ -12,7 +12,7 @@ from ..lab import calls
 from ..tui.terminal import Terminal
 
 AGENTS = ("claude", "codex")
-ALT_S, F6, F9, CTRL_Y, CTRL_Q = "\x1bs", "\x1b[17~", "\x1b[20~", "\x19", "\x11"
+ALT_S, F6, CTRL_Y = "\x1bs", "\x1b[17~", "\x19"
 
 
 def script_three_tasks(lab):
@@ -72,5 +72,8 @@ async def test_a_new_terminal_shows_two_finished_and_one_waiting(lab, home, wher
             terminal.type(F6)
             terminal.expect("is ahead of")
             terminal.type("a")
+            for question in ("Apply it where?", "Apply to the clone in") if box else ():
+                terminal.expect(question)
+                terminal.type("\r")
             terminal.expect("Applied claude")
     assert git(folder, "status", "--short") == "?? asked.txt\n"

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import pty
+import re
 import select
 import struct
 import subprocess
@@ -57,7 +58,8 @@ class Terminal:
         wanted, deadline, searched = text.encode(), time.perf_counter() + seconds, 0
         while self.output.find(wanted, searched) < 0:
             if time.perf_counter() > deadline:
-                raise TimeoutError(f"{text!r} never came: {bytes(self.output[-1500:])}")
+                words = re.sub(r"(\x1b\[[\d;?]*\w|[\s─│╭╮╰╯])+", " ", self.output.decode(errors="replace"))
+                raise TimeoutError(f"{text!r} never came: {words[-1500:]!r}")
             searched = max(0, len(self.output) - len(wanted))
             self.read(0.05)
         return time.perf_counter()

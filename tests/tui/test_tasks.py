@@ -1,5 +1,7 @@
 """Several tasks in one window, and a window whose host ends under it."""
 
+import asyncio
+
 import pytest
 
 from ..helpers import configure, host_process, processes, until
@@ -53,13 +55,13 @@ async def test_applying_one_tasks_winner_after_anothers_merges_or_refuses(repo):
             benches.append(ui.bench)
             await ui.press("alt+s")
             await until(lambda: ui.bench not in benches)
-        for bench, outcome in zip(benches, ("Applied p", "Applied p", "a.txt"), strict=True):
+        for bench, outcome in zip(benches, ("Applied p", "Applied p", "conflict"), strict=True):
             ui.app.clear_notifications()
             ui.app.show_task(bench)
             await ui.press("f6")
             await ui.see("+1")
             await ui.press("a")
-            await until(lambda: any(outcome in each.message for each in ui.app._notifications))  # noqa: B023
+            await ui.see(outcome)
     assert (repo / "a.txt").read_text() == "ONE\ntwo\nthree\nfour\nfive\nSIX\n"
 
 
@@ -80,6 +82,7 @@ async def test_a_window_whose_host_is_killed_says_so_and_goes_on_with_the_next(h
     async with running("p", in_process=False) as ui:
         await ui.send("first", wait=False)
         await ui.see("got first")
+        await asyncio.sleep(1)  # The most text that may be lost.
         host_process().kill()
         await ui.see("Interrupted")
         await until(lambda: not processes())
