@@ -3,14 +3,15 @@
 import asyncio
 import os
 from abc import abstractmethod
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
-from textual.app import App
+from textual.app import App, SuspendNotSupported
 from textual.dom import DOMNode
 from textual.notifications import Notification, Notify
 
 from agentshell_core.client import local
-from agentshell_core.model.errors import UsageError, unknown
+from agentshell_core.model.errors import AgentShellError, UsageError, unknown
 from agentshell_core.model.text import inert
 
 from . import memory, terminal
@@ -19,6 +20,8 @@ from .open_tasks import OpenTasks
 from .startup import Startup
 from .themes import Palette, load_palettes
 from .workbench import Workbench
+
+T = TypeVar("T")
 
 
 class _Notification(Notification):
@@ -75,6 +78,21 @@ class BaseApp(App[bool]):
             self._driver.write(terminal.desktop_notification(text))
         if how != "off":
             self.bell()
+
+    def suspended(self, work: Callable[[], T]) -> T:
+        """Give the terminal to another program for the time of `work`."""
+        outcomes: list[T | AgentShellError] = []
+        try:
+            with self.suspend():
+                try:  # The screen comes back only if nothing is raised through `suspend`.
+                    outcomes.append(work())
+                except AgentShellError as error:
+                    outcomes.append(error)
+        except SuspendNotSupported as error:
+            raise UsageError(str(error)) from None
+        if isinstance(outcome := outcomes[0], AgentShellError):
+            raise outcome
+        return outcome
 
     def go_home(self) -> None:
         """Back to the panes."""

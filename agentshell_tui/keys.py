@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 from textual.binding import Binding, BindingType
@@ -14,8 +15,8 @@ from agentshell_core.model.errors import UsageError, unknown
 class Action(NamedTuple):
     """`footer` is its short title in the footer, and `slash` its command in the prompt.
 
-    One that `gives_way` loses its key if the config gives that to another. Every action that is added must, so that
-    an older config still loads.
+    One that `gives_way` loses its key if the config gives that to another. Every action that is `_added` does, so
+    that an older config still loads.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Action(NamedTuple):
     gives_way: bool = False
 
 
+_added = partial(Action, gives_way=True)
 ACTIONS = {
     "app": [
         Action("help", "f1,ctrl+underscore", "Show the keys of this screen", slash="help"),
@@ -34,8 +36,8 @@ ACTIONS = {
         Action("health", "f4,ctrl+d", "See what works", slash="health"),
         Action("rules", "f5,ctrl+l", "Edit access and rules", slash="rules"),
         Action("compare", "f6,ctrl+s", "Compare the results", slash="compare"),
-        Action("tasks", "f9,alt+l", "List the tasks", slash="tasks", gives_way=True),
-        Action("new_task", "alt+s", "Start another task (/new folder, /new host:folder)", slash="new", gives_way=True),
+        _added("tasks", "f9,alt+l", "List the tasks", slash="tasks"),
+        _added("new_task", "alt+s", "Start another task (/new folder, /new host:folder)", slash="new"),
         Action("theme", "alt+t", "Choose a theme", slash="theme"),
         Action("palette", "ctrl+p", "Open the palette"),
         Action("quit", "ctrl+q", "Quit", slash="quit"),
@@ -57,6 +59,7 @@ ACTIONS = {
         Action("unfold", "ctrl+o", "Unfold or fold all thinking and tool calls", slash="unfold"),
         Action("page_up", "pageup", "Scroll the pane up"),
         Action("page_down", "pagedown", "Scroll the pane down"),
+        _added("diff", "alt+d", "Read the pane's diff", slash="diff"),
         Action("copy", "alt+c", "Copy the pane's last answer", slash="copy"),
         Action("code", "alt+k", "Copy a code block of the last answer", slash="code"),
         Action("export", "alt+e", "Export the pane, or all panes", slash="export"),
@@ -87,11 +90,11 @@ ACTIONS = {
         Action("allow", "y", "Allow once, or approve"),
         Action("session", "s", "Allow for this session"),
         Action("always", "a", "Always allow in this project"),
-        Action("everywhere", "A", "Always allow in every project", gives_way=True),
-        Action("widen", "w", "Switch between a rule for the exact call and a wider one", gives_way=True),
-        Action("edit_rule", "e", "Edit the rule that would be kept", gives_way=True),
-        Action("allow_all", "Y", "Allow once in every pane that asks the same", gives_way=True),
-        Action("refuse_all", "N", "Refuse in every pane that asks the same", gives_way=True),
+        _added("everywhere", "A", "Always allow in every project"),
+        _added("widen", "w", "Switch between a rule for the exact call and a wider one"),
+        _added("edit_rule", "e", "Edit the rule that would be kept"),
+        _added("allow_all", "Y", "Allow once in every pane that asks the same"),
+        _added("refuse_all", "N", "Refuse in every pane that asks the same"),
         Action("refuse", "n", "Refuse"),
         Action("reply", "i", "Refuse and say what to do instead, or type an answer"),
     ],
@@ -103,13 +106,13 @@ ACTIONS = {
         Action("close", "x", "Close the pane", "Close"),
     ],
     "tasks": [
-        Action("back", "escape", "Go back", "Back", gives_way=True),
-        Action("open", "enter", "Show the task", "Show", gives_way=True),
-        Action("request", "ctrl+y", "Go to the next request that waits", "Answer", gives_way=True),
-        Action("new", "n", "Start another task here", "New", gives_way=True),
-        Action("elsewhere", "o", "Start a task in another folder, or on another machine", "Elsewhere", gives_way=True),
-        Action("stop", "s", "Stop the task", "Stop", gives_way=True),
-        Action("close", "x", "Take a finished task off the list", "Close", gives_way=True),
+        _added("back", "escape", "Go back", "Back"),
+        _added("open", "enter", "Show the task", "Show"),
+        _added("request", "ctrl+y", "Go to the next request that waits", "Answer"),
+        _added("new", "n", "Start another task here", "New"),
+        _added("elsewhere", "o", "Start a task in another folder, or on another machine", "Elsewhere"),
+        _added("stop", "s", "Stop the task", "Stop"),
+        _added("close", "x", "Take a finished task off the list", "Close"),
     ],
     "sessions": [
         Action("back", "escape", "Go back", "Back"),
@@ -155,12 +158,17 @@ ACTIONS = {
     ],
     "compare": [
         Action("back", "escape", "Go back", "Back"),
-        Action("apply", "a", "Apply the candidate to your files", "Apply"),
-        Action("view", "v", "Switch between answers, diff and check", "View"),
-        Action("against", "d", "Diff against the base or another candidate", "Against"),
-        Action("review", "r", "Have another agent review the candidate", "Review"),
+        _added("open", "enter", "Read the candidate's diff, or a failed test's output", "Diff"),
+        Action("apply", "a", "Apply the candidate to your files, or the parts that you chose", "Apply"),
+        Action("view", "v", "Switch between answers, diff, tests and check", "View"),
+        _added("reply", "i", "Reply to this candidate alone", "Reply"),
+        _added("failure", "f", "Send its failed check back to it", "Send failure"),
         Action("check", "c", "Set the check, and run it again", "Check"),
+        Action("review", "r", "Have another agent review the candidate", "Review"),
+        Action("against", "d", "Diff against the base or another candidate", "Against"),
         Action("pick", "space", "Pick the winner, without applying it", "Pick"),
+        _added("send", "s", "Send your comments"),
+        _added("retries", "R", "Set how often a failed check goes back by itself"),
         Action("branch", "b", "Save the candidate as a branch"),
         Action("patch", "p", "Save the candidate as a patch"),
         Action("blind", "h", "Hide the agents' names until you pick"),
@@ -168,9 +176,49 @@ ACTIONS = {
         Action("wins", "w", "Show your table of wins"),
         Action("clean", "x", "Remove the worktrees of closed panes"),
     ],
+    "diff": [
+        _added("back", "escape", "End the range or the search, or go back", "Back"),
+        _added("next_hunk", "right_square_bracket", "Go to the next hunk or comment", "Next"),
+        _added("comment", "c", "Comment on the line or the range, or edit the comment", "Comment"),
+        _added("send", "s", "Send the comments to the agent, or to all", "Send"),
+        _added("choose", "space", "Choose the hunk, or on a heading the file", "Choose"),
+        _added("apply", "a", "Check and apply what is chosen, or else apply the candidate", "Apply"),
+        _added("files", "l", "List the files, and who else changed them", "Files"),
+        _added("next_candidate", "right,tab", "Show the next candidate", "Candidate"),
+        _added("previous_candidate", "left,shift+tab", "Show the previous candidate"),
+        _added("edit", "e", "Open the line in $EDITOR. Your edit becomes part of the candidate", "Edit"),
+        _added("mark_read", "m", "Mark the file as read, and go to the next", "Read"),
+        _added("find", "slash,ctrl+f", "Search", "Search"),
+        _added("next_match", "n", "Go to the next match"),
+        _added("previous_match", "N", "Go to the previous match"),
+        _added("previous_hunk", "left_square_bracket", "Go to the previous hunk or comment"),
+        _added("next_file", "right_curly_bracket", "Go to the next file"),
+        _added("previous_file", "left_curly_bracket", "Go to the previous file"),
+        _added("open", "enter", "Unfold the context, fold or unfold the file, or comment"),
+        _added("range", "v", "Start a range of lines", "Range"),
+        _added("dismiss_comment", "x", "Dismiss the comment or the finding"),
+        _added("choose_file", "o", "Choose the whole file"),
+        _added("drop_choices", "X", "Choose nothing"),
+        _added("last_turn", "t", "Switch between all changes and the last turn's", "Last turn"),
+        _added("whitespace", "w", "Ignore whitespace, or show it", "Whitespace"),
+        _added("layout", "u", "Switch between unified and side by side"),
+        _added("against", "d", "Diff against the base or another candidate"),
+        _added("reply", "i", "Reply to this candidate alone"),
+        _added("failure", "f", "Send its failed check back to it"),
+        _added("review", "r", "Have another agent review the candidate"),
+        _added("copy", "y", "Copy the line or the range"),
+        _added("up", "up,k", "Go up"),
+        _added("down", "down,j", "Go down"),
+        _added("page_up", "pageup,b", "Go a page up"),
+        _added("page_down", "pagedown", "Go a page down"),
+        _added("top", "home,g", "Go to the top"),
+        _added("bottom", "end,G", "Go to the end"),
+    ],
 }
 _GIVING_WAY = {f"{scope}.{each.name}" for scope, actions in ACTIONS.items() for each in actions if each.gives_way}
-_NAMED = {key.value for key in Keys} | {"left_square_bracket", "right_square_bracket", "underscore", "slash", "minus"}
+_SYMBOLS = {"left_square_bracket": "[", "right_square_bracket": "]", "underscore": "/", "slash": "/", "minus": "-"}
+_SYMBOLS |= {"left_curly_bracket": "{", "right_curly_bracket": "}"}
+_NAMED = {key.value for key in Keys} | _SYMBOLS.keys()
 
 
 def bindings(scope: str, *, priority: bool = False) -> list[BindingType]:
@@ -214,8 +262,7 @@ class Keymap:
             raise UsageError(f"{config_path()}: [keys]: {error}") from None
 
     def labels(self, action: str) -> list[str]:
-        names = {"left_square_bracket": "[", "right_square_bracket": "]", "underscore": "/", "escape": "Esc"}
-        names |= {"pageup": "PgUp", "pagedown": "PgDn"}
+        names = _SYMBOLS | {"escape": "Esc", "pageup": "PgUp", "pagedown": "PgDn"}
         return [
             key if len(key) == 1 else re.sub(r"\w+", lambda part: names.get(part[0], part[0].capitalize()), key)
             for key in self._keys[action].split(",")

@@ -23,6 +23,7 @@ class Startup:
     prompt: str | None = None
     draft: str | None = None
     check: str | None = None
+    retries: int = 0
     shared: bool = False
     browse: bool = False
     demo: bool = False

@@ -30,11 +30,31 @@ def desktop_notification(text: str) -> str:
     return f"\x1bPtmux;\x1b{sequence}\x1b\\" if "TMUX" in os.environ else sequence
 
 
+def _editor() -> str:
+    return os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+
+
+def _run_editor(*arguments: str) -> int:
+    return subprocess.run(["/bin/sh", "-c", f'{_editor()} "$@"', "sh", *arguments]).returncode
+
+
 def edit(text: str) -> str:
-    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     with tempfile.TemporaryDirectory(prefix="agentshell-") as folder:
         path = Path(folder, "prompt.md")
         path.write_text(text, "utf-8")
-        if code := subprocess.run(["/bin/sh", "-c", f'{editor} "$1"', "sh", path]).returncode:
-            raise UsageError(f"The editor ({editor}) exited with code {code}, so the prompt is as it was.")
+        if code := _run_editor(str(path)):
+            raise UsageError(f"The editor ({_editor()}) exited with code {code}, so the text is as it was.")
         return read_text(path).removesuffix("\n")
+
+
+def edit_at(path: str, line: int) -> None:
+    """`path` is absolute, so that no editor takes it for an option."""
+    programs = {os.path.basename(word.strip("'\"")) for word in _editor().split()}
+    if programs & {"code", "code-insiders", "codium", "cursor", "windsurf"}:
+        arguments = ["--wait", "--goto", f"{path}:{line}"]
+    elif programs & {"subl", "zed", "hx", "helix"}:
+        arguments = [f"{path}:{line}"]
+    else:
+        arguments = [f"+{line}", path]
+    if code := _run_editor(*arguments):
+        raise UsageError(f"The editor ({_editor()}) exited with code {code}.")

@@ -94,6 +94,8 @@ def _style(palette: Palette, names: str) -> Style:
     for name in " ".join(aliases.get(name, name) for name in names.split()).split():
         if name in ("bold", "italic", "underline", "strike", "reverse"):
             style += Style.parse(name)
+        elif name.partition("-")[0] in ("added", "removed"):
+            style += _change_style(palette, name)
         elif name == "block":
             style += Style(bgcolor=Color.parse(palette.surface).rich_color)
         else:
@@ -101,6 +103,16 @@ def _style(palette: Palette, names: str) -> Style:
                 color=Color.parse(palette.accent(name[1:]) if name[0] == "@" else getattr(palette, name)).rich_color
             )
     return style
+
+
+def _change_style(palette: Palette, name: str) -> Style:
+    """A tint of the background. The terminal's own colours cannot be mixed, so there a changed word is reversed."""
+    side, _, is_word = name.partition("-")
+    colour = Color.parse(palette.success if side == "added" else palette.error)
+    if palette.background.startswith("ansi") or colour.ansi is not None:
+        return Style(color=colour.rich_color, reverse=bool(is_word) or None)
+    tint = Color.parse(palette.background).blend(colour, 0.32 if is_word else 0.12).rich_color
+    return Style(bgcolor=tint, color=Color.parse(palette.foreground).rich_color if is_word else None)
 
 
 def _load(path: Path) -> Palette:

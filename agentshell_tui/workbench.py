@@ -14,12 +14,14 @@ from agentshell_core.model.agents import DEMO, AgentInfo
 from agentshell_core.model.commands.agents import ListAgents
 from agentshell_core.model.commands.live import AddSession, CloseTask, Configure, OpenTask
 from agentshell_core.model.commands.work import CreateSample
-from agentshell_core.model.comparison import Comparison
+from agentshell_core.model.comparison import Candidate, Comparison
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.rules import Policy
 from agentshell_core.model.state import Isolation
+from agentshell_core.model.text import one_line
 from agentshell_core.model.views import SessionView, TaskView
 
+from .reading import Reading
 from .startup import Startup
 
 _RESUMING = ("resume", "fork", "from_transcript")
@@ -35,6 +37,7 @@ class Workbench:
         self.current: SessionView | None = None
         self.draft = ""  # Its unsent prompt, while another task is on screen.
         self.has_unseen_end = False
+        self.reading = Reading()
         self._order: list[str] = []
         self._targeted: set[str] = set()
 
@@ -195,6 +198,15 @@ class Workbench:
             return f"Agent {chr(ord('A') + self._order.index(session.id) % 26)}"
         return session.label
 
+    def candidate_name(self, candidate: Candidate) -> tuple[str, str]:
+        """With its style."""
+        session = self.session(candidate.result.id)
+        if candidate.is_selection:
+            return candidate.label, "primary"
+        if self.blind:
+            return (self.name_of(session) if session else "A closed pane"), "primary"
+        return one_line(candidate.label, 28), self.accent(session) if session else f"@{candidate.result.agent}"
+
     def colour_key(self, session: SessionView) -> str | None:
         """What the palette knows its colour by. None while that would give it away."""
         if self.blind:
@@ -218,6 +230,7 @@ def _opening(startup: Startup, cwd: str) -> OpenTask:
         keeps_processes=True,
         uses_saved_rules=not startup.demo,
         check=startup.check,
+        retries=startup.retries,
     )
 
 

@@ -1,6 +1,6 @@
-"""Takes the screenshots from the real app: `uv run python -m screenshots`.
+"""Takes the screenshots and the recording from the real app: `uv run python -m screenshots`.
 
-The panes and the scoreboard show the demo. The other screens show the real CLIs in the lab, on its scripted model.
+The recording and the scoreboard show the demo. The other screens show the real CLIs in the lab, on its scripted model.
 """
 
 import asyncio
@@ -14,6 +14,8 @@ from agentshell_tui.startup import demo_startup
 from tests.helpers import cli_json, until
 from tests.lab import AGENTS, Lab, absence
 from tests.tui.harness import running
+
+from .recording import picture, record
 
 SIZE = (132, 38)
 ANSWER = "`slugify` lower-cases a title, splits it on anything that is not a letter or a digit, and joins the words."
@@ -30,17 +32,14 @@ SESSIONS = {
 
 async def save(ui, name):
     await ui.rest()
-    ui.app.clear_notifications()
-    await ui.pilot.pause(0.5)
-    svg = ui.app.export_screenshot().replace("<svg ", '<svg xml:space="preserve" ', 1)
-    (Path(__file__).parent / f"{name}.svg").write_text(svg)
+    (Path(__file__).parent / f"{name}.svg").write_text(await picture(ui))
 
 
 async def demo(folder):
     async with running(startup=demo_startup(folder, Config()), size=SIZE) as ui:
         await ui.press("enter")
         await until(lambda: len(ui.bench.comparison.candidates) == 3)
-        await save(ui, "panes")
+        await ui.rest()
         await ui.press("f6")
         await save(ui, "compare")
 
@@ -68,4 +67,5 @@ with Lab() as lab:
     os.environ.update(lab.env)
     os.chdir(create_sample(lab.home))
     asyncio.run(demo(lab.home / "demo"))
+    (Path(__file__).parent / "demo.svg").write_text(asyncio.run(record(lab.home / "recording")))
     asyncio.run(real(lab))

@@ -84,6 +84,9 @@ _OPTIONS: dict[str, Callable[[Any], Any]] = {
     "host": click.option("--host", metavar="NAME", help="On another machine, through ssh or the config's command."),
     "detach": click.option("--detach", is_flag=True, help="Leave it to the host, print its id and return."),
     "check": click.option("--check", metavar="CMD", help="A shell command that passes when the task is done."),
+    "retries": click.option(
+        "--retries", type=int, default=0, metavar="N", help="Send a failed check back to its agent, up to N times."
+    ),
 }
 RULES = "access allow deny exceptions policy"
 REQUEST = (

@@ -37,7 +37,10 @@ class _Reporter:
         if isinstance(update, SessionEvent):
             session, progress = self._progress[update.session]
             if isinstance(update.event, Prompt):
-                progress.note(f"started in {session.request.cwd}")
+                is_retry = session.transcript.turns > 1
+                progress.note(
+                    "the check failed, and goes back to it" if is_retry else f"started in {session.request.cwd}"
+                )
             if isinstance(update.event, Notice) and update.event.text in task.comparison.notes:
                 self._note_once(update.event.text)
             else:
@@ -65,13 +68,14 @@ def _conclude(comparison: Comparison, host: str | None = None) -> int:
 
 @click.command("compare")
 @click.argument("prompt", required=False)
-@options(f"agents check cwd prompt_file base {REQUEST} detach host")
+@options(f"agents check retries cwd prompt_file base {REQUEST} detach host")
 @click.option("--jobs", type=click.IntRange(min=1), metavar="N", help="How many agents run at once. Default: all.")
 @click.option("--shared", is_flag=True, help="No worktrees: all agents work in your own directory.")
 def compare_command(
     prompt: str | None,
     agents: tuple[str, ...],
     check: str | None,
+    retries: int,
     cwd: str | None,
     prompt_file: str | None,
     base: str | None,
@@ -95,7 +99,7 @@ def compare_command(
         raise UsageError("Name the agents to compare, as in: -a claude -a codex")
     text = read_prompt(prompt, prompt_file)
     request_options = given(request_flags | {"base": base}, host)
-    contestants = Contestants(specs, folder_on(host, cwd), request_options, check, jobs, shared)
+    contestants = Contestants(specs, folder_on(host, cwd), request_options, check, jobs, shared, retries)
     if detach or host is not None:
         from agentshell_core.client.detaching import start_comparison
 

@@ -16,6 +16,7 @@ PAGES = (
     "tasks",
     "commands",
     "compare",
+    "diffs",
     "worktrees",
     "applying",
     "sessions",

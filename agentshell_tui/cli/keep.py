@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from agentshell_core.client.client import Client
+from agentshell_core.model.commands.reviewing import SelectFiles
 from agentshell_core.model.commands.work import Apply, Clean, ListWins, ReadDiff, Save, UndoApply
 from agentshell_core.model.errors import Conflict, UsageError
 from agentshell_core.model.figures import UNKNOWN
@@ -30,42 +31,54 @@ def _undo(cwd: str, recovered: dict[str, str], host: str | None) -> int:
     return _report({"files": undone.files}, lines, undone.warnings)
 
 
-def _apply_from(host: str, reference: str, cwd: str) -> Kept:
+def _apply_from(host: str, reference: str, cwd: str, message: str | None) -> Kept:
     from agentshell_core.client.detaching import apply_from
 
     async def fetch_and_apply(here: Client) -> Kept:
         async with host_client(host) as remote:
-            return await apply_from(remote, reference, here, cwd)
+            return await apply_from(remote, reference, here, cwd, message)
 
     return with_client(fetch_and_apply)
 
 
-def _report_kept(kept: Kept, branch: str | None = None, patch: Path | None = None) -> int:
+def _report_kept(
+    kept: Kept, branch: str | None = None, patch: Path | None = None, *, wanted_commit: bool = False
+) -> int:
     places = [place for place in (f"the branch {branch}" if branch else None, patch) if place]
     lines = [f"Saved {kept.agent}'s changes as {place}." for place in places]
     if not places:
         lines = [f"Applied {kept.agent}'s changes to {plural(len(kept.files), 'file')} in {kept.root}.", *kept.files]
-    data = {"id": kept.session, "snapshot": kept.snapshot, "files": kept.files, "branch": branch}
-    return _report({**data, "patch": str(patch) if patch else None}, lines, kept.warnings)
+    if kept.commit:
+        lines.append(f"Committed as {kept.commit}.")
+    data = {"id": kept.session, "snapshot": kept.snapshot, "files": kept.files, "branch": branch, "commit": kept.commit}
+    data["patch"] = str(patch) if patch else None
+    if wanted_commit and not kept.commit:
+        return output.fail(" ".join(kept.warnings), data | {"warnings": kept.warnings}, text="\n".join(lines))
+    return _report(dict(data), lines, kept.warnings)
 
 
 @click.command("diff")
 @click.argument("reference", metavar="ID")
 @click.option("--against", metavar="ID", help="Another candidate, instead of the base.")
+@click.option("--last-turn", is_flag=True, help="Only what its last turn changed.")
 @options("cwd host")
-def diff_command(reference: str, against: str | None, cwd: str | None, host: str | None) -> int:
+def diff_command(reference: str, against: str | None, last_turn: bool, cwd: str | None, host: str | None) -> int:
     """Print a candidate's changes, to read. A comparison's id means its winner.
 
     \b
     Example:
       agentshell diff 3f9a --host box
     """
-    session, patch = call(ReadDiff(reference, folder_on(host, cwd), against), host=host)
+    if against and last_turn:
+        raise UsageError("Give --against or --last-turn, not both.")
+    session, patch = call(ReadDiff(reference, folder_on(host, cwd), against, last_turn), host=host)
     return output.succeed({"id": session, "patch": patch}, patch.removesuffix("\n"))
 
 
 @click.command("apply")
 @click.argument("reference", metavar="ID", required=False)
+@click.option("--only", multiple=True, type=click.Path(), help="Just this file or folder, checked by itself first.")
+@click.option("--commit", "message", metavar="MESSAGE", help="Also commit it, and nothing else of yours.")
 @click.option("--branch", metavar="NAME", help="Save it as a new branch instead.")
 @click.option("--patch", type=click.Path(path_type=Path), metavar="FILE", help="Save it as a patch instead.")
 @click.option("--force", is_flag=True, help="Overwrite the patch file.")
@@ -76,6 +89,8 @@ def diff_command(reference: str, against: str | None, cwd: str | None, host: str
 def apply_command(
     recovered: dict[str, str],
     reference: str | None,
+    only: tuple[str, ...],
+    message: str | None,
     branch: str | None,
     patch: Path | None,
     force: bool,
@@ -95,8 +110,10 @@ def apply_command(
     saves = branch is not None or patch is not None
     if there and host is None:
         raise UsageError("--there needs --host.")
-    if (reference is None) != undo or (undo and saves):
+    if (reference is None) != undo or (undo and (saves or only or message is not None)):
         raise UsageError("Give either the ID of a candidate or a comparison, or --undo alone.")
+    if saves and message is not None:
+        raise UsageError("--commit is for changes that are applied. Leave it out to save a branch or a patch.")
     if host is not None and saves and not there:
         raise UsageError("A branch or a patch is saved on the machine that has the work. To do that, add --there.")
     acting_host = host if there else None
@@ -104,12 +121,14 @@ def apply_command(
     try:
         if reference is None:
             return _undo(folder, recovered, acting_host)
+        if only:
+            reference = call(SelectFiles(reference, "." if host and not there else folder, list(only)), host=host)
         if saves:
             path = folder_on(acting_host, str(patch)) if patch else None
             return _report_kept(call(Save(reference, folder, branch, path, force), host=acting_host), branch, patch)
         if host is not None and not there:
-            return _report_kept(_apply_from(host, reference, folder))
-        return _report_kept(call(Apply(reference, folder), host=acting_host))
+            return _report_kept(_apply_from(host, reference, folder, message), wanted_commit=bool(message))
+        return _report_kept(call(Apply(reference, folder, message), host=acting_host), wanted_commit=bool(message))
     except Conflict as conflict:
         return output.fail(str(conflict), {"id": conflict.session, "conflicts": conflict.files})
 

@@ -12,8 +12,13 @@ from . import output
 def _scoreboard(comparison: Comparison, host_flag: list[str]) -> str:
     ranked = comparison.ranked()
     rows = [[*scoreboard.row(comparison, each), each.result.id] for each in ranked]
-    lines = [output.table([[*scoreboard.HEADER, "Id"], *rows]), "", comparison.why() or SUMMARY, *comparison.caveats()]
-    lines += [f"{each.label}: {remark}" for each in ranked for remark in scoreboard.remarks(each)]
+    lines = [
+        output.table([[*scoreboard.header(comparison), "Id"], *rows]),
+        "",
+        comparison.why() or SUMMARY,
+        *comparison.caveats(),
+    ]
+    lines += [f"{each.label}: {remark}" for each in ranked for remark in scoreboard.remarks(comparison, each)]
     if ranked[0].good and ranked[0].changes and ranked[0].changes.files:
         lines.append(f"Keep the first:  {shlex.join(['agentshell', 'apply', ranked[0].result.id, *host_flag])}")
     if not comparison.ephemeral:

@@ -48,7 +48,7 @@ def _demo() -> int:
 
 @click.command("open")
 @click.argument("prompt", required=False)
-@options(f"agents cwd prompt_file check {REQUEST} resume fork worktree base host")
+@options(f"agents cwd prompt_file check retries {REQUEST} resume fork worktree base host")
 @click.option("--shared", is_flag=True, help="Start with isolation off: all panes work in your own directory.")
 def open_command(
     prompt: str | None,
@@ -56,6 +56,7 @@ def open_command(
     cwd: str | None,
     prompt_file: str | None,
     check: str | None,
+    retries: int,
     shared: bool,
     host: str | None,
     **request_flags: Any,
@@ -77,6 +78,7 @@ def open_command(
         given(request_flags, host),
         text,
         check=check or None,
+        retries=retries,
         shared=shared,
         host=host,
     )

@@ -1,6 +1,8 @@
 """Code, diffs and plain output as rows."""
 
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 
 from pygments.lexer import Lexer
 from pygments.lexers import get_all_lexers, get_lexer_by_name
@@ -22,6 +24,8 @@ _STYLES: dict[_TokenType, str] = {
     Token.Generic.Inserted: "success",
     Token.Generic.Deleted: "error",
 }
+# These win where several languages claim an extension.
+_COMMON_LANGUAGES = ("c", "cpp", "html", "xml", "sql", "perl", "splus", "objective-c", "typescript", "php", "csharp")
 
 
 @lru_cache(maxsize=64)
@@ -35,21 +39,42 @@ def _style(token: _TokenType) -> str:
     return next((style for kind, style in _STYLES.items() if token[: len(kind)] == kind), "")
 
 
-@lru_cache(maxsize=256)
-def code_rows(lines: tuple[str, ...], language: str, width: int, margin: tuple[Span, ...]) -> list[Row]:
-    lexer = _lexer(language.lower()) if language else None
-    source = "\n".join(lines) + "\n"
-    spans: list[list[Span]] = [[]]
+@lru_cache(maxsize=1)
+def _file_patterns() -> list[tuple[str, str]]:
+    """Each with its language. Whole names such as CMakeLists.txt come before extensions."""
+    found = [(glob, aliases[0]) for _, aliases, globs, _ in get_all_lexers(plugins=False) if aliases for glob in globs]
+    return sorted(found, key=lambda each: (each[0].startswith("*"), each[1] not in _COMMON_LANGUAGES, -len(each[0])))
+
+
+def lexer_for_file(path: str) -> Lexer | None:
+    name = path.rpartition("/")[2]
+    fitting = (
+        language
+        for glob, language in _file_patterns()
+        if name == glob or (glob.startswith("*") and name.endswith(glob[1:]))
+    )
+    return _lexer(next(fitting, ""))
+
+
+def styled_lines(lines: Sequence[str], lexer: Lexer | None) -> Iterator[list[Span]]:
+    """Each is lexed only when it is asked for."""
+    source, spans = "\n".join(lines) + "\n", list[Span]()
     for token, text in lexer.get_tokens(source) if lexer else [(Token, source)]:
         style = _style(token)
         for number, part in enumerate(text.split("\n")):
             if number:
-                spans.append([])
-            if spans[-1] and (spans[-1][-1][1] == style or not part.strip()):
-                spans[-1][-1] = (spans[-1][-1][0] + part, spans[-1][-1][1])
+                yield spans
+                spans = []
+            if spans and (spans[-1][1] == style or not part.strip()):
+                spans[-1] = (spans[-1][0] + part, spans[-1][1])
             elif part:
-                spans[-1].append((part, style))
-    return [row for line in spans[: len(lines)] for row in wrap(line, width, margin, fill="block")]
+                spans.append((part, style))
+
+
+@lru_cache(maxsize=256)
+def code_rows(lines: tuple[str, ...], language: str, width: int, margin: tuple[Span, ...]) -> list[Row]:
+    styled = islice(styled_lines(lines, _lexer(language.lower()) if language else None), len(lines))
+    return [row for line in styled for row in wrap(line, width, margin, fill="block")]
 
 
 def _diff_style(line: str) -> str:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from agentshell_core.model.checks import Verdict
+from agentshell_core.model.comparison import Candidate
 from agentshell_core.model.record import RecordStatus
 from agentshell_core.model.views import SessionView
 
@@ -30,6 +32,25 @@ STATUSES: dict[RecordStatus, Status] = {
     "interrupted": Status("■", "interrupted", "warning"),
     "damaged": Status("✗", "damaged", "error"),
 }
+
+
+CHECKS: dict[Verdict, Span] = {
+    "passed": ("✓ passed", "success"),
+    "failed": ("✗ failed", "error"),
+    "unverifiable": ("? unverifiable", "warning"),
+    "unchecked": ("○ unchecked", "muted"),
+}
+
+
+def verdict_of(candidate: Candidate, session: SessionView | None) -> Span:
+    """The one thing to know of a candidate: that it is at work, that its turn went wrong, or what its check said."""
+    if session and session.is_busy:
+        return status_of(session).span
+    if candidate.result.status != "succeeded" or candidate.check is None:
+        return STATUSES[candidate.result.status].span
+    if candidate.check.passed and not candidate.good:
+        return "! passed with weakened tests", "warning"
+    return CHECKS[candidate.check.verdict]
 
 
 def needs_user(session: SessionView) -> bool:

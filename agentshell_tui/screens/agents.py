@@ -2,7 +2,7 @@
 
 from textual.app import ComposeResult
 
-from agentshell_core.model.agents import AgentInfo
+from agentshell_core.model.agents import AgentInfo, feature_names
 from agentshell_core.model.commands.live import AddSession
 from agentshell_core.model.text import one_line
 from agentshell_core.model.views import SessionView
@@ -14,6 +14,8 @@ from ..widgets.label import KeyBar, Label
 from . import session_actions
 from .base import Page, Table
 from .pickers import pick_model
+
+_WIDE = 120  # From here on there is room to say what each agent can do.
 
 
 class AgentsScreen(Page):
@@ -49,6 +51,7 @@ class AgentsScreen(Page):
             return [("add", "muted"), (item, "bold"), ("line-up", "muted"), (members, "")]
         if item.is_installed:
             about = item.label + ("" if item.tested_version else " (unverified)")
+            about = f"{about:<14} {', '.join(feature_names(item))}" if self.app.size.width >= _WIDE else about
             return [("add", "muted"), (item.name, f"@{item.name}"), ("✓ installed", "success"), (about, "")]
         return [("", ""), (item.name, f"@{item.name}"), ("✗ missing", "muted"), (item.fix, "muted")]
 

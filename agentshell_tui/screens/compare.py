@@ -1,7 +1,6 @@
-"""F6: the scoreboard, and below it the answers, the diffs or the check's output."""
+"""F6: the scoreboard, and below it the answers, a diff, the tests or the check's output."""
 
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Literal, get_args
 
 from rich.text import Text
@@ -9,37 +8,32 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from agentshell_core.model import events, figures, scoreboard
-from agentshell_core.model.changes import FileChange
-from agentshell_core.model.checks import Verdict
+from agentshell_core.model.by_test import TestRow, rows_by_test
 from agentshell_core.model.commands.live import SetCheck
-from agentshell_core.model.commands.work import ListChanges, ReadPatch, SuggestCheck
+from agentshell_core.model.commands.work import SuggestCheck
 from agentshell_core.model.comparison import Candidate, Comparison
-from agentshell_core.model.errors import AgentShellError
 from agentshell_core.model.ranking import SUMMARY
-from agentshell_core.model.text import fenced, one_line
+from agentshell_core.model.text import fenced, one_line, plural
 from agentshell_core.model.transcript import Transcript
 
 from ..keys import bindings
+from ..render import results_by_test
 from ..render.rows import Span
-from ..render.status import STATUSES, status_of
+from ..render.status import CHECKS, STATUSES, status_of
+from ..widgets.diff_panel import DiffPanel
 from ..widgets.label import KeyBar, Label
 from ..widgets.pane_grid import MIN_WIDTH
 from ..widgets.transcript_view import TranscriptView
-from . import keeping
+from . import correcting, keeping
 from .base import Page, Table
-from .dialogs import Choose, Enter, ask
+from .dialogs import Enter, Read, ask
+from .diff import DiffScreen
 
-View = Literal["answers", "diff", "check"]
+View = Literal["answers", "diff", "tests", "check"]
 VIEWS: tuple[View, ...] = get_args(View)
-_CHECKS: dict[Verdict, Span] = {
-    "passed": ("✓ passed", "success"),
-    "failed": ("✗ failed", "error"),
-    "unverifiable": ("? unverifiable", "warning"),
-    "unchecked": ("○ unchecked", "muted"),
-}
 _MAX_SIDE_BY_SIDE = 5
-_SHORT_HEADER = ("#", "Agent", "Status", "Check", "Files", "Lines", "Text", "Time", "Tok", "Cost", "Tools")
-_WIDE, _VERY_WIDE = 110, 130  # Columns from which the scoreboard has bars, and long ones.
+_WIDE, _VERY_WIDE = 120, 140  # Columns from which the scoreboard has bars, and long ones.
+_MINOR_COLUMNS = ("First text", "Tools", "Tokens", "Files", "Time")  # In the order in which they make room.
 
 
 def _bar(share: float, cells: int) -> str:
@@ -58,29 +52,28 @@ class CompareScreen(Page):
     CompareScreen #board { height: auto; max-height: 45%; }
     CompareScreen #remarks { max-height: 6; }
     CompareScreen #views { height: 1; }
-    CompareScreen Horizontal { height: 1fr; }
+    CompareScreen #texts, CompareScreen #tests { height: 1fr; }
     CompareScreen TranscriptView { width: 1fr; }
-    CompareScreen #files { width: 32%; max-width: 56; height: 1fr; padding: 0; overflow-x: hidden; }
     """
 
     def __init__(self) -> None:
         super().__init__()
         self._title = Label(classes="title")
-        self._board, self._files = Table(), Table().add_class("framed")
-        self._board.id, self._files.id, self._files.show_header = "board", "files", False
+        self._board, self._tests = Table(), Table().add_class("framed")
+        self._board.id, self._tests.id = "board", "tests"
         self._remarks = Label(id="remarks", classes="note")
         self._switch = Label(id="views", classes="note")
         self._texts = [TranscriptView().add_class("framed") for _ in range(_MAX_SIDE_BY_SIDE)]
+        self._text_row, self._diff = Horizontal(*self._texts, id="texts"), DiffPanel()
         self._ranked: list[Candidate] = []
+        self._test_rows: list[TestRow] = []
         self._view = VIEWS[0]
-        self._against: Candidate | None = None
-        self._changed: list[FileChange] = []
         self._shown: object = None
         self._suggestion: str | None = None
 
     def compose(self) -> ComposeResult:
         yield from (self._title, self._board, self._remarks, self._switch)
-        yield from (Horizontal(self._files, *self._texts), KeyBar("compare"))
+        yield from (self._text_row, self._diff, self._tests, KeyBar("compare"))
 
     def on_mount(self) -> None:
         self.redraw()
@@ -93,30 +86,22 @@ class CompareScreen(Page):
     def on_resize(self) -> None:
         self.redraw()
 
+    def on_screen_resume(self) -> None:
+        self.redraw()
+
     @property
     def comparison(self) -> Comparison:
         return self.bench.comparison
 
     @property
     def chosen(self) -> Candidate | None:
-        return self._ranked[self._board.at] if self._board.at < len(self._ranked) else None
-
-    def name_of(self, candidate: Candidate) -> Span:
-        bench, session = self.bench, self.bench.session(candidate.result.id)
-        if bench.blind:
-            return (bench.name_of(session) if session else "A closed pane"), "primary"
-        return one_line(candidate.label, 28), bench.accent(session) if session else f"@{candidate.result.agent}"
+        return self.bench.reading.current(self.comparison)
 
     def redraw(self) -> None:
-        bench, comparison, before = self.bench, self.comparison, self.chosen
+        bench, comparison, chosen = self.bench, self.comparison, self.chosen
         self._ranked = comparison.ranked()
-        ids = [each.result.id for each in self._ranked]
-        cursor = 0  # It stays on the leader, unless the user has moved it to another candidate.
-        if before and self._board.at and before.result.id in ids:
-            cursor = ids.index(before.result.id)
-        is_wide = self.size.width >= _WIDE
-        header = [self.text((title, "")) for title in (scoreboard.HEADER if is_wide else _SHORT_HEADER)]
-        self._board.fill(header, [self._row(each) for each in self._ranked], cursor, 2 if is_wide else 1)
+        cursor = [each.result.id for each in self._ranked].index(chosen.result.id) if chosen else 0
+        self._board.fill(*self._header_and_rows(), cursor)
         if working := [bench.name_of(session) for session in bench.sessions if session.is_busy]:
             state = (f"  ● waiting for {', '.join(working)}", "primary")
         else:
@@ -124,22 +109,33 @@ class CompareScreen(Page):
         self._title.show([("Compare", "bold"), ("  blind" if bench.blind else "", "warning"), state])
         self._detail()
 
+    def _header_and_rows(self) -> tuple[list[Text], list[list[Text]]]:
+        """Without the minor columns that do not fit."""
+        titles, rows = scoreboard.header(self.comparison), [self._row(each) for each in self._ranked]
+        columns = {title: [self.text((title, "")), *cells] for title, *cells in zip(titles, *rows, strict=True)}
+        for minor in _MINOR_COLUMNS:
+            if sum(max(cell.cell_len for cell in cells) + 2 for cells in columns.values()) >= self.size.width:
+                del columns[minor]
+        header, *rows = map(list, zip(*columns.values(), strict=True))
+        return header, rows
+
     def _row(self, candidate: Candidate) -> list[Text]:
         result, changed, session = candidate.result, candidate.changes, self.bench.session(candidate.result.id)
         unknown = [(figures.UNKNOWN, "muted")]
         place = self.comparison.place(result.id) or figures.UNKNOWN
+        twins = [self.comparison.place(each.result.id) for each in self.comparison.identical_to(candidate)]
         cells: list[list[Span]] = [
             [(str(place), ""), ("★" if self.comparison.picked == result.id else "", "warning")],
-            [self.name_of(candidate)],
+            [self.bench.candidate_name(candidate), (f" = #{twins[0]}" if twins and twins[0] else "", "muted")],
             [status_of(session).span if session and session.is_busy else STATUSES[result.status].span],
-            [_CHECKS[candidate.check.verdict]] if candidate.check else unknown,
+            [CHECKS[candidate.check.verdict]] if candidate.check else unknown,
         ]
         if changed:
-            cells.append([(str(len(changed.files)), ""), (" !test" if changed.test_files else "", "warning")])
+            cells.append([(str(len(changed.files)), ""), (" +tests" if changed.test_files else "", "warning")])
             cells.append([(f"+{changed.added}", "success"), (f" -{changed.removed}", "error")])
         else:
             cells += [unknown, unknown]
-        cells += [self._figure(candidate, column) for column in scoreboard.COLUMNS]
+        cells += [self._figure(candidate, column) for column in scoreboard.columns(self.comparison)]
         return [self.text(*cell) for cell in cells]
 
     def _figure(self, candidate: Candidate, column: scoreboard.Column) -> list[Span]:
@@ -151,111 +147,131 @@ class CompareScreen(Page):
         if value is None:
             style = "muted"
         else:
-            is_best = candidate.result.status == "succeeded" and value == column.best(self._ranked)
+            is_best = candidate in scoreboard.contenders(self._ranked) and value == column.best(self._ranked)
             style = "success bold" if is_best else ""
         return [(bar, "muted"), (column.show(value), style)]
 
     def on_data_table_row_highlighted(self, event: Table.RowHighlighted) -> None:
-        if event.data_table is self._board:
+        """The cursor follows whoever leads, until the user moves it."""
+        chosen, at = self.chosen, self._board.at
+        if event.data_table is self._board and chosen and at < len(self._ranked):
+            if self._ranked[at].result.id != chosen.result.id and self._ranked == self.comparison.ranked():
+                self.bench.reading.candidate = self._ranked[at].result.id
             self._detail()
-        elif self._view == "diff" and 0 <= event.cursor_row < len(self._changed):
-            self.load("file", partial(self._show_file, self._changed[event.cursor_row]))
+
+    def on_data_table_row_selected(self) -> None:
+        self.action_open()
+
+    def _name_of(self, candidate: Candidate) -> str:
+        return self.bench.candidate_name(candidate)[0]
 
     def _detail(self) -> None:
         chosen, comparison = self.chosen, self.comparison
-        remarks = comparison.caveats() + (scoreboard.remarks(chosen) if chosen and not self.bench.blind else [])
-        why = comparison.why({each.result.id: self.name_of(each)[0] for each in self._ranked})
-        heading = (why, "") if why else (SUMMARY if chosen else "", "muted")
-        self._remarks.show([heading, *((f"\n! {one_line(each, 300)}", "warning") for each in remarks)])
+        self._show_remarks(chosen)
         tabs: list[Span] = [
             (f" {v.capitalize()} ", f"{'reverse primary' if v == self._view else 'muted'}!screen.view('{v}')")
             for v in VIEWS
         ]
         self._switch.show([*tabs, (f"  {self._check_caption()}", "muted")])
+        self._test_rows = rows_by_test([each.check for each in self._ranked]) if self._view == "tests" else []
+        self._diff.display, self._tests.display = self._view == "diff", bool(self._test_rows)
+        self._text_row.display = not (self._diff.display or self._tests.display)
+        if self._diff.display:
+            self._diff.sync()
+        showing = (
+            self._view,
+            self._ranked,
+            chosen,
+            comparison.base_check,
+            self.bench.blind,
+            self.ui.palette,
+            self.size,
+        )
+        if showing != self._shown:
+            self._shown = showing
+            if self._test_rows:
+                self._show_tests()
+            else:
+                self._show_texts(chosen)
+
+    def _show_remarks(self, chosen: Candidate | None) -> None:
+        comparison, remarks = self.comparison, self.comparison.caveats()
+        if chosen and self.bench.blind:  # A reason or a path could give it away.
+            remarks += scoreboard.kinship(comparison, chosen, self._name_of)
+        elif chosen:
+            remarks += scoreboard.remarks(comparison, chosen)
+        if chosen and (comments := correcting.comments_on(comparison, chosen)):
+            remarks.insert(0, f"It has {plural(len(comments), 'comment')} that you have not sent.")
+        why = comparison.why({each.result.id: self._name_of(each) for each in self._ranked})
+        heading = (why, "") if why else (SUMMARY if len(self._ranked) > 1 else "", "muted")
+        self._remarks.show([heading, *((f"\n· {one_line(each, 300)}", "warning") for each in remarks)])
+
+    def _show_tests(self) -> None:
+        names = [self.bench.candidate_name(each) for each in self._ranked]
+        header, rows = results_by_test.table(self._test_rows, names, self.size.width - 3)
+        self._tests.fill(list(map(self.text, header)), [list(map(self.text, row)) for row in rows])
+        self._tests.border_title = self.text((f"{self.key('compare.open')} shows a failure's output", ""))
+        self._tests.border_subtitle = results_by_test.LEGEND
+
+    def _show_texts(self, chosen: Candidate | None) -> None:
         room = max(1, min(_MAX_SIDE_BY_SIDE, self.size.width // MIN_WIDTH))
         first = max(0, self._board.at - room + 1)
         beside = self._ranked[first : first + room] if self._view == "answers" else [chosen] if chosen else []
-        showing = (self._view, beside, self._against, self.bench.blind, self.ui.palette)
-        if showing == self._shown:
-            return
-        self._shown, self._files.display = showing, self._view == "diff" and bool(chosen)
         for number, view in enumerate(self._texts):
             view.display = number < max(1, len(beside))
         if not chosen:
             self._texts[0].load(_document("Nothing to compare yet. Go back, and send one prompt to several panes."))
         for view, each in zip(self._texts, beside, strict=False):
-            view.border_title = self.text(self.name_of(each))
-            if self._view == "answers":
-                view.load(_document(each.result.response or "*It gave no answer.*"))
-            elif self._view == "check":
-                hint = f"No check has run. Press **{self.key('compare.check')}** to set one."
-                view.load(_document(fenced(each.check.output or "(no output)") if each.check else hint), follow=True)
-            else:
-                self.load("changes", partial(self._show_changes, each))
+            view.border_title = None if self._view == "tests" else self.text(self.bench.candidate_name(each))
+            view.load(_document(self._text_of(each)), follow=self._view == "check")
+
+    def _text_of(self, candidate: Candidate) -> str:
+        if self._view == "answers":
+            return candidate.result.response or "*It gave no answer.*"
+        if candidate.check is None:
+            return f"No check has run. Press **{self.key('compare.check')}** to set one."
+        if self._view == "check":
+            return fenced(candidate.check.output or "(no output)")
+        if any(each.check and each.check.tests for each in self._ranked):
+            return "No test fails, and none has another result than on the base."
+        return "No results by test. pytest gives them, and so does any runner that writes to `$AGENTSHELL_JUNIT`."
 
     def _check_caption(self) -> str:
-        if self.comparison.check:
-            return f"check: {one_line(self.comparison.check)}"
-        suggestion = self._suggestion
+        comparison, suggestion = self.comparison, self._suggestion
+        if comparison.check:
+            return f"{one_line(comparison.check)}" + f", retries {comparison.retries}" * bool(comparison.retries)
         return f"no check yet: {self.key('compare.check')} offers {suggestion}" if suggestion else ""
-
-    def _rival_of(self, candidate: Candidate) -> Candidate | None:
-        """The candidate that its diff is taken against, or None for the base."""
-        return self._against if self._against and self._against.result.id != candidate.result.id else None
-
-    def _trees(self, candidate: Candidate) -> tuple[str, str, str]:
-        rival = self._rival_of(candidate)
-        return self.comparison.cwd, (rival.tree if rival else candidate.base) or "", candidate.tree or ""
-
-    async def _show_changes(self, candidate: Candidate) -> None:
-        rival = self._rival_of(candidate)
-        self._files.border_title = self.text((f"against {self.name_of(rival)[0] if rival else 'the base'}", ""))
-        nothing = "No differences."
-        if not candidate.tree:
-            nothing = "It has no worktree of its own, so its changes are not known."
-        try:
-            cwd, old, new = self._trees(candidate)
-            self._changed = (await self.call(ListChanges(cwd, old, new))).details if new else []
-        except AgentShellError:  # git has pruned the trees, and the stored patch is what is left.
-            self._changed, nothing = [], fenced(candidate.patch, "diff")
-        self._texts[0].load(_document(nothing))
-        rows = [
-            [self.text((each.status[0].upper() + " ", "muted"), (one_line(each.path), ""), *self._counts(each))]
-            for each in self._changed
-        ]
-        self._files.fill([Text()], rows, 0)
-        if self._changed:
-            await self._show_file(self._changed[0])
-
-    def _counts(self, change: FileChange) -> list[Span]:
-        if change.added is None:
-            return [(" binary", "muted")]
-        return [
-            (f" +{change.added}", "success"),
-            (f" -{change.removed}", "error"),
-            (" mode" if change.mode else "", "warning"),
-        ]
-
-    async def _show_file(self, change: FileChange) -> None:
-        if self.chosen:
-            cwd, old, new = self._trees(self.chosen)
-            paths = [path for path in (change.path, change.old_path) if path]
-            self._texts[0].load(_document(fenced(await self.call(ReadPatch(cwd, old, new, paths)), "diff")))
 
     def action_view(self, view: View | None = None) -> None:
         self._view = view or VIEWS[(VIEWS.index(self._view) + 1) % len(VIEWS)]
         self._detail()
+        self.set_focus(self._tests if self._tests.display else self._board)
+
+    def action_open(self) -> None:
+        if self._tests.has_focus and self._tests.at < min(len(self._test_rows), results_by_test.MAX_ROWS):
+            row, names = self._test_rows[self._tests.at], [self.bench.candidate_name(each) for each in self._ranked]
+            self.app.push_screen(Read(row.name, results_by_test.outputs(row, names, self.comparison.base_check)))
+        elif self.chosen:
+            self.app.push_screen(DiffScreen())
 
     def action_against(self) -> None:
-        async def choose() -> None:
-            others = [([self.name_of(each)], [each]) for each in self._ranked if each.tree and each != self.chosen]
-            if (
-                picked := await ask(self, Choose[list[Candidate]]("Diff against", [("The base", []), *others]))
-            ) is not None:
-                self._against = picked[0] if picked else None
+        async def choose(page: Page, candidate: Candidate) -> None:
+            if await correcting.choose_rival(page, candidate):
                 self.action_view("diff")
 
-        self.attempt(choose())
+        self._keep(choose)
+
+    def action_reply(self) -> None:
+        self._keep(correcting.reply)
+
+    def action_failure(self) -> None:
+        self._keep(correcting.send_failure)
+
+    def action_send(self) -> None:
+        self._keep(correcting.send_comments)
+
+    def action_retries(self) -> None:
+        self.attempt(correcting.set_retries(self))
 
     def action_check(self) -> None:
         async def run() -> None:
@@ -275,7 +291,7 @@ class CompareScreen(Page):
             self.attempt(flow(self, self.chosen))
 
     def action_apply(self) -> None:
-        self._keep(keeping.apply)
+        self._keep(keeping.apply_chosen)
 
     def action_pick(self) -> None:
         self._keep(keeping.pick)
@@ -287,7 +303,7 @@ class CompareScreen(Page):
         self._keep(keeping.patch)
 
     def action_review(self) -> None:
-        self._keep(keeping.cross_review)
+        self._keep(correcting.cross_review)
 
     def action_export(self) -> None:
         self._keep(lambda page, _: keeping.export_comparison(page))

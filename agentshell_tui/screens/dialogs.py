@@ -9,9 +9,9 @@ from textual.containers import Vertical, VerticalScroll
 from textual.dom import DOMNode
 from textual.events import Click
 from textual.screen import ModalScreen
-from textual.widgets import Input, OptionList
+from textual.widgets import Input, OptionList, TextArea
 
-from agentshell_core.model.text import one_line
+from agentshell_core.model.text import inert, one_line
 
 from ..render.rows import Span
 from ..widgets.label import Label, styled
@@ -28,16 +28,17 @@ class Dialog(ModalScreen[T | None], Generic[T]):
         width: 78; max-width: 96%; height: auto; max-height: 94%; padding: 0 1;
         background: $surface; border: round $primary; border-title-style: bold; border-subtitle-color: $text-muted;
     }
-    Dialog .body { margin-bottom: 1; max-height: 9; }
+    Dialog .body { margin-bottom: 1; max-height: 50vh; }
     Dialog Input, Dialog Input:focus { background: $panel; margin-bottom: 1; padding: 0 1; }
     Dialog OptionList, Dialog OptionList:focus {
         height: auto; max-height: 55vh; background: $surface; background-tint: $foreground 0%;
         text-wrap: nowrap; text-overflow: ellipsis;
     }
+    Dialog TextArea, Dialog TextArea:focus { height: auto; min-height: 3; max-height: 50vh; background: $panel; }
     Dialog VerticalScroll { height: auto; max-height: 84vh; }
     """
 
-    def __init__(self, title: str, body: str = "") -> None:
+    def __init__(self, title: str, body: str | Sequence[Span] = "") -> None:
         super().__init__()
         self._heading, self._body = title, body
 
@@ -45,7 +46,7 @@ class Dialog(ModalScreen[T | None], Generic[T]):
         with Vertical() as frame:
             frame.border_title, frame.border_subtitle = styled(self, [(one_line(self._heading), "")]), "Esc closes"
             if self._body:
-                yield Label((self._body, ""), classes="body")
+                yield Label(*([(self._body, "")] if isinstance(self._body, str) else self._body), classes="body")
             yield from self.content()
 
     def content(self) -> ComposeResult:
@@ -65,7 +66,7 @@ class Choose(Dialog[T]):
         self,
         title: str,
         choices: Sequence[Choice[T]],
-        body: str = "",
+        body: str | Sequence[Span] = "",
         *,
         typed: Callable[[str], T] | None = None,
         preview: Callable[[T], None] | None = None,
@@ -127,6 +128,30 @@ class Enter(Dialog[str]):
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self.dismiss(event.value.strip())
+
+
+class Write(Dialog[str]):
+    """For text that may have several lines."""
+
+    BINDINGS = [Binding("enter", "submit", priority=True), Binding("shift+enter,ctrl+j", "newline", priority=True)]
+
+    def __init__(self, title: str, value: str = "", body: Sequence[Span] = ()) -> None:
+        super().__init__(title, body)
+        self._text = TextArea(inert(value), compact=True, highlight_cursor_line=False)
+        self._text.cursor_blink = False
+
+    def content(self) -> ComposeResult:
+        yield from (self._text, Label(("Enter when it is written. Ctrl+J adds a line.", "muted")))
+
+    def on_mount(self) -> None:
+        self._text.move_cursor(self._text.document.end)
+
+    def action_newline(self) -> None:
+        self._text.insert("\n")
+
+    def action_submit(self) -> None:
+        if self.is_active:
+            self.dismiss(self._text.text.strip())
 
 
 class Read(Dialog[None]):

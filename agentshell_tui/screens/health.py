@@ -21,6 +21,17 @@ _TONES = {"plain": "", "problem": "error", "remedy": "bold", "caution": "warning
 _STATES = {"healthy": ("✓", "success"), "unverified": ("○", "primary"), "missing": ("–", "muted")}
 
 
+def _state(health: Health) -> Span:
+    if health.last_turn_succeeded is not None and health.state == "unverified":
+        return (
+            ("✓ worked last time", "success bold")
+            if health.last_turn_succeeded
+            else ("! failed last time", "warning bold")
+        )
+    mark, style = _STATES.get(health.state, ("✗", "error"))
+    return f"{mark} {health.state.replace('_', ' ')}", f"{style} bold"
+
+
 class Card(Label, can_focus=True):
     def __init__(self, agent: str | None) -> None:
         super().__init__(classes="framed")
@@ -47,12 +58,7 @@ class Card(Label, can_focus=True):
     def describe(self, doing: str = "") -> None:
         agent, health, self.busy = self.agent, self.health, bool(doing)
         if agent:
-            mark, style = _STATES.get(health.state, ("✗", "error")) if health else ("", "")
-            state = (
-                (f"● {doing}…", "primary")
-                if doing or not health
-                else (f"{mark} {health.state.replace('_', ' ')}", f"{style} bold")
-            )
+            state = (f"● {doing}…", "primary") if doing or not health else _state(health)
             version = f" {health.version}" if health and health.version else ""
             self.fill(
                 [(agent, f"@{agent} bold"), (f"{version}  ", "muted"), state],
@@ -70,7 +76,7 @@ class HealthScreen(Page):
         super().__init__()
         self.cards: list[Card] = []
         self._machine = Card(None)
-        self._grid = Grid()
+        self._grid, self._summary = Grid(), Label(classes="note")
         self.environment: Environment | None = None
 
     def compose(self) -> ComposeResult:
@@ -80,6 +86,7 @@ class HealthScreen(Page):
             (f"  These checks are free. Press {self.key('health.live')} to send a trivial prompt.", "muted"),
             classes="title",
         )
+        yield self._summary
         with VerticalScroll(can_focus=False), self._grid:
             yield from (*self.cards, self._machine)
         yield KeyBar("health")
@@ -108,6 +115,17 @@ class HealthScreen(Page):
         if card.agent:
             card.health = await self.call(Examine(card.agent, self.bench.cwd, live, model))
             card.describe()
+            self._show_summary()
+
+    def _show_summary(self) -> None:
+        """All agents at a glance, since a small window has room for two cards."""
+        by_state: dict[Span, list[str]] = {}
+        for card in self.cards:
+            if card.health:
+                by_state.setdefault(_state(card.health), []).append(card.health.agent)
+        self._summary.show(
+            [span for state, names in by_state.items() for span in (state, (f" {', '.join(names)}   ", ""))]
+        )
 
     def action_live(self) -> None:
         if isinstance(self.focused, Card) and self.focused.agent:

@@ -3,24 +3,24 @@
 from pathlib import Path
 from typing import Literal
 
-from msgspec.structs import replace
-
 from agentshell_core.client.detaching import apply_from
-from agentshell_core.model import review
+from agentshell_core.model import scoreboard
 from agentshell_core.model.caller import absolute
-from agentshell_core.model.commands.live import AddSession, NextRound, Pick, Send
-from agentshell_core.model.commands.work import Apply, Clean, DiffToReview, ListWins, Save
+from agentshell_core.model.commands.live import NextRound, Pick
+from agentshell_core.model.commands.reviewing import Select
+from agentshell_core.model.commands.work import Apply, Clean, ListWins, Save
 from agentshell_core.model.comparison import Candidate
-from agentshell_core.model.errors import UsageError
+from agentshell_core.model.errors import AgentShellError, UsageError
 from agentshell_core.model.figures import UNKNOWN
-from agentshell_core.model.text import one_line, plural
+from agentshell_core.model.text import one_line, plural, tilde
 from agentshell_core.model.work import Kept
 
 from ..render.rows import Span
+from ..render.status import verdict_of
 from .base import Page
-from .dialogs import Choose, Enter, Read, ask, confirm
+from .dialogs import Choose, Enter, Read, Write, ask, confirm
 from .export import export
-from .pickers import pick_agent, pick_file
+from .pickers import pick_file
 
 _NextStep = Literal["stay", "winner", "round"]
 
@@ -41,18 +41,61 @@ async def pick(page: Page, candidate: Candidate) -> None:
     page.notify(f"You picked {candidate.label}.")
 
 
+def _preview(page: Page, candidate: Candidate) -> list[Span]:
+    """Whose work it is, what the check said of it, and its files."""
+    bench, files = page.bench, candidate.changes.details if candidate.changes else []
+    spans = [bench.candidate_name(candidate), ("  ", ""), verdict_of(candidate, None)]
+    spans += [("  no check has run" * (candidate.check is None), "warning")]
+    if candidate.is_selection:
+        kin = scoreboard.kinship(bench.comparison, candidate, lambda each: bench.candidate_name(each)[0])
+        spans.append((f"\n{kin[0]}" if kin else "", ""))
+    if not candidate.good:
+        spans.append(("\nIt did not succeed and pass with its tests intact.", "warning"))
+    room = max(2, page.app.size.height // 2 - 5)
+    for file in files[:room]:
+        counts = " binary" if file.added is None else f" +{file.added} -{file.removed}"
+        spans += [(f"\n  {file.status:<9}", "muted"), (one_line(file.path, 48), ""), (counts, "muted")]
+    return [*spans, (f"\n  and {plural(len(files) - room, 'more file')}" * (len(files) > room), "muted")]
+
+
+async def apply_chosen(page: Page, candidate: Candidate) -> None:
+    """The parts that the user has chosen become a candidate first. With none, it is this candidate whole."""
+    ui, bench = page.ui, page.bench
+    if parts := bench.reading.parts:
+        bench.reading.drop_choices()
+        if bench.comparison.check:
+            page.notify("Checking your selection…", timeout=3)
+        try:
+            bench.reading.candidate = await page.call(Select(bench.task.id, parts))
+        except AgentShellError:
+            bench.reading.restore_choices(parts)
+            raise
+        bench.changed()
+        if ui.screen is not page:
+            ui.notify(f"Your selection is checked. It is under {ui.keymap.label('app.compare')}.")
+            return
+        candidate = bench.comparison.shown(bench.reading.candidate)
+    await apply(page, candidate)
+
+
 async def apply(page: Page, candidate: Candidate) -> None:
     bench, session = page.bench, _require_work(page, candidate)
-    warning = "This candidate did not succeed and pass with its tests intact."
-    if not (candidate.good or await confirm(page, "Apply anyway?", warning, "Apply it")):
+    ways = [("Apply it to my files", "apply"), ("Apply it and commit", "commit"), ("Cancel", "")]
+    way = await ask(page, Choose("Apply this?" if candidate.good else "Apply anyway?", ways, _preview(page, candidate)))
+    proposed = one_line(bench.comparison.prompt, 72)
+    message = await ask(page, Write("Commit message", proposed)) if way == "commit" else None
+    if not way or (way == "commit" and not message):
         return
+    latest = bench.comparison.candidates.get(session)
+    if latest is None or latest.tree != candidate.tree:
+        raise UsageError("This candidate has changed meanwhile. Look at it again.")
     if bench.client.host:
         places = [("To a clone on this machine", "here"), (f"To {bench.cwd} on {bench.client.host}", "there")]
         if (place := await ask(page, Choose("Apply it where?", places))) != "there":
             if place == "here":
-                await _apply_to_clone(page, candidate)
+                await _apply_to_clone(page, candidate, message)
             return
-    kept = await page.call(Apply(session, bench.cwd))
+    kept = await page.call(Apply(session, bench.cwd, message))
     bench.set_blind(False)
     choices: list[tuple[str, _NextStep]] = [("Stay here: follow-ups go on in the worktrees", "stay")]
     if not bench.is_busy:
@@ -66,15 +109,17 @@ async def apply(page: Page, candidate: Candidate) -> None:
 
 
 def _what_changed(kept: Kept, undo_flags: str = "") -> str:
-    changed = f"{plural(len(kept.files), 'file')} changed in {kept.root}, not staged"
+    state = f"committed as {kept.commit}" if kept.commit else "not staged"
+    changed = f"{plural(len(kept.files), 'file')} changed in {tilde(kept.root)}, {state}"
     lines = [f"{changed}: {one_line(', '.join(kept.files), 200)}", *(f"! {each}" for each in kept.warnings)]
-    return "\n".join([*lines, f"To take it back: agentshell apply --undo{undo_flags}"])
+    way_back = f"git revert {kept.commit}" if kept.commit else f"agentshell apply --undo{undo_flags}"
+    return "\n".join([*lines, f"To take it back: {way_back}"])
 
 
-async def _apply_to_clone(page: Page, candidate: Candidate) -> None:
+async def _apply_to_clone(page: Page, candidate: Candidate, message: str | None) -> None:
     bench = page.bench
     if folder := await ask(page, Enter("Apply to the clone in", absolute("."))):
-        kept = await apply_from(bench.client, candidate.result.id, await page.ui.tasks.connect(None), folder)
+        kept = await apply_from(bench.client, candidate.result.id, await page.ui.tasks.connect(None), folder, message)
         bench.set_blind(False)
         await ask(page, Read(f"✓ Applied {candidate.label}", [(_what_changed(kept), "")]))
 
@@ -96,37 +141,6 @@ async def patch(page: Page, candidate: Candidate) -> None:
     if path:
         kept = await page.call(Save(session, page.bench.cwd, patch=str(path), overwrite=host is None))
         page.notify(" ".join([f"Wrote {path}.", *kept.warnings]))
-
-
-async def cross_review(page: Page, candidate: Candidate) -> None:
-    """The review runs in a pane of its own, so that the user can ask more."""
-    bench = page.bench
-    folder, diff = await page.call(DiffToReview(bench.cwd, session=candidate.result.id))
-    prompt = review.review_prompt(diff)
-    spec = await pick_agent(page, "Who reviews it?", "The reviewer can read the worktree, and change nothing.")
-    if not spec:
-        return
-    session_id = await page.call(AddSession(bench.task.id, spec, "reviewer", folder, f"Review of {candidate.label}"))
-    reviewer = bench.client.view.sessions[session_id]
-    bench.set_targeted(session_id, False)
-    bench.select(session_id)
-    page.ui.go_home()
-    await page.call(Send([session_id], prompt))
-    await bench.client.until(lambda: not reviewer.is_busy)
-    if bench.session(session_id) and (results := reviewer.transcript.results):
-        result, findings = review.read_findings(replace(results[-1], response=reviewer.transcript.response()))
-        await ask(page, Read("Review", _findings(findings, result.reason)))
-
-
-def _findings(findings: list[review.Finding] | None, reason: str | None) -> list[Span]:
-    if findings is None:
-        return [("✗ The review failed, so nothing is known about this diff.\n", "error bold"), (reason or "", "")]
-    spans: list[Span] = []
-    for each in findings:
-        style = "error bold" if each.severity in ("critical", "high") else "warning"
-        place = f"{each.file or UNKNOWN}:{each.line or UNKNOWN}"
-        spans += [(f"{each.severity or UNKNOWN:<9}", style), (f"{place}\n", "bold"), (f"{each.message}\n\n", "")]
-    return spans or [("✓ The reviewer reported no findings.", "success")]
 
 
 async def export_comparison(page: Page) -> None:

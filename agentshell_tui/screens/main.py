@@ -7,7 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 from textual import events
-from textual.app import ComposeResult, SuspendNotSupported
+from textual.app import ComposeResult
 from textual.timer import Timer
 from textual.widgets import Input, TextArea
 
@@ -187,6 +187,16 @@ class MainScreen(Page):
     def action_effort(self, words: str = "") -> None:
         self._on_current(partial(session_actions.set_effort, given=words))
 
+    def action_diff(self) -> None:
+        from .diff import DiffScreen
+
+        current = self.bench.current
+        if current is None or current.id not in self.bench.comparison.candidates:
+            self.notify("This pane has no diff yet. One is there when a turn has ended.")
+            return
+        self.bench.reading.candidate = current.id
+        self.app.push_screen(DiffScreen())
+
     def action_copy(self) -> None:
         self._on_current(session_actions.copy_answer)
 
@@ -276,17 +286,10 @@ class MainScreen(Page):
         self.prompt.action_complete(chosen)
 
     def action_editor(self) -> None:
-        problem: Exception | None = None
         try:
-            with self.app.suspend():
-                try:  # The screen comes back only if nothing is raised through `suspend`.
-                    self.prompt.value = terminal.edit(self.prompt.value)
-                except AgentShellError as error:
-                    problem = error
-        except SuspendNotSupported as error:
-            problem = error
-        if problem:
-            self.ui.complain(problem)
+            self.prompt.value = self.ui.suspended(partial(terminal.edit, self.prompt.value))
+        except AgentShellError as error:
+            self.ui.complain(error)
 
     async def _withdraw(self) -> str | None:
         return await self.call(Withdraw([session.id for session in self.bench.targets]))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from agentshell_core.model.commands.rules import Coverage
+from agentshell_core.model.rules import ACCESS_LEVELS, Policy, Rule
 from agentshell_core.model.text import one_line, plural
 
 from ..render.rows import Span
@@ -15,6 +16,21 @@ PRIMER = """
 A rule is KIND or KIND:GLOB, as in bash:git push* or read:.env
 Kinds: bash, edit, read, web_search, web_fetch, mcp, tool:NAME
 allow adds to the access level, deny beats both, and except cuts a hole in a deny."""
+LEVELS = (
+    "No tools at all",
+    "Read and search; refuse the rest",
+    "Read and search; ask for the rest",
+    "Also edit the workspace; ask for the rest",
+    "Everything that is not denied",
+)
+_KIND_WORDS = {
+    "read": "Reading and searching",
+    "edit": "Writing a file",
+    "bash": "A shell command",
+    "web_search": "Searching the web",
+    "web_fetch": "Fetching a page",
+    "mcp": "An MCP server's tool",
+}
 _GRANT_PLACES = {
     "session": "Granted to one pane, until it closes.",
     "project": "Granted in this project. It is kept in grants.toml beside your config.",
@@ -83,3 +99,33 @@ def covered(coverage: Coverage, room: int) -> list[Span]:
         return [(f"! It matches no file of this project{among} now.\n", "warning")]
     heading = f"It matches {plural(coverage.count, 'file')}{among}: "
     return [(heading, "bold"), (one_line(", ".join(coverage.files), room) + "\n", "")]
+
+
+def _usual_outcome(policy: Policy, kind: str) -> Span:
+    """Of a call that no pattern names."""
+    rest = "asks" if policy.asks else "is refused"
+    if Rule(kind) in policy.denies:
+        return "⊘ is refused", "error"
+    if policy.access == "full" or Rule(kind) in policy.allow or (kind == "read" and policy.access != "answer"):
+        return "▶ runs", "success"
+    if kind == "edit" and policy.access == "edit":
+        return f"▶ runs inside the workspace, and {rest} elsewhere", "success"
+    if kind == "bash" and policy.access != "answer":
+        return f"{'?' if policy.asks else '⊘'} {rest}, unless it only reads", "warning" if policy.asks else "error"
+    return (f"? {rest}", "warning") if policy.asks else (f"⊘ {rest}", "error")
+
+
+def overview(policy: Policy, access_key: str) -> list[Span]:
+    """What the rules come to, kind by kind, and the access levels."""
+    spans: list[Span] = [("\nWhat a call meets now\n", "heading")]
+    for kind, words in _KIND_WORDS.items():
+        spans += [(f"  {kind:<12}", "bold"), (f"{words:<24}", "muted"), _usual_outcome(policy, kind)]
+        for verb, rules in (("allow", policy.allow), ("deny", policy.denies), ("except", policy.exceptions)):
+            if patterns := [rule.pattern for rule in rules if rule.kind == kind and rule.pattern]:
+                spans += [(f"  {verb} ", "muted"), (one_line(", ".join(patterns), 60), "")]
+        spans.append(("\n", ""))
+    spans += [("\nAccess levels", "heading"), (f"  {access_key} chooses\n", "muted")]
+    for level, words in zip(ACCESS_LEVELS, LEVELS, strict=True):
+        is_present = level == policy.access
+        spans += [(f"{'▶' if is_present else ' '} {level:<12}", "bold" if is_present else ""), (f"{words}\n", "muted")]
+    return spans

@@ -27,13 +27,7 @@ from .base import Page, Table
 from .dialogs import Choose, Enter, Read, ask
 from .rule_table import Line, Row, RuleTable, build_table, columns_of, parse_line
 
-_LEVELS = (
-    "No tools at all",
-    "Read and search; refuse the rest",
-    "Read and search; ask for the rest",
-    "Also edit the workspace; ask for the rest",
-    "Everything that is not denied",
-)
+_OVERVIEW_FROM = 30  # Rows, beyond those of the table.
 
 
 class RulesScreen(Page):
@@ -156,7 +150,9 @@ class RulesScreen(Page):
             spans = [(f"Enter adds: {row.label}\n", "primary") if is_typed else (f"{row.label}\n", "bold")]
             spans += self._covered_files(row) + rule_words.strengths(row, table.columns, self.key("rules.close_hole"))
         warnings = [(f"! {note}\n", "warning") for note in table.warnings]
-        self._verdict.show([*spans, *warnings, (rule_words.PRIMER, "muted")])
+        has_room = self.size.height - len(table.rows) >= _OVERVIEW_FROM
+        overview = rule_words.overview(self.bench.policy, self.key("rules.access")) if has_room else []
+        self._verdict.show([*spans, *warnings, *overview, (rule_words.PRIMER, "muted")])
 
     def _covered_files(self, row: Row) -> list[Span]:
         """Nothing until they have been looked for, which this starts."""
@@ -228,7 +224,7 @@ class RulesScreen(Page):
             bench = self.bench
             choices = [
                 ([(f"{level:<9}", "bold"), (words, "")], level)
-                for level, words in zip(ACCESS_LEVELS, _LEVELS, strict=True)
+                for level, words in zip(ACCESS_LEVELS, rule_words.LEVELS, strict=True)
             ]
             if level := await ask(self, Choose("Access", choices, start=ACCESS_LEVELS.index(bench.policy.access))):
                 await self.call(SetAccess(bench.task.id, level))

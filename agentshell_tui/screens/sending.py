@@ -44,19 +44,30 @@ async def _agree_on_sharing(page: Page, sessions: list[SessionView]) -> bool:
     return agreed
 
 
+async def send_to(page: Page, wanted: list[SessionView], text: str) -> list[SessionView]:
+    """After asking what must be asked. Returns those that got it."""
+    sessions, task = await _agree_on_rules(page, wanted), page.bench.task
+    if not (sessions and await _agree_on_sharing(page, sessions)):
+        return []
+    if not task.state.attended:  # It was started by a script, and now has a user.
+        await page.call(Attend(task.id))
+    await page.call(Send([session.id for session in sessions], text))
+    return sessions
+
+
 async def send(page: Page, text: str) -> bool:
-    """To the targeted panes, after asking what must be asked. False if the user declined."""
+    """To the targeted panes, with what is attached. False if the user declined."""
     bench = page.bench
     if not bench.targets:
         raise UsageError(f"No pane gets this prompt. Add one with {page.key('app.agents')}.")
-    sessions = await _agree_on_rules(page, bench.targets)
-    if not (sessions and await _agree_on_sharing(page, sessions)):
-        return False
-    if not bench.task.state.attended:  # It was started by a script, and now has a user.
-        await page.call(Attend(bench.task.id))
-    attached, bench.attachments = [f"Attached ({label}):\n{fenced(body)}" for label, body in bench.attachments], []
-    await page.call(Send([session.id for session in sessions], "\n\n".join([text, *attached])))
-    return True
+    attachments, bench.attachments = bench.attachments, []
+    attached = [f"Attached ({label}):\n{fenced(body)}" for label, body in attachments]
+    try:
+        if was_sent := bool(await send_to(page, bench.targets, "\n\n".join([text, *attached]))):
+            attachments = []
+    finally:
+        bench.attachments[:0] = attachments
+    return was_sent
 
 
 async def offer_transcript(page: Page, session: SessionView, prompt: str) -> None:

@@ -15,6 +15,7 @@ from agentshell_core.model.commands.stored import (
     DeleteSession,
     ListGroup,
     ListSessions,
+    ListWorkStatuses,
     NativeCommand,
     ReadSession,
     RenameSession,
@@ -23,6 +24,7 @@ from agentshell_core.model.errors import AgentShellError, UsageError
 from agentshell_core.model.record import SessionRecord
 from agentshell_core.model.text import one_line, plural, tilde
 from agentshell_core.model.transcript import Transcript
+from agentshell_core.model.work import WorkStatus
 
 from ..keys import bindings
 from ..render.status import STATUSES
@@ -54,6 +56,7 @@ class SessionsScreen(Page):
         self._table = Table(focusable=False)
         self._preview = TranscriptView().add_class("framed")
         self.records: list[SessionRecord] = []
+        self._work: dict[str, WorkStatus] = {}
         self._everywhere = False
         self._agent: str | None = None
         self._limit = PAGE
@@ -91,8 +94,21 @@ class SessionsScreen(Page):
             if found != self.records and (outside or self._limit == PAGE or self.ui.startup.demo):
                 self.records = found
                 self._show(None if self._limit > PAGE else 0)
+                self.load("work", self._load_work)
         self.searching = False
         self._caption()
+
+    async def _load_work(self) -> None:
+        with_work = [each for each in self.records if each.worktree or each.comparison]
+        if (work := await self.call(ListWorkStatuses(with_work)) if with_work else {}) != self._work:
+            self._work = work
+            self._show()
+
+    def _work_cell(self, record: SessionRecord) -> Text:
+        work = self._work.get(record.id, WorkStatus())
+        rank = {"picked": "★ ", "best": "☆ ", None: ""}[work.rank]
+        fate = "not applied" if work.fate == "unapplied" else work.fate or work.rank or ""
+        return self.text((rank, "warning"), (fate, "warning" if work.fate == "unapplied" else "success"))
 
     def _caption(self) -> None:
         count = plural(len(self.records), "session") + ("+" if len(self.records) >= self._limit else "")
@@ -105,6 +121,7 @@ class SessionsScreen(Page):
                 (" · ", "muted"),
                 agent,
                 (f" · {'searching…' if self.searching else count}", "muted"),
+                ("  ★ picked ☆ best" * any(each.rank for each in self._work.values()), "muted"),
             ]
         )
         if not self.records:
@@ -135,6 +152,12 @@ class SessionsScreen(Page):
         groups = Counter(each.comparison for each in self.records)
         header = [self.text((title, "")) for title in ("Title", "Agent", "Model", "Age", "Turns", "Cost", "Status")]
         rows = [self._cells(each, groups[each.comparison] > 1, 22 if width >= 110 else 9) for each in self.records]
+        if self._work:  # In a narrow window it takes the place of the model and the turns.
+            header.append(self.text(("Work", "")))
+            for record, row in zip(self.records, rows, strict=True):
+                row.append(self._work_cell(record))
+            for row in [header, *rows] if width < 110 else []:
+                del row[4], row[2]
         taken = sum(max(cell.cell_len for cell in column) + 2 for column in list(zip(header, *rows, strict=True))[1:])
         for row in rows:
             row[0].truncate(max(12, width - taken - 3), overflow="ellipsis", pad=True)

@@ -23,6 +23,7 @@ from .request_bar import RequestBar
 from .transcript_view import TranscriptView
 
 SILENCE_SHOWN = 5
+_ONE_ROW_FROM = 76  # Columns.
 
 
 class Pane(Vertical):
@@ -91,7 +92,7 @@ class Pane(Vertical):
         wanted, seen = session.request.model, session.transcript.usage.model
         spans = [
             (f"{number} {session.agent.name}", f"{bench.accent(session)} bold"),
-            (f" {one_line(seen or wanted or figures.UNKNOWN)}", "foreground"),
+            (f" {one_line(seen or wanted or '')}".rstrip(), "foreground"),
         ]
         if is_other_model(wanted, seen):
             spans.append((f" ≠ {one_line(wanted or '')}", "warning bold"))
@@ -128,10 +129,13 @@ class Pane(Vertical):
 
     def tick(self) -> None:
         """Update the header."""
-        rows = 1 if self.size.width >= 56 else 2
+        spending = self._spending()
+        rows = 2 if spending and self.size.width < _ONE_ROW_FROM else 1
         if self._header.styles.height != Scalar.from_number(rows):
             self._header.styles.height = rows
-        self._header.show([*self._progress(), ("\n" if rows == 2 else "  ", ""), (self._spending(), "muted")])
+        self._header.show(
+            [*self._progress(), ("\n" if rows == 2 else " · " * bool(spending), "muted"), (spending, "muted")]
+        )
 
     def _progress(self) -> list[Span]:
         session, results = self.session, self.session.transcript.results
@@ -139,8 +143,9 @@ class Pane(Vertical):
         if session.state.phase in ("waiting", "preparing", "running"):
             clock = figures.seconds(in_phase) if in_phase >= 60 else f"{in_phase:.0f}s"
         else:
-            clock = figures.seconds(results[-1].duration if results else None)
-        spans = [status_of(session).span, (f" {clock}", "")]
+            took = results[-1].duration if results else None
+            clock = "" if took is None else figures.seconds(took)
+        spans = [status_of(session).span, (f" {clock}".rstrip(), "")]
         silence = min(in_phase, time.monotonic() - self.heard_at)
         if session.state.phase == "running" and silence >= SILENCE_SHOWN and not needs_user(session):
             spans.append((f" silent {silence:.0f}s", "warning"))
@@ -149,10 +154,14 @@ class Pane(Vertical):
         return spans
 
     def _spending(self) -> str:
-        usage, cost, context = self.session.transcript.usage, self.session.total("cost"), figures.UNKNOWN
+        """What is not known is left out."""
+        session, facts = self.session, []
+        if (cost := session.total("cost")) is not None:
+            facts.append(figures.dollars(cost))
+        tokens = [(session.total(f"{side}put_tokens"), side) for side in ("in", "out")]
+        if known := [f"{figures.tokens(count)} {side}" for count, side in tokens if count is not None]:
+            facts.append(f"{'tokens ' * (self.size.width >= 50)}{', '.join(known)}")
+        usage = session.transcript.usage
         if usage.context_used and usage.context_size:
-            context = f"{max(0.01, usage.context_used / usage.context_size):.0%}"
-        spent, made = self.session.total("input_tokens"), self.session.total("output_tokens")
-        tokens = f"↑{figures.tokens(spent)} ↓{figures.tokens(made)}"
-        dollars = f"${figures.UNKNOWN}" if cost is None else figures.dollars(cost)
-        return f"{tokens}  {dollars}  ctx {context}"
+            facts.append(f"context {max(0.01, usage.context_used / usage.context_size):.0%}")
+        return " · ".join(facts)

@@ -132,6 +132,7 @@ async def compare(
     check: str | None = None,
     jobs: int | None = None,
     shared: bool = False,
+    retries: int = 0,
     config: Config | None = None,
     **options: Unpack[Options],
 ) -> Comparison:
@@ -141,5 +142,5 @@ async def compare(
     if not specs or (jobs is not None and jobs < 1):
         raise UsageError("agents needs at least one name, and jobs must be at least 1.")
     async with connect(config, naming="arguments") as client:
-        contestants = Contestants(specs, absolute(cwd), plain_options(options), check, jobs, shared)
+        contestants = Contestants(specs, absolute(cwd), plain_options(options), check, jobs, shared, retries)
         return await run_comparison(client, contestants, prompt)

@@ -61,6 +61,8 @@ async def test_applying_one_tasks_winner_after_anothers_merges_or_refuses(repo):
             await ui.press("f6")
             await ui.see("+1")
             await ui.press("a")
+            await ui.see("Apply this?")
+            await ui.press("enter")
             await ui.see(outcome)
     assert (repo / "a.txt").read_text() == "ONE\ntwo\nthree\nfour\nfive\nSIX\n"
 

@@ -152,7 +152,7 @@ class Driver:
         if (request := self.turn.open_requests.get(request_id)) and decision.verdict != "ask":
             if decision.verdict == "deny":
                 self.refuse(request.tool_id, decision)
-            self.answer(Answered(request_id, allowed=decision.verdict == "allow"))
+            self.answer(Answered(request_id, allowed=decision.verdict == "allow", by_rule=decision.rule))
 
     def interrupt(self) -> bool:
         """Whether the CLI has been asked to end its turn."""

@@ -1,7 +1,8 @@
 """Reading a test runner's JUnit XML report."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
@@ -11,11 +12,13 @@ Outcome = Literal["passed", "skipped", "failed"]
 _WORST_LAST: tuple[Outcome, ...] = ("passed", "skipped", "failed")
 
 
-class Report(NamedTuple):
-    """`messages` are those of the failed tests."""
+@dataclass
+class Report:
+    """`messages` and `outputs` are those of the failed tests. Outputs vary by run, so they are not compared."""
 
     outcomes: dict[str, Outcome]
     messages: dict[str, str]
+    outputs: dict[str, str] = field(default_factory=dict, compare=False)
 
     def named(self, outcome: Outcome) -> set[str]:
         return {name for name, each in self.outcomes.items() if each == outcome}
@@ -50,4 +53,7 @@ def _collect(suite: Element, suite_names: list[str], report: Report, worktree: s
             outcome: Outcome = "passed" if element.find("skipped") is None else "skipped"
             for problem in (*element.findall("failure"), *element.findall("error")):
                 outcome, report.messages[name] = "failed", problem.get("message", "").replace(worktree, "")
+                report.outputs[name] = ((problem.text or "").strip() or report.messages[name]).replace(
+                    f"{worktree}/", ""
+                )
             report.outcomes[name] = max(outcome, report.outcomes.get(name, "passed"), key=_WORST_LAST.index)

@@ -77,8 +77,9 @@ class CheckRunner:
         differences = await in_thread(trees.differences, root, snapshot.base, snapshot.tree)
         own_changes = {path: difference.new for path, difference in differences.items()}
         before_setup = await in_thread(trees.edited, root, snapshot.before_setup, own_changes)
-        installs_its_own = any(map(_DECLARES_DEPENDENCIES.search, differences))
-        async with self._copy_of(snapshot, before_setup, snapshot.path if installs_its_own else None) as copy:
+        declaring = next(filter(_DECLARES_DEPENDENCIES.search, differences), None)
+        dependencies_from = snapshot.taken_from.get(declaring, snapshot.path) if declaring else None
+        async with self._copy_of(snapshot, before_setup, dependencies_from) as copy:
             own = code = await self._run(copy, snapshot.tree, number)
             if tests.paths and own.passed is not None:
                 code = await self._run(copy, tests.tree_with_base_tests, number) if tests.changed_code else base

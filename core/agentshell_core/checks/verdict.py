@@ -1,10 +1,14 @@
 """What a check says about one candidate, from its runs on the base and on the candidate."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..model.checks import COULD_NOT_RUN, Check, Standing, Tests
+from ..model.checks import COULD_NOT_RUN, Check, Standing, TestOutcome, TestResult, Tests
 from ..model.completed import Completed
 from .junit import Report
+
+_MAX_OUTPUTS = 100
+_MAX_OUTPUT = 4000
 
 
 class Run(NamedTuple):
@@ -21,11 +25,27 @@ class Run(NamedTuple):
         return None if never_ran else done.exit_code == 0
 
     def as_check(self) -> Check:
-        return Check(self.passed, self.done.exit_code, self.done.output, round(self.done.duration, 3))
+        done = self.done
+        return Check(self.passed, done.exit_code, done.output, round(done.duration, 3), by_test=_by_test(self, self))
 
     def same_results_as(self, other: "Run") -> bool:
         outcomes = [run.report and run.report.outcomes for run in (self, other)]
         return self.passed == other.passed and outcomes[0] == outcomes[1]
+
+
+def _by_test(base: Run, own: Run) -> dict[str, TestResult]:
+    """Only the first failures keep their output, and only its end."""
+    if own.report is None:
+        return {}
+    before: Mapping[str, TestOutcome] = base.report.outcomes if base.report else {}
+    after: Mapping[str, TestOutcome] = own.report.outcomes
+    newest_first = sorted(own.report.outputs.items(), key=lambda each: before.get(each[0]) == "failed")
+    outputs = {name: output[-_MAX_OUTPUT:] for name, output in newest_first[:_MAX_OUTPUTS]}
+    results = {
+        name: TestResult(before.get(name, "absent"), after.get(name, "absent"), outputs.get(name, ""))
+        for name in {**before, **after}
+    }
+    return {name: each for name, each in results.items() if each.after == "failed" or each.after != each.before}
 
 
 def compare_tests(base: Run, own: Run, code: Run) -> Tests:
@@ -83,4 +103,5 @@ def judge(base: Run, own: Run, code: Run, *, changed_code: bool, changed_tests: 
         tests if own.report else None,
         code.passed if changed_tests else None,
         standing,
+        by_test=_by_test(base, own),
     )

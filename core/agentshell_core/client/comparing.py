@@ -24,11 +24,12 @@ class Contestants(NamedTuple):
     check: str | None = None
     jobs: int | None = None
     shared: bool = False
+    retries: int = 0
 
 
 def comparison_task(contestants: Contestants) -> OpenTask:
-    _, cwd, options, check, jobs, _ = contestants
-    return OpenTask(cwd, options, access="edit", isolation="always", check=check, jobs=jobs)
+    _, cwd, options, check, jobs, _, retries = contestants
+    return OpenTask(cwd, options, access="edit", isolation="always", check=check, jobs=jobs, retries=retries)
 
 
 async def add_contestants(client: Client, task: TaskView, contestants: Contestants) -> list[str]:
@@ -38,6 +39,9 @@ async def add_contestants(client: Client, task: TaskView, contestants: Contestan
         _require_no_worktrees_needed(task, contestants, client.naming)
         await client.call(SetIsolation(task.id, "off"))
         await client.call(SetCheck(task.id, None))
+    if contestants.retries and not task.comparison.check:
+        with spelt_as(client.naming):
+            raise UsageError(f"{option('retries')} sends a failed check back, so it needs {option('check')}.")
     return sessions
 
 

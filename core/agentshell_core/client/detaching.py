@@ -81,10 +81,10 @@ async def wait_for(client: Client, reference: str, timeout: float | None = None)
                 return outcome
 
 
-async def apply_from(remote: Client, reference: str, here: Client, cwd: str) -> Kept:
+async def apply_from(remote: Client, reference: str, here: Client, cwd: str, commit_message: str | None = None) -> Kept:
     """Bring work that was done on another machine into the clone at `cwd`."""
     work = await remote.call(PackWork(reference))
-    kept = await here.call(ApplyPacked(work, cwd))
+    kept = await here.call(ApplyPacked(work, cwd, commit_message))
     try:
         await remote.call(NoteTaken(work.session, work.tree))
     except AgentShellError as error:

@@ -48,7 +48,8 @@ def facts(health: Health) -> list[Fact]:
             ("Probe", f"{probe.model_observed or figures.UNKNOWN}: {took}, cost {figures.dollars(probe.cost)}")
         )
     if history := health.history[-20:]:
-        lines.append(("History", f"{sparkline(history)} first text, up to {figures.seconds(max(history))}"))
+        trend = f", and {sparkline(history)} up to {figures.seconds(max(history))}" if len(history) > 1 else ""
+        lines.append(("History", f"first text after {figures.seconds(history[-1])} last time{trend}"))
     for limit in health.rate_limits:
         used = figures.UNKNOWN if limit.used_percent is None else f"{limit.used_percent:.0f}%"
         resets = (

@@ -4,27 +4,31 @@ import contextlib
 import hashlib
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import anyio
 from msgspec.structs import replace
 
 from ..checks.runner import CheckRunner
 from ..model.checks import Check, Sight
-from ..model.comparison import Candidate, Comparison
+from ..model.comparison import SELECTION, Candidate, Comparison, require_retries
+from ..model.diffs import Part
 from ..model.errors import AgentShellError, StoreError, UsageError
+from ..model.feedback import Comment, failure_prompt
 from ..model.record import new_id
-from ..model.result import Result
+from ..model.result import Result, Workspace
+from ..model.text import fenced, plural
 from ..model.views import SessionView
 from ..store import comparisons
 from ..system.threads import even_if_cancelled, in_thread
-from ..workspace import preparing, snapshots
+from ..workspace import own_files, preparing, selecting, snapshots
 from ..workspace.snapshots import Snapshot
 from ..workspace.start import Start, read_start
 from ..workspace.worktrees import Worktree
 from .services import Services
 
 _SUREST_LAST: tuple[Sight, ...] = ("unknown", "doubtful", "blind", "sees")
+_NOTHING_TO_CHECK = "No changes of its own are known: it wrote nothing, shares its files, or is not in a repository."
 _log = logging.getLogger(__name__)
 
 
@@ -68,8 +72,24 @@ class Contest:
         await in_thread(comparisons.record_pick, self._services.store, self.comparison.copy(), session_id)
 
     def show_picked(self, session_id: str) -> None:
-        self.comparison.picked = session_id
+        self.comparison.picked = self.comparison.credited(session_id)
         self._on_change(self)
+
+    async def change_comments(self, add: Sequence[Comment] = (), remove: Sequence[str] = ()) -> None:
+        going = {*remove, *(each.id for each in add)}
+        self.comparison.comments = [*(each for each in self.comparison.comments if each.id not in going), *add]
+        await self._save()
+
+    async def set_retries(self, retries: int) -> None:
+        self.comparison.retries = require_retries(retries)
+        await self._save()
+
+    def retry_prompt(self, session_id: str) -> str | None:
+        """None unless its check has failed in a way that stands against applying its work."""
+        candidate, command = self.comparison.shown(session_id), self.comparison.check
+        if command and candidate.check and candidate.check.passed is False and not candidate.good:
+            return failure_prompt(command, candidate.check)
+        return None
 
     def set_check(self, command: str | None) -> None:
         """The verdicts of another command no longer stand."""
@@ -87,9 +107,8 @@ class Contest:
 
     async def start(self, cwd: str | None = None) -> Start:
         async with self._reading:
-            start = self._start or await in_thread(read_start, cwd or self.comparison.cwd, self._base)
-            self._start = start
-        return start
+            self._start = self._start or await in_thread(lambda: read_start(cwd or self.comparison.cwd, self._base))
+            return self._start
 
     async def make_worktree(self, session_id: str, home: str) -> tuple[Worktree, str, list[str]]:
         """The worktree, the counterpart of `home` in it, and notes for the user."""
@@ -134,14 +153,18 @@ class Contest:
                 self.comparison.base_check = run.as_check()
                 await self._save()
 
-    async def score(self, session: SessionView, *, even_if_failed: bool = False) -> None:
+    async def score(self, session: SessionView, *, shares_files: bool, even_if_failed: bool = False) -> None:
+        """One that `shares_files` with another agent has no changes of its own to measure."""
         transcript = session.transcript
         results = transcript.results[self._turns_before.get(session.id, 0) :] or transcript.results
         candidate = Candidate(
             summed(results, transcript.response()),
             task=self._tasks.get(session.id, ""),
             number=session.record.position + 1,
+            rounds=sum(each.duration is not None for each in results) or 1,
         )
+        if not (candidate.result.workspace.worktree or shares_files):
+            candidate = _in_own_files(candidate, results, self.comparison.candidates.get(session.id))
         is_checked = even_if_failed or candidate.result.status == "succeeded"
         await self._assess(
             comparisons.abridged(candidate), self.comparison.check if is_checked else None, ".", even_if_failed
@@ -150,22 +173,58 @@ class Contest:
     async def check_latest(self, session_id: str, cwd: str) -> None:
         await self._assess(self.comparison.candidates[session_id], self.comparison.check, cwd, with_later_edits=True)
 
+    async def has_later_edits(self, session_id: str, cwd: str) -> bool:
+        candidate = self.comparison.candidates[session_id]
+        return (await in_thread(self._snapshot_of, candidate, cwd, True)).tree != candidate.tree
+
+    async def select(self, parts: Sequence[Part], cwd: str) -> str:
+        """Make a candidate of these parts, and check it. Returns its id."""
+        chosen = {part.candidate: self.comparison.candidates[part.candidate] for part in parts}
+        if not all(each.result.workspace.worktree for each in chosen.values()):
+            raise UsageError("This agent worked in your own files, so its changes are there already.")
+        sources = {key: await in_thread(self._snapshot_of, each, cwd, False) for key, each in chosen.items()}
+        selection = await in_thread(selecting.select, self._services.data, parts, sources)
+        first = chosen[parts[0].candidate]
+        folder = os.path.relpath(first.result.workspace.cwd, first.result.workspace.worktree)
+        earlier = sum(each.is_selection for each in self.comparison.candidates.values())
+        result = Result(
+            id=selection.session,
+            agent=SELECTION,
+            model_requested=str(earlier + 1) if earlier else None,  # So that each has a label of its own.
+            status="succeeded",
+            response=_described(parts),
+            workspace=Workspace(os.path.normpath(os.path.join(selection.path, folder)), selection.path),
+        )
+        number = max(each.number for each in self.comparison.candidates.values()) + 1
+        candidate = Candidate(result, task=first.task, number=number, sources=list(chosen))
+        await self._assess(candidate, self.comparison.check, cwd, with_later_edits=False)
+        return result.id
+
+    def _snapshot_of(self, candidate: Candidate, cwd: str, with_later_edits: bool) -> Snapshot:
+        result, data = candidate.result, self._services.data
+        if path := result.workspace.worktree:
+            snapshot = snapshots.require(data, path, result.agent, cwd, candidate.tree)
+            return snapshots.with_later_edits(data, snapshot) if with_later_edits else snapshot
+        tree = own_files.read(result.workspace.cwd) if with_later_edits else candidate.tree
+        return own_files.as_snapshot(result.id, result.workspace.cwd, candidate.base or "", tree or "")
+
     async def _assess(self, candidate: Candidate, command: str | None, cwd: str, with_later_edits: bool) -> None:
         """Measure a candidate's latest snapshot, then check it."""
-        result, data = candidate.result, self._services.data
+        result = candidate.result
         try:
-            if path := result.workspace.worktree:
-                snapshot = await in_thread(snapshots.require, data, path, result.agent, cwd, candidate.tree)
-                if with_later_edits:
-                    snapshot = await in_thread(snapshots.with_later_edits, data, snapshot)
+            if result.workspace.worktree or candidate.tree:
+                snapshot = await in_thread(self._snapshot_of, candidate, cwd, with_later_edits)
+                standing_verdict = candidate.check if command and not with_later_edits else None
                 candidate = await in_thread(comparisons.measured, candidate, snapshot, command)
-                if command:
+                if standing_verdict:
+                    candidate = replace(candidate, check=standing_verdict)
+                elif command:
                     # It is unchecked for now, and stays so if we are stopped or killed.
                     self.comparison.candidates[result.id] = candidate
                     await self._save()
                     candidate = await self._checked(candidate, snapshot, command)
             elif command:
-                candidate = replace(candidate, check=Check(None, None, "It has no worktree of its own to check."))
+                candidate = replace(candidate, check=Check(None, None, _NOTHING_TO_CHECK))
         except Exception as error:
             if not isinstance(error, AgentShellError):
                 _log.exception("Checking session %s failed in agentshell itself", result.id)
@@ -201,6 +260,24 @@ class Contest:
                     await even_if_cancelled(comparisons.save_comparison, self._services.store, comparison.copy())
             except StoreError as error:
                 self.note(f"Not saved. {error}")
+
+
+def _in_own_files(candidate: Candidate, results: list[Result], earlier: Candidate | None) -> Candidate:
+    """Its changes are those of the user's files since its first turn. A turn that changed nothing keeps the verdict."""
+    recorded = [each.trees for each in results if each.trees and each.workspace == candidate.result.workspace]
+    if not recorded:
+        return candidate
+    tree = earlier.tree if earlier and earlier.tree and not results[-1].trees else recorded[-1].after
+    has_verdict = earlier and earlier.tree == tree and earlier.check and earlier.check.passed is not None
+    return replace(
+        candidate, base=recorded[0].before, tree=tree, check=earlier.check if earlier and has_verdict else None
+    )
+
+
+def _described(parts: Sequence[Part]) -> str:
+    """In place of an answer. It names no agent, since the comparison may be blind."""
+    lines = [f"{part.path}: {'whole' if part.hunks is None else plural(len(part.hunks), 'hunk')}" for part in parts]
+    return "You chose these parts:\n\n" + fenced("\n".join(lines))
 
 
 def summed(results: list[Result], response: str) -> Result:

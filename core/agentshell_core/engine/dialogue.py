@@ -5,6 +5,8 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import anyio
@@ -16,21 +18,22 @@ from ..agents.adapter import Plan
 from ..agents.turn import Ending
 from ..execution.clock import AgentClock
 from ..execution.supervisor import Hooks, Supervisor
-from ..model.calls import Call, Decision
+from ..model.calls import NEVER_WRITING, Call, Decision
 from ..model.errors import AgentShellError, StoreError, UsageError
 from ..model.events import Answered, Asked, Event, Finished, Notice, Prompt, Started, Text, Tool, Usage
 from ..model.model_names import is_other_model
 from ..model.request import Request
-from ..model.result import Result, Workspace
+from ..model.result import Result, TurnTrees, Workspace
 from ..model.rules import Rule
 from ..model.text import one_line
 from ..model.transcript import Transcript
 from ..model.updates import SessionEvent
 from ..policy.grants import saved_grants
 from ..store.timings import add_timing
-from ..system.files import project_root
+from ..system.files import is_repository, project_root
 from ..system.logs import keep_out_of_log, log_path
 from ..system.threads import in_thread
+from .checkpoint import Checkpoint, read_own_files
 from .gate import Gate
 from .handover import retell
 from .opening import Opening
@@ -208,6 +211,7 @@ class Dialogue:
                 prompt += planning.check_instruction(check)
             await self.end_process()
         await self._start_dependencies()
+        await self._start_checkpoint(turn)
         if supervisor is None:
             hooks = Hooks(self._on_event, self._judge, self._may_proceed)
             services, self._launched_with = self._services, launch
@@ -250,6 +254,38 @@ class Dialogue:
             elif adapter.tested_version is None or not self.request.policy.may_edit:
                 await workplace.copied(_HEAD_START)
 
+    async def _start_checkpoint(self, turn: TurnAccount) -> None:
+        """An agent that shows us its calls starts at once, and its first write waits instead."""
+        adapter, checkpoint = self.agent.adapter, self._checkpoint(turn)
+        if checkpoint and (adapter.prompt_via != "protocol" or adapter.tested_version is None):
+            await checkpoint.before_writing()
+
+    def _checkpoint(self, turn: TurnAccount) -> Checkpoint | None:
+        """None where the turn cannot write, or is outside git. The rules may let it write only from its middle."""
+        if turn.checkpoint is None and self.request.policy.may_edit:
+            if self._workplace:
+                turn.checkpoint = Checkpoint(self._workplace.present_tree, self._group)
+            elif is_repository(Path(project_root(self.request.cwd))):
+                turn.checkpoint = Checkpoint(partial(read_own_files, self.request.cwd), self._group)
+        return turn.checkpoint
+
+    async def _record_work(self, turn: TurnAccount) -> None:
+        """A failure to record a worktree fails the turn. In the user's own files the work is safe without it."""
+        after, checkpoint = None, turn.checkpoint
+        if self._workplace:
+            after = await self._workplace.end_turn(self.agent.name, ephemeral=self.request.ephemeral)
+        if checkpoint is None or not checkpoint.was_needed:
+            return
+        await checkpoint.before_writing()
+        problem = checkpoint.problem
+        if checkpoint.tree:
+            try:
+                turn.trees = TurnTrees(checkpoint.tree, after or await in_thread(read_own_files, self.request.cwd))
+            except (AgentShellError, OSError) as error:
+                problem = str(error)
+        if problem:
+            self.warn(f"This turn's changes were not recorded, so they cannot be shown or undone. {problem}")
+
     async def _blame_version_if_too_old(self, turn: TurnAccount) -> None:
         """An old CLI may reject our options before it can say which version it is."""
         from ..health.probes import Prober
@@ -277,8 +313,7 @@ class Dialogue:
         """The snapshot comes before `Finished`, so that whoever sees that event finds the turn's work."""
         turn.stop_clock()
         try:
-            if self._workplace:
-                await self._workplace.end_turn(self.agent.name, ephemeral=self.request.ephemeral)
+            await self._record_work(turn)
         except AgentShellError as error:
             turn.ending = Ending("failed", f"This turn's work could not be recorded. {error}")
         if self._recorder:
@@ -318,7 +353,11 @@ class Dialogue:
         request = replace(launched, policy=replace(policy, required=launched.policy.required, check=check))
         objection = self._workplace.guard.objection if self._workplace else None
         gate = Gate(self._services, request, self.all_grants, self._is_attended(), objection)
-        return await in_thread(gate.decide, call)
+        decision = await in_thread(gate.decide, call)
+        may_write = decision.verdict != "deny" and call.kind not in NEVER_WRITING
+        if may_write and self._turn and (checkpoint := self._checkpoint(self._turn)):
+            await checkpoint.before_writing()
+        return decision
 
     def _may_proceed(self) -> bool:
         return self._workplace is None or self._workplace.may_proceed(self.request.check)

@@ -46,7 +46,7 @@ def _choose_winner(store: Store, comparison: Comparison, cwd: str) -> Choice:
     own_id = "To apply one anyway, give its own id."
     if len(comparison.groups()) > 1 and comparison.picked not in comparison.candidates:
         raise UsageError(f"These sessions were given different tasks, so there is no winner. {own_id}")
-    ranked = comparison.ranked()
+    ranked = [each for each in comparison.ranked() if not each.is_selection] or comparison.ranked()
     if unchecked := [each for each in ranked if each.check and each.check.pending]:
         raise UsageError(
             f"The latest work of {some([each.label for each in unchecked])} is unchecked, so the winner is not known. "
@@ -69,8 +69,8 @@ def choose(catalog: Catalog, reference: str, cwd: str) -> Choice:
     if comparison:
         choice = _choose_winner(store, comparison, cwd)
         record = next(iter(store.find(choice.session)), None)
-    elif record is None and (ephemeral := snapshots.find_ephemeral(store.folder, reference.strip())):
-        snapshot = snapshots.follow_move(store.folder, ephemeral, cwd)
+    elif record is None and (unstored := snapshots.find_unstored(store.folder, reference.strip())):
+        snapshot = snapshots.follow_move(store.folder, unstored, cwd)
         entered = next(iter(comparisons.comparisons_with(store, snapshot.session)), None)
         return Choice(snapshot.session, snapshot.agent, "", snapshot, entered)
     else:
@@ -104,10 +104,10 @@ def cautions(choice: Choice) -> list[str]:
     return said
 
 
-def apply(store: Store, choice: Choice) -> Outcome:
+def apply(store: Store, choice: Choice, commit_message: str | None = None) -> Outcome:
     """Applying is picking. Saving is not."""
     said = cautions(choice)
-    outcome = applying.apply(store.folder, choice.snapshot)
+    outcome = applying.apply(store.folder, choice.snapshot, commit_message)
     try:
         if choice.comparison:
             comparisons.record_pick(store, choice.comparison, choice.session)
@@ -129,8 +129,8 @@ def worktrees_of(catalog: Catalog, reference: str) -> list[str]:
     """Of a comparison or a session."""
     if comparison := comparisons.find_comparison(catalog.store, reference):
         paths = [each.result.workspace.worktree for each in comparison.candidates.values()]
-    elif ephemeral := None if catalog.lookup(reference) else snapshots.find_ephemeral(catalog.store.folder, reference):
-        paths = [ephemeral.path]
+    elif unstored := None if catalog.lookup(reference) else snapshots.find_unstored(catalog.store.folder, reference):
+        paths = [unstored.path]
     else:
         paths = [catalog.get(reference).worktree]
     return [path for path in paths if path]

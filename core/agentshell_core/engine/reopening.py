@@ -56,4 +56,10 @@ def _comparison(services: Services, record: TaskRecord) -> Comparison:
     with contextlib.suppress(DamagedItem):  # The sessions are whole without it, and `doctor` names it.
         if stored := find_comparison(services.store, record.comparison):
             return stored
-    return Comparison(id=record.comparison, created=time.time(), cwd=record.state.cwd, check=record.check)
+    return Comparison(
+        id=record.comparison,
+        created=time.time(),
+        cwd=record.state.cwd,
+        check=record.check,
+        retries=record.opening.retries,
+    )

@@ -65,11 +65,13 @@ class Owner(Protocol):
     async def finish_worktree(self, session: SessionView, worktree: "Worktree") -> None: ...
     def note(self, text: str) -> None: ...
     async def score(self, session: SessionView, *, even_if_failed: bool = False) -> None: ...
+    def retry_prompt(self, session: SessionView, retries_so_far: int) -> str | None: ...
 
 
 class _Queued(NamedTuple):
     prompt: str
     is_shared: bool  # Other sessions got it too, so it need not go back to the user if this one refuses it.
+    is_retry: bool = False  # We wrote it, so it never goes back to the user.
 
 
 class Session:
@@ -90,6 +92,7 @@ class Session:
         self._phase_began = time.time()
         self._queue: list[_Queued] = []
         self._wants_check = self._is_closing = False
+        self._retries = 0  # Since the user's last prompt.
         self._lost_prompt: str | None = None
         self._rated: tuple[object, tuple[Enforcement, ...]] = (None, ())
         self._work = anyio.CancelScope()  # Cancelling it stops what the session is doing, and leaves the session open.
@@ -163,7 +166,7 @@ class Session:
             pass  # Then the store is unwritable too, and the recorder says so.
 
     def _become_idle(self) -> None:
-        unsent = [each.prompt for each in self._queue]
+        unsent = [each.prompt for each in self._queue if not each.is_retry]
         was_busy, lost_prompt = self._phase != "idle", self._lost_prompt
         self._queue, self._wants_check, self._lost_prompt, self._work = [], False, None, anyio.CancelScope()
         if was_busy:
@@ -187,13 +190,20 @@ class Session:
                 await self._owner.score(self.view)
             if result is None or result.status != "succeeded":
                 return  # What is queued was written for an answer that did not come.
+            if self.role == "candidate" and not self._queue:
+                self._queue_retry()
+
+    def _queue_retry(self) -> None:
+        if prompt := self._owner.retry_prompt(self.view, self._retries):
+            self._queue.append(_Queued(prompt, is_shared=True, is_retry=True))
+            self._retries += 1
 
     async def _take_next_turn(self) -> Result | None:
         """None if the prompt was withdrawn before it could be sent."""
         dialogue = self._dialogue
         if not self._queue:
             return None
-        prompt, is_shared = self._queue[0]
+        prompt, is_shared, _ = self._queue[0]
         entry = self._owner.enter(self.view, prompt) if self.role == "candidate" else None
         try:
             self._take_part(entry)
@@ -250,6 +260,7 @@ class Session:
         if from_transcript:
             self._dialogue.forget_cli_session()
         self._queue.append(_Queued(well_formed(prompt), is_shared))
+        self._retries = 0
         self._wake()
 
     def check_again(self) -> None:
@@ -268,7 +279,7 @@ class Session:
 
     def stop(self) -> list[str]:
         """Returns the prompts that were still queued."""
-        unsent, self._queue = [each.prompt for each in self._queue], []
+        unsent, self._queue = [each.prompt for each in self._queue if not each.is_retry], []
         if self._phase != "idle" and not self._dialogue.interrupt():
             self._work.cancel()
         self._publish()

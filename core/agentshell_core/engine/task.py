@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,8 @@ from msgspec.structs import replace
 from ..execution.command import StickyShell
 from ..model.commands import PlainOptions
 from ..model.commands.live import OpenTask
-from ..model.comparison import Comparison
+from ..model.comparison import Comparison, require_retries
+from ..model.diffs import Part
 from ..model.errors import AgentShellError, UsageError
 from ..model.naming import option
 from ..model.record import new_id
@@ -72,8 +74,10 @@ class Task:
         check = config.check if command.check is None else command.check.strip() or None
         # The one id that `--detach` prints also names the session of a `run`, or else the comparison.
         comparison_id = new_id() if command.detached == "run" else self.id
-        self._base_checks: list[anyio.CancelScope] = []
-        self._first_comparison = Comparison(id=comparison_id, created=time.time(), cwd=cwd, check=check)
+        self._checks: list[anyio.CancelScope] = []  # Of the base and of selections, which have no session.
+        self._first_comparison = Comparison(
+            id=comparison_id, created=time.time(), cwd=cwd, check=check, retries=require_retries(command.retries)
+        )
         self._is_closing, self._closed = anyio.Event(), anyio.Event()
 
     @property
@@ -97,10 +101,11 @@ class Task:
                 self.services.updates.publish(ComparisonChanged(self.id, self._first_comparison.copy()))
                 task_status.started()
                 await self._is_closing.wait()
+                self.stop_checking()
                 for session_id in list(self.sessions):
                     self.remove(session_id)
                 await self.services.updates.until(lambda: not self._leaving)
-                self._group.cancel_scope.cancel()  # A check of the base may still be running.
+                self._group.cancel_scope.cancel()
         finally:
             self.services.updates.publish(TaskClosed(self.id))
             for session in [*self.sessions.values(), *self._leaving]:  # Only after a cancellation or a bug.
@@ -258,13 +263,17 @@ class Task:
 
     def _next_comparison(self) -> Comparison:
         previous = self.view.comparison
-        return Comparison(id=new_id(), created=time.time(), cwd=previous.cwd, check=previous.check)
+        return Comparison(
+            id=new_id(), created=time.time(), cwd=previous.cwd, check=previous.check, retries=previous.retries
+        )
 
     def set_check(self, check: str | None) -> None:
         self.contest.set_check(check)
         for session in self.sessions.values():
             if session.id in self.contest.comparison.candidates:
                 session.check_again()
+        for selection in [each for each in self.contest.comparison.candidates.values() if each.is_selection]:
+            self._check_beside(partial(self.contest.check_latest, selection.result.id, self.state.cwd))
 
     def next_round(self, winner: str | None) -> None:
         if self.view.is_busy:
@@ -295,24 +304,56 @@ class Task:
     async def finish_worktree(self, session: SessionView, worktree: "Worktree") -> None:
         await self.contest.finish_worktree(worktree)
         if session.state.role == "candidate":
-            self._base_checks.append(scope := anyio.CancelScope())
-            self._change(is_checking_base=True)
-            self._group.start_soon(self._check_base, scope, self.contest, worktree, session.request.cwd)
+            self._check_beside(partial(self.contest.check_base, worktree, session.request.cwd))
 
-    async def _check_base(self, scope: anyio.CancelScope, contest: "Contest", worktree: "Worktree", cwd: str) -> None:
+    def _check_beside(self, check: Callable[[], Awaitable[None]]) -> None:
+        """The task counts as checking from this moment, and not only once the check has begun."""
+        scope = self._begin_check()
+
+        async def run() -> None:
+            try:
+                with scope:
+                    await check()
+            finally:
+                self._end_check(scope)
+
+        self._group.start_soon(run)
+
+    async def select(self, parts: list[Part]) -> str:
+        scope = self._begin_check()
         try:
             with scope:
-                await contest.check_base(worktree, cwd)
+                return await self.contest.select(parts, self.state.cwd)
         finally:
-            self._base_checks.remove(scope)
-            self._change(is_checking_base=bool(self._base_checks))
+            self._end_check(scope)
+        raise UsageError("The check of the selection was stopped.")
 
-    def stop_checking_base(self) -> None:
-        for scope in self._base_checks:
+    def _begin_check(self) -> anyio.CancelScope:
+        self._checks.append(scope := anyio.CancelScope())
+        self._change(is_checking=True)
+        return scope
+
+    def _end_check(self, scope: anyio.CancelScope) -> None:
+        self._checks.remove(scope)
+        if not self._closed.is_set():
+            self._change(is_checking=bool(self._checks))
+
+    def stop_checking(self) -> None:
+        for scope in self._checks:
             scope.cancel()
 
     def note(self, text: str) -> None:
         self.contest.note(text)
 
     async def score(self, session: SessionView, *, even_if_failed: bool = False) -> None:
-        await self.contest.score(session, even_if_failed=even_if_failed)
+        others = [each for each in self.view.sessions if each is not session and each.request.policy.may_edit]
+        shares_files = any(
+            (each.state.is_placed or each.is_busy) and not (each.record.worktree or self.will_isolate(each))
+            for each in others
+        )
+        await self.contest.score(session, shares_files=shares_files, even_if_failed=even_if_failed)
+
+    def retry_prompt(self, session: SessionView, retries_so_far: int) -> str | None:
+        contest = self.contest
+        may_retry = retries_so_far < contest.comparison.retries and session.id in contest.comparison.candidates
+        return contest.retry_prompt(session.id) if may_retry else None

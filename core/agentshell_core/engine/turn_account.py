@@ -10,10 +10,11 @@ from ..agents.adapter import Plan
 from ..agents.turn import Ending
 from ..execution.clock import AgentClock
 from ..model.events import Asked, Event, Notice, Text
-from ..model.result import Result
+from ..model.result import Result, TurnTrees
 from ..model.text import one_line
 from ..model.transcript import Transcript
 from ..store.timings import Timing
+from .checkpoint import Checkpoint
 
 STOPPED = Ending("cancelled", "Stopped before it finished.")
 
@@ -25,6 +26,8 @@ class TurnAccount:
     ending: Ending = STOPPED  # Until something else is known.
     clock: AgentClock | None = None  # While the agent has the prompt.
     version: str = ""  # The CLI's, if it has told us.
+    checkpoint: Checkpoint | None = None
+    trees: TurnTrees | None = None
     duration: float = 0.0
     first_text: float | None = None
     warnings: list[str] = field(default_factory=list)
@@ -66,6 +69,7 @@ class TurnAccount:
             duration=round(self.duration, 3),
             time_to_first_text=self.first_text and round(self.first_text, 3),
             tools=tools,
+            trees=self.trees,
             enforcement=versions.marked(self.plan.enforcement, self.plan.agent, self.version),
             warnings=self.warnings + [f"Refused {t.kind} ({one_line(t.title)}) by {t.rule}" for t in refused],
             unread_lines=[] if ending.status == "succeeded" else self.unread_lines,

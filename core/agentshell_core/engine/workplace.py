@@ -10,7 +10,7 @@ from ..checks.slots import CheckSlot
 from ..model.errors import AgentShellError
 from ..model.events import Asked, Event, Tool
 from ..system.threads import Wakeup, in_thread, until_stopped
-from ..workspace import snapshots, supplies
+from ..workspace import manifest, snapshots, supplies
 from ..workspace.shared_state import SharedStateGuard
 from ..workspace.worktrees import Worktree
 from .services import Services
@@ -68,11 +68,18 @@ class Workplace:
         runs_check = check and any(tool.kind == "bash" and check in tool.title for tool in tools)
         return not runs_check or self._slot.try_acquire()
 
-    async def end_turn(self, agent: str, *, ephemeral: bool) -> None:
-        """Record what the turn has left. A copy that is still running is stopped."""
+    def present_tree(self) -> str:
+        """It blocks. Before the first turn there is nothing to read."""
+        if snapshots.find(self._services.data, self.worktree.path) is None:
+            return self.worktree.base
+        return manifest.read(self.worktree, naming_the_rest=False).tree
+
+    async def end_turn(self, agent: str, *, ephemeral: bool) -> str:
+        """Record what the turn has left, and return its tree. A copy that is still running is stopped."""
         self._running_tools.clear()
         self._slot.release()
         if self._copying:
             self._copying.cancel()
             await self.copied()
-        await in_thread(lambda: snapshots.take(self._services.data, self.worktree, agent, ephemeral=ephemeral))
+        take = partial(snapshots.take, self._services.data, self.worktree, agent, ephemeral=ephemeral)
+        return (await in_thread(take)).tree

@@ -14,6 +14,7 @@ from ..agents.versions import too_old, version_note
 from ..execution.command import run_program
 from ..execution.executor import Executor
 from ..execution.supervisor import Hooks, Supervisor
+from ..model import figures
 from ..model.commands.agents import ModelList
 from ..model.errors import AgentShellError, StoreError
 from ..model.health import Health
@@ -146,6 +147,11 @@ async def add_history(health: Health, store: Store) -> None:
         health.history = [each.time_to_first_text for each in earlier if each.time_to_first_text is not None]
         last_reported = next((each.rate_limits for each in reversed(earlier) if each.rate_limits), [])
         health.rate_limits = health.rate_limits or last_reported
+        if earlier and health.state == "unverified":
+            last, age = earlier[-1], figures.age(earlier[-1].at)
+            when = "just now" if age == "now" else f"{age} ago"
+            health.last_turn_succeeded, health.fix = last.succeeded, None if last.succeeded else health.fix
+            health.reason = f"It starts, and its last turn {'succeeded' if last.succeeded else 'failed'}, {when}."
 
 
 def judge_live(health: Health, agent: Agent, result: Result) -> None:

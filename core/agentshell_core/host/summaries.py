@@ -75,7 +75,7 @@ def _summary_of(task: TaskView, earlier: TaskSummary | None) -> TaskSummary:
     earlier_sessions = {each.id: each for each in earlier.sessions} if earlier else {}
     sessions = tuple(_session_summary(each, earlier_sessions.get(each.id)) for each in task.sessions)
     states = [each.state for each in sessions]
-    state = most_urgent([*states, "running"] if task.state.is_checking_base else states)
+    state = most_urgent([*states, "running"] if task.state.is_checking else states)
     now = time.time()
     return TaskSummary(
         id=task.id,

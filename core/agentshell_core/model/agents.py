@@ -25,10 +25,17 @@ class AgentInfo(Struct, frozen=True, kw_only=True):
     model: str | None = None  # As named in `name:model`.
 
 
+def _title(option: str) -> str:
+    return option.replace("add_dirs", "add-dir").replace("trust_workspace", "trust")
+
+
+def feature_names(agent: AgentInfo) -> list[str]:
+    return [_title(option) for option in OPTIONS if option in agent.options]
+
+
 def capabilities(agents: Iterable[AgentInfo]) -> list[list[str]]:
     """The table that `agentshell agents` prints and the docs quote: a header, then a row for each agent."""
-    titles = [option.replace("add_dirs", "add-dir").replace("trust_workspace", "trust") for option in OPTIONS]
-    rows = [["agent", "tested on", "oldest", *titles]]
+    rows = [["agent", "tested on", "oldest", *map(_title, OPTIONS)]]
     for agent in agents:
         cells = ["yes" if option in agent.options else "no" for option in OPTIONS]
         rows.append([agent.name, agent.tested_version or "unverified", agent.oldest_version or "", *cells])

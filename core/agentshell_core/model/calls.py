@@ -8,6 +8,7 @@ from .result import ToolKind
 # Kinds beyond those that rules name. They act on nothing themselves: a subagent's calls are judged one by one.
 HARMLESS = ("agent", "todo", "note")
 CONVERSATION = ("question", "plan", "output")
+NEVER_WRITING = ("read", "web_search", "web_fetch", *HARMLESS, *CONVERSATION)
 
 
 class Call(NamedTuple):

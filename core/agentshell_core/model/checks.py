@@ -1,13 +1,15 @@
 """What a check says about one candidate."""
 
-from typing import Literal
+from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 
 COULD_NOT_RUN = (126, 127)  # What a shell exits with.
 Verdict = Literal["passed", "failed", "unchecked", "unverifiable"]
 # Whether a check sees the worktree. `doubtful`: it fails alike whatever the sources hold, as one that sees also can.
 Sight = Literal["unknown", "sees", "doubtful", "blind"]
+TestOutcome = Literal["passed", "skipped", "failed", "absent"]
 
 
 class Tests(Struct, frozen=True):
@@ -18,6 +20,14 @@ class Tests(Struct, frozen=True):
     skipped: list[str] = []  # Or removed.
     failing: list[str] = []
     rewritten: list[str] = []  # They pass only in the candidate's own version of the tests.
+
+
+class TestResult(Struct, frozen=True):
+    """One test, on the base and now. `output` is that of a failure."""
+
+    before: TestOutcome
+    after: TestOutcome
+    output: str = ""
 
 
 class Standing(Struct, frozen=True):
@@ -45,6 +55,7 @@ class Check(Struct, frozen=True):
     passed_with_base_tests: bool | None = None  # Known if the candidate changed tests.
     standing: Standing | None = None
     pending: bool = False  # This snapshot has not been checked.
+    by_test: dict[str, TestResult] = {}  # Those that fail, or whose outcome is not the base's.
 
     @property
     def could_not_run(self) -> bool:
@@ -55,3 +66,7 @@ class Check(Struct, frozen=True):
         if self.passed is None:
             return "unchecked" if self.pending else "unverifiable"
         return "passed" if self.passed else "failed"
+
+    def data(self) -> dict[str, Any]:
+        """As `--json` gives it."""
+        return {key: value for key, value in msgspec.to_builtins(self).items() if key not in ("standing", "by_test")}

@@ -9,14 +9,24 @@ from msgspec.structs import replace
 from . import ranking
 from .changes import Changes
 from .checks import Check, Sight
+from .errors import UsageError
+from .feedback import Comment
 from .ranking import Entrant
 from .result import Result
 
+MAX_RETRIES = 20
+SELECTION = "selection"  # In place of an agent's name.
 _BLIND = (
     "The check cannot see the worktrees, so there are no verdicts: its result was the same with every source file "
     "made unloadable. It probably tests an installed copy, a container or a server."
 )
 _DOUBTFUL = "The check failed in the same way with every source file made unloadable. It may not see the worktrees."
+
+
+def require_retries(retries: int) -> int:
+    if not 0 <= retries <= MAX_RETRIES:
+        raise UsageError(f"The number of retries must be from 0 to {MAX_RETRIES}.")
+    return retries
 
 
 class Candidate(Struct):
@@ -32,6 +42,12 @@ class Candidate(Struct):
     number: int = 1  # What its check is told, for ports and the like. The base is 0.
     not_held: list[str] = []
     never_loaded: list[str] = []
+    rounds: int = 1  # How many turns it took.
+    sources: list[str] = []  # For a selection: the candidates that its parts came from.
+
+    @property
+    def is_selection(self) -> bool:
+        return bool(self.sources)
 
     @property
     def label(self) -> str:
@@ -60,11 +76,9 @@ class Candidate(Struct):
         return self.passed or bool(standing.fixed and only_old_failures)
 
     def data(self) -> dict[str, Any]:
-        more = {"check": self.check, "changes": self.changes, "snapshot": self.tree, "not_held": self.not_held}
-        data = dict(msgspec.to_builtins(self.result)) | dict(msgspec.to_builtins(more))
-        if self.check:
-            del data["check"]["standing"]
-        return data
+        more: dict[str, object] = {"changes": self.changes, "snapshot": self.tree, "not_held": self.not_held}
+        more |= {"check": self.check and self.check.data(), "rounds": self.rounds, "sources": self.sources}
+        return dict(msgspec.to_builtins(self.result)) | dict(msgspec.to_builtins(more))
 
 
 class Comparison(Struct, kw_only=True):
@@ -79,6 +93,8 @@ class Comparison(Struct, kw_only=True):
     picked: str | None = None
     notes: list[str] = []
     ephemeral: bool = False  # Then it is stored without its words, and only until `clean`.
+    comments: list[Comment] = []  # Those that are not sent yet.
+    retries: int = 0  # How often a failed check goes back to its agent by itself, after each of the user's prompts.
 
     @property
     def lacks_a_check(self) -> bool:
@@ -94,6 +110,21 @@ class Comparison(Struct, kw_only=True):
             return candidate
         return replace(candidate, check=replace(candidate.check, passed=None, tests=None, passed_with_base_tests=None))
 
+    def shown(self, session: str) -> Candidate:
+        """Without a verdict that a blind check gave."""
+        return self._as_shown(self.candidates[session])
+
+    def identical_to(self, candidate: Candidate) -> list[Candidate]:
+        """The others that made the very same changes."""
+        has_work = candidate.tree not in (None, candidate.base)
+        others = (each for each in self.ranked() if each.result.id != candidate.result.id)
+        return [each for each in others if has_work and (each.base, each.tree) == (candidate.base, candidate.tree)]
+
+    def credited(self, session: str) -> str:
+        """Who is picked when this is. Part of one candidate's work counts for that candidate."""
+        sources = self.candidates[session].sources
+        return sources[0] if len(sources) == 1 and sources[0] in self.candidates else session
+
     def groups(self) -> list[list[Candidate]]:
         """The candidates of each task, best first. The task with the most comes first."""
         by_task: dict[str, list[Candidate]] = {}
@@ -105,6 +136,13 @@ class Comparison(Struct, kw_only=True):
 
     def ranked(self) -> list[Candidate]:
         return [candidate for group in self.groups() for candidate in group]
+
+    def clear_winner(self) -> Candidate | None:
+        """The first of several with one task, if it has changes that are fit to apply and nobody's check is to come."""
+        ranked = self.ranked()
+        if len(ranked) < 2 or len(self.groups()) > 1 or any(each.check and each.check.pending for each in ranked):
+            return None
+        return ranked[0] if ranked[0].good and ranked[0].changes and ranked[0].changes.files else None
 
     def rivals(self, session: str) -> list[Candidate]:
         """Those with the same task as this session, itself included."""
@@ -135,15 +173,18 @@ class Comparison(Struct, kw_only=True):
 
     def data(self) -> dict[str, Any]:
         main, *others = self.groups() or [[]]
-        base_check = msgspec.to_builtins(self.base_check)
+
+        def data_of(candidate: Candidate) -> dict[str, Any]:
+            return candidate.data() | {"identical_to": [each.result.id for each in self.identical_to(candidate)]}
+
         return {
             "id": self.id,
-            "candidates": [each.data() for each in main if not each.unverifiable],
-            "unverifiable": [each.data() for each in main if each.unverifiable],
-            "other_tasks": [each.data() for group in others for each in group],
+            "candidates": [data_of(each) for each in main if not each.unverifiable],
+            "unverifiable": [data_of(each) for each in main if each.unverifiable],
+            "other_tasks": [data_of(each) for group in others for each in group],
             "why": self.why(),
             "check": self.check,
-            "base_check": base_check and {key: value for key, value in base_check.items() if key != "standing"},
+            "base_check": self.base_check and self.base_check.data(),
             "blind": self.sight == "blind",
             "picked": self.picked,
             "warnings": self.caveats() + self.notes,

@@ -72,13 +72,17 @@ class Asked(_Event, frozen=True):
 class Answered(_Event, frozen=True):
     """`text` is the answer to a question, or what to do instead after a refusal.
 
-    A `withdrawn` request was not answered: the agent stopped waiting for it.
+    A `withdrawn` request was not answered: the agent stopped waiting for it. `rules` were granted with the answer, for
+    the `scope`.
     """
 
     id: str
     allowed: bool
     text: str = ""
     withdrawn: bool = False
+    scope: Literal["session", "project", "everywhere"] | None = None
+    rules: list[str] = []
+    by_rule: str | None = None  # Nobody answered: a rule that came meanwhile has decided it.
 
 
 class RateLimit(Struct, frozen=True):

@@ -29,6 +29,7 @@ class Health(Struct, kw_only=True):
     probe: Result | None = None
     rate_limits: list[RateLimit] = []
     history: list[float] = []
+    last_turn_succeeded: bool | None = None  # Of real work. It is known only while the state is `unverified`.
 
     @property
     def healthy(self) -> bool:

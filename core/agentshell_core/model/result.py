@@ -47,6 +47,13 @@ class Workspace(Struct, frozen=True):
     worktree: str | None = None
 
 
+class TurnTrees(Struct, frozen=True):
+    """The workspace's files before and after a turn, as git trees."""
+
+    before: str
+    after: str
+
+
 class Result(Struct, frozen=True, kw_only=True):
     id: str
     agent: str
@@ -65,6 +72,7 @@ class Result(Struct, frozen=True, kw_only=True):
     time_to_first_text: float | None = None
     tools: list[ToolSummary] = []
     workspace: Workspace
+    trees: TurnTrees | None = None
     enforcement: list[Enforcement] = []
     warnings: list[str] = []
     unread_lines: list[str] = []

@@ -14,9 +14,16 @@ class Column(NamedTuple):
     show: Callable[[float | None], str]
 
     def best(self, candidates: Sequence[Candidate]) -> float | None:
-        """The lowest known figure among those that ran, if there are two to compare."""
-        known = [v for each in candidates if each.result.status == "succeeded" and (v := self.value(each)) is not None]
+        """The lowest known figure among the contenders, if there are two to compare."""
+        known = [value for each in contenders(candidates) if (value := self.value(each)) is not None]
         return min(known) if len(set(known)) > 1 else None
+
+
+def contenders(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Those that did the task. Speed is no merit in one that failed, or changed nothing when others did."""
+    good = [each for each in candidates if each.good]
+    working = [each for each in good if each.changes and each.changes.files]
+    return working or good
 
 
 def _tokens(candidate: Candidate) -> int | None:
@@ -24,14 +31,24 @@ def _tokens(candidate: Candidate) -> int | None:
     return None if spent is None or made is None else spent + made
 
 
-COLUMNS = (
+_COLUMNS = (
     Column("First text", lambda each: each.result.time_to_first_text, figures.seconds),
     Column("Time", lambda each: each.result.duration, figures.seconds),
     Column("Tokens", _tokens, figures.tokens),
     Column("Cost", lambda each: each.result.cost, figures.dollars),
     Column("Tools", lambda each: None if each.result.duration is None else len(each.result.tools), figures.tokens),
 )
-HEADER = ("#", "Agent", "Status", "Check", "Files", "Lines", *(column.title for column in COLUMNS))
+_ROUNDS = Column("Rounds", lambda each: None if each.is_selection else each.rounds, figures.tokens)
+
+
+def columns(comparison: Comparison) -> tuple[Column, ...]:
+    """The rounds show once somebody has had a second. The other figures are summed over them."""
+    has_rounds = any(each.rounds > 1 for each in comparison.candidates.values())
+    return (_ROUNDS, *_COLUMNS) if has_rounds else _COLUMNS
+
+
+def header(comparison: Comparison) -> list[str]:
+    return ["#", "Agent", "Status", "Check", "Files", "Lines", *(column.title for column in columns(comparison))]
 
 
 def row(comparison: Comparison, candidate: Candidate) -> list[str]:
@@ -43,13 +60,23 @@ def row(comparison: Comparison, candidate: Candidate) -> list[str]:
         candidate.check.verdict if candidate.check else figures.UNKNOWN,
         f"{len(changes.files)}{' (tests!)' if changes.test_files else ''}" if changes else figures.UNKNOWN,
         f"+{changes.added} -{changes.removed}" if changes else figures.UNKNOWN,
-        *(column.show(column.value(candidate)) for column in COLUMNS),
+        *(column.show(column.value(candidate)) for column in columns(comparison)),
     ]
 
 
-def remarks(candidate: Candidate) -> list[str]:
+def kinship(comparison: Comparison, candidate: Candidate, name: Callable[[Candidate], str]) -> list[str]:
+    """What it has in common with other candidates."""
+    sources = [name(comparison.candidates[each]) for each in candidate.sources if each in comparison.candidates]
+    said = [f"It is made of parts of {some(sources)}."] if sources else []
+    if twins := comparison.identical_to(candidate):
+        said.append(f"Its changes are identical to those of {some(list(map(name, twins)))}.")
+    return said
+
+
+def remarks(comparison: Comparison, candidate: Candidate) -> list[str]:
     """What a row has no room for."""
     said = [candidate.result.reason] if candidate.result.reason else []
+    said += kinship(comparison, candidate, lambda each: each.label)
     check = candidate.check
     if check and check.tests:
         tests = check.tests

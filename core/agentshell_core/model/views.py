@@ -103,7 +103,7 @@ class TaskView:
 
     @property
     def is_at_work(self) -> bool:
-        return self.is_busy or self.state.is_checking_base
+        return self.is_busy or self.state.is_checking
 
     def as_updates(self) -> Iterator[Update]:
         """The shortest way to this task from nothing."""

@@ -1,5 +1,7 @@
 """What came of applying, picking and cleaning up."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 
@@ -11,6 +13,7 @@ class Kept(Struct, frozen=True, kw_only=True):
     root: str
     snapshot: str | None = None
     files: list[str] = []
+    commit: str | None = None
     warnings: list[str] = []
 
 
@@ -42,6 +45,13 @@ class PortableWork(Struct, frozen=True, kw_only=True):
     @property
     def session(self) -> str:
         return self.id.partition("-")[0]
+
+
+class WorkStatus(Struct, frozen=True):
+    """What became of a session's work. `best` is the first of its comparison, where nobody has been picked."""
+
+    rank: Literal["picked", "best"] | None = None
+    fate: Literal["applied", "saved", "unapplied"] | None = None
 
 
 class Cleaned(Struct, frozen=True):

@@ -35,11 +35,13 @@ def _wordless(comparison: Comparison) -> Comparison:
         result = replace(
             each.result, response="", reason=None, structured_output=None, tools=[], warnings=[], unread_lines=[]
         )
-        candidates[session] = replace(
-            each, result=result, patch="", check=each.check and replace(each.check, output="")
-        )
-    base_check = comparison.base_check and replace(comparison.base_check, output="")
-    return replace(comparison, prompt="", candidates=candidates, base_check=base_check)
+        candidates[session] = replace(each, result=result, patch="", check=each.check and _without_output(each.check))
+    base_check = comparison.base_check and _without_output(comparison.base_check)
+    return replace(comparison, prompt="", candidates=candidates, base_check=base_check, comments=[])
+
+
+def _without_output(check: Check) -> Check:
+    return replace(check, output="", by_test={name: replace(each, output="") for name, each in check.by_test.items()})
 
 
 def save_comparison(store: Store, comparison: Comparison) -> None:
@@ -124,10 +126,12 @@ def _picks_key(comparison: Comparison, session: str) -> str:
 
 
 def record_pick(store: Store, comparison: Comparison, session: str) -> None:
-    """A later pick replaces an earlier one. Winning against nobody does not count."""
+    """A later pick replaces an earlier one. Winning against nobody does not count, nor does a mix of several."""
+    session = comparison.credited(session)
     comparison.picked, key = session, _picks_key(comparison, session)
     save_comparison(store, comparison)
-    results = [each.result for each in comparison.rivals(session)]
+    rivals = [] if comparison.candidates[session].is_selection else comparison.rivals(session)
+    results = [each.result for each in rivals if not each.is_selection]
     picks = [(key, each.agent, each.model_observed or each.model_requested, each.id == session) for each in results]
     with store.transaction() as db:
         db.execute("DELETE FROM picks WHERE comparison = ?", (key,))
@@ -135,7 +139,7 @@ def record_pick(store: Store, comparison: Comparison, session: str) -> None:
 
 
 def withdraw_pick(store: Store, comparison: Comparison, session: str) -> None:
-    if comparison.picked == session:
+    if comparison.picked == comparison.credited(session):
         comparison.picked = None
         save_comparison(store, comparison)
         with store.transaction() as db:

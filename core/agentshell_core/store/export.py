@@ -7,14 +7,30 @@ from typing import Any
 import msgspec
 
 from ..model import figures
-from ..model.events import Finished, Notice, Prompt
+from ..model.events import Answered, Asked, Finished, Notice, Prompt
 from ..model.record import SessionRecord, summary
 from ..model.secrets import Masker
 from ..model.text import fenced, inert, plural, uncoloured
 from ..model.transcript import Block, Exchange, Speech, ToolCall, Transcript
-from .markdown import contained, details, literal, table
+from .markdown import as_typed, contained, details, literal, table
 
 _TICKS = {"completed": "x", "in_progress": " ", "pending": " "}
+_SCOPES = {"session": "for this session", "project": "always in this project", "everywhere": "always in every project"}
+
+
+def _said(asked: Asked, answered: Answered | None) -> str:
+    """The answer, and for a permission how it was granted."""
+    if answered is None or answered.withdrawn:
+        return "no answer"
+    if asked.kind == "question" and answered.text:
+        return answered.text
+    verdict = "refused" if not answered.allowed else "approved" if asked.kind == "plan" else "allowed"
+    if answered.by_rule:
+        return f"{verdict} by the rule {answered.by_rule}"
+    if answered.scope:
+        return f"allowed {_SCOPES[answered.scope]}, with the rule {', '.join(answered.rules)}"
+    is_once = answered.allowed and asked.kind == "permission"
+    return ": ".join(filter(None, [verdict + " once" * is_once, answered.text]))
 
 
 @dataclass
@@ -53,26 +69,27 @@ class Exporter:
         for block in transcript.blocks:
             if isinstance(block, Prompt):
                 heading = "#" * (level + 1)
-                parts += [f"{heading} Prompt", contained(self.safe(block.text)), f"{heading} {literal(record.agent)}"]
+                parts += [f"{heading} Prompt", as_typed(self.safe(block.text)), f"{heading} {literal(record.agent)}"]
             else:
-                parts += self._block(block)
+                parts += self._block(block, level + 1)
         return parts
 
-    def _block(self, block: Block) -> Iterator[str]:
+    def _block(self, block: Block, level: int) -> Iterator[str]:
+        """`level` is that of the heading above it."""
         match block:
             case Speech(thinking=False):
-                yield contained(self.safe(block.text))
+                yield contained(self.safe(block.text), level)
             case Speech() if self.thinking:
-                yield details("Thinking", contained(self.safe(block.text)))
+                yield details("Thinking", contained(self.safe(block.text), level))
             case ToolCall():
                 yield self._tool(block)
             case Exchange(asked=asked, answered=answered):
-                verdict = "no answer" if answered is None or answered.withdrawn else "yes" if answered.allowed else "no"
-                words = answered.text if answered and answered.text else ""
-                said = words if asked.kind == "question" and words else f"{verdict} {words}".strip()
-                yield f"> **Asked:** {literal(self.safe(asked.title))} **Answer:** {literal(self.safe(said))}"
+                shown = asked.detail if asked.kind == "permission" else ""
+                what = ": ".join(filter(None, [asked.title, shown]))
+                said = _said(asked, answered)
+                yield f"> **Asked:** {literal(self.safe(what))} **Answer:** {literal(self.safe(said))}"
                 if asked.kind == "plan":
-                    yield details("Plan", contained(self.safe(asked.detail)))
+                    yield details("Plan", contained(self.safe(asked.detail), level))
             case Notice():
                 yield f"> **Note:** {literal(self.safe(block.text), 1000)}"
             case Finished(result=result) if result.status != "succeeded":

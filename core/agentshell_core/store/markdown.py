@@ -3,10 +3,11 @@
 import html
 import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from markdown_it import MarkdownIt
 
-from ..model.text import inert, one_line
+from ..model.text import fenced, inert, one_line, uncoloured
 
 _WITHOUT_HTML = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
 _WITH_HTML = MarkdownIt("commonmark").enable("table")
@@ -25,9 +26,37 @@ def _all_defused(line: str) -> str:
     return re.sub(r"<|!\[", lambda match: _DEFUSED[match[0]], line)
 
 
-def contained(text: str) -> str:
-    """A message with its last fence closed, its raw HTML made literal and its images made links."""
-    text = inert(text).strip("\n")
+def _with_headings_below(text: str, level: int) -> str:
+    """They keep their order of rank, down to Markdown's sixth level."""
+    tokens, lines = _WITHOUT_HTML.parse(text), text.split("\n")
+    headings = [(token, title) for token, title in pairwise(tokens) if token.type == "heading_open"]
+    shift = level + 1 - min((int(token.tag[1]) for token, _ in headings), default=6)
+    for token, title in reversed(headings) if shift > 0 else ():
+        (start, end), marks = token.map or (0, 0), "#" * min(6, int(token.tag[1]) + shift)
+        if token.markup.startswith("#"):
+            lines[start] = lines[start].replace(token.markup, marks, 1)
+        else:  # It is underlined. What stands before its words is the mark of a list or a quote.
+            before = lines[start].partition(title.content.partition("\n")[0].strip())[0]
+            lines[start:end] = [f"{before}{marks} {' '.join(title.content.split())}"]
+    return "\n".join(lines)
+
+
+def as_typed(prompt: str) -> str:
+    """A prompt is not Markdown. A pasted log would run together, so what has several lines in a row is fenced."""
+    text = inert(uncoloured(prompt)).strip("\n")
+    if not re.search(r"(?m)[^\n]\n[^\n]|^ {0,3}#|^( {4}|\t)", text):
+        return contained(text)
+    request, _, rest = text.partition("\n\n")
+    opens_with_a_sentence = rest and "\n" not in request and request[:1].isalpha()
+    return f"{contained(request)}\n\n{fenced(rest, 'text')}" if opens_with_a_sentence else fenced(text, "text")
+
+
+def contained(text: str, level: int = 0) -> str:
+    """A message with its last fence closed, its raw HTML made literal and its images made links.
+
+    Its headings come below ours, which is of this `level`.
+    """
+    text = _with_headings_below(inert(text).strip("\n"), level)
     tokens = _WITHOUT_HTML.parse(f"{text}\n\n{_END}")
     if tokens[-1].type == "fence":
         text += f"\n{tokens[-1].markup}"

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..model import figures, scoreboard
-from ..model.comparison import Comparison
+from ..model.comparison import Candidate, Comparison
 from ..model.ranking import SUMMARY
 from ..model.record import SessionRecord
 from ..model.transcript import Transcript
 from .catalog import Catalog
 from .export import Exporter
-from .markdown import contained, details, literal, table
+from .markdown import as_typed, contained, details, literal, table
 
 Sessions = Sequence[tuple[SessionRecord, Transcript]]
 
@@ -30,13 +30,20 @@ def markdown(exporter: Exporter, sessions: Sessions, comparison: Comparison | No
     for record, transcript in sessions:
         parts += exporter.session(record, transcript, level=2)
         if candidate := candidates.get(record.id):
-            if candidate.patch:
-                parts += ["### Changes", literal(f"Snapshot {candidate.tree}"), exporter.code(candidate.patch, "diff")]
-            if candidate.check and exporter.tool_output:
-                parts.append(
-                    details(f"Check: {candidate.check.verdict}", exporter.code(candidate.check.output, "text"))
-                )
+            parts += _work(exporter, candidate)
+    for selection in (each for each in candidates.values() if each.is_selection):
+        heading = f"## {literal(selection.label)} ({selection.result.id})"
+        parts += [heading, contained(selection.result.response), *_work(exporter, selection)]
     return exporter.document(parts)
+
+
+def _work(exporter: Exporter, candidate: Candidate) -> list[str]:
+    parts = []
+    if candidate.patch:
+        parts += ["### Changes", literal(f"Snapshot {candidate.tree}"), exporter.code(candidate.patch, "diff")]
+    if candidate.check and exporter.tool_output:
+        parts.append(details(f"Check: {candidate.check.verdict}", exporter.code(candidate.check.output, "text")))
+    return parts
 
 
 def _summary(exporter: Exporter, comparison: Comparison) -> list[str]:
@@ -44,9 +51,9 @@ def _summary(exporter: Exporter, comparison: Comparison) -> list[str]:
     parts = [
         f"# Comparison {comparison.id}",
         literal(f"{figures.timestamp(comparison.created)}, in {comparison.cwd}"),
-        contained(exporter.safe(comparison.prompt)),
+        as_typed(exporter.safe(comparison.prompt)),
         "## Scoreboard",
-        table(scoreboard.HEADER, [scoreboard.row(comparison, each) for each in ranked]),
+        table(scoreboard.header(comparison), [scoreboard.row(comparison, each) for each in ranked]),
     ]
     notes = [
         *filter(None, [comparison.why()]),
@@ -54,7 +61,7 @@ def _summary(exporter: Exporter, comparison: Comparison) -> list[str]:
         *([f"Check: {comparison.check}"] if comparison.check else []),
         *comparison.caveats(),
     ]
-    notes += [f"{each.label}: {remark}" for each in ranked for remark in scoreboard.remarks(each)]
+    notes += [f"{each.label}: {remark}" for each in ranked for remark in scoreboard.remarks(comparison, each)]
     notes += [f"Picked: {each.label}." for each in ranked if each.result.id == comparison.picked]
     return [*parts, "\n".join(f"- {literal(exporter.safe(note), 1000)}" for note in notes)]
 

@@ -169,7 +169,7 @@ def _record(
 
 
 def _remove_from_comparisons(db: sqlite3.Connection, session: str) -> None:
-    """A comparison holds each candidate's answer and patch, and the prompt of the first."""
+    """A comparison holds each candidate's answer, patch and comments, and the prompt of the first."""
     for comparison_id, body in db.execute("SELECT * FROM comparisons WHERE instr(record, ?)", (session,)).fetchall():
         comparison = parse(body)
         candidates = obj(comparison, "candidates")
@@ -179,6 +179,9 @@ def _remove_from_comparisons(db: sqlite3.Connection, session: str) -> None:
         elif removed:
             if all(string(each, "task") != string(removed, "task") for each in candidates.values()):
                 comparison["prompt"] = ""
+            comments = comparison.get("comments")
+            if isinstance(comments, list):
+                comparison["comments"] = [each for each in comments if string(each, "candidate") != session]
             if comparison.get("picked") == session:
                 comparison["picked"] = None
             db.execute("UPDATE comparisons SET record = ? WHERE id = ?", (encode(comparison), comparison_id))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..model import caller
 from ..model.errors import AgentShellError, Conflict, UsageError
 from ..model.text import some, well_formed
-from . import edits, git, present, snapshots, transaction, trees
+from . import committing, edits, git, present, snapshots, transaction, trees
 from .changes import renames
 from .edits import Content, Edit
 from .records import read_record
@@ -22,6 +22,7 @@ class Outcome(NamedTuple):
     files: list[str]
     notes: list[str]
     snapshot: str | None = None
+    commit: str | None = None
 
 
 def not_held_note(snapshot: Snapshot) -> list[str]:
@@ -36,11 +37,14 @@ def require_work(snapshot: Snapshot) -> None:
         raise UsageError(" ".join(["This candidate changed nothing that git can hold.", *not_held_note(snapshot)]))
 
 
-def apply(data: Path, snapshot: Snapshot) -> Outcome:
-    """All of the changes, unstaged and merged with the user's later edits, or none."""
+def apply(data: Path, snapshot: Snapshot, commit_message: str | None = None) -> Outcome:
+    """All of the changes, merged with the user's later edits, or none. Without a commit they are left unstaged."""
     require_work(snapshot)
-    root = snapshot.root
+    if commit_message is not None and not commit_message.strip():
+        raise UsageError("The commit message is empty.")
+    root, commit = snapshot.root, None
     with transaction.alone(root) as notes:
+        before = present.committable_tree(root) if commit_message else None
         try:
             steps = edits.plan(root, _wanted_edits(snapshot))
             journal = transaction.journal_for(root, steps, snapshot.id, snapshot.tree)
@@ -56,7 +60,12 @@ def apply(data: Path, snapshot: Snapshot) -> Outcome:
             snapshot.save(data)
         except AgentShellError as error:
             notes.append(f"It was applied, but `clean` will not know that. {error}")
-    return Outcome([well_formed(step.path) for step in steps], notes + not_held_note(snapshot), snapshot.id)
+    files = [well_formed(step.path) for step in steps]
+    try:  # Outside the lock, since a hook may run agentshell.
+        commit = committing.commit(root, before, set(files), commit_message) if before and commit_message else None
+    except AgentShellError as error:
+        notes.append(f"It was applied, but not committed. {error}")
+    return Outcome(files, notes + not_held_note(snapshot), snapshot.id, commit)
 
 
 def undo(data: Path, root: str) -> Outcome:

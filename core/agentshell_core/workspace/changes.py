@@ -13,8 +13,8 @@ _TEST_FILE = re.compile(
     r"|(^|/)(\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|\.rspec|phpunit\.xml[^/]*|\.mocharc[^/]*"
     r"|(jest|vitest|ava|karma|playwright|cypress)\.(conf|config|setup|workspace)\.\w+)$"
 )
-_WORDS: dict[str, FileStatus] = {"A": "added", "D": "deleted", "R": "renamed", "T": "retyped"}
-_FIND_RENAMES = ("-M", "-l0")  # With no limit: past one, git counts each renamed file as deleted and added.
+STATUS_WORDS: dict[str, FileStatus] = {"A": "added", "D": "deleted", "R": "renamed", "T": "retyped"}
+FIND_RENAMES = ("-M", "-l0")  # With no limit: past one, git counts each renamed file as deleted and added.
 
 
 def is_test_file(path: str) -> bool:
@@ -23,7 +23,7 @@ def is_test_file(path: str) -> bool:
 
 
 def changes(root: str, old: str, new: str) -> Changes:
-    listed = git.fields(root, "diff-tree", "-r", *_FIND_RENAMES, "-z", "--raw", "--numstat", old, new)
+    listed = git.fields(root, "diff-tree", "-r", *FIND_RENAMES, "-z", "--raw", "--numstat", old, new)
     fields = map(well_formed, listed)
     headers: list[tuple[str, FileStatus, str | None, str | None]] = []
     details: list[FileChange] = []
@@ -33,7 +33,7 @@ def changes(root: str, old: str, new: str) -> Changes:
             letter = code[0]
             source = next(fields) if letter == "R" else None
             changed_mode = f"{old_mode} → {mode}" if old_mode != mode and letter in "MR" else None
-            headers.append((next(fields), _WORDS.get(letter, "modified"), source, changed_mode))
+            headers.append((next(fields), STATUS_WORDS.get(letter, "modified"), source, changed_mode))
         else:
             added, removed, name = field.split("\t", 2)
             if not name:  # A rename, whose two names follow.
@@ -52,10 +52,10 @@ def changes(root: str, old: str, new: str) -> Changes:
 
 def renames(root: str, old: str, new: str) -> dict[str, str]:
     """Each renamed file's old path, with its new one."""
-    fields = git.fields(root, "diff-tree", "-r", *_FIND_RENAMES, "-z", "--diff-filter=R", "--name-status", old, new)
+    fields = git.fields(root, "diff-tree", "-r", *FIND_RENAMES, "-z", "--diff-filter=R", "--name-status", old, new)
     return dict(zip(fields[1::3], fields[2::3], strict=True))
 
 
 def patch(root: str, old: str, new: str, *paths: str, binary: bool = False) -> bytes:
     options = ["--binary"] if binary else []
-    return git.output(root, "diff-tree", "-r", "-p", *_FIND_RENAMES, *options, old, new, "--", *paths)
+    return git.output(root, "diff-tree", "-r", "-p", *FIND_RENAMES, *options, old, new, "--", *paths)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ..model.errors import Conflict
+from ..model.errors import Conflict, UsageError
 from . import git, present, trees
 
 _EXECUTABLE_BITS = 0o111
@@ -140,3 +140,14 @@ def _is_emptied(root: str, folder: str, removed: set[str]) -> bool:
         _is_emptied(root, path, removed) if trees.is_real_folder(os.path.join(root, path)) else path in removed
         for path in inner
     )
+
+
+def rebased_entry(root: str, path: str, change: trees.Difference, below: trees.Entry | None) -> trees.Entry | None:
+    """The file that this change makes of `below`, which may lack what the change started from."""
+    old, new = change
+    if old is None or new is None or below is None or below.blob == old.blob:
+        return new
+    merged = merge_text(*trees.read_blobs(root, [old.blob, below.blob, new.blob]))
+    if merged is None:
+        raise UsageError(f"The change to {path} builds on one that git does not track. Apply it, or save a patch.")
+    return trees.Entry(new.mode, trees.store_bytes(root, merged))

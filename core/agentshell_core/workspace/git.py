@@ -45,15 +45,18 @@ class GitError(AgentShellError):
     pass
 
 
-def run(folder: str, *args: str, env: Mapping[str, str] = {}, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+def run(
+    folder: str, *args: str, env: Mapping[str, str] = {}, stdin: bytes = b"", runs_hooks: bool = False
+) -> subprocess.CompletedProcess[bytes]:
+    """With `runs_hooks` it acts as the user's own git would, with none of our settings."""
     inherited = {name: value for name, value in caller.variables().items() if name not in REDIRECTING_VARIABLES}
-    settings = [part for setting in _SETTINGS for part in ("-c", setting)]
+    settings = [] if runs_hooks else [part for setting in _SETTINGS for part in ("-c", setting)]
     try:
         return subprocess.run(
             ["git", "-C", folder, *settings, *args],
             input=stdin,
             capture_output=True,
-            env=inherited | _VARIABLES | dict(env),
+            env=inherited | ({} if runs_hooks else _VARIABLES) | dict(env),
             umask=caller.umask(),
             start_new_session=True,  # Ctrl+C must not stop it half-way through the repository's files.
         )

@@ -49,18 +49,10 @@ def save_branch(data: Path, snapshot: Snapshot, name: str, message: str) -> None
     changed, at_start = _changes_for_git(snapshot), trees.entries(root, snapshot.start)
     if inside := [path for path in changed if trees.is_under(path, snapshot.submodules)]:
         raise UsageError(f"A branch cannot hold changes inside a submodule: {some(inside)}. Apply it, or save a patch.")
-    own = {path: _onto_start(root, path, difference, at_start.get(path)) for path, difference in changed.items()}
+    own = {
+        path: edits.rebased_entry(root, path, difference, at_start.get(path)) for path, difference in changed.items()
+    }
     tree = trees.edited(root, git.tree_of(root, snapshot.start), own)
     git.git(root, "branch", name, git.commit(root, tree, message, snapshot.start, as_user=True))
     snapshot.saved = snapshot.tree
     snapshot.save(data)
-
-
-def _onto_start(root: str, path: str, change: trees.Difference, at_start: Entry | None) -> Entry | None:
-    old, new = change
-    if old is None or new is None or at_start is None or at_start.blob == old.blob:
-        return new
-    merged = edits.merge_text(*trees.read_blobs(root, [old.blob, at_start.blob, new.blob]))
-    if merged is None:
-        raise UsageError(f"The change to {path} builds on one that git does not track. Apply it, or save a patch.")
-    return Entry(new.mode, trees.store_bytes(root, merged))

@@ -32,6 +32,7 @@ class Snapshot(Struct, kw_only=True):
     applied: list[str] = []  # The trees that were applied, oldest first.
     saved: str | None = None  # The tree that was last saved as a branch or a patch.
     ephemeral: bool = False
+    taken_from: dict[str, str] = {}  # For a selection: each file, with the folder of a candidate that it came from.
 
     @property
     def session(self) -> str:
@@ -57,10 +58,11 @@ def find(data: Path, worktree_path: str) -> Snapshot | None:
     return read_record(record_path(data, worktrees.id_of(worktree_path)), Snapshot)
 
 
-def find_ephemeral(data: Path, reference: str) -> Snapshot | None:
-    """By the id of a session that was not stored, or a unique prefix of it."""
+def find_unstored(data: Path, reference: str) -> Snapshot | None:
+    """By the id of an ephemeral session or of a selection, or a unique prefix of it."""
     paths = data.glob(f"snapshots/{glob.escape(reference.lower())}*.json") if reference.isalnum() else []
-    found = [snapshot for path in paths if (snapshot := read_record(path, Snapshot)) and snapshot.ephemeral]
+    records = (read_record(path, Snapshot) for path in paths)
+    found = [snapshot for snapshot in records if snapshot and (snapshot.ephemeral or snapshot.taken_from)]
     if len(found) > 1:
         raise UsageError(f"{reference!r} fits several sessions: {', '.join(each.session for each in found[:5])}.")
     return found[0] if found else None

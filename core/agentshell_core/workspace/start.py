@@ -23,7 +23,7 @@ class Start(NamedTuple):
     notes: list[str]
 
 
-def read_start(cwd: str, base: str | None = None) -> Start:
+def read_start(cwd: str, base: str | None = None, *, lists_ignored: bool = True) -> Start:
     """Start from `base`, or else from a commit, on no branch, of everything that is not ignored."""
     root = git.require_root(cwd)
     head = git.resolve(root, base or "HEAD")
@@ -31,7 +31,7 @@ def read_start(cwd: str, base: str | None = None) -> Start:
         raise UsageError(f"{base!r} is not a commit in {root}.")
     with transaction.settled(root) as notes, ThreadPoolExecutor(1) as helper:
         modules = submodules.checked_out(root)
-        ignored = helper.submit(copy_context().run, list_ignored, root, modules)
+        ignored = helper.submit(copy_context().run, lambda: list_ignored(root, modules) if lists_ignored else {})
         if base and head:
             return Start(root, head, None, modules, ignored.result(), notes)
         untracked = git.fields(root, "ls-files", "-z", "--others", "--exclude-standard")

@@ -58,12 +58,17 @@ def edited(root: str, tree: str, edits: Mapping[str, Entry | None]) -> str:
     """A tree with some entries replaced, or removed where the edit is None."""
     if not edits:
         return tree
-    removals = [f"0 {'0' * len(tree)}\t{path}" for path, entry in edits.items() if entry is None]
-    additions = [f"{entry.mode} {entry.blob}\t{path}" for path, entry in edits.items() if entry]
     with scratch_index() as env:
         git.git(root, "read-tree", "--no-sparse-checkout", tree, env=env)
-        git.git(root, "update-index", "-z", "--index-info", env=env, stdin=git.nul_separated(removals + additions))
+        update_index(root, edits, len(tree), env)
         return git.git(root, "write-tree", env=env)
+
+
+def update_index(root: str, edits: Mapping[str, Entry | None], id_length: int, env: Mapping[str, str] = {}) -> None:
+    """The user's own, unless `env` names another. `id_length` is that of the repository's object ids."""
+    removals = [f"0 {'0' * id_length}\t{path}" for path, entry in edits.items() if entry is None]
+    additions = [f"{entry.mode} {entry.blob}\t{path}" for path, entry in edits.items() if entry]
+    git.git(root, "update-index", "-z", "--index-info", env=env, stdin=git.nul_separated(removals + additions))
 
 
 def read_blobs(root: str, blobs: Sequence[str]) -> Iterator[bytes]:

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 Json = dict[str, Any]
 BUG = '    return "-".join(words)\n'
 TEST_COMMAND = "python -m unittest"
+CORRECTIONS = ("I have reviewed your changes", "The check failed on your work")
 
 
 class Persona(NamedTuple):
@@ -158,12 +159,22 @@ class DemoAgent:
         self.plan(3)
         return self.speak(persona.summary + outcome)
 
+    def correct(self) -> None:
+        """The hasty agent does what it is told about its first try, whatever the words."""
+        (_, old, new), right = PERSONAS["hasty"].edits[0], (BUG, '    return "-".join(words).strip("-")\n')
+        self.speak("The comma was never the cause. I will put that back, and trim the ends.", "agent_thought_chunk")
+        if not (self.edit("slug.py", new, old) and self.edit("slug.py", *right)):
+            return self.speak("I was not allowed to edit, so I stopped.")
+        return self.speak("You are right. I now **trim the dashes** at both ends.\n\n" + self.test())
+
     def answer(self, prompt: str) -> None:
         source = Path("slug.py").read_text() if Path("slug.py").is_file() and Path("test_slug.py").is_file() else ""
         if prompt.startswith("Review this diff"):
             self.speak("I am a scripted demo agent and cannot review, so I give no findings either way.")
         elif BUG in source and 're.split(r"[^a-z0-9]+", title.lower())' in source:
             self.fix()
+        elif PERSONAS["hasty"].edits[0][2] in source and any(words in prompt for words in CORRECTIONS):
+            self.correct()
         else:
             self.speak("I am a scripted demo agent, with no model behind me. You said:\n\n", pace=0.002)
             self.update("agent_message_chunk", content={"type": "text", "text": prompt})

@@ -10,6 +10,7 @@ from ...model.commands.stored import (
     FindSession,
     ListGroup,
     ListSessions,
+    ListWorkStatuses,
     NativeCommand,
     ReadSession,
     RenameSession,
@@ -18,6 +19,7 @@ from ...model.errors import UsageError
 from ...model.events import Event
 from ...model.record import SessionRecord
 from ...model.transcript import Transcript
+from ...model.work import WorkStatus
 from ...policy.options import directory
 from ...system.files import project_root
 from ...system.threads import in_thread, until_stopped
@@ -44,6 +46,13 @@ async def list_sessions(engine: Engine, command: ListSessions) -> list[SessionRe
         )
 
     return await until_stopped(query)
+
+
+@handler
+def list_work_statuses(engine: Engine, command: ListWorkStatuses) -> dict[str, WorkStatus]:
+    from ...store.work_statuses import work_statuses
+
+    return work_statuses(engine.services.store, command.records)
 
 
 @handler

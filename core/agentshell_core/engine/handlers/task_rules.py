@@ -130,7 +130,10 @@ async def _answer(task: Task, session: Session, command: Answer) -> str | None:
             holders, problem = [session], str(error)
     for holder in holders if rules else []:
         holder.set_grants(holder.view.state.grants + rules)
-    session.answer(Answered(command.request, command.allowed, command.text))
+    kept_for = ("session" if problem else scope) if rules else None
+    session.answer(
+        Answered(command.request, command.allowed, command.text, scope=kept_for, rules=list(map(str, rules)))
+    )
     if rules:
         await _follow(task)
     return problem

@@ -1,11 +1,14 @@
 """Commands about the work that agents have done: reading, checking, keeping and clearing it away."""
 
+import contextlib
 import os
 import time
+from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ...checks.suggestion import suggest_check
-from ...model.changes import Changes
 from ...model.commands.work import (
     Apply,
     ApplyPacked,
@@ -13,14 +16,12 @@ from ...model.commands.work import (
     Clean,
     CreateSample,
     DiffToReview,
-    ListChanges,
     ListMissingFolders,
     ListProjectFiles,
     ListWins,
     NoteTaken,
     PackWork,
     ReadDiff,
-    ReadPatch,
     RecoverApplies,
     Save,
     SuggestCheck,
@@ -29,7 +30,7 @@ from ...model.commands.work import (
 from ...model.comparison import Candidate, Comparison
 from ...model.errors import UsageError
 from ...model.naming import option
-from ...model.record import new_id
+from ...model.record import SessionRecord, new_id
 from ...model.text import one_line, well_formed
 from ...model.transcript import ToolCall, Transcript
 from ...model.work import Cleaned, Kept, PortableWork, Wins
@@ -37,7 +38,8 @@ from ...policy.options import directory
 from ...store.comparisons import find_comparison, record_pick, wins
 from ...system.threads import in_thread, task_group
 from ...workspace import applying, git, portable, sample, saving, snapshots, transaction
-from ...workspace.changes import changes, patch
+from ...workspace.changes import patch
+from ...workspace.file_diffs import require_trees
 from ...workspace.present import diff_of_checkout
 from .. import keeping
 from ..contest import Contest, summed
@@ -72,10 +74,10 @@ def _kept(choice: Choice, files: list[str], warnings: list[str]) -> Kept:
 async def apply(engine: Engine, command: Apply) -> Kept:
     choice = await _choose(engine, command.reference, command.cwd)
     contest = _live_contest(engine, choice.session)
-    outcome = await in_thread(keeping.apply, engine.services.store, choice)
+    outcome = await in_thread(keeping.apply, engine.services.store, choice, command.commit_message)
     if contest:
         contest.show_picked(choice.session)
-    return _kept(choice, outcome.files, outcome.notes)
+    return replace(_kept(choice, outcome.files, outcome.notes), commit=outcome.commit)
 
 
 @handler
@@ -102,11 +104,9 @@ async def pack_work(engine: Engine, command: PackWork) -> PortableWork:
 @handler
 def apply_packed(engine: Engine, command: ApplyPacked) -> Kept:
     data, work, root = engine.services.data, command.work, git.require_root(directory(command.cwd))
-    outcome = applying.apply(data, portable.unpack(data, root, work))
-    warnings = outcome.notes + work.warnings
-    return Kept(
-        session=work.session, agent=work.agent, root=root, snapshot=work.tree, files=outcome.files, warnings=warnings
-    )
+    outcome = applying.apply(data, portable.unpack(data, root, work), command.commit_message)
+    kept = Kept(session=work.session, agent=work.agent, root=root, snapshot=work.tree, files=outcome.files)
+    return replace(kept, commit=outcome.commit, warnings=outcome.notes + work.warnings)
 
 
 @handler
@@ -121,9 +121,26 @@ async def note_taken(engine: Engine, command: NoteTaken) -> None:
         contest.show_picked(choice.session)
 
 
+def _diff_of_turns(engine: Engine, record: SessionRecord, *, last_turn: bool) -> str:
+    """From the trees that its turns recorded."""
+    results = Transcript.of(engine.services.catalog.events(record)).results
+    turns = results[-1:] if last_turn else [each for each in results if each.workspace.cwd == record.cwd]
+    if not (recorded := [each.trees for each in turns if each.trees]):
+        raise UsageError("No changes are recorded: it made no call that can write, or did not work in a repository.")
+    root, old, new = git.require_root(record.home or record.cwd), recorded[0].before, recorded[-1].after
+    require_trees(root, old, new)
+    return patch(root, old, new).decode(errors="replace")
+
+
 @handler
 async def read_diff(engine: Engine, command: ReadDiff) -> tuple[str, str]:
+    record = await in_thread(engine.services.catalog.lookup, command.reference)
+    if record and not command.against and (command.last_turn or not record.worktree):
+        return record.id, await in_thread(partial(_diff_of_turns, engine, record, last_turn=command.last_turn))
     choice = await _choose(engine, command.reference, command.cwd)
+    if command.last_turn:
+        record = await in_thread(engine.services.catalog.get, choice.session)
+        return record.id, await in_thread(partial(_diff_of_turns, engine, record, last_turn=True))
     other = await _choose(engine, command.against, command.cwd) if command.against else None
     snapshot = choice.snapshot
     if other and other.snapshot.root != snapshot.root:
@@ -207,26 +224,20 @@ def list_wins(engine: Engine, command: ListWins) -> list[Wins]:
 
 
 @handler
-def list_changes(engine: Engine, command: ListChanges) -> Changes:
-    return changes(git.require_root(command.cwd), command.old, command.new)
-
-
-@handler
-def read_patch(engine: Engine, command: ReadPatch) -> str:
-    return patch(git.require_root(command.cwd), command.old, command.new, *command.paths).decode(errors="replace")
-
-
-@handler
 def diff_to_review(engine: Engine, command: DiffToReview) -> tuple[str, str]:
-    """A session's changes are known by its snapshot, or else by the edits that it reported."""
+    """A session's changes are known by its snapshot or its turns' trees, or else by the edits that it reported."""
     if command.session is None:
         folder = directory(command.cwd)
         return folder, diff_of_checkout(folder, command.base, command.commit)
-    catalog = engine.services.catalog
+    catalog, data = engine.services.catalog, engine.services.data
+    if selection := None if catalog.lookup(command.session) else snapshots.find_unstored(data, command.session):
+        return directory(command.cwd), patch(selection.root, selection.base, selection.tree).decode(errors="replace")
     record = catalog.get(command.session)
     if record.worktree and os.path.isdir(record.worktree):
         snapshot = snapshots.require(engine.services.data, record.worktree, record.agent, command.cwd)
         return record.cwd, patch(snapshot.root, snapshot.base, snapshot.tree).decode(errors="replace")
+    with contextlib.suppress(UsageError):
+        return record.home or record.cwd, _diff_of_turns(engine, record, last_turn=False)
     blocks = Transcript.of(catalog.events(record)).blocks
     calls = [call for block in blocks if isinstance(block, ToolCall) for call in block.family()]
     return record.home or record.cwd, "\n".join(call.diff for call in calls if call.diff and call.status == "completed")

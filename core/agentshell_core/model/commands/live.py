@@ -18,6 +18,7 @@ class OpenTask(Command[str], frozen=True):
     uses_saved_rules: bool = False  # The saved policy named `default`, and the saved grants.
     check: str | None = None  # None takes the config's, and an empty one means no check.
     jobs: int | None = None  # How many agents run at once.
+    retries: int = 0  # How often a failed check goes back to its agent by itself.
     detached: Headless | None = None
     waits_at_ask: bool = False
     more_denies: tuple[Rule, ...] = ()  # On top of whatever the options come to.

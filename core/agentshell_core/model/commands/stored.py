@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ..events import Event
 from ..record import SessionRecord
+from ..work import WorkStatus
 from . import Command
 
 
@@ -17,6 +18,12 @@ class ListSessions(Command[list[SessionRecord]], frozen=True):
     search: str = ""
     limit: int | None = None
     outside: bool = True
+
+
+class ListWorkStatuses(Command[dict[str, WorkStatus]], frozen=True):
+    """By session id, for those of these that have one."""
+
+    records: list[SessionRecord]
 
 
 class FindSession(Command[SessionRecord], frozen=True):

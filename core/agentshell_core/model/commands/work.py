@@ -1,6 +1,5 @@
 """Commands about the work that agents have done: reading, checking, keeping and clearing it away."""
 
-from ..changes import Changes
 from ..comparison import Comparison
 from ..work import Cleaned, Kept, PortableWork, Wins
 from . import Command
@@ -11,6 +10,7 @@ class Apply(Command[Kept], frozen=True):
 
     reference: str
     cwd: str
+    commit_message: str | None = None
 
 
 class Save(Command[Kept], frozen=True):
@@ -34,6 +34,7 @@ class ApplyPacked(Command[Kept], frozen=True):
 
     work: PortableWork
     cwd: str
+    commit_message: str | None = None
 
 
 class NoteTaken(Command[None], frozen=True):
@@ -44,11 +45,12 @@ class NoteTaken(Command[None], frozen=True):
 
 
 class ReadDiff(Command[tuple[str, str]], frozen=True):
-    """The session's id, and its patch from its base or from the candidate `against`."""
+    """The session's id, and its patch from its base, from the candidate `against`, or from its last turn's start."""
 
     reference: str
     cwd: str
     against: str | None = None
+    last_turn: bool = False
 
 
 class ListMissingFolders(Command[list[str]], frozen=True):
@@ -86,21 +88,6 @@ class Clean(Command[list[Cleaned]], frozen=True):
 
 class ListWins(Command[list[Wins]], frozen=True):
     pass
-
-
-class ListChanges(Command[Changes], frozen=True):
-    """Between two trees of the repository at `cwd`."""
-
-    cwd: str
-    old: str
-    new: str
-
-
-class ReadPatch(Command[str], frozen=True):
-    cwd: str
-    old: str
-    new: str
-    paths: list[str] = []
 
 
 class DiffToReview(Command[tuple[str, str]], frozen=True):

@@ -1,0 +1,201 @@
+"""A whole diff as rows that can be walked from anywhere. A file is parsed when it is first reached."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from agentshell_core.model.diffs import FileDiff, Gap
+from agentshell_core.model.feedback import Comment
+
+from ..rows import Row, Span
+from .items import Code, Context, Heading, Item, OtherVersion, file_items, holds, with_comments
+from .painting import Painter
+
+_LINES_UNFOLDED = 20  # At each end of a gap.
+_ROWS_KEPT = 2000
+
+
+class Place(NamedTuple):
+    file: int = 0
+    item: int = 0
+    row: int = 0
+
+
+class Bookmark(NamedTuple):
+    """A place that still means something in another layout, or in another version of the diff."""
+
+    path: str
+    line: int | None
+
+
+class DiffDocument:
+    """`starts_folded` says which files the user need not see."""
+
+    def __init__(self, files: Sequence[FileDiff], starts_folded: Callable[[FileDiff], bool]) -> None:
+        self.files, self._starts_folded = files, starts_folded
+        self.others: dict[str, list[OtherVersion]] = {}  # By path.
+        self.lexed: dict[str | None, list[list[Span]]] = {}  # By blob.
+        self._comments: dict[int, list[Comment]] = {}  # By file.
+        self._width, self._side_by_side = 80, False
+        self._folded: dict[int, bool] = {}
+        self._contexts: dict[int, Context] = {}
+        self._laid_out: dict[int, tuple[list[Item], Painter]] = {}
+        self._rows: dict[tuple[int, int], list[Row]] = {}
+
+    # What it shows.
+
+    def _forget(self, *files: int) -> None:
+        for file in files:
+            self._laid_out.pop(file, None)
+        self._rows.clear()
+
+    def set_layout(self, width: int, side_by_side: bool) -> None:
+        if (width, side_by_side) != (self._width, self._side_by_side):
+            self._forget(*(self._laid_out if side_by_side != self._side_by_side else ()))
+            self._width, self._side_by_side = width, side_by_side
+
+    def set_others(self, others: dict[str, list[OtherVersion]]) -> None:
+        self.others = others
+        self._forget(*self._laid_out)
+
+    def set_comments(self, comments: Sequence[Comment]) -> None:
+        """Those on no file of this diff stand below the first heading."""
+        numbers, by_file = {file.path: number for number, file in enumerate(self.files)}, dict[int, list[Comment]]()
+        for comment in comments:
+            by_file.setdefault(numbers.get(comment.path or "", 0), []).append(comment)
+        changed = [key for key in {*by_file, *self._comments} if by_file.get(key) != self._comments.get(key)]
+        self._comments = by_file
+        if changed:
+            self._forget(*changed)
+
+    def set_lexed(self, file: int, blob: str, lines: list[list[Span]]) -> None:
+        self.lexed[blob] = lines
+        self._forget(file)
+
+    def comment_count(self, file: int) -> int:
+        return len(self._comments.get(file, ()))
+
+    def is_folded(self, file: int) -> bool:
+        if file not in self._folded:
+            self._folded[file] = file not in self._comments and self._starts_folded(self.files[file])
+        return self._folded[file]
+
+    def fold(self, file: int, folded: bool) -> None:
+        self._folded[file] = folded
+        self._forget(file)
+
+    def has_context(self, file: int) -> bool:
+        return file in self._contexts
+
+    def set_context(self, file: int, text: str) -> None:
+        self._contexts[file] = Context(text.removesuffix("\n").split("\n"))
+
+    def unfold(self, file: int, gap: Gap) -> None:
+        """The lines next to the changes that it lies between."""
+        context = self._contexts[file]
+        hidden = range(gap.first_new, len(context.lines) + 1)[: gap.length]
+        above = hidden[:_LINES_UNFOLDED] if gap.first_new > 1 else ()
+        below = hidden[-_LINES_UNFOLDED:] if hidden.stop <= len(context.lines) else ()
+        context.unfolded.update(hidden if len(hidden) <= 2 * _LINES_UNFOLDED else (*above, *below))
+        self._forget(file)
+
+    # Walking it.
+
+    def _layout_of(self, number: int) -> tuple[list[Item], Painter]:
+        if number not in self._laid_out:
+            file = self.files[number]
+            others = self.others.get(file.path, [])
+            items: list[Item] = [Heading(self.is_folded(number))]
+            if not self.is_folded(number):
+                items += file_items(file, others, self._contexts.get(number), side_by_side=self._side_by_side)
+            items = with_comments(items, file, self._comments.get(number, []))
+            self._laid_out[number] = items, Painter(file, items, others, self.lexed)
+        return self._laid_out[number]
+
+    def items(self, file: int) -> list[Item]:
+        return self._layout_of(file)[0]
+
+    def item_at(self, place: Place) -> Item:
+        return self.items(place.file)[place.item]
+
+    def _rows_of(self, file: int, item: int) -> list[Row]:
+        if (file, item) not in self._rows:
+            if len(self._rows) > _ROWS_KEPT:
+                self._rows.clear()
+            items, painter = self._layout_of(file)
+            self._rows[file, item] = painter.rows(items[item], self._width, side_by_side=self._side_by_side)
+        return self._rows[file, item]
+
+    def nearest(self, place: Place) -> Place:
+        """One that exists."""
+        file = min(place.file, len(self.files) - 1)
+        item = min(place.item, len(self.items(file)) - 1)
+        return Place(file, item, min(place.row, len(self._rows_of(file, item)) - 1))
+
+    def walk_items(self, start: Place, step: int, files: Callable[[int], bool] = lambda _: True) -> Iterator[Place]:
+        """From the one at `start`, through those files that are wanted."""
+        for file in filter(files, range(start.file, len(self.files) if step > 0 else -1, step)):
+            count = len(self.items(file))
+            first = start.item if file == start.file else 0 if step > 0 else count - 1
+            yield from (Place(file, item) for item in range(first, count if step > 0 else -1, step))
+
+    def walk(self, start: Place, step: int = 1) -> Iterator[tuple[Place, Row]]:
+        for file, item, _ in self.walk_items(start, step):
+            rows = self._rows_of(file, item)
+            first = start.row if (file, item) == start[:2] else 0 if step > 0 else len(rows) - 1
+            yield from (
+                (Place(file, item, row), rows[row]) for row in range(first, len(rows) if step > 0 else -1, step)
+            )
+
+    def next_stop(self, start: Place, step: int) -> Place | None:
+        """The start of the next hunk, or the next comment."""
+        for place in self.walk_items(start, step):
+            item = self.item_at(place)
+            if place[:2] != start[:2] and (isinstance(item, Comment) or (isinstance(item, Code) and item.opens_hunk)):
+                return place
+        return None
+
+    def find(self, text: str, start: Place, step: int) -> Place | None:
+        """In any letter case, round the ends. A folded file is unfolded if it holds the text."""
+        wanted = text.lower()
+
+        def may_hold_it(number: int) -> bool:
+            file = self.files[number]
+            if (is_in_code := wanted in file.body.lower()) and self.is_folded(number):
+                self.fold(number, False)
+            return is_in_code or wanted in file.path.lower() or number in self._contexts or number in self._comments
+
+        last = len(self.files) - 1
+        edge = Place() if step > 0 else Place(last, len(self.items(last)) - 1)
+        for origin in (start, edge):
+            for place in self.walk_items(origin, step, may_hold_it):
+                if (origin is edge or place[:2] != start[:2]) and wanted in self._words_at(place).lower():
+                    return place
+        return None
+
+    def _words_at(self, place: Place) -> str:
+        match item := self.item_at(place):
+            case Heading():
+                return self.files[place.file].path
+            case Code():
+                return "\n".join(line.text for line in (item.old, item.new) if line)
+            case Comment():
+                return item.text
+        return ""
+
+    def line_near(self, place: Place) -> int | None:
+        """In the new file: the line itself, or where a removed one was."""
+        for item in reversed(self.items(place.file)[: place.item + 1]):
+            if isinstance(item, Gap):
+                return item.first_new
+            if isinstance(item, Code):
+                return item.new.new if item.new else item.change.hunk.new_start + 1 if item.change else None
+        return None
+
+    def bookmark(self, place: Place) -> Bookmark:
+        return Bookmark(self.files[place.file].path, self.line_near(place))
+
+    def place_of(self, mark: Bookmark) -> Place:
+        file = next((number for number, each in enumerate(self.files) if each.path == mark.path), None)
+        if file is None or mark.line is None:
+            return Place(file or 0)
+        return Place(file, next((at for at, item in enumerate(self.items(file)) if holds(item, "new", mark.line)), 0))

@@ -1,0 +1,211 @@
+"""The diff of the candidate that the user is reading, with its file list. It fetches what it shows."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from rich.cells import cell_len
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+
+from agentshell_core.model.commands.reviewing import ReadBlob, ReadFileDiffs
+from agentshell_core.model.comparison import Candidate
+from agentshell_core.model.diffs import FileDiff
+from agentshell_core.model.errors import AgentShellError
+from agentshell_core.model.text import one_line
+
+from ..base_app import app_of
+from ..render.code import lexer_for_file
+from ..render.diff.colours import lex_whole
+from ..render.diff.document import DiffDocument, Place
+from ..render.diff.items import Code, Heading, Item, OtherVersion, Remark
+from ..render.diff.painting import counts
+from ..render.rows import Span, width_of
+from ..workbench import Workbench
+from .diff_view import DiffView
+from .file_list import FileList
+from .label import styled
+
+_LIST_FROM = 110  # Columns.
+_REST_SECONDS = 0.25  # The cursor stands still this long before whole files are read for their colours.
+_LETTERS = {"added": ("A", "success"), "deleted": ("D", "error"), "renamed": ("R", "warning")}
+_CHOSEN: Span = ("■", "primary")
+
+
+class DiffPanel(Horizontal):
+    DEFAULT_CSS = "DiffPanel { height: 1fr; border-top: solid $panel; border-title-color: $text-muted; }"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.view, self._list = DiffView(self._mark), FileList(self.describe)
+        self.candidate: Candidate | None = None  # Whose diff it shows, which is not yet so while it loads another's.
+        self.paths_of_others: list[str] = []  # Changed by others, and not by this candidate.
+        self._is_against_base = True
+        self._wanted: object = None
+        self._place_shown: object = None
+        self._fetched: dict[tuple[str, str, bool], list[FileDiff]] = {}
+        self._places: dict[str, Span] = {}
+
+    def compose(self) -> ComposeResult:
+        yield from (self._list, self.view)
+
+    @property
+    def _bench(self) -> Workbench:
+        return app_of(self).bench
+
+    def on_resize(self) -> None:
+        self._list.display = self.size.width >= _LIST_FROM
+        self._show_place()
+
+    # Fetching.
+
+    def sync(self) -> None:
+        bench = self._bench
+        reading, comparison = bench.reading, bench.comparison
+        candidate = reading.current(comparison)
+        trees = candidate and reading.trees(comparison, candidate)
+        everyone = [(each.result.id, each.tree, bench.candidate_name(each)) for each in comparison.ranked()]
+        wanted = (candidate and candidate.result.id, trees, reading.ignores_whitespace, everyone)
+        if wanted != self._wanted:
+            self._wanted = wanted
+            self._start("diff", self._load)
+        if reading.is_side_by_side != self.view.wants_side_by_side:
+            self.view.wants_side_by_side = reading.is_side_by_side
+            self.view.keeping_the_place()
+        self._show_comments()
+
+    def _start(self, what: str, work: Callable[[], Awaitable[None]]) -> None:
+        """In place of the last one of its kind."""
+        self.run_worker(work, group=what, exclusive=True)
+
+    async def _files(self, old: str, new: str) -> list[FileDiff]:
+        bench = self._bench
+        if (key := (old, new, bench.reading.ignores_whitespace)) not in self._fetched:
+            self._fetched[key] = await bench.client.call(ReadFileDiffs(bench.comparison.cwd, *key))
+        return self._fetched[key]
+
+    async def _load(self) -> None:
+        """Its own diff shows first, and what the others did to the same files follows."""
+        reading, comparison = self._bench.reading, self._bench.comparison
+        candidate = reading.current(comparison)
+        trees, files = reading.trees(comparison, candidate) if candidate else None, list[FileDiff]()
+        self.view.empty = self._why_empty(candidate, has_trees=trees is not None)
+        try:
+            files = await self._files(*trees) if trees else []
+        except AgentShellError as error:
+            self.view.empty = one_line(str(error), 1000)
+        self._is_against_base = candidate is not None and reading.is_against_base(comparison, candidate)
+        self.candidate, self.paths_of_others = candidate, []
+        if files is not self.view.document.files:
+            self.view.load(DiffDocument(files, lambda file: file.is_generated or file.identity in reading.read))
+        self._show_comments()
+        if candidate and self._is_against_base:
+            await self._load_others(candidate)
+
+    def _why_empty(self, candidate: Candidate | None, *, has_trees: bool) -> str:
+        if candidate is None:
+            return "Nothing to show yet. A diff is here once an agent has finished a turn."
+        if self._bench.reading.is_last_turn:
+            return "Its last turn changed nothing." if has_trees or candidate.tree else "No changes are known."
+        if has_trees:
+            return "No differences."
+        return "No changes of its own are known: it wrote nothing, shares its files, or is not in a repository."
+
+    async def _load_others(self, candidate: Candidate) -> None:
+        bench, others = self._bench, dict[str, list[OtherVersion]]()
+        self._places = {}
+        for place, other in enumerate(bench.comparison.ranked(), 1):
+            if other.result.id != candidate.result.id and other.base and other.tree and not other.is_selection:
+                text, style = bench.candidate_name(other)
+                name = f"#{place} {text}"
+                self._places[name] = (f"#{place}", style)
+                try:
+                    files = await self._files(other.base, other.tree)
+                except AgentShellError:  # Its own diff says why.
+                    continue
+                for file in files:
+                    others.setdefault(file.path, []).append(OtherVersion((name, style), file))
+        document = self.view.document
+        self.paths_of_others = sorted(others.keys() - {file.path for file in document.files})
+        if others != document.others:
+            self.view.keeping_the_place(lambda: document.set_others(others))
+        self._show_place()
+
+    def _show_comments(self) -> None:
+        own_id = self.candidate and self.candidate.result.id
+        self.view.document.set_comments([each for each in self._bench.comparison.comments if each.candidate == own_id])
+        self.view.redraw()
+        self._show_place()
+
+    # What it shows.
+
+    def on_diff_view_moved(self) -> None:
+        if (place := (self.view.document, self.view.cursor.file)) != self._place_shown:
+            self._place_shown = place
+            self._show_place()
+        self._start("colours", self._colour_visible_files)
+
+    async def _colour_visible_files(self) -> None:
+        await asyncio.sleep(_REST_SECONDS)
+        document, bench = self.view.document, self._bench
+        for number in self.view.visible_files:
+            file = document.files[number]
+            is_code = file.body and not document.is_folded(number) and lexer_for_file(file.path)
+            for blob in (file.new_blob, file.old_blob if file.removed else None) if is_code else ():
+                if blob and blob not in document.lexed:
+                    try:
+                        text = await bench.client.call(ReadBlob(bench.comparison.cwd, blob))
+                    except AgentShellError:  # The colours from the hunks alone stay.
+                        text = ""
+                    document.set_lexed(number, blob, await asyncio.to_thread(lex_whole, file.path, text))
+                    self.view.redraw()
+
+    def _show_place(self) -> None:
+        files, at = self.view.document.files, self.view.cursor.file
+        self._list.show(len(files) + len(self.paths_of_others), at if files else -1)
+        place = f"File {at + 1} of {len(files)}: {files[at].path}" if files else ""
+        self.border_title = styled(self, [(one_line(place, 300), "")])
+
+    def on_file_list_chosen(self, event: FileList.Chosen) -> None:
+        self.go_to_file(event.row)
+
+    def go_to_file(self, row: int) -> None:
+        """A file that only others changed leads to the first of them."""
+        document, bench = self.view.document, self._bench
+        if row < len(document.files):
+            self.view.go_to(Place(row), near_top=True)
+        elif row - len(document.files) < len(self.paths_of_others):
+            path = self.paths_of_others[row - len(document.files)]
+            owners = (each for each in bench.comparison.ranked() if each.changes and path in each.changes.files)
+            bench.reading.candidate = next((each.result.id for each in owners), bench.reading.candidate)
+            self.view.wanted_path = path
+            bench.changed()
+
+    def _mark(self, file: FileDiff, item: Item) -> Span | None:
+        reading, candidate = self._bench.reading, self.candidate if self._is_against_base else None
+        if isinstance(item, Heading):
+            if candidate and reading.is_chosen(candidate, file):
+                return _CHOSEN if reading.is_chosen_whole(candidate, file) else ("◩", "primary")
+            return ("✓", "success") if file.identity in reading.read else None
+        change = item.change if isinstance(item, Code | Remark) else None
+        return _CHOSEN if change and candidate and reading.is_chosen(candidate, file, change.hunk) else None
+
+    def describe(self, row: int, width: int) -> list[Span]:
+        """A row of the file list. It ends with the places of the others who changed that file, after `=` if alike."""
+        document = self.view.document
+        file = document.files[row] if row < len(document.files) else None
+        path = file.path if file else self.paths_of_others[row - len(document.files)]
+        before: list[Span] = [("    ", "")]
+        after: list[Span] = []
+        if file:
+            letter, style = _LETTERS.get(file.status, ("M", "muted"))
+            before = [self._mark(file, Heading(False)) or (" ", ""), (f" {letter} ", style)]
+            comments = document.comment_count(row)
+            after = [(f" ✎{comments}" * bool(comments), "warning"), *counts(file)]
+        for number, other in enumerate(document.others.get(path, ())):
+            place, style = self._places.get(other.name[0], ("?", ""))
+            is_same = file is not None and other.file.identity == file.identity
+            after += [(" " if number else " also " if file else " only ", "muted"), ("=" * is_same + place, style)]
+        room, name = max(8, width - width_of(before) - width_of(after) - 1), one_line(path, 1000)
+        while cell_len(name) > room:
+            name = f"…{name[max(2, len(name) - room + 1) :]}"
+        return [*before, (name + " " * (room - cell_len(name)), "" if file else "muted"), *after]

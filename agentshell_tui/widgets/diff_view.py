@@ -1,0 +1,188 @@
+"""A diff of any size under a cursor. Only the rows on the screen are ever laid out."""
+
+import re
+from collections.abc import Callable
+from itertools import islice
+
+from rich.segment import Segment
+from rich.style import Style
+from textual import events
+from textual.geometry import Region
+from textual.message import Message
+from textual.strip import Strip
+from textual.widget import Widget
+
+from agentshell_core.model.diffs import FileDiff
+
+from ..base_app import app_of
+from ..render.diff.colours import marked
+from ..render.diff.document import Bookmark, DiffDocument, Place
+from ..render.diff.items import Item
+from ..render.rows import BLANK, Row, Span, wrap
+
+SIDE_BY_SIDE_FROM = 156  # Columns.
+_GUTTER = 2  # The cursor, and the mark of what is chosen or read.
+_STRIPS_KEPT = 400
+_ROWS_AHEAD = 3  # These stay in view beyond the cursor.
+_NO_MARK: Span = (" ", "")
+
+
+class DiffView(Widget):
+    """`mark` gives the symbol that stands before an item. Its screen has the keys, and calls it."""
+
+    ALLOW_SELECT = False
+    DEFAULT_CSS = "DiffView { width: 1fr; height: 1fr; }"
+
+    class Moved(Message):
+        """The cursor has moved, or the document has changed."""
+
+    class Activated(Message):
+        """The row under the cursor was clicked."""
+
+    def __init__(self, mark: Callable[[FileDiff, Item], Span | None]) -> None:
+        super().__init__()
+        self.document = DiffDocument([], lambda _: False)
+        self.cursor = self._top = Place()
+        self.range_start: Place | None = None
+        self.sought = self.empty = ""
+        self.wants_side_by_side: bool | None = None
+        self.wanted_path: str | None = None  # Where the cursor goes in the next document that has it.
+        self._mark = mark
+        self._shown: list[tuple[Place, Row]] | None = None
+        self._strips: dict[tuple[Row, Span, Span, str], Strip] = {}
+        self._look: object = None
+        self._base = Style()
+
+    @property
+    def is_side_by_side(self) -> bool:
+        return self.size.width >= SIDE_BY_SIDE_FROM if self.wants_side_by_side is None else self.wants_side_by_side
+
+    def load(self, document: DiffDocument) -> None:
+        """The cursor stays on its file and its line, if the new one has them."""
+        self.keeping_the_place(lambda: setattr(self, "document", document))
+
+    def keeping_the_place(self, change: Callable[[], None] = lambda: None) -> None:
+        bookmark = self.document.bookmark(self.cursor) if self.document.files else None
+        rows_above = next((y for y, (place, _) in enumerate(self._shown or ()) if place == self.cursor), 0)
+        change()
+        if self.wanted_path and any(file.path == self.wanted_path for file in self.document.files):
+            bookmark, rows_above, self.wanted_path = Bookmark(self.wanted_path, None), 0, None
+        self.document.set_layout(max(20, self.size.width - _GUTTER), self.is_side_by_side)
+        self.cursor = self._top = self.document.place_of(bookmark) if bookmark else Place()
+        self.range_start = None
+        if self.document.files:
+            self._top = self._filling(self._moved(self.cursor, -rows_above))
+        self.redraw()
+        self.post_message(self.Moved())
+
+    def on_resize(self) -> None:
+        self.keeping_the_place()
+
+    def redraw(self) -> None:
+        if self.document.files:
+            self._top = self.document.nearest(self._top)
+            self.go_to(self.document.nearest(self.cursor))
+        else:
+            self._shown = None
+            self.refresh()
+
+    # The cursor.
+
+    def _moved(self, place: Place, rows: int) -> Place:
+        return list(islice(self.document.walk(place, 1 if rows > 0 else -1), abs(rows) + 1))[-1][0]
+
+    def _filling(self, top: Place) -> Place:
+        """This top, or an earlier one if rows would stay empty below it."""
+        rows = max(0, self.size.height - 1)
+        return self._moved(self._moved(top, rows), -rows)
+
+    def go_to(self, place: Place, *, near_top: bool = False) -> None:
+        """It scrolls as little as it must, unless the place is to come `near_top`."""
+        height = max(1, self.size.height)
+        ahead = min(_ROWS_AHEAD, (height - 1) // 2)
+        earliest_top = self._moved(self._moved(place, ahead), 1 - height)
+        latest_top = max(self._moved(place, -ahead), Place(place.file))  # A heading may stand at the very top.
+        self._top = self._filling(latest_top) if near_top else max(earliest_top, min(self._top, latest_top))
+        if place != self.cursor:
+            self.post_message(self.Moved())
+        self.cursor, self._shown = place, None
+        self.refresh()
+
+    @property
+    def visible_files(self) -> list[int]:
+        return list(dict.fromkeys(place.file for place, _ in self._rows)) if self.document.files else []
+
+    def shows_well(self, place: Place) -> bool:
+        """It is on the screen, with room below it."""
+        return any(each == place for each, _ in self._rows[: self.size.height * 2 // 3])
+
+    def move(self, rows: int) -> None:
+        if self.document.files:
+            self.go_to(self._moved(self.cursor, rows))
+
+    def scroll_rows(self, rows: int) -> None:
+        if self.document.files:
+            self._top = self._filling(self._moved(self._top, rows))
+            self.move(rows)
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        event.stop()
+        self.scroll_rows(-3)
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        event.stop()
+        self.scroll_rows(3)
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if offset and self.document.files and offset.y < len(self._rows):
+            self.go_to(self._rows[offset.y][0])
+            self.post_message(self.Activated())
+
+    @property
+    def selected(self) -> list[Item]:
+        """The range within the cursor's file, or else the item under the cursor."""
+        start = self.range_start if self.range_start and self.range_start.file == self.cursor.file else self.cursor
+        first, last = sorted((start.item, self.cursor.item))
+        return self.document.items(self.cursor.file)[first : last + 1]
+
+    # Painting.
+
+    @property
+    def _rows(self) -> list[tuple[Place, Row]]:
+        if self._shown is None and self.document.files:
+            self._shown = list(islice(self.document.walk(self._top), self.size.height))
+        elif self._shown is None:
+            self._shown = [(Place(), row) for row in wrap([(self.empty, "muted")], max(8, self.size.width - _GUTTER))]
+        return self._shown
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        look = (app_of(self).palette, self.size.width, self.rich_style)
+        if look != self._look or len(self._strips) > _STRIPS_KEPT:
+            self._look, self._strips, self._base = look, {}, look[2]
+        if self.app.no_color:
+            return super().render_lines(crop)
+        return [self.render_line(y).crop(crop.x, crop.right) for y in crop.line_range]
+
+    def render_line(self, y: int) -> Strip:
+        place, row = self._rows[y] if y < len(self._rows) else (None, BLANK)
+        pointer = mark = _NO_MARK
+        if place and self.document.files:
+            start = self.range_start if self.range_start and self.range_start.file == self.cursor.file else self.cursor
+            if place == self.cursor:
+                pointer = ("▶", "primary bold")
+            elif min(start, self.cursor)[:2] <= place[:2] <= max(start, self.cursor)[:2]:
+                pointer = ("┃", "primary bold")
+            mark = self._mark(self.document.files[place.file], self.document.item_at(place)) or _NO_MARK
+        if (key := (row, pointer, mark, self.sought)) not in self._strips:
+            self._strips[key] = self._strip(*key)
+        return self._strips[key]
+
+    def _strip(self, row: Row, pointer: Span, mark: Span, sought: str) -> Strip:
+        style, base, width = app_of(self).palette.style, self._base, self.size.width
+        fill, found = base + style(row.fill), re.finditer(re.escape(sought), row.text, re.IGNORECASE) if sought else ()
+        matches = [range(*match.span()) for match in found]
+        spans = marked(row.spans, matches, "warning reverse") if matches else row.spans
+        segments = [Segment(part, base + style(names)) for part, names in (pointer, mark, *row.margin) if part]
+        segments += [Segment(part, fill + style(names)) for part, names in spans if part]
+        return Strip(Segment.adjust_line_length(segments, width, fill), width)

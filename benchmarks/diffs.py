@@ -1,0 +1,60 @@
+"""A diff of 50,000 lines in 500 files, on the screen."""
+
+import random
+import statistics
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+from tests.helpers import PUPPET
+from tests.tui.terminal import Terminal
+
+from . import rig
+from .panes import echo_p95
+from .rig import Bound, Figure, medians, timed
+
+FILES, LINES = 500, 200  # Every fourth line changes, which gives 100 lines of diff in each file.
+_REWRITE = "[path.write_text(path.read_text().replace('limit=0', 'size=1')) for path in Path().glob('*.py')]"
+_ALT_D, _ESCAPE = "\x1bd", "\x1b"
+
+
+def _make_repository(home):
+    for file in range(FILES):
+        lines = (f"value_{file}_{line} = read(source, 'text', limit={line % 4})\n" for line in range(LINES))
+        Path(home["cwd"], f"module_{file:03}.py").write_text("".join(lines))
+    identity = ["-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.invalid"]
+    for command in (["init", "-q"], ["add", "-A"], [*identity, "commit", "-qm", "first"]):
+        rig.run(["git", *command], **home)
+
+
+def _time_to_open(terminal):
+    terminal.type(_ESCAPE)
+    terminal.drain(1)
+    terminal.type(_ALT_D)
+    started = time.perf_counter()
+    return terminal.expect("value_0_20") - started
+
+
+def _scroll_p95(terminal, keys=120):
+    """Each key turns a whole page, and counts until its last row is painted."""
+    rng, delays = random.Random(1), []
+    for _ in range(keys):
+        terminal.drain(rng.uniform(0.05, 0.15))
+        terminal.type("\x1b[6~")
+        pressed = time.perf_counter()
+        delays.append(terminal.expect(f"\x1b[{rig.SIZE[1] - 1};") - pressed)
+    return 1000 * statistics.quantiles(delays, n=20, method="inclusive")[-1]
+
+
+def reading():
+    with rig.new_home([sys.executable, PUPPET, _REWRITE]) as home:
+        _make_repository(home)
+        with Terminal([rig.AGENTSHELL, "open", "-aflood", "go"], rig.SIZE, **home) as terminal:
+            terminal.expect("✓ done", rig.GIVE_UP)
+            idle = echo_p95(terminal)
+            git_diff = partial(timed, partial(subprocess.run, ["git", "diff"], capture_output=True, **home))
+            ours, bare = (1000 * each for each in medians(partial(_time_to_open, terminal), git_diff))
+            yield Bound("Open a 50,000-line diff, beyond `git diff`", ours - bare, "ms", 300, f"git: {bare:.0f} ms")
+            yield Figure("Key to a new page of it, p95", _scroll_p95(terminal), "idle echo", idle, "ms", 3)

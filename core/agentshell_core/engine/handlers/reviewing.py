@@ -1,0 +1,173 @@
+"""Commands for reading a candidate's diff, correcting it, and taking parts of it."""
+
+import contextlib
+import os
+
+from msgspec.structs import replace
+
+from ...model.changes import FileChange
+from ...model.commands.reviewing import (
+    AddComments,
+    LocateFile,
+    ReadBlob,
+    ReadFileDiffs,
+    RemoveComments,
+    Select,
+    SelectFiles,
+    SetRetries,
+    TakeInEdits,
+)
+from ...model.comparison import Candidate
+from ...model.diffs import FileDiff, Part
+from ...model.errors import AgentShellError, UsageError
+from ...model.feedback import Comment
+from ...model.text import some, well_formed
+from ...policy.options import directory
+from ...store.comparisons import find_comparison
+from ...system.threads import in_thread
+from ...workspace import file_diffs, git, selecting, trees
+from ...workspace.changes import changes
+from ...workspace.snapshots import Snapshot
+from .. import keeping
+from ..contest import Contest
+from ..engine import Engine
+from ..task import Task
+from . import handler
+
+_MAX_QUOTED_LINES = 60
+_MAX_QUOTED_WIDTH = 400
+
+
+@handler
+def read_file_diffs(engine: Engine, command: ReadFileDiffs) -> list[FileDiff]:
+    root = git.require_root(command.cwd)
+    return file_diffs.file_diffs(root, command.old, command.new, ignores_whitespace=command.ignores_whitespace)
+
+
+@handler
+def read_blob(engine: Engine, command: ReadBlob) -> str:
+    return file_diffs.text_of(git.require_root(command.cwd), command.blob)
+
+
+def _candidate(task: Task, candidate_id: str) -> Candidate:
+    if candidate := task.view.comparison.candidates.get(candidate_id):
+        return candidate
+    raise UsageError(f"Session {candidate_id} is no candidate of this comparison.")
+
+
+def _with_quote(cwd: str, candidate: Candidate, comment: Comment) -> Comment:
+    """A reviewer's names no blob, and its path may be absolute or start anywhere in the repository."""
+    with contextlib.suppress(AgentShellError):  # It is still a comment without its quote.
+        root = git.require_root(cwd)
+        if comment.path and comment.blob is None and candidate.tree:
+            files, given = candidate.changes.files if candidate.changes else [], f"/{comment.path}"
+            fitting = [path for path in files if given.endswith(f"/{path}") or f"/{path}".endswith(given)]
+            path = comment.path if comment.path in files else max(fitting, key=len, default=comment.path)
+            entry = file_diffs.entry_at(root, candidate.tree, path)
+            comment = replace(comment, path=path, blob=entry.blob if entry else None)
+        if comment.blob and comment.first:
+            lines = file_diffs.text_of(root, comment.blob).split("\n")[
+                comment.first - 1 : comment.last or comment.first
+            ]
+            quoted = [line.removesuffix("\r")[:_MAX_QUOTED_WIDTH] for line in lines[:_MAX_QUOTED_LINES]]
+            comment = replace(comment, quote="\n".join(quoted + ["…"] * (len(lines) > _MAX_QUOTED_LINES)))
+    return comment
+
+
+@handler
+async def add_comments(engine: Engine, command: AddComments) -> None:
+    task = engine.task(command.task)
+    pairs = [(_candidate(task, each.candidate), each) for each in command.comments]
+    quoted = await in_thread(lambda: [_with_quote(task.view.comparison.cwd, *pair) for pair in pairs])
+    await task.contest.change_comments(add=quoted)
+
+
+@handler
+async def remove_comments(engine: Engine, command: RemoveComments) -> None:
+    await engine.task(command.task).contest.change_comments(remove=command.ids)
+
+
+def _require_idle(task: Task, candidate_id: str) -> None:
+    if (session := task.view.session(candidate_id)) and session.is_busy:
+        raise UsageError("This agent is still working.")
+
+
+@handler
+async def locate_file(engine: Engine, command: LocateFile) -> str:
+    task = engine.task(command.task)
+    candidate = _candidate(task, command.candidate)
+    _require_idle(task, command.candidate)
+    if candidate.is_selection:
+        raise UsageError("A selection has no files of its own. Edit the candidate that this came from, or apply it.")
+    workspace = candidate.result.workspace
+    root = os.path.realpath(workspace.worktree or await in_thread(git.require_root, workspace.cwd))
+    path = os.path.join(root, command.path)
+    if not os.path.isfile(path):
+        raise UsageError(f"There is no file {path}.")
+    if not trees.is_under(os.path.realpath(path), [root]):
+        raise UsageError(f"{command.path} is a link that leads out of the candidate's files.")
+    return path
+
+
+@handler
+async def take_in_edits(engine: Engine, command: TakeInEdits) -> None:
+    task = engine.task(command.task)
+    _candidate(task, command.candidate)
+    _require_idle(task, command.candidate)
+    if not await task.contest.has_later_edits(command.candidate, task.state.cwd):
+        return
+    if session := task.sessions.get(command.candidate):
+        session.check_again()
+    else:
+        await task.contest.check_latest(command.candidate, task.state.cwd)
+
+
+@handler
+async def select(engine: Engine, command: Select) -> str:
+    task = engine.task(command.task)
+    if not command.parts:
+        raise UsageError("Nothing is chosen.")
+    for part in command.parts:
+        if _candidate(task, part.candidate).tree != part.tree:
+            raise UsageError("A candidate has changed since you chose from it. Choose again.")
+    return await task.select(command.parts)
+
+
+def _files_under(snapshot: Snapshot, cwd: str, paths: list[str]) -> list[FileChange]:
+    """A path counts from `cwd`, or else from the repository's root, as `diff` prints it."""
+    changed, chosen = changes(snapshot.root, snapshot.base, snapshot.tree).details, list[FileChange]()
+    for given in paths:
+        full = os.path.join(os.path.realpath(os.path.join(cwd, os.path.dirname(given))), os.path.basename(given))
+        for reading in map(well_formed, (os.path.relpath(full, snapshot.root), os.path.normpath(given))):
+            names = [(each, filter(None, [each.path, each.old_path])) for each in changed]
+            if found := [
+                each for each, own in names if reading == "." or any(trees.is_under(n, [reading]) for n in own)
+            ]:
+                chosen += found
+                break
+        else:
+            raise UsageError(f"This candidate did not change {given}. It changed: {some([c.path for c in changed])}.")
+    return chosen
+
+
+@handler
+async def select_files(engine: Engine, command: SelectFiles) -> str:
+    services, cwd = engine.services, directory(command.cwd)
+    choice = await in_thread(keeping.choose, services.catalog, command.reference, cwd)
+    files = await in_thread(_files_under, choice.snapshot, cwd, command.paths)
+    parts = [Part(choice.session, choice.snapshot.tree, path) for path in dict.fromkeys(each.path for each in files)]
+    if choice.comparison is None:
+        return (await in_thread(selecting.select, services.data, parts, {choice.session: choice.snapshot})).session
+    open_tasks = (task for task in engine.tasks.values() if task.view.comparison.id == choice.comparison.id)
+    contest = next((task.contest for task in open_tasks), None) or Contest(services, choice.comparison)
+    selection = await contest.select(parts, cwd)
+    means_the_winner = await in_thread(find_comparison, services.store, command.reference)
+    if means_the_winner and not contest.comparison.shown(selection).good:
+        anyway = f"To apply them anyway: agentshell apply {selection}"
+        raise UsageError(f"These files alone do not pass the check, so nothing was changed. {anyway}")
+    return selection
+
+
+@handler
+async def set_retries(engine: Engine, command: SetRetries) -> None:
+    await engine.task(command.task).contest.set_retries(command.retries)

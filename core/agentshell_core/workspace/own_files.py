@@ -1,0 +1,48 @@
+"""Recording the user's own files as a git tree, around a turn that works in them.
+
+No ref holds these trees, so they leave no trace in the user's history, and `git gc` keeps them for two weeks.
+"""
+
+import contextlib
+import os
+
+from ..model.errors import UsageError
+from ..model.figures import size
+from . import git, submodules
+from .snapshots import Snapshot
+from .start import read_start
+
+MAX_UNTRACKED_FILES = 20_000
+MAX_UNTRACKED_BYTES = 200 * 2**20
+
+
+def read(cwd: str) -> str:
+    """Untracked files are written into the repository, so one that is a whole home folder is refused."""
+    root = git.require_root(cwd)
+    untracked, total = git.fields(root, "ls-files", "-z", "--others", "--exclude-standard"), 0
+    for path in untracked[:MAX_UNTRACKED_FILES]:
+        with contextlib.suppress(OSError):
+            total += os.lstat(os.path.join(root, path)).st_size
+    if len(untracked) > MAX_UNTRACKED_FILES or total > MAX_UNTRACKED_BYTES:
+        limit = f"{MAX_UNTRACKED_FILES:,} files or {size(MAX_UNTRACKED_BYTES)}"
+        raise UsageError(f"More than {limit} in {root} are neither tracked nor ignored.")
+    start = read_start(root, lists_ignored=False)
+    return start.tree or git.tree_of(root, start.commit)
+
+
+def as_snapshot(session: str, cwd: str, base: str, tree: str) -> Snapshot:
+    """For a check or an undo. It is never saved, since there is nothing to apply or to clean."""
+    root = git.require_root(cwd)
+    start = git.resolve(root, "HEAD") or git.commit(root, base, "The files before the first turn", None)
+    modules = submodules.checked_out(root)
+    return Snapshot(
+        id=f"{session}-own",
+        agent="",
+        path=root,
+        root=root,
+        start=start,
+        before_setup=base,
+        base=base,
+        tree=tree,
+        submodules=modules,
+    )
