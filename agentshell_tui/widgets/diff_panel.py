@@ -145,6 +145,7 @@ class DiffPanel(Horizontal):
         self._start("colours", self._colour_visible_files)
 
     async def _colour_visible_files(self) -> None:
+        await self.view.prepare_next_page()
         await asyncio.sleep(_REST_SECONDS)
         document, bench = self.view.document, self._bench
         for number in self.view.visible_files:
@@ -158,6 +159,7 @@ class DiffPanel(Horizontal):
                         text = ""
                     document.set_lexed(number, blob, await asyncio.to_thread(lex_whole, file.path, text))
                     self.view.redraw()
+        await self.view.prepare_next_page()
 
     def _show_place(self) -> None:
         files, at = self.view.document.files, self.view.cursor.file

@@ -1,5 +1,6 @@
 """A diff of any size under a cursor. Only the rows on the screen are ever laid out."""
 
+import asyncio
 import re
 from collections.abc import Callable
 from itertools import islice
@@ -24,6 +25,7 @@ SIDE_BY_SIDE_FROM = 156  # Columns.
 _GUTTER = 2  # The cursor, and the mark of what is chosen or read.
 _STRIPS_KEPT = 400
 _ROWS_AHEAD = 3  # These stay in view beyond the cursor.
+_PAINTING_SECONDS = 0.01
 _NO_MARK: Span = (" ", "")
 
 
@@ -156,6 +158,17 @@ class DiffView(Widget):
             self._shown = [(Place(), row) for row in wrap([(self.empty, "muted")], max(8, self.size.width - _GUTTER))]
         return self._shown
 
+    async def prepare_next_page(self) -> None:
+        """Lay it out while the user reads this one, a row at a time, so that no key waits."""
+        await asyncio.sleep(_PAINTING_SECONDS)
+        document, height = self.document, self.size.height
+        place = self._rows[-1][0] if document.files and self._rows else None
+        for _ in range(height + _ROWS_AHEAD) if place else ():
+            assert place
+            place, row = list(islice(document.walk(document.nearest(place)), 2))[-1]
+            self._strip_of(row, _NO_MARK, _NO_MARK)
+            await asyncio.sleep(0)
+
     def render_lines(self, crop: Region) -> list[Strip]:
         look = (app_of(self).palette, self.size.width, self.rich_style)
         if look != self._look or len(self._strips) > _STRIPS_KEPT:
@@ -174,6 +187,9 @@ class DiffView(Widget):
             elif min(start, self.cursor)[:2] <= place[:2] <= max(start, self.cursor)[:2]:
                 pointer = ("┃", "primary bold")
             mark = self._mark(self.document.files[place.file], self.document.item_at(place)) or _NO_MARK
+        return self._strip_of(row, pointer, mark)
+
+    def _strip_of(self, row: Row, pointer: Span, mark: Span) -> Strip:
         if (key := (row, pointer, mark, self.sought)) not in self._strips:
             self._strips[key] = self._strip(*key)
         return self._strips[key]

@@ -229,3 +229,9 @@ def test_the_skill(home):
     (target / "SKILL.md").write_text(original)
     cli_json("skill", "uninstall")
     assert not target.exists()
+
+
+def test_health_knows_that_an_agent_has_just_been_used(work):
+    assert "has not been sent a prompt" in cli_json("doctor", "-a", "demo")["agents"][0]["reason"]
+    cli_json("run", "-a", "demo", "hello")
+    assert "its last turn succeeded" in cli_json("doctor", "-a", "demo")["agents"][0]["reason"]

@@ -112,9 +112,10 @@ def test_an_unknown_figure_never_wins():
         return Candidate(result, Check(True, 0, ""), Changes(["a"], 1))
 
     entrants = {"a": candidate("a"), "b": candidate("b", duration=9, cost=2), "c": candidate("c", duration=10, cost=1)}
-    ranked = Comparison(id="x", created=0, cwd=".", candidates=entrants).ranked()
+    comparison = Comparison(id="x", created=0, cwd=".", candidates=entrants)
+    ranked = comparison.ranked()
     assert [each.result.id for each in ranked] == ["b", "c", "a"]
-    assert [column.best(ranked) for column in scoreboard.COLUMNS] == [None, 9, None, 1, None]
+    assert [column.best(ranked) for column in scoreboard.columns(comparison)] == [None, 9, None, 1, None]
 
 
 def test_apply_merges_or_changes_nothing(repo):

@@ -10,7 +10,7 @@ async def test_seven_panes_stream_follow_up_ask_and_stop(lab):
     async with running(*AGENTS, size=(240, 70), shared=True) as ui:
         await ui.send("[[hello]]")
         await ui.see_times("Hello from the scripted model.", 7)
-        await ui.see_times("↑100 ↓20", 7)
+        await ui.see_times("100 in, 20 out", 7)
         await ui.send("[[touch]]", wait=False)
         await until(lambda: all(pane.request.asked for pane in ui.panes))
         assert not (lab.work / "made").exists()

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from agentshell_core.model.events import Prompt, Text, Thinking, Tool
+from agentshell_core.model.events import Answered, Asked, Prompt, Text, Thinking, Tool
 from agentshell_core.model.record import SessionRecord
 from agentshell_core.model.secrets import Masker
 from agentshell_core.model.transcript import Transcript
@@ -142,3 +142,21 @@ def test_an_image_becomes_a_link_but_not_in_code():
 )
 def test_ordinary_text_is_not_masked(text):
     assert Masker()(text) == text
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        (Answered("1", True), "allowed once"),
+        (Answered("1", True, scope="project", rules=["bash:make"]), "always in this project, with the rule bash:make"),
+        (Answered("1", False, by_rule="deny bash"), "refused by the rule deny bash"),
+    ],
+)
+def test_an_export_says_how_a_request_was_granted(answer, words):
+    assert words in document(Prompt("go"), Asked("1", "permission", "Run a command", "make"), answer)
+
+
+def test_the_agents_headings_come_below_ours_and_a_pasted_log_is_fenced():
+    text = document(Prompt("Why?\n\nline one\nline two"), Text("# Cause\n\n## Detail\n\n```sh\n# a comment\n```"))
+    assert "\n## claude\n\n### Cause\n\n#### Detail\n" in text and "\n# a comment\n" in text
+    assert "Why?\n\n```text\nline one\nline two\n```" in text

@@ -1,6 +1,7 @@
 """Real subprocesses that misbehave."""
 
 import asyncio
+import contextlib
 import json
 import os
 import random
@@ -185,7 +186,10 @@ async def test_cancelling_at_200_random_moments_leaves_nothing(tmp_path, monkeyp
 
     for _ in range(50):
         assert all(await asyncio.gather(*(cancel_after(rng.random() ** 2 * 0.35) for _ in range(4))))
-    await until(lambda: not processes() and psutil.Process().num_fds() <= descriptors, 10)
+    with contextlib.suppress(AssertionError):
+        await until(lambda: not processes() and psutil.Process().num_fds() <= descriptors, 10)
+    assert [each.info for each in processes()] == []
+    assert psutil.Process().num_fds() <= descriptors
     assert list(scratch.iterdir()) == []
 
 

@@ -19,7 +19,7 @@ async def test_one_prompt_streams_into_every_pane_and_a_crash_harms_no_other():
     configure(agents)
     async with running("a", "b", "claude", options=INSPECT) as ui:
         await ui.press(*"hi", "ctrl+j", "x", "enter")
-        await ui.see("from a", "● running", "from b", "boom", "not installed", "↑– ↓–")
+        await ui.see("from a", "● running", "from b", "boom", "not installed")
         assert ui.panes[0].session.transcript.blocks[0].text == "hi\nx"
         (ui.app.startup.data.parent / "go").touch()
         await ui.see("✓ done", "↑1.5k ↓20  $–")

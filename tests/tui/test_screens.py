@@ -8,6 +8,7 @@ from agentshell_core.store.comparisons import wins
 from agentshell_core.store.store import Store
 from agentshell_tui.app import AgentShellApp
 from agentshell_tui.keys import ACTIONS
+from agentshell_tui.screens.diff import DiffScreen
 from agentshell_tui.startup import demo_startup
 
 from ..helpers import catalog, cli_json, configure, executable, git, until
@@ -23,13 +24,15 @@ async def test_the_demo_from_prompt_to_an_applied_fix(tmp_path):
         await until(lambda: len(ui.bench.comparison.candidates) == 3)
         await ui.rest()
         await ui.press("f6")
-        await ui.see("✓ passed", "✗ failed", "!test", "Agent A")
+        await ui.see("✓ passed", "✗ failed", "+tests", "Agent A")
         assert "careful" not in ui.screen
         await ui.press("v")
         await ui.see("slug.py +1 -1", "for word in words")
         await ui.press("d", "down", "enter")
         await ui.see("test_slug.py")
         await ui.press("a")
+        await ui.see("Apply this?")
+        await ui.press("enter")
         await ui.see("Applied demo:careful")
         assert "if word" in (tmp_path / "slugs/slug.py").read_text()
         assert wins(Store(ui.app.startup.data))[0].model == "careful"
@@ -53,12 +56,16 @@ async def test_follow_ups_checks_reviews_and_a_new_round(repo):
         await ui.press("r")
         await ui.see("Who reviews")
         await ui.press(*"critic", "enter")
-        await ui.see("log:1", "Too short")
-        await ui.press("escape", "f6", "b")
+        await ui.see("It has 1 comment")
+        await ui.press("enter")
+        await ui.see("high, line 1", "Too short")
+        await ui.press("escape", "b")
         await ui.see("Save as the branch")
         await ui.press("enter")
         await ui.see("Saved the branch")
         await ui.press("a")
+        await ui.see("Apply this?")
+        await ui.press("enter")
         await ui.click("Start a new round")
         await ui.see("own worktree")
         await ui.send("three")
@@ -210,12 +217,15 @@ async def test_every_action_runs_with_nothing_open(size):
         for page, scope in (
             ("", "main"),
             *((name, name) for name in ("agents", "sessions", "health", "rules", "compare", "tasks")),
+            ("compare", "diff"),
         ):
             for action in ACTIONS[scope]:
                 ui.app.go_home()
                 await ui.pilot.pause()
                 if page:
                     await ui.app.run_action(page)
+                if scope == "diff":
+                    await ui.app.push_screen(DiffScreen())
                 await ui.pilot.pause()
                 assert await ui.app.run_action(action.name, ui.app.page), action
                 await ui.pilot.pause()
@@ -244,6 +254,8 @@ async def test_panes_with_different_tasks_are_not_ranked_or_counted(repo):
         await ui.see("different tasks")
         assert "is ahead of" not in ui.screen
         await ui.press("a")
+        await ui.see("Apply this?")
+        await ui.press("enter")
         await ui.see("Applied p")
     assert cli_json("wins")["wins"] == []
 

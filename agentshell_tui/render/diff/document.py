@@ -46,12 +46,12 @@ class DiffDocument:
     def _forget(self, *files: int) -> None:
         for file in files:
             self._laid_out.pop(file, None)
-        self._rows.clear()
+        self._rows = {key: rows for key, rows in self._rows.items() if key[0] in self._laid_out}
 
     def set_layout(self, width: int, side_by_side: bool) -> None:
         if (width, side_by_side) != (self._width, self._side_by_side):
             self._forget(*(self._laid_out if side_by_side != self._side_by_side else ()))
-            self._width, self._side_by_side = width, side_by_side
+            self._width, self._side_by_side, self._rows = width, side_by_side, {}
 
     def set_others(self, others: dict[str, list[OtherVersion]]) -> None:
         self.others = others
