@@ -17,7 +17,7 @@ from .rig import Bound, Figure, medians, timed
 
 FILES, LINES = 500, 200  # Every fourth line changes, which gives 100 lines of diff in each file.
 _REWRITE = "[path.write_text(path.read_text().replace('limit=0', 'size=1')) for path in Path().glob('*.py')]"
-_ALT_D, _ESCAPE = "\x1bd", "\x1b"
+_ALT_D, _ESCAPE, _DOWN, _PAGE_DOWN = "\x1bd", "\x1b", "\x1b[B", "\x1b[6~"
 
 
 def _make_repository(home):
@@ -37,12 +37,12 @@ def _time_to_open(terminal):
     return terminal.expect("value_0_20") - started
 
 
-def _scroll_p95(terminal, keys=120):
-    """Each key turns a whole page, and counts until its last row is painted."""
+def _scroll_p95(terminal, key, keys=120):
+    """Each key moves every row, and counts until the last is painted."""
     rng, delays = random.Random(1), []
     for _ in range(keys):
         terminal.drain(rng.uniform(0.05, 0.15))
-        terminal.type("\x1b[6~")
+        terminal.type(key)
         pressed = time.perf_counter()
         delays.append(terminal.expect(f"\x1b[{rig.SIZE[1] - 1};") - pressed)
     return 1000 * statistics.quantiles(delays, n=20, method="inclusive")[-1]
@@ -57,4 +57,7 @@ def reading():
             git_diff = partial(timed, partial(subprocess.run, ["git", "diff"], capture_output=True, **home))
             ours, bare = (1000 * each for each in medians(partial(_time_to_open, terminal), git_diff))
             yield Bound("Open a 50,000-line diff, beyond `git diff`", ours - bare, "ms", 300, f"git: {bare:.0f} ms")
-            yield Figure("Key to a new page of it, p95", _scroll_p95(terminal), "idle echo", idle, "ms", 3)
+            terminal.type(_DOWN * rig.SIZE[1])
+            terminal.drain(1)
+            for step, key in (("line", _DOWN), ("page", _PAGE_DOWN)):
+                yield Figure(f"Scroll it by a {step}, p95", _scroll_p95(terminal, key), "idle echo", idle, "ms", 3)

@@ -25,7 +25,7 @@ SIDE_BY_SIDE_FROM = 156  # Columns.
 _GUTTER = 2  # The cursor, and the mark of what is chosen or read.
 _STRIPS_KEPT = 400
 _ROWS_AHEAD = 3  # These stay in view beyond the cursor.
-_PAINTING_SECONDS = 0.01
+_PAINTING_SECONDS = 0.02  # This page goes out first.
 _NO_MARK: Span = (" ", "")
 
 
