@@ -20,6 +20,7 @@ from agentshell_core.client.link import HostClient
 from agentshell_core.model.commands.stored import FindSession
 from agentshell_core.model.errors import AgentShellError, UsageError, unknown
 from agentshell_core.model.record import SessionRecord
+from agentshell_core.model.text import inert
 from agentshell_core.model.updates import Update
 
 from . import memory
@@ -57,6 +58,7 @@ class AgentShellApp(BaseApp):
         super().__init__(startup)
         self.main = MainScreen(self.remembered.history)
         self.refusal: AgentShellError | None = None  # Why it did not start.
+        self.ways_back: list[str] = []  # Commands, for once it has quit.
         self._to_resume: SessionRecord | None = None
         self._follower: Follower | None = None  # There is one from the moment that a task is open.
         self._redraw_due = self._asking_to_quit = self._user_has_quit = False
@@ -107,7 +109,7 @@ class AgentShellApp(BaseApp):
             return await self.tasks.open_named(client, startup.attach)
         bench = await self.tasks.start_first(client)
         if (reference := startup.options.get("resume")) is None:
-            await bench.open_panes(startup.agents)
+            await bench.open_panes(startup.agents, self.remembered.lineups.get(bench.place, []))
         elif len(startup.agents) > 1:
             raise UsageError("A session is handed over to one agent.")
         else:
@@ -150,6 +152,9 @@ class AgentShellApp(BaseApp):
     async def on_unmount(self) -> None:
         if self._follower:
             self._remember_drafts()
+            self.ways_back = [way for bench in self.tasks.benches if (way := bench.way_back)]
+            if lineup := [each.label for each in self.bench.sessions if each.state.role != "reviewer"]:
+                memory.remember(self.startup.data, lineup=(self.bench.place, lineup))
             self._leaving.set()
             await self._connection
 
@@ -328,7 +333,8 @@ def run_app(startup: Startup) -> int | None:
         wants_demo = bool(app.run())
     if app.refusal:
         raise app.refusal
-    if app.has_unsaved_rules and not startup.demo:
+    last_words = [_UNSAVED_RULES] * app.has_unsaved_rules + [f"To go on: {inert(way)}" for way in app.ways_back]
+    if last_words and not startup.demo:
         with contextlib.suppress(OSError):
-            print(_UNSAVED_RULES, file=sys.stderr)
+            print("\n".join(last_words), file=sys.stderr)
     return None if wants_demo else app.return_code or 0

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from agentshell_core.client.link import HostClient
 from agentshell_core.model.commands.host import Watch
 from agentshell_core.model.errors import AgentShellError
-from agentshell_core.model.events import Answered, Asked, Finished
+from agentshell_core.model.events import Answered, Asked, Finished, Rewound
 from agentshell_core.model.updates import (
     LinkChanged,
     SessionEvent,
@@ -24,7 +24,7 @@ from .screens.main import MainScreen
 from .task_news import TaskNews
 from .workbench import Workbench
 
-_MILESTONES = (Asked, Answered, Finished)
+_MILESTONES = (Asked, Answered, Finished, Rewound)
 
 
 class Follower:
@@ -75,7 +75,8 @@ class Follower:
             self._main.attempt(sending.offer_transcript(self._main, session, idle.lost_prompt))
         elif not bench.is_busy:
             ui.alert("all agents have finished")
-            if len(bench.comparison.candidates) > 1 and ui.screen is self._main:
+            has_plans = any(each.transcript.plan() for each in bench.sessions)
+            if len(bench.comparison.candidates) > 1 and ui.screen is self._main and not has_plans:
                 ui.notify(f"All have finished. {ui.keymap.label('app.compare')} compares them.", timeout=4)
 
     def _tell_of_other_tasks(self, client: HostClient, listing: TasksListed) -> None:

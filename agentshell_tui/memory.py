@@ -21,6 +21,7 @@ class Memory(msgspec.Struct):
     configured_theme: str | None = None
     drafts: dict[str, str] = {}
     history: list[str] = []
+    lineups: dict[str, list[str]] = {}  # The panes that each directory had last.
 
 
 def recall(folder: Path) -> Memory:
@@ -31,7 +32,12 @@ def recall(folder: Path) -> Memory:
 
 
 def remember(
-    folder: Path, *, theme: tuple[str, str | None] | None = None, draft: tuple[str, str] | None = None, sent: str = ""
+    folder: Path,
+    *,
+    theme: tuple[str, str | None] | None = None,
+    draft: tuple[str, str] | None = None,
+    sent: str = "",
+    lineup: tuple[str, list[str]] | None = None,
 ) -> None:
     """Change one thing in the file as it is now, since other windows write it too."""
     with _changing:
@@ -40,6 +46,8 @@ def remember(
             memory.theme, memory.configured_theme = theme
         if draft:
             memory.drafts = {cwd: text for cwd, text in (memory.drafts | dict([draft])).items() if text}
+        if lineup:
+            memory.lineups |= dict([lineup])
         if 0 < len(sent) <= MAX_REMEMBERED_PROMPT:
             memory.history = [*(each for each in memory.history if each != sent), sent][-MAX_HISTORY:]
         with contextlib.suppress(AgentShellError, OSError):

@@ -24,6 +24,21 @@ def copy_with_helpers(text: str) -> None:
                 subprocess.run(helper, input=text.encode(), stdout=quiet, stderr=quiet, timeout=3)
 
 
+def save_clipboard_image() -> str:
+    """Returns the path of a new file. A terminal pastes only text, so the system's own tools read it. It blocks."""
+    readers = (["wl-paste", "--type", "image/png"], ["xclip", "-selection", "clipboard", "-t", "image/png", "-o"])
+    for reader in (*readers, ["pngpaste", "-"]):
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            data = subprocess.run(reader, stdin=subprocess.DEVNULL, capture_output=True, timeout=5, check=True).stdout
+            if data.startswith(b"\x89PNG"):
+                path = Path(tempfile.mkdtemp(prefix="agentshell-"), "clipboard.png")
+                path.write_bytes(data)
+                return str(path)
+    raise UsageError(
+        "No image came from the clipboard. That needs wl-paste, xclip or pngpaste. Or paste a file's path."
+    )
+
+
 def desktop_notification(text: str) -> str:
     """The OSC 9 sequence, wrapped so that tmux passes it on."""
     sequence = f"\x1b]9;agentshell: {one_line(text)}\x07"

@@ -5,7 +5,8 @@ Everything else about the task is the engine's. It is read from the client's vie
 
 import random
 import re
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -71,10 +72,11 @@ class Workbench:
     async def refresh_agents(self) -> None:
         self.agents = await self.client.call(ListAgents())
 
-    async def open_panes(self, specs: list[str]) -> None:
-        """With no `specs`, one for each default agent, or else for each that is installed."""
-        config = self.startup.config
-        for spec in specs or config.expand(config.default_agents) or [each.name for each in self.installed]:
+    async def open_panes(self, specs: list[str], last_time: Sequence[str] = ()) -> None:
+        """With no `specs`: the default agents, or else those of `last_time`, or else all that are installed."""
+        config, installed = self.startup.config, [each.name for each in self.installed]
+        still_there = [spec for spec in last_time if spec.partition(":")[0] in installed]
+        for spec in specs or config.expand(config.default_agents) or still_there or installed:
             session = await self.client.call(AddSession(self.task.id, spec))
             await self.client.call(Configure(session))  # It refuses an option that the agent cannot honour.
         self.follow_task()
@@ -89,6 +91,19 @@ class Workbench:
     def key(self) -> tuple[str | None, str]:
         """Its host and its id."""
         return self.client.host, self.task.id
+
+    @property
+    def place(self) -> str:
+        return f"{self.client.host}:{self.cwd}" if self.client.host else self.cwd
+
+    @property
+    def way_back(self) -> str | None:
+        """The command that opens this task again."""
+        host = ["--host", self.client.host] if self.client.host else []
+        used = [session for session in self.sessions if session.transcript.turns]
+        if self.is_busy and self.can_be_left:
+            return shlex.join(["agentshell", "attach", self.task.id, *host])
+        return shlex.join(["agentshell", "resume", used[0].id, *host]) if used and not self.is_ephemeral else None
 
     @property
     def is_unused(self) -> bool:

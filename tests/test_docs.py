@@ -9,13 +9,14 @@ from agentshell_core.agents import planning
 from agentshell_core.agents.registry import Roster
 from agentshell_core.config import Config
 from agentshell_core.model.agents import BUILT_IN_CLIS as CLIS
-from agentshell_core.model.agents import capabilities
+from agentshell_core.model.agents import abilities, capabilities
 from agentshell_core.model.request import Request
 from agentshell_core.model.rules import ACCESS_LEVELS, KINDS, PRESETS, Policy, parse_rules
 from agentshell_tui.cli import agentshell
 from agentshell_tui.cli.guide import PAGES
 from agentshell_tui.keys import ACTIONS, Keymap
 
+from .conformance.test_abilities import PROVEN
 from .helpers import ROOT, cli_json
 
 BUILT_IN = Roster(Config()).all()
@@ -57,6 +58,7 @@ def presets():
 
 
 TABLES = {each.__name__: each for each in (keys, commands, enforcement, presets)}
+TABLES["abilities"] = lambda: abilities({name: PROVEN.get(name, ()) for name in CLIS})
 TABLES["capabilities"] = lambda: capabilities(planning.describe(BUILT_IN[name]) for name in CLIS)
 
 

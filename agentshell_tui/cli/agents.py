@@ -1,20 +1,22 @@
-"""`agentshell doctor`, `agents` and `models`."""
+"""`agentshell doctor`, `agents`, `models` and `commands`."""
 
 import click
 
 from agentshell_core.client import health_report, local
 from agentshell_core.client.client import Client, task_group
-from agentshell_core.model.agents import DEMO, OPTIONS, AgentInfo, capabilities
+from agentshell_core.model.agents import ABILITIES, DEMO, OPTIONS, AgentInfo, abilities, capabilities
 from agentshell_core.model.caller import absolute
 from agentshell_core.model.commands.agents import (
     DescribeMachine,
     Examine,
     ExamineStore,
     ListAgents,
+    ListCommands,
     ListModels,
 )
 from agentshell_core.model.config import Config
 from agentshell_core.model.health import Environment, Health, StoreHealth
+from agentshell_core.model.text import one_line
 
 from . import output
 from .calling import call, with_client
@@ -87,6 +89,7 @@ def agents_command() -> int:
             "tested_version": agent.tested_version,
             "oldest_version": agent.oldest_version,
             "options": {option: option in agent.options for option in OPTIONS},
+            "abilities": {ability: ability in agent.abilities for ability in ABILITIES},
             "efforts": agent.efforts or None,
         }
         for agent in agents
@@ -94,7 +97,9 @@ def agents_command() -> int:
     cells = ["installed", *("yes" if agent.is_installed else "no" for agent in agents)]
     rows = [[row[0], cell, *row[1:]] for row, cell in zip(capabilities(agents), cells, strict=True)]
     efforts = [f"{agent.name} efforts: {', '.join(agent.efforts)}" for agent in agents if agent.efforts]
-    return output.succeed({"agents": data}, "\n".join([output.table(rows), "", *efforts]))
+    in_a_session = output.table(abilities({agent.name: agent.abilities for agent in agents}))
+    for_all = "Every agent can plan first and undo a turn. One that cannot rewind is told the transcript."
+    return output.succeed({"agents": data}, "\n".join([output.table(rows), "", in_a_session, for_all, "", *efforts]))
 
 
 @click.command("models")
@@ -114,3 +119,20 @@ def models_command(name: str, cwd: str | None) -> int:
     return output.succeed(
         {"agent": agent.name, "models": models, "efforts": listed.efforts or None}, "\n".join(models) or nothing
     )
+
+
+@click.command("commands")
+@click.argument("name", metavar="AGENT", shell_complete=complete_agent)
+@options("cwd trust_workspace")
+def commands_command(name: str, cwd: str | None, trust_workspace: bool | None) -> int:
+    """List an agent's own commands and skills. A prompt that starts with /NAME runs one.
+
+    \b
+    Example:
+      agentshell commands claude
+    """
+    (agent,) = call(ListAgents([name]))
+    commands = call(ListCommands(agent.name, absolute(cwd or "."), bool(trust_workspace)))
+    rows = [[f"/{each.name}", one_line(each.description, 90)] for each in commands]
+    text = output.table(rows) if rows else f"{agent.name} lists no commands."
+    return output.succeed({"agent": agent.name, "commands": commands}, text)

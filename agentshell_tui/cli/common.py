@@ -1,8 +1,6 @@
-"""What commands share: their options and their prompt."""
+"""What commands share: their options."""
 
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import click
@@ -63,6 +61,22 @@ _OPTIONS: dict[str, Callable[[Any], Any]] = {
     "fork": _flag("--fork", "With --resume: continue in a copy."),
     "from_transcript": _flag("--from-transcript", "With --resume: retell the conversation in a new CLI session."),
     "ephemeral": _flag("--ephemeral", "Neither agentshell nor the CLI keeps the session."),
+    "latest": click.option("--continue", "latest", is_flag=True, help="Resume this project's latest session."),
+    "plan": click.option("--plan/--no-plan", default=None, help="Only read, and answer with a plan. Or go ahead."),
+    "instructions": click.option("--instructions", metavar="TEXT", help="Add this to the system prompt."),
+    "fail_on_refusal": _flag("--fail-on-refusal", "Count a turn in which a rule refused a call as failed."),
+    "images": click.option(
+        "--image", "images", multiple=True, type=click.Path(), metavar="FILE", help="Send an image with the prompt."
+    ),
+    "attachments": click.option(
+        "--attach",
+        "attachments",
+        multiple=True,
+        type=click.Path(allow_dash=True),
+        metavar="FILE",
+        help="Put a file's text below the prompt. - is stdin.",
+    ),
+    "compact": click.option("--compact", is_flag=True, help="Compact the conversation. PROMPT says what to keep."),
     "worktree": _flag("--worktree", "Work in a new git worktree."),
     "base": click.option("--base", metavar="REF", help="Where worktrees start. Default: your present files."),
     "add_dirs": click.option(
@@ -90,8 +104,10 @@ _OPTIONS: dict[str, Callable[[Any], Any]] = {
 }
 RULES = "access allow deny exceptions policy"
 REQUEST = (
-    f"model effort {RULES} best_effort ephemeral add_dirs schema budget timeout idle_timeout trust_workspace trace"
+    f"model effort plan instructions {RULES} best_effort fail_on_refusal ephemeral add_dirs schema budget timeout"
+    " idle_timeout trust_workspace trace"
 )
+MESSAGE = "prompt_file images attachments"
 
 
 def options(names: str) -> Callable[[F], F]:
@@ -129,13 +145,16 @@ def one_agent(config: Config, agents: tuple[str, ...], *, resuming: bool = False
     return specs[0] if specs else None
 
 
-def read_prompt(prompt: str | None, prompt_file: str | None) -> str:
-    if prompt is not None and prompt_file is not None:
-        raise UsageError("Give the prompt as an argument or with --prompt-file, not both.")
-    if prompt_file not in (None, "-"):
-        return local.read_text(Path(prompt_file).expanduser())
-    if prompt is not None:
-        return prompt
-    if sys.stdin is None or sys.stdin.isatty():
-        raise UsageError("Give a prompt: as an argument, with --prompt-file, or on stdin.")
-    return local.decode(sys.stdin.buffer.read(local.MAX_INPUT_BYTES + 1), "The prompt on stdin")
+def with_latest(options: PlainOptions, cwd: str, spec: str | None, host: str | None) -> PlainOptions:
+    """What --continue comes to. With an agent, it is the latest session of that agent."""
+    from agentshell_core.model.commands.stored import ListSessions
+
+    from .calling import call
+
+    if "resume" in options:
+        raise UsageError("Give --continue or --resume, not both.")
+    found = call(ListSessions(cwd, spec, limit=1), host=host)
+    if not found:
+        whose = f" of {spec}" if spec else ""
+        raise UsageError(f"This project has no session{whose} to continue. See: agentshell sessions list --all")
+    return options | {"resume": found[0].id}

@@ -17,8 +17,9 @@ from agentshell_core.model.views import SessionView, TaskView
 
 from . import output
 from .calling import call, with_client
-from .common import REQUEST, folder_on, given, options, read_prompt
+from .common import MESSAGE, REQUEST, folder_on, given, options
 from .progress import Progress
+from .prompts import read_message
 from .ranking import print_ranking
 
 
@@ -68,7 +69,7 @@ def _conclude(comparison: Comparison, host: str | None = None) -> int:
 
 @click.command("compare")
 @click.argument("prompt", required=False)
-@options(f"agents check retries cwd prompt_file base {REQUEST} detach host")
+@options(f"agents check retries cwd {MESSAGE} base {REQUEST} detach host")
 @click.option("--jobs", type=click.IntRange(min=1), metavar="N", help="How many agents run at once. Default: all.")
 @click.option("--shared", is_flag=True, help="No worktrees: all agents work in your own directory.")
 def compare_command(
@@ -78,6 +79,8 @@ def compare_command(
     retries: int,
     cwd: str | None,
     prompt_file: str | None,
+    images: tuple[str, ...],
+    attachments: tuple[str, ...],
     base: str | None,
     jobs: int | None,
     shared: bool,
@@ -97,7 +100,7 @@ def compare_command(
     specs = config.expand(agents or config.default_agents)
     if not specs:
         raise UsageError("Name the agents to compare, as in: -a claude -a codex")
-    text = read_prompt(prompt, prompt_file)
+    message = read_message(prompt, prompt_file, images, attachments)
     request_options = given(request_flags | {"base": base}, host)
     contestants = Contestants(specs, folder_on(host, cwd), request_options, check, jobs, shared, retries)
     if detach or host is not None:
@@ -105,11 +108,11 @@ def compare_command(
 
         from .waiting import leave_to_host
 
-        start = partial(start_comparison, contestants=contestants, prompt=text, waits_at_ask=detach)
+        start = partial(start_comparison, contestants=contestants, message=message, waits_at_ask=detach)
         return leave_to_host(host, start, detach=detach)
 
     async def compete(client: Client) -> Comparison:
-        return await run_comparison(client, contestants, text, reporter)
+        return await run_comparison(client, contestants, message, reporter)
 
     try:
         return _conclude(with_client(compete, config))

@@ -1,8 +1,8 @@
 """A turn's progress on stderr, and its verdict as an exit code."""
 
 from agentshell_core.model import figures
-from agentshell_core.model.events import Asked, Event, Finished, Notice, Tool
-from agentshell_core.model.result import Result
+from agentshell_core.model.events import Asked, Event, Finished, Notice, Steered, Tool
+from agentshell_core.model.result import Result, refusal_in_words
 from agentshell_core.model.text import one_line
 
 from . import output
@@ -25,6 +25,8 @@ class Progress:
             self.note(f"{_MARKS[event.status]} {event.kind}: {one_line(event.title)}{why}")
         elif isinstance(event, Asked):
             self.note(f"warning: nobody is here to answer the agent's {event.kind}: {one_line(event.title)}")
+        elif isinstance(event, Steered):
+            self.note(f"took your prompt: {one_line(event.text)}")
         elif isinstance(event, Notice):
             self.note(f"{'note' if event.level == 'info' else 'warning'}: {event.text}")
         elif isinstance(event, Finished):
@@ -38,9 +40,20 @@ class Progress:
             self.note(f"could not read: {line}")
         if result.workspace.worktree:
             self.note(f"worktree: {result.workspace.worktree}")
+        has_refusals = result.status == "succeeded" and bool(result.refused)
+        if has_refusals:
+            self.note(f"warning: {refusal_in_words(result.refused, result.would_allow)}")
+        if result.is_plan and result.status == "succeeded":
+            self.note(
+                f'note: this is a plan. To go ahead: agentshell run --resume {result.id} --no-plan "Carry it out"'
+            )
+        if result.is_rate_limited:
+            until = f" until {figures.day_and_time(result.limit_resets_at)}" if result.limit_resets_at else ""
+            self.note(f"note: rate-limited{until}. Another can go on: agentshell run --resume {result.id} -a AGENT")
         if result.duration is not None:
             spent = f"{figures.tokens(result.input_tokens)} in, {figures.tokens(result.output_tokens)} out"
-            facts = [result.status, figures.seconds(result.duration), spent, figures.dollars(result.cost)]
+            status = f"succeeded, with {len(result.refused)} refused" if has_refusals else result.status
+            facts = [status, figures.seconds(result.duration), spent, figures.dollars(result.cost)]
             self.note(" · ".join([*facts, result.model_observed or figures.UNKNOWN, f"session {result.id}"]))
 
 

@@ -30,6 +30,10 @@ def print_ranking(comparison: Comparison, suggested_check: str | None, host: str
     host_flag = ["--host", host] if host else []
     ranked, data = comparison.ranked(), comparison.data() | {"suggested_check": suggested_check}
     board = _scoreboard(comparison, host_flag) if ranked else ""
+    if plans := [each for each in ranked if each.result.is_plan and each.result.status == "succeeded"]:
+        texts = [f"# {each.label}\n\n{each.result.final_text or each.result.response}" for each in plans]
+        opening = shlex.join(["agentshell", "resume", comparison.id, *host_flag])
+        return output.succeed(data, "\n\n".join([*texts, f"To choose one, and have it carried out:  {opening}"]))
     if suggested_check:
         offer = shlex.join(["agentshell", "check", comparison.id, "--check", suggested_check, *host_flag])
         board += f"\nNo check has run. To rank them by their tests:  {offer}"

@@ -9,10 +9,12 @@ from agentshell_core.client import local
 from agentshell_core.model.commands import PlainOptions
 from agentshell_core.model.config import Config
 from agentshell_core.model.events import Event
+from agentshell_core.model.message import Message
 from agentshell_core.model.result import Result
 
 from . import output
-from .common import REQUEST, folder_on, given, one_agent, options, read_prompt
+from .common import MESSAGE, REQUEST, folder_on, given, one_agent, options, with_latest
+from .prompts import read_message
 from .turn_printer import TurnPrinter
 
 if TYPE_CHECKING:  # They are loaded only once the CLI has been started.
@@ -22,13 +24,17 @@ if TYPE_CHECKING:  # They are loaded only once the CLI has been started.
 
 @click.command("run")
 @click.argument("prompt", required=False)
-@options(f"agents cwd prompt_file {REQUEST} resume fork from_transcript worktree base detach host")
+@options(f"agents cwd {MESSAGE} {REQUEST} resume latest compact fork from_transcript worktree base detach host")
 @click.option("--jsonl", is_flag=True, expose_value=False, help="Print each event as a line of JSON.")
 def run_command(
     prompt: str | None,
     agents: tuple[str, ...],
     cwd: str | None,
     prompt_file: str | None,
+    images: tuple[str, ...],
+    attachments: tuple[str, ...],
+    latest: bool,
+    compact: bool,
     detach: bool,
     host: str | None,
     **request_flags: Any,
@@ -43,21 +49,28 @@ def run_command(
       agentshell run -a claude "Explain main.py"
     """
     config, request_options = local.load_config(), given(request_flags, host)
-    spec = one_agent(config, agents, resuming="resume" in request_options)
-    folder, text = folder_on(host, cwd) if cwd else None, read_prompt(prompt, prompt_file)
+    spec = one_agent(config, agents, resuming=latest or "resume" in request_options)
+    if latest:
+        request_options = with_latest(request_options, folder_on(host, cwd), spec, host)
+    folder = folder_on(host, cwd) if cwd and not latest else None
+    message = read_message(prompt, prompt_file, images, attachments, compact=compact)
     if detach or host is not None:
         from agentshell_core.client.detaching import start_run
 
         from .waiting import leave_to_host
 
-        start = partial(start_run, agent=spec, cwd=folder, options=request_options, prompt=text, waits_at_ask=detach)
+        start = partial(
+            start_run, agent=spec, cwd=folder, options=request_options, message=message, waits_at_ask=detach
+        )
         return leave_to_host(host, start, detach=detach)
     if spec:
-        local.start_early(config, spec, folder or ".", text, request_options, "inspect")
-    return _run_here(config, spec, folder, request_options, text)
+        local.start_early(config, spec, folder or ".", message, request_options, "inspect")
+    return _run_here(config, spec, folder, request_options, message)
 
 
-def _run_here(config: Config, spec: str | None, folder: str | None, request_options: PlainOptions, text: str) -> int:
+def _run_here(
+    config: Config, spec: str | None, folder: str | None, request_options: PlainOptions, message: Message
+) -> int:
     from agentshell_core.client.conversation import converse, solo_task
 
     from .calling import with_client
@@ -71,7 +84,7 @@ def _run_here(config: Config, spec: str | None, folder: str | None, request_opti
 
     async def take_turn(client: "Client") -> Result:
         async with converse(client, solo_task(folder, request_options), spec, on_event=show) as conversation:
-            return await conversation.turn(text)
+            return await conversation.turn(message)
 
     try:
         return printer.conclude(with_client(take_turn, config))

@@ -13,7 +13,8 @@ from agentshell_core.model.text import one_line, plural, tilde
 from ..render import task_words
 from . import output
 from .calling import with_host
-from .common import options, read_prompt
+from .common import MESSAGE, options
+from .prompts import read_message
 
 
 def _data(task: TaskSummary, host: str | None) -> dict[str, Any]:
@@ -68,15 +69,29 @@ def ps_command(hosts: tuple[str, ...]) -> int:
 @click.command("send")
 @click.argument("reference", metavar="ID")
 @click.argument("prompt", required=False)
-@options("prompt_file host")
-def send_command(reference: str, prompt: str | None, prompt_file: str | None, host: str | None) -> int:
+@click.option("--steer", is_flag=True, help="Put it into the running turn, and not in the queue.")
+@options(f"{MESSAGE} compact model effort plan host")
+def send_command(
+    reference: str,
+    prompt: str | None,
+    steer: bool,
+    prompt_file: str | None,
+    images: tuple[str, ...],
+    attachments: tuple[str, ...],
+    compact: bool,
+    model: str | None,
+    effort: str | None,
+    plan: bool | None,
+    host: str | None,
+) -> int:
     """Queue a follow-up for a task's agents, or for one session. It also resumes an interrupted task.
 
     \b
     Example:
       agentshell send 3f9a "Add a test for it"
     """
-    command = FollowUp(reference, read_prompt(prompt, prompt_file))
+    message = read_message(prompt, prompt_file, images, attachments, compact=compact)
+    command = FollowUp(reference, message.text, message.images, message.files, steer, model, effort, plan)
     sessions = with_host(host, lambda client: client.call(command))
     return output.succeed({"sessions": sessions}, f"Sent to {plural(len(sessions), 'session')}.")
 

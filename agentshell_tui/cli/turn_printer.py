@@ -3,7 +3,7 @@
 import os
 import sys
 
-from agentshell_core.model.events import Event, Finished, Notice, Text, Tool
+from agentshell_core.model.events import Event, Finished, Notice, Steered, Text, Tool
 from agentshell_core.model.result import Result
 from agentshell_core.model.text import inert
 from agentshell_core.model.transcript import Speech, Transcript
@@ -51,7 +51,7 @@ class TurnPrinter:
             self._held = "\r" if text.endswith("\r") else ""
             self._write(self._gap + inert(text.removesuffix("\r")))
             self._gap = ""
-        elif isinstance(event, Finished | Notice | Tool):
+        elif isinstance(event, Finished | Notice | Steered | Tool):
             blocks = transcript.blocks
             if not (blocks and isinstance(blocks[-1], Speech)):  # Else an earlier call ended in mid-sentence.
                 self._write("" if self._last == "\n" else "\n")

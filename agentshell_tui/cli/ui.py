@@ -11,11 +11,14 @@ from typing import Any
 import click
 
 from agentshell_core.client import local
+from agentshell_core.model.caller import absolute
 from agentshell_core.model.errors import UsageError
 
+from ..image_marks import image_mark
 from ..startup import Startup, demo_startup
 from . import output
-from .common import REQUEST, folder_on, given, options, read_prompt
+from .common import REQUEST, folder_on, given, options, with_latest
+from .prompts import read_prompt
 
 
 @contextmanager
@@ -48,13 +51,15 @@ def _demo() -> int:
 
 @click.command("open")
 @click.argument("prompt", required=False)
-@options(f"agents cwd prompt_file check retries {REQUEST} resume fork worktree base host")
+@options(f"agents cwd prompt_file images check retries {REQUEST} resume latest fork worktree base host")
 @click.option("--shared", is_flag=True, help="Start with isolation off: all panes work in your own directory.")
 def open_command(
     prompt: str | None,
     agents: tuple[str, ...],
     cwd: str | None,
     prompt_file: str | None,
+    images: tuple[str, ...],
+    latest: bool,
     check: str | None,
     retries: int,
     shared: bool,
@@ -71,12 +76,18 @@ def open_command(
     text = None if prompt is None and prompt_file is None else read_prompt(prompt, prompt_file)
     if text is not None and not text.strip():
         raise UsageError("The prompt is empty.")
+    local.read_message("", images)  # One that cannot be sent is refused before the terminal is taken over.
+    marks = [image_mark(absolute(path)) for path in images]
+    specs, request_options = config.expand(agents), given(request_flags, host)
+    if latest:
+        request_options, specs = with_latest(request_options, folder_on(host, cwd), next(iter(specs), None), host), []
     startup = Startup(
         config,
         folder_on(host, cwd),
-        config.expand(agents),
-        given(request_flags, host),
-        text,
+        specs,
+        request_options,
+        text and " ".join([text, *marks]),
+        draft="" if text else " ".join(marks),
         check=check or None,
         retries=retries,
         shared=shared,

@@ -2,12 +2,15 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from agentshell_core.model.events import Finished, Notice, Prompt
+from agentshell_core.model.events import Finished, Notice, Prompt, Rewound, Steered
+from agentshell_core.model.figures import size
 from agentshell_core.model.text import one_line, plural
 from agentshell_core.model.transcript import Block, Exchange, Rope, Speech, ToolCall
+from agentshell_core.model.undoing import rewound_in_words
 
 from .pieces import Pieces
 from .rows import BLANK, Row, Span, clipped, printable, wrap
@@ -18,10 +21,14 @@ TOOL_MARKS = {
     "failed": ("✗", "error"),
     "denied": ("⊘", "error"),
 }
-_TODO_MARKS = {"pending": ("☐ ", ""), "in_progress": ("◐ ", "bold"), "completed": ("☑ ", "muted")}
+TODO_MARKS = {"pending": ("☐ ", ""), "in_progress": ("◐ ", "bold"), "completed": ("☑ ", "muted")}
 _CHANGED_LINE = re.compile(r"^(?!--- |\+\+\+ )[+-].*", re.MULTILINE)
 _DIFF_PREVIEW = 12
 _OUTPUT_PREVIEW = 3
+_SUBAGENT_PREVIEW = 3
+_PROMPT_LINES, _PROMPT_PREVIEW, _PROMPT_SHOWN = 14, 5, 2000  # A prompt with more lines or characters is folded.
+_CALL_STATES = {"running": "running", "failed": "failed", "denied": "refused"}
+_PROMPT_BAR: Span = ("▌ ", "prompt")
 _INDENT: Span = ("  ", "")
 
 
@@ -62,7 +69,12 @@ class Presenter:
     def _body(self, block: Block, live: bool, width: int) -> Iterator[Section]:
         match block:
             case Prompt():
-                yield self._text(block, block.text, "bold", ("▌ ", "prompt"))
+                yield from self._prompt(block, width)
+            case Steered():
+                yield Section([clipped([("↳ It took your prompt here", "muted")], width)])
+                yield from self._prompt(block, width)
+            case Rewound():
+                yield Section(wrap([(f"↶ {one_line(rewound_in_words(block), 1000)}", "warning")], width, hang=2))
             case Speech(thinking=False):
                 yield self._text(block, block.text, "muted" if block.retried else "markdown")
             case Speech():
@@ -73,8 +85,7 @@ class Presenter:
                 if is_open:
                     yield self._text(block, block.text, "muted italic", _INDENT)
             case ToolCall():
-                for call in block.family():
-                    yield from self._tool(call, width)
+                yield from self._tool_and_subagent(block, width)
             case Exchange():
                 yield from self._exchange(block, width)
             case Notice():
@@ -90,11 +101,39 @@ class Presenter:
                 unread = "".join(f"\nCould not read: {line}" for line in result.unread_lines)
                 yield self._text(block, (result.reason or "") + unread, style, _INDENT)
 
+    def _prompt(self, prompt: Prompt | Steered, width: int) -> Iterator[Section]:
+        lines = prompt.text[:_PROMPT_SHOWN].split("\n")
+        is_long = len(lines) > _PROMPT_LINES or len(prompt.text) > _PROMPT_SHOWN
+        is_open = not is_long or self.is_open(prompt)
+        yield self._text(prompt, prompt.text if is_open else "\n".join(lines[:_PROMPT_PREVIEW]), "bold", _PROMPT_BAR)
+        if is_long:
+            total = plural(prompt.text.count("\n") + 1, "line")
+            hint = "▾ Fold it" if is_open else f"▸ … of {total}"
+            yield Section([clipped([(hint, "muted")], width, (_PROMPT_BAR,))], folds=prompt)
+        for image in prompt.images:
+            yield Section(
+                [clipped([(f"▣ {one_line(image.name)}, {size(image.size)}", "muted")], width, (_PROMPT_BAR,))]
+            )
+
+    def _tool_and_subagent(self, call: ToolCall, width: int) -> Iterator[Section]:
+        """Folded, a subagent shows how many calls it has made, and those that run or went wrong."""
+        yield from self._tool(call, width)
+        if self.is_open(call):
+            for child in call.children:
+                yield from self._tool_and_subagent(child, width)
+        elif calls := call.family()[1:]:
+            notable = [each for each in calls if each.status != "completed"]
+            counts = Counter(_CALL_STATES[each.status] for each in notable)
+            summary = ", ".join([plural(len(calls), "call"), *(f"{count} {state}" for state, count in counts.items())])
+            yield Section([clipped([(summary, "muted")], width, (("│ " * (call.depth + 1), "muted"),))], folds=call)
+            for each in notable[-_SUBAGENT_PREVIEW:]:
+                yield from self._tool(each, width)
+
     def _tool(self, call: ToolCall, width: int) -> Iterator[Section]:
         nest: tuple[Span, ...] = (("│ " * call.depth, "muted"),)
         margin = (*nest, _INDENT)
         if call.todos:
-            marks = [(_TODO_MARKS[todo.status], one_line(todo.text, 300)) for todo in call.todos]
+            marks = [(TODO_MARKS[todo.status], one_line(todo.text, 300)) for todo in call.todos]
             yield Section(
                 [row for (mark, style), text in marks for row in wrap([(mark + text, style)], width, nest, 2)]
             )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from agentshell_core.model.events import Prompt, Steered
 from agentshell_core.model.transcript import Speech, ToolCall, Transcript
 
 from .blocks import Presenter, Section
@@ -65,6 +66,11 @@ class Document:
                     isinstance(each, ToolCall)
                     and folded in f"{each.title}\n{each.diff or ''}\n{each.output}".casefold()
                 ):
+                    self.presenter.unfolded[id(each)] = True
+                    for holder in block.family() if isinstance(block, ToolCall) else ():
+                        if holder.children and any(member is each for member in holder.family()):
+                            self.presenter.unfolded[id(holder)] = True
+                if isinstance(each, Prompt | Steered) and folded in each.text.casefold():
                     self.presenter.unfolded[id(each)] = True
                 if isinstance(each, Speech) and each.thinking and folded in str(each.text).casefold():
                     self.presenter.unfolded[id(each)] = True

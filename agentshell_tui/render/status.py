@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from agentshell_core.model.checks import Verdict
 from agentshell_core.model.comparison import Candidate
+from agentshell_core.model.figures import day_and_time
 from agentshell_core.model.record import RecordStatus
 from agentshell_core.model.views import SessionView
 
@@ -65,4 +66,7 @@ def status_of(session: SessionView) -> Status:
     if session.record.status == "interrupted":
         return STATUSES["interrupted"]
     results = session.transcript.results
+    if results and results[-1].is_rate_limited:
+        resets_at = results[-1].limit_resets_at
+        return Status("✗", f"rate-limited until {day_and_time(resets_at)}" if resets_at else "rate-limited", "error")
     return STATUSES[results[-1].status] if results else READY

@@ -9,12 +9,13 @@ from textual.containers import Vertical, VerticalScroll
 from textual.dom import DOMNode
 from textual.events import Click
 from textual.screen import ModalScreen
-from textual.widgets import Input, OptionList, TextArea
+from textual.widgets import Input, OptionList
 
 from agentshell_core.model.text import inert, one_line
 
 from ..render.rows import Span
 from ..widgets.label import Label, styled
+from ..widgets.text_box import TextBox
 
 T = TypeVar("T")
 Choice = tuple[str | Sequence[Span], T]
@@ -71,14 +72,16 @@ class Choose(Dialog[T]):
         typed: Callable[[str], T] | None = None,
         preview: Callable[[T], None] | None = None,
         start: int = 0,
+        filters: bool = False,
     ) -> None:
         super().__init__(title, body)
         self._all = [([(label, "")] if isinstance(label, str) else list(label), value) for label, value in choices]
         self._shown, self._typed, self._preview, self._start = self._all, typed, preview, start
+        self._filters = filters or bool(typed) or len(self._all) > 7
         self._list = OptionList(compact=True)
 
     def content(self) -> ComposeResult:
-        if self._typed or len(self._all) > 7:
+        if self._filters:
             yield Input(
                 placeholder="Type to filter, or any other name" if self._typed else "Type to filter", compact=True
             )
@@ -114,7 +117,7 @@ class Choose(Dialog[T]):
             self._preview(self._shown[event.option_index][1])
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        if self.is_active:
+        if self.is_active and event.option_index < len(self._shown):
             self.dismiss(self._shown[event.option_index][1])
 
 
@@ -137,7 +140,7 @@ class Write(Dialog[str]):
 
     def __init__(self, title: str, value: str = "", body: Sequence[Span] = ()) -> None:
         super().__init__(title, body)
-        self._text = TextArea(inert(value), compact=True, highlight_cursor_line=False)
+        self._text = TextBox(inert(value), compact=True, highlight_cursor_line=False)
         self._text.cursor_blink = False
 
     def content(self) -> ComposeResult:

@@ -11,14 +11,16 @@ from textual.app import ComposeResult
 from textual.timer import Timer
 from textual.widgets import Input, TextArea
 
-from agentshell_core.model.commands.live import RunShellCommand, SetIsolation, Stop, Withdraw
-from agentshell_core.model.commands.work import ListProjectFiles
+from agentshell_core.model.commands.live import RunShellCommand, SetIsolation, Stop
 from agentshell_core.model.errors import AgentShellError, UsageError
+from agentshell_core.model.message import COMPACT
 from agentshell_core.model.views import SessionView
 
-from .. import completion, memory, terminal
+from .. import memory, terminal
 from ..completion import SLASH
+from ..image_marks import image_mark
 from ..keys import bindings
+from ..prompt_sources import TaskSources
 from ..render.rows import width_of
 from ..widgets.label import KeyBar, Label
 from ..widgets.pane import Pane
@@ -27,12 +29,26 @@ from ..widgets.prompt import Prompt
 from ..widgets.request_bar import RequestBar
 from ..widgets.tab_bar import TabBar
 from ..widgets.task_strip import TaskStrip
-from . import sending, session_actions, switching
+from . import sending, session_actions, switching, turn_actions
 from .base import Page
 from .requests import Requests
 from .welcome import welcome
 
-_TAKES_WORDS = {"add", "model", "effort", "target", "find", "theme", "new_task"}
+_TAKES_WORDS = {
+    "add",
+    "model",
+    "effort",
+    "target",
+    "find",
+    "theme",
+    "new_task",
+    "steer",
+    "plan",
+    "image",
+    "compact",
+    "instructions",
+    "hand_over",
+}
 
 
 class MainScreen(Page):
@@ -54,7 +70,8 @@ class MainScreen(Page):
         self._welcome = Label(id="welcome")
         self._hints = Label(id="hints")
         self._find = Input(id="find")
-        self.prompt = Prompt(history, self._hints, self._withdraw, self._project_paths)
+        self._sources = TaskSources(lambda: self.bench)
+        self.prompt = Prompt(history, self._hints, self._sources)
         self._requests = Requests(self, self.panes, self.prompt, self.select)
         self._clock: Timer | None = None
         self._draft_timer: Timer | None = None
@@ -92,9 +109,12 @@ class MainScreen(Page):
             targets = [(f" all {len(targets)} panes" if targets else " nobody yet", "bold")]
         elif width_of(targets) > self.app.size.width - 12:
             targets = [(f" {text.split()[0]}", style) for text, style in targets]
-        self.prompt.border_title = self.text(("To", "muted"), *targets)
+        plans_first = ("  plan first", "warning bold") if any(each.request.plan for each in bench.targets) else ("", "")
+        self.prompt.border_title = self.text(("To", "muted"), *targets, plans_first)
         attached = ", ".join(label for label, _ in bench.attachments)
         hint = f"{self.key('main.target')} chooses" if len(sessions) > 1 else ""
+        if any(each.state.phase == "running" and "steer" in each.agent.abilities for each in bench.targets):
+            hint = f"{self.key('prompt.send')} queues, {self.key('main.steer')} steers"
         self.prompt.border_subtitle = self.text((f"attached: {attached}", "warning") if attached else (hint, "muted"))
 
     # The current pane.
@@ -112,13 +132,19 @@ class MainScreen(Page):
         self.select(event.session)
 
     def on_key(self, event: events.Key) -> None:
-        """Typing in a pane goes on in the prompt, unless the key is one of the pane's."""
-        if (
-            event.is_printable
-            and event.key not in self.active_bindings
-            and self.focused in (None, *(p.view for p in self.panes.panes))
-        ):
-            self.prompt.focus().insert(event.character or "")
+        """Typing in a pane goes on in the prompt, unless the config has given the pane that key."""
+        if event.is_printable and event.key not in self.active_bindings and self._is_in_a_pane:
+            self.set_focus(self.prompt)
+            self.prompt.put(event.character or "")
+
+    def on_paste(self, event: events.Paste) -> None:
+        if self._is_in_a_pane:
+            self.set_focus(self.prompt)
+            self.prompt.paste(event.text)
+
+    @property
+    def _is_in_a_pane(self) -> bool:
+        return self.focused in (None, *(pane.view for pane in self.panes.panes))
 
     def action_show(self, number: int) -> None:
         if sessions := self.bench.sessions:
@@ -186,6 +212,15 @@ class MainScreen(Page):
 
     def action_effort(self, words: str = "") -> None:
         self._on_current(partial(session_actions.set_effort, given=words))
+
+    def action_instructions(self, words: str = "") -> None:
+        self._on_current(partial(session_actions.set_instructions, given=words))
+
+    def action_undo(self) -> None:
+        self._on_current(turn_actions.undo)
+
+    def action_hand_over(self, words: str = "") -> None:
+        self._on_current(partial(turn_actions.hand_over, given=words))
 
     def action_diff(self) -> None:
         from .diff import DiffScreen
@@ -291,14 +326,41 @@ class MainScreen(Page):
         except AgentShellError as error:
             self.ui.complain(error)
 
-    async def _withdraw(self) -> str | None:
-        return await self.call(Withdraw([session.id for session in self.bench.targets]))
+    def action_steer(self, words: str = "") -> None:
+        if words:
+            self.submit(words, steers=True)
+        else:
+            self.prompt.send(steers=True)
 
-    async def _project_paths(self) -> list[str]:
-        paths = await self.call(ListProjectFiles(self.bench.cwd, completion.MAX_PATHS))
-        if paths is None and self.bench.client.host is None:
-            return await asyncio.to_thread(completion.paths_outside_git, self.bench.cwd)
-        return paths or []
+    def action_plan(self, words: str = "") -> None:
+        async def switch() -> None:
+            await turn_actions.set_planning(self, True if words else None)
+            if words:
+                self.submit(words)
+
+        self.attempt(switch())
+
+    def action_plans(self) -> None:
+        from .plans import open_plans
+
+        open_plans(self)
+
+    def action_compact(self, words: str = "") -> None:
+        self.submit(f"{COMPACT} {words}".strip())
+
+    def action_image(self, words: str = "") -> None:
+        async def add() -> None:
+            for path in await turn_actions.choose_images(self._sources.folder, words):
+                self.prompt.put(f"{image_mark(path)} ")
+
+        self.attempt(add())
+
+    def action_history(self) -> None:
+        async def search() -> None:
+            if chosen := await turn_actions.choose_earlier_prompt(self, self.prompt.sent):
+                self.prompt.take_back([chosen])
+
+        self.attempt(search())
 
     def on_text_area_changed(self, _: TextArea.Changed) -> None:
         self._draft_timer = self._draft_timer or self.set_timer(2, self._save_draft)
@@ -317,7 +379,7 @@ class MainScreen(Page):
             return
         if self._requests.holds_back(text):
             return
-        name, _, words = text.strip().partition(" ")
+        name, words = [*text.split(maxsplit=1), ""][:2]
         scope, action = SLASH.get(name[1:].lower(), ("", None)) if text.startswith("/") else ("", None)
         is_escaped = text.startswith("!!") or (text.startswith("//") and name[2:] in SLASH)
         if action and (not words or action.name in _TAKES_WORDS):
@@ -327,28 +389,29 @@ class MainScreen(Page):
         elif is_escaped:
             self.submit(text[1:])
         else:
-            self.submit(text, command=text.startswith("!"))
+            self.submit(text, command=text.startswith("!"), steers=event.steers)
         sent = "" if bench.is_ephemeral else text
         await asyncio.to_thread(memory.remember, bench.startup.data, sent=sent, draft=(bench.cwd, self.prompt.value))
 
-    def submit(self, text: str, *, command: bool = False) -> None:
+    def submit(self, text: str, *, command: bool = False, steers: bool = False) -> None:
         """What cannot be sent goes back into the prompt."""
 
         async def send() -> None:
+            unsent: str | None = text
             try:
-                was_sent = await self._run_command(text[1:]) if command else await sending.send(self, text)
+                if command:
+                    await self._run_command(text[1:])
+                unsent = None if command else await sending.send(self, text, self._sources, steer=steers)
             except AgentShellError as error:
-                was_sent = False
                 self.ui.complain(error)
-            if not was_sent:
-                self.prompt.take_back([text])
+            if unsent:
+                self.prompt.take_back([unsent])
 
         self.attempt(send())
 
-    async def _run_command(self, line: str) -> bool:
+    async def _run_command(self, line: str) -> None:
         from .command import CommandDialog
 
         request = RunShellCommand(self.bench.task.id, [session.id for session in self.bench.targets], line)
         await self.call(replace(request, dry_run=True))
         self.app.push_screen(CommandDialog(request))
-        return True

@@ -1,11 +1,20 @@
 """The questions that may stand between Enter and the agents."""
 
+import asyncio
+from difflib import get_close_matches
+
+from agentshell_core.client import local
+from agentshell_core.model.agents import ABILITIES
 from agentshell_core.model.commands.live import Attend, Configure, Send, SetIsolation
 from agentshell_core.model.errors import UsageError
+from agentshell_core.model.message import Message, as_command, with_attachments
 from agentshell_core.model.result import Enforcement
-from agentshell_core.model.text import fenced
+from agentshell_core.model.text import some
 from agentshell_core.model.views import SessionView
 
+from ..completion import SLASH
+from ..image_marks import split_images
+from ..prompt_sources import TaskSources
 from .base import Page
 from .dialogs import Choose, ask, confirm
 
@@ -44,30 +53,78 @@ async def _agree_on_sharing(page: Page, sessions: list[SessionView]) -> bool:
     return agreed
 
 
-async def send_to(page: Page, wanted: list[SessionView], text: str) -> list[SessionView]:
+async def _agree_on_ability(page: Page, sessions: list[SessionView], ability: str) -> list[SessionView]:
+    """Those that have it, if the user agrees to leave the others out."""
+    bench = page.bench
+    able = [session for session in sessions if ability in session.agent.abilities]
+    if len(able) == len(sessions):
+        return sessions
+    unable = some([bench.name_of(session) for session in sessions if session not in able])
+    others = ", ".join(agent.name for agent in bench.agents if ability in agent.abilities and not agent.is_scripted)
+    body = f"{unable} cannot {ABILITIES[ability]}. These agents can: {others}."
+    if not able:
+        raise UsageError(body)
+    return able if await confirm(page, "Not every agent can do this", body, "Send it to the others only") else []
+
+
+async def send_to(
+    page: Page, wanted: list[SessionView], prompt: str | Message, *, steer: bool = False
+) -> list[SessionView]:
     """After asking what must be asked. Returns those that got it."""
-    sessions, task = await _agree_on_rules(page, wanted), page.bench.task
+    message, task = prompt if isinstance(prompt, Message) else Message(prompt), page.bench.task
+    needs = {"steer": steer, "images": bool(message.images), "compact": message.is_compaction}
+    for ability in filter(needs.get, needs):
+        wanted = await _agree_on_ability(page, wanted, ability)
+    sessions = await _agree_on_rules(page, wanted)
     if not (sessions and await _agree_on_sharing(page, sessions)):
         return []
     if not task.state.attended:  # It was started by a script, and now has a user.
         await page.call(Attend(task.id))
-    await page.call(Send([session.id for session in sessions], text))
+    ids = [session.id for session in sessions]
+    await page.call(Send.of(ids, message, all_or_none=any(needs.values()), steer=steer))
     return sessions
 
 
-async def send(page: Page, text: str) -> bool:
-    """To the targeted panes, with what is attached. False if the user declined."""
-    bench = page.bench
-    if not bench.targets:
+async def _agree_on_command(page: Page, sources: TaskSources, name: str) -> list[SessionView] | str:
+    """The panes to send it to, or the name of the command that was meant."""
+    bench, targets = page.bench, page.bench.targets
+    listings = await asyncio.gather(*map(sources.commands_of, targets))
+    names = [[command.name for command in listing or ()] for listing in listings]
+    having = [session for session, own in zip(targets, names, strict=True) if name in own]
+    if len(having) == len(targets):
+        return targets
+    choices: list[tuple[str, list[SessionView] | str]] = []
+    if having:
+        choices.append((f"Send it to {some([bench.name_of(each) for each in having])} only", having))
+    else:
+        near = get_close_matches(name.lower(), {*SLASH, *(each for own in names for each in own)}, n=3)
+        choices += [(f"Did you mean /{each}?", each) for each in near]
+    choices += [("Cancel", []), ("Send it anyway, as it was typed", targets)]
+    body = f"It is no command of {some([bench.name_of(each) for each in targets if each not in having])}."
+    return await ask(page, Choose(f"/{name}", choices, body)) or []
+
+
+async def send(page: Page, text: str, sources: TaskSources, *, steer: bool = False) -> str | None:
+    """To the targeted panes, with what is attached. Returns what goes back into the prompt, if it was not sent."""
+    bench, targets = page.bench, page.bench.targets
+    if not targets:
         raise UsageError(f"No pane gets this prompt. Add one with {page.key('app.agents')}.")
+    if Message(text).is_compaction:
+        return None if await send_to(page, targets, text) else text
+    if command := as_command(text):
+        chosen = await _agree_on_command(page, sources, command[0])
+        if isinstance(chosen, str):
+            return f"/{chosen} {command[1]}".strip()
+        targets = chosen
+    words, images = split_images(text)
     attachments, bench.attachments = bench.attachments, []
-    attached = [f"Attached ({label}):\n{fenced(body)}" for label, body in attachments]
     try:
-        if was_sent := bool(await send_to(page, bench.targets, "\n\n".join([text, *attached]))):
+        message = await asyncio.to_thread(local.read_message, with_attachments(words, attachments), images)
+        if was_sent := bool(await send_to(page, targets, message, steer=steer)):
             attachments = []
     finally:
         bench.attachments[:0] = attachments
-    return was_sent
+    return None if was_sent else text
 
 
 async def offer_transcript(page: Page, session: SessionView, prompt: str) -> None:

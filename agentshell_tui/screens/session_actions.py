@@ -6,7 +6,7 @@ from agentshell_core.model.text import one_line, plural
 from agentshell_core.model.views import SessionView
 
 from .base import Page
-from .dialogs import Choose, Enter, ask, confirm
+from .dialogs import Choose, Enter, Write, ask, confirm
 from .pickers import pick_agent, pick_model
 
 
@@ -48,6 +48,12 @@ async def set_effort(page: Page, session: SessionView, given: str = "") -> None:
     dialog = Choose("Effort", [*choices, ("The default", "")]) if choices else Enter("Effort")
     if (effort := given or await ask(page, dialog)) is not None:
         await page.call(Configure(session.id, effort=effort))
+
+
+async def set_instructions(page: Page, session: SessionView, given: str = "") -> None:
+    body = [("They are added to this pane's system prompt, from its next turn.", "muted")]
+    if (text := given or await ask(page, Write("Instructions", session.request.instructions or "", body))) is not None:
+        await page.call(Configure(session.id, instructions=text))
 
 
 def _answer(page: Page, session: SessionView) -> str:

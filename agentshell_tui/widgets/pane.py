@@ -11,11 +11,13 @@ from textual.css.scalar import Scalar
 from textual.message import Message
 
 from agentshell_core.model import figures
+from agentshell_core.model.events import NEARLY_FULL
 from agentshell_core.model.model_names import is_other_model
 from agentshell_core.model.text import one_line
 from agentshell_core.model.views import SessionView
 
 from ..base_app import app_of
+from ..render.blocks import TODO_MARKS
 from ..render.rows import Span
 from ..render.status import needs_user, status_of
 from .label import Label, styled
@@ -46,11 +48,12 @@ class Pane(Vertical):
         self.request = RequestBar(session, self.view.show_request)
         self._header = Label(classes="header")
         self._queue = Label(classes="queue")
+        self._todos = Label(classes="queue")
         self._frame: object = None
         self.is_ready = asyncio.Event()  # Its parts are mounted, and can take the focus.
 
     def compose(self) -> ComposeResult:
-        yield from (self._header, self.view, self.request, self._queue)
+        yield from (self._header, self.view, self._todos, self.request, self._queue)
 
     def on_mount(self) -> None:
         self.is_ready.set()
@@ -73,17 +76,43 @@ class Pane(Vertical):
             )
             self.border_title, self.border_subtitle = styled(self, title), styled(self, place)
         self.view.empty = self._welcome()
-        queue, since_last_turn = session.state.queue, session.state.since_last_turn
-        self._queue.display = bool(queue or since_last_turn) and session.state.phase != "waiting"
-        if since_last_turn and not queue:
-            self._queue.show([("Since its turn: ", "warning"), (since_last_turn, "")])
-        elif queue:
-            count = f"{len(queue)} queued" if len(queue) > 1 else "queued"
-            hint = f"⧗ {count} ({app.keymap.label('prompt.earlier')} edits): "
-            self._queue.show([(hint, "warning"), (one_line(queue[-1]), "")])
+        footer = self._footer()
+        self._queue.display = bool(footer)
+        self._queue.show(footer)
         self.request.sync()
         self.tick()
         self.view.redraw()
+
+    def _footer(self) -> list[Span]:
+        """What waits, or what the user can do next."""
+        state, transcript, key = self.session.state, self.session.transcript, app_of(self).keymap.label
+        last = transcript.results[-1] if transcript.results and not self.session.is_busy else None
+        if state.steering:
+            return [("↳ not taken yet: ", "warning"), (one_line(state.steering[-1]), "")]
+        if state.queue:
+            count = f"{len(state.queue)} queued" if len(state.queue) > 1 else "queued"
+            queued = [(f"⧗ {count} ({key('prompt.earlier')} edits): ", "warning"), (one_line(state.queue[-1]), "")]
+            return [] if state.phase == "waiting" else queued
+        if state.since_last_turn:
+            return [("Since its turn: ", "warning"), (state.since_last_turn, "")]
+        if last and last.is_rate_limited:
+            return [(key("main.hand_over"), "key!screen.hand_over"), (" goes on with another agent", "warning")]
+        if last and transcript.plan():
+            return [(key("main.plans"), "key!screen.plans"), (" reads and approves the plan", "warning")]
+        return []
+
+    def _todo_line(self) -> list[Span]:
+        """The list itself scrolls away, so its state stays here while something is left to do."""
+        todos = self.session.transcript.todos
+        left = [todo for todo in todos if todo.status != "completed"]
+        if not left:
+            return []
+        now = next((todo for todo in left if todo.status == "in_progress"), left[0])
+        mark, style = TODO_MARKS[now.status]
+        return [
+            (f"To do, {len(todos) - len(left)} of {len(todos)} done  ", "muted"),
+            (mark + one_line(now.text), style),
+        ]
 
     def _title(self, number: int) -> list[Span]:
         session, bench = self.session, app_of(self).bench
@@ -98,6 +127,8 @@ class Pane(Vertical):
             spans.append((f" ≠ {one_line(wanted or '')}", "warning bold"))
         if session.request.effort:
             spans.append((f" {session.request.effort}", "muted"))
+        if session.request.instructions:
+            spans.append((" +instructions", "muted"))
         if session.agent.is_scripted:
             spans.append((" (scripted)", "muted"))
         elif session.agent.tested_version is None:
@@ -129,7 +160,10 @@ class Pane(Vertical):
 
     def tick(self) -> None:
         """Update the header."""
-        spending = self._spending()
+        spending, todos = self._spending(), self._todo_line()
+        if todos != list(self._todos.spans):
+            self._todos.display = bool(todos)
+            self._todos.show(todos)
         rows = 2 if spending and self.size.width < _ONE_ROW_FROM else 1
         if self._header.styles.height != Scalar.from_number(rows):
             self._header.styles.height = rows
@@ -149,6 +183,8 @@ class Pane(Vertical):
         silence = min(in_phase, time.monotonic() - self.heard_at)
         if session.state.phase == "running" and silence >= SILENCE_SHOWN and not needs_user(session):
             spans.append((f" silent {silence:.0f}s", "warning"))
+        if (share := session.transcript.usage.context_share or 0) >= NEARLY_FULL:
+            spans.append((f" context {share:.0%} full", "warning"))
         if self.view.has_more_below and session.is_busy:
             spans.append((" ↓ more", "primary"))
         return spans
@@ -161,7 +197,6 @@ class Pane(Vertical):
         tokens = [(session.total(f"{side}put_tokens"), side) for side in ("in", "out")]
         if known := [f"{figures.tokens(count)} {side}" for count, side in tokens if count is not None]:
             facts.append(f"{'tokens ' * (self.size.width >= 50)}{', '.join(known)}")
-        usage = session.transcript.usage
-        if usage.context_used and usage.context_size:
-            facts.append(f"context {max(0.01, usage.context_used / usage.context_size):.0%}")
+        if 0 < (share := session.transcript.usage.context_share or 0) < NEARLY_FULL:
+            facts.append(f"context {max(0.01, share):.0%}")
         return " · ".join(facts)

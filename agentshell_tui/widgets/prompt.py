@@ -1,24 +1,41 @@
 """The one prompt, with history and completion."""
 
+import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 from textual import events
 from textual.message import Message
-from textual.widgets import TextArea
 
+from agentshell_core.model.message import AgentCommand
 from agentshell_core.model.text import inert, one_line, plural
 
 from .. import completion
+from ..image_marks import image_mark, pasted_images
 from ..keys import bindings
 from ..render.rows import Span
 from .label import Label
+from .text_box import TextBox
 
 MAX_INLINE = 10_000
 """Text longer than this stands in the prompt as a short token, since an editor widget would crawl under it."""
+MAX_PASTED_LINES = 12  # So does a longer paste, which would push what was typed out of sight.
 
 
-class Prompt(TextArea):
+class PromptSources(Protocol):
+    @property
+    def folder(self) -> str:
+        """From which a pasted path is read."""
+
+    @property
+    def known_commands(self) -> Mapping[str, Sequence[AgentCommand]]: ...
+    async def load_commands(self) -> None: ...
+    async def project_paths(self) -> list[str]: ...
+    async def withdraw(self) -> str | None: ...
+
+
+class Prompt(TextBox):
     BINDINGS = bindings("prompt", priority=True)
     DEFAULT_CSS = """
     Prompt, Prompt:focus { height: auto; max-height: 8; background: $background; padding: 0 1; }
@@ -27,22 +44,16 @@ class Prompt(TextArea):
     """
 
     class Sent(Message):
-        def __init__(self, text: str) -> None:
+        def __init__(self, text: str, *, steers: bool = False) -> None:
             super().__init__()
-            self.text = text
+            self.text, self.steers = text, steers
 
-    def __init__(
-        self,
-        sent: list[str],
-        hints: Label,
-        withdraw: Callable[[], Awaitable[str | None]],
-        project_paths: Callable[[], Awaitable[list[str]]],
-    ) -> None:
+    def __init__(self, sent: list[str], hints: Label, sources: PromptSources) -> None:
         super().__init__(
             highlight_cursor_line=False, placeholder="Ask for anything. @ for files, / for actions, ! for a command"
         )
         self.cursor_blink = False
-        self._sent, self._hints, self._withdraw, self._project_paths = sent, hints, withdraw, project_paths
+        self.sent, self._hints, self._sources = sent, hints, sources
         self._back = 0  # How far back in history.
         self._unsent = ""
         self._pasted: dict[str, str] = {}
@@ -64,14 +75,24 @@ class Prompt(TextArea):
         self.load_text(self._held(text))
         self.move_cursor(self.document.end)
 
-    def _held(self, text: str) -> str:
-        """What stands in the editor for a text: itself, unless it is huge or holds control characters."""
+    def _held(self, text: str, max_lines: float = math.inf) -> str:
+        """What stands in the editor for a text: itself, unless it is long or holds control characters."""
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-        if len(text) <= MAX_INLINE and inert(text) == text:
+        lines = text.rstrip("\n").count("\n") + 1
+        if len(text) <= MAX_INLINE and lines <= max_lines and inert(text) == text:
             return text
-        token = f"[text {len(self._pasted) + 1}: {plural(len(text), 'character')}]"
+        length = plural(lines, "line") if lines > MAX_PASTED_LINES else plural(len(text), "character")
+        token = f"[text {len(self._pasted) + 1}: {length}]"
         self._pasted[token] = text
         return token
+
+    def put(self, text: str) -> None:
+        """At the cursor, in place of the selection."""
+        self.move_cursor(self.replace(text, *self.selection).end_location)
+
+    def paste(self, text: str) -> None:
+        marks = [f"{image_mark(path)} " for path in pasted_images(text, self._sources.folder)]
+        self.put("".join(marks) or self._held(text, MAX_PASTED_LINES))
 
     def ignore_repeats(self, key: str, seconds: float) -> None:
         """Of a key that was pressed elsewhere a moment ago."""
@@ -88,32 +109,52 @@ class Prompt(TextArea):
     async def _on_paste(self, event: events.Paste) -> None:
         event.prevent_default()
         event.stop()
-        self.move_cursor(self.replace(self._held(event.text), *self.selection).end_location)
+        self.paste(event.text)
 
     def take_back(self, prompts: list[str]) -> None:
         if new := [prompt for prompt in prompts if prompt not in self.value]:
             self.value = "\n\n".join(filter(None, [*new, self.value]))
 
     def action_send(self) -> None:
+        row, column = self.cursor_location
         if self._choices and self._word() == self._completing != self._choices[self._chosen][0]:
             self.action_complete()
-            return
+        elif self.document[row][:column].endswith("\\") and self.selection.is_empty:
+            self.move_cursor(self.replace("\n", (row, column - 1), (row, column)).end_location)
+        else:
+            self.send()
+
+    def send(self, *, steers: bool = False) -> None:
         text = self.value
         if text.strip():
-            self._sent[:] = [*(each for each in self._sent if each != text), text]
+            self.sent[:] = [*(each for each in self.sent if each != text), text]
             self._back, self._paths, self._pasted = 0, None, {}
-            self.clear()
-        self.post_message(self.Sent(text))
+            self.load_text("")
+        self.post_message(self.Sent(text, steers=steers))
 
     def action_newline(self) -> None:
-        self.move_cursor(self.replace("\n", *self.selection).end_location)
+        self.put("\n")
+
+    def action_clear(self) -> None:
+        if self.selected_text:
+            self.action_copy()
+        elif self.text:
+            self._back = 0
+            self.clear()
+        else:
+            self.app.action_help_quit()
+
+    @property
+    def _shows_history(self) -> bool:
+        """An entry that has been neither edited nor entered. The arrows pass over its lines."""
+        return bool(self._back) and self.value == self.sent[-self._back] and self.cursor_location == self.document.end
 
     async def action_earlier(self) -> None:
         if self._choices:
             self._show_choices(self._chosen - 1)
-        elif not self.navigator.is_first_wrapped_line(self.cursor_location):
+        elif not (self._shows_history or self.navigator.is_first_wrapped_line(self.cursor_location)):
             self.action_cursor_up()
-        elif not self.text and (queued := await self._withdraw()):
+        elif not self.text and (queued := await self._sources.withdraw()):
             self.value = queued
         else:
             self._recall(self._back + 1)
@@ -127,30 +168,43 @@ class Prompt(TextArea):
             self._recall(self._back - 1)
 
     def _recall(self, back: int) -> None:
-        if 0 <= back <= len(self._sent):
+        if 0 <= back <= len(self.sent):
             self._unsent = self._unsent if self._back else self.value
-            self._back, self.value = back, self._sent[-back] if back else self._unsent
+            self._back, self.value = back, self.sent[-back] if back else self._unsent
 
     def _word(self) -> str:
         row, column = self.cursor_location
         return completion.word_before(self.document[row][:column], row == 0)
 
     def on_text_area_changed(self) -> None:
-        recalled = self._back and self.value == self._sent[-self._back]
-        word = "" if recalled else self._word()
+        word = self._completing = "" if self._shows_history else self._word()
         if word.startswith("@") and self._paths is None:
             self._paths = []
             self.run_worker(self._load_paths())
-        self._completing = word
-        self._choices = completion.complete(word, self._paths or [])
-        self._show_choices(0)
+        elif word.startswith("/"):
+            self.run_worker(self._load_commands(), group="commands", exclusive=True)
+        self._offer_choices()
+
+    def _offer_choices(self) -> None:
+        word = self._completing
+        if word.startswith("@"):
+            choices = completion.complete_path(word, self._paths or [])
+        else:
+            choices = completion.complete_command(word, self._sources.known_commands) if word else []
+        if choices != self._choices:
+            self._choices = choices
+            self._show_choices(0)
 
     async def _load_paths(self) -> None:
-        self._paths = await self._project_paths()
-        self.on_text_area_changed()
+        self._paths = await self._sources.project_paths()
+        self._offer_choices()
+
+    async def _load_commands(self) -> None:
+        await self._sources.load_commands()
+        self._offer_choices()
 
     def dismiss_choices(self) -> bool:
-        had, self._choices = bool(self._choices), []
+        had, self._choices, self._completing = bool(self._choices), [], ""
         self._show_choices(0)
         return had
 
@@ -162,7 +216,7 @@ class Prompt(TextArea):
             mark, style = ("›", "key") if number == self._chosen else (" ", "")
             spans += [
                 ("\n" if number else "", ""),
-                (f"{mark} {one_line(text):<12}", f"{style}{click}"),
+                (f"{mark} {one_line(text):<13} ", f"{style}{click}"),
                 (hint, f"muted{click}"),
             ]
         self._hints.display = bool(spans)

@@ -7,7 +7,21 @@ if TYPE_CHECKING:
     from .client.conversation import Conversation
     from .model.comparison import Comparison
     from .model.errors import AgentExecutionError, AgentShellError, UsageError
-    from .model.events import Answered, Asked, Event, Finished, Notice, Prompt, Started, Text, Thinking, Tool, Usage
+    from .model.events import (
+        Answered,
+        Asked,
+        Event,
+        Finished,
+        Notice,
+        Prompt,
+        Rewound,
+        Started,
+        Steered,
+        Text,
+        Thinking,
+        Tool,
+        Usage,
+    )
     from .model.health import Health
     from .model.mcp import MCPServerSpec
     from .model.result import Result
@@ -28,7 +42,9 @@ __all__ = [
     "Notice",
     "Prompt",
     "Result",
+    "Rewound",
     "Started",
+    "Steered",
     "Text",
     "Thinking",
     "Tool",

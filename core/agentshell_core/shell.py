@@ -13,15 +13,17 @@ from .client import local
 from .client.client import Client, connect
 from .client.comparing import Contestants, run_comparison
 from .client.conversation import Conversation, OnRequest, converse, solo_task
+from .client.local import Images
 from .model.caller import StrPath, absolute
 from .model.commands import Command, PlainOptions, Reply
-from .model.commands.agents import AddMcpServer, Examine, ListMcpServers, ListModels, RemoveMcpServer
+from .model.commands.agents import AddMcpServer, Examine, ListCommands, ListMcpServers, ListModels, RemoveMcpServer
 from .model.comparison import Comparison
 from .model.config import Config
 from .model.errors import AgentExecutionError, AgentShellError, UsageError
 from .model.events import Event, Finished
 from .model.health import Health
 from .model.mcp import MCPServerSpec
+from .model.message import AgentCommand
 from .model.options import Options, plain_options
 from .model.record import new_id
 from .model.result import Result, Workspace
@@ -44,18 +46,22 @@ class AgentShell:
     def _spec_for(self, options: PlainOptions) -> str:
         return self._name if options.get("model") else self._spec
 
-    async def execute(self, cwd: StrPath, prompt: str, **options: Unpack[Options]) -> Result:
+    async def execute(self, cwd: StrPath, prompt: str, *, images: Images = (), **options: Unpack[Options]) -> Result:
         """Run one turn. Unless it succeeds, raise `AgentExecutionError` with what had arrived."""
-        result = await self._one_turn(absolute(cwd), prompt, plain_options(options), lambda _: None)
+        result = await self._one_turn(absolute(cwd), prompt, images, plain_options(options), lambda _: None)
         if result.status != "succeeded":
             raise AgentExecutionError(result)
         return result
 
-    async def stream(self, cwd: StrPath, prompt: str, **options: Unpack[Options]) -> AsyncGenerator[Event, None]:
+    async def stream(
+        self, cwd: StrPath, prompt: str, *, images: Images = (), **options: Unpack[Options]
+    ) -> AsyncGenerator[Event, None]:
         """Yield a turn's events, ending with one `Finished`, also on failure. Closing this ends the agent."""
         # A task group inside a generator would break when the caller stops reading, so the turn has a task of its own.
         send, receive = anyio.create_memory_object_stream[Event](math.inf)  # The config's limits bound a turn.
-        turn = asyncio.create_task(self._one_turn(absolute(cwd), prompt, plain_options(options), send.send_nowait))
+        turn = asyncio.create_task(
+            self._one_turn(absolute(cwd), prompt, images, plain_options(options), send.send_nowait)
+        )
         turn.add_done_callback(lambda _: send.close())
         try:
             async for event in receive:
@@ -71,7 +77,7 @@ class AgentShell:
                 turn.add_done_callback(lambda _: receive.close())
 
     async def _one_turn(
-        self, cwd: str, prompt: str, options: PlainOptions, on_event: Callable[[Event], None]
+        self, cwd: str, prompt: str, images: Images, options: PlainOptions, on_event: Callable[[Event], None]
     ) -> Result:
         try:
             async with (
@@ -80,7 +86,7 @@ class AgentShell:
                     client, solo_task(cwd, options), self._spec_for(options), on_event=lambda _, event: on_event(event)
                 ) as conversation,
             ):
-                return await conversation.turn(prompt)
+                return await conversation.turn(local.read_message(prompt, images))
         except AgentShellError as error:
             return Result(id=new_id(), agent=self._name, status="failed", reason=str(error), workspace=Workspace(cwd))
 
@@ -106,6 +112,10 @@ class AgentShell:
     async def list_models(self, cwd: StrPath = ".") -> list[str]:
         """The CLI's own list. It is a hint: any name passes through."""
         return (await self._call(ListModels(self._name, absolute(cwd)))).models
+
+    async def list_commands(self, cwd: StrPath = ".", *, trust_workspace: bool = False) -> list[AgentCommand]:
+        """The CLI's own commands and skills. A prompt that starts with `/name` runs one."""
+        return await self._call(ListCommands(self._name, absolute(cwd), trust_workspace))
 
     async def list_mcp_servers(self) -> list[MCPServerSpec]:
         (found,) = await self._call(ListMcpServers([self._name]))
@@ -133,6 +143,7 @@ async def compare(
     jobs: int | None = None,
     shared: bool = False,
     retries: int = 0,
+    images: Images = (),
     config: Config | None = None,
     **options: Unpack[Options],
 ) -> Comparison:
@@ -143,4 +154,4 @@ async def compare(
         raise UsageError("agents needs at least one name, and jobs must be at least 1.")
     async with connect(config, naming="arguments") as client:
         contestants = Contestants(specs, absolute(cwd), plain_options(options), check, jobs, shared, retries)
-        return await run_comparison(client, contestants, prompt)
+        return await run_comparison(client, contestants, local.read_message(prompt, images))

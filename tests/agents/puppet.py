@@ -86,6 +86,7 @@ for message in map(json.loads, sys.stdin.buffer):
     result = {"protocolVersion": 1, "agentCapabilities": {"loadSession": True}}
     if message.get("method") == "session/new":
         result = {"sessionId": f"puppet-{os.urandom(6).hex()}"}
+        raw(update("available_commands_update", availableCommands=[{"name": "greet", "description": "Says hi"}]))
     elif message.get("method") == "session/load":
         say("An old answer, replayed.")
     elif message.get("method") == "session/prompt":

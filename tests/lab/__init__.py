@@ -39,6 +39,7 @@ SCRIPTS = {
 }
 _CODEX_MODEL = "gpt-6.2-sol" if is_at_least("codex", 0, 177) else "gpt-5.6-sol"  # One from its catalogue.
 _PRICE = {"input": 3, "output": 15}
+_SEES = {"input": ["text", "image"], "output": ["text"]}
 _SETTINGS = {
     ".gitconfig": "[user]\nname = Lab\nemail = lab@example.invalid\n[init]\ndefaultBranch = main\n",
     ".claude/settings.json": {"skipWebFetchPreflight": True},
@@ -62,7 +63,9 @@ supports_standalone_web_search = true
             "scripted": {
                 "npm": "@ai-sdk/openai-compatible",
                 "options": {"baseURL": f"{URL}/v1", "apiKey": "none"},
-                "models": {name: {"reasoning": True, "cost": _PRICE} for name in ("model", "other")},
+                "models": {
+                    name: {"reasoning": True, "cost": _PRICE, "modalities": _SEES} for name in ("model", "other")
+                },
             }
         },
     },
@@ -73,7 +76,12 @@ supports_standalone_web_search = true
                 "api": "openai-completions",
                 "apiKey": "none",
                 "models": [
-                    {"id": name, "reasoning": True, "cost": _PRICE | {"cacheRead": 0, "cacheWrite": 0}}
+                    {
+                        "id": name,
+                        "reasoning": True,
+                        "input": _SEES["input"],
+                        "cost": _PRICE | {"cacheRead": 0, "cacheWrite": 0},
+                    }
                     for name in ("model", "other")
                 ],
             }

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ..model import caller
+from ..model.images import ImageLimits
 from ..model.request import Request
 from ..model.result import Enforcement
 from ..policy.enforcement import Rate
@@ -87,6 +88,12 @@ class Adapter:
     can_take_deny: "Callable[[Policy, Rule], bool] | None" = None
     predict: "Callable[[Policy, Call, Prediction], Prediction] | None" = None
 
+    # What it can do in a session.
+    abilities: tuple[str, ...] = ()  # Which of `model.agents.ABILITIES` it has.
+    image_limits: ImageLimits = field(default_factory=ImageLimits)
+    # Whether a copy that is made at a turn's `Result.mark` ends with that turn, or just before it.
+    mark_is_at: Literal["end", "start"] = "end"
+
 
 @dataclass(frozen=True)
 class Agent:
@@ -99,6 +106,7 @@ class Agent:
     env: Mapping[str, str] = field(default_factory=dict)
     model: str | None = None
     auth: str | None = None
+    instructions: str | None = None
 
     def program(self, environ: Mapping[str, str]) -> list[str]:
         return list(self.command) or [environ.get(self.adapter.bin_variable) or self.adapter.executable]

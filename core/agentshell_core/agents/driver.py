@@ -13,11 +13,14 @@ from msgspec.structs import replace
 from ..model import figures
 from ..model.calls import Call, Decision
 from ..model.errors import unknown
-from ..model.events import Answered, Asked, Event, Notice, RateLimit, Started, Text, Thinking, Tool, Usage
-from ..model.json_values import Json, first_string, obj, parse, plain
+from ..model.events import Answered, Asked, Event, Notice, RateLimit, Started, Steered, Text, Thinking, Tool, Usage
+from ..model.images import Image
+from ..model.json_values import Json, first_string, obj, parse, plain, string
+from ..model.message import COMPACT, AgentCommand, Message, as_command
 from ..model.request import Request
 from ..model.result import Status, ToolStatus
 from ..model.text import well_formed
+from .steers import Steer
 from .tools import Described
 from .turn import Ending, Move, OpenRequest, Reply, State, Turn, after
 
@@ -34,6 +37,7 @@ class Greeting:
     signed_in: bool | None = None
     version: str = ""
     rate_limits: list[RateLimit] = field(default_factory=list)
+    commands: list[AgentCommand] | None = None  # None until the CLI has listed them.
 
 
 def says_lost(reason: str) -> bool:
@@ -101,7 +105,28 @@ class Driver:
         raise NotImplementedError
 
     def send_prompt(self, prompt: str) -> None:
-        """Nothing to do where the prompt is part of the launch."""
+        """With `turn.images`. Nothing to do where the prompt is part of the launch."""
+
+    def prompt_again(self, text: str) -> None:
+        """As part of the same turn."""
+        self.send_prompt(text)
+
+    def send_steer(self, steer: Steer) -> None:
+        """Once `open_for_steering` has been called. The CLI's word on it leads to `took` or `declined`."""
+
+    def send_compaction(self, focus: str) -> None:
+        self.send_prompt(f"{COMPACT} {focus}".strip())
+
+    def list_commands(self, then: Callable[[], None]) -> None:
+        """Fill in `greeting.commands`, for a CLI that must be asked."""
+        then()
+
+    def send_command(self, name: str, arguments: str) -> None:
+        self.send_prompt(f"/{name} {arguments}".strip())
+
+    def send_settings(self, changed: set[str], then: Callable[[], None]) -> None:
+        """`changed` holds `model`, `effort` or both, whose new values are in `request`."""
+        then()
 
     def send_interrupt(self) -> bool:
         """Ask the CLI to end its turn, and say whether it has a way."""
@@ -119,13 +144,36 @@ class Driver:
     def waiting(self) -> bool:
         return bool(self.turn.open_requests)
 
-    def begin(self, prompt: str) -> None:
+    def begin(self, prompt: str, images: tuple[Image, ...] = (), wanted: Request | None = None) -> None:
+        """`wanted` has the model and the effort for this turn."""
         self.move(Move.BEGIN)
-        self.turn, known = Turn(prompt), self.usage
+        self.turn, known, wanted = Turn(prompt, images), self.usage, wanted or self.request
+        changed = {name for name in ("model", "effort") if getattr(wanted, name) != getattr(self.request, name)}
+        self.request = replace(self.request, model=wanted.model, effort=wanted.effort)
         self.usage = Usage(context_used=known.context_used, context_size=known.context_size, model=known.model)
         self.usage = replace(self.usage, rate_limits=known.rate_limits)
-        if self.active:
+        if changed:
+            self._switch(changed)
+        elif self.active:
             self._send_waiting_prompt()
+
+    def _switch(self, changed: set[str]) -> None:
+        self.turn.is_switching = True
+        if "model" in changed:
+            self.usage = replace(self.usage, model=None, context_size=None)
+        if problem := self._effort_problem():
+            self.end("failed", problem)
+        else:
+            self.send_settings(changed, self._send_waiting_prompt)
+
+    def steer(self, message: Message) -> bool:
+        """False if the turn is over."""
+        if self.state not in (State.PROMPT_WAITING, State.RUNNING) or self.turn.is_compaction:
+            return False
+        self.turn.steers.untaken.append(Steer(message))
+        if self.turn.steers.is_open:
+            self.open_for_steering()
+        return True
 
     def feed(self, frame: bytes) -> None:
         """Input that is not the protocol is skipped and counted. Any other error is a bug of ours, and is raised."""
@@ -157,7 +205,7 @@ class Driver:
     def interrupt(self) -> bool:
         """Whether the CLI has been asked to end its turn."""
         self.move(Move.INTERRUPT)
-        was_asked = self.interrupted and self.send_interrupt()
+        was_asked = self.interrupted and not self.turn.steers.in_state("sent") and self.send_interrupt()
         while self.turn.open_requests:
             self.answer(Answered(next(iter(self.turn.open_requests)), allowed=False))
         return was_asked
@@ -188,8 +236,75 @@ class Driver:
         return None
 
     def _send_waiting_prompt(self) -> None:
-        prompt, self.turn.prompt = self.turn.prompt, ""
-        self.send_prompt(prompt)
+        prompt, self.turn.prompt, self.turn.is_switching = self.turn.prompt, "", False
+        command = as_command(prompt)
+        if self.interrupted:
+            self.end("cancelled")
+        elif command is None:
+            self.send_prompt(prompt)
+        elif f"/{command[0]}" == COMPACT:
+            self.turn.is_compaction = True
+            self.send_compaction(command[1])
+        else:
+            self.list_commands(lambda: self._send_command_or_text(prompt, *command))
+
+    def _send_command_or_text(self, prompt: str, name: str, arguments: str) -> None:
+        listed = self.greeting.commands
+        if self.interrupted:
+            self.end("cancelled")
+        elif any(command.name == name for command in listed or ()):
+            self.send_command(name, arguments)
+        else:
+            if listed is not None:
+                self.warn_of_unknown_command(name)
+            self.send_prompt(prompt)
+
+    def warn_of_unknown_command(self, name: str) -> None:
+        self.warn(f"This agent lists no command /{name}, so it gets the prompt as it was typed.")
+
+    def note_commands(self, entries: list[Json]) -> None:
+        listed = (AgentCommand(string(each, "name"), string(each, "description")) for each in entries)
+        self.greeting.commands = [command for command in listed if command.name]
+
+    def open_for_steering(self) -> None:
+        steers = self.turn.steers
+        steers.is_open = self.state is State.RUNNING and not steers.in_state("declined")  # Or they would change order.
+        for steer in steers.in_state("held") if steers.is_open else ():
+            steer.state = "sent"
+            self.send_steer(steer)
+
+    def took(self, steer: Steer | None) -> None:
+        """An answer follows, and so does another terminal marker."""
+        if steer and steer in self.turn.steers.untaken:
+            self.turn.steers.untaken.remove(steer)
+            self.turn.ending_before_steer = self.turn.held_ending = None
+            self.emit(Steered(steer.message.text, [image.note for image in steer.message.images]))
+
+    def declined(self, steer: Steer | None) -> None:
+        if steer and steer in self.turn.steers.untaken:
+            steer.state = "declined"
+            if self.turn.ending_before_steer and self.active:
+                self.conclude(self.turn.ending_before_steer)
+
+    def _goes_on_for_a_steer(self, ending: Ending) -> bool:
+        steers = self.turn.steers
+        if not (steers.untaken and ending.status == "succeeded" and self.state is State.RUNNING):
+            return False
+        if steers.in_state("sent"):
+            self.turn.ending_before_steer = ending
+        else:
+            first, steers.is_open, self.turn.is_compaction = steers.untaken[0], False, False
+            self.took(first)
+            for later in steers.untaken:
+                later.state = "held"
+            self.turn.images = first.message.images
+            self.prompt_again(first.message.text)
+        return True
+
+    def take_images(self) -> tuple[Image, ...]:
+        """Those of the prompt that is being sent. A later prompt of the same turn does not repeat them."""
+        images, self.turn.images = self.turn.images, ()
+        return images
 
     def judge(self, call: Call, then: Callable[[Decision], None]) -> None:
         """The rules may have to read the disk, so the supervisor judges the call, before it feeds the next line."""
@@ -276,6 +391,10 @@ class Driver:
         self.conclude(Ending("failed", reason, session_lost=True))
 
     def conclude(self, ending: Ending) -> None:
+        if self._goes_on_for_a_steer(ending):
+            return
+        if self.turn.is_switching or self.turn.steers.in_state("sent"):
+            ending = ending._replace(runaway=True)
         self.move(Move.END)
         if not (self.turn.ending and self.turn.ending.runaway):  # The agent's own verdict cannot undo ours.
             self.turn.ending = ending

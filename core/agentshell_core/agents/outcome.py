@@ -2,6 +2,7 @@
 
 import re
 
+from ..model.events import RateLimit
 from ..model.naming import option
 from ..model.result import ToolSummary
 from ..model.transcript import Transcript
@@ -15,6 +16,20 @@ _SIGNED_OUT = re.compile(
     r"|(oauth|token) refresh failed|api.key (is missing|not valid|expired)",
     re.IGNORECASE,
 )
+_RATE_LIMITED = re.compile(
+    r"rate.?limit|usage.?limit|(hit|reached) your .{0,30}limit|limit reached|too many requests|\b429\b"
+    r"|quota.{0,20}(exceeded|exhausted)|(exceeded|exhausted|no).{0,30}quota|resource.exhausted",
+    re.IGNORECASE,
+)
+
+
+def says_rate_limited(reason: str) -> bool:
+    return bool(_RATE_LIMITED.search(reason[:2000]))
+
+
+def reset_of(limits: list[RateLimit]) -> float | None:
+    """When the last of those that are used up resets."""
+    return max((each.resets_at for each in limits if each.resets_at and (each.used_percent or 0) >= 100), default=None)
 
 
 def says_signed_out(reason: str) -> bool:

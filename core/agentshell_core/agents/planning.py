@@ -8,11 +8,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ..model import caller
-from ..model.agents import BUILT_IN_CLIS, OPTIONS, AgentInfo
+from ..model.agents import ABILITIES, BUILT_IN_CLIS, OPTIONS, AgentInfo
 from ..model.calls import Call
 from ..model.commands import PlainOptions
 from ..model.config import Config
 from ..model.errors import AgentShellError, UsageError, unknown
+from ..model.figures import size
+from ..model.images import MAX_BYTES, MAX_IMAGES
+from ..model.message import Message
 from ..model.naming import option
 from ..model.request import Request
 from ..model.result import Enforcement
@@ -127,8 +130,16 @@ def with_repository(policy: Policy, *folders: str) -> tuple[Policy, list[str]]:
     return policy, (found[0][1] if found else []) + mistakes.warnings(policy)
 
 
+def require_ability(agent: Agent, ability: str) -> None:
+    if ability not in agent.adapter.abilities:
+        able = ", ".join(other for other in BUILT_IN_CLIS if ability in adapter_named(other).abilities)
+        raise UsageError(f"{agent.name} cannot {ABILITIES[ability]}. These agents can: {able}.")
+
+
 def check_options(agent: Agent, request: Request) -> None:
     adapter = agent.adapter
+    if request.instructions or agent.instructions:
+        require_ability(agent, "instructions")
     for name in OPTIONS:
         if getattr(request, name) not in (None, False, ()) and name not in adapter.options:
             able = ", ".join(other for other in BUILT_IN_CLIS if name in adapter_named(other).options)
@@ -169,6 +180,7 @@ def describe(agent: Agent, model: str | None = None) -> AgentInfo:
         oldest_version=adapter.oldest_version,
         options=adapter.options,
         efforts=adapter.efforts,
+        abilities=adapter.abilities,
         is_scripted=adapter.is_scripted,
         has_mcp=adapter.mcp is not None,
         skills_folder=str(adapter.skills_folder(env)) if adapter.skills_folder else None,
@@ -179,13 +191,35 @@ def describe(agent: Agent, model: str | None = None) -> AgentInfo:
 def check_prompt(agent: Agent, prompt: str) -> None:
     if not prompt.strip():
         raise UsageError("The prompt is empty.")
-    size = len(prompt.encode(errors="replace"))
-    if size > MAX_INPUT_BYTES:
+    length = len(prompt.encode(errors="replace"))
+    if length > MAX_INPUT_BYTES:
         raise UsageError(f"The prompt is larger than the limit of {MAX_INPUT_BYTES >> 20} MiB.")
-    if agent.adapter.prompt_via == "argument" and size > MAX_ARGUMENT_BYTES:
+    if agent.adapter.prompt_via == "argument" and length > MAX_ARGUMENT_BYTES:
         raise UsageError(
             f"{agent.name} takes its prompt as an argument, which holds {MAX_ARGUMENT_BYTES:,} bytes at most."
         )
+
+
+def check_message(agent: Agent, message: Message, request: Request, home: str | None = None) -> None:
+    check_prompt(agent, message.text)
+    if message.is_compaction and agent.adapter.protocol in BUILT_IN_CLIS:  # Any other may have a /compact of its own.
+        require_ability(agent, "compact")
+    if message.images:
+        require_ability(agent, "images")
+    if len(message.images) > MAX_IMAGES or sum(len(image.data) for image in message.images) > MAX_BYTES:
+        raise UsageError(f"A prompt takes {MAX_IMAGES} images at most, and {size(MAX_BYTES)} of them in all.")
+    for image in message.images:
+        if objection := agent.adapter.image_limits.objection(image):
+            adapters = [adapter_named(name) for name in BUILT_IN_CLIS]
+            able = [a.protocol for a in adapters if "images" in a.abilities and not a.image_limits.objection(image)]
+            advice = f"These agents take it: {', '.join(able)}." if able else "Make it smaller."
+            raise UsageError(f"{agent.name} {objection}. {advice}")
+    if message.files:
+        policy, _ = with_repository(request.policy, home or request.cwd)
+        only_denies = PolicyJudge(replace(policy, access="full"), home or request.cwd)
+        for path in message.files:
+            if (decision := only_denies(Call("read", paths=(path,)))).verdict == "deny":
+                raise UsageError(f"{path} cannot go with the prompt: it is refused by {decision.rule}.")
 
 
 def plan(
@@ -199,7 +233,9 @@ def plan(
     check_options(agent, request)
     directory(request.cwd)
     policy, warnings = with_repository(request.policy, home or request.cwd, request.cwd)
-    request = replace(request, policy=policy, env=environment(agent, request.env))
+    policy = policy.while_planning() if request.plan else policy
+    instructions = "\n\n".join(filter(None, [agent.instructions, request.instructions])) or None
+    request = replace(request, policy=policy, instructions=instructions, env=environment(agent, request.env))
     request = replace(request, policy=replace(policy, check=allowed_check(agent, request)))
     rows = enforcement(agent, request, grants)
     if not request.best_effort and (dropped := [row for row in rows if row.level == "unenforced"]):

@@ -82,7 +82,8 @@ class Roster:
         if profile is None:
             return Agent(name, adapter, adapter.command)
         command = tuple(profile.command) or adapter.command
-        return Agent(name, adapter, command, tuple(profile.args), profile.env, profile.model, profile.auth)
+        arguments = tuple(profile.args)
+        return Agent(name, adapter, command, arguments, profile.env, profile.model, profile.auth, profile.instructions)
 
     def all(self) -> dict[str, Agent]:
         """Another package's agent that cannot be loaded is listed as missing, with the cause."""

@@ -23,7 +23,11 @@ _PATH_KEYS = (
     "AbsolutePath",
 )
 _PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.+?)\s*$", re.MULTILINE)
-_STATES: dict[str, Literal["in_progress", "completed"]] = {"inprogress": "in_progress", "completed": "completed"}
+_STATES: dict[str, Literal["in_progress", "completed"]] = {
+    "inprogress": "in_progress",
+    "completed": "completed",
+    "done": "completed",
+}
 _MAX_DIFFED = 200_000
 
 
@@ -54,7 +58,7 @@ def unified(path: str, old: str, new: str) -> str:
 def todos(entries: list[Json]) -> list[Todo]:
     return [
         Todo(
-            first_string(entry, "content", "step", "subject", "title"),
+            first_string(entry, "content", "step", "subject", "title", "description"),
             _STATES.get(string(entry, "status").replace("_", "").lower(), "pending"),
         )
         for entry in entries
@@ -92,7 +96,6 @@ def describe(table: ToolTable, name: str, arguments: Json, mcp: str = "") -> Des
         target = mcp or first_string(arguments, "url", "query", "server")
         return Described(Call(kind, name, target), target or name, arguments)
     if kind == "todo":
-        entries = objs(arguments, "todos") or ([arguments] if "subject" in arguments else [])
-        return Described(Call(kind, name), "To do", arguments, todos=todos(entries) or None)
+        return Described(Call(kind, name), "To do", arguments, todos=todos(objs(arguments, "todos")) or None)
     about = first_string(arguments, "description", "skill", "name", "question")
     return Described(Call(kind, name), f"{name}: {about}" if about else name, arguments)

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 from ..model.calls import Call
 from ..model.events import Tool
+from ..model.images import Image
 from ..model.result import Status
+from .steers import Steers
 
 Reply = Callable[[bool, str], None]
 """Tells the CLI an outcome: whether it may go on, and the answer or the reason."""
@@ -92,6 +94,7 @@ class Ending(NamedTuple):
     structured_output: Any = None
     session_lost: bool = False
     runaway: bool = False  # The CLI would go on by itself, so its process must end.
+    needs_restart: bool = False  # The prompt was not sent, and a new process can take it.
 
 
 class OpenRequest(NamedTuple):
@@ -104,6 +107,12 @@ class OpenRequest(NamedTuple):
 @dataclass
 class Turn:
     prompt: str = ""
+    images: tuple[Image, ...] = ()  # Of the prompt that is being sent.
+    steers: Steers = field(default_factory=Steers)
+    ending_before_steer: Ending | None = None  # The answer has ended, but the CLI still has a prompt of ours.
+    is_switching: bool = False  # The prompt waits for a change of model or effort.
+    is_compaction: bool = False
+    mark: str | None = None
     ending: Ending | None = None
     held_ending: Ending | None = None  # The agent has ended its answer, but helpers of its are still at work.
     tools: dict[str, Tool] = field(default_factory=dict)

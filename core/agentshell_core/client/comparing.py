@@ -8,6 +8,7 @@ from ..model.commands import PlainOptions
 from ..model.commands.live import AddSession, OpenTask, Send, SetCheck, SetIsolation
 from ..model.comparison import Comparison
 from ..model.errors import UsageError
+from ..model.message import Message
 from ..model.naming import Naming, option, spelt_as
 from ..model.updates import Update
 from ..model.views import TaskView
@@ -48,14 +49,14 @@ async def add_contestants(client: Client, task: TaskView, contestants: Contestan
 async def run_comparison(
     client: Client,
     contestants: Contestants,
-    prompt: str,
+    message: Message,
     observer: Callable[[TaskView, Update], None] = lambda *_: None,
 ) -> Comparison:
     async with contextlib.AsyncExitStack() as until_closed, open_task(client, comparison_task(contestants)) as task_id:
         task = client.view.tasks[task_id]
         sessions = await add_contestants(client, task, contestants)
         until_closed.enter_context(client.observing(lambda update: observer(task, update)))
-        await client.call(Send(sessions, prompt, all_or_none=True))
+        await client.call(Send.of(sessions, message, all_or_none=True))
         await client.until(lambda: not task.is_at_work)
     return task.comparison
 

@@ -9,16 +9,20 @@ import anyio.lowlevel
 from anyio.abc import TaskGroup
 
 from ..model.commands import PlainOptions
-from ..model.commands.live import AddSession, CloseTask, OpenTask, Send, Stop
+from ..model.commands.live import AddSession, CloseTask, Configure, OpenTask, Send, Stop, Undo
 from ..model.commands.task_rules import Answer
-from ..model.errors import AgentExecutionError
+from ..model.errors import AgentExecutionError, UsageError
 from ..model.events import Answered, Asked, Event, Finished
+from ..model.message import COMPACT, Message, order_to_carry_out
 from ..model.result import Result, Workspace
 from ..model.rules import Access
 from ..model.state import Isolation, Role
+from ..model.undoing import Undoing
 from ..model.updates import SessionEvent, Update
 from ..model.views import SessionView
+from . import local
 from .client import Client, task_group
+from .local import Images
 
 OnRequest = Callable[[Asked], Awaitable[bool | str]]
 """Answers the agent. A string answers a question, or refuses a request and says what to do instead."""
@@ -37,21 +41,22 @@ class Conversation:
     def id(self) -> str:
         return self.view.id
 
-    async def send(self, prompt: str) -> Result:
+    async def send(self, prompt: str, *, images: Images = ()) -> Result:
         """Run one turn. Unless it succeeds, raise `AgentExecutionError` with what had arrived."""
-        result = await self.turn(prompt)
+        result = await self.turn(local.read_message(prompt, images))
         if result.status != "succeeded":
             raise AgentExecutionError(result)
         return result
 
-    async def turn(self, prompt: str) -> Result:
+    async def turn(self, prompt: str | Message) -> Result:
         """Run one turn, and return its result whatever the status."""
         async with aclosing(self.stream(prompt)) as events:
             results = [event.result async for event in events if isinstance(event, Finished)]
         return results[0]
 
-    async def stream(self, prompt: str) -> AsyncGenerator[Event, None]:
+    async def stream(self, prompt: str | Message, *, images: Images = ()) -> AsyncGenerator[Event, None]:
         """Yield a turn's events, ending with one `Finished`, also on failure. Leaving early interrupts the turn."""
+        message = prompt if isinstance(prompt, Message) else local.read_message(prompt, images)
         while self.view.is_busy or self._is_sending:  # One turn at a time.
             await self._client.until(lambda: not self.view.is_busy)
             await anyio.lowlevel.checkpoint()
@@ -59,7 +64,7 @@ class Conversation:
         is_finished, self._is_sending = False, True
         try:
             try:
-                await self._client.call(Send([self.id], prompt))
+                await self._client.call(Send.of([self.id], message))
             finally:
                 self._is_sending = False
             while not is_finished:
@@ -81,6 +86,40 @@ class Conversation:
         workspace = Workspace(self.view.request.cwd, self.view.record.worktree)
         reason = "Stopped before it began."
         return Result(id=self.id, agent=self.view.agent.name, status="cancelled", reason=reason, workspace=workspace)
+
+    async def steer(self, prompt: str, *, images: Images = ()) -> None:
+        """Put a prompt into the running turn, whose events then show `Steered`. If none runs, it starts one."""
+        await self._client.call(Send.of([self.id], local.read_message(prompt, images), steer=True))
+
+    async def configure(
+        self,
+        *,
+        model: str | None = None,
+        effort: str | None = None,
+        plan: bool | None = None,
+        instructions: str | None = None,
+    ) -> None:
+        """From the next turn on. An empty string means the CLI's default."""
+        await self._client.call(Configure(self.id, model, effort, plan=plan, instructions=instructions))
+
+    async def carry_out(self, plan: str | None = None) -> Result:
+        """Approve the agent's last plan, or this one in its place, and let the agent make its changes."""
+        if not (plan := plan or self.view.transcript.plan()):
+            raise UsageError("There is no plan to carry out. Ask for one with plan=True.")
+        await self.configure(plan=False)
+        return await self.send(order_to_carry_out(plan))
+
+    async def compact(self, focus: str = "") -> Result:
+        """Have the agent summarise the conversation, to make room in its context."""
+        return await self.send(f"{COMPACT} {focus}".strip())
+
+    async def undo(self, turn: int | None = None, *, dry_run: bool = False) -> Undoing:
+        """Take the last turn back, or all from `turn` on: their changes to files, and the conversation."""
+        return await self._client.call(Undo(self.id, turn, dry_run=dry_run))
+
+    async def redo(self) -> Undoing:
+        """Take the last undo back."""
+        return await self._client.call(Undo(self.id, redo=True))
 
     async def interrupt(self) -> None:
         """Stop the running turn, if there is one. The conversation can go on."""

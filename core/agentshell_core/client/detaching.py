@@ -13,6 +13,7 @@ from ..model.commands.host import FindTask, ReadOutcome
 from ..model.commands.live import AddSession, CloseTask, OpenTask, Send
 from ..model.commands.work import ApplyPacked, NoteTaken, PackWork
 from ..model.errors import AgentShellError, UsageError
+from ..model.message import Message
 from ..model.naming import option
 from ..model.tasks import AT_WORK, Outcome, Target
 from ..model.work import Kept
@@ -36,22 +37,22 @@ async def _task_to_leave(client: Client, command: OpenTask) -> AsyncIterator[str
 
 
 async def start_run(
-    client: Client, agent: str | None, cwd: str | None, options: PlainOptions, prompt: str, *, waits_at_ask: bool
+    client: Client, agent: str | None, cwd: str | None, options: PlainOptions, message: Message, *, waits_at_ask: bool
 ) -> str:
     """The task's id."""
     command = replace(solo_task(cwd, options), detached="run", waits_at_ask=waits_at_ask)
     async with _task_to_leave(client, command) as task:
         session = await client.call(AddSession(task, agent, "solo"))
-        await client.call(Send([session], prompt, all_or_none=True))
+        await client.call(Send.of([session], message, all_or_none=True))
     return task
 
 
-async def start_comparison(client: Client, contestants: Contestants, prompt: str, *, waits_at_ask: bool) -> str:
+async def start_comparison(client: Client, contestants: Contestants, message: Message, *, waits_at_ask: bool) -> str:
     """The task's id, which is also the comparison's."""
     command = replace(comparison_task(contestants), detached="compare", waits_at_ask=waits_at_ask)
     async with _task_to_leave(client, command) as task:
         sessions = await add_contestants(client, client.view.tasks[task], contestants)
-        await client.call(Send(sessions, prompt, all_or_none=True))
+        await client.call(Send.of(sessions, message, all_or_none=True))
     return task
 
 

@@ -1,6 +1,5 @@
 """An agent's health in words, for its card and for a bug report."""
 
-import time
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -51,11 +50,9 @@ def facts(health: Health) -> list[Fact]:
         trend = f", and {sparkline(history)} up to {figures.seconds(max(history))}" if len(history) > 1 else ""
         lines.append(("History", f"first text after {figures.seconds(history[-1])} last time{trend}"))
     for limit in health.rate_limits:
-        used = figures.UNKNOWN if limit.used_percent is None else f"{limit.used_percent:.0f}%"
-        resets = (
-            time.strftime(", resets %a %H:%M", time.localtime(min(limit.resets_at, 2**33))) if limit.resets_at else ""
-        )
-        lines.append(("Limit", f"{limit.name}: {used} used{resets}"))
+        left = figures.UNKNOWN if limit.used_percent is None else f"{max(0, 100 - limit.used_percent):.0f}%"
+        resets = f", resets {figures.day_and_time(limit.resets_at)}" if limit.resets_at else ""
+        lines.append(("Limit", f"{limit.name}: {left} left{resets}"))
     found = [*verdict, *(Fact(*line) for line in lines), *(Fact("Note", note, "caution") for note in health.notes)]
     return [fact for fact in found if fact.value]
 

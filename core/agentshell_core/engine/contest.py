@@ -158,14 +158,14 @@ class Contest:
         transcript = session.transcript
         results = transcript.results[self._turns_before.get(session.id, 0) :] or transcript.results
         candidate = Candidate(
-            summed(results, transcript.response()),
+            replace(summed(results, transcript.response()), final_text=transcript.final_text()),
             task=self._tasks.get(session.id, ""),
             number=session.record.position + 1,
             rounds=sum(each.duration is not None for each in results) or 1,
         )
         if not (candidate.result.workspace.worktree or shares_files):
             candidate = _in_own_files(candidate, results, self.comparison.candidates.get(session.id))
-        is_checked = even_if_failed or candidate.result.status == "succeeded"
+        is_checked = even_if_failed or (candidate.result.status == "succeeded" and not candidate.result.is_plan)
         await self._assess(
             comparisons.abridged(candidate), self.comparison.check if is_checked else None, ".", even_if_failed
         )

@@ -20,7 +20,22 @@ from ..execution.clock import AgentClock
 from ..execution.supervisor import Hooks, Supervisor
 from ..model.calls import NEVER_WRITING, Call, Decision
 from ..model.errors import AgentShellError, StoreError, UsageError
-from ..model.events import Answered, Asked, Event, Finished, Notice, Prompt, Started, Text, Tool, Usage
+from ..model.events import (
+    NEARLY_FULL,
+    Answered,
+    Asked,
+    Event,
+    Finished,
+    Notice,
+    Prompt,
+    Rewound,
+    Started,
+    Steered,
+    Text,
+    Tool,
+    Usage,
+)
+from ..model.message import COMPACT, Message
 from ..model.model_names import is_other_model
 from ..model.request import Request
 from ..model.result import Result, TurnTrees, Workspace
@@ -37,12 +52,14 @@ from .checkpoint import Checkpoint, read_own_files
 from .gate import Gate
 from .handover import retell
 from .opening import Opening
+from .prompting import worded
 from .recorder import Recorder
 from .services import Services
 from .turn_account import STOPPED, TurnAccount
 
 if TYPE_CHECKING:  # A session in the user's own files need not load what makes worktrees.
     from ..workspace.worktrees import Worktree
+    from .undoing import Resumption
     from .workplace import Workplace
 
 _HEAD_START = 0.5  # For the dependencies of an agent that may run a command without asking. Most are copied by then.
@@ -50,6 +67,10 @@ _VERSION_PATIENCE = 5.0
 _MAX_LATE_EVENTS = 1000
 _MAX_LATE_TEXT = 10_000
 _log = logging.getLogger(__name__)
+
+
+def _what_a_launch_fixes(request: Request) -> Request:
+    return replace(request, resume=None, fork=False, fork_at=None, timeout=None, idle_timeout=None)
 
 
 class Dialogue:
@@ -74,6 +95,8 @@ class Dialogue:
         self._uses_saved_grants = uses_saved_grants
         self._services, self._group, self._is_attended, self._on_change = services, group, is_attended, on_change
         self._recorder = Recorder(services.store, self.record, opening.unstored, self.warn) if stored else None
+        self._is_unconfirmed = opening.is_unconfirmed
+        self._unsent_steers: list[Message] = []
         self._workplace: Workplace | None = None
         self._supervisor: Supervisor | None = None
         self._launched_with: Request | None = None
@@ -83,6 +106,7 @@ class Dialogue:
         self._late_text = ""
         self.since_last_turn = ""
         if self._recorder:
+            self._recorder.is_on_hold = opening.is_unconfirmed
             group.start_soon(self._recorder.run)
 
     @property
@@ -114,7 +138,7 @@ class Dialogue:
 
     def forget_cli_session(self) -> None:
         """Go on from our transcript, in a new session of the CLI."""
-        self.request = replace(self.request, resume=None, fork=False)
+        self.request = replace(self.request, resume=None, fork=False, fork_at=None)
         if self._supervisor:
             self._supervisor.kill()
 
@@ -129,8 +153,12 @@ class Dialogue:
 
     @property
     def rules_not_yet_in_force(self) -> tuple[str, ...]:
-        turn = self._turn
-        return planning.not_yet_in_force(self.agent, turn.plan.request.policy, self.request.policy) if turn else ()
+        launched, policy = self._turn.plan.request if self._turn else None, self.request.policy
+        if launched is None:
+            return ()
+        return planning.not_yet_in_force(
+            self.agent, launched.policy, policy.while_planning() if launched.plan else policy
+        )
 
     async def reconsider(self) -> None:
         if self._supervisor:
@@ -146,9 +174,11 @@ class Dialogue:
 
     # Turns.
 
-    def plan(self, prompt: str) -> Plan:
-        """Raises what a turn with this prompt would be refused for."""
-        planning.check_prompt(self.agent, prompt)
+    def plan(self, message: Message) -> Plan:
+        """Raises what a turn with this message would be refused for."""
+        planning.check_message(self.agent, message, self.request, self.record.home)
+        if message.is_compaction and not (self.request.resume or self._supervisor):
+            raise UsageError(f"{self.agent.name} has no conversation to compact yet.")
         relocated = self.workplace.worktree.variables if self.workplace else None
         return planning.plan(self.agent, self.request, self.record.home, relocated, self.all_grants())
 
@@ -158,12 +188,12 @@ class Dialogue:
         self._services.updates.publish(SessionEvent(self.record.id, Finished(result)))
         return result
 
-    async def take_turn(self, plan: Plan, prompt: str) -> Result:
+    async def take_turn(self, plan: Plan, message: Message) -> Result:
         """Emits `Prompt`, and exactly one `Finished`, also when it is cancelled or meets a bug of ours."""
-        turn = self._turn = TurnAccount(plan, self._is_attended())
+        turn = self._turn = TurnAccount(plan, message, self._is_attended())
         keep_out_of_log(plan.request.env)
         try:
-            await self._talk(turn, prompt)
+            await self._talk(turn)
         except AgentShellError as error:
             turn.ending = Ending("failed", str(error))
         except Exception as error:
@@ -173,6 +203,43 @@ class Dialogue:
             with anyio.CancelScope(shield=True):
                 result = await self._finish(turn)
         return result
+
+    def steer(self, message: Message) -> bool:
+        """False unless a turn is running. If that ends without it, `take_unsent_steers` has it."""
+        turn = self._turn
+        if turn is None or turn.message.is_compaction or turn.duration:
+            return False
+        if self._supervisor and turn.clock:
+            if not self._supervisor.steer(message):
+                return False
+        else:
+            self._unsent_steers.append(message)
+        if self._recorder and message.images:
+            self._group.start_soon(self._recorder.save_images, message.images)
+        return True
+
+    @property
+    def steering(self) -> list[Message]:
+        is_talking = self._supervisor and self._turn and self._turn.clock
+        return [*self._unsent_steers, *(self._supervisor.untaken_steers if self._supervisor and is_talking else ())]
+
+    def take_unsent_steers(self) -> list[Message]:
+        unsent, self._unsent_steers = self._unsent_steers, []
+        return unsent
+
+    async def rewound(self, event: Rewound, resumption: "Resumption | None") -> None:
+        """The files are as they should be. The conversation follows, from the next turn."""
+        await self.end_process()
+        session_id, mark = resumption or (None, None)
+        self.request = replace(self.request, resume=session_id, fork=mark is not None, fork_at=mark)
+        self._services.updates.publish(SessionEvent(self.record.id, event))
+        self.record.source = None
+        self._update_record()
+        if self._recorder:
+            self._recorder.add(event)
+            await self._recorder.flush()
+        if self.workplace:
+            await self.workplace.end_turn(self.agent.name, ephemeral=self.request.ephemeral)
 
     def answer(self, answer: Answered) -> None:
         if self._supervisor:
@@ -193,47 +260,71 @@ class Dialogue:
         if supervisor:
             await supervisor.close()
 
-    async def _talk(self, turn: TurnAccount, prompt: str) -> None:
-        plan, request = turn.plan, self.request
-        launch = replace(plan.request, resume=None, fork=False, timeout=None, idle_timeout=None)
-        supervisor = self._supervisor if self._supervisor and self._supervisor.usable else None
-        supervisor = supervisor if launch == self._launched_with else None
-        story_so_far = "" if supervisor or request.resume else retell(self.transcript)
-        self._open_turn(prompt, same_process=supervisor is not None)
-        if supervisor is None:
-            for warning in plan.warnings:
-                self.warn(warning)
-            if story_so_far:
-                planning.check_prompt(self.agent, story_so_far + prompt)
-                origin = self.record.origin or "Continued"
-                self._on_event(Notice(f"{origin}: {self.agent.name} gets the transcript so far.", "info"))
-            if check := plan.request.policy.check:
-                prompt += planning.check_instruction(check)
-            await self.end_process()
-        await self._start_dependencies()
-        await self._start_checkpoint(turn)
-        if supervisor is None:
-            hooks = Hooks(self._on_event, self._judge, self._may_proceed)
-            services, self._launched_with = self._services, launch
-            supervisor = Supervisor(plan, services.executor, self._group, services.config.limits, hooks)
-        clock = AgentClock(request.timeout, request.idle_timeout, self._services.config.limits.idle_seconds)
-        self._supervisor, turn.clock = supervisor, clock
-        turn.ending = await supervisor.turn(story_so_far + prompt, turn.clock)
-        turn.stop_clock()
-        turn.unread_lines = supervisor.unread
-        turn.version = supervisor.version
+    def _running_process_for(self, plan: Plan) -> Supervisor | None:
+        """The one that is left from the last turn, if it can be brought to this launch."""
+        supervisor, earlier, wanted = self._supervisor, self._launched_with, _what_a_launch_fixes(plan.request)
+        if not (supervisor and supervisor.usable and earlier):
+            return None
+        if "live-model" in self.agent.adapter.abilities:  # No CLI can be told to go back to its default.
+            earlier = replace(earlier, model=wanted.model or earlier.model, effort=wanted.effort or earlier.effort)
+        return supervisor if earlier == wanted else None
+
+    async def _talk(self, turn: TurnAccount) -> None:
+        earlier_turns, running = list(self.transcript.standing), self._running_process_for(turn.plan)
+        self._open_turn(turn.message, same_process=running is not None)
+        if self._recorder and turn.message.images:
+            await self._recorder.save_images(turn.message.images)
+        for warning in [] if running else turn.plan.warnings:
+            self.warn(warning)
+        supervisor = await self._send(turn, running, earlier_turns)
+        has_failed_to_rewind = self.request.fork_at and turn.ending.status in ("failed", "unparsed")
+        if has_failed_to_rewind:  # A compaction, for one, leaves a CLI unable to go back.
+            self.forget_cli_session()
+        if has_failed_to_rewind or turn.ending.needs_restart:
+            turn.plan = self.plan(turn.message)
+            supervisor = await self._send(turn, None, earlier_turns)
+        if self._is_unconfirmed and turn.ending.session_lost:
+            known_to = f"Neither agentshell nor {self.agent.name} has a session {self.request.resume!r}."
+            turn.ending = Ending("failed", f"{known_to} See: agentshell sessions list --all")
         if turn.ending.status in ("failed", "unparsed") and not (supervisor.has_shaken_hands or turn.version):
             await self._blame_version_if_too_old(turn)
         await self._note_what_it_showed(turn, turn.version)
         if self._workplace and turn.ending.status != "cancelled":
             await self._workplace.copied()
 
-    def _open_turn(self, prompt: str, *, same_process: bool) -> None:
-        record, model = self.record, self.transcript.usage.model
+    async def _send(self, turn: TurnAccount, running: Supervisor | None, earlier_turns: list[int]) -> Supervisor:
+        """Give the prompt to the running process, or else to a new one, and wait for the verdict."""
+        plan, request, services = turn.plan, self.request, self._services
+        previous = self.transcript.result_of(earlier_turns[-1]) if earlier_turns else None
+        follows_a_plan = bool(previous and previous.is_plan)
+        prompt = worded(turn.message, plan.request, is_new_process=not running, follows_a_plan=follows_a_plan)
+        if not (running or request.resume) and (story_so_far := retell(self.transcript, earlier_turns)):
+            planning.check_prompt(self.agent, prompt := story_so_far + prompt)
+            origin = self.record.origin or "Continued"
+            self._on_event(Notice(f"{origin}: {self.agent.name} gets the transcript so far.", "info"))
+        if not running:
+            await self.end_process()
+        await self._start_dependencies()
+        await self._start_checkpoint(turn)
+        hooks = Hooks(self._on_event, self._judge, self._may_proceed)
+        supervisor = running or Supervisor(plan, services.executor, self._group, services.config.limits, hooks)
+        self._supervisor, self._launched_with = supervisor, _what_a_launch_fixes(plan.request)
+        turn.clock = AgentClock(request.timeout, request.idle_timeout, services.config.limits.idle_seconds)
+        try:
+            content = Message(prompt, turn.message.images)
+            turn.ending = await supervisor.turn(content, turn.clock, plan.request, self.take_unsent_steers())
+        finally:
+            self._unsent_steers = supervisor.untaken_steers
+            turn.stop_clock()
+        turn.unread_lines, turn.version, turn.mark = supervisor.unread, supervisor.version, supervisor.mark
+        return supervisor
+
+    def _open_turn(self, message: Message, *, same_process: bool) -> None:
+        record, model, prompt = self.record, self.transcript.usage.model, message.text
         record.title = record.title or one_line(prompt, 80)
         self.since_last_turn = ""
         record.created, record.status, record.source = record.created or time.time(), "running", None
-        self._on_event(Prompt(prompt, time.time()))
+        self._on_event(Prompt(prompt, time.time(), [image.note for image in message.images]))
         if same_process and model:
             self._on_event(Usage(model=model))
         self._update_record()
@@ -262,7 +353,7 @@ class Dialogue:
 
     def _checkpoint(self, turn: TurnAccount) -> Checkpoint | None:
         """None where the turn cannot write, or is outside git. The rules may let it write only from its middle."""
-        if turn.checkpoint is None and self.request.policy.may_edit:
+        if turn.checkpoint is None and self.request.policy.may_edit and not turn.plan.request.plan:
             if self._workplace:
                 turn.checkpoint = Checkpoint(self._workplace.present_tree, self._group)
             elif is_repository(Path(project_root(self.request.cwd))):
@@ -348,12 +439,14 @@ class Dialogue:
     # What the supervisor calls.
 
     async def _judge(self, call: Call) -> Decision:
-        launched, policy = self._supervisor.plan.request if self._supervisor else self.request, self.request.policy
+        launched, policy = self._launched_with or self.request, self.request.policy
         check = launched.policy.check if policy.access == "edit" else None
         request = replace(launched, policy=replace(policy, required=launched.policy.required, check=check))
         objection = self._workplace.guard.objection if self._workplace else None
         gate = Gate(self._services, request, self.all_grants, self._is_attended(), objection)
         decision = await in_thread(gate.decide, call)
+        if decision.verdict == "deny" and (turn := self._turn) and (remedy := await in_thread(gate.remedy, call)):
+            turn.remedies.append(remedy)
         may_write = decision.verdict != "deny" and call.kind not in NEVER_WRITING
         if may_write and self._turn and (checkpoint := self._checkpoint(self._turn)):
             await checkpoint.before_writing()
@@ -376,11 +469,23 @@ class Dialogue:
             self._workplace.notice(event)
         if isinstance(event, Asked) and not self._is_attended():
             self._group.start_soon(self._decline, event.id)
+        elif isinstance(event, Steered):
+            self._on_change()
+        elif isinstance(event, Usage):
+            self._warn_if_nearly_full(self._turn, event.context_share or 0)
         elif isinstance(event, Started):
-            self.record.session_id = event.session_id
+            self.record.session_id, self._is_unconfirmed = event.session_id, False
+            if self._recorder:
+                self._recorder.is_on_hold = False
             if not self.request.ephemeral:
-                self.request = replace(self.request, resume=event.session_id, fork=False)
+                self.request = replace(self.request, resume=event.session_id, fork=False, fork_at=None)
             self._update_record()
+
+    def _warn_if_nearly_full(self, turn: TurnAccount, share: float) -> None:
+        if share >= NEARLY_FULL and not (turn.has_warned_of_context or turn.message.is_compaction):
+            turn.has_warned_of_context = True
+            remedy = f" {COMPACT} makes room." if "compact" in self.agent.adapter.abilities else ""
+            self.warn(f"The context is {share:.0%} full.{remedy}")
 
     def _keep_for_next_turn(self, event: Event) -> None:
         """Late text is no part of the next answer, so it becomes a notice."""

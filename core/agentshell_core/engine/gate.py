@@ -3,9 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ..model.calls import Call, Decision
+from ..model.naming import option
 from ..model.request import Request
-from ..model.rules import Rule
+from ..model.rules import Policy, Rule
 from ..policy.judge import PolicyJudge
 from .services import Services
 
@@ -23,7 +26,28 @@ class Gate(NamedTuple):
     shared_state_objection: Objection | None
 
     def decide(self, call: Call) -> Decision:
-        request, policy = self.request, self.request.policy
+        decision = self._decide(call, self.request.policy)
+        if self.request.plan and decision.verdict != "deny":
+            while_planning = self._decide(call, self.request.policy.while_planning())
+            is_refused = while_planning.verdict == "deny" or call.kind == "plan"
+            return Decision("deny", "plan first, so answer with your plan") if is_refused else while_planning
+        return decision
+
+    def remedy(self, call: Call) -> str | None:
+        """The least option under which a refused call would have run. None where a deny stands in its way."""
+        policy = self.request.policy
+        if self.request.plan or self._decide(call, replace(policy, access="full")).verdict != "allow":
+            return None
+        for access in ("inspect", "edit"):
+            if self._decide(call, replace(policy, access=access)).verdict == "allow":
+                return option("access", access)
+        suggested = self._decide(call, policy).suggested
+        if len(suggested) == 1:
+            return option("allow", suggested[0])
+        return option("access", "full")
+
+    def _decide(self, call: Call, policy: Policy) -> Decision:
+        request = self.request
         protected = self.services.protected_files if policy.access == "edit" else ()
         decision = PolicyJudge(policy, request.cwd, request.add_dirs, protected, self.grants())(call)
         if decision.verdict != "deny" and call.kind == "bash" and self.shared_state_objection:
@@ -33,5 +57,5 @@ class Gate(NamedTuple):
         if call.kind == "plan" and not self.attended:  # Or it would enter plan mode, and never be let out.
             return Decision("deny", "no plan mode, with nobody here to approve a plan")
         if decision.verdict == "ask" and not self.attended:
-            return Decision("deny", f"{decision.rule}, with nobody here to ask")
+            return decision._replace(verdict="deny", rule=f"{decision.rule}, with nobody here to ask")
         return decision

@@ -1,18 +1,18 @@
 """Retelling a conversation to an agent that does not have it."""
 
-from ..model.events import Prompt
+from ..model.events import Prompt, Steered
 from ..model.transcript import Speech, ToolCall, Transcript
 
 MAX_SEED = 100_000
 _MAX_OUTPUT = 1500
 
 
-def retell(transcript: Transcript) -> str:
-    """What goes before the next prompt, or nothing if no agent has said or done anything yet."""
+def retell(transcript: Transcript, turns: list[int]) -> str:
+    """What goes before the next prompt, or nothing if no agent has said or done anything in these turns."""
     parts = []
-    for block in transcript.blocks:
-        if isinstance(block, Prompt):
-            parts.append(f"[user]\n{block.text}")
+    for block in (block for number in turns for block in transcript.turn(number)):
+        if isinstance(block, Prompt | Steered):
+            parts.append("\n".join(["[user]", block.text, *(f"[an image: {each.name}]" for each in block.images)]))
         elif isinstance(block, Speech) and not block.thinking:
             parts.append(f"[assistant]\n{block.text}")
         elif isinstance(block, ToolCall):

@@ -31,6 +31,7 @@ class Opening:
     stored: list[Event] = field(default_factory=list)
     unstored: list[Event] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    is_unconfirmed: bool = False  # It resumes an id that only the CLI can know.
 
 
 def of_request(agent: Agent, request: Request) -> Opening:
@@ -60,7 +61,9 @@ def open_session(catalog: Catalog, spec: str | None, cwd: str | None, options: P
     agent, request = planning.new_request(catalog.config, spec or "", cwd or ".", options, access)
     if options.get("from_transcript") or reference.startswith("-") or "/" in reference:
         catalog.get(reference)
-    return of_request(agent, replace(request, resume=reference.strip()))
+    opening = of_request(agent, replace(request, resume=reference.strip()))
+    opening.is_unconfirmed = True
+    return opening
 
 
 def reopen(
@@ -74,6 +77,7 @@ def reopen(
     earlier = record.request or _request_of_outside_session(catalog, record, access)
     if is_handed_over:
         earlier = Request(cwd=earlier.cwd, model=agent.model, policy=earlier.policy, timeout=earlier.timeout)
+        earlier = replace(earlier, plan=bool(record.request and record.request.plan))
     request = request_with(earlier, options | {"model": model or options.get("model")})
     new_cwd = _new_directory(record, cwd, options)
     opening = Opening(agent, request, replace(record), *catalog.history(record))
@@ -83,7 +87,9 @@ def reopen(
         events = opening.stored + opening.unstored
         opening.stored, opening.unstored = [], [event for event in events if not isinstance(event, Started)]
     if new_cwd or is_handed_over or options.get("from_transcript") or not request.resume:
-        opening.request = replace(request, resume=None, fork=False)  # The conversation goes on by its transcript.
+        opening.request = replace(
+            request, resume=None, fork=False, fork_at=None
+        )  # The conversation goes on by its transcript.
     if new_cwd:
         opening.request = replace(opening.request, cwd=new_cwd, check=None)
         opening.record = replace(opening.record, cwd=new_cwd, worktree=None, home=None, project=project_root(new_cwd))

@@ -8,7 +8,9 @@ import anyio
 
 from ..model.errors import StoreError
 from ..model.events import Event
+from ..model.images import Image
 from ..model.record import SessionRecord
+from ..store import images
 from ..store.store import Store
 from ..system.threads import Wakeup, in_thread
 
@@ -21,6 +23,7 @@ class Recorder:
         self._store, self._record, self._warn = store, record, warn
         self._unwritten = list(backlog)  # What failed waits here for the next try.
         self._has_news = self._has_warned = False
+        self.is_on_hold = False  # Nothing is written, since the session may turn out not to exist.
         self._news = Wakeup()
         self._writing = anyio.Lock()
 
@@ -41,7 +44,16 @@ class Recorder:
         async with self._writing:
             await in_thread(self._store.save, copy.copy(self._record))
 
+    async def save_images(self, pictures: tuple[Image, ...]) -> None:
+        try:
+            await in_thread(images.save, self._store.folder, pictures)
+        except StoreError as error:
+            self._warn(str(error))
+
     async def flush(self) -> None:
+        if self.is_on_hold:
+            self._has_news = False
+            return
         async with self._writing:
             self._has_news, events = False, list(self._unwritten)
             try:

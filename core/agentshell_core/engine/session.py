@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import time
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import anyio
@@ -10,15 +11,18 @@ from anyio.abc import TaskGroup, TaskStatus
 from msgspec.structs import replace
 
 from ..agents import planning
+from ..model.commands.live import Configure
 from ..model.errors import AgentShellError, UsageError
-from ..model.events import Answered, Asked, Prompt
+from ..model.events import Answered, Asked, Prompt, Rewound
+from ..model.message import Message, as_command
 from ..model.result import Enforcement, Result
 from ..model.rules import Policy, Rule
 from ..model.state import Phase, Role, SessionState, TaskState
 from ..model.text import well_formed
+from ..model.undoing import Undoing
 from ..model.updates import SessionChanged, SessionIdle, SessionOpened
 from ..model.views import SessionView
-from ..system.threads import Wakeup, task_group
+from ..system.threads import Wakeup, in_thread, task_group
 from .dialogue import Dialogue
 from .opening import Opening
 from .services import Services
@@ -69,7 +73,7 @@ class Owner(Protocol):
 
 
 class _Queued(NamedTuple):
-    prompt: str
+    message: Message
     is_shared: bool  # Other sessions got it too, so it need not go back to the user if this one refuses it.
     is_retry: bool = False  # We wrote it, so it never goes back to the user.
 
@@ -98,6 +102,7 @@ class Session:
         self._work = anyio.CancelScope()  # Cancelling it stops what the session is doing, and leaves the session open.
         self._has_work = Wakeup()
         self.answering = anyio.Lock()  # Held by the first answer to a request, while its grants are saved.
+        self._undoing = anyio.Lock()  # A prompt that arrives meanwhile waits for it.
         self.closed = anyio.Event()
 
     @property
@@ -166,7 +171,7 @@ class Session:
             pass  # Then the store is unwritable too, and the recorder says so.
 
     def _become_idle(self) -> None:
-        unsent = [each.prompt for each in self._queue if not each.is_retry]
+        unsent = [each.message.text for each in self._queue if not each.is_retry]
         was_busy, lost_prompt = self._phase != "idle", self._lost_prompt
         self._queue, self._wants_check, self._lost_prompt, self._work = [], False, None, anyio.CancelScope()
         if was_busy:
@@ -181,21 +186,22 @@ class Session:
             await self._owner.score(self.view, even_if_failed=True)
         while self._queue and not self._is_closing:
             self._enter("waiting")
-            async with self._owner.agent_slots, self._services.agent_slots:
+            is_compaction = self._queue[0].message.is_compaction
+            async with self._undoing, self._owner.agent_slots, self._services.agent_slots:
                 result = await self._take_next_turn()
                 if not self._owner.keeps_processes:
                     await self._dialogue.end_process()
-            if result and self.role == "candidate":
+            if result and self.role == "candidate" and not is_compaction:
                 self._enter("checking")
                 await self._owner.score(self.view)
             if result is None or result.status != "succeeded":
                 return  # What is queued was written for an answer that did not come.
-            if self.role == "candidate" and not self._queue:
+            if self.role == "candidate" and not (self._queue or is_compaction):
                 self._queue_retry()
 
     def _queue_retry(self) -> None:
         if prompt := self._owner.retry_prompt(self.view, self._retries):
-            self._queue.append(_Queued(prompt, is_shared=True, is_retry=True))
+            self._queue.append(_Queued(Message(prompt), is_shared=True, is_retry=True))
             self._retries += 1
 
     async def _take_next_turn(self) -> Result | None:
@@ -203,25 +209,28 @@ class Session:
         dialogue = self._dialogue
         if not self._queue:
             return None
-        prompt, is_shared, _ = self._queue[0]
-        entry = self._owner.enter(self.view, prompt) if self.role == "candidate" else None
+        message, is_shared, _ = self._queue[0]
+        entry = self._owner.enter(self.view, message.text) if self.role == "candidate" else None
         try:
             self._take_part(entry)
-            plan = dialogue.plan(prompt)
+            plan = dialogue.plan(message)
             self._claim()
             if self._owner.will_isolate(self.view):
                 await self._move_into_worktree()
                 self._take_part(entry)
-                plan = dialogue.plan(prompt)
+                plan = dialogue.plan(message)
         except AgentShellError as error:
             del self._queue[: int(is_shared)]
             return dialogue.refuse(str(error))
         if not self._queue:
             return None
-        prompt, self._is_placed = self._queue.pop(0).prompt, True
+        message, self._is_placed = self._queue.pop(0).message, True
         self._enter("running")
-        result = await dialogue.take_turn(plan, prompt)
-        self._lost_prompt = prompt if result.session_lost else None
+        try:
+            result = await dialogue.take_turn(plan, message)
+        finally:
+            self._queue[:0] = [_Queued(each, is_shared=False) for each in dialogue.take_unsent_steers()]
+        self._lost_prompt = message.text if result.session_lost else None
         return result
 
     def _take_part(self, entry: Entry | None) -> None:
@@ -252,16 +261,50 @@ class Session:
 
     # Commands.
 
-    def check_prompt(self, prompt: str) -> None:
-        """Raise what a turn with this prompt would be refused for."""
-        self._dialogue.plan(prompt)
+    def check_message(self, message: Message, *, steer: bool) -> None:
+        """Raise what it would be refused for."""
+        if steer:
+            planning.require_ability(self._dialogue.agent, "steer")
+        self._dialogue.plan(message)
 
-    def send(self, prompt: str, *, is_shared: bool = False, from_transcript: bool = False) -> None:
+    def send(
+        self, message: Message, *, is_shared: bool = False, from_transcript: bool = False, steer: bool = False
+    ) -> None:
+        """A steer that finds no turn running is queued. So is a command, which no CLI takes within a turn."""
+        message = replace(message, text=well_formed(message.text))
+        if steer and not as_command(message.text) and self._dialogue.steer(message):
+            self._publish()
+            return
         if from_transcript:
             self._dialogue.forget_cli_session()
-        self._queue.append(_Queued(well_formed(prompt), is_shared))
+        self._queue.append(_Queued(message, is_shared))
         self._retries = 0
         self._wake()
+
+    async def undo(self, turn: int | None, *, redo: bool, dry_run: bool) -> Undoing:
+        from ..workspace.rewinding import rewind
+        from .undoing import work_out
+
+        dialogue, transcript = self._dialogue, self.view.transcript
+        if self._phase != "idle" or self._undoing.locked():
+            raise UsageError("The agent is still at work. Stop it, or let it finish, before an undo.")
+        async with self._undoing:
+            self._claim()
+            wanted = work_out(transcript, dialogue.record, dialogue.agent, turn, redo=redo)
+            move_files = partial(rewind, self._services.data, dialogue.request.cwd, wanted.moves, dry_run=dry_run)
+            with anyio.CancelScope(shield=True):
+                files = await in_thread(move_files) if wanted.moves else {}
+                if not dry_run:
+                    await dialogue.rewound(Rewound(wanted.undone, wanted.restored, list(files)), wanted.resumption)
+        return Undoing(
+            session=self.id,
+            undone=wanted.undone,
+            restored=wanted.restored,
+            prompt=transcript.prompt_of(wanted.undone[0]).text if wanted.undone else None,
+            files=files,
+            is_native=wanted.resumption is not None or wanted.undone == transcript.standing or not transcript.standing,
+            notes=wanted.notes,
+        )
 
     def check_again(self) -> None:
         if self._phase == "idle":
@@ -273,13 +316,13 @@ class Session:
         self._has_work.notify()
 
     def withdraw(self, prompt: str) -> None:
-        if self._queue and self._queue[-1].prompt == prompt:
+        if self._queue and self._queue[-1].message.text == prompt:
             self._queue.pop()
             self._publish()
 
     def stop(self) -> list[str]:
         """Returns the prompts that were still queued."""
-        unsent, self._queue = [each.prompt for each in self._queue if not each.is_retry], []
+        unsent, self._queue = [each.message.text for each in self._queue if not each.is_retry], []
         if self._phase != "idle" and not self._dialogue.interrupt():
             self._work.cancel()
         self._publish()
@@ -296,14 +339,18 @@ class Session:
         self._dialogue.grants = tuple(dict.fromkeys(rules))
         self._publish()
 
-    def configure(self, model: str | None, effort: str | None, best_effort: bool | None) -> None:
+    def configure(self, wanted: Configure) -> None:
         request = self._dialogue.request
-        if model is not None:
-            request = replace(request, model=model or None)
-        if best_effort is not None:
-            request = replace(request, best_effort=best_effort)
-        if effort is not None:
-            request = replace(request, effort=effort.lower() or None)
+        if wanted.model is not None:
+            request = replace(request, model=wanted.model or None)
+        if wanted.best_effort is not None:
+            request = replace(request, best_effort=wanted.best_effort)
+        if wanted.effort is not None:
+            request = replace(request, effort=wanted.effort.lower() or None)
+        if wanted.plan is not None:
+            request = replace(request, plan=wanted.plan)
+        if wanted.instructions is not None:
+            request = replace(request, instructions=well_formed(wanted.instructions).strip() or None)
         planning.check_options(self._dialogue.agent, request)
         self._dialogue.request = request
         self._publish()
@@ -353,7 +400,8 @@ class Session:
             request=replace(dialogue.request, env={}),
             phase=self._phase,
             phase_began=self._phase_began,
-            queue=tuple(each.prompt for each in self._queue),
+            queue=tuple(each.message.text for each in self._queue),
+            steering=tuple(each.text for each in dialogue.steering),
             grants=dialogue.grants,
             is_placed=self._is_placed,
             is_locked_elsewhere=self._is_locked_elsewhere,

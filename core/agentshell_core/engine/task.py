@@ -13,10 +13,11 @@ from msgspec.structs import replace
 
 from ..execution.command import StickyShell
 from ..model.commands import PlainOptions
-from ..model.commands.live import OpenTask
+from ..model.commands.live import OpenTask, Send
 from ..model.comparison import Comparison, require_retries
 from ..model.diffs import Part
 from ..model.errors import AgentShellError, UsageError
+from ..model.message import Message
 from ..model.naming import option
 from ..model.record import new_id
 from ..model.rules import Policy
@@ -171,6 +172,7 @@ class Task:
             open_session, catalog, old.label, command.cwd, self.new_session_options, command.access
         )
         opening.request = replace(opening.request, effort=old.request.effort, policy=old.request.policy)
+        opening.request = replace(opening.request, plan=old.request.plan, instructions=old.request.instructions)
         if session_id not in self.sessions:
             raise UsageError(f"The session {session_id} is not open.")
         position = self.state.sessions.index(session_id)
@@ -213,10 +215,14 @@ class Task:
     def attend(self) -> None:
         self._change(attended=True)
 
-    async def send(self, sessions: list[Session], prompt: str, *, from_transcript: bool, all_or_none: bool) -> None:
+    async def send(self, sessions: list[Session], command: Send) -> None:
+        message, all_or_none = (
+            Message(command.prompt, command.images, command.files),
+            command.all_or_none or command.steer,
+        )
         for session in sessions if all_or_none else []:
             try:
-                session.check_prompt(prompt)
+                session.check_message(message, steer=command.steer)
             except UsageError:
                 raise
             except AgentShellError:
@@ -226,7 +232,9 @@ class Task:
             if all_or_none:
                 await self.contest.start()
         for session in sessions:
-            session.send(prompt, is_shared=len(sessions) > 1, from_transcript=from_transcript)
+            session.send(
+                message, is_shared=len(sessions) > 1, from_transcript=command.from_transcript, steer=command.steer
+            )
 
     # Its rules.
 

@@ -10,7 +10,10 @@ from ..agents.adapter import Plan
 from ..agents.turn import Ending
 from ..execution.clock import AgentClock
 from ..model.events import Asked, Event, Notice, Text
-from ..model.result import Result, TurnTrees
+from ..model.message import Message
+from ..model.naming import option
+from ..model.result import Result, TurnTrees, refusal_in_words
+from ..model.rules import Policy
 from ..model.text import one_line
 from ..model.transcript import Transcript
 from ..store.timings import Timing
@@ -22,11 +25,15 @@ STOPPED = Ending("cancelled", "Stopped before it finished.")
 @dataclass
 class TurnAccount:
     plan: Plan
+    message: Message
     attended: bool
     ending: Ending = STOPPED  # Until something else is known.
     clock: AgentClock | None = None  # While the agent has the prompt.
     version: str = ""  # The CLI's, if it has told us.
     checkpoint: Checkpoint | None = None
+    mark: str | None = None
+    remedies: list[str] = field(default_factory=list)
+    has_warned_of_context: bool = False
     trees: TurnTrees | None = None
     duration: float = 0.0
     first_text: float | None = None
@@ -52,11 +59,25 @@ class TurnAccount:
 
     def result(self, blank: Result, transcript: Transcript) -> Result:
         ending, usage, tools = self.ending, transcript.usage, outcome.tool_summaries(transcript)
-        if ending.status == "succeeded" and self.plan.request.schema is not None and ending.structured_output is None:
+        request, is_compaction = self.plan.request, self.message.is_compaction
+        wants_value = request.schema is not None and not is_compaction
+        if ending.status == "succeeded" and wants_value and ending.structured_output is None:
             ending = Ending("failed", "The agent gave no value for the schema.")
         refused = [tool for tool in tools if tool.status == "denied" and tool.rule]
+        remedies = list(dict.fromkeys(self.remedies))
+        if refused and not remedies and request.policy == Policy("inspect") and not request.plan:
+            remedies = [option("access", "edit")]  # The CLI's own sandbox has refused them, and not our gate.
+        if ending.status == "succeeded" and refused and request.fail_on_refusal:
+            ending = Ending("failed", refusal_in_words(refused, remedies))
+        is_limited = ending.status == "failed" and outcome.says_rate_limited(ending.reason or "")
         return replace(
             blank,
+            final_text=transcript.final_text(),
+            is_plan=request.plan and not is_compaction,
+            mark=self.mark,
+            would_allow=remedies,
+            is_rate_limited=is_limited,
+            limit_resets_at=outcome.reset_of(usage.rate_limits) if is_limited else None,
             status=ending.status,
             reason=outcome.explain(self.plan.agent, ending),
             response=transcript.response(),

@@ -13,12 +13,14 @@ from anyio.abc import TaskGroup
 from ..agents.adapter import Plan, flags
 from ..agents.driver import Greeting, says_lost
 from ..agents.planning import write_files
+from ..agents.steers import Steer
 from ..agents.turn import Ending, State
 from ..agents.versions import too_old
 from ..model.calls import Call, Decision
 from ..model.errors import AgentShellError
 from ..model.events import Answered, Event, Notice, Text, Thinking, Tool
-from ..model.request import Limits
+from ..model.message import Message
+from ..model.request import Limits, Request
 from ..model.text import plural, uncoloured
 from ..system.threads import Wakeup
 from .clock import AgentClock
@@ -29,6 +31,7 @@ from .trace import Trace
 
 INTERRUPT_GRACE = 2.0
 EXIT_GRACE = 1.0
+_COMMANDS_WAIT = 10.0  # An ACP agent lists them unasked, or never.
 _HOLD_POLL = 0.02
 _STDERR_KEPT = 1000
 _CALL_SIZE = 500  # About what a call takes in memory before it has any output.
@@ -102,12 +105,28 @@ class Supervisor:
     def unread(self) -> list[str]:
         return list(self._driver.turn.last_skipped)
 
-    async def turn(self, prompt: str, clock: AgentClock) -> Ending:
+    @property
+    def mark(self) -> str | None:
+        return self._driver.turn.mark
+
+    @property
+    def untaken_steers(self) -> list[Message]:
+        return [steer.message for steer in self._driver.turn.steers.untaken]
+
+    def steer(self, message: Message) -> bool:
+        """False if the turn is over."""
+        is_accepted = not (self._stopping or self._is_ended) and self._driver.steer(message)
+        self._flush()
+        return is_accepted
+
+    async def turn(self, message: Message, clock: AgentClock, wanted: Request, steers: list[Message]) -> Ending:
+        """`wanted` has the model and the effort for this turn. `steers` came while it was being prepared."""
         self._start_counting()
         self._clock = clock
         try:
-            self._driver.begin(prompt)
-            process = self._process or self._start(prompt)
+            self._driver.begin(message.text, message.images, wanted)
+            self._driver.turn.steers.untaken += map(Steer, steers)
+            process = self._process or self._start(message.text)
             self._flush()
             await self._watch(lambda: self._driver.ending is not None)
             ending = await self._conclude(process)
@@ -118,7 +137,7 @@ class Supervisor:
             self._hooks.on_event(Notice(f"Skipped {plural(skipped, 'line')} of output that agentshell cannot read."))
         return ending
 
-    async def greet(self, timeout: float) -> Greeting:
+    async def greet(self, timeout: float, *, with_commands: bool = False) -> Greeting:
         """Shake hands and leave."""
         self._clock = AgentClock(timeout)
         try:
@@ -126,6 +145,10 @@ class Supervisor:
             self._flush()
             await self._watch(lambda: self._driver.ready or self._driver.ending is not None)
             if self._driver.ready and not self._stopping:
+                if with_commands:
+                    self._driver.list_commands(lambda: None)
+                    self._flush()
+                    await self._wait_briefly(lambda: self._driver.greeting.commands is not None, _COMMANDS_WAIT)
                 self._driver.greeting.rate_limits = list(self._driver.rate_limits.values())
                 return self._driver.greeting
             if self._stopping and self._stopping.status == "timed_out":
@@ -294,8 +317,8 @@ class Supervisor:
         if self._our_bug:
             raise self._our_bug
 
-    async def _wait_briefly(self, is_done: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + INTERRUPT_GRACE
+    async def _wait_briefly(self, is_done: Callable[[], bool], seconds: float | None = None) -> None:
+        deadline = time.monotonic() + (seconds or INTERRUPT_GRACE)
         while self._is_alive and not is_done() and (left := deadline - time.monotonic()) > 0:
             await self._changed.wait(left)
 

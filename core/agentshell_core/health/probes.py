@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import time
 from collections.abc import Mapping
 
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from ..model import figures
 from ..model.commands.agents import ModelList
 from ..model.errors import AgentShellError, StoreError
 from ..model.health import Health
+from ..model.message import AgentCommand
 from ..model.model_names import is_other_model
 from ..model.naming import flag
 from ..model.request import Limits, Request
@@ -51,6 +53,15 @@ class Prober:
         async with task_group() as group:
             return await Supervisor(plan, self._executor, group, Limits(), Hooks(), probing=True).greet(timeout)
 
+    async def list_commands(self, *, trust_workspace: bool) -> list[AgentCommand]:
+        """Some CLIs hide their skills from a session that has no tools, so this one may read."""
+        planning.require_ability(self.agent, "commands")
+        request = replace(self._request, policy=Policy("inspect"), trust_workspace=trust_workspace)
+        async with task_group() as group:
+            plan = planning.plan(self.agent, request)
+            supervisor = Supervisor(plan, self._executor, group, Limits(), Hooks(), probing=True)
+            return (await supervisor.greet(DEADLINE, with_commands=True)).commands or []
+
     async def _output_of(self, arguments: tuple[str, ...], timeout: float) -> str:
         """What one of the CLI's own commands prints."""
         argv = [*planning.require(self.agent, self._env), *arguments]
@@ -77,7 +88,8 @@ class Prober:
     async def inspect(self, timeout: float = DEADLINE) -> Health:
         """Everything that costs no tokens."""
         agent, adapter = self.agent, self.agent.adapter
-        health = Health(agent=agent.name, features=[flag(option).removeprefix("--") for option in adapter.options])
+        features = [*(flag(option).removeprefix("--") for option in adapter.options), *adapter.abilities]
+        health = Health(agent=agent.name, features=features)
         if adapter.tested_version is None:
             health.notes.append("This adapter is unverified: it has not been tested against the real CLI.")
         program = planning.locate(agent, self._env)
@@ -146,7 +158,8 @@ async def add_history(health: Health, store: Store) -> None:
         earlier = await in_thread(timings, store, health.agent) if health.path else []
         health.history = [each.time_to_first_text for each in earlier if each.time_to_first_text is not None]
         last_reported = next((each.rate_limits for each in reversed(earlier) if each.rate_limits), [])
-        health.rate_limits = health.rate_limits or last_reported
+        not_yet_reset = [each for each in last_reported if each.resets_at is None or each.resets_at > time.time()]
+        health.rate_limits = health.rate_limits or not_yet_reset
         if earlier and health.state == "unverified":
             last, age = earlier[-1], figures.age(earlier[-1].at)
             when = "just now" if age == "now" else f"{age} ago"

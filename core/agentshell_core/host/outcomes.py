@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from ..checks.suggestion import suggest_check
 from ..engine.services import Services
 from ..model.errors import UsageError
-from ..model.events import Asked, Event, Finished, Prompt
+from ..model.events import Asked, Event, Finished, Prompt, Rewound
 from ..model.result import Result, Workspace
 from ..model.tasks import Outcome, Target
 from ..model.transcript import Transcript
@@ -48,10 +48,11 @@ def _stored_events(services: Services, session_id: str) -> list[Event]:
 def _last_turn(events: list[Event], member: Member) -> list[Event]:
     """It ends with one `Finished` that holds the response, as a live turn does."""
     start = max((at for at, event in enumerate(events) if isinstance(event, Prompt)), default=0)
-    transcript = Transcript.of(events[start:])
+    events = [event for event in events[start:] if not isinstance(event, Rewound)]
+    transcript = Transcript.of(events)
     if transcript.results:
-        result = replace(transcript.results[-1], response=transcript.response())
+        result = replace(transcript.results[-1], response=transcript.response(), final_text=transcript.final_text())
     else:
         reason, workspace = "Stopped before it began.", Workspace(member.request.cwd)
         result = Result(id=member.id, agent=member.agent, status="cancelled", reason=reason, workspace=workspace)
-    return [*(event for event in events[start:] if not isinstance(event, Finished)), Finished(result)]
+    return [*(event for event in events if not isinstance(event, Finished)), Finished(result)]

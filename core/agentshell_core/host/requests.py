@@ -21,10 +21,11 @@ from ..model.commands.host import (
     StopTask,
     Watch,
 )
-from ..model.commands.live import OpenTask, Send, Stop
+from ..model.commands.live import Configure, OpenTask, Send, Stop
 from ..model.config import Config
 from ..model.errors import UsageError
 from ..model.events import Answered
+from ..model.message import Message
 from ..model.naming import option
 from ..model.tasks import Outcome, SessionSummary, Target, TaskSummary
 from .board import Board
@@ -124,7 +125,12 @@ class Requests:
             )
             if not ids:
                 raise UsageError(f"The task {target.task} has no session to send to.")
-            await self._send(Send(ids, command.prompt, all_or_none=True))
+            if command.model and len({each.agent.name for each in sessions if each.id in ids}) > 1:
+                raise UsageError(f"These agents differ, so {option('model')} needs the id of one session.")
+            for each in ids if (command.model, command.effort, command.plan) != (None, None, None) else ():
+                await handle(self._engine, Configure(each, command.model, command.effort, plan=command.plan))
+            message = Message(command.prompt, command.images, command.files)
+            await self._send(Send.of(ids, message, all_or_none=True, steer=command.steer))
         return ids
 
     async def _stop_task(self, command: StopTask) -> list[str]:

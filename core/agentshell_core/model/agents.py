@@ -1,10 +1,22 @@
 """What a client may know of an agent."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from msgspec import Struct
 
 OPTIONS = ("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "schema", "budget", "trust_workspace")
+# What an agent can do in a session, each in the words of a refusal. Every agent can plan first and undo a turn.
+ABILITIES = {
+    "steer": "take a prompt in the middle of a turn",
+    "images": "take images",
+    "rewind": "rewind its own conversation",
+    "compact": "compact its conversation on request",
+    "commands": "list its commands",
+    "instructions": "take instructions",
+    "live-model": "change its model without a restart",
+    "quota": "report its plan's limits",
+    "subagents": "show its subagents' calls",
+}
 BUILT_IN_CLIS = ("claude", "codex", "opencode", "copilot", "pi", "gemini", "qwen", "cursor", "antigravity")
 DEMO = "demo"
 
@@ -22,6 +34,7 @@ class AgentInfo(Struct, frozen=True, kw_only=True):
     is_scripted: bool
     has_mcp: bool
     skills_folder: str | None
+    abilities: tuple[str, ...] = ()
     model: str | None = None  # As named in `name:model`.
 
 
@@ -40,3 +53,9 @@ def capabilities(agents: Iterable[AgentInfo]) -> list[list[str]]:
         cells = ["yes" if option in agent.options else "no" for option in OPTIONS]
         rows.append([agent.name, agent.tested_version or "unverified", agent.oldest_version or "", *cells])
     return rows
+
+
+def abilities(by_agent: Mapping[str, Collection[str]]) -> list[list[str]]:
+    """A second such table, of the `ABILITIES`."""
+    rows = ([agent, *("yes" if each in own else "no" for each in ABILITIES)] for agent, own in by_agent.items())
+    return [["agent", *ABILITIES], *rows]

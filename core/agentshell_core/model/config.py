@@ -16,6 +16,7 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     args: list[str] = []
     env: dict[str, str] = {}
     model: str | None = None
+    instructions: str | None = None  # Added to the system prompt.
     auth: str | None = None  # For an ACP agent: the id of its way to sign in.
 
 

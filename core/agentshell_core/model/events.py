@@ -4,7 +4,10 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from .images import ImageNote
 from .result import Result, ToolKind, ToolStatus
+
+NEARLY_FULL = 0.8  # Of the context.
 
 
 class _Event(Struct, frozen=True, tag=str.lower):
@@ -18,6 +21,22 @@ class Prompt(_Event, frozen=True):
 
     text: str
     at: float | None = None
+    images: list[ImageNote] = []
+
+
+class Steered(_Event, frozen=True):
+    """The agent has taken a prompt into its running turn."""
+
+    text: str
+    images: list[ImageNote] = []
+
+
+class Rewound(_Event, frozen=True):
+    """Between turns: some were taken back, or brought back. Turns count from 1."""
+
+    undone: list[int]
+    restored: list[int] = []
+    files: list[str] = []
 
 
 class Started(_Event, frozen=True):
@@ -103,6 +122,10 @@ class Usage(_Event, frozen=True):
     helper_models: list[str] = []
     rate_limits: list[RateLimit] = []
 
+    @property
+    def context_share(self) -> float | None:
+        return self.context_used / self.context_size if self.context_used and self.context_size else None
+
 
 class Notice(_Event, frozen=True):
     """A word from agentshell or the CLI. After a `retry`, the model says its last text again."""
@@ -117,4 +140,4 @@ class Finished(_Event, frozen=True):
     result: Result
 
 
-Event = Prompt | Started | Text | Thinking | Tool | Asked | Answered | Usage | Notice | Finished
+Event = Prompt | Steered | Rewound | Started | Text | Thinking | Tool | Asked | Answered | Usage | Notice | Finished

@@ -44,3 +44,9 @@ def age(moment: float) -> str:
 
 def timestamp(moment: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
+
+
+def day_and_time(moment: float) -> str:
+    """Of a moment that is soon to come. A weekday is enough within six days."""
+    form = "%a %H:%M" if abs(moment - time.time()) < 6 * 86400 else "%d %b %H:%M"
+    return time.strftime(form, time.localtime(min(moment, 2**33)))

@@ -1,5 +1,6 @@
 """How messages spell an option: as a flag for the commands, and as an argument for the library."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,7 +10,16 @@ Naming = Literal["flags", "arguments"]
 _current: ContextVar[Naming] = ContextVar("naming", default="flags")
 
 _FLAGS = {"add_dirs": "--add-dir", "exceptions": "--except", "session_id": "--resume"}
-_SWITCHES = ("best_effort", "fork", "from_transcript", "ephemeral", "worktree", "trust_workspace", "shared")
+_SWITCHES: tuple[str, ...] = (
+    "best_effort",
+    "fork",
+    "from_transcript",
+    "ephemeral",
+    "worktree",
+    "trust_workspace",
+    "shared",
+)
+_SWITCHES += ("plan", "fail_on_refusal", "sandbox")
 
 
 @contextmanager
@@ -29,7 +39,11 @@ def flag(argument: str) -> str:
 def option(argument: str, value: str = "") -> str:
     """Such as `--best-effort` or `best_effort=True`, whichever the caller would write."""
     if _current.get() == "flags":
-        return f"{flag(argument)} {value}".strip()
+        return f"{flag(argument)} {shlex.quote(value)}" if value else flag(argument)
     if argument in _SWITCHES:
         return f"{argument}=True"
     return f"{argument}={value!r}" if value else argument
+
+
+def switched_off(argument: str) -> str:
+    return f"--no-{flag(argument).removeprefix('--')}" if _current.get() == "flags" else f"{argument}=False"

@@ -23,6 +23,9 @@ class Options(TypedDict, total=False):
     fork: bool | None
     from_transcript: bool | None
     ephemeral: bool | None
+    plan: bool | None
+    instructions: str | None
+    fail_on_refusal: bool | None
     worktree: bool | None
     base: str | None
     add_dirs: Iterable[StrPath] | None

@@ -15,7 +15,11 @@ class Request(Struct, frozen=True, kw_only=True):
     best_effort: bool = False
     resume: str | None = None  # The CLI's own session id.
     fork: bool = False
+    fork_at: str | None = None  # With `fork`: the `Result.mark` at which the copy ends.
     ephemeral: bool = False
+    plan: bool = False  # It may only read, and is asked for a plan.
+    instructions: str | None = None  # Added to the system prompt.
+    fail_on_refusal: bool = False
     add_dirs: tuple[str, ...] = ()
     schema: dict[str, Any] | None = None
     budget: float | None = None

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from .text import one_line, plural, some
+
 Status = Literal["succeeded", "failed", "unparsed", "timed_out", "cancelled"]
 ToolStatus = Literal["running", "completed", "failed", "denied"]
 # The first six are those that rules name. `agent`, `todo` and `note` act on nothing themselves.
@@ -61,6 +63,8 @@ class Result(Struct, frozen=True, kw_only=True):
     status: Status
     reason: str | None = None
     response: str = ""
+    final_text: str = ""  # What it said after its last tool call.
+    is_plan: bool = False
     structured_output: Any = None
     model_requested: str | None = None
     model_observed: str | None = None
@@ -73,7 +77,22 @@ class Result(Struct, frozen=True, kw_only=True):
     tools: list[ToolSummary] = []
     workspace: Workspace
     trees: TurnTrees | None = None
+    mark: str | None = None  # The CLI's own name for this turn's place in its conversation.
+    would_allow: list[str] = []  # The options under which its refused calls would have run.
+    is_rate_limited: bool = False
+    limit_resets_at: float | None = None
     enforcement: list[Enforcement] = []
     warnings: list[str] = []
     unread_lines: list[str] = []
     session_lost: bool = False
+
+    @property
+    def refused(self) -> list[ToolSummary]:
+        """By a rule, and not by the user."""
+        return [tool for tool in self.tools if tool.status == "denied" and tool.rule]
+
+
+def refusal_in_words(refused: list[ToolSummary], would_allow: list[str]) -> str:
+    what = some([f"{tool.kind} {one_line(tool.title, 60)}" for tool in refused], 3)
+    remedy = f" To allow that, give {' and '.join(would_allow[:3])}." if would_allow else ""
+    return f"{plural(len(refused), 'call')} {'was' if len(refused) == 1 else 'were'} refused: {what}.{remedy}"

@@ -129,6 +129,13 @@ class Policy(Struct, frozen=True):
             tuple(rule for rule in self.exceptions if rule in other.exceptions),
         )
 
+    def while_planning(self) -> "Policy":
+        """Without all that could change anything."""
+        web = [Rule(kind) for kind in ("web_search", "web_fetch") if self.access == "full"]
+        reading = [rule for rule in self.allow if rule.kind in ("read", "web_search", "web_fetch")]
+        access: Access = "answer" if self.access == "answer" else "inspect"
+        return replace(self, access=access, allow=tuple(dict.fromkeys([*reading, *web])), check=None)
+
     def lines(self) -> list[tuple[Verb, Rule]]:
         lists = {"allow": self.allow, "deny": self.denies, "except": self.exceptions}
         return [(verb, rule) for verb in VERBS for rule in lists[verb]]

@@ -61,6 +61,7 @@ class SessionState(Struct, frozen=True, kw_only=True):
     phase: Phase = "idle"
     phase_began: float = 0.0
     queue: tuple[str, ...] = ()
+    steering: tuple[str, ...] = ()  # Prompts for the running turn that the agent has not taken yet.
     grants: tuple[Rule, ...] = ()  # Those for this session alone. They are not stored.
     is_placed: bool = False  # It has a place of work, and will not be given a worktree.
     is_locked_elsewhere: bool = False

@@ -8,7 +8,21 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from .events import Answered, Asked, Event, Finished, Notice, Prompt, Text, Thinking, Todo, Tool, Usage
+from .events import (
+    Answered,
+    Asked,
+    Event,
+    Finished,
+    Notice,
+    Prompt,
+    Rewound,
+    Steered,
+    Text,
+    Thinking,
+    Todo,
+    Tool,
+    Usage,
+)
 from .result import Result, ToolKind, ToolStatus
 
 _PAGE = 4096
@@ -105,8 +119,15 @@ class Exchange:
     answered: Answered | None = None
 
 
-Block = Prompt | Speech | ToolCall | Exchange | Notice | Finished
+Block = Prompt | Steered | Rewound | Speech | ToolCall | Exchange | Notice | Finished
 _MAX_DEPTH = 8
+_AFTERWORDS = ("todo", "output")
+
+
+def _said_in(blocks: list[Block]) -> str:
+    """An attempt that was retried counts only if nothing came after it."""
+    said = [block for block in blocks if isinstance(block, Speech) and not block.thinking]
+    return "\n\n".join(str(speech.text) for speech in said if not speech.retried or speech is said[-1])
 
 
 @dataclass
@@ -117,7 +138,9 @@ class Transcript:
     waiting: dict[str, Exchange] = field(default_factory=dict)
     turns: int = 0
     open: bool = False
-    _turn_start: int = 0
+    standing: list[int] = field(default_factory=list)  # The turns that are not undone, counted from 1.
+    todos: list[Todo] = field(default_factory=list)  # The agent's latest to-do list.
+    _turn_starts: list[int] = field(default_factory=list)
     _tools: dict[str, ToolCall] = field(default_factory=dict)
 
     @classmethod
@@ -139,8 +162,15 @@ class Transcript:
                 self.usage = event
             case Prompt():
                 self._settle()
-                self._turn_start, self._tools, self.open = len(self.blocks), {}, True
-                self.turns, self.usage = self.turns + 1, Usage()
+                self.turns, self.usage, self._tools, self.open = self.turns + 1, Usage(), {}, True
+                self._turn_starts.append(len(self.blocks))
+                self.standing.append(self.turns)
+                self.blocks.append(event)
+            case Steered():
+                self.blocks.append(event)
+            case Rewound():
+                self._settle()
+                self.standing, self.todos = sorted({*self.standing, *event.restored} - {*event.undone}), []
                 self.blocks.append(event)
             case Asked():
                 self.waiting[event.id] = Exchange(event)
@@ -154,7 +184,7 @@ class Transcript:
                 self.blocks.append(event)
             case Finished():
                 self._settle()
-                self.results.append(replace(event.result, response=""))  # The blocks hold the text already.
+                self.results.append(replace(event.result, response="", final_text=""))  # The blocks hold the text.
                 self.blocks.append(Finished(self.results[-1]))
 
     def as_events(self) -> Iterator[Event]:
@@ -171,10 +201,38 @@ class Transcript:
                     yield block
         yield self.usage
 
+    def turn(self, number: int) -> list[Block]:
+        """Its blocks, from its prompt on."""
+        end = self._turn_starts[number] if number < self.turns else None
+        return self.blocks[self._turn_starts[number - 1] : end]
+
+    def prompt_of(self, number: int) -> Prompt:
+        prompt = self.blocks[self._turn_starts[number - 1]]
+        assert isinstance(prompt, Prompt)
+        return prompt
+
+    def result_of(self, number: int) -> Result | None:
+        """None for a turn that was killed, or was taken in the CLI's own interface."""
+        return next((block.result for block in self.turn(number) if isinstance(block, Finished)), None)
+
+    def _last_standing_turn(self) -> list[Block]:
+        return self.turn(self.standing[-1]) if self.standing else [] if self.turns else self.blocks
+
     def response(self) -> str:
-        """The last turn's text. An attempt that was retried counts only if nothing came after it."""
-        said = [b for b in self.blocks[self._turn_start :] if isinstance(b, Speech) and not b.thinking]
-        return "\n\n".join(str(speech.text) for speech in said if not speech.retried or speech is said[-1])
+        """The text of the last turn that stands."""
+        return _said_in(self._last_standing_turn())
+
+    def final_text(self) -> str:
+        """The part of it after the last call. Ticking off a to-do list after the answer is no call."""
+        blocks = self._last_standing_turn()
+        calls = [at for at, each in enumerate(blocks) if isinstance(each, ToolCall) and each.kind not in _AFTERWORDS]
+        return _said_in(blocks[calls[-1] :] if calls else blocks)
+
+    def plan(self) -> str | None:
+        """The last plan, if no work has been done since."""
+        result = self.result_of(self.standing[-1]) if self.standing else None
+        is_plan = result and result.is_plan and result.status == "succeeded"
+        return self.final_text() or self.response() if is_plan else None
 
     def tools(self) -> list[ToolCall]:
         """The last turn's calls, those of subagents included."""
@@ -206,6 +264,8 @@ class Transcript:
         for name in ("input", "diff", "todos", "rule"):
             if (value := getattr(event, name)) is not None:
                 setattr(call, name, value)
+        if event.todos is not None and not call.depth:
+            self.todos = event.todos
         if event.output is not None:
             call.output = Rope(event.output)
         if event.more_output:

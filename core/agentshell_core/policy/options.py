@@ -16,6 +16,7 @@ from ..model.json_values import plain
 from ..model.naming import option
 from ..model.request import Request
 from ..model.rules import Policy, parse_access, parse_rules
+from ..model.text import well_formed
 from ..system.files import read_text
 from .mistakes import require_sound
 from .saved import named_policy
@@ -59,7 +60,10 @@ def policy_with(base: Policy, options: PlainOptions, *, adding: bool = False) ->
 
 def request_with(base: Request, options: PlainOptions) -> Request:
     given = {name: value for name, value in options.items() if value is not None}
-    changes = {name: given[name] for name in given.keys() & {"best_effort", "fork", "ephemeral", "trust_workspace"}}
+    switches = {"best_effort", "fork", "ephemeral", "trust_workspace", "plan", "fail_on_refusal"}
+    changes = {name: given[name] for name in given.keys() & switches}
+    if "instructions" in given:
+        changes["instructions"] = well_formed(given["instructions"]).strip() or None
     for name in ("budget", "timeout", "idle_timeout"):
         if name in given:
             if not (math.isfinite(given[name]) and given[name] > 0):

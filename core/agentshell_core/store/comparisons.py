@@ -25,7 +25,8 @@ def abridged(candidate: Candidate) -> Candidate:
     if len(response) <= MAX_STORED_ANSWER + 100:  # Room for the line that says it was cut.
         return candidate
     ending = f"[… the whole answer is in session {candidate.result.id} …]\n\n{response[-MAX_STORED_ANSWER:]}"
-    return replace(candidate, result=replace(candidate.result, response=ending))
+    final_text = candidate.result.final_text if len(candidate.result.final_text) <= MAX_STORED_ANSWER else ending
+    return replace(candidate, result=replace(candidate.result, response=ending, final_text=final_text))
 
 
 def _wordless(comparison: Comparison) -> Comparison:
@@ -33,7 +34,14 @@ def _wordless(comparison: Comparison) -> Comparison:
     candidates = {}
     for session, each in comparison.candidates.items():
         result = replace(
-            each.result, response="", reason=None, structured_output=None, tools=[], warnings=[], unread_lines=[]
+            each.result,
+            response="",
+            final_text="",
+            reason=None,
+            structured_output=None,
+            tools=[],
+            warnings=[],
+            unread_lines=[],
         )
         candidates[session] = replace(each, result=result, patch="", check=each.check and _without_output(each.check))
     base_check = comparison.base_check and _without_output(comparison.base_check)

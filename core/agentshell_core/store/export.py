@@ -7,14 +7,16 @@ from typing import Any
 import msgspec
 
 from ..model import figures
-from ..model.events import Answered, Asked, Finished, Notice, Prompt
+from ..model.events import Answered, Asked, Finished, Notice, Prompt, Rewound, Steered
 from ..model.record import SessionRecord, summary
 from ..model.secrets import Masker
 from ..model.text import fenced, inert, plural, uncoloured
 from ..model.transcript import Block, Exchange, Speech, ToolCall, Transcript
+from ..model.undoing import rewound_in_words
 from .markdown import as_typed, contained, details, literal, table
 
 _TICKS = {"completed": "x", "in_progress": " ", "pending": " "}
+_SPOKEN = ("response", "final_text")  # The blocks hold these.
 _SCOPES = {"session": "for this session", "project": "always in this project", "everywhere": "always in every project"}
 
 
@@ -69,10 +71,16 @@ class Exporter:
         for block in transcript.blocks:
             if isinstance(block, Prompt):
                 heading = "#" * (level + 1)
-                parts += [f"{heading} Prompt", as_typed(self.safe(block.text)), f"{heading} {literal(record.agent)}"]
+                parts += [f"{heading} Prompt", *self._prompt(block), f"{heading} {literal(record.agent)}"]
             else:
                 parts += self._block(block, level + 1)
         return parts
+
+    def _prompt(self, prompt: Prompt | Steered) -> Iterator[str]:
+        yield as_typed(self.safe(prompt.text))
+        for image in prompt.images:
+            name, size = literal(self.safe(image.name)), figures.size(image.size)
+            yield f"*Image: {name}, {size}, stored as {literal(image.file)}*"
 
     def _block(self, block: Block, level: int) -> Iterator[str]:
         """`level` is that of the heading above it."""
@@ -90,6 +98,11 @@ class Exporter:
                 yield f"> **Asked:** {literal(self.safe(what))} **Answer:** {literal(self.safe(said))}"
                 if asked.kind == "plan":
                     yield details("Plan", contained(self.safe(asked.detail), level))
+            case Steered():
+                yield "**The user, in the middle of the turn:**"
+                yield from self._prompt(block)
+            case Rewound():
+                yield f"> **Undo:** {literal(self.safe(rewound_in_words(block)), 1000)}"
             case Notice():
                 yield f"> **Note:** {literal(self.safe(block.text), 1000)}"
             case Finished(result=result) if result.status != "succeeded":
@@ -131,5 +144,5 @@ class Exporter:
                 return dict(msgspec.to_builtins(block.asked)) | {"answer": msgspec.to_builtins(block.answered)}
             case Finished():
                 result = msgspec.to_builtins(block.result)
-                return {"type": "finished", "result": {key: result[key] for key in result if key != "response"}}
+                return {"type": "finished", "result": {key: result[key] for key in result if key not in _SPOKEN}}
         return dict(msgspec.to_builtins(block))

@@ -13,6 +13,7 @@ from ..model.events import Event, Finished, Notice, Text, Thinking, Tool
 from ..model.json_values import obj, parse, string
 from ..model.record import SessionRecord
 from ..system.files import data_dir
+from . import images
 from .database import transaction
 from .locks import SessionLock
 
@@ -21,8 +22,8 @@ _SPEECH: dict[str, type[Text] | type[Thinking]] = {"text": Text, "thinking": Thi
 _events = msgspec.json.Decoder(Event)
 _records = msgspec.json.Decoder(SessionRecord)
 _WORDS = """CASE WHEN type IN ('text', 'thinking') THEN body
-    WHEN type NOT IN ('prompt', 'tool') OR NOT json_valid(body) THEN ''
-    WHEN type = 'prompt' THEN json_extract(body, '$.text')
+    WHEN type NOT IN ('prompt', 'steered', 'tool') OR NOT json_valid(body) THEN ''
+    WHEN type != 'tool' THEN json_extract(body, '$.text')
     ELSE json_extract(body, '$.title') || char(10) || coalesce(json_extract(body, '$.output'), '') END"""
 _COLUMNS = "id, agent, session_id, title, project, comparison, updated, CAST(record AS BLOB)"
 
@@ -50,6 +51,10 @@ class Store:
         """Add events to a session and update all about it but the title, which only `rename` changes."""
         r = record
         with self.transaction() as db:
+            db.execute(  # A CLI's session that this one has left behind is not one from outside.
+                "INSERT OR IGNORE INTO deleted SELECT session_id FROM sessions WHERE id = ? AND session_id != ?",
+                (r.id, r.session_id),
+            )
             db.execute(
                 """INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
                 session_id = excluded.session_id, project = excluded.project, comparison = excluded.comparison,
@@ -108,7 +113,7 @@ class Store:
         return records
 
     def claimed(self) -> set[str]:
-        """The CLIs' ids of the sessions that we hold or have deleted."""
+        """The CLIs' ids of the sessions that we hold, have left behind or have deleted."""
         with self.transaction() as db:
             return {row[0] for row in db.execute("SELECT session_id FROM sessions UNION ALL SELECT * FROM deleted")}
 
@@ -121,7 +126,9 @@ class Store:
         with self.transaction() as db:
             db.execute("PRAGMA secure_delete = ON")
             db.execute("DELETE FROM sessions WHERE id = ?", (record.id,))
+            own_images = images.named_by(db, record.id)
             db.execute("DELETE FROM events WHERE session = ?", (record.id,))
+            images.remove_unused(db, self.folder, own_images)
             _remove_from_comparisons(db, record.id)
             if record.session_id:
                 db.execute("INSERT OR IGNORE INTO deleted VALUES (?)", (record.session_id,))
@@ -190,7 +197,7 @@ def _remove_from_comparisons(db: sqlite3.Connection, session: str) -> None:
 def _compact(events: list[Event]) -> Iterable[Event]:
     for event, after in zip(events, [*events[1:], None], strict=True):
         if isinstance(event, Finished):
-            yield Finished(replace(event.result, response=""))
+            yield Finished(replace(event.result, response="", final_text=""))
         elif not (isinstance(event, Tool) and isinstance(after, Tool) and _supersedes(after, event)):
             yield event
 

@@ -111,8 +111,12 @@ def _contents(root: str, entries: Iterable[Entry | None]) -> dict[Entry | None, 
 
 
 def _edits_from_base(snapshot: Snapshot, tree: str) -> dict[str, Edit]:
-    differences = trees.differences(snapshot.root, snapshot.base, tree)
-    contents = _contents(snapshot.root, (entry for pair in differences.values() for entry in pair))
+    return edits_between(snapshot.root, snapshot.base, tree)
+
+
+def edits_between(root: str, old_tree: str, new_tree: str) -> dict[str, Edit]:
+    differences = trees.differences(root, old_tree, new_tree)
+    contents = _contents(root, (entry for pair in differences.values() for entry in pair))
     return {path: Edit(path, contents[old], contents[new]) for path, (old, new) in differences.items()}
 
 

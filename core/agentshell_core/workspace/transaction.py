@@ -68,7 +68,7 @@ def last(root: str) -> Journal | None:
     return read_record(_own_folder(root) / "last", Journal)
 
 
-def journal_for(root: str, steps: list[Edit], snapshot: str, tree: str) -> Journal:
+def journal_for(root: str, steps: list[Edit], snapshot: str | None, tree: str | None) -> Journal:
     """Folders come and go with their files, as in git. The one that the user stands in stays."""
     arriving = {parent for step in steps if step.after for parent in trees.parents_of(step.path)}
     going = {step.path for step in steps if step.after is None}
@@ -99,8 +99,8 @@ def reversal(root: str, journal: Journal, steps: list[Edit]) -> Journal:
     return Journal(snapshot=None, steps=planned, made_folders=made, removed_folders=removed)
 
 
-def carry_out(data: Path, root: str, journal: Journal) -> None:
-    """The caller is `alone`. `data` is agentshell's data folder."""
+def carry_out(data: Path, root: str, journal: Journal, *, becomes_last: bool = True) -> None:
+    """The caller is `alone`. `data` is agentshell's data folder. Only the last journal can be taken back."""
     folder = _own_folder(root)
     journal.staging = _STAGING_PREFIX + os.urandom(6).hex()
     reminder = data / APPLYING_FOLDER / journal.staging
@@ -108,7 +108,10 @@ def carry_out(data: Path, root: str, journal: Journal) -> None:
         write_record(reminder, root)
         write_record(folder / "pending", journal)
         _write(root, journal, Path(root, journal.staging))
-        os.replace(folder / "pending", folder / "last")
+        if becomes_last:
+            os.replace(folder / "pending", folder / "last")
+        else:
+            (folder / "pending").unlink()
     except BaseException as error:
         _recover(root, folder)
         reminder.unlink(missing_ok=True)

@@ -12,4 +12,5 @@ ADAPTER = Adapter(
     rate_untested,
     ("model", "effort", "resume", "fork"),
     version_arguments=(),
+    abilities=("images", "commands"),  # It says in its handshake whether it takes images.
 )

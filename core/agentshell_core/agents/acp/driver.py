@@ -3,6 +3,7 @@
 from typing import Any
 
 from ...model.calls import Call, Decision
+from ...model.images import Image
 from ...model.json_values import Json, amount, content_text, count, dig, obj, objs, string
 from ...model.result import ToolStatus
 from ...model.rules import KINDS
@@ -23,7 +24,7 @@ _KINDS = kinds(
     plan="switch_mode",
 )
 _STATUS: dict[str, ToolStatus] = {"completed": "completed", "failed": "failed"}
-_QUIET = {"user_message_chunk", "available_commands_update", "current_mode_update", "session_info_update"}
+_QUIET = {"user_message_chunk", "current_mode_update", "session_info_update"}
 _QUIET |= {"compaction_summary_chunk", "cursor_update", "plan_removed", "plan_update", "prompt_suggestions_update"}
 _QUIET |= {"session_message", "session_message_chunk", "subagent_update"}
 _STOPS = {
@@ -36,6 +37,11 @@ _STOPS = {
 def _diff(call: Json) -> str | None:
     diffs = [part for part in objs(call, "content") if part.get("type") == "diff"]
     return "\n".join(unified(string(d, "path"), string(d, "oldText"), string(d, "newText")) for d in diffs) or None
+
+
+def content_blocks(text: str, images: tuple[Image, ...]) -> list[Json]:
+    pictures = [{"type": "image", "data": image.base64, "mimeType": image.media_type} for image in images]
+    return [{"type": "text", "text": text}, *pictures]
 
 
 class AcpDriver(AcpHandshake):
@@ -55,8 +61,10 @@ class AcpDriver(AcpHandshake):
         self.prompt_again(prompt)
 
     def prompt_again(self, text: str) -> None:
-        """As part of the same turn."""
-        params = {"sessionId": self.session_id, "prompt": [{"type": "text", "text": text}]}
+        if self.turn.images and not self.takes_images:
+            self.end("failed", "This agent says that it takes no images.")
+            return
+        params = {"sessionId": self.session_id, "prompt": content_blocks(text, self.take_images())}
         self.call("session/prompt", params, self.on_turn_end)
 
     def pass_on_words(self, text: str) -> None:
@@ -99,6 +107,8 @@ class AcpDriver(AcpHandshake):
         elif kind == "usage_update":
             self.report(context_used=count(update, "used"), context_size=count(update, "size") or None)
             self.on_cost(obj(update, "cost"))
+        elif kind == "available_commands_update":
+            self.note_commands(objs(update, "availableCommands"))
         elif not self.active:
             pass  # `session/load` replays the old conversation.
         elif kind == "agent_thought_chunk":

@@ -1,6 +1,7 @@
 """The ACP handshake: sign in if need be, open a session, and set its mode, model and effort."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from ...model.json_values import Json, dig, first_string, obj, objs, string
@@ -37,7 +38,7 @@ class AcpHandshake(RpcDriver):
         super().__init__(*args, **kwargs)
         self._options: list[Json] = []
         self._initialized: Json = {}
-        self._has_authenticated = False
+        self._has_authenticated = self._has_models = False
 
     def open(self) -> None:
         client = {"name": "agentshell", "version": "1"}
@@ -83,6 +84,10 @@ class AcpHandshake(RpcDriver):
             hint = f" `auth` in its profile can name a way to sign in: {', '.join(methods)}." if methods else ""
             self.end("failed", f"Not signed in: {reason.rstrip('.')}.{'' if self._has_authenticated else hint}")
 
+    @property
+    def takes_images(self) -> bool:
+        return bool(dig(self._initialized, "agentCapabilities", "promptCapabilities", "image"))
+
     def _option(self, category: str) -> Json:
         return next((each for each in self._options if category in (each.get("category"), each.get("id"))), {})
 
@@ -112,11 +117,15 @@ class AcpHandshake(RpcDriver):
         mode = asking_mode(_entries(self._option("mode")) or objs(reply, "modes", "availableModes"))
         current = string(self._option("mode"), "currentValue") or string(reply, "modes", "currentModeId")
         wanted = self.wanted_settings() + ([("mode", mode)] if mode and mode != current else [])
-        return self._configure(wanted, has_models=bool(listed))
+        self._has_models = bool(listed)
+        return self._configure(wanted, self.become_ready)
 
-    def _configure(self, wanted: list[tuple[str, str]], *, has_models: bool = False) -> None:
+    def send_settings(self, changed: set[str], then: Callable[[], None]) -> None:
+        self._configure(self.wanted_settings(), then)
+
+    def _configure(self, wanted: list[tuple[str, str]], then: Callable[[], None]) -> None:
         if not wanted:
-            return self.become_ready()
+            return then()
         category, value = wanted[0]
         option, what = self._option(category), "effort" if category == "thought_level" else category
 
@@ -125,7 +134,7 @@ class AcpHandshake(RpcDriver):
                 self.note_options(reply)
             elif category == "model":
                 self.saw_model(value)
-            self._configure(wanted[1:])
+            self._configure(wanted[1:], then)
 
         def refused(reason: str) -> None:
             known = f" It offers: {', '.join(_choices(option)[:12])}." if option else ""
@@ -136,6 +145,6 @@ class AcpHandshake(RpcDriver):
             return self.call("session/set_config_option", params, done, refused)
         if category == "mode":
             return self.call("session/set_mode", {"sessionId": self.session_id, "modeId": value}, done, refused)
-        if category == "model" and has_models:
+        if category == "model" and self._has_models:
             return self.call("session/set_model", {"sessionId": self.session_id, "modelId": value}, done, refused)
         return self.end("failed", f"This agent offers no choice of {what} here.")

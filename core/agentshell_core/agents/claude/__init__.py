@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...model.agents import OPTIONS
+from ...model.agents import ABILITIES, OPTIONS
 from ...policy.enforcement import rate_gated
 from ..adapter import Adapter, OldHole, folder_from
 from ..mcp import McpSupport, with_transport_option
@@ -25,6 +25,7 @@ ADAPTER = Adapter(
     rate_gated,
     OPTIONS,
     efforts=EFFORTS,
+    abilities=tuple(ABILITIES),
     executable="claude",
     bin_variable="CLAUDE_BIN",
     tested_version="2.1.358",

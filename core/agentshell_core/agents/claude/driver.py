@@ -3,19 +3,21 @@
 A PreToolUse hook turns every call into a permission request, so Claude's own allow-lists cannot skip our rules.
 """
 
-import random
 import re
 from collections.abc import Callable
 from typing import Any
 
 from ...model.calls import Call, Decision
+from ...model.images import Image
 from ...model.json_values import Json, amount, content_text, count, dig, obj, objs, plain, string, strings
 from ...model.result import ToolKind
 from ..driver import Driver
 from ..elicitation import Elicitation, elicit
+from ..steers import Steer, new_uuid
 from ..tools import Described, describe, kinds
 from ..turn import Ending
 from . import usage
+from .task_list import TaskList
 
 TOOLS = kinds(
     bash="Bash PowerShell Monitor",
@@ -26,9 +28,8 @@ TOOLS = kinds(
     web_search="WebSearch",
     mcp="ListMcpResourcesTool ReadMcpResourceTool ReadMcpResourceDirTool",
     agent="Agent Task SendMessage Workflow",
-    todo="TodoWrite TaskCreate",
-    note="ToolSearch Skill TaskUpdate TaskList TaskGet TaskOutput TaskStop BashOutput KillShell ListAgents"
-    " ReportFindings",
+    todo="TodoWrite TaskCreate TaskUpdate",
+    note="ToolSearch Skill TaskList TaskGet TaskOutput TaskStop BashOutput KillShell ListAgents ReportFindings",
     question="AskUserQuestion",
     plan="EnterPlanMode ExitPlanMode",
     output="StructuredOutput",
@@ -51,12 +52,6 @@ def patch_text(path: str, hunks: list[Json]) -> str | None:
     return "\n".join(lines) if hunks else None
 
 
-def _new_uuid() -> str:
-    """Importing `uuid` would add to the start of every run."""
-    digits = random.SystemRandom().randbytes(16).hex()
-    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
-
-
 class ClaudeDriver(Driver):
     known_efforts = EFFORTS
 
@@ -76,6 +71,8 @@ class ClaudeDriver(Driver):
         self._answers_a_task = False  # It is in a turn of its own, on the news that a background command has ended.
         self._helpers: set[str] = set()  # The ids and names of this session's subagents.
         self._started_helpers = False  # In the background, in this turn.
+        self._background_calls: set[str] = set()  # Their results come at once, while their helpers work on.
+        self._task_list = TaskList()
 
     def _control(self, request: Json, then: Callable[[Json], None]) -> None:
         self._serial += 1
@@ -84,13 +81,17 @@ class ClaudeDriver(Driver):
 
     def open(self) -> None:
         hooks = {"PreToolUse": [{"hookCallbackIds": ["gate"]}]}
-        self._control({"subtype": "initialize", "hooks": hooks}, self._greeted)
+        # With a snapshot, a resumed session would keep the instructions that it began with.
+        instructions = {"appendSystemPrompt": self.request.instructions, "systemPromptSnapshot": False}
+        instructions = instructions if self.request.instructions else {}
+        self._control({"subtype": "initialize", "hooks": hooks} | instructions, self._greeted)
 
     def _greeted(self, reply: Json) -> None:
         if reply.get("subtype") == "error":
             return self.end("failed", string(reply, "error"))
         self.greeting.models = [name for model in objs(reply, "response", "models") if (name := string(model, "value"))]
         self.greeting.version = string(reply, "response", "claude_code_version")
+        self.note_commands(objs(reply, "response", "commands"))
         levels = (strings(model, "supportedEffortLevels") for model in objs(reply, "response", "models"))
         self.greeting.efforts = list(dict.fromkeys(level for each in levels for level in each))
         if account := obj(reply, "response", "account"):
@@ -111,10 +112,33 @@ class ClaudeDriver(Driver):
 
         self._control({"subtype": "get_usage", "skip_behaviors": True}, note)
 
+    def send_settings(self, changed: set[str], then: Callable[[], None]) -> None:
+        def done(reply: Json) -> None:
+            if reply.get("subtype") == "error":
+                self.end("failed", string(reply, "error"))
+            else:
+                self.send_settings(changed - {"model"} if "model" in changed else set(), then)
+
+        if "model" in changed:
+            self._control({"subtype": "set_model", "model": self.request.model}, done)
+        elif changed:
+            self._control({"subtype": "apply_flag_settings", "settings": {"effortLevel": self.request.effort}}, done)
+        else:
+            then()
+
     def send_prompt(self, prompt: str) -> None:
-        self._streaming, self._started_helpers, self._prompt_id = None, False, _new_uuid()
+        self._streaming, self._started_helpers, self._prompt_id = None, False, new_uuid()
         self._prompt_is_queued = self._tells_of_its_queue  # A turn of its own may begin before it says so.
-        message: Json = {"type": "user", "uuid": self._prompt_id, "message": {"role": "user", "content": prompt}}
+        self._send_message(self._prompt_id, prompt, self.take_images())
+
+    def send_steer(self, steer: Steer) -> None:
+        self._send_message(steer.id, steer.message.text, steer.message.images)
+
+    def _send_message(self, uuid: str, prompt: str, images: tuple[Image, ...]) -> None:
+        sources = [{"type": "base64", "media_type": image.media_type, "data": image.base64} for image in images]
+        blocks = [*({"type": "image", "source": source} for source in sources), {"type": "text", "text": prompt}]
+        content = blocks if images else prompt
+        message: Json = {"type": "user", "uuid": uuid, "message": {"role": "user", "content": content}}
         if self._must_not_expand(prompt):
             message["client_composed"] = True
             if prompt.startswith("/"):
@@ -141,6 +165,8 @@ class ClaudeDriver(Driver):
 
     def receive(self, message: Json) -> bool:
         parent = string(message, "parent_tool_use_id")
+        if message.get("type") == "assistant" and not parent and self.active:
+            self.turn.mark = string(message, "uuid") or None
         match string(message, "type"):
             case "stream_event":
                 if not parent:
@@ -158,10 +184,7 @@ class ClaudeDriver(Driver):
             case "control_cancel_request":
                 self.withdraw(plain(message.get("request_id")))
             case "command_lifecycle":
-                if message.get("command_uuid") == self._prompt_id:
-                    self._prompt_is_queued = message.get("state") == "queued"
-                    self._tells_of_its_queue |= self._prompt_is_queued
-                    self._answers_a_task &= self._prompt_is_queued
+                self._lifecycle(string(message, "command_uuid"), string(message, "state"))
             case "control_response":
                 reply = obj(message, "response")
                 self._replies.pop(string(reply, "request_id"), lambda _: None)(reply)
@@ -170,6 +193,19 @@ class ClaudeDriver(Driver):
             case other:
                 return other in _QUIET
         return True
+
+    def _lifecycle(self, uuid: str, state: str) -> None:
+        """Of a message of ours: it is queued, then started, then completed."""
+        if uuid == self._prompt_id:
+            self._prompt_is_queued = state == "queued"
+            self._tells_of_its_queue |= self._prompt_is_queued
+            self._answers_a_task &= self._prompt_is_queued
+            if state == "started":
+                self.open_for_steering()
+        elif state == "started":
+            self.took(self.turn.steers.sent_with(uuid))
+        elif state != "queued":
+            self.declined(self.turn.steers.sent_with(uuid))
 
     def _system(self, message: Json) -> None:
         match message.get("subtype"):
@@ -192,13 +228,20 @@ class ClaudeDriver(Driver):
                 self.warn(string(message, "content") or f"Claude fell back from {old} to {new}.")
             case "task_started" if message.get("task_type") in _HELPER_TASKS and not message.get("ambient"):
                 self._helpers.add(string(message, "task_id"))
-                self._started_helpers |= message.get("is_backgrounded") is not False
+                if message.get("is_backgrounded") is not False:
+                    self._started_helpers = True
+                    self._background_calls.add(string(message, "tool_use_id"))
             case "task_updated" if dig(message, "patch", "is_backgrounded"):
                 self._started_helpers |= string(message, "task_id") in self._helpers
-            case "task_notification" if message.get("status") == "failed":
-                self.update_tool(string(message, "tool_use_id"), "failed", output=string(message, "summary"))
+            case "task_notification":
+                self._task_ended(string(message, "tool_use_id"), string(message, "status"), string(message, "summary"))
             case "session_state_changed" if message.get("state") == "idle" and self.turn.held_ending and self.active:
                 self.conclude(self.turn.held_ending)
+
+    def _task_ended(self, tool_id: str, status: str, summary: str) -> None:
+        if status == "failed" or tool_id in self._background_calls:
+            self._background_calls.discard(tool_id)
+            self.update_tool(tool_id, "completed" if status == "completed" else "failed", output=summary)
 
     def _stream(self, event: Json) -> None:
         match event.get("type"):
@@ -234,6 +277,8 @@ class ClaudeDriver(Driver):
         for block in objs(message, "content"):
             if block.get("type") == "tool_use":
                 tool = describe(TOOLS, string(block, "name"), obj(block, "input"))
+                if not parent:
+                    self._task_list.note_call(string(block, "id"), tool.call.name, tool.input)
                 self._paths[string(block, "id")] = tool.call.paths
                 self.start_tool(string(block, "id"), tool, parent)
             elif is_news:
@@ -247,7 +292,9 @@ class ClaudeDriver(Driver):
             if block.get("type") == "tool_result":
                 status: Any = "failed" if block.get("is_error") else "completed"
                 tool_id, output = string(block, "tool_use_id"), content_text(block.get("content"))
-                self.update_tool(tool_id, status, output=output, diff=diff)
+                if status == "failed" or tool_id not in self._background_calls:
+                    todos = self._task_list.after_result(tool_id, detail) if status == "completed" else None
+                    self.update_tool(tool_id, status, output=output, diff=diff, todos=todos)
                 paths = self._paths.pop(tool_id, ())
                 if paths and status == "failed" and _OWN_REFUSAL.search(output):
                     self._name_the_rule(tool_id, paths)

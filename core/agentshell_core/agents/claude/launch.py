@@ -59,6 +59,7 @@ def launch(request: Request) -> Launch:
         "--effort": request.effort,
         "--resume": request.resume,
         "--fork-session": request.fork,
+        "--resume-session-at": request.fork_at if request.fork else None,
         "--no-session-persistence": request.ephemeral,
         "--add-dir": request.add_dirs,
         "--json-schema": request.schema,

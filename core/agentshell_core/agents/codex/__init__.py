@@ -1,5 +1,7 @@
 """Codex."""
 
+from ...model.agents import ABILITIES
+from ...model.images import ImageLimits
 from ...model.json_values import Json
 from ...model.mcp import MCPServerSpec
 from ..adapter import Adapter
@@ -28,6 +30,8 @@ ADAPTER = Adapter(
     rules.rate,
     ("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "schema", "trust_workspace"),
     efforts=EFFORTS,
+    abilities=tuple(ABILITIES),
+    image_limits=ImageLimits(20_000_000),
     executable="codex",
     bin_variable="CODEX_BIN",
     tested_version="0.177.3",

@@ -2,14 +2,17 @@
 
 import json
 import re
+from collections.abc import Callable
 from typing import Any
 
 from ...model.calls import Call
 from ...model.events import RateLimit
+from ...model.images import Image
 from ...model.json_values import Json, amount, content_text, count, dig, first_string, obj, objs, plain, string, strings
 from ...model.result import ToolStatus
 from ..elicitation import Elicitation, elicit
 from ..jsonrpc import OnError, OnResult, Responder, RpcDriver, ignore
+from ..steers import Steer
 from ..tools import Described, todos
 from ..turn import Ending
 from . import rules, strict_schema
@@ -36,6 +39,11 @@ def _limits(bucket: Json) -> list[RateLimit]:
     ]
 
 
+def _input(text: str, images: tuple[Image, ...] = ()) -> list[Json]:
+    urls = [f"data:{image.media_type};base64,{image.base64}" for image in images]
+    return [{"type": "text", "text": text}, *({"type": "image", "url": url} for url in urls)]
+
+
 class CodexDriver(RpcDriver):
     known_efforts = EFFORTS
 
@@ -50,6 +58,8 @@ class CodexDriver(RpcDriver):
         self._async_answers: list[str] = []
         self._totals: dict[str, Json] = {}
         self._last_message = ""
+        self._skill_paths: dict[str, str] = {}
+        self._accepted_steers: list[Steer] = []
 
     def open(self) -> None:
         client = {"clientInfo": {"name": "agentshell", "version": "1"}, "capabilities": {"experimentalApi": True}}
@@ -103,20 +113,66 @@ class CodexDriver(RpcDriver):
         params = self._approval | {"sandbox": "read-only", "config": config, "model": request.model}
         if request.resume:
             params |= {"threadId": request.resume, "excludeTurns": True}
+        if request.fork:
+            params["lastTurnId"] = request.fork_at
+        if request.instructions:  # They take the place of those in its config.
+            own = string(reply, "config", "developer_instructions")
+            params["developerInstructions"] = f"{own}\n\n{request.instructions}".strip()
         method = "thread/fork" if request.fork else "thread/resume" if request.resume else "thread/start"
         self.call(method, params | {"ephemeral": request.ephemeral or None}, self._thread_opened)
 
     def _thread_opened(self, reply: Json) -> None:
         self.identify(string(reply, "thread", "id"))
         self.saw_model(string(reply, "model"))
-        self.become_ready()
+        if self.request.resume and self.request.instructions:  # A resumed thread keeps those that it began with.
+            content = [{"type": "input_text", "text": self.request.instructions}]
+            params = {
+                "threadId": self.session_id,
+                "items": [{"type": "message", "role": "developer", "content": content}],
+            }
+            self.call("thread/inject_items", params, lambda _: self.become_ready())
+        else:
+            self.become_ready()
+
+    def send_settings(self, changed: set[str], then: Callable[[], None]) -> None:
+        """Each turn names them."""
+        if "model" in changed:
+            self.saw_model(self.request.model or "")
+        then()
+
+    def list_commands(self, then: Callable[[], None]) -> None:
+        def listed(reply: Json) -> None:
+            skills = [skill for entry in objs(reply, "data") for skill in objs(entry, "skills") if skill.get("enabled")]
+            self._skill_paths = {string(skill, "name"): string(skill, "path") for skill in skills}
+            self.note_commands(skills)
+            then()
+
+        self.call("skills/list", {"cwds": [self.request.cwd]}, listed, lambda _: listed({}))
+
+    def send_command(self, name: str, arguments: str) -> None:
+        skill = {"type": "skill", "name": name, "path": self._skill_paths[name]}
+        self._start_turn([*_input(f"${name} {arguments}".strip(), self.take_images()), skill])
+
+    def send_compaction(self, focus: str) -> None:
+        if focus:
+            self.warn("Codex takes no words on what a compaction should keep.")
+        self._forget_last_turn()
+        self.call("thread/compact/start", {"threadId": self.session_id})
 
     def send_prompt(self, prompt: str) -> None:
-        self.turn.held_ending, self._async_answers = None, []
-        request, self._turn_id, self._items, self._last_message = self.request, "", {}, ""
+        self._start_turn(_input(prompt, self.take_images()))
+
+    def _forget_last_turn(self) -> None:
+        self.turn.held_ending, self._async_answers, self._accepted_steers = None, [], []
+        self._turn_id, self._items, self._last_message = "", {}, ""
+
+    def _start_turn(self, content: list[Json]) -> None:
+        self._forget_last_turn()
+        request = self.request
         params = self._approval | {
             "threadId": self.session_id,
-            "input": [{"type": "text", "text": prompt}],
+            "input": content,
+            "model": request.model,
             "cwd": request.cwd,
             "sandboxPolicy": rules.sandbox(request.policy, request.add_dirs),
             "effort": request.effort,
@@ -126,7 +182,7 @@ class CodexDriver(RpcDriver):
 
     def _turn_started(self, reply: Json) -> None:
         if not self._turn_id:
-            self._turn_id = string(reply, "turn", "id")
+            self._turn_id = self.turn.mark = string(reply, "turn", "id")
             if self.interrupted:
                 self.send_interrupt()
 
@@ -145,7 +201,17 @@ class CodexDriver(RpcDriver):
 
     def _steer(self, text: str, then: OnResult, failed: OnError) -> None:
         steer = {"threadId": self.session_id, "expectedTurnId": self._turn_id}
-        self.call("turn/steer", steer | {"input": [{"type": "text", "text": text}]}, then, failed)
+        self.call("turn/steer", steer | {"input": _input(text)}, then, failed)
+
+    def send_steer(self, steer: Steer) -> None:
+        def accepted(_: Json) -> None:
+            self._accepted_steers.append(steer)
+            if self.turn.held_ending:
+                self.declined(steer)
+
+        params = {"threadId": self.session_id, "expectedTurnId": self._turn_id, "clientUserMessageId": steer.id}
+        content = _input(steer.message.text, steer.message.images)
+        self.call("turn/steer", params | {"input": content}, accepted, lambda _: self.declined(steer))
 
     def on_notification(self, method: str, params: Json) -> bool:
         thread, item_id = string(params, "threadId"), string(params, "itemId")
@@ -204,6 +270,9 @@ class CodexDriver(RpcDriver):
                 self._ask_while_it_works(questions)
             elif item_id not in self._streamed:
                 self.say(self._last_message, item_id)
+        elif item.get("type") == "userMessage" and thread == self.session_id:
+            self.took(self.turn.steers.sent_with(string(item, "clientId")))
+            self.open_for_steering()
         elif item.get("type") == "contextCompaction" and done and thread == self.session_id:
             self.compacted()
         elif item.get("type") == "subAgentActivity" and not done:
@@ -287,11 +356,13 @@ class CodexDriver(RpcDriver):
         elif status != "completed":
             self.end("failed", string(turn, "error", "message"))
         else:
+            for steer in self._accepted_steers:  # Those that it has not taken by now, it never will.
+                self.declined(steer)
             self.turn.held_ending = self._success()
             self._end_if_all_is_done()
 
     def _success(self) -> Ending:
-        if self.request.schema is None:
+        if self.request.schema is None or self.turn.is_compaction:
             return Ending("succeeded")
         try:
             value = plain(json.loads(self._last_message))

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from ...model.agents import ABILITIES
+from ...model.images import ImageLimits
 from ...policy.enforcement import rate_gated
 from ..adapter import Adapter, Launch, folder_from
 from ..mcp import McpSupport, with_transport_option
@@ -22,6 +24,9 @@ ADAPTER = Adapter(
     rate_gated,
     ("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "trust_workspace"),
     efforts=EFFORTS,
+    abilities=tuple(ABILITIES),
+    image_limits=ImageLimits(3 * 2**20),
+    mark_is_at="start",
     executable="copilot",
     bin_variable="COPILOT_BIN",
     tested_version="1.0.102",

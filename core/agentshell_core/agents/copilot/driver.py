@@ -3,13 +3,17 @@
 A preToolUse hook turns every call into a permission request, whatever Copilot's own settings allow.
 """
 
+from collections.abc import Callable
 from typing import Any
 
+from ...model.calls import Call
 from ...model.events import RateLimit
-from ...model.json_values import Json, amount, count, obj, objs, parse, string, strings
+from ...model.images import Image
+from ...model.json_values import Json, amount, count, obj, objs, parse, seconds_at, string, strings
 from ..elicitation import Elicitation, elicit
 from ..jsonrpc import Responder, RpcDriver, ignore
-from ..tools import Described, describe, kinds
+from ..steers import Steer
+from ..tools import Described, describe, kinds, todos
 from ..turn import Move
 from .provider import provider_in
 
@@ -27,6 +31,8 @@ TOOLS = kinds(
     plan="exit_plan_mode",
 )
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+# Its other built-in commands belong to its own interface, and some would change what it may do behind our back.
+_BUILT_IN_COMMANDS = ("context", "env", "init", "research", "review", "security-review", "usage")
 _BROKEN_OFF = {
     "length": "The answer was cut off at the model's token limit.",
     "content_filter": "The provider's content filter stopped the answer.",
@@ -36,6 +42,14 @@ _BROKEN_OFF = {
 def describe_call(name: str, given: object, server: str = "", tool: str = "") -> Described:
     arguments = obj(given) or parse(string(given)) or ({"input": given} if string(given) else {})
     return describe(TOOLS, name, arguments, f"{server}/{tool}" if server and name not in TOOLS else "")
+
+
+def _limits(holder: Json) -> list[RateLimit]:
+    return [
+        RateLimit(string(name), 100 - left, seconds_at(string(quota, "resetDate")))
+        for name, quota in obj(holder, "quotaSnapshots").items()
+        if (left := amount(quota, "remainingPercentage")) is not None and not quota.get("isUnlimitedEntitlement")
+    ]
 
 
 class CopilotDriver(RpcDriver):
@@ -64,12 +78,20 @@ class CopilotDriver(RpcDriver):
 
     def _open_or_fork(self) -> None:
         if self.request.fork:
-            self.call("sessions.fork", {"sessionId": self.request.resume}, lambda r: self._open(string(r, "sessionId")))
+            params = {"sessionId": self.request.resume, "toEventId": self.request.fork_at}
+            self.call("sessions.fork", params, lambda reply: self._open(string(reply, "sessionId")))
         else:
             self._open(self.request.resume)
 
     def _authenticated(self, reply: Json) -> None:
         self.greeting.signed_in = bool(reply.get("isAuthenticated")) or "baseUrl" in self._provider
+        if reply.get("isAuthenticated"):
+            self.call("account.getQuota", {}, self._quota, lambda _: self._quota({}))
+        else:
+            self._quota({})
+
+    def _quota(self, reply: Json) -> None:
+        self.note_limits(_limits(reply))
         self.call("models.list", {}, self._models, lambda _: self._models({}))
 
     def _models(self, reply: Json) -> None:
@@ -102,6 +124,7 @@ class CopilotDriver(RpcDriver):
             "model": request.model or request.env.get("COPILOT_MODEL") or self._provider.get("modelId"),
             "provider": self._provider if "baseUrl" in self._provider else None,
             "reasoningEffort": request.effort,
+            "systemMessage": {"mode": "append", "content": request.instructions} if request.instructions else None,
             "availableTools": [] if request.policy.toolless else None,
             "excludedTools": None if request.policy.permits("web_search") else ["web_search"],
             "additionalDirectories": list(request.add_dirs) or None,
@@ -113,10 +136,76 @@ class CopilotDriver(RpcDriver):
         self.identify(string(reply, "sessionId"))
         self.become_ready()
 
+    def send_settings(self, changed: set[str], then: Callable[[], None]) -> None:
+        params = {"sessionId": self.session_id, "reasoningEffort": self.request.effort}
+        if "model" in changed:
+            self.call("session.model.switchTo", params | {"modelId": self.request.model}, lambda _: then())
+        else:
+            self.call("session.model.setReasoningEffort", params, lambda _: then())
+
+    def list_commands(self, then: Callable[[], None]) -> None:
+        """Without a session, since a probe opens none."""
+
+        def with_built_ins(reply: Json) -> None:
+            built_in = [each for each in objs(reply, "commands") if each.get("name") in _BUILT_IN_COMMANDS]
+            paths = {"projectPaths": [self.request.cwd]}
+            self.call("skills.discover", paths, lambda found: listed(built_in, found), lambda _: listed(built_in, {}))
+
+        def listed(built_in: list[Json], found: Json) -> None:
+            skills = [each for each in objs(found, "skills") if each.get("enabled") and each.get("userInvocable")]
+            named = [each | {"name": string(each, "commandName") or string(each, "name")} for each in skills]
+            self.note_commands(named + built_in)
+            then()
+
+        self.call("commands.list", {}, with_built_ins, lambda _: with_built_ins({}))
+
+    def send_command(self, name: str, arguments: str) -> None:
+        def invoked(reply: Json) -> None:
+            if reply.get("kind") == "agent-prompt" and not self.interrupted:
+                self.send_prompt(string(reply, "prompt"))
+            else:
+                self.say(string(reply, "text") or string(reply, "message"))
+                self.end("succeeded")
+
+        self._begun = False
+        self.call("session.commands.invoke", {"sessionId": self.session_id, "name": name, "input": arguments}, invoked)
+
+    def send_compaction(self, focus: str) -> None:
+        def done(reply: Json) -> None:
+            self.report(context_used=count(obj(reply, "contextWindow"), "currentTokens"))
+            if reply.get("success"):
+                self.end("succeeded")
+            else:
+                self.end("failed", "Copilot could not compact the conversation.")
+
+        self._begun, self._error = False, None
+        self.call("session.history.compact", {"sessionId": self.session_id, "customInstructions": focus or None}, done)
+
     def send_prompt(self, prompt: str) -> None:
         self._started, self._streaming, self._error = {}, None, None
         self._subagents, self._begun, self._finish = set(), False, ""
-        self.call("session.send", {"sessionId": self.session_id, "prompt": prompt})
+        self.call("session.send", self._message(prompt, self.take_images()))
+
+    def send_steer(self, steer: Steer) -> None:
+        params = self._message(steer.message.text, steer.message.images) | {"mode": "immediate"}
+        self.call("session.send", params, failed=lambda _: self.declined(steer))
+
+    def _message(self, text: str, images: tuple[Image, ...]) -> Json:
+        blobs = [{"type": "blob", "data": i.base64, "mimeType": i.media_type, "displayName": i.name} for i in images]
+        return {"sessionId": self.session_id, "prompt": text, "attachments": blobs or None}
+
+    def _user_message(self, event: Json) -> None:
+        """It also writes messages of its own as the user's."""
+        steer = self.turn.steers.oldest_sent()
+        if steer and string(event, "data", "content").strip() == steer.message.text.strip():
+            self.took(steer)
+        self._begun, self.turn.mark = True, self.turn.mark or string(event, "id")
+        self.open_for_steering()
+
+    def _show_todos(self, reply: Json) -> None:
+        if rows := objs(reply, "rows"):
+            self.start_tool("todos", Described(Call("todo", "sql"), "To do", {}, todos=todos(rows)))
+            self.update_tool("todos", "completed")
 
     def send_interrupt(self) -> bool:
         self.call("session.abort", {"sessionId": self.session_id}, failed=ignore)
@@ -183,8 +272,10 @@ class CopilotDriver(RpcDriver):
                 self._elicit(data)
             case "permission.completed" | "elicitation.completed":
                 self.withdraw(string(data, "requestId"))
-            case "user.message":
-                self._begun = True
+            case "user.message" if not nested:
+                self._user_message(event)
+            case "session.todos_changed" if not nested:
+                self.call("session.plan.readSqlTodos", {"sessionId": self.session_id}, self._show_todos, ignore)
             case "subagent.completed" | "subagent.failed":
                 self._subagents.discard(tool_id)
             # `session.idle` also waits for background commands, which must not hold the turn open.
@@ -236,8 +327,7 @@ class CopilotDriver(RpcDriver):
         if not nested:
             self._finish = "content_filter" if data.get("contentFilterTriggered") else string(data, "finishReason")
         self.spend(count(data, "inputTokens"), count(data, "outputTokens"))
-        left = {name: amount(quota, "remainingPercentage") for name, quota in obj(data, "quotaSnapshots").items()}
-        if limits := [RateLimit(string(name), 100 - share) for name, share in left.items() if share is not None]:
+        if limits := _limits(data):
             self.note_limits(limits)
 
     def _tool_done(self, tool_id: str, data: Json) -> None:

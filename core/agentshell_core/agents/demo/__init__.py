@@ -18,4 +18,5 @@ ADAPTER = Adapter(
     tested_version="built in",
     version_arguments=(),
     is_scripted=True,
+    abilities=("steer", "images", "instructions"),  # It reads a steer when it has finished its answer.
 )

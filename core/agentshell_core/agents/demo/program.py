@@ -171,6 +171,10 @@ class DemoAgent:
         source = Path("slug.py").read_text() if Path("slug.py").is_file() and Path("test_slug.py").is_file() else ""
         if prompt.startswith("Review this diff"):
             self.speak("I am a scripted demo agent and cannot review, so I give no findings either way.")
+        elif BUG in source and "Do not change anything yet" in prompt:
+            persona = PERSONAS[self.model]
+            steps = [f"Change `{path}`." for path, _, _ in persona.edits] + ["Run the tests."]
+            self.speak(f"{persona.thought}\n\n" + "\n".join(f"{n}. {step}" for n, step in enumerate(steps, 1)))
         elif BUG in source and 're.split(r"[^a-z0-9]+", title.lower())' in source:
             self.fix()
         elif PERSONAS["hasty"].edits[0][2] in source and any(words in prompt for words in CORRECTIONS):
@@ -181,13 +185,16 @@ class DemoAgent:
 
     def handle(self, method: str, params: Json) -> Json:
         if method == "initialize":
-            return {"protocolVersion": 1, "agentCapabilities": {"sessionCapabilities": {"resume": {}, "fork": {}}}}
+            able = {"sessionCapabilities": {"resume": {}, "fork": {}}, "promptCapabilities": {"image": True}}
+            return {"protocolVersion": 1, "agentCapabilities": able}
         if method == "session/prompt":
             try:
                 self.answer("".join(part.get("text", "") for part in params["prompt"]))
             except Cancelled:
                 return {"stopReason": "cancelled"}
             return {"stopReason": "end_turn"}
+        if method == "session/new":
+            self.update("available_commands_update", availableCommands=[])
         if method == "session/set_config_option":
             if params["value"] not in PERSONAS:
                 raise LookupError("no such model")

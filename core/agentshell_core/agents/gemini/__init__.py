@@ -1,5 +1,6 @@
 """Gemini CLI."""
 
+from ...model.images import ImageLimits
 from ..adapter import Adapter
 from ..mcp import McpSupport, entry_with_http_url
 from . import rules
@@ -14,6 +15,8 @@ ADAPTER = Adapter(
     GeminiDriver,
     rules.rate,
     ("model", "resume", "add_dirs", "trust_workspace"),
+    abilities=("images", "commands"),
+    image_limits=ImageLimits(7_000_000, ("image/png", "image/jpeg", "image/webp")),
     executable="gemini",
     bin_variable="GEMINI_BIN",
     tested_version="0.72.0",

@@ -31,6 +31,7 @@ ADAPTER = Adapter(
     OpenCodeDriver,
     rate_gated,
     ("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "trust_workspace"),
+    abilities=("steer", "images", "compact", "commands", "instructions", "live-model", "subagents"),
     executable="opencode",
     bin_variable="OPENCODE_BIN",
     tested_version="1.19.5",

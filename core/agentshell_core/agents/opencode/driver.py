@@ -3,8 +3,10 @@
 import re
 from typing import Any
 
-from ...model.json_values import Json, amount, count, first_string, obj, objs, plain, string, strings
-from ..acp.driver import AcpDriver
+from ...model.json_values import Json, amount, count, first_string, obj, plain, string, strings
+from ...model.message import as_command
+from ..acp.driver import AcpDriver, content_blocks
+from ..steers import Steer
 from ..tools import Described, describe, kinds
 from ..turn import Ending, Reply
 
@@ -34,7 +36,9 @@ class OpenCodeDriver(AcpDriver):
         self._steps: set[str] = set()
         self._finish = ""
         self._cuts = 0
-        self._commands = {"compact"}
+        self._steer_messages: dict[str, Steer] = {}  # By the id of the message that OpenCode has stored for each.
+        self._unanswered_calls = 0  # Every `session/prompt` of a turn gets its reply at the end.
+        self._has_images = False
         self._summaries: set[str] = set()  # The messages that hold a compaction's summary.
         self._maybe_command = ""  # The prompt, if it starts with a slash.
 
@@ -48,17 +52,59 @@ class OpenCodeDriver(AcpDriver):
         else:
             self._gated, self._finish, self._cuts = {}, "", 0
             self._maybe_command = prompt.strip() if prompt.strip().startswith("/") else ""
+            self._has_images, self._steer_messages = bool(self.turn.images), {}
             super().send_prompt(prompt)
+
+    def prompt_again(self, text: str) -> None:
+        self._unanswered_calls = 1
+        super().prompt_again(text)
+
+    def send_steer(self, steer: Steer) -> None:
+        def refused(_: str) -> None:
+            self.declined(steer)
+            self.on_turn_end({"stopReason": "end_turn"})
+
+        self._unanswered_calls += 1
+        self._has_images |= bool(steer.message.images)
+        params = {"sessionId": self.session_id, "prompt": content_blocks(steer.message.text, steer.message.images)}
+        self.call("session/prompt", params, self.on_turn_end, refused)
+
+    def _note_stored_prompt(self, message_id: str, text: str) -> None:
+        unstored = [steer for steer in self.turn.steers.in_state("sent") if steer not in self._steer_messages.values()]
+        if steer := next((each for each in unstored if each.message.text.strip() == text.strip()), None):
+            self._steer_messages[message_id] = steer
+
+    def _took_steers_up_to(self, message_id: str) -> None:
+        """A model call answers the newest prompt, and sees those before it too. Ids rise with time."""
+        for stored, steer in sorted(self._steer_messages.items(), key=lambda each: each[0]):
+            if stored <= message_id:
+                self.took(steer)
+        self.open_for_steering()
+
+    def _has_command(self, name: str) -> bool:
+        return name == "compact" or any(command.name == name for command in self.greeting.commands or ())
+
+    def warn_of_unknown_command(self, name: str) -> None:
+        """It may list its commands only after the first prompt, so the warning waits until it has dropped one."""
 
     def pass_on_words(self, text: str) -> None:
         """They went with the verdict."""
 
     def on_turn_end(self, reply: Json) -> None:
         """The reply's usage is the last model call's alone, and it calls a broken-off answer `end_turn`."""
+        self._unanswered_calls -= 1
+        if self._unanswered_calls > 0 and reply.get("stopReason") == "end_turn":
+            return
         text, self._maybe_command = self._maybe_command, ""
-        was_dropped = text and not self._finish and text.split()[0][1:] not in self._commands
-        if reply.get("stopReason") == "end_turn" and was_dropped and not self.interrupted:
+        goes_on = reply.get("stopReason") == "end_turn" and not self.interrupted
+        if goes_on and text and not self._finish and not self._has_command(text.split()[0][1:]):
+            if command := as_command(text):
+                super().warn_of_unknown_command(command[0])
             self.prompt_again(f"\N{ZERO WIDTH SPACE}{text}")  # It drops an unknown command, and trims any other space.
+        elif goes_on and (unanswered := self.turn.steers.in_state("sent")):  # It stored them just as it ended.
+            for steer in unanswered:
+                self.took(steer)
+            self.prompt_again("Answer my last message.")
         elif reply.get("stopReason") == "end_turn" and self._finish in ("length", "unknown", "other", "error"):
             self.end("failed", f"The model's answer broke off before its end (finish reason: {self._finish}).")
         else:
@@ -91,7 +137,6 @@ class OpenCodeDriver(AcpDriver):
 
     def on_notification(self, method: str, params: Json) -> bool:
         if not method.startswith("_agentshell/"):
-            self._commands |= {string(each, "name") for each in objs(params, "update", "availableCommands")}
             if self._summaries and string(params, "update", "messageId") in self._summaries:
                 return True
             return super().on_notification(method, params)
@@ -103,6 +148,13 @@ class OpenCodeDriver(AcpDriver):
                 self._gate(tool_id, params, parent)
             case "model" if self.active:
                 self.saw_model(string(params, "model"), helper=bool(params.get("helper")))
+            case "prompt":
+                self._note_stored_prompt(string(params, "id"), string(params, "text"))
+            case "answering" if self.active:
+                self._took_steers_up_to(string(params, "prompt"))
+            case "call" if self._has_images and params.get("seesImages") is False:
+                self._has_images = False
+                self.warn("In OpenCode's settings this model takes no images, so it has not seen yours.")
             case "retry":
                 self.retrying(string(params, "message"), amount(params, "wait"))
             case "summary":

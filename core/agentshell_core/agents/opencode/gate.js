@@ -45,7 +45,8 @@ export const AgentshellGate = async ({ client }) => ({
   },
 
   // `@path` in a subagent's prompt or in a command puts the file into the message, with no tool call.
-  "chat.message": async ({ sessionID }, { parts }) => {
+  "chat.message": async ({ sessionID }, { message, parts }) => {
+    if (!parents.has(sessionID)) tell("prompt", { id: message.id, text: parts.find((part) => part.type === "text")?.text });
     let refusal;
     for (const { id, type, url } of parts) {
       if (type !== "file" || !url.startsWith("file:")) continue;
@@ -57,6 +58,11 @@ export const AgentshellGate = async ({ client }) => ({
     // Nothing ties the inlined text to its file, so all of it goes. The model can still read the others.
     const kept = parts.filter((part) => part.type !== "file" && !part.synthetic);
     parts.splice(0, parts.length, ...kept);
+  },
+
+  // It leaves out the images of a model that is not set up for them, and tells only the model.
+  "chat.params": async ({ sessionID, model }) => {
+    if (!parents.has(sessionID)) tell("call", { seesImages: model.capabilities?.input?.image });
   },
 
   event: async ({ event: { type, properties } }) => {
@@ -71,7 +77,8 @@ export const AgentshellGate = async ({ client }) => ({
     }
     if (type === "session.compacted" && !parents.has(properties.sessionID)) tell("compacted", {});
     if (type === "message.updated" && properties.info.role === "assistant") {
-      const { id, summary, providerID, modelID, sessionID } = properties.info;
+      const { id, summary, providerID, modelID, sessionID, parentID } = properties.info;
+      if (!parents.has(sessionID)) tell("answering", { prompt: parentID });
       if (summary) tell("summary", { id });
       tell("model", { model: `${providerID}/${modelID}`, helper: Boolean(summary) || parents.has(sessionID) });
     }

@@ -31,6 +31,8 @@ ADAPTER = Adapter(
     rate_gated,
     ("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "trust_workspace"),
     efforts=("off", "minimal", "low", "medium", "high", "xhigh", "max"),
+    abilities=("steer", "images", "rewind", "compact", "commands", "instructions", "live-model"),
+    mark_is_at="start",
     executable="pi",
     bin_variable="PI_BIN",
     tested_version="1.10.0",

@@ -15,6 +15,7 @@ ADAPTER = Adapter(
     QwenDriver,
     rules.rate,
     ("model", "resume", "add_dirs", "trust_workspace"),
+    abilities=("steer", "images", "compact", "commands", "instructions", "subagents"),
     executable="qwen",
     bin_variable="QWEN_BIN",
     tested_version="0.24.4",

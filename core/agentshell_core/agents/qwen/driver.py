@@ -3,7 +3,7 @@
 import re
 
 from ...model.json_values import Json, count, dig, obj, objs, string
-from ..acp.driver import AcpDriver
+from ..acp.driver import AcpDriver, content_blocks
 from ..jsonrpc import Responder
 from ..tools import Described, describe, kinds
 from ..turn import Reply
@@ -39,6 +39,22 @@ class QwenDriver(AcpDriver):
 
     def wanted_settings(self) -> list[tuple[str, str]]:
         return []
+
+    def send_compaction(self, focus: str) -> None:
+        self.send_prompt(f"/compress {focus}".strip())
+
+    def on_turn_end(self, reply: Json) -> None:
+        if self.turn.is_compaction and reply.get("stopReason") == "end_turn":
+            self.compacted()
+        super().on_turn_end(reply)
+
+    def _hand_over_steers(self, respond: Responder) -> None:
+        """Qwen asks for them after each batch of calls."""
+        held = [] if self.interrupted else self.turn.steers.in_state("held")
+        items = [{"content": content_blocks(each.message.text, each.message.images)} for each in held]
+        respond({"items": items, "hasQueuedPrompt": False})
+        for steer in held:
+            self.took(steer)
 
     def on_notification(self, method: str, params: Json) -> bool:
         meta, kind = obj(params, "update", "_meta"), string(params, "update", "sessionUpdate")
@@ -82,6 +98,9 @@ class QwenDriver(AcpDriver):
         return tool._replace(diff=super().describe(call).diff or tool.diff)
 
     def on_request(self, method: str, params: Json, respond: Responder) -> bool:
+        if method == "craft/drainMidTurnQueue":
+            self._hand_over_steers(respond)
+            return True
         questions = objs(params, "toolCall", "rawInput", "questions")
         if method != "session/request_permission" or not questions:
             return super().on_request(method, params, respond)

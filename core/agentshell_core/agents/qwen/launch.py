@@ -51,4 +51,5 @@ def launch(request: Request) -> Launch:
     ours = settings_file("qwen.json", text)
     defaults = request.env.get("QWEN_CODE_SYSTEM_DEFAULTS_PATH") or system_file.with_name("system-defaults.json")
     options = {"--acp": True, "--approval-mode": "default", "--model": request.model, "--add-dir": request.add_dirs}
+    options["--append-system-prompt"] = request.instructions
     return Launch(flags(options), {_VARIABLE: str(ours), "QWEN_CODE_SYSTEM_DEFAULTS_PATH": str(defaults)}, {ours: text})

@@ -16,6 +16,7 @@ from ...model.commands.agents import (
     Examine,
     ExamineStore,
     ListAgents,
+    ListCommands,
     ListMcpServers,
     ListModels,
     ListVersions,
@@ -25,6 +26,7 @@ from ...model.commands.agents import (
 from ...model.commands.live import OpenTask
 from ...model.errors import AgentShellError
 from ...model.health import Environment, Health, StoreHealth
+from ...model.message import AgentCommand, Message
 from ...model.request import Request
 from ...model.result import Result
 from ...policy.options import directory
@@ -59,6 +61,11 @@ async def list_models(engine: Engine, command: ListModels) -> ModelList:
 
 
 @handler
+async def list_commands(engine: Engine, command: ListCommands) -> list[AgentCommand]:
+    return await _prober(engine, command.agent, command.cwd).list_commands(trust_workspace=command.trust_workspace)
+
+
+@handler
 async def examine(engine: Engine, command: Examine) -> Health:
     from ...health import probes
 
@@ -81,7 +88,7 @@ async def _probe_turn(engine: Engine, agent: Agent, request: Request, prompt: st
     try:
         session = await task.add(of_request(agent, request), "probe")
         view = session.view
-        session.send(prompt)
+        session.send(Message(prompt))
         await engine.services.updates.until(lambda: not view.is_busy)
         return replace(view.transcript.results[-1], response=view.transcript.response())
     finally:

@@ -23,6 +23,7 @@ from ...model.commands.live import (
     SetCheck,
     SetIsolation,
     Stop,
+    Undo,
     Withdraw,
 )
 from ...model.comparison import Comparison
@@ -30,6 +31,7 @@ from ...model.completed import Completed
 from ...model.errors import DamagedItem, UsageError
 from ...model.record import SessionRecord
 from ...model.rules import Policy
+from ...model.undoing import Undoing
 from ...policy.judge import PolicyJudge
 from ...system.threads import in_thread
 from ..engine import Engine
@@ -109,9 +111,16 @@ async def send(engine: Engine, command: Send) -> None:
     for task, ids in by_task.items():
         sessions = [task.sessions[each] for each in ids]
         with acting_for(task.services.caller):
-            await task.send(
-                sessions, command.prompt, from_transcript=command.from_transcript, all_or_none=command.all_or_none
-            )
+            await task.send(sessions, command)
+
+
+@handler
+async def undo(engine: Engine, command: Undo) -> Undoing:
+    task, session = engine.task_with(command.session), engine.session(command.session)
+    undoing = await session.undo(command.turn, redo=command.redo, dry_run=command.dry_run)
+    if not command.dry_run and session.id in task.view.comparison.candidates:
+        session.check_again()
+    return undoing
 
 
 @handler
@@ -131,7 +140,7 @@ async def stop(engine: Engine, command: Stop) -> list[str]:
 
 @handler
 async def configure(engine: Engine, command: Configure) -> None:
-    engine.session(command.session).configure(command.model, command.effort, command.best_effort)
+    engine.session(command.session).configure(command)
 
 
 @handler

@@ -5,6 +5,7 @@ from msgspec import Struct
 from ..agents import AgentInfo
 from ..health import Environment, Health, StoreHealth
 from ..mcp import MCPServerSpec
+from ..message import AgentCommand
 from . import Command
 
 
@@ -22,6 +23,14 @@ class ModelList(Struct, frozen=True):
 class ListModels(Command[ModelList], frozen=True):
     agent: str
     cwd: str
+
+
+class ListCommands(Command[list[AgentCommand]], frozen=True):
+    """The CLI's own commands and skills in this directory."""
+
+    agent: str
+    cwd: str
+    trust_workspace: bool = False
 
 
 class Examine(Command[Health], frozen=True):

@@ -3,6 +3,7 @@
 A `reference` is the id of a task, of its comparison or of one of its sessions, or a unique prefix of that.
 """
 
+from ..images import Image
 from ..tasks import Outcome, SessionSummary, Target, TaskSummary
 from . import Command
 
@@ -33,6 +34,12 @@ class FollowUp(Command[list[str]], frozen=True):
 
     reference: str
     prompt: str
+    images: tuple[Image, ...] = ()
+    files: tuple[str, ...] = ()
+    steer: bool = False
+    model: str | None = None  # This and the next two are as in `Configure`.
+    effort: str | None = None
+    plan: bool | None = None
 
 
 class StopTask(Command[list[str]], frozen=True):

@@ -1,8 +1,11 @@
 """Commands to tasks and to the sessions that are open in them."""
 
 from ..completed import Completed
+from ..images import Image
+from ..message import Message
 from ..rules import Access, Rule
 from ..state import Headless, Isolation, Role
+from ..undoing import Undoing
 from . import Command, PlainOptions
 
 
@@ -72,6 +75,22 @@ class Send(Command[None], frozen=True):
     prompt: str
     from_transcript: bool = False  # Go on in a new session of the CLI.
     all_or_none: bool = False
+    images: tuple[Image, ...] = ()
+    files: tuple[str, ...] = ()  # As in `Message`.
+    steer: bool = False  # Into the turn that is running, if one is. It implies `all_or_none`.
+
+    @classmethod
+    def of(cls, sessions: list[str], message: Message, *, all_or_none: bool = False, steer: bool = False) -> "Send":
+        return cls(sessions, message.text, False, all_or_none, message.images, message.files, steer)
+
+
+class Undo(Command[Undoing], frozen=True):
+    """Take back the last turn, or all from `turn` on. `redo` takes the last undo back instead."""
+
+    session: str
+    turn: int | None = None
+    redo: bool = False
+    dry_run: bool = False
 
 
 class Withdraw(Command[str | None], frozen=True):
@@ -96,6 +115,8 @@ class Configure(Command[None], frozen=True):
     model: str | None = None
     effort: str | None = None
     best_effort: bool | None = None
+    plan: bool | None = None
+    instructions: str | None = None
 
 
 class SetIsolation(Command[None], frozen=True):

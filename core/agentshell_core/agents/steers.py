@@ -1,0 +1,45 @@
+"""The prompts that the user sends into a running turn. Each reaches the model once, or goes back to the user.
+
+    held ──→ sent ──→ taken by the CLI
+      │        └────→ declined, since its turn had just ended
+      └─ One that is held or declined when the answer ends is sent as a prompt, within the same turn of ours.
+
+If the turn fails or is stopped, those that were not taken go back, and a process that still has one is ended.
+"""
+
+import random
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..model.message import Message
+
+SteerState = Literal["held", "sent", "declined"]
+
+
+def new_uuid() -> str:
+    """Importing `uuid` would add to the start of every run."""
+    digits = random.SystemRandom().randbytes(16).hex()
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
+
+
+@dataclass
+class Steer:
+    message: Message
+    id: str = field(default_factory=new_uuid)
+    state: SteerState = "held"
+
+
+@dataclass
+class Steers:
+    untaken: list[Steer] = field(default_factory=list)
+    is_open: bool = False  # The CLI has begun on the turn's prompt, and so can take another.
+
+    def in_state(self, state: SteerState) -> list[Steer]:
+        return [steer for steer in self.untaken if steer.state == state]
+
+    def sent_with(self, steer_id: str) -> Steer | None:
+        return next((steer for steer in self.in_state("sent") if steer.id == steer_id), None)
+
+    def oldest_sent(self) -> Steer | None:
+        """For a CLI that takes them in order, and does not say which."""
+        return next(iter(self.in_state("sent")), None)

@@ -1,0 +1,86 @@
+"""Seeded keys, pastes, clicks and resizes. An exception anywhere in the app fails the test."""
+
+import random
+
+import pytest
+from textual import events
+from textual.screen import ModalScreen
+
+from agentshell_core.model.config import Config
+from agentshell_tui.keys import ACTIONS
+from agentshell_tui.startup import demo_startup
+
+from ..helpers import until
+from .harness import running
+
+WAYS_IN = {
+    "main": [],
+    "agents": ["f2"],
+    "sessions": ["f3"],
+    "health": ["f4"],
+    "rules": ["f5"],
+    "compare": ["f6"],
+    "tasks": ["f9"],
+    "diff": ["alt+d"],
+    "plans": ["alt+j"],
+    "mcp": ["f4", "m"],
+}
+EDITING = "enter enter escape tab shift+tab up down left right home end backspace delete ctrl+z ctrl+z ctrl+y ctrl+u"
+PASTES = ["line\n" * 8, "x" * 20_000, "[bold]漢字\t\x1b[31m é\u0301[/", "\r\n" * 200, "/", "@", "a\0b", "~nobody/x.png"]
+SIZES = [(80, 24), (200, 50), (40, 12), (12, 5), (121, 33)]
+
+
+def keys_of(*scopes):
+    keys = [key for scope in scopes for action in ACTIONS[scope] for key in action.keys.split(",")]
+    return [key for key in keys if key != "ctrl+q"]
+
+
+async def act(ui, rng, keys):
+    app, choice = ui.app, rng.random()
+    if choice < 0.75:
+        key = rng.choice(keys)
+        character = " " if key == "space" else key if len(key) == 1 else None
+        app.post_message(events.Key(key, character))
+    elif choice < 0.83:
+        app.post_message(events.Paste(rng.choice(PASTES)))
+    elif choice < 0.96:
+        x, y = rng.randrange(app.size.width), rng.randrange(app.size.height)
+        for kind in rng.choice(
+            [(events.MouseDown, events.MouseUp), (events.MouseScrollUp,), (events.MouseScrollDown,)]
+        ):
+            app.post_message(kind(None, x, y, 0, 0, 1, False, False, False))
+    else:
+        await ui.pilot.resize_terminal(*rng.choice(SIZES))
+    if rng.random() < 0.5:  # The rest arrive in bursts.
+        await ui.pilot.pause(0)
+
+
+async def try_screens(folder, screens, seed, steps):
+    async with running(startup=demo_startup(folder, Config()), size=(80, 24)) as ui:
+        await ui.press(*(["alt+g"] if "plans" in screens else []), "enter")
+        await until(lambda: len(ui.bench.comparison.candidates) == 3 and not ui.bench.is_busy)
+        for screen in screens:
+            rng, scopes = random.Random(f"{screen} {seed}"), ["prompt", "pane"] if screen == "main" else []
+            keys = [*keys_of(screen, *scopes) * 2, *EDITING.split(), *"ab/@1", *rng.sample(keys_of("app"), 2)]
+            for step in range(steps):
+                is_elsewhere = not isinstance(ui.app.screen, ModalScreen) and ui.app.page.SCOPES[0] != screen
+                if step == 0 or (step % 5 == 0 and is_elsewhere):
+                    ui.app.go_home()
+                    await ui.press(*WAYS_IN[screen])
+                await act(ui, rng, keys)
+            await ui.pilot.pause()
+            assert ui.app.is_running and ui.app.return_code is None
+
+
+@pytest.mark.parametrize(
+    "screens", [["plans", "main", "agents", "tasks", "sessions"], ["diff", "compare", "rules", "health", "mcp"]]
+)
+async def test_random_input_crashes_no_screen(tmp_path, work, screens):
+    await try_screens(tmp_path, screens, 0, 80)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("seed", range(1, 5))
+@pytest.mark.parametrize("screen", WAYS_IN)
+async def test_much_more_of_it(tmp_path, work, screen, seed):
+    await try_screens(tmp_path, [screen], seed, 300)
