@@ -3,7 +3,7 @@
 import asyncio
 from typing import Literal
 
-from agentshell_core.model.commands.live import Configure, ResumeSessions, Undo
+from agentshell_core.model.commands.live import CloseSession, Configure, ResumeSessions, Undo
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.events import Rewound
 from agentshell_core.model.text import one_line
@@ -47,7 +47,7 @@ async def choose_earlier_prompt(page: Page, sent: list[str]) -> str | None:
 
 
 async def hand_over(page: Page, session: SessionView, given: str = "") -> None:
-    """The other agent gets a pane beside this one, its files and its transcript."""
+    """The other agent gets this pane's place, its files and its transcript. This session stays in the list."""
     bench, transcript = page.bench, session.transcript
     if not transcript.turns or bench.is_ephemeral or session.is_busy:
         raise UsageError("A session is handed over between turns, once it has had one. An ephemeral one never is.")
@@ -55,6 +55,7 @@ async def hand_over(page: Page, session: SessionView, given: str = "") -> None:
         return
     is_same_agent = spec.partition(":")[0].strip().lower() == session.agent.name
     (new,) = await page.call(ResumeSessions(bench.task.id, session.id, {"fork": True} if is_same_agent else {}, spec))
+    await page.call(CloseSession(session.id))
     bench.select(new, alone=True)
     last = transcript.result_of(transcript.turns)
     if last and last.is_rate_limited:

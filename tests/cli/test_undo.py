@@ -4,10 +4,9 @@ from agentshell_core import AgentShell, UsageError
 
 from ..helpers import cli, cli_json, configure, git
 
-# The prompt's last word is the Python to run. What the agent was told is kept for the test.
-DOES = (
-    "write(Path.home() / 'told', prompt); may('edit', lambda: exec(prompt.split(' DO ')[-1]), path='a.txt'); say('ok')"
-)
+# What follows DO in the prompt is the Python to run. What the agent was told is kept for the test.
+DOES = "write(Path.home() / 'told', prompt)\n"
+DOES += "may('edit', lambda: exec(prompt.split(' DO ')[-1].split('\\n')[0]), path='a.txt'); say('ok')"
 ONE = "walrus DO write('a.txt', open('a.txt').read().replace('one', 'ONE'))"
 TWO = "pelican DO write('new/b.txt', 'b'); write('a.txt', open('a.txt').read().replace('ONE', '1'))"
 

@@ -117,10 +117,10 @@ async def test_undo_from_an_earlier_turn_and_go_on_with_another_agent(repo):
         await ui.press("down", "enter")
         await ui.see("Go on with which agent?")
         await ui.press(*"demo", "enter")
-        await ui.see("Took turns 2, 3 back", "2 demo")
+        await ui.see("Took turns 2, 3 back", "1 demo")
         assert ui.prompt.value == "pelican" and [(repo / n).exists() for n in ("walrus", "pelican")] == [True, False]
         await ui.send("Go on")
-        told = ui.bench.sessions[1].transcript.response()
+        told = ui.bench.sessions[0].transcript.response()
         assert "walrus" in told and "otter" not in told
 
 

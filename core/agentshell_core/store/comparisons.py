@@ -38,6 +38,7 @@ def _wordless(comparison: Comparison) -> Comparison:
             response="",
             final_text="",
             reason=None,
+            would_allow=[],
             structured_output=None,
             tools=[],
             warnings=[],
