@@ -174,6 +174,8 @@ class AgentShellApp(BaseApp):
             self.main.panes.yield_to_key()
             if not (event.is_forwarded or event.is_printable) and await self._act_in_order(event.key):
                 return
+        elif isinstance(event, events.Paste) and isinstance(self.focused, Input):
+            event.text = inert(event.text)  # What is typed there can become a file's name, or a title.
         await super().on_event(event)
 
     async def _act_in_order(self, key: str) -> bool:

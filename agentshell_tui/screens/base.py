@@ -71,7 +71,8 @@ class Page(Screen[None]):
             ui.complain(error)
 
     def action_back(self) -> None:
-        self.app.pop_screen()
+        if self.app.screen is self:  # A second key or click may come before it has gone.
+            self.app.pop_screen()
 
 
 class Table(DataTable[Text]):

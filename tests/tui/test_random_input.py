@@ -69,7 +69,7 @@ async def try_screens(folder, screens, seed, steps):
                     await ui.press(*WAYS_IN[screen])
                 await act(ui, rng, keys)
             await ui.pilot.pause()
-            assert ui.app.is_running and ui.app.return_code is None
+            assert ui.app.return_code in (None, 0)  # The palette can quit it.
 
 
 @pytest.mark.parametrize(
