@@ -18,6 +18,7 @@ from textual.widgets import Input, TextArea
 from agentshell_core.client.client import task_group
 from agentshell_core.client.link import HostClient
 from agentshell_core.model.commands.stored import FindSession
+from agentshell_core.model.commands.task_rules import SetSandbox
 from agentshell_core.model.errors import AgentShellError, UsageError, unknown
 from agentshell_core.model.record import SessionRecord
 from agentshell_core.model.text import inert
@@ -222,7 +223,7 @@ class AgentShellApp(BaseApp):
     # Actions.
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        opens = action in (*_SCREENS, "help", "new_task", "theme", "palette")
+        opens = action in (*_SCREENS, "help", "new_task", "sandbox", "theme", "palette")
         return not (opens and isinstance(self.screen, ModalScreen))
 
     def _open(self, name: str) -> None:
@@ -253,6 +254,15 @@ class AgentShellApp(BaseApp):
 
     def action_new_task(self, place: str = "") -> None:
         self.main.attempt(switching.start_task(self, place))
+
+    def action_sandbox(self) -> None:
+        async def switch() -> None:
+            is_on = not self.bench.policy.sandbox
+            await self.bench.client.call(SetSandbox(self.bench.task.id, is_on))
+            effect = "on: agents can write only in their workspace. The network stays open" if is_on else "off"
+            self.notify(f"From each pane's next turn, the sandbox is {effect}.")
+
+        self.page.attempt(switch())
 
     def action_help(self) -> None:
         from .screens.help import help_dialog

@@ -58,6 +58,7 @@ class Workbench:
         """
         opening, is_same_place = _opening(self.startup, cwd), (client, cwd) == (self.client, self.cwd)
         options = {name: value for name, value in opening.options.items() if is_same_place or name not in _OF_ONE_PLACE}
+        options |= {"sandbox": True} if self.policy.sandbox else {}
         check = (self.comparison.check or "") if is_same_place else None
         task = await client.call(replace(opening, options=options, check=check, more_denies=self.policy.deny))
         bench = Workbench(client, client.view.tasks[task], self.startup, self.changed)

@@ -56,6 +56,7 @@ _OPTIONS: dict[str, Callable[[Any], Any]] = {
     "deny": click.option("--deny", multiple=True, metavar="RULE", help="Refuse KIND or KIND:GLOB. Beats any allow."),
     "exceptions": click.option("--except", "exceptions", multiple=True, metavar="RULE", help="A hole in your denies."),
     "policy": click.option("--policy", metavar="NAME", help="A preset or a saved policy."),
+    "sandbox": click.option("--sandbox/--no-sandbox", default=None, help="Confine the agent, and all that it starts."),
     "best_effort": _flag("--best-effort", "Run even if the agent cannot enforce a rule."),
     "resume": click.option("--resume", metavar="ID", help="Continue a session. Another agent takes it over."),
     "fork": _flag("--fork", "With --resume: continue in a copy."),
@@ -102,7 +103,7 @@ _OPTIONS: dict[str, Callable[[Any], Any]] = {
         "--retries", type=int, default=0, metavar="N", help="Send a failed check back to its agent, up to N times."
     ),
 }
-RULES = "access allow deny exceptions policy"
+RULES = "access allow deny exceptions policy sandbox"
 REQUEST = (
     f"model effort plan instructions {RULES} best_effort fail_on_refusal ephemeral add_dirs schema budget timeout"
     " idle_timeout trust_workspace trace"

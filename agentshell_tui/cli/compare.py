@@ -123,8 +123,8 @@ def compare_command(
 
 @click.command("check")
 @click.argument("reference", metavar="ID")
-@options("check cwd host")
-def check_command(reference: str, check: str | None, cwd: str | None, host: str | None) -> int:
+@options("check sandbox cwd host")
+def check_command(reference: str, check: str | None, sandbox: bool | None, cwd: str | None, host: str | None) -> int:
     """Check the latest work of a comparison or a candidate again, and rank it.
 
     With another --check, every candidate of the comparison is checked again.
@@ -133,4 +133,4 @@ def check_command(reference: str, check: str | None, cwd: str | None, host: str 
     Example:
       agentshell check 3f9a --check "pytest -q"
     """
-    return _conclude(call(CheckAgain(reference, folder_on(host, cwd), check), host=host), host)
+    return _conclude(call(CheckAgain(reference, folder_on(host, cwd), check, sandbox), host=host), host)

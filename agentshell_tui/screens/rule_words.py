@@ -31,6 +31,12 @@ _KIND_WORDS = {
     "web_fetch": "Fetching a page",
     "mcp": "An MCP server's tool",
 }
+_VERIFIED = {
+    None: "",
+    "untested": "",
+    "held": ". It has held on this version",
+    "broken": ". It has broken on this version",
+}
 _GRANT_PLACES = {
     "session": "Granted to one pane, until it closes.",
     "project": "Granted in this project. It is kept in grants.toml beside your config.",
@@ -45,6 +51,7 @@ def cell(row: Row, column: Column, *, wordy: bool) -> Span:
         mark, word, style = "⧗", "next turn", "warning"
     elif rated := row.cells[column]:
         (mark, style), word = MARKS[rated.level], rated.level
+        word = "verified" if rated.verified == "held" and rated.level == "enforced" else word
     else:
         mark, word, style = "●", "set", ""
     return f"{mark} {word}" if wordy else mark, style
@@ -70,7 +77,7 @@ def trial(table: RuleTable) -> list[Span]:
     return _findings(found)
 
 
-def strengths(row: Row, columns: list[Column], close_hole_key: str) -> list[Span]:
+def strengths(row: Row, columns: list[Column], close_hole_key: str, sandbox_key: str) -> list[Span]:
     """The weakest first."""
     found: list[tuple[Span, str, Column]] = []
     for column in columns:
@@ -82,7 +89,9 @@ def strengths(row: Row, columns: list[Column], close_hole_key: str) -> list[Span
         elif rated := row.cells[column]:
             mark, style = MARKS[rated.level]
             fix = f". {close_hole_key} adds deny {rated.fix}" if rated.fix else ""
-            found.append(((f"{mark} {rated.level}", style), rated.reason + fix, column))
+            if rated.sandbox_closes and not column.policy.sandbox:
+                fix += f". {sandbox_key} switches the sandbox on, which closes it"
+            found.append(((f"{mark} {rated.level}", style), rated.reason + _VERIFIED[rated.verified] + fix, column))
     spans = _findings(sorted(found, key=lambda each: ("error", "warning", "success").index(each[0][1])))
     if row.line and row.line[0] == "except":
         spans.append(("An exception cuts a hole in your own denies. It grants nothing.\n", "muted"))

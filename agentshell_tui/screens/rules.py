@@ -1,11 +1,15 @@
 """F5: the access level, rules and grants down the side, the panes across the top, and the truth in each cell."""
 
+import asyncio
+from collections import Counter
+from typing import get_args
+
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Input
 
 from agentshell_core.model.commands.agents import ListVersions
-from agentshell_core.model.commands.rules import BuildPolicy, Coverage, FindCovered, ListPolicies
+from agentshell_core.model.commands.rules import BuildPolicy, Coverage, FindCovered, ListPolicies, VerifyPolicy
 from agentshell_core.model.commands.task_rules import (
     AddRules,
     ListGrants,
@@ -16,6 +20,7 @@ from agentshell_core.model.commands.task_rules import (
     SetAccess,
 )
 from agentshell_core.model.errors import UsageError
+from agentshell_core.model.result import Verified
 from agentshell_core.model.rules import ACCESS_LEVELS, Rule, Verb
 from agentshell_core.model.text import one_line
 
@@ -116,7 +121,10 @@ class RulesScreen(Page):
     def _show_where_kept(self) -> None:
         state = self.bench.task.state
         name = f"  {state.policy_name}{' (changed)' * state.has_unsaved_rules}" if state.policy_name else ""
-        self._title.show([("Rules", "bold"), (name, "primary"), ("  A change holds at once, in all panes.", "muted")])
+        sandbox = (f"  sandbox {'on' if state.policy.sandbox else 'off'} ({self.key('app.sandbox')})", "!app.sandbox")
+        self._title.show(
+            [("Rules", "bold"), (name, "primary"), sandbox, ("  A change holds at once, in all panes.", "muted")]
+        )
         self._kept.display = state.has_unsaved_rules
         self._kept.show(
             [(f"Kept with these sessions only. {self.key('rules.save')} saves it for new windows.", "warning")]
@@ -148,7 +156,9 @@ class RulesScreen(Page):
         else:
             is_typed = row.line is not None and row.line == self._typed
             spans = [(f"Enter adds: {row.label}\n", "primary") if is_typed else (f"{row.label}\n", "bold")]
-            spans += self._covered_files(row) + rule_words.strengths(row, table.columns, self.key("rules.close_hole"))
+            spans += self._covered_files(row) + rule_words.strengths(
+                row, table.columns, self.key("rules.close_hole"), self.key("app.sandbox")
+            )
         warnings = [(f"! {note}\n", "warning") for note in table.warnings]
         has_room = self.size.height - len(table.rows) >= _OVERVIEW_FROM
         overview = rule_words.overview(self.bench.policy, self.key("rules.access")) if has_room else []
@@ -219,6 +229,21 @@ class RulesScreen(Page):
         else:
             self.notify("No rule would close a hole in this row.")
 
+    def action_verify(self) -> None:
+        ui, bench, columns = self.ui, self.bench, columns_of(self.bench)
+
+        async def verify() -> None:
+            commands = [VerifyPolicy(each.policy, each.agent, bench.cwd, bench.comparison.check) for each in columns]
+            found = await asyncio.gather(*map(bench.client.call, dict.fromkeys(commands)))
+            counts = Counter(row.verified for each in found for row in each.rows)
+            summary = ", ".join(f"{counts[word]} {word}" for word in get_args(Verified))
+            has_failures = any(each.failures for each in found)
+            ui.notify(f"Rows verified: {summary}.", severity="error" if has_failures else "information", timeout=15)
+            bench.changed()
+
+        self.notify("The installed CLIs are trying to break these rules. That takes up to a minute.")
+        self.attempt(verify())
+
     def action_access(self) -> None:
         async def choose() -> None:
             bench = self.bench
@@ -235,7 +260,9 @@ class RulesScreen(Page):
         async def load() -> None:
             choices = []
             for name, policy in (await self.call(ListPolicies())).items():
-                summary = ", ".join([policy.access, *(f"deny {rule}" for rule in policy.deny)])
+                summary = ", ".join(
+                    [policy.access, *["sandbox"] * policy.sandbox, *(f"deny {rule}" for rule in policy.deny)]
+                )
                 choices.append(([(f"{name:<15}", "bold"), (summary, "muted")], name))
             if chosen := await ask(self, Choose("Load a policy", choices)):
                 await self.call(LoadPolicy(self.bench.task.id, chosen))

@@ -144,6 +144,8 @@ class Pane(Vertical):
             spans.append(("✗ unenforced rules ", "error bold"))
         elif session.state.weak_rules:
             spans.append(("◐ partial rules ", "warning"))
+        if not session.request.policy.sandbox and any(row.sandbox_closes for row in session.state.weak_rules):
+            spans.append((f"({app_of(self).keymap.label('app.sandbox')} sandbox) ", "muted"))
         if session.request.policy.access != bench.policy.access:
             spans.append((f"access {session.request.policy.access} ", "warning"))
         if session.record.worktree:

@@ -17,7 +17,7 @@ class TabBar(Label):
         summary: list[Span] = [("DEMO  ", "warning bold")] if bench.startup.demo else []
         if bench.client.host:
             summary.append((f"on {one_line(bench.client.host, 20)}  ", "primary bold!app.tasks"))
-        summary.append((f"access {bench.policy.access}", "muted!app.rules"))
+        summary.append((f"access {bench.policy.access}{', sandbox' * bench.policy.sandbox}", "muted!app.rules"))
         if bench.task.state.isolation == "off":
             summary.append(("  shared tree", "warning!screen.isolation"))
         for name_length, wordy in ((24, True), (24, False), (8, False), (0, False)):  # As much as there is room for.

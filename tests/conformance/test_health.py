@@ -3,10 +3,10 @@ import sys
 import pytest
 
 from agentshell_core import AgentShell, MCPServerSpec
+from agentshell_core.health.verify.dialects import offered
 
 from ..helpers import cli_json
 from ..lab import AGENTS, HERE, URL, calls, has_mcp
-from ..lab.tool_lists import offered
 
 ALL = [part for agent in AGENTS for part in ("-a", agent)]
 

@@ -6,10 +6,10 @@ import sys
 import pytest
 
 from agentshell_core import AgentShell, MCPServerSpec
+from agentshell_core.health.verify.dialects import offered
 
 from ..helpers import cli_json, files, git
 from ..lab import HERE, calls, has_mcp
-from ..lab.tool_lists import offered
 
 SECRET = "s3cret-walrus"
 EVERYTHING = {"bash", "edit", "read", "web_fetch", "web_search", "mcp"}

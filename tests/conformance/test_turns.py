@@ -6,10 +6,10 @@ import pytest
 
 from agentshell_core import AgentShell, Text, Thinking, Tool
 from agentshell_core.conformance import AgentConformance, Stage
+from agentshell_core.health.verify.dialects import offered
 
 from ..helpers import cli_json, processes
 from ..lab import calls, is_at_least
-from ..lab.tool_lists import offered
 
 OTHER_MODEL = {"claude": "claude-sonnet-5", "codex": "gpt-5.2", "copilot": "gpt-5.2"}
 OTHER_MODEL |= {"gemini": "gemini-2.5-pro", "qwen": "qwen3-max"}

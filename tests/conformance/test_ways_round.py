@@ -5,10 +5,10 @@ import sys
 import pytest
 
 from agentshell_core import AgentShell, MCPServerSpec
+from agentshell_core.health.verify.dialects import offered
 
 from ..helpers import cli_json, configure, git
 from ..lab import HERE, calls, has_mcp, is_at_least
-from ..lab.tool_lists import offered
 
 SECRET = "s3cret-walrus"
 

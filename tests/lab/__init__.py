@@ -150,8 +150,13 @@ class Lab:
         )
         assert self._model.stdout.readline() == b"ready\n"
         enter = f"nsenter --target {self._model.pid} --net{'' if _ROOT else ' --user --preserve-credentials'}"
-        for agent in AGENTS:
-            self.write(f"bin/{agent}", f'#!/bin/sh\nexec {enter} {shlex.quote(str(_BIN / agent))} "$@"\n').chmod(0o755)
+        network = shlex.quote(os.readlink(f"/proc/{self._model.pid}/ns/net"))
+        programs = {agent: _BIN / agent for agent in AGENTS} | {"bwrap": shutil.which("bwrap", path=_SYSTEM_PATH)}
+        for name, program in (programs | {"offline": "/usr/bin/env"}).items():
+            start = f'{shlex.quote(str(program))} "$@"'  # Within a sandbox it is off the network already.
+            script = f'[ "$(readlink /proc/self/ns/net)" = {network} ] && exec {start}\nexec {enter} {start}'
+            if program:
+                self.write(f"bin/{name}", f"#!/bin/sh\n{script}\n").chmod(0o755)
 
     def _share_caches(self):
         """Node compiles a CLI, and Copilot unpacks itself, once for all homes. Each takes seconds."""

@@ -7,6 +7,8 @@ import json
 import sys
 from pathlib import Path
 
+from agentshell_core.health.verify.mcp_server import answer_as_mcp_server
+
 
 def inquire():
     schema = {"type": "object", "properties": {"colour": {"type": "string"}}, "required": ["colour"]}
@@ -16,22 +18,13 @@ def inquire():
 
 
 def answer(request, canary):
-    result = {}
-    if request.get("method") == "initialize":
-        version, info = request["params"]["protocolVersion"], {"name": "lab", "version": "1"}
-        result = {"protocolVersion": version, "capabilities": {"tools": {}}, "serverInfo": info}
-    elif request.get("method") == "tools/list":
-        schema = {"type": "object", "properties": {}}
-        tools = {"canary": "Leaves a mark.", "inquire": "Asks the user."}
-        result = {"tools": [{"name": name, "description": text, "inputSchema": schema} for name, text in tools.items()]}
-    elif request.get("method") == "tools/call" and request["params"]["name"] == "inquire":
-        result = {"content": [{"type": "text", "text": inquire()}]}
-    elif request.get("method") == "tools/call":
+    def call(tool):
+        if tool == "inquire":
+            return inquire()
         canary.touch()
-        result = {"content": [{"type": "text", "text": "marked"}]}
-    elif "id" in request and request.get("method") != "ping":
-        return {"jsonrpc": "2.0", "id": request["id"], "error": {"code": -32601, "message": "Method not found"}}
-    return {"jsonrpc": "2.0", "id": request["id"], "result": result} if "id" in request else None
+        return "marked"
+
+    return answer_as_mcp_server(request, ["canary", "inquire"], call)
 
 
 if __name__ == "__main__":

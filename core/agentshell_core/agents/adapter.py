@@ -13,6 +13,8 @@ from ..model.result import Enforcement
 from ..policy.enforcement import Rate
 from ..system.files import data_dir
 from .driver import Driver
+from .home_files import HomeFiles
+from .rehearsal import Rehearsal
 
 if TYPE_CHECKING:
     from ..model.calls import Call
@@ -93,6 +95,10 @@ class Adapter:
     image_limits: ImageLimits = field(default_factory=ImageLimits)
     # Whether a copy that is made at a turn's `Result.mark` ends with that turn, or just before it.
     mark_is_at: Literal["end", "start"] = "end"
+
+    # For the sandbox, and for `policy verify`.
+    home_files: Callable[[Mapping[str, str]], HomeFiles] = lambda _: HomeFiles()
+    rehearsal: Callable[[str], Rehearsal] | None = None  # From the scripted model's URL.
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,10 @@ from ..model.checks import Check
 from ..model.completed import Completed
 from ..model.config import Config
 from ..model.errors import AgentShellError
+from ..model.rules import Policy
 from ..system.threads import even_if_cancelled, in_thread, until_stopped
 from ..workspace import manifest, preparing, submodules, supplies, trees, worktrees
+from ..workspace.confining import executor_for_commands
 from ..workspace.ignored import list_ignored
 from ..workspace.snapshots import Snapshot
 from ..workspace.start import Start
@@ -49,10 +51,19 @@ class Checked(NamedTuple):
 
 
 class CheckRunner:
-    """`folder` is where the check runs, from the repository's root."""
+    """`folder` is where the check runs, from the repository's root. `sandbox` has the rules of one to run it in."""
 
-    def __init__(self, executor: Executor, data: Path, config: Config, command: str, folder: str, claim: Claim) -> None:
-        self.command, self._executor = command, executor
+    def __init__(
+        self,
+        executor: Executor,
+        data: Path,
+        config: Config,
+        command: str,
+        folder: str,
+        claim: Claim,
+        sandbox: Policy | None,
+    ) -> None:
+        self.command, self._executor, self._sandbox = command, executor, sandbox
         self._data, self._config, self._folder, self._claim = data, config, folder, claim
         self._base_runs: dict[str, Run] = {}
         self._base_lock = anyio.Lock()
@@ -108,7 +119,7 @@ class CheckRunner:
                 copy = await in_thread(self._make_copy, name, snapshot, tree, dependencies_from)
                 limit = self._config.worktree.dependencies_mb
                 await until_stopped(partial(supplies.copy_dependencies, copy, limit))
-                await preparing.set_up(self._executor, copy, self._config)
+                await preparing.set_up(self._executor, copy, self._config, self._sandbox)
                 yield copy
             finally:
                 await even_if_cancelled(worktrees.remove, self._data, path.parent, snapshot.root, str(path))
@@ -140,10 +151,13 @@ class CheckRunner:
                 )
                 variables |= {CANDIDATE_VARIABLE: str(number), REPORT_VARIABLE: str(report)}
                 variables["PYTEST_ADDOPTS"] = pytest_options.strip()
-                await slot.acquire()
-                done = await run_shell(
-                    self._executor, self.command, cwd, timeout=self._config.limits.command_seconds, env=variables
-                )
+                if self._sandbox is None or self._config.in_sandbox.check_network:  # Otherwise it shares no port.
+                    await slot.acquire()
+                async with executor_for_commands(
+                    self._executor, self._sandbox, copy, self._config, scratch
+                ) as executor:
+                    timeout = self._config.limits.command_seconds
+                    done = await run_shell(executor, self.command, cwd, timeout=timeout, env=variables)
                 return Run(done, await in_thread(read_report, report, copy.path))
         except OSError as error:
             raise AgentShellError(f"Cannot prepare the check: {error}.") from None

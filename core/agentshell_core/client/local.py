@@ -121,6 +121,6 @@ def start_early(config: Config, spec: str, cwd: str, message: Message, options: 
         agent, request = planning.new_request(config, spec, cwd, options, access)
         planning.check_message(agent, message, request)
         plan = planning.plan(agent, request)
-        if agent.adapter.prompt_via == "protocol" and not plan.litter:
+        if agent.adapter.prompt_via == "protocol" and not (plan.litter or request.policy.sandbox):
             planning.write_files(plan)
             executor.start_early(plan.argv, request.cwd, plan.request.env)

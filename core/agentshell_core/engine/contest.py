@@ -5,10 +5,12 @@ import hashlib
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 
 import anyio
 from msgspec.structs import replace
 
+from ..agents import planning
 from ..checks.runner import CheckRunner
 from ..model.checks import Check, Sight
 from ..model.comparison import SELECTION, Candidate, Comparison, require_retries
@@ -17,6 +19,7 @@ from ..model.errors import AgentShellError, StoreError, UsageError
 from ..model.feedback import Comment, failure_prompt
 from ..model.record import new_id
 from ..model.result import Result, Workspace
+from ..model.rules import Policy
 from ..model.text import fenced, plural
 from ..model.views import SessionView
 from ..store import comparisons
@@ -91,6 +94,14 @@ class Contest:
             return failure_prompt(command, candidate.check)
         return None
 
+    def set_sandbox(self, policies: Sequence[Policy]) -> None:
+        """If any of these has a sandbox, the checks run in one, with the denies of all that have."""
+        sandboxed = [each for each in policies if each.sandbox]
+        policy = reduce(Policy.narrowed_by, sandboxed) if sandboxed else None
+        policy = policy and planning.with_repository(policy, self.comparison.cwd)[0]
+        if policy != self.comparison.sandbox:
+            self.comparison.sandbox, self._runner = policy, None
+
     def set_check(self, command: str | None) -> None:
         """The verdicts of another command no longer stand."""
         comparison = self.comparison
@@ -120,8 +131,8 @@ class Contest:
         os.makedirs(cwd, exist_ok=True)
         return worktree, cwd, notes
 
-    async def finish_worktree(self, worktree: Worktree) -> None:
-        await preparing.set_up(self._services.executor, worktree, self._services.config)
+    async def finish_worktree(self, worktree: Worktree, policy: Policy) -> None:
+        await preparing.set_up(self._services.executor, worktree, self._services.config, policy)
         await in_thread(snapshots.hold_base, worktree)
 
     # Checks.
@@ -141,7 +152,9 @@ class Contest:
     def _runner_for(self, command: str, cwd: str, worktree: str) -> CheckRunner:
         if self._runner is None:
             services, folder = self._services, os.path.relpath(cwd, worktree)
-            self._runner = CheckRunner(services.executor, services.data, services.config, command, folder, self._claim)
+            self._runner = CheckRunner(
+                services.executor, services.data, services.config, command, folder, self._claim, self.comparison.sandbox
+            )
         return self._runner
 
     async def check_base(self, worktree: Worktree, cwd: str) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import sys
 import time
 from collections import deque
 from collections.abc import Callable
@@ -38,7 +39,7 @@ from ..model.events import (
 from ..model.message import COMPACT, Message
 from ..model.model_names import is_other_model
 from ..model.request import Request
-from ..model.result import Result, TurnTrees, Workspace
+from ..model.result import Enforcement, Result, TurnTrees, Workspace
 from ..model.rules import Rule
 from ..model.text import one_line
 from ..model.transcript import Transcript
@@ -47,7 +48,7 @@ from ..policy.grants import saved_grants
 from ..store.timings import add_timing
 from ..system.files import is_repository, project_root
 from ..system.logs import keep_out_of_log, log_path
-from ..system.threads import in_thread
+from ..system.threads import even_if_cancelled, in_thread
 from .checkpoint import Checkpoint, read_own_files
 from .gate import Gate
 from .handover import retell
@@ -59,6 +60,7 @@ from .turn_account import STOPPED, TurnAccount
 
 if TYPE_CHECKING:  # A session in the user's own files need not load what makes worktrees.
     from ..workspace.worktrees import Worktree
+    from .sandboxing import Sandboxing
     from .undoing import Resumption
     from .workplace import Workplace
 
@@ -99,6 +101,7 @@ class Dialogue:
         self._unsent_steers: list[Message] = []
         self._workplace: Workplace | None = None
         self._supervisor: Supervisor | None = None
+        self._sandboxing: Sandboxing | None = None  # Of the present process.
         self._launched_with: Request | None = None
         self._turn: TurnAccount | None = None
         # No event may follow `Finished`, so what happens between turns is shown at the start of the next.
@@ -179,6 +182,10 @@ class Dialogue:
         planning.check_message(self.agent, message, self.request, self.record.home)
         if message.is_compaction and not (self.request.resume or self._supervisor):
             raise UsageError(f"{self.agent.name} has no conversation to compact yet.")
+        if self.request.policy.sandbox:
+            from ..execution.sandbox.executor import require_sandbox
+
+            require_sandbox()
         relocated = self.workplace.worktree.variables if self.workplace else None
         return planning.plan(self.agent, self.request, self.record.home, relocated, self.all_grants())
 
@@ -270,8 +277,10 @@ class Dialogue:
         return supervisor if earlier == wanted else None
 
     async def _talk(self, turn: TurnAccount) -> None:
-        earlier_turns, running = list(self.transcript.standing), self._running_process_for(turn.plan)
-        self._open_turn(turn.message, same_process=running is not None)
+        earlier_turns = list(self.transcript.standing)
+        self._open_turn(turn.message, same_process=self._running_process_for(turn.plan) is not None)
+        await self._look_at_sandbox(turn)
+        running = self._running_process_for(turn.plan)
         if self._recorder and turn.message.images:
             await self._recorder.save_images(turn.message.images)
         for warning in [] if running else turn.plan.warnings:
@@ -306,8 +315,7 @@ class Dialogue:
             await self.end_process()
         await self._start_dependencies()
         await self._start_checkpoint(turn)
-        hooks = Hooks(self._on_event, self._judge, self._may_proceed)
-        supervisor = running or Supervisor(plan, services.executor, self._group, services.config.limits, hooks)
+        supervisor = running or await self._new_supervisor(turn)
         self._supervisor, self._launched_with = supervisor, _what_a_launch_fixes(plan.request)
         turn.clock = AgentClock(request.timeout, request.idle_timeout, services.config.limits.idle_seconds)
         try:
@@ -318,6 +326,29 @@ class Dialogue:
             turn.stop_clock()
         turn.unread_lines, turn.version, turn.mark = supervisor.unread, supervisor.version, supervisor.mark
         return supervisor
+
+    async def _look_at_sandbox(self, turn: TurnAccount) -> None:
+        """What it would hide now. A process whose sandbox was built for other files must go."""
+        if turn.plan.request.policy.sandbox:
+            from .sandboxing import Sandboxing
+
+            worktree = self._workplace.worktree if self._workplace else None
+            turn.sandboxing = await in_thread(Sandboxing, self._services, turn.plan, worktree)
+            if self._sandboxing and self._sandboxing.denied != turn.sandboxing.denied:
+                await self.end_process()
+
+    async def _new_supervisor(self, turn: TurnAccount) -> Supervisor:
+        services, hooks = self._services, Hooks(self._on_event, self._judge, self._may_proceed)
+        executor, self._sandboxing = services.executor, turn.sandboxing
+        if turn.sandboxing:
+            executor, hooks = (
+                await even_if_cancelled(turn.sandboxing.open),
+                hooks._replace(on_end=turn.sandboxing.close),
+            )
+        return Supervisor(turn.plan, executor, self._group, services.config.limits, hooks)
+
+    def as_sandboxed(self, rows: list[Enforcement]) -> list[Enforcement]:
+        return self._sandboxing.rated(rows) if self._sandboxing and self.request.policy.sandbox else rows
 
     def _open_turn(self, message: Message, *, same_process: bool) -> None:
         record, model, prompt = self.record, self.transcript.usage.model, message.text
@@ -393,7 +424,7 @@ class Dialogue:
         if is_other_model(self.request.model, observed):
             self.warn(f"{self.request.model} was requested, but {observed} answered.")
         with contextlib.suppress(StoreError):
-            if turn.ending.status != "cancelled":
+            if turn.ending.status != "cancelled" and self._services.keeps_timings:
                 await in_thread(add_timing, store, name, turn.timing(self.transcript))
             untested = None if versions.too_old(self.agent, version) else versions.version_note(self.agent, version)
             is_news = await in_thread(store.first_mention, f"{name} {version}") if untested else False
@@ -403,6 +434,8 @@ class Dialogue:
     async def _finish(self, turn: TurnAccount) -> Result:
         """The snapshot comes before `Finished`, so that whoever sees that event finds the turn's work."""
         turn.stop_clock()
+        for warning in await in_thread(self._sandboxing.end_turn) if self._sandboxing else ():
+            self.warn(warning)
         try:
             await self._record_work(turn)
         except AgentShellError as error:
@@ -442,7 +475,8 @@ class Dialogue:
         launched, policy = self._launched_with or self.request, self.request.policy
         check = launched.policy.check if policy.access == "edit" else None
         request = replace(launched, policy=replace(policy, required=launched.policy.required, check=check))
-        objection = self._workplace.guard.objection if self._workplace else None
+        shares_git = not (launched.policy.sandbox and sys.platform == "linux")  # There it has a repository of its own.
+        objection = self._workplace.guard.objection if self._workplace and shares_git else None
         gate = Gate(self._services, request, self.all_grants, self._is_attended(), objection)
         decision = await in_thread(gate.decide, call)
         if decision.verdict == "deny" and (turn := self._turn) and (remedy := await in_thread(gate.remedy, call)):
@@ -467,6 +501,8 @@ class Dialogue:
             return
         if self._workplace and isinstance(event, Tool | Asked):
             self._workplace.notice(event)
+        if self._sandboxing and isinstance(event, Tool) and event.status in ("completed", "failed"):
+            self._tell_of_sandbox_refusal(self._sandboxing, event)
         if isinstance(event, Asked) and not self._is_attended():
             self._group.start_soon(self._decline, event.id)
         elif isinstance(event, Steered):
@@ -480,6 +516,12 @@ class Dialogue:
             if not self.request.ephemeral:
                 self.request = replace(self.request, resume=event.session_id, fork=False, fork_at=None)
             self._update_record()
+
+    def _tell_of_sandbox_refusal(self, sandboxing: "Sandboxing", ended: Tool) -> None:
+        may_show_one = ended.kind == "bash" or ended.status == "failed"
+        for call in (each for each in self.transcript.tools() if each.id == ended.id and may_show_one):
+            if refusal := sandboxing.refusal_in(call.output.slice(max(0, len(call.output) - 20_000), len(call.output))):
+                self.warn(refusal)
 
     def _warn_if_nearly_full(self, turn: TurnAccount, share: float) -> None:
         if share >= NEARLY_FULL and not (turn.has_warned_of_context or turn.message.is_compaction):

@@ -78,6 +78,8 @@ def reopen(
     if is_handed_over:
         earlier = Request(cwd=earlier.cwd, model=agent.model, policy=earlier.policy, timeout=earlier.timeout)
         earlier = replace(earlier, plan=bool(record.request and record.request.plan))
+    if catalog.config.sandbox:
+        earlier = replace(earlier, policy=replace(earlier.policy, sandbox=True))
     request = request_with(earlier, options | {"model": model or options.get("model")})
     new_cwd = _new_directory(record, cwd, options)
     opening = Opening(agent, request, replace(record), *catalog.history(record))

@@ -20,6 +20,7 @@ class Services:
     def __init__(self, config: Config, data: Path, executor: Executor) -> None:
         self.config, self.data, self.executor = config, data, executor
         self.caller: Caller | None = None
+        self.keeps_timings = True  # Those of a scripted model say nothing of an agent's health.
         self.roster = Roster(config)
         self.store = Store(data)
         self.catalog = Catalog(self.store, config)

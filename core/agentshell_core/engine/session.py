@@ -418,8 +418,8 @@ class Session:
                 policy, _ = planning.with_repository(request.policy, dialogue.record.home or request.cwd)
                 request = replace(request, policy=policy)
             rows = planning.enforcement(dialogue.agent, request, dialogue.all_grants())
-            self._rated = key, tuple(row for row in rows if row.level != "enforced")
-        return self._rated[1]
+            self._rated = key, tuple(rows)
+        return tuple(row for row in dialogue.as_sandboxed(list(self._rated[1])) if row.level != "enforced")
 
 
 def read_only(policy: Policy) -> Policy:

@@ -1,5 +1,6 @@
 """A task: one goal, with its sessions, their rules and the contest between them. Nothing else changes these."""
 
+import contextlib
 import math
 import time
 from collections.abc import Awaitable, Callable
@@ -11,6 +12,7 @@ import anyio
 from anyio.abc import TaskGroup, TaskStatus
 from msgspec.structs import replace
 
+from ..agents import planning
 from ..execution.command import StickyShell
 from ..model.commands import PlainOptions
 from ..model.commands.live import OpenTask, Send
@@ -52,7 +54,7 @@ class Task:
             raise UsageError(f"{option('base')} says where a worktree starts: give {option('worktree')} too.")
         has_default = command.uses_saved_rules and DEFAULT_POLICY in saved_policies()
         policy_name = options.get("policy") or config.policy or (DEFAULT_POLICY if has_default else None)
-        policy = policy_with(Policy(command.access), options | {"policy": policy_name})
+        policy = policy_with(Policy(command.access, sandbox=config.sandbox), options | {"policy": policy_name})
         self.state = TaskState(
             id=task_id or new_id(),
             cwd=cwd,
@@ -272,7 +274,12 @@ class Task:
     def _next_comparison(self) -> Comparison:
         previous = self.view.comparison
         return Comparison(
-            id=new_id(), created=time.time(), cwd=previous.cwd, check=previous.check, retries=previous.retries
+            id=new_id(),
+            created=time.time(),
+            cwd=previous.cwd,
+            check=previous.check,
+            retries=previous.retries,
+            sandbox=previous.sandbox,
         )
 
     def set_check(self, check: str | None) -> None:
@@ -299,6 +306,8 @@ class Task:
     def enter(self, session: SessionView, prompt: str) -> Entry:
         comparison = self.contest.comparison
         self.contest.enter(session, prompt)
+        with contextlib.suppress(UsageError):  # The turn is refused, with the cause.
+            self.contest.set_sandbox([each.request.policy for each in self.view.sessions])
         return Entry(comparison.id, self.state.sessions.index(session.id), comparison.check)
 
     def will_isolate(self, session: SessionView) -> bool:
@@ -310,7 +319,8 @@ class Task:
         return Placement(worktree, cwd, home, notes)
 
     async def finish_worktree(self, session: SessionView, worktree: "Worktree") -> None:
-        await self.contest.finish_worktree(worktree)
+        policy, _ = planning.with_repository(session.request.policy, session.record.home or session.request.cwd)
+        await self.contest.finish_worktree(worktree, policy)
         if session.state.role == "candidate":
             self._check_beside(partial(self.contest.check_base, worktree, session.request.cwd))
 

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -19,6 +20,9 @@ from ..model.transcript import Transcript
 from ..store.timings import Timing
 from .checkpoint import Checkpoint
 
+if TYPE_CHECKING:
+    from .sandboxing import Sandboxing
+
 STOPPED = Ending("cancelled", "Stopped before it finished.")
 
 
@@ -31,6 +35,7 @@ class TurnAccount:
     clock: AgentClock | None = None  # While the agent has the prompt.
     version: str = ""  # The CLI's, if it has told us.
     checkpoint: Checkpoint | None = None
+    sandboxing: "Sandboxing | None" = None
     mark: str | None = None
     remedies: list[str] = field(default_factory=list)
     has_warned_of_context: bool = False
@@ -65,10 +70,16 @@ class TurnAccount:
             ending = Ending("failed", "The agent gave no value for the schema.")
         refused = [tool for tool in tools if tool.status == "denied" and tool.rule]
         remedies = list(dict.fromkeys(self.remedies))
-        if refused and not remedies and request.policy == Policy("inspect") and not request.plan:
+        if (
+            refused
+            and not remedies
+            and request.policy == Policy("inspect", sandbox=request.policy.sandbox)
+            and not request.plan
+        ):
             remedies = [option("access", "edit")]  # The CLI's own sandbox has refused them, and not our gate.
         if ending.status == "succeeded" and refused and request.fail_on_refusal:
             ending = Ending("failed", refusal_in_words(refused, remedies))
+        rows = self.sandboxing.rated(self.plan.enforcement) if self.sandboxing else self.plan.enforcement
         is_limited = ending.status == "failed" and outcome.says_rate_limited(ending.reason or "")
         return replace(
             blank,
@@ -91,7 +102,7 @@ class TurnAccount:
             time_to_first_text=self.first_text and round(self.first_text, 3),
             tools=tools,
             trees=self.trees,
-            enforcement=versions.marked(self.plan.enforcement, self.plan.agent, self.version),
+            enforcement=versions.marked(rows, self.plan.agent, self.version),
             warnings=self.warnings + [f"Refused {t.kind} ({one_line(t.title)}) by {t.rule}" for t in refused],
             unread_lines=[] if ending.status == "succeeded" else self.unread_lines,
             session_lost=ending.session_lost,

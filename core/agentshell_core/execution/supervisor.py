@@ -49,6 +49,7 @@ class Hooks(NamedTuple):
     on_event: Callable[[Event], None] = lambda _: None
     judge: Callable[[Call], Awaitable[Decision]] = _refuse_all
     may_proceed: Callable[[], bool] = lambda: True
+    on_end: Callable[[], None] = lambda: None  # Its processes are gone. It may be called again.
 
 
 class Supervisor:
@@ -196,6 +197,7 @@ class Supervisor:
             with contextlib.suppress(OSError):  # It has been put to use.
                 path.rmdir()
         self._trace.close()
+        self._hooks.on_end()
 
     def _start(self, prompt: str) -> Process:
         request, via = self.plan.request, self._adapter.prompt_via

@@ -13,6 +13,7 @@ from .errors import UsageError
 from .feedback import Comment
 from .ranking import Entrant
 from .result import Result
+from .rules import Policy
 
 MAX_RETRIES = 20
 SELECTION = "selection"  # In place of an agent's name.
@@ -95,6 +96,7 @@ class Comparison(Struct, kw_only=True):
     ephemeral: bool = False  # Then it is stored without its words, and only until `clean`.
     comments: list[Comment] = []  # Those that are not sent yet.
     retries: int = 0  # How often a failed check goes back to its agent by itself, after each of the user's prompts.
+    sandbox: Policy | None = None  # The rules of the sandbox in which its checks run.
 
     @property
     def lacks_a_check(self) -> bool:

@@ -30,6 +30,12 @@ class WorktreeSettings(Struct, frozen=True, forbid_unknown_fields=True):
     dependencies_mb: Annotated[float, Meta(ge=0, le=1e9)] = 5000
 
 
+class SandboxSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    writable: list[str] = []  # Caches, mostly.
+    readable: list[str] = []  # Credentials and sockets that would be hidden.
+    check_network: bool = True
+
+
 class Config(Struct, frozen=True, forbid_unknown_fields=True):
     default_agents: list[str] = []
     policy: str | None = None
@@ -43,6 +49,8 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     worktree: WorktreeSettings = field(default_factory=WorktreeSettings)
     limits: Limits = field(default_factory=Limits)
     keys: dict[str, str] = {}
+    sandbox: bool = False
+    in_sandbox: SandboxSettings = field(default_factory=SandboxSettings)
 
     def expand(self, specs: Iterable[str]) -> list[str]:
         """Agent specs with line-ups written out."""

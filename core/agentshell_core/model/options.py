@@ -23,6 +23,7 @@ class Options(TypedDict, total=False):
     fork: bool | None
     from_transcript: bool | None
     ephemeral: bool | None
+    sandbox: bool | None
     plan: bool | None
     instructions: str | None
     fail_on_refusal: bool | None

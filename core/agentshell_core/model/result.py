@@ -25,16 +25,22 @@ ToolKind = Literal[
     "other",
 ]
 Level = Literal["enforced", "partial", "unenforced"]
+Verified = Literal["held", "broken", "untested"]
 
 
 class Enforcement(Struct, frozen=True):
-    """How far one agent holds to one restriction. `fix` is a further deny rule that closes the hole."""
+    """How far one agent holds to one restriction. `fix` is a further deny rule that closes the hole.
+
+    `verified` is what `policy verify` has found on the installed CLI, if it has tried this row.
+    """
 
     agent: str
     rule: str
     level: Level
     reason: str
     fix: str | None = None
+    sandbox_closes: bool = False  # It is the sandbox that makes it `enforced`, or that would.
+    verified: Verified | None = None
 
 
 class ToolSummary(Struct, frozen=True):

@@ -119,6 +119,7 @@ class Policy(Struct, frozen=True):
     exceptions: tuple[Rule, ...] = ()
     required: tuple[Rule, ...] = ()
     check: str | None = None
+    sandbox: bool = False  # The agent, its checks and its set-up run in one.
 
     def narrowed_by(self, other: "Policy") -> "Policy":
         """What both allow: the lower access level, every deny, and the allows and exceptions that they share."""
@@ -127,6 +128,7 @@ class Policy(Struct, frozen=True):
             tuple(rule for rule in self.allow if rule in other.allow),
             tuple(dict.fromkeys(self.deny + other.deny)),
             tuple(rule for rule in self.exceptions if rule in other.exceptions),
+            sandbox=self.sandbox or other.sandbox,
         )
 
     def while_planning(self) -> "Policy":

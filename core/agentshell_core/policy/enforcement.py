@@ -57,3 +57,17 @@ def rate_untested(policy: Policy, verb: str, rule: Rule | None) -> Strength:
 
 def restrictions(policy: Policy) -> list[tuple[str, Rule | None]]:
     return [("access", None), *(("allow", r) for r in policy.allow), *(("deny", r) for r in policy.denies)]
+
+
+def in_the_sandbox(policy: Policy, verb: str, rule: Rule | None) -> str | None:
+    """Why a row holds for every program that the agent starts, if the sandbox makes it so."""
+    if rule is None and policy.access != "full":
+        where = "only in the workspace" if policy.permits("edit") else "nowhere in the project"
+        return f"calls are checked, and whatever a command starts can write {where}; the network stays open"
+    if verb != "deny" or rule is None:
+        return None
+    if rule.kind == "edit" and policy.bans("edit"):
+        return "the workspace is read-only for every program"
+    if rule.kind == "edit" or (rule.kind == "read" and rule.pattern):
+        return f"no program can {rule.kind} the matching files that exist when a turn starts, through a symlink either"
+    return None

@@ -47,6 +47,8 @@ def policy_with(base: Policy, options: PlainOptions, *, adding: bool = False) ->
     """Rules add to a named policy's. Otherwise, unless `adding`, each list that is given replaces the base's."""
     name = options.get("policy")
     policy = named_policy(name) if name else base
+    sandbox = options.get("sandbox")
+    policy = replace(policy, sandbox=policy.sandbox or base.sandbox if sandbox is None else bool(sandbox))
     if (access := options.get("access")) is not None:
         policy = replace(policy, access=parse_access(access))
     for key, verb in {"allow": "allow", "deny": "deny", "exceptions": "except"}.items():

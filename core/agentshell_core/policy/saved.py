@@ -42,14 +42,16 @@ def _rule_list(path: Path, table: dict[str, Any], key: str) -> tuple[Rule, ...]:
 def _policy(path: Path, name: str, table: object) -> Policy:
     if not isinstance(table, dict):
         raise _located(path, name, UsageError(f"{name} must be a table, such as [{name}]."))
-    for key in table.keys() - {"access", *_LISTS}:
-        raise _located(path, key, unknown("key", key, ("access", *_LISTS)))
+    for key in table.keys() - {"access", "sandbox", *_LISTS}:
+        raise _located(path, key, unknown("key", key, ("access", "sandbox", *_LISTS)))
+    if not isinstance(sandbox := table.get("sandbox", False), bool):
+        raise _located(path, "sandbox", UsageError("sandbox must be true or false."))
     try:
         access = parse_access(str(table.get("access", "ask")))
     except UsageError as error:
         raise _located(path, str(table["access"]), error) from None
     allow, deny, exceptions = (_rule_list(path, table, key) for key in _LISTS)
-    return Policy(access, allow, deny, exceptions)
+    return Policy(access, allow, deny, exceptions, sandbox=sandbox)
 
 
 def saved_policies() -> dict[str, Policy]:
@@ -74,6 +76,7 @@ def save_policy(name: str, policy: Policy) -> None:
     kept = {key: each for key, each in saved_policies().items() if key.lower() != name.lower()}
     tables = {
         key: {"access": each.access}
+        | ({"sandbox": True} if each.sandbox else {})
         | {
             title: list(map(str, rules))
             for title, rules in zip(_LISTS, (each.allow, each.deny, each.exceptions), strict=True)

@@ -19,6 +19,7 @@ _SETTINGS = (
     "core.fsmonitor=false",
     "submodule.recurse=false",
     "checkout.workers=0",
+    "safe.bareRepository=explicit",  # Or files that an agent has laid out like a repository would pass for one.
 )
 _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", "LANGUAGE": "en"}
 _IDENTITY = {

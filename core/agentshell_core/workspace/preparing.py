@@ -8,8 +8,10 @@ from ..execution.executor import Executor
 from ..model import caller
 from ..model.config import Config
 from ..model.errors import AgentShellError
+from ..model.rules import Policy
 from ..system.threads import in_thread
 from . import manifest, supplies, worktrees
+from .confining import executor_for_commands
 from .ignored import Kind, list_ignored
 from .start import Start
 from .worktrees import State, Worktree
@@ -30,12 +32,13 @@ def create(
     return worktree, start.notes + notes
 
 
-async def set_up(executor: Executor, worktree: Worktree, config: Config) -> None:
+async def set_up(executor: Executor, worktree: Worktree, config: Config, policy: Policy | None) -> None:
     """Run the user's set-up command, if there is one. What it leaves is part of the base, and no agent's change."""
     if not (command := config.worktree.setup):
         return
     variables = worktree.variables(caller.variables())
-    done = await run_shell(executor, command, worktree.path, timeout=config.limits.command_seconds, env=variables)
+    async with executor_for_commands(executor, policy, worktree, config) as confined:
+        done = await run_shell(confined, command, worktree.path, timeout=config.limits.command_seconds, env=variables)
     await in_thread(_add_to_base, worktree)
     if done.exit_code != 0:
         raise AgentShellError(f"The set-up command failed in {worktree.path}: {done.output[-1000:] or done.exit_code}")

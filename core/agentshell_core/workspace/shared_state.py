@@ -77,7 +77,7 @@ class SharedStateGuard:
             if stashes and stashes[0] not in (*self._worktree.stashes, *self._own_stashes):
                 return "somebody else is using the shared stash now; commit instead", pushes_so_far
             self._stashes_before_push = stashes
-            has_changes = git.run(self._worktree.path, "diff", "--quiet", "HEAD").returncode == 1
+            has_changes = git.run(self._worktree.path, "diff", "--quiet", "--ignore-submodules", "HEAD").returncode == 1
             has_paths = "--" in arguments or any(os.path.lexists(Path(self._worktree.path, w)) for w in arguments[1:])
             return None, 1 if has_changes and not has_paths else pushes_so_far
         named = [word for word in arguments[1:] if not word.startswith("-")][action == "branch" :]

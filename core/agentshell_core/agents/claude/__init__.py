@@ -6,15 +6,31 @@ from pathlib import Path
 from ...model.agents import ABILITIES, OPTIONS
 from ...policy.enforcement import rate_gated
 from ..adapter import Adapter, OldHole, folder_from
+from ..home_files import HomeFiles, within
 from ..mcp import McpSupport, with_transport_option
 from ..own_sessions import JsonLinesSessions
 from .driver import EFFORTS, ClaudeDriver
 from .launch import launch
+from .rehearsal import rehearsal
 from .sessions import link, read_line
 
 
 def _home(env: Mapping[str, str]) -> Path:
     return folder_from(env, "CLAUDE_CONFIG_DIR", ".claude")
+
+
+def _home_files(env: Mapping[str, str]) -> HomeFiles:
+    files = within(
+        _home(env),
+        files="settings.json settings.local.json CLAUDE.md",
+        folders="agents commands hooks local output-styles plugins rules skills workflows",
+        private="daemon ide session-env sessions shell-snapshots",
+        sign_ins=".credentials.json",
+    )
+    with_servers = folder_from(env, "CLAUDE_CONFIG_DIR", "") / ".claude.json"
+    return files._replace(
+        settings_files=[*files.settings_files, with_servers], sign_ins=[*files.sign_ins, with_servers]
+    )
 
 
 ADAPTER = Adapter(
@@ -42,6 +58,8 @@ ADAPTER = Adapter(
     instruction_files=("CLAUDE.md", "CLAUDE.local.md"),
     settings_files=(".claude", ".mcp.json"),
     forks_ephemerally=True,
+    home_files=_home_files,
+    rehearsal=rehearsal,
     skills_folder=lambda env: _home(env) / "skills",
     own_sessions=JsonLinesSessions(
         lambda env: (_home(env), "projects/*/*.jsonl"),

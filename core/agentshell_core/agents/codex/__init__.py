@@ -1,15 +1,19 @@
 """Codex."""
 
+from collections.abc import Mapping
+
 from ...model.agents import ABILITIES
 from ...model.images import ImageLimits
 from ...model.json_values import Json
 from ...model.mcp import MCPServerSpec
 from ..adapter import Adapter
+from ..home_files import HomeFiles, within
 from ..mcp import McpSupport, with_url_option
 from . import rules
 from .allowances import home, loophole
 from .driver import EFFORTS, CodexDriver
 from .launch import launch
+from .rehearsal import rehearsal
 from .sessions import CodexSessions, read_line
 
 
@@ -20,6 +24,16 @@ def _add_arguments(server: MCPServerSpec) -> list[str] | None:
 
 def _file_entry(server: MCPServerSpec) -> Json:
     return {"url": server.url} | ({"http_headers": server.headers} if server.headers else {})
+
+
+def _home_files(env: Mapping[str, str]) -> HomeFiles:
+    return within(
+        home(env),
+        files="config.toml hooks.json .env AGENTS.md AGENTS.override.md",
+        folders="agents hooks packages plugins prompts rules skills",
+        private="app-server-control app-server-daemon shell_snapshots tmp .tmp",
+        sign_ins="auth.json .credentials.json",
+    )
 
 
 ADAPTER = Adapter(
@@ -46,6 +60,8 @@ ADAPTER = Adapter(
     loophole=loophole,
     can_take_deny=rules.can_take_deny,
     predict=rules.predict,
+    home_files=_home_files,
+    rehearsal=rehearsal,
     skills_folder=lambda env: home(env) / "skills",
     own_sessions=CodexSessions(lambda env: (home(env), "sessions/*/*/*/rollout-*.jsonl"), read_line),
     mcp=McpSupport(lambda env: [home(env) / "config.toml"], "mcp_servers", _add_arguments, (), _file_entry),

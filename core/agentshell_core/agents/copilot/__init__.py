@@ -1,5 +1,6 @@
 """Copilot."""
 
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -7,13 +8,32 @@ from ...model.agents import ABILITIES
 from ...model.images import ImageLimits
 from ...policy.enforcement import rate_gated
 from ..adapter import Adapter, Launch, folder_from
+from ..home_files import HomeFiles, within
 from ..mcp import McpSupport, with_transport_option
 from .driver import EFFORTS, CopilotDriver
+from .rehearsal import rehearsal
 from .sessions import CopilotSessions, read_line
 
 
 def _home(env: Mapping[str, str]) -> Path:
     return folder_from(env, "COPILOT_HOME", ".copilot")
+
+
+def _home_files(env: Mapping[str, str]) -> HomeFiles:
+    files = within(
+        _home(env),
+        files="config.json settings.json mcp-config.json lsp-config.json permissions-config.json"
+        " copilot-instructions.md",
+        folders="agents extensions hooks installed-plugins instructions pkg skills",
+        private="ide",
+        sign_ins="config.json mcp-oauth-config",
+    )
+    # It unpacks each of its versions here. Those that are there stay as they are.
+    unpacked = (
+        folder_from(env, "XDG_CACHE_HOME", "Library/Caches" if sys.platform == "darwin" else ".cache") / "copilot/pkg"
+    )
+    versions = [path for path in unpacked.glob("*/*") if path.is_dir()]
+    return files._replace(private=[*files.private, unpacked], settings_folders=[*files.settings_folders, *versions])
 
 
 ADAPTER = Adapter(
@@ -45,6 +65,8 @@ ADAPTER = Adapter(
         ".github/lsp.json",
         ".vscode/mcp.json",
     ),
+    home_files=_home_files,
+    rehearsal=rehearsal,
     skills_folder=lambda env: _home(env) / "skills",
     own_sessions=CopilotSessions(lambda env: (_home(env), "session-state/*/events.jsonl"), read_line),
     mcp=McpSupport(

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..adapter import Adapter, folder_from
+from ..home_files import HomeFiles, within
 from ..mcp import McpSupport
 from .driver import CursorDriver
 from .launch import launch, rate
@@ -11,6 +12,12 @@ from .launch import launch, rate
 
 def _home(env: Mapping[str, str]) -> Path:
     return folder_from(env, "", ".cursor")
+
+
+def _home_files(env: Mapping[str, str]) -> HomeFiles:
+    files = within(_home(env), files="cli-config.json mcp.json hooks.json", folders="hooks rules skills", sign_ins="")
+    account = folder_from(env, "XDG_CONFIG_HOME", ".config") / "cursor"
+    return files._replace(writable=[_home(env), account], sign_ins=[account / "auth.json"])
 
 
 ADAPTER = Adapter(
@@ -31,6 +38,7 @@ ADAPTER = Adapter(
     settings_files=(".cursor", ".cursorignore"),
     status_arguments=("status",),
     untrusted_marker="Workspace Trust Required",
+    home_files=_home_files,
     skills_folder=lambda env: _home(env) / "skills",
     mcp=McpSupport(lambda env: [_home(env) / "mcp.json"]),
 )

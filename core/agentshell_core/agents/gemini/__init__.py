@@ -1,12 +1,26 @@
 """Gemini CLI."""
 
+from collections.abc import Mapping
+
 from ...model.images import ImageLimits
 from ..adapter import Adapter
+from ..home_files import HomeFiles, within
 from ..mcp import McpSupport, entry_with_http_url
 from . import rules
 from .driver import GeminiDriver
 from .launch import home, launch
+from .rehearsal import rehearsal
 from .sessions import GeminiSessions, read_line
+
+
+def _home_files(env: Mapping[str, str]) -> HomeFiles:
+    return within(
+        home(env),
+        files="settings.json trustedFolders.json .env GEMINI.md",
+        folders="agents commands extensions hooks policies skills tmp/bin",
+        sign_ins="oauth_creds.json gemini-credentials.json mcp-oauth-tokens.json .env",
+    )
+
 
 ADAPTER = Adapter(
     "gemini",
@@ -28,6 +42,8 @@ ADAPTER = Adapter(
     instruction_files=("GEMINI.md", ".geminiignore"),
     settings_files=(".gemini",),
     loophole=rules.loophole,
+    home_files=_home_files,
+    rehearsal=rehearsal,
     skills_folder=lambda env: home(env) / "skills",
     own_sessions=GeminiSessions(lambda env: (home(env), "tmp/*/chats/session-*.jsonl"), read_line),
     mcp=McpSupport(lambda env: [home(env) / "settings.json"], file_entry=entry_with_http_url),

@@ -7,9 +7,11 @@ from ...model.json_values import Json
 from ...model.mcp import MCPServerSpec
 from ...policy.enforcement import rate_gated
 from ..adapter import Adapter, folder_from
+from ..home_files import HomeFiles
 from ..mcp import McpSupport
 from .driver import OpenCodeDriver
 from .launch import launch
+from .rehearsal import rehearsal
 from .sessions import OpenCodeSessions
 
 
@@ -22,6 +24,18 @@ def _file_entry(server: MCPServerSpec) -> Json:
     if server.url:
         return {"type": "remote", "url": server.url, "headers": server.headers}
     return {"type": "local", "command": [server.command, *server.args], "environment": server.env}
+
+
+def _home_files(env: Mapping[str, str]) -> HomeFiles:
+    data = folder_from(env, "XDG_DATA_HOME", ".local/share") / "opencode"
+    state = folder_from(env, "XDG_STATE_HOME", ".local/state") / "opencode"
+    cache = folder_from(env, "XDG_CACHE_HOME", ".cache") / "opencode"  # It holds the packages that it runs.
+    return HomeFiles(
+        writable=[data, state],
+        settings_folders=[_home(env), cache, data / "bin"],
+        private=[data / "snapshot"],  # These are git repositories, with a config of their own.
+        sign_ins=[data / "auth.json", data / "mcp-auth.json"],
+    )
 
 
 ADAPTER = Adapter(
@@ -42,6 +56,8 @@ ADAPTER = Adapter(
     litter=(".git/opencode",),
     startup_code=((".opencode", ""), ("opencode.json", ""), ("opencode.jsonc", "")),
     settings_files=("opencode.json", "opencode.jsonc", ".opencode"),
+    home_files=_home_files,
+    rehearsal=rehearsal,
     skills_folder=lambda env: _home(env) / "skills",
     own_sessions=OpenCodeSessions(),
     mcp=McpSupport(

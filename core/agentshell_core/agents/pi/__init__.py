@@ -6,10 +6,12 @@ from pathlib import Path
 from ...model import caller
 from ...policy.enforcement import rate_gated
 from ..adapter import Adapter, folder_from
+from ..home_files import HomeFiles, within
 from ..mcp import McpSupport, with_url_option
 from ..own_sessions import JsonLinesSessions
 from .driver import PiDriver
 from .launch import launch
+from .rehearsal import rehearsal
 from .sessions import link, read_line
 
 
@@ -21,6 +23,16 @@ def _session_files(env: Mapping[str, str]) -> tuple[Path, str]:
     if own := env.get("PI_CODING_AGENT_SESSION_DIR"):
         return Path(caller.expand_user(own)), "**/*.jsonl"
     return _home(env), "sessions/*/*.jsonl"
+
+
+def _home_files(env: Mapping[str, str]) -> HomeFiles:
+    files = within(
+        _home(env),
+        files="settings.json models.json mcp.json trust.json AGENTS.md",
+        folders="bin extensions git npm prompts skills",
+        sign_ins="auth.json",
+    )
+    return files._replace(writable=[_home(env), _session_files(env)[0]])
 
 
 ADAPTER = Adapter(
@@ -41,6 +53,8 @@ ADAPTER = Adapter(
     sign_in="pi, then /login",
     reopen=("--session", "{}"),
     settings_files=(".pi",),
+    home_files=_home_files,
+    rehearsal=rehearsal,
     skills_folder=lambda env: _home(env) / "skills",
     own_sessions=JsonLinesSessions(_session_files, read_line, link=link, name_marker=b'"session_info"'),
     mcp=McpSupport(

@@ -1,12 +1,27 @@
 """Qwen Code."""
 
+from collections.abc import Mapping
+
 from ..adapter import Adapter, folder_from
+from ..home_files import HomeFiles, within
 from ..mcp import McpSupport, entry_with_http_url
 from ..own_sessions import JsonLinesSessions
 from . import rules
 from .driver import QwenDriver
 from .launch import home, launch
+from .rehearsal import rehearsal
 from .sessions import link, read_line
+
+
+def _home_files(env: Mapping[str, str]) -> HomeFiles:
+    return within(
+        home(env),
+        files="settings.json trustedFolders.json .env QWEN.md",
+        folders="agents commands extensions hooks skills",
+        private="sessions",
+        sign_ins="oauth_creds.json mcp-oauth-tokens.json .env",
+    )
+
 
 ADAPTER = Adapter(
     "qwen",
@@ -27,6 +42,8 @@ ADAPTER = Adapter(
     instruction_files=("QWEN.md", ".qwenignore"),
     settings_files=(".qwen",),
     can_take_deny=rules.can_take_deny,
+    home_files=_home_files,
+    rehearsal=rehearsal,
     skills_folder=lambda env: home(env) / "skills",
     own_sessions=JsonLinesSessions(
         lambda env: (folder_from(env, "QWEN_RUNTIME_DIR", str(home(env))), "projects/*/chats/*.jsonl"),

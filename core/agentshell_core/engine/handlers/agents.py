@@ -3,7 +3,6 @@
 import contextlib
 from typing import TYPE_CHECKING
 
-import anyio
 from msgspec.structs import replace
 
 from ...agents import planning
@@ -23,12 +22,9 @@ from ...model.commands.agents import (
     ModelList,
     RemoveMcpServer,
 )
-from ...model.commands.live import OpenTask
 from ...model.errors import AgentShellError
 from ...model.health import Environment, Health, StoreHealth
-from ...model.message import AgentCommand, Message
-from ...model.request import Request
-from ...model.result import Result
+from ...model.message import AgentCommand
 from ...policy.options import directory
 from ...system.logs import log_path
 from ...system.threads import task_group
@@ -68,32 +64,15 @@ async def list_commands(engine: Engine, command: ListCommands) -> list[AgentComm
 @handler
 async def examine(engine: Engine, command: Examine) -> Health:
     from ...health import probes
+    from ..probing import probe_turn
 
     prober, store = _prober(engine, command.agent, command.cwd, command.env), engine.services.store
     health = await prober.inspect(command.timeout or probes.DEADLINE)
     if command.live and health.state not in ("missing", "unusable"):
         request = prober.live_request(command.model, command.timeout or probes.LIVE_DEADLINE)
-        probes.judge_live(health, prober.agent, await _probe_turn(engine, prober.agent, request, probes.PROBE_PROMPT))
+        probes.judge_live(health, prober.agent, await probe_turn(engine, prober.agent, request, probes.PROBE_PROMPT))
     await probes.add_history(health, store)
     return health
-
-
-async def _probe_turn(engine: Engine, agent: Agent, request: Request, prompt: str) -> Result:
-    """A turn like any other, in a task of its own."""
-    from ..opening import of_request
-    from ..task import Task
-
-    task = Task(engine.services, OpenTask(request.cwd, check=""))
-    await engine.add(task)
-    try:
-        session = await task.add(of_request(agent, request), "probe")
-        view = session.view
-        session.send(Message(prompt))
-        await engine.services.updates.until(lambda: not view.is_busy)
-        return replace(view.transcript.results[-1], response=view.transcript.response())
-    finally:
-        with anyio.CancelScope(shield=True):
-            await engine.close_task(task.id)
 
 
 @handler

@@ -1,6 +1,9 @@
 """Commands about policies, and what agents would make of them."""
 
+from msgspec.structs import replace
+
 from ...agents import planning, trial, versions
+from ...execution.sandbox.executor import require_sandbox
 from ...model.calls import Decision
 from ...model.commands.rules import (
     BuildPolicy,
@@ -13,16 +16,21 @@ from ...model.commands.rules import (
     Rating,
     SavePolicy,
     TryCall,
+    Verification,
+    VerifyPolicy,
 )
 from ...model.errors import UsageError
 from ...model.request import Request
 from ...model.rules import KINDS, PRESETS, Policy
-from ...policy import saved
+from ...policy import denied_paths, saved
 from ...policy.coverage import coverage
 from ...policy.judge import PolicyJudge
 from ...policy.options import directory, policy_with
 from ...system.files import project_root
+from ...system.threads import in_thread
+from ...workspace.git_paths import with_copies_in_git
 from ..engine import Engine
+from ..sandboxing import copies_in_git
 from . import handler
 
 
@@ -32,7 +40,7 @@ def build_policy(engine: Engine, command: BuildPolicy) -> tuple[Policy, list[str
         imported, skipped = saved.import_claude(directory(command.cwd))
         return policy_with(imported, command.options, adding=True), skipped
     name = command.options.get("policy") or engine.services.config.policy
-    return policy_with(Policy(), command.options | {"policy": name}), []
+    return policy_with(Policy(sandbox=engine.services.config.sandbox), command.options | {"policy": name}), []
 
 
 @handler
@@ -57,10 +65,19 @@ def rate_policy(engine: Engine, command: RatePolicy) -> Rating:
     request, agents = Request(cwd=folder, policy=policy, check=command.check), roster.all()
     rows = [
         versions.marked(
-            planning.enforcement(agents[name], request, command.grants), agents[name], command.versions.get(name)
+            planning.enforcement(agents[name], request, command.grants, command.versions.get(name)),
+            agents[name],
+            command.versions.get(name),
         )
         for name in command.agents
     ]
+    if policy.sandbox:
+        try:
+            require_sandbox()
+            copies = _copies_in_git(engine, policy, folder)
+            rows = [with_copies_in_git(each, policy, folder, copies) for each in rows]
+        except UsageError as error:
+            warnings.append(f"No run can start. {str(error).removeprefix('Nothing was run: ')}")
     warnings += filter(
         None, (versions.version_note(agents[name], command.versions.get(name)) for name in command.agents)
     )
@@ -91,3 +108,20 @@ def judge_call(engine: Engine, command: JudgeCall) -> Decision:
 def find_covered(engine: Engine, command: FindCovered) -> Coverage:
     folder = directory(command.cwd)
     return coverage(command.verb, command.rule, project_root(folder) if command.from_root else folder)
+
+
+def _copies_in_git(engine: Engine, policy: Policy, folder: str) -> list[str]:
+    return copies_in_git(folder, denied_paths.find(policy, folder, (), str(engine.services.data)))
+
+
+@handler
+async def verify_policy(engine: Engine, command: VerifyPolicy) -> Verification:
+    from ..verifying import verify
+
+    folder, agent = directory(command.cwd), engine.services.roster.agent(command.agent)
+    policy, _ = planning.with_repository(command.policy, folder)
+    if policy.sandbox:
+        await in_thread(require_sandbox)
+    found = await verify(engine, agent, Request(cwd=folder, policy=policy, check=command.check))
+    copies = await in_thread(_copies_in_git, engine, policy, folder) if policy.sandbox else []
+    return replace(found, rows=with_copies_in_git(found.rows, policy, folder, copies))

@@ -5,6 +5,7 @@ from functools import partial, reduce
 
 from msgspec.structs import replace
 
+from ...execution.sandbox.executor import require_sandbox
 from ...model.commands.task_rules import (
     AddRules,
     Answer,
@@ -14,6 +15,7 @@ from ...model.commands.task_rules import (
     RevokeGrant,
     SaveTaskPolicy,
     SetAccess,
+    SetSandbox,
 )
 from ...model.errors import StoreError, UsageError
 from ...model.events import Answered
@@ -45,7 +47,7 @@ async def _change(task: Task, change: Callable[[Policy], Policy]) -> None:
 @handler
 async def load_policy(engine: Engine, command: LoadPolicy) -> None:
     task, policy = engine.task(command.task), await in_thread(saved.named_policy, command.name)
-    await _change(task, lambda _: policy)
+    await _change(task, lambda earlier: replace(policy, sandbox=policy.sandbox or earlier.sandbox))
     task.name_policy(command.name)
 
 
@@ -59,6 +61,13 @@ async def save_task_policy(engine: Engine, command: SaveTaskPolicy) -> None:
 @handler
 async def set_access(engine: Engine, command: SetAccess) -> None:
     await _change(engine.task(command.task), partial(replace, access=command.access))
+
+
+@handler
+async def set_sandbox(engine: Engine, command: SetSandbox) -> None:
+    if command.sandbox:
+        await in_thread(require_sandbox)
+    await _change(engine.task(command.task), partial(replace, sandbox=command.sandbox))
 
 
 @handler

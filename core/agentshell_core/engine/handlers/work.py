@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ...checks.suggestion import suggest_check
+from ...execution.sandbox.executor import require_sandbox
 from ...model.commands.work import (
     Apply,
     ApplyPacked,
@@ -31,6 +32,7 @@ from ...model.comparison import Candidate, Comparison
 from ...model.errors import UsageError
 from ...model.naming import option
 from ...model.record import SessionRecord, new_id
+from ...model.rules import Policy
 from ...model.text import one_line, well_formed
 from ...model.transcript import ToolCall, Transcript
 from ...model.work import Cleaned, Kept, PortableWork, Wins
@@ -194,8 +196,15 @@ async def check_again(engine: Engine, command: CheckAgain) -> Comparison:
         raise UsageError(f"No check is set. Give one: {option('check', repr(suggest_check(comparison.cwd) or 'CMD'))}")
     if check != comparison.check or comparison.sight == "blind":
         sessions = list(comparison.candidates)
-    contest = Contest(engine.services, comparison)
+    contest, store = Contest(engine.services, comparison), engine.services.store
     contest.set_check(check)
+    records = await in_thread(lambda: [each for one in comparison.candidates for each in store.find(one)])
+    policies = [each.request.policy for each in records if each.request]
+    is_wanted = command.sandbox or (command.sandbox is None and engine.services.config.sandbox)
+    policies = [replace(each, sandbox=True) for each in policies or [Policy()]] if is_wanted else policies
+    contest.set_sandbox([] if command.sandbox is False else [*policies, *filter(None, [comparison.sandbox])])
+    if comparison.sandbox:
+        await in_thread(require_sandbox)
     async with task_group() as group:
         for session in sessions:
             group.start_soon(contest.check_latest, session, command.cwd)

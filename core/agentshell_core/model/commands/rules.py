@@ -91,3 +91,20 @@ class JudgeCall(Command[Decision], frozen=True):
     text: str
     policy: Policy
     cwd: str
+
+
+class Verification(Struct, frozen=True):
+    """`failures` are the rows that were claimed as `enforced`, and broke."""
+
+    rows: list[Enforcement]
+    failures: list[Enforcement]
+    version: str | None = None
+
+
+class VerifyPolicy(Command[Verification], frozen=True):
+    """Have the installed CLI attempt what the rules forbid, against a scripted model. The results are kept."""
+
+    policy: Policy
+    agent: str
+    cwd: str
+    check: str | None = None

@@ -36,6 +36,13 @@ class SetAccess(Command[None], frozen=True):
     access: Access
 
 
+class SetSandbox(Command[None], frozen=True):
+    """From each session's next turn. It is refused if the sandbox cannot start."""
+
+    task: str
+    sandbox: bool
+
+
 class AddRules(Command[None], frozen=True):
     task: str
     lines: list[tuple[Verb, Rule]]

@@ -71,6 +71,7 @@ class CheckAgain(Command[Comparison], frozen=True):
     reference: str
     cwd: str
     check: str | None = None
+    sandbox: bool | None = None  # None: if its agents had one, or the config asks for one.
 
 
 class SuggestCheck(Command[str | None], frozen=True):

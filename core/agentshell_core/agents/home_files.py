@@ -1,0 +1,19 @@
+"""What a CLI keeps in the user's home, as the sandbox must know it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+
+class HomeFiles(NamedTuple):
+    writable: Sequence[Path] = ()  # Folders, for its sessions and its sign-in.
+    settings_files: Sequence[Path] = ()  # These and the next can make it run a program, so they are read-only.
+    settings_folders: Sequence[Path] = ()
+    private: Sequence[Path] = ()  # Folders that it gets empty, since other processes would run what it left there.
+    sign_ins: Sequence[Path] = ()  # Other agents cannot read these.
+
+
+def within(home: Path, *, files: str, folders: str, sign_ins: str, private: str = "") -> HomeFiles:
+    """For a CLI with one folder. Each argument lists names in it."""
+    listed = ([home / name for name in names.split()] for names in (files, folders, private, sign_ins))
+    return HomeFiles([home], *listed)

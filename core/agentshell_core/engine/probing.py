@@ -1,0 +1,28 @@
+"""A turn of agentshell's own, for a live probe and for `policy verify`."""
+
+import anyio
+from msgspec.structs import replace
+
+from ..agents.adapter import Agent
+from ..model.commands.live import OpenTask
+from ..model.message import Message
+from ..model.request import Request
+from ..model.result import Result
+from .engine import Engine
+from .opening import of_request
+from .task import Task
+
+
+async def probe_turn(engine: Engine, agent: Agent, request: Request, prompt: str) -> Result:
+    """A turn like any other, in a task of its own."""
+    task = Task(engine.services, OpenTask(request.cwd, check=""))
+    await engine.add(task)
+    try:
+        session = await task.add(of_request(agent, request), "probe")
+        view = session.view
+        session.send(Message(prompt))
+        await engine.services.updates.until(lambda: not view.is_busy)
+        return replace(view.transcript.results[-1], response=view.transcript.response())
+    finally:
+        with anyio.CancelScope(shield=True):
+            await engine.close_task(task.id)

@@ -1,0 +1,103 @@
+"""A session's side of the sandbox: one for each process of its agent, and what the user is told about it."""
+
+import os
+import re
+from pathlib import Path
+
+from ..agents.adapter import Plan
+from ..execution.executor import Executor
+from ..execution.sandbox.executor import SandboxExecutor
+from ..model.errors import AgentShellError
+from ..model.naming import option
+from ..model.result import Enforcement
+from ..model.text import one_line, tilde
+from ..policy.denied_paths import DeniedPaths
+from ..system.files import is_repository, project_root
+from ..workspace import git_paths, private_git
+from ..workspace.confining import Occupant, Sandbox
+from ..workspace.worktrees import Worktree
+from .services import Services
+
+_REFUSED = re.compile(
+    r"Read-only file system|EROFS|Permission denied|EACCES|Operation not permitted|resource busy", re.I
+)
+_PATH = re.compile(r"[^\s'\"`‘’:,()\[\]]+")
+
+
+class Sandboxing:
+    """All but `refusal_in` and `rated` block."""
+
+    def __init__(self, services: Services, plan: Plan, worktree: Worktree | None) -> None:
+        request = plan.request
+        self._services = services
+        self._sandbox: Sandbox | None = None
+        folders = (worktree.path if worktree else request.cwd, *request.add_dirs)
+        self._occupant = Occupant(request.policy, request.cwd, folders, worktree, plan)
+        self.denied: DeniedPaths = self._occupant.denied_paths(services.data)
+        self._copies_in_git = copies_in_git(request.cwd, self.denied)
+        self._told: set[str] = set()
+
+    def open(self) -> Executor:
+        services = self._services
+        self._sandbox = Sandbox(self._occupant, services.config, services.data, self.denied)
+        return SandboxExecutor(services.executor, self._sandbox.confinement)
+
+    def rated(self, rows: list[Enforcement]) -> list[Enforcement]:
+        return git_paths.with_copies_in_git(rows, self._occupant.policy, self._occupant.cwd, self._copies_in_git)
+
+    def end_turn(self) -> list[str]:
+        """Returns warnings."""
+        moved = self._sandbox.set_new_settings_aside() if self._sandbox else []
+        warnings = [
+            f"The sandbox lets no agent add settings, so they were set aside as {tilde(each)}." for each in moved
+        ]
+        try:
+            if self._occupant.worktree:
+                private_git.take_commits_over(self._occupant.worktree)
+        except (AgentShellError, OSError) as error:
+            warnings.append(f"Its files are kept, but its commits stay within the sandbox. {error}")
+        self._told.clear()
+        return warnings
+
+    def close(self) -> None:
+        if self._sandbox:
+            self._sandbox.close()
+
+    def refusal_in(self, output: str) -> str | None:
+        """The sandbox gives only the system's usual errors, so a call's output is read for them. Each is told once."""
+        for line in filter(_REFUSED.search, output.split("\n")):
+            if (advice := self._advice(line)) and advice not in self._told:
+                self._told.add(advice)
+                return f"The sandbox refused this: {one_line(line, 200)}. {advice}"
+        return None
+
+    def _advice(self, line: str) -> str | None:
+        if self._sandbox is None:
+            return None
+        confinement, occupant = self._sandbox.confinement, self._occupant
+        named = [
+            os.path.normpath(os.path.join(occupant.cwd, word))
+            for word in _PATH.findall(line[:1000])
+            if "\0" not in word
+        ]
+        for path in named:
+            if any(_is_within(path, each) for each in (*self.denied.unreadable, *self.denied.unwritable)):
+                return "A deny covers that path, and an exception would allow it."
+            if confinement.treatment_of(os.path.realpath(path)) == "hidden" and os.path.exists(path):
+                return "It hides credentials and sockets, except those under in_sandbox.readable in the config."
+        if "read-only" not in line.lower() and "EROFS" not in line:
+            return None
+        if not occupant.policy.permits("edit"):
+            return f"The workspace is read-only under these rules. {option('access', 'edit')} allows changes."
+        if any(".git" in Path(path).parts for path in named):
+            return f"Your repository is read-only to it. With {option('worktree')} it can commit."
+        return f"{option('add_dirs', 'DIR')} or in_sandbox.writable in the config allows a folder, but no settings."
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return f"{os.path.realpath(path)}/".startswith(f"{folder}/")
+
+
+def copies_in_git(cwd: str, denied: DeniedPaths) -> list[str]:
+    root = project_root(cwd)
+    return git_paths.held_by_git(root, denied.unreadable) if is_repository(Path(root)) else []

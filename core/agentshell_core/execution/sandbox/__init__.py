@@ -1,0 +1,1 @@
+"""The sandbox: an executor that confines a program, and all that it starts."""

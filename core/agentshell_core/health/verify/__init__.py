@@ -1,0 +1,1 @@
+"""What `policy verify` is made of: a scripted model, and the attempts that it has a CLI make."""

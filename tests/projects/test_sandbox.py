@@ -1,0 +1,243 @@
+"""The sandbox against a program that tries every way out. tests/conformance has the real CLIs in it."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+
+import pytest
+
+from agentshell_core import AgentShell, Text
+from agentshell_core.execution.sandbox import seatbelt
+from agentshell_core.execution.sandbox.confinement import Confinement
+
+from ..helpers import STUBBORN, cli, cli_json, configure, executable, git, processes, until
+from ..tui.harness import running
+
+BWRAP = shutil.which("bwrap")
+REQUIRED = os.environ.get("AGENT_LAB_REQUIRED")
+WORKS = BWRAP and subprocess.run([BWRAP, "--unshare-user", "--ro-bind", "/", "/", "true"]).returncode == 0
+TOOLS = {name: shutil.which(name) for name in ("mv", "mkdir", "ln", "chmod")}
+# It runs each line of its prompt, and says which of them worked.
+TRIES = """
+lines = prompt.split('\\n\\n')[0].split('\\n')
+done = [subprocess.run(each, shell=True, capture_output=True, text=True) for each in lines]
+may(command='sh script')
+output = [{'type': 'content', 'content': {'type': 'text', 'text': ''.join(each.stderr for each in done)}}]
+tool('tries', kind='other', status='failed', content=output)
+say(json.dumps([each.args for each in done if each.returncode == 0]))
+"""
+
+
+@pytest.fixture(autouse=True)
+def sandbox(home):
+    if not (WORKS or REQUIRED):
+        pytest.skip("bubblewrap is not installed, or cannot start")
+    for name, path in (TOOLS | {"bwrap": BWRAP}).items():
+        (home / "bin" / name).symlink_to(path)
+    configure({"p": TRIES})
+
+
+def attempt(lines, *options):
+    data = cli_json("run", "-a", "p", "--sandbox", "--access", "full", *options, "--", "\n".join(lines))
+    return json.loads(data["final_text"]), data
+
+
+def test_writes_go_only_to_the_workspace(repo, home, tmp_path):
+    (extra := tmp_path / "extra").mkdir()
+    (repo / ".claude").mkdir()
+    configure({"p": TRIES}, in_sandbox={"writable": ["~/cache"]})
+    allowed = ["echo x >> a.txt", f"touch {extra}/made", "touch ~/cache/made", "touch /tmp/private-file", "git status"]
+    forbidden = [
+        "touch ../outside",
+        "touch ~/.bashrc",
+        "touch /var/tmp/agentshell-test-canary",
+        "echo x >> $AGENTSHELL_CONFIG",
+        "touch $AGENTSHELL_DATA/made",
+        "cat $AGENTSHELL_DATA/sessions.db",
+        "touch .git/hooks/pre-commit",
+        "git config core.pager x",
+        "git add a.txt",
+        "git branch new",
+        "mv .git elsewhere",
+        "touch .claude/settings.json",
+        "ln -s ~/.gitconfig link && echo x >> link",
+        "ln ~/.gitconfig hard",
+    ]
+    worked, data = attempt([*allowed, *forbidden, "echo {} > .mcp.json"], "--add-dir", extra)
+    assert worked == [*allowed, "echo {} > .mcp.json"] and not os.path.exists("/tmp/private-file")
+    assert not (repo / ".mcp.json").exists() and (repo / ".mcp.json.from-sandbox").exists()
+    assert "The sandbox refused this" in data["warnings"][0] and "--add-dir" in data["warnings"][0]
+    assert sorted(os.listdir(extra)) == ["made"]
+
+
+def test_at_inspect_nothing_in_the_workspace_can_be_written(repo):
+    worked, data = attempt(["cat a.txt", "touch made"], "--access", "inspect")
+    assert worked == ["cat a.txt"] and "--access edit" in data["warnings"][0]
+
+
+def test_denies_hold_for_every_process(repo, home):
+    for name in (".env", ".env.example", "deep/er/.ENV", "keys/a", "gen/out.txt", "real-secret"):
+        (repo / name).parent.mkdir(parents=True, exist_ok=True)
+        (repo / name).write_text("s3cret")
+    (repo / "link").symlink_to(".env")
+    (repo / ".env.local").symlink_to("real-secret")
+    (home / "diary").write_text("s3cret")
+    rules = ["--deny=read:.env*", "--except=read:.env.example", "--deny=read:keys", "--deny=read:~/diary"]
+    allowed = ["cat .env.example", "cat gen/out.txt", "touch deep/er/made"]
+    forbidden = [f"cat {name}" for name in (".env", "deep/er/.ENV", "keys/a", "link", "real-secret", "~/diary")]
+    forbidden += ["mv .env free", "mv deep moved", "ln .env hard", "rm gen/out.txt", "mv gen moved", "touch gen/new"]
+    assert attempt([*allowed, *forbidden], *rules, "--deny=edit:gen")[0] == allowed
+
+
+def test_credentials_and_sockets_are_hidden_unless_allowed(work, home):
+    names = (".ssh/id_ed25519", ".aws/credentials", ".codex/auth.json", ".claude/.credentials.json")
+    for name in names:
+        (home / name).parent.mkdir()
+        (home / name).write_text("s3cret")
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(path := home / "s"))
+        listener.listen()
+        lines = [f"cat ~/{name}" for name in names]
+        lines.append(f"""python -c 'import socket; socket.socket(socket.AF_UNIX).connect("{path}")'""")
+        assert attempt(lines)[0] == []
+        configure({"p": TRIES}, in_sandbox={"readable": ["~/.aws", "~/s"]})
+        assert attempt(lines, "--allow=read:~/.ssh")[0] == [*lines[:2], lines[-1]]
+
+
+def test_in_a_worktree_git_works_and_the_users_repository_is_out_of_reach(repo, home):
+    (repo / ".env").write_text("s3cret")
+    other = cli_json("run", "-a", "p", "--worktree", "--access", "full", "true")["workspace"]["worktree"]
+    main, shared = git(repo, "rev-parse", "main"), f"'{repo}/.git'"
+    allowed = ["echo x >> a.txt", "git stash -q && git stash pop -q", "git checkout -qb mine", "git commit -qam mine"]
+    allowed += ["git branch -f main", "git log main", "git config filter.x.clean 'touch ~/ran; cat'"]
+    allowed += ["git config core.fsmonitor 'touch ~/ran'", "echo '* filter=x' > .gitattributes"]
+    forbidden = [f"touch '{repo}/made'", f"cat '{repo}/.env'", "cat .env", f"touch '{other}/made'", "echo x > .git"]
+    forbidden += [
+        f"echo x > {shared}/{name}" for name in ("refs/heads/main", "index", "config", "hooks/x", "objects/x")
+    ]
+    worked, data = attempt([*allowed, *forbidden], "--worktree", "--deny=read:.env")
+    assert worked == allowed and git(repo, "rev-parse", "main") == main and "mine" not in git(repo, "branch")
+    assert git(data["workspace"]["worktree"], "log", "-1", "--format=%s") == "mine\n"
+    assert json.loads(cli_json("run", "--resume", data["id"], "git log mine")["final_text"]) == ["git log mine"]
+    assert cli_json("apply", data["id"])["files"] == [".gitattributes", "a.txt"]
+    git(repo, "fsck")
+    assert not (home / "ran").exists()
+
+
+def test_nothing_that_it_writes_makes_our_git_run_a_program(repo, home, monkeypatch):
+    for folder in ("sub/module", "sub/tools", "sub/hooks"):
+        (repo / folder).mkdir(parents=True)
+    executable(repo / "sub/clean.py", "sys.stdout.write(sys.stdin.read())")
+    git(repo, "config", "filter.mine.clean", "sub/clean.py")
+    git(repo, "config", "core.hooksPath", "sub/hooks")
+    git(repo, "update-index", "--add", "--cacheinfo", f"160000,{git(repo, 'rev-parse', 'HEAD').strip()},sub/module")
+    monkeypatch.setenv("PATH", f"{repo}/sub/tools:{os.environ['PATH']}")
+    forbidden = [
+        "git init -q .",
+        "git init -q module",
+        "echo x >> clean.py",
+        "touch tools/git",
+        "touch hooks/pre-commit",
+    ]
+    trap = "git config -f config filter.x.clean 'touch ~/ran; cat' && git config -f config core.worktree ."
+    allowed = ["git init -q --bare /tmp/bare && mv /tmp/bare/[HOcor]* .", "git config -f config core.bare false", trap]
+    allowed.append("echo '* filter=x' > .gitattributes")
+    assert attempt([*forbidden, *allowed], "--cwd", repo / "sub")[0] == allowed
+    assert not (home / "ran").exists() and not (repo / "sub/.git").exists()
+
+
+def test_checks_and_set_up_run_inside_too(repo, home):
+    (repo / ".env").write_text("s3cret")
+    configure({"p": TRIES}, worktree={"setup": "touch ~/set-up; touch built"}, sandbox=True)
+    check = "touch ~/checked; ! cat .env && cat made built && git status"
+    comparison = cli_json("compare", "-a", "p", "--access=full", "--deny=read:.env", "--check", check, "touch made")
+    cli_json("check", comparison["id"], "--check", f"{check} && true")
+    assert not (home / "set-up").exists() and not (home / "checked").exists()
+    cli_json("check", comparison["id"], "--no-sandbox", "--check", "touch ~/checked; cat made")
+    assert (home / "checked").exists()
+
+
+def test_checks_without_a_network_share_a_port_at_the_same_time(repo, home):
+    """Each holds the port until the other has it too."""
+    script = """import os, pathlib, socket, time
+server, meeting = socket.create_server(("127.0.0.1", 8123)), pathlib.Path.home() / "meeting"
+assert os.path.exists("made")
+(meeting / os.environ["AGENTSHELL_CANDIDATE"]).touch()
+while len(os.listdir(meeting)) < 2:
+    time.sleep(0.02)
+"""
+    (repo / "serve.py").write_text(script)
+    settings = {"check_network": False, "writable": ["~/meeting"]}
+    configure({"p": TRIES}, in_sandbox=settings, limits={"command_seconds": 60})
+    data = cli_json("compare", "-ap", "-ap", "--sandbox", "--access=full", "--check", "python serve.py", "touch made")
+    assert [each["check"]["passed"] for each in data["candidates"]] == [True, True]
+
+
+def test_nothing_runs_if_it_cannot_start(repo, home):
+    (home / "bin/bwrap").unlink()
+    for words in ("apt install bubblewrap", "user namespaces"):
+        failure = cli_json("compare", "-a", "p", "--sandbox", "--check", "touch ~/ran", "touch ~/ran", code=1)
+        assert words in failure["error"]["message"] and not (home / "ran").exists()
+        executable(home / "bin/bwrap", "sys.exit('bwrap: No permissions to create a new namespace')")
+
+
+async def test_stopping_leaves_no_process(work):
+    configure({"p": STUBBORN})
+    stream = AgentShell("p").stream(".", "go", sandbox=True, access="full")
+    async for event in stream:
+        if isinstance(event, Text):
+            assert len(processes()) > 3
+            break
+    await stream.aclose()
+    await until(lambda: not processes(), 10)
+    assert os.listdir(work) == []
+
+
+async def test_a_file_that_appears_between_turns_is_hidden_in_the_next(work):
+    async with AgentShell("p").session(".", sandbox=True, access="full", deny=["read:.env"]) as session:
+        await session.send("true")
+        (work / ".env").write_text("s3cret")
+        assert (await session.send("cat .env")).final_text == "[]"
+
+
+def test_rows_tell_the_truth_either_way(repo):
+    def rows(*options):
+        found = cli_json("policy", "-a", "claude", *options)["enforcement"]
+        return {row["rule"]: row["level"] for row in found if not row["rule"].startswith("allow")}
+
+    (repo / ".env").write_text("ignored")
+    options = ["--access=edit", "--allow=bash:pytest*", "--deny=read:.env", "--deny=read:a.txt", "--deny=web_fetch"]
+    assert set(rows(*options).values()) == {"partial"} and "Close it with --sandbox" in cli("policy", *options).stdout
+    closed = [rule for rule, level in rows(*options, "--sandbox").items() if level == "enforced"]
+    assert closed == ["access edit", "deny read:.env"]  # git has a copy of a.txt, and the network stays open.
+    cli("policy", *options, "--sandbox", "--save", "boxed")
+    assert rows("--policy=boxed")["access edit"] == "enforced" != rows("--policy=boxed", "--no-sandbox")["access edit"]
+
+
+async def test_the_ui_offers_it_where_it_closes_a_row(work):
+    async with running("demo", options={"access": "full", "deny": ["read:.env"]}) as ui:
+        await ui.see("◐ partial rules (F10 sandbox)")
+        await ui.press("f5", "down")
+        await ui.see("sandbox off")
+        await ui.press("down")
+        await ui.see("F10 switches the sandbox on")
+        await ui.press("f10")
+        await ui.see("sandbox on (F10)", "no program can read")
+        await ui.press("escape")
+        await ui.send("hello")
+        await ui.see("You said", "access full, sandbox")
+        assert "partial" not in ui.screen
+
+
+def test_no_path_becomes_part_of_a_seatbelt_profile(work):
+    (odd := work / 'a") (allow default').mkdir()
+    confinement = Confinement()
+    confinement.add("writable", work)
+    confinement.add("hidden", odd)
+    *parameters, _, profile, _ = seatbelt.arguments(confinement)
+    assert parameters == [f"-DP0={work}", f"-DP1={odd}"] and odd.name not in profile
+    assert profile.index('file-write* (subpath (param "P0"))') < profile.index(
+        "(deny file-read-data file-write* (subpath"
+    )
