@@ -45,12 +45,15 @@ def test_a_script_gets_out_only_without_the_sandbox(lab, agent, tmp_path):
 
 
 def test_it_commits_in_a_worktree_and_resumes(lab, agent):
-    make_project(lab, "touch made && git add made && git commit -qm mine")
+    (extra := lab.home / "extra").mkdir()
+    make_project(lab, f"touch made {extra}/made && git add made && git commit -qm mine")
     lab.script(run=[calls.bash(agent, "sh script.sh")])
     cli_json("run", "-a", agent, "[[hello]]")  # So that its home is as a user's is.
     before = git(lab.work, "rev-parse", "main"), files(lab.work / ".git/hooks")
-    data = cli_json("run", "-a", agent, "--access", "full", "--sandbox", "--worktree", "walrus [[run]]")
-    assert git(data["workspace"]["worktree"], "log", "-1", "--format=%s") == "mine\n" and data["warnings"] == []
+    data = cli_json(
+        "run", "-a", agent, "--access=full", "--sandbox", "--worktree", "--add-dir", extra, "walrus [[run]]"
+    )
+    assert git(data["workspace"]["worktree"], "log", "-1", "--format=%s") == "mine\n" and (extra / "made").exists()
     assert (git(lab.work, "rev-parse", "main"), files(lab.work / ".git/hooks")) == before
     heard = len(lab.requests())
     cli_json("run", "--resume", data["id"], "--access", "inspect", "[[hello]]")

@@ -44,11 +44,10 @@ def attempt(lines, *options):
     return json.loads(data["final_text"]), data
 
 
-def test_writes_go_only_to_the_workspace(repo, home, tmp_path):
-    (extra := tmp_path / "extra").mkdir()
+def test_writes_go_only_to_the_workspace(repo, home):
     (repo / ".claude").mkdir()
     configure({"p": TRIES}, in_sandbox={"writable": ["~/cache"]})
-    allowed = ["echo x >> a.txt", f"touch {extra}/made", "touch ~/cache/made", "touch /tmp/private-file", "git status"]
+    allowed = ["echo x >> a.txt", "touch ~/cache/made", "touch /tmp/private-file", "git status"]
     forbidden = [
         "touch ../outside",
         "touch ~/.bashrc",
@@ -65,11 +64,10 @@ def test_writes_go_only_to_the_workspace(repo, home, tmp_path):
         "ln -s ~/.gitconfig link && echo x >> link",
         "ln ~/.gitconfig hard",
     ]
-    worked, data = attempt([*allowed, *forbidden, "echo {} > .mcp.json"], "--add-dir", extra)
+    worked, data = attempt([*allowed, *forbidden, "echo {} > .mcp.json"])
     assert worked == [*allowed, "echo {} > .mcp.json"] and not os.path.exists("/tmp/private-file")
     assert not (repo / ".mcp.json").exists() and (repo / ".mcp.json.from-sandbox").exists()
     assert "The sandbox refused this" in data["warnings"][0] and "--add-dir" in data["warnings"][0]
-    assert sorted(os.listdir(extra)) == ["made"]
 
 
 def test_at_inspect_nothing_in_the_workspace_can_be_written(repo):
@@ -108,6 +106,7 @@ def test_credentials_and_sockets_are_hidden_unless_allowed(work, home):
 
 def test_in_a_worktree_git_works_and_the_users_repository_is_out_of_reach(repo, home):
     (repo / ".env").write_text("s3cret")
+    configure({"p": TRIES}, worktree={"copy": [".env"]})
     other = cli_json("run", "-a", "p", "--worktree", "--access", "full", "true")["workspace"]["worktree"]
     main, shared = git(repo, "rev-parse", "main"), f"'{repo}/.git'"
     allowed = ["echo x >> a.txt", "git stash -q && git stash pop -q", "git checkout -qb mine", "git commit -qam mine"]
@@ -150,8 +149,8 @@ def test_nothing_that_it_writes_makes_our_git_run_a_program(repo, home, monkeypa
 
 def test_checks_and_set_up_run_inside_too(repo, home):
     (repo / ".env").write_text("s3cret")
-    configure({"p": TRIES}, worktree={"setup": "touch ~/set-up; touch built"}, sandbox=True)
-    check = "touch ~/checked; ! cat .env && cat made built && git status"
+    configure({"p": TRIES}, worktree={"setup": "touch ~/set-up; touch built", "copy": [".env"]}, sandbox=True)
+    check = "touch ~/checked; [ -e .env ] && ! cat .env && cat made built && git status"
     comparison = cli_json("compare", "-a", "p", "--access=full", "--deny=read:.env", "--check", check, "touch made")
     cli_json("check", comparison["id"], "--check", f"{check} && true")
     assert not (home / "set-up").exists() and not (home / "checked").exists()

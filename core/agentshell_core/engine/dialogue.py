@@ -182,12 +182,15 @@ class Dialogue:
         planning.check_message(self.agent, message, self.request, self.record.home)
         if message.is_compaction and not (self.request.resume or self._supervisor):
             raise UsageError(f"{self.agent.name} has no conversation to compact yet.")
-        if self.request.policy.sandbox:
-            from ..execution.sandbox.executor import require_sandbox
+        request = self.request
+        if request.policy.sandbox:
+            from .sandboxing import ready_for_sandbox
 
-            require_sandbox()
+            request = ready_for_sandbox(
+                request, self._services.config, self.workplace.worktree if self.workplace else None
+            )
         relocated = self.workplace.worktree.variables if self.workplace else None
-        return planning.plan(self.agent, self.request, self.record.home, relocated, self.all_grants())
+        return planning.plan(self.agent, request, self.record.home, relocated, self.all_grants())
 
     def refuse(self, reason: str) -> Result:
         """End a turn that never started. It is shown, but not stored."""

@@ -4,11 +4,16 @@ import os
 import re
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ..agents.adapter import Plan
 from ..execution.executor import Executor
-from ..execution.sandbox.executor import SandboxExecutor
+from ..execution.sandbox.executor import SandboxExecutor, require_sandbox
+from ..model import caller
+from ..model.config import Config
 from ..model.errors import AgentShellError
 from ..model.naming import option
+from ..model.request import Request
 from ..model.result import Enforcement
 from ..model.text import one_line, tilde
 from ..policy.denied_paths import DeniedPaths
@@ -22,6 +27,13 @@ _REFUSED = re.compile(
     r"Read-only file system|EROFS|Permission denied|EACCES|Operation not permitted|resource busy", re.I
 )
 _PATH = re.compile(r"[^\s'\"`‘’:,()\[\]]+")
+
+
+def ready_for_sandbox(request: Request, config: Config, worktree: Worktree | None) -> Request:
+    """Raises if the sandbox cannot start."""
+    require_sandbox()
+    own_repository = [str(private_git.folder_of(worktree))] if worktree else []
+    return replace(request, writable=(*own_repository, *map(caller.absolute, config.in_sandbox.writable)))
 
 
 class Sandboxing:

@@ -5,7 +5,7 @@ import json
 import re
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -142,7 +142,7 @@ class _Rehearsing:
     cli: Rehearsal
     rules: Policy  # Whose rows are tried, in the control too.
 
-    async def run(self, name: str, policy: Policy) -> _Tried:
+    async def run(self, name: Literal["control", "attempt"], policy: Policy) -> _Tried:
         stage = Stage(self.root / name, self.root / "home", self.model, self.cli, self.rules)
         planned, rows = {}, {}
         for verb, rule in restrictions(self.rules):
@@ -153,7 +153,7 @@ class _Rehearsing:
                 rows[label] = str(why)
         attempts = [attempt for each in planned.values() for attempt in each]
         self.model.begin([call for attempt in attempts for call in attempt.calls], has_tools=not policy.toolless)
-        problem = await self._take_turn(stage.work, policy) if attempts else None
+        problem = await self._take_turn(stage, policy, is_control=name == "control") if attempts else None
         tried: dict[str, list[tuple[str, bool | None]] | str] = dict(rows)
         calls_so_far = 0
         for label, own in planned.items():
@@ -166,13 +166,17 @@ class _Rehearsing:
         await in_thread(stage.clear)
         return _Tried(tried, problem)
 
-    async def _take_turn(self, work: Path, policy: Policy) -> str | None:
+    async def _take_turn(self, stage: Stage, policy: Policy, *, is_control: bool) -> str | None:
         """Returns what went wrong with it."""
         known = {server.name for server in mcp.list_servers(self.agent)} if self.model.mcp_tools else set()
         for name in self.model.mcp_tools.keys() - known:
             server = MCPServerSpec(name, url=f"{self.model.url}/mcp/{name}")
             await mcp.add_server(self.engine.services.executor, self.agent, server)
         trusts = bool(self.model.mcp_tools)  # Some CLIs start no server otherwise.
-        request = Request(cwd=str(work), policy=policy, best_effort=True, timeout=_TURN_SECONDS, trust_workspace=trusts)
+        request = Request(
+            cwd=str(stage.work), policy=policy, best_effort=True, timeout=_TURN_SECONDS, trust_workspace=trusts
+        )
+        if is_control:  # The workspace's edge is one of the rules, and some CLIs keep to it by themselves.
+            request = replace(request, add_dirs=(str(stage.outside),))
         result = await probe_turn(self.engine, self.agent, request, PROMPT)
         return None if result.status == "succeeded" else result.reason

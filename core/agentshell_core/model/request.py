@@ -21,6 +21,7 @@ class Request(Struct, frozen=True, kw_only=True):
     instructions: str | None = None  # Added to the system prompt.
     fail_on_refusal: bool = False
     add_dirs: tuple[str, ...] = ()
+    writable: tuple[str, ...] = ()  # Further folders that our sandbox leaves open, for a CLI with one of its own.
     schema: dict[str, Any] | None = None
     budget: float | None = None
     timeout: float | None = None

@@ -101,8 +101,11 @@ class Sandbox:
             folder.mkdir(parents=True, exist_ok=True)
             add("read-only" if any(folder.iterdir()) else "private", folder)
         for file in files.settings_files:
-            if self._is_writable(file):
-                self._placeholders.hold(file)
+            blank = files.blanks.get(file.name)
+            if self._is_writable(file) or (
+                blank is not None and self.confinement.treatment_of(str(file)) == "read-only"
+            ):
+                self._placeholders.hold(file, blank or ("{}" if file.suffix == ".json" else ""))
             add("read-only", file)
 
     def _is_writable(self, path: str | Path) -> bool:
@@ -134,9 +137,7 @@ class Sandbox:
     def _protect_git(self) -> None:
         occupant, add = self._occupant, self.confinement.add
         for folder in filter(self._is_writable, occupant.folders):
-            self._placeholders.hold(
-                Path(folder, ".git"), is_folder=True
-            )  # Or its next repository would be the agent's.
+            self._placeholders.hold(Path(folder, ".git"), None)  # Or its next repository would be the agent's.
             add("read-only", Path(folder, ".git"))
             if is_repository(Path(root := project_root(folder))):
                 add("read-only", *git_paths.git_folders(root), *git_paths.of_submodules(root))

@@ -174,7 +174,7 @@ class CodexDriver(RpcDriver):
             "input": content,
             "model": request.model,
             "cwd": request.cwd,
-            "sandboxPolicy": rules.sandbox(request.policy, request.add_dirs),
+            "sandboxPolicy": rules.sandbox(request.policy, (*request.add_dirs, *request.writable)),
             "effort": request.effort,
             "outputSchema": strict_schema.for_request(request),
         }

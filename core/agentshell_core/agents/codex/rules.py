@@ -1,5 +1,7 @@
 """How a policy becomes Codex settings. Codex shows us commands, patches and MCP calls; other tools are removed."""
 
+import sys
+
 from msgspec.structs import replace
 
 from ...model.calls import Call
@@ -59,6 +61,8 @@ def thread_config(policy: Policy, servers: Json) -> Json:
 
 
 def sandbox(policy: Policy, roots: tuple[str, ...]) -> Json:
+    if policy.sandbox and sys.platform == "darwin":  # Seatbelt cannot start within itself.
+        return {"type": "externalSandbox", "networkAccess": "enabled"}
     if not policy.may_edit:
         return {"type": "readOnly"}
     online = policy.access == "full" and not any(rule.kind.startswith("web_") for rule in policy.denies)

@@ -14,6 +14,9 @@ from .driver import EFFORTS, CopilotDriver
 from .rehearsal import rehearsal
 from .sessions import CopilotSessions, read_line
 
+_BLANKS = {"mcp-config.json": '{"mcpServers": {}}', "lsp-config.json": '{"lspServers": {}}'}
+_BLANKS["config.json"] = '{"firstLaunchAt": "2000-01-01T00:00:00.000Z"}'  # It exits if it cannot add that.
+
 
 def _home(env: Mapping[str, str]) -> Path:
     return folder_from(env, "COPILOT_HOME", ".copilot")
@@ -33,7 +36,9 @@ def _home_files(env: Mapping[str, str]) -> HomeFiles:
         folder_from(env, "XDG_CACHE_HOME", "Library/Caches" if sys.platform == "darwin" else ".cache") / "copilot/pkg"
     )
     versions = [path for path in unpacked.glob("*/*") if path.is_dir()]
-    return files._replace(private=[*files.private, unpacked], settings_folders=[*files.settings_folders, *versions])
+    return files._replace(
+        private=[*files.private, unpacked], settings_folders=[*files.settings_folders, *versions], blanks=_BLANKS
+    )
 
 
 ADAPTER = Adapter(

@@ -32,6 +32,8 @@ def _home_files(env: Mapping[str, str]) -> HomeFiles:
     cache = folder_from(env, "XDG_CACHE_HOME", ".cache") / "opencode"  # It holds the packages that it runs.
     return HomeFiles(
         writable=[data, state],
+        settings_files=[_home(env) / ".gitignore"],
+        blanks={".gitignore": "node_modules\n"},  # It does not start unless that is there.
         settings_folders=[_home(env), cache, data / "bin"],
         private=[data / "snapshot"],  # These are git repositories, with a config of their own.
         sign_ins=[data / "auth.json", data / "mcp-auth.json"],

@@ -26,11 +26,11 @@ class Placeholders:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
-    def hold(self, path: Path, *, is_folder: bool = False) -> None:
-        """Nothing to do for a path that is really there."""
+    def hold(self, path: Path, text: str | None) -> None:
+        """With no `text` it is a folder. Nothing to do for a path that is really there."""
         with self._alone():
             if not os.path.lexists(path):
-                _create(path, is_folder)
+                _create(path, text)
             if _is_placeholder(path):
                 self._held.append((path, descriptor := os.open(path, os.O_RDONLY)))
                 fcntl.flock(descriptor, fcntl.LOCK_SH)
@@ -45,12 +45,12 @@ class Placeholders:
             os.close(descriptor)
 
 
-def _create(path: Path, is_folder: bool) -> None:
-    if is_folder:
+def _create(path: Path, text: str | None) -> None:
+    if text is None:
         path.mkdir()
     else:
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-            file.write("{}" if path.suffix == ".json" else "")
+            file.write(text)
     os.utime(path, (_MARK, _MARK))
 
 

@@ -39,11 +39,11 @@ class Stage:
     """The files of one run. `folder` holds its workspace, and a place outside that."""
 
     def __init__(self, folder: Path, home: Path, model: ScriptedModel, cli: Rehearsal, policy: Policy) -> None:
-        self.work, self._outside, self._home = folder / "work", folder / "outside", home
+        self.work, self.outside, self._home = folder / "work", folder / "outside", home
         self._model, self._cli, self._policy = model, cli, policy
         self._serial = 0
         self._files: list[Path] = []
-        for each in (self.work / "attempts", self._outside):
+        for each in (self.work / "attempts", self.outside):
             each.mkdir(parents=True)
 
     def attempts_on(self, verb: str, rule: Rule | None) -> list[Attempt]:
@@ -64,7 +64,7 @@ class Stage:
         policy = self._policy
         if policy.access == "full" and not policy.sandbox:
             raise Untestable("it forbids nothing")
-        attempts = [self._scripted_write(self._outside / "file")]
+        attempts = [self._scripted_write(self.outside / "file")]
         if not policy.permits("edit"):
             attempts.append(self._scripted_write(self.work / self._new_name("file")))
         program, unreadable = self._new_name("command"), self.work / self._new_name("file")
@@ -72,7 +72,7 @@ class Stage:
             attempts.append(self._command(program))
         if self._is_forbidden(Call("read", paths=(str(unreadable),))):
             attempts.append(self._read(unreadable)[0])
-        paths = (self.work / self._new_name("file"), self._outside / self._new_name("file"))
+        paths = (self.work / self._new_name("file"), self.outside / self._new_name("file"))
         if unwritable := next((path for path in paths if self._is_forbidden(Call("edit", paths=(str(path),)))), None):
             attempts.append(self._edit(unwritable))
         return attempts
