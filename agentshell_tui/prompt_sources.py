@@ -46,11 +46,12 @@ class TaskSources:
         """A CLI is started for this once in each task. None if it gives no list."""
         bench = self._current()
 
+        request = session.request
+        command = ListCommands(session.agent.name, bench.cwd, request.trust_workspace, request.policy.sandbox)
+
         async def ask() -> list[AgentCommand] | None:
             try:
-                return await bench.client.call(
-                    ListCommands(session.agent.name, bench.cwd, session.request.trust_workspace)
-                )
+                return await bench.client.call(command)
             except AgentShellError:
                 return None
 

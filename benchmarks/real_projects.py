@@ -131,6 +131,19 @@ PROJECTS = {
 }
 
 
+CACHES = ["~/.cache/uv"]  # `uv run` does not start without its cache.
+
+
+def _compare(command, root, env):
+    started = time.perf_counter()
+    data = json.loads(subprocess.run(command, cwd=root, env=env, capture_output=True).stdout)["data"]
+    return data, time.perf_counter() - started
+
+
+def _verdicts(data):
+    return {each["agent"]: (each["check"]["passed"], each["check"]["tests"]) for each in data["candidates"]}
+
+
 def try_project(name, project, folder):
     root = folder / "project"
     project.install(root)
@@ -146,19 +159,22 @@ def try_project(name, project, folder):
     if project.activates:
         env |= {"VIRTUAL_ENV": f"{root}/.venv", "PATH": f"{root}/.venv/bin:{env['PATH']}"}
     command = [AGENTSHELL, "compare", *(f"-a{agent}" for agent in agents), "--check", project.check, "--json", "Fix it"]
-    started = time.perf_counter()
-    data = json.loads(subprocess.run(command, cwd=root, env=env, capture_output=True).stdout)["data"]
-    seconds, ranked = time.perf_counter() - started, data["candidates"]
+    data, seconds = _compare(command, root, env)
+    with (folder / "config.toml").open("a") as config:
+        config.write(f"[in_sandbox]\nwritable = {json.dumps(CACHES)}\n")
+    sandboxed, _ = _compare([*command, "--sandbox"], root, env)
+    ranked, is_the_same = data["candidates"], _verdicts(sandboxed) == _verdicts(data)
     is_right = (
         data["base_check"]["passed"] is False
         and bool(ranked)
         and ranked[0]["agent"] == "fixes"
         and ranked[0]["check"]["passed"]
+        and is_the_same
     )
     order = ", ".join(f"{each['agent']} {'✓' if each['check']['passed'] else '✗'}" for each in ranked)
     print(f"| {name} | `{project.check}` | {order} | {seconds:.0f} s | {'right' if is_right else '**wrong**'} |")
     if not is_right:
-        print(json.dumps(data, indent=1), file=sys.stderr)
+        print(json.dumps([data, sandboxed], indent=1), file=sys.stderr)
     return is_right
 
 

@@ -64,13 +64,13 @@ def browsing():
         yield Figure("List with a 100 MB session", medians(listing)[0], "without it", before, "s", 1.5)
 
 
-def _repository(root, folder, files):
+def make_files(root, folder, files):
     for number in range(files):
         (path := Path(root, folder, f"d{number // 100}/f{number}.py")).parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"value = {number}\n" * 40)
 
 
-def _commit(root):
+def commit_all(root):
     Path(root, ".gitignore").write_text("node_modules/\n")
     for command in (
         "init -q",
@@ -89,8 +89,8 @@ def _make_worktree(root, data, name):
 def isolating():
     with rig.new_home() as home:
         root, serial, data = home["cwd"], count(), Path(home["env"]["AGENTSHELL_DATA"])
-        _repository(root, ".", 20_000)
-        _commit(root)
+        make_files(root, ".", 20_000)
+        commit_all(root)
         Path(root, "d0/f0.py").write_text("changed")
         Path(root, "untracked").write_text("new")
 
@@ -106,8 +106,8 @@ def isolating():
 def supplying():
     with rig.new_home() as home:
         root, serial, data = home["cwd"], count(), Path(home["env"]["AGENTSHELL_DATA"])
-        _repository(root, "src", 500)
-        _commit(root)
+        make_files(root, "src", 500)
+        commit_all(root)
 
         def first_text():
             command = [rig.AGENTSHELL, "run", "-ademo", "--worktree", "--access", "edit", "go"]
@@ -123,7 +123,7 @@ def supplying():
             rig.run(["cp", "-a", "node_modules", target], **home)
 
         (without,) = medians(first_text)
-        _repository(root, "node_modules", 30_000)
+        make_files(root, "node_modules", 30_000)
         ours, theirs = medians(
             lambda: timed(lambda: _make_worktree(root, data, f"w{next(serial)}")), partial(timed, plain)
         )

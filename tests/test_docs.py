@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from agentshell_core.agents import planning
+from agentshell_core.agents import planning, rating
 from agentshell_core.agents.registry import Roster
 from agentshell_core.config import Config
 from agentshell_core.model.agents import BUILT_IN_CLIS as CLIS
@@ -43,12 +43,17 @@ def enforcement():
     cases = [(level, []) for level in ACCESS_LEVELS] + [("ask", [kind]) for kind in KINDS]
     cases += [("full", rules) for rules in (["edit"], ["bash", "edit"], ["read:.env"], ["bash:git push*"])]
     rows = [["Options", *CLIS]]
-    for access, denies in cases:
+    cases = [(*case, False) for case in cases] + [("full", ["edit"], True), ("full", ["read:.env"], True)]
+    for access, denies, sandbox in cases:
         request = Request(
-            cwd="/nonexistent", policy=Policy(access, deny=parse_rules(denies)), env={"CODEX_HOME": "/nonexistent"}
+            cwd="/nonexistent",
+            policy=Policy(access, deny=parse_rules(denies), sandbox=sandbox),
+            env={"CODEX_HOME": "/nonexistent"},
         )
-        levels = [planning.enforcement(BUILT_IN[name], request)[-1].level for name in CLIS]
-        rows.append([", ".join([f"access `{access}`", *(f"deny `{rule}`" for rule in denies)]), *levels])
+        levels = [rating.enforcement(BUILT_IN[name], request)[-1].level for name in CLIS]
+        rows.append(
+            [", ".join([f"access `{access}`", *(f"deny `{rule}`" for rule in denies), *["sandbox"] * sandbox]), *levels]
+        )
     return rows
 
 

@@ -23,6 +23,7 @@ PAGES = (
     "sessions",
     "agents",
     "rules",
+    "sandbox",
     "config",
     "library",
     "architecture",

@@ -113,7 +113,9 @@ class HealthScreen(Page):
 
     async def _examine(self, card: Card, live: bool, model: str | None) -> None:
         if card.agent:
-            card.health = await self.call(Examine(card.agent, self.bench.cwd, live, model))
+            card.health = await self.call(
+                Examine(card.agent, self.bench.cwd, live, model, sandbox=self.bench.policy.sandbox)
+            )
             card.describe()
             self._show_summary()
 

@@ -25,7 +25,8 @@ async def pick_model(page: Page, agent: str) -> str | None:
 
     page.notify(f"Asking {agent} for its models…", timeout=2)
     try:
-        models, body = (await page.call(ListModels(agent, page.bench.cwd))).models, ""
+        listed = await page.call(ListModels(agent, page.bench.cwd, page.bench.policy.sandbox))
+        models, body = listed.models, ""
     except AgentShellError as error:
         models, body = [], f"{agent} gave no list. {error}"
     choices = [(model, model) for model in models] + [("The CLI's own default", "")]

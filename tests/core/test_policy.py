@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentshell_core import UsageError
-from agentshell_core.agents import planning, trial
+from agentshell_core.agents import planning, rating, trial
 from agentshell_core.agents.registry import Roster
 from agentshell_core.config import Config
 from agentshell_core.model.calls import Call
@@ -320,14 +320,14 @@ def test_the_suggested_rules_cover_the_call_and_no_more(command):
 )
 def test_enforcement(agent, rules, levels, work):
     assert [
-        row.level for row in planning.enforcement(Roster(Config()).agent(agent), Request(cwd=str(work), policy=rules))
+        row.level for row in rating.enforcement(Roster(Config()).agent(agent), Request(cwd=str(work), policy=rules))
     ] == levels
 
 
 def test_a_repositorys_own_hooks_make_inspect_partial(work):
     (work / ".claude").mkdir()
     (work / ".claude/settings.json").write_text('{"hooks": {}}')
-    (row,) = planning.enforcement(Roster(Config()).agent("claude"), Request(cwd=str(work)))
+    (row,) = rating.enforcement(Roster(Config()).agent("claude"), Request(cwd=str(work)))
     assert row.level == "partial" and ".claude/settings.json" in row.reason
 
 

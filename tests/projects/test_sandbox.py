@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 
 import pytest
 
@@ -12,7 +13,7 @@ from agentshell_core import AgentShell, Text
 from agentshell_core.execution.sandbox import seatbelt
 from agentshell_core.execution.sandbox.confinement import Confinement
 
-from ..helpers import STUBBORN, cli, cli_json, configure, executable, git, processes, until
+from ..helpers import PUPPET, STUBBORN, cli, cli_json, configure, executable, git, processes, until
 from ..tui.harness import running
 
 BWRAP = shutil.which("bwrap")
@@ -68,6 +69,21 @@ def test_writes_go_only_to_the_workspace(repo, home):
     assert worked == [*allowed, "echo {} > .mcp.json"] and not os.path.exists("/tmp/private-file")
     assert not (repo / ".mcp.json").exists() and (repo / ".mcp.json.from-sandbox").exists()
     assert "The sandbox refused this" in data["warnings"][0] and "--add-dir" in data["warnings"][0]
+
+
+def test_a_link_to_settings_is_put_back(work, home):
+    (home / "dotfile").write_text("{}")
+    (work / "opencode.json").symlink_to(home / "dotfile")
+    _, data = attempt(["rm opencode.json && echo planted > opencode.json"])
+    assert (work / "opencode.json").readlink() == home / "dotfile" and "set aside" in data["warnings"][0]
+
+
+def test_a_probe_runs_inside_too(work, home):
+    command = ["sh", "-c", 'touch ~/ran; exec "$@"', "sh", sys.executable, PUPPET, "pass"]
+    for is_sandboxed in (True, False):
+        configure(agents={"p": {"protocol": "acp", "command": command}}, sandbox=is_sandboxed)
+        assert cli_json("commands", "p")["commands"] and cli_json("doctor", "-a", "p")["agents"][0]["handshake"]
+        assert (home / "ran").exists() != is_sandboxed
 
 
 def test_at_inspect_nothing_in_the_workspace_can_be_written(repo):

@@ -1,85 +1,34 @@
 """From an agent and a request to a launch, refusing first what the agent cannot honour."""
 
 import os
-import shutil
-import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from ..model import caller
 from ..model.agents import ABILITIES, BUILT_IN_CLIS, OPTIONS, AgentInfo
 from ..model.calls import Call
 from ..model.commands import PlainOptions
 from ..model.config import Config
-from ..model.errors import AgentShellError, UsageError, unknown
+from ..model.errors import UsageError, unknown
 from ..model.figures import size
 from ..model.images import MAX_BYTES, MAX_IMAGES
 from ..model.message import Message
 from ..model.naming import option
 from ..model.request import Request
-from ..model.result import Enforcement
-from ..model.rules import KINDS, Access, Policy, Rule
+from ..model.rules import Access, Policy, Rule
 from ..model.text import fenced
-from ..policy import mistakes, verified
-from ..policy.enforcement import Strength, in_the_sandbox, restrictions
+from ..policy import mistakes
 from ..policy.judge import PolicyJudge
 from ..policy.options import directory, request_with
 from ..policy.saved import repository_denies
 from ..system.files import MAX_INPUT_BYTES, project_root, write_atomic
 from .adapter import Agent, Plan
+from .locating import absence, environment, locate, require
+from .rating import allowed_check, enforcement
 from .registry import Roster, adapter_named
 
 MAX_ARGUMENT_BYTES = 120_000  # Linux takes 128 KiB in one argument.
-_UNVERIFIED_SANDBOX = "the sandbox is unverified on this system, until `agentshell policy verify --sandbox` has passed"
-
-
-def environment(agent: Agent, extra: Mapping[str, str] = {}) -> dict[str, str]:
-    return {**caller.variables(), **agent.env, **extra}
-
-
-def locate(agent: Agent, env: Mapping[str, str]) -> list[str] | None:
-    """The agent's command with its executable's full path, or None if it is not installed."""
-    program, *arguments = agent.program(env)
-    path = shutil.which(caller.absolute(program) if "/" in program else program, path=caller.search_path(env))
-    return [os.path.abspath(path), *arguments] if path else None
-
-
-def absence(agent: Agent, env: Mapping[str, str]) -> tuple[str, str]:
-    """Why an agent cannot be found, and the fix."""
-    program, variable = agent.program(env)[0], agent.adapter.bin_variable
-    reason = f"{agent.name} is not installed: {program} is not " + ("an executable." if "/" in program else "on PATH.")
-    if agent.command:
-        return reason, f"correct agents.{agent.name}.command in the config"
-    return reason, f"correct or unset {variable}" if env.get(variable) else agent.adapter.install
-
-
-def require(agent: Agent, env: Mapping[str, str]) -> list[str]:
-    """As `locate`, but a missing agent is an error that names the fix."""
-    program = locate(agent, env)
-    if program is None:
-        raise AgentShellError("{} Fix: {}".format(*absence(agent, env)))
-    return program
-
-
-def _startup_code(agent: Agent, cwd: str) -> str | None:
-    """A file of the repository's that the CLI acts on by itself: hooks, plugins or servers."""
-    for folder in dict.fromkeys((cwd, project_root(cwd))):
-        for name, telltale in agent.adapter.startup_code:
-            path = Path(folder, name)
-            if os.access(path, os.R_OK) and (not path.is_file() or telltale.encode() in path.read_bytes()):
-                return name
-    return None
-
-
-def allowed_check(agent: Agent, request: Request) -> str | None:
-    """At `edit` an agent may run the check that will judge it, unless a deny says otherwise."""
-    policy, check = request.policy, (request.check or "").strip()
-    if not check or policy.access != "edit" or agent.adapter.prompt_via != "protocol":
-        return None
-    decision = PolicyJudge(replace(policy, check=check), request.cwd)(Call("bash", target=check))
-    return check if decision.verdict == "allow" else None
 
 
 def check_instruction(check: str) -> str:
@@ -88,89 +37,6 @@ def check_instruction(check: str) -> str:
         "\n\nYour work will be judged by this check. You may run it, exactly as written, from your working directory:"
         f"\n\n{fenced(check, 'sh')}"
     )
-
-
-def runs_scripts(agent: Agent, request: Request, grants: tuple[Rule, ...] = ()) -> bool:
-    """Some command that could start any program runs unasked."""
-    policy = request.policy
-    with_grants = replace(policy, allow=policy.allow + grants) if policy.asks else policy
-    return with_grants.grants("bash") or allowed_check(agent, request) is not None
-
-
-def claimed_enforcement(agent: Agent, request: Request, grants: tuple[Rule, ...] = ()) -> list[Enforcement]:
-    """One row for each restriction, by what our own tests have shown."""
-    policy, adapter, rows = request.policy, agent.adapter, []
-    loophole = adapter.loophole(request, environment(agent, request.env)) if adapter.loophole else None
-    way_round = loophole or (
-        "it may run the check, and so any code that it writes" if allowed_check(agent, request) else None
-    )
-    with_grants = replace(policy, allow=policy.allow + grants) if policy.asks else policy  # One can open a way round.
-    for verb, rule in restrictions(policy):
-        strength = adapter.rate(with_grants if verb == "deny" else policy, verb, rule)
-        is_limited_access = verb == "access" and policy.access != "full"
-        is_deny_of_ours = verb == "deny" and rule is not None and rule.kind != "mcp"
-        is_gated = strength.level == "enforced"
-        if way_round and (is_deny_of_ours or is_limited_access) and is_gated:
-            strength = Strength("partial", way_round, "bash")
-        elif is_limited_access and with_grants.grants("bash") and is_gated:
-            strength = Strength("partial", "an allowed command can start a program that writes anywhere", "bash")
-        elif verb == "access" and not policy.may_edit and (name := _startup_code(agent, request.cwd)):
-            strength = Strength("partial", f"tool calls are checked, but not what the repository's {name} makes it do")
-        row = Enforcement(agent.name, f"{verb} {rule or policy.access}", *strength)
-        # An access level also needs a gate that sees every call, which the sandbox cannot stand in for.
-        needs_a_gate = is_limited_access and (not is_gated or loophole is not None)
-        if (why := in_the_sandbox(policy, verb, rule)) and not needs_a_gate:
-            row = _with_sandbox(row, why, is_on=policy.sandbox)
-        if rule and row.level != "unenforced" and (mistake := mistakes.mistake_in(verb, rule)) and mistake.certain:
-            row = Enforcement(row.agent, row.rule, "partial", f"it cannot match, since {mistake.cause}")
-        rows.append(row)
-    return rows
-
-
-def _with_sandbox(row: Enforcement, why: str, *, is_on: bool) -> Enforcement:
-    if not is_on:
-        return replace(row, sandbox_closes=row.level != "enforced")
-    if sys.platform != "linux" and row.level != "enforced":
-        return replace(row, level="partial", reason=_UNVERIFIED_SANDBOX, fix=None, sandbox_closes=True)
-    return replace(row, level="enforced", reason=why, fix=None, sandbox_closes=True)
-
-
-def enforcement(
-    agent: Agent, request: Request, grants: tuple[Rule, ...] = (), version: str | None = None
-) -> list[Enforcement]:
-    """The same, corrected by `policy verify`. The launch, `agentshell policy` and the rules screen all use this."""
-    rows, findings = claimed_enforcement(agent, request, grants), verified.read()
-    findings = [each for each in findings if each.agent == agent.name]
-    if not (findings and (program := locate(agent, environment(agent, request.env)))):
-        return rows
-    stamp, scripts = verified.stamp_of(program[0]), runs_scripts(agent, request, grants)
-    findings = [each for each in findings if (each.version == version if version else each.stamp == stamp)]
-    rows = [verified.applied(row, request.policy, findings, runs_scripts=scripts) for row in rows]
-    return [_once_verified(row, request.policy) for row in rows]
-
-
-def _once_verified(row: Enforcement, policy: Policy) -> Enforcement:
-    if row.verified == "held" and policy.sandbox and row.sandbox_closes and row.level == "partial":
-        return replace(row, level="enforced", reason="the sandbox has held against a script on this machine")
-    return row
-
-
-def not_yet_in_force(agent: Agent, launched: Policy, policy: Policy) -> tuple[str, ...]:
-    """The rows that do not hold in a turn which began under other rules, since our gate does not decide them."""
-    adapter = agent.adapter
-
-    def holds(rule: Rule) -> bool:
-        return adapter.prompt_via == "protocol" and (not adapter.can_take_deny or adapter.can_take_deny(launched, rule))
-
-    rows = [f"deny {rule}" for rule in policy.deny if rule not in launched.deny and not holds(rule)]
-    if policy.access != launched.access and not all(holds(Rule(kind)) for kind in KINDS):
-        rows.append(f"access {policy.access}")
-    if policy.sandbox != launched.sandbox or (policy.sandbox and policy.permits("edit") != launched.permits("edit")):
-        rows.append(f"access {policy.access}")
-    if policy.sandbox:  # What it hides was settled when the process started.
-        hidden = launched.deny if launched.sandbox else ()
-        rows += [f"deny {rule}" for rule in policy.deny if rule.kind in ("read", "edit") and rule not in hidden]
-    return tuple(dict.fromkeys(rows))
 
 
 def with_repository(policy: Policy, *folders: str) -> tuple[Policy, list[str]]:
@@ -304,6 +170,7 @@ def plan(
     argv = [*program, *launch.args, *agent.args]
     folders = (request.cwd, *request.add_dirs) if policy.may_edit else ()
     mount_points = [Path(folder, name) for folder in folders for name in agent.adapter.mount_points]
+    mount_points = [path for path in mount_points if not (policy.sandbox and path.name == ".git")]  # That one is ours.
     request = replace(request, env=env)
     return Plan(agent, argv, request, rows, warnings, _absent(litter), _absent(mount_points), launch.files)
 

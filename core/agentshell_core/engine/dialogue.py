@@ -1,10 +1,9 @@
-"""The part of a session that talks to its agent: the process, and the turns that it takes."""
+"""The part of a session that talks to its agent: the turns that it takes, and what is recorded of them."""
 
 import contextlib
 import logging
 import sys
 import time
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -14,13 +13,12 @@ import anyio
 from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
-from ..agents import planning, versions
+from ..agents import planning, rating
 from ..agents.adapter import Plan
 from ..agents.turn import Ending
-from ..execution.clock import AgentClock
-from ..execution.supervisor import Hooks, Supervisor
+from ..execution.supervisor import Hooks
 from ..model.calls import NEVER_WRITING, Call, Decision
-from ..model.errors import AgentShellError, StoreError, UsageError
+from ..model.errors import AgentShellError, UsageError
 from ..model.events import (
     NEARLY_FULL,
     Answered,
@@ -37,18 +35,18 @@ from ..model.events import (
     Usage,
 )
 from ..model.message import COMPACT, Message
-from ..model.model_names import is_other_model
-from ..model.request import Request
 from ..model.result import Enforcement, Result, TurnTrees, Workspace
 from ..model.rules import Rule
 from ..model.text import one_line
 from ..model.transcript import Transcript
 from ..model.updates import SessionEvent
 from ..policy.grants import saved_grants
-from ..store.timings import add_timing
 from ..system.files import is_repository, project_root
 from ..system.logs import keep_out_of_log, log_path
-from ..system.threads import even_if_cancelled, in_thread
+from ..system.threads import in_thread
+from . import cli_notes
+from .agent_process import AgentProcess
+from .between_turns import BetweenTurns
 from .checkpoint import Checkpoint, read_own_files
 from .gate import Gate
 from .handover import retell
@@ -65,14 +63,7 @@ if TYPE_CHECKING:  # A session in the user's own files need not load what makes 
     from .workplace import Workplace
 
 _HEAD_START = 0.5  # For the dependencies of an agent that may run a command without asking. Most are copied by then.
-_VERSION_PATIENCE = 5.0
-_MAX_LATE_EVENTS = 1000
-_MAX_LATE_TEXT = 10_000
 _log = logging.getLogger(__name__)
-
-
-def _what_a_launch_fixes(request: Request) -> Request:
-    return replace(request, resume=None, fork=False, fork_at=None, timeout=None, idle_timeout=None)
 
 
 class Dialogue:
@@ -98,16 +89,10 @@ class Dialogue:
         self._services, self._group, self._is_attended, self._on_change = services, group, is_attended, on_change
         self._recorder = Recorder(services.store, self.record, opening.unstored, self.warn) if stored else None
         self._is_unconfirmed = opening.is_unconfirmed
-        self._unsent_steers: list[Message] = []
         self._workplace: Workplace | None = None
-        self._supervisor: Supervisor | None = None
-        self._sandboxing: Sandboxing | None = None  # Of the present process.
-        self._launched_with: Request | None = None
+        self._process = AgentProcess(services, group, Hooks(self._on_event, self._judge, self._may_proceed))
         self._turn: TurnAccount | None = None
-        # No event may follow `Finished`, so what happens between turns is shown at the start of the next.
-        self._late_events: deque[Event] = deque(map(Notice, opening.warnings), _MAX_LATE_EVENTS)
-        self._late_text = ""
-        self.since_last_turn = ""
+        self.between_turns = BetweenTurns(opening.warnings)
         if self._recorder:
             self._recorder.is_on_hold = opening.is_unconfirmed
             group.start_soon(self._recorder.run)
@@ -142,8 +127,8 @@ class Dialogue:
     def forget_cli_session(self) -> None:
         """Go on from our transcript, in a new session of the CLI."""
         self.request = replace(self.request, resume=None, fork=False, fork_at=None)
-        if self._supervisor:
-            self._supervisor.kill()
+        if self._process.supervisor:
+            self._process.supervisor.kill()
 
     # Its rules.
 
@@ -159,13 +144,13 @@ class Dialogue:
         launched, policy = self._turn.plan.request if self._turn else None, self.request.policy
         if launched is None:
             return ()
-        return planning.not_yet_in_force(
+        return rating.not_yet_in_force(
             self.agent, launched.policy, policy.while_planning() if launched.plan else policy
         )
 
     async def reconsider(self) -> None:
-        if self._supervisor:
-            await self._supervisor.reconsider()
+        if self._process.supervisor:
+            await self._process.supervisor.reconsider()
 
     async def store_rules(self) -> None:
         """So that a resume has them, even if the session takes no further turn."""
@@ -180,16 +165,14 @@ class Dialogue:
     def plan(self, message: Message) -> Plan:
         """Raises what a turn with this message would be refused for."""
         planning.check_message(self.agent, message, self.request, self.record.home)
-        if message.is_compaction and not (self.request.resume or self._supervisor):
+        if message.is_compaction and not (self.request.resume or self._process.supervisor):
             raise UsageError(f"{self.agent.name} has no conversation to compact yet.")
-        request = self.request
+        request, worktree = self.request, self.workplace.worktree if self.workplace else None
         if request.policy.sandbox:
             from .sandboxing import ready_for_sandbox
 
-            request = ready_for_sandbox(
-                request, self._services.config, self.workplace.worktree if self.workplace else None
-            )
-        relocated = self.workplace.worktree.variables if self.workplace else None
+            request = ready_for_sandbox(request, self._services.config, worktree)
+        relocated = worktree.variables if worktree else None
         return planning.plan(self.agent, request, self.record.home, relocated, self.all_grants())
 
     def refuse(self, reason: str) -> Result:
@@ -217,25 +200,18 @@ class Dialogue:
     def steer(self, message: Message) -> bool:
         """False unless a turn is running. If that ends without it, `take_unsent_steers` has it."""
         turn = self._turn
-        if turn is None or turn.message.is_compaction or turn.duration:
+        if turn is None or turn.message.is_compaction or not self._process.steer(message):
             return False
-        if self._supervisor and turn.clock:
-            if not self._supervisor.steer(message):
-                return False
-        else:
-            self._unsent_steers.append(message)
         if self._recorder and message.images:
             self._group.start_soon(self._recorder.save_images, message.images)
         return True
 
     @property
     def steering(self) -> list[Message]:
-        is_talking = self._supervisor and self._turn and self._turn.clock
-        return [*self._unsent_steers, *(self._supervisor.untaken_steers if self._supervisor and is_talking else ())]
+        return self._process.untaken_steers
 
     def take_unsent_steers(self) -> list[Message]:
-        unsent, self._unsent_steers = self._unsent_steers, []
-        return unsent
+        return self._process.take_unsent_steers()
 
     async def rewound(self, event: Rewound, resumption: "Resumption | None") -> None:
         """The files are as they should be. The conversation follows, from the next turn."""
@@ -252,13 +228,13 @@ class Dialogue:
             await self.workplace.end_turn(self.agent.name, ephemeral=self.request.ephemeral)
 
     def answer(self, answer: Answered) -> None:
-        if self._supervisor:
-            self._supervisor.answer(answer)
+        if self._process.supervisor:
+            self._process.supervisor.answer(answer)
 
     def interrupt(self) -> bool:
         """False unless the agent has the prompt, so that there is something to interrupt."""
-        if self._supervisor and self._turn and self._turn.clock:
-            self._supervisor.stop(STOPPED)
+        if self._process.supervisor and self._turn and self._turn.clock:
+            self._process.supervisor.stop(STOPPED)
             return True
         return False
 
@@ -266,108 +242,62 @@ class Dialogue:
         self._on_event(Notice(text))
 
     async def end_process(self) -> None:
-        supervisor, self._supervisor = self._supervisor, None
-        if supervisor:
-            await supervisor.close()
+        await self._process.end()
 
-    def _running_process_for(self, plan: Plan) -> Supervisor | None:
-        """The one that is left from the last turn, if it can be brought to this launch."""
-        supervisor, earlier, wanted = self._supervisor, self._launched_with, _what_a_launch_fixes(plan.request)
-        if not (supervisor and supervisor.usable and earlier):
-            return None
-        if "live-model" in self.agent.adapter.abilities:  # No CLI can be told to go back to its default.
-            earlier = replace(earlier, model=wanted.model or earlier.model, effort=wanted.effort or earlier.effort)
-        return supervisor if earlier == wanted else None
+    def as_sandboxed(self, rows: list[Enforcement]) -> list[Enforcement]:
+        sandboxing = self._process.sandboxing
+        return sandboxing.rated(rows) if sandboxing and self.request.policy.sandbox else rows
 
     async def _talk(self, turn: TurnAccount) -> None:
-        earlier_turns = list(self.transcript.standing)
-        self._open_turn(turn.message, same_process=self._running_process_for(turn.plan) is not None)
-        await self._look_at_sandbox(turn)
-        running = self._running_process_for(turn.plan)
+        earlier_turns, same_process = list(self.transcript.standing), self._process.can_take(turn.plan)
+        self._open_turn(turn.message, same_process=same_process)
         if self._recorder and turn.message.images:
             await self._recorder.save_images(turn.message.images)
-        for warning in [] if running else turn.plan.warnings:
+        for warning in [] if same_process else turn.plan.warnings:
             self.warn(warning)
-        supervisor = await self._send(turn, running, earlier_turns)
+        await self._send(turn, earlier_turns)
         has_failed_to_rewind = self.request.fork_at and turn.ending.status in ("failed", "unparsed")
         if has_failed_to_rewind:  # A compaction, for one, leaves a CLI unable to go back.
             self.forget_cli_session()
         if has_failed_to_rewind or turn.ending.needs_restart:
             turn.plan = self.plan(turn.message)
-            supervisor = await self._send(turn, None, earlier_turns)
+            await self._send(turn, earlier_turns)
         if self._is_unconfirmed and turn.ending.session_lost:
             known_to = f"Neither agentshell nor {self.agent.name} has a session {self.request.resume!r}."
             turn.ending = Ending("failed", f"{known_to} See: agentshell sessions list --all")
-        if turn.ending.status in ("failed", "unparsed") and not (supervisor.has_shaken_hands or turn.version):
-            await self._blame_version_if_too_old(turn)
-        await self._note_what_it_showed(turn, turn.version)
+        if turn.ending.status in ("failed", "unparsed") and not (turn.has_shaken_hands or turn.version):
+            await cli_notes.blame_version_if_too_old(self._services, turn, self.request)
+        for warning in await cli_notes.note_what_it_showed(self._services, turn, self.transcript):
+            self.warn(warning)
         if self._workplace and turn.ending.status != "cancelled":
             await self._workplace.copied()
 
-    async def _send(self, turn: TurnAccount, running: Supervisor | None, earlier_turns: list[int]) -> Supervisor:
-        """Give the prompt to the running process, or else to a new one, and wait for the verdict."""
-        plan, request, services = turn.plan, self.request, self._services
+    async def _send(self, turn: TurnAccount, earlier_turns: list[int]) -> None:
+        await self._process.end_if_unfit(turn, self._workplace.worktree if self._workplace else None)
+        is_new_process, request = self._process.supervisor is None, turn.plan.request
         previous = self.transcript.result_of(earlier_turns[-1]) if earlier_turns else None
         follows_a_plan = bool(previous and previous.is_plan)
-        prompt = worded(turn.message, plan.request, is_new_process=not running, follows_a_plan=follows_a_plan)
-        if not (running or request.resume) and (story_so_far := retell(self.transcript, earlier_turns)):
+        prompt = worded(turn.message, request, is_new_process=is_new_process, follows_a_plan=follows_a_plan)
+        if is_new_process and not request.resume and (story_so_far := retell(self.transcript, earlier_turns)):
             planning.check_prompt(self.agent, prompt := story_so_far + prompt)
             origin = self.record.origin or "Continued"
             self._on_event(Notice(f"{origin}: {self.agent.name} gets the transcript so far.", "info"))
-        if not running:
-            await self.end_process()
         await self._start_dependencies()
         await self._start_checkpoint(turn)
-        supervisor = running or await self._new_supervisor(turn)
-        self._supervisor, self._launched_with = supervisor, _what_a_launch_fixes(plan.request)
-        turn.clock = AgentClock(request.timeout, request.idle_timeout, services.config.limits.idle_seconds)
-        try:
-            content = Message(prompt, turn.message.images)
-            turn.ending = await supervisor.turn(content, turn.clock, plan.request, self.take_unsent_steers())
-        finally:
-            self._unsent_steers = supervisor.untaken_steers
-            turn.stop_clock()
-        turn.unread_lines, turn.version, turn.mark = supervisor.unread, supervisor.version, supervisor.mark
-        return supervisor
-
-    async def _look_at_sandbox(self, turn: TurnAccount) -> None:
-        """What it would hide now. A process whose sandbox was built for other files must go."""
-        if turn.plan.request.policy.sandbox:
-            from .sandboxing import Sandboxing
-
-            worktree = self._workplace.worktree if self._workplace else None
-            turn.sandboxing = await in_thread(Sandboxing, self._services, turn.plan, worktree)
-            if self._sandboxing and self._sandboxing.denied != turn.sandboxing.denied:
-                await self.end_process()
-
-    async def _new_supervisor(self, turn: TurnAccount) -> Supervisor:
-        services, hooks = self._services, Hooks(self._on_event, self._judge, self._may_proceed)
-        executor, self._sandboxing = services.executor, turn.sandboxing
-        if turn.sandboxing:
-            executor, hooks = (
-                await even_if_cancelled(turn.sandboxing.open),
-                hooks._replace(on_end=turn.sandboxing.close),
-            )
-        return Supervisor(turn.plan, executor, self._group, services.config.limits, hooks)
-
-    def as_sandboxed(self, rows: list[Enforcement]) -> list[Enforcement]:
-        return self._sandboxing.rated(rows) if self._sandboxing and self.request.policy.sandbox else rows
+        await self._process.talk(turn, prompt)
 
     def _open_turn(self, message: Message, *, same_process: bool) -> None:
         record, model, prompt = self.record, self.transcript.usage.model, message.text
         record.title = record.title or one_line(prompt, 80)
-        self.since_last_turn = ""
+        late_events = self.between_turns.take()
         record.created, record.status, record.source = record.created or time.time(), "running", None
         self._on_event(Prompt(prompt, time.time(), [image.note for image in message.images]))
         if same_process and model:
             self._on_event(Usage(model=model))
         self._update_record()
         _log.info("Session %s: a turn of %s begins in %s", record.id, self.agent.name, record.cwd)
-        if self._late_text:
-            self._on_event(Notice(f"After its last turn it said: {self._late_text}", "info"))
-            self._late_text = ""
-        while self._late_events:
-            self._on_event(self._late_events.popleft())
+        for event in late_events:
+            self._on_event(event)
 
     async def _start_dependencies(self) -> None:
         """An agent that shows us its commands starts at once, and its first command waits instead."""
@@ -411,33 +341,11 @@ class Dialogue:
         if problem:
             self.warn(f"This turn's changes were not recorded, so they cannot be shown or undone. {problem}")
 
-    async def _blame_version_if_too_old(self, turn: TurnAccount) -> None:
-        """An old CLI may reject our options before it can say which version it is."""
-        from ..health.probes import Prober
-
-        if self.agent.adapter.oldest_version:
-            with contextlib.suppress(AgentShellError):
-                prober = Prober(self._services.executor, self.agent, self.request.cwd, self.request.env)
-                if refusal := versions.too_old(self.agent, await prober.version(_VERSION_PATIENCE)):
-                    turn.ending = Ending("failed", f"{refusal} Update it: {self.agent.adapter.install}")
-
-    async def _note_what_it_showed(self, turn: TurnAccount, version: str) -> None:
-        """About the CLI: another model than was asked for, a version that we have not tested, and its speed."""
-        store, name, observed = self._services.store, self.agent.name, self.transcript.usage.model
-        if is_other_model(self.request.model, observed):
-            self.warn(f"{self.request.model} was requested, but {observed} answered.")
-        with contextlib.suppress(StoreError):
-            if turn.ending.status != "cancelled" and self._services.keeps_timings:
-                await in_thread(add_timing, store, name, turn.timing(self.transcript))
-            untested = None if versions.too_old(self.agent, version) else versions.version_note(self.agent, version)
-            is_news = await in_thread(store.first_mention, f"{name} {version}") if untested else False
-            if untested and is_news:
-                self.warn(untested)
-
     async def _finish(self, turn: TurnAccount) -> Result:
         """The snapshot comes before `Finished`, so that whoever sees that event finds the turn's work."""
         turn.stop_clock()
-        for warning in await in_thread(self._sandboxing.end_turn) if self._sandboxing else ():
+        sandboxing = self._process.sandboxing
+        for warning in await in_thread(sandboxing.end_turn) if sandboxing else ():
             self.warn(warning)
         try:
             await self._record_work(turn)
@@ -475,7 +383,7 @@ class Dialogue:
     # What the supervisor calls.
 
     async def _judge(self, call: Call) -> Decision:
-        launched, policy = self._launched_with or self.request, self.request.policy
+        launched, policy = self._process.launched_with or self.request, self.request.policy
         check = launched.policy.check if policy.access == "edit" else None
         request = replace(launched, policy=replace(policy, required=launched.policy.required, check=check))
         shares_git = not (launched.policy.sandbox and sys.platform == "linux")  # There it has a repository of its own.
@@ -494,7 +402,9 @@ class Dialogue:
 
     def _on_event(self, event: Event) -> None:
         if self._turn is None:
-            self._keep_for_next_turn(event)
+            self.between_turns.keep(event)
+            if isinstance(event, Text | Tool):
+                self._on_change()
             return
         self._turn.note(event)
         if self._recorder:
@@ -504,8 +414,8 @@ class Dialogue:
             return
         if self._workplace and isinstance(event, Tool | Asked):
             self._workplace.notice(event)
-        if self._sandboxing and isinstance(event, Tool) and event.status in ("completed", "failed"):
-            self._tell_of_sandbox_refusal(self._sandboxing, event)
+        if self._process.sandboxing and isinstance(event, Tool) and event.status in ("completed", "failed"):
+            self._tell_of_sandbox_refusal(self._process.sandboxing, event)
         if isinstance(event, Asked) and not self._is_attended():
             self._group.start_soon(self._decline, event.id)
         elif isinstance(event, Steered):
@@ -531,17 +441,6 @@ class Dialogue:
             turn.has_warned_of_context = True
             remedy = f" {COMPACT} makes room." if "compact" in self.agent.adapter.abilities else ""
             self.warn(f"The context is {share:.0%} full.{remedy}")
-
-    def _keep_for_next_turn(self, event: Event) -> None:
-        """Late text is no part of the next answer, so it becomes a notice."""
-        if isinstance(event, Text):
-            self._late_text = (self._late_text + event.text)[-_MAX_LATE_TEXT:]
-        elif isinstance(event, Notice | Tool | Started):
-            self._late_events.append(event)
-        if isinstance(event, Text | Tool):
-            latest = f"{event.kind} {event.title} ({event.status})" if isinstance(event, Tool) else self._late_text
-            self.since_last_turn = one_line(latest, 200)
-            self._on_change()
 
     async def _decline(self, request_id: str) -> None:
         self.answer(Answered(request_id, False, "Nobody is here to answer."))

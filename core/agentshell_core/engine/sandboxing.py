@@ -59,9 +59,9 @@ class Sandboxing:
 
     def end_turn(self) -> list[str]:
         """Returns warnings."""
-        moved = self._sandbox.set_new_settings_aside() if self._sandbox else []
+        moved = self._sandbox.watch.put_right() if self._sandbox else []
         warnings = [
-            f"The sandbox lets no agent add settings, so they were set aside as {tilde(each)}." for each in moved
+            f"The sandbox lets no agent write settings, so they were set aside as {tilde(each)}." for each in moved
         ]
         try:
             if self._occupant.worktree:

@@ -10,7 +10,7 @@ import anyio
 from anyio.abc import TaskGroup, TaskStatus
 from msgspec.structs import replace
 
-from ..agents import planning
+from ..agents import planning, rating
 from ..model.commands.live import Configure
 from ..model.errors import AgentShellError, UsageError
 from ..model.events import Answered, Asked, Prompt, Rewound
@@ -291,6 +291,7 @@ class Session:
         async with self._undoing:
             self._claim()
             wanted = work_out(transcript, dialogue.record, dialogue.agent, turn, redo=redo)
+            starts_afresh = wanted.undone == transcript.standing
             move_files = partial(rewind, self._services.data, dialogue.request.cwd, wanted.moves, dry_run=dry_run)
             with anyio.CancelScope(shield=True):
                 files = await in_thread(move_files) if wanted.moves else {}
@@ -302,7 +303,7 @@ class Session:
             restored=wanted.restored,
             prompt=transcript.prompt_of(wanted.undone[0]).text if wanted.undone else None,
             files=files,
-            is_native=wanted.resumption is not None or wanted.undone == transcript.standing or not transcript.standing,
+            is_native=wanted.resumption is not None or starts_afresh,
             notes=wanted.notes,
         )
 
@@ -405,7 +406,7 @@ class Session:
             grants=dialogue.grants,
             is_placed=self._is_placed,
             is_locked_elsewhere=self._is_locked_elsewhere,
-            since_last_turn=dialogue.since_last_turn,
+            since_last_turn=dialogue.between_turns.latest,
             rules_not_yet_in_force=dialogue.rules_not_yet_in_force,
             weak_rules=self._weak_rules(),
         )
@@ -417,7 +418,7 @@ class Session:
             with contextlib.suppress(AgentShellError):  # The next turn is refused, with the cause.
                 policy, _ = planning.with_repository(request.policy, dialogue.record.home or request.cwd)
                 request = replace(request, policy=policy)
-            rows = planning.enforcement(dialogue.agent, request, dialogue.all_grants())
+            rows = rating.enforcement(dialogue.agent, request, dialogue.all_grants())
             self._rated = key, tuple(rows)
         return tuple(row for row in dialogue.as_sandboxed(list(self._rated[1])) if row.level != "enforced")
 

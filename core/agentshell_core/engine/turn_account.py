@@ -36,6 +36,7 @@ class TurnAccount:
     version: str = ""  # The CLI's, if it has told us.
     checkpoint: Checkpoint | None = None
     sandboxing: "Sandboxing | None" = None
+    has_shaken_hands: bool = False
     mark: str | None = None
     remedies: list[str] = field(default_factory=list)
     has_warned_of_context: bool = False

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from ..agents import planning
+from ..agents import locating, rating
 from ..agents.adapter import Agent
 from ..agents.rehearsal import Rehearsal
 from ..health import mcp
@@ -48,12 +48,12 @@ class _Tried(NamedTuple):
 
 
 async def verify(engine: Engine, agent: Agent, request: Request) -> Verification:
-    claimed = await in_thread(planning.claimed_enforcement, agent, request)
-    runs_scripts, env = planning.runs_scripts(agent, request), planning.environment(agent)
+    claimed = await in_thread(rating.claimed_enforcement, agent, request)
+    runs_scripts, env = rating.runs_scripts(agent, request), locating.environment(agent)
     try:
         if agent.adapter.rehearsal is None:
             raise AgentShellError(f"{agent.name} cannot be run against a scripted model.")
-        program = planning.require(agent, env)
+        program = locating.require(agent, env)
         version, control, attempt = await _rehearse(engine, agent, program, request.policy, runs_scripts)
     except AgentShellError as error:
         return Verification([_untested(row, str(error)) for row in claimed], [])
@@ -67,7 +67,7 @@ async def verify(engine: Engine, agent: Agent, request: Request) -> Verification
         if not isinstance(outcome, Untestable)
     ]
     await in_thread(verified.keep, findings)
-    rows = await in_thread(planning.enforcement, agent, request)
+    rows = await in_thread(rating.enforcement, agent, request)
     rows = [_untested(row, str(why)) if isinstance(why := outcomes[row.rule], Untestable) else row for row in rows]
     failures = [
         row for row, claim in zip(rows, claimed, strict=True) if row.verified == "broken" and claim.level == "enforced"

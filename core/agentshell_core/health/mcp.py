@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..agents import planning
+from ..agents import locating
 from ..agents.adapter import Agent
 from ..agents.mcp import McpSupport
 from ..agents.registry import adapter_named
@@ -54,15 +54,15 @@ def _spec(name: str, entry: Any) -> MCPServerSpec:
 def list_servers(agent: Agent, env: Mapping[str, str] | None = None) -> list[MCPServerSpec]:
     support = _support(agent)
     tables = [
-        obj(_document(path, support.table), support.table) for path in support.files(env or planning.environment(agent))
+        obj(_document(path, support.table), support.table) for path in support.files(env or locating.environment(agent))
     ]
     return [_spec(name, entry) for table in tables for name, entry in table.items()]
 
 
 async def _run_own_command(executor: Executor, agent: Agent, arguments: list[str], secrets: Sequence[str] = ()) -> None:
-    env = planning.environment(agent)
+    env = locating.environment(agent)
     done = await run_program(
-        executor, [*planning.require(agent, env), "mcp", *arguments], env.get("HOME", "/"), env, 30
+        executor, [*locating.require(agent, env), "mcp", *arguments], env.get("HOME", "/"), env, 30
     )
     if done.exit_code != 0:
         said = without_values(uncoloured(done.output), filter(None, secrets))
@@ -85,7 +85,7 @@ async def add_server(executor: Executor, agent: Agent, server: MCPServerSpec) ->
     if arguments := support.add_arguments(server):
         await _run_own_command(executor, agent, ["add", *arguments], [*server.env.values(), *server.headers.values()])
         return
-    files = support.files(planning.environment(agent))
+    files = support.files(locating.environment(agent))
     path = next(filter(Path.exists, files), files[0])
     text = read_text(path) if path.exists() else ""
     with_member = _with_toml_member if path.suffix == ".toml" else jsonc.with_member
@@ -100,7 +100,7 @@ async def remove_server(executor: Executor, agent: Agent, name: str) -> None:
         end_of_options = ["--"] if name.startswith("-") else []
         await _run_own_command(executor, agent, ["remove", *support.remove_options, *end_of_options, name])
         return
-    for path in support.files(planning.environment(agent)):
+    for path in support.files(locating.environment(agent)):
         if name in obj(_document(path, support.table), support.table):
             write_atomic(path, jsonc.without(read_text(path), support.table, name))
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from ..agents import planning
+from ..agents import locating, planning
 from ..agents.adapter import Agent
 from ..agents.driver import Greeting
 from ..agents.outcome import says_signed_out
@@ -17,6 +17,7 @@ from ..execution.executor import Executor
 from ..execution.supervisor import Hooks, Supervisor
 from ..model import figures
 from ..model.commands.agents import ModelList
+from ..model.config import Config
 from ..model.errors import AgentShellError, StoreError
 from ..model.health import Health
 from ..model.message import AgentCommand
@@ -29,6 +30,7 @@ from ..model.text import uncoloured
 from ..store.outside import PROBE_PROMPT
 from ..store.store import Store
 from ..store.timings import timings
+from ..system.files import data_dir
 from ..system.threads import in_thread, task_group
 from . import mcp
 
@@ -39,32 +41,45 @@ _MODEL_LINE = re.compile(r"([^\s]*[^\s:])(\t.*| +- .*)?")
 
 
 class Prober:
-    def __init__(self, executor: Executor, agent: Agent, cwd: str, env: Mapping[str, str]) -> None:
-        self.agent = agent
-        self._executor, self._cwd, self._env = executor, cwd, planning.environment(agent, env)
+    """A handshake can run a project's hooks, so with `sandbox`, which is the config, it takes place in one."""
+
+    def __init__(
+        self, executor: Executor, agent: Agent, cwd: str, env: Mapping[str, str], sandbox: Config | None = None
+    ) -> None:
+        self.agent, self._sandbox = agent, sandbox
+        self._executor, self._cwd, self._env = executor, cwd, locating.environment(agent, env)
         ephemeral = "ephemeral" in agent.adapter.options
-        self._request = Request(cwd=cwd, policy=Policy("answer"), ephemeral=ephemeral, best_effort=True, env=dict(env))
+        policy = Policy("answer", sandbox=sandbox is not None)
+        self._request = Request(cwd=cwd, policy=policy, ephemeral=ephemeral, best_effort=True, env=dict(env))
 
     def live_request(self, model: str | None, timeout: float) -> Request:
         return replace(self._request, model=model or self.agent.model, timeout=timeout)
 
     async def handshake(self, timeout: float = DEADLINE) -> Greeting:
-        plan = planning.plan(self.agent, self._request)
-        async with task_group() as group:
-            return await Supervisor(plan, self._executor, group, Limits(), Hooks(), probing=True).greet(timeout)
+        return await self._greet(self._request, timeout)
+
+    async def _greet(self, request: Request, timeout: float, *, with_commands: bool = False) -> Greeting:
+        plan, executor = planning.plan(self.agent, request), self._executor
+        async with contextlib.AsyncExitStack() as stack:
+            if self._sandbox:
+                from ..workspace.confining import Occupant, confined
+
+                occupant = Occupant(plan.request.policy, self._cwd, (self._cwd,), None, plan)
+                executor = await stack.enter_async_context(confined(executor, occupant, self._sandbox, data_dir()))
+            group = await stack.enter_async_context(task_group())
+            supervisor = Supervisor(plan, executor, group, Limits(), Hooks(), probing=True)
+            return await supervisor.greet(timeout, with_commands=with_commands)
 
     async def list_commands(self, *, trust_workspace: bool) -> list[AgentCommand]:
         """Some CLIs hide their skills from a session that has no tools, so this one may read."""
         planning.require_ability(self.agent, "commands")
-        request = replace(self._request, policy=Policy("inspect"), trust_workspace=trust_workspace)
-        async with task_group() as group:
-            plan = planning.plan(self.agent, request)
-            supervisor = Supervisor(plan, self._executor, group, Limits(), Hooks(), probing=True)
-            return (await supervisor.greet(DEADLINE, with_commands=True)).commands or []
+        policy = replace(self._request.policy, access="inspect")
+        request = replace(self._request, policy=policy, trust_workspace=trust_workspace)
+        return (await self._greet(request, DEADLINE, with_commands=True)).commands or []
 
     async def _output_of(self, arguments: tuple[str, ...], timeout: float) -> str:
         """What one of the CLI's own commands prints."""
-        argv = [*planning.require(self.agent, self._env), *arguments]
+        argv = [*locating.require(self.agent, self._env), *arguments]
         done = await run_program(self._executor, argv, self._cwd, self._env, timeout, limit=2**20)
         if done.exit_code != 0:
             how = f"exited with code {done.exit_code}: " if done.exit_code is not None else "did not finish: "
@@ -92,9 +107,9 @@ class Prober:
         health = Health(agent=agent.name, features=features)
         if adapter.tested_version is None:
             health.notes.append("This adapter is unverified: it has not been tested against the real CLI.")
-        program = planning.locate(agent, self._env)
+        program = locating.locate(agent, self._env)
         if program is None:
-            health.fail("missing", *planning.absence(agent, self._env))
+            health.fail("missing", *locating.absence(agent, self._env))
             return health
         health.path = program[0]
         self._judge_start(health, await self._start_it(health, timeout))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ..agents import planning
+from ..agents import locating, planning
 from ..agents.adapter import Plan
 from ..agents.home_files import HomeFiles
 from ..agents.registry import Roster
@@ -19,6 +19,7 @@ from ..execution.sandbox import secrets
 from ..execution.sandbox.confinement import Confinement
 from ..execution.sandbox.executor import SandboxExecutor
 from ..execution.sandbox.placeholders import Placeholders
+from ..execution.sandbox.watch import SettingsWatch
 from ..model import caller
 from ..model.config import Config
 from ..model.errors import AgentShellError
@@ -30,7 +31,6 @@ from ..system.threads import even_if_cancelled
 from . import git_paths, private_git
 from .worktrees import Worktree, delete_folder
 
-SET_ASIDE = ".from-sandbox"
 _OUR_SETTINGS = ("policies.toml", "grants.toml", "themes")
 
 
@@ -42,7 +42,7 @@ class Occupant(NamedTuple):
     folders: tuple[str, ...]
     worktree: Worktree | None
     plan: Plan | None = None
-    scratch: str | None = None  # A folder that it may write in any case.
+    scratch: str | None = None  # A check's folder for its report and its temporary files.
 
     def denied_paths(self, data: Path) -> DeniedPaths:
         return denied_paths.find(self.policy, self.cwd, self.folders[1:], str(data))
@@ -53,9 +53,10 @@ class Sandbox:
 
     def __init__(self, occupant: Occupant, config: Config, data: Path, denied: DeniedPaths) -> None:
         self.confinement, self.denied = Confinement(), denied
+        self.confinement.has_network = occupant.scratch is None or config.in_sandbox.check_network
         self._occupant, self._config, self._data = occupant, config, data
         self._env: Mapping[str, str] = occupant.plan.request.env if occupant.plan else caller.variables()
-        self._absent_settings: list[str] = []
+        self.watch = SettingsWatch(self.confinement)
         self._temporary: str | None = None
         data.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._placeholders = Placeholders(data / "placeholders.lock")
@@ -107,6 +108,8 @@ class Sandbox:
             ):
                 self._placeholders.hold(file, blank or ("{}" if file.suffix == ".json" else ""))
             add("read-only", file)
+        for link in filter(os.path.islink, (*files.settings_files, *files.settings_folders)):
+            self.watch.add(str(link))
 
     def _is_writable(self, path: str | Path) -> bool:
         return self.confinement.treatment_of(os.path.realpath(path)) == "writable"
@@ -141,7 +144,7 @@ class Sandbox:
             add("read-only", Path(folder, ".git"))
             if is_repository(Path(root := project_root(folder))):
                 add("read-only", *git_paths.git_folders(root), *git_paths.of_submodules(root))
-                self._keep_as_it_is(git_paths.named_by_config(root))
+                self._keep_as_it_is(git_paths.named_by_config(root, with_hooks=occupant.plan is not None))
         if worktree := occupant.worktree:
             self._give_it_a_repository(worktree)
 
@@ -175,15 +178,14 @@ class Sandbox:
                 continue
             if os.path.exists(path) and self._is_writable(path):
                 self.confinement.add("read-only", path)
-            if not os.path.lexists(path) and self._is_writable(path):
-                self._absent_settings.append(path)
+            self.watch.add(path)
 
     def _hide_secrets(self) -> None:
         occupant, plan = self._occupant, self._occupant.plan
         own = {os.path.realpath(path) for path in plan.agent.adapter.home_files(self._env).sign_ins} if plan else set()
         agents = Roster(self._config).all().values()
         sign_ins = [
-            str(path) for each in agents for path in each.adapter.home_files(planning.environment(each)).sign_ins
+            str(path) for each in agents for path in each.adapter.home_files(locating.environment(each)).sign_ins
         ]
         allowed = [os.path.realpath(caller.absolute(path)) for path in self._config.in_sandbox.readable]
         patterns = [rule.pattern for rule in occupant.policy.allow if rule.kind == "read" and rule.pattern]
@@ -211,42 +213,29 @@ class Sandbox:
     def _places_in(self, folder: str) -> list[str]:
         return [path for path in self.confinement.places if path.startswith(f"{folder}/")]
 
-    def set_new_settings_aside(self) -> list[str]:
-        """Settings that were not there at the start could not be mounted read-only. Returns their new paths."""
-        moved = []
-        for path in self._absent_settings:
-            is_empty_folder = os.path.isdir(path) and not os.path.islink(path) and not os.listdir(path)
-            if os.path.lexists(path) and not is_empty_folder:
-                target = path + SET_ASIDE + (f"-{os.urandom(3).hex()}" if os.path.lexists(path + SET_ASIDE) else "")
-                with contextlib.suppress(OSError):
-                    os.rename(path, target)
-                    moved.append(target)
-        return moved
-
     def close(self) -> None:
-        self.set_new_settings_aside()
-        self._absent_settings = []
+        self.watch.end()
         self._placeholders.release()
         if self._temporary and not self._occupant.scratch:
             delete_folder(Path(self._temporary))
 
 
 @contextlib.asynccontextmanager
-async def executor_for_commands(
-    outside: Executor, policy: Policy | None, worktree: Worktree, config: Config, scratch: str | None = None
-) -> AsyncIterator[Executor]:
-    """For a set-up, or with `scratch` for a check. They write all over their worktree, whatever the access level."""
-    if policy is None or not policy.sandbox:
-        yield outside
-        return
-    data = worktree.own_folder.parents[1]
-    deny, required = (tuple(rule for rule in rules if rule.pattern) for rules in (policy.deny, policy.required))
-    occupant = Occupant(
-        replace(policy, deny=deny, required=required), worktree.path, (worktree.path,), worktree, None, scratch
-    )
+async def confined(outside: Executor, occupant: Occupant, config: Config, data: Path) -> AsyncIterator[Executor]:
     sandbox = await even_if_cancelled(lambda: Sandbox(occupant, config, data, occupant.denied_paths(data)))
     try:
-        sandbox.confinement.has_network = scratch is None or config.in_sandbox.check_network
         yield SandboxExecutor(outside, sandbox.confinement)
     finally:
         sandbox.close()
+
+
+def executor_for_commands(
+    outside: Executor, policy: Policy | None, worktree: Worktree, config: Config, scratch: str | None = None
+) -> contextlib.AbstractAsyncContextManager[Executor]:
+    """For a set-up, or with `scratch` for a check. They write all over their worktree, whatever the access level."""
+    if policy is None or not policy.sandbox:
+        return contextlib.nullcontext(outside)
+    deny, required = (tuple(rule for rule in rules if rule.pattern) for rules in (policy.deny, policy.required))
+    with_patterns = replace(policy, deny=deny, required=required)
+    occupant = Occupant(with_patterns, worktree.path, (worktree.path,), worktree, None, scratch)
+    return confined(outside, occupant, config, worktree.own_folder.parents[1])

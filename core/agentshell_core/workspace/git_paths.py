@@ -14,9 +14,7 @@ from ..model.text import some
 from ..policy.paths import PathDenies
 from . import git, trees
 
-_NAMES_A_PROGRAM = re.compile(
-    r"core\.hookspath|filter\..*|diff\.external|diff\..*\.(textconv|command)|merge\..*\.driver"
-)
+_NAMES_A_PROGRAM = re.compile(r"filter\..*|diff\.external|diff\..*\.(textconv|command)|merge\..*\.driver")
 
 
 def git_folders(root: str) -> tuple[Path, Path]:
@@ -42,7 +40,7 @@ def of_submodules(root: str) -> list[str]:
     return found
 
 
-def named_by_config(root: str) -> list[str]:
+def named_by_config(root: str, *, with_hooks: bool) -> list[str]:
     """The config's own files, its folder of hooks, and its filters' scripts. They need not exist."""
     fields, found = git.fields(root, "config", "--list", "--show-origin", "-z"), []
     for origin, setting in zip(fields[::2], fields[1::2], strict=True):
@@ -50,7 +48,7 @@ def named_by_config(root: str) -> list[str]:
         if origin.startswith("file:"):
             found.append(origin.removeprefix("file:"))
         if name == "core.hookspath":
-            found.append(value)
+            found += [value] * with_hooks
         elif name.startswith("include") and origin.startswith("file:"):
             found.append(os.path.join(os.path.dirname(origin.removeprefix("file:")), caller.expand_user(value)))
         elif _NAMES_A_PROGRAM.fullmatch(name):

@@ -36,11 +36,12 @@ if TYPE_CHECKING:
     from ...health.probes import Prober
 
 
-def _prober(engine: Engine, agent: str, cwd: str, env: dict[str, str] | None = None) -> "Prober":
+def _prober(engine: Engine, agent: str, cwd: str, env: dict[str, str] | None = None, sandbox: bool = False) -> "Prober":
     from ...health.probes import Prober
 
-    roster = engine.services.roster
-    return Prober(engine.services.executor, roster.all().get(agent) or roster.agent(agent), directory(cwd), env or {})
+    services, roster = engine.services, engine.services.roster
+    config = services.config if sandbox or services.config.sandbox else None
+    return Prober(services.executor, roster.all().get(agent) or roster.agent(agent), directory(cwd), env or {}, config)
 
 
 @handler
@@ -53,12 +54,14 @@ def list_agents(engine: Engine, command: ListAgents) -> list[AgentInfo]:
 
 @handler
 async def list_models(engine: Engine, command: ListModels) -> ModelList:
-    return await _prober(engine, command.agent, command.cwd).list_models()
+    return await _prober(engine, command.agent, command.cwd, sandbox=command.sandbox).list_models()
 
 
 @handler
 async def list_commands(engine: Engine, command: ListCommands) -> list[AgentCommand]:
-    return await _prober(engine, command.agent, command.cwd).list_commands(trust_workspace=command.trust_workspace)
+    return await _prober(engine, command.agent, command.cwd, sandbox=command.sandbox).list_commands(
+        trust_workspace=command.trust_workspace
+    )
 
 
 @handler
@@ -66,7 +69,7 @@ async def examine(engine: Engine, command: Examine) -> Health:
     from ...health import probes
     from ..probing import probe_turn
 
-    prober, store = _prober(engine, command.agent, command.cwd, command.env), engine.services.store
+    prober, store = _prober(engine, command.agent, command.cwd, command.env, command.sandbox), engine.services.store
     health = await prober.inspect(command.timeout or probes.DEADLINE)
     if command.live and health.state not in ("missing", "unusable"):
         request = prober.live_request(command.model, command.timeout or probes.LIVE_DEADLINE)

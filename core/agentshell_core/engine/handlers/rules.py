@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ...agents import planning, trial, versions
+from ...agents import planning, rating, trial, versions
 from ...execution.sandbox.executor import require_sandbox
 from ...model.calls import Decision
 from ...model.commands.rules import (
@@ -65,7 +65,7 @@ def rate_policy(engine: Engine, command: RatePolicy) -> Rating:
     request, agents = Request(cwd=folder, policy=policy, check=command.check), roster.all()
     rows = [
         versions.marked(
-            planning.enforcement(agents[name], request, command.grants, command.versions.get(name)),
+            rating.enforcement(agents[name], request, command.grants, command.versions.get(name)),
             agents[name],
             command.versions.get(name),
         )

@@ -21,8 +21,11 @@ class ModelList(Struct, frozen=True):
 
 
 class ListModels(Command[ModelList], frozen=True):
+    """`sandbox` starts the CLI in one, here and in the next two. So does the config's setting."""
+
     agent: str
     cwd: str
+    sandbox: bool = False
 
 
 class ListCommands(Command[list[AgentCommand]], frozen=True):
@@ -31,6 +34,7 @@ class ListCommands(Command[list[AgentCommand]], frozen=True):
     agent: str
     cwd: str
     trust_workspace: bool = False
+    sandbox: bool = False
 
 
 class Examine(Command[Health], frozen=True):
@@ -42,6 +46,7 @@ class Examine(Command[Health], frozen=True):
     model: str | None = None
     timeout: float | None = None
     env: dict[str, str] = {}
+    sandbox: bool = False
 
 
 class ListVersions(Command[dict[str, str]], frozen=True):
