@@ -387,13 +387,13 @@ class MainScreen(Page):
             if pending := method(words.strip()) if words else method():
                 await pending
         elif is_escaped:
-            self.submit(text[1:])
+            self.submit(text[1:], is_literal=True)
         else:
             self.submit(text, command=text.startswith("!"), steers=event.steers)
         sent = "" if bench.is_ephemeral else text
         await asyncio.to_thread(memory.remember, bench.startup.data, sent=sent, draft=(bench.cwd, self.prompt.value))
 
-    def submit(self, text: str, *, command: bool = False, steers: bool = False) -> None:
+    def submit(self, text: str, *, command: bool = False, steers: bool = False, is_literal: bool = False) -> None:
         """What cannot be sent goes back into the prompt."""
 
         async def send() -> None:
@@ -401,7 +401,9 @@ class MainScreen(Page):
             try:
                 if command:
                     await self._run_command(text[1:])
-                unsent = None if command else await sending.send(self, text, self._sources, steer=steers)
+                    unsent = None
+                else:
+                    unsent = await sending.send(self, text, self._sources, steer=steers, is_literal=is_literal)
             except AgentShellError as error:
                 self.ui.complain(error)
             if unsent:

@@ -85,13 +85,13 @@ async def send_to(
     return sessions
 
 
-async def _agree_on_command(page: Page, sources: TaskSources, name: str) -> list[SessionView] | str:
+async def _agree_on_command(page: Page, sources: TaskSources, name: str, is_literal: bool) -> list[SessionView] | str:
     """The panes to send it to, or the name of the command that was meant."""
     bench, targets = page.bench, page.bench.targets
     listings = await asyncio.gather(*map(sources.commands_of, targets))
     names = [[command.name for command in listing or ()] for listing in listings]
     having = [session for session, own in zip(targets, names, strict=True) if name in own]
-    if len(having) == len(targets):
+    if len(having) == len(targets) or (is_literal and not having):
         return targets
     choices: list[tuple[str, list[SessionView] | str]] = []
     if having:
@@ -104,15 +104,18 @@ async def _agree_on_command(page: Page, sources: TaskSources, name: str) -> list
     return await ask(page, Choose(f"/{name}", choices, body)) or []
 
 
-async def send(page: Page, text: str, sources: TaskSources, *, steer: bool = False) -> str | None:
-    """To the targeted panes, with what is attached. Returns what goes back into the prompt, if it was not sent."""
+async def send(page: Page, text: str, sources: TaskSources, *, steer: bool, is_literal: bool) -> str | None:
+    """To the targeted panes, with what is attached. Returns what goes back into the prompt, if it was not sent.
+
+    `is_literal` says that the user has doubled its slash, and so means no command of ours.
+    """
     bench, targets = page.bench, page.bench.targets
     if not targets:
         raise UsageError(f"No pane gets this prompt. Add one with {page.key('app.agents')}.")
     if Message(text).is_compaction:
         return None if await send_to(page, targets, text) else text
     if command := as_command(text):
-        chosen = await _agree_on_command(page, sources, command[0])
+        chosen = await _agree_on_command(page, sources, command[0], is_literal)
         if isinstance(chosen, str):
             return f"/{chosen} {command[1]}".strip()
         targets = chosen

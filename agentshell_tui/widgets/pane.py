@@ -98,7 +98,7 @@ class Pane(Vertical):
         if last and last.is_rate_limited:
             return [(key("main.hand_over"), "key!screen.hand_over"), (" goes on with another agent", "warning")]
         if last and transcript.plan():
-            return [(key("main.plans"), "key!screen.plans"), (" reads and approves the plan", "warning")]
+            return [(key("main.plans"), "key!screen.plans"), (" opens the plan, to approve it", "warning")]
         return []
 
     def _todo_line(self) -> list[Span]:
@@ -144,14 +144,14 @@ class Pane(Vertical):
             spans.append(("✗ unenforced rules ", "error bold"))
         elif session.state.weak_rules:
             spans.append(("◐ partial rules ", "warning"))
-        if not session.request.policy.sandbox and any(row.sandbox_closes for row in session.state.weak_rules):
-            spans.append((f"({app_of(self).keymap.label('app.sandbox')} sandbox) ", "muted"))
         if session.request.policy.access != bench.policy.access:
             spans.append((f"access {session.request.policy.access} ", "warning"))
-        if session.record.worktree:
-            return [*spans, (f"worktree {session.id[:6]}", "muted")]
         folder = one_line(os.path.basename(session.request.cwd))
-        return [*spans, ("own worktree" if bench.task.will_isolate(session) else f"in {folder}/", "muted")]
+        place = "own worktree" if bench.task.will_isolate(session) else f"in {folder}/"
+        spans.append((f"worktree {session.id[:6]}" if session.record.worktree else place, "muted"))
+        if not session.request.policy.sandbox and any(row.sandbox_closes for row in session.state.weak_rules):
+            spans.append((f" · {app_of(self).keymap.label('app.sandbox')} sandbox", "muted"))
+        return spans
 
     def _welcome(self) -> list[Span]:
         if self.session.agent.is_scripted:

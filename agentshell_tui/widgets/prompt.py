@@ -182,7 +182,7 @@ class Prompt(TextBox):
             self._paths = []
             self.run_worker(self._load_paths())
         elif word.startswith("/"):
-            self.run_worker(self._load_commands(), group="commands", exclusive=True)
+            self.run_worker(self._load_commands())
         self._offer_choices()
 
     def _offer_choices(self) -> None:

@@ -9,6 +9,7 @@ from agentshell_core.agents.registry import adapter_named
 from agentshell_core.client import local
 from agentshell_core.execution.executor import LocalExecutor
 from agentshell_core.model import jsonc
+from agentshell_core.model.message import Message
 
 from ..helpers import cli, cli_json, executable, processes, until
 
@@ -126,7 +127,7 @@ def test_enforcement_rows_say_when_the_version_is_untested(home):
 async def test_claude_starts_before_the_engine_loads_and_finds_its_settings(home, work, monkeypatch):
     executable(home / "bin/claude", "os.symlink(sys.argv[sys.argv.index('--settings') + 1], 'settings')")
     monkeypatch.setattr(local, "executor", LocalExecutor())
-    local.start_early(local.load_config(), "claude", str(work), "go", {}, "inspect")
+    local.start_early(local.load_config(), "claude", str(work), Message("go"), {}, "inspect")
     await until((work / "settings").is_symlink)
     assert "disableSkillShellExecution" in (work / "settings").read_text()
 
@@ -181,7 +182,7 @@ def test_an_untested_version_is_mentioned_once(home):
 def test_policy_prints_the_matrix():
     rows = cli_json("policy", "-a", "claude", "--access", "FULL", "--deny", "Edit")["enforcement"]
     assert [(row["rule"], row["level"]) for row in rows] == [("access full", "enforced"), ("deny edit", "partial")]
-    assert "Close it with --deny bash" in cli("policy", "--access", "full", "--deny", "edit").stdout
+    assert "Close it with --sandbox or --deny bash" in cli("policy", "--access", "full", "--deny", "edit").stdout
 
 
 def test_a_direct_mcp_edit_keeps_the_rest_and_masks_values(home):

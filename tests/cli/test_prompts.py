@@ -35,7 +35,7 @@ def test_a_loop_keeps_its_input(work):
 
 def test_continue_and_an_unknown_id(work):
     assert "no session to continue" in refusal("run", "--continue", "x")
-    assert "has a session 'nonesuch'" in refusal("run", "-a", "demo", "--resume", "nonesuch", "x")
+    assert "does not know it either" in refusal("run", "-a", "demo", "--resume", "nonesuch", "x")
     assert cli_json("sessions", "list")["sessions"] == []
     _, latest = (cli_json("run", "-a", "demo", "x")["id"] for _ in range(2))
     assert cli_json("run", "--continue", "x")["id"] == latest

@@ -97,7 +97,9 @@ def test_verify_proves_the_rows_with_and_without_the_sandbox(lab, agent):
 def test_verify_finds_what_is_claimed(lab, agent, options):
     rows = offline("policy", "verify", "-a", agent, *options)
     untested = {rule for (_, rule), row in rows.items() if row["verified"] != "held"}
-    assert untested <= {"deny web_fetch", "deny web_search"}, rows
+    beyond_it = {"gemini": {"deny read:~/notes"}, "qwen": {"access answer"}}  # One reads no further, and one gives up.
+    assert untested <= {"deny web_fetch", "deny web_search", *beyond_it.get(agent, ())}, rows
+    assert "broken" not in {row["verified"] for row in rows.values()}
 
 
 def test_verify_catches_a_broken_gate_and_lowers_the_row_until_it_is_mended(lab, monkeypatch):

@@ -82,8 +82,8 @@ async def test_two_tasks_run_at_once_and_a_listener_that_joins_at_any_number_rea
             askers = [task.sessions[0] for task in tasks]
             await client.until(lambda: all(session.transcript.waiting for session in askers))
             async with attach(client.connection) as late:
+                await late.until(lambda: late.view.number == client.view.number)
                 waiting = late.view.sessions
-                await late.until(lambda: len(waiting) == 4)
                 assert [(waiting[s.id].state.phase, waiting[s.id].state.queue) for s in askers] == [
                     ("running", ("more",))
                 ] * 2
@@ -113,7 +113,7 @@ async def test_two_tasks_run_at_once_and_a_listener_that_joins_at_any_number_rea
 
 
 async def test_every_command_has_a_handler_and_a_reply_type():
-    for module in ("agents", "live", "rules", "stored", "task_rules", "work"):
+    for module in ("agents", "live", "reviewing", "rules", "stored", "task_rules", "work"):
         __import__(f"agentshell_core.engine.handlers.{module}")
     assert {each for each in protocol.COMMANDS if not each.__module__.endswith(".host")} == set(_handlers)
     for command in protocol.COMMANDS:

@@ -96,7 +96,6 @@ async def test_a_timeout_of_either_kind_ends_the_agent_and_stores_the_session(ho
         ({"idle_timeout": 0}, "idle_timeout must be"),
         ({"fork": True}, "fork=True needs a session to fork: give session_id='ID'"),
         ({"base": "main"}, "give worktree=True"),
-        ({"session_id": "nonesuch"}, "from_transcript=True continues"),
     ],
 )
 async def test_errors_name_arguments_not_flags(arguments, words):

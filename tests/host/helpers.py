@@ -11,6 +11,7 @@ from agentshell_core.client.detaching import start_comparison, start_run, wait_f
 from agentshell_core.client.dials import ThisMachine
 from agentshell_core.client.link import connect_to_host
 from agentshell_core.host import protocol, starting
+from agentshell_core.model.message import Message
 
 from ..helpers import until
 
@@ -24,12 +25,12 @@ def connected():
 
 
 async def start(client, agent="p", prompt="go", **options):
-    return await start_run(client, agent, os.getcwd(), options, prompt, waits_at_ask=True)
+    return await start_run(client, agent, os.getcwd(), options, Message(prompt), waits_at_ask=True)
 
 
 async def start_contest(client, agents, prompt, check=None, **options):
     contestants = Contestants(list(agents), os.getcwd(), options, check, None, False)
-    return await start_comparison(client, contestants, prompt, waits_at_ask=True)
+    return await start_comparison(client, contestants, Message(prompt), waits_at_ask=True)
 
 
 async def result_of(client, task):

@@ -22,7 +22,7 @@ async def test_one_prompt_streams_into_every_pane_and_a_crash_harms_no_other():
         await ui.see("from a", "● running", "from b", "boom", "not installed")
         assert ui.panes[0].session.transcript.blocks[0].text == "hi\nx"
         (ui.app.startup.data.parent / "go").touch()
-        await ui.see("✓ done", "↑1.5k ↓20  $–")
+        await ui.see("✓ done", "1.5k in, 20 out")
     assert not processes()
 
 
@@ -34,6 +34,9 @@ async def test_targets():
         await ui.send("only two")
         await ui.send("/to 1")
         await ui.send("/unknown command")
+        await ui.click("Send it anyway")
+        await ui.see("lists no command /unknown")
+        await ui.rest()
         for typed, sent in (("// a comment", "// a comment"), ("//help", "/help"), ("!!x", "!x")):
             await ui.send(typed)
             assert ui.bench.sessions[0].transcript.response().endswith(f"\n{sent}")
@@ -100,9 +103,9 @@ async def test_scrolling_up_stops_following(home):
         assert "THE END" not in ui.screen and "line 160" in ui.screen
         await ui.press("ctrl+f", *"LINE 17", "enter")
         await ui.see("line 178")
-        await ui.press("escape", "tab", "g")
+        await ui.press("escape", "tab", "home")
         await ui.see("line 0")
-        await ui.press("G")
+        await ui.press("end")
         await ui.see("THE END")
 
 
@@ -158,7 +161,7 @@ async def test_paste_history_completion_and_the_draft(work):
     configure({"p": "say(str(len(prompt)))"})
     async with running("p") as ui:
         ui.app.post_message(events.Paste("x\r\n" * 500_000))
-        await ui.see("[text 1: 1000000 characters]")
+        await ui.see("[text 1: 500000 lines]")
         assert not ui.bench.is_busy
         await ui.press("enter")
         await ui.see("✓ done")

@@ -97,8 +97,9 @@ def test_a_subagents_calls_nest():
         Tool("2", "bash", "Bash", "ls", "denied", "1", rule="deny bash"),
     ]
     rows = [line.row for line in Document(Transcript.of(events)).lines(Position())]
-    assert [(row.margin[0][0] if row.margin else "") + row.text for row in rows][:3] == [
+    assert [(row.margin[0][0] if row.margin else "") + row.text for row in rows][:4] == [
         "▸ ● Agent: look",
+        "│ 1 call, 1 refused",
         "│ ▸ ⊘ bash ls",
         "│ refused by deny bash",
     ]

@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
 from agentshell_core.model.config import Config
 from agentshell_core.policy.saved import saved_policies
@@ -134,9 +135,10 @@ async def test_a_gone_directory_and_a_lost_session_offer_the_transcript(tmp_path
         await ui.see("in my prøject/")
         await ui.send("go")
         assert "walrus" in ui.bench.sessions[0].transcript.response()
-    lost = cli_json("run", "-a", "demo", "--resume", "unheard-of", "go", code=1)["data"]["id"]
-    async with running(options={"resume": lost}) as ui:
-        await ui.see("Failed")
+    record = catalog().get(session)
+    record.request = replace(record.request, resume="unheard-of")
+    Store().save(record)
+    async with running(options={"resume": session}) as ui:
         await ui.send("again")
         await ui.click("Continue from the transcript")
         await ui.see("✓ done")

@@ -92,7 +92,7 @@ async def test_a_plan_is_edited_and_given_to_all(tmp_path):
         await ui.press("alt+g")
         await ui.see("plan first")
         await ui.press("enter")
-        await ui.see_times("reads and approves the plan", 3)
+        await ui.see_times("opens the plan", 3)
         await ui.rest()
         assert not any(each.changes.files for each in ui.bench.comparison.ranked())
         await ui.press("alt+j")
@@ -130,7 +130,7 @@ async def test_to_dos_stay_in_view_and_a_rate_limit_offers_another_agent(work):
     configure({"p": f"raw(update('plan', entries={entries})); say('filler\\n\\n' * 99); {limited}"})
     async with running("p") as ui:
         await ui.send("walrus")
-        await ui.see("To do, 1 of 2 done  ◐ Fix it", "✗ rate-limited", "Alt+2 goes on with another agent")
+        await ui.see("To do, 1 of 2 done  ◐ Fix it", "✗ rate-limited", "Alt+Shift+H goes on with another agent")
         await ui.send("/handover demo")
         await until(lambda: ui.prompt.value == "walrus" and ui.bench.targets[0].agent.name == "demo")
 

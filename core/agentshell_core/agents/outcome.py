@@ -36,9 +36,12 @@ def says_signed_out(reason: str) -> bool:
     return bool(_SIGNED_OUT.search(reason))
 
 
-def explain(agent: Agent, ending: Ending) -> str | None:
+def explain(agent: Agent, ending: Ending, *, has_a_copy: bool = True) -> str | None:
     """The CLI's own reason, with the next step where we know one."""
     reason = ending.reason
+    if ending.session_lost and not has_a_copy:
+        lost = f"{agent.name} no longer has this session, or never had it ({reason})."
+        return f"{lost} agentshell does not know it either. See: agentshell sessions list --all"
     if ending.session_lost:
         lost = f"{agent.name} no longer has this session ({reason})."
         return f"{lost} {option('from_transcript')} continues it from our copy."

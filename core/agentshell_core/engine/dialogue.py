@@ -262,9 +262,7 @@ class Dialogue:
         if has_failed_to_rewind or turn.ending.needs_restart:
             turn.plan = self.plan(turn.message)
             await self._send(turn, earlier_turns)
-        if self._is_unconfirmed and turn.ending.session_lost:
-            known_to = f"Neither agentshell nor {self.agent.name} has a session {self.request.resume!r}."
-            turn.ending = Ending("failed", f"{known_to} See: agentshell sessions list --all")
+        turn.resumes_unknown_id = self._is_unconfirmed
         if turn.ending.status in ("failed", "unparsed") and not (turn.has_shaken_hands or turn.version):
             await cli_notes.blame_version_if_too_old(self._services, turn, self.request)
         for warning in await cli_notes.note_what_it_showed(self._services, turn, self.transcript):

@@ -37,6 +37,7 @@ class TurnAccount:
     checkpoint: Checkpoint | None = None
     sandboxing: "Sandboxing | None" = None
     has_shaken_hands: bool = False
+    resumes_unknown_id: bool = False  # We have no copy of that session.
     mark: str | None = None
     remedies: list[str] = field(default_factory=list)
     has_warned_of_context: bool = False
@@ -91,7 +92,7 @@ class TurnAccount:
             is_rate_limited=is_limited,
             limit_resets_at=outcome.reset_of(usage.rate_limits) if is_limited else None,
             status=ending.status,
-            reason=outcome.explain(self.plan.agent, ending),
+            reason=outcome.explain(self.plan.agent, ending, has_a_copy=not self.resumes_unknown_id),
             response=transcript.response(),
             structured_output=ending.structured_output,
             model_observed=usage.model,

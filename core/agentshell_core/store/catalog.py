@@ -8,8 +8,8 @@ from itertools import islice
 from msgspec.structs import replace
 
 from ..agents.adapter import Agent
+from ..agents.locating import environment
 from ..agents.own_sessions import Entry, OwnSessions
-from ..agents.planning import environment
 from ..agents.registry import Roster
 from ..model import caller
 from ..model.config import Config
