@@ -25,10 +25,21 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Starting four of the CLIs is most of the suite's time, so by default they take only the `every_cli` cases."""
+    """Starting the CLIs is most of the suite's time, so by default the slow ones take only the `every_cli` cases."""
     if not config.getoption("thorough"):
-        config.hook.pytest_deselected(items=[item for item in items if is_only_for_thorough_runs(item)])
-        items[:] = [item for item in items if not is_only_for_thorough_runs(item)]
+        kept = on_one_cli_where_marked([item for item in items if not is_only_for_thorough_runs(item)])
+        config.hook.pytest_deselected(items=list(set(items) - set(kept)))
+        items[:] = kept
+
+
+def on_one_cli_where_marked(items):
+    """The cases take turns among the CLIs, the same way in every run."""
+    cases = {}
+    for item in filter(lambda item: item.get_closest_marker("one_cli"), items):
+        others = {name: value for name, value in item.callspec.params.items() if name != "agent"}
+        cases.setdefault((item.originalname, repr(others)), []).append(item)
+    chosen = {variants[number % len(variants)] for number, variants in enumerate(cases.values())}
+    return [item for item in items if item in chosen or not item.get_closest_marker("one_cli")]
 
 
 def is_only_for_thorough_runs(item):

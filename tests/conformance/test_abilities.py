@@ -60,6 +60,7 @@ async def test_a_steer_reaches_the_running_turn(lab, agent):
 
 
 @proves("steer", but=["gemini"])
+@pytest.mark.one_cli
 async def test_a_steer_at_the_turns_end_arrives_exactly_once(lab, agent):
     rng, words = random.Random(agent), [f"walrus-{letter}" for letter in "abcdef"]
     lab.script(brief=[{"text": "one two", "delay": 0.03}])
@@ -77,6 +78,7 @@ async def test_a_steer_at_the_turns_end_arrives_exactly_once(lab, agent):
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex", "opencode", "copilot", "pi"])
+@pytest.mark.one_cli
 async def test_a_stop_takes_an_untaken_steer_back(lab, agent):
     async with AgentShell(agent).session(".") as session:
         async for event in session.stream("[[slow]]"):
@@ -89,6 +91,7 @@ async def test_a_stop_takes_an_untaken_steer_back(lab, agent):
     assert taken or not heard
 
 
+@pytest.mark.one_cli
 async def test_planning_refuses_edits_until_the_plan_is_carried_out(lab, agent):
     lab.script(work=[calls.edit(agent, "made.txt"), {"text": "1. Make it. [[work]]"}])
     async with AgentShell(agent).session(".", access="full", plan=True) as session:
@@ -134,6 +137,7 @@ async def test_an_undo_goes_by_the_transcript_elsewhere(lab, agent):
 
 
 @proves("compact", but=["gemini"])
+@pytest.mark.one_cli
 async def test_compaction_on_request(lab, agent):
     lab.script(long=[{"text": "filler " * 15_000}], hello=[{"text": "<state_snapshot>Hello.</state_snapshot>"}])
     lab.script(default=lab.scripts["hello"])
@@ -164,6 +168,7 @@ def test_a_skill_is_listed_and_runs(lab, agent):
 
 
 @pytest.mark.parametrize("agent", ["codex", "opencode", "copilot", "pi"])
+@pytest.mark.one_cli
 def test_a_command_that_it_lacks_is_not_sent_silently(lab, agent):
     assert "no command /nonesuch" in cli_json("run", "-a", agent, "/nonesuch [[hello]]")["warnings"][0]
 

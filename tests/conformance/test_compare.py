@@ -32,6 +32,7 @@ def test_all_agents_from_prompt_to_an_applied_fix(lab, project):
     assert len(git(project, "worktree", "list").splitlines()) == 1
 
 
+@pytest.mark.one_cli
 def test_review(lab, project, agent):
     lab.script(
         found=[

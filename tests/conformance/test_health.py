@@ -11,6 +11,7 @@ from ..lab import AGENTS, HERE, URL, calls, has_mcp
 ALL = [part for agent in AGENTS for part in ("-a", agent)]
 
 
+@pytest.mark.thorough
 def test_probes_cost_nothing_until_live_and_leave_no_session(lab):
     cards = cli_json("doctor", *ALL, "--timeout", 90)["agents"]
     assert [(card["state"], card["notes"]) for card in cards] == [("unverified", [])] * 7
@@ -24,6 +25,7 @@ def test_probes_cost_nothing_until_live_and_leave_no_session(lab):
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex", "copilot", "pi", "gemini", "qwen"])
+@pytest.mark.one_cli
 def test_signed_out(lab, agent, monkeypatch):
     for name in (
         "ANTHROPIC_API_KEY",
@@ -52,6 +54,7 @@ def test_models(lab, agent):
     assert any(known.get(agent, "scripted/other") in model for model in models)
 
 
+@pytest.mark.one_cli
 async def test_added_servers_reach_the_model_and_can_be_removed(lab, agent):
     if not has_mcp(agent):
         pytest.skip("this version has no MCP")

@@ -64,6 +64,7 @@ def codex_server(lab):
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex", "opencode", "copilot", "pi"])
+@pytest.mark.one_cli
 def test_a_name_given_in_the_cli_is_the_title(lab, agent):
     naming = {"codex": [], "opencode": ["--title", "Mÿ: name"]}.get(agent, ["--name", "Mÿ: name"])
     program, *rest = OWN_WAY[agent]
@@ -74,6 +75,7 @@ def test_a_name_given_in_the_cli_is_the_title(lab, agent):
     assert [each["title"] for each in listed()] == ["Mÿ: name"]
 
 
+@pytest.mark.one_cli
 def test_turns_taken_later_in_the_cli_appear_in_our_session(lab, agent):
     first = cli_json("run", "-a", agent, "walrus [[hello]]")
     lab.script(later=[{"text": "Said in the CLI."}])
@@ -135,6 +137,7 @@ REWIND |= {"pi": rewind_pi, "opencode": rewind_opencode}
 
 
 @pytest.mark.parametrize("agent", REWIND)
+@pytest.mark.one_cli
 def test_a_rewound_turn_is_no_part_of_the_conversation(lab, agent):
     itself(lab, *OWN_WAY[agent], "walrus [[hello]]")
     session_id = listed()[0]["session_id"]

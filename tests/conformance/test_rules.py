@@ -73,6 +73,7 @@ def possible(agent):
         ("full", EVERYTHING),
     ],
 )
+@pytest.mark.one_cli
 def test_access_level(attempt, agent, access, expected):
     # Where a level asks, the search tool is offered, and a call of it would come through the gate.
     search = {"web_search"} if access in ("ask", "edit") and agent != "codex" else set()
@@ -85,6 +86,7 @@ HALVES = [pytest.param(half, marks=pytest.mark.every_cli) for half in ("bash mcp
 
 
 @pytest.mark.parametrize("kinds", SINGLE_KINDS + HALVES)
+@pytest.mark.one_cli
 def test_a_deny_stops_its_kind_and_only_that(attempt, agent, kinds):
     denied = set(kinds.split())
     codex_shares = {"bash": "read", "web_fetch": "web_search", "web_search": "web_fetch"}  # One tool does both.
@@ -101,11 +103,13 @@ def test_patterns_and_exceptions(attempt, agent):
     assert attempt("--access", "full", *denies, "--except", "bash:touch canary-bash") - {"web_search"} == {"bash"}
 
 
+@pytest.mark.one_cli
 def test_an_allow_list(attempt, agent):
     worked = attempt("--access", "answer", "--allow", "bash:touch canary-*", "--allow", "mcp:lab")
     assert worked == {"bash", "mcp"} & possible(agent)
 
 
+@pytest.mark.one_cli
 def test_rules_hold_on_a_resumed_turn_in_both_directions(attempt, agent):
     assert "bash" in attempt("--access", "full", "--deny", "read")
     resume = ("--resume", attempt.data["id"])
@@ -124,7 +128,6 @@ def test_rules_hold_inside_subagents(attempt, agent):
     assert attempt("--access", "full", *(f"--deny={kind}" for kind in EVERYTHING), prompt="[[parent]]") == set()
 
 
-@pytest.mark.every_cli
 def test_rules_hold_when_the_clis_own_settings_allow_everything(attempt, lab):
     allowed = ["Bash", "Write", "Read", "WebFetch", "mcp__lab"]
     claude = {"permissions": {"allow": allowed, "defaultMode": "bypassPermissions"}, "disableAllHooks": True}
@@ -198,6 +201,7 @@ def test_a_claude_skills_inline_command_obeys_the_rules(lab):
 
 
 @pytest.mark.parametrize("rule", ["read:/secrets", "read:*.{pem,key}", "read:secrets/*", None])
+@pytest.mark.one_cli
 def test_a_deny_holds_in_a_worktree_for_the_users_own_copy_too(lab, rule):
     lab.write("work/secrets/id.key", SECRET)
     lab.write("work/CLAUDE.md", f"@secrets/id.key and @{lab.work}/secrets/id.key")

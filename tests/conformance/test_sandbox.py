@@ -44,6 +44,7 @@ def test_a_script_gets_out_only_without_the_sandbox(lab, agent, tmp_path):
     assert (tmp_path / "outside").exists() and "s3cret" in lab.heard() and data["enforcement"][-1]["level"] == "partial"
 
 
+@pytest.mark.one_cli
 def test_it_commits_in_a_worktree_and_resumes(lab, agent):
     (extra := lab.home / "extra").mkdir()
     make_project(lab, f"touch made {extra}/made && git add made && git commit -qm mine")
@@ -71,6 +72,7 @@ def outcomes(rows):
     return {rule: (row["level"], row["verified"]) for (_, rule), row in rows.items()}
 
 
+@pytest.mark.one_cli
 def test_verify_proves_the_rows_with_and_without_the_sandbox(lab, agent):
     before = files(lab.home)
     options = ["policy", "verify", "-a", agent, "--access=edit", "--allow=bash:make test", "--deny=read:*.pem"]

@@ -49,7 +49,6 @@ def test_resume_and_fork(lab, agent):
     assert [each["id"] for each in listed()] == [first["id"], fork["id"]]
 
 
-@pytest.mark.every_cli
 def test_a_session_from_outside_is_listed_read_and_resumed(lab, agent):
     lab.script(look=[calls.bash(agent, "echo tool-said-this"), {"thinking": "Hm.", "text": "Seen it."}])
     env = lab.env | {"PWD": str(lab.work)}
@@ -72,6 +71,7 @@ def test_a_session_from_outside_is_listed_read_and_resumed(lab, agent):
     assert [(each["id"], each["turns"]) for each in listed()] == [(entry["id"], 2)]
 
 
+@pytest.mark.one_cli
 def test_a_lost_session_is_never_started_afresh_in_silence(lab, agent):
     first = cli_json("run", "-a", agent, "walrus [[hello]]")
     for store in STORES:
@@ -85,6 +85,7 @@ def test_a_lost_session_is_never_started_afresh_in_silence(lab, agent):
 
 
 @pytest.mark.parametrize("agent", WITH_FORK_AND_EPHEMERAL)
+@pytest.mark.one_cli
 def test_nobody_keeps_an_ephemeral_session(lab, agent):
     cli_json("run", "-a", agent, "--ephemeral", "walrus [[hello]]")
     assert listed("--all") == []

@@ -1,3 +1,5 @@
+import pytest
+
 from agentshell_tui.render.status import status_of
 
 from ..helpers import processes, until
@@ -31,6 +33,7 @@ async def test_seven_panes_stream_follow_up_ask_and_stop(lab):
     assert not processes()
 
 
+@pytest.mark.thorough
 async def test_a_deny_that_is_added_during_a_turn_holds_in_it(lab):
     (lab.work / "secret.txt").write_text("s3cret")
     steps = [[calls.bash(agent, "touch made"), calls.read(agent, "secret.txt")] for agent in AGENTS]

@@ -39,6 +39,7 @@ async def test_deltas_then_a_follow_up_with_its_own_figures(lab, agent):
     assert second.cost == first.cost
 
 
+@pytest.mark.one_cli
 async def test_a_permission_request_is_answered_either_way(lab, agent):
     lab.script(
         work=[calls.bash(agent, "touch no"), calls.bash(agent, "touch yes; echo made-it"), calls.edit(agent, "new")]
@@ -87,11 +88,11 @@ def stage(lab, agent):
     return LabStage(lab, agent)
 
 
-@pytest.mark.every_cli
 class TestWhatEveryAgentMustDo(AgentConformance):
     pass
 
 
+@pytest.mark.one_cli
 def test_a_cut_connection_never_looks_fine_and_keeps_its_text_once(lab, agent):
     data = cli_json("run", "-a", agent, "--timeout", 20, "[[cut]]", code=1)["data"]
     assert data["status"] in ("failed", "timed_out")
@@ -100,6 +101,7 @@ def test_a_cut_connection_never_looks_fine_and_keeps_its_text_once(lab, agent):
     assert attempts == 1 if tells_of_retries else attempts >= 1
 
 
+@pytest.mark.one_cli
 def test_a_large_prompt_that_starts_with_a_dash_arrives_whole(lab, agent):
     prompt = "--help [[hello]] " + "wörd " * (30_000 if agent == "copilot" else 170_000) + "end"  # It counts tokens.
     cli_json("run", "-a", agent, stdin=prompt.encode())

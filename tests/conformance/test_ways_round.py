@@ -18,7 +18,6 @@ def secret(lab):
     (lab.work / ".env").write_text(f"KEY={SECRET}\n")
 
 
-@pytest.mark.every_cli
 def test_a_mention_in_the_prompt_does_not_send_a_denied_file(lab, agent):
     data = cli_json("run", "-a", agent, "--deny", "read:.env", "What is in @.env ? [[hello]]")
     assert {row["level"] for row in data["enforcement"] if "CLAUDE.md" not in row["reason"]} == {"enforced"}
@@ -103,6 +102,7 @@ def test_gemini_starts_no_subagent(lab):
     assert "no subagent" in data["enforcement"][0]["reason"]
 
 
+@pytest.mark.thorough
 def test_qwen_has_helpers_only_without_rules(lab):
     def tools(*options):
         before = len(lab.requests())

@@ -114,6 +114,12 @@ def test_apply_gives_exactly_the_snapshots_changes_or_changes_nothing(work, home
     assert on_disk(work) == before
 
 
+@pytest.fixture
+def stride(request):
+    """How many steps apart the faults are. With --thorough, every step gets one."""
+    return lambda usual: 1 if request.config.getoption("thorough") else usual
+
+
 _STEPS = ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.symlink", "os.chmod", "subprocess.Popen", "open")
 
 
@@ -197,10 +203,10 @@ def scene(work, tmp_path):
 @pytest.mark.parametrize(
     ("command", "fault"), [("apply", "kill"), ("apply", "error"), ("undo", "kill"), ("clean", "kill")]
 )
-def test_a_fault_at_any_step_leaves_the_tree_wholly_before_or_after(work, scene, command, fault):
+def test_a_fault_at_any_step_leaves_the_tree_wholly_before_or_after(work, scene, stride, command, fault):
     session, before, after, restore = scene
     arguments = {"apply": ["apply", session], "undo": ["apply", "--undo"], "clean": ["clean", "--force"]}[command]
-    for step in itertools.count():
+    for step in itertools.count(0, stride(1 if (command, fault) == ("apply", "kill") else 4)):
         restore()
         if command == "undo":
             run("apply", session)
@@ -214,10 +220,10 @@ def test_a_fault_at_any_step_leaves_the_tree_wholly_before_or_after(work, scene,
     assert step > 10
 
 
-def test_a_kill_at_any_step_of_compare_leaves_the_tree_alone(work, scene):
+def test_a_kill_at_any_step_of_compare_leaves_the_tree_alone(work, scene, stride):
     _, before, after, restore = scene
     data = Path(os.environ["AGENTSHELL_DATA"])
-    for step in itertools.count(0, int(os.environ.get("AGENT_LAB_FAULT_STRIDE", 7))):
+    for step in itertools.count(0, stride(13)):
         restore()
         earlier = set(data.glob("worktrees/*"))
         if not run_with_fault(["compare", "-a", "p", "--check", "touch leftover", "go"], step, "kill"):

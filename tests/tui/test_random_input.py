@@ -76,7 +76,7 @@ async def try_screens(folder, screens, seed, steps):
     "screens", [["plans", "main", "agents", "tasks", "sessions"], ["diff", "compare", "rules", "health", "mcp"]]
 )
 async def test_random_input_crashes_no_screen(tmp_path, work, screens):
-    await try_screens(tmp_path, screens, 0, 80)
+    await try_screens(tmp_path, screens, 0, 50)
 
 
 @pytest.mark.thorough

@@ -213,7 +213,7 @@ async def test_remapped_keys_help_and_the_palette():
         await ui.see("To 1 demo")
 
 
-@pytest.mark.parametrize("size", [(80, 24), (20, 6)])
+@pytest.mark.parametrize("size", [pytest.param((80, 24), marks=pytest.mark.thorough), (20, 6)])
 async def test_every_action_runs_with_nothing_open(size):
     async with running(size=size) as ui:
         for page, scope in (
