@@ -121,6 +121,12 @@ def start_early(config: Config, spec: str, cwd: str, message: Message, options: 
         agent, request = planning.new_request(config, spec, cwd, options, access)
         planning.check_message(agent, message, request)
         plan = planning.plan(agent, request)
-        if agent.adapter.prompt_via == "protocol" and not (plan.litter or request.policy.sandbox):
-            planning.write_files(plan)
+        if agent.adapter.prompt_via != "protocol" or plan.litter:
+            return
+        planning.write_files(plan)
+        if request.policy.sandbox:
+            from ..engine import sandboxing
+
+            sandboxing.start_early(executor, plan, config, data_dir())
+        else:
             executor.start_early(plan.argv, request.cwd, plan.request.env)

@@ -44,12 +44,15 @@ class AgentProcess:
     async def end_if_unfit(self, turn: TurnAccount, worktree: "Worktree | None") -> None:
         """A sandbox is unfit too once its denies cover other files than it was built for."""
         if turn.plan.request.policy.sandbox:
-            from .sandboxing import Sandboxing
+            from .sandboxing import sandboxing_for
 
-            turn.sandboxing = await in_thread(Sandboxing, self._services, turn.plan, worktree)
+            config, data = self._services.config, self._services.data
+            turn.sandboxing = await in_thread(sandboxing_for, turn.plan, worktree, config, data)
         denied, denied_before = (each and each.denied for each in (turn.sandboxing, self.sandboxing))
         if not self.can_take(turn.plan) or denied != denied_before:
             await self.end()
+        else:
+            turn.sandboxing = self.sandboxing
 
     async def talk(self, turn: TurnAccount, prompt: str) -> None:
         """Give it the prompt, starting it if there is none, and wait for the verdict."""
@@ -69,7 +72,7 @@ class AgentProcess:
     async def _start(self, turn: TurnAccount) -> Supervisor:
         executor, hooks, self.sandboxing = self._services.executor, self._hooks, turn.sandboxing
         if turn.sandboxing:
-            executor = await even_if_cancelled(turn.sandboxing.open)
+            executor = await even_if_cancelled(turn.sandboxing.open, executor)
             hooks = hooks._replace(on_end=turn.sandboxing.close)
         return Supervisor(turn.plan, executor, self._group, self._services.config.limits, hooks)
 

@@ -1,13 +1,16 @@
 """A session's side of the sandbox: one for each process of its agent, and what the user is told about it."""
 
+import atexit
+import contextlib
 import os
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from ..agents.adapter import Plan
-from ..execution.executor import Executor
+from ..execution.executor import Executor, LocalExecutor
 from ..execution.sandbox.executor import SandboxExecutor, require_sandbox
 from ..model import caller
 from ..model.config import Config
@@ -18,10 +21,11 @@ from ..model.result import Enforcement
 from ..model.text import one_line, tilde
 from ..policy.denied_paths import DeniedPaths
 from ..system.files import is_repository, project_root
-from ..workspace import git_paths, private_git
+from ..workspace import git_paths
 from ..workspace.confining import Occupant, Sandbox
-from ..workspace.worktrees import Worktree
-from .services import Services
+
+if TYPE_CHECKING:  # A session in the user's own files need not load what makes worktrees.
+    from ..workspace.worktrees import Worktree
 
 _REFUSED = re.compile(
     r"Read-only file system|EROFS|Permission denied|EACCES|Operation not permitted|resource busy", re.I
@@ -29,42 +33,45 @@ _REFUSED = re.compile(
 _PATH = re.compile(r"[^\s'\"`‘’:,()\[\]]+")
 
 
-def ready_for_sandbox(request: Request, config: Config, worktree: Worktree | None) -> Request:
+def ready_for_sandbox(request: Request, config: Config, worktree: "Worktree | None") -> Request:
     """Raises if the sandbox cannot start."""
     require_sandbox()
-    own_repository = [str(private_git.folder_of(worktree))] if worktree else []
+    own_repository = [str(worktree.private_git)] if worktree else []
     return replace(request, writable=(*own_repository, *map(caller.absolute, config.in_sandbox.writable)))
 
 
 class Sandboxing:
     """All but `refusal_in` and `rated` block."""
 
-    def __init__(self, services: Services, plan: Plan, worktree: Worktree | None) -> None:
+    def __init__(self, plan: Plan, worktree: "Worktree | None", config: Config, data: Path) -> None:
         request = plan.request
-        self._services = services
+        self._config, self._data = config, data
         self._sandbox: Sandbox | None = None
         folders = (worktree.path if worktree else request.cwd, *request.add_dirs)
         self._occupant = Occupant(request.policy, request.cwd, folders, worktree, plan)
-        self.denied: DeniedPaths = self._occupant.denied_paths(services.data)
-        self._copies_in_git = copies_in_git(request.cwd, self.denied)
+        self.denied: DeniedPaths = self._occupant.denied_paths(data)
+        self._copies_in_git: list[str] = []
         self._told: set[str] = set()
 
-    def open(self) -> Executor:
-        services = self._services
-        self._sandbox = Sandbox(self._occupant, services.config, services.data, self.denied)
-        return SandboxExecutor(services.executor, self._sandbox.confinement)
+    def open(self, outside: Executor) -> SandboxExecutor:
+        self._sandbox = self._sandbox or Sandbox(self._occupant, self._config, self._data, self.denied)
+        return SandboxExecutor(outside, self._sandbox.confinement)
 
     def rated(self, rows: list[Enforcement]) -> list[Enforcement]:
         return git_paths.with_copies_in_git(rows, self._occupant.policy, self._occupant.cwd, self._copies_in_git)
 
     def end_turn(self) -> list[str]:
         """Returns warnings."""
+        with contextlib.suppress(AgentShellError):  # Then git shows the agent nothing either.
+            self._copies_in_git = copies_in_git(self._occupant.cwd, self.denied)
         moved = self._sandbox.watch.put_right() if self._sandbox else []
         warnings = [
             f"The sandbox lets no agent write settings, so they were set aside as {tilde(each)}." for each in moved
         ]
         try:
             if self._occupant.worktree:
+                from ..workspace import private_git
+
                 private_git.take_commits_over(self._occupant.worktree)
         except (AgentShellError, OSError) as error:
             warnings.append(f"Its files are kept, but its commits stay within the sandbox. {error}")
@@ -104,6 +111,27 @@ class Sandboxing:
         if any(".git" in Path(path).parts for path in named):
             return f"Your repository is read-only to it. With {option('worktree')} it can commit."
         return f"{option('add_dirs', 'DIR')} or in_sandbox.writable in the config allows a folder, but no settings."
+
+
+_started_early: list[tuple[Plan, Sandboxing]] = []
+
+
+def start_early(executor: LocalExecutor, plan: Plan, config: Config, data: Path) -> None:
+    """As `LocalExecutor.start_early`. The session that plans the same launch takes this sandbox over."""
+    require_sandbox()
+    sandboxing = Sandboxing(plan, None, config, data)
+    argv, env = sandboxing.open(executor).confined(plan.argv, plan.request.env)
+    atexit.register(sandboxing.close)
+    _started_early.append((plan, sandboxing))
+    executor.start_early(argv, plan.request.cwd, env)
+
+
+def sandboxing_for(plan: Plan, worktree: "Worktree | None", config: Config, data: Path) -> Sandboxing:
+    if _started_early:
+        early, sandboxing = _started_early.pop()
+        if replace(early.request, writable=()) == replace(plan.request, writable=()) and early.argv == plan.argv:
+            return sandboxing
+    return Sandboxing(plan, worktree, config, data)
 
 
 def _is_within(path: str, folder: str) -> bool:

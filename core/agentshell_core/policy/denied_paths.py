@@ -98,8 +98,11 @@ class _Search:
         self._looked_at += len(entries)
         if self._looked_at > MAX_LOOKED_AT:
             raise UsageError(f"The sandbox would have to search more than {MAX_LOOKED_AT:,} files for the denies.")
+        any_may_match = self._may_match(
+            f"{folder}/".casefold() + "/".join([entry.name for entry in entries]).casefold()
+        )
         for entry in entries:
-            if self._may_match(entry.path.casefold()):
+            if any_may_match and self._may_match(entry.path.casefold()):
                 if entry.name != ".git" and os.path.exists(entry.path):
                     yield entry.path, entry.is_dir(follow_symlinks=False)
             elif (

@@ -2,11 +2,14 @@
 
 import contextlib
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -28,8 +31,10 @@ from ..policy import denied_paths, paths
 from ..policy.denied_paths import DeniedPaths
 from ..system.files import config_path, is_repository, project_root
 from ..system.threads import even_if_cancelled
-from . import git_paths, private_git
-from .worktrees import Worktree, delete_folder
+from . import git_paths
+
+if TYPE_CHECKING:  # A session in the user's own files need not load what makes worktrees.
+    from .worktrees import Worktree
 
 _OUR_SETTINGS = ("policies.toml", "grants.toml", "themes")
 
@@ -40,7 +45,7 @@ class Occupant(NamedTuple):
     policy: Policy
     cwd: str
     folders: tuple[str, ...]
-    worktree: Worktree | None
+    worktree: "Worktree | None"
     plan: Plan | None = None
     scratch: str | None = None  # A check's folder for its report and its temporary files.
 
@@ -63,9 +68,13 @@ class Sandbox:
         try:
             self._open_the_workspace()
             self._hide_temporary_folders()
-            self._protect_git()
-            self._protect_settings()
-            self._hide_secrets()
+            with ThreadPoolExecutor(1) as helper:  # git answers while we load the other agents' adapters.
+                asking_git = helper.submit(
+                    copy_context().run, self._ask_git, list(filter(self._is_writable, occupant.folders))
+                )
+                self._protect_settings()
+                self._hide_secrets()
+                self._protect_git(*asking_git.result())
             self._apply_denies()
         except BaseException as error:
             self.close()
@@ -137,25 +146,35 @@ class Sandbox:
                     confinement.add("read-only", top)
         confinement.variables |= {} if occupant.scratch else dict.fromkeys(("TMPDIR", "TMP", "TEMP"), "/tmp")
 
-    def _protect_git(self) -> None:
+    def _ask_git(self, folders: list[str]) -> tuple[list[str | Path], list[str]]:
+        """The repositories' own folders, and the paths that their configs name."""
+        own: list[str | Path] = []
+        named: list[str] = []
+        for root in (root for root in map(project_root, folders) if is_repository(Path(root))):
+            own += [*git_paths.git_folders(root), *git_paths.of_submodules(root)]
+            named += git_paths.named_by_config(root, with_hooks=self._occupant.plan is not None)
+        return own, named
+
+    def _protect_git(self, git_folders: list[str | Path], named_by_config: list[str]) -> None:
         occupant, add = self._occupant, self.confinement.add
         for folder in filter(self._is_writable, occupant.folders):
             self._placeholders.hold(Path(folder, ".git"), None)  # Or its next repository would be the agent's.
             add("read-only", Path(folder, ".git"))
-            if is_repository(Path(root := project_root(folder))):
-                add("read-only", *git_paths.git_folders(root), *git_paths.of_submodules(root))
-                self._keep_as_it_is(git_paths.named_by_config(root, with_hooks=occupant.plan is not None))
+        add("read-only", *git_folders)
+        self._keep_as_it_is(named_by_config)
         if worktree := occupant.worktree:
             self._give_it_a_repository(worktree)
 
-    def _give_it_a_repository(self, worktree: Worktree) -> None:
+    def _give_it_a_repository(self, worktree: "Worktree") -> None:
         confinement, (own, shared) = self.confinement, git_paths.git_folders(worktree.path)
         confinement.add("read-only", Path(worktree.path, ".git"))
         if not self._is_writable(self._occupant.cwd):
             return
         if sys.platform == "linux":
+            from . import private_git
+
             pointer = private_git.prepare(worktree, own, shared)
-            confinement.add("writable", private_git.folder_of(worktree))
+            confinement.add("writable", worktree.private_git)
             confinement.stand_ins[os.path.realpath(Path(worktree.path, ".git"))] = str(pointer)
         else:
             confinement.places[str(own)] = "writable"
@@ -217,7 +236,7 @@ class Sandbox:
         self.watch.end()
         self._placeholders.release()
         if self._temporary and not self._occupant.scratch:
-            delete_folder(Path(self._temporary))
+            shutil.rmtree(self._temporary, ignore_errors=True)
 
 
 @contextlib.asynccontextmanager
@@ -230,7 +249,7 @@ async def confined(outside: Executor, occupant: Occupant, config: Config, data: 
 
 
 def executor_for_commands(
-    outside: Executor, policy: Policy | None, worktree: Worktree, config: Config, scratch: str | None = None
+    outside: Executor, policy: Policy | None, worktree: "Worktree", config: Config, scratch: str | None = None
 ) -> contextlib.AbstractAsyncContextManager[Executor]:
     """For a set-up, or with `scratch` for a check. They write all over their worktree, whatever the access level."""
     if policy is None or not policy.sandbox:

@@ -19,17 +19,13 @@ _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _MAX_REFS_BYTES = 64 * 2**20
 
 
-def folder_of(worktree: Worktree) -> Path:
-    return worktree.own_folder / ".private-git"
-
-
 def _last_shared_head(worktree: Worktree) -> Path:
     return worktree.own_folder / ".private-git-head"
 
 
 def prepare(worktree: Worktree, own: Path, shared: Path) -> Path:
     """`own` and `shared` are its real git folders. Returns the file that stands in for its `.git`."""
-    private, pointer = folder_of(worktree), worktree.own_folder / ".private-git-pointer"
+    private, pointer = worktree.private_git, worktree.own_folder / ".private-git-pointer"
     head = git.git(worktree.path, "rev-parse", "HEAD")
     if pointer.exists() and _last_shared_head(worktree).read_text() == head:
         return pointer
@@ -87,7 +83,7 @@ def _head_of(private: Path) -> str | None:
 
 def take_commits_over(worktree: Worktree) -> None:
     """Bring the real worktree to the commit that the agent is at. git hashes each object anew on the way."""
-    private, last = folder_of(worktree), _last_shared_head(worktree)
+    private, last = worktree.private_git, _last_shared_head(worktree)
     if not last.exists() or (head := _head_of(private)) in (None, earlier := last.read_text()):
         return
     assert head

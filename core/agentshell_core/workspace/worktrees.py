@@ -47,6 +47,11 @@ class Worktree(Struct, kw_only=True):
     def own_folder(self) -> Path:
         return Path(self.path).parent
 
+    @property
+    def private_git(self) -> Path:
+        """The repository that it has within the sandbox."""
+        return self.own_folder / ".private-git"
+
     def save(self) -> None:
         write_record(self.own_folder / RECORD, self)
 

@@ -42,7 +42,11 @@ def require_sandbox() -> str:
 class SandboxExecutor:
     def __init__(self, outside: Executor, confinement: Confinement) -> None:
         self._outside, self._confinement, self._program = outside, confinement, require_sandbox()
+        self._arguments: list[str] = _SYSTEM.arguments(confinement)
+
+    def confined(self, argv: Sequence[str], env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+        return [self._program, *self._arguments, *argv], {**env, **self._confinement.variables}
 
     def start(self, argv: Sequence[str], cwd: str, env: Mapping[str, str]) -> Launched:
-        confined = [self._program, *_SYSTEM.arguments(self._confinement), *argv]
-        return self._outside.start(confined, cwd, {**env, **self._confinement.variables})
+        confined_argv, confined_env = self.confined(argv, env)
+        return self._outside.start(confined_argv, cwd, confined_env)
