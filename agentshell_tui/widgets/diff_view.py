@@ -25,7 +25,7 @@ SIDE_BY_SIDE_FROM = 156  # Columns.
 _GUTTER = 2  # The cursor, and the mark of what is chosen or read.
 _STRIPS_KEPT = 400
 _ROWS_AHEAD = 3  # These stay in view beyond the cursor.
-_PAINTING_SECONDS = 0.02  # This page goes out first.
+_PAINTING_SECONDS = 0.005  # For the painted page to reach the terminal.
 _NO_MARK: Span = (" ", "")
 
 
@@ -54,6 +54,7 @@ class DiffView(Widget):
         self._strips: dict[tuple[Row, Span, Span, str], Strip] = {}
         self._look: object = None
         self._base = Style()
+        self._is_painted = asyncio.Event()
 
     @property
     def is_side_by_side(self) -> bool:
@@ -108,6 +109,7 @@ class DiffView(Widget):
         if place != self.cursor:
             self.post_message(self.Moved())
         self.cursor, self._shown = place, None
+        self._is_painted.clear()
         self.refresh()
 
     @property
@@ -160,6 +162,7 @@ class DiffView(Widget):
 
     async def prepare_next_page(self) -> None:
         """Lay it out while the user reads this one, a row at a time, so that no key waits."""
+        await self._is_painted.wait()
         await asyncio.sleep(_PAINTING_SECONDS)
         document, height = self.document, self.size.height
         place = self._rows[-1][0] if document.files and self._rows else None
@@ -170,6 +173,7 @@ class DiffView(Widget):
             await asyncio.sleep(0)
 
     def render_lines(self, crop: Region) -> list[Strip]:
+        self._is_painted.set()
         look = (app_of(self).palette, self.size.width, self.rich_style)
         if look != self._look or len(self._strips) > _STRIPS_KEPT:
             self._look, self._strips, self._base = look, {}, look[2]
