@@ -6,6 +6,8 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -69,6 +71,12 @@ def test_writes_go_only_to_the_workspace(repo, home):
     assert worked == [*allowed, "echo {} > .mcp.json"] and not os.path.exists("/tmp/private-file")
     assert not (repo / ".mcp.json").exists() and (repo / ".mcp.json.from-sandbox").exists()
     assert "The sandbox refused this" in data["warnings"][0] and "--add-dir" in data["warnings"][0]
+
+
+def test_a_program_that_is_linked_into_tmp_still_runs(work, home):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, tempfile.NamedTemporaryFile(dir="/tmp") as other:
+        (home / "bin/tool").symlink_to(executable(Path(folder, "tool"), "pass"))
+        assert attempt(["tool", f"cat {other.name}"])[0] == ["tool"]
 
 
 def test_a_link_to_settings_is_put_back(work, home):

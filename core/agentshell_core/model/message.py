@@ -45,4 +45,4 @@ def order_to_carry_out(plan: str, goal: str = "") -> str:
 
 def with_attachments(text: str, attachments: Iterable[tuple[str, str]]) -> str:
     """Each is a label and its text."""
-    return "\n\n".join([text, *(f"Attached ({label}):\n{fenced(body)}" for label, body in attachments)])
+    return "\n\n".join([text, *(f"Attached ({label}):\n{fenced(body.rstrip())}" for label, body in attachments)])

@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from pathlib import Path
@@ -51,6 +51,13 @@ class Occupant(NamedTuple):
 
     def denied_paths(self, data: Path) -> DeniedPaths:
         return denied_paths.find(self.policy, self.cwd, self.folders[1:], str(data))
+
+
+def _links_on_path(env: Mapping[str, str]) -> Iterator[str]:
+    """Where the programs that are links lead."""
+    for folder in set(map(os.path.realpath, caller.search_path(env).split(os.pathsep))):
+        with contextlib.suppress(OSError):
+            yield from [os.readlink(entry.path) for entry in os.scandir(folder) if entry.is_symlink()]
 
 
 class Sandbox:
@@ -136,6 +143,7 @@ class Sandbox:
         needed += [word for word in (occupant.plan.argv if occupant.plan else ()) if word.startswith("/")]
         needed += map(caller.absolute, self._config.in_sandbox.readable)
         private = ["/tmp", f"/run/user/{os.getuid()}"]
+        needed += (target for target in _links_on_path(env) if target.startswith(tuple(private)))
         for folder in filter(os.path.isdir, private):
             if folder not in confinement.places:
                 confinement.add("private", folder)

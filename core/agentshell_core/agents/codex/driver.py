@@ -270,8 +270,8 @@ class CodexDriver(RpcDriver):
                 self._ask_while_it_works(questions)
             elif item_id not in self._streamed:
                 self.say(self._last_message, item_id)
-        elif item.get("type") == "userMessage" and thread == self.session_id:
-            self.took(self.turn.steers.sent_with(string(item, "clientId")))
+        elif item.get("type") == "userMessage" and done and thread == self.session_id:
+            self.took(self._steer_in(item))
             self.open_for_steering()
         elif item.get("type") == "contextCompaction" and done and thread == self.session_id:
             self.compacted()
@@ -293,6 +293,12 @@ class CodexDriver(RpcDriver):
             if status == "failed" and rules.sandbox_alone(self.request.policy) and _SANDBOXED.search(output):
                 self.update_tool(item_id, "denied", rule="access inspect")
             self.update_tool(item_id, status, output=output or None)
+
+    def _steer_in(self, message: Json) -> Steer | None:
+        """By its text, in case a version does not give our id back."""
+        steers, text = self.turn.steers, content_text(message.get("content"))
+        by_text = (each for each in steers.in_state("sent") if each.message.text == text)
+        return steers.sent_with(string(message, "clientId")) or next(by_text, None)
 
     def _helper_activity(self, item: Json, thread: str) -> None:
         helper = string(item, "agentThreadId")
