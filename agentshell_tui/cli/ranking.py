@@ -32,6 +32,11 @@ def print_ranking(comparison: Comparison, suggested_check: str | None, host: str
     board = _scoreboard(comparison, host_flag) if ranked else ""
     if plans := [each for each in ranked if each.result.is_plan and each.result.status == "succeeded"]:
         texts = [f"# {each.label}\n\n{each.result.final_text or each.result.response}" for each in plans]
+        texts += [
+            f"# {each.label}\n\nNo plan: {each.result.status}. {each.result.reason or ''}".rstrip()
+            for each in ranked
+            if each not in plans
+        ]
         opening = shlex.join(["agentshell", "resume", comparison.id, *host_flag])
         return output.succeed(data, "\n\n".join([*texts, f"To choose one, and have it carried out:  {opening}"]))
     if suggested_check:

@@ -72,6 +72,11 @@ def test_plans_are_compared_without_a_check(repo):
     assert done.returncode == 0 and "# demo:hasty" in done.stdout and "agentshell resume" in done.stdout
 
 
+def test_an_agent_that_gave_no_plan_is_named_beside_the_plans(repo):
+    configure({"broken": "sys.exit(3)"})
+    assert "# broken\n\nNo plan: failed." in cli("compare", "-a", "demo", "-a", "broken", "--plan", "x").stdout
+
+
 def test_images_are_checked_stored_named_and_deleted(work, home):
     (work / "shot.png").write_bytes(png())
     (work / "text.png").write_text("no image")

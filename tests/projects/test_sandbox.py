@@ -218,11 +218,53 @@ async def test_stopping_leaves_no_process(work):
     assert os.listdir(work) == []
 
 
-async def test_a_file_that_appears_between_turns_is_hidden_in_the_next(work):
+@pytest.mark.parametrize("name", [".env", "~/.netrc"])
+async def test_a_file_that_appears_between_turns_is_hidden_in_the_next(work, name):
     async with AgentShell("p").session(".", sandbox=True, access="full", deny=["read:.env"]) as session:
         await session.send("true")
-        (work / ".env").write_text("s3cret")
-        assert (await session.send("cat .env")).final_text == "[]"
+        Path(name).expanduser().write_text("s3cret")
+        assert (await session.send(f"cat {name}")).final_text == "[]"
+
+
+@pytest.mark.parametrize("name", [".env", "keys/a", "~/.netrc", "opencode.json"])
+async def test_a_file_that_an_editor_replaces_between_turns_is_still_protected(work, name):
+    (work / "keys").mkdir()
+    (path := Path(name).expanduser()).write_text("old")
+    async with AgentShell("p").session(".", sandbox=True, access="full", deny=["read:.env", "read:keys"]) as session:
+        await session.send("true")
+        for _ in range(2):  # The second save may get the first inode back.
+            if name == "keys/a":
+                shutil.rmtree("keys")
+                os.mkdir("keys")
+            (saved := path.with_name("saved")).write_text("s3cret")
+            saved.replace(path)
+        line = f"echo x >> {name}" if name == "opencode.json" else f"cat {name}"
+        assert (await session.send(line)).final_text == "[]"
+
+
+async def test_a_sandbox_that_is_intact_keeps_its_process(repo):
+    configure({"p": "open('a.txt', 'a').write('x'); say('ok')"})
+    (repo / ".env").write_text("s3cret")
+    async with AgentShell("p").session(".", sandbox=True, access="full", deny=["read:.env"]) as session:
+        await session.send("one")
+        before = processes()
+        git(repo, "commit", "-qam", "mine")
+        await session.send("two")
+        assert processes() == before
+
+
+@pytest.mark.parametrize("place", [[], ["--worktree"]], ids=["own files", "worktree"])
+def test_a_repository_that_it_nests_in_the_workspace_runs_no_program_of_its(repo, home, place):
+    nesting = "git init -q inner && cd inner && echo one > f && git add f && git commit -qm f"
+    trap = "cd inner && git config filter.x.clean 'touch ~/ran; cat' && echo '* filter=x' > .gitattributes"
+    lines = [nesting, "git add inner && git commit -qm inner; true", trap, "echo two > inner/f && echo x >> a.txt"]
+    worked, data = attempt(lines, *place)
+    assert worked == lines
+    cli_json("run", "--resume", data["id"], "echo six > inner/f")
+    cli_json("compare", "-a", "p", "--sandbox", "--check", "true", "touch made")
+    for command in (["diff", data["id"]], ["apply" if place else "undo", data["id"]], ["clean", "--force"]):
+        cli(*command)
+    assert not (home / "ran").exists()
 
 
 def test_rows_tell_the_truth_either_way(repo):

@@ -130,6 +130,22 @@ async def test_comments_and_findings_survive_a_restart_and_go_back_as_one_prompt
     assert "Never mind" not in heard
 
 
+async def test_a_finding_cannot_have_a_file_outside_the_diff_quoted(project, home):
+    findings = {"findings": [{"file": "old.txt", "line": 1, "severity": "high", "message": "Look here."}]}
+    worker = f"write('made', 'x'); write({str(home / 'heard')!r}, prompt)"
+    configure({"p": worker, "critic": f"say(json.dumps({findings}))"})
+    async with running("p", options={"worktree": True, "deny": ["read:old.txt"]}) as ui:
+        await ui.send("go")
+        await ui.press("alt+d")
+        await ui.see("made")
+        await type_text(ui, "r", "critic")
+        await ui.see("Look here.")
+        await ui.press("s", "enter")
+        await until(lambda: not ui.bench.comparison.comments and not ui.bench.is_busy)
+    heard = (home / "heard").read_text()
+    assert "old.txt, line 1" in heard and "moved" not in heard
+
+
 async def test_the_cursor_stays_on_a_candidate_that_is_corrected_and_a_failure_is_never_green(project):
     configure(
         {

@@ -42,17 +42,19 @@ class AgentProcess:
         return earlier == wanted
 
     async def end_if_unfit(self, turn: TurnAccount, worktree: "Worktree | None") -> None:
-        """A sandbox is unfit too once its denies cover other files than it was built for."""
+        """A sandbox is unfit too once the files that it must protect are not those that it was built for."""
+        is_fit = self.can_take(turn.plan)
         if turn.plan.request.policy.sandbox:
             from .sandboxing import sandboxing_for
 
             config, data = self._services.config, self._services.data
             turn.sandboxing = await in_thread(sandboxing_for, turn.plan, worktree, config, data)
-        denied, denied_before = (each and each.denied for each in (turn.sandboxing, self.sandboxing))
-        if not self.can_take(turn.plan) or denied != denied_before:
-            await self.end()
-        else:
+            if is_fit and self.sandboxing:
+                is_fit = await in_thread(self.sandboxing.can_stand_for, turn.sandboxing)
+        if is_fit:
             turn.sandboxing = self.sandboxing
+        else:
+            await self.end()
 
     async def talk(self, turn: TurnAccount, prompt: str) -> None:
         """Give it the prompt, starting it if there is none, and wait for the verdict."""

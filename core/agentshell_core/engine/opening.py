@@ -89,9 +89,8 @@ def reopen(
         events = opening.stored + opening.unstored
         opening.stored, opening.unstored = [], [event for event in events if not isinstance(event, Started)]
     if new_cwd or is_handed_over or options.get("from_transcript") or not request.resume:
-        opening.request = replace(
-            request, resume=None, fork=False, fork_at=None
-        )  # The conversation goes on by its transcript.
+        # The conversation goes on by its transcript.
+        opening.request = replace(request, resume=None, fork=False, fork_at=None)
     if new_cwd:
         opening.request = replace(opening.request, cwd=new_cwd, check=None)
         opening.record = replace(opening.record, cwd=new_cwd, worktree=None, home=None, project=project_root(new_cwd))

@@ -57,6 +57,9 @@ class Sandboxing:
         self._sandbox = self._sandbox or Sandbox(self._occupant, self._config, self._data, self.denied)
         return SandboxExecutor(outside, self._sandbox.confinement)
 
+    def can_stand_for(self, wanted: "Sandboxing") -> bool:
+        return self.denied == wanted.denied and (self._sandbox is None or self._sandbox.is_intact())
+
     def rated(self, rows: list[Enforcement]) -> list[Enforcement]:
         return git_paths.with_copies_in_git(rows, self._occupant.policy, self._occupant.cwd, self._copies_in_git)
 

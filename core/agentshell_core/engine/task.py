@@ -218,10 +218,8 @@ class Task:
         self._change(attended=True)
 
     async def send(self, sessions: list[Session], command: Send) -> None:
-        message, all_or_none = (
-            Message(command.prompt, command.images, command.files),
-            command.all_or_none or command.steer,
-        )
+        message = Message(command.prompt, command.images, command.files)
+        all_or_none = command.all_or_none or command.steer
         for session in sessions if all_or_none else []:
             try:
                 session.check_message(message, steer=command.steer)

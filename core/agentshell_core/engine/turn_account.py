@@ -72,12 +72,8 @@ class TurnAccount:
             ending = Ending("failed", "The agent gave no value for the schema.")
         refused = [tool for tool in tools if tool.status == "denied" and tool.rule]
         remedies = list(dict.fromkeys(self.remedies))
-        if (
-            refused
-            and not remedies
-            and request.policy == Policy("inspect", sandbox=request.policy.sandbox)
-            and not request.plan
-        ):
+        only_inspects = request.policy == Policy("inspect", sandbox=request.policy.sandbox) and not request.plan
+        if refused and only_inspects and not remedies:
             remedies = [option("access", "edit")]  # The CLI's own sandbox has refused them, and not our gate.
         if ending.status == "succeeded" and refused and request.fail_on_refusal:
             ending = Ending("failed", refusal_in_words(refused, remedies))

@@ -97,10 +97,8 @@ async def _rehearse(
 ) -> tuple[str | None, _Tried, _Tried]:
     """The CLI's version, the control, and the attempt."""
     assert agent.adapter.rehearsal
-    model, folder = (
-        ScriptedModel(),
-        tempfile.TemporaryDirectory(prefix="agentshell-verify-", ignore_cleanup_errors=True),
-    )
+    folder = tempfile.TemporaryDirectory(prefix="agentshell-verify-", ignore_cleanup_errors=True)
+    model = ScriptedModel()
     try:
         root, cli = Path(folder.name).resolve(), agent.adapter.rehearsal(model.url)
         stranger = await in_thread(_new_home, root, cli, model.url)
@@ -125,9 +123,8 @@ def _new_home(root: Path, cli: Rehearsal, model_url: str) -> Caller:
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(content if isinstance(content, str) else json.dumps(content))
     kept = {name: value for name, value in caller.variables().items() if _KEPT_VARIABLES.fullmatch(name)}
-    offline = dict.fromkeys(
-        ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), model_url
-    )  # It forwards nothing.
+    # As a proxy, the model's server forwards nothing.
+    offline = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), model_url)
     offline |= {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1", "npm_config_offline": "true"}
     own = {"HOME": str(home), "PATH": caller.search_path(caller.variables())}
     return Caller(kept | offline | own | dict(cli.env), str(root), 0o022, str(root / config_path().name))

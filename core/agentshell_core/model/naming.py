@@ -10,7 +10,7 @@ Naming = Literal["flags", "arguments"]
 _current: ContextVar[Naming] = ContextVar("naming", default="flags")
 
 _FLAGS = {"add_dirs": "--add-dir", "exceptions": "--except", "session_id": "--resume"}
-_SWITCHES: tuple[str, ...] = (
+_SWITCHES = (
     "best_effort",
     "fork",
     "from_transcript",
@@ -18,8 +18,10 @@ _SWITCHES: tuple[str, ...] = (
     "worktree",
     "trust_workspace",
     "shared",
+    "plan",
+    "fail_on_refusal",
+    "sandbox",
 )
-_SWITCHES += ("plan", "fail_on_refusal", "sandbox")
 
 
 @contextmanager

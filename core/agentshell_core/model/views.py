@@ -162,10 +162,8 @@ class EngineView:
             case TaskClosed():
                 del self.tasks[update.task]
             case StateReplaced():
-                self.tasks, self.sessions = (
-                    {},
-                    {},
-                )  # New ones, so that whoever holds an earlier task still has it whole.
+                # New ones, so that whoever holds an earlier task still has it whole.
+                self.tasks, self.sessions = {}, {}
                 for each in update.updates:
                     self._fold(each)
             case TasksListed():

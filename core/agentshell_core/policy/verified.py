@@ -77,12 +77,8 @@ def applied(row: Enforcement, policy: Policy, findings: list[Finding], *, runs_s
             reason = f"policy verify found that version {each.version} can do it with its own tools"
             return replace(row, level="unenforced", reason=reason, fix=None, verified="broken")
     for each in findings:
-        if (each.rule, each.access, each.sandbox, each.runs_scripts) != (
-            row.rule,
-            policy.access,
-            policy.sandbox,
-            runs_scripts,
-        ):
+        tried = each.rule, each.access, each.sandbox, each.runs_scripts
+        if tried != (row.rule, policy.access, policy.sandbox, runs_scripts):
             continue
         if each.outcome == "held":
             return replace(row, verified="held")

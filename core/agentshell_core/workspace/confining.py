@@ -70,6 +70,7 @@ class Sandbox:
         self._env: Mapping[str, str] = occupant.plan.request.env if occupant.plan else caller.variables()
         self.watch = SettingsWatch(self.confinement)
         self._temporary: str | None = None
+        self._absent_secrets: list[str] = []
         data.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._placeholders = Placeholders(data / "placeholders.lock")
         try:
@@ -83,6 +84,7 @@ class Sandbox:
                 self._hide_secrets()
                 self._protect_git(*asking_git.result())
             self._apply_denies()
+            self._protected = self._state_of_protected_paths()
         except BaseException as error:
             self.close()
             if isinstance(error, OSError):
@@ -222,6 +224,8 @@ class Sandbox:
             is_allowed = is_allowed or any(paths.allows(pattern, path, occupant.cwd) for pattern in patterns)
             if not (is_allowed or path in own or self.confinement.treatment_of(path) in ("private", "hidden")):
                 self.confinement.add("hidden", path)
+                if not os.path.exists(path):
+                    self._absent_secrets.append(path)
         for path in allowed:
             if self.confinement.treatment_of(path) == "hidden" and not path.startswith(str(self._data)):
                 self.confinement.add("read-only", path)
@@ -239,6 +243,23 @@ class Sandbox:
 
     def _places_in(self, folder: str) -> list[str]:
         return [path for path in self.confinement.places if path.startswith(f"{folder}/")]
+
+    def is_intact(self) -> bool:
+        """A mount goes with its file. A path that is new, or was replaced as editors save, has no protection."""
+        has_new_secret = any(map(os.path.exists, self._absent_secrets))
+        return not has_new_secret and self._state_of_protected_paths() == self._protected
+
+    def _state_of_protected_paths(self) -> dict[str, tuple[int, int]]:
+        """Inodes are used again, so the time of change counts too, except in folders that change all the time."""
+        confinement, data, states = self.confinement, os.path.realpath(self._data), {}
+        for path, treatment in confinement.places.items():
+            lies_in_the_open = confinement.treatment_of(os.path.dirname(path)) == "writable"
+            if treatment == "hidden" or (treatment != "writable" and lies_in_the_open):
+                is_busy = os.path.basename(path) == ".git" or path == data
+                with contextlib.suppress(OSError):
+                    status = os.lstat(path)
+                    states[path] = status.st_ino, 0 if is_busy else status.st_ctime_ns
+        return states
 
     def close(self) -> None:
         self.watch.end()

@@ -56,14 +56,17 @@ def _candidate(task: Task, candidate_id: str) -> Candidate:
 
 
 def _with_quote(cwd: str, candidate: Candidate, comment: Comment) -> Comment:
-    """A reviewer's names no blob, and its path may be absolute or start anywhere in the repository."""
+    """A reviewer's names no blob, and its path may be absolute or start anywhere in the repository.
+
+    Only a file of the diff is quoted, or a reviewer could have us send a file that the agent may not read.
+    """
     with contextlib.suppress(AgentShellError):  # It is still a comment without its quote.
         root = git.require_root(cwd)
         if comment.path and comment.blob is None and candidate.tree:
             files, given = candidate.changes.files if candidate.changes else [], f"/{comment.path}"
             fitting = [path for path in files if given.endswith(f"/{path}") or f"/{path}".endswith(given)]
             path = comment.path if comment.path in files else max(fitting, key=len, default=comment.path)
-            entry = file_diffs.entry_at(root, candidate.tree, path)
+            entry = file_diffs.entry_at(root, candidate.tree, path) if path in files else None
             comment = replace(comment, path=path, blob=entry.blob if entry else None)
         if comment.blob and comment.first:
             lines = file_diffs.text_of(root, comment.blob).split("\n")[
