@@ -95,9 +95,9 @@ class BaseApp(App[bool]):
         return outcome
 
     def go_home(self) -> None:
-        """Back to the panes."""
+        """Back to the panes. Whoever waits for a dialog's answer gets none."""
         while len(self.screen_stack) > 1:
-            self.pop_screen()
+            self.screen.dismiss()
 
     def notify(self, message: str, **options: Any) -> None:
         timeout = options.get("timeout") or self.NOTIFICATION_TIMEOUT

@@ -57,7 +57,7 @@ class CommandDialog(Dialog[None]):
         self._hint.show([("a", "key!screen.attach"), (" Attach the output to the next prompt", "!screen.attach")])
 
     def action_attach(self) -> None:
-        if self._done:
+        if self._done and self.is_active:
             bench = app_of(self).bench
             bench.attachments.append((f"!{one_line(self._command, 30)}", "\n\n".join(self._said)))
             bench.changed()

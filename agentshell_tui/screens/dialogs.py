@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 from textual.app import ComposeResult
+from textual.await_complete import AwaitComplete
 from textual.binding import Binding
 from textual.containers import Vertical, VerticalScroll
 from textual.dom import DOMNode
@@ -53,9 +54,20 @@ class Dialog(ModalScreen[T | None], Generic[T]):
     def content(self) -> ComposeResult:
         yield from ()
 
+    def dismiss(self, result: T | None = None) -> AwaitComplete:
+        """Keys arrive in bursts, and a second answer would close the screen below."""
+        return super().dismiss(result) if self.is_active else AwaitComplete()
+
     def on_click(self, event: Click) -> None:
         if self.is_active and self.get_widget_at(event.screen_x, event.screen_y)[0] is self:
             self.dismiss(None)
+
+
+class _Choices(OptionList):
+    def on_click(self, event: Click) -> None:
+        """A click may come for a row that the filter has just taken away."""
+        if event.style.meta.get("option", 0) >= self.option_count:
+            event.prevent_default()
 
 
 class Choose(Dialog[T]):
@@ -78,7 +90,7 @@ class Choose(Dialog[T]):
         self._all = [([(label, "")] if isinstance(label, str) else list(label), value) for label, value in choices]
         self._shown, self._typed, self._preview, self._start = self._all, typed, preview, start
         self._filters = filters or bool(typed) or len(self._all) > 7
-        self._list = OptionList(compact=True)
+        self._list = _Choices(compact=True)
 
     def content(self) -> ComposeResult:
         if self._filters:
@@ -117,7 +129,7 @@ class Choose(Dialog[T]):
             self._preview(self._shown[event.option_index][1])
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        if self.is_active and event.option_index < len(self._shown):
+        if event.option_index < len(self._shown):
             self.dismiss(self._shown[event.option_index][1])
 
 
@@ -153,8 +165,7 @@ class Write(Dialog[str]):
         self._text.insert("\n")
 
     def action_submit(self) -> None:
-        if self.is_active:
-            self.dismiss(self._text.text.strip())
+        self.dismiss(self._text.text.strip())
 
 
 class Read(Dialog[None]):

@@ -3,11 +3,14 @@
 import random
 
 import pytest
+from rich.style import Style
 from textual import events
 from textual.screen import ModalScreen
+from textual.widgets import Input, OptionList
 
 from agentshell_core.model.config import Config
 from agentshell_tui.keys import ACTIONS
+from agentshell_tui.screens.dialogs import Choose, Enter, ask
 from agentshell_tui.startup import demo_startup
 
 from ..helpers import until
@@ -77,6 +80,29 @@ async def try_screens(folder, screens, seed, steps):
 )
 async def test_random_input_crashes_no_screen(tmp_path, work, screens):
     await try_screens(tmp_path, screens, 0, 50)
+
+
+async def test_a_dialog_takes_only_the_first_of_several_answers(work):
+    async with running("demo") as ui:
+        await ui.press("f2")
+        asking = ui.app.run_worker(ask(ui.app, dialog := Enter("Name", "mine")))
+        await ui.see("mine")
+        for text in ("first", "second"):
+            dialog.post_message(Input.Submitted(dialog.query_one(Input), text))
+        assert await asking.wait() == "first"
+        await ui.pilot.pause()
+        assert ui.app.page.SCOPES[0] == "agents"
+
+
+async def test_a_click_on_a_choice_that_is_gone_chooses_nothing(work):
+    async with running("demo") as ui:
+        asking = ui.app.run_worker(ask(ui.app, dialog := Choose("Pick", [("only", 1)])))
+        await ui.see("only")
+        choices, (x, y) = dialog.query_one(OptionList), ui.where("only")
+        choices.post_message(events.Click(choices, 0, 0, 0, 0, 1, False, False, False, x, y, Style(meta={"option": 5})))
+        await ui.pilot.pause()
+        ui.app.go_home()
+        assert await asking.wait() is None
 
 
 @pytest.mark.thorough
