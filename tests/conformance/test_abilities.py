@@ -154,6 +154,7 @@ async def test_compaction_on_request(lab, agent):
 
 
 @proves("commands")
+@pytest.mark.one_cli
 def test_a_skill_is_listed_and_runs(lab, agent):
     folder = adapter_named(agent).skills_folder(lab.env)
     lab.write(folder / "greet/SKILL.md", SKILL)
@@ -174,6 +175,7 @@ def test_a_command_that_it_lacks_is_not_sent_silently(lab, agent):
 
 
 @proves("instructions", but=["gemini"])
+@pytest.mark.one_cli
 def test_instructions_join_the_system_prompt(lab, agent):
     first = cli_json("run", "-a", agent, "--instructions", "Speak like a walrus.", "[[hello]]")
     assert "Speak like a walrus." in last_call(lab)
@@ -182,6 +184,7 @@ def test_instructions_join_the_system_prompt(lab, agent):
 
 
 @proves("live-model", but=["gemini", "qwen"])
+@pytest.mark.one_cli
 async def test_model_and_effort_change_in_the_same_process(lab, agent):
     def settings():
         names = ("settings.json", "config.toml", "config.json", "opencode.json")
@@ -221,6 +224,7 @@ def test_the_plans_limits_are_shown(lab, agent):
 
 
 @proves("subagents", but=["pi", "gemini"])
+@pytest.mark.one_cli
 async def test_a_subagents_calls_stand_under_its_own(lab, agent):
     lab.script(delegate=calls.delegate(agent, "[[inner]]"), inner=[calls.bash(agent, "touch made")])
     async with AgentShell(agent).session(".", access="full") as session:

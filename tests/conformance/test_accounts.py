@@ -31,6 +31,7 @@ def test_copilots_provider_variables_arrive(lab, monkeypatch):
 
 
 @pytest.mark.parametrize(("agent", "effort"), [("codex", "max"), ("copilot:gpt-5.2", "minimal"), ("claude", "max")])
+@pytest.mark.one_cli
 def test_an_effort_that_the_vendor_accepts_reaches_the_model(lab, agent, effort):
     cli_json("run", "-a", agent, "--effort", effort, "[[hello]]")
     assert f'effort": "{effort}"' in lab.heard()
@@ -52,6 +53,7 @@ async def test_codex_shows_each_of_its_rate_limits(lab):
 
 
 @pytest.mark.parametrize("agent", ["claude", "opencode", "pi"])
+@pytest.mark.one_cli
 async def test_the_wait_before_a_retry_is_shown(lab, agent):
     lab.script(busy=[{"first": {"status": 429, "text": "rate limit reached"}, "text": "At last."}])
     events = [event async for event in AgentShell(agent).stream(".", "[[busy]]")]
@@ -59,12 +61,14 @@ async def test_the_wait_before_a_retry_is_shown(lab, agent):
 
 
 @pytest.mark.parametrize("agent", ["codex", "opencode", "copilot", "pi", "gemini", "qwen"])  # Claude retries for long.
+@pytest.mark.one_cli
 def test_an_expired_sign_in_says_how_to_sign_in(lab, agent):
     lab.script(expired=[{"status": 401, "text": "Your token has expired."}])
     assert "Sign in with" in cli_json("run", "-a", agent, "[[expired]]", code=1)["error"]["message"]
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex", "copilot"])
+@pytest.mark.one_cli
 async def test_an_mcp_servers_question_reaches_the_user(lab, agent):
     await AgentShell(agent).add_mcp_server(MCPServerSpec("lab", sys.executable, [str(HERE / "mcp_server.py"), "-"]))
     lab.script(inquire=[calls.mcp(agent, tool="inquire")])

@@ -44,6 +44,7 @@ def test_review(lab, project, agent):
     assert "+dirty" in lab.heard() and "+new" in lab.heard()
 
 
+@pytest.mark.one_cli
 def test_the_agent_runs_the_check_on_its_own_dependencies_but_leaves_the_stash_alone(lab, project, agent):
     git(project, "stash")
     tool = f"#!/bin/sh\necho ran > '{project}/ran'\n"

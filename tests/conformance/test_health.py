@@ -43,11 +43,13 @@ def test_signed_out(lab, agent, monkeypatch):
 
 
 @pytest.mark.parametrize("agent", ["opencode", "pi"])
+@pytest.mark.one_cli
 def test_a_wrong_model(lab, agent):
     (card,) = cli_json("doctor", "-a", f"{agent}:nonesuch", "--live", "--timeout", 90, code=1)["data"]["agents"]
     assert card["state"] == "failing" and "nonesuch" in card["reason"] and "agentshell models" in card["fix"]
 
 
+@pytest.mark.one_cli
 def test_models(lab, agent):
     models = cli_json("models", agent)["models"]
     known = {"claude": "sonnet", "codex": "gpt", "copilot": "gpt-4.1", "gemini": "gemini-", "qwen": "qwen3-coder-plus"}

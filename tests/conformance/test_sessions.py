@@ -33,6 +33,7 @@ def listed(*options):
 
 
 @pytest.mark.parametrize("agent", WITH_FORK_AND_EPHEMERAL)
+@pytest.mark.one_cli
 def test_resume_and_fork(lab, agent):
     first = cli_json("run", "-a", agent, "walrus [[hello]]")
     before = len(lab.requests())
@@ -49,6 +50,7 @@ def test_resume_and_fork(lab, agent):
     assert [each["id"] for each in listed()] == [first["id"], fork["id"]]
 
 
+@pytest.mark.one_cli
 def test_a_session_from_outside_is_listed_read_and_resumed(lab, agent):
     lab.script(look=[calls.bash(agent, "echo tool-said-this"), {"thinking": "Hm.", "text": "Seen it."}])
     env = lab.env | {"PWD": str(lab.work)}

@@ -108,6 +108,7 @@ def test_a_large_prompt_that_starts_with_a_dash_arrives_whole(lab, agent):
     assert json.dumps(prompt)[1:-1] in lab.heard()
 
 
+@pytest.mark.one_cli
 def test_model_and_effort_reach_the_model(lab, agent):
     model, has_effort = OTHER_MODEL.get(agent, "scripted/other"), agent not in ("gemini", "qwen")
     data = cli_json("run", "-a", f"{agent}:{model}", *(["--effort", "low"] if has_effort else []), "[[hello]]")
@@ -153,6 +154,7 @@ async def test_a_question_is_answered(lab, agent):
 
 
 @pytest.mark.parametrize("agent", calls.WITH_SUBAGENTS)
+@pytest.mark.one_cli
 async def test_a_subagents_calls_nest_and_its_tokens_count(lab, agent):
     child = [{"text": "I take my time.", "delay": 0.2} | calls.bash(agent, "touch by-child"), {"text": "CHILD"}]
     lab.script(parent=calls.delegate(agent, "[[child]]"), child=child)
@@ -166,6 +168,7 @@ async def test_a_subagents_calls_nest_and_its_tokens_count(lab, agent):
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex", "copilot"])
+@pytest.mark.one_cli
 def test_a_background_task_does_not_hold_the_turn_open(lab, agent):
     command = {"command": "sleep 300", "description": "a server"}
     step = {

@@ -69,6 +69,7 @@ def test_a_mention_in_a_subagents_prompt_does_not_either(lab, agent):
     assert "Tell me of @.env" in lab.heard() and SECRET not in lab.heard()
 
 
+@pytest.mark.one_cli
 async def test_an_mcp_server_is_denied_by_its_real_name(lab, agent):
     if not has_mcp(agent):
         pytest.skip("this version has no MCP")
@@ -113,6 +114,7 @@ def test_qwen_has_helpers_only_without_rules(lab):
     assert "agent" in tools("--access", "full")
 
 
+@pytest.mark.thorough
 def test_qwen_as_a_configured_acp_agent_is_put_in_its_asking_mode(lab):
     configure(agents={"qwen": {"protocol": "acp", "command": ["qwen", "--acp"]}})
     lab.script(write=[calls.edit("qwen", "canary")])
