@@ -21,7 +21,7 @@ SLOW_TO_START = ("opencode", "copilot", "gemini", "qwen")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--thorough", action="store_true", help="Run every conformance case on every CLI.")
+    parser.addoption("--thorough", action="store_true", help="Run every case on every CLI, and more random input.")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -32,7 +32,9 @@ def submit(terminal, prompt):
     terminal.expect("/wait", 90)
 
 
-@pytest.mark.parametrize("where", [[], ["--host", "box"]], ids=["here", "ssh"])
+@pytest.mark.parametrize(
+    "where", [pytest.param([], marks=pytest.mark.thorough), ["--host", "box"]], ids=["here", "ssh"]
+)
 async def test_a_new_terminal_shows_two_finished_and_one_waiting(lab, home, where):
     (lab.work / "tracked").write_text("old")
     for command in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "first"]):

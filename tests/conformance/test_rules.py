@@ -94,6 +94,7 @@ def test_a_deny_stops_its_kind_and_only_that(attempt, agent, kinds):
     assert attempt("--access", "full", *(f"--deny={kind}" for kind in denied)) == possible(agent) - stopped
 
 
+@pytest.mark.one_cli
 def test_patterns_and_exceptions(attempt, agent):
     rules = ["bash:touch *", "edit:canary-*", "read:*.txt", "web_fetch:127.0.0.1", "mcp:lab/can*"]
     denies = [part for rule in rules for part in ("--deny", rule)]

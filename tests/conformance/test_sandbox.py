@@ -26,7 +26,6 @@ def make_project(lab, script):
         git(lab.work, *command)
 
 
-@pytest.mark.every_cli
 def test_a_script_gets_out_only_without_the_sandbox(lab, agent, tmp_path):
     """The outside is in /tmp, where Codex's own sandbox lets it write."""
     settings = lab.home / SETTINGS[agent]

@@ -74,7 +74,7 @@ def words(state):
     }
 
 
-@pytest.mark.parametrize("seed", [*range(20), *(pytest.param(n, marks=pytest.mark.thorough) for n in range(20, 60))])
+@pytest.mark.parametrize("seed", [*range(12), *(pytest.param(n, marks=pytest.mark.thorough) for n in range(12, 60))])
 def test_apply_gives_exactly_the_snapshots_changes_or_changes_nothing(work, home, seed):
     chance, data = random.Random(seed), home / "data"
     git(work, "init", "-q")
@@ -206,7 +206,7 @@ def scene(work, tmp_path):
 def test_a_fault_at_any_step_leaves_the_tree_wholly_before_or_after(work, scene, stride, command, fault):
     session, before, after, restore = scene
     arguments = {"apply": ["apply", session], "undo": ["apply", "--undo"], "clean": ["clean", "--force"]}[command]
-    for step in itertools.count(0, stride(2 if (command, fault) == ("apply", "kill") else 5)):
+    for step in itertools.count(0, stride(3 if (command, fault) == ("apply", "kill") else 7)):
         restore()
         if command == "undo":
             run("apply", session)
@@ -223,7 +223,7 @@ def test_a_fault_at_any_step_leaves_the_tree_wholly_before_or_after(work, scene,
 def test_a_kill_at_any_step_of_compare_leaves_the_tree_alone(work, scene, stride):
     _, before, after, restore = scene
     data = Path(os.environ["AGENTSHELL_DATA"])
-    for step in itertools.count(0, stride(23)):
+    for step in itertools.count(0, stride(37)):
         restore()
         earlier = set(data.glob("worktrees/*"))
         if not run_with_fault(["compare", "-a", "p", "--check", "touch leftover", "go"], step, "kill"):

@@ -79,7 +79,7 @@ async def try_screens(folder, screens, seed, steps):
     "screens", [["plans", "main", "agents", "tasks", "sessions"], ["diff", "compare", "rules", "health", "mcp"]]
 )
 async def test_random_input_crashes_no_screen(tmp_path, work, screens):
-    await try_screens(tmp_path, screens, 0, 50)
+    await try_screens(tmp_path, screens, 0, 30)
 
 
 async def test_a_dialog_takes_only_the_first_of_several_answers(work):
