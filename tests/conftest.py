@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from .caseless import caseless_folder  # noqa: F401 (It is a fixture.)
 from .helpers import git, stop_host
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
