@@ -81,7 +81,7 @@ def commit_all(root):
 
 
 def _make_worktree(root, data, name):
-    worktree, _ = preparing.create(data, name, read_start(root), root, Config(), None)
+    worktree, _ = preparing.create(data, name, read_start(data, root), root, Config(), None)
     snapshots.hold_base(worktree)
     supplies.copy_dependencies(worktree, 5000, threading.Event())
 

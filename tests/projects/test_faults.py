@@ -87,7 +87,7 @@ def test_apply_gives_exactly_the_snapshots_changes_or_changes_nothing(work, home
     write_files(work, {".gitignore": "\n".join(chance.sample(["d/", "a", "*.nb", "/b.txt", "none"], 2))})
     for _ in range(4):
         change_something(chance, work)
-    worktree, _ = preparing.create(data, "w", read_start(str(work)), str(work), Config(), None)
+    worktree, _ = preparing.create(data, "w", read_start(data, str(work)), str(work), Config(), None)
     snapshots.hold_base(worktree)
     base = on_disk(worktree.path)
     assert words(base) <= words(on_disk(work))
@@ -103,7 +103,7 @@ def test_apply_gives_exactly_the_snapshots_changes_or_changes_nothing(work, home
     except Conflict:
         assert on_disk(work) == before
         return
-    held = set(git(work, "ls-tree", "-r", "-z", "--name-only", snapshot.tree).split("\0"))
+    held = set(git(snapshot.objects, "ls-tree", "-r", "-z", "--name-only", snapshot.tree).split("\0"))
     added = {each for each in words(theirs) - words(base) if each[0] in held}
     removed = words(base) - words(theirs)
     assert words(on_disk(work)) == words(before) - removed | added

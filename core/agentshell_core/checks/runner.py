@@ -21,11 +21,9 @@ from ..model.config import Config
 from ..model.errors import AgentShellError
 from ..model.rules import Policy
 from ..system.threads import even_if_cancelled, in_thread, until_stopped
-from ..workspace import manifest, preparing, submodules, supplies, trees, worktrees
+from ..workspace import manifest, preparing, supplies, trees, worktrees
 from ..workspace.confining import executor_for_commands
-from ..workspace.ignored import list_ignored
 from ..workspace.snapshots import Snapshot
-from ..workspace.start import Start
 from ..workspace.worktrees import Worktree
 from . import sight
 from .junit import read_report
@@ -82,12 +80,12 @@ class CheckRunner:
 
     async def check(self, snapshot: Snapshot, number: int, *, probing: bool) -> Checked:
         """Run it on the snapshot, then on its code with the base's tests, then, if `probing`, without its code."""
-        root, base = snapshot.root, await self.run_base(snapshot)
+        objects, base = snapshot.objects, await self.run_base(snapshot)
         scripts = files_that_run(self.command, self._folder)
-        tests = await in_thread(find_test_changes, root, snapshot.base, snapshot.tree, scripts)
-        differences = await in_thread(trees.differences, root, snapshot.base, snapshot.tree)
+        tests = await in_thread(find_test_changes, objects, snapshot.base, snapshot.tree, scripts)
+        differences = await in_thread(trees.differences, objects, snapshot.base, snapshot.tree)
         own_changes = {path: difference.new for path, difference in differences.items()}
-        before_setup = await in_thread(trees.edited, root, snapshot.before_setup, own_changes)
+        before_setup = await in_thread(trees.edited, objects, snapshot.before_setup, own_changes)
         declaring = next(filter(_DECLARES_DEPENDENCIES.search, differences), None)
         dependencies_from = snapshot.taken_from.get(declaring, snapshot.path) if declaring else None
         async with self._copy_of(snapshot, before_setup, dependencies_from) as copy:
@@ -99,7 +97,7 @@ class CheckRunner:
             if None not in (base.passed, code.passed) and not code.same_results_as(base):
                 finding = Finding("sees")
             elif probing and changed and own.passed is not None and own.done.exit_code is not None:
-                listed = await in_thread(trees.entries, root, snapshot.tree)
+                listed = await in_thread(trees.entries, objects, snapshot.tree)
                 all_sources = sight.source_files(listed, scripts)
                 finding = await sight.probe(
                     own, changed, all_sources, lambda paths: self._run_without(copy, snapshot.tree, paths, number)
@@ -116,22 +114,22 @@ class CheckRunner:
         path = self._data / "worktrees" / name / os.path.basename(snapshot.path)
         with self._claim(name):
             try:
-                copy = await in_thread(self._make_copy, name, snapshot, tree, dependencies_from)
+                copy = await in_thread(
+                    preparing.create_for_check,
+                    self._data,
+                    name,
+                    snapshot,
+                    tree,
+                    dependencies_from,
+                    self._config,
+                    self.command,
+                )
                 limit = self._config.worktree.dependencies_mb
                 await until_stopped(partial(supplies.copy_dependencies, copy, limit))
                 await preparing.set_up(self._executor, copy, self._config, self._sandbox)
                 yield copy
             finally:
                 await even_if_cancelled(worktrees.remove, self._data, path.parent, snapshot.root, str(path))
-
-    def _make_copy(self, name: str, snapshot: Snapshot, tree: str, dependencies_from: str | None) -> Worktree:
-        root, modules = snapshot.root, submodules.checked_out(snapshot.root) if snapshot.submodules else []
-        start = Start(root, snapshot.start, tree, modules, list_ignored(root, modules), [])
-        copy, _ = preparing.create(self._data, name, start, root, self._config, self.command, "temporary")
-        with contextlib.suppress(AgentShellError):  # If its worktree is gone, the user's dependencies are all there is.
-            if dependencies_from and (own := worktrees.load(dependencies_from)).has_dependencies:
-                supplies.use_dependencies_of(copy, own, list_ignored(own.path, own.submodules))
-        return copy
 
     async def _run(self, copy: Worktree, tree: str, number: int, before: Callable[[], None] = lambda: None) -> Run:
         await in_thread(_reset, copy, tree)
@@ -171,7 +169,7 @@ class CheckRunner:
             for file in filter(os.path.isfile, files):
                 os.utime(file, (_LONG_AGO, os.stat(file).st_mtime))
 
-        run = await self._run(copy, await in_thread(sight.without, copy.root, tree, paths), number, forget_reads)
+        run = await self._run(copy, await in_thread(sight.without, copy.objects, tree, paths), number, forget_reads)
         return run, any(os.stat(file).st_atime != _LONG_AGO for file in files if os.path.isfile(file))
 
 

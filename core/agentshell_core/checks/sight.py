@@ -37,10 +37,10 @@ def source_files(paths: Iterable[str], scripts: set[str]) -> list[str]:
     return [path for path in paths if is_source(path)]
 
 
-def without(root: str, tree: str, paths: list[str]) -> str:
-    blob, listed = trees.store_bytes(root, UNLOADABLE), trees.entries(root, tree)
+def without(objects: str, tree: str, paths: list[str]) -> str:
+    blob, listed = trees.store_bytes(objects, UNLOADABLE), trees.entries(objects, tree)
     files = [path for path in paths if listed[path].mode != trees.LINK]
-    return trees.edited(root, tree, {path: trees.Entry(listed[path].mode, blob) for path in files})
+    return trees.edited(objects, tree, {path: trees.Entry(listed[path].mode, blob) for path in files})
 
 
 async def probe(own: Run, changed: list[str], all_sources: list[str], run_without: RunWithout) -> Finding:

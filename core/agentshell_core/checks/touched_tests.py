@@ -58,23 +58,23 @@ def _test_settings(name: str, content: bytes) -> object:
         return content
 
 
-def _changes_test_settings(root: str, path: str, difference: trees.Difference) -> bool:
+def _changes_test_settings(objects: str, path: str, difference: trees.Difference) -> bool:
     name = os.path.basename(path)
     if name not in ("pyproject.toml", "package.json", "setup.cfg") or difference.old is None:
         return False
-    old, *new = trees.read_blobs(root, [entry.blob for entry in difference if entry])
+    old, *new = trees.read_blobs(objects, [entry.blob for entry in difference if entry])
     return _test_settings(name, old) != _test_settings(name, b"".join(new))
 
 
-def find_test_changes(root: str, base: str, tree: str, scripts: set[str]) -> TestChanges:
-    differences = trees.differences(root, base, tree)
+def find_test_changes(objects: str, base: str, tree: str, scripts: set[str]) -> TestChanges:
+    differences = trees.differences(objects, base, tree)
     of_tests = {
         path: difference
         for path, difference in differences.items()
-        if is_test_file(path) or path.lower() in scripts or _changes_test_settings(root, path, difference)
+        if is_test_file(path) or path.lower() in scripts or _changes_test_settings(objects, path, difference)
     }
-    restored = trees.edited(root, tree, {path: difference.old for path, difference in of_tests.items()})
+    restored = trees.edited(objects, tree, {path: difference.old for path, difference in of_tests.items()})
     existing = [path for path, difference in of_tests.items() if difference.old or path.endswith("conftest.py")]
-    diff = patch(root, base, tree, *existing[:_MAX_INSPECTED]) if existing else b""
+    diff = patch(objects, base, tree, *existing[:_MAX_INSPECTED]) if existing else b""
     hides_tests = bool(diff) and (bool(_SKIP_MARK.search(diff)) or not _ADDED_LINE.search(diff))
     return TestChanges(list(of_tests), len(of_tests) < len(differences), restored, hides_tests)

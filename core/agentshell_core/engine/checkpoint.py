@@ -1,6 +1,7 @@
 """The files as they were when a turn began, so that its own changes can be shown and taken back."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import anyio
 from anyio.abc import TaskGroup
@@ -32,7 +33,7 @@ class Checkpoint:
         await self._is_read.wait()
 
 
-def read_own_files(cwd: str) -> str:
+def read_own_files(data: Path, session: str, cwd: str) -> str:
     from ..workspace import own_files  # A session that only reads need not load it.
 
-    return own_files.read(cwd)
+    return own_files.read(data, session, cwd)

@@ -118,7 +118,9 @@ class Contest:
 
     async def start(self, cwd: str | None = None) -> Start:
         async with self._reading:
-            self._start = self._start or await in_thread(lambda: read_start(cwd or self.comparison.cwd, self._base))
+            self._start = self._start or await in_thread(
+                lambda: read_start(self._services.data, cwd or self.comparison.cwd, self._base)
+            )
             return self._start
 
     async def make_worktree(self, session_id: str, home: str) -> tuple[Worktree, str, list[str]]:
@@ -218,8 +220,8 @@ class Contest:
         if path := result.workspace.worktree:
             snapshot = snapshots.require(data, path, result.agent, cwd, candidate.tree)
             return snapshots.with_later_edits(data, snapshot) if with_later_edits else snapshot
-        tree = own_files.read(result.workspace.cwd) if with_later_edits else candidate.tree
-        return own_files.as_snapshot(result.id, result.workspace.cwd, candidate.base or "", tree or "")
+        tree = own_files.read(data, result.id, result.workspace.cwd) if with_later_edits else candidate.tree
+        return own_files.as_snapshot(data, result.id, result.workspace.cwd, candidate.base or "", tree or "")
 
     async def _assess(self, candidate: Candidate, command: str | None, cwd: str, with_later_edits: bool) -> None:
         """Measure a candidate's latest snapshot, then check it."""

@@ -319,7 +319,9 @@ class Dialogue:
             if self._workplace:
                 turn.checkpoint = Checkpoint(self._workplace.present_tree, self._group)
             elif is_repository(Path(project_root(self.request.cwd))):
-                turn.checkpoint = Checkpoint(partial(read_own_files, self.request.cwd), self._group)
+                turn.checkpoint = Checkpoint(
+                    partial(read_own_files, self._services.data, self.record.id, self.request.cwd), self._group
+                )
         return turn.checkpoint
 
     async def _record_work(self, turn: TurnAccount) -> None:
@@ -333,7 +335,10 @@ class Dialogue:
         problem = checkpoint.problem
         if checkpoint.tree:
             try:
-                turn.trees = TurnTrees(checkpoint.tree, after or await in_thread(read_own_files, self.request.cwd))
+                turn.trees = TurnTrees(
+                    checkpoint.tree,
+                    after or await in_thread(read_own_files, self._services.data, self.record.id, self.request.cwd),
+                )
             except (AgentShellError, OSError) as error:
                 problem = str(error)
         if problem:

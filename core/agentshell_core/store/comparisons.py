@@ -62,7 +62,7 @@ def save_comparison(store: Store, comparison: Comparison) -> None:
 
 def measured(candidate: Candidate, snapshot: Snapshot, check: str | None) -> Candidate:
     """The candidate with this snapshot, which is unchecked until it is checked."""
-    diff = patch(snapshot.root, snapshot.base, snapshot.tree).decode(errors="replace")
+    diff = patch(snapshot.objects, snapshot.base, snapshot.tree).decode(errors="replace")
     if len(diff) > MAX_STORED_PATCH:
         diff = diff[:MAX_STORED_PATCH] + "\n[… the rest is left out: save the patch to get it whole …]\n"
     unchecked = Check(None, None, f"To check it, run: agentshell check {candidate.result.id}", pending=True)
@@ -70,7 +70,7 @@ def measured(candidate: Candidate, snapshot: Snapshot, check: str | None) -> Can
         candidate,
         base=snapshot.base,
         tree=snapshot.tree,
-        changes=changes(snapshot.root, snapshot.base, snapshot.tree),
+        changes=changes(snapshot.objects, snapshot.base, snapshot.tree),
         patch=diff,
         check=unchecked if check else None,
         not_held=list(map(well_formed, snapshot.not_held)),

@@ -44,7 +44,7 @@ def apply(data: Path, snapshot: Snapshot, commit_message: str | None = None) -> 
         raise UsageError("The commit message is empty.")
     root, commit = snapshot.root, None
     with transaction.alone(root) as notes:
-        before = present.committable_tree(root) if commit_message else None
+        before = present.committable_tree(root, snapshot.objects) if commit_message else None
         try:
             steps = edits.plan(root, _wanted_edits(snapshot))
             journal = transaction.journal_for(root, steps, snapshot.id, snapshot.tree)
@@ -62,7 +62,11 @@ def apply(data: Path, snapshot: Snapshot, commit_message: str | None = None) -> 
             notes.append(f"It was applied, but `clean` will not know that. {error}")
     files = [well_formed(step.path) for step in steps]
     try:  # Outside the lock, since a hook may run agentshell.
-        commit = committing.commit(root, before, set(files), commit_message) if before and commit_message else None
+        commit = (
+            committing.commit(root, snapshot.objects, before, set(files), commit_message)
+            if before and commit_message
+            else None
+        )
     except AgentShellError as error:
         notes.append(f"It was applied, but not committed. {error}")
     return Outcome(files, notes + not_held_note(snapshot), snapshot.id, commit)
@@ -99,24 +103,24 @@ def _default_permissions() -> int:
         return os.stat(probe).st_mode & 0o777
 
 
-def _contents(root: str, entries: Iterable[Entry | None]) -> dict[Entry | None, Content | None]:
+def _contents(objects: str, entries: Iterable[Entry | None]) -> dict[Entry | None, Content | None]:
     files, permissions = [entry for entry in set(entries) if entry], _default_permissions()
     modes = {trees.FILE: permissions & 0o666, trees.EXECUTABLE: permissions, trees.LINK: 0}
     if any(entry.mode not in modes for entry in files):
         raise UsageError("This candidate changed which commit a submodule is at. Save it with --branch instead.")
     contents: dict[Entry | None, Content | None] = {None: None}
-    for entry, data in zip(files, trees.read_blobs(root, [entry.blob for entry in files]), strict=True):
+    for entry, data in zip(files, trees.read_blobs(objects, [entry.blob for entry in files]), strict=True):
         contents[entry] = Content(data, modes[entry.mode], entry.mode == trees.LINK)
     return contents
 
 
 def _edits_from_base(snapshot: Snapshot, tree: str) -> dict[str, Edit]:
-    return edits_between(snapshot.root, snapshot.base, tree)
+    return edits_between(snapshot.objects, snapshot.base, tree)
 
 
-def edits_between(root: str, old_tree: str, new_tree: str) -> dict[str, Edit]:
-    differences = trees.differences(root, old_tree, new_tree)
-    contents = _contents(root, (entry for pair in differences.values() for entry in pair))
+def edits_between(objects: str, old_tree: str, new_tree: str) -> dict[str, Edit]:
+    differences = trees.differences(objects, old_tree, new_tree)
+    contents = _contents(objects, (entry for pair in differences.values() for entry in pair))
     return {path: Edit(path, contents[old], contents[new]) for path, (old, new) in differences.items()}
 
 
@@ -133,12 +137,12 @@ def _wanted_edits(snapshot: Snapshot) -> list[Edit]:
     root, wanted = snapshot.root, _edits_from_base(snapshot, snapshot.tree)
     settled = {path for path, edit in wanted.items() if _is_on_disk(root, edit)} if snapshot.applied else set()
     for tree in reversed(snapshot.applied):
-        if tree != snapshot.tree and git.resolve(root, tree, "tree"):
+        if tree != snapshot.tree and git.resolve(snapshot.objects, tree, "tree"):
             for path, earlier in _edits_from_base(snapshot, tree).items():
                 if path not in settled and _is_on_disk(root, earlier):
                     wanted[path] = Edit(path, earlier.after, wanted[path].after if path in wanted else earlier.before)
                     settled.add(path)
-    for old, new in renames(root, snapshot.base, snapshot.tree).items():
+    for old, new in renames(snapshot.objects, snapshot.base, snapshot.tree).items():
         _follow_rename(root, wanted, old, new)
     for path in present.unwatched_paths(root) & wanted.keys():
         if not os.path.lexists(os.path.join(root, path)):  # It is outside the sparse checkout, not deleted.

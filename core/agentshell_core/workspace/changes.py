@@ -22,8 +22,8 @@ def is_test_file(path: str) -> bool:
     return bool(_TEST_FILE.search(path))
 
 
-def changes(root: str, old: str, new: str) -> Changes:
-    listed = git.fields(root, "diff-tree", "-r", *FIND_RENAMES, "-z", "--raw", "--numstat", old, new)
+def changes(objects: str, old: str, new: str) -> Changes:
+    listed = git.fields(objects, "diff-tree", "-r", *FIND_RENAMES, "-z", "--raw", "--numstat", old, new)
     fields = map(well_formed, listed)
     headers: list[tuple[str, FileStatus, str | None, str | None]] = []
     details: list[FileChange] = []
@@ -50,12 +50,12 @@ def changes(root: str, old: str, new: str) -> Changes:
     )
 
 
-def renames(root: str, old: str, new: str) -> dict[str, str]:
+def renames(objects: str, old: str, new: str) -> dict[str, str]:
     """Each renamed file's old path, with its new one."""
-    fields = git.fields(root, "diff-tree", "-r", *FIND_RENAMES, "-z", "--diff-filter=R", "--name-status", old, new)
+    fields = git.fields(objects, "diff-tree", "-r", *FIND_RENAMES, "-z", "--diff-filter=R", "--name-status", old, new)
     return dict(zip(fields[1::3], fields[2::3], strict=True))
 
 
-def patch(root: str, old: str, new: str, *paths: str, binary: bool = False) -> bytes:
+def patch(objects: str, old: str, new: str, *paths: str, binary: bool = False) -> bytes:
     options = ["--binary"] if binary else []
-    return git.output(root, "diff-tree", "-r", "-p", *FIND_RENAMES, *options, old, new, "--", *paths)
+    return git.output(objects, "diff-tree", "-r", "-p", *FIND_RENAMES, *options, old, new, "--", *paths)

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..model.errors import AgentShellError
 from ..model.text import some, well_formed
 from ..model.work import Cleaned
-from . import git, snapshots, worktrees
+from . import git, object_store, snapshots, worktrees
 from .records import read_record
 from .snapshots import Snapshot
 from .worktrees import Worktree
@@ -82,8 +82,6 @@ def _clean_one(data: Path, known: Worktree | Snapshot, snapshot: Snapshot | None
             _forget(data, known, own_folder)
         worktrees.remove(data, own_folder, known.root, known.path)  # Its snapshot stays, and can still be applied.
         return Cleaned(session, known.path) if had_folder else None
-    if snapshot.ephemeral and is_whole:
-        snapshots.drop_ref(known.root, known.id)
     if not os.path.exists(known.path):
         worktrees.remove(data, own_folder, known.root, known.path)
     return Cleaned(session, known.path, only_in_folder or "it holds work that was not applied or saved", True)
@@ -100,7 +98,7 @@ def _work_only_in_folder(snapshot: Snapshot) -> str | None:
 def _forget(data: Path, known: Worktree | Snapshot, own_folder: Path) -> None:
     """In this order, a kill at any point leaves either a whole snapshot or none."""
     if not snapshots.record_path(data, known.id).exists():
-        snapshots.drop_ref(known.root, known.id)
+        object_store.release(known.objects, known.id)
     worktrees.remove(data, own_folder, known.root, known.path)
-    snapshots.drop_ref(known.root, known.id)
+    object_store.release(known.objects, known.id)
     snapshots.record_path(data, known.id).unlink(missing_ok=True)

@@ -142,12 +142,12 @@ def _is_emptied(root: str, folder: str, removed: set[str]) -> bool:
     )
 
 
-def rebased_entry(root: str, path: str, change: trees.Difference, below: trees.Entry | None) -> trees.Entry | None:
+def rebased_entry(objects: str, path: str, change: trees.Difference, below: trees.Entry | None) -> trees.Entry | None:
     """The file that this change makes of `below`, which may lack what the change started from."""
     old, new = change
     if old is None or new is None or below is None or below.blob == old.blob:
         return new
-    merged = merge_text(*trees.read_blobs(root, [old.blob, below.blob, new.blob]))
+    merged = merge_text(*trees.read_blobs(objects, [old.blob, below.blob, new.blob]))
     if merged is None:
         raise UsageError(f"The change to {path} builds on one that git does not track. Apply it, or save a patch.")
-    return trees.Entry(new.mode, trees.store_bytes(root, merged))
+    return trees.Entry(new.mode, trees.store_bytes(objects, merged))

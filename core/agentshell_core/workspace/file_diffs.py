@@ -19,16 +19,19 @@ _FROM_THE_TOP = re.compile(r"@@ \S+ \+1\b")
 _BLOBS = re.compile(rb"^index (\w+)\.\.(\w+)", re.MULTILINE)
 
 
-def require_trees(root: str, *names: str) -> None:
-    if not all(git.resolve(root, name, "tree") for name in names):
-        raise UsageError(f"The repository at {root} no longer holds these files as they were. git has pruned them.")
+def require_trees(objects: str, *names: str) -> None:
+    if not all(git.resolve(objects, name, "tree") for name in names):
+        raise UsageError("The record of these files is gone. `agentshell clean --force` removes such records.")
 
 
-def file_diffs(root: str, old: str, new: str, *, ignores_whitespace: bool = False) -> list[FileDiff]:
-    require_trees(root, old, new)
-    listed = _listed(root, old, new)
-    sections = _sections(root, old, new, ["--ignore-all-space"] * ignores_whitespace)
-    marked = _generated_by_attribute(root, [path for _, _, path in listed])
+def file_diffs(
+    objects: str, old: str, new: str, *, root: str | None = None, ignores_whitespace: bool = False
+) -> list[FileDiff]:
+    """Return each file's diff. `root` is the checkout whose attributes say which files are generated."""
+    require_trees(objects, old, new)
+    listed = _listed(objects, old, new)
+    sections = _sections(objects, old, new, ["--ignore-all-space"] * ignores_whitespace)
+    marked = _generated_by_attribute(root or objects, [path for _, _, path in listed])
     found = []
     for header, old_path, path in listed:
         old_mode, new_mode, old_blob, new_blob, code = header.split()
@@ -59,18 +62,18 @@ def file_diffs(root: str, old: str, new: str, *, ignores_whitespace: bool = Fals
     return found
 
 
-def _listed(root: str, old: str, new: str) -> list[tuple[str, str | None, str]]:
+def _listed(objects: str, old: str, new: str) -> list[tuple[str, str | None, str]]:
     """For each file: git's raw header, its old path if it was renamed, and its path."""
-    fields, listed = iter(git.fields(root, "diff-tree", "-r", *FIND_RENAMES, "-z", "--raw", old, new)), []
+    fields, listed = iter(git.fields(objects, "diff-tree", "-r", *FIND_RENAMES, "-z", "--raw", old, new)), []
     for header in fields:
         old_path = next(fields) if header.split()[-1].startswith("R") else None
         listed.append((header.removeprefix(":"), old_path, next(fields)))
     return listed
 
 
-def _sections(root: str, old: str, new: str, options: list[str]) -> dict[tuple[str, str], bytes | None]:
+def _sections(objects: str, old: str, new: str, options: list[str]) -> dict[tuple[str, str], bytes | None]:
     """The hunks by old and new blob, which spares reading git's quoted names. None stands for binary content."""
-    patch = git.output(root, "diff-tree", "-r", "-p", "-U3", "--full-index", *FIND_RENAMES, *options, old, new)
+    patch = git.output(objects, "diff-tree", "-r", "-p", "-U3", "--full-index", *FIND_RENAMES, *options, old, new)
     sections: dict[tuple[str, str], bytes | None] = {}
     for section in patch.removesuffix(b"\n").split(b"\ndiff --git "):
         head, has_hunks, hunks = section.partition(b"\n@@ ")
@@ -89,16 +92,16 @@ def _generated_by_attribute(root: str, paths: list[str]) -> dict[str, bool]:
     return {path: value in ("set", "true") for path, value in values if value != "unspecified"}
 
 
-def text_of(root: str, name: str) -> str:
+def text_of(objects: str, name: str) -> str:
     """Of a blob, which may be named as TREE:PATH."""
-    length = int(git.git(root, "cat-file", "-s", "--end-of-options", name))
+    length = int(git.git(objects, "cat-file", "-s", "--end-of-options", name))
     if length > MAX_FILE_BYTES:
         raise UsageError(f"This file has {size(length)}, and the limit for showing one is {size(MAX_FILE_BYTES)}.")
-    return git.output(root, "cat-file", "blob", "--end-of-options", name).decode(errors="replace")
+    return git.output(objects, "cat-file", "blob", "--end-of-options", name).decode(errors="replace")
 
 
-def entry_at(root: str, tree: str, path: str) -> trees.Entry | None:
-    for line in git.fields(root, "ls-tree", "-z", "--full-tree", tree, "--", path)[:1]:
+def entry_at(objects: str, tree: str, path: str) -> trees.Entry | None:
+    for line in git.fields(objects, "ls-tree", "-z", "--full-tree", tree, "--", path)[:1]:
         mode, kind, blob = line.partition("\t")[0].split()
         return trees.Entry(mode, blob) if kind == "blob" else None
     return None

@@ -11,6 +11,7 @@ from ..model import caller
 from ..model.errors import AgentShellError, UsageError
 
 REDIRECTING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+_OBJECT_VARIABLES = ("GIT_OBJECT_DIRECTORY", "GIT_QUARANTINE_PATH")
 _SETTINGS = (
     "core.hooksPath=/dev/null",
     "core.quotePath=false",
@@ -50,7 +51,8 @@ def run(
     folder: str, *args: str, env: Mapping[str, str] = {}, stdin: bytes = b"", runs_hooks: bool = False
 ) -> subprocess.CompletedProcess[bytes]:
     """With `runs_hooks` it acts as the user's own git would, with none of our settings."""
-    inherited = {name: value for name, value in caller.variables().items() if name not in REDIRECTING_VARIABLES}
+    left_out = (*REDIRECTING_VARIABLES, *_OBJECT_VARIABLES)
+    inherited = {name: value for name, value in caller.variables().items() if name not in left_out}
     settings = [] if runs_hooks else [part for setting in _SETTINGS for part in ("-c", setting)]
     try:
         return subprocess.run(
@@ -93,6 +95,12 @@ def fields(folder: str, *args: str, env: Mapping[str, str] = {}, stdin: bytes = 
 
 def nul_separated(items: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{item}\0" for item in items))
+
+
+def quoted(path: str | Path) -> str:
+    """Quote a path as git reads one in a config file or in a list of object folders."""
+    escaped = str(path).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    return f'"{escaped}"'
 
 
 def root_of(folder: str) -> str | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from ..model.errors import AgentShellError
-from . import git, ignored, present, trees
+from . import git, ignored, object_store, present, trees
 from .ignored import Kind
 from .records import DamagedRecord, read_record, write_record
 from .relocation import Relocation
@@ -71,7 +71,7 @@ def _files_under(folder: str, path: str) -> Iterator[str]:
 
 def record(worktree: Worktree, given: Iterable[str]) -> None:
     """Note the worktree's base as it is on disk now. Links into the user's tree are repointed on the way."""
-    listed, relocation = trees.entries(worktree.root, worktree.base), Relocation(worktree.moves)
+    listed, relocation = trees.entries(worktree.objects, worktree.base), Relocation(worktree.moves)
     for path in (path for path, entry in listed.items() if entry.mode == trees.LINK):
         full = os.path.join(worktree.path, path)
         is_foreign = os.path.islink(full) and not trees.is_under(os.readlink(full), [worktree.path])
@@ -88,12 +88,14 @@ def record(worktree: Worktree, given: Iterable[str]) -> None:
 
 
 def read(worktree: Worktree, *, naming_the_rest: bool = True) -> Reading:
-    """Write the worktree's present content into the repository. `not_held` is what a tree cannot hold."""
-    folder, root = worktree.path, worktree.root
+    """Write the worktree's present content into the store. `not_held` is what a tree cannot hold."""
+    folder = worktree.path
+    root = worktree.root
+    objects = worktree.objects
     if not os.path.exists(os.path.join(folder, ".git")):
         raise AgentShellError(f"The worktree {folder} is gone, or has lost its .git file.")
     if worktree.state == "unrecorded":
-        return Reading(worktree.base, present.committable_tree(folder), [])
+        return Reading(worktree.base, present.committable_tree(folder, objects), [])
     manifest = read_record(worktree.own_folder / _RECORD, Manifest)
     if manifest is None:
         raise DamagedRecord(worktree.own_folder / _RECORD)
@@ -101,16 +103,18 @@ def read(worktree: Worktree, *, naming_the_rest: bool = True) -> Reading:
         stamps = {path: _stamp(status) for path, status in _statuses(folder, manifest.files)}
         touched = [path for path, stamp in stamps.items() if stamp != manifest.files[path]]
         new_paths, nested = _new_paths(worktree, manifest)
-        stored = trees.store_files(root, folder, touched + new_paths, Relocation({folder: root}).path)
+        stored = trees.store_files(objects, folder, touched + new_paths, Relocation({folder: root}).path)
         not_held = nested + [path for path in touched + new_paths if path not in stored]
         if naming_the_rest:
             not_held += _ignored_work(worktree, manifest, held=stamps.keys() | stored.keys())
     except OSError as error:
         raise AgentShellError(f"Cannot read {error.filename}: {error.strerror}.") from None
-    base = trees.edited(root, worktree.base, _revealed(worktree, new_paths))
+    base = trees.edited(objects, worktree.base, _revealed(worktree, new_paths))
+    if base != worktree.base:
+        object_store.copy_in(root, objects, base)
     edits: dict[str, Entry | None] = dict.fromkeys(_deleted(worktree, manifest.files.keys() - stamps.keys()))
-    tree = trees.edited(root, base, edits | stored)
-    return Reading(base, trees.edited(root, tree, _unchanged_in_lfs(root, base, tree)), sorted(set(not_held)))
+    tree = trees.edited(objects, base, edits | stored)
+    return Reading(base, trees.edited(objects, tree, _unchanged_in_lfs(worktree, base, tree)), sorted(set(not_held)))
 
 
 def _new_paths(worktree: Worktree, manifest: Manifest) -> tuple[list[str], list[str]]:
@@ -136,21 +140,27 @@ def _deleted(worktree: Worktree, missing: set[str]) -> set[str]:
 
 
 def _revealed(worktree: Worktree, new_paths: list[str]) -> dict[str, Entry | None]:
-    if not new_paths:
+    """Return the committed version of each new path that a sparse checkout had left out at the start."""
+    if not new_paths or not worktree.sparse_tree or not git.resolve(worktree.root, worktree.start):
         return {}
-    differences = trees.differences(worktree.root, worktree.start, worktree.before_setup or worktree.base)
-    hidden = {path: old for path, (old, new) in differences.items() if old and not new}
-    return {path: hidden[path] for path in new_paths if path in hidden and hidden[path].mode != trees.SUBMODULE}
+    committed = trees.entries(worktree.root, worktree.start)
+    hidden = committed.keys() - trees.entries(worktree.objects, worktree.sparse_tree).keys()
+    return {path: committed[path] for path in new_paths if path in hidden and committed[path].mode != trees.SUBMODULE}
 
 
-def _unchanged_in_lfs(root: str, base: str, tree: str) -> dict[str, Entry | None]:
+def _unchanged_in_lfs(worktree: Worktree, base: str, tree: str) -> dict[str, Entry | None]:
     """The pointers of LFS files that were touched, but still have the content that they name."""
-    pairs = {path: (old, new) for path, (old, new) in trees.differences(root, base, tree).items() if old and new}
-    in_lfs = git.fields(root, "check-attr", "-z", "--stdin", "filter", stdin=git.nul_separated(pairs)) if pairs else []
+    differences = trees.differences(worktree.objects, base, tree)
+    pairs = {path: (old, new) for path, (old, new) in differences.items() if old and new}
+    in_lfs = (
+        git.fields(worktree.path, "check-attr", "-z", "--stdin", "filter", stdin=git.nul_separated(pairs))
+        if pairs
+        else []
+    )
     unchanged: dict[str, Entry | None] = {}
     for path, value in zip(in_lfs[::3], in_lfs[2::3], strict=True):
         old, new = pairs[path]
-        if value == "lfs" and present.is_lfs_pointer_to(*trees.read_blobs(root, [old.blob, new.blob])):
+        if value == "lfs" and present.is_lfs_pointer_to(*trees.read_blobs(worktree.objects, [old.blob, new.blob])):
             unchanged[path] = Entry(new.mode, old.blob)
     return unchanged
 

@@ -1,5 +1,6 @@
 """The steps that make a worktree a working copy of the project, for an agent and for a check alike."""
 
+import contextlib
 from pathlib import Path
 
 from ..agents.registry import Roster
@@ -10,9 +11,10 @@ from ..model.config import Config
 from ..model.errors import AgentShellError
 from ..model.rules import Policy
 from ..system.threads import in_thread
-from . import manifest, supplies, worktrees
+from . import git, manifest, project_identity, submodules, supplies, worktrees
 from .confining import executor_for_commands
 from .ignored import Kind, list_ignored
+from .snapshots import Snapshot
 from .start import Start
 from .worktrees import State, Worktree
 
@@ -30,6 +32,27 @@ def create(
         raise AgentShellError(f"Cannot make the worktree {worktree.path}: {error}.") from None
     worktree.save()
     return worktree, start.notes + notes
+
+
+def create_for_check(
+    data: Path, name: str, snapshot: Snapshot, tree: str, dependencies_from: str | None, config: Config, command: str
+) -> Worktree:
+    """Make a throw-away worktree that holds `tree`, in which the check `command` can run.
+
+    Its dependencies are planned but not yet copied. They are the user's, or those of the worktree `dependencies_from`.
+    """
+    root = snapshot.root
+    project_identity.require_present(root)
+    modules = submodules.checked_out(root) if snapshot.submodules else []
+    commit = git.resolve(root, snapshot.start or "HEAD") or git.resolve(root, "HEAD") or ""
+    start = Start(root, snapshot.objects, commit, tree, modules, list_ignored(root, modules), [])
+    copy, _ = create(data, name, start, root, config, command, "temporary")
+    if dependencies_from:
+        with contextlib.suppress(AgentShellError):  # Without that worktree, the user's dependencies have to do.
+            source = worktrees.load(dependencies_from)
+            if source.has_dependencies:
+                supplies.use_dependencies_of(copy, source, list_ignored(source.path, source.submodules))
+    return copy
 
 
 async def set_up(executor: Executor, worktree: Worktree, config: Config, policy: Policy | None) -> None:

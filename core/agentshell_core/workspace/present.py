@@ -9,10 +9,11 @@ import os
 import re
 import shutil
 from collections.abc import Iterable
+from pathlib import Path
 
 from ..model.errors import UsageError
-from . import git, trees
-from .changes import patch
+from . import git, object_store, trees
+from .changes import FIND_RENAMES
 from .trees import Entry
 
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\n(?:.*\n)*?oid sha256:([0-9a-f]{64})\n")
@@ -20,9 +21,10 @@ _LINE_ENDING_ATTRIBUTES = ("text", "eol", "crlf")
 _REWRITING_ATTRIBUTES = ("filter", "ident", "working-tree-encoding")
 
 
-def committable_tree(root: str, left_out: Iterable[str] = ()) -> str:
-    """The tree that `git add --all` would stage."""
-    with trees.scratch_index() as env:
+def committable_tree(root: str, objects: str, left_out: Iterable[str] = ()) -> str:
+    """Write the tree that `git add --all` would stage into the store at `objects`, and return it."""
+    with object_store.writing(objects), trees.scratch_index() as scratch:
+        env = scratch | object_store.borrowing(root, objects)
         index = git.own_path(root, "index")
         if index.exists():
             shutil.copy2(index, env["GIT_INDEX_FILE"])  # With its time, by which git tells what may have changed.
@@ -31,7 +33,18 @@ def committable_tree(root: str, left_out: Iterable[str] = ()) -> str:
         added = git.run(root, "add", *options, env=env | {"GIT_LITERAL_PATHSPECS": "0"}, stdin=pathspecs)
         if added.returncode and b"does not have a commit checked out" not in added.stderr:
             raise git.failure(root, "add", added)
-        return git.git(root, "write-tree", env=env)
+        tree = git.git(root, "write-tree", "--missing-ok", env=env)
+        object_store.copy_in(root, objects, tree)
+    return tree
+
+
+def tree_of_commit(root: str, objects: str, commit: str | None) -> str:
+    """Copy the tree of one of the user's commits into the store, and return it. With no commit it is empty."""
+    if not commit:
+        return trees.empty(objects)
+    tree = git.tree_of(root, commit)
+    object_store.copy_in(root, objects, tree)
+    return tree
 
 
 def unwatched_paths(root: str) -> set[str]:
@@ -39,12 +52,12 @@ def unwatched_paths(root: str) -> set[str]:
     return {line[2:] for line in git.fields(root, "ls-files", "-v", "-z") if line[0] == "S" or line[0].islower()}
 
 
-def corrections(root: str, folder: str, tree: str) -> dict[str, Entry | None]:
+def corrections(objects: str, folder: str, tree: str) -> dict[str, Entry | None]:
     """The edits that turn a tree which git made from, or checked out into, `folder` into what is on disk there.
 
     Files of Git LFS stay pointers, since they are large and a pointer names its content exactly.
     """
-    listed = trees.entries(root, tree)
+    listed = trees.entries(objects, tree)
     files = [path for path, entry in listed.items() if entry.mode != trees.SUBMODULE]
     suspects = unwatched_paths(folder) & listed.keys()
     converts_everything = git.run(folder, "config", "core.autocrlf").stdout.strip().lower() not in (b"", b"false")
@@ -58,19 +71,19 @@ def corrections(root: str, folder: str, tree: str) -> dict[str, Entry | None]:
             suspects.add(path)
         elif name in _LINE_ENDING_ATTRIBUTES and value != "unset":
             maybe_converted.add(path)
-    suspects |= _of_another_size(root, folder, {path: listed[path] for path in maybe_converted - suspects})
+    suspects |= _of_another_size(objects, folder, {path: listed[path] for path in maybe_converted - suspects})
     suspects -= {path for path in in_lfs if os.path.lexists(os.path.join(folder, path))}
-    on_disk = trees.store_files(root, folder, sorted(suspects))
+    on_disk = trees.store_files(objects, folder, sorted(suspects))
     edits = {path: on_disk.get(path) for path in suspects if on_disk.get(path) != listed[path]}
     return edits | dict.fromkeys(listed.keys() - set(files))
 
 
-def _of_another_size(root: str, folder: str, files: dict[str, Entry]) -> set[str]:
+def _of_another_size(objects: str, folder: str, files: dict[str, Entry]) -> set[str]:
     """Converting line endings changes a file's size, so the others need not be read."""
     if not files:
         return set()
     blobs = "".join(f"{entry.blob}\n" for entry in files.values()).encode()
-    sizes = git.git(root, "cat-file", "--batch-check=%(objectsize)", "--buffer", stdin=blobs).split("\n")
+    sizes = git.git(objects, "cat-file", "--batch-check=%(objectsize)", "--buffer", stdin=blobs).split("\n")
     return {path for path, size in zip(files, sizes, strict=True) if size != _size(os.path.join(folder, path))}
 
 
@@ -86,7 +99,7 @@ def is_lfs_pointer_to(pointer: bytes, content: bytes) -> bool:
     return bool(match and hashlib.sha256(content).hexdigest().encode() == match[1])
 
 
-def diff_of_checkout(cwd: str, base: str | None = None, commit: str | None = None) -> str:
+def diff_of_checkout(data: Path, cwd: str, base: str | None = None, commit: str | None = None) -> str:
     """One commit, everything since the fork from `base`, or else the uncommitted changes."""
     root = git.root_of(cwd)
     if root is None:
@@ -94,9 +107,14 @@ def diff_of_checkout(cwd: str, base: str | None = None, commit: str | None = Non
     named = git.resolve(root, commit or base or "HEAD")
     if named is None and (commit or base):
         raise UsageError(f"{commit or base!r} is not a commit in {root}.")
+    objects = object_store.of_checkout(data, root)
     if commit and named:
-        old, new = git.resolve(root, f"{named}^"), named
+        old = git.resolve(root, f"{named}^")
+        new = named
     else:
         old = git.git(root, "merge-base", named, "HEAD") if base and named else named
-        new = committable_tree(root)
-    return patch(root, old or git.git(root, "mktree"), new).decode(errors="replace")
+        new = committable_tree(root, objects)
+    # It runs in the checkout, so that a partial clone can fetch the old files.
+    env = object_store.borrowing(root, objects)
+    diff = git.output(root, "diff-tree", "-r", "-p", *FIND_RENAMES, old or trees.empty(objects), new, env=env)
+    return diff.decode(errors="replace")

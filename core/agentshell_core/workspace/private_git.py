@@ -52,12 +52,8 @@ def prepare(worktree: Worktree, own: Path, shared: Path) -> Path:
     return pointer
 
 
-def _quoted(path: Path) -> str:
-    return '"' + str(path).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
-
-
 def _config(head: str, included: list[Path]) -> bytes:
-    lines = ["[include]", *(f"path = {_quoted(path)}" for path in included)]
+    lines = ["[include]", *(f"path = {git.quoted(path)}" for path in included)]
     lines += ["[core]", "repositoryformatversion = 1", "bare = false", "[gc]", "auto = 0"]
     lines += ["[extensions]", f"objectformat = {'sha1' if len(head) == 40 else 'sha256'}", ""]
     return os.fsencode("\n".join(lines))
@@ -92,7 +88,7 @@ def take_commits_over(worktree: Worktree) -> None:
     )
     if (private / "objects").is_symlink() or next(stray, None):
         raise git.GitError(f"{private}/objects holds something that is no plain file.")
-    borrowing = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": _quoted(private / "objects")}
+    borrowing = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": git.quoted(private / "objects")}
     pack = git.output(
         worktree.root, "pack-objects", "--revs", "--stdout", "-q", env=borrowing, stdin=f"{head}\n^{earlier}\n".encode()
     )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..model.errors import AgentShellError, Conflict, UsageError
 from ..model.text import well_formed
-from . import edits, git, transaction
+from . import edits, git, object_store, transaction
 from .applying import edits_between
 from .edits import Edit
 
@@ -13,11 +13,12 @@ from .edits import Edit
 def rewind(data: Path, cwd: str, moves: Sequence[tuple[str, str]], *, dry_run: bool) -> dict[str, str]:
     """Each move leads from one tree to another. Returns what happens to each file. It does all of them, or none."""
     root = git.require_root(cwd)
-    if not all(git.resolve(root, tree, "tree") for move in moves for tree in move):
-        raise UsageError("git no longer holds the files as they were in that turn, so it cannot be undone.")
+    objects = object_store.of_checkout(data, root)
+    if not all(object_store.holds(objects, *move) for move in moves):
+        raise UsageError("The record of the files in that turn is gone, so it cannot be undone.")
     with transaction.settled(root) if dry_run else transaction.alone(root):
         try:
-            steps = edits.plan(root, _joined(root, moves))
+            steps = edits.plan(root, _joined(root, objects, moves))
             journal = transaction.journal_for(root, steps, None, None)
         except Conflict as conflict:
             raise Conflict(conflict.files, "The same lines were edited later, and those edits would be lost.") from None
@@ -28,12 +29,12 @@ def rewind(data: Path, cwd: str, moves: Sequence[tuple[str, str]], *, dry_run: b
     return {well_formed(step.path): _in_words(step) for step in steps}
 
 
-def _joined(root: str, moves: Sequence[tuple[str, str]]) -> list[Edit]:
+def _joined(root: str, objects: str, moves: Sequence[tuple[str, str]]) -> list[Edit]:
     """For each file, one edit from what is on disk to what all the moves make of it."""
     joined: dict[str, Edit] = {}
     conflicts: list[str] = []
     for move in moves:
-        for path, edit in edits_between(root, *move).items():
+        for path, edit in edits_between(objects, *move).items():
             if path not in joined:
                 on_disk = edits.on_disk(root, path)
                 joined[path] = Edit(path, on_disk, on_disk)

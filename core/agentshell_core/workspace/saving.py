@@ -5,35 +5,36 @@ from pathlib import Path
 from ..model.errors import UsageError
 from ..model.text import some
 from ..system.files import write_output
-from . import edits, git, trees
+from . import edits, git, object_store, present, trees
 from .applying import require_work
 from .changes import patch
 from .snapshots import Snapshot
 from .trees import Entry
 
 
-def _as_added(root: str, path: str, entry: Entry | None) -> Entry | None:
+def _as_added(root: str, objects: str, path: str, entry: Entry | None) -> Entry | None:
     """Through the line-ending conversion and the filters of that path."""
     if entry is None or entry.mode not in (trees.FILE, trees.EXECUTABLE):
         return entry
-    (data,) = trees.read_blobs(root, [entry.blob])
-    return Entry(entry.mode, trees.store_bytes(root, data, filtered_as=path))
+    (data,) = trees.read_blobs(objects, [entry.blob])
+    env = {"GIT_OBJECT_DIRECTORY": object_store.borrowing(root, objects)["GIT_OBJECT_DIRECTORY"]}
+    return Entry(entry.mode, git.git(root, "hash-object", "-w", f"--path={path}", "--stdin", env=env, stdin=data))
 
 
 def _changes_for_git(snapshot: Snapshot) -> dict[str, trees.Difference]:
-    root, changed = snapshot.root, trees.differences(snapshot.root, snapshot.base, snapshot.tree)
+    root, changed = snapshot.root, trees.differences(snapshot.objects, snapshot.base, snapshot.tree)
     with_attributes = git.fields(root, "check-attr", "--all", "-z", "--stdin", stdin=git.nul_separated(changed))[::3]
     for path in list(changed) if git.run(root, "config", "core.autocrlf").stdout else set(with_attributes):
-        changed[path] = trees.Difference(*(_as_added(root, path, entry) for entry in changed[path]))
+        changed[path] = trees.Difference(*(_as_added(root, snapshot.objects, path, entry) for entry in changed[path]))
     return changed
 
 
 def save_patch(data: Path, snapshot: Snapshot, path: Path, *, overwrite: bool = False) -> None:
     require_work(snapshot)
-    root, changed = snapshot.root, _changes_for_git(snapshot)
-    old = trees.edited(root, snapshot.base, {name: difference.old for name, difference in changed.items()})
-    new = trees.edited(root, snapshot.base, {name: difference.new for name, difference in changed.items()})
-    write_output(path, patch(root, old, new, binary=True), overwrite=overwrite)
+    objects, changed = snapshot.objects, _changes_for_git(snapshot)
+    old = trees.edited(objects, snapshot.base, {name: difference.old for name, difference in changed.items()})
+    new = trees.edited(objects, snapshot.base, {name: difference.new for name, difference in changed.items()})
+    write_output(path, patch(objects, old, new, binary=True), overwrite=overwrite)
     snapshot.saved = snapshot.tree
     snapshot.save(data)
 
@@ -46,13 +47,18 @@ def save_branch(data: Path, snapshot: Snapshot, name: str, message: str) -> None
         raise UsageError(f"{name!r} is not a valid branch name.")
     if git.resolve(root, f"refs/heads/{name}"):
         raise UsageError(f"The branch {name} already exists.")
-    changed, at_start = _changes_for_git(snapshot), trees.entries(root, snapshot.start)
+    objects = snapshot.objects
+    parent = git.resolve(root, snapshot.start or "HEAD") or git.resolve(root, "HEAD")
+    parent_tree = present.tree_of_commit(root, objects, parent)
+    changed = _changes_for_git(snapshot)
+    at_start = trees.entries(objects, parent_tree)
     if inside := [path for path in changed if trees.is_under(path, snapshot.submodules)]:
         raise UsageError(f"A branch cannot hold changes inside a submodule: {some(inside)}. Apply it, or save a patch.")
     own = {
-        path: edits.rebased_entry(root, path, difference, at_start.get(path)) for path, difference in changed.items()
+        path: edits.rebased_entry(objects, path, difference, at_start.get(path)) for path, difference in changed.items()
     }
-    tree = trees.edited(root, git.tree_of(root, snapshot.start), own)
-    git.git(root, "branch", name, git.commit(root, tree, message, snapshot.start, as_user=True))
+    tree = trees.edited(objects, parent_tree, own)
+    object_store.copy_out(objects, root, tree, beyond=parent_tree)
+    git.git(root, "branch", name, git.commit(root, tree, message, parent, as_user=True))
     snapshot.saved = snapshot.tree
     snapshot.save(data)

@@ -14,7 +14,7 @@ from ..model.diffs import Hunk, Part
 from ..model.errors import UsageError
 from ..model.record import new_id
 from ..model.text import some, well_formed
-from . import snapshots, trees
+from . import object_store, trees
 from .changes import renames
 from .snapshots import Snapshot
 from .trees import Entry
@@ -43,20 +43,20 @@ def select(data: Path, parts: Sequence[Part], sources: Mapping[str, Snapshot]) -
         id=name,
         agent=SELECTION,
         path=str(data / "worktrees" / name / os.path.basename(first.path)),
-        tree=selected_tree(first.root, first.base, parts, {key: each.base for key, each in sources.items()}),
+        tree=selected_tree(first.objects, first.base, parts, {key: each.base for key, each in sources.items()}),
         not_held=[],
         applied=[],
         saved=None,
         taken_from={part.path: sources[part.candidate].path for part in parts},
     )
-    snapshots.hold(selection.root, name, selection.start, selection.before_setup, selection.base, selection.tree)
+    object_store.keep(selection.objects, name, selection.before_setup, selection.base, selection.tree)
     selection.save(data)
     return selection
 
 
-def selected_tree(root: str, base: str, parts: Sequence[Part], bases: Mapping[str, str]) -> str:
+def selected_tree(objects: str, base: str, parts: Sequence[Part], bases: Mapping[str, str]) -> str:
     """`base` with exactly these changes. `bases` are the trees from which the parts' candidates started."""
-    at_base, wishes = trees.entries(root, base), _wishes(root, parts, bases)
+    at_base, wishes = trees.entries(objects, base), _wishes(objects, parts, bases)
     edits: dict[str, Entry | None] = dict.fromkeys(wishes)
     for origin, own in wishes.items():
         if any(wish.old != at_base.get(origin) for wish in own):
@@ -64,19 +64,19 @@ def selected_tree(root: str, base: str, parts: Sequence[Part], bases: Mapping[st
         paths = {wish.path for wish in own} - {origin} or {origin}
         if len(paths) > 1 or edits.get(min(paths)):
             raise _clash(min(paths))
-        edits[min(paths)] = _granted(root, origin, own)
+        edits[min(paths)] = _granted(objects, origin, own)
     files = {path for path, entry in {**at_base, **edits}.items() if entry}
     if in_the_way := sorted({parent for path in files for parent in trees.parents_of(path) if parent in files}):
         raise UsageError(f"This selection needs {some(in_the_way)} both as a file and as a folder. Choose more of it.")
-    return trees.edited(root, base, edits)
+    return trees.edited(objects, base, edits)
 
 
-def _wishes(root: str, parts: Sequence[Part], bases: Mapping[str, str]) -> dict[str, list[_Wish]]:
+def _wishes(objects: str, parts: Sequence[Part], bases: Mapping[str, str]) -> dict[str, list[_Wish]]:
     """By the path that the file has in the base."""
     wishes = defaultdict(list)
     for candidate, tree in dict.fromkeys((part.candidate, part.tree) for part in parts):
-        changed = trees.differences(root, bases[candidate], tree)
-        origins = {new: old for old, new in renames(root, bases[candidate], tree).items()}
+        changed = trees.differences(objects, bases[candidate], tree)
+        origins = {new: old for old, new in renames(objects, bases[candidate], tree).items()}
         real_names = {well_formed(path): path for path in changed}
         for part in (part for part in parts if (part.candidate, part.tree) == (candidate, tree)):
             if (path := real_names.get(part.path)) is None:
@@ -86,7 +86,7 @@ def _wishes(root: str, parts: Sequence[Part], bases: Mapping[str, str]) -> dict[
     return wishes
 
 
-def _granted(root: str, origin: str, wishes: list[_Wish]) -> Entry | None:
+def _granted(objects: str, origin: str, wishes: list[_Wish]) -> Entry | None:
     """A mode comes only with a whole file. Hunks of a renamed file bring its new name."""
     old, whole = wishes[0].old, {wish.new for wish in wishes if wish.hunks is None}
     if len(whole) == 1 and all(wish.new in whole for wish in wishes):
@@ -95,15 +95,15 @@ def _granted(root: str, origin: str, wishes: list[_Wish]) -> Entry | None:
         raise _clash(origin)
     splices = set()
     for wish in wishes:
-        new_lines = _lines(root, wish.new)
+        new_lines = _lines(objects, wish.new)
         for hunk in wish.hunks or ():
             splices.add(_Splice(hunk.old_start, hunk.old_end, b"".join(new_lines[hunk.new_start : hunk.new_end])))
-    return Entry(old.mode, trees.store_bytes(root, _spliced(origin, _lines(root, old), sorted(splices))))
+    return Entry(old.mode, trees.store_bytes(objects, _spliced(origin, _lines(objects, old), sorted(splices))))
 
 
-def _lines(root: str, entry: Entry | None) -> list[bytes]:
+def _lines(objects: str, entry: Entry | None) -> list[bytes]:
     """As git counts them: only LF ends one."""
-    return io.BytesIO(next(trees.read_blobs(root, [entry.blob]))).readlines() if entry else []
+    return io.BytesIO(next(trees.read_blobs(objects, [entry.blob]))).readlines() if entry else []
 
 
 def _spliced(path: str, old_lines: list[bytes], splices: list[_Splice]) -> bytes:

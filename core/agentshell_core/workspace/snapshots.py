@@ -9,21 +9,21 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ..model.errors import AgentShellError, UsageError
-from . import git, manifest, trees, worktrees
+from . import git, manifest, object_store, project_identity, trees, worktrees
 from .records import read_record, write_record
 from .worktrees import Worktree
 
-REFS = "refs/agentshell"
-
 
 class Snapshot(Struct, kw_only=True):
-    """The latest of one worktree. It outlives the folder, and a ref of ours keeps its objects from `git gc`."""
+    """The latest of one worktree. It outlives the folder, and the object store keeps its trees under its id."""
 
     id: str  # The worktree's, which starts with its first session's.
     agent: str
     path: str
-    root: str
-    start: str
+    root: str  # The user's checkout.
+    objects: str = ""  # The store that holds its trees.
+    project: str = ""  # The repository's id, by which it is found after a move.
+    start: str  # The user's commit. It is empty if there was none, and may have been pruned since.
     before_setup: str
     base: str
     tree: str
@@ -37,10 +37,6 @@ class Snapshot(Struct, kw_only=True):
     @property
     def session(self) -> str:
         return self.id.partition("-")[0]
-
-    @property
-    def ref(self) -> str:
-        return f"{REFS}/{self.id}"
 
     @property
     def is_empty(self) -> bool:
@@ -68,18 +64,9 @@ def find_unstored(data: Path, reference: str) -> Snapshot | None:
     return found[0] if found else None
 
 
-def hold(root: str, worktree_id: str, start: str, *held_trees: str) -> None:
-    """Put trees under the worktree's ref, beside those that it holds already."""
-    ref = f"{REFS}/{worktree_id}"
-    tip = git.resolve(root, ref) or start
-    for tree in dict.fromkeys(held_trees):
-        tip = git.commit(root, tree, "A snapshot by agentshell. `agentshell clean` removes it.", tip)
-    git.git(root, "update-ref", ref, tip)
-
-
 def hold_base(worktree: Worktree) -> None:
     """The worktree is ready for its agent."""
-    hold(worktree.root, worktree.id, worktree.start, worktree.before_setup or worktree.base, worktree.base)
+    object_store.keep(worktree.objects, worktree.id, worktree.before_setup or worktree.base, worktree.base)
     worktree.state = "ready"
     worktree.save()
 
@@ -91,8 +78,10 @@ def of_base(worktree: Worktree) -> Snapshot:
         agent="",
         path=worktree.path,
         root=worktree.root,
+        objects=worktree.objects,
+        project=worktree.project,
         start=worktree.start,
-        before_setup=worktree.before_setup or git.tree_of(worktree.root, worktree.start),
+        before_setup=worktree.before_setup or worktree.base,
         base=worktree.base,
         tree=worktree.base,
         submodules=worktree.submodules,
@@ -100,7 +89,8 @@ def of_base(worktree: Worktree) -> Snapshot:
 
 
 def take(data: Path, worktree: Worktree, agent: str, *, ephemeral: bool = False) -> Snapshot:
-    return _store(data, worktree, manifest.read(worktree), agent, ephemeral)
+    with object_store.writing(worktree.objects):
+        return _store(data, worktree, manifest.read(worktree), agent, ephemeral)
 
 
 def _store(data: Path, worktree: Worktree, reading: manifest.Reading, agent: str, ephemeral: bool) -> Snapshot:
@@ -115,7 +105,7 @@ def _store(data: Path, worktree: Worktree, reading: manifest.Reading, agent: str
         saved=earlier.saved if earlier else worktree.saved,
         ephemeral=earlier.ephemeral if earlier else ephemeral,
     )
-    hold(snapshot.root, snapshot.id, snapshot.start, snapshot.base, snapshot.tree)
+    object_store.keep(snapshot.objects, snapshot.id, snapshot.base, snapshot.tree)
     snapshot.save(data)
     return snapshot
 
@@ -131,29 +121,21 @@ def require(data: Path, worktree_path: str, agent: str, cwd: str, checked_tree: 
     if worktree.state == "preparing":
         raise UsageError(f"The worktree {worktree_path} was never finished, so no agent has worked in it.")
     follow_worktree(worktree, cwd)
-    if checked_tree and git.resolve(worktree.root, checked_tree, "tree"):
+    if checked_tree and object_store.holds(worktree.objects, checked_tree):
         recorded = _store(data, worktree, manifest.Reading(worktree.base, checked_tree, []), agent, False)
         return with_later_edits(data, recorded)
     return take(data, worktree, agent)
 
 
-def new_root(worktree_id: str, old_root: str, cwd: str) -> str | None:
-    """The repository at `cwd`, if it is the one that used to be at `old_root`."""
-    ref, here = f"{REFS}/{worktree_id}", git.root_of(cwd)
-    if here in (None, old_root) or git.resolve(old_root, ref):
-        return None
-    return here if git.resolve(cwd, ref) else None
-
-
 def follow_worktree(worktree: Worktree, cwd: str) -> None:
-    if root := new_root(worktree.id, worktree.root, cwd):
+    if root := project_identity.new_root(worktree.project, worktree.root, cwd):
         git.run(root, "worktree", "repair", worktree.path)
         worktree.root, worktree.moves[root] = root, worktree.path
         worktree.save()
 
 
 def follow_move(data: Path, snapshot: Snapshot, cwd: str) -> Snapshot:
-    if root := new_root(snapshot.id, snapshot.root, cwd):
+    if root := project_identity.new_root(snapshot.project, snapshot.root, cwd):
         with contextlib.suppress(AgentShellError):  # The snapshot does not need its folder.
             follow_worktree(worktrees.load(snapshot.path), cwd)
         snapshot.root = root
@@ -162,11 +144,10 @@ def follow_move(data: Path, snapshot: Snapshot, cwd: str) -> Snapshot:
 
 
 def require_objects(snapshot: Snapshot) -> None:
-    if git.root_of(snapshot.root) != snapshot.root:
-        raise UsageError(f"The repository is no longer at {snapshot.root}. Run this command where it is now.")
-    if not git.resolve(snapshot.root, snapshot.tree, "tree"):
+    project_identity.require_present(snapshot.root)
+    if not object_store.holds(snapshot.objects, snapshot.tree):
         folder = f" Its files are still in {snapshot.path}." if os.path.isdir(snapshot.path) else ""
-        raise UsageError(f"The repository at {snapshot.root} does not hold this snapshot any more.{folder}")
+        raise UsageError(f"This snapshot is missing from {snapshot.objects}.{folder}")
 
 
 def later_reading(snapshot: Snapshot) -> manifest.Reading | None:
@@ -175,7 +156,7 @@ def later_reading(snapshot: Snapshot) -> manifest.Reading | None:
     if worktree is None or not os.path.exists(os.path.join(snapshot.path, ".git")):
         return None
     reading = manifest.read(worktree)
-    written = any(new for _, new in trees.differences(snapshot.root, snapshot.tree, reading.tree).values())
+    written = any(new for _, new in trees.differences(snapshot.objects, snapshot.tree, reading.tree).values())
     return reading if written or not set(reading.not_held) <= set(snapshot.not_held) else None
 
 
@@ -191,12 +172,7 @@ def with_later_edits(data: Path, snapshot: Snapshot) -> Snapshot:
     if reading is None:
         return snapshot
     written = {
-        path: new for path, (_, new) in trees.differences(snapshot.root, snapshot.tree, reading.tree).items() if new
+        path: new for path, (_, new) in trees.differences(snapshot.objects, snapshot.tree, reading.tree).items() if new
     }
-    reading = reading._replace(tree=trees.edited(snapshot.root, snapshot.tree, written))
+    reading = reading._replace(tree=trees.edited(snapshot.objects, snapshot.tree, written))
     return _store(data, worktrees.load(snapshot.path), reading, snapshot.agent, snapshot.ephemeral)
-
-
-def drop_ref(root: str, worktree_id: str) -> None:
-    if git.resolve(root, ref := f"{REFS}/{worktree_id}"):
-        git.git(root, "update-ref", "-d", ref)

@@ -1,4 +1,7 @@
-"""git trees and blobs that hold files byte for byte, with no line-ending conversion and no filter."""
+"""git trees and blobs that hold files byte for byte, with no line-ending conversion and no filter.
+
+`objects` is the path of the repository that holds them. For all that we write, that is our `object_store`.
+"""
 
 import os
 import re
@@ -27,17 +30,17 @@ class Difference(NamedTuple):
     new: Entry | None
 
 
-def entries(root: str, tree: str) -> dict[str, Entry]:
+def entries(objects: str, tree: str) -> dict[str, Entry]:
     listed = {}
-    for line in git.fields(root, "ls-tree", "-r", "-z", "--full-tree", tree):
+    for line in git.fields(objects, "ls-tree", "-r", "-z", "--full-tree", tree):
         details, _, path = line.partition("\t")
         mode, _, blob = details.split()
         listed[path] = Entry(mode, blob)
     return listed
 
 
-def differences(root: str, old: str, new: str) -> dict[str, Difference]:
-    fields = git.fields(root, "diff-tree", "-r", "-z", "--no-renames", old, new) if old != new else []
+def differences(objects: str, old: str, new: str) -> dict[str, Difference]:
+    fields = git.fields(objects, "diff-tree", "-r", "-z", "--no-renames", old, new) if old != new else []
     found = {}
     for details, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, old_blob, new_blob, status = details.removeprefix(":").split()
@@ -47,6 +50,11 @@ def differences(root: str, old: str, new: str) -> dict[str, Difference]:
     return found
 
 
+def empty(objects: str) -> str:
+    """Return the tree that holds no file."""
+    return git.git(objects, "mktree")
+
+
 @contextmanager
 def scratch_index() -> Iterator[dict[str, str]]:
     """The environment in which git uses an empty, throw-away index."""
@@ -54,41 +62,40 @@ def scratch_index() -> Iterator[dict[str, str]]:
         yield {"GIT_INDEX_FILE": os.path.join(folder, "index")}
 
 
-def edited(root: str, tree: str, edits: Mapping[str, Entry | None]) -> str:
+def edited(objects: str, tree: str, edits: Mapping[str, Entry | None]) -> str:
     """A tree with some entries replaced, or removed where the edit is None."""
     if not edits:
         return tree
     with scratch_index() as env:
-        git.git(root, "read-tree", "--no-sparse-checkout", tree, env=env)
-        update_index(root, edits, len(tree), env)
-        return git.git(root, "write-tree", env=env)
+        git.git(objects, "read-tree", "--no-sparse-checkout", tree, env=env)
+        update_index(objects, edits, len(tree), env)
+        return git.git(objects, "write-tree", "--missing-ok", env=env)
 
 
-def update_index(root: str, edits: Mapping[str, Entry | None], id_length: int, env: Mapping[str, str] = {}) -> None:
+def update_index(objects: str, edits: Mapping[str, Entry | None], id_length: int, env: Mapping[str, str] = {}) -> None:
     """The user's own, unless `env` names another. `id_length` is that of the repository's object ids."""
     removals = [f"0 {'0' * id_length}\t{path}" for path, entry in edits.items() if entry is None]
     additions = [f"{entry.mode} {entry.blob}\t{path}" for path, entry in edits.items() if entry]
-    git.git(root, "update-index", "-z", "--index-info", env=env, stdin=git.nul_separated(removals + additions))
+    git.git(objects, "update-index", "-z", "--index-info", env=env, stdin=git.nul_separated(removals + additions))
 
 
-def read_blobs(root: str, blobs: Sequence[str]) -> Iterator[bytes]:
+def read_blobs(objects: str, blobs: Sequence[str]) -> Iterator[bytes]:
     """Their contents, in order."""
     for start in range(0, len(blobs), _BLOBS_AT_ONCE):
         batch = blobs[start : start + _BLOBS_AT_ONCE]
-        data, at = git.output(root, "cat-file", "--batch", stdin="\n".join(batch).encode() + b"\n"), 0
+        data, at = git.output(objects, "cat-file", "--batch", stdin="\n".join(batch).encode() + b"\n"), 0
         for blob in batch:
             header_end = data.index(b"\n", at)
             size = data[at:header_end].split()[-1]
             if not size.isdigit():
-                raise git.GitError(f"The object {blob} is missing from {root}. Look for damage with: git fsck")
+                raise git.GitError(f"The object {blob} is missing from {objects}. Look for damage with: git fsck")
             at = header_end + 1 + int(size) + 1
             yield data[header_end + 1 : at - 1]
 
 
-def store_bytes(root: str, data: bytes, *, filtered_as: str | None = None) -> str:
-    """Write a blob. With `filtered_as`, it is what `git add` would make of a file at that path."""
-    option = f"--path={filtered_as}" if filtered_as else "--no-filters"
-    return git.git(root, "hash-object", "-w", option, "--stdin", stdin=data)
+def store_bytes(objects: str, data: bytes) -> str:
+    """Write a blob, and return its id."""
+    return git.git(objects, "hash-object", "-w", "--no-filters", "--stdin", stdin=data)
 
 
 def _quoted(path: str) -> bytes:
@@ -96,19 +103,19 @@ def _quoted(path: str) -> bytes:
 
 
 def store_files(
-    root: str, folder: str, paths: Iterable[str], link_target: Callable[[str], str] = str
+    objects: str, folder: str, paths: Iterable[str], link_target: Callable[[str], str] = str
 ) -> dict[str, Entry]:
-    """Write files and links of `folder` into the repository at `root`. Any other path is left out."""
+    """Write files and links of `folder` into the repository at `objects`. Any other path is left out."""
     stored, modes = {}, {}
     for path in paths:
         full = os.path.join(folder, path)
         if os.path.islink(full):
-            stored[path] = Entry(LINK, store_bytes(root, os.fsencode(link_target(os.readlink(full)))))
+            stored[path] = Entry(LINK, store_bytes(objects, os.fsencode(link_target(os.readlink(full)))))
         elif os.path.isfile(full) and os.access(full, os.R_OK):
             modes[path] = EXECUTABLE if os.stat(full).st_mode & stat.S_IXUSR else FILE
     if modes:
         listed = b"".join(_quoted(os.path.join(folder, path)) for path in modes)
-        blobs = git.git(root, "hash-object", "-w", "--no-filters", "--stdin-paths", stdin=listed).split()
+        blobs = git.git(objects, "hash-object", "-w", "--no-filters", "--stdin-paths", stdin=listed).split()
         stored |= {path: Entry(modes[path], blob) for path, blob in zip(modes, blobs, strict=True)}
     return stored
 

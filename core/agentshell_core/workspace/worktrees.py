@@ -11,7 +11,7 @@ from filelock import FileLock
 from msgspec import Struct
 
 from ..model.errors import AgentShellError, UsageError
-from . import git, present, submodules, trees
+from . import git, git_paths, object_store, present, project_identity, submodules, trees
 from .records import read_record, write_record
 from .relocation import Relocation
 from .start import Start, spellings_of
@@ -26,7 +26,10 @@ class Worktree(Struct, kw_only=True):
     id: str
     path: str
     root: str  # The user's checkout.
-    start: str  # The commit that was checked out.
+    objects: str = ""  # The store that holds its trees.
+    project: str = ""  # The repository's id, by which it is found after a move.
+    start: str  # The user's commit that was checked out. It is empty if the repository had none.
+    sparse_tree: str | None = None  # What git checked out of that commit, if that was not all of it.
     base: str  # The tree from which changes are measured: the start, byte for byte, and what set-up has added.
     before_setup: str | None = None
     state: State = "unrecorded"
@@ -86,15 +89,17 @@ def stash_list(root: str) -> list[str]:
 
 
 def check_out(data: Path, name: str, start: Start, cwd: str, state: State = "preparing") -> Worktree:
-    """Make a worktree with the start's exact files. `data` is agentshell's data folder."""
+    """Make a worktree on the user's commit, with the start's exact files. `data` is agentshell's data folder."""
     root = start.root
     path = str(data / "worktrees" / name / (os.path.basename(root) or "root"))
     worktree = Worktree(
         id=name,
         path=path,
         root=root,
+        objects=start.objects,
+        project=project_identity.assign(root),
         start=start.commit,
-        base=git.tree_of(root, start.commit),
+        base=start.tree or git.tree_of(root, start.commit),
         state=state,
         submodules=start.submodules,
         moves=dict.fromkeys(spellings_of(root, cwd), path),
@@ -104,11 +109,9 @@ def check_out(data: Path, name: str, start: Start, cwd: str, state: State = "pre
     try:
         with _bookkeeping_lock(data):
             worktree.save()
-            git.git(root, "worktree", "add", "--quiet", "--detach", path, start.commit)
-        as_checked_out = trees.edited(root, worktree.base, present.corrections(root, path, worktree.base))
-        wanted = start.tree or trees.edited(root, as_checked_out, submodules.present_files(root, start.submodules))
-        _refresh_index(worktree, lay_out(worktree, as_checked_out, wanted))
-        worktree.base = worktree.before_setup = wanted
+            _add_to_repository(worktree)
+        with object_store.writing(worktree.objects):
+            _write_start(worktree, start)
         for module in start.submodules:
             if os.path.exists(os.path.join(root, module, ".git")):
                 submodules.give_history(os.path.join(root, module), os.path.join(path, module))
@@ -117,15 +120,53 @@ def check_out(data: Path, name: str, start: Start, cwd: str, state: State = "pre
     return worktree
 
 
+def _add_to_repository(worktree: Worktree) -> None:
+    if worktree.start:
+        git.git(worktree.root, "worktree", "add", "--quiet", "--detach", worktree.path, worktree.start)
+        return
+    # Before version 2.42, git cannot add a worktree to a repository that has no commit. These are the files it writes.
+    _, shared = git_paths.git_folders(worktree.root)
+    own = shared / "worktrees" / worktree.id
+    own.mkdir(parents=True, exist_ok=True)
+    os.mkdir(worktree.path)
+    (own / "gitdir").write_bytes(os.fsencode(f"{os.path.realpath(worktree.path)}/.git\n"))
+    (own / "commondir").write_text("../..\n")
+    (own / "HEAD").write_text(f"ref: refs/heads/{worktree.id}\n")
+    Path(worktree.path, ".git").write_bytes(os.fsencode(f"gitdir: {own}\n"))
+
+
+def _write_start(worktree: Worktree, start: Start) -> None:
+    """Turn the fresh checkout into the start's exact files, and record those as the worktree's base."""
+    objects = worktree.objects
+    committed = present.tree_of_commit(worktree.root, objects, worktree.start)
+    corrections = present.corrections(objects, worktree.path, committed)
+    checked_out = trees.edited(objects, committed, corrections)
+    wanted = start.tree
+    if wanted is None:
+        wanted = trees.edited(objects, checked_out, submodules.present_files(start.root, objects, start.submodules))
+    object_store.keep(objects, worktree.id, wanted)
+    if None in corrections.values():
+        worktree.sparse_tree = checked_out
+        object_store.keep(objects, worktree.id, checked_out)
+    _refresh_index(worktree, lay_out(worktree, checked_out, wanted))
+    worktree.base = wanted
+    worktree.before_setup = wanted
+
+
 def _refresh_index(worktree: Worktree, written: list[str]) -> None:
-    """git takes a file of another size for changed, also when only its line endings differ."""
-    if paths := [path for path in written if not trees.is_under(path, worktree.submodules)]:
-        git.run(worktree.path, "update-index", "-z", "--stdin", stdin=git.nul_separated(paths))
+    """Tell git that a file is unchanged if only its line endings differ. It stages nothing, and writes no object."""
+    if not written or not worktree.start:
+        return
+    tracked = set(git.fields(worktree.path, "ls-files", "-z"))
+    paths = [path for path in written if path in tracked]
+    if paths:
+        git.run(worktree.path, "update-index", "--info-only", "-z", "--stdin", stdin=git.nul_separated(paths))
+        git.git(worktree.path, "read-tree", "--reset", "HEAD")
 
 
 def lay_out(worktree: Worktree, old: str, new: str) -> list[str]:
     """Change one of our own worktrees from one tree to another, and list the files that were written."""
-    differences = trees.differences(worktree.root, old, new)
+    differences = trees.differences(worktree.objects, old, new)
     earlier_times = {}
     for path in differences:
         full = Path(worktree.path, path)
@@ -137,7 +178,7 @@ def lay_out(worktree: Worktree, old: str, new: str) -> list[str]:
             with contextlib.suppress(OSError):
                 os.removedirs(full.parent)
     arriving = {path: new for path, (_, new) in differences.items() if new and new.mode != trees.SUBMODULE}
-    contents = trees.read_blobs(worktree.root, [entry.blob for entry in arriving.values()])
+    contents = trees.read_blobs(worktree.objects, [entry.blob for entry in arriving.values()])
     for (path, entry), content in zip(arriving.items(), contents, strict=True):
         _write(worktree, path, entry, content, earlier_times.get(path, 0))
     return list(arriving)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -25,7 +26,7 @@ from ...model.text import some, well_formed
 from ...policy.options import directory
 from ...store.comparisons import find_comparison
 from ...system.threads import in_thread
-from ...workspace import file_diffs, git, selecting, trees
+from ...workspace import file_diffs, git, object_store, selecting, trees
 from ...workspace.changes import changes
 from ...workspace.snapshots import Snapshot
 from .. import keeping
@@ -40,13 +41,16 @@ _MAX_QUOTED_WIDTH = 400
 
 @handler
 def read_file_diffs(engine: Engine, command: ReadFileDiffs) -> list[FileDiff]:
-    root = git.require_root(command.cwd)
-    return file_diffs.file_diffs(root, command.old, command.new, ignores_whitespace=command.ignores_whitespace)
+    objects = object_store.of_object(engine.services.data, command.new)
+    root = git.root_of(command.cwd)
+    return file_diffs.file_diffs(
+        objects, command.old, command.new, root=root, ignores_whitespace=command.ignores_whitespace
+    )
 
 
 @handler
 def read_blob(engine: Engine, command: ReadBlob) -> str:
-    return file_diffs.text_of(git.require_root(command.cwd), command.blob)
+    return file_diffs.text_of(object_store.of_object(engine.services.data, command.blob), command.blob)
 
 
 def _candidate(task: Task, candidate_id: str) -> Candidate:
@@ -55,21 +59,21 @@ def _candidate(task: Task, candidate_id: str) -> Candidate:
     raise UsageError(f"Session {candidate_id} is no candidate of this comparison.")
 
 
-def _with_quote(cwd: str, candidate: Candidate, comment: Comment) -> Comment:
+def _with_quote(data: Path, candidate: Candidate, comment: Comment) -> Comment:
     """A reviewer's names no blob, and its path may be absolute or start anywhere in the repository.
 
     Only a file of the diff is quoted, or a reviewer could have us send a file that the agent may not read.
     """
     with contextlib.suppress(AgentShellError):  # It is still a comment without its quote.
-        root = git.require_root(cwd)
+        objects = object_store.of_object(data, comment.blob or candidate.tree or "")
         if comment.path and comment.blob is None and candidate.tree:
             files, given = candidate.changes.files if candidate.changes else [], f"/{comment.path}"
             fitting = [path for path in files if given.endswith(f"/{path}") or f"/{path}".endswith(given)]
             path = comment.path if comment.path in files else max(fitting, key=len, default=comment.path)
-            entry = file_diffs.entry_at(root, candidate.tree, path) if path in files else None
+            entry = file_diffs.entry_at(objects, candidate.tree, path) if path in files else None
             comment = replace(comment, path=path, blob=entry.blob if entry else None)
         if comment.blob and comment.first:
-            lines = file_diffs.text_of(root, comment.blob).split("\n")[
+            lines = file_diffs.text_of(objects, comment.blob).split("\n")[
                 comment.first - 1 : comment.last or comment.first
             ]
             quoted = [line.removesuffix("\r")[:_MAX_QUOTED_WIDTH] for line in lines[:_MAX_QUOTED_LINES]]
@@ -81,7 +85,7 @@ def _with_quote(cwd: str, candidate: Candidate, comment: Comment) -> Comment:
 async def add_comments(engine: Engine, command: AddComments) -> None:
     task = engine.task(command.task)
     pairs = [(_candidate(task, each.candidate), each) for each in command.comments]
-    quoted = await in_thread(lambda: [_with_quote(task.view.comparison.cwd, *pair) for pair in pairs])
+    quoted = await in_thread(lambda: [_with_quote(engine.services.data, *pair) for pair in pairs])
     await task.contest.change_comments(add=quoted)
 
 
@@ -138,7 +142,7 @@ async def select(engine: Engine, command: Select) -> str:
 
 def _files_under(snapshot: Snapshot, cwd: str, paths: list[str]) -> list[FileChange]:
     """A path counts from `cwd`, or else from the repository's root, as `diff` prints it."""
-    changed, chosen = changes(snapshot.root, snapshot.base, snapshot.tree).details, list[FileChange]()
+    changed, chosen = changes(snapshot.objects, snapshot.base, snapshot.tree).details, list[FileChange]()
     for given in paths:
         full = os.path.join(os.path.realpath(os.path.join(cwd, os.path.dirname(given))), os.path.basename(given))
         for reading in map(well_formed, (os.path.relpath(full, snapshot.root), os.path.normpath(given))):

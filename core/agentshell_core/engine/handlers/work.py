@@ -39,7 +39,7 @@ from ...model.work import Cleaned, Kept, PortableWork, Wins
 from ...policy.options import directory
 from ...store.comparisons import find_comparison, record_pick, wins
 from ...system.threads import in_thread, task_group
-from ...workspace import applying, git, portable, sample, saving, snapshots, transaction
+from ...workspace import applying, git, object_store, portable, sample, saving, snapshots, transaction
 from ...workspace.changes import patch
 from ...workspace.file_diffs import require_trees
 from ...workspace.present import diff_of_checkout
@@ -129,9 +129,11 @@ def _diff_of_turns(engine: Engine, record: SessionRecord, *, last_turn: bool) ->
     turns = results[-1:] if last_turn else [each for each in results if each.workspace.cwd == record.cwd]
     if not (recorded := [each.trees for each in turns if each.trees]):
         raise UsageError("No changes are recorded: it made no call that can write, or did not work in a repository.")
-    root, old, new = git.require_root(record.home or record.cwd), recorded[0].before, recorded[-1].after
-    require_trees(root, old, new)
-    return patch(root, old, new).decode(errors="replace")
+    old = recorded[0].before
+    new = recorded[-1].after
+    objects = object_store.of_object(engine.services.data, new)
+    require_trees(objects, old, new)
+    return patch(objects, old, new).decode(errors="replace")
 
 
 @handler
@@ -147,7 +149,7 @@ async def read_diff(engine: Engine, command: ReadDiff) -> tuple[str, str]:
     snapshot = choice.snapshot
     if other and other.snapshot.root != snapshot.root:
         raise UsageError("These two worked in different repositories.")
-    diff = await in_thread(patch, snapshot.root, other.snapshot.tree if other else snapshot.base, snapshot.tree)
+    diff = await in_thread(patch, snapshot.objects, other.snapshot.tree if other else snapshot.base, snapshot.tree)
     return choice.session, diff.decode(errors="replace")
 
 
@@ -237,14 +239,14 @@ def diff_to_review(engine: Engine, command: DiffToReview) -> tuple[str, str]:
     """A session's changes are known by its snapshot or its turns' trees, or else by the edits that it reported."""
     if command.session is None:
         folder = directory(command.cwd)
-        return folder, diff_of_checkout(folder, command.base, command.commit)
+        return folder, diff_of_checkout(engine.services.data, folder, command.base, command.commit)
     catalog, data = engine.services.catalog, engine.services.data
     if selection := None if catalog.lookup(command.session) else snapshots.find_unstored(data, command.session):
-        return directory(command.cwd), patch(selection.root, selection.base, selection.tree).decode(errors="replace")
+        return directory(command.cwd), patch(selection.objects, selection.base, selection.tree).decode(errors="replace")
     record = catalog.get(command.session)
     if record.worktree and os.path.isdir(record.worktree):
         snapshot = snapshots.require(engine.services.data, record.worktree, record.agent, command.cwd)
-        return record.cwd, patch(snapshot.root, snapshot.base, snapshot.tree).decode(errors="replace")
+        return record.cwd, patch(snapshot.objects, snapshot.base, snapshot.tree).decode(errors="replace")
     with contextlib.suppress(UsageError):
         return record.home or record.cwd, _diff_of_turns(engine, record, last_turn=False)
     blocks = Transcript.of(catalog.events(record)).blocks
