@@ -49,9 +49,15 @@ class CheckRun:
     @cached_property
     def scripts(self) -> str:
         """Return the command, followed by the project's scripts that it may call, to search for options and tools."""
-        named_files = re.findall(r"[\w./-]+", self.command)
-        texts = [self.read_text(os.path.join(self.cwd, name)) for name in (*_SCRIPT_FILES, *named_files)]
-        return "\n".join([self.command, *texts])
+        texts = [self.command]
+        for word in dict.fromkeys([".", *re.findall(r"[\w./-]+", self.command)]):
+            path = os.path.join(self.cwd, word)
+            text = self.read_text(path)
+            if text.startswith("#!") or word.endswith((".sh", ".mk")):
+                texts.append(text)
+            # The word may be a folder, as in `make -C server test`.
+            texts.extend(self.read_text(os.path.join(path, name)) for name in _SCRIPT_FILES)
+        return "\n".join(texts)
 
     @cached_property
     def folders(self) -> dict[str, list[str]]:
@@ -64,6 +70,14 @@ class CheckRun:
             kept = [name for name in subfolders if not name.startswith(".") and name not in _FOLDERS_OF_OTHERS]
             subfolders[:] = sorted(kept)
         return found
+
+    def scripts_assign(self, variable: str) -> bool:
+        """Return whether the command or a script gives this variable a value, which may replace ours."""
+        return re.search(rf"\b{variable}\s*[:?+]*=", self.scripts) is not None or self.scripts_default(variable)
+
+    def scripts_default(self, variable: str) -> bool:
+        """Return whether the command or a script has a value for this variable that counts only while it is unset."""
+        return re.search(rf"\b{variable}\s*\?=|\$\{{{variable}:?[-=][^}}]", self.scripts) is not None
 
     def folders_with(self, file_name: str) -> list[str]:
         """Return the full paths of the worktree's folders that hold a file of this name."""

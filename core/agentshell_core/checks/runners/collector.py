@@ -4,15 +4,31 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from .base import CheckRun, ReportBuilder, Runner, Stream
+from .cargo import CargoRunner
+from .ctest import CTestRunner
+from .go import GoRunner
 from .junit import JUnitRunner
+from .jvm import GradleRunner, MavenRunner
+from .nextest import NextestRunner
+from .node import NodeRunner
 from .python import PythonRunner
 from .report import Focus, Report
+from .tap import TapRunner
 
 # The general formats come last, because they leave out what a runner before them has already reported.
 RUNNERS: tuple[type[Runner], ...] = (
     PythonRunner,
+    NodeRunner,
+    GoRunner,
+    CargoRunner,
+    NextestRunner,
+    CTestRunner,
+    MavenRunner,
+    GradleRunner,
     JUnitRunner,
+    TapRunner,
 )
+_SHARED_VARIABLES = ("PYTHONPATH", "PYTEST_ADDOPTS", "NODE_OPTIONS", "TOX_OVERRIDE")
 
 
 class ReportCollector:
@@ -31,6 +47,10 @@ class ReportCollector:
         added: dict[str, str] = {}
         for runner in self._runners:
             added |= runner.variables({**environment, **added})
+        for name in list(added):
+            # Our value would displace the project's own, as in a Makefile's `PYTHONPATH ?= src`.
+            if name in _SHARED_VARIABLES and not environment.get(name) and self._run.scripts_default(name):
+                del added[name]
         return added
 
     def output_path(self, stream: Stream) -> Path:

@@ -2,12 +2,23 @@
 
 import os
 import re
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
 from .base import CheckRun, ReportBuilder, Runner
 from .pytest_fallback import PytestFallback
 from .shim_events import install_shim, read_events
+from .wrappers import wrap
+
+_RESTORE_PYTHONPATH = """\
+shim={shim}
+case $PYTHONPATH in
+  "$shim"*) ;;
+  *) export PYTHONPATH="$shim${{PYTHONPATH:+:$PYTHONPATH}}" ;;
+esac
+exec "$program" "$@"
+"""
 
 
 class PythonRunner(Runner):
@@ -31,7 +42,11 @@ class PythonRunner(Runner):
         if fallback_option:
             variables["PYTEST_ADDOPTS"] = _join(" ", own_options, fallback_option)
         install_shim(self.run, "python", self._folder, self.focusable, fallback_option=fallback_option)
-        return variables | self._tox_variables(environment, list(variables))
+        variables |= self._tox_variables(environment, list(variables))
+        if self.run.scripts_assign("PYTHONPATH"):
+            script = _RESTORE_PYTHONPATH.format(shim=shlex.quote(str(self._folder)))
+            variables |= wrap(self.run, environment, ["python", "python3", "pytest"], script)
+        return variables
 
     def _tox_variables(self, environment: Mapping[str, str], our_variables: list[str]) -> dict[str, str]:
         """Let our variables through tox, for a tox that does not load the shim itself, as when pipx installed it."""
@@ -45,7 +60,8 @@ class PythonRunner(Runner):
         key = "pass_env"
         if re.search(r"^passenv\b", settings, re.MULTILINE):
             key = "passenv"
-        return {"TOX_OVERRIDE": _join(";", own_overrides, f"testenv.{key}+={','.join(passed)}")}
+        names = ",".join([*passed, self.run.nesting_variable])
+        return {"TOX_OVERRIDE": _join(";", own_overrides, f"testenv.{key}+={names}")}
 
     def read(self, results: ReportBuilder) -> None:
         read_events(self.run, self._folder, results)
