@@ -4,8 +4,11 @@ import os
 import re
 import signal
 import subprocess
-from collections.abc import Iterable, Mapping
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from ..model import caller
 from ..model.errors import AgentShellError, UsageError
@@ -47,24 +50,57 @@ class GitError(AgentShellError):
     pass
 
 
+def _command(folder: str, args: Iterable[str], *, runs_hooks: bool = False) -> list[str]:
+    settings = [] if runs_hooks else [part for setting in _SETTINGS for part in ("-c", setting)]
+    return ["git", "-C", folder, *settings, *args]
+
+
+def _environment(*, runs_hooks: bool = False) -> dict[str, str]:
+    left_out = (*REDIRECTING_VARIABLES, *_OBJECT_VARIABLES)
+    inherited = {name: value for name, value in caller.variables().items() if name not in left_out}
+    return inherited | ({} if runs_hooks else _VARIABLES)
+
+
+def _cannot_run(error: OSError) -> GitError:
+    return GitError(f"Cannot run git: {error.strerror}. Check that git is installed and on PATH.")
+
+
 def run(
     folder: str, *args: str, env: Mapping[str, str] = {}, stdin: bytes = b"", runs_hooks: bool = False
 ) -> subprocess.CompletedProcess[bytes]:
     """With `runs_hooks` it acts as the user's own git would, with none of our settings."""
-    left_out = (*REDIRECTING_VARIABLES, *_OBJECT_VARIABLES)
-    inherited = {name: value for name, value in caller.variables().items() if name not in left_out}
-    settings = [] if runs_hooks else [part for setting in _SETTINGS for part in ("-c", setting)]
     try:
         return subprocess.run(
-            ["git", "-C", folder, *settings, *args],
+            _command(folder, args, runs_hooks=runs_hooks),
             input=stdin,
             capture_output=True,
-            env=inherited | ({} if runs_hooks else _VARIABLES) | dict(env),
+            env=_environment(runs_hooks=runs_hooks) | dict(env),
             umask=caller.umask(),
             start_new_session=True,  # Ctrl+C must not stop it half-way through the repository's files.
         )
     except OSError as error:
-        raise GitError(f"Cannot run git: {error.strerror}. Check that git is installed and on PATH.") from None
+        raise _cannot_run(error) from None
+
+
+@contextmanager
+def reading(folder: str, *args: str, stdin: bytes = b"") -> Iterator[IO[bytes]]:
+    """Give the output of a command that changes nothing as a stream. The caller can stop reading at any point."""
+    with tempfile.TemporaryFile() as given:
+        given.write(stdin)
+        given.seek(0)
+        try:
+            process = subprocess.Popen(
+                _command(folder, args),
+                stdin=given,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=_environment(),
+            )
+        except OSError as error:
+            raise _cannot_run(error) from None
+    with process:
+        assert process.stdout
+        yield process.stdout
 
 
 def failure(folder: str, command: str, done: subprocess.CompletedProcess[bytes]) -> GitError:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ..model.errors import AgentShellError, UsageError
 from . import git, manifest, object_store, project_identity, trees, worktrees
+from .origins import Origin
 from .records import read_record, write_record
 from .worktrees import Worktree
 
@@ -33,6 +34,7 @@ class Snapshot(Struct, kw_only=True):
     saved: str | None = None  # The tree that was last saved as a branch or a patch.
     ephemeral: bool = False
     taken_from: dict[str, str] = {}  # For a selection: each file, with the folder of a candidate that it came from.
+    origins: list[Origin] = []  # For a selection: each candidate's share in each file.
 
     @property
     def session(self) -> str:
