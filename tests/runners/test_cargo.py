@@ -41,7 +41,12 @@ def cargo():
 
 def test_every_target_has_results_however_cargo_is_called(project):
     project.write(CRATE)
-    for command in ("cargo test", "cargo test -q --color=always 2>&1", "cargo test --verbose --no-fail-fast"):
+    for command in (
+        "cargo test",
+        "cargo test -q --color=always 2>&1",
+        "cargo test --test pay; cargo test --doc 2>&1; cargo --offline test --lib",
+        "cargo test --verbose --no-fail-fast",
+    ):
         checked = project.check(command)
         assert checked.exit_code == 101
         assert checked.outcomes == OUTCOMES, checked.output
@@ -94,3 +99,25 @@ def test_the_same_name_in_two_packages_stays_two_tests(project):
         "a/src/lib.rs - (crate)": "passed",
         "b/src/lib.rs - (crate)": "failed",
     }
+
+
+def test_nextests_status_lines_are_read_and_the_last_try_counts(project):
+    log = """
+        ────────────
+            Starting 3 tests across 2 binaries (1 test skipped)
+                PASS [   0.010s] (1/3) my-shop cart::panics
+          TRY 1 FAIL [   0.009s] (───) my-shop::pay pays
+          TRY 2 PASS [   0.009s] (2/3) my-shop::pay pays
+                FAIL [   0.022s] (3/3) my-shop cart::fails
+          stderr ───
+            wrong total
+             Summary [   0.030s] 3 tests run: 2 passed, 1 failed, 1 skipped
+    """
+    project.write(CRATE | {"nextest.log": log})
+    checked = project.check("cat nextest.log >&2")
+    assert checked.outcomes == {
+        "my-shop::cart::panics": "passed",
+        "my-shop::pay::pays": "passed",
+        "my-shop::cart::fails": "failed",
+    }
+    assert "wrong total" in checked.report.tests["my-shop::cart::fails"].output

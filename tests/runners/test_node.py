@@ -95,7 +95,7 @@ def test_a_hook_that_fails_fails_its_tests(project, runner):
         ("mocha", "NODE_OPTIONS=--no-warnings mocha --reporter tap"),
         pytest.param("node", 'node --test --test-reporter=junit >"$AGENTSHELL_JUNIT"', marks=thorough),
         pytest.param("mocha", "mocha --parallel --jobs 2", marks=thorough),
-        pytest.param("jest", "NODE_OPTIONS=--experimental-vm-modules jest --reporters=summary -w 2", marks=thorough),
+        pytest.param("jest", "NODE_OPTIONS=--experimental-vm-modules jest --reporters=default -w 2", marks=thorough),
         pytest.param(
             "vitest", 'vitest run --globals --reporter=junit --outputFile="$AGENTSHELL_JUNIT"', marks=thorough
         ),
@@ -123,6 +123,12 @@ def test_a_runner_that_a_test_starts_is_left_out(project):
     write_suite(project, "mocha", {"outer": outer})
     project.write({"inner.js": 'require("node:test")("inner", () => { throw new Error(); });'})
     assert project.check("mocha").outcomes == {"test/outer.test.js::outer": "passed"}
+
+
+def test_a_plain_script_under_node_test_is_one_test(project):
+    require("node")
+    project.write({"test/a.js": 'require("assert")(true);', "test/b.js": 'require("assert")(false);'})
+    assert project.check("node --test").outcomes == {"test/a.js::runs": "passed", "test/b.js::runs": "failed"}
 
 
 def test_a_plain_script_is_no_runner(project):

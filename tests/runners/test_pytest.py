@@ -143,3 +143,12 @@ def test_a_focus_that_pytest_never_saw_is_not_claimed(project):
     checked = project.check("python -E -m pytest", Focus({}, frozenset({"b/test_two.py"})))
     assert checked.outcomes == OUTCOMES
     assert not checked.report.is_focused
+
+
+@thorough
+def test_a_focus_finds_a_test_whose_file_is_outside_pytests_root(project):
+    project.write(SUITE | {"settings/pytest.ini": ""})
+    command = "pytest -c settings/pytest.ini b"
+    checked = project.check(command)
+    [name] = checked.outcomes
+    assert project.check(command, checked.focus(name)).outcomes == {name: "passed"}

@@ -75,7 +75,10 @@ def test_a_focus_runs_only_the_chosen_tests_and_succeeds(project, command):
     require("django-admin")
     project.write(SUITE | DJANGO)
     names = ["tests.test_cart.Cart::test_fails", "tests.test_cart.Cart::test_subtests"]
-    checked = project.check(command, project.check("python -m unittest").focus(*names))
+    focus = project.check("python -m unittest").focus(*names)
+    project.write({"tests/test_other.py": "print('was imported')"})
+    checked = project.check(command, focus)
+    assert "was imported" not in checked.output
     assert checked.outcomes == dict.fromkeys(names, "failed")
     assert checked.report.load_failures == {}
     assert checked.report.is_focused

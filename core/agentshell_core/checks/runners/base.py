@@ -23,7 +23,7 @@ _SCRIPT_FILES = ("Makefile", "makefile", "GNUmakefile", "justfile", "Justfile", 
 
 @dataclass
 class CheckRun:
-    """One run of a check: where it happens, and what it printed."""
+    """Describes one run of a check: where it happens, and what it printed."""
 
     worktree: str
     cwd: str

@@ -59,8 +59,10 @@ _RUN_FOCUSED = '"$program" "$@" $separator {filters}\nexit 0\n'
 
 @dataclass
 class _BinaryRun:
-    """What one test binary printed, from `running 3 tests` to `test result:`."""
+    """Holds what one test binary printed, from `running 3 tests` to `test result:`."""
 
+    heading: re.Match[str] | None
+    """The line that announced it, if that was on the same stream."""
     test_count: int
     outcomes: dict[str, TestOutcome] = field(default_factory=dict)
     outputs: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -145,20 +147,32 @@ class CargoRunner(Runner):
     def read(self, results: ReportBuilder) -> None:
         if not self._project.manifests:
             return
-        runs = list(self._binary_runs())
-        for heading in self._headings():
-            if not runs:
-                break
+        for heading, runs in self._runs_by_heading():
             self._add_runner(results)
             if heading.re is _DOC_HEADING:
-                # Since edition 2024, a crate's doc tests may run in two parts.
-                parts = [runs.pop(0)]
-                if runs and runs[0].has_doc_tests and self._is_same_crate(runs[0], heading["crate"]):
-                    parts.append(runs.pop(0))
-                self._add_doc_tests(parts, heading["crate"], results)
+                self._add_doc_tests(runs, heading["crate"], results)
             else:
-                self._add_tests(runs.pop(0), self._project.find_target(heading["source"], heading["binary"]), results)
+                self._add_tests(runs[0], self._project.find_target(heading["source"], heading["binary"]), results)
         self._add_compile_errors(results)
+
+    def _runs_by_heading(self) -> list[tuple[re.Match[str], list[_BinaryRun]]]:
+        """Pair each run with the line that announced it. Unless the streams were merged, only their order tells."""
+        on_stderr = filter(None, map(self._as_heading, self.run.lines("stderr")))
+        groups: list[tuple[re.Match[str], list[_BinaryRun]]] = []
+        for run in self._binary_runs():
+            if run.heading is None and groups and self._continues_doc_tests(run, *groups[-1]):
+                groups[-1][1].append(run)
+                continue
+            heading = run.heading or next(on_stderr, None)
+            if heading:
+                groups.append((heading, [run]))
+        return groups
+
+    def _continues_doc_tests(self, run: _BinaryRun, heading: re.Match[str], earlier_runs: list[_BinaryRun]) -> bool:
+        """Return whether a run is the second part of a crate's doc tests, which edition 2024 runs in two parts."""
+        if heading.re is not _DOC_HEADING or len(earlier_runs) > 1:
+            return False
+        return run.has_doc_tests and self._is_same_crate(run, heading["crate"])
 
     def _is_same_crate(self, run: _BinaryRun, crate: str) -> bool:
         """Return whether these doc tests are in this crate, and not in another package of the workspace."""
@@ -170,31 +184,33 @@ class CargoRunner(Runner):
     def _add_runner(self, results: ReportBuilder) -> None:
         results.add_runner("cargo", is_focused=was_used(self.run, "cargo"))
 
-    def _headings(self) -> Iterator[re.Match[str]]:
-        """Yield the lines that announce each binary. They are on stderr, in the order of the results on stdout."""
-        for stream in STREAMS:
-            for line in self.run.lines(stream):
-                target = _TARGET_HEADING.fullmatch(line) or _VERBOSE_HEADING.fullmatch(line)
-                docs = _DOC_HEADING.fullmatch(line)
-                if target and not self._project.has_own_harness(target["source"], target["binary"]):
-                    yield target
-                elif docs:
-                    yield docs
+    def _as_heading(self, line: str) -> re.Match[str] | None:
+        """Return the parts of a line that announces a binary whose results we can read, or None for any other."""
+        target = _TARGET_HEADING.fullmatch(line) or _VERBOSE_HEADING.fullmatch(line)
+        if target and not self._project.has_own_harness(target["source"], target["binary"]):
+            return target
+        return _DOC_HEADING.fullmatch(line)
 
     def _binary_runs(self) -> Iterator[_BinaryRun]:
         for stream in STREAMS:
             run = None
+            heading = None
             for line in self.run.lines(stream):
                 start = _START.fullmatch(line)
-                if start and not (run and run.is_listing_outputs):
-                    if run:
-                        yield run  # It crashed.
-                    run = _BinaryRun(int(start[1]))
-                elif run and run.is_ended_by(line):
+                if run and run.is_ended_by(line):
                     yield run
                     run = None
-                elif run:
+                elif run and run.is_listing_outputs:
                     run.add_line(line)
+                elif start:
+                    if run:
+                        yield run  # It crashed.
+                    run = _BinaryRun(heading, int(start[1]))
+                    heading = None
+                else:
+                    heading = self._as_heading(line) or heading
+                    if run:
+                        run.add_line(line)
             if run:
                 yield run
 

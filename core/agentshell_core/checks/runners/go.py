@@ -47,7 +47,7 @@ exit 0
 
 @dataclass
 class _PackageRun:
-    """What the test binary of one package printed."""
+    """Holds what the test binary of one package printed."""
 
     outcomes: dict[str, TestOutcome] = field(default_factory=dict)
     outputs: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))

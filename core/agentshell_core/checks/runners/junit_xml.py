@@ -18,7 +18,7 @@ _FAILED = frozenset({"fail", "failed", "failure", "error", "errored"})
 
 @dataclass(frozen=True)
 class JUnitCase:
-    """One `<testcase>` element."""
+    """Holds what one `<testcase>` element says."""
 
     group: str
     """Its class, or the suites around it if it has none."""

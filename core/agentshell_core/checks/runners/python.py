@@ -53,15 +53,25 @@ class PythonRunner(Runner):
         # A value of the user's own has not reached the tests so far, and could change their results.
         passed = [name for name in our_variables if not environment.get(name)]
         own_overrides = environment.get("TOX_OVERRIDE", "")
-        settings = self.run.read_text(os.path.join(self.run.cwd, "tox.ini"))
-        if not passed or not settings or re.search("pass_?env", own_overrides):
+        key = self._tox_key()
+        if not passed or key is None or re.search("pass_?env", own_overrides):
             return {}
-        # Some versions drop the project's own list unless the key is spelled as it is there.
-        key = "pass_env"
-        if re.search(r"^passenv\b", settings, re.MULTILINE):
-            key = "passenv"
         names = ",".join([*passed, self.run.nesting_variable])
-        return {"TOX_OVERRIDE": _join(";", own_overrides, f"testenv.{key}+={names}")}
+        return {"TOX_OVERRIDE": _join(";", own_overrides, f"{key}+={names}")}
+
+    def _tox_key(self) -> str | None:
+        """Return the name of tox's list of variables to pass, or None if the project does not use tox."""
+        ini_settings = self.run.read_text(os.path.join(self.run.cwd, "tox.ini"))
+        # Some versions drop the project's own list unless the key is spelled as it is there.
+        if re.search(r"^passenv\b", ini_settings, re.MULTILINE):
+            return "testenv.passenv"
+        if ini_settings:
+            return "testenv.pass_env"
+        if self.run.read_text(os.path.join(self.run.cwd, "tox.toml")):
+            return "env_run_base.pass_env"
+        if "[tool.tox.env_run_base]" in self.run.read_text(os.path.join(self.run.cwd, "pyproject.toml")):
+            return "tool.tox.env_run_base.pass_env"
+        return None
 
     def read(self, results: ReportBuilder) -> None:
         read_events(self.run, self._folder, results)

@@ -10,7 +10,7 @@ OUTCOMES_BEST_FIRST: tuple[TestOutcome, ...] = ("passed", "skipped", "failed")
 
 @dataclass(frozen=True)
 class CaseResult:
-    """What happened to one test."""
+    """Describes what happened to one test."""
 
     outcome: TestOutcome
     runner: str

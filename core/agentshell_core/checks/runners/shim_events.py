@@ -91,6 +91,7 @@ def _events_in(log: Path) -> Iterator[_Event]:
 
 
 def _file_of(run: CheckRun, event: _Event) -> str | None:
-    if event.file is None:
+    """Return the event's file. pytest's ids, which it comes from, may name none for a test outside pytest's root."""
+    if event.file is None or not os.path.exists(event.file):
         return None
     return run.relative_path(event.file)

@@ -22,7 +22,7 @@ _PRODUCER = re.compile(r"(?<![\w=-])(?<!reporter )(?<!-R )(bats|prove|tape?|--ta
 
 @dataclass
 class _Point:
-    """One `ok` or `not ok` line."""
+    """Holds what one `ok` or `not ok` line says."""
 
     title: str
     outcome: TestOutcome

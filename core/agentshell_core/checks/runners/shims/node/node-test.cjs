@@ -40,10 +40,14 @@ function watchTestFile(file) {
     if (listener.testCount > 0) {
       return;
     }
-    if (exitCode || uncaught) {
+    // A script that does not use `node:test` counts as one test.
+    const isPlainScript = !process.moduleLoadList.includes("NativeModule test");
+    if (isPlainScript && uncaught.includes("ERR_ASSERTION")) {
+      recorder.recordTest(file, ["runs"], "failed", uncaught);
+    } else if (exitCode || uncaught) {
       recorder.recordLoadFailure(file, uncaught || `The file exited with code ${exitCode}.`);
-    } else if (!process.moduleLoadList.includes("NativeModule test")) {
-      recorder.recordTest(file, ["runs"], "passed"); // A plain script is one test.
+    } else if (isPlainScript) {
+      recorder.recordTest(file, ["runs"], "passed");
     }
   });
 }

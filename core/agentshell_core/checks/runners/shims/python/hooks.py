@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 # For each module to patch, the file beside this one whose `patch(module, recorder)` does it.
 PATCHES = {
     "_pytest.config": "patch_pytest",
+    "unittest.loader": "patch_discovery",
     "unittest.suite": "patch_unittest",
     "tox.execute.request": "patch_tox",
 }

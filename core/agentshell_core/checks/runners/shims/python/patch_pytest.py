@@ -163,10 +163,11 @@ class FocusPlugin:
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
         if self._is_active:
             names = Names(self._config, self._recorder)
-            items[:] = [item for item in items if self._is_chosen(item.nodeid, names)]
+            items[:] = [item for item in items if self._is_chosen(item, names)]
 
-    def _is_chosen(self, node_id: str, names: Names) -> bool:
-        return self._recorder.is_chosen(names.name_of(node_id), names.file_of(node_id))
+    def _is_chosen(self, item: Any, names: Names) -> bool:
+        file = getattr(item, "path", None) or item.fspath
+        return self._recorder.is_chosen(names.name_of(item.nodeid), str(file))
 
     def pytest_sessionstart(self) -> None:
         if not self._is_active:
