@@ -142,7 +142,12 @@ class Workbench:
 
     @property
     def toggled_isolation(self) -> Isolation:
-        return _isolation_when_on(self.startup) if self.task.state.isolation == "off" else "off"
+        """Worktrees for all while any pane would work in the user's own files. Otherwise none."""
+        task = self.task
+        if task.state.isolation != "off":
+            has_pane_to_move = task.state.in_git and any(map(task.works_in_own_files, task.sessions))
+            return "always" if has_pane_to_move else "off"
+        return "always" if task.state.in_git else _isolation_when_on(self.startup)
 
     @property
     def installed(self) -> list[AgentInfo]:

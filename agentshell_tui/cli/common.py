@@ -79,6 +79,7 @@ _OPTIONS: dict[str, Callable[[Any], Any]] = {
     ),
     "compact": click.option("--compact", is_flag=True, help="Compact the conversation. PROMPT says what to keep."),
     "worktree": _flag("--worktree", "Work in a new git worktree."),
+    "shared": _flag("--shared", "Edit your own files even while another task can."),
     "base": click.option("--base", metavar="REF", help="Where worktrees start. Default: your present files."),
     "add_dirs": click.option(
         "--add-dir",

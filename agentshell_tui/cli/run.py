@@ -24,7 +24,7 @@ if TYPE_CHECKING:  # They are loaded only once the CLI has been started.
 
 @click.command("run")
 @click.argument("prompt", required=False)
-@options(f"agents cwd {MESSAGE} {REQUEST} resume latest compact fork from_transcript worktree base detach host")
+@options(f"agents cwd {MESSAGE} {REQUEST} resume latest compact fork from_transcript worktree shared base detach host")
 @click.option("--jsonl", is_flag=True, expose_value=False, help="Print each event as a line of JSON.")
 def run_command(
     prompt: str | None,

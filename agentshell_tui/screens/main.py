@@ -305,8 +305,12 @@ class MainScreen(Page):
     def action_isolation(self) -> None:
         isolation = self.bench.toggled_isolation
         self.attempt(self.call(SetIsolation(self.bench.task.id, isolation)))
-        now = "off: panes share your own files" if isolation == "off" else "on: panes that may edit get a worktree each"
-        self.notify(f"Isolation is {now}. A pane that has started stays where it is.")
+        if isolation == "off":
+            self.notify("Isolation is off: panes share your own files. One that has a worktree stays there.")
+        elif self.bench.task.state.in_git:
+            self.notify("Isolation is on: each pane moves to a worktree with its next prompt.")
+        else:
+            self.notify("This is no git repository, so there are no worktrees. You are asked before panes share it.")
 
     def action_blind(self) -> None:
         self.bench.set_blind(not self.bench.blind)

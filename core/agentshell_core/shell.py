@@ -141,7 +141,6 @@ async def compare(
     *,
     check: str | None = None,
     jobs: int | None = None,
-    shared: bool = False,
     retries: int = 0,
     images: Images = (),
     config: Config | None = None,
@@ -153,5 +152,6 @@ async def compare(
     if not specs or (jobs is not None and jobs < 1):
         raise UsageError("agents needs at least one name, and jobs must be at least 1.")
     async with connect(config, naming="arguments") as client:
+        shared = bool(options.get("shared"))
         contestants = Contestants(specs, absolute(cwd), plain_options(options), check, jobs, shared, retries)
         return await run_comparison(client, contestants, local.read_message(prompt, images))

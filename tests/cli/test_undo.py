@@ -1,19 +1,21 @@
+import os
+import subprocess
+
 import pytest
 
 from agentshell_core import AgentShell, UsageError
 
-from ..helpers import cli, cli_json, configure, git
+from ..acting import ACTOR, gate_is_reached, open_gate
+from ..helpers import AGENTSHELL, cli, cli_json, configure, git, host_process, until
+from ..tui.terminal import Terminal
 
-# What follows DO in the prompt is the Python to run. What the agent was told is kept for the test.
-DOES = "write(Path.home() / 'told', prompt)\n"
-DOES += "may('edit', lambda: exec(prompt.split(' DO ')[-1].split('\\n')[0]), path='a.txt'); say('ok')"
-ONE = "walrus DO write('a.txt', open('a.txt').read().replace('one', 'ONE'))"
-TWO = "pelican DO write('new/b.txt', 'b'); write('a.txt', open('a.txt').read().replace('ONE', '1'))"
+ONE = "walrus DO swap('a.txt', 'one', 'ONE')"
+TWO = "pelican DO edit('new/b.txt', 'b'); swap('a.txt', 'ONE', '1')"
 
 
 @pytest.fixture
 def session(repo):
-    configure({"p": DOES})
+    configure({"p": ACTOR})
     session = cli_json("run", "-a", "p", "--access", "edit", ONE)["id"]
     cli_json("run", "--continue", TWO)
     return session
@@ -35,6 +37,10 @@ def test_an_undo_keeps_later_edits_and_leaves_git_as_it_was(repo, session, home)
     cli_json("run", "--resume", session, "otter DO pass")
     assert "walrus" in (home / "told").read_text() and "pelican" not in (home / "told").read_text()
     assert "Took turn 2 back" in cli("export", session).stdout
+    assert cli_json("undo", session, "--redo")["files"] == {"a.txt": "changed", "new/b.txt": "brought back"}
+    assert (lines(repo)[0], lines(repo)[-1]) == ("1", "mine")
+    cli_json("run", "--resume", session, "heron DO pass")
+    assert all(word in (home / "told").read_text() for word in ("walrus", "pelican", "otter"))
     assert "no undo to take back" in cli_json("undo", session, "--redo", code=1)["error"]["message"]
 
 
@@ -55,7 +61,7 @@ def test_an_undo_that_would_lose_an_edit_changes_nothing(repo, session):
 
 
 def test_a_candidate_is_checked_again_and_applies_what_stands(repo):
-    configure({"p": DOES})
+    configure({"p": ACTOR})
     (candidate,) = cli_json("compare", "-a", "p", "--check", "cat new/b.txt", "x DO pass", code=3)["data"]["candidates"]
     cli_json("run", "--resume", candidate["id"], ONE)
     cli_json("run", "--resume", candidate["id"], TWO)
@@ -66,16 +72,99 @@ def test_a_candidate_is_checked_again_and_applies_what_stands(repo):
 
 
 def test_a_detached_task_is_undone_too(repo):
-    configure({"p": DOES})
+    configure({"p": ACTOR})
     task = cli_json("run", "-a", "p", "--access", "edit", "--detach", ONE)["id"]
     cli_json("wait", task)
     assert cli_json("undo", task)["files"] == {"a.txt": "changed"} and lines(repo)[0] == "one"
 
 
-async def test_outside_git_only_the_conversation_goes_back(work):
-    configure({"p": DOES})
+async def test_without_a_record_only_the_conversation_can_go_back(work):
+    configure({"p": ACTOR})
     async with AgentShell("p").session(".", access="edit") as session:
         with pytest.raises(UsageError, match="no turn to undo"):
             await session.undo()
-        await session.send("x DO write('made', '')")
-        assert "turn 1 were not recorded" in (await session.undo()).notes[0] and (work / "made").exists()
+        await session.send("x DO edit('made', '')")
+        await session.send("x DO command('cat made')")
+        assert (await session.undo()).undone == [2]
+        with pytest.raises(UsageError, match=r"no record of the files of turn 1.*keep_files=True"):
+            await session.undo()
+    for preview in (["--dry-run"], []):
+        done = cli("undo", session.id, *preview)
+        assert done.returncode == 1 and "no record" in done.stderr and "--keep-files" in done.stderr
+    assert cli_json("undo", session.id, "--keep-files")["undone"] == [1] and (work / "made").exists()
+
+
+@pytest.mark.parametrize("place", [[], ["--worktree"]], ids=["own files", "worktree"])
+def test_what_was_ignored_when_the_turn_began_is_neither_shown_nor_deleted(repo, place):
+    configure({"p": ACTOR})
+    (repo / ".gitignore").write_text(".env\ndata/\n")
+    secrets = "DO command('seed', lambda: (write('.env', 'SECRET'), write('data/rows', 'SECRET')))"
+    first = cli_json("run", "-a", "p", "--access", "full", *place, secrets)
+    folder = repo / first["workspace"]["cwd"]
+    cli_json("run", "--continue", "DO edit('.gitignore', 'build/'); command('make', lambda: write('made', ''))")
+    for scope in (["--last-turn"], []):
+        patch = cli_json("diff", first["id"], *scope)["patch"]
+        assert "+build/" in patch and ("SECRET" not in patch or (place and not scope))
+    undoing = cli_json("undo", first["id"])
+    assert (undoing["files"], undoing["doubtful"]) == ({".gitignore": "changed", "made": "removed"}, {})
+    assert (folder / ".env").read_text() == (folder / "data/rows").read_text() == "SECRET"
+
+
+async def turn_in_which_the_user_saves_a_file(repo):
+    configure({"p": ACTOR})
+    arguments = ["run", "-a", "p", "--access", "edit", f"{ONE}; gate('think'); edit('b.txt', 'b')"]
+    with subprocess.Popen([*AGENTSHELL, *arguments], stdout=subprocess.DEVNULL) as run:
+        await until(lambda: gate_is_reached("think"))
+        (repo / "notes.md").write_text("mine")
+        open_gate("think")
+    assert run.returncode == 0
+    return cli_json("sessions", "list")["sessions"][0]["id"]
+
+
+async def test_a_file_that_the_user_saves_during_a_turn_stays_unless_it_is_chosen(repo):
+    session = await turn_in_which_the_user_saves_a_file(repo)
+    assert "notes.md" not in cli("diff", session).stdout
+    said = cli("undo", session).stdout
+    assert "stays: notes.md" in said and "--include PATH" in said and "removed: b.txt" in said
+    assert (repo / "notes.md").read_text() == "mine" and lines(repo)[0] == "one"
+    cli_json("undo", session, "--redo")
+    assert "no doubtful file" in cli_json("undo", session, "--include", "a.txt", code=1)["error"]["message"]
+    assert cli_json("undo", session, "--include", "notes.md")["files"]["notes.md"] == "removed"
+    cli_json("run", "--resume", session, "DO swap('a.txt', 'one', 'uno')")
+    assert "beside a.txt" in cli_json("undo", session, "--redo")["files"]["a.txt.undone"]
+    assert (repo / "notes.md").read_text() == "mine" and lines(repo)[0] == "uno"
+    assert (repo / "a.txt.undone").read_text().startswith("ONE")
+
+
+@pytest.mark.parametrize("answer", ["y", "n"])
+async def test_a_terminal_is_asked_about_each_doubtful_file(repo, answer):
+    session = await turn_in_which_the_user_saves_a_file(repo)
+    with Terminal([*AGENTSHELL, "undo", session]) as terminal:
+        terminal.expect("notes.md too?")
+        assert lines(repo)[0] == "ONE"
+        terminal.type(f"{answer}\r")
+        terminal.expect("Took turn 1 back")
+    assert (repo / "notes.md").exists() is (answer == "n") and lines(repo)[0] == "one"
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        "edit('a.txt', 'overwritten'); gate('kill')",
+        "may('edit', lambda: (write('a.txt', 'overwritten'), gate('kill')), path='a.txt')",
+        "command('make', lambda: (write('a.txt', 'overwritten'), gate('kill')))",
+    ],
+    ids=["between calls", "in an edit", "in a command"],
+)
+async def test_a_turn_whose_host_was_killed_is_undone(repo, calls):
+    configure({"p": ACTOR})
+    (repo / "a.txt").write_text("uncommitted\n")
+    session = cli_json("run", "-a", "p", "--access", "full", "--detach", f"DO {calls}")["id"]
+    await until(lambda: gate_is_reached("kill"))
+    os.kill(host_process().pid, 9)
+    await until(lambda: not host_process())
+    git(repo, "gc", "-q", "--prune=now")
+    assert "+overwritten" in cli("diff", session).stdout
+    (repo / "later").write_text("mine")
+    assert cli_json("undo", session)["files"] == {"a.txt": "changed"}
+    assert (repo / "a.txt").read_text() == "uncommitted\n" and (repo / "later").exists()

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from ..model.calls import Call, Decision
+from ..model.calls import Call, CallNews, Decision
 from ..model.errors import unknown
 from ..model.events import Answered, Asked, RateLimit, Steered, Usage
 from ..model.images import Image
@@ -371,7 +371,14 @@ class Driver(Reporting):
         """Let the rules, or else the user, decide whether a call runs."""
         self.start_tool(tool_id, tool, parent)
         self.turn.gated.add(tool_id)
-        self.judge(tool.call, lambda decision: self._decided(decision, tool_id, tool, reply, cli_id))
+        self.call_news.append(CallNews(tool_id, tool.call, "asked"))
+
+        def note_and_reply(allowed: bool, text: str) -> None:
+            if allowed:
+                self.call_news.append(CallNews(tool_id, tool.call, "allowed"))
+            reply(allowed, text)
+
+        self.judge(tool.call, lambda decision: self._decided(decision, tool_id, tool, note_and_reply, cli_id))
 
     def _decided(self, decision: Decision, tool_id: str, tool: Described, reply: Reply, cli_id: object) -> None:
         if decision.verdict == "allow" and not self.interrupted:

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ..model import figures
+from ..model.calls import CallNews
 from ..model.events import Event, Notice, RateLimit, Started, Text, Thinking, Tool, Usage
 from ..model.json_values import first_string, obj, parse, plain
 from ..model.request import Request
@@ -33,6 +34,7 @@ class Reporting:
         self.usage = Usage()
         self.rate_limits: dict[str, RateLimit] = {}
         self.events: list[Event] = []  # The supervisor takes them away.
+        self.call_news: list[CallNews] = []  # These too.
 
     def emit(self, event: Event) -> None:
         self.turn.speaking_in = None
@@ -122,6 +124,9 @@ class Reporting:
         status, parent = (known.status, known.parent) if known else ("running", parent or None)
         head = self.turn.tools[tool_id] = Tool(tool_id, tool.call.kind, tool.call.name, tool.title, status, parent)
         self.emit(replace(head, input=plain(tool.input), diff=tool.diff, todos=tool.todos))
+        self.turn.calls[tool_id] = tool.call
+        if status == "running":
+            self.call_news.append(CallNews(tool_id, tool.call, "announced"))
 
     def update_tool(self, tool_id: str, status: ToolStatus | None = None, **changes: Any) -> None:
         if head := self.turn.tools.get(tool_id):
@@ -129,3 +134,5 @@ class Reporting:
             if status and head.status != "denied":
                 head = self.turn.tools[tool_id] = replace(head, status=status)
             self.events.append(replace(head, **changes))
+            if status and head.status != "running":
+                self.call_news.append(CallNews(tool_id, self.turn.calls[tool_id], head.status))

@@ -117,6 +117,7 @@ class Turn:
     held_ending: Ending | None = None  # The agent has ended its answer, but helpers of its are still at work.
     tools: dict[str, Tool] = field(default_factory=dict)
     open_requests: dict[str, OpenRequest] = field(default_factory=dict)
+    calls: dict[str, Call] = field(default_factory=dict)  # Under the same ids as `tools`.
     gated: set[str] = field(default_factory=set)  # The calls that the CLI showed us before it ran them.
     skipped_lines: int = 0
     last_skipped: deque[str] = field(default_factory=lambda: deque(maxlen=5))

@@ -1,7 +1,7 @@
 """One agent over one or many turns, for `run`, `review` and the library."""
 
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager
 
 import anyio
@@ -14,6 +14,7 @@ from ..model.commands.task_rules import Answer
 from ..model.errors import AgentExecutionError, UsageError
 from ..model.events import Answered, Asked, Event, Finished
 from ..model.message import COMPACT, Message, order_to_carry_out
+from ..model.naming import option
 from ..model.result import Result, Workspace
 from ..model.rules import Access
 from ..model.state import Isolation, Role
@@ -113,9 +114,16 @@ class Conversation:
         """Have the agent summarise the conversation, to make room in its context."""
         return await self.send(f"{COMPACT} {focus}".strip())
 
-    async def undo(self, turn: int | None = None, *, dry_run: bool = False) -> Undoing:
-        """Take the last turn back, or all from `turn` on: their changes to files, and the conversation."""
-        return await self._client.call(Undo(self.id, turn, dry_run=dry_run))
+    async def undo(
+        self, turn: int | None = None, *, dry_run: bool = False, include: Sequence[str] = (), keep_files: bool = False
+    ) -> Undoing:
+        """Take the last turn back, or all from `turn` on: the agent's changes to files, and the conversation.
+
+        A file in the result's `doubtful` stays, unless `include` names it or a folder above it. A turn whose files were
+        not recorded raises `UsageError`, unless `keep_files` asks to take back only the conversation.
+        """
+        paths = (include,) if isinstance(include, str) else tuple(include)
+        return await self._client.call(Undo(self.id, turn, dry_run=dry_run, include=paths, keep_files=keep_files))
 
     async def redo(self) -> Undoing:
         """Take the last undo back."""
@@ -164,7 +172,13 @@ def solo_task(
     cwd: str | None, options: PlainOptions, *, attended: bool = False, keeps_processes: bool = False
 ) -> OpenTask:
     """For one agent, which may only read unless the options give it more, or somebody is there to ask."""
-    isolation: Isolation = "always" if options.get("worktree") else "off"
+    if options.get("worktree") and options.get("shared"):
+        raise UsageError(f"Give {option('worktree')} or {option('shared')}, not both.")
+    isolation: Isolation = "auto"
+    if options.get("worktree"):
+        isolation = "always"
+    elif options.get("shared"):
+        isolation = "off"
     access: Access = "ask" if attended else "inspect"
     return OpenTask(cwd, options, access, isolation, attended=attended, keeps_processes=keeps_processes, check="")
 

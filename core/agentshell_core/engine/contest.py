@@ -18,7 +18,7 @@ from ..model.diffs import Part
 from ..model.errors import AgentShellError, StoreError, UsageError
 from ..model.feedback import Comment, failure_prompt
 from ..model.record import new_id
-from ..model.result import Result, Workspace
+from ..model.result import Result, TurnTrees, Workspace
 from ..model.rules import Policy
 from ..model.text import fenced, plural
 from ..model.views import SessionView
@@ -28,6 +28,7 @@ from ..workspace import own_files, preparing, selecting, snapshots
 from ..workspace.snapshots import Snapshot
 from ..workspace.start import Start, read_start
 from ..workspace.worktrees import Worktree
+from . import turn_history
 from .services import Services
 
 _SUREST_LAST: tuple[Sight, ...] = ("unknown", "doubtful", "blind", "sees")
@@ -179,7 +180,8 @@ class Contest:
             rounds=sum(each.duration is not None for each in results) or 1,
         )
         if not (candidate.result.workspace.worktree or shares_files):
-            candidate = _in_own_files(candidate, results, self.comparison.candidates.get(session.id))
+            work = await in_thread(turn_history.work_if_readable, self._services.data, transcript, session.request.cwd)
+            candidate = _in_own_files(candidate, work, self.comparison.candidates.get(session.id))
         is_checked = even_if_failed or (candidate.result.status == "succeeded" and not candidate.result.is_plan)
         await self._assess(
             comparisons.abridged(candidate), self.comparison.check if is_checked else None, ".", even_if_failed
@@ -220,8 +222,8 @@ class Contest:
         if path := result.workspace.worktree:
             snapshot = snapshots.require(data, path, result.agent, cwd, candidate.tree)
             return snapshots.with_later_edits(data, snapshot) if with_later_edits else snapshot
-        tree = own_files.read(data, result.id, result.workspace.cwd) if with_later_edits else candidate.tree
-        return own_files.as_snapshot(data, result.id, result.workspace.cwd, candidate.base or "", tree or "")
+        work = TurnTrees(candidate.base or "", candidate.tree or "")
+        return own_files.as_snapshot(data, result.id, result.workspace.cwd, work, with_later_edits=with_later_edits)
 
     async def _assess(self, candidate: Candidate, command: str | None, cwd: str, with_later_edits: bool) -> None:
         """Measure a candidate's latest snapshot, then check it."""
@@ -277,16 +279,16 @@ class Contest:
                 self.note(f"Not saved. {error}")
 
 
-def _in_own_files(candidate: Candidate, results: list[Result], earlier: Candidate | None) -> Candidate:
-    """Its changes are those of the user's files since its first turn. A turn that changed nothing keeps the verdict."""
-    recorded = [each.trees for each in results if each.trees and each.workspace == candidate.result.workspace]
-    if not recorded:
+def _in_own_files(candidate: Candidate, work: TurnTrees | None, earlier: Candidate | None) -> Candidate:
+    """Give the candidate the agent's own changes in the user's files. A turn that changed nothing keeps the verdict."""
+    if work is None:
         return candidate
-    tree = earlier.tree if earlier and earlier.tree and not results[-1].trees else recorded[-1].after
-    has_verdict = earlier and earlier.tree == tree and earlier.check and earlier.check.passed is not None
-    return replace(
-        candidate, base=recorded[0].before, tree=tree, check=earlier.check if earlier and has_verdict else None
-    )
+    if earlier and earlier.base and earlier.tree and candidate.result.trees is None:
+        work = TurnTrees(earlier.base, earlier.tree)  # It may have been checked with the user's later edits.
+    candidate = replace(candidate, base=work.before, tree=work.after, check=None)
+    if earlier and earlier.tree == work.after and earlier.check and earlier.check.passed is not None:
+        return replace(candidate, check=earlier.check)
+    return candidate
 
 
 def _described(parts: Sequence[Part]) -> str:

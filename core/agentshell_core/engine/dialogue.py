@@ -17,7 +17,7 @@ from ..agents import planning, rating
 from ..agents.adapter import Plan
 from ..agents.turn import Ending
 from ..execution.supervisor import Hooks
-from ..model.calls import NEVER_WRITING, Call, Decision
+from ..model.calls import NEVER_WRITING, Call, CallNews, Decision
 from ..model.errors import AgentShellError, UsageError
 from ..model.events import (
     NEARLY_FULL,
@@ -35,7 +35,8 @@ from ..model.events import (
     Usage,
 )
 from ..model.message import COMPACT, Message
-from ..model.result import Enforcement, Result, TurnTrees, Workspace
+from ..model.record import new_id
+from ..model.result import Enforcement, Result, Workspace
 from ..model.rules import Rule
 from ..model.text import one_line
 from ..model.transcript import Transcript
@@ -47,7 +48,7 @@ from ..system.threads import in_thread
 from . import cli_notes
 from .agent_process import AgentProcess
 from .between_turns import BetweenTurns
-from .checkpoint import Checkpoint, read_own_files
+from .checkpoint import Checkpoint, only_reads
 from .gate import Gate
 from .handover import retell
 from .opening import Opening
@@ -57,6 +58,7 @@ from .services import Services
 from .turn_account import STOPPED, TurnAccount
 
 if TYPE_CHECKING:  # A session in the user's own files need not load what makes worktrees.
+    from ..workspace.attribution import TurnWatch
     from ..workspace.worktrees import Worktree
     from .sandboxing import Sandboxing
     from .undoing import Resumption
@@ -69,7 +71,8 @@ _log = logging.getLogger(__name__)
 class Dialogue:
     """Only its session calls it. A change to `request` applies from the next turn, and one to its policy at once.
 
-    The process, the recorder and the copy of the dependencies run in `group`.
+    The process, the recorder and the copy of the dependencies run in `group`. `editors_in_the_way` makes the session
+    an editor of its checkout, or else returns the other sessions that prevent it.
     """
 
     def __init__(
@@ -82,6 +85,7 @@ class Dialogue:
         stored: bool,
         uses_saved_grants: bool,
         on_change: Callable[[], None],
+        editors_in_the_way: Callable[[], list[str]],
     ) -> None:
         self.agent, self.request, self.record = opening.agent, opening.request, opening.record
         self.grants: tuple[Rule, ...] = ()
@@ -90,7 +94,10 @@ class Dialogue:
         self._recorder = Recorder(services.store, self.record, opening.unstored, self.warn) if stored else None
         self._is_unconfirmed = opening.is_unconfirmed
         self._workplace: Workplace | None = None
-        self._process = AgentProcess(services, group, Hooks(self._on_event, self._judge, self._may_proceed))
+        self._has_unused_worktree = False
+        self._editors_in_the_way = editors_in_the_way
+        hooks = Hooks(self._on_event, self._judge, self._may_proceed, self._on_call)
+        self._process = AgentProcess(services, group, hooks)
         self._turn: TurnAccount | None = None
         self.between_turns = BetweenTurns(opening.warnings)
         if self._recorder:
@@ -123,6 +130,7 @@ class Dialogue:
         self.forget_cli_session()
         self.request, self._workplace, record = replace(self.request, cwd=cwd, check=None), None, self.record
         record.cwd, record.worktree, record.home, record.project = cwd, worktree, home, project_root(home or cwd)
+        self._has_unused_worktree = worktree is not None
 
     def forget_cli_session(self) -> None:
         """Go on from our transcript, in a new session of the CLI."""
@@ -183,7 +191,8 @@ class Dialogue:
 
     async def take_turn(self, plan: Plan, message: Message) -> Result:
         """Emits `Prompt`, and exactly one `Finished`, also when it is cancelled or meets a bug of ours."""
-        turn = self._turn = TurnAccount(plan, message, self._is_attended())
+        turn = TurnAccount(plan, message, self._is_attended(), f"{self.record.id}-turn-{new_id()}")
+        self._turn = turn
         keep_out_of_log(plan.request.env)
         try:
             await self._talk(turn)
@@ -244,13 +253,20 @@ class Dialogue:
     async def end_process(self) -> None:
         await self._process.end()
 
+    async def forget_if_ephemeral(self) -> None:
+        """Drop the records of an ephemeral session's turns, since nothing can undo them once it has closed."""
+        if self.request.ephemeral and any(result.trees for result in self.transcript.results):
+            from ..workspace import turn_records
+
+            await in_thread(turn_records.forget_session, self._services.data, self.record.id)
+
     def as_sandboxed(self, rows: list[Enforcement]) -> list[Enforcement]:
         sandboxing = self._process.sandboxing
         return sandboxing.rated(rows) if sandboxing and self.request.policy.sandbox else rows
 
     async def _talk(self, turn: TurnAccount) -> None:
         earlier_turns, same_process = list(self.transcript.standing), self._process.can_take(turn.plan)
-        self._open_turn(turn.message, same_process=same_process)
+        self._open_turn(turn, same_process=same_process)
         if self._recorder and turn.message.images:
             await self._recorder.save_images(turn.message.images)
         for warning in [] if same_process else turn.plan.warnings:
@@ -284,12 +300,13 @@ class Dialogue:
         await self._start_checkpoint(turn)
         await self._process.talk(turn, prompt)
 
-    def _open_turn(self, message: Message, *, same_process: bool) -> None:
+    def _open_turn(self, turn: TurnAccount, *, same_process: bool) -> None:
+        message = turn.message
         record, model, prompt = self.record, self.transcript.usage.model, message.text
         record.title = record.title or one_line(prompt, 80)
         late_events = self.between_turns.take()
         record.created, record.status, record.source = record.created or time.time(), "running", None
-        self._on_event(Prompt(prompt, time.time(), [image.note for image in message.images]))
+        self._on_event(Prompt(prompt, time.time(), [image.note for image in message.images], turn.record_id))
         if same_process and model:
             self._on_event(Usage(model=model))
         self._update_record()
@@ -315,34 +332,52 @@ class Dialogue:
 
     def _checkpoint(self, turn: TurnAccount) -> Checkpoint | None:
         """None where the turn cannot write, or is outside git. The rules may let it write only from its middle."""
-        if turn.checkpoint is None and self.request.policy.may_edit and not turn.plan.request.plan:
-            if self._workplace:
-                turn.checkpoint = Checkpoint(self._workplace.present_tree, self._group)
-            elif is_repository(Path(project_root(self.request.cwd))):
-                turn.checkpoint = Checkpoint(
-                    partial(read_own_files, self._services.data, self.record.id, self.request.cwd), self._group
-                )
+        may_write = self.request.policy.may_edit and not turn.plan.request.plan
+        if turn.checkpoint is None and may_write and is_repository(Path(project_root(self.request.cwd))):
+            begin = partial(self._begin_watching, turn.record_id, self._record_of_killed_turn())
+            turn.checkpoint = Checkpoint(begin, self._store_prompt, self.request.cwd, self._group)
         return turn.checkpoint
+
+    def _record_of_killed_turn(self) -> str | None:
+        """Return the id of the previous turn's record, if that turn never ended."""
+        previous = self.transcript.turns - 1
+        if previous and self.transcript.result_of(previous) is None:
+            return self.transcript.prompt_of(previous).record
+        return None
+
+    def _begin_watching(self, record_id: str, killed_record_id: str | None) -> "TurnWatch":
+        """Read the files at the start of a turn. It blocks."""
+        from ..workspace import attribution, manifest, own_files  # A session that only reads need not load them.
+
+        data = self._services.data
+        cwd = self.request.cwd
+        if killed_record_id:
+            with contextlib.suppress(AgentShellError):  # An undo of that turn meets the same error, and reports it.
+                attribution.finished_record(data, killed_record_id)
+        if self._workplace is None:
+            return attribution.begin(data, record_id, cwd, partial(own_files.read, data, cwd), None)
+        worktree = self._workplace.worktree
+        is_unused = self._has_unused_worktree
+
+        def read_worktree() -> str:
+            return worktree.base if is_unused else manifest.read(worktree, naming_the_rest=False).tree
+
+        supplies = [*worktree.included, *worktree.relative_dependencies()]
+        return attribution.begin(data, record_id, cwd, read_worktree, supplies)
+
+    async def _store_prompt(self) -> None:
+        if self._recorder:
+            await self._recorder.flush()
 
     async def _record_work(self, turn: TurnAccount) -> None:
         """A failure to record a worktree fails the turn. In the user's own files the work is safe without it."""
-        after, checkpoint = None, turn.checkpoint
+        if turn.checkpoint:
+            turn.trees = await turn.checkpoint.finish()
+            for notice in turn.checkpoint.notices():
+                self._on_event(notice)
+        self._has_unused_worktree = False
         if self._workplace:
-            after = await self._workplace.end_turn(self.agent.name, ephemeral=self.request.ephemeral)
-        if checkpoint is None or not checkpoint.was_needed:
-            return
-        await checkpoint.before_writing()
-        problem = checkpoint.problem
-        if checkpoint.tree:
-            try:
-                turn.trees = TurnTrees(
-                    checkpoint.tree,
-                    after or await in_thread(read_own_files, self._services.data, self.record.id, self.request.cwd),
-                )
-            except (AgentShellError, OSError) as error:
-                problem = str(error)
-        if problem:
-            self.warn(f"This turn's changes were not recorded, so they cannot be shown or undone. {problem}")
+            await self._workplace.end_turn(self.agent.name, ephemeral=self.request.ephemeral)
 
     async def _finish(self, turn: TurnAccount) -> Result:
         """The snapshot comes before `Finished`, so that whoever sees that event finds the turn's work."""
@@ -396,11 +431,25 @@ class Dialogue:
         if decision.verdict == "deny" and (turn := self._turn) and (remedy := await in_thread(gate.remedy, call)):
             turn.remedies.append(remedy)
         may_write = decision.verdict != "deny" and call.kind not in NEVER_WRITING
-        if may_write and self._turn and (checkpoint := self._checkpoint(self._turn)):
+        if not (may_write and self._turn):
+            return decision
+        # The user may have raised its access in the middle of this turn.
+        others = self._editors_in_the_way()
+        if others and not await in_thread(only_reads, call):
+            return Decision("deny", f"no shared files (session {others[0]} can edit this folder)")
+        checkpoint = self._checkpoint(self._turn)
+        if checkpoint:
             await checkpoint.before_writing()
         return decision
 
+    def _on_call(self, news: CallNews) -> None:
+        checkpoint = self._checkpoint(self._turn) if self._turn else None
+        if checkpoint:
+            checkpoint.note(news)
+
     def _may_proceed(self) -> bool:
+        if self._turn and self._turn.checkpoint and self._turn.checkpoint.is_busy:
+            return False
         return self._workplace is None or self._workplace.may_proceed(self.request.check)
 
     def _on_event(self, event: Event) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import time
-from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import anyio
@@ -11,17 +11,20 @@ from anyio.abc import TaskGroup, TaskStatus
 from msgspec.structs import replace
 
 from ..agents import planning, rating
-from ..model.commands.live import Configure
+from ..model.commands.live import Configure, Undo
 from ..model.errors import AgentShellError, UsageError
-from ..model.events import Answered, Asked, Prompt, Rewound
+from ..model.events import Answered, Asked, Prompt
 from ..model.message import Message, as_command
+from ..model.naming import option
 from ..model.result import Enforcement, Result
 from ..model.rules import Policy, Rule
 from ..model.state import Phase, Role, SessionState, TaskState
-from ..model.text import well_formed
+from ..model.text import tilde, well_formed
 from ..model.undoing import Undoing
 from ..model.updates import SessionChanged, SessionIdle, SessionOpened
 from ..model.views import SessionView
+from ..store.editors import EditorSeat
+from ..system.files import is_repository, project_root
 from ..system.threads import Wakeup, in_thread, task_group
 from .dialogue import Dialogue
 from .opening import Opening
@@ -65,6 +68,7 @@ class Owner(Protocol):
 
     def enter(self, session: SessionView, prompt: str) -> Entry: ...
     def will_isolate(self, session: SessionView) -> bool: ...
+    def read_files_anew(self) -> None: ...
     async def make_worktree(self, session: SessionView) -> Placement: ...
     async def finish_worktree(self, session: SessionView, worktree: "Worktree") -> None: ...
     def note(self, text: str) -> None: ...
@@ -92,6 +96,7 @@ class Session:
         self._is_placed = has_had_turns if is_placed is None else is_placed
         self._lock = services.store.lock(self.id)
         self._is_locked_elsewhere = False
+        self._seat = EditorSeat(services.data, self.id)
         self._phase: Phase = "idle"
         self._phase_began = time.time()
         self._queue: list[_Queued] = []
@@ -127,8 +132,10 @@ class Session:
                         await self._work_until_idle()
                     self._become_idle()
                 await self._dialogue.end_process()
+                await self._dialogue.forget_if_ephemeral()
                 helpers.cancel_scope.cancel()
         finally:
+            self._seat.leave()
             self._lock.release()
             self.closed.set()
 
@@ -143,6 +150,7 @@ class Session:
             stored=self.role != "probe" and not opening.request.ephemeral,
             uses_saved_grants=self._owner.uses_saved_rules,
             on_change=self._publish,
+            editors_in_the_way=self._editors_in_the_way,
         )
         if opening.stored or opening.unstored:  # From now on, so that no second writer and no `clean` gets in.
             with contextlib.suppress(UsageError):
@@ -155,6 +163,8 @@ class Session:
 
     def close(self) -> None:
         """A turn that is running ends at once. `closed` is set when the session is stored and free."""
+        if self._phase == "idle":
+            self._seat.leave()  # At once, since a session that takes its place may get a prompt before it has closed.
         self._is_closing = True
         self._work.cancel()
         self._has_work.notify()
@@ -174,6 +184,7 @@ class Session:
         unsent = [each.message.text for each in self._queue if not each.is_retry]
         was_busy, lost_prompt = self._phase != "idle", self._lost_prompt
         self._queue, self._wants_check, self._lost_prompt, self._work = [], False, None, anyio.CancelScope()
+        self._leave_seat_if_read_only()
         if was_busy:
             self._enter("idle")
             self._services.updates.publish(SessionIdle(self.id, unsent, lost_prompt))
@@ -215,7 +226,7 @@ class Session:
             self._take_part(entry)
             plan = dialogue.plan(message)
             self._claim()
-            if self._owner.will_isolate(self.view):
+            if self._needs_worktree(message):
                 await self._move_into_worktree()
                 self._take_part(entry)
                 plan = dialogue.plan(message)
@@ -232,6 +243,49 @@ class Session:
             self._queue[:0] = [_Queued(each, is_shared=False) for each in dialogue.take_unsent_steers()]
         self._lost_prompt = message.text if result.session_lost else None
         return result
+
+    def _needs_worktree(self, message: Message) -> bool:
+        """Say whether the session must move before this turn. Raises if it can neither move nor stay."""
+        if message.is_compaction:
+            return False  # It writes nothing, and a move would leave it no conversation to compact.
+        if self._owner.will_isolate(self.view):
+            return True
+        others = self._editors_in_the_way()
+        if not others:
+            return False
+        if self._dialogue.record.worktree:
+            to_share = "turn isolation off" if self._owner.state.attended else f"give {option('shared')}"
+            raise UsageError(f"Session {others[0]} can edit the same worktree. Close that, or {to_share}.")
+        self._owner.read_files_anew()
+        self._dialogue.warn(self._why_it_moves(others[0]))
+        return True
+
+    def _why_it_moves(self, other: str) -> str:
+        folder = tilde(project_root(self._dialogue.request.cwd))
+        said = f"Session {other} can edit {folder}, so this one works in a worktree, and your files stay as they are."
+        if self._owner.state.attended:
+            return said
+        return f"{said} To take its changes, run: agentshell apply {self.id}. To share, give {option('shared')}."
+
+    def _editors_in_the_way(self) -> list[str]:
+        """Become an editor of the checkout if the session may edit. If other sessions prevent that, return them."""
+        request = self._dialogue.request
+        if request.plan or not request.policy.may_edit:
+            return []
+        root = project_root(request.cwd)
+        has_chosen_to_share = self._owner.state.isolation == "off"
+        is_in_git = is_repository(Path(root))
+        others = self._seat.take(root, shares=has_chosen_to_share or not is_in_git)
+        if has_chosen_to_share:
+            return []
+        if others and not is_in_git:
+            self._dialogue.warn(f"Session {others[0]} can edit {tilde(root)} too. Outside git there are no worktrees.")
+            return []
+        return others
+
+    def _leave_seat_if_read_only(self) -> None:
+        if not self._dialogue.request.policy.may_edit:
+            self._seat.leave()
 
     def _take_part(self, entry: Entry | None) -> None:
         if entry:
@@ -250,6 +304,7 @@ class Session:
         self._enter("preparing")
         worktree, cwd, home, notes = await self._owner.make_worktree(self.view)
         dialogue.move(cwd, worktree.path, home)
+        self._seat.take(worktree.path, shares=True)
         workplace = dialogue.use_worktree(worktree, tell)
         self._publish()
         for note in notes:
@@ -281,31 +336,19 @@ class Session:
         self._retries = 0
         self._wake()
 
-    async def undo(self, turn: int | None, *, redo: bool, dry_run: bool) -> Undoing:
-        from ..workspace.rewinding import rewind
-        from .undoing import work_out
+    async def undo(self, command: Undo) -> Undoing:
+        from .undoing import take_back
 
-        dialogue, transcript = self._dialogue, self.view.transcript
+        dialogue = self._dialogue
         if self._phase != "idle" or self._undoing.locked():
             raise UsageError("The agent is still at work. Stop it, or let it finish, before an undo.")
         async with self._undoing:
             self._claim()
-            wanted = work_out(transcript, dialogue.record, dialogue.agent, turn, redo=redo)
-            starts_afresh = wanted.undone == transcript.standing
-            move_files = partial(rewind, self._services.data, dialogue.request.cwd, wanted.moves, dry_run=dry_run)
-            with anyio.CancelScope(shield=True):
-                files = await in_thread(move_files) if wanted.moves else {}
-                if not dry_run:
-                    await dialogue.rewound(Rewound(wanted.undone, wanted.restored, list(files)), wanted.resumption)
-        return Undoing(
-            session=self.id,
-            undone=wanted.undone,
-            restored=wanted.restored,
-            prompt=transcript.prompt_of(wanted.undone[0]).text if wanted.undone else None,
-            files=files,
-            is_native=wanted.resumption is not None or starts_afresh,
-            notes=wanted.notes,
-        )
+            with anyio.CancelScope(shield=True):  # The files must not go back without the conversation.
+                outcome = await in_thread(take_back, self._services.data, self.view, dialogue.agent, command)
+                if not command.dry_run:
+                    await dialogue.rewound(outcome.event, outcome.resumption)
+        return outcome.undoing
 
     def check_again(self) -> None:
         if self._phase == "idle":
@@ -359,6 +402,8 @@ class Session:
     def set_policy(self, policy: Policy, *, best_effort: bool) -> None:
         own = read_only(policy) if self.role == "reviewer" else policy
         self._dialogue.request = replace(self._dialogue.request, policy=own, best_effort=best_effort)
+        if self._phase == "idle":
+            self._leave_seat_if_read_only()
         self._publish()
 
     async def follow_rules(self) -> None:
@@ -374,8 +419,15 @@ class Session:
     def go_home(self, *, stays: bool) -> None:
         """Back into the user's own files. Unless it `stays` there, its next prompt may give it a new worktree."""
         self._dialogue.move(self._dialogue.record.home or self._dialogue.request.cwd)
+        self._seat.leave()
         self._is_placed = stays
         self._publish()
+
+    def leave_own_files(self) -> None:
+        """If it works in the user's own files, its next prompt gives it a worktree."""
+        if self.role != "reviewer" and not self._dialogue.record.worktree:
+            self._is_placed = False
+            self._publish()
 
     # Its state.
 

@@ -50,7 +50,7 @@ class Task:
         """`task_id` is that of a task that is opened again."""
         self.services, self.opened_with = services, command
         options, config, cwd = command.options, services.config, directory(command.cwd or ".")
-        if options.get("base") and command.isolation == "off" and not command.attended:
+        if options.get("base") and command.isolation != "always" and not command.attended:
             raise UsageError(f"{option('base')} says where a worktree starts: give {option('worktree')} too.")
         has_default = command.uses_saved_rules and DEFAULT_POLICY in saved_policies()
         policy_name = options.get("policy") or config.policy or (DEFAULT_POLICY if has_default else None)
@@ -228,7 +228,7 @@ class Task:
             except AgentShellError:
                 pass  # A CLI that is missing fails alone.
         if any(self.will_isolate(session.view) for session in sessions):
-            self.contest.forget_start()  # Those that get this prompt share one reading of the user's files.
+            self.read_files_anew()  # Those that get this prompt share one reading of the user's files.
             if all_or_none:
                 await self.contest.start()
         for session in sessions:
@@ -251,6 +251,9 @@ class Task:
 
     def set_isolation(self, isolation: Isolation) -> None:
         self._change(isolation=isolation)
+        if isolation == "always":
+            for session in self.sessions.values():
+                session.leave_own_files()
 
     # Its contest.
 
@@ -311,6 +314,10 @@ class Task:
     def will_isolate(self, session: SessionView) -> bool:
         return self.view.will_isolate(session)
 
+    def read_files_anew(self) -> None:
+        """Have the next worktree start from the user's files as they are then."""
+        self.contest.forget_start()
+
     async def make_worktree(self, session: SessionView) -> Placement:
         home = session.record.home or session.request.cwd
         worktree, cwd, notes = await self.contest.make_worktree(session.id, home)
@@ -362,12 +369,14 @@ class Task:
         self.contest.note(text)
 
     async def score(self, session: SessionView, *, even_if_failed: bool = False) -> None:
+        await self.contest.score(session, shares_files=self._shares_files(session), even_if_failed=even_if_failed)
+
+    def _shares_files(self, session: SessionView) -> bool:
+        """Say whether the user has let another agent of this task edit in their own files too."""
+        if self.state.isolation != "off":
+            return False
         others = [each for each in self.view.sessions if each is not session and each.request.policy.may_edit]
-        shares_files = any(
-            (each.state.is_placed or each.is_busy) and not (each.record.worktree or self.will_isolate(each))
-            for each in others
-        )
-        await self.contest.score(session, shares_files=shares_files, even_if_failed=even_if_failed)
+        return any((each.state.is_placed or each.is_busy) and not each.record.worktree for each in others)
 
     def retry_prompt(self, session: SessionView, retries_so_far: int) -> str | None:
         contest = self.contest

@@ -31,6 +31,7 @@ class TurnAccount:
     plan: Plan
     message: Message
     attended: bool
+    record_id: str  # Under which its changes to files are recorded.
     ending: Ending = STOPPED  # Until something else is known.
     clock: AgentClock | None = None  # While the agent has the prompt.
     version: str = ""  # The CLI's, if it has told us.

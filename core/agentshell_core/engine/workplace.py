@@ -10,7 +10,7 @@ from ..checks.slots import CheckSlot
 from ..model.errors import AgentShellError
 from ..model.events import Asked, Event, Tool
 from ..system.threads import Wakeup, in_thread, until_stopped
-from ..workspace import manifest, object_store, snapshots, supplies
+from ..workspace import snapshots, supplies
 from ..workspace.shared_state import SharedStateGuard
 from ..workspace.worktrees import Worktree
 from .services import Services
@@ -67,15 +67,6 @@ class Workplace:
                 return False
         runs_check = check and any(tool.kind == "bash" and check in tool.title for tool in tools)
         return not runs_check or self._slot.try_acquire()
-
-    def present_tree(self) -> str:
-        """It blocks. Before the first turn there is nothing to read."""
-        if snapshots.find(self._services.data, self.worktree.path) is None:
-            return self.worktree.base
-        with object_store.writing(self.worktree.objects):
-            tree = manifest.read(self.worktree, naming_the_rest=False).tree
-            object_store.keep(self.worktree.objects, self.worktree.id, tree)
-        return tree
 
     async def end_turn(self, agent: str, *, ephemeral: bool) -> str:
         """Record what the turn has left, and return its tree. A copy that is still running is stopped."""

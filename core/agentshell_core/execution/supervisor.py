@@ -16,7 +16,7 @@ from ..agents.planning import write_files
 from ..agents.steers import Steer
 from ..agents.turn import Ending, State
 from ..agents.versions import too_old
-from ..model.calls import Call, Decision
+from ..model.calls import Call, CallNews, Decision
 from ..model.errors import AgentShellError
 from ..model.events import Answered, Event, Notice, Text, Thinking, Tool
 from ..model.message import Message
@@ -49,6 +49,7 @@ class Hooks(NamedTuple):
     on_event: Callable[[Event], None] = lambda _: None
     judge: Callable[[Call], Awaitable[Decision]] = _refuse_all
     may_proceed: Callable[[], bool] = lambda: True
+    on_call: Callable[[CallNews], None] = lambda _: None
     on_end: Callable[[], None] = lambda: None  # Its processes are gone. It may be called again.
 
 
@@ -272,6 +273,9 @@ class Supervisor:
     def _flush(self) -> None:
         """Pass on what the driver has made: its events, then its lines unless those are held back."""
         driver = self._driver
+        for news in driver.call_news:
+            self._hooks.on_call(news)
+        driver.call_news.clear()
         events, driver.events = driver.events, []
         for event in _joined(events) if len(events) > _BURST else events:
             if type(event) is Text or type(event) is Thinking:

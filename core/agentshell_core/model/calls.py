@@ -21,6 +21,20 @@ class Call(NamedTuple):
     has_folded_names: bool = False  # The CLI writes `my-server` as `my_server`, and takes the two for one.
 
 
+# announced  The agent has told us of it. One that does not ask may be running already.
+# asked      It waits for our decision.
+# allowed    It runs as soon as the agent gets our reply.
+CallStage = Literal["announced", "asked", "allowed", "completed", "failed", "denied"]
+
+
+class CallNews(NamedTuple):
+    """A call has reached a new stage."""
+
+    id: str
+    call: Call
+    stage: CallStage
+
+
 class Decision(NamedTuple):
     verdict: Literal["allow", "ask", "deny"]
     rule: str

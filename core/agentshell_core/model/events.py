@@ -22,6 +22,7 @@ class Prompt(_Event, frozen=True):
     text: str
     at: float | None = None
     images: list[ImageNote] = []
+    record: str | None = None  # The id under which the turn's changes to files are recorded, if it makes any.
 
 
 class Steered(_Event, frozen=True):
@@ -37,6 +38,7 @@ class Rewound(_Event, frozen=True):
     undone: list[int]
     restored: list[int] = []
     files: list[str] = []
+    record: str | None = None  # The id under which an undo has recorded what it removed and overwrote.
 
 
 class Started(_Event, frozen=True):

@@ -18,6 +18,7 @@ _SWITCHES = (
     "worktree",
     "trust_workspace",
     "shared",
+    "keep_files",
     "plan",
     "fail_on_refusal",
     "sandbox",

@@ -28,6 +28,7 @@ class Options(TypedDict, total=False):
     instructions: str | None
     fail_on_refusal: bool | None
     worktree: bool | None
+    shared: bool | None
     base: str | None
     add_dirs: Iterable[StrPath] | None
     schema: Mapping[str, Any] | StrPath | None

@@ -56,7 +56,7 @@ class Workspace(Struct, frozen=True):
 
 
 class TurnTrees(Struct, frozen=True):
-    """The workspace's files before and after a turn, as git trees."""
+    """A turn's own changes as two git trees: the files after it, and the same files without those changes."""
 
     before: str
     after: str

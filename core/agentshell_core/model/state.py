@@ -18,7 +18,7 @@ from .rules import Policy, Rule
 Phase = Literal["idle", "waiting", "preparing", "running", "checking"]
 
 # off     Every session works in the user's own files.
-# auto    A session that may edit gets a worktree when another may edit too.
+# auto    A session that may edit gets a worktree when another may edit too, in this task or in any other.
 # always  Every session gets one.
 Isolation = Literal["off", "auto", "always"]
 
@@ -63,7 +63,7 @@ class SessionState(Struct, frozen=True, kw_only=True):
     queue: tuple[str, ...] = ()
     steering: tuple[str, ...] = ()  # Prompts for the running turn that the agent has not taken yet.
     grants: tuple[Rule, ...] = ()  # Those for this session alone. They are not stored.
-    is_placed: bool = False  # It has a place of work, and will not be given a worktree.
+    is_placed: bool = False  # It has a place of work, and moves only if another session can edit that too.
     is_locked_elsewhere: bool = False
     since_last_turn: str = ""  # The latest thing that its agent did by itself. The next turn shows it all.
     rules_not_yet_in_force: tuple[str, ...] = ()  # Rows that hold only from its next turn.

@@ -215,6 +215,16 @@ class Transcript:
         """None for a turn that was killed, or was taken in the CLI's own interface."""
         return next((block.result for block in self.turn(number) if isinstance(block, Finished)), None)
 
+    def undo_to_take_back(self) -> Rewound | None:
+        """Return the latest undo that has not been taken back, also if turns were taken since."""
+        undos = []
+        for block in self.blocks:
+            if isinstance(block, Rewound) and block.undone:
+                undos.append(block)
+            elif isinstance(block, Rewound):
+                undos = [undo for undo in undos if undo.undone != block.restored]
+        return undos[-1] if undos else None
+
     def _last_standing_turn(self) -> list[Block]:
         return self.turn(self.standing[-1]) if self.standing else [] if self.turns else self.blocks
 

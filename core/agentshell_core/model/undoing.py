@@ -16,17 +16,32 @@ class Undoing(Struct, frozen=True, kw_only=True):
     restored: list[int] = []
     prompt: str | None = None
     files: dict[str, str] = {}  # Each with what happens to it: `changed`, `removed` or `brought back`.
+    doubtful: dict[str, str] = {}  # The files that stay because they may not be the agent's work, each with the reason.
+    unrecorded: list[int] = []  # In a preview: the turns without a record of their files, which prevent the undo.
     is_native: bool  # The CLI keeps its own conversation. Otherwise it is told our transcript.
     notes: list[str] = []
 
     def lines(self) -> list[str]:
-        memory = "The agent's own conversation is rewound." if self.is_native else "The agent gets the transcript."
-        files = [f"{what}: {path}" for path, what in self.files.items()] or ["No file changes."]
-        return [*files, memory, *self.notes]
+        return [*self.file_lines(), *self.doubt_lines(), *self.remarks()]
+
+    def file_lines(self) -> list[str]:
+        return [f"{what}: {path}" for path, what in self.files.items()] or ["No file changes."]
+
+    def doubt_lines(self) -> list[str]:
+        return [f"stays: {path} ({reason})" for path, reason in self.doubtful.items()]
+
+    def remarks(self) -> list[str]:
+        if self.is_native:
+            return ["The agent's own conversation is rewound.", *self.notes]
+        return ["The agent gets the transcript.", *self.notes]
 
 
 def turn_numbers(numbers: list[int]) -> str:
     return f"turn{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+
+
+def no_record_in_words(unrecorded: list[int]) -> str:
+    return f"There is no record of the files of {turn_numbers(unrecorded)} in this session's folder."
 
 
 def rewound_in_words(event: Rewound) -> str:

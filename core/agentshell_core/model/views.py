@@ -124,10 +124,17 @@ class TaskView:
         editors = self._editors()
         return self.state.in_git and session in editors and len(editors) > 1
 
+    def works_in_own_files(self, session: SessionView) -> bool:
+        """Say whether this session's next prompt goes to the user's own files, unless another task can edit them."""
+        return session.state.role != "reviewer" and not (session.record.worktree or self.will_isolate(session))
+
     def would_share(self, sessions: Sequence[SessionView]) -> bool:
         """Sending to these would let two agents edit one directory, though isolation is not off."""
         at_work = [each for each in self._editors() if each in sessions or each.state.is_placed]
         staying = [each for each in at_work if not self.will_isolate(each)]
+        if self.state.in_git:
+            # The second editor of the user's own files gets a worktree. A fork in its parent's worktree cannot.
+            staying = [each for each in staying if each.record.worktree]
         places = [each.request.cwd for each in staying]
         is_shared = any(places.count(each.request.cwd) > 1 for each in staying if each in sessions)
         return is_shared and self.state.isolation != "off"

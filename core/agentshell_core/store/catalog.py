@@ -162,9 +162,11 @@ class Catalog:
     def delete(self, record: SessionRecord) -> None:
         if self.store.lock(record.id).is_held():
             raise UsageError(f"Session {record.id} is in use by a run or pane. Close that first.")
+        from ..workspace import turn_records
         from . import task_records
 
         self.store.delete(record)
+        turn_records.forget_session(self.store.folder, record.id)
         task_records.delete_those_with(self.store.folder, record.id)
 
     def native_command(self, record: SessionRecord) -> str | None:

@@ -1,5 +1,6 @@
 """Where agentshell keeps its files, and how it reads and writes the user's."""
 
+import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -111,3 +112,22 @@ def project_root(cwd: str) -> str:
     """The git repository that holds a directory, or the directory itself."""
     start = Path(os.path.realpath(cwd))
     return str(next((folder for folder in (start, *start.parents) if is_repository(folder)), start))
+
+
+def checkout_folder(data: Path, root: str) -> Path:
+    """Return the folder, in the data folder, where processes tell each other what they do in a checkout.
+
+    It goes by the identity of the folder, since a disk that ignores letter case has many names for one.
+    """
+    status = os.stat(root)
+    return data / "checkouts" / f"{status.st_dev}-{status.st_ino}"
+
+
+def is_locked(path: Path) -> bool:
+    """Say whether some process holds an exclusive lock on this file."""
+    try:
+        with path.open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

@@ -1,4 +1,4 @@
-"""Recording the user's own files as a git tree, around a turn that works in them."""
+"""Reading the user's own files as a git tree, for a session that works in them."""
 
 import contextlib
 import os
@@ -6,45 +6,56 @@ from pathlib import Path
 
 from ..model.errors import UsageError
 from ..model.figures import size
-from . import git, object_store, submodules
+from ..model.result import TurnTrees
+from . import git, object_store, own_work, present, submodules, transaction, trees, turn_records
+from .file_watch import MAX_NEW_BYTES, MAX_NEW_FILES
 from .snapshots import Snapshot
-from .start import read_start
-
-MAX_UNTRACKED_FILES = 20_000
-MAX_UNTRACKED_BYTES = 200 * 2**20
 
 
-def read(data: Path, session: str, cwd: str) -> str:
-    """Record the files in the object store for this session. A repository that is a whole home folder is refused."""
+def read(data: Path, cwd: str) -> str:
+    """Write every file that is not ignored into the object store, and return the tree. The caller must keep it."""
     root = git.require_root(cwd)
-    untracked, total = git.fields(root, "ls-files", "-z", "--others", "--exclude-standard"), 0
-    for path in untracked[:MAX_UNTRACKED_FILES]:
+    objects = object_store.of_checkout(data, root)
+    untracked = git.fields(root, "ls-files", "-z", "--others", "--exclude-standard")
+    _require_modest_size(root, untracked)
+    nested_repositories = [path for path in untracked if path.endswith("/")]
+    with transaction.settled(root):
+        committable = present.committable_tree(root, objects, left_out=nested_repositories)
+        exact_files = present.corrections(objects, root, committable)
+        exact_files |= submodules.present_files(root, objects, submodules.checked_out(root))
+        return trees.edited(objects, committable, exact_files)
+
+
+def _require_modest_size(root: str, untracked: list[str]) -> None:
+    """Refuse a repository such as a whole home folder, since its untracked files would be copied."""
+    total = 0
+    for path in untracked[:MAX_NEW_FILES]:
         with contextlib.suppress(OSError):
             total += os.lstat(os.path.join(root, path)).st_size
-    if len(untracked) > MAX_UNTRACKED_FILES or total > MAX_UNTRACKED_BYTES:
-        limit = f"{MAX_UNTRACKED_FILES:,} files or {size(MAX_UNTRACKED_BYTES)}"
+    if len(untracked) > MAX_NEW_FILES or total > MAX_NEW_BYTES:
+        limit = f"{MAX_NEW_FILES:,} files or {size(MAX_NEW_BYTES)}"
         raise UsageError(f"More than {limit} in {root} are neither tracked nor ignored.")
-    with object_store.writing(object_store.of_checkout(data, root)):
-        start = read_start(data, root, lists_ignored=False)
-        assert start.tree
-        object_store.keep(start.objects, f"{session}-turns", start.tree)
-    return start.tree
 
 
-def as_snapshot(data: Path, session: str, cwd: str, base: str, tree: str) -> Snapshot:
-    """For a check or an undo. It is never saved, since there is nothing to apply or to clean."""
+def as_snapshot(data: Path, session: str, cwd: str, work: TurnTrees, *, with_later_edits: bool) -> Snapshot:
+    """Return the agent's work as a snapshot to check. It is never saved, since there is nothing to apply or to clean.
+
+    `with_later_edits` checks that work in the files as they are now.
+    """
     root = git.require_root(cwd)
-    start = git.resolve(root, "HEAD") or ""
-    modules = submodules.checked_out(root)
+    objects = object_store.of_checkout(data, root)
+    if with_later_edits:
+        work = own_work.carried_over(objects, work, read(data, root))
+        turn_records.keep_trees(objects, session, work.before, work.after)
     return Snapshot(
         id=f"{session}-own",
         agent="",
         path=root,
         root=root,
-        objects=object_store.of_checkout(data, root),
-        start=start,
-        before_setup=base,
-        base=base,
-        tree=tree,
-        submodules=modules,
+        objects=objects,
+        start=git.resolve(root, "HEAD") or "",
+        before_setup=work.before,
+        base=work.before,
+        tree=work.after,
+        submodules=submodules.checked_out(root),
     )

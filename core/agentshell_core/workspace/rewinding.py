@@ -1,51 +1,194 @@
-"""Taking the changes of turns out of a workspace, or putting them back. Edits that were made since are kept."""
+"""Taking recorded changes out of a checkout, and putting back what that removed. Edits made since are kept."""
 
-from collections.abc import Sequence
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from ..model.errors import AgentShellError, Conflict, UsageError
-from ..model.text import well_formed
-from . import edits, git, object_store, transaction
-from .applying import edits_between
-from .edits import Edit
+from ..model.text import some, well_formed
+from . import edits, object_store, transaction, trees, turn_records
+from .applying import _contents
+from .edits import Content, Edit
+from .trees import Entry
+from .turn_records import Change, TurnRecord
+
+_COPY_SUFFIX = ".undone"
 
 
-def rewind(data: Path, cwd: str, moves: Sequence[tuple[str, str]], *, dry_run: bool) -> dict[str, str]:
-    """Each move leads from one tree to another. Returns what happens to each file. It does all of them, or none."""
-    root = git.require_root(cwd)
-    objects = object_store.of_checkout(data, root)
-    if not all(object_store.holds(objects, *move) for move in moves):
-        raise UsageError("The record of the files in that turn is gone, so it cannot be undone.")
-    with transaction.settled(root) if dry_run else transaction.alone(root):
+class Files(NamedTuple):
+    """`changed` says what happens to each file. `doubtful` has the files that stay, each with the reason."""
+
+    changed: dict[str, str]
+    doubtful: dict[str, str]
+
+
+def undo(data: Path, turns: Sequence[TurnRecord], include: Sequence[str], undo_id: str, *, dry_run: bool) -> Files:
+    """Take the agent's changes in these turns out of their checkout: all of them, or none.
+
+    A doubtful change goes too if `include` names its file or a folder above it. Whatever this removes or overwrites is
+    first recorded under `undo_id`.
+    """
+    changes = [change for turn in turns for change in turn.changes if change.owner != "other"]
+    doubts = {change.path: change.doubt for change in changes if change.owner == "doubtful"}
+    chosen = _chosen(list(doubts), include)
+    if not changes:
+        return Files({}, {})
+    root = turns[0].root
+    objects = turns[0].objects
+    sure_changes = [change for change in changes if change.owner == "agent" or change.path in chosen]
+    with _alone(root, objects, dry_run=dry_run):
+        on_disk = _read_files(root, objects, {change.path for change in changes})
+        wanted = _taken_back(objects, sure_changes, on_disk)
+        # A file whose doubtful changes are mixed up with the agent's stays whole, until the user chooses it.
+        conflicts = [path for path in on_disk if path not in wanted and (path in chosen or path not in doubts)]
+        if conflicts:
+            raise Conflict(sorted(conflicts))
+        unchosen = {path: on_disk[path] for path in sorted(doubts.keys() - chosen)}
+        if_chosen = _taken_back(objects, [change for change in changes if change.path in unchosen], unchosen)
+        staying = [path for path in unchosen if path not in wanted or wanted[path] != if_chosen.get(path)]
+        steps = edits.plan(root, [wanted[path] for path in sorted(wanted)])
+        if steps and not dry_run:
+            _record_undo(data, TurnRecord(id=undo_id, root=root, objects=objects), steps)
+            _carry_out(data, root, objects, steps)
+    return Files(_in_words(steps), {well_formed(path): doubts[path] for path in staying})
+
+
+def restore(data: Path, undo_record: TurnRecord, *, dry_run: bool) -> dict[str, str]:
+    """Put back what an undo has removed and overwritten, and return what happens to each file.
+
+    Where the same lines were changed since, the file stays, and its earlier version is put beside it.
+    """
+    root = undo_record.root
+    objects = undo_record.objects
+    with _alone(root, objects, dry_run=dry_run):
+        on_disk = _read_files(root, objects, {change.path for change in undo_record.changes})
+        wanted = _taken_back(objects, undo_record.changes, on_disk)
         try:
-            steps = edits.plan(root, _joined(root, objects, moves))
-            journal = transaction.journal_for(root, steps, None, None)
+            edits.plan(root, wanted.values())
+        except Conflict as conflict:  # A folder stands where a file was, or the other way round.
+            wanted = {path: edit for path, edit in wanted.items() if not trees.is_under(path, conflict.files)}
+        copies = _copies_beside(undo_record, on_disk.keys() - wanted.keys())
+        steps = edits.plan(root, [*(wanted[path] for path in sorted(wanted)), *copies.values()])
+        if steps and not dry_run:
+            _carry_out(data, root, objects, steps)
+    words = _in_words(steps)
+    for path, copy in copies.items():
+        words[well_formed(copy.path)] = f"brought back beside {well_formed(path)}, which has changed since"
+    return words
+
+
+def _chosen(doubtful: list[str], include: Sequence[str]) -> set[str]:
+    chosen = set()
+    for given in map(os.path.normpath, include):
+        fitting = [path for path in doubtful if given == "." or trees.is_under(well_formed(path), [given])]
+        if not fitting and given != ".":
+            raise UsageError(f"{given} is no doubtful file of this undo. Those are: {some(doubtful) or 'none'}.")
+        chosen.update(fitting)
+    return chosen
+
+
+@contextlib.contextmanager
+def _alone(root: str, objects: str, *, dry_run: bool) -> Iterator[None]:
+    """Hold the checkout's lock, and word the failures of what is done within."""
+    lock = transaction.settled(root) if dry_run else transaction.alone(root)
+    with lock, object_store.writing(objects):
+        try:
+            yield
         except Conflict as conflict:
-            raise Conflict(conflict.files, "The same lines were edited later, and those edits would be lost.") from None
+            advice = conflict.advice or "The same lines were edited later, and those edits would be lost."
+            raise Conflict(conflict.files, advice) from None
         except OSError as error:
             raise AgentShellError(f"Nothing was changed. Cannot read {error.filename}: {error.strerror}.") from None
-        if steps and not dry_run:
-            transaction.carry_out(data, root, journal, becomes_last=False)
-    return {well_formed(step.path): _in_words(step) for step in steps}
 
 
-def _joined(root: str, objects: str, moves: Sequence[tuple[str, str]]) -> list[Edit]:
-    """For each file, one edit from what is on disk to what all the moves make of it."""
-    joined: dict[str, Edit] = {}
-    conflicts: list[str] = []
-    for move in moves:
-        for path, edit in edits_between(objects, *move).items():
-            if path not in joined:
-                on_disk = edits.on_disk(root, path)
-                joined[path] = Edit(path, on_disk, on_disk)
-            try:
-                joined[path] = Edit(path, joined[path].before, edits.rebased(edit, joined[path].after).after)
-            except Conflict:
-                conflicts.append(path)
-    if conflicts:
-        raise Conflict(sorted(conflicts))
-    return [joined[path] for path in sorted(joined)]
+def _read_files(root: str, objects: str, paths: set[str]) -> dict[str, Content | None]:
+    return {path: edits.on_disk(root, path) for path in paths}
 
 
-def _in_words(step: Edit) -> str:
-    return "removed" if step.after is None else "brought back" if step.before is None else "changed"
+def _taken_back(objects: str, changes: Sequence[Change], on_disk: dict[str, Content | None]) -> dict[str, Edit]:
+    """Return an edit for each file on disk that takes its changes back, the latest first. One in conflict has none."""
+    contents = _contents(objects, [entry for change in changes for entry in (change.old, change.new)])
+    results = dict(on_disk)
+    for change in reversed(_joined(changes)):
+        if change.path not in results:
+            continue
+        way_back = Edit(change.path, contents[change.new], contents[change.old])
+        try:
+            results[change.path] = edits.rebased(way_back, results[change.path]).after
+        except Conflict:
+            del results[change.path]
+    return {path: Edit(path, on_disk[path], result) for path, result in results.items()}
+
+
+def _joined(changes: Sequence[Change]) -> list[Change]:
+    """Make one change of those that follow each other in a file with nothing between them."""
+    by_path: dict[str, list[Change]] = {}
+    for change in changes:
+        earlier = by_path.setdefault(change.path, [])
+        if earlier and earlier[-1].new == change.old:
+            earlier[-1] = Change(change.path, earlier[-1].old, change.new)
+        else:
+            earlier.append(change)
+    return [change for chain in by_path.values() for change in chain if change.old != change.new]
+
+
+def _copies_beside(undo_record: TurnRecord, paths: set[str]) -> dict[str, Edit]:
+    """Return, for each of these files, the edit that writes its version from before the undo under a free name."""
+    versions = {change.path: change.old for change in reversed(undo_record.changes) if change.path in paths}
+    contents = _contents(undo_record.objects, versions.values())
+    copies = {}
+    for path, version in sorted(versions.items()):
+        if version:
+            copies[path] = Edit(_free_name(undo_record.root, path), None, contents[version])
+    return copies
+
+
+def _free_name(root: str, path: str) -> str:
+    """Return a name for a copy of this file. If a file now stands where its folder was, the folder gets the suffix."""
+    stem = path
+    for parent in reversed(trees.parents_of(path)):
+        full = os.path.join(root, parent)
+        if os.path.lexists(full) and not trees.is_real_folder(full):
+            stem = parent
+    suffix = _COPY_SUFFIX
+    number = 1
+    while os.path.lexists(os.path.join(root, stem + suffix)):
+        number += 1
+        suffix = f"{_COPY_SUFFIX}-{number}"
+    return stem + suffix + path.removeprefix(stem)
+
+
+def _record_undo(data: Path, record: TurnRecord, steps: list[Edit]) -> None:
+    """Store what these steps remove and overwrite. A record that a killed attempt has left is added to."""
+    record = turn_records.find(data, record.id) or record
+    changes = [
+        Change(step.path, _entry(record.objects, step.before), _entry(record.objects, step.after)) for step in steps
+    ]
+    record.changes += changes
+    turn_records.keep_content(record, changes)
+    turn_records.save(data, record)
+
+
+def _entry(objects: str, content: Content | None) -> Entry | None:
+    if content is None:
+        return None
+    mode = trees.LINK if content.is_link else trees.EXECUTABLE if content.mode & 0o100 else trees.FILE
+    return Entry(mode, trees.store_bytes(objects, content.data))
+
+
+def _carry_out(data: Path, root: str, objects: str, steps: list[Edit]) -> None:
+    transaction.carry_out(data, root, transaction.journal_for(root, steps, None, None), becomes_last=False)
+
+
+def _in_words(steps: list[Edit]) -> dict[str, str]:
+    words = {}
+    for step in steps:
+        if step.after is None:
+            words[well_formed(step.path)] = "removed"
+        elif step.before is None:
+            words[well_formed(step.path)] = "brought back"
+        else:
+            words[well_formed(step.path)] = "changed"
+    return words

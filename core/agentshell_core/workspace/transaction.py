@@ -22,7 +22,7 @@ from msgspec.structs import replace
 from ..model.errors import AgentShellError, Conflict, UsageError
 from ..model.text import some
 from ..system.files import APPLYING_FOLDER
-from . import edits, git, trees
+from . import activity, edits, git, trees
 from .edits import Content, Edit
 from .records import read_record, write_record
 
@@ -107,7 +107,8 @@ def carry_out(data: Path, root: str, journal: Journal, *, becomes_last: bool = T
     try:
         write_record(reminder, root)
         write_record(folder / "pending", journal)
-        _write(root, journal, Path(root, journal.staging))
+        with activity.writing(data, root, [step.path for step in journal.steps]):
+            _write(root, journal, Path(root, journal.staging))
         if becomes_last:
             os.replace(folder / "pending", folder / "last")
         else:

@@ -117,7 +117,7 @@ async def send(engine: Engine, command: Send) -> None:
 @handler
 async def undo(engine: Engine, command: Undo) -> Undoing:
     task, session = engine.task_with(command.session), engine.session(command.session)
-    undoing = await session.undo(command.turn, redo=command.redo, dry_run=command.dry_run)
+    undoing = await session.undo(command)
     if not command.dry_run and session.id in task.view.comparison.candidates:
         session.check_again()
     return undoing

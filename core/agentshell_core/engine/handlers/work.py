@@ -41,9 +41,8 @@ from ...store.comparisons import find_comparison, record_pick, wins
 from ...system.threads import in_thread, task_group
 from ...workspace import applying, git, object_store, portable, sample, saving, snapshots, transaction
 from ...workspace.changes import patch
-from ...workspace.file_diffs import require_trees
 from ...workspace.present import diff_of_checkout
-from .. import keeping
+from .. import keeping, turn_history
 from ..contest import Contest, summed
 from ..engine import Engine
 from ..keeping import Choice
@@ -124,16 +123,13 @@ async def note_taken(engine: Engine, command: NoteTaken) -> None:
 
 
 def _diff_of_turns(engine: Engine, record: SessionRecord, *, last_turn: bool) -> str:
-    """From the trees that its turns recorded."""
-    results = Transcript.of(engine.services.catalog.events(record)).results
-    turns = results[-1:] if last_turn else [each for each in results if each.workspace.cwd == record.cwd]
-    if not (recorded := [each.trees for each in turns if each.trees]):
+    """Return the patch of the agent's own changes, from the records of its turns."""
+    data = engine.services.data
+    transcript = Transcript.of(engine.services.catalog.events(record))
+    work = turn_history.work_in(data, transcript, record.cwd, last_turn=last_turn)
+    if work is None:
         raise UsageError("No changes are recorded: it made no call that can write, or did not work in a repository.")
-    old = recorded[0].before
-    new = recorded[-1].after
-    objects = object_store.of_object(engine.services.data, new)
-    require_trees(objects, old, new)
-    return patch(objects, old, new).decode(errors="replace")
+    return patch(object_store.of_object(data, work.after), work.before, work.after).decode(errors="replace")
 
 
 @handler

@@ -85,12 +85,18 @@ class Send(Command[None], frozen=True):
 
 
 class Undo(Command[Undoing], frozen=True):
-    """Take back the last turn, or all from `turn` on. `redo` takes the last undo back instead."""
+    """Take back the last turn, or all from `turn` on. `redo` takes the last undo back instead.
+
+    `include` names the doubtful files, or folders of them, that go back too.
+    With `keep_files` only the conversation goes back.
+    """
 
     session: str
     turn: int | None = None
     redo: bool = False
     dry_run: bool = False
+    include: tuple[str, ...] = ()
+    keep_files: bool = False
 
 
 class Withdraw(Command[str | None], frozen=True):
