@@ -71,7 +71,7 @@ async def test_three_tasks_in_one_window_are_undone_apart(repo):
                 await until(lambda earlier=earlier_task: ui.bench.task.id != earlier and ui.bench.sessions)
             await ui.send(f"DO edit('{name}', '')")
             folders.append(repo / ui.bench.sessions[0].request.cwd)
-        await ui.see("so this one works in a worktree")
+        await ui.see("! Session", "can edit")
         await ui.press("alt+y")
         await ui.see("removed: otter")
         await ui.press("enter")
