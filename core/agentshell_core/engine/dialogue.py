@@ -326,9 +326,14 @@ class Dialogue:
 
     async def _start_checkpoint(self, turn: TurnAccount) -> None:
         """An agent that shows us its calls starts at once, and its first write waits instead."""
-        adapter, checkpoint = self.agent.adapter, self._checkpoint(turn)
-        if checkpoint and (adapter.prompt_via != "protocol" or adapter.tested_version is None):
+        checkpoint = self._checkpoint(turn)
+        if checkpoint and not self._asks_before_each_call:
             await checkpoint.before_writing()
+
+    @property
+    def _asks_before_each_call(self) -> bool:
+        adapter = self.agent.adapter
+        return adapter.prompt_via == "protocol" and adapter.tested_version is not None
 
     def _checkpoint(self, turn: TurnAccount) -> Checkpoint | None:
         """None where the turn cannot write, or is outside git. The rules may let it write only from its middle."""
@@ -354,16 +359,16 @@ class Dialogue:
         if killed_record_id:
             with contextlib.suppress(AgentShellError):  # An undo of that turn meets the same error, and reports it.
                 attribution.finished_record(data, killed_record_id)
+        record = attribution.new_record(data, record_id, cwd)
+        record.reports_no_calls = not self._asks_before_each_call  # Until it reports one.
         if self._workplace is None:
-            return attribution.begin(data, record_id, cwd, partial(own_files.read, data, cwd), None)
+            return attribution.begin(data, record, partial(own_files.read, data, cwd))
+        record.is_in_worktree = True
         worktree = self._workplace.worktree
-        is_unused = self._has_unused_worktree
-
-        def read_worktree() -> str:
-            return worktree.base if is_unused else manifest.read(worktree, naming_the_rest=False).tree
-
         supplies = [*worktree.included, *worktree.relative_dependencies()]
-        return attribution.begin(data, record_id, cwd, read_worktree, supplies)
+        if self._has_unused_worktree:
+            return attribution.begin(data, record, lambda: worktree.base, supplies)
+        return attribution.begin(data, record, lambda: manifest.read(worktree, naming_the_rest=False).tree, supplies)
 
     async def _store_prompt(self) -> None:
         if self._recorder:

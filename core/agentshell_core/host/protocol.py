@@ -30,7 +30,7 @@ from ..model.naming import Naming
 from ..model.updates import TasksListed, Update
 from ..system.files import config_path
 
-PROTOCOL = 1
+PROTOCOL = 2
 MAX_REQUEST_BYTES = 64 * 2**20
 PING_SECONDS = 5.0  # Over a command such as ssh, where a dead connection gives no other sign.
 COMMANDS: list[type[Command[Any]]] = [

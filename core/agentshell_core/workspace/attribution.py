@@ -229,17 +229,18 @@ class TurnWatch:
         self.heartbeat()
 
 
-def begin(
-    data: Path, record_id: str, cwd: str, read_tree: Callable[[], str], worktree_supplies: Sequence[str] | None
-) -> TurnWatch:
+def new_record(data: Path, record_id: str, cwd: str) -> TurnRecord:
+    root = git.require_root(cwd)
+    return TurnRecord(id=record_id, root=root, objects=object_store.of_checkout(data, root), looked=time.time())
+
+
+def begin(data: Path, record: TurnRecord, read_tree: Callable[[], str], left_out: Sequence[str] = ()) -> TurnWatch:
     """Read the ignore rules and the files at the start of a turn. Nothing is stored until `TurnWatch.store`.
 
-    `worktree_supplies` is None in the user's own files. In a worktree it lists the paths that were copied into it.
+    The paths in `left_out` count as ignored.
     """
-    root = git.require_root(cwd)
-    record = TurnRecord(id=record_id, root=root, objects=object_store.of_checkout(data, root), looked=time.time())
-    record.is_in_worktree = worktree_supplies is not None
-    record.rules[""] = ignore_rules.read(root) + "".join(map(ignore_rules.rule_for, worktree_supplies or ()))
+    root = record.root
+    record.rules[""] = ignore_rules.read(root) + "".join(map(ignore_rules.rule_for, left_out))
     for submodule in submodules.checked_out(root):
         record.rules[f"{submodule}/"] = ignore_rules.read(os.path.join(root, submodule))
     record.before = read_tree()
