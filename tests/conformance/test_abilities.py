@@ -136,6 +136,20 @@ async def test_an_undo_goes_by_the_transcript_elsewhere(lab, agent):
     assert not (await undo_second_turn(lab, agent)).is_native
 
 
+@pytest.mark.one_cli
+async def test_an_undo_tells_the_agents_edits_and_commands_from_the_users_file(lab, agent):
+    async def save_a_file_and_allow(_):
+        (lab.work / "mine.txt").write_text("saved while the agent waited")
+        return True
+
+    make_repository(lab)
+    lab.script(make=[calls.edit(agent, "edited.txt"), calls.bash(agent, "touch built.txt")])
+    async with AgentShell(agent).session(".", on_request=save_a_file_and_allow) as session:
+        await session.send("[[make]]")
+        undoing = await session.undo()
+    assert (list(undoing.files), list(undoing.doubtful)) == (["built.txt", "edited.txt"], ["mine.txt"])
+
+
 @proves("compact", but=["gemini"])
 @pytest.mark.one_cli
 async def test_compaction_on_request(lab, agent):

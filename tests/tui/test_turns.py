@@ -5,6 +5,7 @@ from textual import events
 from agentshell_core.model.config import Config
 from agentshell_tui.startup import demo_startup
 
+from ..acting import ACTOR
 from ..helpers import configure, executable, png, until
 from .harness import running
 
@@ -122,6 +123,38 @@ async def test_undo_from_an_earlier_turn_and_go_on_with_another_agent(repo):
         await ui.send("Go on")
         told = ui.bench.sessions[0].transcript.response()
         assert "walrus" in told and "otter" not in told
+
+
+async def test_the_user_chooses_among_the_doubtful_files_of_an_undo(repo):
+    configure({"p": ACTOR})
+    async with running("p", size=(80, 24), options={"access": "edit"}) as ui:
+        await ui.send("DO edit('made', ''); write('[b]litter', ''); write('mine', '')")
+        await ui.see("not counted as its work")
+        await ui.press("alt+y")
+        await ui.see("removed: made", "stays: [b]litter (changed outside the agent's calls)", "stays: mine")
+        await ui.click("Choose among the doubtful files")
+        await ui.click("[ ] [b]litter")
+        await ui.see("[x] [b]litter", "[ ] mine")
+        await ui.click("Done")
+        await ui.see("removed: [b]litter", "stays: mine")
+        await ui.press("enter")
+        await ui.see("Took turn 1 back")
+        assert [(repo / name).exists() for name in ("made", "[b]litter", "mine")] == [False, False, True]
+        await ui.send("DO pass")
+        await ui.press("alt+y")
+        await ui.click("Take the last undo back")
+        await ui.see("Bring turn 1 back?", "brought back: made")
+
+
+async def test_an_undo_without_a_record_offers_the_conversation_alone(work):
+    configure({"p": ACTOR})
+    async with running("p", options={"access": "edit"}) as ui:
+        await ui.send("DO edit('made', '')")
+        await ui.press("alt+y")
+        await ui.see("There is no record of the files of turn 1", "Take back only the conversation")
+        await ui.press("enter")
+        await ui.see("Took turn 1 back. No file changed.")
+    assert (work / "made").exists()
 
 
 async def test_to_dos_stay_in_view_and_a_rate_limit_offers_another_agent(work):
