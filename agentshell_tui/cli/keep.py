@@ -6,7 +6,7 @@ import click
 
 from agentshell_core.client.client import Client
 from agentshell_core.model.commands.reviewing import SelectFiles
-from agentshell_core.model.commands.work import Apply, Clean, ListWins, ReadDiff, Save, UndoApply
+from agentshell_core.model.commands.work import Apply, Clean, CopyOverwritten, ListWins, ReadDiff, Save, UndoApply
 from agentshell_core.model.errors import Conflict, UsageError
 from agentshell_core.model.figures import UNKNOWN
 from agentshell_core.model.text import plural
@@ -41,20 +41,49 @@ def _apply_from(host: str, reference: str, cwd: str, message: str | None) -> Kep
     return with_client(fetch_and_apply)
 
 
-def _report_kept(
-    kept: Kept, branch: str | None = None, patch: Path | None = None, *, wanted_commit: bool = False
-) -> int:
-    places = [place for place in (f"the branch {branch}" if branch else None, patch) if place]
-    lines = [f"Saved {kept.agent}'s changes as {place}." for place in places]
-    if not places:
-        lines = [f"Applied {kept.agent}'s changes to {plural(len(kept.files), 'file')} in {kept.root}.", *kept.files]
+def _recover(cwd: str, folder: str, host: str | None) -> int:
+    files = call(CopyOverwritten(cwd, folder), host=host)
+    lines = [f"Wrote {plural(len(files), 'file')} into {folder}.", *files]
+    return _report({"folder": folder, "files": files}, lines, [])
+
+
+def _data_of(kept: Kept) -> dict[str, object]:
+    return {
+        "id": kept.session,
+        "snapshot": kept.snapshot,
+        "files": kept.files,
+        "branch": None,
+        "commit": kept.commit,
+        "patch": None,
+    }
+
+
+def _report_saved(kept: Kept, branch: str | None, patch: Path | None) -> int:
+    data = _data_of(kept)
+    lines = []
+    if branch:
+        data["branch"] = branch
+        lines.append(f"Saved {kept.agent}'s changes as the branch {branch}.")
+    if patch:
+        data["patch"] = str(patch)
+        lines.append(f"Saved {kept.agent}'s changes as {patch}.")
+    return _report(data, lines, kept.warnings)
+
+
+def _report_applied(kept: Kept, *, wanted_commit: bool) -> int:
+    lines = [f"Applied {kept.agent}'s changes to {plural(len(kept.files), 'file')} in {kept.root}.", *kept.files]
+    if not kept.files and kept.warnings:  # One may say that the user has rewritten some of the work.
+        lines = [f"Nothing more of {kept.agent}'s changes is to be applied in {kept.root}."]
+    elif not kept.files:
+        lines = [f"{kept.agent}'s changes are already applied in {kept.root}."]
     if kept.commit:
         lines.append(f"Committed as {kept.commit}.")
-    data = {"id": kept.session, "snapshot": kept.snapshot, "files": kept.files, "branch": branch, "commit": kept.commit}
-    data["patch"] = str(patch) if patch else None
-    if wanted_commit and not kept.commit:
-        return output.fail(" ".join(kept.warnings), data | {"warnings": kept.warnings}, text="\n".join(lines))
-    return _report(dict(data), lines, kept.warnings)
+    elif kept.was_committed_before:
+        lines.append("They are already committed.")
+    elif wanted_commit:
+        data = _data_of(kept) | {"warnings": kept.warnings}
+        return output.fail(" ".join(kept.warnings), data, text="\n".join(lines))
+    return _report(_data_of(kept), lines, kept.warnings)
 
 
 @click.command("diff")
@@ -83,6 +112,7 @@ def diff_command(reference: str, against: str | None, last_turn: bool, cwd: str 
 @click.option("--patch", type=click.Path(path_type=Path), metavar="FILE", help="Save it as a patch instead.")
 @click.option("--force", is_flag=True, help="Overwrite the patch file.")
 @click.option("--undo", is_flag=True, help="Take this repository's last apply back.")
+@click.option("--recover", type=click.Path(), metavar="FOLDER", help="Copy all that applies overwrote to a new folder.")
 @click.option("--there", is_flag=True, help="With --host: act in that machine's repository, not in your clone here.")
 @options("cwd host")
 @click.pass_obj
@@ -95,6 +125,7 @@ def apply_command(
     patch: Path | None,
     force: bool,
     undo: bool,
+    recover: str | None,
     there: bool,
     cwd: str | None,
     host: str | None,
@@ -110,8 +141,10 @@ def apply_command(
     saves = branch is not None or patch is not None
     if there and host is None:
         raise UsageError("--there needs --host.")
-    if (reference is None) != undo or (undo and (saves or only or message is not None)):
-        raise UsageError("Give either the ID of a candidate or a comparison, or --undo alone.")
+    purposes = [reference is not None, undo, recover is not None]
+    has_options_for_a_candidate = saves or only or message is not None
+    if sum(purposes) != 1 or (reference is None and has_options_for_a_candidate):
+        raise UsageError("Give either the ID of a candidate or a comparison, or --undo or --recover alone.")
     if saves and message is not None:
         raise UsageError("--commit is for changes that are applied. Leave it out to save a branch or a patch.")
     if host is not None and saves and not there:
@@ -119,16 +152,20 @@ def apply_command(
     acting_host = host if there else None
     folder = folder_on(acting_host, cwd)
     try:
+        if recover is not None:
+            return _recover(folder, folder_on(acting_host, recover), acting_host)
         if reference is None:
             return _undo(folder, recovered, acting_host)
         if only:
             reference = call(SelectFiles(reference, "." if host and not there else folder, list(only)), host=host)
         if saves:
             path = folder_on(acting_host, str(patch)) if patch else None
-            return _report_kept(call(Save(reference, folder, branch, path, force), host=acting_host), branch, patch)
+            return _report_saved(call(Save(reference, folder, branch, path, force), host=acting_host), branch, patch)
         if host is not None and not there:
-            return _report_kept(_apply_from(host, reference, folder, message), wanted_commit=bool(message))
-        return _report_kept(call(Apply(reference, folder, message), host=acting_host), wanted_commit=bool(message))
+            kept = _apply_from(host, reference, folder, message)
+        else:
+            kept = call(Apply(reference, folder, message), host=acting_host)
+        return _report_applied(kept, wanted_commit=message is not None)
     except Conflict as conflict:
         return output.fail(str(conflict), {"id": conflict.session, "conflicts": conflict.files})
 

@@ -58,6 +58,14 @@ def _preview(page: Page, candidate: Candidate) -> list[Span]:
     return [*spans, (f"\n  and {plural(len(files) - room, 'more file')}" * (len(files) > room), "muted")]
 
 
+def _with_names(page: Page, message: str) -> str:
+    """Replace each candidate's id with its place and name as the diff shows them, which keeps a blind name blind."""
+    for place, candidate in enumerate(page.bench.comparison.ranked(), start=1):
+        name, _ = page.bench.candidate_name(candidate)
+        message = message.replace(candidate.result.id, f"#{place} {name}")
+    return message
+
+
 async def apply_chosen(page: Page, candidate: Candidate) -> None:
     """The parts that the user has chosen become a candidate first. With none, it is this candidate whole."""
     ui, bench = page.ui, page.bench
@@ -67,9 +75,9 @@ async def apply_chosen(page: Page, candidate: Candidate) -> None:
             page.notify("Checking your selection…", timeout=3)
         try:
             bench.reading.candidate = await page.call(Select(bench.task.id, parts))
-        except AgentShellError:
+        except AgentShellError as error:
             bench.reading.restore_choices(parts)
-            raise
+            raise UsageError(_with_names(page, str(error))) from None
         bench.changed()
         if ui.screen is not page:
             ui.notify(f"Your selection is checked. It is under {ui.keymap.label('app.compare')}.")
@@ -109,11 +117,25 @@ async def apply(page: Page, candidate: Candidate) -> None:
 
 
 def _what_changed(kept: Kept, undo_flags: str = "") -> str:
-    state = f"committed as {kept.commit}" if kept.commit else "not staged"
-    changed = f"{plural(len(kept.files), 'file')} changed in {tilde(kept.root)}, {state}"
-    lines = [f"{changed}: {one_line(', '.join(kept.files), 200)}", *(f"! {each}" for each in kept.warnings)]
-    way_back = f"git revert {kept.commit}" if kept.commit else f"agentshell apply --undo{undo_flags}"
-    return "\n".join([*lines, f"To take it back: {way_back}"])
+    """Say what an apply did, and how to take that back."""
+    state = "not staged"
+    if kept.commit:
+        state = f"committed as {kept.commit}"
+    elif kept.was_committed_before:
+        state = "committed before"
+    if kept.files:
+        names = one_line(", ".join(kept.files), 200)
+        lines = [f"{plural(len(kept.files), 'file')} changed in {tilde(kept.root)}, {state}: {names}"]
+    elif kept.commit or kept.was_committed_before:
+        lines = [f"It was already applied in {tilde(kept.root)}, and is {state}."]
+    else:
+        lines = [f"It was already applied in {tilde(kept.root)}."]
+    lines += [f"! {each}" for each in kept.warnings]
+    if kept.commit:
+        lines.append(f"To take it back: git revert {kept.commit}")
+    elif kept.files:
+        lines.append(f"To take it back: agentshell apply --undo{undo_flags}")
+    return "\n".join(lines)
 
 
 async def _apply_to_clone(page: Page, candidate: Candidate, message: str | None) -> None:

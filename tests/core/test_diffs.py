@@ -90,18 +90,45 @@ def test_hunks_of_two_candidates_give_exactly_those_changes(repo, edits):
     [
         (b"A\nb\n", b"A\nb\n", b"A\nb\n"),
         (b"A\nb\n", b"a\nB\n", b"A\nB\n"),
-        (b"A\nb\n", b"X\nb\n", "clash in f at line 1"),
-        (b"a\n1\nb\n", b"a\n2\nb\n", "clash in f at line 2"),
-        (b"a\nB", b"a\nb\nc\n", "clash in f at its end"),
+        (b"A\nb\n", b"X\nb\n", "of a and b clash in f: both change line 1"),
+        (b"a\n1\nb\n", b"a\n2\nb\n", "of a and b clash in f: both change line 2"),
+        (b"a\n1\nb\n", b"a\nB\n", b"a\n1\nB\n"),
+        (b"a\nB", b"a\nb\nc\n", b"a\nB\nc\n"),
+        (b"a\nb\n\0", b"A\nb\n", "of a and b clash in f: both change it, and it is no text"),
     ],
 )
-def test_hunks_that_meet(repo, one, other, outcome):
+@pytest.mark.parametrize("taken_whole", ["", "a", "ab"])
+def test_parts_clash_only_if_they_change_the_same_lines(repo, one, other, outcome, taken_whole):
     root = str(repo)
-    base, made = tree_of(root, f=b"a\nb\n"), {"a": tree_of(root, f=one), "b": tree_of(root, f=other)}
-    hunks = {name: changes_in(file_diffs(root, base, tree)[0])[0].hunk for name, tree in made.items()}
-    parts = [Part(name, tree, "f", (hunks[name],)) for name, tree in made.items()]
+    base = tree_of(root, f=b"a\nb\n")
+    made = {"a": tree_of(root, f=one), "b": tree_of(root, f=other)}
+    parts = []
+    for name, tree in made.items():
+        hunks = tuple(change.hunk for change in changes_in(file_diffs(root, base, tree)[0]))
+        parts.append(Part(name, tree, "f", None if name in taken_whole else hunks))
     if isinstance(outcome, bytes):
         assert contents(root, selected_tree(root, base, parts, dict.fromkeys(made, base))) == {"f": outcome}
+    else:
+        with pytest.raises(UsageError, match=outcome):
+            selected_tree(root, base, parts, dict.fromkeys(made, base))
+
+
+@pytest.mark.parametrize(
+    ("other", "outcome"),
+    [
+        ({"f": (trees.EXECUTABLE, b"line\n" * 20)}, {"new": b"line\n" * 20 + b"end\n"}),
+        ({"f": b"start\n" + b"line\n" * 20}, {"new": b"start\n" + b"line\n" * 20 + b"end\n"}),
+        ({"else": b"line\n" * 20}, "of a and b clash in f: they give it different names"),
+        ({}, "of a and b clash in f: one deletes it"),
+    ],
+)
+def test_a_renamed_file_takes_another_candidates_change_along(repo, other, outcome):
+    root = str(repo)
+    base = tree_of(root, f=b"line\n" * 20)
+    made = {"a": tree_of(root, new=b"line\n" * 20 + b"end\n"), "b": tree_of(root, **other)}
+    parts = [Part(name, tree, file_diffs(root, base, tree)[0].path) for name, tree in made.items()]
+    if isinstance(outcome, dict):
+        assert contents(root, selected_tree(root, base, parts, dict.fromkeys(made, base))) == outcome
     else:
         with pytest.raises(UsageError, match=outcome):
             selected_tree(root, base, parts, dict.fromkeys(made, base))

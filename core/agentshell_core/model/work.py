@@ -14,6 +14,7 @@ class Kept(Struct, frozen=True, kw_only=True):
     snapshot: str | None = None
     files: list[str] = []
     commit: str | None = None
+    was_committed_before: bool = False  # A commit was asked for, and HEAD holds all of the work already.
     warnings: list[str] = []
 
 
@@ -32,6 +33,15 @@ class PortableChange(Struct, frozen=True):
     new: PortableFile | None
 
 
+class PortableOrigin(Struct, frozen=True):
+    """One candidate's share in one file of a selection."""
+
+    candidate: str  # The id of its worktree.
+    path: bytes
+    is_whole: bool
+    own_version: PortableFile | None
+
+
 class PortableWork(Struct, frozen=True, kw_only=True):
     """A candidate's changes, whole, for a clone on another machine. Any of `commits` shows that it is a clone."""
 
@@ -40,6 +50,10 @@ class PortableWork(Struct, frozen=True, kw_only=True):
     tree: str
     commits: list[str]
     changes: list[PortableChange]
+    origins: list[PortableOrigin] = []
+    submodules: list[bytes] = []
+    made_by_setup: list[bytes] = []
+    borrowed: list[tuple[bytes, bytes]] = []  # Each file that holds a copy of an uncommitted one, with that one.
     warnings: list[str] = []
 
     @property

@@ -1,21 +1,21 @@
-"""Bringing a snapshot's changes into the user's files, and taking them back."""
+"""Bringing a candidate's changes into the user's files, and taking them back."""
 
 import contextlib
 import os
-import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from ..model import caller
 from ..model.errors import AgentShellError, Conflict, UsageError
 from ..model.text import some, well_formed
-from . import committing, edits, git, present, snapshots, transaction, trees
-from .changes import renames
+from . import applied, borrowed, committing, edits, git, object_store, outstanding, present, snapshots, transaction
+from . import work as works
 from .edits import Content, Edit
+from .outstanding import FileChange
 from .records import read_record
 from .snapshots import Snapshot
-from .trees import Entry
+from .trees import Difference
+from .work import Work
 
 
 class Outcome(NamedTuple):
@@ -23,6 +23,7 @@ class Outcome(NamedTuple):
     notes: list[str]
     snapshot: str | None = None
     commit: str | None = None
+    was_committed_before: bool = False  # A commit was asked for, and HEAD holds all of the work already.
 
 
 def not_held_note(snapshot: Snapshot) -> list[str]:
@@ -31,129 +32,146 @@ def not_held_note(snapshot: Snapshot) -> list[str]:
     return [f"Ignored paths and nested repositories are not included: {some(snapshot.not_held)}, in {snapshot.path}."]
 
 
-def require_work(snapshot: Snapshot) -> None:
-    snapshots.require_objects(snapshot)
-    if snapshot.is_empty and not snapshot.applied:
-        raise UsageError(" ".join(["This candidate changed nothing that git can hold.", *not_held_note(snapshot)]))
+def changed_nothing(notes: list[str]) -> UsageError:
+    return UsageError(" ".join(["This candidate changed nothing that git can hold.", *notes]))
 
 
 def apply(data: Path, snapshot: Snapshot, commit_message: str | None = None) -> Outcome:
-    """All of the changes, merged with the user's later edits, or none. Without a commit they are left unstaged."""
-    require_work(snapshot)
-    if commit_message is not None and not commit_message.strip():
-        raise UsageError("The commit message is empty.")
-    root, commit = snapshot.root, None
-    with transaction.alone(root) as notes:
-        before = present.committable_tree(root, snapshot.objects) if commit_message else None
-        try:
-            steps = edits.plan(root, _wanted_edits(snapshot))
-            journal = transaction.journal_for(root, steps, snapshot.id, snapshot.tree)
-        except Conflict as conflict:
-            advice = "Save the candidate as a branch or a patch, and merge it by hand."
-            raise Conflict(conflict.files, advice, snapshot.session) from None
-        except OSError as error:
-            raise AgentShellError(f"Nothing was changed. Cannot read {error.filename}: {error.strerror}.") from None
-        if steps:
-            transaction.carry_out(data, root, journal)
-        snapshot.applied = [*(tree for tree in snapshot.applied if tree != snapshot.tree), snapshot.tree]
-        try:
-            snapshot.save(data)
-        except AgentShellError as error:
-            notes.append(f"It was applied, but `clean` will not know that. {error}")
-    files = [well_formed(step.path) for step in steps]
-    try:  # Outside the lock, since a hook may run agentshell.
-        commit = (
-            committing.commit(root, snapshot.objects, before, set(files), commit_message)
-            if before and commit_message
-            else None
-        )
+    """Apply a snapshot of this machine as `apply_work` does, and mark it as applied."""
+    work = works.of_snapshot(snapshot)
+    if commit_message is not None:
+        work.borrowed = borrowed.files(snapshot, work.changes, git.resolve(snapshot.root, "HEAD"))
+    outcome = apply_work(data, work, commit_message, not_held_note(snapshot))
+    try:
+        _mark(data, snapshot.id, snapshot.tree, is_applied=True)
     except AgentShellError as error:
-        notes.append(f"It was applied, but not committed. {error}")
-    return Outcome(files, notes + not_held_note(snapshot), snapshot.id, commit)
+        outcome.notes.append(f"It was applied, but the list of sessions will not show that. {error}")
+    return outcome
+
+
+def _mark(data: Path, snapshot_id: str, tree: str | None, *, is_applied: bool) -> None:
+    """Note in a snapshot whether this tree of it is applied. It is read anew, since a turn may have ended meanwhile."""
+    snapshot = read_record(snapshots.record_path(data, snapshot_id), Snapshot)
+    if snapshot is None or tree is None:
+        return
+    snapshot.applied = [each for each in snapshot.applied if each != tree]
+    if is_applied:
+        snapshot.applied.append(tree)
+    snapshot.save(data)
+
+
+def apply_work(data: Path, work: Work, commit_message: str | None, cautions: list[str]) -> Outcome:
+    """Merge all that the user's files lack of this work into them, or change nothing.
+
+    Without a commit the changes are left unstaged. `cautions` are passed on to the user, whatever comes of it.
+    """
+    if commit_message is not None:
+        if not commit_message.strip():
+            raise UsageError("The commit message is empty.")
+        committing.require_nothing_in_progress(work.root)
+    with transaction.alone(work.root) as notes, object_store.writing(work.objects):
+        files = outstanding.file_changes(data, work)
+        if not files:
+            raise changed_nothing(cautions)
+        advice = "Save the candidate as a branch or a patch, and merge it by hand."
+        with _explaining_failures(advice, work.session):
+            steps, edited = _plan(work, files)
+            journal = transaction.journal_for(work.root, work.objects, steps)
+            brought = applied.brought_by(work)
+            entry = applied.add(data, work.root, work.objects, "apply", work.session, steps, brought)
+        if steps:
+            journal.snapshot = work.id
+            journal.tree = work.tree
+            journal.entry = entry
+            transaction.carry_out(data, work.root, journal)
+        with contextlib.suppress(AgentShellError):  # Without it, the next apply only reports a conflict sooner.
+            applied.set_standing(data, work.root, entry, stands=True)
+    if edited:
+        notes.append(f"You have changed lines of this work in {some(edited)} since it was applied. Your lines stay.")
+    outcome = Outcome([well_formed(step.path) for step in steps], notes, work.id)
+    if commit_message is not None:
+        # This is outside the lock, since a hook may run agentshell.
+        outcome = _with_commit(outcome, work, files, commit_message)
+    return outcome._replace(notes=outcome.notes + cautions)
+
+
+def _with_commit(outcome: Outcome, work: Work, files: Mapping[str, FileChange], message: str) -> Outcome:
+    try:
+        commit, notes = committing.commit(work, files, message)
+    except (AgentShellError, OSError) as error:
+        return outcome._replace(notes=[*outcome.notes, f"It was applied, but not committed. {error}"])
+    return outcome._replace(notes=outcome.notes + notes, commit=commit, was_committed_before=commit is None)
+
+
+@contextlib.contextmanager
+def _explaining_failures(advice_on_conflict: str, session: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except Conflict as conflict:
+        raise Conflict(conflict.files, advice_on_conflict, session) from None
+    except OSError as error:
+        place = well_formed(str(error.filename or "a temporary file"))
+        raise AgentShellError(f"Nothing was changed. Cannot use {place}: {error.strerror}.") from None
+
+
+def _plan(work: Work, files: Mapping[str, FileChange]) -> tuple[list[Edit], list[str]]:
+    """Return the steps that bring what is outstanding, and the files in which the user has edited applied lines."""
+    on_disk = edits.read_files(work.root, work.objects, files)
+    unwatched = present.unwatched_paths(work.root)
+    differences = {}
+    edited = []
+    for path, file in files.items():
+        start = outstanding.starting_point(work.objects, file, edits.entry_of(on_disk[path]))
+        if start.was_edited:
+            edited.append(path)
+        if start.entry == file.wanted:
+            continue
+        is_outside_sparse_checkout = path in unwatched and not os.path.lexists(os.path.join(work.root, path))
+        if is_outside_sparse_checkout:
+            differences[path] = Difference(None, file.wanted)
+        else:
+            differences[path] = Difference(start.entry, file.wanted)
+    wanted = edits.of_differences(differences)
+    for old, new in edits.renames(work.objects, differences).items():
+        _follow_rename(work.objects, wanted, old, new, on_disk[old])
+    return edits.plan_from(work.root, work.objects, wanted.values(), on_disk), edited
+
+
+def _follow_rename(objects: str, wanted: dict[str, Edit], old: str, new: str, current: Content | None) -> None:
+    """Let the user's edits and permissions go with a file to its new name."""
+    if current is None:
+        return
+    with contextlib.suppress(Conflict):  # The plan names it.
+        moved = edits.rebased(objects, Edit(old, wanted[old].before, wanted[new].after), current)
+        wanted[old] = Edit(old, current, None)
+        wanted[new] = Edit(new, None, moved.after)
 
 
 def undo(data: Path, root: str) -> Outcome:
-    """Take the checkout's last apply back."""
+    """Take the checkout's last apply back, and keep the user's later edits."""
     with transaction.alone(root) as notes:
         if notes:  # The last apply was the one that was cut short.
             return Outcome([], notes)
         last = transaction.last(root)
         if last is None or last.snapshot is None:
             raise UsageError(f"There is no apply to take back in {root}.")
-        try:
-            way_back = transaction.reversal(root, last, last.steps)
-        except Conflict as conflict:
-            raise Conflict(conflict.files, "Taking the apply back would lose your later edits there.") from None
-        except OSError as error:
-            raise AgentShellError(f"Nothing was changed. Cannot read {error.filename}: {error.strerror}.") from None
-        with contextlib.suppress(AgentShellError):  # First, so that `clean` never takes undone work for applied.
-            if snapshot := read_record(snapshots.record_path(data, last.snapshot), Snapshot):
-                snapshot.applied = [tree for tree in snapshot.applied if tree != last.tree]
-                snapshot.save(data)
-        transaction.carry_out(data, root, way_back)
+        if not os.path.isdir(last.objects):
+            raise UsageError(f"The last apply cannot be taken back, because {last.objects} is gone.")
+        advice = (
+            "Taking the apply back would lose your later edits there. "
+            "To get copies of the files as they were before it, run: agentshell apply --recover FOLDER"
+        )
+        session = last.snapshot.partition("-")[0]
+        with object_store.writing(last.objects):
+            with _explaining_failures(advice):
+                if last.entry is None:  # An earlier release applied it, and kept no record.
+                    applied.add(data, root, last.objects, "apply", session, last.steps, {})
+                way_back = transaction.reversal(root, last, last.steps)
+                applied.add(data, root, last.objects, "undo", session, way_back.steps, {})
+            # This comes first, so that work which was undone is never taken for applied.
+            with contextlib.suppress(AgentShellError):
+                _mark(data, last.snapshot, last.tree, is_applied=False)
+                if last.entry:
+                    applied.set_standing(data, root, last.entry, stands=False)
+            transaction.carry_out(data, root, way_back)
     return Outcome([well_formed(step.path) for step in way_back.steps], [], last.snapshot)
-
-
-def _default_permissions() -> int:
-    """What the umask leaves. Asking for the umask itself would change it for other threads."""
-    if client := caller.current():
-        return 0o777 & ~client.umask
-    with tempfile.TemporaryDirectory(prefix="agentshell-") as folder:
-        os.mkdir(probe := os.path.join(folder, "probe"), 0o777)
-        return os.stat(probe).st_mode & 0o777
-
-
-def _contents(objects: str, entries: Iterable[Entry | None]) -> dict[Entry | None, Content | None]:
-    files, permissions = [entry for entry in set(entries) if entry], _default_permissions()
-    modes = {trees.FILE: permissions & 0o666, trees.EXECUTABLE: permissions, trees.LINK: 0}
-    if any(entry.mode not in modes for entry in files):
-        raise UsageError("This candidate changed which commit a submodule is at. Save it with --branch instead.")
-    contents: dict[Entry | None, Content | None] = {None: None}
-    for entry, data in zip(files, trees.read_blobs(objects, [entry.blob for entry in files]), strict=True):
-        contents[entry] = Content(data, modes[entry.mode], entry.mode == trees.LINK)
-    return contents
-
-
-def _edits_from_base(snapshot: Snapshot, tree: str) -> dict[str, Edit]:
-    return edits_between(snapshot.objects, snapshot.base, tree)
-
-
-def edits_between(objects: str, old_tree: str, new_tree: str) -> dict[str, Edit]:
-    differences = trees.differences(objects, old_tree, new_tree)
-    contents = _contents(objects, (entry for pair in differences.values() for entry in pair))
-    return {path: Edit(path, contents[old], contents[new]) for path, (old, new) in differences.items()}
-
-
-def _is_on_disk(root: str, edit: Edit) -> bool:
-    current = edits.on_disk(root, edit.path)
-    try:
-        return edits.same_bytes(edits.rebased(edit, current).after, current)
-    except Conflict:
-        return False
-
-
-def _wanted_edits(snapshot: Snapshot) -> list[Edit]:
-    """From the base to the snapshot. A file that still shows an earlier snapshot's change goes on from that one."""
-    root, wanted = snapshot.root, _edits_from_base(snapshot, snapshot.tree)
-    settled = {path for path, edit in wanted.items() if _is_on_disk(root, edit)} if snapshot.applied else set()
-    for tree in reversed(snapshot.applied):
-        if tree != snapshot.tree and git.resolve(snapshot.objects, tree, "tree"):
-            for path, earlier in _edits_from_base(snapshot, tree).items():
-                if path not in settled and _is_on_disk(root, earlier):
-                    wanted[path] = Edit(path, earlier.after, wanted[path].after if path in wanted else earlier.before)
-                    settled.add(path)
-    for old, new in renames(snapshot.objects, snapshot.base, snapshot.tree).items():
-        _follow_rename(root, wanted, old, new)
-    for path in present.unwatched_paths(root) & wanted.keys():
-        if not os.path.lexists(os.path.join(root, path)):  # It is outside the sparse checkout, not deleted.
-            wanted[path] = Edit(path, None, wanted[path].after)
-    return [wanted[path] for path in sorted(wanted)]
-
-
-def _follow_rename(root: str, wanted: dict[str, Edit], old: str, new: str) -> None:
-    """The user's edits and permissions go with the file to its new name."""
-    current = edits.on_disk(root, old)
-    if current and wanted[old].before and wanted[new].before is None:
-        with contextlib.suppress(Conflict):  # The plan names it.
-            moved = edits.rebased(Edit(old, wanted[old].before, wanted[new].after), current)
-            wanted[old], wanted[new] = Edit(old, current, None), Edit(new, None, moved.after)

@@ -9,9 +9,7 @@ from typing import NamedTuple
 from ..model.errors import AgentShellError, Conflict, UsageError
 from ..model.text import some, well_formed
 from . import edits, object_store, transaction, trees, turn_records
-from .applying import _contents
 from .edits import Content, Edit
-from .trees import Entry
 from .turn_records import Change, TurnRecord
 
 _COPY_SUFFIX = ".undone"
@@ -39,7 +37,7 @@ def undo(data: Path, turns: Sequence[TurnRecord], include: Sequence[str], undo_i
     objects = turns[0].objects
     sure_changes = [change for change in changes if change.owner == "agent" or change.path in chosen]
     with _alone(root, objects, dry_run=dry_run):
-        on_disk = _read_files(root, objects, {change.path for change in changes})
+        on_disk = edits.read_files(root, objects, {change.path for change in changes})
         wanted = _taken_back(objects, sure_changes, on_disk)
         # A file whose doubtful changes are mixed up with the agent's stays whole, until the user chooses it.
         conflicts = [path for path in on_disk if path not in wanted and (path in chosen or path not in doubts)]
@@ -48,7 +46,7 @@ def undo(data: Path, turns: Sequence[TurnRecord], include: Sequence[str], undo_i
         unchosen = {path: on_disk[path] for path in sorted(doubts.keys() - chosen)}
         if_chosen = _taken_back(objects, [change for change in changes if change.path in unchosen], unchosen)
         staying = [path for path in unchosen if path not in wanted or wanted[path] != if_chosen.get(path)]
-        steps = edits.plan(root, [wanted[path] for path in sorted(wanted)])
+        steps = edits.plan(root, objects, [wanted[path] for path in sorted(wanted)])
         if steps and not dry_run:
             _record_undo(data, TurnRecord(id=undo_id, root=root, objects=objects), steps)
             _carry_out(data, root, objects, steps)
@@ -63,14 +61,14 @@ def restore(data: Path, undo_record: TurnRecord, *, dry_run: bool) -> dict[str, 
     root = undo_record.root
     objects = undo_record.objects
     with _alone(root, objects, dry_run=dry_run):
-        on_disk = _read_files(root, objects, {change.path for change in undo_record.changes})
+        on_disk = edits.read_files(root, objects, {change.path for change in undo_record.changes})
         wanted = _taken_back(objects, undo_record.changes, on_disk)
         try:
-            edits.plan(root, wanted.values())
+            edits.plan(root, objects, wanted.values())
         except Conflict as conflict:  # A folder stands where a file was, or the other way round.
             wanted = {path: edit for path, edit in wanted.items() if not trees.is_under(path, conflict.files)}
         copies = _copies_beside(undo_record, on_disk.keys() - wanted.keys())
-        steps = edits.plan(root, [*(wanted[path] for path in sorted(wanted)), *copies.values()])
+        steps = edits.plan(root, objects, [*(wanted[path] for path in sorted(wanted)), *copies.values()])
         if steps and not dry_run:
             _carry_out(data, root, objects, steps)
     words = _in_words(steps)
@@ -103,20 +101,16 @@ def _alone(root: str, objects: str, *, dry_run: bool) -> Iterator[None]:
             raise AgentShellError(f"Nothing was changed. Cannot read {error.filename}: {error.strerror}.") from None
 
 
-def _read_files(root: str, objects: str, paths: set[str]) -> dict[str, Content | None]:
-    return {path: edits.on_disk(root, path) for path in paths}
-
-
 def _taken_back(objects: str, changes: Sequence[Change], on_disk: dict[str, Content | None]) -> dict[str, Edit]:
     """Return an edit for each file on disk that takes its changes back, the latest first. One in conflict has none."""
-    contents = _contents(objects, [entry for change in changes for entry in (change.old, change.new)])
+    contents = edits.contents_of([entry for change in changes for entry in (change.old, change.new)])
     results = dict(on_disk)
     for change in reversed(_joined(changes)):
         if change.path not in results:
             continue
         way_back = Edit(change.path, contents[change.new], contents[change.old])
         try:
-            results[change.path] = edits.rebased(way_back, results[change.path]).after
+            results[change.path] = edits.rebased(objects, way_back, results[change.path]).after
         except Conflict:
             del results[change.path]
     return {path: Edit(path, on_disk[path], result) for path, result in results.items()}
@@ -137,7 +131,7 @@ def _joined(changes: Sequence[Change]) -> list[Change]:
 def _copies_beside(undo_record: TurnRecord, paths: set[str]) -> dict[str, Edit]:
     """Return, for each of these files, the edit that writes its version from before the undo under a free name."""
     versions = {change.path: change.old for change in reversed(undo_record.changes) if change.path in paths}
-    contents = _contents(undo_record.objects, versions.values())
+    contents = edits.contents_of(versions.values())
     copies = {}
     for path, version in sorted(versions.items()):
         if version:
@@ -163,23 +157,14 @@ def _free_name(root: str, path: str) -> str:
 def _record_undo(data: Path, record: TurnRecord, steps: list[Edit]) -> None:
     """Store what these steps remove and overwrite. A record that a killed attempt has left is added to."""
     record = turn_records.find(data, record.id) or record
-    changes = [
-        Change(step.path, _entry(record.objects, step.before), _entry(record.objects, step.after)) for step in steps
-    ]
+    changes = [Change(step.path, edits.entry_of(step.before), edits.entry_of(step.after)) for step in steps]
     record.changes += changes
     turn_records.keep_content(record, changes)
     turn_records.save(data, record)
 
 
-def _entry(objects: str, content: Content | None) -> Entry | None:
-    if content is None:
-        return None
-    mode = trees.LINK if content.is_link else trees.EXECUTABLE if content.mode & 0o100 else trees.FILE
-    return Entry(mode, trees.store_bytes(objects, content.data))
-
-
 def _carry_out(data: Path, root: str, objects: str, steps: list[Edit]) -> None:
-    transaction.carry_out(data, root, transaction.journal_for(root, steps, None, None), becomes_last=False)
+    transaction.carry_out(data, root, transaction.journal_for(root, objects, steps), becomes_last=False)
 
 
 def _in_words(steps: list[Edit]) -> dict[str, str]:

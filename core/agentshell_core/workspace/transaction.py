@@ -1,6 +1,6 @@
 """The one place that writes into the user's files: all of a plan, or none of it.
 
-1. The journal gets every step, with the bytes before and after it.
+1. The journal gets every step. It names the contents before and after, which are in our object store.
 2. The new files are written into a staging folder. Whatever fails up to here has changed nothing.
 3. Each step is one rename, into or out of the staging folder.
 4. The journal is renamed from `pending` to `last`, which commits it and lets `apply --undo` read it.
@@ -12,42 +12,32 @@ import contextlib
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from itertools import compress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from msgspec import Struct
 from msgspec.structs import replace
 
 from ..model.errors import AgentShellError, Conflict, UsageError
 from ..model.text import some
 from ..system.files import APPLYING_FOLDER
-from . import activity, edits, git, trees
+from . import activity, blobs, edits, git, journals, spellings, trees
 from .edits import Content, Edit
+from .journals import Journal
 from .records import read_record, write_record
 
 _STAGING_PREFIX = ".agentshell-apply-"
 _STAGED_MARK = "staged"
 
 
-class Journal(Struct, kw_only=True):
-    snapshot: str | None  # Whose work it is. None for an undo.
-    tree: str | None = None
-    steps: list[Edit]
-    staging: str = ""
-    made_folders: dict[str, int | None] = {}  # Each with its mode, or None for the default.
-    removed_folders: dict[str, int | None] = {}
-
-
-def _own_folder(root: str) -> Path:
-    """In the repository, so that it moves with it."""
+def own_folder(root: str) -> Path:
+    """Return the folder of the checkout's locks and journals. It is in the repository, so that it moves with it."""
     return Path(git.git(root, "rev-parse", "--absolute-git-dir"), "agentshell")
 
 
 @contextlib.contextmanager
 def alone(root: str, *, wait: bool = True) -> Iterator[list[str]]:
     """Hold the checkout's lock, after rolling back an apply that was cut short. It yields a note if there was one."""
-    folder = _own_folder(root)
+    folder = own_folder(root)
     try:
         folder.mkdir(mode=0o700, exist_ok=True)
         lock = FileLock(folder / "lock").acquire(blocking=wait)
@@ -60,49 +50,87 @@ def alone(root: str, *, wait: bool = True) -> Iterator[list[str]]:
 
 
 def settled(root: str) -> contextlib.AbstractContextManager[list[str]]:
-    """For reading the user's files. It leaves no trace in a repository in which nothing was ever applied."""
-    return alone(root) if _own_folder(root).exists() else contextlib.nullcontext([])
+    """Hold off applies while the user's files are read. It leaves no trace where nothing was ever applied."""
+    if own_folder(root).exists():
+        return alone(root)
+    return contextlib.nullcontext([])
 
 
 def last(root: str) -> Journal | None:
-    return read_record(_own_folder(root) / "last", Journal)
+    """Return the journal of the checkout's last apply, or of the undo that took it back."""
+    return journals.read(root, own_folder(root) / "last")
 
 
-def journal_for(root: str, steps: list[Edit], snapshot: str | None, tree: str | None) -> Journal:
-    """Folders come and go with their files, as in git. The one that the user stands in stays."""
-    arriving = {parent for step in steps if step.after for parent in trees.parents_of(step.path)}
+# Making a journal.
+
+
+def journal_for(root: str, objects: str, steps: list[Edit]) -> Journal:
+    """Return the journal for these steps. Folders come and go with their files, as in git."""
+    needed = {parent for step in steps if step.after for parent in trees.parents_of(step.path)}
+    left = {parent for step in steps if step.after is None for parent in trees.parents_of(step.path)}
+    respelt = _respelt_folders(root, left - needed, needed)
+    return Journal(
+        objects=objects,
+        steps=steps,
+        made_folders=dict.fromkeys(folder for folder in needed if not _is_folder_in_tree(root, folder)),
+        removed_folders=_emptied_folders(root, steps, left - needed - respelt.keys()),
+        respelt_folders=respelt,
+    )
+
+
+def _respelt_folders(root: str, left: set[str], needed: set[str]) -> dict[str, str]:
+    """Return the folders that files leave only to come back under another spelling of the same folder."""
+    needed_by_folded = {spellings.folded(folder): folder for folder in needed}
+    respelt = {}
+    for folder in left:
+        new_spelling = needed_by_folded.get(spellings.folded(folder))
+        if new_spelling and spellings.is_same_file(root, folder, new_spelling):
+            respelt[folder] = new_spelling
+    return respelt
+
+
+def _emptied_folders(root: str, steps: list[Edit], left: set[str]) -> dict[str, int | None]:
+    """Return those of the folders that end up empty, with their modes. The one that the user stands in stays."""
     going = {step.path for step in steps if step.after is None}
-    files = {step.path for step in steps if step.after}
-    removed: dict[str, int | None] = {}
-    for folder in sorted({parent for path in going for parent in trees.parents_of(path)} - arriving, reverse=True):
+    arriving = {spellings.folded(step.path) for step in steps if step.after}
+    emptied: dict[str, int | None] = {}
+    for folder in sorted(left, reverse=True):
         full = os.path.join(root, folder)
-        is_emptied = all(f"{folder}/{name}" in going for name in os.listdir(full))
-        if is_emptied and (trees.is_under(folder, files) or not _is_current(full)):
-            removed[folder] = os.stat(full).st_mode & 0o7777
-            going.add(folder)
-    made = dict.fromkeys(folder for folder in arriving if not _is_folder_in_tree(root, folder))
-    return Journal(snapshot=snapshot, tree=tree, steps=steps, made_folders=made, removed_folders=removed)
+        if not all(f"{folder}/{name}" in going for name in os.listdir(full)):
+            continue
+        is_current = os.path.samestat(os.stat(full), os.stat("."))
+        if is_current and not trees.is_under(spellings.folded(folder), arriving):
+            continue
+        emptied[folder] = os.stat(full).st_mode & 0o7777
+        going.add(folder)
+    return emptied
 
 
 def _is_folder_in_tree(root: str, folder: str) -> bool:
     return all(trees.is_real_folder(os.path.join(root, each)) for each in (*trees.parents_of(folder), folder))
 
 
-def _is_current(folder: str) -> bool:
-    return os.path.samestat(os.stat(folder), os.stat("."))
-
-
 def reversal(root: str, journal: Journal, steps: list[Edit]) -> Journal:
-    """The journal that takes these steps of another back. It keeps the user's later edits, or raises `Conflict`."""
-    planned = edits.plan(root, (step.reversed() for step in steps))
-    made, removed = journal.removed_folders, journal.made_folders
-    return Journal(snapshot=None, steps=planned, made_folders=made, removed_folders=removed)
+    """Return the journal that takes these steps of another back. It keeps later edits, or raises `Conflict`."""
+    return Journal(
+        objects=journal.objects,
+        steps=edits.plan(root, journal.objects, (step.reversed() for step in steps)),
+        made_folders=journal.removed_folders,
+        removed_folders=journal.made_folders,
+        respelt_folders={new: old for old, new in journal.respelt_folders.items()},
+    )
+
+
+# Carrying it out.
 
 
 def carry_out(data: Path, root: str, journal: Journal, *, becomes_last: bool = True) -> None:
-    """The caller is `alone`. `data` is agentshell's data folder. Only the last journal can be taken back."""
-    folder = _own_folder(root)
-    journal.staging = _STAGING_PREFIX + os.urandom(6).hex()
+    """Change the files as the journal says. The caller is `alone`, and `data` is agentshell's data folder.
+
+    Only the last journal can be taken back with `apply --undo`.
+    """
+    folder = own_folder(root)
+    journal.staging = _new_staging_name()
     reminder = data / APPLYING_FOLDER / journal.staging
     try:
         write_record(reminder, root)
@@ -116,7 +144,7 @@ def carry_out(data: Path, root: str, journal: Journal, *, becomes_last: bool = T
     except BaseException as error:
         _recover(root, folder)
         reminder.unlink(missing_ok=True)
-        if isinstance(error, OSError | UsageError):
+        if isinstance(error, OSError | UsageError | git.GitError):
             raise AgentShellError(f"Nothing was changed. {error}") from None
         raise
     with contextlib.suppress(OSError):
@@ -124,61 +152,93 @@ def carry_out(data: Path, root: str, journal: Journal, *, becomes_last: bool = T
         reminder.unlink()
 
 
-def _write(root: str, journal: Journal, staging: Path) -> None:
-    """A step's numbered file is in the staging folder until it has been written, or once it has been removed."""
-    numbered = [(staging / str(number), step) for number, step in enumerate(journal.steps)]
-    path = staging.name
+def _new_staging_name() -> str:
+    return _STAGING_PREFIX + os.urandom(6).hex()
+
+
+@contextlib.contextmanager
+def _writing(path: str) -> Iterator[None]:
+    """Turn a failure into an error that names the user's path, and not one in the staging folder."""
     try:
+        yield
+    except OSError as error:
+        raise UsageError(f"Cannot write {some([path])}: {error.strerror}. Put that right, then try again.") from None
+
+
+def _write(root: str, journal: Journal, staging: Path) -> None:
+    """Carry out the steps.
+
+    A step's numbered file is in the staging folder until it has been written, or once it has been removed.
+    """
+    numbered = [(staging / str(number), step) for number, step in enumerate(journal.steps)]
+    _stage_all(root, journal.objects, staging, numbered)
+    for staged, step in numbered:
+        if step.after is None:
+            with _writing(step.path):
+                _require_unchanged(root, step)
+                os.rename(os.path.join(root, step.path), staged)
+    _arrange_folders(root, journal)
+    for staged, step in numbered:
+        if step.after:
+            with _writing(step.path):
+                _require_unchanged(root, step)
+                target = os.path.join(root, step.path)
+                os.makedirs(os.path.dirname(target), exist_ok=True)
+                os.replace(staged, target)
+
+
+def _stage_all(root: str, objects: str, staging: Path, numbered: list[tuple[Path, Edit]]) -> None:
+    with _writing(staging.name):
         staging.mkdir()
         (staging / ".gitignore").write_text("*\n")
-        for staged, step in numbered:
-            path = step.path
-            if step.after:
-                _stage(staged, step.after, replacing=os.path.join(root, path) if step.before else None)
+    arriving = [(staged, step, step.after) for staged, step in numbered if step.after]
+    contents = blobs.streams(objects, [content.blob for _, _, content in arriving])
+    for (staged, step, content), chunks in zip(arriving, contents, strict=True):
+        replaced = None
+        if step.before:
+            replaced = os.path.join(root, step.path)
+        with _writing(step.path):
+            _stage(staged, content, chunks, replaced)
+    with _writing(staging.name):
         (staging / _STAGED_MARK).touch()
-        for staged, step in numbered:
-            path = step.path
-            if step.after is None:
-                _require_unchanged(root, step)
-                os.rename(os.path.join(root, path), staged)
-        _remove_empty(root, journal.removed_folders)
-        for path, mode in sorted(journal.made_folders.items()):
-            _make_folder(root, path, mode)
-        for staged, step in numbered:
-            path = step.path
-            if step.after:
-                _require_unchanged(root, step)
-                os.makedirs(os.path.dirname(os.path.join(root, path)), exist_ok=True)
-                os.replace(staged, os.path.join(root, path))
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}. Put that right, then try again.") from None
 
 
-def _stage(path: Path, content: Content, replacing: str | None) -> None:
+def _stage(path: Path, content: Content, chunks: Iterator[bytes], replaced: str | None) -> None:
+    """Write one new file. If it replaces another, it gets that one's owner, and reaches the disk first."""
     if content.is_link:
-        path.symlink_to(os.fsdecode(content.data))
+        path.symlink_to(os.fsdecode(b"".join(chunks)))
         return
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(content.data)
-        if replacing:
-            file.flush()
+        file.writelines(chunks)
+        file.flush()
+        if replaced:
             os.fsync(file.fileno())
             with contextlib.suppress(PermissionError):
-                owner = os.lstat(replacing)
+                owner = os.lstat(replaced)
                 os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
         os.fchmod(file.fileno(), content.mode)
 
 
 def _require_unchanged(root: str, step: Edit) -> None:
-    if edits.on_disk(root, step.path) != step.before:
+    known = step.before or step.after
+    if known and edits.look_at(root, step.path, len(known.blob)) != step.before:
         raise Conflict([step.path], "It was written to at this very moment. Try again.")
 
 
-def _make_folder(root: str, path: str, mode: int | None) -> None:
-    if not os.path.lexists(full := os.path.join(root, path)):
-        os.makedirs(full)
-        if mode is not None:
-            os.chmod(full, mode)
+def _arrange_folders(root: str, journal: Journal) -> None:
+    _remove_empty(root, journal.removed_folders)
+    for old, new in sorted(journal.respelt_folders.items()):
+        with _writing(new):
+            if _is_folder_in_tree(root, old) and not spellings.is_spelt_so(root, new):
+                os.rename(os.path.join(root, old), os.path.join(root, new))
+    for folder, mode in sorted(journal.made_folders.items()):
+        full = os.path.join(root, folder)
+        if os.path.lexists(full):
+            continue
+        with _writing(folder):
+            os.makedirs(full)
+            if mode is not None:
+                os.chmod(full, mode)
 
 
 def _remove_empty(root: str, folders: Iterable[str]) -> None:
@@ -193,30 +253,24 @@ def _remove_staging(root: str) -> None:
         shutil.rmtree(staging)
 
 
-def _steps_done(root: str, journal: Journal) -> list[bool]:
-    """By a file's content where that tells, and by the staging folder where the user has edited it since."""
-    staging, done = Path(root, journal.staging), []
-    for number, step in enumerate(journal.steps):
-        current = edits.on_disk(root, step.path)
-        if current in (step.before, step.after):
-            done.append(current == step.after)
-        else:
-            is_staged = os.path.lexists(staging / str(number))
-            done.append((staging / _STAGED_MARK).exists() and is_staged == (step.after is None))
-    return done
+# Recovering after a failure or a kill.
 
 
 def _recover(root: str, folder: Path) -> list[str]:
-    """Roll a pending journal back or, if the user has built on its changes, finish it."""
+    """Roll a pending journal back or, if the user has built on its changes, finish it. Returns a note if it did."""
     pending = folder / "pending"
+    notes = []
     try:
-        journal = read_record(pending, Journal)
-        notes = [_resolve(root, journal, folder)] if journal else []
+        journal = journals.read(root, pending)
+        if journal:
+            notes.append(_resolve(root, journal, folder))
         _remove_staging(root)
         for draft in folder.glob(".pending.*"):
             draft.unlink()
     except (AgentShellError, OSError) as error:
-        cause = f"You have changed {some(error.files)} since." if isinstance(error, Conflict) else str(error)
+        cause = str(error)
+        if isinstance(error, Conflict):
+            cause = f"You have changed {some(error.files)} since."
         raise AgentShellError(
             f"An apply in {root} was cut short, and can be neither taken back nor finished. {cause} "
             f"Put that right and run any command again, or delete {pending} to keep the files as they are."
@@ -225,20 +279,38 @@ def _recover(root: str, folder: Path) -> list[str]:
 
 
 def _resolve(root: str, journal: Journal, folder: Path) -> str:
-    done = _steps_done(root, journal)
-    staging = Path(root, _STAGING_PREFIX + os.urandom(6).hex())
+    done, remaining = _done_and_remaining(root, journal)
+    staging = Path(root, _new_staging_name())
     _remove_empty(root, journal.made_folders)
     try:
-        way_back = reversal(root, journal, list(compress(journal.steps, done)))
+        way_back = reversal(root, journal, done)
     except Conflict:
-        remaining = [step for step, is_done in zip(journal.steps, done, strict=True) if not is_done]
-        _write(root, replace(journal, steps=edits.plan(root, remaining)), staging)
+        _write(root, replace(journal, steps=edits.plan(root, journal.objects, remaining)), staging)
         os.replace(folder / "pending", folder / "last")
         return f"An apply in {root} was cut short. It has been finished, with your later edits."
-    if any(done):
+    if done:
         _write(root, way_back, staging)
     (folder / "pending").unlink()
     return f"An apply in {root} was cut short. It has been taken back."
+
+
+def _done_and_remaining(root: str, journal: Journal) -> tuple[list[Edit], list[Edit]]:
+    """Sort the steps by each file's content where that tells, and by the staging folder where it was edited since."""
+    staging = Path(root, journal.staging)
+    on_disk = edits.read_files(root, journal.objects, [step.path for step in journal.steps])
+    done = []
+    remaining = []
+    for number, step in enumerate(journal.steps):
+        if on_disk[step.path] in (step.before, step.after):
+            is_done = on_disk[step.path] == step.after
+        else:
+            is_staged = os.path.lexists(staging / str(number))
+            is_done = (staging / _STAGED_MARK).exists() and is_staged == (step.after is None)
+        if is_done:
+            done.append(step)
+        else:
+            remaining.append(step)
+    return done, remaining
 
 
 def recover_everywhere(data: Path) -> dict[str, str]:
@@ -249,7 +321,8 @@ def recover_everywhere(data: Path) -> dict[str, str]:
             root = read_record(reminder, str)
             if root and git.root_of(root):
                 with alone(root, wait=False) as said:
-                    notes |= {root: said[0]} if said else {}
+                    if said:
+                        notes[root] = said[0]
             reminder.unlink(missing_ok=True)
         except Timeout:
             continue  # That apply is still running.

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...model.changes import FileChange
 from ...model.commands.reviewing import (
     AddComments,
     LocateFile,
@@ -140,29 +139,40 @@ async def select(engine: Engine, command: Select) -> str:
     return await task.select(command.parts)
 
 
-def _files_under(snapshot: Snapshot, cwd: str, paths: list[str]) -> list[FileChange]:
-    """A path counts from `cwd`, or else from the repository's root, as `diff` prints it."""
-    changed, chosen = changes(snapshot.objects, snapshot.base, snapshot.tree).details, list[FileChange]()
+def _files_under(data: Path, snapshot: Snapshot, cwd: str, paths: list[str]) -> list[str]:
+    """Return the candidate's files that these paths name, also those in which it takes back what was applied.
+
+    A path counts from `cwd`, or else from the repository's root, as `diff` prints it.
+    """
+    names_of_file = {}
+    for change in changes(snapshot.objects, snapshot.base, snapshot.tree).details:
+        names_of_file[change.path] = [change.path, change.old_path or change.path]
+    for path in map(well_formed, selecting.paths_taken_back(data, snapshot)):
+        names_of_file[path] = [path]
+
+    def files_at(place: str) -> list[str]:
+        if place == ".":
+            return list(names_of_file)
+        return [file for file, names in names_of_file.items() if any(trees.is_under(name, [place]) for name in names)]
+
+    chosen = []
     for given in paths:
-        full = os.path.join(os.path.realpath(os.path.join(cwd, os.path.dirname(given))), os.path.basename(given))
-        for reading in map(well_formed, (os.path.relpath(full, snapshot.root), os.path.normpath(given))):
-            names = [(each, filter(None, [each.path, each.old_path])) for each in changed]
-            if found := [
-                each for each, own in names if reading == "." or any(trees.is_under(n, [reading]) for n in own)
-            ]:
-                chosen += found
-                break
-        else:
-            raise UsageError(f"This candidate did not change {given}. It changed: {some([c.path for c in changed])}.")
-    return chosen
+        folder = os.path.realpath(os.path.join(cwd, os.path.dirname(given)))
+        from_cwd = os.path.relpath(os.path.join(folder, os.path.basename(given)), snapshot.root)
+        found = files_at(well_formed(from_cwd)) or files_at(well_formed(os.path.normpath(given)))
+        if not found:
+            changed = some(list(names_of_file)) or "nothing"
+            raise UsageError(f"This candidate did not change {given}. It changed: {changed}.")
+        chosen += found
+    return list(dict.fromkeys(chosen))
 
 
 @handler
 async def select_files(engine: Engine, command: SelectFiles) -> str:
     services, cwd = engine.services, directory(command.cwd)
     choice = await in_thread(keeping.choose, services.catalog, command.reference, cwd)
-    files = await in_thread(_files_under, choice.snapshot, cwd, command.paths)
-    parts = [Part(choice.session, choice.snapshot.tree, path) for path in dict.fromkeys(each.path for each in files)]
+    files = await in_thread(_files_under, services.data, choice.snapshot, cwd, command.paths)
+    parts = [Part(choice.session, choice.snapshot.tree, path) for path in files]
     if choice.comparison is None:
         return (await in_thread(selecting.select, services.data, parts, {choice.session: choice.snapshot})).session
     open_tasks = (task for task in engine.tasks.values() if task.view.comparison.id == choice.comparison.id)

@@ -10,11 +10,13 @@ from msgspec.structs import replace
 
 from ...checks.suggestion import suggest_check
 from ...execution.sandbox.executor import require_sandbox
+from ...model import caller
 from ...model.commands.work import (
     Apply,
     ApplyPacked,
     CheckAgain,
     Clean,
+    CopyOverwritten,
     CreateSample,
     DiffToReview,
     ListMissingFolders,
@@ -39,7 +41,7 @@ from ...model.work import Cleaned, Kept, PortableWork, Wins
 from ...policy.options import directory
 from ...store.comparisons import find_comparison, record_pick, wins
 from ...system.threads import in_thread, task_group
-from ...workspace import applying, git, object_store, portable, sample, saving, snapshots, transaction
+from ...workspace import applying, git, object_store, overwritten, portable, sample, saving, snapshots, transaction
 from ...workspace.changes import patch
 from ...workspace.present import diff_of_checkout
 from .. import keeping, turn_history
@@ -71,6 +73,10 @@ def _kept(choice: Choice, files: list[str], warnings: list[str]) -> Kept:
     return Kept(session=choice.session, agent=choice.agent, root=root, snapshot=tree, files=files, warnings=warnings)
 
 
+def _with_commit(kept: Kept, outcome: applying.Outcome) -> Kept:
+    return replace(kept, commit=outcome.commit, was_committed_before=outcome.was_committed_before)
+
+
 @handler
 async def apply(engine: Engine, command: Apply) -> Kept:
     choice = await _choose(engine, command.reference, command.cwd)
@@ -78,7 +84,7 @@ async def apply(engine: Engine, command: Apply) -> Kept:
     outcome = await in_thread(keeping.apply, engine.services.store, choice, command.commit_message)
     if contest:
         contest.show_picked(choice.session)
-    return replace(_kept(choice, outcome.files, outcome.notes), commit=outcome.commit)
+    return _with_commit(_kept(choice, outcome.files, outcome.notes), outcome)
 
 
 @handler
@@ -86,12 +92,13 @@ async def save(engine: Engine, command: Save) -> Kept:
     choice, data = await _choose(engine, command.reference, command.cwd), engine.services.data
 
     def write() -> list[str]:
+        notes = []
         if command.branch is not None:
             message = one_line(choice.title, 72) or f"Changes by {choice.agent}"
-            saving.save_branch(data, choice.snapshot, command.branch, message)
+            notes += saving.save_branch(data, choice.snapshot, command.branch, message)
         if command.patch is not None:
-            saving.save_patch(data, choice.snapshot, Path(command.patch), overwrite=command.overwrite)
-        return applying.not_held_note(choice.snapshot) + keeping.cautions(choice)
+            notes += saving.save_patch(data, choice.snapshot, Path(command.patch), overwrite=command.overwrite)
+        return notes + applying.not_held_note(choice.snapshot) + keeping.cautions(choice)
 
     return _kept(choice, [], await in_thread(write))
 
@@ -104,18 +111,25 @@ async def pack_work(engine: Engine, command: PackWork) -> PortableWork:
 
 @handler
 def apply_packed(engine: Engine, command: ApplyPacked) -> Kept:
-    data, work, root = engine.services.data, command.work, git.require_root(directory(command.cwd))
-    outcome = applying.apply(data, portable.unpack(data, root, work), command.commit_message)
-    kept = Kept(session=work.session, agent=work.agent, root=root, snapshot=work.tree, files=outcome.files)
-    return replace(kept, commit=outcome.commit, warnings=outcome.notes + work.warnings)
+    work = command.work
+    root = git.require_root(directory(command.cwd))
+    outcome = portable.apply(engine.services.data, root, work, command.commit_message)
+    kept = Kept(
+        session=work.session,
+        agent=work.agent,
+        root=root,
+        snapshot=work.tree,
+        files=outcome.files,
+        warnings=outcome.notes,
+    )
+    return _with_commit(kept, outcome)
 
 
 @handler
 async def note_taken(engine: Engine, command: NoteTaken) -> None:
     choice, services = await _choose(engine, command.session, "."), engine.services
     if choice.snapshot.tree == command.tree:
-        choice.snapshot.saved = command.tree
-        await in_thread(choice.snapshot.save, services.data)
+        await in_thread(portable.note_taken, services.data, choice.snapshot)
     if choice.comparison:
         await in_thread(record_pick, services.store, choice.comparison, choice.session)
     if contest := _live_contest(engine, choice.session):
@@ -160,6 +174,12 @@ def undo_apply(engine: Engine, command: UndoApply) -> Kept:
     outcome = keeping.undo(engine.services.store, root)
     session = (outcome.snapshot or "").partition("-")[0]
     return Kept(session=session, root=root, files=outcome.files, warnings=outcome.notes)
+
+
+@handler
+def copy_overwritten(engine: Engine, command: CopyOverwritten) -> list[str]:
+    root = git.require_root(directory(command.cwd))
+    return overwritten.write_copies(engine.services.data, root, Path(caller.absolute(command.folder)))
 
 
 @handler

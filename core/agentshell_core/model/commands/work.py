@@ -63,6 +63,13 @@ class UndoApply(Command[Kept], frozen=True):
     cwd: str
 
 
+class CopyOverwritten(Command[list[str]], frozen=True):
+    """Write the files that applies and their undos have overwritten into a new folder. The reply lists them."""
+
+    cwd: str
+    folder: str
+
+
 class RecoverApplies(Command[dict[str, str]], frozen=True):
     """Deal with the applies that were cut short. The reply has a note for each repository."""
 
