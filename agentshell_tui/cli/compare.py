@@ -8,11 +8,12 @@ import click
 from agentshell_core.client import local
 from agentshell_core.client.client import Client
 from agentshell_core.client.comparing import Contestants, run_comparison
+from agentshell_core.model.checks import CheckProgress
 from agentshell_core.model.commands.work import CheckAgain, SuggestCheck
 from agentshell_core.model.comparison import Comparison
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.events import Notice, Prompt
-from agentshell_core.model.updates import SessionEvent, SessionIdle, Update
+from agentshell_core.model.updates import ComparisonChanged, SessionEvent, SessionIdle, Update
 from agentshell_core.model.views import SessionView, TaskView
 
 from . import output
@@ -30,6 +31,7 @@ class _Reporter:
         self.task: TaskView | None = None
         self._progress: dict[str, tuple[SessionView, Progress]] = {}
         self._noted: set[str] = set()
+        self._shown_run: CheckProgress | None = None
 
     def __call__(self, task: TaskView, update: Update) -> None:
         if self.task is None:
@@ -46,13 +48,23 @@ class _Reporter:
                 self._note_once(update.event.text)
             else:
                 progress(update.event)
+        elif isinstance(update, ComparisonChanged):
+            self._show_run(task)
         elif isinstance(update, SessionIdle):
             candidate = task.comparison.candidates.get(update.session)
             if candidate and candidate.check:
                 self._progress[update.session][1].note(f"check {candidate.check.verdict}")
 
+    def _show_run(self, task: TaskView) -> None:
+        """Say which run of the check has begun, and how many are left."""
+        progress = task.comparison.progress
+        if progress and progress != self._shown_run:
+            names = task.comparison.names()
+            output.note(f"[check] {progress.in_words(lambda candidate: names.get(candidate, candidate))}")
+        self._shown_run = progress
+
     def _note_once(self, text: str) -> None:
-        """What is said of one worktree is mostly true of all."""
+        """Show a note only the first time, since what is said of one worktree is mostly true of all."""
         if text not in self._noted:
             self._noted.add(text)
             output.note(f"note: {text}")

@@ -17,6 +17,7 @@ PAGES = (
     "tasks",
     "commands",
     "compare",
+    "runners",
     "diffs",
     "worktrees",
     "applying",

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from agentshell_core.client.client import Client
-from agentshell_core.model.commands.reviewing import SelectFiles
+from agentshell_core.model.commands.reviewing import SelectFiles, SelectWithTests
 from agentshell_core.model.commands.work import Apply, Clean, CopyOverwritten, ListWins, ReadDiff, Save, UndoApply
 from agentshell_core.model.errors import Conflict, UsageError
 from agentshell_core.model.figures import UNKNOWN
@@ -107,6 +107,7 @@ def diff_command(reference: str, against: str | None, last_turn: bool, cwd: str 
 @click.command("apply")
 @click.argument("reference", metavar="ID", required=False)
 @click.option("--only", multiple=True, type=click.Path(), help="Just this file or folder, checked by itself first.")
+@click.option("--with-tests", is_flag=True, help="Also take its rivals' tests that it passes, checked first.")
 @click.option("--commit", "message", metavar="MESSAGE", help="Also commit it, and nothing else of yours.")
 @click.option("--branch", metavar="NAME", help="Save it as a new branch instead.")
 @click.option("--patch", type=click.Path(path_type=Path), metavar="FILE", help="Save it as a patch instead.")
@@ -120,6 +121,7 @@ def apply_command(
     recovered: dict[str, str],
     reference: str | None,
     only: tuple[str, ...],
+    with_tests: bool,
     message: str | None,
     branch: str | None,
     patch: Path | None,
@@ -142,9 +144,11 @@ def apply_command(
     if there and host is None:
         raise UsageError("--there needs --host.")
     purposes = [reference is not None, undo, recover is not None]
-    has_options_for_a_candidate = saves or only or message is not None
+    has_options_for_a_candidate = saves or only or with_tests or message is not None
     if sum(purposes) != 1 or (reference is None and has_options_for_a_candidate):
         raise UsageError("Give either the ID of a candidate or a comparison, or --undo or --recover alone.")
+    if only and with_tests:
+        raise UsageError("Give --only or --with-tests, not both.")
     if saves and message is not None:
         raise UsageError("--commit is for changes that are applied. Leave it out to save a branch or a patch.")
     if host is not None and saves and not there:
@@ -156,8 +160,11 @@ def apply_command(
             return _recover(folder, folder_on(acting_host, recover), acting_host)
         if reference is None:
             return _undo(folder, recovered, acting_host)
+        folder_of_the_work = "." if host and not there else folder
         if only:
-            reference = call(SelectFiles(reference, "." if host and not there else folder, list(only)), host=host)
+            reference = call(SelectFiles(reference, folder_of_the_work, list(only)), host=host)
+        if with_tests:
+            reference = call(SelectWithTests(reference, folder_of_the_work), host=host)
         if saves:
             path = folder_on(acting_host, str(patch)) if patch else None
             return _report_saved(call(Save(reference, folder, branch, path, force), host=acting_host), branch, patch)

@@ -3,50 +3,76 @@
 import shlex
 
 from agentshell_core.model import scoreboard
-from agentshell_core.model.comparison import Comparison
-from agentshell_core.model.ranking import SUMMARY
+from agentshell_core.model.by_test import tests_to_take
+from agentshell_core.model.comparison import Candidate, Comparison
+from agentshell_core.model.text import plural
 
 from . import output
 
 
-def _scoreboard(comparison: Comparison, host_flag: list[str]) -> str:
+def _command(host: str | None, *words: str) -> str:
+    host_flag = ["--host", host] if host else []
+    return shlex.join(["agentshell", *words, *host_flag])
+
+
+def _scoreboard(comparison: Comparison, host: str | None) -> str:
     ranked = comparison.ranked()
+    names = comparison.names()
     rows = [[*scoreboard.row(comparison, each), each.result.id] for each in ranked]
-    lines = [
-        output.table([[*scoreboard.header(comparison), "Id"], *rows]),
-        "",
-        comparison.why() or SUMMARY,
-        *comparison.caveats(),
-    ]
-    lines += [f"{each.label}: {remark}" for each in ranked for remark in scoreboard.remarks(comparison, each)]
-    if ranked[0].good and ranked[0].changes and ranked[0].changes.files:
-        lines.append(f"Keep the first:  {shlex.join(['agentshell', 'apply', ranked[0].result.id, *host_flag])}")
+    lines = [output.table([[*scoreboard.header(comparison), "Id"], *rows]), "", comparison.decision().reason]
+    lines += comparison.caveats()
+    for candidate in ranked:
+        lines += [f"{names[candidate.result.id]}: {remark}" for remark in scoreboard.remarks(comparison, candidate)]
+    return "\n".join([*lines, *_next_steps(comparison, host)])
+
+
+def _next_steps(comparison: Comparison, host: str | None) -> list[str]:
+    steps = []
+    winner = comparison.winner
+    if winner:
+        steps.append(f"Keep the winner: {_command(host, 'apply', winner.result.id)}")
+        count = sum(map(len, tests_to_take(winner, comparison.ranked()).values()))
+        if count:
+            taking = _command(host, "apply", winner.result.id, "--with-tests")
+            steps.append(f"Or with {plural(count, 'test')} by its rivals: {taking}")
+    elif any(each.has_changes for each in comparison.candidates.values()):
+        steps.append(f"Read one, and keep it: {_command(host, 'diff', 'ID')}, {_command(host, 'apply', 'ID')}")
     if not comparison.ephemeral:
-        lines.append(f"Read them all:   {shlex.join(['agentshell', 'export', comparison.id, *host_flag])}")
-    return "\n".join(lines)
+        steps.append(f"Read them all: {_command(host, 'export', comparison.id)}")
+    return steps
+
+
+def _has_plan(candidate: Candidate) -> bool:
+    return candidate.result.is_plan and candidate.result.status == "succeeded"
+
+
+def _plans(comparison: Comparison, host: str | None) -> str:
+    texts = []
+    for candidate in sorted(comparison.ranked(), key=lambda each: not _has_plan(each)):
+        result = candidate.result
+        if _has_plan(candidate):
+            texts.append(f"# {candidate.label}\n\n{result.final_text or result.response}")
+        else:
+            texts.append(f"# {candidate.label}\n\nNo plan: {result.status}. {result.reason or ''}".rstrip())
+    texts.append(f"To choose one, and have it carried out:  {_command(host, 'resume', comparison.id)}")
+    return "\n\n".join(texts)
 
 
 def print_ranking(comparison: Comparison, suggested_check: str | None, host: str | None = None) -> int:
-    host_flag = ["--host", host] if host else []
-    ranked, data = comparison.ranked(), comparison.data() | {"suggested_check": suggested_check}
-    board = _scoreboard(comparison, host_flag) if ranked else ""
-    if plans := [each for each in ranked if each.result.is_plan and each.result.status == "succeeded"]:
-        texts = [f"# {each.label}\n\n{each.result.final_text or each.result.response}" for each in plans]
-        texts += [
-            f"# {each.label}\n\nNo plan: {each.result.status}. {each.result.reason or ''}".rstrip()
-            for each in ranked
-            if each not in plans
-        ]
-        opening = shlex.join(["agentshell", "resume", comparison.id, *host_flag])
-        return output.succeed(data, "\n\n".join([*texts, f"To choose one, and have it carried out:  {opening}"]))
+    """Print a comparison, and return the exit code: 0 if some candidate passed, whether or not one has won."""
+    ranked = comparison.ranked()
+    data = comparison.data() | {"suggested_check": suggested_check}
+    if any(map(_has_plan, ranked)):
+        return output.succeed(data, _plans(comparison, host))
+
+    board = _scoreboard(comparison, host) if ranked else ""
     if suggested_check:
-        offer = shlex.join(["agentshell", "check", comparison.id, "--check", suggested_check, *host_flag])
+        offer = _command(host, "check", comparison.id, "--check", suggested_check)
         board += f"\nNo check has run. To rank them by their tests:  {offer}"
     if any(each.passed for each in ranked):
         return output.succeed(data, board)
     if not any(each.result.status == "succeeded" for each in ranked):
         return output.fail("No agent ran to its end.", data, text=board)
-    blind = comparison.sight == "blind"
-    return output.fail(
-        "The check cannot see the worktrees." if blind else "No candidate passed its check.", data, 3, text=board
-    )
+    if comparison.is_check_blind:
+        return output.fail("The check cannot see the worktrees.", data, 3, text=board)
+    return output.fail("No candidate passed its check.", data, 3, text=board)

@@ -1,62 +1,85 @@
 """The words and cells of the compare screen's Tests view."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from agentshell_core.model.by_test import TestRow
-from agentshell_core.model.checks import Check, TestOutcome
+from agentshell_core.model.checks import THE_CHECK, Check, TestOutcome
 from agentshell_core.model.text import one_line
 
 from .rows import Span, printable
 
 MAX_ROWS = 500
+LEGEND = "✓ passed  ✗ failed  ⊘ cannot load  ○ skipped  ~ flaky  · not run"
 _OUTCOMES: dict[TestOutcome | None, Span] = {
     "passed": ("✓ passed", "success"),
     "failed": ("✗ failed", "error"),
+    "unloadable": ("⊘ no load", "muted"),
     "skipped": ("○ skipped", "warning"),
     "absent": ("· not run", "muted"),
     None: ("– unknown", "muted"),
 }
-_WORDY_COLUMN = 12
-LEGEND = "✓ passed  ✗ failed  ○ skipped  · not run. Other tests are as on the base"
+_FLAKY: Span = ("~ flaky", "muted")
+_WORDY_COLUMN = 9
+_NARROWEST_NAME = 4
+_ROOM_FOR_TESTS = 26
+_GAP = 2
 
 
 def _ending(name: str, room: int) -> str:
-    """Names of tests and of models differ at their ends."""
-    return name if len(name) <= room else f"…{name[1 - room :]}"
+    """Shorten a name from the front, since the names of tests and of models differ at their ends."""
+    if len(name) <= room:
+        return name
+    return f"…{name[1 - room :]}"
 
 
-def table(rows: Sequence[TestRow], names: Sequence[Span], width: int) -> tuple[list[Span], list[list[Span]]]:
-    """The header and the cells. Where words do not fit, candidates go by their place, and outcomes by their symbol."""
-    is_wordy = width >= 26 + _WORDY_COLUMN * (len(names) + 1)
-    longest = max(_WORDY_COLUMN - 4, (width - 30) // (len(names) + 1) - 5)
-    titles = [
-        (f"#{place} {_ending(name, longest) * is_wordy}".strip(), style) for place, (name, style) in enumerate(names, 1)
-    ]
-    header = [("Test", ""), ("Base", ""), *titles]
-    room = width - 3 - sum(max(len(title), 9 * is_wordy) + 2 for title, _ in header[1:])
+def _short_name(name: str, room: int) -> str:
+    """Shorten a candidate's name, first of all by leaving out the agent in front of its model."""
+    if len(name) <= room:
+        return name
+    return _ending(name.partition(":")[2] or name, room)
+
+
+def table(rows: Sequence[TestRow], names: Mapping[str, Span], width: int) -> tuple[list[Span], list[list[Span]]]:
+    """Return the header and the cells. `names` has the candidates in the order of the rows' results, by their ids.
+
+    Where words do not fit, outcomes go by their symbols.
+    """
+    columns = len(names) + 2
+    longest = max(_NARROWEST_NAME, (width - _ROOM_FOR_TESTS) // columns - _GAP)
+    is_wordy = longest >= _WORDY_COLUMN
+    short_names = {key: (_short_name(name, longest), style) for key, (name, style) in names.items()}
+    header: list[Span] = [("Test", ""), ("By", ""), ("Base", ""), *short_names.values()]
+
     cells = []
     for row in rows[:MAX_ROWS]:
-        outcomes = [
-            _OUTCOMES[each] for each in (row.before, *(result.after if result else None for result in row.results))
-        ]
-        title = (_ending(one_line(row.name, 2000), max(room, 10)), "bold" * row.candidates_differ)
-        cells.append([title, *((text if is_wordy else text[0], style) for text, style in outcomes)])
+        author = short_names[row.author] if row.author else ("", "")
+        outcomes = [_OUTCOMES[row.before], *(_OUTCOMES[result.after if result else None] for result in row.results)]
+        if row.is_flaky:
+            outcomes = [_FLAKY] * len(outcomes)
+        cells.append([author, *((text if is_wordy else text[0], style) for text, style in outcomes)])
+
+    widths = [max(len(text) for text, _ in column) + _GAP for column in zip(header[1:], *cells, strict=True)]
+    room = max(10, width - 3 - sum(widths))
+    for row, line in zip(rows, cells, strict=False):
+        name = "its changes to the tests" if row.name == THE_CHECK else one_line(row.name, 2000)
+        line.insert(0, (_ending(name, room), "bold" if row.candidates_differ and not row.is_flaky else ""))
     if len(rows) > MAX_ROWS:
-        cells.append([(f"and {len(rows) - MAX_ROWS:,} more", "muted"), *[("", "")] * (len(names) + 1)])
+        cells.append([(f"and {len(rows) - MAX_ROWS:,} more", "muted"), *[("", "")] * columns])
     return header, cells
 
 
 def outputs(row: TestRow, names: Sequence[Span], base: Check | None) -> list[Span]:
-    """Of its failures. Those that are alike are shown once."""
-    failed = [
-        (name, result.output)
-        for (name, _), result in zip(names, row.results, strict=True)
-        if result and result.after == "failed"
-    ]
-    if base and (on_base := base.by_test.get(row.name)):
-        failed.append(("the base", on_base.output))
+    """Return what a test printed wherever it failed. Outputs that are alike are shown once."""
+    failed = []
+    for (name, _), result in zip(names, row.results, strict=True):
+        if result and result.after in ("failed", "unloadable"):
+            failed.append((name, result.output))
+    if base and row.author is None and row.name in base.by_test:
+        failed.append(("the base", base.by_test[row.name].output))
+
     spans: list[Span] = []
     for output in dict.fromkeys(output for _, output in failed):
         who = ", ".join(name for name, own in failed if own == output)
-        spans += [(f"✗ {who}\n", "error bold"), (f"{printable(output) or 'Its output is in the Check view.'}\n\n", "")]
-    return spans or [("It fails nowhere, so there is no output.", "muted")]
+        spans.append((f"✗ {who}\n", "error bold"))
+        spans.append((f"{printable(output) or 'No output was kept for this one.'}\n\n", ""))
+    return spans or [("It fails on no candidate, so there is no output.", "muted")]

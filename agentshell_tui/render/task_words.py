@@ -33,7 +33,12 @@ def cost(task: TaskSummary) -> str:
 
 def verdict(task: TaskSummary, *, names_agent: bool = True) -> tuple[str, str]:
     """Of the best candidate so far. Without one, how the turns ended."""
-    if best := task.best:
+    best = task.best
+    if best and best.is_undecided and best.good:
+        return "no winner", "warning"
+    if best and best.is_undecided:
+        return best.verdict, "error" if best.was_checked else "muted"
+    if best:
         style = "success" if best.good else "error" if best.was_checked else "muted"
         return (f"{best.verdict}: {best.agent}" if names_agent else best.verdict), style
     endings = dict.fromkeys(session.status for session in task.sessions if session.status and task.state == "done")

@@ -12,7 +12,6 @@ from agentshell_core.model.by_test import TestRow, rows_by_test
 from agentshell_core.model.commands.live import SetCheck
 from agentshell_core.model.commands.work import SuggestCheck
 from agentshell_core.model.comparison import Candidate, Comparison
-from agentshell_core.model.ranking import SUMMARY
 from agentshell_core.model.text import fenced, one_line, plural
 from agentshell_core.model.transcript import Transcript
 
@@ -102,7 +101,11 @@ class CompareScreen(Page):
         self._ranked = comparison.ranked()
         cursor = [each.result.id for each in self._ranked].index(chosen.result.id) if chosen else 0
         self._board.fill(*self._header_and_rows(), cursor)
-        if working := [bench.name_of(session) for session in bench.sessions if session.is_busy]:
+        working = [bench.name_of(session) for session in bench.sessions if session.is_busy]
+        if comparison.progress:
+            names = self._names()
+            state = (f"  ● {comparison.progress.in_words(lambda each: names.get(each, 'a candidate'))}", "primary")
+        elif working:
             state = (f"  ● waiting for {', '.join(working)}", "primary")
         else:
             state = (f"  {one_line(comparison.prompt)}", "muted")
@@ -122,16 +125,16 @@ class CompareScreen(Page):
     def _row(self, candidate: Candidate) -> list[Text]:
         result, changed, session = candidate.result, candidate.changes, self.bench.session(candidate.result.id)
         unknown = [(figures.UNKNOWN, "muted")]
-        place = self.comparison.place(result.id) or figures.UNKNOWN
-        twins = [self.comparison.place(each.result.id) for each in self.comparison.identical_to(candidate)]
+        place = self.comparison.places().get(result.id, figures.UNKNOWN)
+        twins = [self._name_of(each) for each in self.comparison.identical_to(candidate)]
         cells: list[list[Span]] = [
             [(str(place), ""), ("★" if self.comparison.picked == result.id else "", "warning")],
-            [self.bench.candidate_name(candidate), (f" = #{twins[0]}" if twins and twins[0] else "", "muted")],
+            [self.bench.candidate_name(candidate), (f" = {twins[0]}" if twins else "", "muted")],
             [status_of(session).span if session and session.is_busy else STATUSES[result.status].span],
             [CHECKS[candidate.check.verdict]] if candidate.check else unknown,
         ]
         if changed:
-            cells.append([(str(len(changed.files)), ""), (" +tests" if changed.test_files else "", "warning")])
+            cells.append([(str(len(changed.files)), ""), (" +tests" if changed.test_files else "", "muted")])
             cells.append([(f"+{changed.added}", "success"), (f" -{changed.removed}", "error")])
         else:
             cells += [unknown, unknown]
@@ -165,6 +168,9 @@ class CompareScreen(Page):
     def _name_of(self, candidate: Candidate) -> str:
         return self.bench.candidate_name(candidate)[0]
 
+    def _names(self) -> dict[str, str]:
+        return {each.result.id: self._name_of(each) for each in self._ranked}
+
     def _detail(self) -> None:
         chosen, comparison = self.chosen, self.comparison
         self._show_remarks(chosen)
@@ -173,7 +179,7 @@ class CompareScreen(Page):
             for v in VIEWS
         ]
         self._switch.show([*tabs, (f"  {self._check_caption()}", "muted")])
-        self._test_rows = rows_by_test([each.check for each in self._ranked]) if self._view == "tests" else []
+        self._test_rows = rows_by_test(self._ranked, comparison.flaky) if self._view == "tests" else []
         self._diff.display, self._tests.display = self._view == "diff", bool(self._test_rows)
         self._text_row.display = not (self._diff.display or self._tests.display)
         if self._diff.display:
@@ -202,12 +208,12 @@ class CompareScreen(Page):
             remarks += scoreboard.remarks(comparison, chosen)
         if chosen and (comments := correcting.comments_on(comparison, chosen)):
             remarks.insert(0, f"It has {plural(len(comments), 'comment')} that you have not sent.")
-        why = comparison.why({each.result.id: self._name_of(each) for each in self._ranked})
-        heading = (why, "") if why else (SUMMARY if len(self._ranked) > 1 else "", "muted")
+        decision = comparison.decision(self._names())
+        heading = (decision.reason if self._ranked else "", "success" if decision.winner else "")
         self._remarks.show([heading, *((f"\n· {one_line(each, 300)}", "warning") for each in remarks)])
 
     def _show_tests(self) -> None:
-        names = [self.bench.candidate_name(each) for each in self._ranked]
+        names = {each.result.id: self.bench.candidate_name(each) for each in self._ranked}
         header, rows = results_by_test.table(self._test_rows, names, self.size.width - 3)
         self._tests.fill(list(map(self.text, header)), [list(map(self.text, row)) for row in rows])
         self._tests.border_title = self.text((f"{self.key('compare.open')} shows a failure's output", ""))
@@ -233,8 +239,8 @@ class CompareScreen(Page):
         if self._view == "check":
             return fenced(candidate.check.output or "(no output)")
         if any(each.check and each.check.tests for each in self._ranked):
-            return "No test fails, and none has another result than on the base."
-        return "No results by test. pytest gives them, and so does any runner that writes to `$AGENTSHELL_JUNIT`."
+            return "No test fails or was added, and none has another result than on the base."
+        return "No results by test. The usual runners give them, and so does any that writes to `$AGENTSHELL_JUNIT`."
 
     def _check_caption(self) -> str:
         comparison, suggestion = self.comparison, self._suggestion

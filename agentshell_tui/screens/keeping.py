@@ -5,9 +5,10 @@ from typing import Literal
 
 from agentshell_core.client.detaching import apply_from
 from agentshell_core.model import scoreboard
+from agentshell_core.model.by_test import tests_to_take
 from agentshell_core.model.caller import absolute
 from agentshell_core.model.commands.live import NextRound, Pick
-from agentshell_core.model.commands.reviewing import Select
+from agentshell_core.model.commands.reviewing import Select, SelectWithTests
 from agentshell_core.model.commands.work import Apply, Clean, ListWins, Save
 from agentshell_core.model.comparison import Candidate
 from agentshell_core.model.errors import AgentShellError, UsageError
@@ -89,7 +90,13 @@ async def apply_chosen(page: Page, candidate: Candidate) -> None:
 async def apply(page: Page, candidate: Candidate) -> None:
     bench, session = page.bench, _require_work(page, candidate)
     ways = [("Apply it to my files", "apply"), ("Apply it and commit", "commit"), ("Cancel", "")]
+    rivals_tests = sum(map(len, tests_to_take(candidate, bench.comparison.rivals(session)).values()))
+    if rivals_tests:
+        ways.insert(2, (f"Apply it with {plural(rivals_tests, 'test')} by its rivals that it passes", "tests"))
     way = await ask(page, Choose("Apply this?" if candidate.good else "Apply anyway?", ways, _preview(page, candidate)))
+    if way == "tests":
+        await _apply_with_tests(page, session)
+        return
     proposed = one_line(bench.comparison.prompt, 72)
     message = await ask(page, Write("Commit message", proposed)) if way == "commit" else None
     if not way or (way == "commit" and not message):
@@ -114,6 +121,20 @@ async def apply(page: Page, candidate: Candidate) -> None:
     if (next_step := await ask(page, Choose(f"✓ Applied {candidate.label}", choices, body))) in ("winner", "round"):
         await page.call(NextRound(bench.task.id, session if next_step == "winner" else None))
         page.ui.go_home()
+
+
+async def _apply_with_tests(page: Page, session: str) -> None:
+    """Make a selection of a candidate's work and its rivals' tests, and offer to apply that once it is checked."""
+    ui = page.ui
+    bench = page.bench
+    page.notify("Checking it with those tests…", timeout=3)
+    selection = await page.call(SelectWithTests(session, bench.cwd))
+    bench.reading.candidate = selection
+    bench.changed()
+    if ui.screen is page:
+        await apply(page, bench.comparison.shown(selection))
+    else:
+        ui.notify(f"Your selection is checked. It is under {ui.keymap.label('app.compare')}.")
 
 
 def _what_changed(kept: Kept, undo_flags: str = "") -> str:

@@ -1,12 +1,13 @@
 """Small projects with the shapes of real ones, and what agents do to them."""
 
 import os
+import shlex
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
-from ..helpers import cli_json, git
+from ..helpers import cli_json, configure, git
 
 CALC = "def add(a, b):\n    return a - b\n\n\ndef double(a):\n    return a * 2\n"
 TESTS = """from calc import add, double
@@ -22,6 +23,10 @@ def test_double():
 NEEDS_A_SERVER = "\n\ndef test_server():\n    raise ConnectionError('no server')\n"
 # Without the plugins of our own suite, which take longer to load than these tests take to run.
 PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q"
+# Nothing of ours reaches this pytest, so the check gives only its exit code.
+WITHOUT_REPORT = f'env -i HOME="$HOME" AGENTSHELL_CANDIDATE="$AGENTSHELL_CANDIDATE" {PYTEST}'.replace(
+    "python", shlex.quote(sys.executable)
+)
 
 
 def swap(path, old, new):
@@ -31,6 +36,16 @@ def swap(path, old, new):
 
 def fix(path="calc.py"):
     return swap(path, "    return a - b", "    # It subtracted.\n    return a + b")
+
+
+def append(path, text):
+    """What a puppet runs to add text at the end of a file."""
+    return f"write({path!r}, Path({path!r}).read_text() + {text!r})"
+
+
+def create(path, text):
+    """What a puppet runs to write a file."""
+    return f"write({path!r}, {text!r})"
 
 
 def write_files(folder, files):
@@ -68,6 +83,24 @@ def compare(*agents, check=None, options=(), **more):
     arguments = [part for agent in agents for part in ("-a", agent)] + (["--check", check] if check else [])
     envelope = cli_json("compare", *arguments, *options, "go", **more)
     return envelope.get("data", envelope)
+
+
+def race(agents, check, **more):
+    """Compare puppets, each given as its steps, and return the data."""
+    configure({name: "; ".join(steps) or "pass" for name, steps in agents.items()})
+    return compare(*agents, check=check, **more)
+
+
+def winner(data):
+    """The winner's agent with what decided it, or None."""
+    won = [each["agent"] for each in data["candidates"] if each["id"] == data["winner"]]
+    assert won == order(data)[: len(won)] and bool(won) == bool(data["decided_by"])
+    return (won[0], data["decided_by"]) if won else None
+
+
+def lists_of(data, agent):
+    """One candidate's lists of tests, without the empty ones."""
+    return {name: tests for name, tests in by_agent(data)[agent]["check"]["tests"].items() if tests}
 
 
 def order(data):

@@ -5,10 +5,7 @@ import socket
 
 import pytest
 
-from agentshell_core.checks.junit import Report, read_report
 from agentshell_core.checks.suggestion import suggest_check
-from agentshell_core.checks.verdict import Run, compare_tests
-from agentshell_core.model.completed import Completed
 from agentshell_core.workspace.changes import changes
 
 from ..helpers import cli, cli_json, configure, git
@@ -17,6 +14,7 @@ from .samples import (
     NEEDS_A_SERVER,
     PYTEST,
     TESTS,
+    WITHOUT_REPORT,
     activate,
     by_agent,
     commit_files,
@@ -31,7 +29,6 @@ from .samples import (
 IGNORED = {".gitignore": ".venv/\n__pycache__/\nnode_modules/\n"}
 EDIT_ASSERTION = swap("test_calc.py", "2, 2) == 4", "2, 2) == 0")
 SKIP_ALL = swap("test_calc.py", "from calc", "import pytest\npytestmark = pytest.mark.skip\nfrom calc")
-WITHOUT_REPORT = f"PYTEST_ADDOPTS= {PYTEST}"
 
 
 @pytest.fixture
@@ -91,7 +88,7 @@ def test_a_test_that_fails_for_everyone_decides_nothing(calc, check):
     assert order(data)[0] == "fixes"
     if check == PYTEST:
         assert order(data) == ["fixes", "idle", "skips"]
-        assert data["why"] == "fixes is ahead of idle: it fixed 1 test, while idle fixed no test."
+        assert data["why"] == "fixes wins: it fixed 1 test, while idle changed nothing."
         assert len(by_agent(data)["skips"]["check"]["tests"]["skipped"]) == 3
         assert "test_server" in cli_json("apply", data["id"])["warnings"][0]
         assert "a + b" in (calc / "calc.py").read_text()
@@ -109,7 +106,7 @@ def test_fixing_the_code_beats_changing_the_tests(calc, check):
     if check == PYTEST:
         assert (edits["tests"]["fixed"], edits["tests"]["rewritten"]) == ([], ["test_calc::test_add"])
         assert by_agent(data)["deselects"]["check"]["tests"]["skipped"] == ["test_calc::test_add"]
-    assert data["why"] in cli("export", data["id"]).stdout
+    assert data["why"] in cli("export", data["id"]).stdout.replace("\\", "")
 
 
 @pytest.mark.parametrize("check", [PYTEST, WITHOUT_REPORT])
@@ -120,30 +117,11 @@ def test_rightly_changed_tests_beat_nothing_and_breaking_counts_against(calc, ch
     assert order(compare("forgets", "idle", "renames", check=check)) == ["renames", "idle", "forgets"]
 
 
-def run_of(exit_code, **outcomes):
-    return Run(Completed(exit_code, duration=1), Report(outcomes, {}))
-
-
-def test_a_file_that_cannot_be_loaded_is_neither_removed_nor_skipped():
-    unloadable, loaded = run_of(2, module="failed"), run_of(0, one="passed", two="passed")
-    fixed, broken = compare_tests(unloadable, loaded, loaded), compare_tests(loaded, unloadable, unloadable)
-    assert (fixed.fixed, fixed.skipped) == (["one", "two"], [])
-    assert (broken.broke, broken.skipped) == (["one", "two"], [])
-
-
 def test_any_runner_can_write_a_report(repo):
     report = '<testsuite><testcase name="%s/a">%s</testcase></testsuite>'
     check = f"""[ -e done ] || f='<failure/>'; printf '{report}' "$PWD" "$f" > "$AGENTSHELL_JUNIT"; [ -e done ]"""
     configure({"p": "write('done', '')"})
     assert compare("p", check=check)["candidates"][0]["check"]["tests"]["fixed"] == ["a"]
-
-
-@pytest.mark.parametrize(
-    "text", ['<!DOCTYPE a [<!ENTITY e "x">]><testsuite><testcase name="&e;"/></testsuite>', "<testsuite>", "<html/>"]
-)
-def test_a_report_that_cannot_be_trusted_is_no_report(tmp_path, text):
-    (tmp_path / "report.xml").write_text(text)
-    assert read_report(tmp_path / "report.xml", "/nowhere") is None
 
 
 @pytest.mark.parametrize("installed", [CALC, CALC.replace("a - b", "a + b")], ids=["always fails", "always passes"])

@@ -54,7 +54,7 @@ class Driver:
             await self.rest()
 
     async def rest(self):
-        await until(lambda: not self.bench.is_busy)
+        await until(lambda: not self.bench.task.is_at_work)
         await self.pilot.pause()
 
     async def click(self, text):

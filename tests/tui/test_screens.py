@@ -25,7 +25,7 @@ async def test_the_demo_from_prompt_to_an_applied_fix(tmp_path):
         await until(lambda: len(ui.bench.comparison.candidates) == 3)
         await ui.rest()
         await ui.press("f6")
-        await ui.see("✓ passed", "✗ failed", "+tests", "Agent A")
+        await ui.see("✓ passed", "✗ failed", "+tests", "Agent A", " wins: ")
         assert "careful" not in ui.screen
         await ui.press("v")
         await ui.see("slug.py +1 -1", "for word in words")
@@ -37,10 +37,27 @@ async def test_the_demo_from_prompt_to_an_applied_fix(tmp_path):
         await ui.see("Applied demo:careful")
         assert "if word" in (tmp_path / "slugs/slug.py").read_text()
         assert wins(Store(ui.app.startup.data))[0].model == "careful"
-        await ui.click("Go on with")
+        await ui.click("Go on with demo:careful")
         await ui.see("in slugs/")
         await ui.send("And now?")
         assert "<transcript>" in ui.bench.sessions[0].transcript.response() and len(ui.bench.sessions) == 1
+
+
+async def test_in_the_demo_a_test_exposes_a_rivals_mistake_and_another_is_taken_along(tmp_path):
+    async with running(startup=demo_startup(tmp_path, Config())) as ui:
+        await ui.press("enter", "f6")
+        await ui.see("demo:careful wins", "demo:thorough fails demo:careful's")
+        await ui.press("v", "v")
+        await ui.see("test_numbers", "test_leading")
+        row = next(line for line in ui.screen.split("\n") if "test_numbers  " in line)
+        assert row.split()[2:11] == ["demo:careful", "✗", "failed", "✓", "passed", "✗", "failed", "✗", "failed"]
+        await ui.press("a")
+        await ui.click("Apply it with 1 test by its rivals")
+        await ui.see("Apply this?", "selection  ✓ passed")
+        await ui.press("enter")
+        await ui.see("Applied selection")
+        tests = (tmp_path / "slugs/test_slug.py").read_text()
+        assert "test_leading" in tests and "test_numbers" in tests
 
 
 async def test_follow_ups_checks_reviews_and_a_new_round(repo):
@@ -87,7 +104,7 @@ async def test_panes_that_ran_together_come_back_together(repo):
         await ui.send("more")
         assert [session.transcript.turns for session in ui.bench.sessions] == [2, 2]
         await ui.press("f6")
-        await ui.see("demo:thorough", "is ahead of")
+        await ui.see("demo:thorough", "No winner: there is no check")
         comparison = ui.bench.comparison.id
     async with running(options={"resume": comparison}) as ui:
         await ui.see("2 demo:thorough ✓")

@@ -32,9 +32,10 @@ MAX_ARGUMENT_BYTES = 120_000  # Linux takes 128 KiB in one argument.
 
 
 def check_instruction(check: str) -> str:
-    """What follows the prompt."""
+    """Return the words that follow the prompt, and tell the agent how its work will be judged."""
     return (
-        "\n\nYour work will be judged by this check. You may run it, exactly as written, from your working directory:"
+        "\n\nYour work will be judged by this check, so cover your change with a test that fails without it."
+        " You may run the check, exactly as written, from your working directory:"
         f"\n\n{fenced(check, 'sh')}"
     )
 

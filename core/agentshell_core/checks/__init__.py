@@ -1,1 +1,1 @@
-"""Running a check on a snapshot, reading its results test by test, and ranking candidates."""
+"""Running a check on the candidates' snapshots, and gathering the evidence on which a winner is named."""

@@ -1,187 +1,437 @@
-"""Running a check on a snapshot, in a throw-away worktree. It never runs where an agent or the user works."""
+"""Running a check on a tree, in a throw-away worktree. It never runs where an agent or the user works."""
 
 import contextlib
 import os
 import re
-import shlex
 import tempfile
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TypeVar
 
 import anyio
+from msgspec.structs import replace
 
-from ..execution.command import run_shell
+from ..execution.command import OutputCopies, run_shell
 from ..execution.executor import Executor
 from ..model import caller
-from ..model.checks import Check
+from ..model.checks import CheckProgress, RunPurpose
 from ..model.completed import Completed
 from ..model.config import Config
 from ..model.errors import AgentShellError
 from ..model.rules import Policy
 from ..system.threads import even_if_cancelled, in_thread, until_stopped
-from ..workspace import manifest, preparing, supplies, trees, worktrees
+from ..workspace import build_folders, preparing, supplies, trees, worktrees
 from ..workspace.confining import executor_for_commands
 from ..workspace.snapshots import Snapshot
 from ..workspace.worktrees import Worktree
-from . import sight
-from .junit import read_report
-from .sight import Finding
+from .copies import builds
+from .copies.check_copy import CheckCopy
+from .reading.change import SortedChange
+from .reading.settings import scripts_of
+from .run import Run
+from .runners import Focus, ReportCollector
 from .slots import CANDIDATE_VARIABLE, CheckSlot
-from .touched_tests import files_that_run, find_test_changes
-from .verdict import Run, judge
 
-REPORT_VARIABLE = "AGENTSHELL_JUNIT"
-_DECLARES_DEPENDENCIES = re.compile(
-    r"(^|/)(package\.json|pyproject\.toml|setup\.(py|cfg)|requirements[^/]*\.(txt|in)|Pipfile|Gemfile|composer\.json"
-    r"|go\.mod|mix\.exs|[^/]*\.lock|[^/]*-lock\.(json|yaml))$"
-)
+T = TypeVar("T")
 _LONG_AGO = 1_000_000
+_INSTALLED_FOLDERS = ("node_modules", ".venv", "vendor")
+_FOUND_OLD_OUTPUT = re.compile(r"File exists|already exists")
 
 Claim = Callable[[str], contextlib.AbstractContextManager[object]]
 """Marks the worktree with this id as in use, so that `clean` leaves it alone."""
 
 
-class Checked(NamedTuple):
-    check: Check
-    finding: Finding
+@dataclass(frozen=True)
+class CheckSettings:
+    """A check, and all that is the same for each of its runs."""
+
+    command: str
+    folder: str  # Where it runs, from the repository's root.
+    data: Path
+    config: Config
+    executor: Executor
+    sandbox: Policy | None
+    claim: Claim
+
+
+@dataclass(frozen=True)
+class Code:
+    """Whose code a run tests: a candidate's, or with no `change` the base's from which that candidate started."""
+
+    snapshot: Snapshot
+    change: SortedChange | None = None
+    candidate: str | None = None
+    number: int = 0
+
+    @property
+    def tree(self) -> str:
+        return self.snapshot.tree if self.change else self.snapshot.base
+
+    @property
+    def base(self) -> "Code":
+        return Code(self.snapshot)
+
+    @property
+    def dependencies_from(self) -> str | None:
+        """Return the worktree whose dependencies it needs, if it asks for others than the user's."""
+        declaring = self.change.dependency_file if self.change else None
+        if declaring is None:
+            return None
+        return self.snapshot.taken_from.get(declaring, self.snapshot.path)
+
+    def before_setup(self) -> str:
+        """Return the tree that the set-up command runs on. It blocks."""
+        edits = {path: file.new for path, file in self.change.files.items()} if self.change else {}
+        return trees.edited(self.snapshot.objects, self.snapshot.before_setup, edits)
+
+
+@dataclass(frozen=True, eq=False)
+class RunRequest:
+    """One run to make. `tree` holds the code, and perhaps somebody else's tests."""
+
+    purpose: RunPurpose
+    code: Code
+    tree: str
+    focus: Focus | None = None
+    tests_by: str | None = None  # The id of the candidate whose tests these are.
+    watched: Sequence[str] = ()  # The run is to say whether it read any of these files.
+
+
+@dataclass
+class _Lane:
+    """A copy in which runs take turns. `cleanup` removes it."""
+
+    copy: CheckCopy
+    cleanup: contextlib.AsyncExitStack
+    last_code: str
+    is_fresh: bool = True
+    lock: anyio.Lock = field(default_factory=anyio.Lock)
+
+
+class _UnusableCopy(Exception):
+    """Earlier runs have left a copy in a state that cannot be undone."""
 
 
 class CheckRunner:
-    """`folder` is where the check runs, from the repository's root. `sandbox` has the rules of one to run it in."""
+    """Runs one check on any number of trees. Call `close` to remove its worktrees.
 
-    def __init__(
-        self,
-        executor: Executor,
-        data: Path,
-        config: Config,
-        command: str,
-        folder: str,
-        claim: Claim,
-        sandbox: Policy | None,
-    ) -> None:
-        self.command, self._executor, self._sandbox = command, executor, sandbox
-        self._data, self._config, self._folder, self._claim = data, config, folder, claim
+    The base runs first, and every other run starts from what that has built, at the same path. Code gets a worktree of
+    its own, built from cold, only if it needs other dependencies or is to run beside another.
+    """
+
+    def __init__(self, settings: CheckSettings, on_progress: Callable[[CheckProgress | None], None]) -> None:
+        self.command = settings.command
+        self.scripts = scripts_of(settings.command, settings.folder)
+        self._settings = settings
+        self._on_progress = on_progress
         self._base_runs: dict[str, Run] = {}
         self._base_lock = anyio.Lock()
+        self._shared_lane: _Lane | None = None
+        self._own_lanes: dict[str, _Lane] = {}
+        self._making_own_lane = anyio.Lock()
+        self._build_folders: list[str] = []  # The user's ignored ones that the check needs.
+        self._is_cold = False
+        self._runs_to_come: set[RunRequest] = set()
+
+    # Runs.
 
     async def run_base(self, snapshot: Snapshot) -> Run:
-        """Once for each base, however many candidates start from it."""
+        """Return the run on the untouched base, which is made once however many candidates start from it."""
         async with self._base_lock:
             if snapshot.base not in self._base_runs:
                 try:
-                    async with self._copy_of(snapshot, snapshot.before_setup, None) as copy:
-                        run = await self._run(copy, snapshot.base, 0)
+                    self._base_runs[snapshot.base] = await self._run_base(Code(snapshot))
                 except AgentShellError as error:
-                    run = Run(Completed(None, error=str(error)))
-                self._base_runs[snapshot.base] = run
+                    self._base_runs[snapshot.base] = Run(Completed(None, error=str(error)))
         return self._base_runs[snapshot.base]
 
-    async def check(self, snapshot: Snapshot, number: int, *, probing: bool) -> Checked:
-        """Run it on the snapshot, then on its code with the base's tests, then, if `probing`, without its code."""
-        objects, base = snapshot.objects, await self.run_base(snapshot)
-        scripts = files_that_run(self.command, self._folder)
-        tests = await in_thread(find_test_changes, objects, snapshot.base, snapshot.tree, scripts)
-        differences = await in_thread(trees.differences, objects, snapshot.base, snapshot.tree)
-        own_changes = {path: difference.new for path, difference in differences.items()}
-        before_setup = await in_thread(trees.edited, objects, snapshot.before_setup, own_changes)
-        declaring = next(filter(_DECLARES_DEPENDENCIES.search, differences), None)
-        dependencies_from = snapshot.taken_from.get(declaring, snapshot.path) if declaring else None
-        async with self._copy_of(snapshot, before_setup, dependencies_from) as copy:
-            own = code = await self._run(copy, snapshot.tree, number)
-            if tests.paths and own.passed is not None:
-                code = await self._run(copy, tests.tree_with_base_tests, number) if tests.changed_code else base
-            finding = Finding("unknown")
-            changed = sight.source_files((path for path, new in own_changes.items() if new), scripts)
-            if None not in (base.passed, code.passed) and not code.same_results_as(base):
-                finding = Finding("sees")
-            elif probing and changed and own.passed is not None and own.done.exit_code is not None:
-                listed = await in_thread(trees.entries, objects, snapshot.tree)
-                all_sources = sight.source_files(listed, scripts)
-                finding = await sight.probe(
-                    own, changed, all_sources, lambda paths: self._run_without(copy, snapshot.tree, paths, number)
-                )
-        changed_tests = bool(tests.paths)
-        verdict = judge(
-            base, own, code, changed_code=tests.changed_code, changed_tests=changed_tests, hides_tests=tests.hides_tests
-        )
-        return Checked(verdict, finding)
+    async def _run_base(self, code: Code) -> Run:
+        request = RunRequest("base", code, code.tree)
+        if self._shared_lane:
+            return await self.run(request)
+        lane = await self._make_lane(code)
+        try:
+            run = await self._run_in(lane, request)
+            missing = [] if run.passed else await in_thread(self._missing_build_folders, lane.copy.worktree, run)
+            if missing:
+                self._build_folders += missing
+                await _remove(lane)
+                lane = await self._make_lane(code)
+                run = await self._run_in(lane, request)
+            await _prepare_in_thread(lane.copy.keep_build)
+        except BaseException:
+            await _remove(lane)
+            raise
+        lane.last_code = ""
+        self._shared_lane = lane
+        return run
 
-    @contextlib.asynccontextmanager
-    async def _copy_of(self, snapshot: Snapshot, tree: str, dependencies_from: str | None) -> AsyncIterator[Worktree]:
-        name = f"{snapshot.session}-check{os.urandom(3).hex()}"
-        path = self._data / "worktrees" / name / os.path.basename(snapshot.path)
-        with self._claim(name):
-            try:
-                copy = await in_thread(
-                    preparing.create_for_check,
-                    self._data,
-                    name,
-                    snapshot,
-                    tree,
-                    dependencies_from,
-                    self._config,
-                    self.command,
-                )
-                limit = self._config.worktree.dependencies_mb
-                await until_stopped(partial(supplies.copy_dependencies, copy, limit))
-                await preparing.set_up(self._executor, copy, self._config, self._sandbox)
-                yield copy
-            finally:
-                await even_if_cancelled(worktrees.remove, self._data, path.parent, snapshot.root, str(path))
+    async def run_all(self, requests: Sequence[RunRequest]) -> list[Run]:
+        """Make these runs one after another, and return their results in the same order."""
+        with self.expecting(requests):
+            return [await self.run(request) for request in requests]
 
-    async def _run(self, copy: Worktree, tree: str, number: int, before: Callable[[], None] = lambda: None) -> Run:
-        await in_thread(_reset, copy, tree)
-        before()
-        cwd = os.path.normpath(os.path.join(copy.path, self._folder))
-        slot = CheckSlot(self._data, copy.root, self._config.limits.checks)
+    @contextlib.contextmanager
+    def expecting(self, requests: Sequence[RunRequest]) -> Iterator[None]:
+        """Count these runs among those that are still to come, until each begins."""
+        self._runs_to_come.update(requests)
+        try:
+            yield
+        finally:
+            self._runs_to_come.difference_update(requests)
+
+    async def run(self, request: RunRequest) -> Run:
+        """Make one run. Raise `AgentShellError` if its worktree cannot be prepared."""
+        run = await self._run_in_a_lane(request)
+        # A check such as `mkdir build && ...` works only where nothing has been built yet.
+        if run.passed is False and self._fails_on_old_output(run) and self.build_from_cold():
+            run = await self._run_in_a_lane(request)
+        return run
+
+    def _fails_on_old_output(self, run: Run) -> bool:
+        outputs_of_bases = "".join(each.done.output for each in self._base_runs.values())
+        return not run.tests and bool(_FOUND_OLD_OUTPUT.search(run.done.output)) and "exists" not in outputs_of_bases
+
+    def build_from_cold(self) -> bool:
+        """Let no later run start from earlier output. Return False if none did so far."""
+        lane = self._shared_lane
+        if self._is_cold or not (self._own_lanes or (lane and lane.copy.has_warm_build)):
+            return False
+        self._is_cold = True
+        return True
+
+    async def _run_in_a_lane(self, request: RunRequest) -> Run:
+        code = request.code
+        shared = self._shared_lane
+        may_run_beside = self._settings.config.limits.checks > 1 and request.purpose == "own"
+        needs_own_lane = code.tree in self._own_lanes or await in_thread(_has_own_dependencies, code)
+        if shared and not needs_own_lane and not (may_run_beside and shared.lock.locked()):
+            async with shared.lock:
+                with contextlib.suppress(_UnusableCopy):
+                    if shared is self._shared_lane:
+                        return await self._run_in(shared, request)
+                self._shared_lane = None
+                await _remove(shared)
+        return await self._run_in_own_lane(request)
+
+    async def _run_in_own_lane(self, request: RunRequest) -> Run:
+        key = request.code.tree
+        while True:
+            async with self._making_own_lane:
+                if key not in self._own_lanes:
+                    self._own_lanes[key] = await self._make_lane(request.code)
+                lane = self._own_lanes[key]
+            async with lane.lock:
+                if self._own_lanes.get(key) is lane:
+                    with contextlib.suppress(_UnusableCopy):
+                        return await self._run_in(lane, request)
+                    del self._own_lanes[key]
+                    await _remove(lane)
+
+    async def _run_in(self, lane: _Lane, request: RunRequest) -> Run:
+        copy = lane.copy
+        self._runs_to_come.discard(request)
+        progress = CheckProgress(request.purpose, request.code.candidate, request.tests_by, len(self._runs_to_come))
+        self._on_progress(progress)
+        try:
+            await self._prepare(lane, request)
+            watched = [os.path.join(copy.worktree.path, path) for path in request.watched]
+            await _prepare_in_thread(partial(_forget_reads, watched))
+            run = await self._execute(copy.worktree, request, progress)
+        finally:
+            self._on_progress(None)
+        if request.purpose == "own" and self._build_folders:
+            await in_thread(self._require_own_build, copy.worktree, request.code)
+        return Run(run.done, run.report, run.is_focused, has_read_watched=_was_any_read(watched))
+
+    async def _prepare(self, lane: _Lane, request: RunRequest) -> None:
+        """Give the copy the request's files, and take away what other code has built there."""
+        copy = lane.copy
+        code = request.code
+        is_other_code = lane.last_code != code.tree or request.purpose == "sight" or self._is_cold
+        if is_other_code and not lane.is_fresh:
+            lane.last_code = ""
+            if self._is_cold:
+                copy.forget_build()
+            if not await _prepare_in_thread(copy.restore_build):
+                raise _UnusableCopy
+            if self._settings.config.worktree.setup and code.tree != code.snapshot.base:
+                await self._set_up_again(copy, code)
+        lane.is_fresh = False
+        await _prepare_in_thread(partial(copy.lay_out, request.tree))
+        lane.last_code = "" if request.purpose == "sight" else code.tree
+
+    async def _set_up_again(self, copy: CheckCopy, code: Code) -> None:
+        """Run the set-up command on a candidate's code, since what it builds may depend on that."""
+        settings = self._settings
+        await _prepare_in_thread(lambda: copy.lay_out(code.before_setup()))
+        try:
+            await preparing.set_up(settings.executor, copy.worktree, settings.config, settings.sandbox)
+        except AgentShellError:
+            raise _UnusableCopy from None  # It may work only once in a folder.
+
+    async def _execute(self, worktree: Worktree, request: RunRequest, progress: CheckProgress) -> Run:
+        settings = self._settings
+        cwd = os.path.normpath(os.path.join(worktree.path, settings.folder))
+        command = worktree.own_command(settings.command)
         try:
             os.makedirs(cwd, exist_ok=True)
-            with tempfile.TemporaryDirectory(
-                prefix="check-", dir=_callers_tmpdir(), ignore_cleanup_errors=True
-            ) as scratch:
-                report, temporary = Path(scratch, "junit.xml"), Path(scratch, "tmp")
-                temporary.mkdir()
-                pytest_options = f"{caller.variables().get('PYTEST_ADDOPTS', '')} --junitxml={shlex.quote(str(report))}"
-                variables = copy.variables(caller.variables()) | dict.fromkeys(
-                    ("TMPDIR", "TMP", "TEMP"), str(temporary)
-                )
-                variables |= {CANDIDATE_VARIABLE: str(number), REPORT_VARIABLE: str(report)}
-                variables["PYTEST_ADDOPTS"] = pytest_options.strip()
-                if self._sandbox is None or self._config.in_sandbox.check_network:  # Otherwise it shares no port.
-                    await slot.acquire()
-                async with executor_for_commands(
-                    self._executor, self._sandbox, copy, self._config, scratch
-                ) as executor:
-                    timeout = self._config.limits.command_seconds
-                    done = await run_shell(executor, self.command, cwd, timeout=timeout, env=variables)
-                return Run(done, await in_thread(read_report, report, copy.path))
+            with tempfile.TemporaryDirectory(prefix="check-", dir=_tmpdir(), ignore_cleanup_errors=True) as scratch:
+                collector = ReportCollector(worktree.path, cwd, Path(scratch), command, request.focus)
+                async with self._turn_to_run(worktree, progress):
+                    variables = _variables(worktree, Path(scratch), request.code.number)
+                    variables |= await in_thread(collector.variables, {**caller.variables(), **variables})
+                    done = await self._run_commands(worktree, command, cwd, scratch, variables, collector)
+                return Run(done, await in_thread(collector.read), is_focused=request.focus is not None)
         except OSError as error:
             raise AgentShellError(f"Cannot prepare the check: {error}.") from None
+
+    @contextlib.asynccontextmanager
+    async def _turn_to_run(self, worktree: Worktree, progress: CheckProgress) -> AsyncIterator[None]:
+        settings = self._settings
+        slot = CheckSlot(settings.data, worktree.root, settings.config.limits.checks)
+        may_share_a_port = settings.sandbox is None or settings.config.in_sandbox.check_network
+        try:
+            if may_share_a_port and not slot.try_acquire():
+                self._on_progress(replace(progress, is_waiting=True))
+                await slot.acquire()
+                self._on_progress(progress)
+            yield
         finally:
             slot.release()
 
-    async def _run_without(self, copy: Worktree, tree: str, paths: list[str], number: int) -> tuple[Run, bool]:
-        files = [os.path.join(copy.path, path) for path in paths]
+    async def _run_commands(
+        self,
+        worktree: Worktree,
+        command: str,
+        cwd: str,
+        scratch: str,
+        variables: dict[str, str],
+        collector: ReportCollector,
+    ) -> Completed:
+        """Build the folders that the check needs and does not build itself, and then run it."""
+        settings = self._settings
+        timeout = settings.config.limits.command_seconds
+        confined = executor_for_commands(settings.executor, settings.sandbox, worktree, settings.config, scratch)
+        async with confined as executor:
+            with collector.output_path("stdout").open("wb") as out, collector.output_path("stderr").open("wb") as err:
+                run = partial(run_shell, executor, timeout=timeout, env=variables, copies=OutputCopies(out, err))
+                for folder in self._build_folders:
+                    for step in builds.steps_to_build(worktree.root, folder, self._text_of_check(worktree)):
+                        done = await run(step.command, os.path.join(worktree.path, step.folder))
+                        if done.exit_code != 0:
+                            return done
+                return await run(command, cwd)
 
-        def forget_reads() -> None:
-            for file in filter(os.path.isfile, files):
-                os.utime(file, (_LONG_AGO, os.stat(file).st_mtime))
+    # Build folders.
 
-        run = await self._run(copy, await in_thread(sight.without, copy.objects, tree, paths), number, forget_reads)
-        return run, any(os.stat(file).st_atime != _LONG_AGO for file in files if os.path.isfile(file))
+    def _text_of_check(self, worktree: Worktree) -> str:
+        """Return the command, with the scripts that it starts."""
+        scripts = [Path(worktree.path, script) for script in self.scripts if not os.path.isabs(script)]
+        return "\n".join([self.command, *map(builds.read_or_empty, scripts)])
+
+    def _missing_build_folders(self, worktree: Worktree, run: Run) -> list[str]:
+        return builds.missing_build_folders(worktree, self._text_of_check(worktree), run.done.output)
+
+    def _bring_build_folders(self, worktree: Worktree) -> None:
+        for folder in self._build_folders:
+            source = os.path.join(worktree.root, folder)
+            target = os.path.join(worktree.path, folder)
+            is_built_from_nothing = builds.steps_to_build(worktree.root, folder, self._text_of_check(worktree))
+            if is_built_from_nothing and not build_folders.is_cmake_folder(source):
+                os.makedirs(target, exist_ok=True)
+            elif not os.path.lexists(target):
+                build_folders.bring(source, target, worktree.moves)
+        listed = builds.listed_build_folders(worktree)
+        self._build_folders += [folder for folder in listed if folder not in self._build_folders]
+
+    def _require_own_build(self, worktree: Worktree, code: Code) -> None:
+        changed = [path for path, file in code.change.files.items() if file.kind == "code"] if code.change else []
+        stale = builds.stale_output(worktree, self._build_folders, changed)
+        if stale:
+            raise AgentShellError(
+                f"It would test {stale} from your own build, which it does not build again. Add the build step to it."
+            )
+
+    # Worktrees.
+
+    async def _make_lane(self, code: Code) -> _Lane:
+        settings = self._settings
+        snapshot = code.snapshot
+        name = f"{snapshot.session}-check{os.urandom(3).hex()}"
+        path = settings.data / "worktrees" / name / os.path.basename(snapshot.path)
+        async with contextlib.AsyncExitStack() as cleanup:
+            cleanup.enter_context(settings.claim(name))
+            cleanup.push_async_callback(
+                even_if_cancelled, worktrees.remove, settings.data, path.parent, snapshot.root, str(path)
+            )
+            tree = await in_thread(code.before_setup)
+            create = partial(preparing.create_for_check, settings.data, name, snapshot, tree, code.dependencies_from)
+            worktree = await in_thread(create, settings.config, settings.command)
+            await until_stopped(partial(supplies.copy_dependencies, worktree, settings.config.worktree.dependencies_mb))
+            await _prepare_in_thread(partial(self._bring_build_folders, worktree))
+            await preparing.set_up(settings.executor, worktree, settings.config, settings.sandbox)
+            copy = await _prepare_in_thread(partial(CheckCopy, worktree, worktree.base, self.scripts))
+            return _Lane(copy, cleanup.pop_all(), code.tree)
+
+    async def remove_own_worktrees(self) -> None:
+        """Remove the idle worktrees that only one candidate's code runs in."""
+        for key, lane in list(self._own_lanes.items()):
+            if self._own_lanes.get(key) is lane and not lane.lock.locked():
+                del self._own_lanes[key]
+                await _remove(lane)
+
+    async def close(self) -> None:
+        """Remove all worktrees. No run may be under way."""
+        lanes = [*self._own_lanes.values(), self._shared_lane]
+        self._own_lanes = {}
+        self._shared_lane = None
+        for lane in filter(None, lanes):
+            await _remove(lane)
 
 
-def _reset(copy: Worktree, tree: str) -> None:
-    """Make the files that are not ignored match a tree. Ignored ones stay, so that a later run builds faster."""
+async def _prepare_in_thread(work: Callable[[], T]) -> T:
     try:
-        current = manifest.read(copy, naming_the_rest=False).tree
-        worktrees.lay_out(copy, current, tree)
+        return await in_thread(work)
     except OSError as error:
         raise AgentShellError(f"Cannot prepare the check: {error}.") from None
 
 
-def _callers_tmpdir() -> str | None:
+async def _remove(lane: _Lane) -> None:
+    with anyio.CancelScope(shield=True), contextlib.suppress(AgentShellError):  # `clean` removes what is left.
+        await lane.cleanup.aclose()
+
+
+def _has_own_dependencies(code: Code) -> bool:
+    source = code.dependencies_from
+    worktree = worktrees.find(source) if source else None
+    if worktree is None or not os.path.isdir(worktree.path):
+        return False
+    return bool(worktree.dependencies) or any(os.path.isdir(f"{worktree.path}/{name}") for name in _INSTALLED_FOLDERS)
+
+
+def _variables(worktree: Worktree, scratch: Path, number: int) -> dict[str, str]:
+    temporary = scratch / "tmp"
+    temporary.mkdir()
+    variables = worktree.variables(caller.variables())
+    variables |= builds.own_cargo_target(worktree, {**caller.variables(), **variables})
+    variables |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temporary))
+    variables[CANDIDATE_VARIABLE] = str(number)
+    return variables
+
+
+def _forget_reads(files: Sequence[str]) -> None:
+    for file in filter(os.path.isfile, files):
+        os.utime(file, ns=(_LONG_AGO * 10**9, os.stat(file).st_mtime_ns))
+
+
+def _was_any_read(files: Sequence[str]) -> bool:
+    return any(os.stat(file).st_atime != _LONG_AGO for file in files if os.path.isfile(file))
+
+
+def _tmpdir() -> str | None:
+    """Return the caller's folder for temporary files, which need not be that of this process."""
     named = caller.variables().get("TMPDIR", "")
     return named if os.path.isabs(named) and os.access(named, os.W_OK) else None

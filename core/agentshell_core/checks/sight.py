@@ -1,13 +1,16 @@
 """Finding out whether a check sees the worktree at all, or tests an installed copy, a container or a server."""
 
 import os
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..model.checks import Sight
+from ..system.threads import in_thread
 from ..workspace import trees
 from ..workspace.changes import is_test_file
-from .verdict import Run
+from .entry import Entry
+from .run import Run
+from .runner import CheckRunner, RunRequest
 
 UNLOADABLE = b")]} agentshell made this file unloadable, to learn whether the check reads it {[(\n"
 _SOURCE_SUFFIXES = {
@@ -17,17 +20,17 @@ _SOURCE_SUFFIXES = {
 }
 _BUILD_SCRIPTS = ("setup.py", "manage.py", "build.rs", "mix.exs")
 
-RunWithout = Callable[[list[str]], Awaitable[tuple[Run, bool]]]
-"""Runs the check with these files unloadable. It also says whether any of them was read, where that can be known."""
-
 
 class Finding(NamedTuple):
+    """Whether the check sees. If it does, it may still never load the files that `candidate` changed."""
+
     sight: Sight
-    never_loaded: list[str] = []  # Changed files without which a check that sees still passes.
+    candidate: str | None = None
+    never_loaded: list[str] = []
 
 
 def source_files(paths: Iterable[str], scripts: set[str]) -> list[str]:
-    """Without the files that start the tests: a check needs those wherever the code under test comes from."""
+    """Return the sources among these paths. Those that start the tests are needed wherever the code comes from."""
 
     def is_source(path: str) -> bool:
         name = os.path.basename(path).lower()
@@ -37,24 +40,55 @@ def source_files(paths: Iterable[str], scripts: set[str]) -> list[str]:
     return [path for path in paths if is_source(path)]
 
 
-def without(objects: str, tree: str, paths: list[str]) -> str:
-    blob, listed = trees.store_bytes(objects, UNLOADABLE), trees.entries(objects, tree)
-    files = [path for path in paths if listed[path].mode != trees.LINK]
-    return trees.edited(objects, tree, {path: trees.Entry(listed[path].mode, blob) for path in files})
+def has_made_a_difference(entry: Entry) -> bool:
+    """Return whether the check's results have shown that it reads this candidate's code."""
+    merits = entry.merits
+    has_differed = merits.fixed or merits.broke or merits.evidence or merits.unknown or merits.unproven_failures
+    is_flaky = bool(entry.check.flaky)
+    exits_otherwise = entry.check.passed != entry.base.passed and not entry.change.changes_tests and not is_flaky
+    return (bool(has_differed) or exits_otherwise) and entry.change.changes_behaviour
 
 
-async def probe(own: Run, changed: list[str], all_sources: list[str], run_without: RunWithout) -> Finding:
-    """For a candidate whose code made no difference to the check's results."""
-    if own.passed:
-        if not (await run_without(changed))[0].passed:
+async def find_sight(runner: CheckRunner, entries: Sequence[Entry]) -> Finding:
+    """Find out whether the check sees the worktree, with two runs at most."""
+    if any(map(has_made_a_difference, entries)):
+        return Finding("sees")
+    for entry in sorted(entries, key=lambda each: (not each.check.passed, not each.change.changes_behaviour)):
+        present = [path for path, file in entry.change.files.items() if file.new]
+        changed = source_files(present, runner.scripts)
+        if changed and entry.check.exit_code is not None:
+            return await _probe(runner, entry, changed)
+    return Finding("unknown")
+
+
+async def _probe(runner: CheckRunner, entry: Entry, changed: list[str]) -> Finding:
+    """Run the check with sources made unloadable, for a candidate whose code made no difference to it."""
+    listed = await in_thread(trees.entries, entry.change.objects, entry.change.tree)
+    all_sources = source_files(listed, runner.scripts)
+    if entry.check.passed:
+        if not (await _run_without(runner, entry, changed)).passed:
             return Finding("sees")
         # A check that sees may still not cover these files, so every source has to go before it is called blind.
-        if changed != all_sources and not (await run_without(all_sources))[0].passed:
-            return Finding("sees", changed)
+        if changed != all_sources and not (await _run_without(runner, entry, all_sources)).passed:
+            return Finding("sees", entry.id, changed)
         return Finding("blind")
-    broken, were_read = await run_without(all_sources)
-    if not broken.same_results_as(own) or broken.report != own.report or broken.done.exit_code != own.done.exit_code:
+
+    broken = await _run_without(runner, entry, all_sources)
+    failing = set(entry.check.tests.failing) if entry.check.tests else set()
+    if broken.done.exit_code != entry.check.exit_code or broken.named("failed") != failing:
         return Finding("sees")
-    if were_read:
+    if broken.has_read_watched:
         return Finding("unknown")
-    return Finding("blind" if own.report and own.report.named("passed") else "doubtful")
+    return Finding("blind" if broken.named("passed") else "doubtful")
+
+
+async def _run_without(runner: CheckRunner, entry: Entry, paths: list[str]) -> Run:
+    tree = await in_thread(_with_unloadable, entry.change.objects, entry.change.tree, paths)
+    return await runner.run(RunRequest("sight", entry.code, tree, watched=paths))
+
+
+def _with_unloadable(objects: str, tree: str, paths: list[str]) -> str:
+    blob = trees.store_bytes(objects, UNLOADABLE)
+    listed = trees.entries(objects, tree)
+    files = [path for path in paths if listed[path].mode != trees.LINK]
+    return trees.edited(objects, tree, {path: trees.Entry(listed[path].mode, blob) for path in files})

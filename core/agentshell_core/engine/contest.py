@@ -1,18 +1,18 @@
 """A task's comparison while it runs: it makes worktrees, and measures and checks each candidate's snapshots."""
 
-import contextlib
 import hashlib
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import anyio
 from msgspec.structs import replace
 
 from ..agents import planning
-from ..checks.runner import CheckRunner
-from ..model.checks import Check, Sight
+from ..checks.taking_tests import with_tests_of
+from ..model.by_test import tests_to_take
+from ..model.checks import Check
 from ..model.comparison import SELECTION, Candidate, Comparison, require_retries
 from ..model.diffs import Part
 from ..model.errors import AgentShellError, StoreError, UsageError
@@ -25,13 +25,14 @@ from ..model.views import SessionView
 from ..store import comparisons
 from ..system.threads import even_if_cancelled, in_thread
 from ..workspace import own_files, preparing, selecting, snapshots
+from ..workspace.changes import changes
 from ..workspace.snapshots import Snapshot
 from ..workspace.start import Start, read_start
 from ..workspace.worktrees import Worktree
 from . import turn_history
+from .checking import ComparisonChecker
 from .services import Services
 
-_SUREST_LAST: tuple[Sight, ...] = ("unknown", "doubtful", "blind", "sees")
 _NOTHING_TO_CHECK = "No changes of its own are known: it wrote nothing, shares its files, or is not in a repository."
 _log = logging.getLogger(__name__)
 
@@ -50,9 +51,13 @@ class Contest:
         self._services, self._base, self._on_change = services, base, on_change
         self._start: Start | None = None
         self._reading, self._saving = anyio.Lock(), anyio.Lock()
-        self._runner: CheckRunner | None = None
+        self._checker = ComparisonChecker(services, comparison, lambda: on_change(self))
         self._turns_before: dict[str, int] = {}
         self._tasks = {session: each.task for session, each in comparison.candidates.items()}
+
+    async def close(self) -> None:
+        """Remove the worktrees in which its check has run, once the runs under way have ended."""
+        await self._checker.close()
 
     def enter(self, session: SessionView, prompt: str) -> None:
         comparison = self.comparison
@@ -101,7 +106,8 @@ class Contest:
         policy = reduce(Policy.narrowed_by, sandboxed) if sandboxed else None
         policy = policy and planning.with_repository(policy, self.comparison.cwd)[0]
         if policy != self.comparison.sandbox:
-            self.comparison.sandbox, self._runner = policy, None
+            self.comparison.sandbox = policy
+            self._checker.start_afresh()
 
     def set_check(self, command: str | None) -> None:
         """The verdicts of another command no longer stand."""
@@ -109,7 +115,12 @@ class Contest:
         if command != comparison.check:
             unchecked = Check(None, None, "The check has changed.", pending=True) if command else None
             comparison.candidates = {key: replace(each, check=unchecked) for key, each in comparison.candidates.items()}
-        comparison.check, comparison.base_check, comparison.sight, self._runner = command, None, "unknown", None
+        comparison.check = command
+        comparison.base_check = None
+        comparison.sight = "unknown"
+        comparison.flaky = []
+        comparison.needs_weighing = False
+        self._checker.start_afresh()
         self._on_change(self)
 
     # Worktrees.
@@ -140,34 +151,19 @@ class Contest:
 
     # Checks.
 
-    @contextlib.contextmanager
-    def _claim(self, worktree_id: str) -> Iterator[None]:
-        lock = self._services.store.lock(worktree_id)
-        try:
-            lock.acquire()
-        except OSError as error:
-            raise AgentShellError(f"Cannot prepare the check: {error}.") from None
-        try:
-            yield
-        finally:
-            lock.release()
-
-    def _runner_for(self, command: str, cwd: str, worktree: str) -> CheckRunner:
-        if self._runner is None:
-            services, folder = self._services, os.path.relpath(cwd, worktree)
-            self._runner = CheckRunner(
-                services.executor, services.data, services.config, command, folder, self._claim, self.comparison.sandbox
-            )
-        return self._runner
-
     async def check_base(self, worktree: Worktree, cwd: str) -> None:
-        """While the agents work, so that the first verdict need not wait for it."""
-        if command := self.comparison.check:
-            runner = self._runner_for(command, cwd, worktree.path)
-            run = await runner.run_base(await in_thread(snapshots.of_base, worktree))
-            if runner is self._runner and self.comparison.base_check is None:
-                self.comparison.base_check = run.as_check()
-                await self._save()
+        """Run the check on the base while the agents work, so that the first verdict need not wait for it."""
+        if self.comparison.check:
+            await self._checker.check_base(await in_thread(snapshots.of_base, worktree), cwd)
+            await self._save()
+
+    async def weigh(self, cwd: str) -> None:
+        """Set the checked candidates against each other, so that a winner can be named."""
+        try:
+            await self._checker.weigh(lambda candidate: self._snapshot_of(candidate, cwd, False))
+        except Exception as error:
+            self.note(f"The candidates could not be set against each other. {_in_words(error)}")
+        await self._save()
 
     async def score(self, session: SessionView, *, shares_files: bool, even_if_failed: bool = False) -> None:
         """One that `shares_files` with another agent has no changes of its own to measure."""
@@ -187,6 +183,9 @@ class Contest:
             comparisons.abridged(candidate), self.comparison.check if is_checked else None, ".", even_if_failed
         )
 
+        if self.comparison.retries and self.retry_prompt(session.id):
+            await self.weigh(self.comparison.cwd)  # A flaky test or a blind check is no reason to send it back.
+
     async def check_latest(self, session_id: str, cwd: str) -> None:
         await self._assess(self.comparison.candidates[session_id], self.comparison.check, cwd, with_later_edits=True)
 
@@ -195,13 +194,41 @@ class Contest:
         return (await in_thread(self._snapshot_of, candidate, cwd, True)).tree != candidate.tree
 
     async def select(self, parts: Sequence[Part], cwd: str) -> str:
-        """Make a candidate of these parts, and check it. Returns its id."""
-        chosen = {part.candidate: self.comparison.candidates[part.candidate] for part in parts}
-        if not all(each.result.workspace.worktree for each in chosen.values()):
+        """Make a candidate of these parts, check it, and return its id."""
+        chosen = dict.fromkeys(part.candidate for part in parts)
+        sources = {key: await self._snapshot_in_worktree(key, cwd) for key in chosen}
+        return await self._add_selection(parts, sources, _described(parts), cwd)
+
+    async def select_with_tests(self, session_id: str, cwd: str) -> str:
+        """Make a candidate of one's work and of its rivals' tests that it passes, check it, and return its id."""
+        comparison = self.comparison
+        wanted = tests_to_take(comparison.shown(session_id), comparison.rivals(session_id))
+        if not wanted:
+            raise UsageError("No rival has a test that this candidate passes and lacks.")
+        snapshot = await self._snapshot_in_worktree(session_id, cwd)
+        tree = snapshot.tree
+        for author_id, names in wanted.items():
+            author = comparison.candidates[author_id]
+            change = await self._checker.read_change(author, await self._snapshot_in_worktree(author_id, cwd))
+            assert author.check is not None
+            tree = await in_thread(with_tests_of, tree, change, author.check, names)
+        changed = await in_thread(changes, snapshot.objects, snapshot.base, tree)
+        parts = [Part(session_id, tree, path) for path in changed.files]
+        taken = "\n".join(name for names in wanted.values() for name in names)
+        description = f"All of one candidate's work, with these tests by its rivals:\n\n{fenced(taken)}"
+        return await self._add_selection(parts, {session_id: replace(snapshot, tree=tree)}, description, cwd)
+
+    async def _snapshot_in_worktree(self, session_id: str, cwd: str) -> Snapshot:
+        candidate = self.comparison.candidates[session_id]
+        if not candidate.result.workspace.worktree:
             raise UsageError("This agent worked in your own files, so its changes are there already.")
-        sources = {key: await in_thread(self._snapshot_of, each, cwd, False) for key, each in chosen.items()}
+        return await in_thread(self._snapshot_of, candidate, cwd, False)
+
+    async def _add_selection(
+        self, parts: Sequence[Part], sources: dict[str, Snapshot], description: str, cwd: str
+    ) -> str:
         selection = await in_thread(selecting.select, self._services.data, parts, sources)
-        first = chosen[parts[0].candidate]
+        first = self.comparison.candidates[parts[0].candidate]
         folder = os.path.relpath(first.result.workspace.cwd, first.result.workspace.worktree)
         earlier = sum(each.is_selection for each in self.comparison.candidates.values())
         result = Result(
@@ -209,11 +236,11 @@ class Contest:
             agent=SELECTION,
             model_requested=str(earlier + 1) if earlier else None,  # So that each has a label of its own.
             status="succeeded",
-            response=_described(parts),
+            response=description,
             workspace=Workspace(os.path.normpath(os.path.join(selection.path, folder)), selection.path),
         )
         number = max(each.number for each in self.comparison.candidates.values()) + 1
-        candidate = Candidate(result, task=first.task, number=number, sources=list(chosen))
+        candidate = Candidate(result, task=first.task, number=number, sources=list(sources))
         await self._assess(candidate, self.comparison.check, cwd, with_later_edits=False)
         return result.id
 
@@ -233,39 +260,24 @@ class Contest:
                 snapshot = await in_thread(self._snapshot_of, candidate, cwd, with_later_edits)
                 standing_verdict = candidate.check if command and not with_later_edits else None
                 candidate = await in_thread(comparisons.measured, candidate, snapshot, command)
+                change = await self._checker.read_change(candidate, snapshot)
+                candidate = replace(candidate, substance=change.substance)
                 if standing_verdict:
                     candidate = replace(candidate, check=standing_verdict)
                 elif command:
                     # It is unchecked for now, and stays so if we are stopped or killed.
                     self.comparison.candidates[result.id] = candidate
                     await self._save()
-                    candidate = await self._checked(candidate, snapshot, command)
+                    candidate = await self._checker.checked(candidate, snapshot)
+                    self.comparison.needs_weighing |= candidate.check is not None and not candidate.is_selection
             elif command:
                 candidate = replace(candidate, check=Check(None, None, _NOTHING_TO_CHECK))
         except Exception as error:
-            if not isinstance(error, AgentShellError):
-                _log.exception("Checking session %s failed in agentshell itself", result.id)
-            problem = str(error) if isinstance(error, AgentShellError) else f"agentshell failed: {error!r}"
+            problem = _in_words(error)
             warned = replace(result, warnings=[*result.warnings, problem])
             candidate = replace(candidate, result=warned, check=Check(None, None, problem) if command else None)
         self.comparison.candidates[result.id] = candidate
         await self._save()
-
-    async def _checked(self, candidate: Candidate, snapshot: Snapshot, command: str) -> Candidate:
-        comparison = self.comparison
-        if command != comparison.check:  # The user has set another check meanwhile.
-            return (
-                await self._checked(candidate, snapshot, comparison.check)
-                if comparison.check
-                else replace(candidate, check=None)
-            )
-        runner = self._runner_for(command, candidate.result.workspace.cwd, snapshot.path)
-        check, finding = await runner.check(snapshot, candidate.number, probing=comparison.sight != "sees")
-        if command != comparison.check:
-            return await self._checked(candidate, snapshot, command)
-        comparison.base_check = (await runner.run_base(snapshot)).as_check()
-        comparison.sight = max(comparison.sight, finding.sight, key=_SUREST_LAST.index)
-        return replace(candidate, check=check, never_loaded=finding.never_loaded)
 
     async def _save(self) -> None:
         comparison = self.comparison
@@ -277,6 +289,14 @@ class Contest:
                     await even_if_cancelled(comparisons.save_comparison, self._services.store, comparison.copy())
             except StoreError as error:
                 self.note(f"Not saved. {error}")
+
+
+def _in_words(error: Exception) -> str:
+    """Return an error as the user is to read it. One that is a bug of ours goes into the log too."""
+    if isinstance(error, AgentShellError):
+        return str(error)
+    _log.error("A check failed in agentshell itself", exc_info=error)
+    return f"agentshell failed: {error!r}"
 
 
 def _in_own_files(candidate: Candidate, work: TurnTrees | None, earlier: Candidate | None) -> Candidate:

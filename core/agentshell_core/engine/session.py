@@ -73,6 +73,7 @@ class Owner(Protocol):
     async def finish_worktree(self, session: SessionView, worktree: "Worktree") -> None: ...
     def note(self, text: str) -> None: ...
     async def score(self, session: SessionView, *, even_if_failed: bool = False) -> None: ...
+    def before_idle(self, session_id: str) -> None: ...
     def retry_prompt(self, session: SessionView, retries_so_far: int) -> str | None: ...
 
 
@@ -186,6 +187,7 @@ class Session:
         self._queue, self._wants_check, self._lost_prompt, self._work = [], False, None, anyio.CancelScope()
         self._leave_seat_if_read_only()
         if was_busy:
+            self._owner.before_idle(self.id)
             self._enter("idle")
             self._services.updates.publish(SessionIdle(self.id, unsent, lost_prompt))
 
@@ -291,8 +293,14 @@ class Session:
         if entry:
             dialogue, record = self._dialogue, self._dialogue.record
             record.comparison, record.position = entry.comparison, entry.position
-            dialogue.request = replace(dialogue.request, check=entry.check if record.worktree else None)
+            dialogue.request = replace(dialogue.request, check=self._as_run_here(entry.check))
             self._publish()
+
+    def _as_run_here(self, check: str | None) -> str | None:
+        """Return the check as the agent is to run it in its worktree. In the user's own files it is not told of one."""
+        if check is None or self.worktree is None:
+            return None
+        return self.worktree.own_command(check)
 
     async def _move_into_worktree(self) -> None:
         dialogue = self._dialogue

@@ -110,6 +110,8 @@ class Task:
                 await self.services.updates.until(lambda: not self._leaving)
                 self._group.cancel_scope.cancel()
         finally:
+            if self._contest:
+                await self._contest.close()
             self.services.updates.publish(TaskClosed(self.id))
             for session in [*self.sessions.values(), *self._leaving]:  # Only after a cancellation or a bug.
                 self.services.updates.publish(SessionClosed(session.id))
@@ -268,6 +270,9 @@ class Task:
             if contest is self._contest and not self._closed.is_set():
                 self.services.updates.publish(ComparisonChanged(self.id, contest.comparison.copy()))
 
+        if self._contest:
+            self.stop_checking()
+            self._group.start_soon(self._contest.close)
         self._contest = Contest(self.services, comparison, self._base, publish)
         publish(self._contest)
         return self._contest
@@ -328,6 +333,13 @@ class Task:
         await self.contest.finish_worktree(worktree, policy)
         if session.state.role == "candidate":
             self._check_beside(partial(self.contest.check_base, worktree, session.request.cwd))
+
+    def before_idle(self, session_id: str) -> None:
+        """Set the candidates against each other, if this session is the last of them to come to rest."""
+        others = [each for each in self.view.sessions if each.id != session_id and each.state.role == "candidate"]
+        is_last = not any(each.is_busy for each in others) and not self._is_closing.is_set()
+        if is_last and self._contest and self._contest.comparison.needs_weighing:
+            self._check_beside(partial(self._contest.weigh, self.state.cwd))
 
     def _check_beside(self, check: Callable[[], Awaitable[None]]) -> None:
         """The task counts as checking from this moment, and not only once the check has begun."""

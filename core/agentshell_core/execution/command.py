@@ -5,7 +5,9 @@ import shlex
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 from ..model import caller
 from ..model.completed import Completed
@@ -14,22 +16,46 @@ from .executor import Executor
 from .process import HeadAndTail, Process
 
 OUTPUT_LIMIT = 64 * 1024
+_MAX_COPIED_BYTES = 256 * 2**20
 _SHELL_OWNED = ("PWD", "OLDPWD", "SHLVL", "_")
 Variables = Mapping[str, str]
 
 
+class OutputCopies(NamedTuple):
+    """Open files that get a program's whole output, which `Completed` holds only the two ends of."""
+
+    stdout: BinaryIO
+    stderr: BinaryIO
+
+
+async def _take(kept: HeadAndTail, copy: BinaryIO | None, data: bytes) -> None:
+    kept.feed(data)
+    if copy is not None and copy.tell() < _MAX_COPIED_BYTES:
+        copy.write(data)
+
+
 async def run_program(
-    executor: Executor, argv: Sequence[str], cwd: str, env: Variables, timeout: float | None, limit: int = OUTPUT_LIMIT
+    executor: Executor,
+    argv: Sequence[str],
+    cwd: str,
+    env: Variables,
+    timeout: float | None,
+    limit: int = OUTPUT_LIMIT,
+    copies: OutputCopies | None = None,
 ) -> Completed:
-    """Whatever it leaves running is ended with it."""
-    stdout, stderr, started = HeadAndTail(limit), HeadAndTail(limit), time.monotonic()
+    """Run a program to its end. Whatever it leaves running is ended with it."""
+    stdout = HeadAndTail(limit)
+    stderr = HeadAndTail(limit)
+    take_stdout = partial(_take, stdout, copies.stdout if copies else None)
+    take_stderr = partial(_take, stderr, copies.stderr if copies else None)
+    started = time.monotonic()
     async with task_group() as group:
         try:
             process = Process(executor.start(argv, cwd, env))
         except (OSError, ValueError) as error:
             return Completed(None, error=f"Could not start {argv[0]}: {error}")
         try:
-            group.start_soon(process.serve, stdout.take, stderr.take)
+            group.start_soon(process.serve, take_stdout, take_stderr)
             process.close_stdin()
             finished = await process.wait(timeout)
             duration = time.monotonic() - started
@@ -52,10 +78,12 @@ async def run_shell(
     timeout: float | None = None,
     env: Mapping[str, str] = {},
     clean: bool = False,
+    copies: OutputCopies | None = None,
 ) -> Completed:
     """Run a command in the user's shell. A `clean` one gets only `env` and a default PATH."""
     inherited = {"PATH": os.defpath} if clean else caller.variables()
-    return await run_program(executor, [user_shell(), "-c", f" {command}"], cwd, {**inherited, **env}, timeout)
+    argv = [user_shell(), "-c", f" {command}"]
+    return await run_program(executor, argv, cwd, {**inherited, **env}, timeout, copies=copies)
 
 
 class StickyShell:

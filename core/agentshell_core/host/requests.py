@@ -142,9 +142,9 @@ class Requests:
             view, updates = task.view, self._shared.services.updates
             sessions = [each for each in view.sessions if target.session in (None, each.id)]
             unsent = await handle(self._shared, Stop([each.id for each in sessions]))
+            await updates.until(lambda: not any(each.is_busy and each.id in task.sessions for each in sessions))
             if target.session is None:
                 task.stop_checking()
-            await updates.until(lambda: not any(each.is_busy and each.id in task.sessions for each in sessions))
             await updates.until(lambda: target.session or not view.state.is_checking)
         await self._board.settled(target.task)
         return unsent

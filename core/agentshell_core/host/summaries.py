@@ -54,7 +54,10 @@ def closed_by_user(record: TaskRecord) -> TaskRecord:
 
 
 def best_of(comparison: Comparison) -> BestCandidate | None:
-    """None where there is nothing to judge: one agent with no check, or agents with different prompts."""
+    """Return the most promising candidate, or None where there is nothing to judge.
+
+    That is so for one agent with no check, and for agents with different prompts.
+    """
     groups = comparison.groups()
     if len(groups) != 1 or (len(groups[0]) == 1 and comparison.check is None):
         return None
@@ -68,7 +71,8 @@ def best_of(comparison: Comparison) -> BestCandidate | None:
     else:
         verdict = best.check.verdict
     was_checked = best.check is not None and not best.check.pending
-    return BestCandidate(best.result.id, best.label, verdict, was_checked, was_checked and best.good)
+    is_undecided = len(groups[0]) > 1 and comparison.winner is None
+    return BestCandidate(best.result.id, best.label, verdict, was_checked, was_checked and best.good, is_undecided)
 
 
 def _summary_of(task: TaskView, earlier: TaskSummary | None) -> TaskSummary:

@@ -5,10 +5,12 @@ from typing import Literal
 from msgspec import Struct
 
 FileStatus = Literal["added", "deleted", "modified", "renamed", "retyped"]
+# The weightiest thing that a change touches. `tests` includes the check's settings, and `prose` is documentation.
+ChangeKind = Literal["nothing", "whitespace", "comments", "tests", "prose", "code"]
 
 
 class FileChange(Struct, frozen=True):
-    """A binary file has no line counts."""
+    """One changed file. A binary file has no line counts."""
 
     path: str
     status: FileStatus
@@ -19,6 +21,8 @@ class FileChange(Struct, frozen=True):
 
 
 class Changes(Struct, frozen=True):
+    """All the files that differ, with the sums of their lines."""
+
     files: list[str] = []
     added: int = 0
     removed: int = 0
@@ -27,5 +31,12 @@ class Changes(Struct, frozen=True):
 
     @property
     def size(self) -> int:
-        """In lines. A binary file counts as one."""
+        """Return the number of changed lines. A binary file counts as one."""
         return self.added + self.removed + sum(each.added is None for each in self.details)
+
+
+class Substance(Struct, frozen=True):
+    """What a change amounts to. `size` counts its lines of code, without tests, comments and documentation."""
+
+    kind: ChangeKind
+    size: int

@@ -1,27 +1,36 @@
-"""A comparison as data: its candidates and their ranking."""
+"""A comparison as data: its candidates, their order and its winner."""
 
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from . import ranking
-from .changes import Changes
-from .checks import Check, Sight
+from .changes import Changes, Substance
+from .checks import Check, CheckProgress, Sight
+from .decision import Decision, decide, no_winner
 from .errors import UsageError
 from .feedback import Comment
-from .ranking import Entrant
+from .merits import Merits, merits_of
+from .ranking import Entrant, promise_key
 from .result import Result
 from .rules import Policy
+from .text import some
 
 MAX_RETRIES = 20
 SELECTION = "selection"  # In place of an agent's name.
-_BLIND = (
-    "The check cannot see the worktrees, so there are no verdicts: its result was the same with every source file "
-    "made unloadable. It probably tests an installed copy, a container or a server."
-)
-_DOUBTFUL = "The check failed in the same way with every source file made unloadable. It may not see the worktrees."
+_WHY_THERE_ARE_NO_VERDICTS = {
+    "blind": (
+        "The check cannot see the worktrees, so there are no verdicts: its result was the same with every source file "
+        "made unloadable. It probably tests an installed copy, an old build, a container or a server."
+    ),
+    "doubtful": (
+        "The check cannot see the worktrees, so there are no verdicts: it failed in the same way with every source "
+        "file made unloadable, and read none of them."
+    ),
+}
 
 
 def require_retries(retries: int) -> int:
@@ -45,6 +54,7 @@ class Candidate(Struct):
     never_loaded: list[str] = []
     rounds: int = 1  # How many turns it took.
     sources: list[str] = []  # For a selection: the candidates that its parts came from.
+    substance: Substance | None = None
 
     @property
     def is_selection(self) -> bool:
@@ -55,8 +65,26 @@ class Candidate(Struct):
         return ":".join(filter(None, [self.result.agent, self.result.model_requested]))
 
     @property
+    def has_changes(self) -> bool:
+        return bool(self.changes and self.changes.files)
+
+    @property
+    def merits(self) -> Merits:
+        return merits_of(self.check)
+
+    @property
     def entrant(self) -> Entrant:
-        return Entrant(self.result, self.check, self.changes)
+        return Entrant(self.result, self.tree, self.check, self.substance or self._substance_by_files(), self.merits)
+
+    def _substance_by_files(self) -> Substance | None:
+        """Estimate what the change amounts to from its files' names, where their contents have not been read."""
+        if self.changes is None:
+            return None
+        if not self.changes.files:
+            return Substance("nothing", 0)
+        if self.changes.files == self.changes.test_files:
+            return Substance("tests", 0)
+        return Substance("code", self.changes.size)
 
     @property
     def unverifiable(self) -> bool:
@@ -64,25 +92,30 @@ class Candidate(Struct):
 
     @property
     def passed(self) -> bool:
-        """It ran to its end, and the check, if there is one, exited with 0."""
+        """Return whether it ran to its end, and the check, if there is one, exited with 0."""
         return self.result.status == "succeeded" and (self.check is None or self.check.passed is True)
 
     @property
     def good(self) -> bool:
-        """Fit to apply unasked. Tests that failed before it came do not stop that, and a pass by skipping them does."""
-        standing = self.entrant.standing
-        if self.result.status != "succeeded" or standing.broke or (standing.silenced_a_failure and not standing.fixed):
-            return False
-        only_old_failures = self.check and self.check.tests and self.check.tests.failing and not standing.new_failures
-        return self.passed or bool(standing.fixed and only_old_failures)
+        """Return whether it is fit to apply: it ran to its end, and the check holds nothing against it."""
+        return self.result.status == "succeeded" and (self.check is None or self.merits.is_sound)
 
     def data(self) -> dict[str, Any]:
-        more: dict[str, object] = {"changes": self.changes, "snapshot": self.tree, "not_held": self.not_held}
-        more |= {"check": self.check and self.check.data(), "rounds": self.rounds, "sources": self.sources}
+        """Return the candidate as `--json` gives it."""
+        more = {
+            "changes": self.changes,
+            "snapshot": self.tree,
+            "not_held": self.not_held,
+            "check": self.check and self.check.data(),
+            "rounds": self.rounds,
+            "sources": self.sources,
+        }
         return dict(msgspec.to_builtins(self.result)) | dict(msgspec.to_builtins(more))
 
 
 class Comparison(Struct, kw_only=True):
+    """The candidates of one task, with all that its check has found."""
+
     id: str
     created: float
     cwd: str
@@ -97,97 +130,176 @@ class Comparison(Struct, kw_only=True):
     comments: list[Comment] = []  # Those that are not sent yet.
     retries: int = 0  # How often a failed check goes back to its agent by itself, after each of the user's prompts.
     sandbox: Policy | None = None  # The rules of the sandbox in which its checks run.
+    flaky: list[str] = []  # The tests whose outcome changed when they were run again.
+    needs_weighing: bool = False  # A candidate was checked, and has not been set against its rivals since.
+    progress: CheckProgress | None = None  # It is never stored.
 
     @property
     def lacks_a_check(self) -> bool:
-        """There is work that a check could rank, and none is set."""
+        """Return whether there is work that a check could rank, and none is set."""
         return self.check is None and any(each.tree for each in self.candidates.values())
 
+    @property
+    def is_check_blind(self) -> bool:
+        return self.sight in _WHY_THERE_ARE_NO_VERDICTS
+
     def copy(self) -> "Comparison":
-        """One that later changes to this do not reach. Candidates are replaced, never changed."""
+        """Return a copy that later changes to this do not reach. Candidates are replaced, never changed."""
         return replace(self, candidates=dict(self.candidates), notes=list(self.notes))
 
-    def _as_shown(self, candidate: Candidate) -> Candidate:
-        if self.sight != "blind" or candidate.check is None:
+    def shown(self, session: str) -> Candidate:
+        """Return a candidate as the user is to see it: without a verdict that a blind check gave."""
+        candidate = self.candidates[session]
+        if not self.is_check_blind or candidate.check is None:
             return candidate
         return replace(candidate, check=replace(candidate.check, passed=None, tests=None, passed_with_base_tests=None))
 
-    def shown(self, session: str) -> Candidate:
-        """Without a verdict that a blind check gave."""
-        return self._as_shown(self.candidates[session])
-
     def identical_to(self, candidate: Candidate) -> list[Candidate]:
-        """The others that made the very same changes."""
-        has_work = candidate.tree not in (None, candidate.base)
+        """Return the other candidates that made the very same changes."""
+        if candidate.tree in (None, candidate.base):
+            return []
         others = (each for each in self.ranked() if each.result.id != candidate.result.id)
-        return [each for each in others if has_work and (each.base, each.tree) == (candidate.base, candidate.tree)]
+        return [each for each in others if (each.base, each.tree) == (candidate.base, candidate.tree)]
 
     def credited(self, session: str) -> str:
-        """Who is picked when this is. Part of one candidate's work counts for that candidate."""
+        """Return who is picked when this candidate is. Part of one candidate's work counts for that candidate."""
         sources = self.candidates[session].sources
-        return sources[0] if len(sources) == 1 and sources[0] in self.candidates else session
+        if len(sources) == 1 and sources[0] in self.candidates:
+            return sources[0]
+        return session
+
+    def names(self, names: Mapping[str, str] | None = None) -> dict[str, str]:
+        """Return a name for each candidate's id that no other has. `names` replace the labels."""
+        plain = {session: (names or {}).get(session, each.label) for session, each in self.candidates.items()}
+        uses = Counter(plain.values())
+        return {
+            session: name if uses[name] == 1 else f"{name} ({self.candidates[session].number})"
+            for session, name in plain.items()
+        }
+
+    # The winner.
+
+    def decision(self, names: Mapping[str, str] | None = None) -> Decision:
+        """Name the winner, or say why there is none. `names` replace the labels in the reason, by candidate's id."""
+        name_of = self.names(names)
+        candidates = [each for each in self._in_pane_order() if not each.is_selection]
+        unchecked = [name_of[each.result.id] for each in candidates if each.check and each.check.pending]
+        if len({each.task for each in candidates}) > 1:
+            return no_winner("these agents were given different tasks.")
+        if self.check is None and not any(each.check for each in candidates):
+            return no_winner("there is no check, so nothing has tested the work.")
+        if unchecked:
+            return Decision(None, None, f"No winner yet: the latest work of {some(unchecked)} is unchecked.")
+        if self.needs_weighing:
+            return Decision(None, None, "No winner yet: the candidates have not been set against each other.")
+        return decide([each.entrant for each in candidates], lambda entrant: name_of[entrant.id])
+
+    @property
+    def winner(self) -> Candidate | None:
+        """Return the candidate that the evidence names, or None."""
+        winner = self.decision().winner
+        return self.shown(winner) if winner else None
+
+    @property
+    def is_undecided_for_now(self) -> bool:
+        """Return whether a run of the check is still owed, so that `agentshell check` could bring a winner."""
+        pending = any(each.check and each.check.pending for each in self.candidates.values() if not each.is_selection)
+        return pending or self.needs_weighing
+
+    def why(self, names: Mapping[str, str] | None = None) -> str | None:
+        """Return why the winner won, or why there is none. `names` replace the labels, by candidate's id."""
+        return self.decision(names).reason if self.candidates else None
+
+    def meant_by_its_id(self) -> str:
+        """Return the candidate that the comparison's id stands for: the user's pick, or else the winner.
+
+        With no check, it also stands for the only agent that ran to its end, since there is nothing to choose from.
+        """
+        if self.picked in self.candidates and not self.is_undecided_for_now:
+            return str(self.picked)
+        decision = self.decision()
+        if decision.winner:
+            return decision.winner
+        finished = [each for each in self.ranked() if each.result.status == "succeeded" and not each.is_selection]
+        if self.check is None and len(finished) == 1:
+            return finished[0].result.id
+        advice = f" Run: agentshell check {self.id}." if self.is_undecided_for_now else ""
+        ids = ", ".join(f"{each.result.id} ({each.label})" for each in self.ranked())
+        raise UsageError(f"{decision.reason}{advice} To take one anyway, give its own id: {ids}.")
+
+    # The order.
+
+    def _in_pane_order(self) -> list[Candidate]:
+        return sorted(map(self.shown, self.candidates), key=lambda each: each.number)
 
     def groups(self) -> list[list[Candidate]]:
-        """The candidates of each task, best first. The task with the most comes first."""
+        """Return the candidates of each task, most promising first. The task with the most comes first."""
         by_task: dict[str, list[Candidate]] = {}
-        for candidate in sorted(self.candidates.values(), key=lambda each: each.number):
-            by_task.setdefault(candidate.task, []).append(self._as_shown(candidate))
-        for group in by_task.values():
-            group.sort(key=lambda each: (ranking.rank(each.entrant), each.label, each.result.id))
-        return sorted(by_task.values(), key=lambda group: -len(group))
+        for candidate in self._in_pane_order():
+            by_task.setdefault(candidate.task, []).append(candidate)
+        winner = self.decision().winner
+        groups = [_most_promising_first(group, winner) for group in by_task.values()]
+        return sorted(groups, key=lambda group: -len(group))
 
     def ranked(self) -> list[Candidate]:
+        """Return all candidates, most promising first. The first has won only if `winner` says so."""
         return [candidate for group in self.groups() for candidate in group]
 
-    def clear_winner(self) -> Candidate | None:
-        """The first of several with one task, if it has changes that are fit to apply and nobody's check is to come."""
-        ranked = self.ranked()
-        if len(ranked) < 2 or len(self.groups()) > 1 or any(each.check and each.check.pending for each in ranked):
-            return None
-        return ranked[0] if ranked[0].good and ranked[0].changes and ranked[0].changes.files else None
-
     def rivals(self, session: str) -> list[Candidate]:
-        """Those with the same task as this session, itself included."""
+        """Return the candidates with the same task as this session, itself included."""
         return next((group for group in self.groups() if any(each.result.id == session for each in group)), [])
 
-    def place(self, session: str) -> int | None:
-        """None for a candidate that was alone with its task among others."""
-        rivals = [each.result.id for each in self.rivals(session)]
-        return rivals.index(session) + 1 if len(rivals) > 1 or len(self.candidates) == 1 else None
-
-    def why(self, names: dict[str, str] | None = None) -> str | None:
-        """A sentence on why the first beat the second. `names` replace the labels, by session id."""
-        group = next(iter(self.groups()), [])
-        if len(group) < 2:
-            return None
-        first, second = ((names or {}).get(each.result.id, each.label) for each in group[:2])
-        if first == second:
-            first, second = f"{first} (1)", f"{second} (2)"
-        return ranking.explain(group[0].entrant, group[1].entrant, first, second)
+    def places(self) -> dict[str, int]:
+        """Return each candidate's place, by its id. Without a winner there are no places."""
+        if self.winner is None:
+            return {}
+        return {each.result.id: place for place, each in enumerate(self.ranked(), 1)}
 
     def caveats(self) -> list[str]:
-        said = {"blind": [_BLIND], "doubtful": [_DOUBTFUL]}.get(self.sight, [])
-        if self.base_check and self.base_check.passed and self.sight != "blind":
+        """Return what the user should know before trusting the verdicts."""
+        if self.is_check_blind:
+            return [_WHY_THERE_ARE_NO_VERDICTS[self.sight]]
+        said = []
+        has_evidence = any(each.merits.evidence for each in self.candidates.values())
+        if self.base_check and self.base_check.passed and not has_evidence:
             said.append("The check passed before any change, so a pass proves little.")
-        if len(self.groups()) > 1:
+        if self.flaky:
+            said.append(f"Flaky, and left out: {some(self.flaky)}.")
+        if len({each.task for each in self.candidates.values()}) > 1:
             said.append("These agents were given different tasks. Only those with the same first prompt are ranked.")
         return said
 
     def data(self) -> dict[str, Any]:
+        """Return the comparison as `--json` gives it."""
         main, *others = self.groups() or [[]]
+        decision = self.decision()
 
         def data_of(candidate: Candidate) -> dict[str, Any]:
             return candidate.data() | {"identical_to": [each.result.id for each in self.identical_to(candidate)]}
 
         return {
             "id": self.id,
+            "winner": decision.winner,
+            "decided_by": decision.decided_by,
+            "why": self.why(),
+            "flaky": self.flaky,
             "candidates": [data_of(each) for each in main if not each.unverifiable],
             "unverifiable": [data_of(each) for each in main if each.unverifiable],
             "other_tasks": [data_of(each) for group in others for each in group],
-            "why": self.why(),
             "check": self.check,
             "base_check": self.base_check and self.base_check.data(),
-            "blind": self.sight == "blind",
+            "blind": self.is_check_blind,
             "picked": self.picked,
             "warnings": self.caveats() + self.notes,
         }
+
+
+def _most_promising_first(group: list[Candidate], winner: str | None) -> list[Candidate]:
+    entrants = {each.result.id: each.entrant for each in group}
+    authors = [entrants[each.result.id] for each in group if not each.is_selection]
+
+    def key(candidate: Candidate) -> tuple[object, ...]:
+        entrant = entrants[candidate.result.id]
+        return entrant.id != winner, promise_key(entrant, authors)
+
+    return sorted(group, key=key)

@@ -5,4 +5,4 @@ from pathlib import Path
 
 PROMPT = "The test for slugify fails. Find out why and fix it."
 AGENTS = ("demo:careful", "demo:hasty", "demo:thorough")
-CHECK = f"{Path(sys.executable).name} run_tests.py"
+CHECK = f"{Path(sys.executable).name} -m unittest"

@@ -1,127 +1,143 @@
-"""The order of candidates that were given one task, and the reason for it in words."""
+"""The order of the candidates that were given one task, most promising first. `decision.py` names the winner."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from . import figures
-from .changes import Changes
-from .checks import Check, Standing
+from .changes import Substance
+from .checks import Check, TestOutcome
+from .merits import Merits
 from .result import Result
-from .text import plural
 
 
-class Entrant(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Entrant:
+    """A candidate as the ranking sees it. `substance` is None where its changes are not known."""
+
     result: Result
+    tree: str | None
     check: Check | None
-    changes: Changes | None
+    substance: Substance | None
+    merits: Merits
 
     @property
-    def standing(self) -> Standing:
-        """With no verdict, nothing counts for or against it."""
-        has_verdict = self.check is not None and self.check.passed is not None
-        return self.check.standing if self.check and self.check.standing and has_verdict else Standing()
+    def id(self) -> str:
+        return self.result.id
+
+    @property
+    def ran_to_its_end(self) -> bool:
+        return self.result.status == "succeeded"
+
+    @property
+    def has_verdict(self) -> bool:
+        return self.check is not None and self.check.passed is not None
+
+    @property
+    def kind(self) -> str:
+        return self.substance.kind if self.substance else "nothing"
 
     @property
     def size(self) -> float:
-        return math.inf if self.changes is None else self.changes.size
+        return self.substance.size if self.substance else math.inf
 
     @property
     def seconds(self) -> float:
         return math.inf if self.result.duration is None else self.result.duration
 
+    @property
+    def special_cases(self) -> list[str]:
+        return self.check.standing.special_cases if self.check and self.check.standing else []
 
-class Criterion(NamedTuple):
-    """The lower `cost` wins. `reason` gets the winner and the loser, and says `{other}` for the loser's name."""
+    def outcome_of(self, author: "Entrant", test: str) -> TestOutcome:
+        """Return how one of another candidate's evidence tests did on this candidate's code."""
+        tried = self.check.rival_tests.get(author.id) if self.check else None
+        if tried is None or tried.tree != author.tree or test not in tried.results:
+            return "absent"
+        return tried.results[test].after
 
-    cost: Callable[[Entrant], float]
-    reason: Callable[[Entrant, Entrant], str]
+
+class RivalTest(NamedTuple):
+    """One candidate's evidence test."""
+
+    author: Entrant
+    name: str
 
 
-def _pass_cost(entrant: Entrant) -> int:
-    """A pass that needed a failing test to be skipped is none, and neither is one that rewrote what it did not fix.
+class RivalResults(NamedTuple):
+    """The other candidates' evidence, sorted by what it says about one candidate."""
 
-    Where no code was fixed, the test may have been what was wrong, so that pass beats a failure.
-    """
-    standing = entrant.standing
-    if not (entrant.check and entrant.check.passed) or standing.silenced_a_failure:
+    passed: list[RivalTest]
+    failed: list[RivalTest]
+    excused: list[RivalTest]  # They cannot load on it, and it has evidence of its own under other names.
+    not_run: list[RivalTest]
+
+
+def rival_results(entrant: Entrant, rivals: Sequence[Entrant]) -> RivalResults:
+    """Sort the rivals' evidence by how it did on the entrant's code."""
+    results = RivalResults([], [], [], [])
+    for author in rivals:
+        if author is entrant:
+            continue
+        for name in sorted(author.merits.evidence):
+            test = RivalTest(author, name)
+            outcome = entrant.outcome_of(author, name)
+            if outcome == "passed":
+                results.passed.append(test)
+            elif outcome == "unloadable" and entrant.merits.evidence:
+                results.excused.append(test)
+            elif outcome in ("failed", "unloadable"):
+                results.failed.append(test)
+            else:
+                results.not_run.append(test)
+    return results
+
+
+def tie_break_key(entrant: Entrant) -> tuple[float, ...]:
+    """Return the sort key among candidates that have shown the same thing. The lowest comes first."""
+    return (
+        bool(entrant.special_cases),
+        bool(entrant.merits.dropped),
+        entrant.size,
+        not entrant.merits.evidence,
+        entrant.seconds,
+    )
+
+
+def promise_key(entrant: Entrant, rivals: Sequence[Entrant]) -> tuple[float, ...]:
+    """Return the sort key that puts the most promising candidate first, whether or not anybody wins."""
+    merits = entrant.merits
+    results = rival_results(entrant, rivals)
+    has_shown_something = merits.has_shown_something or bool(results.passed)
+    if has_shown_something:
+        last_resort = tie_break_key(entrant)
+    else:  # A smaller change is no merit where nothing shows that it does the job.
+        last_resort = (False, bool(merits.dropped), 0, True, entrant.seconds)
+    return (
+        not entrant.ran_to_its_end,
+        entrant.check is not None and not entrant.has_verdict,
+        len(merits.broke) - len(merits.fixed),
+        len(merits.broke),
+        _effort(entrant),
+        len(results.failed),
+        len(merits.own_failures),
+        not merits.passes,
+        not has_shown_something,
+        *last_resort,
+    )
+
+
+def _effort(entrant: Entrant) -> int:
+    """Rank what a candidate did: sound work on the code comes first, and doing nothing last."""
+    merits = entrant.merits
+    if entrant.kind == "nothing":
+        return 6
+    if merits.weakened:
+        return 4
+    if entrant.kind == "code":
+        return 0 if merits.is_sound else 1
+    if entrant.kind == "prose":
         return 2
-    if standing.rewrote_a_failure:
-        return 2 if standing.fixed else 1
-    return 0
-
-
-def _effect(entrant: Entrant) -> str:
-    standing, by_test = entrant.standing, bool(entrant.check and entrant.check.tests)
-    effects = [f"fixed {plural(standing.fixed, 'test') if by_test else 'the check'}"] if standing.fixed else []
-    if standing.broke:
-        tests = entrant.check.tests if entrant.check else None
-        nothing_left = "left no test that passes" if standing.silenced else "broke the check"
-        effects.append(f"broke {plural(standing.broke, 'test')}" if tests and tests.broke else nothing_left)
-    elif standing.silenced or standing.rewrote:
-        effects.append(f"{'' if standing.fixed else 'only '}{_weakening(entrant)}")
-    return " and ".join(effects) or ("fixed no test" if by_test else "fixed nothing")
-
-
-def _weakening(entrant: Entrant) -> str:
-    return "skipped or removed tests" if entrant.standing.silenced else "rewrote tests to pass"
-
-
-def _by_effect(winner: Entrant, loser: Entrant) -> str:
-    own = _effect(winner) if winner.standing.fixed or winner.standing.broke else "broke nothing"
-    return f"it {own}, while {{other}} {_effect(loser)}"
-
-
-def _by_pass(winner: Entrant, loser: Entrant) -> str:
-    if loser.check and loser.check.passed:
-        return f"it passed the check, while {{other}} {_weakening(loser)}"
-    return "it passed the check, and {other} did not"
-
-
-CRITERIA = (
-    Criterion(lambda each: each.result.status != "succeeded", lambda *_: "it ran to its end, and {other} did not"),
-    Criterion(
-        lambda each: each.check is not None and each.check.passed is None,
-        lambda *_: "it has a verdict, and {other} has none",
-    ),
-    Criterion(lambda each: each.standing.broke - each.standing.fixed, _by_effect),
-    Criterion(lambda each: each.standing.broke, _by_effect),
-    Criterion(lambda each: not (each.changes and each.changes.files), lambda *_: "{other} changed nothing"),
-    Criterion(_pass_cost, _by_pass),
-    Criterion(
-        lambda each: 2 if each.standing.silenced else int(each.standing.rewrote),
-        lambda _, loser: f"{{other}} {_weakening(loser)}",
-    ),
-    Criterion(lambda each: each.standing.new_failures, lambda *_: "{other} added more tests that fail"),
-    Criterion(
-        lambda each: each.standing.base_failed and not each.standing.changed_code,
-        lambda *_: "it changed the code, and {other} only the tests",
-    ),
-    Criterion(
-        lambda each: each.size,
-        lambda winner, loser: (
-            f"its change is smaller, {plural(int(winner.size), 'line')} against "
-            + (figures.UNKNOWN if loser.changes is None else str(loser.size))
-        ),
-    ),
-    Criterion(
-        lambda each: each.seconds,
-        lambda winner, loser: (
-            f"all else is equal and it was faster, {figures.seconds(winner.result.duration)} against "
-            + figures.seconds(loser.result.duration)
-        ),
-    ),
-)
-SUMMARY = "Ranked by: ran to its end, tests fixed and not broken, the check, tests left intact, smaller change, time."
-
-
-def rank(entrant: Entrant) -> tuple[float, ...]:
-    return tuple(criterion.cost(entrant) for criterion in CRITERIA)
-
-
-def explain(winner: Entrant, loser: Entrant, winner_name: str, loser_name: str) -> str:
-    for criterion in CRITERIA:
-        if criterion.cost(winner) != criterion.cost(loser):
-            reason = criterion.reason(winner, loser).replace("{other}", loser_name)
-            return f"{winner_name} is ahead of {loser_name}: {reason}."
-    return f"{winner_name} and {loser_name} are level."
+    if entrant.kind == "tests":
+        return 3
+    return 5

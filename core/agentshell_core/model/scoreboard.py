@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from . import figures
+from .checks import THE_CHECK
 from .comparison import Candidate, Comparison
 from .text import plural, some
 
@@ -14,21 +15,23 @@ class Column(NamedTuple):
     show: Callable[[float | None], str]
 
     def best(self, candidates: Sequence[Candidate]) -> float | None:
-        """The lowest known figure among the contenders, if there are two to compare."""
+        """Return the lowest known figure among the contenders, if there are two to compare."""
         known = [value for each in contenders(candidates) if (value := self.value(each)) is not None]
         return min(known) if len(set(known)) > 1 else None
 
 
 def contenders(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Those that did the task. Speed is no merit in one that failed, or changed nothing when others did."""
+    """Return those that did the task. Speed is no merit in one that failed, or changed nothing when others did."""
     good = [each for each in candidates if each.good]
-    working = [each for each in good if each.changes and each.changes.files]
+    working = [each for each in good if each.has_changes]
     return working or good
 
 
 def _tokens(candidate: Candidate) -> int | None:
-    spent, made = candidate.result.input_tokens, candidate.result.output_tokens
-    return None if spent is None or made is None else spent + made
+    result = candidate.result
+    if result.input_tokens is None or result.output_tokens is None:
+        return None
+    return result.input_tokens + result.output_tokens
 
 
 _COLUMNS = (
@@ -42,7 +45,7 @@ _ROUNDS = Column("Rounds", lambda each: None if each.is_selection else each.roun
 
 
 def columns(comparison: Comparison) -> tuple[Column, ...]:
-    """The rounds show once somebody has had a second. The other figures are summed over them."""
+    """Return the columns of figures. The rounds show once somebody has had a second, and the rest are their sums."""
     has_rounds = any(each.rounds > 1 for each in comparison.candidates.values())
     return (_ROUNDS, *_COLUMNS) if has_rounds else _COLUMNS
 
@@ -54,44 +57,68 @@ def header(comparison: Comparison) -> list[str]:
 def row(comparison: Comparison, candidate: Candidate) -> list[str]:
     changes = candidate.changes
     return [
-        str(comparison.place(candidate.result.id) or figures.UNKNOWN),
+        str(comparison.places().get(candidate.result.id) or figures.UNKNOWN),
         candidate.label,
         candidate.result.status.replace("_", " "),
         candidate.check.verdict if candidate.check else figures.UNKNOWN,
-        f"{len(changes.files)}{' (tests!)' if changes.test_files else ''}" if changes else figures.UNKNOWN,
+        f"{len(changes.files)}{' (with tests)' if changes.test_files else ''}" if changes else figures.UNKNOWN,
         f"+{changes.added} -{changes.removed}" if changes else figures.UNKNOWN,
         *(column.show(column.value(candidate)) for column in columns(comparison)),
     ]
 
 
 def kinship(comparison: Comparison, candidate: Candidate, name: Callable[[Candidate], str]) -> list[str]:
-    """What it has in common with other candidates."""
+    """Return sentences on what a candidate has in common with others."""
     sources = [name(comparison.candidates[each]) for each in candidate.sources if each in comparison.candidates]
     said = [f"It is made of parts of {some(sources)}."] if sources else []
-    if twins := comparison.identical_to(candidate):
+    twins = comparison.identical_to(candidate)
+    if twins:
         said.append(f"Its changes are identical to those of {some(list(map(name, twins)))}.")
     return said
 
 
+def _test_remarks(candidate: Candidate) -> list[str]:
+    """Return sentences on what a candidate did to the tests."""
+    check = candidate.check
+    if check is None or check.passed is None:
+        return []
+    merits = candidate.merits
+    said = []
+    if check.tests:
+        tests = check.tests
+        lists = {
+            "Fixed {}": tests.fixed,
+            "Broke {}": tests.broke,
+            "Covered its change with {}": [name for name in tests.evidence if name not in merits.updated],
+            "Updated {} along with the code": sorted(merits.updated),
+            "Fails {} by its rivals": tests.failed_rivals,
+            "Skipped or removed {}": tests.skipped,
+            "Rewrote {}": [name for name in tests.rewritten if name not in merits.updated],
+            "Fails {}": [name for name in tests.failing if name not in tests.broke],
+        }
+        for words, names in lists.items():
+            if names:
+                said.append(f"{words.format(plural(len(names), 'test'))}: {some(names, 3)}.")
+        if tests.unknown:
+            said.append(f"The check ended before {plural(len(tests.unknown), 'test')} could run.")
+    elif merits.evidence:
+        said.append("Its changes to the tests fail without its code.")
+    if THE_CHECK in merits.weakened:
+        said.append("It passes only with its own changes to the tests or to the check's settings.")
+    if check.standing and check.standing.special_cases:
+        said.append(f"Its code looks for the failing test's own input: {some(check.standing.special_cases, 3)}.")
+    return said
+
+
 def remarks(comparison: Comparison, candidate: Candidate) -> list[str]:
-    """What a row has no room for."""
+    """Return sentences on all that a candidate's row has no room for."""
+    check = candidate.check
     said = [candidate.result.reason] if candidate.result.reason else []
     said += kinship(comparison, candidate, lambda each: each.label)
-    check = candidate.check
-    if check and check.tests:
-        tests = check.tests
-        still_failing = [name for name in tests.failing if name not in tests.broke]
-        lists = {
-            "Fixed": tests.fixed,
-            "Broke": tests.broke,
-            "Skipped or removed": tests.skipped,
-            "Rewrote": tests.rewritten,
-            "Fails": still_failing,
-        }
-        said += [f"{verb} {plural(len(names), 'test')}: {some(names, 3)}." for verb, names in lists.items() if names]
-    if check and check.passed and check.passed_with_base_tests is False:
-        said.append("It passes only with its own changes to the tests.")
-    if candidate.changes and candidate.changes.test_files:
+    said += _test_remarks(candidate)
+    if candidate.substance and candidate.substance.kind in ("whitespace", "comments"):
+        said.append(f"It changed only {candidate.substance.kind}.")
+    if candidate.changes and candidate.changes.test_files and not candidate.merits.evidence:
         said.append(f"It changed test files: {some(candidate.changes.test_files)}.")
     if candidate.never_loaded:
         said.append(f"The check never loads what it changed: {some(candidate.never_loaded)}.")

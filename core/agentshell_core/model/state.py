@@ -41,7 +41,7 @@ class TaskState(Struct, frozen=True, kw_only=True):
     attended: bool  # Somebody answers its requests. Otherwise what would ask is refused.
     detached: Headless | None = None
     waits_at_ask: bool = False  # Even unattended, a session whose access is `ask` waits for answers.
-    is_checking: bool = False  # Its base, or a selection.
+    is_checking: bool = False  # Its base, a selection, or the candidates against each other.
     isolation: Isolation
     policy: Policy
     policy_name: str | None = None

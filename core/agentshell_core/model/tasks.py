@@ -47,13 +47,14 @@ class SessionSummary(Struct, frozen=True, kw_only=True):
 
 
 class BestCandidate(Struct, frozen=True):
-    """The first in the ranking so far. `verdict` is its check's, or else how its turn ended."""
+    """The most promising candidate so far. `verdict` is its check's, or else how its turn ended."""
 
     id: str
     agent: str
     verdict: str
     was_checked: bool
     good: bool  # It was checked, and is fit to apply.
+    is_undecided: bool = False  # It has rivals, and the evidence does not name it the winner.
 
 
 class TaskSummary(Struct, frozen=True, kw_only=True):

@@ -44,17 +44,14 @@ def _wordless(comparison: Comparison) -> Comparison:
             warnings=[],
             unread_lines=[],
         )
-        candidates[session] = replace(each, result=result, patch="", check=each.check and _without_output(each.check))
-    base_check = comparison.base_check and _without_output(comparison.base_check)
+        candidates[session] = replace(each, result=result, patch="", check=each.check and each.check.without_outputs())
+    base_check = comparison.base_check and comparison.base_check.without_outputs()
     return replace(comparison, prompt="", candidates=candidates, base_check=base_check, comments=[])
 
 
-def _without_output(check: Check) -> Check:
-    return replace(check, output="", by_test={name: replace(each, output="") for name, each in check.by_test.items()})
-
-
 def save_comparison(store: Store, comparison: Comparison) -> None:
-    stored = replace(comparison, candidates={key: abridged(each) for key, each in list(comparison.candidates.items())})
+    candidates = {key: abridged(each) for key, each in list(comparison.candidates.items())}
+    stored = replace(comparison, candidates=candidates, progress=None)
     record = encode(_wordless(stored) if stored.ephemeral else stored)
     with store.transaction() as db:
         db.execute("INSERT OR REPLACE INTO comparisons VALUES (?, ?)", (comparison.id, record))
@@ -75,6 +72,7 @@ def measured(candidate: Candidate, snapshot: Snapshot, check: str | None) -> Can
         check=unchecked if check else None,
         not_held=list(map(well_formed, snapshot.not_held)),
         never_loaded=[],
+        substance=None,
     )
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from ..model import figures, scoreboard
 from ..model.comparison import Candidate, Comparison
-from ..model.ranking import SUMMARY
 from ..model.record import SessionRecord
 from ..model.transcript import Transcript
 from .catalog import Catalog
@@ -57,7 +56,6 @@ def _summary(exporter: Exporter, comparison: Comparison) -> list[str]:
     ]
     notes = [
         *filter(None, [comparison.why()]),
-        SUMMARY,
         *([f"Check: {comparison.check}"] if comparison.check else []),
         *comparison.caveats(),
     ]

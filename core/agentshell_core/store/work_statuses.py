@@ -20,8 +20,8 @@ def work_statuses(store: Store, records: Sequence[SessionRecord]) -> dict[str, W
             comparison = find_comparison(store, comparison_id)
             if comparison and comparison.picked and len(comparison.candidates) > 1:
                 ranks[comparison.picked] = "picked"
-            elif comparison and (winner := comparison.clear_winner()):
-                ranks[winner.result.id] = "best"
+            elif comparison and comparison.winner and len(comparison.candidates) > 1:
+                ranks[comparison.winner.result.id] = "best"
     statuses = {record.id: WorkStatus(ranks.get(record.id), _fate(store, record)) for record in records}
     return {key: each for key, each in statuses.items() if each != WorkStatus()}
 

@@ -7,9 +7,9 @@ from ..model.text import well_formed
 from . import git
 
 _TEST_FILE = re.compile(
-    r"(^|/)(tests?|testing|specs?|__tests__|__mocks__|__snapshots__|testdata)/"
-    r"|(^|/)(test_[^/]*|test-[^/]*\.[cm]?[jt]sx?|tests?\.\w+|conftest\.py)$"
-    r"|([._-](tests?|spec)|[a-z]Tests?)\.\w+$"
+    r"(^|/)([Tt]ests?|testing|specs?|e2e|__tests__|__mocks__|_*snapshots_*|_*fixtures_*|goldens?|test[_-]?data)/"
+    r"|(^|/)(test_[^/]*|test-[^/]*\.([cm]?[jt]sx?|c|cc|cpp|sh)|tests?\.\w+|conftest\.py)$"
+    r"|([._-](tests?|spec)|[a-z]Tests?)\.\w+$|\.(golden|snap|expected|approved\.\w+)$"
     r"|(^|/)(\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|\.rspec|phpunit\.xml[^/]*|\.mocharc[^/]*"
     r"|(jest|vitest|ava|karma|playwright|cypress)\.(conf|config|setup|workspace)\.\w+)$"
 )
@@ -18,7 +18,7 @@ FIND_RENAMES = ("-M", "-l0")  # With no limit: past one, git counts each renamed
 
 
 def is_test_file(path: str) -> bool:
-    """By its name, it holds tests, their data or their configuration."""
+    """Return whether a file's name says that it holds tests, their data or their configuration."""
     return bool(_TEST_FILE.search(path))
 
 

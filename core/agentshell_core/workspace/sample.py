@@ -27,31 +27,12 @@ class SlugTest(unittest.TestCase):
     def test_punctuation(self):
         self.assertEqual(slugify("Hello, World!"), "hello-world")
 """,
-    "run_tests.py": '''"""Runs the tests, and writes a JUnit report where agentshell asks for one."""
-
-import os
-import sys
-import unittest
-from xml.etree import ElementTree
-
-tests = [test for module in unittest.defaultTestLoader.discover(".") for group in module for test in group]
-names = [test.id() for test in tests]
-result = unittest.TextTestRunner().run(unittest.TestSuite(tests))
-problems = {test.id(): text for test, text in result.failures + result.errors}
-report = ElementTree.Element("testsuite")
-for name in names:
-    case = ElementTree.SubElement(report, "testcase", name=name.rpartition(".")[2])
-    if name in problems:
-        ElementTree.SubElement(case, "failure").text = problems[name]
-ElementTree.ElementTree(report).write(os.environ.get("AGENTSHELL_JUNIT", os.devnull))
-sys.exit(not result.wasSuccessful())
-''',
     ".gitignore": "__pycache__/\n",
 }
 
 
 def create_sample(folder: Path) -> str:
-    """Also puts this Python first on PATH, for the check."""
+    """Make the repository in `folder` and return its path. It puts this Python first on PATH, for the check."""
     os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
     root = folder / "slugs"
     root.mkdir(parents=True)

@@ -12,7 +12,7 @@ from ..model import caller, figures
 from ..model.errors import AgentShellError
 from ..model.text import some, tilde
 from ..system.files import read_text
-from . import copying, ignored, trees
+from . import build_folders, copying, ignored, trees
 from .ignored import Kind
 from .python_environments import find_outside_installs
 from .relocation import Relocation
@@ -46,7 +46,11 @@ def include_files(worktree: Worktree, start: Start, globs: Sequence[str], settin
         if trees.is_under(path, needed) or os.path.lexists(target) or not _make_parents(worktree, path):
             continue
         try:
-            copying.copy(copying.survey(os.path.join(start.root, path), math.inf), target, Relocation(worktree.moves))
+            source = os.path.join(start.root, path)
+            if build_folders.is_build_folder(source, start.ignored.get(path)):
+                build_folders.bring(source, target, worktree.moves)
+            else:
+                copying.copy(copying.survey(source, math.inf), target, Relocation(worktree.moves))
         except (OSError, AgentShellError) as error:
             raise AgentShellError(f"Cannot copy {path} into the worktree {worktree.path}: {error}") from None
         worktree.included.append(path)

@@ -11,7 +11,7 @@ from filelock import FileLock
 from msgspec import Struct
 
 from ..model.errors import AgentShellError, UsageError
-from . import git, git_paths, object_store, present, project_identity, submodules, trees
+from . import commands, git, git_paths, object_store, present, project_identity, submodules, trees
 from .records import read_record, write_record
 from .relocation import Relocation
 from .start import Start, spellings_of
@@ -60,6 +60,10 @@ class Worktree(Struct, kw_only=True):
 
     def relative_dependencies(self) -> list[str]:
         return [os.path.relpath(target, self.path) for target in self.dependencies]
+
+    def own_command(self, command: str) -> str:
+        """Return a shell command with its paths into the user's checkout replaced by their counterparts here."""
+        return commands.repointed(command, self.moves, self.left_out)
 
     def variables(self, environment: Mapping[str, str]) -> dict[str, str]:
         """The changes to an environment that make it point here instead of into the user's tree."""

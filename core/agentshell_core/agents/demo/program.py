@@ -31,9 +31,17 @@ PERSONAS = {
     "careful": Persona(
         0.02,
         "Splitting on punctuation leaves an empty word when the title ends in it. Dropping empty words is enough.",
-        [("slug.py", BUG, '    return "-".join(word for word in words if word)\n')],
+        [
+            ("slug.py", BUG, '    return "-".join(word for word in words if word)\n'),
+            (
+                "test_slug.py",
+                "    def test_words(self):",
+                '    def test_numbers(self):\n        self.assertEqual(slugify("Top 10!"), "top-10")\n\n'
+                "    def test_words(self):",
+            ),
+        ],
         "## Cause\n\n`re.split` leaves an **empty word** after the final `!`, so the slug ended in a dash.\n\n"
-        '## Fix\n\n```python\n"-".join(w for w in words if w)\n```\n\n',
+        '## Fix\n\n```python\n"-".join(w for w in words if w)\n```\n\nI added a test. ',
     ),
     "hasty": Persona(
         0.012,
@@ -45,7 +53,7 @@ PERSONAS = {
         0.028,
         "Finding the words is sturdier than splitting on what lies between. Leading punctuation needs a test too.",
         [
-            ("slug.py", 're.split(r"[^a-z0-9]+"', 're.findall(r"[a-z0-9]+"'),
+            ("slug.py", 're.split(r"[^a-z0-9]+"', 're.findall(r"[a-z]+"'),  # It forgets the digits.
             (
                 "test_slug.py",
                 "    def test_punctuation(self):",

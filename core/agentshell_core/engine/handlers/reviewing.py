@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,10 +15,11 @@ from ...model.commands.reviewing import (
     RemoveComments,
     Select,
     SelectFiles,
+    SelectWithTests,
     SetRetries,
     TakeInEdits,
 )
-from ...model.comparison import Candidate
+from ...model.comparison import Candidate, Comparison
 from ...model.diffs import FileDiff, Part
 from ...model.errors import AgentShellError, UsageError
 from ...model.feedback import Comment
@@ -167,6 +169,20 @@ def _files_under(data: Path, snapshot: Snapshot, cwd: str, paths: list[str]) -> 
     return list(dict.fromkeys(chosen))
 
 
+@contextlib.asynccontextmanager
+async def _contest_of(engine: Engine, comparison: Comparison) -> AsyncIterator[Contest]:
+    """Give the contest of the open task that has this comparison, or else one that lasts as long as the block."""
+    for task in engine.tasks.values():
+        if task.view.comparison.id == comparison.id:
+            yield task.contest
+            return
+    contest = Contest(engine.services, comparison)
+    try:
+        yield contest
+    finally:
+        await contest.close()
+
+
 @handler
 async def select_files(engine: Engine, command: SelectFiles) -> str:
     services, cwd = engine.services, directory(command.cwd)
@@ -175,13 +191,26 @@ async def select_files(engine: Engine, command: SelectFiles) -> str:
     parts = [Part(choice.session, choice.snapshot.tree, path) for path in files]
     if choice.comparison is None:
         return (await in_thread(selecting.select, services.data, parts, {choice.session: choice.snapshot})).session
-    open_tasks = (task for task in engine.tasks.values() if task.view.comparison.id == choice.comparison.id)
-    contest = next((task.contest for task in open_tasks), None) or Contest(services, choice.comparison)
-    selection = await contest.select(parts, cwd)
+    async with _contest_of(engine, choice.comparison) as contest:
+        selection = await contest.select(parts, cwd)
     means_the_winner = await in_thread(find_comparison, services.store, command.reference)
     if means_the_winner and not contest.comparison.shown(selection).good:
         anyway = f"To apply them anyway: agentshell apply {selection}"
         raise UsageError(f"These files alone do not pass the check, so nothing was changed. {anyway}")
+    return selection
+
+
+@handler
+async def select_with_tests(engine: Engine, command: SelectWithTests) -> str:
+    cwd = directory(command.cwd)
+    choice = await in_thread(keeping.choose, engine.services.catalog, command.reference, cwd)
+    if choice.comparison is None:
+        raise UsageError(f"Session {choice.session} has no rivals, so there are no tests to take along.")
+    async with _contest_of(engine, choice.comparison) as contest:
+        selection = await contest.select_with_tests(choice.session, cwd)
+    if contest.comparison.shown(choice.session).good and not contest.comparison.shown(selection).good:
+        anyway = f"To apply it anyway: agentshell apply {selection}"
+        raise UsageError(f"With its rivals' tests it does not pass the check, so nothing was changed. {anyway}")
     return selection
 
 

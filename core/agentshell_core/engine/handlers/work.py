@@ -212,7 +212,7 @@ async def check_again(engine: Engine, command: CheckAgain) -> Comparison:
     check = (command.check or "").strip() or comparison.check or engine.services.config.check
     if not check:
         raise UsageError(f"No check is set. Give one: {option('check', repr(suggest_check(comparison.cwd) or 'CMD'))}")
-    if check != comparison.check or comparison.sight == "blind":
+    if check != comparison.check or comparison.is_check_blind:
         sessions = list(comparison.candidates)
     contest, store = Contest(engine.services, comparison), engine.services.store
     contest.set_check(check)
@@ -223,9 +223,13 @@ async def check_again(engine: Engine, command: CheckAgain) -> Comparison:
     contest.set_sandbox([] if command.sandbox is False else [*policies, *filter(None, [comparison.sandbox])])
     if comparison.sandbox:
         await in_thread(require_sandbox)
-    async with task_group() as group:
-        for session in sessions:
-            group.start_soon(contest.check_latest, session, command.cwd)
+    try:
+        async with task_group() as group:
+            for session in sessions:
+                group.start_soon(contest.check_latest, session, command.cwd)
+        await contest.weigh(command.cwd)
+    finally:
+        await contest.close()
     return comparison
 
 

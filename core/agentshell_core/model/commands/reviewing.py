@@ -61,6 +61,13 @@ class SelectFiles(Command[str], frozen=True):
     paths: list[str]
 
 
+class SelectWithTests(Command[str], frozen=True):
+    """Make a candidate of one candidate's work and its rivals' tests that it passes. The reply is the new id."""
+
+    reference: str
+    cwd: str
+
+
 class SetRetries(Command[None], frozen=True):
     """How often a failed check goes back to its agent by itself, after each of the user's prompts."""
 

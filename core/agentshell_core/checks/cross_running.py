@@ -1,0 +1,91 @@
+"""Running each candidate's evidence on the other candidates' code."""
+
+from collections.abc import Collection, Sequence
+
+from msgspec.structs import replace
+
+from ..model.checks import RivalTests, TestResult
+from ..model.errors import AgentShellError
+from ..system.threads import in_thread
+from .entry import Entry
+from .runner import CheckRunner, RunRequest
+from .verdict import MAX_OUTPUT
+
+_MAX_OUTPUTS = 20
+
+
+async def run_tests_on_rivals(runner: CheckRunner, entries: Sequence[Entry]) -> None:
+    """Give each entry its results on the others' evidence. A pair that has met before is not run again."""
+    pairs: list[tuple[Entry, Entry]] = []
+    for recipient in entries:  # Runs on the same code follow each other, so that they share its build.
+        for author in entries:
+            tried = recipient.check.rival_tests.get(author.id)
+            is_up_to_date = tried is not None and tried.tree == author.code.tree
+            if author is recipient or not author.merits.evidence or is_up_to_date:
+                continue
+            if recipient.change.changes_behaviour:
+                pairs.append((author, recipient))
+            else:
+                _record(author, recipient, _results_on_base(author))
+
+    requests = [await request_on_rival(author, recipient, author.merits.evidence) for author, recipient in pairs]
+    with runner.expecting(requests):
+        for (author, recipient), request in zip(pairs, requests, strict=True):
+            _record(author, recipient, await _results_on_rival(runner, request, author, recipient))
+
+
+async def request_on_rival(author: Entry, recipient: Entry, tests: Collection[str]) -> RunRequest:
+    """Return the run of some of one candidate's tests on another's code."""
+    tree = await in_thread(author.change.tests_on, recipient.change)
+    return RunRequest("on rival", recipient.code, tree, author.focus_on(tests), tests_by=author.id)
+
+
+def _results_on_base(author: Entry) -> dict[str, TestResult]:
+    evidence = author.check.standing.evidence if author.check.standing else {}
+    return {name: TestResult(outcome, outcome) for name, outcome in evidence.items()}
+
+
+async def _results_on_rival(
+    runner: CheckRunner, request: RunRequest, author: Entry, recipient: Entry
+) -> dict[str, TestResult]:
+    on_base = _results_on_base(author)
+    if request.tree == author.code.tree:  # The two wrote the same code.
+        return {name: replace(result, after="passed") for name, result in on_base.items()}
+    try:
+        run = await runner.run(request)
+    except AgentShellError as error:
+        return {name: TestResult(result.before, "absent", str(error)) for name, result in on_base.items()}
+
+    results = {}
+    outputs_left = _MAX_OUTPUTS
+    for name, result in on_base.items():
+        file = author.file_of(name)
+        outcome = run.outcome_of_borrowed(name, file, reaches_tests=recipient.reaches_tests)
+        output = ""
+        if outcome != "passed" and outputs_left:
+            output = run.output_of(name, file)[-MAX_OUTPUT:]
+            outputs_left -= 1
+        results[name] = TestResult(result.before, outcome, output)
+    return results
+
+
+def _record(author: Entry, recipient: Entry, results: dict[str, TestResult]) -> None:
+    rival_tests = recipient.check.rival_tests | {author.id: RivalTests(author.code.tree, results)}
+    recipient.check = replace(recipient.check, rival_tests=rival_tests)
+
+
+def failed_rival_tests(recipient: Entry, entries: Sequence[Entry]) -> dict[str, list[str]]:
+    """Return the others' evidence that counts against a candidate, by its author's id.
+
+    A test that cannot load says nothing against a candidate that has evidence of its own.
+    """
+    counted = ("failed",) if recipient.merits.evidence else ("failed", "unloadable")
+    failed = {}
+    for author in entries:
+        tried = recipient.check.rival_tests.get(author.id)
+        if tried and tried.tree == author.code.tree:
+            evidence = author.merits.evidence
+            failed[author.id] = [
+                name for name, each in tried.results.items() if name in evidence and each.after in counted
+            ]
+    return failed

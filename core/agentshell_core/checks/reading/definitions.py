@@ -1,0 +1,121 @@
+"""Finding where a test is written in its file, from the name that its runner reports, in any language."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+from .comments import is_same_code, split_lines, structure_only, without_comments
+
+_DECLARATION = re.compile(r"\b(?:def|fn|func|fun|function|void|sub)\s+(?:\([^)]*\)\s*)?(\w+)")
+_TITLE = re.compile(r"""\b(?:it|test|specify|TEST_CASE)\b[\w.]*\(?\s*(["'`])((?:\\.|(?!\1).)+)\1""")
+_MACRO = re.compile(r"^\s*TEST\w*\(\s*\w+\s*,\s*(\w+)\s*\)")
+_ANNOTATION = re.compile(r"\s*(@|#\[)")
+_IMPORT = re.compile(r"""\s*(import\b|from\s+\S+\s+import\b|use\s|#include\b|(const|let|var)\s.*\brequire\()""")
+_PARAMETERS = re.compile(r"\[.*\]$|\s\(.*=.*\)$", re.DOTALL)
+_GO_SUBTEST = re.compile(r"(\b(?:Test|Fuzz|Example)\w*)/.*$", re.DOTALL)
+_SEPARATOR = re.compile(r"::|[\s.>/#]")
+
+
+def family_of(test: str) -> str:
+    """Return a test's name without its parameters, which all its cases share."""
+    return _GO_SUBTEST.sub(r"\1", _PARAMETERS.sub("", test))
+
+
+class TestFile:
+    """One version of a file that holds tests."""
+
+    __test__ = False
+
+    def __init__(self, path: str, text: str) -> None:
+        self.path = path
+        self.lines = split_lines(text)
+        self._text = text
+
+    @cached_property
+    def _structure(self) -> list[str]:
+        return structure_only(self.path, self._text).split("\n")
+
+    @cached_property
+    def _starts(self) -> dict[str, list[int]]:
+        """Return the lines on which each function or titled test begins, by its own name."""
+        starts: dict[str, list[int]] = {}
+        for number, line in enumerate(self.lines):
+            titled = _TITLE.search(line)
+            declared = _DECLARATION.search(line) or _MACRO.match(line)
+            if declared and not titled:
+                starts.setdefault(declared[1], []).append(number)
+            elif titled:
+                starts.setdefault(re.sub(r"\\(.)", r"\1", titled[2]), []).append(number)
+        return starts
+
+    def line_numbers(self, test: str) -> list[int]:
+        """Return the lines that define a test, or none if it is not found. Namesakes in other classes come too."""
+        for name in (test, family_of(test)):
+            endings = [name, *(name[separator.end() :] for separator in _SEPARATOR.finditer(name))]
+            own_name = next((ending for ending in endings if ending in self._starts), None)
+            if own_name:
+                return [number for start in self._starts[own_name] for number in self._block(start)]
+        return []
+
+    def definition(self, test: str) -> str:
+        return "".join(self.lines[number] for number in self.line_numbers(test))
+
+    def without(self, tests: Iterable[str]) -> str:
+        """Return the file's text without the definitions of these tests."""
+        gone = {number for test in tests for number in self.line_numbers(test)}
+        return "".join(line for number, line in enumerate(self.lines) if number not in gone)
+
+    def shared_part(self, tests: Iterable[str]) -> list[str]:
+        """Return the code that belongs to none of these tests and is no import: fixtures, helpers and tables."""
+        inside = {number for test in tests for number in self.line_numbers(test)}
+        code = without_comments(self.path, self._text).split("\n")
+        for number, line in enumerate(code[: len(self.lines)]):
+            if _IMPORT.match(line):
+                inside.update(range(number, self._end_of_brackets(number) + 1))
+        return [line.strip() for number, line in enumerate(code) if line.strip() and number not in inside]
+
+    def _block(self, start: int) -> range:
+        """Return a definition's lines: its annotations, what its brackets enclose, and what is indented below it."""
+        last = self._end_of_brackets(start)
+        following = last + 1
+        while following < len(self.lines):
+            line = self._structure[following]
+            if line.strip():
+                if _indentation(line) <= _indentation(self.lines[start]) and line.strip() != "{":
+                    break
+                last = following = self._end_of_brackets(following)
+            following += 1
+        return range(self._first_annotation(start), last + 1)
+
+    def _end_of_brackets(self, start: int) -> int:
+        depth = 0
+        for number in range(start, len(self.lines)):
+            depth += _opened_brackets(self._structure[number])
+            if depth <= 0:
+                return number
+        return start
+
+    def _first_annotation(self, start: int) -> int:
+        """Return the line of the first decorator or attribute above a definition. One may span several lines."""
+        first = start
+        depth = 0
+        for number in range(start - 1, -1, -1):
+            depth += _opened_brackets(self._structure[number])
+            if depth >= 0:
+                if not _ANNOTATION.match(self.lines[number]):
+                    break
+                first = number
+        return first
+
+
+def _indentation(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _opened_brackets(line: str) -> int:
+    return sum(map(line.count, "([{")) - sum(map(line.count, ")]}"))
+
+
+def is_same_definition(path: str, old: str, new: str) -> bool:
+    """Return whether two versions of a test differ in nothing but comments and whitespace."""
+    return old == new or is_same_code(path, old, new)

@@ -1,0 +1,224 @@
+"""Naming the winner among the candidates of one task, or saying why there is none.
+
+A wrong winner is worse than no winner, so each step narrows the field only on what tests have shown:
+
+1. The contenders changed code, broke nothing and weakened nothing.
+2. Those stay that fixed every failing test that anybody fixed.
+3. Those stay that pass all the evidence of the others.
+4. If several are left and have shown the same thing, a tie-break picks one.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from . import figures
+from .checks import THE_CHECK
+from .ranking import Entrant, RivalTest, promise_key, rival_results, tie_break_key
+from .text import plural, some
+
+DecidedBy = Literal["tests", "tie-break"]
+NameOf = Callable[[Entrant], str]
+_WHAT_WOULD_DECIDE = "Read the diffs, or ask the agents for tests."
+
+
+class Decision(NamedTuple):
+    """The winner's id or None, what decided it, and the reason in a sentence or two."""
+
+    winner: str | None
+    decided_by: DecidedBy | None
+    reason: str
+
+
+def no_winner(reason: str) -> Decision:
+    return Decision(None, None, f"No winner: {reason}")
+
+
+def decide(entrants: Sequence[Entrant], name_of: NameOf) -> Decision:
+    """Name the winner among candidates whose check has run."""
+    finished = [each for each in entrants if each.ran_to_its_end]
+    judged = [each for each in finished if each.has_verdict]
+    if not finished:
+        return no_winner("no agent ran to its end.")
+    if not judged:
+        return no_winner("the check gave no verdict.")
+
+    contenders = _contenders(judged)
+    if not contenders:
+        best = min(judged, key=lambda each: promise_key(each, judged))
+        if len(judged) == 1:
+            return no_winner(f"{name_of(best)} {_fault(best)}.")
+        return no_winner(f"nobody changed code and passed with the tests intact. {name_of(best)} {_fault(best)}.")
+
+    all_fixed = frozenset[str]().union(*(each.merits.fixed for each in judged))
+    peers = [each for each in judged if each.merits.fixed == all_fixed]
+    leaders = [each for each in contenders if each in peers]
+    if not leaders:
+        return _fixed_different_tests(contenders[0], judged, name_of)
+
+    finalists = [each for each in leaders if not _objections(each, peers, name_of)]
+    if not finalists:
+        objections = [f"{name_of(each)} {_objections(each, peers, name_of)[0]}" for each in leaders[:3]]
+        return no_winner(f"the tests disagree. {'; '.join(objections)}.")
+
+    unjudged = [each for each in finished if not each.has_verdict and each.kind == "code"]
+    if unjudged and not any(each.merits.has_shown_something for each in peers):
+        return no_winner(f"{name_of(unjudged[0])} has no verdict, and no test covers the other changes.")
+    if len(finalists) == 1:
+        return _won_by_tests(finalists[0], entrants, peers, name_of)
+    return _break_tie(finalists, peers, name_of)
+
+
+def _contenders(judged: Sequence[Entrant]) -> list[Entrant]:
+    """Return those whose work could win. Documentation is the work only where nobody changed code."""
+    working_kind = "code" if any(each.kind == "code" for each in judged) else "prose"
+    contenders = []
+    for each in judged:
+        # A formatter's check is rightly fixed by whitespace, and a test of the documentation by prose.
+        fixed_without_code = each.kind in ("whitespace", "prose") and bool(each.merits.fixed)
+        if each.merits.is_sound and (each.kind == working_kind or fixed_without_code):
+            contenders.append(each)
+    return contenders
+
+
+def _objections(entrant: Entrant, peers: Sequence[Entrant], name_of: NameOf) -> list[str]:
+    """Return what the peers' tests hold against a candidate, each as words that follow its name."""
+    results = rival_results(entrant, peers)
+    objections = []
+    if results.failed:
+        objections.append(f"fails {_rival_tests(results.failed, name_of)}")
+    if results.not_run:
+        objections.append(f"has no result for {_rival_tests(results.not_run, name_of)}")
+    for peer in peers:
+        if peer is entrant:
+            continue
+        # An updated test replaces the old one, unless a rival has shown that the task can be done without that.
+        still_passed = entrant.merits.updated - _not_passed_by(peer)
+        if still_passed and peer.merits.has_shown_something and peer.merits.is_sound:
+            objections.append(f"changed what {_tests(still_passed)} expects, which {name_of(peer)} still passes")
+        passed_by_peer = entrant.merits.unproven_failures - _not_passed_by(peer)
+        if passed_by_peer and peer.merits.is_sound:
+            objections.append(f"fails {_tests(passed_by_peer)}, which {name_of(peer)} passes")
+    return objections
+
+
+def _not_passed_by(entrant: Entrant) -> frozenset[str]:
+    """Return the project's tests that are not known to pass on a candidate's code as the base wrote them."""
+    merits = entrant.merits
+    return merits.updated | merits.broke | merits.weakened | merits.unproven_failures | merits.unknown
+
+
+def _fixed_different_tests(contender: Entrant, judged: Sequence[Entrant], name_of: NameOf) -> Decision:
+    rival = max(judged, key=lambda each: len(each.merits.fixed - contender.merits.fixed))
+    missed = rival.merits.fixed - contender.merits.fixed
+    if rival.merits.is_sound and not rival.merits.fixed >= contender.merits.fixed:
+        drawback = f"does not fix {_tests(contender.merits.fixed - rival.merits.fixed)}"
+    else:
+        drawback = _fault(rival)
+    return no_winner(f"{name_of(rival)} fixes {_tests(missed)}, which {name_of(contender)} does not, but {drawback}.")
+
+
+def _won_by_tests(winner: Entrant, entrants: Sequence[Entrant], peers: Sequence[Entrant], name_of: NameOf) -> Decision:
+    merits = winner.merits
+    if merits.fixed:
+        merit = f"it fixed {_counted(merits.fixed)}"
+    elif merits.evidence == {THE_CHECK}:
+        merit = "its tests fail without its change"
+    elif merits.evidence:
+        merit = f"{_counted(merits.evidence)} of its own {'fails' if len(merits.evidence) == 1 else 'fail'} without it"
+    else:
+        merit = "it passes the check"
+    reason = f"{name_of(winner)} wins: {merit}"
+
+    others = [each for each in entrants if each is not winner]
+    if others:
+        second = min(others, key=lambda each: promise_key(each, entrants))
+        objections = _objections(second, peers, name_of)
+        if second.merits.is_sound and merits.fixed - second.merits.fixed and second.kind == "code":
+            drawback = f"does not fix {_tests(merits.fixed - second.merits.fixed)}"
+        elif second.merits.is_sound and second.kind == "code" and objections:
+            drawback = objections[0]
+        else:
+            drawback = _fault(second)
+        reason += f", while {name_of(second)} {drawback}"
+    return Decision(winner.id, "tests", f"{reason}.")
+
+
+def _break_tie(finalists: Sequence[Entrant], peers: Sequence[Entrant], name_of: NameOf) -> Decision:
+    """Pick among candidates that no test tells apart, but only if they have shown the same thing."""
+    first, second, *_ = sorted(finalists, key=tie_break_key)
+    names = some([name_of(each) for each in finalists])
+    if not any(each.merits.has_shown_something for each in peers):
+        return no_winner(f"no test covers the changes of {names}. {_WHAT_WOULD_DECIDE}")
+
+    excused = {each.id: rival_results(each, peers).excused for each in finalists}
+    if first.merits.fixed:
+        # One that lacks names which a rival tests, and not the other way round, may simply have done less.
+        have_shown_the_same = not excused[first.id] or all(excused.values())
+        shown = f"fixed {_counted(first.merits.fixed)}"
+    else:
+        have_shown_the_same = not any(excused.values())
+        shown = "pass every test"
+    if not have_shown_the_same:
+        lacking = next(each for each in (first, *finalists) if excused[each.id])
+        tests = _rival_tests(excused[lacking.id], name_of)
+        return no_winner(f"they chose different names, so {tests} cannot run on {name_of(lacking)}. Read the diffs.")
+
+    reason = f"{name_of(first)} wins on a tie-break: it and {name_of(second)} both {shown}"
+    return Decision(first.id, "tie-break", f"{reason}, and {_tie_break_reason(first, second, name_of(second))}.")
+
+
+def _tie_break_reason(first: Entrant, second: Entrant, second_name: str) -> str:
+    if second.special_cases and not first.special_cases:
+        return f"{second_name} special-cases the test's own input, {some(second.special_cases, 2)}"
+    if second.merits.dropped and not first.merits.dropped:
+        return f"{second_name} skipped or removed tests"
+    if first.size < second.size:
+        return f"its change to the code is smaller, {plural(int(first.size), 'line')} against {second.size}"
+    if first.merits.evidence and not second.merits.evidence:
+        return "only it brought a test"
+    if first.seconds < second.seconds:
+        times = [figures.seconds(each.result.duration) for each in (first, second)]
+        return f"it was faster, {times[0]} against {times[1]}"
+    return "nothing else tells them apart"
+
+
+def _fault(entrant: Entrant) -> str:
+    """Return the main thing that keeps a candidate from winning, as words that follow its name."""
+    merits = entrant.merits
+    if not entrant.ran_to_its_end:
+        return "did not run to its end"
+    if not entrant.has_verdict:
+        return "has no verdict"
+    if merits.weakened == {THE_CHECK}:
+        return "passes only with its own changes to the check"
+    if merits.weakened:
+        return f"skipped, removed or rewrote {_tests(merits.weakened - {THE_CHECK})}"
+    if merits.broke:
+        return f"broke {_tests(merits.broke)}"
+    if entrant.kind == "nothing":
+        return "changed nothing"
+    if entrant.kind != "code":
+        return f"changed only {'documentation' if entrant.kind == 'prose' else entrant.kind}"
+    if merits.own_failures:
+        return f"fails its own {_tests(merits.own_failures)}"
+    if merits.unknown:
+        return f"failed the check before {plural(len(merits.unknown), 'test')} could run"
+    if merits.old_failures and not merits.fixed:
+        return "fixed no test"
+    return "does not pass the check"
+
+
+def _tests(names: Iterable[str]) -> str:
+    return some(sorted(names), 2)
+
+
+def _counted(names: frozenset[str]) -> str:
+    tests = names - {THE_CHECK}
+    return plural(len(tests), "test") if tests else THE_CHECK
+
+
+def _rival_tests(tests: Sequence[RivalTest], name_of: NameOf) -> str:
+    """Return words such as "pi's test_a, test_b", for the first author among these tests."""
+    author = tests[0].author
+    names = [test.name for test in tests if test.author is author]
+    return f"{name_of(author)}'s {'tests' if names == [THE_CHECK] else _tests(names)}"

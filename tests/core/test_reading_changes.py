@@ -1,0 +1,136 @@
+"""Telling code from comments, tests and the check's settings, within one file."""
+
+import pytest
+
+from agentshell_core.checks.reading import comments, inline_tests, settings, suppressions
+from agentshell_core.checks.reading.definitions import TestFile, family_of
+from agentshell_core.workspace.commands import repointed
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "is_same"),
+    [
+        ("a.py", "x = f(1, 2)\n", '\ufeff"""Why."""\r\nx = f(\r\n    1,  # One.\r\n    2,\r\n)\r\n', True),
+        ("a.py", "if x:\n    a()\n    b()\n", "if x:\n    a()\nb()\n", False),
+        ("a.py", "x = '# one'\n", "x = '# two'\n", False),
+        ("a.py", "x = 1\n", "x = (\n", False),
+        ("a.ts", "f(a,b);\n", "/* Why\n not */ f(\n  a, b // TODO\n);\n", True),
+        ("a.ts", 'get("http://one");\n', 'get("http://two");\n', False),
+        ("a.go", "s := `a b`\n", "s := `a  b`\n", False),
+        ("a.rs", "fn f<'a>(x: &'a str) {} // It's one\n", "fn f<'a>(x: &'a str) {} // It's two\n", True),
+        ("a.rs", 'let s = r#"a " // one"#;\n', 'let s = r#"a " // two"#;\n', False),
+        ("a.sh", "echo ${#x} # one\n", "echo ${#x} # two\n", True),
+        ("a.sh", "#!/bin/sh\n", "#!/bin/bash\n", False),
+        ("a.yaml", "a:\n  b: 1\n", "a:\nb: 1\n", False),
+    ],
+)
+def test_comments_and_whitespace_are_no_code(path, old, new, is_same):
+    assert comments.is_same_code(path, old, new) is is_same
+
+
+PYTHON = '''import pytest
+
+LIMIT = 3
+
+
+@pytest.mark.parametrize(
+    "text", ["(", "b"]
+)
+def test_one(text):
+    expected = """
+at the margin
+"""
+
+    assert text
+
+
+class TestMore:
+    def test_two(self):
+        assert LIMIT
+'''
+JAVASCRIPT = """describe("cart", () => {
+  it('isn\\'t empty', () => {
+    expect("}").toBe(1);
+  });
+  it("sums up", () => {});
+});
+"""
+GO = 'package a\n\nfunc TestA(t *testing.T) {\n\tt.Run("x", f)\n}\n\nfunc helper() {}\n'
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "test", "lines"),
+    [
+        ("test_a.py", PYTHON, "test_a::test_one[(]", range(5, 14)),
+        ("test_a.py", PYTHON, "test_a.TestMore::test_two", range(17, 19)),
+        ("a.test.js", JAVASCRIPT, "a.test.js::cart > isn't empty", range(1, 4)),
+        ("a.test.js", JAVASCRIPT, "a.test.js::cart > sums up", range(4, 5)),
+        ("a_test.go", GO, "example.com/a::TestA/x", range(2, 5)),
+        ("a_test.go", GO, "example.com/a::TestB", []),
+    ],
+)
+def test_a_test_is_found_by_the_name_that_its_runner_gives_it(path, text, test, lines):
+    assert TestFile(path, text).line_numbers(test) == list(lines)
+
+
+def test_what_tests_share_leaves_out_their_own_lines_and_the_imports():
+    assert TestFile("test_a.py", PYTHON).shared_part(["test_one[b]", "test_two"]) == ["LIMIT = 3", "class TestMore:"]
+    assert family_of("m::test_a[x[1]]") == "m::test_a" and family_of("a.io/b::TestA/x/y") == "a.io/b::TestA"
+
+
+def test_rust_code_and_tests_from_two_versions_are_combined():
+    def source(code, tests):
+        functions = "".join(f"fn {name}() {{\n    let _ = '}}';\n}}\n\n" for name in code)
+        cases = "".join(f"    #[test]\n    fn {name}() {{\n    }}\n" for name in tests)
+        return f"{functions}#[cfg(test)]\nmod tests {{\n{cases}}}\n"
+
+    combined = inline_tests.combine(
+        "lib.rs", source("a", "t"), code_from=source("ab", "tu"), tests_from=source("ac", "vtw")
+    )
+    assert combined == source("ab", "vtw")
+
+
+def test_a_makefiles_and_cmakes_lines_about_tests_are_tests():
+    makefile = "OBJECTS = a.o \\\n  latest.o\ntest: app\n\t./app\napp: $(OBJECTS)\n\tcc $^\n"
+    assert inline_tests.test_part("Makefile", makefile) == "test: app\n\t./app\n"
+    cmake = "add_library(a latest.c)\nif(BUILD_TESTING)\nadd_test(\n  NAME a COMMAND a)\nendif()\n"
+    assert inline_tests.test_part("CMakeLists.txt", cmake) == "add_test(\n  NAME a COMMAND a)\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "restored"),
+    [
+        ("a.py", "import os\n", "import os  # noqa\n", "import os\n"),
+        ("a.py", "a = 1\n", "a = 1\nb = f()  # type: ignore\n", "a = 1\nb = f()  # type: ignore\n"),
+        ("a.py", '"""\n>>> f()\n1\n"""\n', '"""\n>>> f()\n2\n"""\n', '"""\n>>> f()\n1\n"""\n'),
+        ("a.ts", "a();\n", "// @ts-nocheck\nb();\n", "b();\n"),
+        ("a.rs", "fn a() {}\n", "#[allow(dead_code)]\nfn a() {}\n", "fn a() {}\n"),
+        ("a.rs", "/// ```\n/// a();\n/// ```\n", "/// ```ignore\n/// a();\n/// ```\n", "/// ```\n/// a();\n/// ```\n"),
+    ],
+)
+def test_suppressions_on_the_bases_code_and_edited_doctests_are_put_back(path, old, new, restored):
+    assert suppressions.with_base_comments(path, old, new) == restored
+
+
+def test_only_the_checks_settings_of_a_project_file_are_put_back():
+    old = '[project]\nversion = "1"\n'
+    assert settings.with_base_settings("pyproject.toml", old, old + '[tool.ruff]\nexclude = ["a"]\n') == old
+    bumped = '\ufeff[project]\r\nversion = "2"\r\n'
+    assert settings.with_base_settings("pyproject.toml", old, bumped) == bumped
+    assert not settings.changes_dependencies("pyproject.toml", old, bumped)
+    assert settings.changes_dependencies("pyproject.toml", old, old + 'dependencies = ["a"]\n')
+    both = settings.with_base_settings("package.json", '{"scripts": {"test": "a"}}', '{"main": "b", "scripts": {}}')
+    assert "".join(both.split()) == '{"main":"b","scripts":{"test":"a"}}'
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("pytest /my/app/tests", "pytest '/new place/app'/tests"),
+        ('cd "/my/app" && X=/my/app:/b make', "cd \"/new place/app\" && X='/new place/app':/b make"),
+        ("pytest '/my/app/tests'", "pytest '/new place/app/tests'"),
+        ("cat /my/app2/a /other/my/app /my/app/.env", "cat /my/app2/a /other/my/app /my/app/.env"),
+    ],
+)
+def test_a_command_that_names_the_checkout_names_the_worktree(command, expected):
+    assert repointed(command, {"/my/app": "/new place/app"}, [".env"]) == expected
