@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from agentshell_core import Finished, UsageError
-from agentshell_core.agents.turn import MOVES, IllegalMove, Move, State, after
+from agentshell_core.agents.turn import MOVES, DriverState, IllegalMove, Move, after
 from agentshell_core.client.client import attach, connect
 from agentshell_core.config import load_config
 from agentshell_core.engine import update_log
@@ -226,6 +226,6 @@ async def test_one_executor_starts_agents_set_up_checks_commands_and_probes(repo
 
 
 def test_every_state_takes_what_a_cli_may_send_and_our_own_illegal_move_raises():
-    assert set(MOVES) == set(State) and all({Move.READY, Move.END} <= moves.keys() for moves in MOVES.values())
+    assert set(MOVES) == set(DriverState) and all({Move.READY, Move.END} <= moves.keys() for moves in MOVES.values())
     with pytest.raises(IllegalMove):
-        after(State.RUNNING, Move.BEGIN)
+        after(DriverState.RUNNING, Move.BEGIN)

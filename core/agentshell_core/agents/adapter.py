@@ -119,7 +119,7 @@ class Agent:
 
 
 @dataclass(frozen=True)
-class Plan:
+class LaunchPlan:
     """One launch. `request.env` is the process's whole environment."""
 
     agent: Agent
@@ -155,3 +155,6 @@ def flags(values: Mapping[str, object]) -> list[str]:
                 text = json.dumps(each) if isinstance(each, dict) else str(each)
                 args += [f"{name}={text}"] if text.startswith("-") else [name, text]
     return args
+
+
+Plan = LaunchPlan  # engine/dialogue.py still imports this name.

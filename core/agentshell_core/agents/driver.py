@@ -20,8 +20,8 @@ from ..model.request import Request
 from ..model.result import Status
 from .reporting import Reporting, error_text
 from .steers import Steer
-from .tools import Described
-from .turn import Ending, Move, OpenRequest, Reply, State, Turn, after
+from .tools import ToolDescription
+from .turn import DriverState, Ending, Move, OpenRequest, Reply, Turn, after
 
 _LOST = re.compile(r"no (conversation|rollout|session)\b.* found|(session|thread|conversation)\b.* not found", re.I)
 
@@ -51,7 +51,7 @@ class Driver(Reporting):
         super().__init__(request)
         self.probing = probing
         self.auth_method: str | None = None  # From the user's profile.
-        self.state = State.SHAKING_HANDS
+        self.state = DriverState.SHAKING_HANDS
         self.greeting = Greeting()
         # What the supervisor takes away.
         self.outbox: list[str] = []
@@ -64,16 +64,16 @@ class Driver(Reporting):
     @property
     def ready(self) -> bool:
         """The handshake has succeeded, and the process still takes prompts."""
-        return self.state in (State.IDLE, State.RUNNING, State.INTERRUPTED)
+        return self.state in (DriverState.IDLE, DriverState.RUNNING, DriverState.INTERRUPTED)
 
     @property
     def active(self) -> bool:
         """A prompt has been sent, and its turn has not ended."""
-        return self.state in (State.RUNNING, State.INTERRUPTED)
+        return self.state in (DriverState.RUNNING, DriverState.INTERRUPTED)
 
     @property
     def interrupted(self) -> bool:
-        return self.state is State.INTERRUPTED
+        return self.state is DriverState.INTERRUPTED
 
     @property
     def ending(self) -> Ending | None:
@@ -153,7 +153,7 @@ class Driver(Reporting):
 
     def steer(self, message: Message) -> bool:
         """False if the turn is over."""
-        if self.state not in (State.PROMPT_WAITING, State.RUNNING) or self.turn.is_compaction:
+        if self.state not in (DriverState.PROMPT_WAITING, DriverState.RUNNING) or self.turn.is_compaction:
             return False
         self.turn.steers.untaken.append(Steer(message))
         if self.turn.steers.is_open:
@@ -201,7 +201,7 @@ class Driver(Reporting):
         self.outbox.append(json.dumps(message, separators=(",", ":")))
 
     def become_ready(self) -> None:
-        had_prompt = self.state is State.PROMPT_WAITING
+        had_prompt = self.state is DriverState.PROMPT_WAITING
         if problem := self._effort_problem():
             self.end("failed", problem)
             return
@@ -249,7 +249,9 @@ class Driver(Reporting):
 
     def open_for_steering(self) -> None:
         steers = self.turn.steers
-        steers.is_open = self.state is State.RUNNING and not steers.in_state("declined")  # Or they would change order.
+        steers.is_open = self.state is DriverState.RUNNING and not steers.in_state(
+            "declined"
+        )  # Or they would change order.
         for steer in steers.in_state("held") if steers.is_open else ():
             steer.state = "sent"
             self.send_steer(steer)
@@ -269,7 +271,7 @@ class Driver(Reporting):
 
     def _goes_on_for_a_steer(self, ending: Ending) -> bool:
         steers = self.turn.steers
-        if not (steers.untaken and ending.status == "succeeded" and self.state is State.RUNNING):
+        if not (steers.untaken and ending.status == "succeeded" and self.state is DriverState.RUNNING):
             return False
         if steers.in_state("sent"):
             self.turn.ending_before_steer = ending
@@ -366,7 +368,7 @@ class Driver(Reporting):
         return f"Refused by the user's rule: {decision.rule}. Do not try to get around it."
 
     def gate(
-        self, tool_id: str, tool: Described, reply: Reply, parent: str | None = None, cli_id: object = None
+        self, tool_id: str, tool: ToolDescription, reply: Reply, parent: str | None = None, cli_id: object = None
     ) -> None:
         """Let the rules, or else the user, decide whether a call runs."""
         self.start_tool(tool_id, tool, parent)
@@ -380,7 +382,7 @@ class Driver(Reporting):
 
         self.judge(tool.call, lambda decision: self._decided(decision, tool_id, tool, note_and_reply, cli_id))
 
-    def _decided(self, decision: Decision, tool_id: str, tool: Described, reply: Reply, cli_id: object) -> None:
+    def _decided(self, decision: Decision, tool_id: str, tool: ToolDescription, reply: Reply, cli_id: object) -> None:
         if decision.verdict == "allow" and not self.interrupted:
             return reply(True, "")
         if decision.verdict == "deny":

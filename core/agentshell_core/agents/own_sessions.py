@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol
 
 from ..model.events import Event, Prompt, Text, Thinking, Tool
 from ..model.json_values import Json, obj, parse, plain, seconds_at, string
-from .tools import Described, ToolTable, describe
+from .tools import ToolDescription, ToolTable, describe
 
 HEAD_BYTES = 2 * 2**20
 _TAIL_BYTES = 64 * 1024
@@ -26,7 +26,7 @@ _INJECTED = re.compile(
 )
 
 
-class Facts(NamedTuple):
+class SessionFacts(NamedTuple):
     session_id: str = ""
     cwd: str = ""
     model: str = ""
@@ -42,21 +42,21 @@ class ToolOutcome(NamedTuple):
     failed: bool = False
 
 
-Item = Facts | Event | ToolOutcome
+SessionItem = SessionFacts | Event | ToolOutcome
 
 
-def user_prompt(text: str, timestamp: str | float | None = None) -> Iterator[Item]:
+def user_prompt(text: str, timestamp: str | float | None = None) -> Iterator[SessionItem]:
     """The user's own words, without the context that a CLI injects."""
     if words := _INJECTED.sub("", text).strip():
         yield Prompt(words, seconds_at(timestamp) if isinstance(timestamp, str) else timestamp)
 
 
-def tool_call(tool_id: str, tool: Described) -> Tool:
+def tool_call(tool_id: str, tool: ToolDescription) -> Tool:
     kind, name = tool.call.kind, tool.call.name
     return Tool(tool_id, kind, name, tool.title, "running", input=plain(tool.input), diff=tool.diff, todos=tool.todos)
 
 
-def message_parts(parts: list[Json], tools: ToolTable) -> Iterator[Item]:
+def message_parts(parts: list[Json], tools: ToolTable) -> Iterator[SessionItem]:
     for part in parts:
         if thought := string(part, "thinking"):
             yield Thinking(thought)
@@ -67,7 +67,7 @@ def message_parts(parts: list[Json], tools: ToolTable) -> Iterator[Item]:
             yield tool_call(string(part, "id"), describe(tools, string(part, "name"), arguments))
 
 
-class Entry(NamedTuple):
+class FoundSession(NamedTuple):
     """A session that has been found but not read. `key` picks it out of a database."""
 
     updated: float
@@ -77,13 +77,13 @@ class Entry(NamedTuple):
 
 
 class OwnSessions(Hashable, Protocol):
-    def entries(self, env: Mapping[str, str], naming: str = "") -> Iterator[Entry]:
+    def entries(self, env: Mapping[str, str], naming: str = "") -> Iterator[FoundSession]:
         """With `naming`, a session's id, it may leave out those that cannot be that session."""
 
-    def items(self, entry: Entry, *, head_only: bool = False, holding: bytes = b"") -> Iterator[Item]:
+    def items(self, entry: FoundSession, *, head_only: bool = False, holding: bytes = b"") -> Iterator[SessionItem]:
         """With `holding`, in lower case, it may leave out what does not hold those bytes, and keep rewound turns."""
 
-    def name(self, entry: Entry) -> str:
+    def name(self, entry: FoundSession) -> str:
         """The name that it was given in the CLI, if the start of its items may not show that."""
 
 
@@ -95,14 +95,14 @@ def json_lines(path: str, start: int = 0, end: int | None = None, holding: bytes
                 yield parse(line)
 
 
-class Link(NamedTuple):
+class TreeLink(NamedTuple):
     """A line's place in a session that is stored as a tree."""
 
     id: str
     parent: str | None
 
 
-def current_branch(lines: Iterable[tuple[Link | None, list[Item]]]) -> Iterator[Item]:
+def current_branch(lines: Iterable[tuple[TreeLink | None, list[SessionItem]]]) -> Iterator[SessionItem]:
     """Without the turns that were rewound: those whose prompt is no ancestor of the last line.
 
     Parallel tool calls branch too, so lines are kept or dropped by whole turns.
@@ -129,41 +129,43 @@ class JsonLinesSessions:
     """One file for each session. `where` gives their folder and a glob in it, for an environment."""
 
     where: Callable[[Mapping[str, str]], tuple[Path, str]]
-    read_line: Callable[[Json], Iterator[Item]]
+    read_line: Callable[[Json], Iterator[SessionItem]]
     named_by_id: bool = False
-    link: Callable[[Json], Link | None] | None = None  # For a session that is stored as a tree.
+    link: Callable[[Json], TreeLink | None] | None = None  # For a session that is stored as a tree.
     name_marker: bytes = b""  # What a line that names the session holds, in lower case.
 
-    def entries(self, env: Mapping[str, str], naming: str = "") -> Iterator[Entry]:
+    def entries(self, env: Mapping[str, str], naming: str = "") -> Iterator[FoundSession]:
         folder, pattern = self.where(env)
         for path in glob.iglob(os.path.join(glob.escape(str(folder)), pattern), recursive=True):
             with contextlib.suppress(OSError):
                 if naming in path:
-                    yield Entry(os.stat(path).st_mtime, path)
+                    yield FoundSession(os.stat(path).st_mtime, path)
 
-    def _items_in(self, line: Json) -> list[Item]:
+    def _items_in(self, line: Json) -> list[SessionItem]:
         try:
             return list(self.read_line(line))
         except (TypeError, RecursionError):
             return []
 
-    def lines(self, entry: Entry, *, head_only: bool, holding: bytes) -> Iterable[Json]:
+    def lines(self, entry: FoundSession, *, head_only: bool, holding: bytes) -> Iterable[Json]:
         return json_lines(entry.path, end=HEAD_BYTES if head_only else None, holding=holding)
 
-    def items(self, entry: Entry, *, head_only: bool = False, holding: bytes = b"") -> Iterator[Item]:
+    def items(self, entry: FoundSession, *, head_only: bool = False, holding: bytes = b"") -> Iterator[SessionItem]:
         if self.named_by_id:
-            yield Facts(Path(entry.path).stem)
+            yield SessionFacts(Path(entry.path).stem)
         lines = self.lines(entry, head_only=head_only, holding=holding)
         if self.link and not (head_only or holding):
             yield from current_branch((self.link(line), self._items_in(line)) for line in lines)
         else:
             yield from (item for line in lines for item in self._items_in(line))
 
-    def name(self, entry: Entry) -> str:
+    def name(self, entry: FoundSession) -> str:
         """From the end of the file alone, so that a list stays quick however long its sessions are."""
         name = entry.name
         with contextlib.suppress(OSError):
             start = max(0, os.path.getsize(entry.path) - _TAIL_BYTES)
             for line in json_lines(entry.path, start, holding=self.name_marker) if self.name_marker else []:
-                name = next((each.name for each in self._items_in(line) if isinstance(each, Facts) and each.name), name)
+                name = next(
+                    (each.name for each in self._items_in(line) if isinstance(each, SessionFacts) and each.name), name
+                )
         return name

@@ -23,7 +23,7 @@ from ..policy.judge import PolicyJudge
 from ..policy.options import directory, request_with
 from ..policy.saved import repository_denies
 from ..system.files import MAX_INPUT_BYTES, project_root, write_atomic
-from .adapter import Agent, Plan
+from .adapter import Agent, LaunchPlan
 from .locating import absence, environment, locate, require
 from .rating import allowed_check, enforcement
 from .registry import Roster, adapter_named
@@ -148,7 +148,7 @@ def plan(
     home: str | None = None,
     relocated: Callable[[Mapping[str, str]], Mapping[str, str]] | None = None,
     grants: tuple[Rule, ...] = (),
-) -> Plan:
+) -> LaunchPlan:
     """In a worktree, `home` is the user's own directory, and `relocated` repoints the variables that lead there."""
     check_options(agent, request)
     directory(request.cwd)
@@ -173,10 +173,10 @@ def plan(
     mount_points = [Path(folder, name) for folder in folders for name in agent.adapter.mount_points]
     mount_points = [path for path in mount_points if not (policy.sandbox and path.name == ".git")]  # That one is ours.
     request = replace(request, env=env)
-    return Plan(agent, argv, request, rows, warnings, _absent(litter), _absent(mount_points), launch.files)
+    return LaunchPlan(agent, argv, request, rows, warnings, _absent(litter), _absent(mount_points), launch.files)
 
 
-def write_files(plan: Plan) -> None:
+def write_files(plan: LaunchPlan) -> None:
     """The settings and plugins that the CLI reads as it starts."""
     for path, text in plan.files.items():
         write_atomic(path, text)

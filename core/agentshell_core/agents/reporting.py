@@ -12,7 +12,7 @@ from ..model.json_values import first_string, obj, parse, plain
 from ..model.request import Request
 from ..model.result import ToolStatus
 from ..model.text import well_formed
-from .tools import Described
+from .tools import ToolDescription
 from .turn import Turn
 
 _DIFF_HEADER = re.compile(r"^(?:--- |\+\+\+ |Index: |diff --git ).*", re.MULTILINE)
@@ -108,7 +108,7 @@ class Reporting:
         elif model and model != self.usage.model and model not in self.usage.helper_models:
             self.report(helper_models=[*self.usage.helper_models, model])
 
-    def _local(self, tool: Described) -> Described:
+    def _local(self, tool: ToolDescription) -> ToolDescription:
         """With paths shown from the working directory. A command stays exactly as it will run."""
         title = tool.title.replace(f"{self.request.cwd}/", "") if tool.call.kind in ("read", "edit") else tool.title
         return tool._replace(title=title, diff=self._local_diff(tool.diff))
@@ -119,7 +119,7 @@ class Reporting:
         folder = self.request.cwd.lstrip("/") + "/"
         return _DIFF_HEADER.sub(lambda line: line[0].replace(f" /{folder}", " ").replace(f"/{folder}", "/"), diff)
 
-    def start_tool(self, tool_id: str, tool: Described, parent: str | None = None) -> None:
+    def start_tool(self, tool_id: str, tool: ToolDescription, parent: str | None = None) -> None:
         known, tool = self.turn.tools.get(tool_id), self._local(tool)
         status, parent = (known.status, known.parent) if known else ("running", parent or None)
         head = self.turn.tools[tool_id] = Tool(tool_id, tool.call.kind, tool.call.name, tool.title, status, parent)

@@ -34,7 +34,7 @@ _MAX_DIFFED = 200_000
 ToolTable = dict[str, ToolKind | Literal["search"]]
 
 
-class Described(NamedTuple):
+class ToolDescription(NamedTuple):
     call: Call
     title: str
     input: Json
@@ -74,7 +74,7 @@ def _edit_diff(path: str, arguments: Json) -> str | None:
     return "\n".join(parts) or None
 
 
-def describe(table: ToolTable, name: str, arguments: Json, mcp: str = "") -> Described:
+def describe(table: ToolTable, name: str, arguments: Json, mcp: str = "") -> ToolDescription:
     """`mcp` is `server/tool`, where the CLI has said that this is an MCP tool."""
     if not mcp and name.startswith("mcp__"):
         mcp = name.removeprefix("mcp__").replace("__", "/", 1)
@@ -83,19 +83,19 @@ def describe(table: ToolTable, name: str, arguments: Json, mcp: str = "") -> Des
     if kind == "bash":
         command = "\n".join(filter(None, (string(arguments, key) for key in ("command", "cmd", "CommandLine"))))
         cwd = first_string(arguments, "workdir", "cwd", "directory", "dir_path")
-        return Described(Call(kind, name, command, cwd=cwd), command or name, arguments)
+        return ToolDescription(Call(kind, name, command, cwd=cwd), command or name, arguments)
     if kind == "edit":
         patch = first_string(arguments, "patchText", "patch", "input")
         paths += tuple(_PATCHED.findall(patch))
         title = ", ".join(paths) or name
-        return Described(Call(kind, name, paths=paths), title, arguments, patch or _edit_diff(title, arguments))
+        return ToolDescription(Call(kind, name, paths=paths), title, arguments, patch or _edit_diff(title, arguments))
     if kind == "read" or kind == "search":
         title = " in ".join(filter(None, [first_string(arguments, "pattern", "query"), ", ".join(paths)])) or name
-        return Described(Call("read", name, paths=paths or (".",), searches=kind == "search"), title, arguments)
+        return ToolDescription(Call("read", name, paths=paths or (".",), searches=kind == "search"), title, arguments)
     if kind in ("web_fetch", "web_search", "mcp"):
         target = mcp or first_string(arguments, "url", "query", "server")
-        return Described(Call(kind, name, target), target or name, arguments)
+        return ToolDescription(Call(kind, name, target), target or name, arguments)
     if kind == "todo":
-        return Described(Call(kind, name), "To do", arguments, todos=todos(objs(arguments, "todos")) or None)
+        return ToolDescription(Call(kind, name), "To do", arguments, todos=todos(objs(arguments, "todos")) or None)
     about = first_string(arguments, "description", "skill", "name", "question")
-    return Described(Call(kind, name), f"{name}: {about}" if about else name, arguments)
+    return ToolDescription(Call(kind, name), f"{name}: {about}" if about else name, arguments)

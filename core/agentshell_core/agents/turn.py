@@ -16,7 +16,7 @@ Reply = Callable[[bool, str], None]
 """Tells the CLI an outcome: whether it may go on, and the answer or the reason."""
 
 
-class State(Enum):
+class DriverState(Enum):
     SHAKING_HANDS = auto()  # The process has started, and there is no prompt yet.
     PROMPT_WAITING = auto()  # The same, with a prompt to send once it is ready.
     IDLE = auto()  # It can take a prompt.
@@ -37,42 +37,42 @@ class Move(Enum):
 
 # READY and END come from the CLI, which may send anything at any time, so every state has them. A move of ours that
 # is missing here is a bug, and raises.
-MOVES: dict[State, dict[Move, State]] = {
-    State.SHAKING_HANDS: {
-        Move.BEGIN: State.PROMPT_WAITING,
-        Move.READY: State.IDLE,
-        Move.INTERRUPT: State.OVER,
-        Move.END: State.OVER,  # The handshake has failed.
+MOVES: dict[DriverState, dict[Move, DriverState]] = {
+    DriverState.SHAKING_HANDS: {
+        Move.BEGIN: DriverState.PROMPT_WAITING,
+        Move.READY: DriverState.IDLE,
+        Move.INTERRUPT: DriverState.OVER,
+        Move.END: DriverState.OVER,  # The handshake has failed.
     },
-    State.PROMPT_WAITING: {
-        Move.READY: State.RUNNING,  # The prompt goes out with this move.
-        Move.INTERRUPT: State.OVER,  # No protocol can take a handshake back, so the process must go.
-        Move.END: State.OVER,
+    DriverState.PROMPT_WAITING: {
+        Move.READY: DriverState.RUNNING,  # The prompt goes out with this move.
+        Move.INTERRUPT: DriverState.OVER,  # No protocol can take a handshake back, so the process must go.
+        Move.END: DriverState.OVER,
     },
-    State.IDLE: {
-        Move.BEGIN: State.RUNNING,
-        Move.READY: State.IDLE,
-        Move.INTERRUPT: State.IDLE,  # The turn ended just as the user stopped it.
-        Move.END: State.IDLE,  # The last terminal marker decides, so a second one replaces the first.
-        Move.GOODBYE: State.SAYING_GOODBYE,
+    DriverState.IDLE: {
+        Move.BEGIN: DriverState.RUNNING,
+        Move.READY: DriverState.IDLE,
+        Move.INTERRUPT: DriverState.IDLE,  # The turn ended just as the user stopped it.
+        Move.END: DriverState.IDLE,  # The last terminal marker decides, so a second one replaces the first.
+        Move.GOODBYE: DriverState.SAYING_GOODBYE,
     },
-    State.RUNNING: {
-        Move.READY: State.RUNNING,
-        Move.INTERRUPT: State.INTERRUPTED,
-        Move.END: State.IDLE,
-        Move.GOODBYE: State.SAYING_GOODBYE,  # An ephemeral session must be deleted, however its turn went.
+    DriverState.RUNNING: {
+        Move.READY: DriverState.RUNNING,
+        Move.INTERRUPT: DriverState.INTERRUPTED,
+        Move.END: DriverState.IDLE,
+        Move.GOODBYE: DriverState.SAYING_GOODBYE,  # An ephemeral session must be deleted, however its turn went.
     },
-    State.INTERRUPTED: {
-        Move.READY: State.INTERRUPTED,
-        Move.END: State.IDLE,
-        Move.GOODBYE: State.SAYING_GOODBYE,
+    DriverState.INTERRUPTED: {
+        Move.READY: DriverState.INTERRUPTED,
+        Move.END: DriverState.IDLE,
+        Move.GOODBYE: DriverState.SAYING_GOODBYE,
     },
-    State.SAYING_GOODBYE: {
-        Move.READY: State.SAYING_GOODBYE,
-        Move.END: State.SAYING_GOODBYE,
-        Move.GOODBYE_HEARD: State.OVER,
+    DriverState.SAYING_GOODBYE: {
+        Move.READY: DriverState.SAYING_GOODBYE,
+        Move.END: DriverState.SAYING_GOODBYE,
+        Move.GOODBYE_HEARD: DriverState.OVER,
     },
-    State.OVER: {Move.READY: State.OVER, Move.INTERRUPT: State.OVER, Move.END: State.OVER},
+    DriverState.OVER: {Move.READY: DriverState.OVER, Move.INTERRUPT: DriverState.OVER, Move.END: DriverState.OVER},
 }
 
 
@@ -80,7 +80,7 @@ class IllegalMove(RuntimeError):
     pass
 
 
-def after(state: State, move: Move) -> State:
+def after(state: DriverState, move: Move) -> DriverState:
     if move not in MOVES[state]:
         raise IllegalMove(f"{move.name} is not possible in the state {state.name}")
     return MOVES[state][move]

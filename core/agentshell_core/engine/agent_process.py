@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
-from ..agents.adapter import Plan
+from ..agents.adapter import LaunchPlan
 from ..execution.clock import AgentClock
 from ..execution.supervisor import Hooks, Supervisor
 from ..model.message import Message
@@ -32,7 +32,7 @@ class AgentProcess:
         self._has_the_prompt = False
         self._unsent_steers: list[Message] = []  # They came before the process had the prompt, or it never took them.
 
-    def can_take(self, plan: Plan) -> bool:
+    def can_take(self, plan: LaunchPlan) -> bool:
         """The process that is left from the last turn can be brought to this launch."""
         earlier, wanted = self.launched_with, _what_a_launch_fixes(plan.request)
         if not (self.supervisor and self.supervisor.usable and earlier):

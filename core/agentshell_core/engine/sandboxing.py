@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from ..agents.adapter import Plan
+from ..agents.adapter import LaunchPlan
 from ..execution.executor import Executor, LocalExecutor
 from ..execution.sandbox.executor import SandboxExecutor, require_sandbox
 from ..model import caller
@@ -43,7 +43,7 @@ def ready_for_sandbox(request: Request, config: Config, worktree: "Worktree | No
 class Sandboxing:
     """All but `refusal_in` and `rated` block."""
 
-    def __init__(self, plan: Plan, worktree: "Worktree | None", config: Config, data: Path) -> None:
+    def __init__(self, plan: LaunchPlan, worktree: "Worktree | None", config: Config, data: Path) -> None:
         request = plan.request
         self._config, self._data = config, data
         self._sandbox: Sandbox | None = None
@@ -116,10 +116,10 @@ class Sandboxing:
         return f"{option('add_dirs', 'DIR')} or in_sandbox.writable in the config allows a folder, but no settings."
 
 
-_started_early: list[tuple[Plan, Sandboxing]] = []
+_started_early: list[tuple[LaunchPlan, Sandboxing]] = []
 
 
-def start_early(executor: LocalExecutor, plan: Plan, config: Config, data: Path) -> None:
+def start_early(executor: LocalExecutor, plan: LaunchPlan, config: Config, data: Path) -> None:
     """As `LocalExecutor.start_early`. The session that plans the same launch takes this sandbox over."""
     require_sandbox()
     sandboxing = Sandboxing(plan, None, config, data)
@@ -129,7 +129,7 @@ def start_early(executor: LocalExecutor, plan: Plan, config: Config, data: Path)
     executor.start_early(argv, plan.request.cwd, env)
 
 
-def sandboxing_for(plan: Plan, worktree: "Worktree | None", config: Config, data: Path) -> Sandboxing:
+def sandboxing_for(plan: LaunchPlan, worktree: "Worktree | None", config: Config, data: Path) -> Sandboxing:
     if _started_early:
         early, sandboxing = _started_early.pop()
         if replace(early.request, writable=()) == replace(plan.request, writable=()) and early.argv == plan.argv:

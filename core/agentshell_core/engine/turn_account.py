@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ..agents import outcome, versions
-from ..agents.adapter import Plan
+from ..agents.adapter import LaunchPlan
 from ..agents.turn import Ending
 from ..execution.clock import AgentClock
 from ..model.events import Asked, Event, Notice, Text
@@ -28,7 +28,7 @@ STOPPED = Ending("cancelled", "Stopped before it finished.")
 
 @dataclass
 class TurnAccount:
-    plan: Plan
+    plan: LaunchPlan
     message: Message
     attended: bool
     record_id: str  # Under which its changes to files are recorded.

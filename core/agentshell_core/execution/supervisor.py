@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from anyio.abc import TaskGroup
 
-from ..agents.adapter import Plan, flags
+from ..agents.adapter import LaunchPlan, flags
 from ..agents.driver import Greeting, says_lost
 from ..agents.planning import write_files
 from ..agents.steers import Steer
-from ..agents.turn import Ending, State
+from ..agents.turn import DriverState, Ending
 from ..agents.versions import too_old
 from ..model.calls import Call, CallNews, Decision
 from ..model.errors import AgentShellError
@@ -57,7 +57,14 @@ class Supervisor:
     """The process's pipes are served in `group`, and so the process ends with that group at the latest."""
 
     def __init__(
-        self, plan: Plan, executor: Executor, group: TaskGroup, limits: Limits, hooks: Hooks, *, probing: bool = False
+        self,
+        plan: LaunchPlan,
+        executor: Executor,
+        group: TaskGroup,
+        limits: Limits,
+        hooks: Hooks,
+        *,
+        probing: bool = False,
     ) -> None:
         self.plan = plan
         self._clock = AgentClock()
@@ -93,7 +100,7 @@ class Supervisor:
     @property
     def usable(self) -> bool:
         """The process can take another turn."""
-        return self._is_listening and self._driver.state is State.IDLE
+        return self._is_listening and self._driver.state is DriverState.IDLE
 
     @property
     def version(self) -> str:
@@ -180,7 +187,7 @@ class Supervisor:
                 self._driver.send_goodbye()
                 self._flush()
                 if grace != 0:
-                    await self._wait_briefly(lambda: self._driver.state is not State.SAYING_GOODBYE)
+                    await self._wait_briefly(lambda: self._driver.state is not DriverState.SAYING_GOODBYE)
             self._is_ended = True
             if self._process:
                 await self._process.close(EXIT_GRACE if grace is None else grace)
@@ -283,7 +290,7 @@ class Supervisor:
             elif type(event) is Tool:
                 self._note_tool(event)
             self._hooks.on_event(event)
-        if driver.outbox and self._process and (driver.state is not State.RUNNING or self._hooks.may_proceed()):
+        if driver.outbox and self._process and (driver.state is not DriverState.RUNNING or self._hooks.may_proceed()):
             lines, driver.outbox = driver.outbox, []
             for line in lines:
                 self._trace.record("sent", line.encode())

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ..agents.adapter import Agent
 from ..agents.locating import environment
-from ..agents.own_sessions import Entry, OwnSessions
+from ..agents.own_sessions import FoundSession, OwnSessions
 from ..agents.registry import Roster
 from ..model import caller
 from ..model.config import Config
@@ -58,8 +58,8 @@ class Catalog:
 
     def _outside(
         self, since: float = 0, cancelled: Callable[[], bool] = lambda: False, naming: str = ""
-    ) -> Iterator[tuple[SessionRecord, OwnSessions, Entry]]:
-        owners: dict[Entry, tuple[Agent, OwnSessions]] = {}
+    ) -> Iterator[tuple[SessionRecord, OwnSessions, FoundSession]]:
+        owners: dict[FoundSession, tuple[Agent, OwnSessions]] = {}
         for agent in self.roster.all().values():
             if sessions := agent.adapter.own_sessions:
                 for entry in sessions.entries(environment(agent), naming):
@@ -109,7 +109,7 @@ class Catalog:
         """A session's events: those that our store holds, then those that it does not."""
         if record.source:
             sessions = self.roster.agent(record.agent).adapter.own_sessions
-            entry = Entry(record.updated, record.source, record.session_id or "")
+            entry = FoundSession(record.updated, record.source, record.session_id or "")
             return [], outside_store.events(sessions, entry) if sessions else []
         closing: list[Event] = []
         if record.status == "interrupted":

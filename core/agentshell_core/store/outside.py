@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ..agents.own_sessions import HEAD_BYTES, Entry, Facts, Item, OwnSessions, ToolOutcome
+from ..agents.own_sessions import HEAD_BYTES, FoundSession, OwnSessions, SessionFacts, SessionItem, ToolOutcome
 from ..model.events import Event, Prompt, Text, Thinking, Tool
 from ..model.text import one_line
 
@@ -23,12 +23,12 @@ class Head(NamedTuple):
 
 
 @lru_cache(maxsize=50_000)
-def head(sessions: OwnSessions, entry: Entry) -> Head | None:
+def head(sessions: OwnSessions, entry: FoundSession) -> Head | None:
     """From the start of a session alone. None for a subagent's, a probe's, an empty or an unreadable one."""
     session_id = cwd = model = title = name = ""
     prompts = 0
     for item in sessions.items(entry, head_only=True):
-        if isinstance(item, Facts):
+        if isinstance(item, SessionFacts):
             if item.is_subagent:
                 return None
             session_id, cwd, model = session_id or item.session_id, cwd or item.cwd, model or item.model
@@ -46,14 +46,14 @@ def head(sessions: OwnSessions, entry: Entry) -> Head | None:
     return Head(session_id, cwd, model or None, one_line(sessions.name(entry) or name, 200) or title)
 
 
-def mentions(sessions: OwnSessions, entry: Entry, folded: str) -> bool:
+def mentions(sessions: OwnSessions, entry: FoundSession, folded: str) -> bool:
     """Whether a session's words hold this case-folded text. Only lines that might are parsed."""
     longest = max(re.findall("[a-z0-9]+", folded), key=len, default="") if folded.isascii() else ""
     might = any(folded in words.casefold() for words in _words(sessions.items(entry, holding=longest.encode())))
     return might and any(folded in words.casefold() for words in _words(sessions.items(entry)))  # Or it was rewound.
 
 
-def _words(items: Iterable[Item]) -> Iterator[str]:
+def _words(items: Iterable[SessionItem]) -> Iterator[str]:
     for item in items:
         if isinstance(item, Prompt | Text | Thinking):
             yield item.text
@@ -61,7 +61,7 @@ def _words(items: Iterable[Item]) -> Iterator[str]:
             yield item.title if isinstance(item, Tool) else item.output
 
 
-def events(sessions: OwnSessions, entry: Entry) -> list[Event]:
+def events(sessions: OwnSessions, entry: FoundSession) -> list[Event]:
     found: list[Event] = []
     calls: dict[str, Tool] = {}
     for item in sessions.items(entry):
@@ -72,14 +72,14 @@ def events(sessions: OwnSessions, entry: Entry) -> list[Event]:
                 )
         elif isinstance(item, Text) and found and isinstance(found[-1], Text):
             found.append(Text(f"\n\n{item.text}"))
-        elif not isinstance(item, Facts):
+        elif not isinstance(item, SessionFacts):
             if isinstance(item, Tool):
                 calls[item.id] = item
             found.append(item)
     return found + [replace(tool, status="failed") for tool in calls.values()]
 
 
-def turns_after(sessions: OwnSessions, entry: Entry, moment: float) -> list[Event]:
+def turns_after(sessions: OwnSessions, entry: FoundSession, moment: float) -> list[Event]:
     found = events(sessions, entry)
     starts = (at for at, event in enumerate(found) if isinstance(event, Prompt) and (event.at or 0) > moment)
     return found[next(starts, len(found)) :]

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec.structs import replace
 
 from ..agents import locating, planning
-from ..agents.adapter import Plan
+from ..agents.adapter import LaunchPlan
 from ..agents.home_files import HomeFiles
 from ..agents.registry import Roster
 from ..execution.executor import Executor
@@ -46,7 +46,7 @@ class Occupant(NamedTuple):
     cwd: str
     folders: tuple[str, ...]
     worktree: "Worktree | None"
-    plan: Plan | None = None
+    plan: LaunchPlan | None = None
     scratch: str | None = None  # A check's folder for its report and its temporary files.
 
     def denied_paths(self, data: Path) -> DeniedPaths:

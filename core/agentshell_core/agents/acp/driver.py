@@ -10,7 +10,7 @@ from ...model.rules import KINDS
 from ...model.text import one_line
 from ..elicitation import Elicitation, elicit
 from ..jsonrpc import Responder
-from ..tools import Described, describe, kinds, todos, unified
+from ..tools import ToolDescription, describe, kinds, todos, unified
 from ..turn import Ending, Reply
 from .handshake import AcpHandshake
 
@@ -116,7 +116,9 @@ class AcpDriver(AcpHandshake):
         elif kind in ("tool_call", "tool_call_update"):
             self._tool(update)
         elif kind == "plan":
-            self.start_tool("plan", Described(Call("todo", "plan"), "To do", {}, todos=todos(objs(update, "entries"))))
+            self.start_tool(
+                "plan", ToolDescription(Call("todo", "plan"), "To do", {}, todos=todos(objs(update, "entries")))
+            )
             self.update_tool("plan", "completed")
         elif kind == "config_option_update":
             self.note_options(update)
@@ -139,7 +141,7 @@ class AcpDriver(AcpHandshake):
             if self.active and self._cost_before is not None and total >= self._cost_before:
                 self.report(cost=round(total - self._cost_before, 10))
 
-    def describe(self, call: Json) -> Described:
+    def describe(self, call: Json) -> ToolDescription:
         name = string(call, "name") or string(call, "kind") or "tool"
         tool = describe({name: _KINDS.get(string(call, "kind"), "other")}, name, obj(call, "rawInput"))
         places = [*objs(call, "locations"), *objs(call, "content")]
@@ -173,7 +175,7 @@ class AcpDriver(AcpHandshake):
             self.turn.gated.add(tool_id)
             self.judge(tool.call, lambda decision: self._ran_unasked(tool, decision))
 
-    def _ran_unasked(self, tool: Described, decision: Decision) -> None:
+    def _ran_unasked(self, tool: ToolDescription, decision: Decision) -> None:
         """The agent decides when to ask, so all that is left to do is to keep it from going on."""
         what = f"{tool.call.kind} ({one_line(tool.title)})"
         if decision.verdict == "deny" and self.active:

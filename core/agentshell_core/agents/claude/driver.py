@@ -14,7 +14,7 @@ from ...model.result import ToolKind
 from ..driver import Driver
 from ..elicitation import Elicitation, elicit
 from ..steers import Steer, new_uuid
-from ..tools import Described, describe, kinds
+from ..tools import ToolDescription, describe, kinds
 from ..turn import Ending
 from . import usage
 from .task_list import TaskList
@@ -337,7 +337,7 @@ class ClaudeDriver(Driver):
 
         self.judge(tool.call, judged)
 
-    def _describe(self, request: Json, arguments: Json) -> Described:
+    def _describe(self, request: Json, arguments: Json) -> ToolDescription:
         tool = describe(TOOLS, string(request, "tool_name"), arguments)
         kind: ToolKind = tool.call.kind
         if kind == "agent" and not self._stays_behind_our_gate(tool.call.name, arguments):

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from ...model.json_values import Json, content_text, obj, objs, string
-from ..own_sessions import Facts, Item, Link, ToolOutcome, message_parts, user_prompt
+from ..own_sessions import SessionFacts, SessionItem, ToolOutcome, TreeLink, message_parts, user_prompt
 from .driver import TOOLS
 
 
-def read_line(line: Json) -> Iterator[Item]:
+def read_line(line: Json) -> Iterator[SessionItem]:
     if line.get("isSidechain") or line.get("isMeta") or line.get("isCompactSummary"):
         return
     message = obj(line, "message")
-    yield Facts(cwd=string(line, "cwd"), model=string(message, "model").replace("<synthetic>", ""))
+    yield SessionFacts(cwd=string(line, "cwd"), model=string(message, "model").replace("<synthetic>", ""))
     if line.get("type") == "assistant":
         yield from message_parts(objs(message, "content"), TOOLS)
     elif line.get("type") == "user":
@@ -22,16 +22,16 @@ def read_line(line: Json) -> Iterator[Item]:
                 )
         yield from user_prompt(content_text(message.get("content")), string(line, "timestamp"))
     elif line.get("type") == "custom-title":
-        yield Facts(name=string(line, "customTitle"))
+        yield SessionFacts(name=string(line, "customTitle"))
     elif string(line, "attachment", "type") == "queued_command":  # Typed while Claude was at work.
         yield from user_prompt(content_text(line["attachment"].get("prompt")), string(line, "timestamp"))
 
 
-def link(line: Json) -> Link | None:
+def link(line: Json) -> TreeLink | None:
     if leaf := string(line, "leafUuid") if line.get("type") == "last-prompt" else "":
-        return Link("", leaf)
+        return TreeLink("", leaf)
     if line.get("isSidechain") or not string(line, "uuid") or "parentUuid" not in line:
         return None
     if line.get("subtype") == "compact_boundary":  # It starts a new tree, but the conversation goes on.
-        return Link(line["uuid"], "the line before")
-    return Link(line["uuid"], string(line, "parentUuid") or None)
+        return TreeLink(line["uuid"], "the line before")
+    return TreeLink(line["uuid"], string(line, "parentUuid") or None)

@@ -13,7 +13,7 @@ from ...model.result import ToolStatus
 from ..elicitation import Elicitation, elicit
 from ..jsonrpc import OnError, OnResult, Responder, RpcDriver, ignore
 from ..steers import Steer
-from ..tools import Described, todos
+from ..tools import ToolDescription, todos
 from ..turn import Ending
 from . import rules, strict_schema
 from .items import describe_command, describe_item, describe_mcp_approval, describe_patch
@@ -50,7 +50,7 @@ class CodexDriver(RpcDriver):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._turn_id = ""
-        self._items: dict[str, Described] = {}
+        self._items: dict[str, ToolDescription] = {}
         self._streamed: set[str] = set()
         self._warned: set[str] = set()
         self._spawned_by: dict[str, str] = {}
@@ -237,7 +237,7 @@ class CodexDriver(RpcDriver):
             case "serverRequest/resolved":
                 self.withdraw(params.get("requestId"))
             case "turn/plan/updated" if ours:
-                plan = Described(Call("todo", "update_plan"), "To do", {}, todos=todos(objs(params, "plan")))
+                plan = ToolDescription(Call("todo", "update_plan"), "To do", {}, todos=todos(objs(params, "plan")))
                 self.start_tool("plan", plan)
                 self.update_tool("plan", "completed")
             case "turn/completed" if ours:
@@ -305,7 +305,7 @@ class CodexDriver(RpcDriver):
         if item.get("kind") == "started":
             self._working.add(helper)
             self._spawned_by[helper] = item_id = string(item, "id")
-            tool = Described(Call("agent", "spawn_agent"), f"spawn_agent: {string(item, 'agentPath')}", {})
+            tool = ToolDescription(Call("agent", "spawn_agent"), f"spawn_agent: {string(item, 'agentPath')}", {})
             self.start_tool(item_id, tool, self._spawned_by.get(thread))
             self.saw_model(string(item, "model"), helper=True)
 

@@ -13,10 +13,10 @@ from ...model.events import Text, Thinking
 from ...model.json_values import Json, content_text, count, dig, first_string, obj, parse, string, strings
 from ..own_sessions import (
     HEAD_BYTES,
-    Entry,
-    Facts,
-    Item,
+    FoundSession,
     JsonLinesSessions,
+    SessionFacts,
+    SessionItem,
     ToolOutcome,
     json_lines,
     tool_call,
@@ -30,7 +30,7 @@ _ID_LENGTH = 36
 _MAX_FILES = 200
 
 
-def _finished_call(item: Json) -> Iterator[Item]:
+def _finished_call(item: Json) -> Iterator[SessionItem]:
     """With a catalogue model every call is made from a script, and shows only as such an item."""
     match item.get("type"):
         case "CommandExecution":
@@ -50,15 +50,15 @@ def _finished_call(item: Json) -> Iterator[Item]:
     yield ToolOutcome(string(item, "id"), output, item.get("status") != "completed" or bool(item.get("exit_code")))
 
 
-def read_line(line: Json) -> Iterator[Item]:
+def read_line(line: Json) -> Iterator[SessionItem]:
     item = obj(line, "payload")
     match line.get("type"), item.get("type"):
         case "session_meta", _:
             is_helper = bool(obj(item, "source").keys() & {"subagent", "internal"})
             is_helper |= item.get("thread_source") in ("subagent", "memory_consolidation", "guardian_review")
-            yield Facts(string(item, "id"), string(item, "cwd"), is_subagent=is_helper)
+            yield SessionFacts(string(item, "id"), string(item, "cwd"), is_subagent=is_helper)
         case "turn_context", _:
-            yield Facts(model=string(item, "model"))
+            yield SessionFacts(model=string(item, "model"))
         case "event_msg", "item_completed":
             yield from _finished_call(obj(item, "item"))
         case "response_item", "message" if item.get("role") == "user":
@@ -106,14 +106,14 @@ def _without_rollbacks(lines: Iterable[Json]) -> list[Json]:
 
 
 class CodexSessions(JsonLinesSessions):
-    def entries(self, env: Mapping[str, str], naming: str = "") -> Iterator[Entry]:
+    def entries(self, env: Mapping[str, str], naming: str = "") -> Iterator[FoundSession]:
         index = json_lines(str(self.where(env)[0] / "session_index.jsonl"))
         names = {string(line, "id"): string(line, "thread_name") for line in index}
         for entry in super().entries(env, naming):
             thread_id = Path(entry.path).stem.partition("_")[0][-_ID_LENGTH:]
             yield entry._replace(name=names.get(thread_id, ""))
 
-    def lines(self, entry: Entry, *, head_only: bool, holding: bytes) -> Iterable[Json]:
+    def lines(self, entry: FoundSession, *, head_only: bool, holding: bytes) -> Iterable[Json]:
         first, pieces = _pieces(entry.path)
         has_items = string(first, "payload", "history_mode") == "paginated"
 

@@ -13,7 +13,7 @@ from ...model.json_values import Json, amount, count, obj, objs, parse, seconds_
 from ..elicitation import Elicitation, elicit
 from ..jsonrpc import Responder, RpcDriver, ignore
 from ..steers import Steer
-from ..tools import Described, describe, kinds, todos
+from ..tools import ToolDescription, describe, kinds, todos
 from ..turn import Move
 from .provider import provider_in
 
@@ -39,7 +39,7 @@ _BROKEN_OFF = {
 }
 
 
-def describe_call(name: str, given: object, server: str = "", tool: str = "") -> Described:
+def describe_call(name: str, given: object, server: str = "", tool: str = "") -> ToolDescription:
     arguments = obj(given) or parse(string(given)) or ({"input": given} if string(given) else {})
     return describe(TOOLS, name, arguments, f"{server}/{tool}" if server and name not in TOOLS else "")
 
@@ -58,7 +58,7 @@ class CopilotDriver(RpcDriver):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._provider = provider_in(self.request.env)
-        self._started: dict[str, Described] = {}
+        self._started: dict[str, ToolDescription] = {}
         self._servers: set[str] = set()
         self._subagents: set[str] = set()
         self._begun = False
@@ -204,7 +204,7 @@ class CopilotDriver(RpcDriver):
 
     def _show_todos(self, reply: Json) -> None:
         if rows := objs(reply, "rows"):
-            self.start_tool("todos", Described(Call("todo", "sql"), "To do", {}, todos=todos(rows)))
+            self.start_tool("todos", ToolDescription(Call("todo", "sql"), "To do", {}, todos=todos(rows)))
             self.update_tool("todos", "completed")
 
     def send_interrupt(self) -> bool:

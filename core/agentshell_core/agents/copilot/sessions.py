@@ -5,19 +5,28 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...model.json_values import Json, first_string, obj, parse, string
-from ..own_sessions import Entry, Facts, Item, JsonLinesSessions, ToolOutcome, message_parts, tool_call, user_prompt
+from ..own_sessions import (
+    FoundSession,
+    JsonLinesSessions,
+    SessionFacts,
+    SessionItem,
+    ToolOutcome,
+    message_parts,
+    tool_call,
+    user_prompt,
+)
 from .driver import describe_call
 
 
-def read_line(line: Json) -> Iterator[Item]:
+def read_line(line: Json) -> Iterator[SessionItem]:
     data = obj(line, "data")
     match None if line.get("agentId") else line.get("type"):
         case "session.start":
-            yield Facts(string(data, "sessionId"), string(data, "context", "cwd"), string(data, "selectedModel"))
+            yield SessionFacts(string(data, "sessionId"), string(data, "context", "cwd"), string(data, "selectedModel"))
         case "user.message":
             yield from user_prompt(string(data, "content"), string(line, "timestamp"))
         case "assistant.message":
-            yield Facts(model=string(data, "model"))
+            yield SessionFacts(model=string(data, "model"))
             yield from message_parts([{"thinking": data.get("reasoningText")}, {"text": data.get("content")}], {})
         case "tool.execution_start":
             yield tool_call(string(data, "toolCallId"), describe_call(string(data, "toolName"), data.get("arguments")))
@@ -27,7 +36,7 @@ def read_line(line: Json) -> Iterator[Item]:
 
 
 class CopilotSessions(JsonLinesSessions):
-    def name(self, entry: Entry) -> str:
+    def name(self, entry: FoundSession) -> str:
         """From the flat YAML file beside the events. A name that Copilot made up is only the first prompt."""
         try:
             text = Path(entry.path).with_name("workspace.yaml").read_text(errors="replace")

@@ -6,7 +6,7 @@ from typing import Any
 from ...model.calls import Call
 from ...model.json_values import Json, content_text, count, dig, objs, string
 from ..acp.driver import AcpDriver
-from ..tools import Described, kinds
+from ..tools import ToolDescription, kinds
 
 TOOLS = kinds(
     bash="run_shell_command",
@@ -81,7 +81,7 @@ class GeminiDriver(AcpDriver):
             self._has_finished_a_call = kind == "usage_update"
         return super().on_notification(method, params)
 
-    def describe(self, call: Json) -> Described:
+    def describe(self, call: Json) -> ToolDescription:
         usual, title = super().describe(call), string(call, "title")
         name = string(call, "toolCallId").partition("__")[0]
         if server := string(call, "_meta", "gemini-cli", "mcp", "server_name"):

@@ -5,20 +5,28 @@ from pathlib import Path
 
 from ...model.events import Text, Thinking
 from ...model.json_values import Json, content_text, dig, obj, objs, string
-from ..own_sessions import Entry, Facts, Item, JsonLinesSessions, ToolOutcome, tool_call, user_prompt
+from ..own_sessions import (
+    FoundSession,
+    JsonLinesSessions,
+    SessionFacts,
+    SessionItem,
+    ToolOutcome,
+    tool_call,
+    user_prompt,
+)
 from ..tools import describe
 from .driver import TOOLS
 
 _ID_IN_FILE_NAME = 8
 
 
-def read_line(line: Json) -> Iterator[Item]:
+def read_line(line: Json) -> Iterator[SessionItem]:
     if session_id := string(line, "sessionId"):
-        yield Facts(session_id, is_subagent=line.get("kind") == "subagent")
+        yield SessionFacts(session_id, is_subagent=line.get("kind") == "subagent")
     elif line.get("type") == "user":
         yield from user_prompt(content_text(line.get("content")), string(line, "timestamp"))
     elif line.get("type") == "gemini":
-        yield Facts(model=string(line, "model"))
+        yield SessionFacts(model=string(line, "model"))
         yield from (Thinking(string(thought, "description")) for thought in objs(line, "thoughts"))
         if text := content_text(line.get("content")):
             yield Text(text)
@@ -29,17 +37,19 @@ def read_line(line: Json) -> Iterator[Item]:
 
 
 class GeminiSessions(JsonLinesSessions):
-    def entries(self, env: Mapping[str, str], naming: str = "") -> Iterator[Entry]:
+    def entries(self, env: Mapping[str, str], naming: str = "") -> Iterator[FoundSession]:
         return super().entries(env, naming[:_ID_IN_FILE_NAME])
 
-    def items(self, entry: Entry, *, head_only: bool = False, holding: bytes = b"") -> Iterator[Item]:
+    def items(self, entry: FoundSession, *, head_only: bool = False, holding: bytes = b"") -> Iterator[SessionItem]:
         try:
-            yield Facts(cwd=Path(entry.path).parent.with_name(".project_root").read_text(errors="replace").strip())
+            yield SessionFacts(
+                cwd=Path(entry.path).parent.with_name(".project_root").read_text(errors="replace").strip()
+            )
         except OSError:
             return
         yield from super().items(entry, head_only=head_only, holding=holding)
 
-    def lines(self, entry: Entry, *, head_only: bool, holding: bytes) -> Iterable[Json]:
+    def lines(self, entry: FoundSession, *, head_only: bool, holding: bytes) -> Iterable[Json]:
         lines = super().lines(entry, head_only=head_only, holding=holding)
         if head_only or holding:
             return lines

@@ -7,7 +7,7 @@ from ...model.json_values import Json, amount, count, first_string, obj, plain, 
 from ...model.message import as_command
 from ..acp.driver import AcpDriver, content_blocks
 from ..steers import Steer
-from ..tools import Described, describe, kinds
+from ..tools import ToolDescription, describe, kinds
 from ..turn import Ending, Reply
 
 TOOLS = kinds(
@@ -31,7 +31,7 @@ class OpenCodeDriver(AcpDriver):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._servers: list[str] | None = None  # Known once the plugin has loaded.
-        self._gated: dict[str, Described] = {}
+        self._gated: dict[str, ToolDescription] = {}
         self._approved: set[str] = set()
         self._steps: set[str] = set()
         self._finish = ""
@@ -113,14 +113,14 @@ class OpenCodeDriver(AcpDriver):
     def on_cost(self, cost: Json) -> None:
         """Taken from the plugin's steps, which cover subagents too."""
 
-    def _describe(self, name: str, arguments: Json) -> Described:
+    def _describe(self, name: str, arguments: Json) -> ToolDescription:
         for server in sorted(self._servers or [], key=len, reverse=True):
             prefix = re.sub(r"[^\w-]", "_", server) + "_"
             if name.startswith(prefix) and name not in TOOLS:
                 return describe(TOOLS, name, arguments, f"{server}/{name.removeprefix(prefix)}")
         return describe(TOOLS, name, arguments)
 
-    def describe(self, call: Json) -> Described:
+    def describe(self, call: Json) -> ToolDescription:
         tool = self._gated.get(string(call, "toolCallId"))
         tool = tool or self._describe(string(call, "firstTitle"), obj(call, "rawInput"))
         return tool._replace(diff=string(call, "rawOutput", "metadata", "diff") or tool.diff)

@@ -9,7 +9,7 @@ from pathlib import Path
 from ...model.events import Text, Thinking
 from ...model.json_values import amount, first_string, obj, parse, string
 from ..adapter import folder_from
-from ..own_sessions import Entry, Facts, Item, ToolOutcome, tool_call, user_prompt
+from ..own_sessions import FoundSession, SessionFacts, SessionItem, ToolOutcome, tool_call, user_prompt
 from ..tools import describe
 from .driver import TOOLS
 
@@ -28,26 +28,26 @@ def _query(path: str, sql: str, *values: str) -> list[tuple[str, ...]]:
 
 
 class OpenCodeSessions:
-    def entries(self, env: Mapping[str, str], naming: str = "") -> Iterator[Entry]:
+    def entries(self, env: Mapping[str, str], naming: str = "") -> Iterator[FoundSession]:
         data = folder_from(env, "XDG_DATA_HOME", ".local/share")
         path = os.path.abspath(data / "opencode" / env.get("OPENCODE_DB", "opencode.db"))
         sql = "SELECT id, time_updated / 1000.0, title FROM session WHERE parent_id IS NULL AND time_updated > 0"
         for key, updated, title in _query(path, sql) if os.path.exists(path) else []:
             if naming in key:
-                yield Entry(
+                yield FoundSession(
                     float(updated), path, key, "" if (title or "").startswith("New session - ") else title or ""
                 )
 
-    def name(self, entry: Entry) -> str:
+    def name(self, entry: FoundSession) -> str:
         """OpenCode keeps the user's name and one that it made up in the same place."""
         return entry.name
 
-    def items(self, entry: Entry, *, head_only: bool = False, holding: bytes = b"") -> Iterator[Item]:
+    def items(self, entry: FoundSession, *, head_only: bool = False, holding: bytes = b"") -> Iterator[SessionItem]:
         first_undone = ""
         for directory, model, revert in _query(entry.path, _SESSION, entry.key):
             first_undone = string(parse(revert or ""), "messageID")
             names = [string(parse(model or ""), key) for key in ("providerID", "id")]
-            yield Facts(entry.key, directory, "/".join(filter(None, names)))
+            yield SessionFacts(entry.key, directory, "/".join(filter(None, names)))
         limit = 8 if head_only else -1
         sql = f"""SELECT message.id, message.data, part.data FROM part JOIN message ON message.id = part.message_id
             WHERE part.session_id = ? ORDER BY message.time_created, message.id, part.id LIMIT {limit}"""

@@ -9,7 +9,7 @@ from ...model.images import Image
 from ...model.json_values import Json, amount, content_text, count, dig, obj, objs, parse, plain, string, strings
 from ..driver import Driver
 from ..steers import Steer
-from ..tools import Described, describe, kinds
+from ..tools import ToolDescription, describe, kinds
 from ..turn import Ending
 
 # `codemode` only calls other tools, and each of those comes through the gate.
@@ -24,7 +24,7 @@ _TIMED_DIALOG = "timed"  # Pi does not say when it gives up on one. It only goes
 _ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 
 
-def _describe(name: str, arguments: Json) -> Described:
+def _describe(name: str, arguments: Json) -> ToolDescription:
     """Pi tidies a path before it opens it, so the rules must see the tidied one."""
     tool = describe(TOOLS, name, arguments)
     paths = [_ODD_SPACE.sub(" ", path).removeprefix("@") for path in tool.call.paths]

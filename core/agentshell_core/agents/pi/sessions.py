@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 
 from ...model.json_values import Json, content_text, dig, obj, objs, string
-from ..own_sessions import Facts, Item, Link, ToolOutcome, message_parts, user_prompt
+from ..own_sessions import SessionFacts, SessionItem, ToolOutcome, TreeLink, message_parts, user_prompt
 from .driver import TOOLS
 
 
-def read_line(line: Json) -> Iterator[Item]:
+def read_line(line: Json) -> Iterator[SessionItem]:
     message = obj(line, "message")
     match line.get("type"), message.get("role"):
         case "session", _:
-            yield Facts(string(line, "id"), string(line, "cwd"))
+            yield SessionFacts(string(line, "id"), string(line, "cwd"))
         case "session_info", _:
-            yield Facts(name=string(line, "name"))
+            yield SessionFacts(name=string(line, "name"))
         case "model_change", _:
-            yield Facts(model=f"{string(line, 'provider')}/{string(line, 'modelId')}")
+            yield SessionFacts(model=f"{string(line, 'provider')}/{string(line, 'modelId')}")
         case "message", "user":
             yield from user_prompt(content_text(message.get("content")), string(line, "timestamp"))
         case "message", "assistant":
@@ -26,5 +26,5 @@ def read_line(line: Json) -> Iterator[Item]:
             )
 
 
-def link(line: Json) -> Link | None:
-    return Link(string(line, "id"), string(line, "parentId") or None) if "parentId" in line else None
+def link(line: Json) -> TreeLink | None:
+    return TreeLink(string(line, "id"), string(line, "parentId") or None) if "parentId" in line else None

@@ -5,7 +5,7 @@ import re
 from ...model.json_values import Json, count, dig, obj, objs, string
 from ..acp.driver import AcpDriver, content_blocks
 from ..jsonrpc import Responder
-from ..tools import Described, describe, kinds
+from ..tools import ToolDescription, describe, kinds
 from ..turn import Reply
 
 TOOLS = kinds(
@@ -88,7 +88,7 @@ class QwenDriver(AcpDriver):
     def parent_of(self, call: Json) -> str | None:
         return call.setdefault("parent", dig(call, "_meta", "parentToolCallId")) or None
 
-    def describe(self, call: Json) -> Described:
+    def describe(self, call: Json) -> ToolDescription:
         name, arguments = string(call, "_meta", "toolName"), obj(call, "rawInput")
         if not name:
             return super().describe(call)

@@ -4,14 +4,16 @@ from collections.abc import Iterator
 
 from ...model.events import Text, Thinking
 from ...model.json_values import Json, content_text, first_string, obj, objs, string
-from ..own_sessions import Facts, Item, Link, ToolOutcome, tool_call, user_prompt
+from ..own_sessions import SessionFacts, SessionItem, ToolOutcome, TreeLink, tool_call, user_prompt
 from ..tools import describe
 from .driver import TOOLS
 
 
-def read_line(line: Json) -> Iterator[Item]:
+def read_line(line: Json) -> Iterator[SessionItem]:
     parts = objs(line, "message", "parts")
-    yield Facts(cwd=string(line, "cwd"), model=string(line, "model"), name=string(line, "systemPayload", "customTitle"))
+    yield SessionFacts(
+        cwd=string(line, "cwd"), model=string(line, "model"), name=string(line, "systemPayload", "customTitle")
+    )
     if line.get("type") == "user" and line.get("provenance", "real_user") == "real_user":
         yield from user_prompt(content_text(parts), string(line, "timestamp"))
     for part in parts:
@@ -24,5 +26,5 @@ def read_line(line: Json) -> Iterator[Item]:
             yield Thinking(text) if part.get("thought") else Text(text)
 
 
-def link(line: Json) -> Link | None:
-    return Link(string(line, "uuid"), string(line, "parentUuid") or None) if "parentUuid" in line else None
+def link(line: Json) -> TreeLink | None:
+    return TreeLink(string(line, "uuid"), string(line, "parentUuid") or None) if "parentUuid" in line else None
