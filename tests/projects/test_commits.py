@@ -110,7 +110,7 @@ def test_a_refused_branch_is_made_once_the_user_has_committed(project):
     write_files(project, {"notes": NOTES})
     candidate = Candidate(project).turn({"notes": NOTES + "more\n"})
     commit_files(project, {})
-    assert candidate.branch() == []
+    assert "starts from another commit" in candidate.branch()[0]
     assert git(project, "diff", "--shortstat", "HEAD", "fix") == " 1 file changed, 1 insertion(+)\n"
 
 

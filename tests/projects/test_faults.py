@@ -240,12 +240,35 @@ def test_a_kill_at_any_step_of_compare_leaves_the_tree_alone(work, scene, stride
 def test_recovery_keeps_what_the_user_did_after_the_kill(work, scene):
     session, before, after, restore = scene
     outcomes = []
-    for step in itertools.count():
+    step = 0
+    while True:
         restore()
         if not run_with_fault(["apply", session], step, "kill"):
             break
+        # Only the steps after the journal is written matter here, and the first few of them change no file.
+        step += 1 if (work / ".git/agentshell/pending").exists() else 10
         if (work / "edited").read_text() == "new" and not (work / "link").is_symlink():
             (work / "edited").write_text("mine")
             run("wins")
             outcomes.append(on_disk(work))
     assert outcomes and all(each == after | {"edited": (before["edited"][0], b"mine")} for each in outcomes)
+
+
+@pytest.mark.thorough
+def test_a_kill_at_any_step_of_a_rename_of_letter_case_is_taken_back(caseless_folder, monkeypatch):
+    project = commit_files(caseless_folder / "project", {"button.js": "b", "src/a.js": "a", ".gitignore": "*.log"})
+    write_files(project, {"src/run.log": "mine"})
+    monkeypatch.chdir(project)
+    configure({"p": "os.rename('button.js', 'Button.js'); os.rename('src', 'Src')"})
+    session = compare("p")["candidates"][0]["id"]
+    before = on_disk(project)
+    for step in itertools.count():
+        was_killed = run_with_fault(["apply", session], step, "kill")
+        run("wins")
+        if on_disk(project) != before:
+            assert {"Button.js", "Src/a.js", "Src/run.log"} <= on_disk(project).keys(), step
+            run("apply", "--undo")
+        assert on_disk(project) == before, step
+        if not was_killed:
+            break
+    assert step > 10

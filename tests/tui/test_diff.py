@@ -82,6 +82,21 @@ os.rename('old.txt', 'new.txt'); os.chmod('a.txt', 0o755); write('logo.png', '\\
         await ui.see("▶     1 + walrus")
 
 
+async def test_a_clash_names_both_candidates(project):
+    configure({"one": editing(("line 50\n", "one\n")), "two": editing(("line 50\n", "two\n"))})
+    async with running("one", "two", size=(200, 50)) as ui:
+        await ui.send("go")
+        await ui.press("alt+d")
+        await ui.see("#1", "#2", "line 49")
+        for _ in range(2):
+            shown_before = "+ one" in ui.screen
+            await ui.press("g", "space", "right")
+            await ui.see("+ two" if shown_before else "+ one")
+        await ui.press("a")
+        (message,) = await until(lambda: [each.message for each in ui.app._notifications if "clash" in each.message])
+        assert all(words in message for words in ("#1 ", "#2 ", " one ", " two ", "long.py: both change line 50"))
+
+
 async def test_context_whitespace_layout_and_what_others_did(project):
     same = ("line 50\n", "changed 50\n")
     configure({"one": editing(same, ("line 90\n", "line  90\n")), "two": editing(same) + "write('own.txt', 'x')"})

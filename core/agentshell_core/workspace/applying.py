@@ -40,7 +40,7 @@ def apply(data: Path, snapshot: Snapshot, commit_message: str | None = None) -> 
     """Apply a snapshot of this machine as `apply_work` does, and mark it as applied."""
     work = works.of_snapshot(snapshot)
     if commit_message is not None:
-        work.borrowed = borrowed.files(snapshot, work.changes, git.resolve(snapshot.root, "HEAD"))
+        work.borrowed = borrowed.files(snapshot, work, git.resolve(snapshot.root, "HEAD"))
     outcome = apply_work(data, work, commit_message, not_held_note(snapshot))
     try:
         _mark(data, snapshot.id, snapshot.tree, is_applied=True)

@@ -16,6 +16,7 @@ from ..model.errors import AgentShellError
 from . import blobs, edits, present, trees, worktrees
 from .snapshots import Snapshot
 from .trees import Difference
+from .work import Work
 
 _SHARE_OF_A_COPY = 0.8  # So much of a file's lines in another file makes that a copy.
 _SHORTEST_TELLING_LINE = 8
@@ -30,9 +31,12 @@ class _File(NamedTuple):
     old_lines: set[int]
 
 
-def files(snapshot: Snapshot, changes: Mapping[str, Difference], commit: str | None) -> dict[str, str]:
+def files(snapshot: Snapshot, work: Work, commit: str | None) -> dict[str, str]:
     """Return each changed path that holds a copy of a file which `commit` lacks, with the path of that file."""
     objects = snapshot.objects
+    changes = dict(work.changes)
+    for path in work.made_by_setup:  # Such a file is committed whole, so all of its lines count.
+        changes[path] = Difference(None, changes[path].new)
     committed_tree = present.tree_of_commit(snapshot.root, objects, commit)
     uncommitted = trees.differences(objects, committed_tree, snapshot.before_setup)
     # A file that is committed can be renamed, since the user's edits are then taken out of it.
@@ -48,7 +52,7 @@ def files(snapshot: Snapshot, changes: Mapping[str, Difference], commit: str | N
     found = {}
     for file in chain(_with_lines(objects, uncommitted), _read_ignored(snapshot, ignored)):
         for path in _copies_of(file, paths_by_blob, paths_by_line):
-            if path != file.path:
+            if path != file.path or changes[path].old is None:
                 found[path] = file.path
     return found
 

@@ -31,7 +31,7 @@ _LONGEST_QUOTE = 1000
 
 
 class _Index(NamedTuple):
-    """What the user has staged, and the files that they told git not to watch, by the option that does so."""
+    """Holds what the user has staged, and the files that they told git not to watch, by the option that does so."""
 
     entries: dict[str, Entry]
     unwatched: dict[str, set[str]]

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from ..model import caller
 from ..model.errors import Conflict, UsageError
-from . import blobs, git, spellings, trees
+from . import blobs, case_twins, git, trees
 from .trees import Difference, Entry
 
 _EXECUTABLE_BITS = 0o111
@@ -117,7 +117,7 @@ def read_files(root: str, objects: str, paths: Collection[str]) -> dict[str, Con
     """Return what is at each path, as `look_at` does, and put those contents into the store."""
     id_length = len(trees.empty(objects))
     found: dict[str, Content | None] = dict.fromkeys(paths)
-    stand_ins = spellings.stand_ins(root, paths)
+    stand_ins = case_twins.stand_ins(root, paths)
     files = {}
     for path in found.keys() - stand_ins:
         content = look_at(root, path, id_length)
@@ -249,7 +249,7 @@ def plan_from(root: str, objects: str, wanted: Iterable[Edit], on_disk: Mapping[
         if step.before != step.after:
             steps.append(step)
     removed = {step.path for step in steps if step.after is None}
-    removed_by_folded = {spellings.folded(path): path for path in removed}
+    removed_by_folded = {case_twins.folded(path): path for path in removed}
     for step in steps:
         if step.after:
             conflicts += _obstacles(root, step, removed, removed_by_folded)
@@ -262,8 +262,8 @@ def _obstacles(root: str, step: Edit, removed: set[str], removed_by_folded: Mapp
     """Return what stands at a parent of the step's path, or at the path itself, and is not ours to remove."""
 
     def is_removed(path: str) -> bool:
-        other_spelling = removed_by_folded.get(spellings.folded(path), path)
-        return path in removed or (other_spelling in removed and spellings.is_same_file(root, path, other_spelling))
+        other_spelling = removed_by_folded.get(case_twins.folded(path), path)
+        return path in removed or (other_spelling in removed and case_twins.is_same_file(root, path, other_spelling))
 
     def is_emptied(path: str) -> bool:
         if not trees.is_real_folder(os.path.join(root, path)):

@@ -1,4 +1,4 @@
-"""Whose change a file of a selection holds."""
+"""The candidates that the files of a selection come from."""
 
 from msgspec import Struct
 
@@ -6,7 +6,7 @@ from .trees import Entry
 
 
 class Origin(Struct, frozen=True):
-    """One candidate's share in one file."""
+    """Names one candidate's share in one file."""
 
     candidate: str  # The id of its worktree.
     path: str

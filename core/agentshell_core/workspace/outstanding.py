@@ -30,7 +30,7 @@ class Version(NamedTuple):
 
 
 class FileChange(NamedTuple):
-    """What is wanted of one file. `earlier` is newest first."""
+    """Says what is wanted of one file, and which versions were applied to it before, newest first."""
 
     base: Entry | None
     wanted: Entry | None

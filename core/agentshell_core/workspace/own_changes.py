@@ -18,7 +18,7 @@ class DependsOnUncommittedWork(UsageError):
     def __init__(self, files: list[str]) -> None:
         super().__init__(
             f"These changes depend on work of yours that is not committed, in: {some(files, 20)}. "
-            "Commit that first, then try again."
+            "If that belongs in the repository, commit it first and try again."
         )
 
 

@@ -26,7 +26,7 @@ def pack(snapshot: Snapshot, warnings: list[str]) -> PortableWork:
     entries = [entry for difference in work.changes.values() for entry in difference if entry]
     entries += [origin.own_version for origin in work.origins if origin.own_version]
     files = _portable_files(work.objects, entries)
-    copies = borrowed.files(snapshot, work.changes, git.resolve(work.root, "HEAD"))
+    copies = borrowed.files(snapshot, work, git.resolve(work.root, "HEAD"))
     return PortableWork(
         id=snapshot.id,
         agent=snapshot.agent,

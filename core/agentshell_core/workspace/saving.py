@@ -8,6 +8,7 @@ from ..system.files import write_output
 from . import (
     applying,
     borrowed,
+    case_twins,
     conversion,
     git,
     object_store,
@@ -15,7 +16,6 @@ from . import (
     own_changes,
     present,
     snapshots,
-    spellings,
     trees,
 )
 from . import work as works
@@ -62,10 +62,10 @@ def save_patch(data: Path, snapshot: Snapshot, path: Path, *, overwrite: bool = 
 
 def _letter_case_note(work: Work) -> list[str]:
     """Warn where `git apply` will refuse the patch, because the new name of a file seems to be taken."""
-    gone = {spellings.folded(path): path for path, (_, new) in work.changes.items() if new is None}
+    gone = {case_twins.folded(path): path for path, (_, new) in work.changes.items() if new is None}
     respelt = []
     for path, (old, _) in work.changes.items():
-        if old is None and spellings.is_same_file(work.root, path, gone.get(spellings.folded(path), "")):
+        if old is None and case_twins.is_same_file(work.root, path, gone.get(case_twins.folded(path), "")):
             respelt.append(path)
     if not respelt:
         return []
@@ -88,7 +88,10 @@ def save_branch(data: Path, snapshot: Snapshot, name: str, message: str) -> list
         object_store.copy_out(work.objects, root, new.tree, beyond=new.parent_tree)
     git.git(root, "branch", name, git.commit(root, new.tree, message, parent, as_user=True))
     mark_saved(data, snapshot)
-    return _left_out_note(snapshot, work, new)
+    notes = _left_out_note(snapshot, work, new)
+    if parent != (snapshot.start or None):
+        notes.append("The branch starts from another commit than the candidate did, so its check has not run there.")
+    return notes
 
 
 def _on_fitting_commit(data: Path, snapshot: Snapshot, work: Work) -> tuple[str | None, NewTree]:
@@ -101,11 +104,11 @@ def _on_fitting_commit(data: Path, snapshot: Snapshot, work: Work) -> tuple[str 
     start = _start_in_history(work.root, snapshot.start)
     if start and start != head:
         try:
-            work.borrowed = borrowed.files(snapshot, work.changes, start)
+            work.borrowed = borrowed.files(snapshot, work, start)
             return start, own_changes.on_commit(work, files, start)
         except DependsOnUncommittedWork:
             pass
-    work.borrowed = borrowed.files(snapshot, work.changes, head)
+    work.borrowed = borrowed.files(snapshot, work, head)
     try:
         return head, own_changes.on_commit(work, files, head)
     except DependsOnUncommittedWork as error:

@@ -29,7 +29,7 @@ class Clash(UsageError):
 
 
 class _Wish(NamedTuple):
-    """What one part asks of one file of the base."""
+    """Says what one part asks of one file of the base."""
 
     candidate: str
     old_path: str

@@ -20,7 +20,7 @@ from msgspec.structs import replace
 from ..model.errors import AgentShellError, Conflict, UsageError
 from ..model.text import some
 from ..system.files import APPLYING_FOLDER
-from . import activity, blobs, edits, git, journals, spellings, trees
+from . import activity, blobs, case_twins, edits, git, journals, trees
 from .edits import Content, Edit
 from .journals import Journal
 from .records import read_record, write_record
@@ -80,11 +80,11 @@ def journal_for(root: str, objects: str, steps: list[Edit]) -> Journal:
 
 def _respelt_folders(root: str, left: set[str], needed: set[str]) -> dict[str, str]:
     """Return the folders that files leave only to come back under another spelling of the same folder."""
-    needed_by_folded = {spellings.folded(folder): folder for folder in needed}
+    needed_by_folded = {case_twins.folded(folder): folder for folder in needed}
     respelt = {}
     for folder in left:
-        new_spelling = needed_by_folded.get(spellings.folded(folder))
-        if new_spelling and spellings.is_same_file(root, folder, new_spelling):
+        new_spelling = needed_by_folded.get(case_twins.folded(folder))
+        if new_spelling and case_twins.is_same_file(root, folder, new_spelling):
             respelt[folder] = new_spelling
     return respelt
 
@@ -92,14 +92,14 @@ def _respelt_folders(root: str, left: set[str], needed: set[str]) -> dict[str, s
 def _emptied_folders(root: str, steps: list[Edit], left: set[str]) -> dict[str, int | None]:
     """Return those of the folders that end up empty, with their modes. The one that the user stands in stays."""
     going = {step.path for step in steps if step.after is None}
-    arriving = {spellings.folded(step.path) for step in steps if step.after}
+    arriving = {case_twins.folded(step.path) for step in steps if step.after}
     emptied: dict[str, int | None] = {}
     for folder in sorted(left, reverse=True):
         full = os.path.join(root, folder)
         if not all(f"{folder}/{name}" in going for name in os.listdir(full)):
             continue
         is_current = os.path.samestat(os.stat(full), os.stat("."))
-        if is_current and not trees.is_under(spellings.folded(folder), arriving):
+        if is_current and not trees.is_under(case_twins.folded(folder), arriving):
             continue
         emptied[folder] = os.stat(full).st_mode & 0o7777
         going.add(folder)
@@ -229,7 +229,7 @@ def _arrange_folders(root: str, journal: Journal) -> None:
     _remove_empty(root, journal.removed_folders)
     for old, new in sorted(journal.respelt_folders.items()):
         with _writing(new):
-            if _is_folder_in_tree(root, old) and not spellings.is_spelt_so(root, new):
+            if _is_folder_in_tree(root, old) and not case_twins.is_spelt_so(root, new):
                 os.rename(os.path.join(root, old), os.path.join(root, new))
     for folder, mode in sorted(journal.made_folders.items()):
         full = os.path.join(root, folder)
