@@ -15,6 +15,16 @@ from .rig import Bound, medians, timed
 from .scale import commit_all, make_files
 
 _FIVE = ("claude", "codex", "opencode", "copilot", "pi")
+# The agent times how long it waits for each permission. The pause stands for the model's call.
+_TIME_CALLS = """
+def wait_for(kind, **arguments):
+    time.sleep(0.5)
+    asked = time.perf_counter()
+    may(kind, lambda: write('d0/f1.py', str(asked)), **arguments)
+    return 1000 * (time.perf_counter() - asked)
+for kind, arguments in (('edit', {'path': 'd0/f1.py'}), ('execute', {'command': 'make'})):
+    say(f'{sorted([wait_for(kind, **arguments) for _ in range(11)])[5]} ')
+"""
 
 
 def _first_text(home, *options):
@@ -53,6 +63,12 @@ def recording():
         start = partial(_first_text, home, "-ademo")
         recorded, plain = medians(partial(start, "--access=edit"), start, times=21)
         yield Bound("A turn's record adds to its first text", recorded - plain, "ms", 100, f"without: {plain:.0f} ms")
+    with rig.new_home([sys.executable, PUPPET, _TIME_CALLS]) as home:
+        _large_repository(home)
+        command = [rig.AGENTSHELL, "run", "-aflood", "--access=full", "go"]
+        edit, shell = map(float, subprocess.run(command, capture_output=True, check=True, **home).stdout.split())
+        yield Bound("It holds each edit back, among 20,000 files", edit, "ms", 100, "")
+        yield Bound("It holds each command back, among 20,000 files", shell, "ms", 300, "")
 
 
 def verifying():

@@ -88,7 +88,7 @@ def _next_steps(undoing: Undoing, host: str | None, *, dry_run: bool) -> list[st
     if undoing.doubtful and dry_run:
         steps.append(f"To take back what would stay too, give {choosing}.")
     elif undoing.doubtful:
-        steps.append(f"To take back what stayed too, do that, and then undo again with {choosing}.")
+        steps.append(f"To take back what stayed too, redo first, and then undo with {choosing}.")
     return steps
 
 

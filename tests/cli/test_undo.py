@@ -1,9 +1,13 @@
 import os
 import subprocess
 
+import msgspec
 import pytest
 
 from agentshell_core import AgentShell, UsageError
+from agentshell_core.model.events import Finished, Prompt
+from agentshell_core.model.result import TurnTrees
+from agentshell_core.store.store import Store
 
 from ..acting import ACTOR, gate_is_reached, open_gate
 from ..helpers import AGENTSHELL, cli, cli_json, configure, git, host_process, until
@@ -168,3 +172,34 @@ async def test_a_turn_whose_host_was_killed_is_undone(repo, calls):
     (repo / "later").write_text("mine")
     assert cli_json("undo", session)["files"] == {"a.txt": "changed"}
     assert (repo / "a.txt").read_text() == "uncommitted\n" and (repo / "later").exists()
+
+
+def test_a_turn_that_an_earlier_version_stored_is_shown_and_undone_safely(repo):
+    """That version noted two trees of the user's repository, each by the ignore rules of its moment."""
+
+    def tree():
+        git(repo, "add", "-A")
+        written = git(repo, "write-tree").strip()
+        git(repo, "reset", "-q")
+        return written
+
+    configure({"p": ACTOR})
+    (repo / ".env").write_text("SECRET")
+    before = tree()
+    session = cli_json("run", "-a", "p", "--access", "edit", "DO edit('.gitignore', 'build'); write('mine', '')")["id"]
+    trees = TurnTrees(before, tree())
+    store = Store()
+    (record,) = store.find(session)
+    events = store.events(session)
+    store.delete(record)
+    for event in events:
+        if isinstance(event, Prompt):
+            event = Prompt(event.text)
+        elif isinstance(event, Finished):
+            event = Finished(msgspec.structs.replace(event.result, trees=trees))
+        store.save(record, [event])
+    patch = cli_json("diff", session)["patch"]
+    assert "+build" in patch and "SECRET" not in patch
+    undoing = cli_json("undo", session)
+    assert (undoing["files"], list(undoing["doubtful"])) == ({".gitignore": "changed"}, ["mine"])
+    assert (repo / ".env").read_text() == "SECRET"

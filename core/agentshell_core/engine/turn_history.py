@@ -3,9 +3,10 @@
 import os
 from pathlib import Path
 
+from ..agents.tools import describe
 from ..model.errors import AgentShellError
 from ..model.result import Result, TurnTrees
-from ..model.transcript import Transcript
+from ..model.transcript import ToolCall, Transcript
 from ..system.files import project_root
 from ..workspace import attribution, git, ignore_rules, object_store, own_work, trees, turn_records
 from ..workspace.turn_records import Change, TurnRecord
@@ -21,7 +22,7 @@ def record_of(data: Path, transcript: Transcript, number: int) -> TurnRecord | N
     result = transcript.result_of(number)
     record = from_two_trees(data, result) if result else None
     if result and record:
-        record.changes = _attributed(record, result)
+        record.changes = _attributed(record, _paths_edited(transcript, number, result.workspace.cwd))
     return record
 
 
@@ -67,16 +68,28 @@ def from_two_trees(data: Path, result: Result) -> TurnRecord | None:
     return record
 
 
-def _attributed(record: TurnRecord, result: Result) -> list[Change]:
+def calls_of(transcript: Transcript, number: int) -> list[ToolCall]:
+    """Return a turn's calls, with those of its subagents."""
+    return [call for block in transcript.turn(number) if isinstance(block, ToolCall) for call in block.family()]
+
+
+def _paths_edited(transcript: Transcript, number: int, cwd: str) -> set[str]:
+    """Return the full paths that a turn's edits name, in their arguments or else in their titles."""
+    paths = set()
+    for call in calls_of(transcript, number):
+        if call.kind == "edit" and call.status == "completed":
+            named = describe({call.name: "edit"}, call.name, call.input).call.paths or call.title.split(", ")
+            paths.update(os.path.realpath(os.path.join(cwd, path)) for path in named)
+    return paths
+
+
+def _attributed(record: TurnRecord, named: set[str]) -> list[Change]:
     """Leave out what was ignored when the turn began, and doubt what none of its edits has named."""
     assert record.before is not None
     if not os.path.isdir(record.root):
         return record.changes  # Nothing can be undone in a worktree that is gone.
     rules = ignore_rules.read_from_tree(record.objects, record.root, record.before)
     was_ignored = ignore_rules.ignored_among(rules, [change.path for change in record.changes if change.old is None])
-    folder = os.path.realpath(result.workspace.cwd)
-    edits = [tool for tool in result.tools if tool.kind == "edit" and tool.status == "completed"]
-    named = {os.path.normpath(os.path.join(folder, path)) for tool in edits for path in tool.title.split(", ")}
     changes = []
     for change in record.changes:
         if change.path in was_ignored:

@@ -105,7 +105,7 @@ def _places_of(record: SessionRecord) -> set[str]:
 
 def _acts_of(transcript: Transcript, number: int) -> list[ToolCall]:
     """Return the calls of a turn that ran and are of a kind that can write."""
-    calls = [call for block in transcript.turn(number) if isinstance(block, ToolCall) for call in block.family()]
+    calls = turn_history.calls_of(transcript, number)
     return [call for call in calls if call.kind not in NEVER_WRITING and call.status != "denied"]
 
 

@@ -4,7 +4,7 @@ import os
 import stat
 import time
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from . import git, ignore_rules, ignored, present, trees
 from .ignored import Kind
@@ -59,14 +59,19 @@ class FileWatch:
     def _look(self, within: Sequence[str] | None) -> dict[str, Difference]:
         began_ns = time.time_ns()
         listed = self._list(within)
-        known = [path for path in self._entries if within is None or trees.is_under(path, within)]
-        statuses = self._statuses(path for path in known if path in listed or self._is_still_there(path))
-        gone = [path for path in known if path not in statuses]
-        touched = [path for path, status in statuses.items() if self._may_have_changed(path, status)]
+        known = self._known(within)
+        gone = []
+        touched = {}
+        for path in known:
+            status = self._status(path) if path in listed or self._is_still_there(path) else None
+            if status is None:
+                gone.append(path)
+            elif self._may_have_changed(path, status):
+                touched[path] = status
         new = [path for path in listed - self._entries.keys() - self.left_out if not ignored.is_certain_cache(path)]
         if any(map(ignore_rules.is_ignore_file, [*touched, *new])):
             self._rules_have_changed = True
-        admitted = self._admit(self._statuses(new))
+        admitted = self._admit(new)
         stored = trees.store_files(self._objects, self._root, [*touched, *admitted])
 
         found = {path: Difference(self._entries.pop(path), None) for path in gone}
@@ -75,10 +80,16 @@ class FileWatch:
             if entry != old and not self._is_pointer_to(old, entry):
                 found[path] = Difference(old, entry)
                 self._entries[path] = entry
-        for path, status in (statuses | admitted).items():
+        for path, status in (touched | admitted).items():
             # A second write within the same tick of the clock would leave the stamp as it is.
             self._stamps[path] = _stamp(status) if _is_older(status, began_ns) else ()
         return found
+
+    def _known(self, within: Sequence[str] | None) -> list[str]:
+        if within is None:
+            return list(self._entries)
+        folders = tuple(f"{path}/" for path in within)
+        return [path for path in self._entries if path in within or path.startswith(folders)]
 
     def _list(self, within: Sequence[str] | None) -> set[str]:
         listed: set[str] = set()
@@ -98,25 +109,27 @@ class FileWatch:
             return False
         return self.spelling_on_disk(path) == path
 
-    def _statuses(self, paths: Iterable[str]) -> dict[str, os.stat_result]:
-        """Return the status of those paths that are files or links."""
-        statuses = {}
-        for path in paths:
-            try:
-                status = os.lstat(f"{self._root}/{path}")
-            except (FileNotFoundError, NotADirectoryError):
-                continue
-            if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
-                statuses[path] = status
-        return statuses
+    def _status(self, path: str) -> os.stat_result | None:
+        """Return the status of a file or a link, and None for anything else."""
+        try:
+            status = os.lstat(f"{self._root}/{path}")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
+            return status
+        return None
 
     def _may_have_changed(self, path: str, status: os.stat_result) -> bool:
-        if path in self._stamps:
-            return self._stamps[path] != _stamp(status)
-        return not _is_older(status, self._known_since_ns)
+        stamp = self._stamps.get(path)
+        if stamp is None and _is_older(status, self._known_since_ns):
+            self._stamps[path] = _stamp(status)
+            return False
+        return stamp != _stamp(status)
 
-    def _admit(self, new: dict[str, os.stat_result]) -> dict[str, os.stat_result]:
+    def _admit(self, paths: list[str]) -> dict[str, os.stat_result]:
         """Return those of the new files that are to be recorded: no dependencies, and the smallest first."""
+        statuses = {path: self._status(path) for path in paths}
+        new = {path: status for path, status in statuses.items() if status}
         ignored_now: dict[str, Kind] = {}
         if new and self._rules_have_changed:
             submodules = [prefix.removesuffix("/") for prefix in self.rules if prefix]
