@@ -1,6 +1,7 @@
 """Whose a change is, and so whether a diff shows it and an undo takes it back."""
 
 import asyncio
+import hashlib
 from contextlib import asynccontextmanager
 
 import pytest
@@ -183,6 +184,50 @@ async def test_a_later_edit_of_the_agents_lines_refuses_the_undo(repo):
         with pytest.raises(Conflict, match="b"):
             await session.undo()
     assert (repo / "c").exists()
+
+
+async def test_paths_that_no_file_can_have_do_not_spoil_the_record(repo):
+    work = "[may('edit', path=path) for path in ('a' + chr(0), chr(0xD800), 'x' * 5000, '.', '/', '.git/x', 'a.txt/x')]"
+    async with opened() as session:
+        assert (await session.send(f"DO {work}; edit('b', '')")).warnings == []
+        assert (await session.undo()).files == {"b": "removed"}
+
+
+async def test_a_rename_that_changes_only_the_letter_case_goes_back(caseless_folder):
+    (caseless_folder / "Project").mkdir()
+    project = caseless_folder / "project"
+    (project / "button.js").write_text("mine")
+    (project / "a.txt").write_text("one")
+    git(project, "init", "-q")
+    rename = "command('mv', lambda: os.rename('button.js', 'Button.js'))"
+    async with AgentShell("p").session(project, access="full") as session:
+        await session.send(f"DO {rename}; swap({str(caseless_folder / 'PROJECT/A.TXT')!r}, 'one', 'ONE')")
+        undoing = await session.undo()
+    assert undoing.files == {"Button.js": "removed", "a.txt": "changed", "button.js": "brought back"}
+    assert {path.name: path.read_text() for path in project.glob("[!.]*")} == {"button.js": "mine", "a.txt": "one"}
+
+
+async def test_a_file_of_git_lfs_gets_its_content_back_and_not_its_pointer(repo):
+    name = hashlib.sha256(b"picture").hexdigest()
+    (repo / ".git/pointer").write_text(f"version https://git-lfs.github.com/spec/v1\noid sha256:{name}\nsize 7\n")
+    (repo / ".git/lfs/objects" / name[:2] / name[2:4]).mkdir(parents=True)
+    for path in (repo / ".git/lfs/objects" / name[:2] / name[2:4] / name, repo / "a.png"):
+        path.write_text("picture")
+    (repo / ".gitattributes").write_text("*.png filter=lfs\n")
+    git(repo, "config", "filter.lfs.clean", "cat .git/pointer")
+    git(repo, "add", "-A")
+    async with opened() as session:
+        await session.send("DO shell('rm a.png')")
+        await session.undo()
+    assert (repo / "a.png").read_text() == "picture"
+
+
+def test_an_undo_is_taken_back_after_the_project_has_moved(repo, tmp_path):
+    session = cli_json("run", "-a", "p", "--access", "edit", "DO edit('b', 'agent')")["id"]
+    cli_json("undo", session)
+    moved = repo.rename(tmp_path / "moved")
+    assert cli_json("undo", session, "--redo", cwd=moved)["files"] == {"b": "brought back"}
+    assert cli_json("undo", session, cwd=moved)["files"] == {"b": "removed"}
 
 
 async def test_records_go_with_their_session(repo, home):

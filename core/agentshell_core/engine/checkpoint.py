@@ -1,10 +1,13 @@
 """Records the files around a turn and around each of its calls, so that its own changes can be shown and taken back."""
 
+import contextlib
+import logging
 import os
 import re
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from anyio.abc import TaskGroup
@@ -14,7 +17,7 @@ from ..model.calls import NEVER_WRITING, Call, CallNews
 from ..model.errors import AgentShellError
 from ..model.events import Notice
 from ..model.result import TurnTrees
-from ..model.text import some
+from ..model.text import some, well_formed
 from ..system.threads import Wakeup, in_thread
 
 if TYPE_CHECKING:  # They are loaded in a thread, behind the model's first call.
@@ -23,6 +26,7 @@ if TYPE_CHECKING:  # They are loaded in a thread, behind the model's first call.
 
 _REPORTING_DELAY = 0.5  # An agent that does not ask may tell us of a command this long after it has begun.
 _MENTIONS_GIT = re.compile(r"\b(git|gh|glab|jj)\b")
+_log = logging.getLogger(__name__)
 
 
 class Checkpoint:
@@ -51,12 +55,12 @@ class Checkpoint:
 
     @property
     def is_busy(self) -> bool:
-        return self.was_needed and bool(self._steps)
+        return self.was_needed and bool(self._steps) and not self._is_over
 
     async def before_writing(self) -> None:
         """Return once the files as they were before the turn are stored."""
         self._need()
-        await self._changed.until(lambda: not self._steps)
+        await self._steps_taken()
 
     def note(self, news: CallNews) -> None:
         """Follow one of the agent's calls."""
@@ -76,7 +80,7 @@ class Checkpoint:
         """Finish the turn's record, and return its own changes. None if nothing in it could write, or on a failure."""
         if self.was_needed:
             self._add_look(self._finish_record)
-            await self._changed.until(lambda: not self._steps)
+            await self._steps_taken()
         self._is_over = True
         self._changed.notify()
         return self._trees
@@ -109,6 +113,9 @@ class Checkpoint:
 
     # Its steps.
 
+    async def _steps_taken(self) -> None:
+        await self._changed.until(lambda: self._is_over or not self._steps)
+
     def _need(self) -> None:
         if not self.was_needed:
             self.was_needed = True
@@ -132,7 +139,7 @@ class Checkpoint:
                 else:
                     await self._wait_for_a_step()
         finally:
-            self._steps.clear()
+            self._is_over = True
             self._changed.notify()
             if self._watch:
                 self._watch.close()
@@ -142,6 +149,9 @@ class Checkpoint:
             await self._steps[0]()
         except (AgentShellError, OSError) as error:
             self.problem = str(error)
+        except Exception as error:
+            _log.exception("Recording a turn failed in agentshell itself")
+            self.problem = f"agentshell failed: {error!r}"
         self._steps.pop(0)
         self._changed.notify()
 
@@ -184,12 +194,22 @@ class Checkpoint:
             return WritingCall(runs_git=bool(_MENTIONS_GIT.search(call.target)))
         paths = set()
         for given in call.paths:
-            folder, name = os.path.split(os.path.join(call.cwd or self._cwd, expand_user(given)))
+            if "\0" in given:
+                continue  # No file has such a name.
+            folder, name = os.path.split(os.path.join(call.cwd or self._cwd, expand_user(well_formed(given))))
             link_itself = os.path.normpath(os.path.join(os.path.realpath(folder), name))
             for full in (link_itself, os.path.realpath(link_itself)):
-                if full.startswith(f"{root}/"):
-                    paths.add(os.path.relpath(full, root))
-        return WritingCall(paths=sorted(paths))
+                paths.add(_path_in(root, full))
+        return WritingCall(paths=sorted(filter(None, paths)))
+
+
+def _path_in(root: str, full: str) -> str | None:
+    """Return a path as seen from the root, however the two spell that folder. None if it is outside."""
+    for folder in Path(full).parents:
+        with contextlib.suppress(OSError):
+            if folder.samefile(root):
+                return os.path.relpath(full, folder)
+    return None
 
 
 def only_reads(call: Call) -> bool:

@@ -237,7 +237,9 @@ class Session:
             return dialogue.refuse(str(error))
         if not self._queue:
             return None
-        message, self._is_placed = self._queue.pop(0).message, True
+        message = self._queue.pop(0).message
+        if not message.is_compaction:
+            self._is_placed = True
         self._enter("running")
         try:
             result = await dialogue.take_turn(plan, message)

@@ -20,8 +20,10 @@ def record_of(data: Path, transcript: Transcript, number: int) -> TurnRecord | N
     if record_id:
         return attribution.finished_record(data, record_id)
     result = transcript.result_of(number)
-    record = from_two_trees(data, result) if result else None
-    if result and record:
+    if result is None:
+        return None
+    record = from_two_trees(data, result)
+    if record:
         record.changes = _attributed(record, _paths_edited(transcript, number, result.workspace.cwd))
     return record
 
@@ -32,7 +34,9 @@ def work_in(data: Path, transcript: Transcript, cwd: str, *, last_turn: bool = F
     numbers = transcript.standing[-1:] if last_turn else transcript.standing
     records = [record_of(data, transcript, number) for number in numbers]
     here = [record for record in records if record and record.root == root]
-    return own_work.of_turns(here) if here else None
+    if not here:
+        return None
+    return own_work.of_turns(here)
 
 
 def work_if_readable(data: Path, transcript: Transcript, cwd: str) -> TurnTrees | None:
@@ -75,7 +79,7 @@ def calls_of(transcript: Transcript, number: int) -> list[ToolCall]:
 
 def _paths_edited(transcript: Transcript, number: int, cwd: str) -> set[str]:
     """Return the full paths that a turn's edits name, in their arguments or else in their titles."""
-    paths = set()
+    paths: set[str] = set()
     for call in calls_of(transcript, number):
         if call.kind == "edit" and call.status == "completed":
             named = describe({call.name: "edit"}, call.name, call.input).call.paths or call.title.split(", ")

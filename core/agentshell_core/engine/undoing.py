@@ -19,7 +19,7 @@ from ..model.transcript import ToolCall, Transcript
 from ..model.undoing import NEVER_UNDONE, Undoing, no_record_in_words, turn_numbers
 from ..model.views import SessionView
 from ..system.files import project_root
-from ..workspace import rewinding, turn_records
+from ..workspace import git, rewinding, turn_records
 from ..workspace.turn_records import TurnRecord
 from . import turn_history
 from .checkpoint import only_reads
@@ -82,6 +82,8 @@ def _undo_files(data: Path, session: SessionView, command: Undo, undoing: Undoin
     unrecorded = []
     for number in undoing.undone:
         record = turn_history.record_of(data, session.transcript, number)
+        if record and not (record.is_in_worktree or os.path.isdir(record.root)):
+            _follow(record, project_root(session.record.home or session.record.cwd))
         if record and record.root in _places_of(session.record):
             records.append(record)
         elif record or _may_have_written(session, number):
@@ -101,6 +103,12 @@ def _undo_files(data: Path, session: SessionView, command: Undo, undoing: Undoin
 def _places_of(record: SessionRecord) -> set[str]:
     """Return the checkouts in which an undo may act: the session's own, and the user's if it has moved from there."""
     return {project_root(record.cwd), project_root(record.home or record.cwd)}
+
+
+def _follow(record: TurnRecord, root: str) -> None:
+    """Point a record at another checkout, if that is one of the same project: it has the record's commit."""
+    if record.head and git.resolve(root, record.head):
+        record.root = root
 
 
 def _acts_of(transcript: Transcript, number: int) -> list[ToolCall]:
@@ -144,12 +152,16 @@ def _redo(data: Path, session: SessionView, agent: Agent, command: Undo) -> Outc
     files: dict[str, str] = {}
     for record in _records_to_redo(data, session, undo):
         if record.root not in _places_of(session.record):
-            raise UsageError(f"That undo was made in {record.root}, where this session no longer works.")
+            _follow(record, project_root(session.record.cwd))
+        if record.root not in _places_of(session.record):
+            raise UsageError(f"That undo was made in {record.root}. If the project has moved, run this inside it.")
         files |= rewinding.restore(data, record, dry_run=command.dry_run)
     standing = sorted({*transcript.standing, *undo.undone})
     # A turn that was taken since did not know the restored ones, so no session of the CLI holds them all.
     has_later_turns = standing[-1] != undo.undone[-1]
-    resumption = None if has_later_turns else _resumption(transcript, session.record, agent, standing)
+    resumption = None
+    if not has_later_turns:
+        resumption = _resumption(transcript, session.record, agent, standing)
     undoing = Undoing(session=session.id, restored=undo.undone, files=files, is_native=resumption is not None)
     return Outcome(undoing, Rewound([], undo.undone, list(files)), resumption)
 
@@ -158,6 +170,8 @@ def _records_to_redo(data: Path, session: SessionView, undo: Rewound) -> list[Tu
     """Return records whose changes, taken back, restore what that undo has removed and overwritten."""
     if undo.record:
         records = [turn_records.find(data, undo.record)]
+    elif not undo.files:
+        return []
     else:  # An earlier version made that undo. It took back every difference of its turns.
         results = [session.transcript.result_of(number) for number in undo.undone]
         records = [turn_history.from_two_trees(data, result) for result in results if result]
@@ -166,7 +180,7 @@ def _records_to_redo(data: Path, session: SessionView, undo: Rewound) -> list[Tu
     found = [record for record in records if record]
     if undo.files and not found:
         raise UsageError("There is no record of the files of that undo any more, so it cannot be taken back.")
-    return found if undo.files or undo.record else []
+    return found
 
 
 # The conversation.
@@ -177,7 +191,9 @@ def _resumption(transcript: Transcript, record: SessionRecord, agent: Agent, sta
 
     A rewind never changes a session of the CLI, so each still holds every turn that was taken in it.
     """
-    last = transcript.result_of(standing[-1]) if standing else None
+    if not standing:
+        return None
+    last = transcript.result_of(standing[-1])
     if not (last and last.session_id and last.agent == agent.name and last.workspace.cwd == record.cwd):
         return None
     if record.request and record.request.ephemeral:
@@ -186,13 +202,18 @@ def _resumption(transcript: Transcript, record: SessionRecord, agent: Agent, sta
     following = [each for each in later if each is None or each.session_id == last.session_id]
     if not following and last.id == record.id:
         return Resumption(last.session_id)
-    mark = _mark_between(agent, last, following[0] if following else None)
-    return Resumption(last.session_id, mark) if mark else None
+    mark = _mark_between(agent, last, next(iter(following), None))
+    if not mark:
+        return None
+    return Resumption(last.session_id, mark)
 
 
 def _mark_between(agent: Agent, last: Result, following: Result | None) -> str | None:
+    """Return the CLI's name for the place between two turns, if it can go back there."""
     if "rewind" not in agent.adapter.abilities:
         return None
     if agent.adapter.mark_is_at == "start":
         return following.mark if following else None
-    return last.mark if last.status == "succeeded" else None
+    if last.status != "succeeded":
+        return None
+    return last.mark

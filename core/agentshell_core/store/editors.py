@@ -13,7 +13,7 @@ from ..system.files import checkout_folder, is_locked
 
 
 class EditorSeat:
-    """One session's place among the editors of a checkout."""
+    """Holds one session's place among the editors of a checkout."""
 
     def __init__(self, data: Path, session: str) -> None:
         self._data = data
@@ -26,11 +26,11 @@ class EditorSeat:
 
         A session that is an editor already stays one, and is told of no others: they have chosen to share with it.
         """
-        folder = checkout_folder(self._data, root) / "editors"
-        if self._path == folder / self._session:
-            return []
-        self.leave()
         try:
+            folder = checkout_folder(self._data, root) / "editors"
+            if self._path == folder / self._session:
+                return []
+            self.leave()
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with (folder.parent / "editors.lock").open("a") as one_at_a_time:
                 fcntl.flock(one_at_a_time, fcntl.LOCK_EX)
@@ -38,7 +38,7 @@ class EditorSeat:
                 if shares or not others:
                     self._sit_down(folder / self._session)
         except OSError:
-            return []  # Then the store is unwritable too, and the recorder says so.
+            return []  # The checkout is gone or the data folder is unwritable, and the turn reports either.
         return others
 
     def leave(self) -> None:

@@ -33,9 +33,9 @@ class Spell:
     """
 
     def __init__(self, data: Path, root: str, writer: str, paths: Iterable[str] | None) -> None:
-        self._path = _folder(data, root) / f"{writer}.{os.urandom(6).hex()}{_RUNNING}"
         self._descriptor: int | None = None
         with contextlib.suppress(OSError):
+            self._path = _folder(data, root) / f"{writer}.{os.urandom(6).hex()}{_RUNNING}"
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._descriptor = os.open(self._path, os.O_CREAT | os.O_WRONLY, 0o600)
             fcntl.flock(self._descriptor, fcntl.LOCK_EX)
@@ -53,8 +53,8 @@ class Spell:
 
 
 @contextlib.contextmanager
-def writing(data: Path, root: str, paths: Iterable[str]) -> Iterator[None]:
-    """Tell the turns that run in this checkout that agentshell itself writes these paths."""
+def writing(data: Path, root: str, paths: Iterable[str] | None) -> Iterator[None]:
+    """Tell the turns that run in this checkout that agentshell writes these paths, or runs the user's command."""
     spell = Spell(data, root, "agentshell", paths)
     try:
         yield

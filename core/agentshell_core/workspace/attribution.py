@@ -15,7 +15,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ..model.text import some
-from ..system.files import is_locked
+from ..system.files import is_locked, project_root
 from . import activity, git, head_moves, ignore_rules, object_store, submodules, trees, turn_records
 from .activity import Others, Spell
 from .file_watch import FileWatch
@@ -185,10 +185,14 @@ class TurnWatch:
         since = self._looked_at.get(path, self.record.looked)
         is_named = any(call.paths is not None for call in calls)
         runs_git = any(call.runs_git for call in calls)
-        if others.wrote.get(path, 0.0) >= since:
-            return ("doubtful", _SHARED) if is_named else ("other", "")
-        if path in self._moves.brought and path not in self._looked_at:
-            return ("doubtful", _BY_GIT) if is_named or runs_git else ("other", "")
+        was_written_by_others = others.wrote.get(path, 0.0) >= since
+        was_brought_by_git = path in self._moves.brought and path not in self._looked_at
+        if was_written_by_others and is_named:
+            return "doubtful", _SHARED
+        if was_brought_by_git and (is_named or runs_git):
+            return "doubtful", _BY_GIT
+        if was_written_by_others or was_brought_by_git:
+            return "other", ""
         if not calls:
             return "doubtful", OUTSIDE_ITS_CALLS
         doubts = [self._doubt_by_time(path, call) for call in calls]
@@ -221,7 +225,9 @@ class TurnWatch:
     def _save(self) -> None:
         record = self.record
         record.running = list(self._running.values())
-        record.rules = self._files.rules if record.after is None else {}
+        record.rules = self._files.rules
+        if record.after:
+            record.rules = {}  # Only an unfinished record needs them.
         if len(record.changes) > self._changes_kept:
             turn_records.keep_content(record, record.changes[self._changes_kept :])
             self._changes_kept = len(record.changes)
@@ -230,7 +236,7 @@ class TurnWatch:
 
 
 def new_record(data: Path, record_id: str, cwd: str) -> TurnRecord:
-    root = git.require_root(cwd)
+    root = project_root(cwd)
     return TurnRecord(id=record_id, root=root, objects=object_store.of_checkout(data, root), looked=time.time())
 
 

@@ -63,7 +63,9 @@ class FileWatch:
         gone = []
         touched = {}
         for path in known:
-            status = self._status(path) if path in listed or self._is_still_there(path) else None
+            status = None
+            if path in listed or self._is_still_there(path):
+                status = self._status(path)
             if status is None:
                 gone.append(path)
             elif self._may_have_changed(path, status):

@@ -45,7 +45,7 @@ def without(objects: str, tree: str, changes: Sequence[Change]) -> str:
 
 
 def _taken_out(objects: str, change: Change, current: Entry | None) -> Entry | None:
-    """Where somebody else has changed the same lines since, those lines go back too, so that no work is hidden."""
+    """Return the file without this change. Lines that somebody else has changed too go back, so no work is hidden."""
     if current == change.new:
         return change.old
     if current is None or change.new is None or current == change.old:

@@ -2,17 +2,22 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ..model.errors import AgentShellError, Conflict, UsageError
 from ..model.text import some, well_formed
-from . import edits, object_store, transaction, trees, turn_records
+from . import blobs, edits, git, object_store, transaction, trees, turn_records
 from .edits import Content, Edit
+from .trees import Entry
 from .turn_records import Change, TurnRecord
 
 _COPY_SUFFIX = ".undone"
+_LFS_OBJECT_ID = re.compile(rb"version https://git-lfs\S+\n(?:.*\n)*?oid sha256:([0-9a-f]{64})\n")
 
 
 class Files(NamedTuple):
@@ -35,6 +40,7 @@ def undo(data: Path, turns: Sequence[TurnRecord], include: Sequence[str], undo_i
         return Files({}, {})
     root = turns[0].root
     objects = turns[0].objects
+    changes = _with_lfs_content(root, objects, changes)
     sure_changes = [change for change in changes if change.owner == "agent" or change.path in chosen]
     with _alone(root, objects, dry_run=dry_run):
         on_disk = edits.read_files(root, objects, {change.path for change in changes})
@@ -48,7 +54,7 @@ def undo(data: Path, turns: Sequence[TurnRecord], include: Sequence[str], undo_i
         staying = [path for path in unchosen if path not in wanted or wanted[path] != if_chosen.get(path)]
         steps = edits.plan(root, objects, [wanted[path] for path in sorted(wanted)])
         if steps and not dry_run:
-            _record_undo(data, TurnRecord(id=undo_id, root=root, objects=objects), steps)
+            _record_undo(data, TurnRecord(id=undo_id, root=root, objects=objects, head=turns[-1].head), steps)
             _carry_out(data, root, objects, steps)
     return Files(_in_words(steps), {well_formed(path): doubts[path] for path in staying})
 
@@ -85,6 +91,22 @@ def _chosen(doubtful: list[str], include: Sequence[str]) -> set[str]:
             raise UsageError(f"{given} is no doubtful file of this undo. Those are: {some(doubtful) or 'none'}.")
         chosen.update(fitting)
     return chosen
+
+
+def _with_lfs_content(root: str, objects: str, changes: list[Change]) -> list[Change]:
+    """Replace Git LFS's pointers, as which its files are first recorded, by the content that LFS has for them."""
+    lfs_folder = Path(root, git.git(root, "rev-parse", "--git-common-dir"), "lfs/objects")
+    if not lfs_folder.is_dir():
+        return changes
+    replaced = []
+    for change in changes:
+        match = _LFS_OBJECT_ID.match(blobs.beginning(objects, change.old.blob)) if change.old else None
+        if match and change.old:
+            name = match[1].decode()
+            for content in trees.store_files(objects, str(lfs_folder / name[:2] / name[2:4]), [name]).values():
+                change = replace(change, old=Entry(change.old.mode, content.blob))
+        replaced.append(change)
+    return replaced
 
 
 @contextlib.contextmanager
