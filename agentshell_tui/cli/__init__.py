@@ -30,7 +30,7 @@ _COMMANDS = {
     "diff": "keep",
     "apply": "keep",
     "undo": "undo",
-    "clean": "keep",
+    "clean": "clean",
     "wins": "keep",
     "review": "review",
     "sessions": "sessions",

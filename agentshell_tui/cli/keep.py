@@ -1,4 +1,4 @@
-"""`agentshell diff`, `apply`, `clean` and `wins`."""
+"""`agentshell diff`, `apply` and `wins`."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import click
 
 from agentshell_core.client.client import Client
 from agentshell_core.model.commands.reviewing import SelectFiles, SelectWithTests
-from agentshell_core.model.commands.work import Apply, Clean, CopyOverwritten, ListWins, ReadDiff, Save, UndoApply
+from agentshell_core.model.commands.work import Apply, CopyOverwritten, ListWins, ReadDiff, Save, UndoApply
 from agentshell_core.model.errors import Conflict, UsageError
 from agentshell_core.model.figures import UNKNOWN
 from agentshell_core.model.text import plural
@@ -175,26 +175,6 @@ def apply_command(
         return _report_applied(kept, wanted_commit=message is not None)
     except Conflict as conflict:
         return output.fail(str(conflict), {"id": conflict.session, "conflicts": conflict.files})
-
-
-@click.command("clean")
-@click.argument("references", metavar="[ID]...", nargs=-1)
-@click.option("--all", "everywhere", is_flag=True, help="Every project's worktrees, not only this one's.")
-@click.option("--force", is_flag=True, help="Also remove work that was never applied or saved.")
-@options("cwd host")
-def clean_command(references: tuple[str, ...], everywhere: bool, force: bool, cwd: str | None, host: str | None) -> int:
-    """Remove finished worktrees. Unapplied work and running agents are left alone.
-
-    \b
-    Example:
-      agentshell clean --force
-    """
-    outcomes = call(Clean(None if everywhere else folder_on(host, cwd), list(references), force=force), host=host)
-    removed, kept = [each for each in outcomes if not each.reason], [each for each in outcomes if each.reason]
-    lines = [f"Removed {plural(len(removed), 'worktree')}.", *(f"Kept {each.path}: {each.reason}." for each in kept)]
-    if any(each.discardable for each in kept):
-        lines.append("To discard that work, give --force.")
-    return output.succeed({"removed": removed, "kept": kept}, "\n".join(lines))
 
 
 @click.command("wins")

@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -144,9 +143,9 @@ def test_branch_patch_and_clean(repo):
     git(repo, "apply", "--check", repo.parent / "p.patch")
     assert "already exists" in cli_json("apply", first["id"], "--branch", "keep", code=1)["error"]["message"]
     cleaned = cli_json("clean")
-    assert (len(cleaned["removed"]), [each["id"] for each in cleaned["kept"]]) == (2, [second["id"]])
-    shutil.rmtree(second["workspace"]["worktree"])
-    cli_json("clean")
+    assert (len(cleaned["removed"]), [each["id"] for each in cleaned["kept"]]) == (3, [])
+    assert cli_json("apply", second["id"])["files"] == ["a.txt"]
+    cli_json("clean", "--force")
     assert not list(repo.glob(".git/worktrees/*")) and not list(catalog().store.folder.glob("worktrees/*"))
 
 

@@ -1,6 +1,5 @@
 """`apply` brings exactly what was checked, and loses nothing of the user's."""
 
-import json
 import os
 import resource
 import shutil
@@ -25,10 +24,6 @@ def work_of(code, *options):
 
 def refusal(*args):
     return cli_json(*args, code=1)["error"]["message"]
-
-
-def our_refs(repo):
-    return git(repo, "for-each-ref", "refs/agentshell").splitlines()
 
 
 @pytest.mark.parametrize(
@@ -67,9 +62,9 @@ def test_what_happens_to_the_folders_does_not_change_what_is_applied(repo, monke
         shutil.rmtree(worktree.parent if accident == "removed" else worktree)
         git(repo, "worktree", "prune")
         git(repo, "gc", "-q", "--prune=now")
-    assert len(cli_json("clean")["kept"]) == 1
+    assert cli_json("clean")["kept"] == []
     assert cli_json("apply", data["id"])["files"] == ["a.txt"] and len(list(repo.glob("many/*"))) == 5
-    assert (len(cli_json("clean")["removed"]), our_refs(repo)) == (1, [])
+    assert len(git(repo, "worktree", "list").splitlines()) == 1
 
 
 def test_a_failed_write_changes_nothing_and_says_why(repo, tmp_path):
@@ -103,7 +98,7 @@ def test_work_that_a_snapshot_cannot_hold_is_named_and_spared(repo):
     assert (only["not_held"], only["changes"]["files"]) == (["inner/", "private/"], ["a.txt"])
     assert "inner/, private/" in cli("check", data["id"]).stdout
     assert "inner/, private/" in cli_json("apply", only["id"])["warnings"][0]
-    assert "inner/, private/" in cli_json("clean")["kept"][0]["reason"]
+    assert {"inner/x", "private/x"} <= files(Path(only["workspace"]["worktree"])).keys()
     assert len(cli_json("clean", "--force")["removed"]) == 1
 
 
@@ -114,7 +109,7 @@ def test_saving_is_not_picking_and_undoing_unpicks(repo, tmp_path):
     assert cli_json("wins")["wins"] == []
     assert cli_json("apply", data["id"])["files"] == ["a.txt"] and cli_json("wins")["wins"][0]["agent"] == "good"
     cli_json("apply", "--undo")
-    assert cli_json("wins")["wins"] == [] and len(cli_json("clean")["kept"]) == 1
+    assert cli_json("wins")["wins"] == []
 
 
 def test_later_work_is_unchecked_until_it_is_checked(repo):
@@ -126,7 +121,7 @@ def test_later_work_is_unchecked_until_it_is_checked(repo):
     assert cli_json("check", data["id"], code=3)["data"]["candidates"][0]["check"]["passed"] is False
     write_files(data["candidates"][0]["workspace"]["worktree"], {"a.txt": "ONE\nby hand"})
     assert "edited since" in cli_json("apply", data["candidates"][0]["id"], "--patch", "../p")["warnings"][-1]
-    assert "edited since" in cli_json("clean")["kept"][0]["reason"]
+    assert len(cli_json("clean")["removed"]) == 1
     checked = cli_json("check", data["id"])["candidates"][0]
     assert cli_json("apply", data["id"])["snapshot"] == checked["snapshot"]
     assert (repo / "a.txt").read_text() == "ONE\nby hand"
@@ -209,8 +204,8 @@ def test_ephemeral_work_can_be_applied_and_leaves_no_words(repo, home):
     cli_json("check", data["id"], "--check", "exit 0")
     assert cli_json("apply", data["id"])["files"] == ["b"]
     assert cli_json("apply", data["candidates"][1]["id"])["files"] == []
-    cli_json("clean")
-    assert (our_refs(repo), "no session" in refusal("export", data["id"])) == ([], True)
+    cli_json("clean", "--force")
+    assert "no session" in refusal("export", data["id"])
 
 
 @pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
@@ -248,18 +243,6 @@ def test_a_git_failure_names_its_cause_and_a_next_step(repo):
     configure({"p": FIX})
     message = refusal("compare", "-a", "p", "go")
     assert "index file corrupt" in message and "git reset" in message
-
-
-def test_a_worktree_of_the_first_release_is_still_applied_and_cleaned(repo, home):
-    data = work_of(FIX)
-    folder = Path(data["workspace"]["worktree"]).parent
-    record = json.loads((folder / ".worktree.json").read_text())
-    old = {key: record[key] for key in ("id", "path", "root", "start", "base", "applied", "saved")}
-    (folder / ".worktree.json").write_text(json.dumps(old, ensure_ascii=False))
-    (folder / ".manifest.json").unlink()
-    shutil.rmtree(home / "data/snapshots")
-    assert len(cli_json("clean")["kept"]) == 1
-    assert cli_json("apply", data["id"])["files"] == ["a.txt"] and len(cli_json("clean")["removed"]) == 1
 
 
 def damage(statement, *values):

@@ -306,3 +306,40 @@ def test_no_path_becomes_part_of_a_seatbelt_profile(work):
     assert profile.index('file-write* (subpath (param "P0"))') < profile.index(
         "(deny file-read-data file-write* (subpath"
     )
+
+
+def test_its_branches_and_stash_outlast_the_users_commits_and_it_sees_those(repo):
+    own = [
+        "git checkout -qb mine",
+        "echo 1 >> a.txt",
+        "git commit -qam mine",
+        "git branch spare",
+        "git pack-refs --all",
+    ]
+    own += ["echo stashed >> a.txt", "git stash -q"]
+    worked, data = attempt(own, "--worktree")
+    assert worked == own
+    git(data["workspace"]["worktree"], "commit", "-q", "--allow-empty", "-m", "in the worktree")
+    git(repo, "commit", "-q", "--allow-empty", "-m", "on main")
+    seen = [
+        '[ "$(git log -1 --format=%s mine)" = "in the worktree" ]',
+        '[ "$(git branch --show-current)" = mine ]',
+        '[ "$(git log -1 --format=%s main)" = "on main" ]',
+        '[ "$(git log -1 --format=%s spare)" = mine ]',
+        "git stash show -p",
+        "git diff --quiet HEAD",
+    ]
+    for _ in range(2):
+        assert json.loads(cli_json("run", "--resume", data["id"], "\n".join(seen))["final_text"]) == seen
+        assert len(cli_json("clean")["removed"]) == 1
+
+
+async def test_a_process_that_outlives_its_turn_sees_the_users_new_commits(repo):
+    (repo / "notes.txt").write_text("mine")
+    lines = ['[ "$(git log -1 --format=%s main)" = later ]', "touch new; git add -A; git commit -qm mine"]
+    async with AgentShell("p").session(".", access="full", sandbox=True, worktree=True) as session:
+        await session.send("true")
+        git(repo, "commit", "-q", "--allow-empty", "-m", "later")
+        result = await session.send("\n".join(lines))
+    assert json.loads(result.final_text) == lines
+    assert git(result.workspace.worktree, "show", "--name-only", "--format=") == "new\n"

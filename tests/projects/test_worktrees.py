@@ -131,7 +131,12 @@ def test_submodules_are_there_and_changes_in_them_are_applied(project, tmp_path)
 def test_a_check_uses_the_dependencies_that_the_candidate_declared(project):
     write_files(project, {"node_modules/x": "old"})
     installs = "may(command='npm i'); write('node_modules/x', 'new')"
-    configure({"declares": f"{installs}; write('package.json', '{{}}')", "tampers": installs})
+    configure(
+        {
+            "declares": f"{installs}; write('package.json', json.dumps({{'dependencies': {{'x': '2'}}}}))",
+            "tampers": installs,
+        }
+    )
     data = compare("declares", "tampers", check="cat node_modules/x", options=["--access", "full"])
     assert [(each["agent"], each["check"]["output"]) for each in data["candidates"]] == [
         ("declares", "new"),

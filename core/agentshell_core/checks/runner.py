@@ -407,8 +407,10 @@ async def _remove(lane: _Lane) -> None:
 def _has_own_dependencies(code: Code) -> bool:
     source = code.dependencies_from
     worktree = worktrees.find(source) if source else None
-    if worktree is None or not os.path.isdir(worktree.path):
+    if worktree is None:
         return False
+    if not worktree.has_folder():
+        return worktree.kept_dependency_changes.exists()
     return bool(worktree.dependencies) or any(os.path.isdir(f"{worktree.path}/{name}") for name in _INSTALLED_FOLDERS)
 
 

@@ -7,7 +7,8 @@ import msgspec
 
 from ..model import caller, figures
 from ..model.config import Config
-from ..model.health import Environment, Health, StoreHealth
+from ..model.figures import size
+from ..model.health import DiskUse, Environment, Health, StoreHealth
 from ..model.secrets import Masker, secret_values, without_values
 from ..model.text import tilde, well_formed
 
@@ -75,9 +76,19 @@ def bug_report(cards: Sequence[Health], environment: Environment | None, config:
     return str(without_secrets("\n\n".join(parts), config))
 
 
+def _disk_lines(disk: DiskUse) -> list[tuple[str, str]]:
+    at_least = "" if disk.is_complete else "at least "
+    worktrees = f"{disk.worktrees}, in {at_least}{size(disk.worktrees_bytes)}"
+    if disk.worktrees:
+        worktrees += ". `agentshell clean --all` frees that, and keeps the work."
+    snapshots = f"{disk.snapshots}, in {at_least}{size(disk.snapshots_bytes)} with the records for undo"
+    return [("Worktrees", worktrees), ("Snapshots", snapshots), ("Sessions", f"{at_least}{size(disk.other_bytes)}")]
+
+
 def store_report(store: StoreHealth) -> str:
     lines = [("Path", tilde(store.path)), *(("Damaged", tilde(item)) for item in store.damaged)]
     lines += [("Fix", store.fix)] if store.fix else []
     lines += [("Set aside", tilde(store.set_aside_in))] if store.set_aside_in else []
+    lines += _disk_lines(store.disk) if store.disk else []
     heading = f"store: {'damaged' if store.damaged else 'unusable' if store.fix else 'whole'}"
     return "\n".join([heading, *(f"  {name:<10} {value}" for name, value in lines)])

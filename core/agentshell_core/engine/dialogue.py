@@ -317,6 +317,7 @@ class Dialogue:
     async def _start_dependencies(self) -> None:
         """An agent that shows us its commands starts at once, and its first command waits instead."""
         if workplace := self._workplace:
+            await workplace.make_ready(self.request.policy)
             workplace.start_copying()
             adapter = self.agent.adapter
             if adapter.prompt_via != "protocol":

@@ -15,7 +15,8 @@ from ..model.commands import Command
 from ..model.config import Config
 from ..model.errors import UsageError
 from ..system.logs import start_logging
-from ..system.threads import task_group
+from ..system.threads import in_thread, task_group
+from . import upkeep
 from .services import Services
 
 if TYPE_CHECKING:  # Commands that open no task need not load what runs agents.
@@ -33,6 +34,10 @@ class Engine:
         self.tasks: dict[str, Task] = {}
         self.survives_bugs = False  # In a host, where a bug in one task must not end the others.
         self._group = group
+        self._upgrading = anyio.Lock()
+        self._is_upgraded = anyio.Event()
+        if not upkeep.may_need_upgrade(services.store):
+            self._is_upgraded.set()
 
     def with_services(self, services: Services) -> "Engine":
         engine = copy.copy(self)
@@ -62,6 +67,16 @@ class Engine:
             _log.exception("Task %s failed in agentshell itself", task.id)
         finally:
             del self.tasks[task.id]
+        await in_thread(upkeep.tidy_if_due, task.services.store)
+
+    async def upgrade_data_folder(self) -> None:
+        """Bring what an earlier release has stored up to date. Every command waits for that."""
+        if self._is_upgraded.is_set():
+            return
+        async with self._upgrading:
+            if not self._is_upgraded.is_set():
+                await in_thread(upkeep.upgrade, self.services.store)
+                self._is_upgraded.set()
 
     async def close_task(self, task_id: str) -> None:
         if task := self.tasks.get(task_id):

@@ -1,18 +1,15 @@
 """Finding the candidate that an id means, keeping its work, and clearing worktrees away."""
 
 import contextlib
-from collections.abc import Collection
-from pathlib import Path
 from typing import NamedTuple
 
 from ..model.comparison import Candidate, Comparison
 from ..model.errors import AgentShellError, StoreError, UsageError
 from ..model.text import some
-from ..model.work import Cleaned
 from ..store import comparisons
 from ..store.catalog import Catalog
 from ..store.store import Store
-from ..workspace import applying, cleaning, snapshots, transaction
+from ..workspace import applying, snapshots
 from ..workspace.applying import Outcome
 from ..workspace.snapshots import Snapshot
 
@@ -134,28 +131,3 @@ def worktrees_of(catalog: Catalog, reference: str) -> list[str]:
     else:
         paths = [catalog.get(reference).worktree]
     return [path for path in paths if path]
-
-
-def clean(store: Store, root: str | None, *, only: Collection[str] | None = None, force: bool = False) -> list[Cleaned]:
-    """Remove the worktrees of one repository, or of all. `force` removes unapplied work too."""
-
-    def in_use(worktree_id: str, path: str) -> bool:
-        held = store.held()
-        if {worktree_id, worktree_id.partition("-")[0]} & held:
-            return True
-        forks_and_reviewers = (record for session in held for record in store.find(session))
-        return any(Path(record.cwd).is_relative_to(path) for record in forks_and_reviewers)
-
-    with transaction.settled(root) if root else contextlib.nullcontext():
-        outcomes = cleaning.clean(store.folder, root, in_use, only=only, force=force)
-    with contextlib.suppress(StoreError):
-        for outcome in outcomes:
-            _forget_if_ephemeral(store, outcome.id)
-    return outcomes
-
-
-def _forget_if_ephemeral(store: Store, session: str) -> None:
-    for comparison in comparisons.comparisons_with(store, session):
-        paths = filter(None, (each.result.workspace.worktree for each in comparison.candidates.values()))
-        if comparison.ephemeral and not any(Path(path).exists() for path in paths):
-            comparisons.delete_comparison(store, comparison.id)

@@ -3,13 +3,16 @@
 import os
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from ..agents import planning
 from ..agents.adapter import Agent
+from ..model import caller
 from ..model.commands import PlainOptions
-from ..model.errors import DamagedItem, StoreError, UsageError
+from ..model.errors import DamagedItem, ProjectGone, StoreError, UsageError
 from ..model.events import Event, Started
 from ..model.naming import option
 from ..model.record import SessionRecord, new_id
@@ -19,6 +22,9 @@ from ..policy.options import directory, request_with
 from ..policy.saved import named_policy
 from ..store.catalog import Catalog
 from ..system.files import project_root
+
+if TYPE_CHECKING:  # A session in the user's own files need not load what makes worktrees.
+    from ..workspace.worktrees import Worktree
 
 
 @dataclass
@@ -48,6 +54,8 @@ def open_session(catalog: Catalog, spec: str | None, cwd: str | None, options: P
             raise UsageError("Name an agent with -a, or set default_agents in the config. See: agentshell agents")
         if options.get("from_transcript"):
             raise UsageError(f"{option('from_transcript')} needs a session: give {option('session_id', 'ID')} too.")
+        if cwd:
+            rebuild_worktree_at(catalog, cwd, ".")  # A reviewer works in the worktree of another session.
         return of_request(*planning.new_request(catalog.config, spec, cwd or ".", options, access))
     try:
         record = catalog.lookup(reference) if spec else catalog.get(reference)
@@ -72,6 +80,7 @@ def reopen(
     """Resume a session with its own options, except those given again. Another agent takes it over as a new one."""
     if record.status == "damaged":
         raise DamagedItem(f"session {record.id}")
+    record = _with_its_worktree(catalog, record, cwd, options)
     agent, model = catalog.roster.resolve(spec or record.agent)
     is_handed_over = agent.name != record.agent
     earlier = record.request or _request_of_outside_session(catalog, record, access)
@@ -98,6 +107,31 @@ def reopen(
     return opening
 
 
+def rebuild_worktree_at(catalog: Catalog, folder: str, cwd: str) -> "Worktree | None":
+    """If `folder` is in one of our worktrees, make sure that it exists. `cwd` is where to look for a moved project."""
+    if not Path(folder).is_relative_to(catalog.store.folder / "worktrees"):
+        return None
+    from ..workspace import rebuilding
+
+    return rebuilding.ensure_folder(catalog.store.folder, folder, catalog.config, caller.absolute(cwd))
+
+
+def _with_its_worktree(
+    catalog: Catalog, record: SessionRecord, cwd: str | None, options: PlainOptions
+) -> SessionRecord:
+    """Rebuild the session's worktree if that was put away. Return its record, adjusted if its project has moved."""
+    try:
+        worktree = rebuild_worktree_at(catalog, record.cwd, cwd or ".")
+    except ProjectGone:
+        if cwd is None and not options.get("from_transcript"):
+            raise
+        return record  # It goes on in another directory.
+    if worktree is None or record.home is None or os.path.isdir(record.home):
+        return record
+    home = os.path.normpath(os.path.join(worktree.root, os.path.relpath(record.cwd, worktree.path)))
+    return replace(record, home=home, project=worktree.root)
+
+
 def _request_of_outside_session(catalog: Catalog, record: SessionRecord, access: Access) -> Request:
     policy = named_policy(catalog.config.policy) if catalog.config.policy else Policy(access)
     return Request(cwd=record.cwd, model=record.model, policy=policy, resume=record.session_id)
@@ -105,7 +139,8 @@ def _request_of_outside_session(catalog: Catalog, record: SessionRecord, access:
 
 def _new_directory(record: SessionRecord, cwd: str | None, options: PlainOptions) -> str | None:
     """None if the session stays where it was."""
-    if os.path.isdir(record.cwd):
+    has_lost_its_checkout = record.worktree and not os.path.lexists(os.path.join(record.worktree, ".git"))
+    if os.path.isdir(record.cwd) and not has_lost_its_checkout:
         own = {os.path.realpath(record.cwd), os.path.realpath(record.home or record.cwd)}
         return None if cwd is None or os.path.realpath(cwd) in own else directory(cwd)
     if cwd is None and not options.get("from_transcript"):

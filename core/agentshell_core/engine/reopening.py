@@ -8,14 +8,14 @@ import anyio
 from msgspec.structs import replace
 
 from ..model.comparison import Comparison
-from ..model.errors import DamagedItem
+from ..model.errors import DamagedItem, ProjectGone
 from ..model.events import Finished
 from ..model.updates import SessionEvent
 from ..store.comparisons import find_comparison
 from ..store.task_records import Member, TaskRecord
 from ..system.threads import in_thread
 from .engine import Engine
-from .opening import Opening, of_request, reopen
+from .opening import Opening, of_request, rebuild_worktree_at, reopen
 from .services import Services
 from .task import RESUMING, Task
 
@@ -47,6 +47,8 @@ def _opening(services: Services, task: TaskRecord, member: Member) -> tuple[Open
         opening = of_request(services.roster.agent(member.agent), member.request)
         opening.record.id, opening.record.title = member.id, task.summary.title
         return opening, member.role == "reviewer"
+    with contextlib.suppress(ProjectGone):
+        rebuild_worktree_at(services.catalog, stored.cwd, task.state.cwd)
     has_its_folder = os.path.isdir(stored.cwd)
     opening = reopen(services.catalog, stored, None, None if has_its_folder else task.state.cwd, {}, "inspect")
     return opening, has_its_folder or member.role == "reviewer"

@@ -1,5 +1,6 @@
 """A session's side of its worktree: the dependencies on their way, its turn at the check, and its snapshots."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 
@@ -7,10 +8,11 @@ import anyio
 from anyio.abc import TaskGroup
 
 from ..checks.slots import CheckSlot
-from ..model.errors import AgentShellError
+from ..model.errors import AgentShellError, ProjectGone
 from ..model.events import Asked, Event, Tool
+from ..model.rules import Policy
 from ..system.threads import Wakeup, in_thread, until_stopped
-from ..workspace import snapshots, supplies
+from ..workspace import preparing, private_git, rebuilding, snapshots, supplies
 from ..workspace.shared_state import SharedStateGuard
 from ..workspace.worktrees import Worktree
 from .services import Services
@@ -28,9 +30,47 @@ class Workplace:
         self._copy_ended = Wakeup()
         self._running_tools: dict[str, Tool] = {}
 
+    async def make_ready(self, policy: Policy) -> None:
+        """Get the worktree ready for a turn. One that was rebuilt is set up again."""
+        await in_thread(self._ensure_folder)
+        worktree = self.worktree
+        if not worktree.needs_set_up:
+            return
+        for note in worktree.notes:
+            self._tell(note)
+        config = self._services.config
+        if config.worktree.setup:
+            await self.get_dependencies()
+            await preparing.set_up_again(self._services.executor, worktree, config, policy)
+        worktree.notes = []
+        worktree.needs_set_up = False
+        await in_thread(worktree.save)
+
+    def _ensure_folder(self) -> None:
+        """Rebuild the folder if it has gone since the session was opened, and show its sandbox the user's commits."""
+        services = self._services
+        if not self.worktree.has_folder():
+            rebuilt = rebuilding.ensure_folder(services.data, self.worktree.path, services.config, self.worktree.root)
+            self.worktree = rebuilt or self.worktree
+            self.guard = SharedStateGuard(self.worktree)
+        if not os.path.isdir(self.worktree.root):
+            raise ProjectGone(self.worktree.root)
+        try:
+            self.worktree.mark_used()
+            private_git.catch_up(self.worktree)
+        except OSError as error:
+            raise AgentShellError(f"Cannot prepare the worktree {self.worktree.path}: {error}.") from None
+
+    async def get_dependencies(self) -> None:
+        """Return once the worktree has its dependencies."""
+        self.start_copying()
+        await self.copied()
+
     def start_copying(self) -> None:
-        """Also on a resume, if the first copy was stopped."""
-        if self.worktree.dependencies and not self.worktree.has_dependencies and self._copying is None:
+        """Begin to copy the dependencies, unless they are there. A resume does so if the first copy was stopped."""
+        worktree = self.worktree
+        has_any = bool(worktree.dependencies) or worktree.kept_dependency_changes.exists()
+        if has_any and not worktree.has_dependencies and self._copying is None:
             self._copying = anyio.CancelScope()
             self._group.start_soon(self._copy, self._copying)
 

@@ -20,6 +20,7 @@ from ..store.timings import Timing
 from ..workspace import worktrees
 from ..workspace.records import DamagedRecord, read_record
 from ..workspace.snapshots import Snapshot
+from . import disk_use
 
 # Each table of JSON records: the column that names a row, the record's column and type, and the rows that are JSON.
 _RECORDS: dict[str, tuple[str, str, object, str]] = {
@@ -71,6 +72,11 @@ def _damaged_paths(data: Path) -> list[Path]:
 
 
 def examine(store: Store) -> StoreHealth:
+    """Return what is damaged in the data folder, and how much disk it takes."""
+    return msgspec.structs.replace(_find_damage(store), disk=disk_use.measure(store.folder))
+
+
+def _find_damage(store: Store) -> StoreHealth:
     damaged = [str(path) for path in _damaged_paths(store.folder)]
     try:
         if store.path.exists() and not _is_whole(store):
@@ -85,7 +91,7 @@ def examine(store: Store) -> StoreHealth:
 
 def repair(store: Store) -> StoreHealth:
     """Nothing is deleted: what is damaged moves into a folder of its own, with a copy of the database as it was."""
-    if not examine(store).damaged:
+    if not _find_damage(store).damaged:
         return examine(store)
     if store.held():
         raise AgentShellError("A session is running. Close it, then repair the store.")

@@ -14,6 +14,13 @@ class UsageError(AgentShellError, ValueError):
     """A bad option, rule, id or file."""
 
 
+class ProjectGone(UsageError):
+    """A repository has been moved or deleted."""
+
+    def __init__(self, root: str) -> None:
+        super().__init__(f"The repository is no longer at {root}. If it has moved, run this command where it is now.")
+
+
 class AgentExecutionError(AgentShellError):
     """A run that did not succeed. `result` holds whatever had arrived."""
 

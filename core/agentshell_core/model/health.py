@@ -71,8 +71,20 @@ class Environment(Struct, frozen=True):
         return "\n".join(f"{name}: {value}" for name, value in self.lines())
 
 
+class DiskUse(Struct, frozen=True, kw_only=True):
+    """What agentshell holds on disk. Unless it `is_complete`, there was no time to count it all."""
+
+    worktrees: int
+    worktrees_bytes: int
+    snapshots: int
+    snapshots_bytes: int  # With the records by which turns and applies are undone.
+    other_bytes: int  # Sessions, images and logs.
+    is_complete: bool = True
+
+
 class StoreHealth(Struct, frozen=True):
     path: str
     damaged: list[str]
     fix: str | None = None
     set_aside_in: str | None = None
+    disk: DiskUse | None = None

@@ -75,6 +75,7 @@ class Cleaned(Struct, frozen=True):
     path: str
     reason: str | None = None
     discardable: bool = False
+    has_own_files: bool = False  # It was removed, but ignored files that were written there are still at `path`.
 
 
 class Wins(Struct, frozen=True):

@@ -1,104 +1,134 @@
-"""Clearing worktrees and snapshots away, and sparing all work that exists nowhere else."""
+"""Freeing the disk that worktrees and snapshots take.
 
+A plain clean puts folders away, and loses no work. A clean by force also forgets the snapshots.
+"""
+
+import contextlib
 import os
+import time
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+import psutil
+
 from ..model.errors import AgentShellError
-from ..model.text import some, well_formed
+from ..model.text import well_formed
 from ..model.work import Cleaned
-from . import git, object_store, snapshots, worktrees
-from .records import read_record
+from . import git, object_store, putting_away, snapshots, trees, worktrees
 from .snapshots import Snapshot
 from .worktrees import Worktree
 
 
-def clean(
-    data: Path,
-    root: str | None,
-    in_use: Callable[[str, str], bool],
-    *,
-    only: Collection[str] | None = None,
-    force: bool = False,
-) -> list[Cleaned]:
-    """Of one repository, or of all. `only` lists paths, and `in_use` is asked with each worktree's id and path."""
-    worktrees.empty_trash(data)
-    names = {path.name for path in data.glob("worktrees/*")} | {path.stem for path in data.glob("snapshots/*.json")}
-    if only is not None:
-        names &= set(map(worktrees.id_of, only))
-    outcomes = []
-    for name in sorted(names):
-        session, own_folder = name.partition("-")[0], data / "worktrees" / name
+@dataclass
+class Cleaner:
+    """One round of cleaning. `data` is agentshell's data folder."""
+
+    data: Path
+    is_open: Callable[[str, str], bool]  # It is given a worktree's id and path, and says whether a session has it.
+    root: str | None = None  # The one repository to clean, or None for all.
+    force: bool = False
+    idle_seconds: float = 0  # What was used more recently than this is left alone.
+
+    def clean(self, only: Collection[str] | None = None) -> list[Cleaned]:
+        """Clean the worktrees with these ids, or else all. Return what became of each."""
+        worktrees.empty_trash(self.data)
+        ids = known_ids(self.data)
+        if only is not None:
+            ids &= set(only)
+        outcomes = [self.clean_one(worktree_id) for worktree_id in sorted(ids)]
+        return [outcome for outcome in outcomes if outcome]
+
+    def clean_one(self, worktree_id: str) -> Cleaned | None:
+        """Clean one worktree. The result is None if there was nothing to do, or it is not among those asked for."""
+        own_folder = self.data / "worktrees" / worktree_id
         try:
-            worktree = read_record(own_folder / worktrees.RECORD, Worktree)
-            snapshot = read_record(snapshots.record_path(data, name), Snapshot)
-            known = worktree or snapshot
-            if known is None:
-                _remove_if_unused(data, own_folder, in_use)
-                continue
-            if root and snapshot:
-                snapshots.follow_move(data, snapshot, root)
-            if root and worktree:
-                snapshots.follow_worktree(worktree, root)
-            if root not in (None, known.root):
-                continue
-            if in_use(name, known.path):
-                outcomes.append(Cleaned(session, known.path, "its agent is still running, or open in a pane"))
-            elif outcome := _clean_one(data, known, snapshot, force):
-                outcomes.append(outcome)
+            with worktrees.locked(own_folder):
+                return self._clean_locked(own_folder)
         except (AgentShellError, OSError) as error:
-            outcomes.append(Cleaned(session, str(own_folder), well_formed(str(error)).rstrip(".")))
-    return outcomes
+            return Cleaned(_session_of(worktree_id), str(own_folder), well_formed(str(error)).rstrip("."))
+
+    def _clean_locked(self, own_folder: Path) -> Cleaned | None:
+        any_path = str(own_folder / "checkout")  # Records are found by the folder that holds the checkout.
+        worktree = worktrees.find(any_path)
+        snapshot = snapshots.find(self.data, any_path)
+        if self.root and worktree:
+            snapshots.follow_worktree(worktree, self.root)
+        if self.root and snapshot:
+            snapshots.follow_move(self.data, snapshot, self.root)
+        known = worktree or snapshot
+        if known is None:
+            self._remove_unrecorded(own_folder)
+            return None
+        if self.root not in (None, known.root):
+            return None
+        if self.idle_seconds and time.time() - last_use(self.data, known.id) < self.idle_seconds:
+            return None
+        session = _session_of(known.id)
+        if self.is_open(known.id, known.path):
+            return Cleaned(session, known.path, "its agent is still running, or open in a pane")
+        never_held_work = worktree and worktree.state in ("preparing", "temporary") and not snapshot
+        if self.force or never_held_work:
+            _forget(self.data, known)
+            return Cleaned(session, known.path)
+        if worktree is None:
+            return None
+        return self._put_away(worktree)
+
+    def _put_away(self, worktree: Worktree) -> Cleaned | None:
+        session = _session_of(worktree.id)
+        if worktree.state == "put away" and not worktree.kept_files.exists():
+            return None
+        real_path = os.path.realpath(worktree.path)
+        if any(trees.is_under(folder, [real_path]) for folder in self._working_folders):
+            return Cleaned(session, worktree.path, "a program is running in it")
+        try:
+            putting_away.put_away(self.data, worktree)
+        except putting_away.MustStay as reason:
+            return Cleaned(session, worktree.path, str(reason), discardable=True)
+        return Cleaned(session, worktree.path, has_own_files=os.path.exists(worktree.path))
+
+    @cached_property
+    def _working_folders(self) -> set[str]:
+        """The working directories of the machine's processes, such as that of a shell or an editor."""
+        return {process.info["cwd"] for process in psutil.process_iter(["cwd"]) if process.info["cwd"]}
+
+    def _remove_unrecorded(self, own_folder: Path) -> None:
+        """Remove a folder with no record. A kill can leave one, but then it has no files."""
+        if self.is_open(own_folder.name, str(own_folder)) or not own_folder.exists():
+            return
+        if any(not path.name.startswith(".") for path in own_folder.iterdir()):
+            raise AgentShellError("it has lost its record. Set it aside with: agentshell doctor --repair")
+        worktrees.remove(self.data, own_folder, None, None)
 
 
-def _remove_if_unused(data: Path, own_folder: Path, in_use: Callable[[str, str], bool]) -> None:
-    """A folder with no record is what a kill left before anything was checked out, unless it holds files."""
-    if in_use(own_folder.name, str(own_folder)) or not own_folder.exists():
-        return
-    if any(not path.name.startswith(".") for path in own_folder.iterdir()):
-        raise AgentShellError("it has lost its record. Set it aside with: agentshell doctor --repair")
-    worktrees.remove(data, own_folder, None, None)
+def _session_of(worktree_id: str) -> str:
+    return worktree_id.partition("-")[0]
 
 
-def _clean_one(data: Path, known: Worktree | Snapshot, snapshot: Snapshot | None, force: bool) -> Cleaned | None:
-    session, own_folder = known.id.partition("-")[0], data / "worktrees" / known.id
-    is_whole = os.path.exists(os.path.join(known.path, ".git"))
-    if not force and snapshot is None and isinstance(known, Worktree) and known.state in ("ready", "unrecorded"):
-        if not is_whole and os.path.exists(known.path):
-            return Cleaned(session, known.path, "it has lost its .git file, so its work cannot be read", True)
-        snapshot = snapshots.take(data, known, "") if is_whole else None
-    if force or snapshot is None:
-        _forget(data, known, own_folder)
-        return Cleaned(session, known.path)
-    only_in_folder = _work_only_in_folder(snapshot) if os.path.exists(known.path) else None
-    if snapshot.is_empty or snapshot.tree in snapshot.applied:
-        if only_in_folder:
-            return Cleaned(session, known.path, only_in_folder, True)
-        _forget(data, known, own_folder)
-        return Cleaned(session, known.path)
-    if snapshot.tree == snapshot.saved and not only_in_folder:
-        had_folder = own_folder.exists()
-        if snapshot.ephemeral:
-            _forget(data, known, own_folder)
-        worktrees.remove(data, own_folder, known.root, known.path)  # Its snapshot stays, and can still be applied.
-        return Cleaned(session, known.path) if had_folder else None
-    if not os.path.exists(known.path):
-        worktrees.remove(data, own_folder, known.root, known.path)
-    return Cleaned(session, known.path, only_in_folder or "it holds work that was not applied or saved", True)
+def known_ids(data: Path) -> set[str]:
+    """Return the ids of everything that has a folder or a snapshot."""
+    return {path.name for path in data.glob("worktrees/*")} | {path.stem for path in data.glob("snapshots/*.json")}
 
 
-def _work_only_in_folder(snapshot: Snapshot) -> str | None:
-    if remaining := [path for path in snapshot.not_held if os.path.lexists(os.path.join(snapshot.path, path))]:
-        return f"it holds work that cannot be applied or saved: {some(remaining)}"
-    if git.root_of(snapshot.root) is None:
-        return f"its repository is no longer at {snapshot.root}"
-    return "it has been edited since its last turn" if snapshots.later_reading(snapshot) else None
+def last_use(data: Path, worktree_id: str) -> float:
+    """Return when a worktree was last made, opened, worked in or applied."""
+    own_folder = data / "worktrees" / worktree_id
+    times = []
+    for path in (own_folder / worktrees.USED_MARK, snapshots.record_path(data, worktree_id)):
+        with contextlib.suppress(OSError):
+            times.append(path.stat().st_mtime)
+    if not times:
+        with contextlib.suppress(OSError):
+            times.append((own_folder / worktrees.RECORD).stat().st_mtime)
+    return max(times, default=0)
 
 
-def _forget(data: Path, known: Worktree | Snapshot, own_folder: Path) -> None:
-    """In this order, a kill at any point leaves either a whole snapshot or none."""
-    if not snapshots.record_path(data, known.id).exists():
-        object_store.release(known.objects, known.id)
-    worktrees.remove(data, own_folder, known.root, known.path)
-    object_store.release(known.objects, known.id)
+def _forget(data: Path, known: Worktree | Snapshot) -> None:
+    """Remove a worktree with its snapshot. In this order, a kill leaves either a whole snapshot or none."""
+    worktrees.remove(data, data / "worktrees" / known.id, known.root, known.path)
     snapshots.record_path(data, known.id).unlink(missing_ok=True)
+    object_store.release(known.objects, known.id)
+    if not known.start and git.root_of(known.root):
+        git.run(known.root, "update-ref", "-d", f"refs/heads/{known.id}")

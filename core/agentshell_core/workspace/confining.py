@@ -183,7 +183,7 @@ class Sandbox:
         if sys.platform == "linux":
             from . import private_git
 
-            pointer = private_git.prepare(worktree, own, shared)
+            pointer = private_git.prepare(worktree)
             confinement.add("writable", worktree.private_git)
             confinement.stand_ins[os.path.realpath(Path(worktree.path, ".git"))] = str(pointer)
         else:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from ..model import caller
-from ..model.errors import AgentShellError, UsageError
+from ..model.errors import AgentShellError, ProjectGone, UsageError
 
 REDIRECTING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 _OBJECT_VARIABLES = ("GIT_OBJECT_DIRECTORY", "GIT_QUARANTINE_PATH")
@@ -23,6 +23,10 @@ _SETTINGS = (
     "core.fsmonitor=false",
     "submodule.recurse=false",
     "checkout.workers=0",
+    # With these three, git streams a large file and does not hold it in memory.
+    "core.bigFileThreshold=32m",
+    "core.packedGitWindowSize=8m",
+    "core.packedGitLimit=64m",
     "safe.bareRepository=explicit",  # Or files that an agent has laid out like a repository would pass for one.
 )
 _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", "LANGUAGE": "en"}
@@ -40,7 +44,6 @@ _NEXT_STEPS = (
     (r"Permission denied|Read-only file system", "Correct the permissions of that path, then try again."),
     (r"filter", "Install or repair that filter, or take it out of .gitattributes."),
     (r"index file|bad signature", "git's index is damaged. Delete .git/index, then run: git reset"),
-    (r"not a git repository|cannot change to", "If the repository has moved, run this command inside it."),
     (r"bad object|corrupt|unable to read|not a (valid|tree) object", "Look for damage with: git fsck"),
 )
 _GENERAL_STEP = "See whether `git status` works there, then try again."
@@ -108,6 +111,10 @@ def failure(folder: str, command: str, done: subprocess.CompletedProcess[bytes])
     cause = " ".join(done.stderr.decode(errors="replace").split())[:600].rstrip(".")
     if done.returncode < 0:
         cause = f"it was killed ({signal.strsignal(-done.returncode)}) {cause}".strip()
+    if "cannot change to" in cause and not os.path.isdir(folder):
+        return GitError(str(ProjectGone(folder)))
+    if "not a git repository" in cause:
+        return GitError(f"The repository of {folder} is gone. If it has moved, run this command where it is now.")
     cause = cause or f"it exited with code {done.returncode}"
     next_step = next((step for said, step in _NEXT_STEPS if re.search(said, cause)), _GENERAL_STEP)
     return GitError(f"git {command} failed in {folder}: {cause}. {next_step}")

@@ -58,9 +58,9 @@ def named_by_config(root: str, *, with_hooks: bool) -> list[str]:
 
 
 def held_by_git(root: str, paths: Sequence[str]) -> list[str]:
-    """Those in the checkout that are tracked, or that our snapshots take in because nothing ignores them."""
+    """Return the tracked files at or under these paths, of which the repository has a copy."""
     inside = [os.path.relpath(path, root) for path in paths if path.startswith(f"{root}/")]
-    listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--")
+    listing = ("ls-files", "-z", "--cached", "--")
     return [os.path.join(root, path) for path in git.fields(root, *listing, *inside)] if inside else []
 
 
@@ -69,7 +69,7 @@ def with_copies_in_git(rows: list[Enforcement], policy: Policy, cwd: str, copies
     denies, reasons = PathDenies(cwd), {}
     for rule in (rule for rule in policy.denies if rule.kind == "read" and rule.pattern):
         if names := [os.path.relpath(path, cwd) for path in copies if denies.covers(rule, path)]:
-            reasons[f"deny {rule}"] = f"git can show its copy of {some(names, 3)}, which is tracked or not ignored"
+            reasons[f"deny {rule}"] = f"git can show its copy of {some(names, 3)}, which is tracked"
     return [
         replace(row, level="partial", reason=reasons[row.rule], fix="bash", sandbox_closes=False)
         if row.rule in reasons and row.sandbox_closes and row.level == "enforced"

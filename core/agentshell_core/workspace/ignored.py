@@ -13,6 +13,7 @@ class Kind(Enum):
     GENERATED = "generated"  # Left among the sources by an installation, and needed like a dependency.
     CACHE = "cache"  # Made again when needed, and never worth a word.
     BUILD_OUTPUT = "build output"  # Made again by a build. It would be stale in a worktree.
+    SECRET = "secret"  # Untracked and not ignored, but it looks like a secret, so it is treated as ignored.
     OTHER = "other"  # Somebody's own: secrets, data, notes or work.
 
 

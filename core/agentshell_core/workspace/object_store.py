@@ -34,7 +34,6 @@ sharedRepository = false
 logAllRefUpdates = false
 filesRefLockTimeout = 30000
 packedRefsTimeout = 30000
-bigFileThreshold = 32m
 [gc]
 auto = 0
 [extensions]
@@ -44,6 +43,11 @@ objectformat = {object_format}
 _RECENT_FOLDER = "recent"
 _RECENT_NAME = "recent"
 _RECENT_TREES_COMPARED = 3
+_FREE_LATER = "free-later"
+_PATIENCE_SECONDS = 10
+_MAX_PACKS = 50
+_MAX_LOOSE_OBJECTS = 2000
+SPARING_SECONDS = 3600  # Work that is going on keeps its objects, or is done with them, within this time.
 
 
 def of_checkout(data: Path, root: str) -> str:
@@ -153,8 +157,8 @@ def borrowing(root: str, objects: str) -> dict[str, str]:
     }
 
 
-def copy_in(root: str, objects: str, tree: str) -> None:
-    """Copy into the store whatever it lacks of a tree, from the repository at `root`.
+def copy_in(root: str, objects: str, tree: str) -> bool:
+    """Copy into the store whatever it lacks of a tree, from the repository at `root`. Return whether it is whole now.
 
     Nothing is fetched, so the blobs that a partial clone does not have stay missing.
     """
@@ -163,9 +167,10 @@ def copy_in(root: str, objects: str, tree: str) -> None:
         if not marker.exists():
             is_whole = _copy_lacking_objects(root, objects, tree)
             if not is_whole:
-                return
+                return False
         with contextlib.suppress(OSError):  # Without the marker, the next copy only takes longer.
             marker.touch()
+    return True
 
 
 def _copy_lacking_objects(root: str, objects: str, tree: str) -> bool:
@@ -174,6 +179,8 @@ def _copy_lacking_objects(root: str, objects: str, tree: str) -> bool:
     whole_trees = _recent_trees(objects)[:_RECENT_TREES_COMPARED]
     listing = ("rev-list", "--objects", "--no-object-names", "--missing=print", "--ignore-missing")
     listed = git.output(root, *listing, tree, "--not", *whole_trees, "--", env=env).split()
+    if not listed:  # The repository does not have the tree, or a recent tree holds it.
+        return holds(objects, tree)
     available = [line for line in listed if not line.startswith(b"?")]
     answers = git.output(objects, "cat-file", "--batch-check=present", "--buffer", stdin=b"\n".join(available))
     lacking = [line.removesuffix(b" missing") for line in answers.splitlines() if line != b"present"]
@@ -181,7 +188,7 @@ def _copy_lacking_objects(root: str, objects: str, tree: str) -> bool:
         pack = os.path.join(objects, ".git", "objects", "pack", "pack")
         packing = ("pack-objects", "--quiet", "--window=0", "--compression=1", "--delta-base-offset", pack)
         git.git(root, *packing, env=env, stdin=b"\n".join(lacking) + b"\n")
-    return bool(listed) and len(available) == len(listed)
+    return len(available) == len(listed)
 
 
 def _recent_trees(objects: str, since: float = 0) -> list[str]:
@@ -207,20 +214,50 @@ def copy_out(objects: str, root: str, tree: str, beyond: str) -> None:
 
 
 def free_unkept(objects: str, sparing_seconds: float) -> None:
-    """Delete the objects that no name keeps, and pack the rest.
+    """Delete the objects that no name keeps, and pack the rest. While another process is writing, it is put off.
 
     Objects that were written or copied in within the last `sparing_seconds` stay, for work that is still going on.
     """
-    with _locked(objects, fcntl.LOCK_EX):
-        cutoff = time.time() - sparing_seconds
-        spared = _recent_trees(objects, since=cutoff)
-        for tree in set(_recent_trees(objects)).difference(spared):
-            Path(objects, _RECENT_FOLDER, tree).unlink()
-        release(objects, _RECENT_NAME)
-        commands = "".join(f"update {_KEPT_REFS}/{_RECENT_NAME}/{tree} {tree}\n" for tree in spared)
-        git.git(objects, "update-ref", "--stdin", stdin=commands.encode())
-        expiry = f"@{int(cutoff)} +0000"
-        git.git(objects, "pack-refs", "--all")
-        packing = ("repack", "-A", "-d", "-q", "-n", "--no-write-bitmap-index", "--window-memory=64m")
-        git.git(objects, *packing, f"--unpack-unreachable={expiry}")
-        git.git(objects, "prune", f"--expire={expiry}")
+    reminder = Path(objects, _FREE_LATER)
+    reminder.touch()
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            # It never queues for the lock, since on some systems that would stop a writer who takes it twice.
+            with _locked(objects, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                _free_unkept(objects, time.time() - sparing_seconds)
+        except BlockingIOError:
+            time.sleep(0.05)
+            continue
+        if not sparing_seconds:
+            reminder.unlink(missing_ok=True)
+        return
+
+
+def _free_unkept(objects: str, cutoff: float) -> None:
+    spared = _recent_trees(objects, since=cutoff)
+    for tree in set(_recent_trees(objects)).difference(spared):
+        Path(objects, _RECENT_FOLDER, tree).unlink()
+    release(objects, _RECENT_NAME)
+    commands = "".join(f"update {_KEPT_REFS}/{_RECENT_NAME}/{tree} {tree}\n" for tree in spared)
+    git.git(objects, "update-ref", "--stdin", stdin=commands.encode())
+    git.git(objects, "pack-refs", "--all")
+    expiry = f"@{int(cutoff)} +0000"
+    packing = ("repack", "-A", "-d", "-q", "-n", "--no-write-bitmap-index", "--window-memory=64m")
+    git.git(objects, *packing, f"--unpack-unreachable={expiry}")
+    git.git(objects, "prune", f"--expire={expiry}")
+    release(objects, _RECENT_NAME)
+
+
+def compact_if_due(objects: str) -> None:
+    """Pack a store that has many small files, or in which an earlier freeing had to spare something."""
+    reminder = Path(objects, _FREE_LATER)
+    if reminder.exists():
+        is_due = time.time() - reminder.stat().st_mtime > SPARING_SECONDS
+    else:
+        packs = list(Path(objects).glob(".git/objects/pack/*.pack"))
+        sample_of_loose = list(Path(objects).glob(".git/objects/1?/*"))  # These are a sixteenth of them.
+        is_due = len(packs) > _MAX_PACKS or 16 * len(sample_of_loose) > _MAX_LOOSE_OBJECTS
+    if is_due:
+        free_unkept(objects, SPARING_SECONDS)
+        reminder.unlink(missing_ok=True)

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..model.errors import UsageError
-from . import git, object_store, trees
+from . import git, object_store, spelling, trees
 from .changes import FIND_RENAMES
 from .trees import Entry
 
@@ -52,10 +52,11 @@ def unwatched_paths(root: str) -> set[str]:
     return {line[2:] for line in git.fields(root, "ls-files", "-v", "-z") if line[0] == "S" or line[0].islower()}
 
 
-def corrections(objects: str, folder: str, tree: str) -> dict[str, Entry | None]:
-    """The edits that turn a tree which git made from, or checked out into, `folder` into what is on disk there.
+def corrections(objects: str, folder: str, tree: str, commit: str | None = None) -> dict[str, Entry | None]:
+    """Return the edits that turn a tree which git made from, or checked out into, `folder` into what is on disk there.
 
-    Files of Git LFS stay pointers, since they are large and a pointer names its content exactly.
+    Files of Git LFS stay pointers, since they are large and a pointer names its content exactly. Those that differ
+    from `commit` do not, since no checkout of that commit brings their content.
     """
     listed = trees.entries(objects, tree)
     files = [path for path, entry in listed.items() if entry.mode != trees.SUBMODULE]
@@ -73,8 +74,14 @@ def corrections(objects: str, folder: str, tree: str) -> dict[str, Entry | None]
             maybe_converted.add(path)
     suspects |= _of_another_size(objects, folder, {path: listed[path] for path in maybe_converted - suspects})
     suspects -= {path for path in in_lfs if os.path.lexists(os.path.join(folder, path))}
+    if in_lfs and commit:
+        committed = trees.entries(folder, commit)
+        suspects |= {path for path in in_lfs if committed.get(path) != listed[path]}
     on_disk = trees.store_files(objects, folder, sorted(suspects))
     edits = {path: on_disk.get(path) for path in suspects if on_disk.get(path) != listed[path]}
+    for old_name, new_name in spelling.renamed_by_case(folder, files).items():
+        edits[new_name] = edits.get(old_name, listed[old_name])
+        edits[old_name] = None
     return edits | dict.fromkeys(listed.keys() - set(files))
 
 

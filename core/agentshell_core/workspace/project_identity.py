@@ -7,7 +7,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from ..model.errors import AgentShellError, UsageError
+from ..model.errors import AgentShellError, ProjectGone
 from . import git, git_paths
 
 _ID_FILE = "agentshell-id"
@@ -50,4 +50,4 @@ def new_root(project: str, old_root: str, cwd: str) -> str | None:
 def require_present(root: str) -> None:
     """Raise a plain error if the project has been moved or deleted."""
     if git.root_of(root) != root:
-        raise UsageError(f"The repository is no longer at {root}. If it has moved, run this command where it is now.")
+        raise ProjectGone(root)

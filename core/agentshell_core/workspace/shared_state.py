@@ -112,7 +112,7 @@ class SharedStateGuard:
         for ref in _refs_changed(name, arguments, operands):
             is_users = any(f"{prefix}{ref}" in self._worktree.shared_refs for prefix in ("", "refs/heads/"))
             is_users_tag = f"refs/tags/{ref}" in self._worktree.shared_refs and name == "tag"
-            if is_users or is_users_tag or ref.startswith(("refs/stash", "refs/agentshell/", "refs/remotes/")):
+            if is_users or is_users_tag or ref.startswith(("refs/stash", "refs/remotes/")):
                 return f"{ref} is the user's; work on a new branch, or use --detach"
         return None
 

@@ -8,10 +8,12 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ..model import caller
 from ..model.errors import AgentShellError, UsageError
-from . import git, manifest, object_store, project_identity, trees, worktrees
+from . import git, manifest, object_store, project_identity, trees, upgrading, worktrees
 from .origins import Origin
 from .records import read_record, write_record
+from .relocation import Relocation
 from .worktrees import Worktree
 
 
@@ -33,6 +35,7 @@ class Snapshot(Struct, kw_only=True):
     applied: list[str] = []  # The trees that were applied, oldest first.
     saved: str | None = None  # The tree that was last saved as a branch or a patch.
     ephemeral: bool = False
+    awaits_upgrade: bool = False  # An earlier release made it, and its repository has not been found since.
     taken_from: dict[str, str] = {}  # For a selection: each file, with the folder of a candidate that it came from.
     origins: list[Origin] = []  # For a selection: each candidate's share in each file.
 
@@ -53,13 +56,26 @@ def record_path(data: Path, worktree_id: str) -> Path:
 
 
 def find(data: Path, worktree_path: str) -> Snapshot | None:
-    return read_record(record_path(data, worktrees.id_of(worktree_path)), Snapshot)
+    """Return the latest snapshot of the worktree at this path, if it has one."""
+    return _read(data, worktrees.id_of(worktree_path))
+
+
+def _read(data: Path, worktree_id: str) -> Snapshot | None:
+    """Read a snapshot's record. One of an earlier release is upgraded first."""
+    snapshot = read_record(record_path(data, worktree_id), Snapshot)
+    if snapshot is None or (snapshot.objects and not snapshot.awaits_upgrade):
+        return snapshot
+    if upgrading.upgrade(data, worktree_id, caller.absolute(".")):
+        return read_record(record_path(data, worktree_id), Snapshot)
+    snapshot.objects = object_store.of_object(data, snapshot.tree)
+    snapshot.awaits_upgrade = True
+    return snapshot
 
 
 def find_unstored(data: Path, reference: str) -> Snapshot | None:
     """By the id of an ephemeral session or of a selection, or a unique prefix of it."""
     paths = data.glob(f"snapshots/{glob.escape(reference.lower())}*.json") if reference.isalnum() else []
-    records = (read_record(path, Snapshot) for path in paths)
+    records = (_read(data, path.stem) for path in paths)
     found = [snapshot for snapshot in records if snapshot and (snapshot.ephemeral or snapshot.taken_from)]
     if len(found) > 1:
         raise UsageError(f"{reference!r} fits several sessions: {', '.join(each.session for each in found[:5])}.")
@@ -70,6 +86,7 @@ def hold_base(worktree: Worktree) -> None:
     """The worktree is ready for its agent."""
     object_store.keep(worktree.objects, worktree.id, worktree.before_setup or worktree.base, worktree.base)
     worktree.state = "ready"
+    worktree.mark_used()
     worktree.save()
 
 
@@ -123,26 +140,45 @@ def require(data: Path, worktree_path: str, agent: str, cwd: str, checked_tree: 
     if worktree.state == "preparing":
         raise UsageError(f"The worktree {worktree_path} was never finished, so no agent has worked in it.")
     follow_worktree(worktree, cwd)
-    if checked_tree and object_store.holds(worktree.objects, checked_tree):
+    if checked_tree and object_store.copy_in(worktree.root, worktree.objects, checked_tree):
         recorded = _store(data, worktree, manifest.Reading(worktree.base, checked_tree, []), agent, False)
         return with_later_edits(data, recorded)
+    if worktree.put_away:
+        return _store(data, worktree, _read_now(worktree), agent, False)
     return take(data, worktree, agent)
 
 
 def follow_worktree(worktree: Worktree, cwd: str) -> None:
-    if root := project_identity.new_root(worktree.project, worktree.root, cwd):
-        git.run(root, "worktree", "repair", worktree.path)
-        worktree.root, worktree.moves[root] = root, worktree.path
-        worktree.save()
+    """If the worktree's repository has moved and `cwd` is in it, point the worktree and its record there."""
+    if worktree.awaits_upgrade and upgrading.upgrade(worktree.own_folder.parents[1], worktree.id, cwd):
+        _take_fields_from(worktree, worktrees.load(worktree.path))
+    root = project_identity.new_root(worktree.project, worktree.root, cwd)
+    if root is None:
+        return
+    git.run(root, "worktree", "repair", worktree.path)
+    relocation = Relocation({worktree.root: root})
+    worktree.dependencies = {target: relocation.path(source) for target, source in worktree.dependencies.items()}
+    worktree.moves[root] = worktree.path
+    worktree.root = root
+    worktree.save()
 
 
 def follow_move(data: Path, snapshot: Snapshot, cwd: str) -> Snapshot:
-    if root := project_identity.new_root(snapshot.project, snapshot.root, cwd):
-        with contextlib.suppress(AgentShellError):  # The snapshot does not need its folder.
-            follow_worktree(worktrees.load(snapshot.path), cwd)
+    """If the snapshot's repository has moved and `cwd` is in it, point the snapshot there. Return the snapshot."""
+    if snapshot.awaits_upgrade and upgrading.upgrade(data, snapshot.id, cwd):
+        _take_fields_from(snapshot, _read(data, snapshot.id) or snapshot)
+    with contextlib.suppress(AgentShellError):  # The snapshot does not need its folder.
+        follow_worktree(worktrees.load(snapshot.path), cwd)
+    root = project_identity.new_root(snapshot.project, snapshot.root, cwd)
+    if root:
         snapshot.root = root
         snapshot.save(data)
     return snapshot
+
+
+def _take_fields_from(record: Struct, upgraded: Struct) -> None:
+    for name in record.__struct_fields__:
+        setattr(record, name, getattr(upgraded, name))
 
 
 def require_objects(snapshot: Snapshot) -> None:
@@ -152,14 +188,24 @@ def require_objects(snapshot: Snapshot) -> None:
         raise UsageError(f"This snapshot is missing from {snapshot.objects}.{folder}")
 
 
+def _read_now(worktree: Worktree) -> manifest.Reading:
+    """Return what the folder holds, or what it held when it was put away."""
+    if worktree.put_away:
+        return manifest.Reading(worktree.put_away.base, worktree.put_away.tree, worktree.put_away.not_held)
+    return manifest.read(worktree)
+
+
 def later_reading(snapshot: Snapshot) -> manifest.Reading | None:
-    """The folder's content, if something was written there since. Files that have merely gone are no work."""
+    """Return the worktree's content, if something was written there since. Files that have merely gone are no work."""
     worktree = worktrees.find(snapshot.path)
-    if worktree is None or not os.path.exists(os.path.join(snapshot.path, ".git")):
+    if worktree is None or not (worktree.put_away or worktree.has_folder()):
         return None
-    reading = manifest.read(worktree)
-    written = any(new for _, new in trees.differences(snapshot.objects, snapshot.tree, reading.tree).values())
-    return reading if written or not set(reading.not_held) <= set(snapshot.not_held) else None
+    reading = _read_now(worktree)
+    differences = trees.differences(snapshot.objects, snapshot.tree, reading.tree)
+    has_written_files = any(difference.new for difference in differences.values())
+    if has_written_files or not set(reading.not_held) <= set(snapshot.not_held):
+        return reading
+    return None
 
 
 def with_later_edits(data: Path, snapshot: Snapshot) -> Snapshot:

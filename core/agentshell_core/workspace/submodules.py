@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Collection
 from pathlib import Path
 
 from . import git, trees
@@ -20,11 +21,11 @@ def checked_out(root: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def present_files(root: str, objects: str, submodules: list[str]) -> dict[str, Entry]:
+def present_files(root: str, objects: str, submodules: list[str], left_out: Collection[str] = ()) -> dict[str, Entry]:
     """Write the submodules' files, uncommitted changes included, into the store at `objects`."""
     listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
     paths = {f"{each}/{name}" for each in submodules for name in git.fields(os.path.join(root, each), *listing)}
-    return trees.store_files(objects, root, sorted(paths))
+    return trees.store_files(objects, root, sorted(paths.difference(left_out)))
 
 
 def give_history(source: str, folder: str) -> None:

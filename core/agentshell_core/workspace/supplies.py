@@ -5,6 +5,7 @@ import math
 import os
 import shutil
 import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,15 +13,16 @@ from ..model import caller, figures
 from ..model.errors import AgentShellError
 from ..model.text import some, tilde
 from ..system.files import read_text
-from . import build_folders, copying, ignored, trees
+from . import build_folders, copying, ignored, own_output, trees
 from .ignored import Kind
 from .python_environments import find_outside_installs
 from .relocation import Relocation
 from .start import Start
-from .worktrees import Worktree, delete_folder
+from .worktrees import RECORD, Worktree, delete_folder
 
 INCLUDE_FILE = ".worktreeinclude"
 _NEEDED = (Kind.DEPENDENCY, Kind.GENERATED)
+_CLOCK_TICK_SECONDS = 0.011
 _SPACE_KEPT_FREE = 200 * 2**20
 
 
@@ -40,7 +42,8 @@ def include_files(worktree: Worktree, start: Start, globs: Sequence[str], settin
     """Copy what must be there when the agent starts, and return notes on what the worktree lacks."""
     needed = [path for path, kind in start.ignored.items() if kind in _NEEDED]
     others = [path for path in start.ignored if path not in needed]
-    wanted = [*_listed_paths(start, globs), *ignored.agent_settings(start.root, others, settings)]
+    plain = [path for path in others if start.ignored[path] is not Kind.SECRET]
+    wanted = [*_listed_paths(start, globs), *ignored.agent_settings(start.root, plain, settings)]
     for path in sorted(set(wanted)):
         target = os.path.join(worktree.path, path)
         if trees.is_under(path, needed) or os.path.lexists(target) or not _make_parents(worktree, path):
@@ -55,12 +58,17 @@ def include_files(worktree: Worktree, start: Start, globs: Sequence[str], settin
             raise AgentShellError(f"Cannot copy {path} into the worktree {worktree.path}: {error}") from None
         worktree.included.append(path)
     lacking = [path for path in others if not os.path.lexists(os.path.join(worktree.path, path))]
-    worktree.left_out = [path for path in lacking if start.ignored[path] is Kind.OTHER]
-    named = [path for path in lacking if start.ignored[path] is not Kind.CACHE]
+    worktree.left_out = [path for path in lacking if start.ignored[path] in (Kind.OTHER, Kind.SECRET)]
+    secrets = [path for path in lacking if start.ignored[path] is Kind.SECRET]
+    named = [path for path in lacking if start.ignored[path] not in (Kind.CACHE, Kind.SECRET)]
     named = [path for path in named if not any(trees.is_under(each, [path]) for each in needed)]
-    if not named:
-        return []
-    return [f"Worktrees lack ignored files: {some(named)}. List them in {INCLUDE_FILE} or worktree.copy to add them."]
+    advice = f"List them in {INCLUDE_FILE} or worktree.copy to add them."
+    notes = []
+    if named:
+        notes.append(f"Worktrees lack ignored files: {some(named)}. {advice}")
+    if secrets:
+        notes.append(f"Worktrees lack untracked files that look like secrets: {some(secrets)}. {advice}")
+    return notes
 
 
 def _make_parents(worktree: Worktree, path: str) -> bool:
@@ -98,15 +106,28 @@ def plan_dependencies(worktree: Worktree, start: Start, check: str | None) -> No
         worktree.import_paths.append(str(links))
 
 
-def use_dependencies_of(worktree: Worktree, other: Worktree, other_ignored: dict[str, Kind]) -> None:
-    """Take the dependencies from another worktree, whose agent may have installed more."""
-    for path, kind in other_ignored.items():
+def use_dependencies_of(worktree: Worktree, other: Worktree) -> None:
+    """Plan to take the dependencies from another worktree, whose agent may have installed more."""
+    if not (other.has_dependencies and other.has_folder()):
+        # They are not there, so the user's have to do, with the changes that were kept when it was put away.
+        changes = own_output.files_in(other.kept_dependency_changes)
+        own_output.carry(other.kept_dependency_changes, worktree.kept_dependency_changes, changes, as_links=False)
+        return
+    for path, kind in ignored.list_ignored(other.path, other.submodules).items():
         if kind in _NEEDED:
             worktree.dependencies[os.path.join(worktree.path, path)] = os.path.join(other.path, path)
     worktree.moves[other.path] = worktree.path
     if worktree.virtual_environment and other.virtual_environment and os.path.isdir(other.virtual_environment):
         worktree.dependencies[worktree.virtual_environment] = other.virtual_environment
         worktree.moves[other.virtual_environment] = worktree.virtual_environment
+
+
+def mark_supplied(worktree: Worktree) -> None:
+    """Record the present time by the disk's own clock. A dependency that changes later was changed by the agent."""
+    worktree.save()
+    worktree.supplied_ns = (worktree.own_folder / RECORD).stat().st_ctime_ns
+    worktree.save()
+    time.sleep(_CLOCK_TICK_SECONDS)
 
 
 def copy_dependencies(worktree: Worktree, limit_mb: float, stop: threading.Event) -> list[str]:
@@ -139,7 +160,11 @@ def copy_dependencies(worktree: Worktree, limit_mb: float, stop: threading.Event
             brought.append(name)
             total += found.size
     delete_folder(incoming)
+    mark_supplied(worktree)
+    changes = worktree.kept_dependency_changes
+    own_output.carry(changes, worktree.path, own_output.files_in(changes))
     worktree.has_dependencies = True
     worktree.save()
+    delete_folder(changes)
     summary = [f"Worktrees get a copy of {some(brought)} ({figures.size(total)})."] if brought else []
     return summary + problems

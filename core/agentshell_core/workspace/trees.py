@@ -5,6 +5,7 @@
 
 import os
 import re
+import shutil
 import stat
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -129,6 +130,20 @@ def parents_of(path: str) -> list[str]:
 def is_under(path: str, folders: Iterable[str]) -> bool:
     """The path is one of these, or inside one."""
     return any(path == folder or path.startswith(f"{folder}/") for folder in folders)
+
+
+def make_room(folder: str | Path, path: str) -> None:
+    """In a folder of ours, remove whatever is at a relative path, and make real folders of all its parents."""
+    for parent in parents_of(path):
+        above = Path(folder, parent)
+        if not is_real_folder(above):
+            above.unlink(missing_ok=True)
+            above.mkdir(parents=True)
+    full = Path(folder, path)
+    if is_real_folder(full):
+        shutil.rmtree(full)
+    full.unlink(missing_ok=True)
+    full.parent.mkdir(parents=True, exist_ok=True)
 
 
 def is_real_folder(path: str | Path) -> bool:

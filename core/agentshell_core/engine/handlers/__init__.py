@@ -32,6 +32,7 @@ async def handle(engine: Engine, command: Command[Reply]) -> Reply:
     function, engine = _handlers[type(command)], engine.for_command(command)
     try:
         with acting_for(engine.services.caller):
+            await engine.upgrade_data_folder()
             if inspect.iscoroutinefunction(function):
                 return await cast(Awaitable[Reply], function(engine, command))
             return cast(Reply, await in_thread(function, engine, command))

@@ -33,6 +33,7 @@ from ...workspace.snapshots import Snapshot
 from .. import keeping
 from ..contest import Contest
 from ..engine import Engine
+from ..opening import rebuild_worktree_at
 from ..task import Task
 from . import handler
 
@@ -108,6 +109,7 @@ async def locate_file(engine: Engine, command: LocateFile) -> str:
     if candidate.is_selection:
         raise UsageError("A selection has no files of its own. Edit the candidate that this came from, or apply it.")
     workspace = candidate.result.workspace
+    await in_thread(rebuild_worktree_at, engine.services.catalog, workspace.cwd, task.state.cwd)
     root = os.path.realpath(workspace.worktree or await in_thread(git.require_root, workspace.cwd))
     path = os.path.join(root, command.path)
     if not os.path.isfile(path):

@@ -41,14 +41,28 @@ from ...model.work import Cleaned, Kept, PortableWork, Wins
 from ...policy.options import directory
 from ...store.comparisons import find_comparison, record_pick, wins
 from ...system.threads import in_thread, task_group
-from ...workspace import applying, git, object_store, overwritten, portable, sample, saving, snapshots, transaction
+from ...workspace import (
+    applying,
+    git,
+    object_store,
+    overwritten,
+    portable,
+    rebuilding,
+    sample,
+    saving,
+    snapshots,
+    transaction,
+)
 from ...workspace.changes import patch
 from ...workspace.present import diff_of_checkout
-from .. import keeping, turn_history
+from .. import cleaning, keeping, turn_history
 from ..contest import Contest, summed
 from ..engine import Engine
 from ..keeping import Choice
+from ..opening import rebuild_worktree_at
 from . import handler
+
+_SECONDS_PER_DAY = 24 * 3600
 
 
 def _live_contest(engine: Engine, session_id: str) -> Contest | None:
@@ -84,6 +98,7 @@ async def apply(engine: Engine, command: Apply) -> Kept:
     outcome = await in_thread(keeping.apply, engine.services.store, choice, command.commit_message)
     if contest:
         contest.show_picked(choice.session)
+    await in_thread(cleaning.finish, engine.services.store, choice)
     return _with_commit(_kept(choice, outcome.files, outcome.notes), outcome)
 
 
@@ -130,6 +145,7 @@ async def note_taken(engine: Engine, command: NoteTaken) -> None:
     choice, services = await _choose(engine, command.session, "."), engine.services
     if choice.snapshot.tree == command.tree:
         await in_thread(portable.note_taken, services.data, choice.snapshot)
+        await in_thread(cleaning.finish, services.store, choice)
     if choice.comparison:
         await in_thread(record_pick, services.store, choice.comparison, choice.session)
     if contest := _live_contest(engine, choice.session):
@@ -165,7 +181,8 @@ async def read_diff(engine: Engine, command: ReadDiff) -> tuple[str, str]:
 
 @handler
 def list_missing_folders(engine: Engine, command: ListMissingFolders) -> list[str]:
-    return [folder for folder in command.folders if not os.path.isdir(folder)]
+    gone = [folder for folder in command.folders if not os.path.isdir(folder)]
+    return [folder for folder in gone if not rebuilding.can_rebuild(engine.services.data, folder)]
 
 
 @handler
@@ -246,7 +263,9 @@ def clean(engine: Engine, command: Clean) -> list[Cleaned]:
     root = None if command.cwd is None or is_narrowed else git.root_of(directory(command.cwd))
     if command.cwd is not None and root is None and command.force and not is_narrowed:
         raise UsageError("This is not a git repository. To clean every project by force, give --all.")
-    return keeping.clean(catalog.store, root, only=paths if is_narrowed else None, force=command.force)
+    only = paths if is_narrowed else None
+    idle_seconds = command.older_than_days * _SECONDS_PER_DAY
+    return cleaning.clean(catalog.store, root, only=only, force=command.force, idle_seconds=idle_seconds)
 
 
 @handler
@@ -264,6 +283,8 @@ def diff_to_review(engine: Engine, command: DiffToReview) -> tuple[str, str]:
     if selection := None if catalog.lookup(command.session) else snapshots.find_unstored(data, command.session):
         return directory(command.cwd), patch(selection.objects, selection.base, selection.tree).decode(errors="replace")
     record = catalog.get(command.session)
+    if record.worktree and snapshots.find(data, record.worktree):
+        rebuild_worktree_at(catalog, record.cwd, command.cwd)
     if record.worktree and os.path.isdir(record.worktree):
         snapshot = snapshots.require(engine.services.data, record.worktree, record.agent, command.cwd)
         return record.cwd, patch(snapshot.objects, snapshot.base, snapshot.tree).decode(errors="replace")

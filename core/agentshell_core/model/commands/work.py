@@ -92,6 +92,7 @@ class Clean(Command[list[Cleaned]], frozen=True):
     references: list[str] = []
     paths: list[str] = []
     force: bool = False
+    older_than_days: float = 0
 
 
 class ListWins(Command[list[Wins]], frozen=True):

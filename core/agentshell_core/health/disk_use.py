@@ -1,0 +1,43 @@
+"""Measuring what agentshell holds on disk."""
+
+import os
+import time
+from pathlib import Path
+
+from ..model.health import DiskUse
+from ..workspace import object_store
+
+_SECONDS_ALLOWED = 3  # Hundreds of worktrees have millions of files, and `doctor` should not wait for them all.
+_BLOCK_BYTES = 512
+
+
+def measure(data: Path) -> DiskUse:
+    """Return the space that each part of the data folder takes."""
+    deadline = time.monotonic() + _SECONDS_ALLOWED
+    for_work = {object_store.FOLDER, "snapshots", "turns", "applied"}
+    parts = list(data.iterdir()) if data.is_dir() else []
+    snapshots_bytes = _bytes_in([part for part in parts if part.name in for_work], deadline)
+    other_bytes = _bytes_in([part for part in parts if part.name not in {*for_work, "worktrees"}], deadline)
+    worktrees_bytes = _bytes_in([data / "worktrees"], deadline)
+    return DiskUse(
+        worktrees=len(list(data.glob("worktrees/*/*/.git"))),
+        worktrees_bytes=worktrees_bytes,
+        snapshots=len(list(data.glob("snapshots/*.json"))),
+        snapshots_bytes=snapshots_bytes,
+        other_bytes=other_bytes,
+        is_complete=time.monotonic() < deadline,
+    )
+
+
+def _bytes_in(paths: list[Path], deadline: float) -> int:
+    total = 0
+    waiting = [str(path) for path in paths]
+    while waiting and time.monotonic() < deadline:
+        path = waiting.pop()
+        try:
+            total += os.lstat(path).st_blocks * _BLOCK_BYTES
+            if not os.path.islink(path) and os.path.isdir(path):
+                waiting += [os.path.join(path, name) for name in os.listdir(path)]
+        except OSError:
+            continue  # It has just been removed, or cannot be read.
+    return total

@@ -1,0 +1,171 @@
+"""Moving what earlier releases kept in the user's repository into our object store.
+
+They held snapshots under `refs/agentshell/`, and started a worktree on a commit of their own that held the user's
+uncommitted files. Their records name no store. Each step here can be repeated, so a kill does no harm.
+"""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from . import git, git_paths, object_store, project_identity, staging_guard, trees
+from .records import read_record, write_record
+
+OLD_REFS = "refs/agentshell"
+_OUR_ADDRESS = "agentshell@localhost"
+_OUR_SUBJECTS = ("Uncommitted changes, as agentshell found them", "Work from another machine, before its changes")
+_TREE_FIELDS = ("base", "before_setup", "tree", "saved")
+
+Record = dict[str, Any]
+
+
+def upgrade(data: Path, worktree_id: str, cwd: str) -> bool:
+    """Upgrade the records of one worktree and its snapshot. Return False if their repository cannot be found.
+
+    `cwd` is where to look for a repository that has moved.
+    """
+    with FileLock(data / "upgrade.lock"):
+        return _upgrade(data, worktree_id, cwd)
+
+
+def _upgrade(data: Path, worktree_id: str, cwd: str) -> bool:
+    own_folder = data / "worktrees" / worktree_id
+    old_records = _old_records(own_folder / ".worktree.json", data / "snapshots" / f"{worktree_id}.json")
+    if not old_records:
+        return True
+    first = next(iter(old_records.values()))
+    root = _find_root(first, cwd)
+    if root is None:
+        return False
+    objects = object_store.of_checkout(data, root)
+    tree_ids = _trees_under_ref(root, f"{OLD_REFS}/{worktree_id}")
+    for record in old_records.values():
+        tree_ids += _trees_named_by(record)
+    start_tree = git.resolve(root, first["start"], "tree")
+    adopt(root, objects, worktree_id, [*tree_ids, *filter(None, [start_tree])])
+
+    users_commit = _users_commit(root, first["start"])
+    if os.path.isfile(os.path.join(first["path"], ".git")):
+        if root != first["root"]:
+            git.run(root, "worktree", "repair", first["path"])
+        if users_commit != first["start"]:
+            _leave_our_commit(root, first, users_commit)
+    project = project_identity.assign(root)
+    is_sparse = git.run(root, "config", "--bool", "core.sparseCheckout").stdout.strip() == b"true"
+    for path, record in old_records.items():
+        record["before_setup"] = record.get("before_setup") or start_tree or record["base"]
+        record.update(root=root, objects=objects, project=project, start=users_commit, awaits_upgrade=False)
+        if path.parent == own_folder:
+            record["moves"] = record.get("moves", {}) | {root: record["path"]}
+            record["sparse_tree"] = record["before_setup"] if is_sparse else None
+        times = path.stat()
+        write_record(path, record)
+        os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))  # That time tells how long it has been idle.
+    git.git(root, "update-ref", "-d", f"{OLD_REFS}/{worktree_id}")
+    return True
+
+
+def _old_records(*paths: Path) -> dict[Path, Record]:
+    found = {}
+    for path in paths:
+        record = read_record(path, dict)
+        if record and (not record.get("objects") or record.get("awaits_upgrade")):
+            found[path] = record
+    return found
+
+
+def _find_root(record: Record, cwd: str) -> str | None:
+    old_root: str = record["root"]
+    is_still_there = git.root_of(old_root) == old_root
+    if is_still_there and _knows(old_root, record):
+        return old_root
+    here = git.root_of(cwd)
+    if here and _knows(here, record):
+        return here
+    if is_still_there and git.resolve(old_root, record["base"], "tree"):
+        return old_root
+    return None
+
+
+def _knows(root: str, record: Record) -> bool:
+    """Say whether a repository has the ref of this record's snapshot, or lists its worktree."""
+    if git.resolve(root, f"{OLD_REFS}/{record['id']}"):
+        return True
+    listed = git.fields(root, "worktree", "list", "--porcelain", "-z")
+    return f"worktree {os.path.realpath(record['path'])}" in listed
+
+
+def _trees_named_by(record: Record) -> list[str]:
+    applied = record.get("applied")
+    named = [record.get(name) for name in _TREE_FIELDS]
+    named += applied if isinstance(applied, list) else [applied]
+    return [tree for tree in named if tree]
+
+
+def _trees_under_ref(root: str, ref: str) -> list[str]:
+    """List the trees of our commits under a ref. Below them lies the user's own history."""
+    listing = ("rev-list", "--ignore-missing", "--first-parent", "--max-count=5000", "--format=%T %ae")
+    found = []
+    for line in git.git(root, *listing, "--no-commit-header", ref, "--").splitlines():
+        tree, _, address = line.partition(" ")
+        if address != _OUR_ADDRESS:
+            break
+        found.append(tree)
+    return found
+
+
+def adopt(root: str, objects: str, name: str, tree_ids: Iterable[str]) -> None:
+    """Keep those of the trees that the repository at `root` still has whole, under `name` in the store."""
+    with object_store.writing(objects):
+        whole = [tree for tree in dict.fromkeys(tree_ids) if object_store.copy_in(root, objects, tree)]
+        object_store.keep(objects, name, *whole)
+
+
+def adopt_stray_refs(data: Path, root: str, except_ids: set[str]) -> None:
+    """Move the old refs whose records are gone, or are upgraded already."""
+    for ref in git.git(root, "for-each-ref", "--format=%(refname)", f"{OLD_REFS}/").split():
+        name = ref.removeprefix(f"{OLD_REFS}/")
+        if name not in except_ids and "/" not in name:
+            adopt(root, object_store.of_checkout(data, root), name, _trees_under_ref(root, ref))
+            git.git(root, "update-ref", "-d", ref)
+
+
+def _users_commit(root: str, start: str) -> str:
+    """Return `start`, or its parent if it is our commit of the user's uncommitted files. That parent may be none."""
+    if not start:
+        return start
+    described = git.run(root, "rev-list", "--max-count=1", "--no-commit-header", "--format=%ae%n%s%n%P", start, "--")
+    address, subject, parent, *_ = [*described.stdout.decode(errors="replace").split("\n"), "", ""]
+    if address == _OUR_ADDRESS and subject in _OUR_SUBJECTS:
+        return parent
+    return start
+
+
+def _leave_our_commit(root: str, record: Record, users_commit: str) -> None:
+    """Put a worktree on the user's commit. Its files stay as they are, so all that differs becomes uncommitted."""
+    checkout = record["path"]
+    our_commit = record["start"]
+    own_folder = Path(checkout).parent
+    users_tree = users_commit or trees.empty(root)
+    added = [path for path, (old, _) in trees.differences(root, users_tree, our_commit).items() if old is None]
+    staging_guard.add(own_folder, root, added)
+
+    is_on_a_branch = git.run(checkout, "symbolic-ref", "--quiet", "HEAD").returncode == 0
+    builds_on_ours = git.run(checkout, "merge-base", "--is-ancestor", our_commit, "HEAD").returncode == 0
+    if is_on_a_branch or not builds_on_ours:
+        return  # A branch is the user's to keep or to delete.
+    if git.resolve(checkout, "HEAD") != our_commit:
+        boundary = ["--not", users_commit] if users_commit else []
+        bundle = own_folder / ".commits-before-upgrade.bundle"
+        git.git(checkout, "bundle", "create", "--quiet", str(bundle), "HEAD", *boundary)
+    git.git(checkout, "read-tree", "--reset", users_tree)
+    if users_commit:
+        git.git(checkout, "update-ref", "--no-deref", "HEAD", users_commit)
+    else:
+        git.git(checkout, "symbolic-ref", "HEAD", f"refs/heads/{record['id']}")
+    own_git_folder, _ = git_paths.git_folders(checkout)
+    for name in ("logs/HEAD", "ORIG_HEAD"):  # They would keep our commit from `git gc`.
+        (own_git_folder / name).unlink(missing_ok=True)
