@@ -109,7 +109,7 @@ class AgentShellApp(BaseApp):
         if startup.attach is not None:
             return await self.tasks.open_named(client, startup.attach)
         bench = await self.tasks.start_first(client)
-        if (reference := startup.options.get("resume")) is None:
+        if (reference := startup.options.resume) is None:
             await bench.open_panes(startup.agents, self.remembered.lineups.get(bench.place, []))
         elif len(startup.agents) > 1:
             raise UsageError("A session is handed over to one agent.")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from agentshell_core.client import local
 from agentshell_core.model import demo
-from agentshell_core.model.commands import PlainOptions
 from agentshell_core.model.config import Config
+from agentshell_core.model.options import Options
 
 
 @dataclass
@@ -19,12 +19,11 @@ class Startup:
     config: Config
     cwd: str
     agents: list[str] = field(default_factory=list)
-    options: PlainOptions = field(default_factory=dict)
+    options: Options = field(default_factory=Options)
     prompt: str | None = None
     draft: str | None = None
     check: str | None = None
     retries: int = 0
-    shared: bool = False
     browse: bool = False
     demo: bool = False
     attach: str | None = None
@@ -36,6 +35,6 @@ class Startup:
 def demo_startup(folder: Path, own: Config) -> Startup:
     """Everything that the demo makes, its sessions too, stays in `folder`. Of the user's config it takes the look."""
     config = Config(theme=own.theme, keys=own.keys, notify=own.notify, check=demo.CHECK)
-    options = {"access": "edit", "allow": ["bash:python -m unittest"]}
+    options = Options(access="edit", allow=("bash:python -m unittest",))
     agents, data = list(demo.AGENTS), folder / "data"
     return Startup(config, str(folder), agents, options, draft=demo.PROMPT, demo=True, in_process=True, data=data)

@@ -25,9 +25,6 @@ from agentshell_core.model.views import SessionView, TaskView
 from .reading import Reading
 from .startup import Startup
 
-_RESUMING = ("resume", "fork", "from_transcript")
-_OF_ONE_PLACE = ("base", "add_dirs", "trace", "trust_workspace")
-
 
 class Workbench:
     def __init__(self, client: HostClient, task: TaskView, startup: Startup, on_change: Callable[[], None]) -> None:
@@ -57,8 +54,9 @@ class Workbench:
         What belongs to one repository, such as the check, comes along only within that.
         """
         opening, is_same_place = _opening(self.startup, cwd), (client, cwd) == (self.client, self.cwd)
-        options = {name: value for name, value in opening.options.items() if is_same_place or name not in _OF_ONE_PLACE}
-        options |= {"sandbox": True} if self.policy.sandbox else {}
+        options = opening.options if is_same_place else opening.options.after("another project")
+        if self.policy.sandbox:
+            options = replace(options, sandbox=True)
         check = (self.comparison.check or "") if is_same_place else None
         task = await client.call(replace(opening, options=options, check=check, more_denies=self.policy.deny))
         bench = Workbench(client, client.view.tasks[task], self.startup, self.changed)
@@ -117,7 +115,7 @@ class Workbench:
 
     @property
     def is_ephemeral(self) -> bool:
-        return bool(self.startup.options.get("ephemeral")) or any(each.request.ephemeral for each in self.sessions)
+        return self.startup.options.ephemeral or any(each.request.ephemeral for each in self.sessions)
 
     @property
     def can_be_left(self) -> bool:
@@ -244,9 +242,9 @@ class Workbench:
 def _opening(startup: Startup, cwd: str) -> OpenTask:
     return OpenTask(
         cwd,
-        {name: value for name, value in startup.options.items() if name not in _RESUMING},
+        startup.options.after("restart"),
         access="ask",
-        isolation="off" if startup.shared else _isolation_when_on(startup),
+        isolation="off" if startup.options.shared else _isolation_when_on(startup),
         attended=True,
         keeps_processes=True,
         uses_saved_rules=not startup.demo,
@@ -256,4 +254,4 @@ def _opening(startup: Startup, cwd: str) -> OpenTask:
 
 
 def _isolation_when_on(startup: Startup) -> Isolation:
-    return "always" if startup.options.get("worktree") else "auto"
+    return "always" if startup.options.worktree else "auto"

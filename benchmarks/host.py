@@ -18,6 +18,7 @@ from agentshell_core.client.detaching import start_run
 from agentshell_core.client.dials import ThisMachine
 from agentshell_core.client.link import connect_to_host
 from agentshell_core.model.message import Message
+from agentshell_core.model.options import Options
 from agentshell_core.store.store import Store
 from tests.helpers import host_process
 from tests.tui.terminal import Terminal
@@ -76,7 +77,7 @@ async def _time_to_receive(home):
     async with connect_to_host(ThisMachine(rig.data_of(home))) as client:
         await asyncio.sleep(2)  # The host has loaded by then.
         started = time.perf_counter()
-        task = await start_run(client, "flood", home["cwd"], {}, Message("go"), waits_at_ask=False)
+        task = await start_run(client, "flood", home["cwd"], Options(), Message("go"), waits_at_ask=False)
         (session,) = client.view.tasks[task].sessions
         await client.until(lambda: not session.is_busy)
         seconds = time.perf_counter() - started

@@ -10,6 +10,7 @@ from agentshell_core.agents.registry import Roster
 from agentshell_core.config import Config
 from agentshell_core.model.agents import BUILT_IN_CLIS as CLIS
 from agentshell_core.model.agents import abilities, capabilities
+from agentshell_core.model.options import OPTION_TABLE, SESSION_OPTIONS
 from agentshell_core.model.request import Request
 from agentshell_core.model.rules import ACCESS_LEVELS, KINDS, PRESETS, Policy, parse_rules
 from agentshell_tui.cli import agentshell
@@ -20,6 +21,7 @@ from .conformance.test_abilities import PROVEN
 from .helpers import ROOT, cli_json
 
 BUILT_IN = Roster(Config()).all()
+KEYWORDS = ROOT / "core/agentshell_core/model/option_keywords.py"
 DOCUMENTS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -57,12 +59,31 @@ def enforcement():
     return rows
 
 
+def options():
+    rows = [["Flag", "In the library", "Does", "Commands", "Kept on"]]
+    for name, row in OPTION_TABLE.items():
+        flag = f"`{' '.join(filter(None, [row.flag, row.metavar]))}`" if row.flag else ""
+        if row.parser.shape == "on or off":
+            flag += f", `--no-{row.flag[2:]}`"
+        is_a_setting = (name in SESSION_OPTIONS and name != "fork") or "policy" in row.commands
+        kept_on = [each for each in row.survives if is_a_setting and each != "another project"]
+        rows.append([flag, f"`{row.keyword or name}`", row.help, ", ".join(row.commands), ", ".join(kept_on)])
+    return rows
+
+
+def option_keywords():
+    """The source of the module that lets a type checker know the library's keywords."""
+    header = KEYWORDS.read_text().rpartition('"""')[0] + '"""\n\n'
+    keywords = {row.keyword or name: row for name, row in OPTION_TABLE.items()} | OPTION_TABLE
+    return header + "".join(f"    {keyword}: {row.parser.python_type} | None\n" for keyword, row in keywords.items())
+
+
 def presets():
     rows = ([f"`{name}`", each.access, ", ".join(f"`{rule}`" for rule in each.deny)] for name, each in PRESETS.items())
     return [["Preset", "Access", "Denies"], *rows]
 
 
-TABLES = {each.__name__: each for each in (keys, commands, enforcement, presets)}
+TABLES = {each.__name__: each for each in (keys, commands, options, enforcement, presets)}
 TABLES["abilities"] = lambda: abilities({name: PROVEN.get(name, ()) for name in CLIS})
 TABLES["capabilities"] = lambda: capabilities(planning.describe(BUILT_IN[name]) for name in CLIS)
 
@@ -94,6 +115,11 @@ def test_the_guide_holds_every_page():
     assert set(cli_json("guide")["pages"]) == set(PAGES) == {path.stem for path in DOCUMENTS[1:]}
 
 
+def test_the_librarys_keywords_are_those_of_the_table():
+    assert KEYWORDS.read_text() == option_keywords(), "Run: python -m tests.test_docs"
+
+
 if __name__ == "__main__":
+    KEYWORDS.write_text(option_keywords())
     for document in DOCUMENTS:
         document.write_text(regenerated(document.read_text()))

@@ -18,7 +18,7 @@ from agentshell_core.model.views import SessionView, TaskView
 
 from . import output
 from .calling import call, with_client
-from .common import MESSAGE, REQUEST, folder_on, given, options
+from .common import MESSAGE, folder_on, given, options
 from .progress import Progress
 from .prompts import read_message
 from .ranking import print_ranking
@@ -81,9 +81,8 @@ def _conclude(comparison: Comparison, host: str | None = None) -> int:
 
 @click.command("compare")
 @click.argument("prompt", required=False)
-@options(f"agents check retries cwd {MESSAGE} base {REQUEST} detach host")
+@options(f"agents check retries cwd {MESSAGE} detach host", "compare")
 @click.option("--jobs", type=click.IntRange(min=1), metavar="N", help="How many agents run at once. Default: all.")
-@click.option("--shared", is_flag=True, help="No worktrees: all agents work in your own directory.")
 def compare_command(
     prompt: str | None,
     agents: tuple[str, ...],
@@ -93,9 +92,7 @@ def compare_command(
     prompt_file: str | None,
     images: tuple[str, ...],
     attachments: tuple[str, ...],
-    base: str | None,
     jobs: int | None,
-    shared: bool,
     detach: bool,
     host: str | None,
     **request_flags: Any,
@@ -113,8 +110,8 @@ def compare_command(
     if not specs:
         raise UsageError("Name the agents to compare, as in: -a claude -a codex")
     message = read_message(prompt, prompt_file, images, attachments)
-    request_options = given(request_flags | {"base": base}, host)
-    contestants = Contestants(specs, folder_on(host, cwd), request_options, check, jobs, shared, retries)
+    request_options = given(request_flags, host)
+    contestants = Contestants(specs, folder_on(host, cwd), request_options, check, jobs, retries)
     if detach or host is not None:
         from agentshell_core.client.detaching import start_comparison
 

@@ -24,7 +24,7 @@ from agentshell_core.model.rules import Policy
 from . import output
 from .agents import chosen_agents
 from .calling import with_client
-from .common import RULES, given, options
+from .common import given, options
 
 _MARKS: dict[Level, str] = {"enforced": "✓", "partial": "◐", "unenforced": "✗"}
 
@@ -66,7 +66,7 @@ def _with_outer_flags(context: click.Context, own: dict[str, Any]) -> dict[str, 
 
 
 @click.group("policy", invoke_without_command=True)
-@options(f"agents cwd {RULES} check")
+@options("agents cwd check", "policy")
 @click.option("--import-claude", "imports", is_flag=True, help="Start from your Claude Code allow and deny lists.")
 @click.option("--save", metavar="NAME", help="Save the policy under this name.")
 def policy_command(
@@ -103,7 +103,7 @@ def policy_command(
 
 @policy_command.command("test")
 @click.argument("subject", metavar="KIND:SUBJECT")
-@options(f"cwd {RULES}")
+@options("cwd", "policy")
 @click.pass_context
 def test_command(context: click.Context, /, subject: str, **own: Any) -> int:
     """Show the decision on one command, path or URL, and the rule that makes it. Nothing runs.
@@ -127,7 +127,7 @@ def test_command(context: click.Context, /, subject: str, **own: Any) -> int:
 
 
 @policy_command.command("verify")
-@options(f"agents cwd {RULES} check")
+@options("agents cwd check", "policy")
 @click.pass_context
 def verify_command(context: click.Context, /, **own: Any) -> int:
     """Have the installed CLIs try to break these rules, against a scripted model. It needs no account.

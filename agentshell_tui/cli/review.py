@@ -26,7 +26,7 @@ from .progress import Progress, conclude
 @click.option("--base", metavar="REF", help="Everything since your branch left REF.")
 @click.option("--commit", metavar="SHA", help="One commit.")
 @click.option("--session", metavar="ID", help="What a session changed.")
-@options("agents cwd model effort deny best_effort ephemeral budget timeout idle_timeout trust_workspace trace")
+@options("agents cwd", "review")
 def review_command(
     focus: str,
     base: str | None,

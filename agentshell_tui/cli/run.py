@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agentshell_core.client import local
-from agentshell_core.model.commands import PlainOptions
 from agentshell_core.model.config import Config
 from agentshell_core.model.events import Event
 from agentshell_core.model.message import Message
+from agentshell_core.model.options import Options
 from agentshell_core.model.result import Result
 
 from . import output
-from .common import MESSAGE, REQUEST, folder_on, given, one_agent, options, with_latest
+from .common import MESSAGE, folder_on, given, one_agent, options, with_latest
 from .prompts import read_message
 from .turn_printer import TurnPrinter
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:  # They are loaded only once the CLI has been started.
 
 @click.command("run")
 @click.argument("prompt", required=False)
-@options(f"agents cwd {MESSAGE} {REQUEST} resume latest compact fork from_transcript worktree shared base detach host")
+@options(f"agents cwd {MESSAGE} latest compact detach host", "run")
 @click.option("--jsonl", is_flag=True, expose_value=False, help="Print each event as a line of JSON.")
 def run_command(
     prompt: str | None,
@@ -49,7 +49,7 @@ def run_command(
       agentshell run -a claude "Explain main.py"
     """
     config, request_options = local.load_config(), given(request_flags, host)
-    spec = one_agent(config, agents, resuming=latest or "resume" in request_options)
+    spec = one_agent(config, agents, resuming=latest or request_options.resume is not None)
     if latest:
         request_options = with_latest(request_options, folder_on(host, cwd), spec, host)
     folder = folder_on(host, cwd) if cwd and not latest else None
@@ -68,9 +68,7 @@ def run_command(
     return _run_here(config, spec, folder, request_options, message)
 
 
-def _run_here(
-    config: Config, spec: str | None, folder: str | None, request_options: PlainOptions, message: Message
-) -> int:
+def _run_here(config: Config, spec: str | None, folder: str | None, request_options: Options, message: Message) -> int:
     from agentshell_core.client.conversation import converse, solo_task
 
     from .calling import with_client

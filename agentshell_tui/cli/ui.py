@@ -17,7 +17,7 @@ from agentshell_core.model.errors import UsageError
 from ..image_marks import image_mark
 from ..startup import Startup, demo_startup
 from . import output
-from .common import REQUEST, folder_on, given, options, with_latest
+from .common import folder_on, given, options, with_latest
 from .prompts import read_prompt
 
 
@@ -51,8 +51,7 @@ def _demo() -> int:
 
 @click.command("open")
 @click.argument("prompt", required=False)
-@options(f"agents cwd prompt_file images check retries {REQUEST} resume latest fork worktree base host")
-@click.option("--shared", is_flag=True, help="Start with isolation off: all panes work in your own directory.")
+@options("agents cwd prompt_file images check retries latest host", "open")
 def open_command(
     prompt: str | None,
     agents: tuple[str, ...],
@@ -62,7 +61,6 @@ def open_command(
     latest: bool,
     check: str | None,
     retries: int,
-    shared: bool,
     host: str | None,
     **request_flags: Any,
 ) -> int:
@@ -90,7 +88,6 @@ def open_command(
         draft="" if text else " ".join(marks),
         check=check or None,
         retries=retries,
-        shared=shared,
         host=host,
     )
     code = _show(startup, 'agentshell run -a AGENT "PROMPT", or agentshell compare')
@@ -111,7 +108,7 @@ def demo_command() -> int:
 
 @click.command("resume")
 @click.argument("resume", metavar="[ID]", required=False)
-@options(f"agents {REQUEST} fork from_transcript host")
+@options("agents host", "resume")
 def resume_command(agents: tuple[str, ...], host: str | None, **request_flags: Any) -> int:
     """Open a session or a comparison in the terminal UI, or with no ID the list of sessions.
 
@@ -119,7 +116,8 @@ def resume_command(agents: tuple[str, ...], host: str | None, **request_flags: A
     Example:
       agentshell resume 3f9a
     """
-    request_options, browses = given(request_flags, host), request_flags["resume"] is None
+    request_options = given(request_flags, host)
+    browses = request_options.resume is None
     startup = Startup(
         local.load_config(), folder_on(host, None), list(agents), request_options, browse=browses, host=host
     )

@@ -21,6 +21,7 @@ from agentshell_core.model.commands.stored import (
     RenameSession,
 )
 from agentshell_core.model.errors import AgentShellError, UsageError
+from agentshell_core.model.options import Options
 from agentshell_core.model.record import SessionRecord
 from agentshell_core.model.text import one_line, plural, tilde
 from agentshell_core.model.transcript import Transcript
@@ -224,7 +225,7 @@ class SessionsScreen(Page):
         if hand_over and not (spec := await pick_agent(self, "Continue with", "It gets the transcript so far.")):
             return
         retold = bool(spec) or (fork and agent is not None and "fork" not in agent.options)
-        if await resume(self, record, {"fork": fork or hand_over, "from_transcript": retold}, spec):
+        if await resume(self, record, Options(fork=fork or hand_over, from_transcript=retold), spec):
             self.ui.go_home()
 
     def on_data_table_row_selected(self) -> None:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from agentshell_core.model.commands.live import CloseSession, Configure, ResumeSessions, Undo
 from agentshell_core.model.errors import UsageError
+from agentshell_core.model.options import Options
 from agentshell_core.model.text import one_line
 from agentshell_core.model.undoing import Undoing, no_record_in_words, turn_numbers
 from agentshell_core.model.views import SessionView
@@ -56,7 +57,7 @@ async def hand_over(page: Page, session: SessionView, given: str = "") -> None:
     if not (spec := given or await pick_agent(page, "Go on with which agent?")):
         return
     is_same_agent = spec.partition(":")[0].strip().lower() == session.agent.name
-    (new,) = await page.call(ResumeSessions(bench.task.id, session.id, {"fork": True} if is_same_agent else {}, spec))
+    (new,) = await page.call(ResumeSessions(bench.task.id, session.id, Options(fork=is_same_agent), spec))
     await page.call(CloseSession(session.id))
     bench.select(new, alone=True)
     last = transcript.result_of(transcript.turns)

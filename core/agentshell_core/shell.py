@@ -15,7 +15,7 @@ from .client.comparing import Contestants, run_comparison
 from .client.conversation import Conversation, OnRequest, converse, solo_task
 from .client.local import Images
 from .model.caller import StrPath, absolute
-from .model.commands import Command, PlainOptions, Reply
+from .model.commands import Command, Reply
 from .model.commands.agents import AddMcpServer, Examine, ListCommands, ListMcpServers, ListModels, RemoveMcpServer
 from .model.comparison import Comparison
 from .model.config import Config
@@ -24,7 +24,9 @@ from .model.events import Event, Finished
 from .model.health import Health
 from .model.mcp import MCPServerSpec
 from .model.message import AgentCommand
-from .model.options import Options, plain_options
+from .model.naming import spelt_as
+from .model.option_keywords import OptionKeywords
+from .model.options import Options
 from .model.record import new_id
 from .model.result import Result, Workspace
 
@@ -43,25 +45,25 @@ class AgentShell:
         async with self._connect() as client:
             return await client.call(command)
 
-    def _spec_for(self, options: PlainOptions) -> str:
-        return self._name if options.get("model") else self._spec
+    def _spec_for(self, options: Options) -> str:
+        return self._name if options.model else self._spec
 
-    async def execute(self, cwd: StrPath, prompt: str, *, images: Images = (), **options: Unpack[Options]) -> Result:
+    async def execute(
+        self, cwd: StrPath, prompt: str, *, images: Images = (), **options: Unpack[OptionKeywords]
+    ) -> Result:
         """Run one turn. Unless it succeeds, raise `AgentExecutionError` with what had arrived."""
-        result = await self._one_turn(absolute(cwd), prompt, images, plain_options(options), lambda _: None)
+        result = await self._one_turn(absolute(cwd), prompt, images, options, lambda _: None)
         if result.status != "succeeded":
             raise AgentExecutionError(result)
         return result
 
     async def stream(
-        self, cwd: StrPath, prompt: str, *, images: Images = (), **options: Unpack[Options]
+        self, cwd: StrPath, prompt: str, *, images: Images = (), **options: Unpack[OptionKeywords]
     ) -> AsyncGenerator[Event, None]:
         """Yield a turn's events, ending with one `Finished`, also on failure. Closing this ends the agent."""
         # A task group inside a generator would break when the caller stops reading, so the turn has a task of its own.
         send, receive = anyio.create_memory_object_stream[Event](math.inf)  # The config's limits bound a turn.
-        turn = asyncio.create_task(
-            self._one_turn(absolute(cwd), prompt, images, plain_options(options), send.send_nowait)
-        )
+        turn = asyncio.create_task(self._one_turn(absolute(cwd), prompt, images, options, send.send_nowait))
         turn.add_done_callback(lambda _: send.close())
         try:
             async for event in receive:
@@ -77,9 +79,10 @@ class AgentShell:
                 turn.add_done_callback(lambda _: receive.close())
 
     async def _one_turn(
-        self, cwd: str, prompt: str, images: Images, options: PlainOptions, on_event: Callable[[Event], None]
+        self, cwd: str, prompt: str, images: Images, keywords: OptionKeywords, on_event: Callable[[Event], None]
     ) -> Result:
         try:
+            options = _read_options(keywords)
             async with (
                 self._connect() as client,
                 converse(
@@ -92,10 +95,10 @@ class AgentShell:
 
     @asynccontextmanager
     async def session(
-        self, cwd: StrPath, *, on_request: OnRequest | None = None, **options: Unpack[Options]
+        self, cwd: StrPath, *, on_request: OnRequest | None = None, **options: Unpack[OptionKeywords]
     ) -> AsyncIterator[Conversation]:
         """A conversation on one process. With `on_request`, the access level is `ask` unless you give another."""
-        given = plain_options(options)
+        given = _read_options(options)
         task = solo_task(absolute(cwd), given, attended=on_request is not None, keeps_processes=True)
         async with (
             self._connect() as client,
@@ -129,6 +132,11 @@ class AgentShell:
         _raise_if_any((await self._call(RemoveMcpServer(name, [self._name])))[self._name])
 
 
+def _read_options(keywords: OptionKeywords) -> Options:
+    with spelt_as("arguments"):
+        return local.read_options(keywords)
+
+
 def _raise_if_any(error: str | None) -> None:
     if error:
         raise UsageError(error)
@@ -144,7 +152,7 @@ async def compare(
     retries: int = 0,
     images: Images = (),
     config: Config | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[OptionKeywords],
 ) -> Comparison:
     """Give agents the same prompt, in one git worktree each, as `agentshell compare` does."""
     config = config or local.load_config()
@@ -152,6 +160,5 @@ async def compare(
     if not specs or (jobs is not None and jobs < 1):
         raise UsageError("agents needs at least one name, and jobs must be at least 1.")
     async with connect(config, naming="arguments") as client:
-        shared = bool(options.get("shared"))
-        contestants = Contestants(specs, absolute(cwd), plain_options(options), check, jobs, shared, retries)
+        contestants = Contestants(specs, absolute(cwd), _read_options(options), check, jobs, retries)
         return await run_comparison(client, contestants, local.read_message(prompt, images))

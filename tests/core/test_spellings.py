@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from agentshell_core import UsageError
 from agentshell_core.agents import planning, trial
+from agentshell_core.client.local import read_options
 from agentshell_core.model.calls import Call
 from agentshell_core.model.rules import PRESETS, Policy, Rule, parse_rule, parse_rules
 from agentshell_core.policy import saved
@@ -103,7 +104,7 @@ DENIES = [
 
 @pytest.mark.parametrize(("rule", "stopped", "left"), DENIES)
 def test_a_deny_stops_what_was_meant_and_leaves_the_rest(rule, stopped, left):
-    policy_with(Policy(), {"deny": [rule]})
+    policy_with(Policy(), read_options({"deny": [rule]}))
     assert is_denied(rule, stopped) and tried(left, access="full", deny=[rule]) == "allow"
 
 
@@ -171,10 +172,10 @@ def test_a_word_that_cannot_be_expanded_is_unknown_however_it_is_quoted(word):
 )
 def test_every_spelling_that_a_refusal_suggests_matches_its_example(verb, text, meant):
     with pytest.raises(UsageError) as raised:
-        policy_with(Policy(), {verb: [text]})
+        policy_with(Policy(), read_options({verb: [text]}))
     advice = re.split("Did you mean | Write ", str(raised.value))[1]
     suggested = [ast.literal_eval(each) for each in re.findall(r"'[a-z_]+:[^']*'", advice)]
-    policy_with(Policy(), {verb: suggested})
+    policy_with(Policy(), read_options({verb: suggested}))
     matches = is_denied if verb == "deny" else is_allowed
     assert [matches(rule, subject) for rule, subject in zip(suggested, meant, strict=True)] == [True] * len(meant)
 
@@ -186,7 +187,7 @@ def test_every_rule_in_the_docs_is_sound_and_their_examples_hold():
     assert len(examples) >= 15 and [pair for pair in examples if not is_denied(*pair)] == []
     named = {rule for _, rule in re.findall(r"""([`"'])((?:bash|read|edit|web_fetch|mcp|tool):.+?)\1""", text)}
     named |= {str(rule) for preset in PRESETS.values() for rule in preset.deny if rule.pattern}
-    policy_with(Policy(), {"deny": sorted(named)})
+    policy_with(Policy(), read_options({"deny": sorted(named)}))
     assert (
         sorted(
             named

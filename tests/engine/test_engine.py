@@ -11,6 +11,7 @@ import pytest
 from agentshell_core import Finished, UsageError
 from agentshell_core.agents.turn import MOVES, DriverState, IllegalMove, Move, after
 from agentshell_core.client.client import attach, connect
+from agentshell_core.client.local import read_options
 from agentshell_core.config import load_config
 from agentshell_core.engine import update_log
 from agentshell_core.engine.handlers import _handlers
@@ -28,6 +29,7 @@ from agentshell_core.model.commands.live import (
 )
 from agentshell_core.model.commands.task_rules import Answer
 from agentshell_core.model.commands.work import Apply
+from agentshell_core.model.options import Options
 from agentshell_core.model.rules import Rule
 from agentshell_core.model.updates import Numbered, SessionEvent, StateReplaced
 from agentshell_core.model.views import EngineView
@@ -47,7 +49,7 @@ async def through_json(**options):
 
 
 async def open_one(client, agent="p", **options):
-    task = await client.call(OpenTask(".", options, "ask", attended=True, keeps_processes=True))
+    task = await client.call(OpenTask(".", read_options(options), "ask", attended=True, keeps_processes=True))
     return client.view.sessions[await client.call(AddSession(task, agent))]
 
 
@@ -74,7 +76,7 @@ async def test_two_tasks_run_at_once_and_a_listener_that_joins_at_any_number_rea
         with client.observing(lambda update: heard.append(Numbered(client.view.number, update))):
             tasks = []
             for folder in folders:
-                opening = OpenTask(str(folder), {}, "edit", "always", True, True, check="[ -e more ]")
+                opening = OpenTask(str(folder), Options(), "edit", "always", True, True, check="[ -e more ]")
                 tasks.append(task := client.view.tasks[await client.call(opening)])
                 sessions = [await client.call(AddSession(task.id, agent)) for agent in ("works", "idle")]
                 await client.call(Send(sessions, "task"))

@@ -10,6 +10,7 @@ from agentshell_core.client.comparing import Contestants
 from agentshell_core.client.detaching import start_comparison, start_run, wait_for
 from agentshell_core.client.dials import ThisMachine
 from agentshell_core.client.link import connect_to_host
+from agentshell_core.client.local import read_options
 from agentshell_core.host import protocol, starting
 from agentshell_core.model.message import Message
 
@@ -25,11 +26,11 @@ def connected():
 
 
 async def start(client, agent="p", prompt="go", **options):
-    return await start_run(client, agent, os.getcwd(), options, Message(prompt), waits_at_ask=True)
+    return await start_run(client, agent, os.getcwd(), read_options(options), Message(prompt), waits_at_ask=True)
 
 
 async def start_contest(client, agents, prompt, check=None, **options):
-    contestants = Contestants(list(agents), os.getcwd(), options, check, None, False)
+    contestants = Contestants(list(agents), os.getcwd(), read_options(options), check)
     return await start_comparison(client, contestants, Message(prompt), waits_at_ask=True)
 
 

@@ -11,6 +11,7 @@ from agentshell_core.client.link import connect_to_host
 from agentshell_core.config import load_config
 from agentshell_core.model.errors import AgentShellError, UsageError
 from agentshell_core.model.message import Message
+from agentshell_core.model.options import Options
 from agentshell_core.model.updates import StateReplaced
 
 from ..helpers import cli, cli_json, configure, executable, git, stop_host, until
@@ -34,7 +35,7 @@ async def test_a_cut_connection_goes_on_from_its_last_update_and_no_local_key_tr
     monkeypatch.setenv("API_KEY", "local")
     with Sshd(home / "ssh", home / "bin", env, work) as box:
         async with connect_to_host(ThroughCommand("box", load_config())) as client:
-            task = await start_run(client, "p", None, {}, Message("go"), waits_at_ask=True)
+            task = await start_run(client, "p", None, Options(), Message("go"), waits_at_ask=True)
             (session,), seen = client.view.tasks[task].sessions, []
             await until(session.transcript.response)
             with client.observing(seen.append):

@@ -1,6 +1,7 @@
 import os
 from contextlib import asynccontextmanager
 
+from agentshell_core.client.local import read_options
 from agentshell_core.config import load_config
 from agentshell_tui.app import AgentShellApp
 from agentshell_tui.startup import Startup
@@ -66,9 +67,10 @@ class Driver:
 
 
 @asynccontextmanager
-async def running(*agents, size=(120, 36), startup=None, options=None, in_process=True, **more):
+async def running(*agents, size=(120, 36), startup=None, options=None, shared=None, in_process=True, **more):
     """A host in this process starts sooner, and speaks the same JSON as one in the background."""
-    startup = startup or Startup(load_config(), os.getcwd(), list(agents), options or {}, **more)
+    given = read_options({"shared": shared, **(options or {})})
+    startup = startup or Startup(load_config(), os.getcwd(), list(agents), given, **more)
     startup.in_process = in_process
     app = AgentShellApp(startup)
     async with app.run_test(size=size, notifications=True) as pilot:

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from agentshell_core.config import load_config
+from agentshell_core.model.options import Options
 from agentshell_core.model.rules import Policy, parse_rules
 from agentshell_core.policy import grants, saved
 from agentshell_tui.keys import Keymap
@@ -139,10 +140,10 @@ async def test_every_resumed_pane_has_the_rules_that_the_screen_shows():
         await ui.send("again")
         first, second = (each.id for each in ui.bench.sessions)
         assert ui.app.has_unsaved_rules
-    async with running(startup=Startup(load_config(), ".", [], {"resume": first})) as ui:
+    async with running(startup=Startup(load_config(), ".", [], Options(resume=first))) as ui:
         await until(lambda: denies(ui) == [["read:.env"]] * 2)
     cli_json("run", "--resume", second, "--deny", "mcp", "go")
-    async with running(startup=Startup(load_config(), ".", [], {"resume": first})) as ui:
+    async with running(startup=Startup(load_config(), ".", [], Options(resume=first))) as ui:
         await until(lambda: denies(ui) == [["read:.env"], ["mcp"]])
         await ui.press("f5", "down")
         await ui.see("– not set on 2 p: it has rules of its own", "◐ partial on 1 p")

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ..model.agents import ABILITIES, BUILT_IN_CLIS, OPTIONS, AgentInfo
+from ..model.agents import ABILITIES, BUILT_IN_CLIS, AgentInfo
 from ..model.calls import Call
-from ..model.commands import PlainOptions
 from ..model.config import Config
 from ..model.errors import UsageError, unknown
 from ..model.figures import size
 from ..model.images import MAX_BYTES, MAX_IMAGES
 from ..model.message import Message
 from ..model.naming import option
+from ..model.options import OPTION_TABLE, Options
 from ..model.request import Request
 from ..model.rules import Access, Policy, Rule
 from ..model.text import fenced
@@ -54,15 +54,23 @@ def require_ability(agent: Agent, ability: str) -> None:
         raise UsageError(f"{agent.name} cannot {ABILITIES[ability]}. These agents can: {able}.")
 
 
+def options_beyond(agent: Agent, request: Request) -> list[str]:
+    """Return the names of the request's options that the agent cannot honour."""
+    offered = {*agent.adapter.options, *agent.adapter.abilities}
+    needing = [name for name, row in OPTION_TABLE.items() if row.needs and row.needs not in offered]
+    return [name for name in needing if request.has(name)]
+
+
 def check_options(agent: Agent, request: Request) -> None:
     adapter = agent.adapter
-    if request.instructions or agent.instructions:
+    if agent.instructions:
         require_ability(agent, "instructions")
-    for name in OPTIONS:
-        if getattr(request, name) not in (None, False, ()) and name not in adapter.options:
-            able = ", ".join(other for other in BUILT_IN_CLIS if name in adapter_named(other).options)
-            argument = "session_id" if name == "resume" else name
-            raise UsageError(f"{agent.name} cannot honour {option(argument)}. These agents can: {able}.")
+    for name in options_beyond(agent, request):
+        needed = OPTION_TABLE[name].needs or ""
+        if needed in ABILITIES:
+            require_ability(agent, needed)
+        able = ", ".join(other for other in BUILT_IN_CLIS if needed in adapter_named(other).options)
+        raise UsageError(f"{agent.name} cannot honour {option(name)}. These agents can: {able}.")
     if request.effort and adapter.efforts and request.effort not in adapter.efforts:
         able = ", ".join(other for other in BUILT_IN_CLIS if request.effort in adapter_named(other).efforts)
         error = unknown(f"effort for {agent.name}", request.effort, adapter.efforts)
@@ -71,17 +79,17 @@ def check_options(agent: Agent, request: Request) -> None:
         if not (adapter.driver.known_efforts and locate(agent, environment(agent, request.env))):
             raise error  # Otherwise the CLI's own list decides, in the handshake.
     if request.fork and not request.resume:
-        raise UsageError(f"{option('fork')} needs a session to fork: give {option('session_id', 'ID')} too.")
+        raise UsageError(f"{option('fork')} needs a session to fork: give {option('resume', 'ID')} too.")
     if request.ephemeral and request.resume and not (request.fork and adapter.forks_ephemerally):
         raise UsageError(
             f"{option('ephemeral')} cannot continue a stored session. Use {option('from_transcript')} with it."
         )
 
 
-def new_request(config: Config, spec: str, cwd: str, options: PlainOptions, access: Access) -> tuple[Agent, Request]:
+def new_request(config: Config, spec: str, cwd: str, options: Options, access: Access) -> tuple[Agent, Request]:
     """For a new session of `name[:model]`. `access` is the level to use when nothing else gives one."""
     agent, model = Roster(config).resolve(spec)
-    options = options | {"policy": options.get("policy") or config.policy}
+    options = replace(options, policy=options.policy or config.policy)
     request = request_with(
         Request(cwd=directory(cwd), model=agent.model, policy=Policy(access, sandbox=config.sandbox)), options
     )

@@ -4,12 +4,12 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..model.commands import PlainOptions
 from ..model.commands.live import AddSession, OpenTask, Send, SetCheck, SetIsolation
 from ..model.comparison import Comparison
 from ..model.errors import UsageError
 from ..model.message import Message
 from ..model.naming import Naming, option, spelt_as
+from ..model.options import Options
 from ..model.updates import Update
 from ..model.views import TaskView
 from .client import Client
@@ -17,26 +17,33 @@ from .conversation import open_task
 
 
 class Contestants(NamedTuple):
-    """`shared` lets them all work in `cwd` itself. A `check` of None takes the config's."""
+    """Who competes, where and how. A `check` of None takes the config's."""
 
     agents: Sequence[str]
     cwd: str
-    options: PlainOptions
+    options: Options
     check: str | None = None
     jobs: int | None = None
-    shared: bool = False
     retries: int = 0
 
 
 def comparison_task(contestants: Contestants) -> OpenTask:
-    _, cwd, options, check, jobs, _, retries = contestants
-    return OpenTask(cwd, options, access="edit", isolation="always", check=check, jobs=jobs, retries=retries)
+    """Return the command that opens a comparison's task."""
+    return OpenTask(
+        contestants.cwd,
+        contestants.options,
+        access="edit",
+        isolation="always",
+        check=contestants.check,
+        jobs=contestants.jobs,
+        retries=contestants.retries,
+    )
 
 
 async def add_contestants(client: Client, task: TaskView, contestants: Contestants) -> list[str]:
     """The ids of their sessions."""
     sessions = [await client.call(AddSession(task.id, agent)) for agent in contestants.agents]
-    if contestants.shared or not task.state.in_git:
+    if contestants.options.shared or not task.state.in_git:
         _require_no_worktrees_needed(task, contestants, client.naming)
         await client.call(SetIsolation(task.id, "off"))
         await client.call(SetCheck(task.id, None))
@@ -63,10 +70,10 @@ async def run_comparison(
 
 def _require_no_worktrees_needed(task: TaskView, contestants: Contestants, naming: Naming) -> None:
     with spelt_as(naming):
-        if contestants.check or contestants.options.get("base"):
+        if contestants.check or contestants.options.base:
             needing = f"{option('check')} and {option('base')}"
             raise UsageError(f"{needing} need worktrees, and so a git repository and no {option('shared')}.")
-        if not contestants.shared and task.state.policy.may_edit:
+        if not contestants.options.shared and task.state.policy.may_edit:
             raise UsageError(
                 f"{task.state.cwd} is not in a git repository, so the agents would edit the same files. Compare "
                 f"answers with {option('access', 'inspect')}, or confirm shared editing with {option('shared')}."

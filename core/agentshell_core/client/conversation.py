@@ -8,13 +8,13 @@ import anyio
 import anyio.lowlevel
 from anyio.abc import TaskGroup
 
-from ..model.commands import PlainOptions
 from ..model.commands.live import AddSession, CloseTask, Configure, OpenTask, Send, Stop, Undo
 from ..model.commands.task_rules import Answer
 from ..model.errors import AgentExecutionError, UsageError
 from ..model.events import Answered, Asked, Event, Finished
 from ..model.message import COMPACT, Message, order_to_carry_out
 from ..model.naming import option
+from ..model.options import Options
 from ..model.result import Result, Workspace
 from ..model.rules import Access
 from ..model.state import Isolation, Role
@@ -168,16 +168,14 @@ class Conversation:
                 await self._client.call(Answer(self.id, asked.id, bool(decision)))
 
 
-def solo_task(
-    cwd: str | None, options: PlainOptions, *, attended: bool = False, keeps_processes: bool = False
-) -> OpenTask:
+def solo_task(cwd: str | None, options: Options, *, attended: bool = False, keeps_processes: bool = False) -> OpenTask:
     """For one agent, which may only read unless the options give it more, or somebody is there to ask."""
-    if options.get("worktree") and options.get("shared"):
+    if options.worktree and options.shared:
         raise UsageError(f"Give {option('worktree')} or {option('shared')}, not both.")
     isolation: Isolation = "auto"
-    if options.get("worktree"):
+    if options.worktree:
         isolation = "always"
-    elif options.get("shared"):
+    elif options.shared:
         isolation = "off"
     access: Access = "ask" if attended else "inspect"
     return OpenTask(cwd, options, access, isolation, attended=attended, keeps_processes=keeps_processes, check="")

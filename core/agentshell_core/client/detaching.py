@@ -8,13 +8,13 @@ from contextlib import asynccontextmanager
 import anyio
 from msgspec.structs import replace
 
-from ..model.commands import PlainOptions
 from ..model.commands.host import FindTask, ReadOutcome
 from ..model.commands.live import AddSession, CloseTask, OpenTask, Send
 from ..model.commands.work import ApplyPacked, NoteTaken, PackWork
 from ..model.errors import AgentShellError, UsageError
 from ..model.message import Message
 from ..model.naming import option
+from ..model.options import Options
 from ..model.tasks import AT_WORK, Outcome, Target
 from ..model.work import Kept
 from .client import Client
@@ -26,7 +26,7 @@ from .link import LinkLost
 @asynccontextmanager
 async def _task_to_leave(client: Client, command: OpenTask) -> AsyncIterator[str]:
     """It is closed again if it cannot be started."""
-    if command.options.get("ephemeral"):
+    if command.options.ephemeral:
         raise UsageError(f"A host keeps the result until you ask for it, so it cannot honour {option('ephemeral')}.")
     task = await client.call(command)
     try:
@@ -37,7 +37,7 @@ async def _task_to_leave(client: Client, command: OpenTask) -> AsyncIterator[str
 
 
 async def start_run(
-    client: Client, agent: str | None, cwd: str | None, options: PlainOptions, message: Message, *, waits_at_ask: bool
+    client: Client, agent: str | None, cwd: str | None, options: Options, message: Message, *, waits_at_ask: bool
 ) -> str:
     """The task's id."""
     command = replace(solo_task(cwd, options), detached="run", waits_at_ask=waits_at_ask)

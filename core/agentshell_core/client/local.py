@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ..agents import planning
@@ -10,15 +10,15 @@ from ..agents.registry import Roster
 from ..config import load_config
 from ..execution.executor import LocalExecutor
 from ..model.caller import StrPath, absolute
-from ..model.commands import PlainOptions
 from ..model.config import Config
 from ..model.errors import AgentShellError, UsageError
 from ..model.figures import size
 from ..model.images import MAX_BYTES, Image, image_of
 from ..model.message import Message
+from ..model.naming import option
+from ..model.options import Options, parse_options
 from ..model.rules import Access
 from ..model.text import well_formed
-from ..policy.options import read_schema
 from ..system.files import (
     APPLYING_FOLDER,
     MAX_INPUT_BYTES,
@@ -44,7 +44,7 @@ __all__ = [
     "load_config",
     "project_root",
     "read_message",
-    "read_schema",
+    "read_options",
     "read_text",
     "read_toml",
     "relay_to_host",
@@ -93,6 +93,18 @@ def relay_to_host(data: Path) -> None:
     relay(data)
 
 
+def read_options(values: Mapping[str, object], host: str | None = None) -> Options:
+    """Check options that are given by name, and return them as a struct. A value of None counts as not given.
+
+    For another `host`, folders and the trace are its own, and go as they were typed. A schema is read here.
+    """
+
+    def locate(path: StrPath) -> str:
+        return absolute(path) if host is None else os.fspath(path)
+
+    return parse_options(values, option, locate, lambda path: read_text(Path(absolute(path))))
+
+
 def read_message(text: str, images: Images = (), files: Iterable[str] = ()) -> Message:
     """`files` are those whose text the caller has put into the prompt."""
     paths = [absolute(each) for each in ([images] if isinstance(images, str | os.PathLike) else images)]
@@ -110,12 +122,12 @@ def _read_image(path: str) -> Image:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def start_early(config: Config, spec: str, cwd: str, message: Message, options: PlainOptions, access: Access) -> None:
+def start_early(config: Config, spec: str, cwd: str, message: Message, options: Options, access: Access) -> None:
     """Start the CLI of a new session now, so that it boots while the engine loads. It is sent nothing yet.
 
     The engine plans the same launch and finds it running. Whatever would refuse the run also prevents this.
     """
-    if options.keys() & {"resume", "session_id", "from_transcript", "worktree", "base", "trace"}:
+    if options.resume is not None or options.from_transcript or options.worktree or options.base or options.trace:
         return
     with contextlib.suppress(AgentShellError):  # The engine meets the same error, and reports it.
         agent, request = planning.new_request(config, spec, cwd, options, access)

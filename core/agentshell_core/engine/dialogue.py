@@ -421,7 +421,7 @@ class Dialogue:
         record, transcript = self.record, self.transcript
         record.updated, record.turns, record.cost = time.time(), transcript.turns, transcript.total("cost")
         record.model = transcript.usage.model or self.request.model or record.model
-        record.request = replace(self.request, env={}, trace=None)  # An environment can hold secrets.
+        record.request = self.request.after("resume")
         self._on_change()
 
     # What the supervisor calls.

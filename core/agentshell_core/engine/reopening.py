@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ..model.comparison import Comparison
 from ..model.errors import DamagedItem, ProjectGone
 from ..model.events import Finished
+from ..model.options import Options
 from ..model.updates import SessionEvent
 from ..store.comparisons import find_comparison
 from ..store.task_records import Member, TaskRecord
@@ -17,13 +18,13 @@ from ..system.threads import in_thread
 from .engine import Engine
 from .opening import Opening, of_request, rebuild_worktree_at, reopen
 from .services import Services
-from .task import RESUMING, Task
+from .task import Task
 
 
 async def reopen_task(engine: Engine, record: TaskRecord) -> None:
     """It gets the environment of the present caller, since its first one's was never stored."""
     services = engine.services
-    options = {name: value for name, value in record.opening.options.items() if name not in RESUMING}
+    options = record.opening.options.after("restart")
     task = Task(services, replace(record.opening, options=options), record.id)
     openings = await in_thread(lambda: [_opening(services, record, member) for member in record.members])
     comparison = await in_thread(_comparison, services, record)
@@ -50,7 +51,7 @@ def _opening(services: Services, task: TaskRecord, member: Member) -> tuple[Open
     with contextlib.suppress(ProjectGone):
         rebuild_worktree_at(services.catalog, stored.cwd, task.state.cwd)
     has_its_folder = os.path.isdir(stored.cwd)
-    opening = reopen(services.catalog, stored, None, None if has_its_folder else task.state.cwd, {}, "inspect")
+    opening = reopen(services.catalog, stored, None, None if has_its_folder else task.state.cwd, Options(), "inspect")
     return opening, has_its_folder or member.role == "reviewer"
 
 

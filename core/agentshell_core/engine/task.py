@@ -14,7 +14,6 @@ from msgspec.structs import replace
 
 from ..agents import planning
 from ..execution.command import StickyShell
-from ..model.commands import PlainOptions
 from ..model.commands.live import OpenTask, Send
 from ..model.comparison import Comparison, require_retries
 from ..model.diffs import Part
@@ -31,7 +30,7 @@ from ..policy.options import directory, policy_with
 from ..policy.saved import saved_policies
 from ..system.files import is_repository, project_root
 from ..system.threads import in_thread, task_group
-from .opening import Opening, open_session
+from .opening import Opening, of_request, open_session
 from .services import Services
 from .session import Entry, Placement, Session, read_only
 
@@ -40,7 +39,6 @@ if TYPE_CHECKING:  # A task whose one session works in the user's own files need
     from .contest import Contest
 
 DEFAULT_POLICY = "default"
-RESUMING = ("resume", "session_id", "fork", "from_transcript")
 
 
 class Task:
@@ -50,11 +48,11 @@ class Task:
         """`task_id` is that of a task that is opened again."""
         self.services, self.opened_with = services, command
         options, config, cwd = command.options, services.config, directory(command.cwd or ".")
-        if options.get("base") and command.isolation != "always" and not command.attended:
+        if options.base and command.isolation != "always" and not command.attended:
             raise UsageError(f"{option('base')} says where a worktree starts: give {option('worktree')} too.")
         has_default = command.uses_saved_rules and DEFAULT_POLICY in saved_policies()
-        policy_name = options.get("policy") or config.policy or (DEFAULT_POLICY if has_default else None)
-        policy = policy_with(Policy(command.access, sandbox=config.sandbox), options | {"policy": policy_name})
+        policy_name = options.policy or config.policy or (DEFAULT_POLICY if has_default else None)
+        policy = policy_with(Policy(command.access, sandbox=config.sandbox), replace(options, policy=policy_name))
         self.state = TaskState(
             id=task_id or new_id(),
             cwd=cwd,
@@ -73,7 +71,7 @@ class Task:
         self.shell = StickyShell(services.executor)
         self._leaving: list[Session] = []
         self._contest: Contest | None = None
-        self._base: str | None = options.get("base")
+        self._base: str | None = options.base
         check = config.check if command.check is None else command.check.strip() or None
         # The one id that `--detach` prints also names the session of a `run`, or else the comparison.
         comparison_id = new_id() if command.detached == "run" else self.id
@@ -126,7 +124,7 @@ class Task:
     async def open_session(self, spec: str | None, role: Role, cwd: str | None = None, title: str = "") -> Session:
         """A new one with the task's rules, or the one that the task's options say to resume."""
         command, options = self.opened_with, self.opened_with.options
-        is_resuming = options.get("resume", options.get("session_id")) is not None
+        is_resuming = options.resume is not None
         catalog, folder = self.services.catalog, cwd or command.cwd
         opening = await in_thread(open_session, catalog, spec, folder, options, command.access)
         if not is_resuming:
@@ -139,7 +137,7 @@ class Task:
         if role == "reviewer":
             return await self.add(opening, role, is_placed=True)
         if is_resuming:  # It keeps a worktree that it has, unless it is a fork.
-            return await self.add(opening, role, is_placed=bool(opening.record.worktree) and not options.get("fork"))
+            return await self.add(opening, role, is_placed=bool(opening.record.worktree) and not options.fork)
         return await self.add(opening, role)
 
     async def add(
@@ -171,21 +169,17 @@ class Task:
         self.services.updates.publish(SessionClosed(session.id))
 
     async def restart(self, session_id: str) -> Session:
-        old, catalog, command = self.sessions[session_id].view, self.services.catalog, self.opened_with
-        opening = await in_thread(
-            open_session, catalog, old.label, command.cwd, self.new_session_options, command.access
-        )
-        opening.request = replace(opening.request, effort=old.request.effort, policy=old.request.policy)
-        opening.request = replace(opening.request, plan=old.request.plan, instructions=old.request.instructions)
-        if session_id not in self.sessions:
-            raise UsageError(f"The session {session_id} is not open.")
+        """Put a new session of the same agent, with the same role and options, in the place of this one."""
+        old = self.sessions[session_id].view
+        role = old.state.role
+        # A reviewer reads another agent's worktree. Anybody else starts again from the user's own folder.
+        cwd = directory(old.request.cwd if role == "reviewer" else self.state.cwd)
+        request = replace(old.request.after("restart"), cwd=cwd, resume=None, fork_at=None, check=None)
+        request = replace(request, env=self.opened_with.options.env)  # A view holds no environment.
+        opening = of_request(self.services.roster.agent(old.agent.name), request)
         position = self.state.sessions.index(session_id)
         self.remove(session_id)
-        return await self.add(opening, "candidate", at=position)
-
-    @property
-    def new_session_options(self) -> PlainOptions:
-        return {name: value for name, value in self.opened_with.options.items() if name not in RESUMING}
+        return await self.add(opening, role, at=position, is_placed=role == "reviewer")
 
     async def remove_all(self) -> None:
         """Returns once their locks are free."""
@@ -243,7 +237,7 @@ class Task:
     def change_rules(self, change: Callable[[Policy], Policy]) -> None:
         """Each session keeps whatever else it has of its own. The user agrees anew to what cannot be enforced."""
         self._change(policy=change(self.state.policy), has_unsaved_rules=True)
-        best_effort = bool(self.opened_with.options.get("best_effort"))
+        best_effort = self.opened_with.options.best_effort
         for session in self.sessions.values():
             session.set_policy(change(session.view.request.policy), best_effort=best_effort)
 

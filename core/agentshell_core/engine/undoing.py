@@ -11,7 +11,7 @@ from ..model.calls import NEVER_WRITING, Call
 from ..model.commands.live import Undo
 from ..model.errors import UsageError
 from ..model.events import Rewound
-from ..model.naming import option
+from ..model.naming import switched_on
 from ..model.record import SessionRecord
 from ..model.result import Result
 from ..model.text import one_line, some, tilde
@@ -91,7 +91,7 @@ def _undo_files(data: Path, session: SessionView, command: Undo, undoing: Undoin
     if unrecorded and command.dry_run:
         return replace(undoing, unrecorded=unrecorded)
     if unrecorded:
-        remedy = f"To take back only the conversation, give {option('keep_files')}."
+        remedy = f"To take back only the conversation, give {switched_on('keep_files')}."
         raise UsageError(f"{no_record_in_words(unrecorded)} Nothing was changed. {remedy}")
     if len({record.root for record in records}) > 1:
         raise UsageError("These turns worked in different folders. Undo them one at a time.")

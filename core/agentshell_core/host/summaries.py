@@ -19,7 +19,7 @@ _MAX_DETAIL = 2000
 def record_of(task: TaskView, opening: OpenTask, earlier: TaskRecord | None) -> TaskRecord:
     summary = _summary_of(task, earlier.summary if earlier else None)
     is_closed_by_user = earlier is not None and earlier.is_closed_by_user and not summary.is_at_work
-    options = {name: value for name, value in opening.options.items() if name != "env"}
+    options = opening.options.without("env")
     return TaskRecord(
         summary=replace(summary, is_listed=bool(summary.title) and not is_closed_by_user),
         opening=replace(opening, cwd=task.state.cwd, options=options),

@@ -6,28 +6,15 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Literal
 
+from .options import OPTION_TABLE
+
 Naming = Literal["flags", "arguments"]
 _current: ContextVar[Naming] = ContextVar("naming", default="flags")
-
-_FLAGS = {"add_dirs": "--add-dir", "exceptions": "--except", "session_id": "--resume"}
-_SWITCHES = (
-    "best_effort",
-    "fork",
-    "from_transcript",
-    "ephemeral",
-    "worktree",
-    "trust_workspace",
-    "shared",
-    "keep_files",
-    "plan",
-    "fail_on_refusal",
-    "sandbox",
-)
 
 
 @contextmanager
 def spelt_as(naming: Naming) -> Iterator[None]:
-    """Tasks and threads that are started within this inherit it."""
+    """Spell options in this way within the block. Tasks and threads that are started in it inherit that."""
     earlier = _current.set(naming)
     try:
         yield
@@ -35,17 +22,28 @@ def spelt_as(naming: Naming) -> Iterator[None]:
         _current.reset(earlier)
 
 
-def flag(argument: str) -> str:
-    return _FLAGS.get(argument, f"--{argument.replace('_', '-')}")
+def flag(name: str) -> str:
+    """Return the flag of an option, or of a command's own argument with this name."""
+    row = OPTION_TABLE.get(name)
+    if row:
+        return row.flag
+    return f"--{name.replace('_', '-')}"
 
 
-def option(argument: str, value: str = "") -> str:
-    """Such as `--best-effort` or `best_effort=True`, whichever the caller would write."""
+def option(name: str, value: str = "") -> str:
+    """Return an option as the caller would write it, such as `--best-effort` or `best_effort=True`."""
     if _current.get() == "flags":
-        return f"{flag(argument)} {shlex.quote(value)}" if value else flag(argument)
-    if argument in _SWITCHES:
-        return f"{argument}=True"
-    return f"{argument}={value!r}" if value else argument
+        return f"{flag(name)} {shlex.quote(value)}" if value else flag(name)
+    row = OPTION_TABLE.get(name)
+    keyword = row.keyword if row and row.keyword else name
+    if row and row.parser.python_type == "bool":
+        return switched_on(keyword)
+    return f"{keyword}={value!r}" if value else keyword
+
+
+def switched_on(name: str) -> str:
+    """Return a switch as the caller would write it, such as `--keep-files` or `keep_files=True`."""
+    return flag(name) if _current.get() == "flags" else f"{name}=True"
 
 
 def switched_off(argument: str) -> str:

@@ -1,34 +1,21 @@
 """How a session is to be run."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
+from .options import SessionOptions
 from .rules import Policy
 
 
-class Request(Struct, frozen=True, kw_only=True):
+class Request(SessionOptions, frozen=True, kw_only=True):
+    """The user's options for a session, with where it works, its rules, and the CLI's session that it continues."""
+
     cwd: str
-    model: str | None = None
-    effort: str | None = None
     policy: Policy = field(default_factory=Policy)
-    best_effort: bool = False
     resume: str | None = None  # The CLI's own session id.
-    fork: bool = False
     fork_at: str | None = None  # With `fork`: the `Result.mark` at which the copy ends.
-    ephemeral: bool = False
-    plan: bool = False  # It may only read, and is asked for a plan.
-    instructions: str | None = None  # Added to the system prompt.
-    fail_on_refusal: bool = False
-    add_dirs: tuple[str, ...] = ()
     writable: tuple[str, ...] = ()  # Further folders that our sandbox leaves open, for a CLI with one of its own.
-    schema: dict[str, Any] | None = None
-    budget: float | None = None
-    timeout: float | None = None
-    idle_timeout: float | None = None
-    trust_workspace: bool = False
-    trace: str | None = None
-    env: dict[str, str] = {}
     check: str | None = None  # The command that will judge its work.
 
 

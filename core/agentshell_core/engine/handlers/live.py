@@ -66,7 +66,7 @@ async def add_session(engine: Engine, command: AddSession) -> str:
 @handler
 async def resume_sessions(engine: Engine, command: ResumeSessions) -> list[str]:
     task, catalog = engine.task(command.task), engine.services.catalog
-    joins_the_others = bool(command.agent or command.options.get("fork"))
+    joins_the_others = bool(command.agent or command.options.fork)
 
     def read(record: SessionRecord) -> Opening:
         cwd = None if os.path.isdir(record.cwd) else task.state.cwd

@@ -39,8 +39,8 @@ def build_policy(engine: Engine, command: BuildPolicy) -> tuple[Policy, list[str
     if command.import_claude:
         imported, skipped = saved.import_claude(directory(command.cwd))
         return policy_with(imported, command.options, adding=True), skipped
-    name = command.options.get("policy") or engine.services.config.policy
-    return policy_with(Policy(sandbox=engine.services.config.sandbox), command.options | {"policy": name}), []
+    name = command.options.policy or engine.services.config.policy
+    return policy_with(Policy(sandbox=engine.services.config.sandbox), replace(command.options, policy=name)), []
 
 
 @handler

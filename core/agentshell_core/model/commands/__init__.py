@@ -8,8 +8,6 @@ from typing import Any, Generic, TypeVar, get_args
 from msgspec import Struct
 
 Reply = TypeVar("Reply")
-PlainOptions = dict[str, Any]
-"""The request options, as `plain_options` gives them."""
 
 
 class Command(Struct, Generic[Reply], frozen=True, tag=True):

@@ -1,19 +1,22 @@
 """Commands to tasks and to the sessions that are open in them."""
 
+from msgspec import field
+
 from ..completed import Completed
 from ..images import Image
 from ..message import Message
+from ..options import Options
 from ..rules import Access, Rule
 from ..state import Headless, Isolation, Role
 from ..undoing import Undoing
-from . import Command, PlainOptions
+from . import Command
 
 
 class OpenTask(Command[str], frozen=True):
     """`options` hold for every session that is added. `access` is the level to use when nothing else gives one."""
 
     cwd: str | None
-    options: PlainOptions = {}
+    options: Options = field(default_factory=Options)
     access: Access = "inspect"
     isolation: Isolation = "off"
     attended: bool = False
@@ -54,7 +57,7 @@ class ResumeSessions(Command[list[str]], frozen=True):
 
     task: str
     reference: str
-    options: PlainOptions = {}
+    options: Options = field(default_factory=Options)
     agent: str | None = None
 
 

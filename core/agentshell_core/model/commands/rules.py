@@ -2,19 +2,20 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ..calls import Decision
+from ..options import Options
 from ..result import Enforcement
 from ..rules import Policy, Rule, Verb
-from . import Command, PlainOptions
+from . import Command
 
 
 class BuildPolicy(Command[tuple[Policy, list[str]]], frozen=True):
     """From rule options. With `import_claude`, the reply also lists what could not be taken over."""
 
     cwd: str
-    options: PlainOptions = {}
+    options: Options = field(default_factory=Options)
     import_claude: bool = False
 
 
