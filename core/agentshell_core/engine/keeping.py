@@ -40,20 +40,9 @@ def choose_candidate(store: Store, comparison: Comparison, session: str, cwd: st
 
 
 def _choose_winner(store: Store, comparison: Comparison, cwd: str) -> Choice:
-    own_id = "To apply one anyway, give its own id."
-    if len(comparison.groups()) > 1 and comparison.picked not in comparison.candidates:
-        raise UsageError(f"These sessions were given different tasks, so there is no winner. {own_id}")
-    ranked = [each for each in comparison.ranked() if not each.is_selection] or comparison.ranked()
-    if unchecked := [each for each in ranked if each.check and each.check.pending]:
-        raise UsageError(
-            f"The latest work of {some([each.label for each in unchecked])} is unchecked, so the winner is not known. "
-            f"Run: agentshell check {comparison.id}. {own_id}"
-        )
-    picked = comparison.picked if comparison.picked in comparison.candidates else None
-    if picked is None and not ranked[0].good:
-        raise UsageError(f"No candidate of this comparison succeeded and passed with its tests intact. {own_id}")
-    checked_tree = comparison.candidates[picked or ranked[0].result.id].tree
-    choice = choose_candidate(store, comparison, picked or ranked[0].result.id, cwd)
+    session = comparison.meant_by_its_id()
+    checked_tree = comparison.candidates[session].tree
+    choice = choose_candidate(store, comparison, session, cwd)
     return choice if choice.snapshot.tree == checked_tree else _choose_winner(store, comparison, cwd)
 
 

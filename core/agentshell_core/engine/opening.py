@@ -116,9 +116,7 @@ def rebuild_worktree_at(catalog: Catalog, folder: str, cwd: str) -> "Worktree | 
     return rebuilding.ensure_folder(catalog.store.folder, folder, catalog.config, caller.absolute(cwd))
 
 
-def _with_its_worktree(
-    catalog: Catalog, record: SessionRecord, cwd: str | None, options: Options
-) -> SessionRecord:
+def _with_its_worktree(catalog: Catalog, record: SessionRecord, cwd: str | None, options: Options) -> SessionRecord:
     """Rebuild the session's worktree if that was put away. Return its record, adjusted if its project has moved."""
     try:
         worktree = rebuild_worktree_at(catalog, record.cwd, cwd or ".")
