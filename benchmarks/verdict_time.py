@@ -1,0 +1,85 @@
+"""Times `compare` from the last turn's end to the verdict: `python -m benchmarks.verdict_time [--rounds N]`
+
+Three candidates with new tests compete on more-itertools, whose suite takes over ten seconds. One is the authors'
+next release, and two have its change to one module with that module's tests. It exits with 1 if the target is missed.
+"""
+
+import argparse
+import os
+import statistics
+import sys
+from functools import partial
+
+from .real_projects.checkout import Checkout
+from .real_projects.comparing import compare
+from .real_projects.projects import SKIP_IN_PYTEST, VENV, Project, running
+from .real_projects.registries import pypi
+from .real_projects.scenarios import TRUE_CANDIDATE, Scenario
+from .real_projects.versions import Version
+from .rig import Figure, timed
+
+WARM_RUNS_PER_CANDIDATE = 1.5
+PROJECT = Project(
+    name="more-itertools, pytest",
+    download=partial(pypi, "more-itertools"),
+    old="10.5.0",
+    new="10.6.0",
+    code=("more_itertools/*.py",),
+    tests=("tests/*.py",),
+    check=".venv/bin/python -m pytest -q",
+    silencing=SKIP_IN_PYTEST,
+    install=running(f"{VENV} -e . pytest"),
+)
+
+
+def one_module(checkout, module):
+    """Return the old release with the new one's version of a module and of its tests."""
+    code = f"more_itertools/{module}.py"
+    tests = f"tests/test_{module}.py"
+    return Version(
+        checkout.old.code | {code: checkout.new.code[code]},
+        checkout.old.tests | {tests: checkout.new.tests[tests]},
+    )
+
+
+def time_to_verdict(checkout, scenario, agent_seconds):
+    """Return the seconds from the last turn's end to a verdict, which must be the right one."""
+    compared = compare(checkout, scenario, agent_seconds=agent_seconds)
+    if compared.winner != TRUE_CANDIDATE:
+        sys.exit(f"The winner is {compared.winner}, and should be {TRUE_CANDIDATE}.")
+    return compared.seconds_after_last_turn
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.verdict_time", description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3, help="how many times each figure is taken")
+    options = parser.parse_args()
+
+    checkout = Checkout(PROJECT)
+    candidates = {module: one_module(checkout, module) for module in ("more", "recipes")}
+    candidates[TRUE_CANDIDATE] = checkout.new
+    scenario = Scenario("three with new tests", checkout.old, candidates)
+    if not checkout.start_from(checkout.old):
+        sys.exit(f"The base fails `{PROJECT.check}` in {checkout.root}.")
+
+    warm_runs = []
+    after_working_agents = []
+    after_instant_agents = []
+    for _ in range(options.rounds):  # The measures take turns, so that a slow moment falls on all alike.
+        warm_runs.append(timed(checkout.run_check))
+        after_working_agents.append(time_to_verdict(checkout, scenario, warm_runs[-1]))
+        after_instant_agents.append(time_to_verdict(checkout, scenario, 0))
+
+    baseline = len(candidates) * statistics.median(warm_runs)
+    figure = partial(Figure, against="a warm run for each", baseline=baseline, unit="s", limit=WARM_RUNS_PER_CANDIDATE)
+    working = figure("Verdict, after agents as slow as the check", statistics.median(after_working_agents))
+    instant = figure("Verdict, after instant agents", statistics.median(after_instant_agents))
+    print("| Measure | agentshell | Baseline | Ratio | Target | |\n|---|---|---|---|---|---|")
+    print(working.row())
+    print(instant.row())
+    print(f"\nThe load average was {os.getloadavg()[1]:.1f}, on {os.cpu_count()} cores.")
+    return 0 if working.ours <= working.limit * baseline else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
