@@ -43,7 +43,7 @@ class Compared(NamedTuple):
     @property
     def seconds_after_last_turn(self):
         """Return the time from the last agent's answer, which is the moment of its writing, to the verdict."""
-        return self.ended_at - max(float(each["text"]) for each in self.data["candidates"])
+        return self.ended_at - max(float(each["response"]) for each in self.data["candidates"])
 
     @property
     def verdicts(self):
