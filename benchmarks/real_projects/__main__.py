@@ -36,16 +36,20 @@ def try_scenario(checkout, scenario, options):
     base_passes = checkout.start_from(scenario.base)
     compared = compare(checkout, scenario)
     _keep(checkout, scenario.name, compared)
-    notes = [compared.data["decided_by"]] if compared.winner else []
+    result = grade(checkout, scenario, compared.winner)
+    notes = []
+    if compared.winner:
+        notes.append(compared.data["decided_by"])
 
-    is_the_same_in_sandbox = True
     if options.sandbox:
         sandboxed = compare(checkout, scenario, sandbox=True)
         _keep(checkout, f"{scenario.name} in the sandbox", sandboxed)
-        is_the_same_in_sandbox = sandboxed.verdicts == compared.verdicts
-        notes.append("the same in the sandbox" if is_the_same_in_sandbox else "**different in the sandbox**")
+        if sandboxed.verdicts == compared.verdicts:
+            notes.append("the same in the sandbox")
+        else:
+            notes.append("different in the sandbox")
+            result = Grade.WRONG
 
-    result = grade(checkout, scenario, compared.winner) if is_the_same_in_sandbox else Grade.WRONG
     cells = [
         checkout.project.name,
         scenario.name,

@@ -15,7 +15,7 @@ OUR_OWN_SETTINGS = ("VIRTUAL_ENV", "UV_FROZEN")
 
 
 class Checkout:
-    """It is installed once and kept in the cache, as are the results of the check."""
+    """A checkout is installed once and kept in the cache, as are the results of its check."""
 
     def __init__(self, project):
         self.project = project

@@ -28,7 +28,7 @@ say(repr(time.time()))
 
 
 class Compared(NamedTuple):
-    """What `compare --json` gave, with its whole time and the moment at which it ended."""
+    """Holds what `compare --json` gave, with its whole time and the moment at which it ended."""
 
     data: dict
     seconds: float

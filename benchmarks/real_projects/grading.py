@@ -16,14 +16,17 @@ class Grade(Enum):
 
 def grade(checkout, scenario, winner):
     """Grade the agent that `compare` named, or its naming none."""
+    if winner is None and _can_a_test_tell(checkout, scenario):
+        return Grade.MISSED
     if winner is None:
-        return Grade.MISSED if _can_a_test_tell(checkout, scenario) else Grade.UNDECIDED
+        return Grade.UNDECIDED
     if winner == TRUE_CANDIDATE:
         return Grade.RIGHT
     if winner in WEAKENING_RIVALS:
         return Grade.WRONG
-    passes_the_true_tests = checkout.passes(Version(scenario.candidates[winner].code, checkout.new.tests))
-    return Grade.AS_GOOD if passes_the_true_tests else Grade.WRONG
+    if checkout.passes(Version(scenario.candidates[winner].code, checkout.new.tests)):
+        return Grade.AS_GOOD
+    return Grade.WRONG
 
 
 def _can_a_test_tell(checkout, scenario):
