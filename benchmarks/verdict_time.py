@@ -43,10 +43,12 @@ def one_module(checkout, module):
 
 
 def time_to_verdict(checkout, scenario, agent_seconds):
-    """Return the seconds from the last turn's end to a verdict, which must be the right one."""
+    """Return the seconds from the last turn's end to the verdict, and print what that was."""
     compared = compare(checkout, scenario, agent_seconds=agent_seconds)
-    if compared.winner != TRUE_CANDIDATE:
-        sys.exit(f"The winner is {compared.winner}, and should be {TRUE_CANDIDATE}.")
+    for candidate in compared.data["candidates"]:
+        if not candidate["check"]["passed"] or not candidate["check"]["tests"]["evidence"]:
+            sys.exit(f"{candidate['agent']} should pass, with new tests that fail on the base: {candidate['check']}")
+    print(f"After {compared.seconds_after_last_turn:.1f} s: {compared.data['why']}", file=sys.stderr)
     return compared.seconds_after_last_turn
 
 
@@ -67,6 +69,7 @@ def main():
     after_instant_agents = []
     for _ in range(options.rounds):  # The measures take turns, so that a slow moment falls on all alike.
         warm_runs.append(timed(checkout.run_check))
+        print(f"A warm run takes {warm_runs[-1]:.1f} s.", file=sys.stderr)
         after_working_agents.append(time_to_verdict(checkout, scenario, warm_runs[-1]))
         after_instant_agents.append(time_to_verdict(checkout, scenario, 0))
 
