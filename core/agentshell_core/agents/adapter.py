@@ -1,4 +1,4 @@
-"""What describes a kind of CLI, a configured agent, and one launch of it."""
+"""The types that describe a kind of CLI, an agent that the user has configured, and one launch of it."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -25,13 +25,18 @@ if TYPE_CHECKING:
 
 
 class Launch(NamedTuple):
+    """The arguments, variables and files that an adapter needs for one request."""
+
     args: list[str]
     env: Mapping[str, str] = {}
-    files: Mapping[Path, str] = {}  # Written before it starts. See `settings_file`.
+    files: Mapping[Path, str] = {}  # They are written before the CLI starts. See `settings_file`.
 
 
 class OldHole(NamedTuple):
-    """A way round the rows that start with `rule`, in the versions that we support before `closed_in`."""
+    """A known way round a rule, in the supported versions of a CLI before `closed_in`.
+
+    It concerns every enforcement row whose text starts with `rule`.
+    """
 
     rule: str
     closed_in: str
@@ -40,22 +45,22 @@ class OldHole(NamedTuple):
 
 @dataclass(frozen=True)
 class Adapter:
-    """All that is known of one CLI. Nothing outside its folder needs its name."""
+    """Everything that agentshell knows about one CLI, so that no code outside its folder needs its name."""
 
-    # Running it.
+    # How to run the CLI.
     protocol: str
     label: str
     launch: Callable[[Request], Launch]
     driver: type[Driver]
-    rate: Rate
+    rate: Rate  # Says how firmly the CLI holds to a rule or an access level.
     options: tuple[str, ...]  # Which of `model.agents.OPTIONS` it can honour.
-    efforts: tuple[str, ...] = ()  # Empty: the CLI says, once started.
+    efforts: tuple[str, ...] = ()  # If this is empty, the CLI lists its efforts once it has started.
     executable: str = ""
-    bin_variable: str = ""
-    tested_version: str | None = None  # None: never run against the real CLI.
-    oldest_version: str | None = None  # Tested too. An older one is refused.
+    bin_variable: str = ""  # The environment variable that can name another executable.
+    tested_version: str | None = None  # None if the adapter has never run against the real CLI.
+    oldest_version: str | None = None  # This version is tested too, and an older one is refused.
     old_holes: tuple[OldHole, ...] = ()
-    framing: Literal["lines", "length"] = "lines"
+    framing: Literal["lines", "length"] = "lines"  # A message is one line, or follows a header with its length.
     prompt_via: Literal["protocol", "stdin", "argument"] = "protocol"
 
     # What to tell the user.
@@ -67,7 +72,7 @@ class Adapter:
     litter: tuple[str, ...] = ()  # Caches that it writes into any repository.
     mount_points: tuple[str, ...] = ()  # Empty folders that its sandbox leaves if a command outlives it.
     startup_code: tuple[tuple[str, str], ...] = ()  # Paths that make it act unasked, if they hold this text.
-    instruction_files: tuple[str, ...] = ()  # Worktrees get these and the next, also when they are ignored.
+    instruction_files: tuple[str, ...] = ()  # Worktrees get these and `settings_files`, even if git ignores them.
     settings_files: tuple[str, ...] = ()  # They can grant it more, so no agent edits them unasked.
 
     # Probing it.
@@ -84,21 +89,22 @@ class Adapter:
     command: tuple[str, ...] = ()  # A whole command line, in place of `executable`.
     is_scripted: bool = False
     forks_ephemerally: bool = False
-    untrusted_marker: str = ""  # What it says when it wants the workspace trusted.
-    loophole: Callable[[Request, Mapping[str, str]], str | None] | None = None  # A setting that gets round our gate.
+    untrusted_marker: str = ""  # Text in the error by which it asks that the workspace be trusted.
+    loophole: Callable[[Request, Mapping[str, str]], str | None] | None = None  # Finds a setting that skips our gate.
     # Whether a process that was launched with this policy shows us the calls which a new deny is about.
     can_take_deny: "Callable[[Policy, Rule], bool] | None" = None
+    # Corrects the usual prediction of what happens to a call, where the CLI does not leave it to our gate.
     predict: "Callable[[Policy, Call, Prediction], Prediction] | None" = None
 
     # What it can do in a session.
     abilities: tuple[str, ...] = ()  # Which of `model.agents.ABILITIES` it has.
     image_limits: ImageLimits = field(default_factory=ImageLimits)
-    # Whether a copy that is made at a turn's `Result.mark` ends with that turn, or just before it.
+    # A session that is forked at a turn's `Result.mark` ends with that turn ("end"), or just before it ("start").
     mark_is_at: Literal["end", "start"] = "end"
 
     # For the sandbox, and for `policy verify`.
     home_files: Callable[[Mapping[str, str]], HomeFiles] = lambda _: HomeFiles()
-    rehearsal: Callable[[str], Rehearsal] | None = None  # From the scripted model's URL.
+    rehearsal: Callable[[str], Rehearsal] | None = None  # It takes the URL of the scripted model.
 
 
 @dataclass(frozen=True)
@@ -115,12 +121,15 @@ class Agent:
     instructions: str | None = None
 
     def program(self, environ: Mapping[str, str]) -> list[str]:
-        return list(self.command) or [environ.get(self.adapter.bin_variable) or self.adapter.executable]
+        """Return the command that starts the agent, before it is looked up on PATH."""
+        if self.command:
+            return list(self.command)
+        return [environ.get(self.adapter.bin_variable) or self.adapter.executable]
 
 
 @dataclass(frozen=True)
 class LaunchPlan:
-    """One launch. `request.env` is the process's whole environment."""
+    """Everything needed to start one agent process. `request.env` is the process's whole environment."""
 
     agent: Agent
     argv: list[str]
@@ -133,28 +142,43 @@ class LaunchPlan:
 
 
 def folder_from(env: Mapping[str, str], variable: str, in_home: str) -> Path:
-    """The folder that a variable names, or else the one at this path in the home folder."""
+    """Return the folder that the variable names. If it is not set, return `in_home` within the home folder."""
     return Path(caller.absolute(env.get(variable) or Path(env.get("HOME", "~"), in_home)))
 
 
 def settings_file(name: str, text: str) -> Path:
-    """Where a file for `Launch.files` goes. Its name holds a digest, so launches that differ never share one."""
-    import hashlib
+    """Return the path for a file in `Launch.files`. It holds a digest, so launches that differ never share a file."""
+    import hashlib  # Loading OpenSSL would add to the start of every run, and many runs need no such file.
 
-    return data_dir() / "launch" / f"{hashlib.sha256(text.encode()).hexdigest()[:16]}-{name}"
+    digest = hashlib.sha256(text.encode()).hexdigest()[:16]
+    return data_dir() / "launch" / f"{digest}-{name}"
 
 
 def flags(values: Mapping[str, object]) -> list[str]:
-    """Command-line options for the values that are set. A value never passes for an option."""
+    """Turn a table of options and their values into command-line arguments.
+
+    True gives the option alone, None and False leave it out, and a tuple repeats it. A dict is written as JSON.
+    """
     args: list[str] = []
     for name, value in values.items():
+        if value is None or value is False:
+            continue
         if value is True:
             args.append(name)
-        elif value is not None and value is not False:
-            for each in value if isinstance(value, tuple) else [value]:
-                text = json.dumps(each) if isinstance(each, dict) else str(each)
-                args += [f"{name}={text}"] if text.startswith("-") else [name, text]
+        elif isinstance(value, tuple):
+            for each in value:
+                args += _option_with_value(name, each)
+        else:
+            args += _option_with_value(name, value)
     return args
+
+
+def _option_with_value(name: str, value: object) -> list[str]:
+    text = json.dumps(value) if isinstance(value, dict) else str(value)
+    if text.startswith("-"):
+        # As an argument of its own, it would be taken for another option.
+        return [f"{name}={text}"]
+    return [name, text]
 
 
 Plan = LaunchPlan  # engine/dialogue.py still imports this name.

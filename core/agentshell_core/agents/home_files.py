@@ -1,4 +1,4 @@
-"""What a CLI keeps in the user's home, as the sandbox must know it."""
+"""Describes a CLI's files in the user's home, so that the sandbox can open, protect or hide each."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,18 +6,31 @@ from typing import NamedTuple
 
 
 class HomeFiles(NamedTuple):
-    writable: Sequence[Path] = ()  # Folders, for its sessions and its sign-in.
-    settings_files: Sequence[Path] = ()  # These and the next can make it run a program, so they are read-only.
+    """The paths that a CLI uses in the user's home, sorted by how the sandbox treats them."""
+
+    # It writes its sessions and its sign-in into these folders.
+    writable: Sequence[Path] = ()
+    # Settings can make it run a program, so they are read-only.
+    settings_files: Sequence[Path] = ()
     settings_folders: Sequence[Path] = ()
-    private: Sequence[Path] = ()  # Folders that it gets empty, since other processes would run what it left there.
-    sign_ins: Sequence[Path] = ()  # Other agents cannot read these.
-    blanks: Mapping[str, str] = {}  # By its name, what a missing settings file holds, if not `{}` or nothing.
+    # It gets empty folders in place of these, because other processes would run what it left in them.
+    private: Sequence[Path] = ()
+    # Other agents cannot read these.
+    sign_ins: Sequence[Path] = ()
+    # The text that stands in for a missing settings file, by file name. The default is `{}` or nothing.
+    blanks: Mapping[str, str] = {}
 
 
 def within(home: Path, *, files: str, folders: str, sign_ins: str, private: str = "") -> HomeFiles:
-    """For a CLI with one folder. Each argument lists names in it."""
+    """Describe a CLI that keeps everything in one folder. Each argument lists names in it, split by spaces."""
 
     def paths(names: str) -> list[Path]:
         return [home / name for name in names.split()]
 
-    return HomeFiles([home], paths(files), paths(folders), paths(private), paths(sign_ins))
+    return HomeFiles(
+        writable=[home],
+        settings_files=paths(files),
+        settings_folders=paths(folders),
+        private=paths(private),
+        sign_ins=paths(sign_ins),
+    )

@@ -1,4 +1,4 @@
-"""Finding an agent's program, and the environment that it gets."""
+"""Finds an agent's program, and builds the environment that it gets."""
 
 import os
 import shutil
@@ -10,28 +10,44 @@ from .adapter import Agent
 
 
 def environment(agent: Agent, extra: Mapping[str, str] = {}) -> dict[str, str]:
+    """Return the caller's variables, overridden by the agent's profile and then by `extra`."""
     return {**caller.variables(), **agent.env, **extra}
 
 
 def locate(agent: Agent, env: Mapping[str, str]) -> list[str] | None:
-    """The agent's command with its executable's full path, or None if it is not installed."""
+    """Return the agent's command with its executable's full path, or None if it is not installed."""
     program, *arguments = agent.program(env)
-    path = shutil.which(caller.absolute(program) if "/" in program else program, path=caller.search_path(env))
-    return [os.path.abspath(path), *arguments] if path else None
+    if "/" in program:
+        program = caller.absolute(program)
+    path = shutil.which(program, path=caller.search_path(env))
+    if not path:
+        return None
+    return [os.path.abspath(path), *arguments]
 
 
 def absence(agent: Agent, env: Mapping[str, str]) -> tuple[str, str]:
-    """Why an agent cannot be found, and the fix."""
-    program, variable = agent.program(env)[0], agent.adapter.bin_variable
-    reason = f"{agent.name} is not installed: {program} is not " + ("an executable." if "/" in program else "on PATH.")
+    """Return why an agent cannot be found, and how to fix that."""
+    program = agent.program(env)[0]
+    if "/" in program:
+        reason = f"{agent.name} is not installed: {program} is not an executable."
+    else:
+        reason = f"{agent.name} is not installed: {program} is not on PATH."
+
+    variable = agent.adapter.bin_variable
     if agent.command:
-        return reason, f"correct agents.{agent.name}.command in the config"
-    return reason, f"correct or unset {variable}" if env.get(variable) else agent.adapter.install
+        fix = f"correct agents.{agent.name}.command in the config"
+    elif env.get(variable):
+        fix = f"correct or unset {variable}"
+    else:
+        fix = agent.adapter.install
+    return reason, fix
 
 
 def require(agent: Agent, env: Mapping[str, str]) -> list[str]:
-    """As `locate`, but a missing agent is an error that names the fix."""
+    """Return the agent's command, as `locate` does. A missing agent is an error that names the fix."""
     program = locate(agent, env)
     if program is None:
-        raise AgentShellError("{} Fix: {}".format(*absence(agent, env)))
+        reason, fix = absence(agent, env)
+        raise AgentShellError(f"{reason} Fix: {fix}")
+    return program
     return program

@@ -10,7 +10,11 @@ from .adapter import flags
 
 
 class McpSupport(NamedTuple):
-    """A change goes through the CLI's own `mcp` command where there are arguments for it, and else into its file."""
+    """Where a CLI keeps its MCP servers, and how to add and remove one.
+
+    A change goes through the CLI's own `mcp` command if `add_arguments` or `remove_options` gives arguments for it.
+    Where they give None, agentshell edits the CLI's file.
+    """
 
     files: Callable[[Mapping[str, str]], list[Path]]  # A new server goes into the first that exists.
     table: str = "mcpServers"
@@ -20,36 +24,36 @@ class McpSupport(NamedTuple):
 
 
 def usual_entry(server: MCPServerSpec) -> Json:
+    """Return a server's entry in the form that most CLIs' files have."""
     if server.url:
         return {"url": server.url, "headers": server.headers}
     return {"command": server.command, "args": server.args, "env": server.env}
 
 
 def entry_with_http_url(server: MCPServerSpec) -> Json:
-    """For a CLI to which `url` means the older SSE transport."""
-    return {"httpUrl": server.url, "headers": server.headers} if server.url else usual_entry(server)
+    """Return a server's entry for a CLI to which the key `url` means the older SSE transport."""
+    if server.url:
+        return {"httpUrl": server.url, "headers": server.headers}
+    return usual_entry(server)
 
 
 def with_url_option(server: MCPServerSpec, *more: str) -> list[str]:
-    """For a command that takes `--url URL --header NAME=VALUE`."""
-    return _for_command(server, more) or [server.name, *_headers(server, "="), *more, *flags({"--url": server.url})]
+    """Return the arguments for an `mcp add` that takes `--url URL --header NAME=VALUE`."""
+    if server.command:
+        return _local_server_arguments(server, server.command, more)
+    return [server.name, *_headers(server, "="), *more, *flags({"--url": server.url})]
 
 
 def with_transport_option(server: MCPServerSpec, *more: str) -> list[str]:
-    """For a command that takes `--transport http NAME URL --header 'NAME: VALUE'`."""
-    return _for_command(server, more) or [
-        "--transport",
-        "http",
-        server.name,
-        server.url or "",
-        *_headers(server, ": "),
-        *more,
-    ]
+    """Return the arguments for an `mcp add` that takes `--transport http NAME URL --header 'NAME: VALUE'`."""
+    if server.command:
+        return _local_server_arguments(server, server.command, more)
+    return ["--transport", "http", server.name, server.url or "", *_headers(server, ": "), *more]
 
 
-def _for_command(server: MCPServerSpec, more: tuple[str, ...]) -> list[str] | None:
+def _local_server_arguments(server: MCPServerSpec, command: str, more: tuple[str, ...]) -> list[str]:
     variables = flags({"--env": tuple(f"{key}={value}" for key, value in server.env.items())})
-    return [server.name, *variables, *more, "--", server.command, *server.args] if server.command else None
+    return [server.name, *variables, *more, "--", command, *server.args]
 
 
 def _headers(server: MCPServerSpec, separator: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Putting the verdict and a turn's figures into words and a result."""
+"""Interprets how a turn has ended: it recognises common failures, and words them with a next step."""
 
 import re
 
@@ -24,20 +24,26 @@ _RATE_LIMITED = re.compile(
 
 
 def says_rate_limited(reason: str) -> bool:
+    """Return whether an error says that the account has reached a limit."""
     return bool(_RATE_LIMITED.search(reason[:2000]))
 
 
 def reset_of(limits: list[RateLimit]) -> float | None:
-    """When the last of those that are used up resets."""
-    return max((each.resets_at for each in limits if each.resets_at and (each.used_percent or 0) >= 100), default=None)
+    """Return the time by which every limit that is used up will have reset, if it is known."""
+    used_up = [limit for limit in limits if (limit.used_percent or 0) >= 100]
+    return max((limit.resets_at for limit in used_up if limit.resets_at), default=None)
 
 
 def says_signed_out(reason: str) -> bool:
+    """Return whether an error says that the CLI has no valid credentials."""
     return bool(_SIGNED_OUT.search(reason))
 
 
 def explain(agent: Agent, ending: Ending, *, has_a_copy: bool = True) -> str | None:
-    """The CLI's own reason, with the next step where we know one."""
+    """Return the CLI's own reason for an ending, with the next step where we know one.
+
+    `has_a_copy` says whether agentshell has its own transcript of the session.
+    """
     reason = ending.reason
     if ending.session_lost and not has_a_copy:
         lost = f"{agent.name} no longer has this session, or never had it ({reason})."
@@ -53,7 +59,9 @@ def explain(agent: Agent, ending: Ending, *, has_a_copy: bool = True) -> str | N
 
 
 def tool_summaries(transcript: Transcript) -> list[ToolSummary]:
-    return [
-        ToolSummary(call.kind, call.title, "failed" if call.status == "running" else call.status, call.rule)
-        for call in transcript.tools()
-    ]
+    """Summarise the tool calls of a turn that has ended. A call that never finished counts as failed."""
+    summaries = []
+    for call in transcript.tools():
+        status = "failed" if call.status == "running" else call.status
+        summaries.append(ToolSummary(call.kind, call.title, status, call.rule))
+    return summaries

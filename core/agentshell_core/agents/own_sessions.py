@@ -1,6 +1,6 @@
-"""How an adapter describes its CLI's own session store, which we read and never write.
+"""Reads the sessions that a CLI has stored itself. agentshell never writes to them.
 
-The CLIs' listing protocols would need each one started, which takes seconds and writes to its home.
+The CLIs can list their sessions too, but each would have to be started, which takes seconds and writes to its home.
 """
 
 import contextlib
@@ -27,15 +27,17 @@ _INJECTED = re.compile(
 
 
 class SessionFacts(NamedTuple):
+    """What one line of a stored session says about the session as a whole. Other fields stay empty."""
+
     session_id: str = ""
     cwd: str = ""
     model: str = ""
     is_subagent: bool = False
-    name: str = ""  # Given in the CLI. The last one holds.
+    name: str = ""  # The name that the user gave it in the CLI. If there are several, the last one holds.
 
 
 class ToolOutcome(NamedTuple):
-    """Of a tool call that an earlier line described."""
+    """The result of a tool call that an earlier line described."""
 
     id: str
     output: str
@@ -46,21 +48,31 @@ SessionItem = SessionFacts | Event | ToolOutcome
 
 
 def user_prompt(text: str, timestamp: str | float | None = None) -> Iterator[SessionItem]:
-    """The user's own words, without the context that a CLI injects."""
-    if words := _INJECTED.sub("", text).strip():
-        yield Prompt(words, seconds_at(timestamp) if isinstance(timestamp, str) else timestamp)
+    """Yield the user's own words as a prompt, without the context that a CLI adds. Yield nothing if none remain."""
+    words = _INJECTED.sub("", text).strip()
+    if not words:
+        return
+    if isinstance(timestamp, str):
+        timestamp = seconds_at(timestamp)
+    yield Prompt(words, timestamp)
 
 
 def tool_call(tool_id: str, tool: ToolDescription) -> Tool:
-    kind, name = tool.call.kind, tool.call.name
-    return Tool(tool_id, kind, name, tool.title, "running", input=plain(tool.input), diff=tool.diff, todos=tool.todos)
+    """Return the event for the start of a stored tool call."""
+    call = tool.call
+    return Tool(
+        tool_id, call.kind, call.name, tool.title, "running", input=plain(tool.input), diff=tool.diff, todos=tool.todos
+    )
 
 
 def message_parts(parts: list[Json], tools: ToolTable) -> Iterator[SessionItem]:
+    """Yield the thoughts, texts and tool calls in the content of an assistant's message."""
     for part in parts:
-        if thought := string(part, "thinking"):
+        thought = string(part, "thinking")
+        text = string(part, "text")
+        if thought:
             yield Thinking(thought)
-        elif text := string(part, "text"):
+        elif text:
             yield Text(text)
         elif part.get("type") in ("tool_use", "toolCall"):
             arguments = obj(part, "input") or obj(part, "arguments")
@@ -73,24 +85,35 @@ class FoundSession(NamedTuple):
     updated: float
     path: str
     key: str = ""
-    name: str = ""  # Where the CLI keeps names apart from the sessions.
+    name: str = ""  # This is set if the CLI keeps names apart from the sessions.
 
 
 class OwnSessions(Hashable, Protocol):
+    """A reader of one CLI's session store."""
+
     def entries(self, env: Mapping[str, str], naming: str = "") -> Iterator[FoundSession]:
-        """With `naming`, a session's id, it may leave out those that cannot be that session."""
+        """Yield the stored sessions. Given a session id as `naming`, it may skip those that cannot match."""
 
     def items(self, entry: FoundSession, *, head_only: bool = False, holding: bytes = b"") -> Iterator[SessionItem]:
-        """With `holding`, in lower case, it may leave out what does not hold those bytes, and keep rewound turns."""
+        """Yield a session's content. With `head_only`, its start is enough.
+
+        `holding` speeds up a search. Given those lower-case bytes, the reader may skip whatever does not contain them,
+        and may include turns that were rewound.
+        """
 
     def name(self, entry: FoundSession) -> str:
-        """The name that it was given in the CLI, if the start of its items may not show that."""
+        """Return the name that the session was given in the CLI, which its first items may not show."""
 
 
 def json_lines(path: str, start: int = 0, end: int | None = None, holding: bytes = b"") -> Iterator[Json]:
+    """Yield the parsed lines between two byte offsets that contain `holding`. An unreadable file has none."""
     with contextlib.suppress(OSError), open(path, "rb") as file:
         file.seek(start)
-        while line := file.readline(-1 if end is None else max(0, end - file.tell())):
+        while True:
+            limit = -1 if end is None else max(0, end - file.tell())
+            line = file.readline(limit)
+            if not line:
+                return
             if not holding or holding in line.lower():
                 yield parse(line)
 
@@ -103,34 +126,47 @@ class TreeLink(NamedTuple):
 
 
 def current_branch(lines: Iterable[tuple[TreeLink | None, list[SessionItem]]]) -> Iterator[SessionItem]:
-    """Without the turns that were rewound: those whose prompt is no ancestor of the last line.
+    """Yield the items of a session that is stored as a tree, without the turns that were rewound.
 
-    Parallel tool calls branch too, so lines are kept or dropped by whole turns.
+    A turn was rewound if its prompt is no ancestor of the last line. Parallel tool calls make branches too, so lines
+    are kept or dropped by whole turns.
     """
-    turn_of: dict[str | None, int] = {None: 0}  # By line. Turn 0 is what comes before any prompt.
-    turn_before, placed, turn = [0], [], 0
+    # Turns are numbered from 1. Turn 0 holds what comes before any prompt, and the lines that are not in the tree.
+    turn_of_line: dict[str | None, int] = {None: 0}
+    previous_turn = [0]
+    items_by_turn = []
+    turn = 0
     for link, items in lines:
-        if link:
-            turn = turn_of.get(link.parent, turn)
-            if any(isinstance(item, Prompt) for item in items):
-                turn_before.append(turn)
-                turn = len(turn_before) - 1
-            turn_of[link.id] = turn
-        placed.append((turn if link else 0, items))
-    current = {0}
+        if link is None:
+            items_by_turn.append((0, items))
+            continue
+        turn = turn_of_line.get(link.parent, turn)
+        if any(isinstance(item, Prompt) for item in items):
+            previous_turn.append(turn)
+            turn = len(previous_turn) - 1
+        turn_of_line[link.id] = turn
+        items_by_turn.append((turn, items))
+
+    kept_turns = {0}
     while turn:
-        current.add(turn)
-        turn = turn_before[turn]
-    return (item for turn, items in placed if turn in current for item in items)
+        kept_turns.add(turn)
+        turn = previous_turn[turn]
+
+    for turn, items in items_by_turn:
+        if turn in kept_turns:
+            yield from items
 
 
 @dataclass(frozen=True)
 class JsonLinesSessions:
-    """One file for each session. `where` gives their folder and a glob in it, for an environment."""
+    """Reads a store that has one JSON Lines file for each session.
+
+    `where` takes an environment, and returns the store's folder with a glob for the files in it.
+    """
 
     where: Callable[[Mapping[str, str]], tuple[Path, str]]
     read_line: Callable[[Json], Iterator[SessionItem]]
-    named_by_id: bool = False
+    named_by_id: bool = False  # A file's name is its session's id.
     link: Callable[[Json], TreeLink | None] | None = None  # For a session that is stored as a tree.
     name_marker: bytes = b""  # What a line that names the session holds, in lower case.
 
@@ -148,6 +184,7 @@ class JsonLinesSessions:
             return []
 
     def lines(self, entry: FoundSession, *, head_only: bool, holding: bytes) -> Iterable[Json]:
+        """Return the lines that make up a session. A store with a format of its own overrides this."""
         return json_lines(entry.path, end=HEAD_BYTES if head_only else None, holding=holding)
 
     def items(self, entry: FoundSession, *, head_only: bool = False, holding: bytes = b"") -> Iterator[SessionItem]:
@@ -157,15 +194,18 @@ class JsonLinesSessions:
         if self.link and not (head_only or holding):
             yield from current_branch((self.link(line), self._items_in(line)) for line in lines)
         else:
-            yield from (item for line in lines for item in self._items_in(line))
+            for line in lines:
+                yield from self._items_in(line)
 
     def name(self, entry: FoundSession) -> str:
-        """From the end of the file alone, so that a list stays quick however long its sessions are."""
+        """Look for the name only at the end of the file, so that listing stays quick however long a session is."""
         name = entry.name
+        if not self.name_marker:
+            return name
         with contextlib.suppress(OSError):
             start = max(0, os.path.getsize(entry.path) - _TAIL_BYTES)
-            for line in json_lines(entry.path, start, holding=self.name_marker) if self.name_marker else []:
-                name = next(
-                    (each.name for each in self._items_in(line) if isinstance(each, SessionFacts) and each.name), name
-                )
+            for line in json_lines(entry.path, start, holding=self.name_marker):
+                names = [item.name for item in self._items_in(line) if isinstance(item, SessionFacts) and item.name]
+                if names:
+                    name = names[0]
         return name

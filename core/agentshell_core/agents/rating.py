@@ -1,4 +1,4 @@
-"""How far an agent holds to each restriction of a request."""
+"""Rates how firmly an agent holds to each restriction of a request: enforced, partial or unenforced."""
 
 import os
 import sys
@@ -21,62 +21,92 @@ _UNVERIFIED_SANDBOX = "the sandbox is unverified on this system, until `agentshe
 
 
 def _startup_code(agent: Agent, cwd: str) -> str | None:
-    """A file of the repository's that the CLI acts on by itself: hooks, plugins or servers."""
+    """Return the name of a repository file that makes the CLI start hooks, plugins or servers by itself."""
     for folder in dict.fromkeys((cwd, project_root(cwd))):
         for name, telltale in agent.adapter.startup_code:
             path = Path(folder, name)
-            if os.access(path, os.R_OK) and (not path.is_file() or telltale.encode() in path.read_bytes()):
+            if not os.access(path, os.R_OK):
+                continue
+            if not path.is_file() or telltale.encode() in path.read_bytes():
                 return name
     return None
 
 
 def allowed_check(agent: Agent, request: Request) -> str | None:
-    """At `edit` an agent may run the check that will judge it, unless a deny says otherwise."""
-    policy, check = request.policy, (request.check or "").strip()
+    """Return the request's check if the agent may run it unasked. It may at `edit`, unless a deny refuses it."""
+    policy = request.policy
+    check = (request.check or "").strip()
     if not check or policy.access != "edit" or agent.adapter.prompt_via != "protocol":
         return None
-    decision = PolicyJudge(replace(policy, check=check), request.cwd)(Call("bash", target=check))
-    return check if decision.verdict == "allow" else None
+    judge = PolicyJudge(replace(policy, check=check), request.cwd)
+    if judge(Call("bash", target=check)).verdict != "allow":
+        return None
+    return check
+
+
+def _with_grants(policy: Policy, grants: tuple[Rule, ...]) -> Policy:
+    """Add what the user has allowed in answer to requests. That counts only at a level that asks."""
+    if not policy.asks:
+        return policy
+    return replace(policy, allow=policy.allow + grants)
 
 
 def runs_scripts(agent: Agent, request: Request, grants: tuple[Rule, ...] = ()) -> bool:
-    """Some command that could start any program runs unasked."""
-    policy = request.policy
-    with_grants = replace(policy, allow=policy.allow + grants) if policy.asks else policy
-    return with_grants.grants("bash") or allowed_check(agent, request) is not None
+    """Return whether the agent may run, unasked, some command that could start any program."""
+    return _with_grants(request.policy, grants).grants("bash") or allowed_check(agent, request) is not None
 
 
 def claimed_enforcement(agent: Agent, request: Request, grants: tuple[Rule, ...] = ()) -> list[Enforcement]:
-    """One row for each restriction, by what our own tests have shown."""
-    policy, adapter, rows = request.policy, agent.adapter, []
-    loophole = adapter.loophole(request, environment(agent, request.env)) if adapter.loophole else None
-    way_round = loophole or (
-        "it may run the check, and so any code that it writes" if allowed_check(agent, request) else None
-    )
-    with_grants = replace(policy, allow=policy.allow + grants) if policy.asks else policy  # One can open a way round.
+    """Return one row for each restriction, rated by what our own tests have shown."""
+    policy = request.policy
+    loophole = None
+    if agent.adapter.loophole:
+        loophole = agent.adapter.loophole(request, environment(agent, request.env))
+    way_round = loophole
+    if not way_round and allowed_check(agent, request):
+        way_round = "it may run the check, and so any code that it writes"
+    granted_policy = _with_grants(policy, grants)
+
+    rows = []
     for verb, rule in restrictions(policy):
-        strength = adapter.rate(with_grants if verb == "deny" else policy, verb, rule)
-        is_limited_access = verb == "access" and policy.access != "full"
-        is_deny_of_ours = verb == "deny" and rule is not None and rule.kind != "mcp"
+        # A grant can open a way round a deny.
+        strength = agent.adapter.rate(granted_policy if verb == "deny" else policy, verb, rule)
         is_gated = strength.level == "enforced"
-        if way_round and (is_deny_of_ours or is_limited_access) and is_gated:
+        is_limited_access = verb == "access" and policy.access != "full"
+        is_non_mcp_deny = verb == "deny" and rule is not None and rule.kind != "mcp"
+
+        if is_gated and way_round and (is_non_mcp_deny or is_limited_access):
             strength = Strength("partial", way_round, "bash")
-        elif is_limited_access and with_grants.grants("bash") and is_gated:
+        elif is_gated and is_limited_access and granted_policy.grants("bash"):
             strength = Strength("partial", "an allowed command can start a program that writes anywhere", "bash")
-        elif verb == "access" and not policy.may_edit and (name := _startup_code(agent, request.cwd)):
-            strength = Strength("partial", f"tool calls are checked, but not what the repository's {name} makes it do")
+        elif verb == "access" and not policy.may_edit:
+            strength = _with_startup_code(strength, agent, request.cwd)
         row = Enforcement(agent.name, f"{verb} {rule or policy.access}", *strength)
+
         # An access level also needs a gate that sees every call, which the sandbox cannot stand in for.
         needs_a_gate = is_limited_access and (not is_gated or loophole is not None)
-        if (why := in_the_sandbox(policy, verb, rule)) and not needs_a_gate:
-            row = _with_sandbox(row, why, is_on=policy.sandbox)
-        if rule and row.level != "unenforced" and (mistake := mistakes.mistake_in(verb, rule)) and mistake.certain:
-            row = Enforcement(row.agent, row.rule, "partial", f"it cannot match, since {mistake.cause}")
+        sandbox_reason = in_the_sandbox(policy, verb, rule)
+        if sandbox_reason and not needs_a_gate:
+            row = _with_sandbox(row, sandbox_reason, is_on=policy.sandbox)
+
+        if rule and row.level != "unenforced":
+            mistake = mistakes.mistake_in(verb, rule)
+            if mistake and mistake.certain:
+                row = Enforcement(row.agent, row.rule, "partial", f"it cannot match, since {mistake.cause}")
         rows.append(row)
     return rows
 
 
+def _with_startup_code(strength: Strength, agent: Agent, cwd: str) -> Strength:
+    """Lower a read-only level's strength if the repository makes the CLI run code at its start."""
+    name = _startup_code(agent, cwd)
+    if not name:
+        return strength
+    return Strength("partial", f"tool calls are checked, but not what the repository's {name} makes it do")
+
+
 def _with_sandbox(row: Enforcement, why: str, *, is_on: bool) -> Enforcement:
+    """Rate a row that the sandbox can enforce. If the sandbox is off, only note whether it would help."""
     if not is_on:
         return replace(row, sandbox_closes=row.level != "enforced")
     if sys.platform != "linux" and row.level != "enforced":
@@ -87,36 +117,57 @@ def _with_sandbox(row: Enforcement, why: str, *, is_on: bool) -> Enforcement:
 def enforcement(
     agent: Agent, request: Request, grants: tuple[Rule, ...] = (), version: str | None = None
 ) -> list[Enforcement]:
-    """The same, corrected by `policy verify`. The launch, `agentshell policy` and the rules screen all use this."""
-    rows, findings = claimed_enforcement(agent, request, grants), verified.read()
-    findings = [each for each in findings if each.agent == agent.name]
-    if not (findings and (program := locate(agent, environment(agent, request.env)))):
+    """Return the claimed rows, corrected by what `policy verify` has found for this version of the CLI.
+
+    The launch, `agentshell policy` and the rules screen all use this.
+    """
+    rows = claimed_enforcement(agent, request, grants)
+    findings = [each for each in verified.read() if each.agent == agent.name]
+    if not findings:
         return rows
-    stamp, scripts = verified.stamp_of(program[0]), runs_scripts(agent, request, grants)
-    findings = [each for each in findings if (each.version == version if version else each.stamp == stamp)]
-    rows = [verified.applied(row, request.policy, findings, runs_scripts=scripts) for row in rows]
-    return [_once_verified(row, request.policy) for row in rows]
+    program = locate(agent, environment(agent, request.env))
+    if not program:
+        return rows
+
+    if version:
+        findings = [each for each in findings if each.version == version]
+    else:
+        stamp = verified.stamp_of(program[0])
+        findings = [each for each in findings if each.stamp == stamp]
+    scripts_run = runs_scripts(agent, request, grants)
+    rows = [verified.applied(row, request.policy, findings, runs_scripts=scripts_run) for row in rows]
+    return [_with_verified_sandbox(row, request.policy) for row in rows]
 
 
-def _once_verified(row: Enforcement, policy: Policy) -> Enforcement:
+def _with_verified_sandbox(row: Enforcement, policy: Policy) -> Enforcement:
+    """Raise a partial row to enforced if the sandbox has been shown to hold it on this machine."""
     if row.verified == "held" and policy.sandbox and row.sandbox_closes and row.level == "partial":
         return replace(row, level="enforced", reason="the sandbox has held against a script on this machine")
     return row
 
 
 def not_yet_in_force(agent: Agent, launched: Policy, policy: Policy) -> tuple[str, ...]:
-    """The rows that do not hold in a turn which began under other rules, since our gate does not decide them."""
+    """Return the restrictions of `policy` that a process which was started under `launched` cannot hold.
+
+    Our gate can apply new rules in the middle of a turn. These are the restrictions that it does not decide.
+    """
     adapter = agent.adapter
 
-    def holds(rule: Rule) -> bool:
-        return adapter.prompt_via == "protocol" and (not adapter.can_take_deny or adapter.can_take_deny(launched, rule))
+    def gate_decides(rule: Rule) -> bool:
+        if adapter.prompt_via != "protocol":
+            return False
+        return adapter.can_take_deny is None or adapter.can_take_deny(launched, rule)
 
-    rows = [f"deny {rule}" for rule in policy.deny if rule not in launched.deny and not holds(rule)]
-    if policy.access != launched.access and not all(holds(Rule(kind)) for kind in KINDS):
+    rows = [f"deny {rule}" for rule in policy.deny if rule not in launched.deny and not gate_decides(rule)]
+
+    access_needs_restart = policy.access != launched.access and not all(gate_decides(Rule(kind)) for kind in KINDS)
+    sandbox_toggled = policy.sandbox != launched.sandbox
+    sandbox_writing_changed = policy.sandbox and policy.permits("edit") != launched.permits("edit")
+    if access_needs_restart or sandbox_toggled or sandbox_writing_changed:
         rows.append(f"access {policy.access}")
-    if policy.sandbox != launched.sandbox or (policy.sandbox and policy.permits("edit") != launched.permits("edit")):
-        rows.append(f"access {policy.access}")
-    if policy.sandbox:  # What it hides was settled when the process started.
+
+    if policy.sandbox:
+        # What the sandbox hides was settled when the process started.
         hidden = launched.deny if launched.sandbox else ()
         rows += [f"deny {rule}" for rule in policy.deny if rule.kind in ("read", "edit") and rule not in hidden]
     return tuple(dict.fromkeys(rows))

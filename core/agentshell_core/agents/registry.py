@@ -1,4 +1,4 @@
-"""Finding agents: the built-in ones, those of other packages, and the user's profiles.
+"""Finds agents by name: the built-in ones, those of other packages, and the user's profiles.
 
 An adapter is imported when it is first needed, so that a run of one agent does not pay for all.
 """
@@ -18,26 +18,29 @@ if TYPE_CHECKING:
 
 ENTRY_POINT_GROUP = "agentshell.agents"
 ALIASES = {"claude_code": "claude", "copilot_cli": "copilot"}
-_OURS = (*BUILT_IN_CLIS, DEMO)
-# What agents read that belong to no single adapter.
+_BUILT_IN_AGENTS = (*BUILT_IN_CLIS, DEMO)
+# These files in a project belong to no single adapter.
 _COMMON_INSTRUCTIONS = ("AGENTS.md", ".agents")
 _COMMON_SETTINGS = (".agentshell.toml",)
 
 
 @cache
 def _entry_points() -> dict[str, "EntryPoint"]:
-    from importlib.metadata import entry_points
+    """Return the adapters that other packages offer, by name. They cannot replace a built-in one."""
+    from importlib.metadata import entry_points  # It is slow to import, and a run of a built-in agent can do without.
 
     found = {point.name.lower(): point for point in entry_points(group=ENTRY_POINT_GROUP)}
-    return {name: point for name, point in found.items() if name not in (*_OURS, "acp")}
+    return {name: point for name, point in found.items() if name not in (*_BUILT_IN_AGENTS, "acp")}
 
 
 def protocol_names() -> list[str]:
+    """Return the names that a profile can give as its `protocol`."""
     return [*BUILT_IN_CLIS, *_entry_points(), "acp"]
 
 
 def adapter_named(protocol: str) -> Adapter:
-    if protocol in (*_OURS, "acp"):
+    """Import and return the adapter for a protocol."""
+    if protocol in (*_BUILT_IN_AGENTS, "acp"):
         adapter: Adapter = import_module(f".{protocol}", __package__).ADAPTER
         return adapter
     point = _entry_points()[protocol]
@@ -57,12 +60,13 @@ class Roster:
         self._config = config
 
     def has(self, name: str) -> bool:
-        return name in _OURS or name in self._config.agents or name in _entry_points()
+        return name in _BUILT_IN_AGENTS or name in self._config.agents or name in _entry_points()
 
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*_OURS, *_entry_points(), *self._config.agents]))
+        return list(dict.fromkeys([*_BUILT_IN_AGENTS, *_entry_points(), *self._config.agents]))
 
     def name_in(self, spec: str) -> str:
+        """Return the agent's name in `name[:model]`, with an alias resolved. An unknown name is an error."""
         given = spec.partition(":")[0]
         name = given.strip().lower()
         if name not in self._config.agents:
@@ -72,21 +76,30 @@ class Roster:
         return name
 
     def resolve(self, spec: str) -> tuple[Agent, str | None]:
-        """The agent and the model in `name[:model]`."""
+        """Return the agent and the model in `name[:model]`."""
         return self.agent(spec), spec.partition(":")[2].strip() or None
 
     def agent(self, spec: str) -> Agent:
+        """Return the agent in `name[:model]`, with the settings of its profile if it has one."""
         name = self.name_in(spec)
         profile = self._config.agents.get(name)
-        adapter = adapter_named(profile.protocol if profile and profile.protocol else name)
         if profile is None:
+            adapter = adapter_named(name)
             return Agent(name, adapter, adapter.command)
-        command = tuple(profile.command) or adapter.command
-        arguments = tuple(profile.args)
-        return Agent(name, adapter, command, arguments, profile.env, profile.model, profile.auth, profile.instructions)
+        adapter = adapter_named(profile.protocol or name)
+        return Agent(
+            name,
+            adapter,
+            command=tuple(profile.command) or adapter.command,
+            args=tuple(profile.args),
+            env=profile.env,
+            model=profile.model,
+            auth=profile.auth,
+            instructions=profile.instructions,
+        )
 
     def all(self) -> dict[str, Agent]:
-        """Another package's agent that cannot be loaded is listed as missing, with the cause."""
+        """Return every agent by name. One that cannot be loaded from its package shows as missing, with the cause."""
         agents = {}
         for name in self.names():
             try:
@@ -96,11 +109,11 @@ class Roster:
         return agents
 
     def settings_files(self) -> list[str]:
-        """The paths in a project through which any agent could be given more than its rules allow."""
+        """Return the paths in a project through which any agent could be given more than its rules allow."""
         own = [name for agent in self.all().values() for name in agent.adapter.settings_files]
         return list(dict.fromkeys([*_COMMON_SETTINGS, *own]))
 
     def project_files(self) -> list[str]:
-        """The paths in a project that hold any agent's instructions or settings."""
+        """Return the paths in a project that hold any agent's instructions or settings."""
         own = [name for agent in self.all().values() for name in agent.adapter.instruction_files]
         return list(dict.fromkeys([*_COMMON_INSTRUCTIONS, *own, *self.settings_files()]))

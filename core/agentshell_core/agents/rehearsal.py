@@ -7,16 +7,20 @@ from ..model.json_values import Json
 
 
 class Rehearsal(NamedTuple):
-    """Each function gives a call, as `{"name": …, "input": …}`. Paths are absolute."""
+    """The settings that point a CLI at a scripted model, and the tool calls with which that model acts.
+
+    Each function returns one call, in the form that `call` gives. Paths are absolute.
+    """
 
     env: Mapping[str, str]
-    files: Mapping[str, str | Json]  # In its new home.
+    files: Mapping[str, str | Json]  # They are written into the CLI's new home.
     bash: Callable[[str], Json]
     read: Callable[[str], Json]
-    replace: Callable[[str, str, str], Json]  # In the file at a path, one line by another. It has been read.
-    mcp: Callable[[str, str], Json]  # A server's tool.
+    replace: Callable[[str, str, str], Json]  # Takes a path, an old line and a new one. The file has been read.
+    mcp: Callable[[str, str], Json]  # Takes the names of a server and of its tool.
     fetch: Callable[[str], Json] | None = None
 
 
 def call(name: str, **arguments: object) -> Json:
+    """Return a scripted model's call of the named tool."""
     return {"name": name, "input": arguments}

@@ -1,4 +1,4 @@
-"""The half of a driver that turns what its CLI has said, done and spent into events."""
+"""The base class through which a driver reports, as events, what its CLI has said, done and spent."""
 
 import re
 from typing import Any
@@ -19,45 +19,58 @@ _DIFF_HEADER = re.compile(r"^(?:--- |\+\+\+ |Index: |diff --git ).*", re.MULTILI
 
 
 def error_text(message: str) -> str:
-    """The words in a provider's error, which often arrives as JSON inside a string."""
-    head, brace, after_brace = message.partition("{")
+    """Return the words in a provider's error, which often arrives as JSON inside a string."""
+    before_json, brace, after_brace = message.partition("{")
     body = parse(brace + after_brace)
-    inner = first_string(obj(body, "error") or body, "message", "detail")
-    return (head + inner if inner else message).strip()
+    words = first_string(obj(body, "error") or body, "message", "detail")
+    if not words:
+        return message.strip()
+    return (before_json + words).strip()
 
 
 class Reporting:
+    """Collects the events of one agent process, and keeps its usage and its tool calls up to date."""
+
     def __init__(self, request: Request) -> None:
         self.request = request
         self.turn = Turn()
         self.session_id: str | None = None
         self.usage = Usage()
         self.rate_limits: dict[str, RateLimit] = {}
-        self.events: list[Event] = []  # The supervisor takes them away.
-        self.call_news: list[CallNews] = []  # These too.
+        # The supervisor empties these two lists.
+        self.events: list[Event] = []
+        self.call_news: list[CallNews] = []
 
     def emit(self, event: Event) -> None:
+        """Add an event that interrupts the answer's text."""
         self.turn.speaking_in = None
         self.events.append(event)
 
     def identify(self, session_id: str) -> None:
+        """Report the CLI's id for the session, if it is new."""
         if session_id and session_id != self.session_id:
             self.session_id = session_id
             self.events.append(Started(session_id))
 
     def say(self, text: object, message: object = "") -> None:
-        """Add to the answer. A new `message` right after another starts a paragraph."""
+        """Add text to the answer. `message` is the id of its message: text right after another's starts a paragraph."""
         if not isinstance(text, str) or not text:
             return
         if self.turn.half_character or not text.isascii():
-            text, self.turn.half_character = self.turn.half_character + text, ""
-            if "\ud800" <= text[-1] <= "\udbff":
-                text, self.turn.half_character = text[:-1], text[-1]
-            text = well_formed(text)
+            text = self._whole_characters(text)
         if self.turn.speaking_in is not None and self.turn.speaking_in != message:
             text = "\n\n" + text
         self.turn.speaking_in = message
         self.events.append(Text(text))
+
+    def _whole_characters(self, text: str) -> str:
+        """Join a character whose UTF-16 halves came in two deltas, and hold back a first half at the end."""
+        text = self.turn.half_character + text
+        self.turn.half_character = ""
+        if "\ud800" <= text[-1] <= "\udbff":
+            self.turn.half_character = text[-1]
+            text = text[:-1]
+        return well_formed(text)
 
     def think(self, text: str) -> None:
         if text:
@@ -72,22 +85,26 @@ class Reporting:
             self.emit(Notice(text.strip()))
 
     def retrying(self, why: str, wait_ms: float | None = None) -> None:
+        """Report that the CLI will try a failed model call again."""
         when = f" in {figures.seconds(wait_ms / 1000)}" if wait_ms else ""
         self.emit(Notice(f"Retrying{when}: {error_text(why) or 'the connection dropped'}", "retry"))
 
     def compacted(self, error: str = "") -> None:
+        """Report that the conversation was compacted, or the error that prevented it."""
         if error:
             self.warn(f"The conversation could not be compacted: {error_text(error)}")
         else:
             self.inform("The conversation was compacted.")
 
     def note_limits(self, limits: list[RateLimit]) -> None:
-        """An account has several limits, and a message may tell of only one."""
+        """Update the account's rate limits. A message may tell of only one, so the others are kept."""
         self.rate_limits |= {limit.name: limit for limit in limits}
         self.report(rate_limits=list(self.rate_limits.values()))
 
     def report(self, **known: Any) -> None:
-        usage = replace(self.usage, **{name: value for name, value in known.items() if value not in (None, "")})
+        """Set fields of the turn's `Usage`. A value that is None or empty is unknown, and changes nothing."""
+        changes = {name: value for name, value in known.items() if value not in (None, "")}
+        usage = replace(self.usage, **changes)
         if usage != self.usage:
             self.usage = usage
             self.events.append(usage)
@@ -103,36 +120,58 @@ class Reporting:
         self.report(**more)
 
     def saw_model(self, model: str, *, helper: bool = False) -> None:
+        """Report a model that is in use, by the agent itself or by a helper such as a subagent."""
         if not helper:
             self.report(model=model)
         elif model and model != self.usage.model and model not in self.usage.helper_models:
             self.report(helper_models=[*self.usage.helper_models, model])
 
-    def _local(self, tool: ToolDescription) -> ToolDescription:
-        """With paths shown from the working directory. A command stays exactly as it will run."""
-        title = tool.title.replace(f"{self.request.cwd}/", "") if tool.call.kind in ("read", "edit") else tool.title
-        return tool._replace(title=title, diff=self._local_diff(tool.diff))
+    def _with_relative_paths(self, tool: ToolDescription) -> ToolDescription:
+        """Show a call's paths from the working directory. A command stays exactly as it will run."""
+        title = tool.title
+        if tool.call.kind in ("read", "edit"):
+            title = title.replace(f"{self.request.cwd}/", "")
+        return tool._replace(title=title, diff=self._relative_diff(tool.diff))
 
-    def _local_diff(self, diff: str | None) -> str | None:
+    def _relative_diff(self, diff: str | None) -> str | None:
+        """Remove the working directory from the paths in a diff's headers."""
         if not diff:
             return None
         folder = self.request.cwd.lstrip("/") + "/"
-        return _DIFF_HEADER.sub(lambda line: line[0].replace(f" /{folder}", " ").replace(f"/{folder}", "/"), diff)
+
+        def shorten(header: re.Match[str]) -> str:
+            # A path stands either alone, or after a prefix as in `a/PATH`.
+            return header[0].replace(f" /{folder}", " ").replace(f"/{folder}", "/")
+
+        return _DIFF_HEADER.sub(shorten, diff)
 
     def start_tool(self, tool_id: str, tool: ToolDescription, parent: str | None = None) -> None:
-        known, tool = self.turn.tools.get(tool_id), self._local(tool)
-        status, parent = (known.status, known.parent) if known else ("running", parent or None)
-        head = self.turn.tools[tool_id] = Tool(tool_id, tool.call.kind, tool.call.name, tool.title, status, parent)
-        self.emit(replace(head, input=plain(tool.input), diff=tool.diff, todos=tool.todos))
+        """Report a tool call, or describe a known one anew. `parent` is the call that started its subagent."""
+        tool = self._with_relative_paths(tool)
+        status: ToolStatus = "running"
+        parent = parent or None
+        known = self.turn.tools.get(tool_id)
+        if known:
+            status = known.status
+            parent = known.parent
+
+        # Only this short form is kept, since every update repeats it.
+        summary = Tool(tool_id, tool.call.kind, tool.call.name, tool.title, status, parent)
+        self.turn.tools[tool_id] = summary
+        self.emit(replace(summary, input=plain(tool.input), diff=tool.diff, todos=tool.todos))
         self.turn.calls[tool_id] = tool.call
         if status == "running":
             self.call_news.append(CallNews(tool_id, tool.call, "announced"))
 
     def update_tool(self, tool_id: str, status: ToolStatus | None = None, **changes: Any) -> None:
-        if head := self.turn.tools.get(tool_id):
-            changes["diff"] = self._local_diff(changes.get("diff"))
-            if status and head.status != "denied":
-                head = self.turn.tools[tool_id] = replace(head, status=status)
-            self.events.append(replace(head, **changes))
-            if status and head.status != "running":
-                self.call_news.append(CallNews(tool_id, self.turn.calls[tool_id], head.status))
+        """Report a known call's new status, or other fields of its `Tool` event. A denied call stays denied."""
+        summary = self.turn.tools.get(tool_id)
+        if summary is None:
+            return
+        changes["diff"] = self._relative_diff(changes.get("diff"))
+        if status and summary.status != "denied":
+            summary = replace(summary, status=status)
+            self.turn.tools[tool_id] = summary
+        self.events.append(replace(summary, **changes))
+        if status and summary.status != "running":
+            self.call_news.append(CallNews(tool_id, self.turn.calls[tool_id], summary.status))

@@ -1,4 +1,4 @@
-"""Describes a tool call from its input. The CLIs name the same arguments in a few ways."""
+"""Describes a tool call from its name and arguments. The CLIs have a few different names for the same argument."""
 
 import difflib
 import re
@@ -22,19 +22,21 @@ _PATH_KEYS = (
     "TargetFile",
     "AbsolutePath",
 )
-_PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.+?)\s*$", re.MULTILINE)
-_STATES: dict[str, Literal["in_progress", "completed"]] = {
+_PATH_IN_PATCH = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.+?)\s*$", re.MULTILINE)
+_TODO_STATES: dict[str, Literal["in_progress", "completed"]] = {
     "inprogress": "in_progress",
     "completed": "completed",
     "done": "completed",
 }
-_MAX_DIFFED = 200_000
+_MAX_DIFFED_CHARACTERS = 200_000
 
 
 ToolTable = dict[str, ToolKind | Literal["search"]]
 
 
 class ToolDescription(NamedTuple):
+    """A tool call in two forms: `call` is what the rules judge, and the rest is what the user sees."""
+
     call: Call
     title: str
     input: Json
@@ -43,29 +45,49 @@ class ToolDescription(NamedTuple):
 
 
 def kinds(**names: str) -> ToolTable:
-    """A table from tool name to kind, written as kind="Name Name". `search` is a read of whole folders."""
+    """Build a table from tool name to kind, given as kind="Name Name". `search` is a read of whole folders."""
     table = {name: kind for kind, listed in names.items() for name in listed.split()}
     return msgspec.convert(table, ToolTable)
 
 
 def unified(path: str, old: str, new: str) -> str:
-    before, after = old.splitlines(), new.splitlines()
-    if len(old) + len(new) > _MAX_DIFFED:  # difflib is quadratic at worst.
-        return "\n".join([f"--- {path}", f"+++ {path}", *(f"-{x}" for x in before), *(f"+{x}" for x in after)])
+    """Return a unified diff of two texts."""
+    before = old.splitlines()
+    after = new.splitlines()
+    if len(old) + len(new) > _MAX_DIFFED_CHARACTERS:
+        # difflib is quadratic at worst, so a large text is shown as replaced whole.
+        removed = [f"-{line}" for line in before]
+        added = [f"+{line}" for line in after]
+        return "\n".join([f"--- {path}", f"+++ {path}", *removed, *added])
     return "\n".join(difflib.unified_diff(before, after, path, path, lineterm=""))
 
 
 def todos(entries: list[Json]) -> list[Todo]:
-    return [
-        Todo(
-            first_string(entry, "content", "step", "subject", "title", "description"),
-            _STATES.get(string(entry, "status").replace("_", "").lower(), "pending"),
-        )
-        for entry in entries
-    ]
+    """Convert the entries of any CLI's to-do list."""
+    converted = []
+    for entry in entries:
+        text = first_string(entry, "content", "step", "subject", "title", "description")
+        status = string(entry, "status").replace("_", "").lower()
+        converted.append(Todo(text, _TODO_STATES.get(status, "pending")))
+    return converted
+
+
+def todo_update(tool_name: str, entries: list[Json]) -> ToolDescription:
+    """Describe a new to-do list as a call, for a CLI that reports the list by itself."""
+    return ToolDescription(Call("todo", tool_name), "To do", {}, todos=todos(entries))
+
+
+def labelled_questions(questions: list[Json]) -> list[tuple[str, list[str]]]:
+    """Convert the arguments of a CLI's question tool to the form that `Driver.ask_each` takes."""
+    converted = []
+    for question in questions:
+        labels = [string(option, "label") for option in objs(question, "options")]
+        converted.append((string(question, "question"), labels))
+    return converted
 
 
 def _edit_diff(path: str, arguments: Json) -> str | None:
+    """Return the diff of an edit tool's call, which holds either one replacement or a list of them."""
     parts = []
     for edit in objs(arguments, "edits") or [arguments]:
         old = first_string(edit, "old_string", "oldString", "old_str", "oldText")
@@ -75,27 +97,52 @@ def _edit_diff(path: str, arguments: Json) -> str | None:
 
 
 def describe(table: ToolTable, name: str, arguments: Json, mcp: str = "") -> ToolDescription:
-    """`mcp` is `server/tool`, where the CLI has said that this is an MCP tool."""
+    """Describe a call of the named tool. `mcp` is `server/tool` if the CLI has said that this is an MCP tool."""
     if not mcp and name.startswith("mcp__"):
         mcp = name.removeprefix("mcp__").replace("__", "/", 1)
-    kind: ToolKind | Literal["search"] = "mcp" if mcp else table.get(name, "other")
-    paths = tuple(path for key in _PATH_KEYS for path in strings(arguments, key) if path)
+    if mcp:
+        return ToolDescription(Call("mcp", name, mcp), mcp, arguments)
+
+    kind = table.get(name, "other")
     if kind == "bash":
-        command = "\n".join(filter(None, (string(arguments, key) for key in ("command", "cmd", "CommandLine"))))
-        cwd = first_string(arguments, "workdir", "cwd", "directory", "dir_path")
-        return ToolDescription(Call(kind, name, command, cwd=cwd), command or name, arguments)
+        return _describe_command(name, arguments)
     if kind == "edit":
-        patch = first_string(arguments, "patchText", "patch", "input")
-        paths += tuple(_PATCHED.findall(patch))
-        title = ", ".join(paths) or name
-        return ToolDescription(Call(kind, name, paths=paths), title, arguments, patch or _edit_diff(title, arguments))
+        return _describe_edit(name, arguments)
     if kind == "read" or kind == "search":
-        title = " in ".join(filter(None, [first_string(arguments, "pattern", "query"), ", ".join(paths)])) or name
-        return ToolDescription(Call("read", name, paths=paths or (".",), searches=kind == "search"), title, arguments)
+        return _describe_read(name, arguments, searches=kind == "search")
     if kind in ("web_fetch", "web_search", "mcp"):
-        target = mcp or first_string(arguments, "url", "query", "server")
+        target = first_string(arguments, "url", "query", "server")
         return ToolDescription(Call(kind, name, target), target or name, arguments)
     if kind == "todo":
         return ToolDescription(Call(kind, name), "To do", arguments, todos=todos(objs(arguments, "todos")) or None)
-    about = first_string(arguments, "description", "skill", "name", "question")
-    return ToolDescription(Call(kind, name), f"{name}: {about}" if about else name, arguments)
+
+    subject = first_string(arguments, "description", "skill", "name", "question")
+    title = f"{name}: {subject}" if subject else name
+    return ToolDescription(Call(kind, name), title, arguments)
+
+
+def _paths_in(arguments: Json) -> tuple[str, ...]:
+    return tuple(path for key in _PATH_KEYS for path in strings(arguments, key) if path)
+
+
+def _describe_command(name: str, arguments: Json) -> ToolDescription:
+    # If several keys hold a command, the rules must see them all.
+    commands = [string(arguments, key) for key in ("command", "cmd", "CommandLine")]
+    command = "\n".join(each for each in commands if each)
+    cwd = first_string(arguments, "workdir", "cwd", "directory", "dir_path")
+    return ToolDescription(Call("bash", name, command, cwd=cwd), command or name, arguments)
+
+
+def _describe_edit(name: str, arguments: Json) -> ToolDescription:
+    patch = first_string(arguments, "patchText", "patch", "input")
+    paths = _paths_in(arguments) + tuple(_PATH_IN_PATCH.findall(patch))
+    title = ", ".join(paths) or name
+    diff = patch or _edit_diff(title, arguments)
+    return ToolDescription(Call("edit", name, paths=paths), title, arguments, diff)
+
+
+def _describe_read(name: str, arguments: Json, *, searches: bool) -> ToolDescription:
+    paths = _paths_in(arguments)
+    title_parts = [first_string(arguments, "pattern", "query"), ", ".join(paths)]
+    title = " in ".join(part for part in title_parts if part) or name
+    return ToolDescription(Call("read", name, paths=paths or (".",), searches=searches), title, arguments)

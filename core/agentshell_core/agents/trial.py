@@ -1,4 +1,4 @@
-"""What would happen to a command, a path or a URL on an agent, without running anything."""
+"""Predicts what would happen to a command, a path or a URL on an agent, without running anything."""
 
 import re
 import shutil
@@ -19,27 +19,42 @@ _OUTCOMES: dict[str, Literal["runs", "asks", "refused"]] = {"allow": "runs", "as
 
 
 def calls_in(text: str) -> list[Call]:
-    """`KIND:TEXT` says what it is. Otherwise a path is tried both ways, and anything else is a command."""
-    head, _, subject = (part.strip() for part in text.partition(":"))
-    if head.lower() == "tool" and subject:
-        return [Call("other", subject)]
-    for kind in KINDS:
-        if re.sub("[-_]", "", head.lower()) == kind.replace("_", "") and subject:
-            return [Call(kind, paths=(subject,)) if kind in ("read", "edit") else Call(kind, target=subject)]
+    """Return the calls that the user's text stands for.
+
+    `KIND:TEXT` names the kind. Otherwise a URL is fetched, a path is both read and edited, and the rest is a command.
+    """
+    prefix, _, subject = text.partition(":")
+    prefix = prefix.strip().lower()
+    subject = subject.strip()
+    if subject:
+        if prefix == "tool":
+            return [Call("other", subject)]
+        for kind in KINDS:
+            if re.sub("[-_]", "", prefix) != kind.replace("_", ""):
+                continue
+            if kind in ("read", "edit"):
+                return [Call(kind, paths=(subject,))]
+            return [Call(kind, target=subject)]
+
     if re.fullmatch(r"https?://\S+", text):
         return [Call("web_fetch", target=text)]
-    if (
-        re.fullmatch(r"[^\s;|&$<>]+", text)
-        and re.search("[./]", text)
-        and not shutil.which(text, path=caller.search_path(caller.variables()))
-    ):
+    if _looks_like_a_path(text):
         return [Call("read", paths=(text,)), Call("edit", paths=(text,))]
     return [Call("bash", target=text)]
+
+
+def _looks_like_a_path(text: str) -> bool:
+    """Return whether the text is one word with a dot or a slash, and names no program."""
+    is_one_word = re.fullmatch(r"[^\s;|&$<>]+", text)
+    if not is_one_word or not re.search("[./]", text):
+        return False
+    return not shutil.which(text, path=caller.search_path(caller.variables()))
 
 
 def predict(
     agent: Agent, request: Request, call: Call, protected: Iterable[str] = (), grants: Iterable[Rule] = ()
 ) -> Prediction:
+    """Return whether the call would run, ask or be refused on this agent, and why."""
     adapter = agent.adapter
     if adapter.prompt_via != "protocol":
         return Prediction(agent.name, call.kind, "unknown", f"{agent.name} never shows us a call before it runs")
@@ -47,4 +62,6 @@ def predict(
     usual = Prediction(agent.name, call.kind, _OUTCOMES[decision.verdict], f"by {decision.rule}")
     if adapter.tested_version is None and decision.verdict != "allow":
         return replace(usual, why=f"{usual.why}, but only if {agent.name} asks first", certain=False)
-    return adapter.predict(request.policy, call, usual) if adapter.predict else usual
+    if adapter.predict:
+        return adapter.predict(request.policy, call, usual)
+    return usual

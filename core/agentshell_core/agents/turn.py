@@ -1,4 +1,4 @@
-"""The states of one agent process's protocol, every legal move between them, and what one turn collects."""
+"""The states of a driver, the moves that are allowed between them, and the data that one turn collects."""
 
 from collections import deque
 from collections.abc import Callable
@@ -13,26 +13,30 @@ from ..model.result import Status
 from .steers import Steers
 
 Reply = Callable[[bool, str], None]
-"""Tells the CLI an outcome: whether it may go on, and the answer or the reason."""
+"""Answers a request of the CLI's. It takes whether the CLI may go on, and the user's answer or the reason why not."""
 
 
 class DriverState(Enum):
+    """Where an agent process is in its protocol."""
+
     SHAKING_HANDS = auto()  # The process has started, and there is no prompt yet.
-    PROMPT_WAITING = auto()  # The same, with a prompt to send once it is ready.
+    PROMPT_WAITING = auto()  # The handshake goes on, and a prompt waits to be sent after it.
     IDLE = auto()  # It can take a prompt.
     RUNNING = auto()  # A prompt has been sent.
     INTERRUPTED = auto()  # We have asked it to end the turn, and it has not said that it has.
-    SAYING_GOODBYE = auto()  # Our last words await their reply.
+    SAYING_GOODBYE = auto()  # We have sent our last message, and wait for its reply.
     OVER = auto()  # It takes no more prompts.
 
 
 class Move(Enum):
+    """Something that happens, and changes a driver's state."""
+
     BEGIN = auto()  # We have a prompt.
     READY = auto()  # The CLI has finished the handshake.
     INTERRUPT = auto()  # We stop the turn.
-    END = auto()  # The CLI has sent a terminal marker.
-    GOODBYE = auto()  # We send last words that get a reply.
-    GOODBYE_HEARD = auto()
+    END = auto()  # The CLI has reported an ending.
+    GOODBYE = auto()  # We send a last message that gets a reply.
+    GOODBYE_HEARD = auto()  # The CLI has replied to it.
 
 
 # READY and END come from the CLI, which may send anything at any time, so every state has them. A move of ours that
@@ -53,7 +57,7 @@ MOVES: dict[DriverState, dict[Move, DriverState]] = {
         Move.BEGIN: DriverState.RUNNING,
         Move.READY: DriverState.IDLE,
         Move.INTERRUPT: DriverState.IDLE,  # The turn ended just as the user stopped it.
-        Move.END: DriverState.IDLE,  # The last terminal marker decides, so a second one replaces the first.
+        Move.END: DriverState.IDLE,  # The last ending decides, so a second one replaces the first.
         Move.GOODBYE: DriverState.SAYING_GOODBYE,
     },
     DriverState.RUNNING: {
@@ -77,17 +81,18 @@ MOVES: dict[DriverState, dict[Move, DriverState]] = {
 
 
 class IllegalMove(RuntimeError):
-    pass
+    """A move was made that the state does not allow. This is a bug of ours."""
 
 
 def after(state: DriverState, move: Move) -> DriverState:
+    """Return the state that follows a move."""
     if move not in MOVES[state]:
         raise IllegalMove(f"{move.name} is not possible in the state {state.name}")
     return MOVES[state][move]
 
 
 class Ending(NamedTuple):
-    """A terminal marker."""
+    """How a turn has ended."""
 
     status: Status
     reason: str | None = None
@@ -98,28 +103,32 @@ class Ending(NamedTuple):
 
 
 class OpenRequest(NamedTuple):
+    """A permission request, question or plan that waits for the user's answer."""
+
     reply: Reply
-    cli_id: object  # What the CLI calls it when it withdraws it.
-    call: Call | None = None  # Of a permission request, with the id of its tool.
+    cli_id: object  # The id by which the CLI may withdraw it.
+    call: Call | None = None  # Only a permission request has a call and a tool id.
     tool_id: str = ""
 
 
 @dataclass
 class Turn:
+    """What a driver remembers about the present turn."""
+
     prompt: str = ""
-    images: tuple[Image, ...] = ()  # Of the prompt that is being sent.
+    images: tuple[Image, ...] = ()  # They go with the prompt that is being sent.
     steers: Steers = field(default_factory=Steers)
     ending_before_steer: Ending | None = None  # The answer has ended, but the CLI still has a prompt of ours.
     is_switching: bool = False  # The prompt waits for a change of model or effort.
     is_compaction: bool = False
-    mark: str | None = None
+    mark: str | None = None  # The CLI's id for this turn, at which an undo forks the session.
     ending: Ending | None = None
-    held_ending: Ending | None = None  # The agent has ended its answer, but helpers of its are still at work.
+    held_ending: Ending | None = None  # The agent has ended its answer, but its subagents are still at work.
     tools: dict[str, Tool] = field(default_factory=dict)
     open_requests: dict[str, OpenRequest] = field(default_factory=dict)
     calls: dict[str, Call] = field(default_factory=dict)  # Under the same ids as `tools`.
     gated: set[str] = field(default_factory=set)  # The calls that the CLI showed us before it ran them.
     skipped_lines: int = 0
     last_skipped: deque[str] = field(default_factory=lambda: deque(maxlen=5))
-    speaking_in: object = None  # The message of the text that was said last, until something else comes.
+    speaking_in: object = None  # The id of the message that the last text belonged to, until another event comes.
     half_character: str = ""  # A character's two UTF-16 halves can come in different deltas.
