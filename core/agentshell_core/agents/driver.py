@@ -34,7 +34,7 @@ _SESSION_NOT_FOUND = re.compile(
 
 @dataclass
 class Greeting:
-    """What a CLI tells about itself in its handshake, which costs no tokens."""
+    """The facts that a CLI gives about itself in its handshake, which costs no tokens."""
 
     models: list[str] = field(default_factory=list)
     efforts: list[str] = field(default_factory=list)

@@ -10,7 +10,7 @@ from .adapter import flags
 
 
 class McpSupport(NamedTuple):
-    """Where a CLI keeps its MCP servers, and how to add and remove one.
+    """Describes where a CLI keeps its MCP servers, and how to add and remove one.
 
     A change goes through the CLI's own `mcp` command if `add_arguments` or `remove_options` gives arguments for it.
     Where they give None, agentshell edits the CLI's file.

@@ -27,7 +27,7 @@ _INJECTED = re.compile(
 
 
 class SessionFacts(NamedTuple):
-    """What one line of a stored session says about the session as a whole. Other fields stay empty."""
+    """The facts that one line of a stored session gives about the whole session. Other fields stay empty."""
 
     session_id: str = ""
     cwd: str = ""

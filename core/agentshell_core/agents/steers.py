@@ -25,7 +25,7 @@ def new_uuid() -> str:
 
 @dataclass
 class Steer:
-    """One prompt for the running turn, and how far it has come."""
+    """A prompt for the running turn, and how far it has come."""
 
     message: Message
     id: str = field(default_factory=new_uuid)

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -42,6 +42,10 @@ class ToolDescription(NamedTuple):
     input: Json
     diff: str | None = None
     todos: list[Todo] | None = None
+
+    def with_call(self, **changes: Any) -> "ToolDescription":
+        """Return a copy in which these fields of `call` are changed."""
+        return self._replace(call=self.call._replace(**changes))
 
 
 def kinds(**names: str) -> ToolTable:

@@ -17,7 +17,7 @@ Reply = Callable[[bool, str], None]
 
 
 class DriverState(Enum):
-    """Where an agent process is in its protocol."""
+    """The point that an agent process has reached in its protocol."""
 
     SHAKING_HANDS = auto()  # The process has started, and there is no prompt yet.
     PROMPT_WAITING = auto()  # The handshake goes on, and a prompt waits to be sent after it.
@@ -113,7 +113,7 @@ class OpenRequest(NamedTuple):
 
 @dataclass
 class Turn:
-    """What a driver remembers about the present turn."""
+    """The data that a driver keeps about the present turn."""
 
     prompt: str = ""
     images: tuple[Image, ...] = ()  # They go with the prompt that is being sent.
