@@ -1,4 +1,4 @@
-"""Claude Code."""
+"""The adapter for Claude Code."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,6 +19,11 @@ def _home(env: Mapping[str, str]) -> Path:
     return folder_from(env, "CLAUDE_CONFIG_DIR", ".claude")
 
 
+def _servers_file(env: Mapping[str, str]) -> Path:
+    """Return the file with the user's MCP servers. By default it lies beside `.claude`, not in it."""
+    return folder_from(env, "CLAUDE_CONFIG_DIR", "") / ".claude.json"
+
+
 def _home_files(env: Mapping[str, str]) -> HomeFiles:
     files = within(
         _home(env),
@@ -27,19 +32,19 @@ def _home_files(env: Mapping[str, str]) -> HomeFiles:
         private="daemon ide session-env sessions shell-snapshots",
         sign_ins=".credentials.json",
     )
-    with_servers = folder_from(env, "CLAUDE_CONFIG_DIR", "") / ".claude.json"
+    servers_file = _servers_file(env)
     return files._replace(
-        settings_files=[*files.settings_files, with_servers], sign_ins=[*files.sign_ins, with_servers]
+        settings_files=[*files.settings_files, servers_file], sign_ins=[*files.sign_ins, servers_file]
     )
 
 
 ADAPTER = Adapter(
-    "claude",
-    "Claude Code",
-    launch,
-    ClaudeDriver,
-    rate_gated,
-    OPTIONS,
+    protocol="claude",
+    label="Claude Code",
+    launch=launch,
+    driver=ClaudeDriver,
+    rate=rate_gated,
+    options=OPTIONS,
     efforts=EFFORTS,
     abilities=tuple(ABILITIES),
     executable="claude",
@@ -69,7 +74,7 @@ ADAPTER = Adapter(
         name_marker=b'"custom-title"',
     ),
     mcp=McpSupport(
-        lambda env: [folder_from(env, "CLAUDE_CONFIG_DIR", "") / ".claude.json"],
+        lambda env: [_servers_file(env)],
         add_arguments=lambda server: with_transport_option(server, "--scope", "user"),
         remove_options=("--scope", "user"),
     ),

@@ -1,4 +1,4 @@
-"""How a request becomes Claude Code's command line."""
+"""Builds Claude Code's command line and settings file for a request."""
 
 import json
 import os
@@ -12,39 +12,59 @@ from .driver import TOOLS
 
 
 def _own_read_rules(rule: Rule, denies: PathDenies) -> list[str]:
-    """In Claude's lists `//x` is absolute."""
-    own, found = f"{denies.checkouts[0]}/", []
-    for path in (os.path.join(*target.parts) for target in denies.targets(rule)):
+    """Translate one of our read denies into Claude's `Read(…)` rules, for every checkout of the repository.
+
+    In Claude's rules an absolute path starts with two slashes.
+    """
+    own_checkout = f"{denies.checkouts[0]}/"
+    patterns = []
+    for target in denies.targets(rule):
+        path = os.path.join(*target.parts)
         if path.startswith("**"):
-            found += [path, *(f"/{checkout}/{path}" for checkout in denies.checkouts[1:])]
-        elif path.startswith(own):
-            found += [f"/{checkout}/{path.removeprefix(own)}" for checkout in denies.checkouts]
+            patterns.append(path)
+            patterns += [f"/{checkout}/{path}" for checkout in denies.checkouts[1:]]
+        elif path.startswith(own_checkout):
+            patterns += [f"/{checkout}/{path.removeprefix(own_checkout)}" for checkout in denies.checkouts]
         else:
-            found.append(f"/{path}")
-    return [f"Read({path})" for path in dict.fromkeys(found)]
+            patterns.append(f"/{path}")
+    return [f"Read({pattern})" for pattern in dict.fromkeys(patterns)]
 
 
 def _settings(policy: Policy, cwd: str) -> Json | None:
-    """For what is no tool call, and so never reaches our hook.
+    """Return settings that restrict what Claude does without a tool call, and so without reaching our hook.
 
     That is a skill's inline commands, and the `@path` mentions in skills and instruction files.
     """
     if policy.access == "full" and not policy.denies:
         return None
-    has_holes = any(rule.kind in ("read", "tool") for rule in policy.exceptions)  # Claude's lists have none.
-    denies = policy.required if has_holes else policy.denies
     settings: Json = {"disableSkillShellExecution": True}
-    if Rule("read") in denies:  # Its own deny of all reading would stop all writing too.
-        return settings | {"claudeMdExcludes": ["**"], "permissions": {"deny": ["Skill"]}}
-    unreadable = [each for rule in denies if rule.kind == "read" for each in _own_read_rules(rule, PathDenies(cwd))]
-    return settings | ({"permissions": {"deny": unreadable}} if unreadable else {})
+
+    # Claude's lists cannot hold exceptions. If our rules have some, it gets only the repository's denies.
+    has_exceptions = any(rule.kind in ("read", "tool") for rule in policy.exceptions)
+    denies = policy.required if has_exceptions else policy.denies
+
+    if Rule("read") in denies:
+        # Claude's own deny of all reading would stop all writing too.
+        settings["claudeMdExcludes"] = ["**"]
+        settings["permissions"] = {"deny": ["Skill"]}
+        return settings
+
+    unreadable = []
+    for rule in denies:
+        if rule.kind == "read":
+            unreadable += _own_read_rules(rule, PathDenies(cwd))
+    if unreadable:
+        settings["permissions"] = {"deny": unreadable}
+    return settings
 
 
 def launch(request: Request) -> Launch:
     policy = request.policy
-    removed = [name for name, kind in TOOLS.items() if kind == "web_search" and not policy.permits(kind)]
-    settings, files = _settings(policy, request.cwd), {}
-    if settings:  # With many worktrees they would not fit in an argument.
+    removed_tools = [name for name, kind in TOOLS.items() if kind == "web_search" and not policy.permits(kind)]
+    files = {}
+    settings = _settings(policy, request.cwd)
+    if settings:
+        # They go into a file, because with many worktrees they would not fit in an argument.
         text = json.dumps(settings)
         files[settings_file("claude.json", text)] = text
     options = {
@@ -65,7 +85,7 @@ def launch(request: Request) -> Launch:
         "--json-schema": request.schema,
         "--max-budget-usd": request.budget,
         "--tools": "" if policy.toolless else None,
-        "--disallowedTools": ",".join(removed) or None,
+        "--disallowedTools": ",".join(removed_tools) or None,
         "--strict-mcp-config": policy.toolless,
     }
     return Launch(["-p", *flags(options)], {"CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS": "1"}, files)

@@ -1,4 +1,4 @@
-"""Claude Code against a scripted model."""
+"""Sets Claude Code up to run against a scripted model."""
 
 from ..rehearsal import Rehearsal, call
 

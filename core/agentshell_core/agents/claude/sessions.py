@@ -1,4 +1,4 @@
-"""Claude Code's own session store."""
+"""Reads Claude Code's own session store, where each session is a tree of JSON lines."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,7 @@ from .driver import TOOLS
 
 
 def read_line(line: Json) -> Iterator[SessionItem]:
+    """Yield what one line adds to the conversation. Subagents' lines and Claude's own notes add nothing."""
     if line.get("isSidechain") or line.get("isMeta") or line.get("isCompactSummary"):
         return
     message = obj(line, "message")
@@ -17,21 +18,23 @@ def read_line(line: Json) -> Iterator[SessionItem]:
     elif line.get("type") == "user":
         for part in objs(message, "content"):
             if part.get("type") == "tool_result":
-                yield ToolOutcome(
-                    string(part, "tool_use_id"), content_text(part.get("content")), bool(part.get("is_error"))
-                )
+                output = content_text(part.get("content"))
+                yield ToolOutcome(string(part, "tool_use_id"), output, failed=bool(part.get("is_error")))
         yield from user_prompt(content_text(message.get("content")), string(line, "timestamp"))
     elif line.get("type") == "custom-title":
         yield SessionFacts(name=string(line, "customTitle"))
-    elif string(line, "attachment", "type") == "queued_command":  # Typed while Claude was at work.
+    elif string(line, "attachment", "type") == "queued_command":
+        # The user typed this while Claude was at work.
         yield from user_prompt(content_text(line["attachment"].get("prompt")), string(line, "timestamp"))
 
 
 def link(line: Json) -> TreeLink | None:
-    if leaf := string(line, "leafUuid") if line.get("type") == "last-prompt" else "":
-        return TreeLink("", leaf)
+    """Return the line's place in the session's tree, or None if it is not part of the tree."""
+    if line.get("type") == "last-prompt" and string(line, "leafUuid"):
+        return TreeLink("", string(line, "leafUuid"))
     if line.get("isSidechain") or not string(line, "uuid") or "parentUuid" not in line:
         return None
-    if line.get("subtype") == "compact_boundary":  # It starts a new tree, but the conversation goes on.
+    if line.get("subtype") == "compact_boundary":
+        # This starts a new tree, but the conversation goes on. An unknown parent joins it to the line before.
         return TreeLink(line["uuid"], "the line before")
     return TreeLink(line["uuid"], string(line, "parentUuid") or None)
