@@ -1,4 +1,4 @@
-"""Codex."""
+"""The adapter for Codex."""
 
 from collections.abc import Mapping
 
@@ -18,12 +18,17 @@ from .sessions import CodexSessions, read_line
 
 
 def _add_arguments(server: MCPServerSpec) -> list[str] | None:
-    """For a URL its command takes no headers, and may start a sign-in in the browser."""
-    return with_url_option(server) if server.command else None
+    """Use `codex mcp add` only for a local server. For a URL it takes no headers, and may open a browser to sign in."""
+    if not server.command:
+        return None
+    return with_url_option(server)
 
 
 def _file_entry(server: MCPServerSpec) -> Json:
-    return {"url": server.url} | ({"http_headers": server.headers} if server.headers else {})
+    entry: Json = {"url": server.url}
+    if server.headers:
+        entry["http_headers"] = server.headers
+    return entry
 
 
 def _home_files(env: Mapping[str, str]) -> HomeFiles:
@@ -37,12 +42,12 @@ def _home_files(env: Mapping[str, str]) -> HomeFiles:
 
 
 ADAPTER = Adapter(
-    "codex",
-    "Codex",
-    launch,
-    CodexDriver,
-    rules.rate,
-    ("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "schema", "trust_workspace"),
+    protocol="codex",
+    label="Codex",
+    launch=launch,
+    driver=CodexDriver,
+    rate=rules.rate,
+    options=("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "schema", "trust_workspace"),
     efforts=EFFORTS,
     abilities=tuple(ABILITIES),
     image_limits=ImageLimits(20_000_000),
@@ -64,5 +69,11 @@ ADAPTER = Adapter(
     rehearsal=rehearsal,
     skills_folder=lambda env: home(env) / "skills",
     own_sessions=CodexSessions(lambda env: (home(env), "sessions/*/*/*/rollout-*.jsonl"), read_line),
-    mcp=McpSupport(lambda env: [home(env) / "config.toml"], "mcp_servers", _add_arguments, (), _file_entry),
+    mcp=McpSupport(
+        lambda env: [home(env) / "config.toml"],
+        table="mcp_servers",
+        add_arguments=_add_arguments,
+        remove_options=(),
+        file_entry=_file_entry,
+    ),
 )

@@ -1,4 +1,4 @@
-"""The commands that the user has told Codex to run unasked. Those never reach our gate."""
+"""Finds the commands that the user has told Codex to run unasked. Those never reach our gate."""
 
 import os
 import re
@@ -16,12 +16,16 @@ def home(env: Mapping[str, str]) -> Path:
 
 
 def loophole(request: Request, env: Mapping[str, str]) -> str | None:
+    """Return a note that names a rules file which lets commands skip our gate, if there is one."""
     if request.policy.bans("bash") or request.policy.toolless:
         return None
-    project_folders = (folder / ".codex" for folder in (Path(request.cwd), *Path(request.cwd).parents))
+    cwd = Path(request.cwd)
+    project_folders = [folder / ".codex" for folder in (cwd, *cwd.parents)]
     for folder in (home(env), *project_folders):
         for path in sorted(folder.glob("rules/*.rules")):
-            rules = path.read_text(errors="replace").split("prefix_rule")[1:] if os.access(path, os.R_OK) else []
-            if not all(map(_RESTRICTS.search, rules)):
+            if not os.access(path, os.R_OK):
+                continue
+            rules = path.read_text(errors="replace").split("prefix_rule")[1:]
+            if not all(_RESTRICTS.search(rule) for rule in rules):
                 return f"commands that {path} allows run without asking"
     return None

@@ -1,4 +1,8 @@
-"""Codex, over the JSON-RPC of `codex app-server`."""
+"""The driver for Codex, which speaks the JSON-RPC of `codex app-server`.
+
+Codex calls a session a thread, and each thing that happens in a turn an item. A "helper" here is a subagent, which runs
+in a thread of its own.
+"""
 
 import json
 import re
@@ -13,136 +17,189 @@ from ...model.result import ToolStatus
 from ..elicitation import Elicitation, elicit
 from ..jsonrpc import OnError, OnResult, Responder, RpcDriver, ignore
 from ..steers import Steer
-from ..tools import ToolDescription, todos
+from ..tools import ToolDescription, labelled_questions, todo_update
 from ..turn import Ending
 from . import rules, strict_schema
 from .items import describe_command, describe_item, describe_mcp_approval, describe_patch
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent")
-_QUIET = (
-    *("thread/", "turn/", "item/", "account/", "mcpServer/", "hook/", "skills/", "app/", "remote", "project/"),
-    *("model", "fs/", "command/", "process/", "windows", "autoApprovalReview/", "externalAgentConfig/", "fuzzyFile"),
-    *("rawResponse", "codex/event/"),
+_IGNORED_PREFIXES = (
+    "thread/",
+    "turn/",
+    "item/",
+    "account/",
+    "mcpServer/",
+    "hook/",
+    "skills/",
+    "app/",
+    "remote",
+    "project/",
+    "model",
+    "fs/",
+    "command/",
+    "process/",
+    "windows",
+    "autoApprovalReview/",
+    "externalAgentConfig/",
+    "fuzzyFile",
+    "rawResponse",
+    "codex/event/",
 )
-_SANDBOXED = re.compile("Read-only file system|Operation not permitted|Permission denied", re.IGNORECASE)
-_STATUS: dict[str, ToolStatus] = {"failed": "failed", "declined": "denied"}
+_SANDBOX_REFUSAL = re.compile("Read-only file system|Operation not permitted|Permission denied", re.IGNORECASE)
 
 
 def _limits(bucket: Json) -> list[RateLimit]:
-    """An account has a bucket named `codex`, and one for each model with limits of its own."""
-    is_main = string(bucket, "limitId") in ("", "codex")
-    prefix = "" if is_main else f"{first_string(bucket, 'limitName', 'limitId')} "
-    return [
-        RateLimit(prefix + name, amount(window, "usedPercent"), amount(window, "resetsAt"))
-        for name in ("primary", "secondary")
-        if (window := obj(bucket, name))
-    ]
+    """Read a bucket's limits. An account has one named `codex`, and one for each model with limits of its own."""
+    prefix = ""
+    if string(bucket, "limitId") not in ("", "codex"):
+        prefix = f"{first_string(bucket, 'limitName', 'limitId')} "
+    limits = []
+    for name in ("primary", "secondary"):
+        window = obj(bucket, name)
+        if window:
+            limits.append(RateLimit(prefix + name, amount(window, "usedPercent"), amount(window, "resetsAt")))
+    return limits
 
 
 def _input(text: str, images: tuple[Image, ...] = ()) -> list[Json]:
-    urls = [f"data:{image.media_type};base64,{image.base64}" for image in images]
-    return [{"type": "text", "text": text}, *({"type": "image", "url": url} for url in urls)]
+    """Return a prompt in the form that a turn takes as its input."""
+    parts = [{"type": "text", "text": text}]
+    for image in images:
+        parts.append({"type": "image", "url": f"data:{image.media_type};base64,{image.base64}"})
+    return parts
+
+
+def _final_status(item: Json) -> ToolStatus:
+    if item.get("status") == "declined":
+        return "denied"
+    if item.get("status") == "failed" or item.get("exitCode"):
+        return "failed"
+    return "completed"
 
 
 class CodexDriver(RpcDriver):
+    """Runs turns in one Codex thread, turns their items into events, and answers Codex's requests."""
+
     known_efforts = EFFORTS
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        # The present turn.
         self._turn_id = ""
-        self._items: dict[str, ToolDescription] = {}
-        self._streamed: set[str] = set()
-        self._warned: set[str] = set()
-        self._spawned_by: dict[str, str] = {}
-        self._working: set[str] = set()  # The threads of helpers that are in a turn.
-        self._async_answers: list[str] = []
-        self._totals: dict[str, Json] = {}
+        self._open_calls: dict[str, ToolDescription] = {}
         self._last_message = ""
-        self._skill_paths: dict[str, str] = {}
+        self._undelivered_answers: list[str] = []  # The user's answers to questions that Codex did not wait for.
         self._accepted_steers: list[Steer] = []
+
+        # The whole session.
+        self._streamed_messages: set[str] = set()
+        self._shown_warnings: set[str] = set()
+        self._spawned_by: dict[str, str] = {}  # For each helper's thread, the id of the call that started it.
+        self._working_helpers: set[str] = set()  # The threads of the helpers that are in a turn.
+        self._token_totals: dict[str, Json] = {}  # By thread.
+        self._skill_paths: dict[str, str] = {}
 
     def open(self) -> None:
         client = {"clientInfo": {"name": "agentshell", "version": "1"}, "capabilities": {"experimentalApi": True}}
-        self.call("initialize", client, self._initialized)
+        self.call("initialize", client, self._on_initialized)
 
-    def _initialized(self, reply: Json) -> None:
+    def _on_initialized(self, reply: Json) -> None:
+        # The user agent starts with `NAME/VERSION `.
         self.greeting.version = string(reply, "userAgent").partition("/")[2].partition(" ")[0]
         self.notify("initialized", {})
         if self.probing:
-            self.call("account/read", {}, self._account, lambda _: self._account({}))
+            self.call("account/read", {}, self._on_account, lambda _: self._on_account({}))
         elif self.request.effort and self.request.effort not in EFFORTS:
-            self.call("model/list", {}, self._models, lambda _: self._models({}))
+            self.call("model/list", {}, self._on_models, lambda _: self._on_models({}))
         else:
             self._read_config()
 
     def _read_config(self) -> None:
         self.call("config/read", {"cwd": self.request.cwd}, self._open_thread)
 
-    def _account(self, reply: Json) -> None:
+    def _on_account(self, reply: Json) -> None:
         if reply:
             self.greeting.signed_in = bool(reply.get("account")) or not reply.get("requiresOpenaiAuth")
         if string(reply, "account", "type") == "chatgpt":
-            self.call("account/rateLimits/read", {}, self._all_limits, lambda _: self._all_limits({}))
+            self.call("account/rateLimits/read", {}, self._on_rate_limits, lambda _: self._on_rate_limits({}))
         else:
-            self._all_limits({})
+            self._on_rate_limits({})
 
-    def _all_limits(self, reply: Json) -> None:
-        for bucket in obj(reply, "rateLimitsByLimitId").values() or [reply.get("rateLimits")]:
+    def _on_rate_limits(self, reply: Json) -> None:
+        buckets = list(obj(reply, "rateLimitsByLimitId").values()) or [reply.get("rateLimits")]
+        for bucket in buckets:
             self.note_limits(_limits(obj(bucket)))
-        self.call("model/list", {}, self._models, lambda _: self.become_ready())
+        self.call("model/list", {}, self._on_models, lambda _: self.become_ready())
 
-    def _models(self, reply: Json) -> None:
-        self.greeting.models = [string(model, "id") for model in objs(reply, "data")]
-        options = (each for model in objs(reply, "data") for each in objs(model, "supportedReasoningEfforts"))
-        self.greeting.efforts = list(dict.fromkeys(string(each, "reasoningEffort") for each in options))
+    def _on_models(self, reply: Json) -> None:
+        models = objs(reply, "data")
+        self.greeting.models = [string(model, "id") for model in models]
+        efforts = []
+        for model in models:
+            efforts += [string(each, "reasoningEffort") for each in objs(model, "supportedReasoningEfforts")]
+        self.greeting.efforts = list(dict.fromkeys(efforts))
         if self.probing:
             self.become_ready()
         else:
             self._read_config()
 
     @property
-    def _approval(self) -> Json:
-        never = rules.sandbox_alone(self.request.policy)
-        return {"approvalPolicy": "never" if never else "untrusted", "approvalsReviewer": "user"}
+    def _approval_settings(self) -> Json:
+        approval_policy = "never" if rules.sandbox_alone(self.request.policy) else "untrusted"
+        return {"approvalPolicy": approval_policy, "approvalsReviewer": "user"}
 
-    def _open_thread(self, reply: Json) -> None:
-        # A thread opened writable, with a cwd, makes Codex mark the project as trusted in the user's config.
-        # So threads open read-only, and each turn says where it works and what it may write.
+    def _open_thread(self, config_reply: Json) -> None:
+        """Start, resume or fork the thread.
+
+        A thread that is opened writable, with a cwd, makes Codex mark the project as trusted in the user's config.
+        So threads open read-only, and each turn says where it works and what it may write.
+        """
         request = self.request
-        config = rules.thread_config(request.policy, obj(reply, "config", "mcp_servers"))
-        params = self._approval | {"sandbox": "read-only", "config": config, "model": request.model}
-        if request.resume:
-            params |= {"threadId": request.resume, "excludeTurns": True}
-        if request.fork:
-            params["lastTurnId"] = request.fork_at
-        if request.instructions:  # They take the place of those in its config.
-            own = string(reply, "config", "developer_instructions")
-            params["developerInstructions"] = f"{own}\n\n{request.instructions}".strip()
-        method = "thread/fork" if request.fork else "thread/resume" if request.resume else "thread/start"
-        self.call(method, params | {"ephemeral": request.ephemeral or None}, self._thread_opened)
+        user_config = obj(config_reply, "config")
+        config = rules.thread_config(request.policy, obj(user_config, "mcp_servers"))
+        params = self._approval_settings | {"sandbox": "read-only", "config": config, "model": request.model}
 
-    def _thread_opened(self, reply: Json) -> None:
+        method = "thread/start"
+        if request.resume:
+            method = "thread/resume"
+            params["threadId"] = request.resume
+            params["excludeTurns"] = True
+        if request.fork:
+            method = "thread/fork"
+            params["lastTurnId"] = request.fork_at
+        if request.instructions:
+            # These take the place of the instructions in the user's config, so those are repeated.
+            users_own = string(user_config, "developer_instructions")
+            params["developerInstructions"] = f"{users_own}\n\n{request.instructions}".strip()
+        if request.ephemeral:
+            params["ephemeral"] = True
+        self.call(method, params, self._on_thread_opened)
+
+    def _on_thread_opened(self, reply: Json) -> None:
         self.identify(string(reply, "thread", "id"))
         self.saw_model(string(reply, "model"))
-        if self.request.resume and self.request.instructions:  # A resumed thread keeps those that it began with.
+        if self.request.resume and self.request.instructions:
+            # A resumed thread keeps the instructions that it began with, so the new ones go in as a message.
             content = [{"type": "input_text", "text": self.request.instructions}]
-            params = {
-                "threadId": self.session_id,
-                "items": [{"type": "message", "role": "developer", "content": content}],
-            }
+            message = {"type": "message", "role": "developer", "content": content}
+            params = {"threadId": self.session_id, "items": [message]}
             self.call("thread/inject_items", params, lambda _: self.become_ready())
         else:
             self.become_ready()
 
     def send_settings(self, changed: set[str], then: Callable[[], None]) -> None:
-        """Each turn names them."""
+        """Send nothing, since each turn names its own model and effort."""
         if "model" in changed:
             self.saw_model(self.request.model or "")
         then()
 
     def list_commands(self, then: Callable[[], None]) -> None:
+        """List Codex's skills, which serve as its commands."""
+
         def listed(reply: Json) -> None:
-            skills = [skill for entry in objs(reply, "data") for skill in objs(entry, "skills") if skill.get("enabled")]
+            skills = []
+            for folder in objs(reply, "data"):
+                skills += [skill for skill in objs(folder, "skills") if skill.get("enabled")]
             self._skill_paths = {string(skill, "name"): string(skill, "path") for skill in skills}
             self.note_commands(skills)
             then()
@@ -151,7 +208,8 @@ class CodexDriver(RpcDriver):
 
     def send_command(self, name: str, arguments: str) -> None:
         skill = {"type": "skill", "name": name, "path": self._skill_paths[name]}
-        self._start_turn([*_input(f"${name} {arguments}".strip(), self.take_images()), skill])
+        prompt = _input(f"${name} {arguments}".strip(), self.take_images())
+        self._start_turn([*prompt, skill])
 
     def send_compaction(self, focus: str) -> None:
         if focus:
@@ -163,13 +221,17 @@ class CodexDriver(RpcDriver):
         self._start_turn(_input(prompt, self.take_images()))
 
     def _forget_last_turn(self) -> None:
-        self.turn.held_ending, self._async_answers, self._accepted_steers = None, [], []
-        self._turn_id, self._items, self._last_message = "", {}, ""
+        self.turn.held_ending = None
+        self._turn_id = ""
+        self._open_calls = {}
+        self._last_message = ""
+        self._undelivered_answers = []
+        self._accepted_steers = []
 
     def _start_turn(self, content: list[Json]) -> None:
         self._forget_last_turn()
         request = self.request
-        params = self._approval | {
+        params = self._approval_settings | {
             "threadId": self.session_id,
             "input": content,
             "model": request.model,
@@ -178,16 +240,20 @@ class CodexDriver(RpcDriver):
             "effort": request.effort,
             "outputSchema": strict_schema.for_request(request),
         }
-        self.call("turn/start", params, self._turn_started)
+        self.call("turn/start", params, self._on_turn_started)
 
-    def _turn_started(self, reply: Json) -> None:
-        if not self._turn_id:
-            self._turn_id = self.turn.mark = string(reply, "turn", "id")
-            if self.interrupted:
-                self.send_interrupt()
+    def _on_turn_started(self, reply: Json) -> None:
+        """Note the turn's id, from the reply or the notification, whichever comes first."""
+        if self._turn_id:
+            return
+        self._turn_id = string(reply, "turn", "id")
+        self.turn.mark = self._turn_id
+        if self.interrupted:
+            # The interrupt could not be sent without the id.
+            self.send_interrupt()
 
     def send_interrupt(self) -> bool:
-        if self._working:
+        if self._working_helpers:
             return False  # They would work on, so the process must go.
         if self.turn.held_ending:
             self.end("cancelled")
@@ -197,9 +263,10 @@ class CodexDriver(RpcDriver):
         return True
 
     def pass_on_words(self, text: str) -> None:
-        self._steer(text, ignore, ignore)
+        self._send_words(text, ignore, ignore)
 
-    def _steer(self, text: str, then: OnResult, failed: OnError) -> None:
+    def _send_words(self, text: str, then: OnResult, failed: OnError) -> None:
+        """Put text into the running turn that is not a steer of the user's, such as the reason for a refusal."""
         steer = {"threadId": self.session_id, "expectedTurnId": self._turn_id}
         self.call("turn/steer", steer | {"input": _input(text)}, then, failed)
 
@@ -214,11 +281,12 @@ class CodexDriver(RpcDriver):
         self.call("turn/steer", params | {"input": content}, accepted, lambda _: self.declined(steer))
 
     def on_notification(self, method: str, params: Json) -> bool:
-        thread, item_id = string(params, "threadId"), string(params, "itemId")
+        thread = string(params, "threadId")
+        item_id = string(params, "itemId")
         ours = thread == self.session_id
         match method:
             case "item/agentMessage/delta" if ours:
-                self._streamed.add(item_id)
+                self._streamed_messages.add(item_id)
                 self.say(params.get("delta"), item_id)
             case "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta" if ours:
                 self.think(string(params, "delta"))
@@ -227,23 +295,22 @@ class CodexDriver(RpcDriver):
             case "item/commandExecution/outputDelta":
                 self.update_tool(item_id, more_output=string(params, "delta"))
             case "item/started" | "item/completed":
-                self._item(obj(params, "item"), thread, done=method == "item/completed")
+                self._on_item(obj(params, "item"), thread, done=method == "item/completed")
             case "turn/started" if ours:
-                self._turn_started(params)
+                self._on_turn_started(params)
             case "turn/started":
-                self._working.add(thread)
+                self._working_helpers.add(thread)
             case "turn/completed" if not ours:
-                self._helper_done(thread, obj(params, "turn"))
+                self._on_helper_done(thread, obj(params, "turn"))
             case "serverRequest/resolved":
                 self.withdraw(params.get("requestId"))
             case "turn/plan/updated" if ours:
-                plan = ToolDescription(Call("todo", "update_plan"), "To do", {}, todos=todos(objs(params, "plan")))
-                self.start_tool("plan", plan)
+                self.start_tool("plan", todo_update("update_plan", objs(params, "plan")))
                 self.update_tool("plan", "completed")
             case "turn/completed" if ours:
-                self._completed(obj(params, "turn"))
+                self._on_turn_completed(obj(params, "turn"))
             case "thread/tokenUsage/updated":
-                self._tokens(thread, string(params, "turnId"), obj(params, "tokenUsage"))
+                self._on_token_usage(thread, string(params, "turnId"), obj(params, "tokenUsage"))
             case "account/rateLimits/updated":
                 self.note_limits(_limits(obj(params, "rateLimits")))
             case "model/rerouted" if ours:
@@ -255,62 +322,83 @@ class CodexDriver(RpcDriver):
                 if ours and params.get("willRetry"):
                     self.retrying(string(params, "error", "message"))
             case "warning" | "configWarning" | "deprecationNotice" | "guardianWarning":
-                if (warning := first_string(params, "message", "summary")) not in self._warned:
-                    self._warned.add(warning)
+                warning = first_string(params, "message", "summary")
+                if warning not in self._shown_warnings:
+                    self._shown_warnings.add(warning)
                     self.inform(warning)
             case _:
-                return method.startswith(_QUIET)
+                return method.startswith(_IGNORED_PREFIXES)
         return True
 
-    def _item(self, item: Json, thread: str, *, done: bool) -> None:
+    def _on_item(self, item: Json, thread: str, *, done: bool) -> None:
+        """Handle the start or the end of an item, in our thread or in a helper's."""
+        is_ours_and_done = done and thread == self.session_id
+        match item.get("type"):
+            case "agentMessage" | "plan" if is_ours_and_done:
+                self._on_agent_message(item)
+            case "userMessage" if is_ours_and_done:
+                self.took(self._steer_in(item))
+                self.open_for_steering()
+            case "contextCompaction" if is_ours_and_done:
+                self.compacted()
+            case "subAgentActivity" if not done:
+                self._on_helper_activity(item, thread)
+            case _:
+                self._on_tool_item(item, thread, done=done)
+
+    def _on_agent_message(self, item: Json) -> None:
         item_id = string(item, "id")
-        if item.get("type") in ("agentMessage", "plan") and done and thread == self.session_id:
-            self._last_message = string(item, "text")
-            if questions := objs(item, "questions"):
-                self._ask_while_it_works(questions)
-            elif item_id not in self._streamed:
-                self.say(self._last_message, item_id)
-        elif item.get("type") == "userMessage" and done and thread == self.session_id:
-            self.took(self._steer_in(item))
-            self.open_for_steering()
-        elif item.get("type") == "contextCompaction" and done and thread == self.session_id:
-            self.compacted()
-        elif item.get("type") == "subAgentActivity" and not done:
-            self._helper_activity(item, thread)
+        self._last_message = string(item, "text")
+        questions = objs(item, "questions")
+        if questions:
+            self._ask_while_it_works(questions)
+        elif item_id not in self._streamed_messages:
+            self.say(self._last_message, item_id)
+
+    def _on_tool_item(self, item: Json, thread: str, *, done: bool) -> None:
         tool = describe_item(item)
         if tool is None:
             return
+        item_id = string(item, "id")
         for child in strings(item, "receiverThreadIds"):
             self._spawned_by.setdefault(child, item_id)
-        if self._items.get(item_id) != tool:
-            self._items[item_id] = tool
+        if self._open_calls.get(item_id) != tool:
+            self._open_calls[item_id] = tool
             self.start_tool(item_id, tool, self._spawned_by.get(thread))
-        if done:
-            del self._items[item_id]
-            output = string(item, "aggregatedOutput") or content_text(dig(item, "result", "content"))
-            output = output or string(item, "error", "message")
-            status = _STATUS.get(string(item, "status"), "failed" if item.get("exitCode") else "completed")
-            if status == "failed" and rules.sandbox_alone(self.request.policy) and _SANDBOXED.search(output):
-                self.update_tool(item_id, "denied", rule="access inspect")
-            self.update_tool(item_id, status, output=output or None)
+        if not done:
+            return
+
+        del self._open_calls[item_id]
+        output = (
+            string(item, "aggregatedOutput")
+            or content_text(dig(item, "result", "content"))
+            or string(item, "error", "message")
+        )
+        status = _final_status(item)
+        if status == "failed" and rules.sandbox_alone(self.request.policy) and _SANDBOX_REFUSAL.search(output):
+            self.update_tool(item_id, "denied", rule="access inspect")
+        self.update_tool(item_id, status, output=output or None)
 
     def _steer_in(self, message: Json) -> Steer | None:
-        """By its text, in case a version does not give our id back."""
-        steers, text = self.turn.steers, content_text(message.get("content"))
-        by_text = (each for each in steers.in_state("sent") if each.message.text == text)
-        return steers.sent_with(string(message, "clientId")) or next(by_text, None)
+        """Find the steer that a user message holds: by our id, or by its text if this version gives no id back."""
+        steer = self.turn.steers.sent_with(string(message, "clientId"))
+        if steer:
+            return steer
+        text = content_text(message.get("content"))
+        return next((each for each in self.turn.steers.in_state("sent") if each.message.text == text), None)
 
-    def _helper_activity(self, item: Json, thread: str) -> None:
+    def _on_helper_activity(self, item: Json, thread: str) -> None:
         helper = string(item, "agentThreadId")
         if item.get("kind") == "started":
-            self._working.add(helper)
-            self._spawned_by[helper] = item_id = string(item, "id")
+            self._working_helpers.add(helper)
+            item_id = string(item, "id")
+            self._spawned_by[helper] = item_id
             tool = ToolDescription(Call("agent", "spawn_agent"), f"spawn_agent: {string(item, 'agentPath')}", {})
             self.start_tool(item_id, tool, self._spawned_by.get(thread))
             self.saw_model(string(item, "model"), helper=True)
 
-    def _helper_done(self, thread: str, turn: Json) -> None:
-        self._working.discard(thread)
+    def _on_helper_done(self, thread: str, turn: Json) -> None:
+        self._working_helpers.discard(thread)
         said = [string(item, "text") for item in objs(turn, "items") if item.get("type") == "agentMessage"]
         status: ToolStatus = "completed" if turn.get("status") == "completed" else "failed"
         output = string(turn, "error", "message") or "\n".join(said)
@@ -318,7 +406,7 @@ class CodexDriver(RpcDriver):
         self._end_if_all_is_done()
 
     def _ask_while_it_works(self, questions: list[Json]) -> None:
-        """Codex does not wait for these. The answers go into its turn, or start another if that has ended."""
+        """Put questions that Codex does not wait for. The answers join its turn, or start one if that has ended."""
         asked = [(string(each, "title"), strings(each, "options")) for each in questions]
 
         def done(answers: list[str] | None) -> None:
@@ -326,48 +414,56 @@ class CodexDriver(RpcDriver):
                 self._end_if_all_is_done()
                 return
             text = "\n".join(f"{title} {answer}" for (title, _), answer in zip(asked, answers, strict=True))
-            self._async_answers.append(text)
+            self._undelivered_answers.append(text)
             if self.turn.held_ending:
                 self._end_if_all_is_done()
             else:
-                self._steer(text, lambda _: steered(text), lambda _: self._end_if_all_is_done())
+                self._send_words(text, lambda _: steered(text), lambda _: self._end_if_all_is_done())
 
         def steered(text: str) -> None:
-            self._async_answers = [each for each in self._async_answers if each is not text]
+            self._undelivered_answers = [each for each in self._undelivered_answers if each is not text]
 
         self.ask_each(asked, done)
 
     def _end_if_all_is_done(self) -> None:
-        if self.turn.held_ending and self.active and not self.turn.open_requests:
-            if self._async_answers and not self.interrupted:
-                self.send_prompt("\n".join(self._async_answers))
-            elif not self._working:
-                self.conclude(self.turn.held_ending)
+        """End a turn that Codex has completed, once no question, undelivered answer or helper remains."""
+        if not self.turn.held_ending or not self.active or self.turn.open_requests:
+            return
+        if self._undelivered_answers and not self.interrupted:
+            self.send_prompt("\n".join(self._undelivered_answers))
+        elif not self._working_helpers:
+            self.conclude(self.turn.held_ending)
 
-    def _tokens(self, thread: str, turn: str, usage: Json) -> None:
-        """Codex repeats its last figures after a resume and with rate-limit news."""
-        total, last = obj(usage, "total"), obj(usage, "last")
-        repeated, self._totals[thread] = self._totals.get(thread) == total, total
-        ours = thread == self.session_id
-        is_known = bool(count(last, "inputTokens", "outputTokens"))  # After a failed call it reports zeros.
-        if is_known and not repeated and self.active and (turn == self._turn_id or not ours):
-            self.spend(count(last, "inputTokens"), count(last, "outputTokens"))
-        if ours:
-            self.report(context_used=count(last, "totalTokens"), context_size=count(usage, "modelContextWindow"))
+    def _on_token_usage(self, thread: str, turn_id: str, usage: Json) -> None:
+        """Count a model call's tokens once. Codex repeats its last figures after a resume and with rate-limit news."""
+        total = obj(usage, "total")
+        is_repeated = self._token_totals.get(thread) == total
+        self._token_totals[thread] = total
 
-    def _completed(self, turn: Json) -> None:
+        last_call = obj(usage, "last")
+        is_known = bool(count(last_call, "inputTokens", "outputTokens"))  # After a failed call it reports zeros.
+        is_our_thread = thread == self.session_id
+        belongs_to_this_turn = self.active and (turn_id == self._turn_id or not is_our_thread)
+        if is_known and not is_repeated and belongs_to_this_turn:
+            self.spend(count(last_call, "inputTokens"), count(last_call, "outputTokens"))
+        if is_our_thread:
+            self.report(context_used=count(last_call, "totalTokens"), context_size=count(usage, "modelContextWindow"))
+
+    def _on_turn_completed(self, turn: Json) -> None:
         status = string(turn, "status")
         if status == "interrupted":
             self.end("cancelled", "Codex interrupted the turn.")
         elif status != "completed":
             self.end("failed", string(turn, "error", "message"))
         else:
-            for steer in self._accepted_steers:  # Those that it has not taken by now, it never will.
+            # Codex will never take a steer that it has accepted but not taken by now.
+            for steer in self._accepted_steers:
                 self.declined(steer)
-            self.turn.held_ending = self._success()
+            self.turn.held_ending = self._ending_of_completed_turn()
             self._end_if_all_is_done()
 
-    def _success(self) -> Ending:
+    def _ending_of_completed_turn(self) -> Ending:
+        """Return a success, with the parsed answer if a schema was given. An answer that is not JSON fails."""
         if self.request.schema is None or self.turn.is_compaction:
             return Ending("succeeded")
         try:
@@ -377,39 +473,59 @@ class CodexDriver(RpcDriver):
         return Ending("succeeded", structured_output=strict_schema.without_fillers(value, self.request.schema))
 
     def on_request(self, method: str, params: Json, respond: Responder) -> bool:
-        item_id, parent = string(params, "itemId"), self._spawned_by.get(string(params, "threadId"))
+        item_id = string(params, "itemId")
+        parent = self._spawned_by.get(string(params, "threadId"))
 
         def decide(allowed: bool, text: str) -> None:
-            if method.startswith("mcpServer"):
-                respond({"action": "accept", "content": {}} if allowed else {"action": "decline"})
-            else:
-                respond({"decision": "accept" if allowed else "decline"})
+            respond({"decision": "accept" if allowed else "decline"})
 
         match method:
             case "item/commandExecution/requestApproval":
                 self.gate(item_id, describe_command(params), decide, parent, respond.id)
             case "item/fileChange/requestApproval":
-                self.gate(item_id, self._items.get(item_id) or describe_patch([]), decide, parent, respond.id)
+                tool = self._open_calls.get(item_id) or describe_patch([])
+                self.gate(item_id, tool, decide, parent, respond.id)
             case "mcpServer/elicitation/request" if string(params, "_meta", "codex_approval_kind") == "mcp_tool_call":
-                tool = describe_mcp_approval(params)
-                running = [(key, item) for key, item in self._items.items() if item.call == tool.call]
-                self.gate(*(running[-1] if running else (tool.title, tool)), decide, parent, respond.id)
+                self._gate_mcp_call(params, parent, respond)
             case "mcpServer/elicitation/request":
-                server, message = string(params, "serverName"), first_string(params, "message", "description")
-                asked = Elicitation(server, message, obj(params, "requestedSchema"), string(params, "url"))
+                asked = Elicitation(
+                    server=string(params, "serverName"),
+                    message=first_string(params, "message", "description"),
+                    schema=obj(params, "requestedSchema"),
+                    url=string(params, "url"),
+                )
                 elicit(self, asked, respond, respond.id)
             case "item/permissions/requestApproval":
                 self.warn("Codex asked to widen its sandbox, and was refused.")
                 respond({"permissions": {}, "scope": "turn"})
             case "item/tool/requestUserInput":
-                questions = objs(params, "questions")
-
-                def done(answers: list[str] | None) -> None:
-                    pairs = zip(questions, answers or [], strict=False)
-                    respond({"answers": {string(each, "id"): {"answers": [answer]} for each, answer in pairs}})
-
-                titles = [(string(q, "question"), [string(o, "label") for o in objs(q, "options")]) for q in questions]
-                self.ask_each(titles, done, respond.id)
+                self._ask_questions(objs(params, "questions"), respond)
             case _:
                 return False
         return True
+
+    def _gate_mcp_call(self, params: Json, parent: str | None, respond: Responder) -> None:
+        """Decide on an MCP call. The request names no item, so it is matched to the newest open call of that tool."""
+
+        def decide(allowed: bool, text: str) -> None:
+            if allowed:
+                respond({"action": "accept", "content": {}})
+            else:
+                respond({"action": "decline"})
+
+        tool = describe_mcp_approval(params)
+        tool_id = tool.title
+        matching_ids = [item_id for item_id, each in self._open_calls.items() if each.call == tool.call]
+        if matching_ids:
+            tool_id = matching_ids[-1]
+            tool = self._open_calls[tool_id]
+        self.gate(tool_id, tool, decide, parent, respond.id)
+
+    def _ask_questions(self, questions: list[Json], respond: Responder) -> None:
+        def done(answers: list[str] | None) -> None:
+            answers_by_id = {}
+            for question, answer in zip(questions, answers or [], strict=False):
+                answers_by_id[string(question, "id")] = {"answers": [answer]}
+            respond({"answers": answers_by_id})
+
+        self.ask_each(labelled_questions(questions), done, respond.id)

@@ -11,7 +11,7 @@ _SYSTEM_SHELL = re.compile(r"((/usr(/local)?|/opt/homebrew)?/bin/)?(ba|z|da)?sh"
 
 
 def describe_command(source: Json) -> ToolDescription:
-    """The command inside Codex's `bash -lc '…'`."""
+    """Describe a command, without the `bash -lc '…'` that Codex wraps around it."""
     command = string(source, "command")
     try:
         argv = shlex.split(command)
@@ -25,12 +25,22 @@ def describe_command(source: Json) -> ToolDescription:
 
 
 def describe_patch(changes: list[Json]) -> ToolDescription:
-    paths, diffs = [], []
+    """Describe a patch that adds, deletes, changes or moves files."""
+    paths = []
+    diffs = []
     for change in changes:
-        path, body, how = string(change, "path"), string(change, "diff"), string(change, "kind", "type")
-        paths += [path, *strings(change, "kind", "move_path")]
-        whole = {"add": ("", body), "delete": (body, "")}.get(how)
-        diffs.append(unified(path, *whole) if whole else f"--- {path}\n+++ {paths[-1]}\n{body}")
+        path = string(change, "path")
+        paths.append(path)
+        paths += strings(change, "kind", "move_path")
+        # For an added or deleted file this is its whole text, and otherwise the hunks.
+        body = string(change, "diff")
+        match string(change, "kind", "type"):
+            case "add":
+                diffs.append(unified(path, "", body))
+            case "delete":
+                diffs.append(unified(path, body, ""))
+            case _:
+                diffs.append(f"--- {path}\n+++ {paths[-1]}\n{body}")
     return ToolDescription(Call("edit", "apply_patch", paths=tuple(paths)), ", ".join(paths), {}, "\n".join(diffs))
 
 
@@ -39,14 +49,22 @@ def describe_mcp(server: str, tool: str, arguments: Json) -> ToolDescription:
 
 
 def describe_mcp_approval(request: Json) -> ToolDescription:
-    """Older versions name the tool only in their question. Without a name, a deny with a pattern cannot be checked."""
-    in_question = re.search(r'run tool "(.+)"\?$', string(request, "message"))
-    name = string(request, "_meta", "tool_name") or (in_question[1] if in_question else "")
+    """Describe the MCP call that Codex asks us to approve."""
+    name = string(request, "_meta", "tool_name")
+    if not name:
+        # Older versions name the tool only in their question.
+        in_question = re.search(r'run tool "(.+)"\?$', string(request, "message"))
+        if in_question:
+            name = in_question[1]
     tool = describe_mcp(string(request, "serverName"), name, {})
-    return tool if name else tool._replace(call=tool.call._replace(target=""))
+    if not name:
+        # An empty target tells the rules that a deny with a pattern cannot be checked.
+        return tool.with_call(target="")
+    return tool
 
 
 def describe_item(item: Json) -> ToolDescription | None:
+    """Describe an item as a tool call, or return None if it is something else."""
     match item.get("type"):
         case "commandExecution":
             return describe_command(item)

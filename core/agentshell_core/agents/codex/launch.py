@@ -1,4 +1,4 @@
-"""How a request becomes Codex's command line."""
+"""Builds Codex's command line for a request. Most settings are not in it: the driver sends them."""
 
 import json
 
@@ -10,5 +10,8 @@ from .strict_schema import strict
 def launch(request: Request) -> Launch:
     if request.schema is not None and not request.best_effort:
         strict(request.schema)  # It raises if Codex cannot take it.
-    trust = f'projects={{{json.dumps(request.cwd, ensure_ascii=False)}={{trust_level="trusted"}}}}'
-    return Launch(["app-server", *(["-c", trust] if request.trust_workspace else [])])
+    args = ["app-server"]
+    if request.trust_workspace:
+        folder = json.dumps(request.cwd, ensure_ascii=False)
+        args += ["-c", f'projects={{{folder}={{trust_level="trusted"}}}}']
+    return Launch(args)

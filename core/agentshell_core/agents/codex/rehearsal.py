@@ -1,4 +1,4 @@
-"""Codex against a scripted model."""
+"""Sets Codex up to run against a scripted model."""
 
 import shlex
 
@@ -7,7 +7,7 @@ from ..rehearsal import Rehearsal, call
 
 
 def rehearsal(url: str) -> Rehearsal:
-    """The model is one that calls its tools directly, and not from JavaScript."""
+    """Name a model that calls its tools directly, and not from JavaScript."""
     config = f"""model = "gpt-5.4"
 model_provider = "scripted"
 check_for_update_on_startup = false

@@ -1,4 +1,7 @@
-"""How a policy becomes Codex settings. Codex shows us commands, patches and MCP calls; other tools are removed."""
+"""Turns a policy into Codex's settings, and rates how firmly they hold it.
+
+Codex shows us its commands, patches and MCP calls before they run. Its other tools can only be removed.
+"""
 
 import sys
 
@@ -15,52 +18,69 @@ _REMOVABLE_TOOLS = ("web_search", "view_image")
 
 
 def sandbox_alone(policy: Policy) -> bool:
-    """Plain `inspect`: the read-only sandbox decides, so that any command that only reads can run."""
-    patterned = any(rule.kind in ("read", "tool") or (rule.kind == "bash" and rule.pattern) for rule in policy.denies)
-    return policy.access == "inspect" and not (policy.allow or policy.exceptions or patterned)
+    """Return whether Codex's read-only sandbox decides in place of our gate.
+
+    It does at plain `inspect`, so that any command that only reads can run.
+    """
+    if policy.access != "inspect" or policy.allow or policy.exceptions:
+        return False
+    return not any(_needs_our_gate(rule) for rule in policy.denies)
+
+
+def _needs_our_gate(deny: Rule) -> bool:
+    return deny.kind in ("read", "tool") or (deny.kind == "bash" and bool(deny.pattern))
 
 
 def searches(policy: Policy) -> bool:
-    """The provider runs this tool, which also opens pages, without asking anyone."""
+    """Return whether Codex keeps its web tool, which also opens pages. The provider runs it without asking anyone."""
     denied = any(rule.kind == "web_fetch" or rule == Rule("tool", "web_search") for rule in policy.denies)
     return policy.grants_all("web_search") and not denied
 
 
 def can_take_deny(launched: Policy, rule: Rule) -> bool:
+    """Return whether a process that was started under this policy shows us the calls that a new deny is about."""
     if rule.kind.startswith("web_"):
         return not searches(launched)
     return rule.kind != "tool" and not sandbox_alone(launched)
 
 
 def thread_config(policy: Policy, servers: Json) -> Json:
-    off = []
-    if policy.bans("bash") or policy.toolless:
-        off.append("shell_tool")
-    if policy.access == "answer" or any(r.kind == "read" or r == Rule("tool", "view_image") for r in policy.denies):
-        off.append("view_image")
-    if policy.access != "full" or policy.denies:
-        off += ["apps", "plugins", "browser_use", "computer_use", "image_generation"]
-        off.append("unified_exec_tty")  # What it typed into a running program would pass no gate.
-    if policy.toolless:
-        off += ["multi_agent", "goals"]
-    config: Json = {f"features.{feature}": False for feature in off}
+    """Return the config overrides for a thread. `servers` holds the MCP servers in the user's config."""
+    config: Json = {f"features.{feature}": False for feature in _features_to_remove(policy)}
     if policy.toolless:
         config["agents.enabled"] = False
     if not searches(policy):
         config["web_search"] = "disabled"
-    overrides = {
-        name: {
-            "default_tools_approval_mode": "prompt",
-            "tools": {tool: {"approval_mode": "prompt"} for tool in obj(server, "tools")},
-        }
-        if policy.permits("mcp")
-        else {"enabled": False}
-        for name, server in servers.items()
-    }
-    return config | ({"mcp_servers": overrides} if overrides else {})
+    if servers:
+        config["mcp_servers"] = {name: _server_override(policy, server) for name, server in servers.items()}
+    return config
+
+
+def _features_to_remove(policy: Policy) -> list[str]:
+    features = []
+    if policy.bans("bash") or policy.toolless:
+        features.append("shell_tool")
+    denies_images = any(rule.kind == "read" or rule == Rule("tool", "view_image") for rule in policy.denies)
+    if policy.access == "answer" or denies_images:
+        features.append("view_image")
+    if policy.access != "full" or policy.denies:
+        features += ["apps", "plugins", "browser_use", "computer_use", "image_generation"]
+        features.append("unified_exec_tty")  # What Codex typed into a running program would pass no gate.
+    if policy.toolless:
+        features += ["multi_agent", "goals"]
+    return features
+
+
+def _server_override(policy: Policy, server: object) -> Json:
+    """Make every tool of an MCP server ask first, or turn the server off if none may run."""
+    if not policy.permits("mcp"):
+        return {"enabled": False}
+    tools = {tool: {"approval_mode": "prompt"} for tool in obj(server, "tools")}
+    return {"default_tools_approval_mode": "prompt", "tools": tools}
 
 
 def sandbox(policy: Policy, roots: tuple[str, ...]) -> Json:
+    """Return the settings of Codex's own sandbox for a turn. `roots` are further folders that it may write."""
     if policy.sandbox and sys.platform == "darwin":  # Seatbelt cannot start within itself.
         return {"type": "externalSandbox", "networkAccess": "enabled"}
     if not policy.may_edit:
@@ -70,12 +90,15 @@ def sandbox(policy: Policy, roots: tuple[str, ...]) -> Json:
 
 
 def rate(policy: Policy, verb: str, rule: Rule | None) -> Strength:
+    """Return how firmly Codex holds to a rule, or to the access level if `rule` is None."""
     strength = rate_gated(policy, verb, rule)
     if rule is None:
         if sandbox_alone(policy):
             return Strength("enforced", "commands run in Codex's read-only sandbox, and other tools are removed")
-        off = "; web search cannot ask, so it is off" if policy.asks and not searches(policy) else ""
-        return Strength("enforced", f"commands, patches and MCP calls are checked before they run{off}")
+        reason = "commands, patches and MCP calls are checked before they run"
+        if policy.asks and not searches(policy):
+            reason += "; web search cannot ask, so it is off"
+        return Strength("enforced", reason)
     if verb == "allow":
         if rule.kind in ("web_search", "web_fetch") and not searches(policy):
             return Strength("partial", "Codex's one web tool is all or nothing, so it stays off: allow web_search")
@@ -93,7 +116,7 @@ def rate(policy: Policy, verb: str, rule: Rule | None) -> Strength:
 
 
 def predict(policy: Policy, call: Call, usual: Prediction) -> Prediction:
-    """Where Codex differs from an agent whose every call our gate decides."""
+    """Correct the usual prediction where Codex differs from an agent whose every call our gate decides."""
     if call.kind in ("bash", "read") and (policy.bans("bash") or policy.toolless):
         return replace(usual, outcome="refused", why="Codex's shell is removed, and it reads through its shell")
     if call.kind == "bash" and usual.outcome == "refused" and sandbox_alone(policy):

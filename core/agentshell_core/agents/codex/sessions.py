@@ -1,4 +1,4 @@
-"""Codex's own session store.
+"""Reads Codex's own session store.
 
 A fork or a rewind starts a new file, whose `history_base` says how much of an older file comes before it.
 """
@@ -31,7 +31,10 @@ _MAX_FILES = 200
 
 
 def _finished_call(item: Json) -> Iterator[SessionItem]:
-    """With a catalogue model every call is made from a script, and shows only as such an item."""
+    """Yield a tool call and its outcome from a completed item.
+
+    A model from Codex's catalogue makes every call from a script, and then the call shows only as such an item.
+    """
     match item.get("type"):
         case "CommandExecution":
             tool = describe_command({"command": shlex.join(strings(item, "command"))})
@@ -47,16 +50,23 @@ def _finished_call(item: Json) -> Iterator[SessionItem]:
             return
     output = first_string(item, "aggregated_output", "stdout") or content_text(dig(item, "result", "content"))
     yield tool_call(string(item, "id"), tool)
-    yield ToolOutcome(string(item, "id"), output, item.get("status") != "completed" or bool(item.get("exit_code")))
+    failed = item.get("status") != "completed" or bool(item.get("exit_code"))
+    yield ToolOutcome(string(item, "id"), output, failed)
+
+
+def _is_helper_session(meta: Json) -> bool:
+    """Return whether Codex started this session itself, for a subagent or for its own upkeep."""
+    if obj(meta, "source").keys() & {"subagent", "internal"}:
+        return True
+    return meta.get("thread_source") in ("subagent", "memory_consolidation", "guardian_review")
 
 
 def read_line(line: Json) -> Iterator[SessionItem]:
+    """Yield what one line of a session's file adds to the conversation."""
     item = obj(line, "payload")
     match line.get("type"), item.get("type"):
         case "session_meta", _:
-            is_helper = bool(obj(item, "source").keys() & {"subagent", "internal"})
-            is_helper |= item.get("thread_source") in ("subagent", "memory_consolidation", "guardian_review")
-            yield SessionFacts(string(item, "id"), string(item, "cwd"), is_subagent=is_helper)
+            yield SessionFacts(string(item, "id"), string(item, "cwd"), is_subagent=_is_helper_session(item))
         case "turn_context", _:
             yield SessionFacts(model=string(item, "model"))
         case "event_msg", "item_completed":
@@ -65,40 +75,49 @@ def read_line(line: Json) -> Iterator[SessionItem]:
             yield from user_prompt(content_text(item.get("content")), string(line, "timestamp"))
         case "response_item", "message" if item.get("role") == "assistant":
             yield Text(content_text(item.get("content")))
-        case "response_item", "reasoning" if summary := content_text(item.get("summary")):
-            yield Thinking(summary)
+        case "response_item", "reasoning":
+            summary = content_text(item.get("summary"))
+            if summary:
+                yield Thinking(summary)
         case "response_item", "function_call" | "custom_tool_call":
             arguments = parse(string(item, "arguments")) or {"input": string(item, "input")}
             yield tool_call(string(item, "call_id"), describe(_TOOLS, string(item, "name"), arguments))
         case "response_item", "function_call_output" | "custom_tool_call_output":
             output = content_text(item.get("output"))
-            yield ToolOutcome(string(item, "call_id"), output, bool(re.search(r"exited with code [1-9]", output[:300])))
+            failed = bool(re.search(r"exited with code [1-9]", output[:300]))
+            yield ToolOutcome(string(item, "call_id"), output, failed)
 
 
-def _pieces(path: str) -> tuple[Json, list[tuple[str, int | None]]]:
-    """A file's first line, and the files of its whole history, oldest first, each with the length that counts."""
-    first = line = next(json_lines(path, end=HEAD_BYTES), {})
-    pieces: list[tuple[str, int | None]] = [(path, None)]
+def _first_line(path: str) -> Json:
+    return next(json_lines(path, end=HEAD_BYTES), {})
+
+
+def _history_files(path: str, first_line: Json) -> list[tuple[str, int | None]]:
+    """Return the files of a session's whole history, oldest first, each with the number of its bytes that count."""
     home = glob.escape(str(Path(path).parents[4]))
-    while (base := obj(line, "payload", "history_base")) and len(pieces) < _MAX_FILES:
+    files: list[tuple[str, int | None]] = [(path, None)]
+    base = obj(first_line, "payload", "history_base")
+    while base and len(files) < _MAX_FILES:
         name = f"rollout-*{glob.escape(string(base, 'thread_id'))}.jsonl"
         found = glob.glob(f"{home}/sessions/*/*/*/{name}") or glob.glob(f"{home}/archived_sessions/{name}")
         if not found:
             break
-        pieces.insert(0, (found[0], count(base, "end_byte_offset")))
-        line = next(json_lines(found[0], end=HEAD_BYTES), {})
-    return first, pieces
+        files.insert(0, (found[0], count(base, "end_byte_offset")))
+        base = obj(_first_line(found[0]), "payload", "history_base")
+    return files
 
 
 def _without_rollbacks(lines: Iterable[Json]) -> list[Json]:
-    """Older versions rewind by adding a line that says how many turns to drop."""
+    """Drop the turns that were rewound. Older versions rewind by adding a line that says how many to drop."""
     kept: list[Json] = []
     turn_starts: list[int] = []
     for line in lines:
         payload = obj(line, "payload")
         if payload.get("type") == "thread_rolled_back":
-            for _ in range(min(count(payload, "num_turns") or 0, len(turn_starts))):
-                del kept[turn_starts.pop() :]
+            turns_to_drop = min(count(payload, "num_turns") or 0, len(turn_starts))
+            for _ in range(turns_to_drop):
+                start = turn_starts.pop()
+                del kept[start:]
         elif payload.get("role") == "user" and any(user_prompt(content_text(payload.get("content")))):
             turn_starts.append(len(kept))
         kept.append(line)
@@ -106,24 +125,31 @@ def _without_rollbacks(lines: Iterable[Json]) -> list[Json]:
 
 
 class CodexSessions(JsonLinesSessions):
+    """Joins a session's files into one history, and takes the sessions' names from Codex's index."""
+
     def entries(self, env: Mapping[str, str], naming: str = "") -> Iterator[FoundSession]:
-        index = json_lines(str(self.where(env)[0] / "session_index.jsonl"))
+        home, _ = self.where(env)
+        index = json_lines(str(home / "session_index.jsonl"))
         names = {string(line, "id"): string(line, "thread_name") for line in index}
         for entry in super().entries(env, naming):
             thread_id = Path(entry.path).stem.partition("_")[0][-_ID_LENGTH:]
             yield entry._replace(name=names.get(thread_id, ""))
 
     def lines(self, entry: FoundSession, *, head_only: bool, holding: bytes) -> Iterable[Json]:
-        first, pieces = _pieces(entry.path)
-        has_items = string(first, "payload", "history_mode") == "paginated"
+        first_line = _first_line(entry.path)
+        files = _history_files(entry.path, first_line)
+        # Such a history has an item for each call that a script makes, so the script itself is left out.
+        has_items = string(first_line, "payload", "history_mode") == "paginated"
 
         def history() -> Iterator[Json]:
-            yield first
-            for path, length in pieces:
+            yield first_line
+            for path, length in files:
                 end = min(length or HEAD_BYTES, HEAD_BYTES) if head_only else length
                 for line in json_lines(path, end=end, holding=holding):
                     is_script = has_items and string(line, "payload", "name") in ("exec", "wait")
                     if line.get("type") != "session_meta" and not is_script:
                         yield line
 
-        return history() if head_only or holding else _without_rollbacks(history())
+        if head_only or holding:
+            return history()
+        return _without_rollbacks(history())

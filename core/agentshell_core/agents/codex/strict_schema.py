@@ -1,6 +1,7 @@
-"""OpenAI takes only a strict subset of JSON Schema: every object is closed, and every property is required.
+"""Rewrites a JSON Schema into the strict subset that OpenAI takes, and tidies the answer afterwards.
 
-An optional property is therefore sent as one that may be null, and such a null is dropped from the answer again.
+In that subset every object is closed, and every property is required. An optional property is therefore sent as one
+that may be null, and such a null is dropped from the answer again.
 """
 
 from typing import Any
@@ -26,54 +27,85 @@ def _is_object(schema: Json) -> bool:
     return "object" in strings(schema, "type") or "properties" in schema
 
 
+def _alternatives(schema: Json) -> list[Json]:
+    return objs(schema, "anyOf") + objs(schema, "oneOf")
+
+
 def _strict(schema: Json, where: str) -> Json:
-    for keyword in sorted(_UNSUPPORTED & schema.keys()):
-        raise _refusal(where, f"uses {keyword}")
+    """Rewrite one part of a schema. `where` is its path, for an error message."""
+    unsupported = sorted(_UNSUPPORTED & schema.keys())
+    if unsupported:
+        raise _refusal(where, f"uses {unsupported[0]}")
+
     result = {key: value for key, value in schema.items() if key not in ("oneOf", "default")}
-    if alternatives := objs(schema, "anyOf") + objs(schema, "oneOf"):
+    alternatives = _alternatives(schema)
+    if alternatives:
         result["anyOf"] = [_strict(each, where) for each in alternatives]
-    if items := obj(schema, "items"):
+    items = obj(schema, "items")
+    if items:
         result["items"] = _strict(items, f"{where}[]")
     for key in result.keys() & _DEFINITIONS:
         result[key] = {name: _strict(obj(each), name) for name, each in obj(schema, key).items()}
     if _is_object(schema):
-        others = schema.get("additionalProperties")
-        if obj(others) or (others is not False and not obj(schema, "properties")):
-            raise _refusal(where, "allows properties that it does not name")
-        properties = {}
-        for name, each in obj(schema, "properties").items():
-            inner = _strict(obj(each), f"{where}.{name}".lstrip("."))
-            properties[name] = inner if name in strings(schema, "required") else {"anyOf": [inner, {"type": "null"}]}
-        result |= {"type": schema.get("type", "object"), "properties": properties}
-        result |= {"required": list(properties), "additionalProperties": False}
+        result |= _closed_object(schema, where)
     return result
 
 
+def _closed_object(schema: Json, where: str) -> Json:
+    """Return the keywords that make an object's schema closed, with every property required."""
+    others = schema.get("additionalProperties")
+    is_free_form = others is not False and not obj(schema, "properties")
+    if obj(others) or is_free_form:
+        raise _refusal(where, "allows properties that it does not name")
+
+    properties = {}
+    for name, each in obj(schema, "properties").items():
+        inner = _strict(obj(each), f"{where}.{name}".lstrip("."))
+        if name not in strings(schema, "required"):
+            inner = {"anyOf": [inner, {"type": "null"}]}
+        properties[name] = inner
+    return {
+        "type": schema.get("type", "object"),
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
 def strict(schema: Json) -> Json:
+    """Return the schema in the strict subset. Raises UsageError if it cannot be expressed there."""
     if not _is_object(schema):
         raise _refusal("", "is not an object at its top")
     return _strict(schema, "")
 
 
 def for_request(request: Request) -> Json | None:
+    """Return the schema to send with a turn."""
+    if request.schema is None:
+        return None
     try:
-        return None if request.schema is None else strict(request.schema)
-    except UsageError:  # The launch has let it through as a best effort.
+        return strict(request.schema)
+    except UsageError:
+        # The launch has let it through as a best effort.
         return request.schema
 
 
 def _branches(schema: Json, root: Json, depth: int = 0) -> list[Json]:
-    """The schema with its references followed and its alternatives listed."""
+    """Return the schema and all its alternatives, with references followed."""
     if depth > _MAX_REFERENCES:
         return []
-    if isinstance(reference := schema.get("$ref"), str):
-        return _branches(obj(dig(root, *reference.split("/")[1:])), root, depth + 1)
-    alternatives = objs(schema, "anyOf") + objs(schema, "oneOf")
-    return [schema, *(branch for each in alternatives for branch in _branches(each, root, depth + 1))]
+    reference = schema.get("$ref")
+    if isinstance(reference, str):
+        target = obj(dig(root, *reference.split("/")[1:]))
+        return _branches(target, root, depth + 1)
+    branches = [schema]
+    for alternative in _alternatives(schema):
+        branches += _branches(alternative, root, depth + 1)
+    return branches
 
 
 def without_fillers(value: Any, schema: Json, root: Json | None = None) -> Any:
-    """The answer without the nulls that stand for properties which were left out."""
+    """Return the answer without the nulls that stand for properties which were left out."""
     root = root or schema
     branches = _branches(schema, root)
     if isinstance(value, list):
@@ -86,6 +118,8 @@ def without_fillers(value: Any, schema: Json, root: Json | None = None) -> Any:
     for name, item in value.items():
         inner = obj(fitting, "properties", name)
         may_be_null = any("null" in strings(branch, "type") for branch in _branches(inner, root))
-        if item is not None or not fitting or may_be_null or name in strings(fitting, "required"):
+        is_optional = bool(fitting) and name not in strings(fitting, "required")
+        is_filler = item is None and is_optional and not may_be_null
+        if not is_filler:
             kept[name] = without_fillers(item, inner, root)
     return kept
