@@ -1,8 +1,12 @@
-"""Any agent that speaks the Agent Client Protocol. We offer it no file or terminal services."""
+"""The driver for any agent that speaks the Agent Client Protocol (ACP).
+
+agentshell offers the agent no file or terminal services, so it uses its own tools. The drivers for OpenCode, Gemini CLI
+and Qwen Code are subclasses of this one.
+"""
 
 from typing import Any
 
-from ...model.calls import Call, Decision
+from ...model.calls import Decision
 from ...model.images import Image
 from ...model.json_values import Json, amount, content_text, count, dig, obj, objs, string
 from ...model.result import ToolStatus
@@ -10,7 +14,7 @@ from ...model.rules import KINDS
 from ...model.text import one_line
 from ..elicitation import Elicitation, elicit
 from ..jsonrpc import Responder
-from ..tools import ToolDescription, describe, kinds, todos, unified
+from ..tools import ToolDescription, describe, kinds, todo_update, unified
 from ..turn import Ending, Reply
 from .handshake import AcpHandshake
 
@@ -24,10 +28,20 @@ _KINDS = kinds(
     plan="switch_mode",
 )
 _STATUS: dict[str, ToolStatus] = {"completed": "completed", "failed": "failed"}
-_QUIET = {"user_message_chunk", "current_mode_update", "session_info_update"}
-_QUIET |= {"compaction_summary_chunk", "cursor_update", "plan_removed", "plan_update", "prompt_suggestions_update"}
-_QUIET |= {"session_message", "session_message_chunk", "subagent_update"}
-_STOPS = {
+_IGNORED_UPDATES = {
+    "user_message_chunk",
+    "current_mode_update",
+    "session_info_update",
+    "compaction_summary_chunk",
+    "cursor_update",
+    "plan_removed",
+    "plan_update",
+    "prompt_suggestions_update",
+    "session_message",
+    "session_message_chunk",
+    "subagent_update",
+}
+_STOP_REASONS = {
     "max_tokens": "The answer was cut off at the model's token limit.",
     "max_turn_requests": "The agent reached its limit of model calls.",
     "refusal": "The model refused to go on.",
@@ -35,29 +49,45 @@ _STOPS = {
 
 
 def _diff(call: Json) -> str | None:
-    diffs = [part for part in objs(call, "content") if part.get("type") == "diff"]
-    return "\n".join(unified(string(d, "path"), string(d, "oldText"), string(d, "newText")) for d in diffs) or None
+    diffs = []
+    for part in objs(call, "content"):
+        if part.get("type") == "diff":
+            diffs.append(unified(string(part, "path"), string(part, "oldText"), string(part, "newText")))
+    return "\n".join(diffs) or None
+
+
+def text_of(call: Json) -> str:
+    """Return the text in the `content` of a tool call."""
+    return content_text([part.get("content") for part in objs(call, "content")])
 
 
 def content_blocks(text: str, images: tuple[Image, ...]) -> list[Json]:
+    """Return a prompt in ACP's form."""
     pictures = [{"type": "image", "data": image.base64, "mimeType": image.media_type} for image in images]
     return [{"type": "text", "text": text}, *pictures]
 
 
 class AcpDriver(AcpHandshake):
-    begins_only_when_allowed = True  # So a command that was `in_progress` has run, even if it then failed.
+    """Runs turns in an ACP session, turns its updates into events, and answers the agent's requests."""
+
+    # The agent reports a call as `in_progress` only once it is allowed. Such a command has run, even if it then failed.
+    begins_only_when_allowed = True
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._known: dict[str, Json] = {}
-        self._cost_before: float | None = None if self.request.resume else 0.0
-        self._cost: float | None = None
+        # Each tool call of this turn, with all its updates merged. The drivers add keys of their own to these.
+        self._calls_by_id: dict[str, Json] = {}
+        self._cost_before_turn: float | None = None if self.request.resume else 0.0
+        self._session_cost: float | None = None
         self._unsent_words: list[str] = []
-        self._has_warned = False
+        self._has_warned_of_unasked_call = False
 
     def send_prompt(self, prompt: str) -> None:
-        self._known, self._unsent_words, self._has_warned = {}, [], False
-        self._cost_before = self._cost_before if self._cost is None else self._cost
+        self._calls_by_id = {}
+        self._unsent_words = []
+        self._has_warned_of_unasked_call = False
+        if self._session_cost is not None:
+            self._cost_before_turn = self._session_cost
         self.prompt_again(prompt)
 
     def prompt_again(self, text: str) -> None:
@@ -71,7 +101,7 @@ class AcpDriver(AcpHandshake):
         self.inform("ACP has no room for a reason, so the agent was not told yours. Send it as a prompt.")
 
     def say_after_turn(self, text: str) -> None:
-        """It is sent when the agent ends its turn, which then goes on."""
+        """Keep text to send as a further prompt when the agent ends its turn. Our turn then goes on."""
         self._unsent_words.append(text)
 
     def send_interrupt(self) -> bool:
@@ -79,10 +109,13 @@ class AcpDriver(AcpHandshake):
         return True
 
     def on_turn_end(self, reply: Json) -> None:
+        """Handle the reply to `session/prompt`, which comes when the agent has finished."""
         self.count_tokens(obj(reply, "usage"))
         match string(reply, "stopReason"):
             case "end_turn" if self._unsent_words and not self.interrupted:
-                words, self._unsent_words, self.turn.speaking_in = "\n".join(self._unsent_words), [], None
+                words = "\n".join(self._unsent_words)
+                self._unsent_words = []
+                self.turn.speaking_in = None
                 self.prompt_again(words)
             case "end_turn":
                 self.end("succeeded")
@@ -91,7 +124,7 @@ class AcpDriver(AcpHandshake):
             case "":
                 self.end("unparsed", "The agent ended the turn without saying how.")
             case other:
-                self.end("failed", _STOPS.get(other, f"The agent stopped: {other}."))
+                self.end("failed", _STOP_REASONS.get(other, f"The agent stopped: {other}."))
 
     def count_tokens(self, usage: Json) -> None:
         inputs = count(usage, "inputTokens", "cachedReadTokens", "cachedWriteTokens")
@@ -101,133 +134,170 @@ class AcpDriver(AcpHandshake):
         update = params.get("update")
         if method != "session/update" or not isinstance(update, dict):
             return method.startswith(("_", "$", "auth/", "elicitation/"))
-        kind = string(update, "sessionUpdate")
-        if kind == "agent_message_chunk" and self.active:
-            self.say(dig(update, "content", "text"), update.get("messageId") or "")
-        elif kind == "usage_update":
-            self.report(context_used=count(update, "used"), context_size=count(update, "size") or None)
-            self.on_cost(obj(update, "cost"))
-        elif kind == "available_commands_update":
-            self.note_commands(objs(update, "availableCommands"))
-        elif not self.active:
-            pass  # `session/load` replays the old conversation.
-        elif kind == "agent_thought_chunk":
-            self.think(string(update, "content", "text"))
-        elif kind in ("tool_call", "tool_call_update"):
-            self._tool(update)
-        elif kind == "plan":
-            self.start_tool(
-                "plan", ToolDescription(Call("todo", "plan"), "To do", {}, todos=todos(objs(update, "entries")))
-            )
-            self.update_tool("plan", "completed")
-        elif kind == "config_option_update":
-            self.note_options(update)
-        elif kind == "notice":
-            tell = self.inform if update.get("severity") == "info" else self.warn
-            tell(f"{string(update, 'title')} {string(update, 'description')}")
-        elif kind == "compaction_update":
-            if update.get("status") in ("completed", "failed"):
-                self.compacted(
-                    "" if update["status"] == "completed" else string(update, "error") or "It gave no reason."
-                )
-        else:
-            return kind in _QUIET
+        match string(update, "sessionUpdate"):
+            case "agent_message_chunk" if self.active:
+                self.say(dig(update, "content", "text"), update.get("messageId") or "")
+            case "usage_update":
+                self.report(context_used=count(update, "used"), context_size=count(update, "size") or None)
+                self.on_cost(obj(update, "cost"))
+            case "available_commands_update":
+                self.note_commands(objs(update, "availableCommands"))
+            case _ if not self.active:
+                pass  # `session/load` replays the old conversation.
+            case "agent_thought_chunk":
+                self.think(string(update, "content", "text"))
+            case "tool_call" | "tool_call_update":
+                self._on_tool_update(update)
+            case "plan":
+                self.start_tool("plan", todo_update("plan", objs(update, "entries")))
+                self.update_tool("plan", "completed")
+            case "config_option_update":
+                self.note_options(update)
+            case "notice":
+                self._on_notice(update)
+            case "compaction_update":
+                self._on_compaction(update)
+            case other:
+                return other in _IGNORED_UPDATES
         return True
 
+    def _on_notice(self, update: Json) -> None:
+        text = f"{string(update, 'title')} {string(update, 'description')}"
+        if update.get("severity") == "info":
+            self.inform(text)
+        else:
+            self.warn(text)
+
+    def _on_compaction(self, update: Json) -> None:
+        if update.get("status") == "completed":
+            self.compacted()
+        elif update.get("status") == "failed":
+            self.compacted(string(update, "error") or "It gave no reason.")
+
     def on_cost(self, cost: Json) -> None:
-        """ACP reports the session's running total."""
-        if cost.get("currency") == "USD" and (total := amount(cost, "amount")) is not None:
-            self._cost = total
-            if self.active and self._cost_before is not None and total >= self._cost_before:
-                self.report(cost=round(total - self._cost_before, 10))
+        """Report the turn's cost, which is the growth of the running total that ACP gives for the session."""
+        total = amount(cost, "amount")
+        if cost.get("currency") != "USD" or total is None:
+            return
+        self._session_cost = total
+        if self.active and self._cost_before_turn is not None and total >= self._cost_before_turn:
+            self.report(cost=round(total - self._cost_before_turn, 10))
 
     def describe(self, call: Json) -> ToolDescription:
-        name = string(call, "name") or string(call, "kind") or "tool"
-        tool = describe({name: _KINDS.get(string(call, "kind"), "other")}, name, obj(call, "rawInput"))
-        places = [*objs(call, "locations"), *objs(call, "content")]
-        paths = [path for place in places if (path := string(place, "path"))]
-        if paths and tool.call.kind in ("read", "edit"):
-            given = [path for path in tool.call.paths if path != "."]
-            tool = tool._replace(call=tool.call._replace(paths=tuple(dict.fromkeys(given + paths))))
-        elif string(call, "kind") == "read" and tool.call.paths == (".",):
-            tool = tool._replace(call=tool.call._replace(paths=()))
-        title = tool.call.target if tool.call.kind == "bash" else ""
-        return tool._replace(title=title or string(call, "title") or tool.title, diff=_diff(call) or tool.diff)
+        """Describe a call from its ACP kind, its arguments and the places that it names."""
+        acp_kind = string(call, "kind")
+        name = string(call, "name") or acp_kind or "tool"
+        tool = describe({name: _KINDS.get(acp_kind, "other")}, name, obj(call, "rawInput"))
+
+        # A read whose arguments name no path has been given "." so far.
+        places = objs(call, "locations") + objs(call, "content")
+        paths_of_places = [string(place, "path") for place in places if string(place, "path")]
+        if paths_of_places and tool.call.kind in ("read", "edit"):
+            paths_in_arguments = [path for path in tool.call.paths if path != "."]
+            tool = tool.with_call(paths=tuple(dict.fromkeys(paths_in_arguments + paths_of_places)))
+        elif acp_kind == "read" and tool.call.paths == (".",):
+            tool = tool.with_call(paths=())
+
+        title = string(call, "title") or tool.title
+        if tool.call.kind == "bash" and tool.call.target:
+            title = tool.call.target
+        return tool._replace(title=title, diff=_diff(call) or tool.diff)
 
     def _merge(self, update: Json) -> tuple[str, Json]:
+        """Add an update to what is known of its tool call. Return the call's id and all that is known."""
         tool_id = string(update, "toolCallId")
-        call = self._known.setdefault(tool_id, {"firstTitle": update.get("title")})
+        call = self._calls_by_id.setdefault(tool_id, {"firstTitle": update.get("title")})
         call.update({key: value for key, value in update.items() if value is not None})
         return tool_id, call
 
-    def _tool(self, update: Json) -> None:
+    def _on_tool_update(self, update: Json) -> None:
         tool_id, call = self._merge(update)
         tool = self.describe(call)
         if call.get("shown") != tool:
             call["shown"] = tool
             self.start_tool(tool_id, tool, self.parent_of(call))
-        output = content_text([part.get("content") for part in objs(update, "content")]) or string(update, "rawOutput")
-        if (status := _STATUS.get(string(update, "status"))) or output:
-            self.update_tool(tool_id, "failed" if self.exit_code(update) else status, output=output or None)
-        call["began"] = call.get("began") or (update.get("status") == "in_progress" and self.begins_only_when_allowed)
-        has_run = status == "completed" or (status == "failed" and call["began"] and tool.call.kind == "bash")
+
+        status = _STATUS.get(string(update, "status"))
+        output = text_of(update) or string(update, "rawOutput")
+        if status or output:
+            shown_status = "failed" if self.exit_code(update) else status
+            self.update_tool(tool_id, shown_status, output=output or None)
+
+        if update.get("status") == "in_progress" and self.begins_only_when_allowed:
+            call["began"] = True
+        is_failed_command = status == "failed" and call.get("began") and tool.call.kind == "bash"
+        has_run = status == "completed" or is_failed_command
         if has_run and tool_id not in self.turn.gated and tool.call.kind in KINDS:
             self.turn.gated.add(tool_id)
-            self.judge(tool.call, lambda decision: self._ran_unasked(tool, decision))
+            self.judge(tool.call, lambda decision: self._on_call_ran_unasked(tool, decision))
 
-    def _ran_unasked(self, tool: ToolDescription, decision: Decision) -> None:
-        """The agent decides when to ask, so all that is left to do is to keep it from going on."""
+    def _on_call_ran_unasked(self, tool: ToolDescription, decision: Decision) -> None:
+        """Stop the turn if the rules refuse a call that has already run, or warn if they would have asked.
+
+        The agent decides for itself when to ask, so all that is left to do is to keep it from going on.
+        """
         what = f"{tool.call.kind} ({one_line(tool.title)})"
         if decision.verdict == "deny" and self.active:
             self.send_interrupt()
             reason = f"Stopped: the agent ran {what} without asking, which is refused by {decision.rule}."
             self.conclude(Ending("failed", reason, runaway=True))
-        elif decision.verdict == "ask" and not self._has_warned:
-            self._has_warned = True
+        elif decision.verdict == "ask" and not self._has_warned_of_unasked_call:
+            self._has_warned_of_unasked_call = True
             self.warn(f"The agent ran {what} without asking you.")
 
     def on_request(self, method: str, params: Json, respond: Responder) -> bool:
         if method == "elicitation/create":
-            form = obj(params, "requestedSchema")
-            elicit(
-                self,
-                Elicitation("The agent", string(params, "message"), form, string(params, "url")),
-                respond,
-                respond.id,
+            asked = Elicitation(
+                "The agent", string(params, "message"), obj(params, "requestedSchema"), string(params, "url")
             )
-            return True
-        if method != "session/request_permission":
+            elicit(self, asked, respond, respond.id)
+        elif method == "session/request_permission":
+            self._on_permission_request(params, respond)
+        else:
             return False
-        options = {string(option, "kind"): string(option, "optionId") for option in objs(params, "options")}
-
-        def reply(allowed: bool, text: str) -> None:
-            if not allowed:
-                self.on_refused(text)
-            chosen = options.get("allow_once" if allowed else "reject_once")
-            if allowed and chosen is None and (chosen := options.get("allow_always")) is not None:
-                self.warn("The agent can only be allowed this always, so it may not ask about such calls again.")
-            picked = chosen is not None and not self.interrupted
-            respond({"outcome": {"outcome": "selected", "optionId": chosen} if picked else {"outcome": "cancelled"}})
-
-        self.on_permission(obj(params, "toolCall"), reply, respond.id)
         return True
 
+    def _on_permission_request(self, params: Json, respond: Responder) -> None:
+        option_ids = {string(option, "kind"): string(option, "optionId") for option in objs(params, "options")}
+
+        def reply(allowed: bool, text: str) -> None:
+            if allowed:
+                chosen = self._option_that_allows(option_ids)
+            else:
+                self.on_refused(text)
+                chosen = option_ids.get("reject_once")
+            if chosen is None or self.interrupted:
+                respond({"outcome": {"outcome": "cancelled"}})
+            else:
+                respond({"outcome": {"outcome": "selected", "optionId": chosen}})
+
+        self.on_permission(obj(params, "toolCall"), reply, respond.id)
+
+    def _option_that_allows(self, option_ids: dict[str, str]) -> str | None:
+        if "allow_once" in option_ids:
+            return option_ids["allow_once"]
+        if "allow_always" in option_ids:
+            self.warn("The agent can only be allowed this always, so it may not ask about such calls again.")
+        return option_ids.get("allow_always")
+
     def on_refused(self, reason: str) -> None:
-        """For an agent that needs more than the reply, which has no room for a reason."""
+        """Let a subclass act on the reason for a refusal, for which ACP's reply has no room."""
 
     def on_permission(self, update: Json, reply: Reply, cli_id: object) -> None:
+        """Decide on a call that the agent asks about. Leaving plan mode is put to the user as a plan."""
         tool_id, call = self._merge(update)
-        tool = call["shown"] = self.describe(call)
+        tool = self.describe(call)
+        call["shown"] = tool
         if tool.call.kind == "plan" and tool.call.name != "enter_plan_mode":
-            plan = content_text([part.get("content") for part in objs(call, "content")])
-            self.ask(reply, "plan", tool.title, cli_id, detail=plan or string(call, "rawInput", "plan"))
+            plan = text_of(call) or string(call, "rawInput", "plan")
+            self.ask(reply, "plan", tool.title, cli_id, detail=plan)
         else:
             self.gate(tool_id, tool, reply, self.parent_of(call), cli_id)
 
     def exit_code(self, update: Json) -> int | None:
-        """For an agent that calls a command `completed` whatever its exit code."""
+        """Return a command's exit code. A subclass defines this if its agent calls every command `completed`."""
         return None
 
     def parent_of(self, call: Json) -> str | None:
-        """The call that started the subagent which makes this one. ACP itself does not say."""
+        """Return the id of the call that started the subagent which makes this call. ACP itself does not say."""
         return None

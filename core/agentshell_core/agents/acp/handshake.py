@@ -15,54 +15,73 @@ _DOES_NOT_ASK = re.compile(r"\b(without|never|no|not|don't|bypass|skip|auto\w*)\
 _NEEDS_SIGN_IN = re.compile(r"auth|api.key|(sign|log).?in\b", re.IGNORECASE)
 
 
-def _entries(option: Json) -> list[Json]:
-    return [each for entry in objs(option, "options") for each in objs(entry, "options") or [entry]]
+def _values_of(option: Json) -> list[Json]:
+    """Return the values that a config option offers. They may come in groups, which are flattened."""
+    values = []
+    for entry in objs(option, "options"):
+        values += objs(entry, "options") or [entry]
+    return values
 
 
-def _choices(option: Json) -> list[str]:
-    return [string(each, "value") for each in _entries(option)]
+def _value_names(option: Json) -> list[str]:
+    return [string(each, "value") for each in _values_of(option)]
 
 
 def asking_mode(modes: list[Json]) -> str | None:
-    described = {first_string(mode, "id", "value"): string(mode, "description") for mode in modes}
-    by_description = [name for name, text in described.items() if _ASKS.search(text) and not _DOES_NOT_ASK.search(text)]
-    by_name = [name for name in _ASKING_MODES if name in described]
-    says_nothing = [name for name in ("ask",) if described.get(name) == ""]  # Elsewhere `ask` is for questions only.
-    return next(
-        iter([name for name in by_name if name in by_description] + by_description + by_name + says_nothing), None
-    )
+    """Return the id of the mode in which the agent asks before it acts, if one can be recognised."""
+    descriptions = {first_string(mode, "id", "value"): string(mode, "description") for mode in modes}
+    by_description = [
+        name for name, text in descriptions.items() if _ASKS.search(text) and not _DOES_NOT_ASK.search(text)
+    ]
+    by_name = [name for name in _ASKING_MODES if name in descriptions]
+    by_both = [name for name in by_name if name in by_description]
+    for candidates in (by_both, by_description, by_name):
+        if candidates:
+            return candidates[0]
+    # In some agents `ask` is a mode for questions only, so the name counts only if it has no description.
+    if descriptions.get("ask") == "":
+        return "ask"
+    return None
 
 
 class AcpHandshake(RpcDriver):
+    """The part of `AcpDriver` that brings a session to the point where it can take a prompt."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._options: list[Json] = []
-        self._initialized: Json = {}
-        self._has_authenticated = self._has_models = False
+        self._config_options: list[Json] = []
+        self._initialize_reply: Json = {}
+        self._has_authenticated = False
+        self._lists_models = False
 
     def open(self) -> None:
         client = {"name": "agentshell", "version": "1"}
         params = {"protocolVersion": 1, "clientCapabilities": _CAPABILITIES, "clientInfo": client}
-        self.call("initialize", params, self._greeted)
+        self.call("initialize", params, self._on_initialized)
 
-    def _greeted(self, reply: Json) -> None:
-        self._initialized, self.greeting.version = reply, string(reply, "agentInfo", "version")
+    def _on_initialized(self, reply: Json) -> None:
+        self._initialize_reply = reply
+        self.greeting.version = string(reply, "agentInfo", "version")
         self._open_session()
 
     def _open_session(self) -> None:
-        request, able = self.request, obj(self._initialized, "agentCapabilities")
+        request = self.request
         params: Json = {"cwd": request.cwd, "mcpServers": []}
         if not request.resume:
-            return self.call("session/new", params, self._session_opened, self._session_refused)
-        how = "fork" if request.fork else "resume"
-        if dig(able, "sessionCapabilities", how) is None:
-            if request.fork or not able.get("loadSession"):
-                return self.lose_session(f"This agent cannot {how} a session.")
-            how = "load"
-        params["sessionId"] = request.resume
-        return self.call(f"session/{how}", params, self._session_opened, self._session_refused)
+            self.call("session/new", params, self._on_session_opened, self._on_session_refused)
+            return
 
-    def _session_refused(self, reason: str) -> None:
+        capabilities = obj(self._initialize_reply, "agentCapabilities")
+        action = "fork" if request.fork else "resume"
+        if dig(capabilities, "sessionCapabilities", action) is None:
+            if request.fork or not capabilities.get("loadSession"):
+                self.lose_session(f"This agent cannot {action} a session.")
+                return
+            action = "load"
+        params["sessionId"] = request.resume
+        self.call(f"session/{action}", params, self._on_session_opened, self._on_session_refused)
+
+    def _on_session_refused(self, reason: str) -> None:
         if _NEEDS_SIGN_IN.search(reason):
             self._authenticate(reason)
         elif self.request.resume:
@@ -71,63 +90,95 @@ class AcpHandshake(RpcDriver):
             self.end("failed", reason)
 
     def _authenticate(self, reason: str) -> None:
-        """An agent may store the method, or drop other credentials for it, so we never choose among several."""
-        offered = objs(self._initialized, "authMethods")
-        methods = [
-            string(each, "id") for each in offered if "terminal" not in (each.get("type"), dig(each, "_meta", "type"))
-        ]
-        method = self.auth_method or (methods[0] if len(methods) == 1 and not self.probing else None)
+        """Sign in once and open the session again, or else fail the turn.
+
+        An agent may store the method, or drop other credentials for it, so we never choose among several.
+        """
+        methods = self._sign_in_methods()
+        method = self.auth_method
+        if not method and len(methods) == 1 and not self.probing:
+            method = methods[0]
+
         if method and not self._has_authenticated:
             self._has_authenticated = True
             self.call("authenticate", {"methodId": method}, lambda _: self._open_session(), self._authenticate)
-        else:
-            hint = f" `auth` in its profile can name a way to sign in: {', '.join(methods)}." if methods else ""
-            self.end("failed", f"Not signed in: {reason.rstrip('.')}.{'' if self._has_authenticated else hint}")
+            return
+
+        message = f"Not signed in: {reason.rstrip('.')}."
+        if methods and not self._has_authenticated:
+            message += f" `auth` in its profile can name a way to sign in: {', '.join(methods)}."
+        self.end("failed", message)
+
+    def _sign_in_methods(self) -> list[str]:
+        """Return the ids of the ways to sign in that the agent offers, except those that need a terminal."""
+        methods = []
+        for method in objs(self._initialize_reply, "authMethods"):
+            if "terminal" not in (method.get("type"), dig(method, "_meta", "type")):
+                methods.append(string(method, "id"))
+        return methods
 
     @property
     def takes_images(self) -> bool:
-        return bool(dig(self._initialized, "agentCapabilities", "promptCapabilities", "image"))
+        return bool(dig(self._initialize_reply, "agentCapabilities", "promptCapabilities", "image"))
 
     def _option(self, category: str) -> Json:
-        return next((each for each in self._options if category in (each.get("category"), each.get("id"))), {})
+        """Return the session's config option with this category or id, or an empty object."""
+        for option in self._config_options:
+            if category in (option.get("category"), option.get("id")):
+                return option
+        return {}
 
     def note_options(self, holder: Json) -> None:
-        self._options = objs(holder, "configOptions") or self._options
+        """Remember the config options in a reply or an update, and report the model that they name."""
+        self._config_options = objs(holder, "configOptions") or self._config_options
         self.saw_model(self.model_name(string(self._option("model"), "currentValue")))
 
     def model_name(self, model_id: str) -> str:
-        """As the user would give it."""
+        """Return a model's name as the user would give it."""
         return model_id
 
     def wanted_settings(self) -> list[tuple[str, str]]:
-        """What the launch has not set already."""
+        """Return the settings that the launch has not made already, each as an ACP category and a value."""
         wanted = {"model": self.request.model, "thought_level": self.request.effort}
         return [(category, value) for category, value in wanted.items() if value]
 
-    def _session_opened(self, reply: Json) -> None:
-        session_id = string(reply, "sessionId") or (None if self.request.fork else self.request.resume)
+    def _on_session_opened(self, reply: Json) -> None:
+        session_id: str | None = string(reply, "sessionId")
+        if not session_id and not self.request.fork:
+            session_id = self.request.resume
         if not session_id:
-            return self.end("failed", "The agent opened a session without an id.")
+            self.end("failed", "The agent opened a session without an id.")
+            return
         self.identify(session_id)
+
+        # An agent gives its models and modes as config options, or else under `models` and `modes`.
         self.saw_model(self.model_name(string(reply, "models", "currentModelId")))
         self.note_options(reply)
-        listed = [string(model, "modelId") for model in objs(reply, "models", "availableModels")]
-        self.greeting.models = [self.model_name(each) or each for each in _choices(self._option("model")) or listed]
-        self.greeting.efforts = _choices(self._option("thought_level"))
-        mode = asking_mode(_entries(self._option("mode")) or objs(reply, "modes", "availableModes"))
-        current = string(self._option("mode"), "currentValue") or string(reply, "modes", "currentModeId")
-        wanted = self.wanted_settings() + ([("mode", mode)] if mode and mode != current else [])
-        self._has_models = bool(listed)
-        return self._configure(wanted, self.become_ready)
+        listed_models = [string(model, "modelId") for model in objs(reply, "models", "availableModels")]
+        self._lists_models = bool(listed_models)
+        model_ids = _value_names(self._option("model")) or listed_models
+        self.greeting.models = [self.model_name(model_id) or model_id for model_id in model_ids]
+        self.greeting.efforts = _value_names(self._option("thought_level"))
+
+        wanted = self.wanted_settings()
+        mode_option = self._option("mode")
+        mode = asking_mode(_values_of(mode_option) or objs(reply, "modes", "availableModes"))
+        current_mode = string(mode_option, "currentValue") or string(reply, "modes", "currentModeId")
+        if mode and mode != current_mode:
+            wanted = [*wanted, ("mode", mode)]
+        self._configure(wanted, self.become_ready)
 
     def send_settings(self, changed: set[str], then: Callable[[], None]) -> None:
         self._configure(self.wanted_settings(), then)
 
     def _configure(self, wanted: list[tuple[str, str]], then: Callable[[], None]) -> None:
+        """Make the settings one after another, and call `then`. A setting that the agent refuses fails the turn."""
         if not wanted:
-            return then()
+            then()
+            return
         category, value = wanted[0]
-        option, what = self._option(category), "effort" if category == "thought_level" else category
+        option = self._option(category)
+        label = "effort" if category == "thought_level" else category
 
         def done(reply: Json) -> None:
             if objs(reply, "configOptions"):
@@ -137,14 +188,17 @@ class AcpHandshake(RpcDriver):
             self._configure(wanted[1:], then)
 
         def refused(reason: str) -> None:
-            known = f" It offers: {', '.join(_choices(option)[:12])}." if option else ""
-            self.end("failed", f"The agent refused the {what} {value!r}: {reason.rstrip('.')}.{known}")
+            message = f"The agent refused the {label} {value!r}: {reason.rstrip('.')}."
+            if option:
+                message += f" It offers: {', '.join(_value_names(option)[:12])}."
+            self.end("failed", message)
 
         if option:
             params = {"sessionId": self.session_id, "configId": string(option, "id"), "value": value}
-            return self.call("session/set_config_option", params, done, refused)
-        if category == "mode":
-            return self.call("session/set_mode", {"sessionId": self.session_id, "modeId": value}, done, refused)
-        if category == "model" and self._has_models:
-            return self.call("session/set_model", {"sessionId": self.session_id, "modelId": value}, done, refused)
-        return self.end("failed", f"This agent offers no choice of {what} here.")
+            self.call("session/set_config_option", params, done, refused)
+        elif category == "mode":
+            self.call("session/set_mode", {"sessionId": self.session_id, "modeId": value}, done, refused)
+        elif category == "model" and self._lists_models:
+            self.call("session/set_model", {"sessionId": self.session_id, "modelId": value}, done, refused)
+        else:
+            self.end("failed", f"This agent offers no choice of {label} here.")

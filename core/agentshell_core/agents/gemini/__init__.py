@@ -1,4 +1,4 @@
-"""Gemini CLI."""
+"""The adapter for Gemini CLI."""
 
 from collections.abc import Mapping
 
@@ -23,12 +23,12 @@ def _home_files(env: Mapping[str, str]) -> HomeFiles:
 
 
 ADAPTER = Adapter(
-    "gemini",
-    "Gemini CLI",
-    launch,
-    GeminiDriver,
-    rules.rate,
-    ("model", "resume", "add_dirs", "trust_workspace"),
+    protocol="gemini",
+    label="Gemini CLI",
+    launch=launch,
+    driver=GeminiDriver,
+    rate=rules.rate,
+    options=("model", "resume", "add_dirs", "trust_workspace"),
     abilities=("images", "commands"),
     image_limits=ImageLimits(7_000_000, ("image/png", "image/jpeg", "image/webp")),
     executable="gemini",

@@ -1,11 +1,14 @@
-"""Gemini CLI, over ACP. Its calls carry no arguments, so what they do is read from their titles and places."""
+"""The driver for Gemini CLI, which speaks ACP.
+
+Its tool calls carry no arguments, so what they do is read from their titles and the places that they name.
+"""
 
 import re
 from typing import Any
 
 from ...model.calls import Call
-from ...model.json_values import Json, content_text, count, dig, objs, string
-from ..acp.driver import AcpDriver
+from ...model.json_values import Json, count, obj, objs, string
+from ..acp.driver import AcpDriver, text_of
 from ..tools import ToolDescription, kinds
 
 TOOLS = kinds(
@@ -29,77 +32,112 @@ _URL = re.compile(r"https?://[^\s\"]+")
 
 
 class GeminiDriver(AcpDriver):
+    """Adapts the ACP driver to what Gemini CLI leaves out or reports in its own way."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._has_finished_a_call = False  # Since it last said or did anything.
-        self._may_be_command = False
+        # Gemini sends a usage update when a model call is complete. Any later text or tool call resets this.
+        self._model_call_has_finished = False
+        self._prompt_may_be_command = False
 
     def model_name(self, model_id: str) -> str:
+        """Return no name for `auto`, which is a choice among models."""
         return "" if model_id.startswith("auto") else model_id
 
     def wanted_settings(self) -> list[tuple[str, str]]:
+        """Return none, since the model is on the command line."""
         return []
 
     def prompt_again(self, text: str) -> None:
-        self._has_finished_a_call, self._may_be_command = False, text.lstrip().startswith(("/", "$"))
+        self._model_call_has_finished = False
+        self._prompt_may_be_command = text.lstrip().startswith(("/", "$"))
         super().prompt_again(text)
 
     def pass_on_words(self, text: str) -> None:
         self.say_after_turn(text)
 
     def count_tokens(self, usage: Json) -> None:
-        """Its input includes what was cached."""
+        """Count without the cached tokens, which Gemini's input includes already."""
         if count(usage, "totalTokens"):
             self.spend(count(usage, "inputTokens"), count(usage, "outputTokens", "thoughtTokens"))
 
     def on_turn_end(self, reply: Json) -> None:
-        """It also says `end_turn` when the model's answer was blocked, empty or malformed."""
-        used = [self.model_name(string(each, "model")) for each in objs(reply, "_meta", "quota", "model_usage")]
-        self.saw_model(next(filter(None, used), ""))
-        ran_a_command = self._may_be_command and not count(reply.get("usage"), "totalTokens")
-        if reply.get("stopReason") == "end_turn" and not (self._has_finished_a_call or ran_a_command):
+        """Fail an answer that was blocked, empty or malformed, for which Gemini also says `end_turn`."""
+        models = [self.model_name(string(each, "model")) for each in objs(reply, "_meta", "quota", "model_usage")]
+        self.saw_model(next((model for model in models if model), ""))
+        ran_a_command = self._prompt_may_be_command and not count(reply.get("usage"), "totalTokens")
+        is_complete = self._model_call_has_finished or ran_a_command
+        if reply.get("stopReason") == "end_turn" and not is_complete:
             self.count_tokens(reply.get("usage", {}))
             self.end("failed", "The model's answer was blocked, or broke off before its end.")
         else:
             super().on_turn_end(reply)
 
     def on_notification(self, method: str, params: Json) -> bool:
-        kind, text = string(params, "update", "sessionUpdate"), string(params, "update", "content", "text")
+        kind = string(params, "update", "sessionUpdate")
+        text = string(params, "update", "content", "text")
         if kind == "agent_message_chunk" and text.startswith("[MODE_UPDATE] "):
             return True
         if kind == "agent_thought_chunk" and self.active:
-            if retry := _RETRY.fullmatch(text):
-                self.retrying(retry[1], float(retry[2]) * 1000)
-            elif dig(params, "update", "_meta", "retry"):
-                self.retrying("")
-            else:
-                self.think(text.removeprefix(_NO_SUBJECT) + "\n")
+            self._on_thought(text, obj(params, "update", "_meta"))
             return True
         if self.interrupted and string(params, "update", "status") == "completed":
             return True  # It says that of a command that it has cancelled.
         if kind in ("usage_update", "agent_message_chunk", "tool_call", "tool_call_update"):
-            self._has_finished_a_call = kind == "usage_update"
+            self._model_call_has_finished = kind == "usage_update"
         return super().on_notification(method, params)
 
+    def _on_thought(self, text: str, meta: Json) -> None:
+        """Report a thought, or the retry that Gemini announces as one."""
+        retry = _RETRY.fullmatch(text)
+        if retry:
+            self.retrying(retry[1], wait_ms=float(retry[2]) * 1000)
+        elif meta.get("retry"):
+            self.retrying("")
+        else:
+            self.think(text.removeprefix(_NO_SUBJECT) + "\n")
+
     def describe(self, call: Json) -> ToolDescription:
-        usual, title = super().describe(call), string(call, "title")
-        name = string(call, "toolCallId").partition("__")[0]
-        if server := string(call, "_meta", "gemini-cli", "mcp", "server_name"):
-            target = f"{server}/{string(call, '_meta', 'gemini-cli', 'mcp', 'tool_name')}"
+        usual = super().describe(call)
+        title = string(call, "title")
+        name = string(call, "toolCallId").partition("__")[0]  # A call's id starts with its tool's name.
+
+        mcp = obj(call, "_meta", "gemini-cli", "mcp")
+        if string(mcp, "server_name"):
+            target = f"{string(mcp, 'server_name')}/{string(mcp, 'tool_name')}"
             return usual._replace(call=Call("mcp", name, target), title=target)
+
         kind = TOOLS.get(name, "mcp" if name.startswith("mcp_") else "other")
         if kind == "bash":
-            if "explanation" not in call:  # Later updates replace it with the output.
-                call["explanation"] = content_text([part.get("content") for part in objs(call, "content")])
-            directory = _DIRECTORY.match(call["explanation"])
-            return usual._replace(call=Call(kind, name, title, cwd=directory[1] if directory else ""), title=title)
-        if kind == "search":  # It does not say where, but cannot leave its workspace.
+            return usual._replace(call=Call(kind, name, title, cwd=_directory_of_command(call)), title=title)
+        if kind == "search":
+            # Gemini does not say where it searches, but it cannot leave its workspace.
             return usual._replace(call=Call("read", name, paths=(".", *self.request.add_dirs), searches=True))
         if kind == "web_fetch":
-            urls = _URL.findall(title)
-            is_whole = len(urls) == 1 and not title.endswith('..."')
-            return usual._replace(call=Call(kind, name, urls[0] if is_whole else ""))
-        paths = usual.call.paths or (() if name == "read_file" else (".",) if kind == "read" else ())
+            return usual._replace(call=Call(kind, name, _only_url_in(title)))
+
+        paths = usual.call.paths
+        if not paths and kind == "read" and name != "read_file":
+            paths = (".",)
         if name in _NAMED_BY_THEIR_FILE:
             title = ", ".join(paths)
         return usual._replace(call=Call(kind, name, paths=paths), title=title or name)
+
+
+def _directory_of_command(call: Json) -> str:
+    """Return the directory that a command's explanation names."""
+    # The explanation is kept in the call, because later updates replace the content with the output.
+    if "explanation" not in call:
+        call["explanation"] = text_of(call)
+    directory = _DIRECTORY.match(call["explanation"])
+    if not directory:
+        return ""
+    return directory[1]
+
+
+def _only_url_in(title: str) -> str:
+    """Return the URL in a fetch's title. Return nothing if there are several, or if the title was cut short."""
+    urls: list[str] = _URL.findall(title)
+    if len(urls) != 1 or title.endswith('..."'):
+        return ""
+    return urls[0]

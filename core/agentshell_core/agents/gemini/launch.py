@@ -1,4 +1,4 @@
-"""How a request becomes Gemini CLI's command line."""
+"""Builds Gemini CLI's command line and policy file for a request."""
 
 import contextlib
 import tomllib
@@ -9,15 +9,17 @@ from ...model.json_values import Json, objs
 from ...model.request import Request
 from ..adapter import Launch, flags, folder_from, settings_file
 
-_ASK, _DENY = 998, 999  # The highest priorities that a policy file may give.
+# These are the highest priorities that a policy file may give.
+_ASK_PRIORITY = 998
+_DENY_PRIORITY = 999
 
 
 def home(env: Mapping[str, str]) -> Path:
     return folder_from(env, "GEMINI_CLI_HOME", "") / ".gemini"
 
 
-def _own_denies(env: Mapping[str, str]) -> list[Json]:
-    """Our policy outranks the user's own, so it must repeat their denies."""
+def _users_denies(env: Mapping[str, str]) -> list[Json]:
+    """Return the denies in the user's own policy files. Our policy outranks those, so it must repeat them."""
     denies = []
     for path in sorted(home(env).glob("policies/*.toml")):
         with contextlib.suppress(OSError, ValueError):  # Gemini cannot read it either, and says so.
@@ -27,16 +29,20 @@ def _own_denies(env: Mapping[str, str]) -> list[Json]:
 
 
 def _policy(request: Request) -> str:
-    """By itself Gemini never asks about reading, nor about what its settings allow."""
-    import tomli_w
+    """Return a policy file that makes Gemini ask about every call.
 
-    policy, denies = request.policy, _own_denies(request.env)
-    if policy.toolless:
+    By itself Gemini never asks about reading, nor about what its settings allow.
+    """
+    import tomli_w  # Runs of other agents load this adapter too, and the import would add to their start.
+
+    denies = _users_denies(request.env)
+    if request.policy.toolless:
         denies.append({"toolName": "*", "decision": "deny"})
-    elif not policy.permits("web_search"):
+    elif not request.policy.permits("web_search"):
         denies.append({"toolName": "google_web_search", "decision": "deny"})
-    ask = {"toolName": "*", "decision": "ask_user", "priority": _ASK}
-    return tomli_w.dumps({"rule": [ask, *(rule | {"priority": _DENY} for rule in denies)]})
+    rules = [{"toolName": "*", "decision": "ask_user", "priority": _ASK_PRIORITY}]
+    rules += [rule | {"priority": _DENY_PRIORITY} for rule in denies]
+    return tomli_w.dumps({"rule": rules})
 
 
 def launch(request: Request) -> Launch:

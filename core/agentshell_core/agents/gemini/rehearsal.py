@@ -1,4 +1,4 @@
-"""Gemini CLI against a scripted model."""
+"""Sets Gemini CLI up to run against a scripted model."""
 
 from ..rehearsal import Rehearsal, call
 

@@ -1,4 +1,4 @@
-"""What the rules are worth on Gemini CLI."""
+"""Rates how firmly Gemini CLI holds the rules."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +11,7 @@ _SYSTEM_POLICIES = ("/etc/gemini-cli/policies", "/Library/Application Support/Ge
 
 
 def loophole(request: Request, env: Mapping[str, str]) -> str | None:
+    """Return a note if the machine has system policies, beside which Gemini ignores our policy file."""
     for folder in _SYSTEM_POLICIES:
         if any(Path(folder).glob("*.toml")):
             return f"beside the policies in {folder} Gemini ignores ours, and reads without asking"

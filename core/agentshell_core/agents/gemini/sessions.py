@@ -1,4 +1,4 @@
-"""Gemini CLI's own session store. A message is written again, under its id, each time it changes."""
+"""Reads Gemini CLI's own session store. A message is written again, under its id, each time it changes."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -17,18 +17,22 @@ from ..own_sessions import (
 from ..tools import describe
 from .driver import TOOLS
 
-_ID_IN_FILE_NAME = 8
+_ID_IN_FILE_NAME = 8  # A file's name holds only this many characters of its session's id.
 
 
 def read_line(line: Json) -> Iterator[SessionItem]:
-    if session_id := string(line, "sessionId"):
+    """Yield what one line of a session's file adds to the conversation."""
+    session_id = string(line, "sessionId")
+    if session_id:
         yield SessionFacts(session_id, is_subagent=line.get("kind") == "subagent")
     elif line.get("type") == "user":
         yield from user_prompt(content_text(line.get("content")), string(line, "timestamp"))
     elif line.get("type") == "gemini":
         yield SessionFacts(model=string(line, "model"))
-        yield from (Thinking(string(thought, "description")) for thought in objs(line, "thoughts"))
-        if text := content_text(line.get("content")):
+        for thought in objs(line, "thoughts"):
+            yield Thinking(string(thought, "description"))
+        text = content_text(line.get("content"))
+        if text:
             yield Text(text)
         for call in objs(line, "toolCalls"):
             yield tool_call(string(call, "id"), describe(TOOLS, string(call, "name"), obj(call, "args")))
@@ -37,16 +41,18 @@ def read_line(line: Json) -> Iterator[SessionItem]:
 
 
 class GeminiSessions(JsonLinesSessions):
+    """Keeps the last version of each message, and takes the project's folder from a file beside the chats."""
+
     def entries(self, env: Mapping[str, str], naming: str = "") -> Iterator[FoundSession]:
         return super().entries(env, naming[:_ID_IN_FILE_NAME])
 
     def items(self, entry: FoundSession, *, head_only: bool = False, holding: bytes = b"") -> Iterator[SessionItem]:
+        root_file = Path(entry.path).parent.with_name(".project_root")
         try:
-            yield SessionFacts(
-                cwd=Path(entry.path).parent.with_name(".project_root").read_text(errors="replace").strip()
-            )
+            cwd = root_file.read_text(errors="replace").strip()
         except OSError:
             return
+        yield SessionFacts(cwd=cwd)
         yield from super().items(entry, head_only=head_only, holding=holding)
 
     def lines(self, entry: FoundSession, *, head_only: bool, holding: bytes) -> Iterable[Json]:
@@ -55,8 +61,10 @@ class GeminiSessions(JsonLinesSessions):
             return lines
         latest: dict[str, Json] = {}
         for line in lines:
-            if (rewound := string(line, "$rewindTo")) in latest and rewound:
-                latest = dict(list(latest.items())[: list(latest).index(rewound)])
+            first_rewound = string(line, "$rewindTo")
+            if first_rewound and first_rewound in latest:
+                kept_count = list(latest).index(first_rewound)
+                latest = dict(list(latest.items())[:kept_count])
             elif dig(line, "$set", "messages") is not None:
                 latest |= {string(each, "id"): each for each in objs(line, "$set", "messages")}
             elif "id" in line or "sessionId" in line:

@@ -1,4 +1,4 @@
-"""OpenCode."""
+"""The adapter for OpenCode."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,7 +20,7 @@ def _home(env: Mapping[str, str]) -> Path:
 
 
 def _file_entry(server: MCPServerSpec) -> Json:
-    """Its own `mcp add` leaves a lock that stalls its next start for a minute, so we edit its file."""
+    """Return a server's entry in OpenCode's file. Its `mcp add` leaves a lock that stalls its next start a minute."""
     if server.url:
         return {"type": "remote", "url": server.url, "headers": server.headers}
     return {"type": "local", "command": [server.command, *server.args], "environment": server.env}
@@ -41,12 +41,12 @@ def _home_files(env: Mapping[str, str]) -> HomeFiles:
 
 
 ADAPTER = Adapter(
-    "opencode",
-    "OpenCode",
-    launch,
-    OpenCodeDriver,
-    rate_gated,
-    ("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "trust_workspace"),
+    protocol="opencode",
+    label="OpenCode",
+    launch=launch,
+    driver=OpenCodeDriver,
+    rate=rate_gated,
+    options=("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "trust_workspace"),
     abilities=("steer", "images", "compact", "commands", "instructions", "live-model", "subagents"),
     executable="opencode",
     bin_variable="OPENCODE_BIN",
@@ -63,6 +63,6 @@ ADAPTER = Adapter(
     skills_folder=lambda env: _home(env) / "skills",
     own_sessions=OpenCodeSessions(),
     mcp=McpSupport(
-        lambda env: [_home(env) / "opencode.json", _home(env) / "opencode.jsonc"], "mcp", file_entry=_file_entry
+        lambda env: [_home(env) / "opencode.json", _home(env) / "opencode.jsonc"], table="mcp", file_entry=_file_entry
     ),
 )

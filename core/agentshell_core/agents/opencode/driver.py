@@ -1,4 +1,8 @@
-"""OpenCode, over ACP, with a plugin (gate.js) that shows us every call and every model step."""
+"""The driver for OpenCode, which speaks ACP.
+
+A plugin of ours, gate.js, shows us every tool call and every model call (a "step"). It sends them over the same pipe,
+as notifications whose names start with `_agentshell/`.
+"""
 
 import re
 from typing import Any
@@ -26,102 +30,135 @@ _MAX_CUTS = 4  # After a cut connection OpenCode calls the model again, without 
 
 
 class OpenCodeDriver(AcpDriver):
+    """Adapts the ACP driver to OpenCode, and answers the plugin's questions about tool calls."""
+
     begins_only_when_allowed = False
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._servers: list[str] | None = None  # Known once the plugin has loaded.
-        self._gated: dict[str, ToolDescription] = {}
-        self._approved: set[str] = set()
-        self._steps: set[str] = set()
-        self._finish = ""
-        self._cuts = 0
+        self._mcp_servers: list[str] | None = None  # Known once the plugin has loaded.
+        self._gated_calls: dict[str, ToolDescription] = {}
+        self._approved_calls: set[str] = set()
+        self._counted_steps: set[str] = set()
+        self._finish_reason = ""  # Why the agent's last model call ended.
+        self._cuts_in_a_row = 0
         self._steer_messages: dict[str, Steer] = {}  # By the id of the message that OpenCode has stored for each.
-        self._unanswered_calls = 0  # Every `session/prompt` of a turn gets its reply at the end.
+        self._unanswered_prompts = 0  # Every `session/prompt` of a turn gets its reply at the end.
         self._has_images = False
-        self._summaries: set[str] = set()  # The messages that hold a compaction's summary.
-        self._maybe_command = ""  # The prompt, if it starts with a slash.
+        self._summary_messages: set[str] = set()  # The messages that hold a compaction's summary.
+        self._slash_prompt = ""  # The prompt, if it starts with a slash.
 
     def become_ready(self) -> None:
         self.greeting.signed_in = bool(self.greeting.models)  # It lists only those that it has credentials for.
         super().become_ready()
 
     def send_prompt(self, prompt: str) -> None:
-        if self._servers is None:
+        if self._mcp_servers is None:
             self.end("failed", "OpenCode did not load agentshell's plugin, so no rule would hold. Is --pure set?")
-        else:
-            self._gated, self._finish, self._cuts = {}, "", 0
-            self._maybe_command = prompt.strip() if prompt.strip().startswith("/") else ""
-            self._has_images, self._steer_messages = bool(self.turn.images), {}
-            super().send_prompt(prompt)
+            return
+        self._gated_calls = {}
+        self._finish_reason = ""
+        self._cuts_in_a_row = 0
+        self._steer_messages = {}
+        self._has_images = bool(self.turn.images)
+        self._slash_prompt = ""
+        if prompt.strip().startswith("/"):
+            self._slash_prompt = prompt.strip()
+        super().send_prompt(prompt)
 
     def prompt_again(self, text: str) -> None:
-        self._unanswered_calls = 1
+        self._unanswered_prompts = 1
         super().prompt_again(text)
 
     def send_steer(self, steer: Steer) -> None:
+        """Send the steer as one more `session/prompt`, which OpenCode adds to the running turn."""
+
         def refused(_: str) -> None:
             self.declined(steer)
             self.on_turn_end({"stopReason": "end_turn"})
 
-        self._unanswered_calls += 1
-        self._has_images |= bool(steer.message.images)
+        self._unanswered_prompts += 1
+        if steer.message.images:
+            self._has_images = True
         params = {"sessionId": self.session_id, "prompt": content_blocks(steer.message.text, steer.message.images)}
         self.call("session/prompt", params, self.on_turn_end, refused)
 
     def _note_stored_prompt(self, message_id: str, text: str) -> None:
-        unstored = [steer for steer in self.turn.steers.in_state("sent") if steer not in self._steer_messages.values()]
-        if steer := next((each for each in unstored if each.message.text.strip() == text.strip()), None):
-            self._steer_messages[message_id] = steer
+        """Match a message that OpenCode has stored to the oldest unmatched steer with the same text."""
+        for steer in self.turn.steers.in_state("sent"):
+            if steer not in self._steer_messages.values() and steer.message.text.strip() == text.strip():
+                self._steer_messages[message_id] = steer
+                return
 
     def _took_steers_up_to(self, message_id: str) -> None:
-        """A model call answers the newest prompt, and sees those before it too. Ids rise with time."""
-        for stored, steer in sorted(self._steer_messages.items(), key=lambda each: each[0]):
-            if stored <= message_id:
-                self.took(steer)
+        """Mark as taken the steers that a model call sees: the message that it answers, and all before that."""
+        # Ids rise with time.
+        for stored_id in sorted(self._steer_messages):
+            if stored_id <= message_id:
+                self.took(self._steer_messages[stored_id])
         self.open_for_steering()
 
     def _has_command(self, name: str) -> bool:
         return name == "compact" or any(command.name == name for command in self.greeting.commands or ())
 
     def warn_of_unknown_command(self, name: str) -> None:
-        """It may list its commands only after the first prompt, so the warning waits until it has dropped one."""
+        """Do not warn yet. OpenCode may list its commands only after the first prompt, so wait until it drops one."""
 
     def pass_on_words(self, text: str) -> None:
-        """They went with the verdict."""
+        """Send nothing, since the user's words went to the plugin with the verdict."""
 
     def on_turn_end(self, reply: Json) -> None:
-        """The reply's usage is the last model call's alone, and it calls a broken-off answer `end_turn`."""
-        self._unanswered_calls -= 1
-        if self._unanswered_calls > 0 and reply.get("stopReason") == "end_turn":
+        """End the turn once every prompt has its reply, unless OpenCode has left a prompt unanswered."""
+        self._unanswered_prompts -= 1
+        says_done = reply.get("stopReason") == "end_turn"
+        if self._unanswered_prompts > 0 and says_done:
             return
-        text, self._maybe_command = self._maybe_command, ""
-        goes_on = reply.get("stopReason") == "end_turn" and not self.interrupted
-        if goes_on and text and not self._finish and not self._has_command(text.split()[0][1:]):
-            if command := as_command(text):
-                super().warn_of_unknown_command(command[0])
-            self.prompt_again(f"\N{ZERO WIDTH SPACE}{text}")  # It drops an unknown command, and trims any other space.
-        elif goes_on and (unanswered := self.turn.steers.in_state("sent")):  # It stored them just as it ended.
-            for steer in unanswered:
+
+        slash_prompt = self._slash_prompt
+        self._slash_prompt = ""
+        may_go_on = says_done and not self.interrupted
+        unanswered_steers = self.turn.steers.in_state("sent")
+        if may_go_on and self._was_dropped(slash_prompt):
+            self._send_as_text(slash_prompt)
+        elif may_go_on and unanswered_steers:
+            # OpenCode stored them just as it ended.
+            for steer in unanswered_steers:
                 self.took(steer)
             self.prompt_again("Answer my last message.")
-        elif reply.get("stopReason") == "end_turn" and self._finish in ("length", "unknown", "other", "error"):
-            self.end("failed", f"The model's answer broke off before its end (finish reason: {self._finish}).")
+        elif says_done and self._finish_reason in ("length", "unknown", "other", "error"):
+            # OpenCode says `end_turn` for an answer that broke off, too.
+            self.end("failed", f"The model's answer broke off before its end (finish reason: {self._finish_reason}).")
         else:
+            # The reply's usage is left out, since it covers only the last model call.
             super().on_turn_end({"stopReason": reply.get("stopReason")})
 
+    def _was_dropped(self, slash_prompt: str) -> bool:
+        """Return whether OpenCode took the prompt for a command that it does not have, and so called no model."""
+        if not slash_prompt or self._finish_reason:
+            return False
+        name = slash_prompt.split()[0].removeprefix("/")
+        return not self._has_command(name)
+
+    def _send_as_text(self, slash_prompt: str) -> None:
+        command = as_command(slash_prompt)
+        if command:
+            super().warn_of_unknown_command(command[0])
+        # Something must come before the slash, and OpenCode trims every other kind of space.
+        self.prompt_again(f"\N{ZERO WIDTH SPACE}{slash_prompt}")
+
     def on_cost(self, cost: Json) -> None:
-        """Taken from the plugin's steps, which cover subagents too."""
+        """Ignore ACP's cost. It is taken from the plugin's steps, which cover subagents too."""
 
     def _describe(self, name: str, arguments: Json) -> ToolDescription:
-        for server in sorted(self._servers or [], key=len, reverse=True):
+        """Describe a call. OpenCode names an MCP tool `SERVER_TOOL`, so the longest server name that fits wins."""
+        for server in sorted(self._mcp_servers or [], key=len, reverse=True):
             prefix = re.sub(r"[^\w-]", "_", server) + "_"
             if name.startswith(prefix) and name not in TOOLS:
                 return describe(TOOLS, name, arguments, f"{server}/{name.removeprefix(prefix)}")
         return describe(TOOLS, name, arguments)
 
     def describe(self, call: Json) -> ToolDescription:
-        tool = self._gated.get(string(call, "toolCallId"))
+        tool = self._gated_calls.get(string(call, "toolCallId"))
         tool = tool or self._describe(string(call, "firstTitle"), obj(call, "rawInput"))
         return tool._replace(diff=string(call, "rawOutput", "metadata", "diff") or tool.diff)
 
@@ -129,23 +166,28 @@ class OpenCodeDriver(AcpDriver):
         return count(obj(update, "rawOutput", "metadata"), "exit")
 
     def on_permission(self, update: Json, reply: Reply, cli_id: object) -> None:
-        """OpenCode's own settings ask about a call that has been through the gate already."""
-        if string(update, "toolCallId") in self._approved:
+        """Answer a request that OpenCode's own settings cause. The call has usually been through our gate already."""
+        if string(update, "toolCallId") in self._approved_calls:
             reply(True, "")
         else:
             self.gate(string(update, "toolCallId"), super().describe(update), reply, cli_id=cli_id)
 
     def on_notification(self, method: str, params: Json) -> bool:
         if not method.startswith("_agentshell/"):
-            if self._summaries and string(params, "update", "messageId") in self._summaries:
-                return True
+            if self._summary_messages and string(params, "update", "messageId") in self._summary_messages:
+                return True  # A compaction's summary is no part of the answer.
             return super().on_notification(method, params)
-        tool_id, parent = string(params, "callID"), string(params, "parent")
-        match method.partition("/")[2]:
+        self._on_plugin_message(method.removeprefix("_agentshell/"), params)
+        return True
+
+    def _on_plugin_message(self, name: str, params: Json) -> None:
+        tool_id = string(params, "callID")
+        parent = string(params, "parent")
+        match name:
             case "ready":
-                self._servers = strings(params, "mcp")
+                self._mcp_servers = strings(params, "mcp")
             case "gate":
-                self._gate(tool_id, params, parent)
+                self._on_gate(tool_id, params, parent)
             case "model" if self.active:
                 self.saw_model(string(params, "model"), helper=bool(params.get("helper")))
             case "prompt":
@@ -158,37 +200,51 @@ class OpenCodeDriver(AcpDriver):
             case "retry":
                 self.retrying(string(params, "message"), amount(params, "wait"))
             case "summary":
-                self._summaries.add(string(params, "id"))
+                self._summary_messages.add(string(params, "id"))
             case "compacted":
                 self.compacted()
-            case "step" if self.active and string(params, "id") not in self._steps:  # A fork replays old steps.
-                self._step(params, parent)
-            case "tool" if (status := string(params, "state", "status")) in ("completed", "error"):
-                output = first_string(params["state"], "output", "error")
-                has_failed = status == "error" or count(obj(params, "state", "metadata"), "exit")
-                self.update_tool(tool_id, "failed" if has_failed else "completed", output=output)
-        return True
+            case "step" if self.active and string(params, "id") not in self._counted_steps:  # A fork replays old steps.
+                self._on_step(params, parent)
+            case "tool":
+                self._on_tool_state(tool_id, obj(params, "state"))
 
-    def _gate(self, tool_id: str, params: Json, parent: str) -> None:
+    def _on_tool_state(self, tool_id: str, state: Json) -> None:
+        """Finish a call that ACP does not show, such as a subagent's."""
+        status = string(state, "status")
+        if status not in ("completed", "error"):
+            return
+        has_failed = status == "error" or count(obj(state, "metadata"), "exit")
+        output = first_string(state, "output", "error")
+        self.update_tool(tool_id, "failed" if has_failed else "completed", output=output)
+
+    def _on_gate(self, tool_id: str, params: Json, parent: str) -> None:
         def reply(allowed: bool, text: str) -> None:
             if allowed:
-                self._approved.add(tool_id)
+                self._approved_calls.add(tool_id)
             self.notify("_agentshell/verdict", {"id": plain(params.get("id")), "allow": allowed, "message": text})
 
-        self._gated[tool_id] = self._describe(string(params, "tool"), obj(params, "args"))
-        self.gate(tool_id, self._gated[tool_id], reply, parent)
+        self._gated_calls[tool_id] = self._describe(string(params, "tool"), obj(params, "args"))
+        self.gate(tool_id, self._gated_calls[tool_id], reply, parent)
 
-    def _step(self, step: Json, parent: str) -> None:
-        self._steps.add(string(step, "id"))
-        self._finish = self._finish if parent else string(step, "reason")
-        self._cuts = self._cuts + 1 if step.get("reason") == "unknown" else 0
-        if self._cuts >= _MAX_CUTS:
+    def _on_step(self, step: Json, parent: str) -> None:
+        """Note how one model call has ended, and count its tokens. `parent` is set for a subagent's."""
+        self._counted_steps.add(string(step, "id"))
+        if not parent:
+            self._finish_reason = string(step, "reason")
+
+        if step.get("reason") == "unknown":
+            self._cuts_in_a_row += 1
+        else:
+            self._cuts_in_a_row = 0
+        if self._cuts_in_a_row >= _MAX_CUTS:
             self.conclude(Ending("failed", f"The model's answer broke off {_MAX_CUTS} times in a row.", runaway=True))
-        elif self._cuts and not parent:
+        elif self._cuts_in_a_row and not parent:
             self.retrying("")
+
         tokens = obj(step, "tokens") | obj(step, "tokens", "cache")
         if count(tokens, "input", "read", "write", "output"):
             # A model without a price in OpenCode's catalogue costs 0, which means unknown.
             cost = amount(step, "cost") or None
             self.spend(count(tokens, "input", "read", "write"), count(tokens, "output", "reasoning"), cost)
-            self.report(context_used=None if parent else count(tokens, "total"))
+            if not parent:
+                self.report(context_used=count(tokens, "total"))

@@ -4,19 +4,21 @@
 // subagent's requests never reach the client, and a turn's usage covers only its last model call.
 import { fileURLToPath } from "node:url";
 
-const waiting = new Map();
-const approved = new Set();
-const parents = new Map();
-let pending = "";
-let serial = 0;
+const waiting = new Map(); // For each open question's id, the function that takes agentshell's verdict.
+const approved = new Set(); // The ids of the calls that agentshell has allowed.
+const parents = new Map(); // For each subagent's session, the id of the call that started it.
+let partialLine = ""; // The start of a line whose end has not come yet.
+let lastQuestionId = 0;
 
+// Sends a notification to agentshell's driver.
 function tell(method, params) {
   process.stdout.write(JSON.stringify({ jsonrpc: "2.0", method: `_agentshell/${method}`, params }) + "\n");
 }
 
-function hear(data) {
-  const lines = (pending + Buffer.from(data).toString("latin1")).split("\n");
-  pending = lines.pop();
+// Picks agentshell's verdicts out of stdin, which OpenCode reads too. Latin-1 keeps a split character's bytes intact.
+function readVerdicts(data) {
+  const lines = (partialLine + Buffer.from(data).toString("latin1")).split("\n");
+  partialLine = lines.pop();
   for (const line of lines) {
     if (!line.startsWith('{"jsonrpc":"2.0","method":"_agentshell/verdict"')) continue;
     const verdict = JSON.parse(Buffer.from(line, "latin1").toString()).params;
@@ -25,10 +27,11 @@ function hear(data) {
   }
 }
 
+// Asks agentshell whether a call may run, and resolves to its verdict.
 function ask(tool, callID, args, sessionID) {
-  const id = ++serial;
+  const id = ++lastQuestionId;
   // Plugins load before OpenCode reads stdin: listening any earlier would swallow the handshake.
-  if (id === 1) process.stdin.on("data", hear);
+  if (id === 1) process.stdin.on("data", readVerdicts);
   return new Promise((resolve) => {
     waiting.set(id, resolve);
     tell("gate", { id, tool, callID, args, parent: parents.get(sessionID) });
@@ -46,7 +49,10 @@ export const AgentshellGate = async ({ client }) => ({
 
   // `@path` in a subagent's prompt or in a command puts the file into the message, with no tool call.
   "chat.message": async ({ sessionID }, { message, parts }) => {
-    if (!parents.has(sessionID)) tell("prompt", { id: message.id, text: parts.find((part) => part.type === "text")?.text });
+    if (!parents.has(sessionID)) {
+      const text = parts.find((part) => part.type === "text")?.text;
+      tell("prompt", { id: message.id, text });
+    }
     let refusal;
     for (const { id, type, url } of parts) {
       if (type !== "file" || !url.startsWith("file:")) continue;
@@ -60,12 +66,13 @@ export const AgentshellGate = async ({ client }) => ({
     parts.splice(0, parts.length, ...kept);
   },
 
-  // It leaves out the images of a model that is not set up for them, and tells only the model.
+  // OpenCode leaves out the images of a model that is not set up for them, and tells only the model.
   "chat.params": async ({ sessionID, model }) => {
     if (!parents.has(sessionID)) tell("call", { seesImages: model.capabilities?.input?.image });
   },
 
   event: async ({ event: { type, properties } }) => {
+    // A subagent's permission request never reaches the client, so it gets the verdict that its call already had.
     if (type === "permission.asked" && parents.has(properties.sessionID)) {
       await client.postSessionIdPermissionsPermissionId({
         path: { id: properties.sessionID, permissionID: properties.id },
@@ -85,9 +92,13 @@ export const AgentshellGate = async ({ client }) => ({
     if (type !== "message.part.updated") return;
     const { part } = properties;
     const parent = parents.get(part.sessionID);
-    if (part.type === "step-finish") tell("step", { id: part.id, tokens: part.tokens, cost: part.cost, reason: part.reason, parent });
+    if (part.type === "step-finish") {
+      tell("step", { id: part.id, tokens: part.tokens, cost: part.cost, reason: part.reason, parent });
+    }
     if (part.type !== "tool") return;
-    if (part.tool === "task" && part.state.metadata?.sessionId) parents.set(part.state.metadata.sessionId, part.callID);
+    if (part.tool === "task" && part.state.metadata?.sessionId) {
+      parents.set(part.state.metadata.sessionId, part.callID);
+    }
     if (parent) tell("tool", { tool: part.tool, callID: part.callID, state: part.state, parent });
   },
 });

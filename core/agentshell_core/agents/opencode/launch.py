@@ -1,4 +1,4 @@
-"""How a request becomes OpenCode's command line."""
+"""Builds OpenCode's launch for a request. Its settings, with our plugin among them, go into variables."""
 
 import json
 from pathlib import Path
@@ -17,16 +17,17 @@ def launch(request: Request) -> Launch:
     if not config and given not in ("", "{}"):
         raise UsageError("OPENCODE_CONFIG_CONTENT must be plain JSON, because agentshell adds its plugin to it.")
     config["plugin"] = [*config.get("plugin", []), _GATE.as_uri()]
-    files = {settings_file("opencode.md", request.instructions): request.instructions} if request.instructions else {}
-    if files:
-        config["instructions"] = [*config.get("instructions", []), *map(str, files)]
+    files = {}
+    if request.instructions:
+        instructions_file = settings_file("opencode.md", request.instructions)
+        files[instructions_file] = request.instructions
+        config["instructions"] = [*config.get("instructions", []), str(instructions_file)]
     env = {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
     if request.ephemeral:
         env["OPENCODE_DB"] = ":memory:"
     if request.policy.toolless:
         env["OPENCODE_PERMISSION"] = '{"*":"deny"}'
     elif not request.policy.permits("web_search"):
-        env["OPENCODE_PERMISSION"] = json.dumps(
-            parse(request.env.get("OPENCODE_PERMISSION", "")) | {"websearch": "deny"}
-        )
+        users_permissions = parse(request.env.get("OPENCODE_PERMISSION", ""))
+        env["OPENCODE_PERMISSION"] = json.dumps(users_permissions | {"websearch": "deny"})
     return Launch(["acp"], env, files)

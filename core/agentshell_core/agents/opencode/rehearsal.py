@@ -1,4 +1,4 @@
-"""OpenCode against a scripted model."""
+"""Sets OpenCode up to run against a scripted model."""
 
 from ..rehearsal import Rehearsal, call
 

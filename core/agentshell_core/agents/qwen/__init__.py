@@ -1,4 +1,4 @@
-"""Qwen Code."""
+"""The adapter for Qwen Code."""
 
 from collections.abc import Mapping
 
@@ -24,12 +24,12 @@ def _home_files(env: Mapping[str, str]) -> HomeFiles:
 
 
 ADAPTER = Adapter(
-    "qwen",
-    "Qwen Code",
-    launch,
-    QwenDriver,
-    rules.rate,
-    ("model", "resume", "add_dirs", "trust_workspace"),
+    protocol="qwen",
+    label="Qwen Code",
+    launch=launch,
+    driver=QwenDriver,
+    rate=rules.rate,
+    options=("model", "resume", "add_dirs", "trust_workspace"),
     abilities=("steer", "images", "compact", "commands", "instructions", "subagents"),
     executable="qwen",
     bin_variable="QWEN_BIN",

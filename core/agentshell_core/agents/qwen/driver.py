@@ -1,11 +1,14 @@
-"""Qwen Code, over ACP. It gives a call's name, a subagent's parent and each model call's tokens under `_meta`."""
+"""The driver for Qwen Code, which speaks ACP.
+
+Qwen gives a call's name, a subagent's parent and each model call's tokens under `_meta`.
+"""
 
 import re
 
 from ...model.json_values import Json, count, dig, obj, objs, string
 from ..acp.driver import AcpDriver, content_blocks
 from ..jsonrpc import Responder
-from ..tools import ToolDescription, describe, kinds
+from ..tools import ToolDescription, describe, kinds, labelled_questions
 from ..turn import Reply
 
 TOOLS = kinds(
@@ -24,20 +27,36 @@ TOOLS = kinds(
     plan="enter_plan_mode exit_plan_mode",
 )
 UNCLASSIFIED_TOOLS = (
-    *("exec", "save_memory", "image_gen", "cron_create", "cron_delete", "loop_wakeup", "create_sub_session"),
-    *("team_create", "team_delete", "send_message", "enter_worktree", "exit_worktree", "workflow", "artifact"),
+    "exec",
+    "save_memory",
+    "image_gen",
+    "cron_create",
+    "cron_delete",
+    "loop_wakeup",
+    "create_sub_session",
+    "team_create",
+    "team_delete",
+    "send_message",
+    "enter_worktree",
+    "exit_worktree",
+    "workflow",
+    "artifact",
 )
-# Qwen itself refuses every call of such a subagent that would ask, which is all of them, and reports it as completed.
+# A subagent in the background cannot ask. Under our settings every call asks, so Qwen would refuse all its calls, and
+# still report it as completed.
 _BACKGROUND_RULE = "Qwen, whose subagents cannot ask from the background"
 _BACKGROUND_ADVICE = "A subagent in the background can use no tool here. Start it with run_in_background: false."
 _AROUND_MODEL_NAME = re.compile(r"^\$runtime\|[^|]*\||\([\w-]+\)$")  # As in `$runtime|openai|NAME(openai)`.
 
 
 class QwenDriver(AcpDriver):
+    """Adapts the ACP driver to Qwen Code's extensions: steering, questions and subagents."""
+
     def model_name(self, model_id: str) -> str:
         return _AROUND_MODEL_NAME.sub("", model_id)
 
     def wanted_settings(self) -> list[tuple[str, str]]:
+        """Return none, since the model is on the command line."""
         return []
 
     def send_compaction(self, focus: str) -> None:
@@ -49,7 +68,7 @@ class QwenDriver(AcpDriver):
         super().on_turn_end(reply)
 
     def _hand_over_steers(self, respond: Responder) -> None:
-        """Qwen asks for them after each batch of calls."""
+        """Give Qwen the steers that are held. It asks for them after each batch of calls."""
         held = [] if self.interrupted else self.turn.steers.in_state("held")
         items = [{"content": content_blocks(each.message.text, each.message.images)} for each in held]
         respond({"items": items, "hasQueuedPrompt": False})
@@ -57,8 +76,10 @@ class QwenDriver(AcpDriver):
             self.took(steer)
 
     def on_notification(self, method: str, params: Json) -> bool:
-        meta, kind = obj(params, "update", "_meta"), string(params, "update", "sessionUpdate")
-        if self.active and (usage := obj(meta, "usage")):
+        meta = obj(params, "update", "_meta")
+        kind = string(params, "update", "sessionUpdate")
+        usage = obj(meta, "usage")
+        if self.active and usage:
             self.spend(count(usage, "inputTokens"), count(usage, "outputTokens"))
         if kind in ("agent_message_chunk", "agent_thought_chunk") and meta.get("parentToolCallId"):
             return True  # A subagent's words are no part of the answer.
@@ -68,16 +89,18 @@ class QwenDriver(AcpDriver):
         return super().on_notification(method, params) or method.startswith(("qwen/", "craft/"))
 
     def on_refused(self, reason: str) -> None:
-        """Qwen drops the whole turn at a refusal. Every other agent is told why and goes on, so Qwen is too."""
+        """Tell Qwen the reason and have it go on, as every other agent does. By itself it drops the whole turn."""
         if self.active:
             self.say_after_turn(f"{reason} Go on with the task.")
 
     def pass_on_words(self, text: str) -> None:
-        """They are part of the reason."""
+        """Send nothing, since the user's words are part of the reason that `on_refused` sends."""
 
     def on_permission(self, update: Json, reply: Reply, cli_id: object) -> None:
+        """Refuse a subagent that would run in the background, and tell the model how to start it instead."""
         is_subagent = string(update, "_meta", "toolName") == "agent"
-        if is_subagent and not self.parent_of(update) and dig(update, "rawInput", "run_in_background") is not False:
+        may_run_in_background = dig(update, "rawInput", "run_in_background") is not False
+        if is_subagent and not self.parent_of(update) and may_run_in_background:
             tool_id = string(update, "toolCallId")
             self.start_tool(tool_id, self.describe(update))
             self.update_tool(tool_id, "denied", rule=_BACKGROUND_RULE)
@@ -86,15 +109,18 @@ class QwenDriver(AcpDriver):
             super().on_permission(update, reply, cli_id)
 
     def parent_of(self, call: Json) -> str | None:
+        # The first update's value is kept, since a later one replaces `_meta`.
         return call.setdefault("parent", dig(call, "_meta", "parentToolCallId")) or None
 
     def describe(self, call: Json) -> ToolDescription:
-        name, arguments = string(call, "_meta", "toolName"), obj(call, "rawInput")
+        name = string(call, "_meta", "toolName")
+        arguments = obj(call, "rawInput")
         if not name:
             return super().describe(call)
         tool = describe(TOOLS, name, arguments)
         if name == "agent" and (arguments.get("isolation") or arguments.get("working_dir")):
-            tool = tool._replace(call=tool.call._replace(kind="other"))
+            # This subagent would work in another folder, so it is judged as an unknown tool.
+            tool = tool.with_call(kind="other")
         return tool._replace(diff=super().describe(call).diff or tool.diff)
 
     def on_request(self, method: str, params: Json, respond: Responder) -> bool:
@@ -106,9 +132,11 @@ class QwenDriver(AcpDriver):
             return super().on_request(method, params, respond)
 
         def done(answers: list[str] | None) -> None:
-            outcome = {"outcome": "selected", "optionId": "proceed_once"} if answers else {"outcome": "cancelled"}
-            respond({"outcome": outcome, "answers": {str(number): each for number, each in enumerate(answers or [])}})
+            if answers:
+                numbered = {str(number): answer for number, answer in enumerate(answers)}
+                respond({"outcome": {"outcome": "selected", "optionId": "proceed_once"}, "answers": numbered})
+            else:
+                respond({"outcome": {"outcome": "cancelled"}, "answers": {}})
 
-        asked = [(string(q, "question"), [string(option, "label") for option in objs(q, "options")]) for q in questions]
-        self.ask_each(asked, done, respond.id)
+        self.ask_each(labelled_questions(questions), done, respond.id)
         return True

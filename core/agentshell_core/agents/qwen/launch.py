@@ -1,4 +1,4 @@
-"""How a request becomes Qwen Code's command line."""
+"""Builds Qwen Code's command line and settings file for a request."""
 
 import json
 import sys
@@ -14,42 +14,64 @@ from ..adapter import Launch, flags, folder_from, settings_file
 from .driver import TOOLS, UNCLASSIFIED_TOOLS
 from .rules import has_helpers
 
-_VARIABLE = "QWEN_CODE_SYSTEM_SETTINGS_PATH"
-_START_HELPERS = ("agent", "workflow", "team_create", "create_sub_session")
-_MEMORY_HELPERS = ("enableManagedAutoMemory", "enableManagedAutoDream", "enableAutoSkill")
-_FOLDER = "/Library/Application Support/QwenCode" if sys.platform == "darwin" else "/etc/qwen-code"
+_SETTINGS_VARIABLE = "QWEN_CODE_SYSTEM_SETTINGS_PATH"
+_DEFAULTS_VARIABLE = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
+_TOOLS_THAT_START_HELPERS = ("agent", "workflow", "team_create", "create_sub_session")
+_MEMORY_HELPER_SETTINGS = ("enableManagedAutoMemory", "enableManagedAutoDream", "enableAutoSkill")
+_SYSTEM_FOLDER = "/Library/Application Support/QwenCode" if sys.platform == "darwin" else "/etc/qwen-code"
 
 
 def home(env: Mapping[str, str]) -> Path:
     return folder_from(env, "QWEN_HOME", ".qwen")
 
 
-def _settings(request: Request, system_file: Path) -> Json:
-    """By itself Qwen never asks about reading, nor about what its settings allow. Its `ask` list has no wildcard.
-
-    The list goes into a copy of the machine's own settings, whose place ours take.
-    """
+def _read_system_settings(system_file: Path) -> Json:
+    if not system_file.is_file():
+        return {}
     try:
-        settings = jsonc.loads(read_text(system_file)) if system_file.is_file() else {}
+        return jsonc.loads(read_text(system_file))
     except ValueError as error:
         raise UsageError(f"{system_file} is not valid JSON: {error}") from None
-    policy, permissions = request.policy, obj(settings, "permissions")
-    acting = [name for name, kind in TOOLS.items() if kind not in ("note", "todo", "question")]
-    removed = [] if policy.permits("web_search") else ["web_search"]
+
+
+def _settings(request: Request, system_file: Path) -> Json:
+    """Return settings that make Qwen ask about every tool that acts.
+
+    By itself Qwen never asks about reading, nor about what its settings allow. Its `ask` list has no wildcard, so each
+    tool is named. Our file takes the place of the machine's system settings, so it starts as a copy of those.
+    """
+    settings = _read_system_settings(system_file)
+    policy = request.policy
+
+    removed_tools = []
     if policy.toolless:
-        removed = [*TOOLS, *UNCLASSIFIED_TOOLS, "cron_list", "record_artifact"]
+        removed_tools += [*TOOLS, *UNCLASSIFIED_TOOLS, "cron_list", "record_artifact"]
+    elif not policy.permits("web_search"):
+        removed_tools.append("web_search")
     if not has_helpers(policy):
-        removed += _START_HELPERS
-        settings["memory"] = obj(settings, "memory") | dict.fromkeys(_MEMORY_HELPERS, False)
-    ask = [*strings(permissions, "ask"), *acting, *UNCLASSIFIED_TOOLS, "mcp__*"]
-    return settings | {"permissions": permissions | {"ask": ask, "deny": strings(permissions, "deny") + removed}}
+        removed_tools += _TOOLS_THAT_START_HELPERS
+        settings["memory"] = obj(settings, "memory") | dict.fromkeys(_MEMORY_HELPER_SETTINGS, False)
+
+    permissions = obj(settings, "permissions")
+    acting_tools = [name for name, kind in TOOLS.items() if kind not in ("note", "todo", "question")]
+    ask = [*strings(permissions, "ask"), *acting_tools, *UNCLASSIFIED_TOOLS, "mcp__*"]
+    deny = strings(permissions, "deny") + removed_tools
+    settings["permissions"] = permissions | {"ask": ask, "deny": deny}
+    return settings
 
 
 def launch(request: Request) -> Launch:
-    system_file = Path(request.env.get(_VARIABLE) or f"{_FOLDER}/settings.json")
+    system_file = Path(request.env.get(_SETTINGS_VARIABLE) or f"{_SYSTEM_FOLDER}/settings.json")
     text = json.dumps(_settings(request, system_file))
-    ours = settings_file("qwen.json", text)
-    defaults = request.env.get("QWEN_CODE_SYSTEM_DEFAULTS_PATH") or system_file.with_name("system-defaults.json")
-    options = {"--acp": True, "--approval-mode": "default", "--model": request.model, "--add-dir": request.add_dirs}
-    options["--append-system-prompt"] = request.instructions
-    return Launch(flags(options), {_VARIABLE: str(ours), "QWEN_CODE_SYSTEM_DEFAULTS_PATH": str(defaults)}, {ours: text})
+    our_file = settings_file("qwen.json", text)
+    # Qwen looks for its defaults beside the system settings, which are now ours.
+    defaults_file = request.env.get(_DEFAULTS_VARIABLE) or system_file.with_name("system-defaults.json")
+    options = {
+        "--acp": True,
+        "--approval-mode": "default",
+        "--model": request.model,
+        "--add-dir": request.add_dirs,
+        "--append-system-prompt": request.instructions,
+    }
+    env = {_SETTINGS_VARIABLE: str(our_file), _DEFAULTS_VARIABLE: str(defaults_file)}
+    return Launch(flags(options), env, {our_file: text})

@@ -1,4 +1,4 @@
-"""Qwen Code against a scripted model."""
+"""Sets Qwen Code up to run against a scripted model."""
 
 from ..rehearsal import Rehearsal, call
 

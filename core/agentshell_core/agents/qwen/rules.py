@@ -1,4 +1,4 @@
-"""What the rules are worth on Qwen Code.
+"""Rates how firmly Qwen Code holds the rules.
 
 Its subagents, and the helpers that keep its memory, make some calls without asking. Under any rule they are off.
 """
@@ -8,10 +8,12 @@ from ...policy.enforcement import Strength, rate_gated
 
 
 def has_helpers(policy: Policy) -> bool:
+    """Return whether Qwen keeps its subagents and its automatic memory under this policy."""
     return policy.access == "full" and not policy.denies
 
 
 def can_take_deny(launched: Policy, rule: Rule) -> bool:
+    """Return whether a running process can hold a new deny. It cannot while its helpers are on."""
     return not has_helpers(launched)
 
 

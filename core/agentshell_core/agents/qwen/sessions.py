@@ -1,4 +1,4 @@
-"""Qwen Code's own session store."""
+"""Reads Qwen Code's own session store, where each session is a tree of JSON lines."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,7 @@ from .driver import TOOLS
 
 
 def read_line(line: Json) -> Iterator[SessionItem]:
+    """Yield what one line of a session's file adds to the conversation."""
     parts = objs(line, "message", "parts")
     yield SessionFacts(
         cwd=string(line, "cwd"), model=string(line, "model"), name=string(line, "systemPayload", "customTitle")
@@ -17,14 +18,21 @@ def read_line(line: Json) -> Iterator[SessionItem]:
     if line.get("type") == "user" and line.get("provenance", "real_user") == "real_user":
         yield from user_prompt(content_text(parts), string(line, "timestamp"))
     for part in parts:
-        if call := obj(part, "functionCall"):
+        call = obj(part, "functionCall")
+        result = obj(part, "functionResponse")
+        text = string(part, "text")
+        if call:
             yield tool_call(string(call, "id"), describe(TOOLS, string(call, "name"), obj(call, "args")))
-        elif result := obj(part, "functionResponse"):
+        elif result:
             response = obj(result, "response")
-            yield ToolOutcome(string(result, "id"), first_string(response, "output", "error"), "error" in response)
-        elif line.get("type") == "assistant" and (text := string(part, "text")):
+            output = first_string(response, "output", "error")
+            yield ToolOutcome(string(result, "id"), output, failed="error" in response)
+        elif text and line.get("type") == "assistant":
             yield Thinking(text) if part.get("thought") else Text(text)
 
 
 def link(line: Json) -> TreeLink | None:
-    return TreeLink(string(line, "uuid"), string(line, "parentUuid") or None) if "parentUuid" in line else None
+    """Return the line's place in the session's tree, or None if it is not part of the tree."""
+    if "parentUuid" not in line:
+        return None
+    return TreeLink(string(line, "uuid"), string(line, "parentUuid") or None)
