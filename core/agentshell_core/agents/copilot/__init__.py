@@ -1,4 +1,4 @@
-"""Copilot."""
+"""The adapter for GitHub Copilot CLI."""
 
 import sys
 from collections.abc import Mapping
@@ -14,8 +14,11 @@ from .driver import EFFORTS, CopilotDriver
 from .rehearsal import rehearsal
 from .sessions import CopilotSessions, read_line
 
-_BLANKS = {"mcp-config.json": '{"mcpServers": {}}', "lsp-config.json": '{"lspServers": {}}'}
-_BLANKS["config.json"] = '{"firstLaunchAt": "2000-01-01T00:00:00.000Z"}'  # It exits if it cannot add that.
+_BLANKS = {
+    "mcp-config.json": '{"mcpServers": {}}',
+    "lsp-config.json": '{"lspServers": {}}',
+    "config.json": '{"firstLaunchAt": "2000-01-01T00:00:00.000Z"}',  # Copilot exits if it cannot add this key.
+}
 
 
 def _home(env: Mapping[str, str]) -> Path:
@@ -31,10 +34,9 @@ def _home_files(env: Mapping[str, str]) -> HomeFiles:
         private="ide",
         sign_ins="config.json mcp-oauth-config",
     )
-    # It unpacks each of its versions here. Those that are there stay as they are.
-    unpacked = (
-        folder_from(env, "XDG_CACHE_HOME", "Library/Caches" if sys.platform == "darwin" else ".cache") / "copilot/pkg"
-    )
+    # Copilot unpacks each of its versions here. Those that are there already are read-only, and a new one is private.
+    cache = folder_from(env, "XDG_CACHE_HOME", "Library/Caches" if sys.platform == "darwin" else ".cache")
+    unpacked = cache / "copilot/pkg"
     versions = [path for path in unpacked.glob("*/*") if path.is_dir()]
     return files._replace(
         private=[*files.private, unpacked], settings_folders=[*files.settings_folders, *versions], blanks=_BLANKS
@@ -42,12 +44,12 @@ def _home_files(env: Mapping[str, str]) -> HomeFiles:
 
 
 ADAPTER = Adapter(
-    "copilot",
-    "Copilot",
-    lambda _: Launch(["--headless", "--stdio", "--no-auto-update"]),
-    CopilotDriver,
-    rate_gated,
-    ("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "trust_workspace"),
+    protocol="copilot",
+    label="Copilot",
+    launch=lambda _: Launch(["--headless", "--stdio", "--no-auto-update"]),
+    driver=CopilotDriver,
+    rate=rate_gated,
+    options=("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "trust_workspace"),
     efforts=EFFORTS,
     abilities=tuple(ABILITIES),
     image_limits=ImageLimits(3 * 2**20),

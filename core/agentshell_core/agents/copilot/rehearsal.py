@@ -1,4 +1,4 @@
-"""Copilot against a scripted model."""
+"""Sets Copilot up to run against a scripted model."""
 
 from ..rehearsal import Rehearsal, call
 

@@ -1,4 +1,4 @@
-"""Copilot's own session store."""
+"""Reads Copilot's own session store."""
 
 import re
 from collections.abc import Iterator
@@ -19,8 +19,11 @@ from .driver import describe_call
 
 
 def read_line(line: Json) -> Iterator[SessionItem]:
+    """Yield what one stored event adds to the conversation. A subagent's events add nothing."""
+    if line.get("agentId"):
+        return
     data = obj(line, "data")
-    match None if line.get("agentId") else line.get("type"):
+    match line.get("type"):
         case "session.start":
             yield SessionFacts(string(data, "sessionId"), string(data, "context", "cwd"), string(data, "selectedModel"))
         case "user.message":
@@ -36,8 +39,10 @@ def read_line(line: Json) -> Iterator[SessionItem]:
 
 
 class CopilotSessions(JsonLinesSessions):
+    """Takes a session's name from the flat YAML file beside its events."""
+
     def name(self, entry: FoundSession) -> str:
-        """From the flat YAML file beside the events. A name that Copilot made up is only the first prompt."""
+        """Return the name only if the user gave it. A name that Copilot made up is just the first prompt."""
         try:
             text = Path(entry.path).with_name("workspace.yaml").read_text(errors="replace")
         except OSError:
@@ -48,4 +53,7 @@ class CopilotSessions(JsonLinesSessions):
         name = " ".join(match[1].split())
         if name.startswith("'"):
             return name[1:-1].replace("''", "'")
-        return string(parse(f'{{"name": {name}}}'), "name") if name.startswith('"') else name
+        if name.startswith('"'):
+            # Text in double quotes is read as a JSON string.
+            return string(parse(f'{{"name": {name}}}'), "name")
+        return name

@@ -1,4 +1,4 @@
-"""Pi."""
+"""The adapter for Pi."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,8 +20,10 @@ def _home(env: Mapping[str, str]) -> Path:
 
 
 def _session_files(env: Mapping[str, str]) -> tuple[Path, str]:
-    if own := env.get("PI_CODING_AGENT_SESSION_DIR"):
-        return Path(caller.expand_user(own)), "**/*.jsonl"
+    """Return the folder that holds Pi's sessions, and a glob for them."""
+    chosen_folder = env.get("PI_CODING_AGENT_SESSION_DIR")
+    if chosen_folder:
+        return Path(caller.expand_user(chosen_folder)), "**/*.jsonl"
     return _home(env), "sessions/*/*.jsonl"
 
 
@@ -36,12 +38,12 @@ def _home_files(env: Mapping[str, str]) -> HomeFiles:
 
 
 ADAPTER = Adapter(
-    "pi",
-    "Pi",
-    launch,
-    PiDriver,
-    rate_gated,
-    ("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "trust_workspace"),
+    protocol="pi",
+    label="Pi",
+    launch=launch,
+    driver=PiDriver,
+    rate=rate_gated,
+    options=("model", "effort", "resume", "fork", "ephemeral", "add_dirs", "trust_workspace"),
     efforts=("off", "minimal", "low", "medium", "high", "xhigh", "max"),
     abilities=("steer", "images", "rewind", "compact", "commands", "instructions", "live-model"),
     mark_is_at="start",

@@ -1,4 +1,7 @@
-"""Pi, over `--mode rpc`, with an extension (gate.js) that asks us before every call."""
+"""The driver for Pi, which speaks the protocol of `--mode rpc`.
+
+An extension of ours, gate.js, asks us before every tool call. It reaches us through Pi's dialogs and notifications.
+"""
 
 import re
 from collections.abc import Callable
@@ -12,59 +15,94 @@ from ..steers import Steer
 from ..tools import ToolDescription, describe, kinds
 from ..turn import Ending
 
-# `codemode` only calls other tools, and each of those comes through the gate.
-TOOLS = kinds(bash="bash powershell", edit="edit write", read="read find ls", search="grep", agent="codemode")
-TOOLS |= kinds(note="tool_search", mcp="list_mcp_resources list_mcp_resource_templates read_mcp_resource")
-TOOLS |= kinds(web_search="web_search", web_fetch="web_fetch")  # The usual names in Pi's extensions.
-_QUIET = (
-    *("agent_", "turn_", "message_", "auto_", "compaction_", "queue_", "session", "entry_", "thinking_", "mcp_"),
-    *("summarization_", "bash_execution_"),
+TOOLS = kinds(
+    bash="bash powershell",
+    edit="edit write",
+    read="read find ls",
+    search="grep",
+    agent="codemode",  # It only calls other tools, and each of those comes through the gate.
+    note="tool_search",
+    mcp="list_mcp_resources list_mcp_resource_templates read_mcp_resource",
+    # These are the usual names in Pi's extensions.
+    web_search="web_search",
+    web_fetch="web_fetch",
 )
-_TIMED_DIALOG = "timed"  # Pi does not say when it gives up on one. It only goes on.
+_IGNORED_PREFIXES = (
+    "agent_",
+    "turn_",
+    "message_",
+    "auto_",
+    "compaction_",
+    "queue_",
+    "session",
+    "entry_",
+    "thinking_",
+    "mcp_",
+    "summarization_",
+    "bash_execution_",
+)
+# Every dialog with a timeout gets this id. Pi does not say when it gives up on one: it only goes on.
+_TIMED_DIALOG = "timed"
 _ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 
 
+def _tidied(path: str) -> str:
+    """Return a path as Pi will open it."""
+    path = _ODD_SPACE.sub(" ", path).removeprefix("@")
+    if path.startswith("file://"):
+        return unquote(path.removeprefix("file://"))
+    return path
+
+
 def _describe(name: str, arguments: Json) -> ToolDescription:
-    """Pi tidies a path before it opens it, so the rules must see the tidied one."""
+    """Describe a call. Pi tidies a path before it opens it, so the rules must see the tidied one."""
     tool = describe(TOOLS, name, arguments)
-    paths = [_ODD_SPACE.sub(" ", path).removeprefix("@") for path in tool.call.paths]
-    paths = [unquote(path.removeprefix("file://")) if path.startswith("file://") else path for path in paths]
-    return tool._replace(call=tool.call._replace(paths=tuple(paths), has_folded_names=True))
+    return tool.with_call(paths=tuple(_tidied(path) for path in tool.call.paths), has_folded_names=True)
 
 
-def _model(provider: str, model: str) -> str:
-    return f"{provider}/{model}" if provider and model else model
+def _model_name(provider: str, model_id: str) -> str:
+    if provider and model_id:
+        return f"{provider}/{model_id}"
+    return model_id
 
 
-def _prompt(text: str, images: tuple[Image, ...]) -> Json:
-    blocks = [{"type": "image", "data": image.base64, "mimeType": image.media_type} for image in images]
-    return {"type": "prompt", "message": text} | ({"images": blocks} if blocks else {})
+def _name_of(model: Json) -> str:
+    return _model_name(string(model, "provider"), string(model, "id"))
+
+
+def _prompt_command(text: str, images: tuple[Image, ...]) -> Json:
+    command: Json = {"type": "prompt", "message": text}
+    if images:
+        command["images"] = [{"type": "image", "data": image.base64, "mimeType": image.media_type} for image in images]
+    return command
 
 
 class PiDriver(Driver):
+    """Sends Pi its commands, turns its events into ours, and answers its extensions' dialogs."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._gated = False
-        self._messages = 0
-        self._last: Json = {}
+        self._extension_has_loaded = False
+        self._message_count = 0
+        self._last_message: Json = {}
         self._model: Json = {}
         self._replies: dict[str, Callable[[Json], None]] = {}
-        self._serial = 0
+        self._last_command_id = 0
         self._awaits_own_prompt = False  # The next user message is the turn's prompt, and no steer.
 
-    def _command(self, command: Json, then: Callable[[Json], None]) -> None:
-        """`then` gets the reply's data. An error fails the turn."""
-        self._serial += 1
-        self._replies[str(self._serial)] = then
-        self.send(command | {"id": str(self._serial)})
+    def _call(self, command: Json, then: Callable[[Json], None]) -> None:
+        """Send a command, and pass the data of its reply to `then`. An error fails the turn."""
+        self._last_command_id += 1
+        self._replies[str(self._last_command_id)] = then
+        self.send(command | {"id": str(self._last_command_id)})
 
     def open(self) -> None:
         if self.request.fork and self.request.fork_at:
-            self._command({"type": "fork", "entryId": self.request.fork_at}, self._forked)
+            self._call({"type": "fork", "entryId": self.request.fork_at}, self._on_forked)
         else:
             self.send({"type": "get_available_models" if self.probing else "get_state"})
 
-    def _forked(self, data: Json) -> None:
+    def _on_forked(self, data: Json) -> None:
         if data.get("cancelled"):
             self.end("failed", "A Pi extension cancelled the fork.")
         else:
@@ -76,13 +114,13 @@ class PiDriver(Driver):
 
     def send_settings(self, changed: set[str], then: Callable[[], None]) -> None:
         def choose(data: Json) -> None:
-            names = {_model(string(m, "provider"), string(m, "id")): m for m in objs(data, "models")}
-            fitting = [model for name, model in names.items() if self.request.model in (name, model.get("id"))]
+            models = {_name_of(model): model for model in objs(data, "models")}
+            fitting = [model for name, model in models.items() if self.request.model in (name, model.get("id"))]
             if len(fitting) == 1:
-                self._command(
-                    {"type": "set_model", "provider": fitting[0]["provider"], "modelId": fitting[0]["id"]}, switched
-                )
-            else:  # On its command line it also takes patterns.
+                model = fitting[0]
+                self._call({"type": "set_model", "provider": model["provider"], "modelId": model["id"]}, switched)
+            else:
+                # On its command line Pi also takes a pattern, so a new process may find the model.
                 self.conclude(Ending("failed", needs_restart=True))
 
         def switched(model: Json) -> None:
@@ -90,9 +128,9 @@ class PiDriver(Driver):
             self.send_settings({"effort"}, then)
 
         if "model" in changed:
-            self._command({"type": "get_available_models"}, choose)
+            self._call({"type": "get_available_models"}, choose)
         elif self.request.effort:
-            self._command({"type": "set_thinking_level", "level": self.request.effort}, lambda _: then())
+            self._call({"type": "set_thinking_level", "level": self.request.effort}, lambda _: then())
         else:
             then()
 
@@ -101,38 +139,41 @@ class PiDriver(Driver):
             self.note_commands(objs(data, "commands"))
             then()
 
-        self._command({"type": "get_commands"}, listed)
+        self._call({"type": "get_commands"}, listed)
 
     def send_compaction(self, focus: str) -> None:
         def done(data: Json) -> None:
             self.report(context_used=count(data, "estimatedTokensAfter"))
             self.end("succeeded")
 
-        self._command({"type": "compact"} | ({"customInstructions": focus} if focus else {}), done)
+        command = {"type": "compact"}
+        if focus:
+            command["customInstructions"] = focus
+        self._call(command, done)
 
     def send_prompt(self, prompt: str) -> None:
-        if not self._gated:
+        if not self._extension_has_loaded:
             self.end("failed", "Pi did not load agentshell's extension, so no rule would hold.")
         elif self.turn.images and not self._sees_images:
             self.end("failed", f"In Pi's settings the model {string(self._model, 'id')} takes no images.")
         else:
-            self._last, self._awaits_own_prompt = {}, True
-            self.send(_prompt(prompt, self.take_images()))
+            self._last_message = {}
+            self._awaits_own_prompt = True
+            self.send(_prompt_command(prompt, self.take_images()))
 
     @property
     def _sees_images(self) -> bool:
         return "image" in strings(self._model, "input")
 
     def send_steer(self, steer: Steer) -> None:
-        """Its `steer` command would wait for another prompt, if the run had just ended."""
+        """Send the steer as a prompt. Pi's `steer` command would wait for another prompt if the run had just ended."""
         if steer.message.images and not self._sees_images:
             self.declined(steer)
-        else:
-            self.send(
-                _prompt(steer.message.text, steer.message.images) | {"id": steer.id, "streamingBehavior": "steer"}
-            )
+            return
+        command = _prompt_command(steer.message.text, steer.message.images)
+        self.send(command | {"id": steer.id, "streamingBehavior": "steer"})
 
-    def _user_message(self) -> None:
+    def _on_user_message(self) -> None:
         if not self._awaits_own_prompt:
             self.took(self.turn.steers.oldest_sent())
         self._awaits_own_prompt = False
@@ -150,13 +191,13 @@ class PiDriver(Driver):
             case "message_update":
                 delta = obj(message, "assistantMessageEvent")
                 if delta.get("type") == "text_delta":
-                    self.say(delta.get("delta"), self._messages)
+                    self.say(delta.get("delta"), self._message_count)
                 elif delta.get("type") == "thinking_delta":
                     self.think(string(delta, "delta"))
             case "message_end" if string(message, "message", "role") == "assistant":
-                self._message_end(obj(message, "message"))
+                self._on_assistant_message(obj(message, "message"))
             case "message_end" if string(message, "message", "role") == "user":
-                self._user_message()
+                self._on_user_message()
             case "tool_execution_start":
                 tool = _describe(string(message, "toolName"), obj(message, "args"))
                 self.start_tool(tool_id, tool, string(message, "parentToolCallId"))
@@ -173,23 +214,25 @@ class PiDriver(Driver):
                 self.retrying(string(message, "errorMessage"), amount(message, "delayMs"))
             case "compaction_end" if not message.get("aborted"):
                 self.compacted(string(message, "errorMessage"))
-                self._spend(obj(message, "result", "usage"))
+                self._count_tokens(obj(message, "result", "usage"))
             case "agent_settled":
-                self._settled(message)
+                self._on_settled(message)
             case "response":
-                self._response(message)
+                self._on_response(message)
             case "extension_ui_request":
-                self._dialog(message)
+                self._on_ui_request(message)
             case "extension_error":
                 self.warn(f"A Pi extension failed: {string(message, 'error')}")
             case other:
-                return other.startswith(_QUIET)
+                return other.startswith(_IGNORED_PREFIXES)
         return True
 
-    def _response(self, reply: Json) -> None:
-        data, command = obj(reply, "data"), reply.get("command")
+    def _on_response(self, reply: Json) -> None:
+        data = obj(reply, "data")
+        command = reply.get("command")
         then = self._replies.pop(string(reply, "id"), None)
-        if steer := self.turn.steers.sent_with(string(reply, "id")):
+        steer = self.turn.steers.sent_with(string(reply, "id"))
+        if steer:
             if not reply.get("success") or data.get("disposition") == "handled":
                 self.declined(steer)
         elif not reply.get("success") and command != "abort":
@@ -201,31 +244,33 @@ class PiDriver(Driver):
             self._note_model(obj(data, "model"))
             self.become_ready()
         elif command == "get_available_models":
-            self.greeting.models = [_model(string(m, "provider"), string(m, "id")) for m in objs(data, "models")]
+            self.greeting.models = [_name_of(model) for model in objs(data, "models")]
             self.greeting.signed_in = bool(self.greeting.models)  # It lists only those that it has credentials for.
             self.become_ready()
         elif command == "prompt" and data.get("disposition") == "handled":
             self.end("succeeded")
 
-    def _message_end(self, message: Json) -> None:
-        self._last, self._messages, usage = message, self._messages + 1, obj(message, "usage")
-        self.saw_model(
-            _model(string(message, "provider"), string(message, "responseModel") or string(message, "model"))
-        )
-        self._spend(usage)
+    def _on_assistant_message(self, message: Json) -> None:
+        self._last_message = message
+        self._message_count += 1
+        model_id = string(message, "responseModel") or string(message, "model")
+        self.saw_model(_model_name(string(message, "provider"), model_id))
+        usage = obj(message, "usage")
+        self._count_tokens(usage)
         self.report(context_used=count(usage, "totalTokens") or None)
 
-    def _spend(self, usage: Json) -> None:
+    def _count_tokens(self, usage: Json) -> None:
         if count(usage, "totalTokens"):
             cost = amount(usage, "cost", "total") or None  # 0 means that Pi has no price for the model.
             self.spend(count(usage, "input", "cacheRead", "cacheWrite"), count(usage, "output"), cost)
 
-    def _settled(self, message: Json) -> None:
-        stop = string(self._last, "stopReason")
+    def _on_settled(self, message: Json) -> None:
+        """End the turn, now that Pi has nothing left to do, by how the model's last message stopped."""
+        stop = string(self._last_message, "stopReason")
         if message.get("aborted") or stop == "aborted":
             self.end("cancelled", "Pi aborted the turn.")
         elif stop == "error":
-            self.end("failed", string(self._last, "errorMessage"))
+            self.end("failed", string(self._last_message, "errorMessage"))
         elif stop == "length":
             self.end("failed", "The answer was cut off at the model's token limit.")
         elif stop:
@@ -233,8 +278,10 @@ class PiDriver(Driver):
         else:
             self.end("unparsed", "Pi ended the turn without a message from the model.")
 
-    def _dialog(self, request: Json) -> None:
-        method, title = string(request, "method"), string(request, "title")
+    def _on_ui_request(self, request: Json) -> None:
+        """Handle a dialog or a notification from an extension, which may be ours or one of the user's."""
+        method = string(request, "method")
+        title = string(request, "title")
         cli_id = _TIMED_DIALOG if request.get("timeout") else None
 
         def respond(**answer: object) -> None:
@@ -246,19 +293,15 @@ class PiDriver(Driver):
             else:
                 respond(cancelled=True)
 
+        def decided(allowed: bool, reason: str) -> None:
+            respond(value="allow" if allowed else reason)
+
         if title == "agentshell:gate":
             call = parse(string(request, "placeholder"))
             tool = _describe(string(call, "toolName"), obj(call, "input"))
-            self.gate(
-                string(call, "toolCallId"), tool, lambda allowed, text: respond(value="allow" if allowed else text)
-            )
+            self.gate(string(call, "toolCallId"), tool, decided)
         elif method == "notify":
-            if (text := string(request, "message")).startswith("agentshell:ready "):
-                self._gated, self.greeting.version = True, text.split()[-1]
-            elif text.startswith("agentshell:mark "):
-                self.turn.mark = self.turn.mark or text.split()[-1]
-            else:
-                self.inform(text)
+            self._on_notification(string(request, "message"))
         elif method == "confirm":
             question = f"{title} {string(request, 'message')}".strip()
             self.ask_each([(question, ["Yes", "No"])], lambda answers: respond(confirmed=answers == ["Yes"]), cli_id)
@@ -266,3 +309,12 @@ class PiDriver(Driver):
             self.ask_each([(title, strings(request, "options"))], answered, cli_id)
         elif not method.startswith("set"):  # setStatus and its like expect no reply.
             respond(cancelled=True)
+
+    def _on_notification(self, text: str) -> None:
+        if text.startswith("agentshell:ready "):
+            self._extension_has_loaded = True
+            self.greeting.version = text.split()[-1]
+        elif text.startswith("agentshell:mark "):
+            self.turn.mark = self.turn.mark or text.split()[-1]
+        else:
+            self.inform(text)

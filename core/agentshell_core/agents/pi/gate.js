@@ -14,10 +14,12 @@ export default function (pi) {
 
   // An undo forks the session at the turn's prompt.
   pi.on("agent_end", (_event, context) => {
-    const prompt = context.sessionManager.getBranch().slice(entriesBefore).find((each) => each.message?.role === "user");
+    const entriesOfTurn = context.sessionManager.getBranch().slice(entriesBefore);
+    const prompt = entriesOfTurn.find((each) => each.message?.role === "user");
     if (prompt) context.ui.notify(`agentshell:mark ${prompt.id}`);
   });
 
+  // The question travels as an input dialog. The answer is "allow", or else the reason for the refusal.
   pi.on("tool_call", async (event, context) => {
     const verdict = await context.ui.input("agentshell:gate", JSON.stringify(event));
     if (verdict !== "allow") return { block: true, reason: verdict ?? "Refused." };

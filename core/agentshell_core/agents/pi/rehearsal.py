@@ -1,4 +1,4 @@
-"""Pi against a scripted model."""
+"""Sets Pi up to run against a scripted model."""
 
 from ..rehearsal import Rehearsal, call
 

@@ -1,13 +1,14 @@
-"""Pi's own session store."""
+"""Reads Pi's own session store, where each session is a tree of JSON lines."""
 
 from collections.abc import Iterator
 
-from ...model.json_values import Json, content_text, dig, obj, objs, string
+from ...model.json_values import Json, content_text, obj, objs, string
 from ..own_sessions import SessionFacts, SessionItem, ToolOutcome, TreeLink, message_parts, user_prompt
 from .driver import TOOLS
 
 
 def read_line(line: Json) -> Iterator[SessionItem]:
+    """Yield what one line of a session's file adds to the conversation."""
     message = obj(line, "message")
     match line.get("type"), message.get("role"):
         case "session", _:
@@ -21,10 +22,12 @@ def read_line(line: Json) -> Iterator[SessionItem]:
         case "message", "assistant":
             yield from message_parts(objs(message, "content"), TOOLS)
         case "message", "toolResult":
-            yield ToolOutcome(
-                string(message, "toolCallId"), content_text(dig(message, "content")), bool(message.get("isError"))
-            )
+            output = content_text(message.get("content"))
+            yield ToolOutcome(string(message, "toolCallId"), output, failed=bool(message.get("isError")))
 
 
 def link(line: Json) -> TreeLink | None:
-    return TreeLink(string(line, "id"), string(line, "parentId") or None) if "parentId" in line else None
+    """Return the line's place in the session's tree, or None if it is not part of the tree."""
+    if "parentId" not in line:
+        return None
+    return TreeLink(string(line, "id"), string(line, "parentId") or None)
