@@ -1,16 +1,16 @@
-"""Antigravity."""
+"""The adapter for Antigravity."""
 
 from ..adapter import Adapter
 from .driver import AntigravityDriver
 from .launch import launch, rate
 
 ADAPTER = Adapter(
-    "antigravity",
-    "Antigravity",
-    launch,
-    AntigravityDriver,
-    rate,
-    ("model", "effort", "resume", "add_dirs", "schema"),
+    protocol="antigravity",
+    label="Antigravity",
+    launch=launch,
+    driver=AntigravityDriver,
+    rate=rate,
+    options=("model", "effort", "resume", "add_dirs", "schema"),
     efforts=("low", "medium", "high"),
     executable="agy",
     bin_variable="AGY_BIN",

@@ -1,4 +1,7 @@
-"""Antigravity, one process a turn. Unverified: written from captured streams, never run against the real CLI."""
+"""The driver for Antigravity, which runs one process for each turn.
+
+It is unverified: it was written from captured streams, and has never run against the real CLI.
+"""
 
 import re
 
@@ -17,7 +20,9 @@ TOOLS = kinds(
 
 
 class AntigravityDriver(Driver):
-    _said = False
+    """Turns Antigravity's JSON lines into events. It sends nothing, since Antigravity cannot be answered."""
+
+    _has_streamed_text = False
 
     def receive(self, message: Json) -> bool:
         event = string(message, "event")
@@ -26,46 +31,56 @@ class AntigravityDriver(Driver):
             self.identify(string(message, "conversation_id"))
             self.saw_model(string(body, "model"))
         elif event == "step_update":
-            self._step(body)
+            self._on_step(body)
         elif event == "result":
-            self._result(body)
+            self._on_result(body)
         return event in ("init", "step_update", "result")
 
-    def _step(self, step: Json) -> None:
-        step_id, state = f"step-{count(step, 'step_index')}", step.get("state")
+    def _on_step(self, step: Json) -> None:
+        step_id = f"step-{count(step, 'step_index')}"
+        state = step.get("state")
         if step.get("step_type") == "agent_response" and string(step, "text_delta"):
-            self._said = True
+            self._has_streamed_text = True
             self.say(step["text_delta"], step_id)
         elif step.get("step_type") == "tool":
             self.start_tool(step_id, describe(TOOLS, string(step, "tool_name"), obj(step, "tool_info", "parameters")))
             error = string(step, "tool_info", "error", "message")
-            if state == "ERROR" or error:
-                self.update_tool(step_id, "denied" if re.search("(?i)denied", error) else "failed", output=error)
+            if re.search("(?i)denied", error):
+                self.update_tool(step_id, "denied", output=error)
+            elif state == "ERROR" or error:
+                self.update_tool(step_id, "failed", output=error)
             elif state == "DONE":
                 self.update_tool(step_id, "completed", output=string(step, "tool_info", "output"))
 
-    def _result(self, result: Json) -> None:
+    def _on_result(self, result: Json) -> None:
         self.identify(string(result, "conversation_id"))
-        if not self.request.resume:  # Its figures cover the whole conversation, so a later turn's own are not known.
-            usage = obj(result, "usage")
-            has_input = count(usage, "input_tokens") is not None
-            self.report(
-                input_tokens=count(usage, "input_tokens", "cache_read_tokens") if has_input else None,
-                output_tokens=count(usage, "output_tokens"),  # They include `thinking_tokens`.
-            )
+        # Its figures cover the whole conversation, so a later turn's own are not known.
+        if not self.request.resume:
+            self._report_tokens(obj(result, "usage"))
+
+        refusal = ""
         denied = [first_string(each, "display_name", "action") for each in objs(result, "denied_actions")]
-        refusal = f"Antigravity's own settings refused: {', '.join(dict.fromkeys(denied))}." if denied else ""
-        self.warn(refusal)
-        if not self._said:
+        if denied:
+            refusal = f"Antigravity's own settings refused: {', '.join(dict.fromkeys(denied))}."
+            self.warn(refusal)
+        if not self._has_streamed_text:
             self.say(result.get("response"))
+
+        has_answered = self._has_streamed_text or result.get("response") or result.get("structured_output")
         if result.get("status") != "SUCCESS":
-            self.end(
-                "failed", string(result, "error") or string(result, "error", "message") or string(result, "status")
-            )
-        elif refusal and not (self._said or result.get("response") or result.get("structured_output")):
+            reason = string(result, "error") or string(result, "error", "message") or string(result, "status")
+            self.end("failed", reason)
+        elif refusal and not has_answered:
             self.end("failed", f"It gave no answer. {refusal}")
         elif self.request.schema is None:
             self.end("succeeded")
         else:
             value = result.get("structured_output") or parse(string(result, "response")) or None
             self.end("succeeded", structured_output=value)
+
+    def _report_tokens(self, usage: Json) -> None:
+        input_tokens = None
+        if count(usage, "input_tokens") is not None:
+            input_tokens = count(usage, "input_tokens", "cache_read_tokens")
+        # Its output tokens include `thinking_tokens`.
+        self.report(input_tokens=input_tokens, output_tokens=count(usage, "output_tokens"))

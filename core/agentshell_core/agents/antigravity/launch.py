@@ -1,4 +1,4 @@
-"""How a request becomes Antigravity's command line, and what its rules are then worth."""
+"""Builds Antigravity's command line for a request, and rates how firmly Antigravity holds the rules."""
 
 from ...model.request import Request
 from ...model.rules import Policy, Rule
@@ -10,9 +10,10 @@ _NO_DEADLINE = 7 * 86400  # Its own default is five minutes, and ending a run is
 
 def launch(request: Request) -> Launch:
     access = request.policy.access
+    timeout_seconds = request.timeout + 5 if request.timeout else _NO_DEADLINE
     options = {
         "--output-format": "stream-json",
-        "--print-timeout": f"{round((request.timeout + 5 if request.timeout else _NO_DEADLINE) * 1000)}ms",
+        "--print-timeout": f"{round(timeout_seconds * 1000)}ms",
         "--mode": "accept-edits" if access in ("edit", "full") else "plan",
         "--sandbox": access != "full",
         "--conversation": request.resume,
@@ -25,10 +26,11 @@ def launch(request: Request) -> Launch:
 
 
 def rate(policy: Policy, verb: str, rule: Rule | None) -> Strength:
-    plans = policy.access not in ("edit", "full")
+    """Return how firmly Antigravity holds to a rule, or to the access level if `rule` is None."""
+    is_in_plan_mode = policy.access not in ("edit", "full")
     if rule is None and policy.access == "ask":
         return Strength("partial", "unverified: Antigravity cannot ask, so it runs in plan mode, which is no sandbox")
-    if plans and (rule is None or (verb == "deny" and rule.kind == "edit")):
+    if is_in_plan_mode and (rule is None or (verb == "deny" and rule.kind == "edit")):
         return Strength("partial", "unverified: relies on Antigravity's plan mode, which is no sandbox")
     if rule is None:
         return Strength("partial", "unverified: edits are accepted, and its own settings decide about commands")

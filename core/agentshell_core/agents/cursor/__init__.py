@@ -1,4 +1,4 @@
-"""Cursor."""
+"""The adapter for Cursor."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,12 +21,12 @@ def _home_files(env: Mapping[str, str]) -> HomeFiles:
 
 
 ADAPTER = Adapter(
-    "cursor",
-    "Cursor",
-    launch,
-    CursorDriver,
-    rate,
-    ("model", "effort", "resume", "add_dirs", "trust_workspace"),
+    protocol="cursor",
+    label="Cursor",
+    launch=launch,
+    driver=CursorDriver,
+    rate=rate,
+    options=("model", "effort", "resume", "add_dirs", "trust_workspace"),
     executable="cursor-agent",
     bin_variable="CURSOR_AGENT_BIN",
     prompt_via="stdin",

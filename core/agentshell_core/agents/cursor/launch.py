@@ -1,4 +1,4 @@
-"""How a request becomes Cursor's command line, and what its rules are then worth."""
+"""Builds Cursor's command line for a request, and rates how firmly Cursor holds the rules."""
 
 from ...model.errors import UsageError
 from ...model.naming import option
@@ -11,7 +11,8 @@ _MODES = {"answer": "ask", "inspect": "plan"}
 
 
 def launch(request: Request) -> Launch:
-    model, access = request.model, request.policy.access
+    model = request.model
+    access = request.policy.access
     if request.effort:
         if model in (None, "auto"):
             raise UsageError(f"Cursor sets effort on a named model: give {option('model')} too.")
@@ -27,10 +28,14 @@ def launch(request: Request) -> Launch:
         "--force": access == "full",
         "--model": model,
     }
-    return Launch(flags(options) + ([f"--resume={request.resume}"] if request.resume else []))
+    args = flags(options)
+    if request.resume:
+        args.append(f"--resume={request.resume}")
+    return Launch(args)
 
 
 def rate(policy: Policy, verb: str, rule: Rule | None) -> Strength:
+    """Return how firmly Cursor holds to a rule, or to the access level if `rule` is None."""
     mode = _MODES.get(policy.access)
     if rule is None:
         if policy.access == "full":
