@@ -1,4 +1,4 @@
-"""The scripted demo agent, which needs no model and no account."""
+"""The adapter for the scripted demo agent, which needs no model and no account."""
 
 import sys
 from pathlib import Path
@@ -8,12 +8,12 @@ from ..acp.driver import AcpDriver
 from ..adapter import Adapter, Launch
 
 ADAPTER = Adapter(
-    "demo",
-    "Scripted demo",
-    lambda _: Launch([]),
-    AcpDriver,
-    rate_gated,  # It asks before every call.
-    ("model", "resume", "fork", "ephemeral", "add_dirs", "trust_workspace"),
+    protocol="demo",
+    label="Scripted demo",
+    launch=lambda _: Launch([]),
+    driver=AcpDriver,
+    rate=rate_gated,  # It asks before every call.
+    options=("model", "resume", "fork", "ephemeral", "add_dirs", "trust_workspace"),
     command=(sys.executable, "-I", str(Path(__file__).with_name("program.py"))),
     tested_version="built in",
     version_arguments=(),

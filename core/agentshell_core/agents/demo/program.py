@@ -1,6 +1,7 @@
 """A scripted ACP agent. It has no model, but it really reads, edits and runs the sample's test, asking first.
 
-It runs as a script and imports nothing of agentshell's, as any other agent. Outside the sample it echoes the prompt.
+Like any other agent, it runs as its own program and imports nothing of agentshell's. Outside the sample project it
+echoes the prompt.
 """
 
 import json
@@ -17,13 +18,17 @@ from typing import Any, NamedTuple
 Json = dict[str, Any]
 BUG = '    return "-".join(words)\n'
 TEST_COMMAND = "python -m unittest"
+PLAN_STEPS = ("Read the code", "Fix it", "Run the tests")
+# A prompt that holds one of these is feedback on an earlier turn.
 CORRECTIONS = ("I have reviewed your changes", "The check failed on your work")
 
 
 class Persona(NamedTuple):
-    pace: float
+    """The script for one way of fixing the sample. The user chooses a persona as the agent's model."""
+
+    pace: float  # Seconds for each word.
     thought: str
-    edits: list[tuple[str, str, str]]
+    edits: list[tuple[str, str, str]]  # Each is a file's name, the old text and the new text.
     summary: str
 
 
@@ -69,10 +74,12 @@ PERSONAS = {
 
 
 class Cancelled(Exception):
-    pass
+    """The client has cancelled the turn, or has gone."""
 
 
 class DemoAgent:
+    """Serves one ACP client over stdin and stdout."""
+
     def __init__(self) -> None:
         self.inbox: queue.Queue[Json | None] = queue.Queue()
         self.cancelled = threading.Event()
@@ -80,6 +87,7 @@ class DemoAgent:
         self.model = "careful"
 
     def listen(self) -> None:
+        """Read stdin in a thread of its own, so that a cancel arrives while a turn is running."""
         for line in sys.stdin.buffer:
             message = json.loads(line)
             if message.get("method") == "session/cancel":
@@ -100,13 +108,16 @@ class DemoAgent:
         )
 
     def speak(self, text: str, kind: str = "agent_message_chunk", pace: float | None = None) -> None:
+        """Stream the text word by word, at the persona's pace unless another is given."""
+        if pace is None:
+            pace = PERSONAS[self.model].pace
         for word in re.findall(r"\s*\S+\s*", text):
-            if self.cancelled.wait(PERSONAS[self.model].pace if pace is None else pace):
+            if self.cancelled.wait(pace):
                 raise Cancelled
             self.update(kind, content={"type": "text", "text": word})
 
-    def may(self, kind: str, title: str, arguments: Json, content: list[Json]) -> str | None:
-        """The id of a new tool call, if the client lets it run."""
+    def request_call(self, kind: str, title: str, arguments: Json, content: list[Json]) -> str | None:
+        """Announce a tool call and ask for permission. Return the call's id, or None if it is refused."""
         call = {"toolCallId": uuid.uuid4().hex, "kind": kind, "title": title, "rawInput": arguments, "content": content}
         self.update("tool_call", status="pending", **call)
         options = [{"optionId": each, "name": each, "kind": f"{each}_once"} for each in ("allow", "reject")]
@@ -120,81 +131,109 @@ class DemoAgent:
         self.update("tool_call_update", toolCallId=call["toolCallId"], status="failed")
         return None
 
-    def done(self, call: str, output: str, succeeded: bool = True) -> None:
-        self.update(
-            "tool_call_update", toolCallId=call, status="completed" if succeeded else "failed", rawOutput=output
-        )
+    def finish_call(self, call_id: str, output: str, succeeded: bool = True) -> None:
+        status = "completed" if succeeded else "failed"
+        self.update("tool_call_update", toolCallId=call_id, status=status, rawOutput=output)
 
     def edit(self, name: str, old: str, new: str) -> bool:
+        """Replace text in a file, and return whether that was allowed."""
         before = Path(name).read_text()
         after = before.replace(old, new)
-        call = self.may(
-            "edit", name, {"path": name}, [{"type": "diff", "path": name, "oldText": before, "newText": after}]
-        )
-        if call:
-            Path(name).write_text(after)
-            self.done(call, "")
-        return bool(call)
+        diff = {"type": "diff", "path": name, "oldText": before, "newText": after}
+        call_id = self.request_call("edit", name, {"path": name}, [diff])
+        if not call_id:
+            return False
+        Path(name).write_text(after)
+        self.finish_call(call_id, "")
+        return True
 
-    def test(self) -> str:
-        call = self.may("execute", TEST_COMMAND, {"command": TEST_COMMAND}, [])
-        if not call:
+    def run_tests(self) -> str:
+        """Run the sample's tests, and return a sentence on how they went."""
+        call_id = self.request_call("execute", TEST_COMMAND, {"command": TEST_COMMAND}, [])
+        if not call_id:
             return "I was not allowed to run the tests."
         run = subprocess.run([sys.executable, "-B", "-m", "unittest"], capture_output=True, text=True)
-        self.done(call, run.stderr, run.returncode == 0)
-        return "The tests **still fail**." if run.returncode else "The tests pass."
+        self.finish_call(call_id, run.stderr, succeeded=run.returncode == 0)
+        if run.returncode:
+            return "The tests **still fail**."
+        return "The tests pass."
 
-    def plan(self, finished: int) -> None:
-        steps = enumerate(("Read the code", "Fix it", "Run the tests"))
-        states = {-1: "completed", 0: "in_progress", 1: "pending"}
-        entries = [
-            {"content": s, "priority": "medium", "status": states[(n > finished) - (n < finished)]} for n, s in steps
-        ]
+    def show_progress(self, finished_steps: int) -> None:
+        """Send the to-do list."""
+        entries = []
+        for index, step in enumerate(PLAN_STEPS):
+            if index < finished_steps:
+                status = "completed"
+            elif index == finished_steps:
+                status = "in_progress"
+            else:
+                status = "pending"
+            entries.append({"content": step, "priority": "medium", "status": status})
         self.update("plan", entries=entries)
 
     def fix(self) -> None:
+        """Read the sample, make the persona's edits, and run the tests."""
         persona = PERSONAS[self.model]
-        self.plan(0)
-        if not (call := self.may("read", "slug.py", {"path": "slug.py"}, [])):
-            return self.speak("I was not allowed to read `slug.py`.")
-        self.done(call, Path("slug.py").read_text())
+        self.show_progress(0)
+        call_id = self.request_call("read", "slug.py", {"path": "slug.py"}, [])
+        if not call_id:
+            self.speak("I was not allowed to read `slug.py`.")
+            return
+        self.finish_call(call_id, Path("slug.py").read_text())
         self.speak(persona.thought, "agent_thought_chunk")
-        self.plan(1)
-        if not all(self.edit(*edit) for edit in persona.edits):
-            return self.speak("I was not allowed to edit, so I stopped.")
-        self.plan(2)
-        outcome = self.test()
-        self.plan(3)
-        return self.speak(persona.summary + outcome)
+
+        self.show_progress(1)
+        for name, old, new in persona.edits:
+            if not self.edit(name, old, new):
+                self.speak("I was not allowed to edit, so I stopped.")
+                return
+
+        self.show_progress(2)
+        outcome = self.run_tests()
+        self.show_progress(3)
+        self.speak(persona.summary + outcome)
 
     def correct(self) -> None:
-        """The hasty agent does what it is told about its first try, whatever the words."""
-        (_, old, new), right = PERSONAS["hasty"].edits[0], (BUG, '    return "-".join(words).strip("-")\n')
+        """Replace the hasty persona's first try with a real fix, whatever the feedback said."""
+        _, original, first_try = PERSONAS["hasty"].edits[0]
+        real_fix = '    return "-".join(words).strip("-")\n'
         self.speak("The comma was never the cause. I will put that back, and trim the ends.", "agent_thought_chunk")
-        if not (self.edit("slug.py", new, old) and self.edit("slug.py", *right)):
-            return self.speak("I was not allowed to edit, so I stopped.")
-        return self.speak("You are right. I now **trim the dashes** at both ends.\n\n" + self.test())
+        if self.edit("slug.py", first_try, original) and self.edit("slug.py", BUG, real_fix):
+            self.speak("You are right. I now **trim the dashes** at both ends.\n\n" + self.run_tests())
+        else:
+            self.speak("I was not allowed to edit, so I stopped.")
+
+    def propose_plan(self) -> None:
+        persona = PERSONAS[self.model]
+        steps = [f"Change `{path}`." for path, _, _ in persona.edits]
+        steps.append("Run the tests.")
+        numbered = "\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1))
+        self.speak(f"{persona.thought}\n\n{numbered}")
 
     def answer(self, prompt: str) -> None:
-        source = Path("slug.py").read_text() if Path("slug.py").is_file() and Path("test_slug.py").is_file() else ""
+        """Choose the script that fits the prompt and the state of the sample, and play it."""
+        source = ""
+        if Path("slug.py").is_file() and Path("test_slug.py").is_file():
+            source = Path("slug.py").read_text()
+        _, _, hasty_first_try = PERSONAS["hasty"].edits[0]
+
         if prompt.startswith("Review this diff"):
             self.speak("I am a scripted demo agent and cannot review, so I give no findings either way.")
         elif BUG in source and "Do not change anything yet" in prompt:
-            persona = PERSONAS[self.model]
-            steps = [f"Change `{path}`." for path, _, _ in persona.edits] + ["Run the tests."]
-            self.speak(f"{persona.thought}\n\n" + "\n".join(f"{n}. {step}" for n, step in enumerate(steps, 1)))
+            self.propose_plan()
         elif BUG in source and 're.split(r"[^a-z0-9]+", title.lower())' in source:
             self.fix()
-        elif PERSONAS["hasty"].edits[0][2] in source and any(words in prompt for words in CORRECTIONS):
+        elif hasty_first_try in source and any(words in prompt for words in CORRECTIONS):
             self.correct()
         else:
             self.speak("I am a scripted demo agent, with no model behind me. You said:\n\n", pace=0.002)
             self.update("agent_message_chunk", content={"type": "text", "text": prompt})
 
     def handle(self, method: str, params: Json) -> Json:
+        """Return the result of one request. Raises LookupError for an unknown method, model or session."""
         if method == "initialize":
-            able = {"sessionCapabilities": {"resume": {}, "fork": {}}, "promptCapabilities": {"image": True}}
-            return {"protocolVersion": 1, "agentCapabilities": able}
+            capabilities = {"sessionCapabilities": {"resume": {}, "fork": {}}, "promptCapabilities": {"image": True}}
+            return {"protocolVersion": 1, "agentCapabilities": capabilities}
         if method == "session/prompt":
             try:
                 self.answer("".join(part.get("text", "") for part in params["prompt"]))
@@ -211,7 +250,10 @@ class DemoAgent:
             if not params.get("sessionId", "demo-").startswith("demo-"):
                 raise LookupError("Session not found")
             os.chdir(params["cwd"])
-            self.session = params["sessionId"] if method == "session/resume" else f"demo-{uuid.uuid4().hex[:12]}"
+            if method == "session/resume":
+                self.session = params["sessionId"]
+            else:
+                self.session = f"demo-{uuid.uuid4().hex[:12]}"
         else:
             raise LookupError(f"unknown method {method}")
         choices = [{"value": name, "name": name} for name in PERSONAS]
@@ -219,8 +261,12 @@ class DemoAgent:
         return {"sessionId": self.session, "configOptions": [option | {"currentValue": self.model}]}
 
     def serve(self) -> None:
+        """Answer requests until stdin closes."""
         threading.Thread(target=self.listen, daemon=True).start()
-        while (message := self.inbox.get()) is not None:
+        while True:
+            message = self.inbox.get()
+            if message is None:
+                return
             try:
                 self.send(id=message["id"], result=self.handle(message["method"], message.get("params", {})))
             except LookupError as error:
