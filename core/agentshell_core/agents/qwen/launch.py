@@ -29,9 +29,10 @@ def _read_system_settings(system_file: Path) -> Json:
     if not system_file.is_file():
         return {}
     try:
-        return jsonc.loads(read_text(system_file))
+        settings: Json = jsonc.loads(read_text(system_file))
     except ValueError as error:
         raise UsageError(f"{system_file} is not valid JSON: {error}") from None
+    return settings
 
 
 def _settings(request: Request, system_file: Path) -> Json:
