@@ -164,6 +164,6 @@ def test_any_mutation_gives_well_typed_events(agent, rng):
 
 def test_a_bug_in_a_driver_is_not_taken_for_bad_input(monkeypatch):
     driver = started("claude")
-    monkeypatch.setattr(driver, "_system", lambda message: None + 1)
+    monkeypatch.setattr(driver, "_on_system_message", lambda message: None + 1)
     with pytest.raises(TypeError):
         driver.feed(b'{"type": "system"}')
