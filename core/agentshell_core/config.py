@@ -1,8 +1,8 @@
-"""Reading the user's config.toml, which agentshell never writes."""
+"""This module reads and checks the user's config.toml, which agentshell never writes."""
 
 import re
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import msgspec
 
@@ -12,13 +12,97 @@ from .model.errors import UsageError, unknown
 from .model.request import Limits
 from .system.files import config_path, read_toml
 
-__all__ = ["Config", "Profile", "WorktreeSettings", "load_config"]
 _ONCE_FREE_NAMES = {"gemini", "qwen"}  # Not always built in, so a line-up may have such a name. It then wins.
-_SECTIONS: dict[str, type[msgspec.Struct]] = {"worktree": WorktreeSettings, "limits": Limits}
+_Settings = TypeVar("_Settings", bound=msgspec.Struct)
 
 
-def _tidy_keys(table: object, where: str) -> dict[str, Any]:
-    """A table whose keys ignore letter case and stray spaces."""
+def load_config(path: Path | None = None) -> Config:
+    """Read the config, or return the defaults if there is no file. A mistake raises a UsageError that names its key."""
+    path = path or config_path()
+    document = read_toml(path)
+    try:
+        config = _read_config(document)
+        _check_agent_names(config)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+    return config
+
+
+def _read_config(document: dict[str, Any]) -> Config:
+    table = _with_tidy_keys(document, where="")
+    _tidy_values(table, "notify", "theme", "policy")
+    notify = table.get("notify")
+    if isinstance(notify, str) and notify not in get_args(Notify):
+        raise unknown("value of notify", notify, get_args(Notify))
+
+    table["worktree"] = _read_section(table.get("worktree", {}), WorktreeSettings, "worktree")
+    table["limits"] = _read_section(table.get("limits", {}), Limits, "limits")
+    agents = _with_tidy_keys(table.get("agents", {}), "agents")
+    table["agents"] = {name: _read_profile(name, profile) for name, profile in agents.items()}
+    hosts = _with_tidy_keys(table.get("hosts", {}), "hosts")
+    table["hosts"] = {name: _read_section(host, HostSettings, f"hosts.{name}") for name, host in hosts.items()}
+    table["lineups"] = _with_tidy_keys(table.get("lineups", {}), "lineups")
+    table["keys"] = _read_key_bindings(table.get("keys", {}))
+    return _convert(table, Config, where="")
+
+
+def _read_section(section: object, kind: type[_Settings], where: str) -> _Settings:
+    return _convert(_with_tidy_keys(section, where), kind, where)
+
+
+def _read_profile(name: str, section: object) -> Profile:
+    """Read one `[agents.NAME]` table."""
+    where = f"agents.{name}"
+    table = _with_tidy_keys(section, where)
+    _tidy_values(table, "protocol")
+    profile = _convert(table, Profile, where)
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise UsageError(f"{where}: a name has only letters, digits, dots and dashes.")
+
+    installed = Roster(Config())  # These are the agents that exist without any config.
+    if profile.protocol is None:
+        if not installed.has(name):
+            raise UsageError(f"{where} needs a protocol: one of {', '.join(protocol_names())}.")
+        return profile
+
+    protocol = ALIASES.get(profile.protocol, profile.protocol)
+    if protocol != "acp" and not installed.has(protocol):
+        raise unknown(f"value of {where}.protocol", protocol, protocol_names())
+    if protocol == "acp" and not profile.command:
+        raise UsageError(f'{where} needs a command, such as command = ["my-agent", "--acp"].')
+    return msgspec.structs.replace(profile, protocol=protocol)
+
+
+def _read_key_bindings(section: object) -> dict[str, Any]:
+    """Read `[keys]`. TOML takes an unquoted `app.help` for a table, so such tables are flattened again."""
+    bindings: dict[str, Any] = {}
+    for name, value in _with_tidy_keys(section, "keys").items():
+        if not isinstance(value, dict):
+            bindings[name] = value
+            continue
+        for action, keys in _with_tidy_keys(value, name).items():
+            bindings[f"{name}.{action}"] = keys
+    return bindings
+
+
+def _check_agent_names(config: Config) -> None:
+    """Make sure that the default agents and the members of each line-up exist."""
+    roster = Roster(config)
+    for name in filter(roster.has, config.lineups.keys() - _ONCE_FREE_NAMES):
+        raise UsageError(f"lineups.{name} has the name of an agent.")
+    specs_by_key = {"default_agents": config.expand(config.default_agents)}
+    for name, specs in config.lineups.items():
+        specs_by_key[f"lineups.{name}"] = specs
+    for key, specs in specs_by_key.items():
+        try:
+            for spec in specs:
+                roster.name_in(spec)
+        except UsageError as error:
+            raise UsageError(f"{key}: {error}") from None
+
+
+def _with_tidy_keys(table: object, where: str) -> dict[str, Any]:
+    """Return the table with its keys in lower case and without stray spaces. `where` names it in an error."""
     if not isinstance(table, dict):
         raise UsageError(f"{where} must be a table, such as [{where}].")
     tidy = {key.strip().lower(): value for key, value in table.items()}
@@ -27,91 +111,23 @@ def _tidy_keys(table: object, where: str) -> dict[str, Any]:
     return tidy
 
 
-def _tidy_names(table: dict[str, Any], *keys: str) -> None:
+def _tidy_values(table: dict[str, Any], *keys: str) -> None:
+    """Put the values of these keys in lower case, and strip their spaces."""
     for key in keys:
         if isinstance(table.get(key), str):
             table[key] = table[key].strip().lower()
 
 
-def _convert(table: dict[str, Any], kind: type[msgspec.Struct], where: str) -> Any:
-    """msgspec does the checking. This only puts its complaint into the config's own terms."""
+def _convert(table: dict[str, Any], kind: type[_Settings], where: str) -> _Settings:
+    """Let msgspec check and convert a table, and put its complaint into the config's own terms."""
     try:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
-        for key in sorted(table.keys() - set(kind.__struct_fields__)):
-            raise unknown(f"key in [{where}]" if where else "key", key, kind.__struct_fields__) from None
+        unknown_keys = table.keys() - set(kind.__struct_fields__)
+        if unknown_keys:
+            what = f"key in [{where}]" if where else "key"
+            raise unknown(what, min(unknown_keys), kind.__struct_fields__) from None
+        # msgspec says, for example: Expected `int`, got `str` - at `$.line_mb`
         problem, _, place = str(error).partition(" - at `$")
-        raise UsageError(f"{(where + place.rstrip('`')).lstrip('.')} has the wrong type or value. {problem}.") from None
-
-
-def _key_bindings(table: object) -> dict[str, Any]:
-    """Without quotes, TOML reads app.help as a table."""
-    bindings: dict[str, Any] = {}
-    for name, value in _tidy_keys(table, "keys").items():
-        if isinstance(value, dict):
-            bindings |= {f"{name}.{action}": keys for action, keys in _tidy_keys(value, name).items()}
-        else:
-            bindings[name] = value
-    return bindings
-
-
-def _profile(name: str, given: object) -> Profile:
-    where = f"agents.{name}"
-    table = _tidy_keys(given, where)
-    _tidy_names(table, "protocol")
-    profile: Profile = _convert(table, Profile, where)
-    protocol = ALIASES.get(profile.protocol or "", profile.protocol)
-    if not re.fullmatch(r"\w[\w.-]*", name):
-        raise UsageError(f"{where}: a name has only letters, digits, dots and dashes.")
-    if protocol is None and not Roster(Config()).has(name):
-        raise UsageError(f"{where} needs a protocol: one of {', '.join(protocol_names())}.")
-    if protocol not in (None, "acp") and not Roster(Config()).has(protocol or ""):
-        raise unknown(f"value of {where}.protocol", protocol or "", protocol_names())
-    if protocol == "acp" and not profile.command:
-        raise UsageError(f'{where} needs a command, such as command = ["my-agent", "--acp"].')
-    return msgspec.structs.replace(profile, protocol=protocol)
-
-
-def _read(document: dict[str, Any]) -> Config:
-    table = _tidy_keys(document, "")
-    _tidy_names(table, "notify", "theme", "policy")
-    if isinstance(table.get("notify"), str) and table["notify"] not in get_args(Notify):
-        raise unknown("value of notify", table["notify"], get_args(Notify))
-    for name, kind in _SECTIONS.items():
-        table[name] = _convert(_tidy_keys(table.get(name, {}), name), kind, name)
-    table["agents"] = {
-        name: _profile(name, each) for name, each in _tidy_keys(table.get("agents", {}), "agents").items()
-    }
-    table["hosts"] = {
-        name: _convert(_tidy_keys(each, f"hosts.{name}"), HostSettings, f"hosts.{name}")
-        for name, each in _tidy_keys(table.get("hosts", {}), "hosts").items()
-    }
-    table["lineups"] = _tidy_keys(table.get("lineups", {}), "lineups")
-    table["keys"] = _key_bindings(table.get("keys", {}))
-    config: Config = _convert(table, Config, "")
-    return config
-
-
-def _check_agent_names(config: Config) -> None:
-    roster = Roster(config)
-    for name in filter(roster.has, config.lineups.keys() - _ONCE_FREE_NAMES):
-        raise UsageError(f"lineups.{name} has the name of an agent.")
-    lists = {"default_agents": config.expand(config.default_agents)}
-    lists |= {f"lineups.{name}": specs for name, specs in config.lineups.items()}
-    for key, specs in lists.items():
-        try:
-            for spec in specs:
-                roster.name_in(spec)
-        except UsageError as error:
-            raise UsageError(f"{key}: {error}") from None
-
-
-def load_config(path: Path | None = None) -> Config:
-    path = path or config_path()
-    document = read_toml(path)
-    try:
-        config = _read(document)
-        _check_agent_names(config)
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
-    return config
+        key = (where + place.rstrip("`")).lstrip(".")
+        raise UsageError(f"{key} has the wrong type or value. {problem}.") from None

@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from agentshell_core import UsageError
 from agentshell_core.agents import planning, rating, trial
 from agentshell_core.agents.registry import Roster
-from agentshell_core.config import Config
 from agentshell_core.model.calls import Call
+from agentshell_core.model.config import Config
 from agentshell_core.model.request import Request
 from agentshell_core.model.rules import Policy, parse_rule, parse_rules
 from agentshell_core.policy import saved
+from agentshell_core.policy.claude_import import import_claude
 from agentshell_core.policy.judge import PolicyJudge
 
 
@@ -379,7 +380,7 @@ def test_importing_from_claude_code(home, repo):
     for folder, lists in ((home, own), (repo, {"allow": ["Bash"], "deny": ["WebSearch"]})):
         (folder / ".claude").mkdir()
         (folder / ".claude/settings.json").write_text(json.dumps({"permissions": lists}))
-    imported, skipped = saved.import_claude(str(repo))
+    imported, skipped = import_claude(str(repo))
     assert list(map(str, imported.allow)) == ["bash:npm run test *", "web_fetch:a.test", "mcp:docs/find"]
     assert list(map(str, imported.deny)) == ["read:/etc/**", "edit:./gen/**", "web_search"]
     assert [entry.partition(":")[0] for entry in skipped] == ["allow Skill(x)", "allow Bash"]

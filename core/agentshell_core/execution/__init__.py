@@ -1,1 +1,1 @@
-"""Starting, watching and ending processes."""
+"""This package starts, watches and ends processes: the agents, and commands such as checks."""

@@ -1,4 +1,4 @@
-"""Running a command to its end: checks, set-up, `!command` and probes."""
+"""This module runs a command to its end. Checks, set-up, `!command` and probes use it."""
 
 import os
 import shlex
@@ -67,6 +67,7 @@ async def run_program(
 
 
 def user_shell() -> str:
+    """Return the path of the user's shell."""
     return caller.variables().get("SHELL") or "/bin/sh"
 
 
@@ -82,12 +83,12 @@ async def run_shell(
 ) -> Completed:
     """Run a command in the user's shell. A `clean` one gets only `env` and a default PATH."""
     inherited = {"PATH": os.defpath} if clean else caller.variables()
-    argv = [user_shell(), "-c", f" {command}"]
+    argv = [user_shell(), "-c", f" {command}"]  # The space keeps a command that starts with `-` from being an option.
     return await run_program(executor, argv, cwd, {**inherited, **env}, timeout, copies=copies)
 
 
 class StickyShell:
-    """Runs commands that share their exported variables. Each starts in the directory that it is given."""
+    """This shell runs commands that share their exported variables. Each starts in the directory that it is given."""
 
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
@@ -96,25 +97,50 @@ class StickyShell:
     async def run(
         self, command: str, folders: Mapping[str, Callable[[Variables], dict[str, str]]], timeout: float
     ) -> list[tuple[str, Completed]]:
-        """Once in each folder, each time from the same variables, but for those that the folder's function changes."""
-        before, results = self._env, []
+        """Run the command once in each folder, and return each folder with its result.
+
+        Every run starts from the same variables. A folder's function returns the changes to them that it needs.
+        """
+        before = self._env
+        results = []
         for folder, changes_for in folders.items():
             changes = changes_for(before)
-            done, exported = await self._run(command, folder, before | changes, timeout)
-            results.append((folder, done))
-            if exported:  # The folder's own changes must not stick.
-                untouched = {name for name, value in changes.items() if exported.get(name) == value}
-                self._env = {name: value for name, value in exported.items() if name not in untouched}
-                self._env |= {name: before[name] for name in untouched & before.keys()}
+            completed, exported = await self._run(command, folder, before | changes, timeout)
+            results.append((folder, completed))
+            if exported:
+                self._env = _without_changes(exported, changes, before)
         return results
 
     async def _run(self, command: str, cwd: str, env: Variables, timeout: float) -> tuple[Completed, dict[str, str]]:
+        """Run the command, and return its result with the variables that its shell had at the end."""
         with tempfile.TemporaryDirectory(prefix="agentshell-") as folder:
             dump = Path(folder, "env")
-            save = shlex.quote(f"/usr/bin/env -0 > {shlex.quote(str(dump))}")
-            script = f"trap {save} EXIT\n{command}"
-            done = await run_shell(self._executor, script, cwd, timeout=timeout, env=env, clean=True)
-            pairs = os.fsdecode(dump.read_bytes()).split("\0") if dump.exists() else []
-        exported = {name: value for name, _, value in (pair.partition("=") for pair in pairs) if name}
-        ours = [name for name in exported if name in _SHELL_OWNED or name.startswith("AGENTSHELL_TREE")]
-        return done, {name: value for name, value in exported.items() if name not in ours}
+            save_variables = f"/usr/bin/env -0 > {shlex.quote(str(dump))}"
+            script = f"trap {shlex.quote(save_variables)} EXIT\n{command}"
+            completed = await run_shell(self._executor, script, cwd, timeout=timeout, env=env, clean=True)
+            return completed, _read_variables(dump)
+
+
+def _read_variables(dump: Path) -> dict[str, str]:
+    """Read the output of `env -0`, leaving out the shell's own variables and our mark."""
+    if not dump.exists():
+        return {}
+    variables = {}
+    for assignment in os.fsdecode(dump.read_bytes()).split("\0"):
+        name, _, value = assignment.partition("=")
+        if name and name not in _SHELL_OWNED and not name.startswith("AGENTSHELL_TREE"):
+            variables[name] = value
+    return variables
+
+
+def _without_changes(exported: Variables, changes: Variables, before: Variables) -> dict[str, str]:
+    """Take back the changes that were made for one folder, except where the command has changed them further."""
+    variables = dict(exported)
+    for name, value in changes.items():
+        if exported.get(name) != value:
+            continue
+        if name in before:
+            variables[name] = before[name]
+        else:
+            del variables[name]
+    return variables

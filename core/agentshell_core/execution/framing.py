@@ -1,4 +1,4 @@
-"""Cutting a byte stream into messages."""
+"""This module cuts a byte stream into messages."""
 
 import re
 
@@ -6,64 +6,84 @@ _HEADER = re.compile(rb"content-length: *(\d{1,15})\r?", re.IGNORECASE)
 
 
 class FrameTooLong(Exception):
-    pass
+    """A message is longer than the limit."""
 
 
 class Lines:
-    """One message a line. Only LF ends one: U+2028 occurs inside JSON strings."""
+    """This framer takes each line as one message. Only LF ends a line, since U+2028 occurs inside JSON strings."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._buffer = bytearray()
 
     def feed(self, data: bytes) -> list[bytes]:
+        """Take more bytes, and return the messages that they complete."""
         *frames, unfinished = data.split(b"\n")
         if frames and self._buffer:
             frames[0] = bytes(self._buffer + frames[0])
             self._buffer = bytearray()
         self._buffer += unfinished
-        if len(self._buffer) > self._limit or (frames and len(frames[0]) > self._limit):
+        if len(self._buffer) > self._limit:
+            raise FrameTooLong
+        if frames and len(frames[0]) > self._limit:  # Only the first can be longer than one read.
             raise FrameTooLong
         return frames
 
     def leftover(self) -> list[bytes]:
-        """What remains at the end of the stream."""
-        unfinished, self._buffer = bytes(self._buffer), bytearray()
-        return [unfinished] if unfinished else []
+        """Return the unfinished message that remains at the end of the stream, if there is one."""
+        if not self._buffer:
+            return []
+        unfinished = bytes(self._buffer)
+        self._buffer = bytearray()
+        return [unfinished]
 
     @staticmethod
     def wrap(body: bytes) -> bytes:
+        """Frame a message for sending."""
         return body + b"\n"
 
 
 class Lengths(Lines):
-    """Messages after a Content-Length header. Any other line, such as a banner, is a message of its own."""
+    """This framer reads messages that follow a Content-Length header.
 
-    _length: int | None = None
-    _in_body = False
+    Any other line, such as a banner, is a message of its own.
+    """
+
+    def __init__(self, limit: int) -> None:
+        super().__init__(limit)
+        self._length: int | None = None  # The length that the last header announced.
+        self._in_body = False  # The empty line after the headers has passed.
 
     def feed(self, data: bytes) -> list[bytes]:
-        buffer, frames = self._buffer, []
-        searched = 0 if self._in_body else len(buffer)
+        buffer = self._buffer
+        # Outside a body, what is already in the buffer has been searched and holds no line end.
+        search_from = 0 if self._in_body else len(buffer)
         buffer += data
+        frames = []
         while True:
             if self._in_body and self._length is not None:
                 if len(buffer) < self._length:
                     break
                 frames.append(bytes(buffer[: self._length]))
                 del buffer[: self._length]
-                self._length, self._in_body = None, False
-            elif (end := buffer.find(b"\n", searched)) >= 0:
-                line, searched = bytes(buffer[:end]), 0
-                del buffer[: end + 1]
-                if header := _HEADER.fullmatch(line):
-                    self._length = int(header[1])
-                elif self._length is None:
-                    frames.append(line)
-                else:
-                    self._in_body = not line.strip()
-            else:
+                self._length = None
+                self._in_body = False
+                continue
+
+            line_end = buffer.find(b"\n", search_from)
+            if line_end < 0:
                 break
+            line = bytes(buffer[:line_end])
+            del buffer[: line_end + 1]
+            search_from = 0
+            header = _HEADER.fullmatch(line)
+            if header:
+                self._length = int(header[1])
+            elif self._length is None:
+                frames.append(line)
+            else:
+                self._in_body = not line.strip()
+
         if max(len(buffer), self._length or 0) > self._limit:
             raise FrameTooLong
         return frames

@@ -1,7 +1,8 @@
-"""Marking the processes that we start, so that they and all that they start can be found and ended.
+"""This module marks the processes that we start, so that they and all that they start can be found and ended.
 
-Tools leave their process group and outlive their parents, so each tree carries a mark in its environment. A process
-can clear that, so on Linux the mark is also a resource limit, which every child inherits.
+A process with all its descendants is called a tree. Tools leave their process group and outlive their parents, so
+each tree carries a mark in its environment. A process can clear that, so on Linux the mark is also the value of a
+resource limit, which every child inherits.
 """
 
 import atexit
@@ -17,35 +18,43 @@ from typing import NamedTuple
 
 from ..model import caller
 
-_RLIMIT_LOCKS = 10  # The limit on file locks, which Linux has not enforced since 2.4.
+_RLIMIT_LOCKS = 10  # This is the limit on file locks, which Linux has not enforced since 2.4.
 _MAX_TREES = 2**22
 
 
 class Mark(NamedTuple):
-    """`variable` starts the name of an environment variable, and `limits` are the values of the resource limit."""
+    """A mark identifies one tree, or a group of trees."""
 
-    variable: str
-    limits: range
+    variable: str  # A marked process has an environment variable whose name starts with this.
+    limits: range  # Or its resource limit has one of these values.
 
 
 _VARIABLE = "AGENTSHELL_TREE_"
+# Each agentshell process draws one of these numbers, and with it a range of `_MAX_TREES` values for the limit.
 _NUMBERS = range(2**39, 2**39 + 2**32)
 _OF_ANY_AGENTSHELL = range(_NUMBERS.start * _MAX_TREES, _NUMBERS.stop * _MAX_TREES)
 _OWN_NUMBER = _NUMBERS[int.from_bytes(os.urandom(4))]
 _ALL_OURS = Mark(f"{_VARIABLE}{_OWN_NUMBER:x}_", range(_OWN_NUMBER * _MAX_TREES, (_OWN_NUMBER + 1) * _MAX_TREES))
 _TREE_SCRIPT = os.path.join(os.path.dirname(__file__), "tree.py")
 _serial = itertools.count()
-_live: set[Mark] = set()
+_live: set[Mark] = set()  # These are the trees that have not been ended yet.
 
 
 @cache
 def _reaper() -> subprocess.Popen[bytes]:
-    """A shell that ends our trees if our end of a pipe closes. A clean exit dismisses it with a line."""
-    command = ["/bin/sh", "-c", 'read _ || exec "$@"', "agentshell-reaper", sys.executable, "-P", _TREE_SCRIPT]
-    command += [_ALL_OURS.variable, str(_ALL_OURS.limits.start), str(_ALL_OURS.limits.stop)]
-    quiet = subprocess.DEVNULL
+    """Start, once, a shell that ends all our trees if we are killed.
+
+    It waits on a pipe from us, which closes when we die. A clean exit dismisses it with a line instead.
+    """
+    end_our_trees = [sys.executable, "-P", _TREE_SCRIPT]
+    end_our_trees += [_ALL_OURS.variable, str(_ALL_OURS.limits.start), str(_ALL_OURS.limits.stop)]
     reaper = subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, cwd="/", start_new_session=True
+        ["/bin/sh", "-c", 'read _ || exec "$@"', "agentshell-reaper", *end_our_trees],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        start_new_session=True,
     )
 
     @atexit.register
@@ -58,27 +67,36 @@ def _reaper() -> subprocess.Popen[bytes]:
 
 
 def new_mark() -> Mark:
+    """Return the mark for a new tree."""
     _reaper()
     serial = next(_serial) % _MAX_TREES
-    _live.add(mark := Mark(f"{_ALL_OURS.variable}{serial}_", _ALL_OURS.limits[serial : serial + 1]))
+    mark = Mark(f"{_ALL_OURS.variable}{serial}_", _ALL_OURS.limits[serial : serial + 1])
+    _live.add(mark)
     return mark
 
 
 def set_limit(pid: int, mark: Mark) -> None:
+    """Put the mark into a process's resource limit, where the system has one."""
     if sys.platform == "linux":
         with contextlib.suppress(OSError, ValueError):  # It has exited already, or the hard limit is lower.
             resource.prlimit(pid, _RLIMIT_LOCKS, (mark.limits.start, resource.RLIM_INFINITY))
 
 
 def is_inside_a_tree(pid: int = 0, variables: Iterable[str] | None = None) -> bool:
-    """Whether a process, by default this one, carries the mark of any agentshell."""
-    if any(name.startswith(_VARIABLE) for name in (caller.variables() if variables is None else variables)):
+    """Say whether a process, by default this one, carries the mark of any agentshell."""
+    if variables is None:
+        variables = caller.variables()
+    if any(name.startswith(_VARIABLE) for name in variables):
         return True
-    return sys.platform == "linux" and resource.prlimit(pid, _RLIMIT_LOCKS)[0] in _OF_ANY_AGENTSHELL
+    if sys.platform != "linux":
+        return False
+    soft_limit, _ = resource.prlimit(pid, _RLIMIT_LOCKS)
+    return soft_limit in _OF_ANY_AGENTSHELL
 
 
 def end_tree(mark: Mark, leader: int | None = None) -> None:
-    from . import tree  # Not before a CLI has started: psutil is slow to import.
+    """Kill the marked processes, and those in the session of the process `leader`."""
+    from . import tree  # It imports psutil, which is slow enough to delay the start of the agent's CLI.
 
-    tree.end(*mark, leader)
+    tree.end(mark.variable, mark.limits, leader)
     _live.discard(mark)

@@ -1,55 +1,61 @@
-"""Finding and ending everything that a process started.
+"""This module finds and ends everything that a process started. marks.py explains how those are marked.
 
-Run as a script, this ends the trees of an agentshell that was itself killed; it imports nothing of ours for that.
+Run as a script, it ends the trees of an agentshell that was itself killed. So it must import nothing of ours.
 """
 
 import contextlib
 import os
-import signal
 import sys
 
 import psutil
 
 
-def _is_marked(process: psutil.Process, mark: str, limits: range) -> bool:
-    if sys.platform == "linux" and process.rlimit(psutil.RLIMIT_LOCKS)[0] in limits:
-        return True
-    return any(name.startswith(mark) for name in process.environ())
-
-
-def members(mark: str, limits: range, leader: int | None = None) -> list[psutil.Process]:
-    """The marked processes, those in the sessions that they or `leader` lead, and all their descendants."""
-    parents, sessions, found = {}, {}, set()
+def members(variable: str, limits: range, leader: int | None = None) -> list[psutil.Process]:
+    """List the marked processes, those in the sessions that they or `leader` lead, and all their descendants."""
+    parent_of: dict[psutil.Process, int] = {}
+    session_of: dict[psutil.Process, int] = {}
+    found: set[psutil.Process] = set()
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            parents[process], sessions[process] = process.ppid(), os.getsid(pid)
-            if _is_marked(process, mark, limits):
+            session = os.getsid(pid)
+            parent_of[process] = process.ppid()
+            session_of[process] = session
+            if _is_marked(process, variable, limits):
                 found.add(process)
-    # Only sessions that the tree leads: an editor that was handed its environment lives in the user's.
+
+    # Take only the sessions that the tree leads. An editor that was handed its environment lives in the user's session.
     leaders = {leader, *(process.pid for process in found)}
-    found |= {process for process, session in sessions.items() if session in leaders}
+    found |= {process for process, session in session_of.items() if session in leaders}
+
     while True:
         pids = {process.pid for process in found}
-        children = {process for process, parent in parents.items() if parent in pids} - found
-        if not children:
+        new_children = {process for process, parent in parent_of.items() if parent in pids} - found
+        if not new_children:
             return list(found)
-        found |= children
+        found |= new_children
 
 
-def kill(processes: list[psutil.Process], how: signal.Signals = signal.SIGKILL) -> None:
-    for process in processes:
-        with contextlib.suppress(psutil.Error):
-            process.send_signal(how)
-
-
-def end(mark: str, limits: range, leader: int | None = None) -> None:
-    """Kill a tree, looking again for what it forked meanwhile. It never awaits, so cancellation cannot skip it."""
+def end(variable: str, limits: range, leader: int | None = None) -> None:
+    """Kill a tree, and look again for what it forked meanwhile. This never awaits, so no cancellation can skip it."""
     killed: set[psutil.Process] = set()
-    while fresh := set(members(mark, limits, leader)) - killed:
-        kill(list(fresh))
-        killed |= fresh
+    while True:
+        survivors = set(members(variable, limits, leader)) - killed
+        if not survivors:
+            return
+        for process in survivors:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        killed |= survivors
+
+
+def _is_marked(process: psutil.Process, variable: str, limits: range) -> bool:
+    if sys.platform == "linux":
+        soft_limit, _ = process.rlimit(psutil.RLIMIT_LOCKS)
+        if soft_limit in limits:
+            return True
+    return any(name.startswith(variable) for name in process.environ())
 
 
 if __name__ == "__main__":
-    end(sys.argv[1], range(int(sys.argv[2]), int(sys.argv[3])))
+    end(variable=sys.argv[1], limits=range(int(sys.argv[2]), int(sys.argv[3])))

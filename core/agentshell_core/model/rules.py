@@ -1,4 +1,4 @@
-"""Access levels and rules as data."""
+"""This module defines access levels, rules and policies as plain data, and parses them."""
 
 import re
 from collections.abc import Iterable
@@ -13,91 +13,136 @@ from .result import ToolKind
 Access = Literal["answer", "inspect", "ask", "edit", "full"]
 ACCESS_LEVELS: tuple[Access, ...] = get_args(Access)
 KINDS: tuple[ToolKind, ...] = ("bash", "edit", "read", "web_search", "web_fetch", "mcp")
-_SPELLINGS: dict[str, str] = {kind.replace("_", ""): kind for kind in (*KINDS, "tool")}
-_OTHER_NAMES = dict.fromkeys(("shell", "runshellcommand", "command"), "bash")
-_OTHER_NAMES |= dict.fromkeys(("write", "writefile", "multiedit"), "edit")
-_OTHER_NAMES |= dict.fromkeys(("readfile", "view", "grep", "glob"), "read")
-_OTHER_NAMES |= dict.fromkeys(("url", "fetch"), "web_fetch")
 Verb = Literal["allow", "deny", "except"]
-_LISTS: dict[Verb, str] = {"allow": "allow", "deny": "deny", "except": "exceptions"}
-VERBS = tuple(_LISTS)
+VERBS: tuple[Verb, ...] = get_args(Verb)
+Scope = Literal["session", "project", "everywhere"]
+
+_FIELD_OF_VERB: dict[Verb, str] = {"allow": "allow", "deny": "deny", "except": "exceptions"}
+# Both tables map a name, in lower case and without separators, to a kind of rule.
+_OUR_NAMES: dict[str, str] = {kind.replace("_", ""): kind for kind in (*KINDS, "tool")}
+_CLI_NAMES = {
+    "shell": "bash",
+    "runshellcommand": "bash",
+    "command": "bash",
+    "write": "edit",
+    "writefile": "edit",
+    "multiedit": "edit",
+    "readfile": "read",
+    "view": "read",
+    "grep": "read",
+    "glob": "read",
+    "url": "web_fetch",
+    "fetch": "web_fetch",
+}
+_CLI_ENTRY = re.compile(r"(?P<name>[\w*-]+)\s*(?:\((?P<in_brackets>.*)\)|:(?P<after_colon>.*))?")
 
 
 class Rule(NamedTuple):
+    """A rule covers the tool calls of one kind that match its pattern. Without a pattern it covers them all."""
+
     kind: str
     pattern: str | None = None
 
     def __str__(self) -> str:
-        return self.kind if self.pattern is None else f"{self.kind}:{self.pattern}"
-
-
-Scope = Literal["session", "project", "everywhere"]
+        if self.pattern is None:
+            return self.kind
+        return f"{self.kind}:{self.pattern}"
 
 
 class Grant(NamedTuple):
-    """An allow that was given in answer to a request."""
+    """A grant is an allow that the user gave in answer to a request."""
 
     rule: Rule
     scope: Scope
 
 
-def mcp_pattern(name: str) -> str:
-    """`server/tool`, from a CLI's way to write it."""
-    return re.sub("__|:", "/", name.removeprefix("mcp__"), count=1)
-
-
-def _from_a_clis_settings(text: str) -> str | None:
-    """Our spelling of an entry such as `Bash(git push:*)`, `Write` or `mcp__github__create_issue`."""
-    match = re.fullmatch(r"([\w*-]+)\s*(?:\((.*)\)|:(.*))?", text.strip())
-    if not match:
-        return None
-    name, pattern = match[1], (match[2] or match[3] or "").strip()
-    if name.startswith("mcp__"):
-        return f"mcp:{mcp_pattern(name)}"
-    kind = _kind_named(name, _SPELLINGS | _OTHER_NAMES)
-    if kind is None or (match[2] is None and _kind_named(name, _SPELLINGS)):
-        return None
-    if kind == "bash":
-        pattern = pattern.replace(":*", "*")
-    elif kind == "web_fetch":
-        pattern = pattern.removeprefix("domain:")
-    elif kind in ("read", "edit") and pattern.startswith("/") and match[2]:  # `//x` is absolute, `/x` in the project.
-        pattern = pattern[1:] if pattern.startswith("//") else f".{pattern}"
-    return f"{kind}:{pattern}" if pattern else kind
-
-
-def _kind_named(name: str, spellings: dict[str, str]) -> str | None:
-    return spellings.get(re.sub(r"[-_ ]", "", name.lower()))
-
-
 def parse_rule(text: str) -> Rule:
-    """Read `KIND` or `KIND:GLOB`, or refuse it with the nearest valid spelling."""
-    if meant := _from_a_clis_settings(text):
+    """Read `KIND` or `KIND:GLOB`. Anything else raises a UsageError that suggests the nearest valid spelling."""
+    meant = _from_cli_settings(text)
+    if meant:
         raise UsageError(f"Malformed rule {text!r}. Did you mean {meant!r}?")
-    head, colon, pattern = (part.strip() for part in text.partition(":"))
-    kind = _kind_named(head, _SPELLINGS)
+
+    name, colon, pattern = text.partition(":")
+    pattern = pattern.strip()
+    kind = _OUR_NAMES.get(_plain_name(name.strip()))
     if kind is None:
-        word, _, pattern = text.strip().partition(" ")
-        if pattern and word.lower() in KINDS:
-            raise UsageError(f"Malformed rule {text!r}. Did you mean '{word.lower()}:{pattern.strip()}'?")
-        raise unknown("kind of rule", head, (*KINDS, "tool"))
+        raise _unknown_kind(text, name.strip())
     if kind == "tool" and not pattern:
         raise UsageError(f"Malformed rule {text!r}. Name the CLI's tool, as in 'tool:NotebookEdit'.")
     if colon and not pattern:
         raise UsageError(f"Malformed rule {text!r}: nothing follows the colon. Did you mean {kind!r}?")
     if not pattern.replace("\t", " ").isprintable():
         raise UsageError(f"Malformed rule {text!r}: a pattern is one line of printable text.")
+
+    if kind == "bash" and pattern.endswith(":*"):
+        prefix = pattern.removesuffix(":*")
+        raise UsageError(f"Ambiguous rule {text!r}. Did you mean 'bash:{prefix}*'? For a colon, end in ':**'.")
     if kind == "bash":
-        if pattern.endswith(":*"):
-            raise UsageError(
-                f"Ambiguous rule {text!r}. Did you mean 'bash:{pattern[:-2]}*'? For a colon, end in ':**'."
-            )
         pattern = " ".join(pattern.split())
     return Rule(kind, pattern or None)
 
 
 def parse_rules(texts: str | Iterable[str]) -> tuple[Rule, ...]:
-    return tuple(dict.fromkeys(map(parse_rule, [texts] if isinstance(texts, str) else texts)))
+    """Parse one rule or several, and drop repeats."""
+    if isinstance(texts, str):
+        texts = [texts]
+    return _without_repeats(map(parse_rule, texts))
+
+
+def mcp_pattern(name: str) -> str:
+    """Turn a CLI's name for an MCP tool, such as `mcp__server__tool`, into `server/tool`."""
+    return re.sub("__|:", "/", name.removeprefix("mcp__"), count=1)
+
+
+def path_from_claude(pattern: str) -> str:
+    """Translate a path from Claude Code's settings, where `//x` is absolute and `/x` is in the project."""
+    if pattern.startswith("//"):
+        return pattern[1:]
+    if pattern.startswith("/"):
+        return f".{pattern}"
+    return pattern
+
+
+def _from_cli_settings(text: str) -> str | None:
+    """Return our spelling of an entry such as `Bash(git push:*)`, `Write` or `mcp__github__create_issue`.
+
+    Return None if the text is no such entry.
+    """
+    entry = _CLI_ENTRY.fullmatch(text.strip())
+    if not entry:
+        return None
+    if entry["name"].startswith("mcp__"):
+        return f"mcp:{mcp_pattern(entry['name'])}"
+    name = _plain_name(entry["name"])
+    kind = _OUR_NAMES.get(name) or _CLI_NAMES.get(name)
+    is_our_spelling = name in _OUR_NAMES and entry["in_brackets"] is None
+    if kind is None or is_our_spelling:
+        return None
+
+    pattern = (entry["in_brackets"] or entry["after_colon"] or "").strip()
+    if kind == "bash":
+        pattern = pattern.replace(":*", "*")
+    elif kind == "web_fetch":
+        pattern = pattern.removeprefix("domain:")
+    elif kind in ("read", "edit") and entry["in_brackets"]:
+        pattern = path_from_claude(pattern)
+    return str(Rule(kind, pattern or None))
+
+
+def _plain_name(name: str) -> str:
+    return re.sub(r"[-_ ]", "", name.lower())
+
+
+def _unknown_kind(text: str, name: str) -> UsageError:
+    first_word, _, rest = text.strip().partition(" ")
+    lacks_its_colon = rest and first_word.lower() in KINDS
+    if lacks_its_colon:
+        return UsageError(f"Malformed rule {text!r}. Did you mean '{first_word.lower()}:{rest.strip()}'?")
+    return unknown("kind of rule", name, (*KINDS, "tool"))
+
+
+def _without_repeats(rules: Iterable[Rule]) -> tuple[Rule, ...]:
+    return tuple(dict.fromkeys(rules))
 
 
 def parse_access(text: str) -> Access:
@@ -108,76 +153,92 @@ def parse_access(text: str) -> Access:
 
 
 class Policy(Struct, frozen=True):
-    """`required` are the repository's denies, in which no exception cuts a hole.
-
-    `check` is one command line that runs unasked, because it will judge the agent's work.
-    """
+    """A policy says what an agent may do. It is an access level, and the rules that widen and narrow that."""
 
     access: Access = "inspect"
     allow: tuple[Rule, ...] = ()
     deny: tuple[Rule, ...] = ()
-    exceptions: tuple[Rule, ...] = ()
-    required: tuple[Rule, ...] = ()
-    check: str | None = None
-    sandbox: bool = False  # The agent, its checks and its set-up run in one.
+    exceptions: tuple[Rule, ...] = ()  # These spare calls from `deny`, and allow nothing by themselves.
+    required: tuple[Rule, ...] = ()  # These are the repository's denies, from which no exception spares a call.
+    check: str | None = None  # This command line runs unasked, because it will judge the agent's work.
+    sandbox: bool = False  # Whether the agent, its checks and its set-up run in a sandbox.
 
     def narrowed_by(self, other: "Policy") -> "Policy":
-        """What both allow: the lower access level, every deny, and the allows and exceptions that they share."""
+        """Return what both policies allow: the lower access level, every deny, and the shared allows and exceptions."""
         return Policy(
-            min(self.access, other.access, key=ACCESS_LEVELS.index),
-            tuple(rule for rule in self.allow if rule in other.allow),
-            tuple(dict.fromkeys(self.deny + other.deny)),
-            tuple(rule for rule in self.exceptions if rule in other.exceptions),
+            access=min(self.access, other.access, key=ACCESS_LEVELS.index),
+            allow=tuple(rule for rule in self.allow if rule in other.allow),
+            deny=_without_repeats(self.deny + other.deny),
+            exceptions=tuple(rule for rule in self.exceptions if rule in other.exceptions),
             sandbox=self.sandbox or other.sandbox,
         )
 
     def while_planning(self) -> "Policy":
-        """Without all that could change anything."""
-        web = [Rule(kind) for kind in ("web_search", "web_fetch") if self.access == "full"]
-        reading = [rule for rule in self.allow if rule.kind in ("read", "web_search", "web_fetch")]
-        access: Access = "answer" if self.access == "answer" else "inspect"
-        return replace(self, access=access, allow=tuple(dict.fromkeys([*reading, *web])), check=None)
+        """Return this policy without all that could change anything."""
+        allow = [rule for rule in self.allow if rule.kind in ("read", "web_search", "web_fetch")]
+        if self.access == "full":
+            allow += [Rule("web_search"), Rule("web_fetch")]
+        access: Access = "inspect"
+        if self.access == "answer":
+            access = "answer"
+        return replace(self, access=access, allow=_without_repeats(allow), check=None)
 
     def lines(self) -> list[tuple[Verb, Rule]]:
-        lists = {"allow": self.allow, "deny": self.denies, "except": self.exceptions}
-        return [(verb, rule) for verb in VERBS for rule in lists[verb]]
+        """List every rule after its verb: the allows, the denies and then the exceptions."""
+        rules_by_verb = {"allow": self.allow, "deny": self.denies, "except": self.exceptions}
+        return [(verb, rule) for verb in VERBS for rule in rules_by_verb[verb]]
 
     def edited(self, verb: Verb, rule: Rule, *, remove: bool = False) -> "Policy":
-        others = tuple(each for each in getattr(self, _LISTS[verb]) if each != rule)
-        return replace(self, **{_LISTS[verb]: others if remove else (*others, rule)})
+        """Return this policy with the rule at the end of the verb's list, or with `remove` without it."""
+        field = _FIELD_OF_VERB[verb]
+        rules = [other for other in getattr(self, field) if other != rule]
+        if not remove:
+            rules.append(rule)
+        return replace(self, **{field: tuple(rules)})
 
     @property
     def denies(self) -> tuple[Rule, ...]:
-        return tuple(dict.fromkeys(self.deny + self.required))
+        """Return the user's denies and the repository's together."""
+        return _without_repeats(self.deny + self.required)
 
     def bans(self, kind: str) -> bool:
-        """No call of this kind can run."""
-        excepted = any(rule.kind in (kind, "tool") for rule in self.exceptions)
-        return Rule(kind) in self.required or (Rule(kind) in self.deny and not excepted)
+        """Say whether no call of this kind can run."""
+        if Rule(kind) in self.required:
+            return True
+        has_exception = any(rule.kind in (kind, "tool") for rule in self.exceptions)
+        return Rule(kind) in self.deny and not has_exception
 
     def grants(self, kind: str) -> bool:
-        """Some calls of this kind run unasked, beyond reading."""
-        by_level = self.access == "full" or (self.access == "edit" and kind == "edit")
-        return not self.bans(kind) and (by_level or any(rule.kind in (kind, "tool") for rule in self.allow))
+        """Say whether some calls of this kind run unasked, beyond reading."""
+        if self.bans(kind):
+            return False
+        if self.access == "full" or (self.access == "edit" and kind == "edit"):
+            return True
+        return any(rule.kind in (kind, "tool") for rule in self.allow)
 
     def grants_all(self, kind: str) -> bool:
-        """Every call of this kind runs unasked."""
-        return (self.access == "full" or Rule(kind) in self.allow) and all(r.kind != kind for r in self.denies)
+        """Say whether every call of this kind runs unasked."""
+        if any(rule.kind == kind for rule in self.denies):
+            return False
+        return self.access == "full" or Rule(kind) in self.allow
 
     def permits(self, kind: str) -> bool:
-        """Some calls of this kind run, unasked or after asking."""
+        """Say whether some calls of this kind run, either unasked or after asking."""
         return self.grants(kind) or (self.asks and not self.bans(kind))
 
     @property
     def asks(self) -> bool:
+        """Say whether a call that nothing allows or denies is put to the user. Otherwise it is refused."""
         return self.access in ("ask", "edit", "full")
 
     @property
     def toolless(self) -> bool:
+        """Say whether the agent may use no tool at all."""
         return self.access == "answer" and not self.allow
 
     @property
     def may_edit(self) -> bool:
+        """Say whether the agent may change files, with an editing tool or with a command."""
         return self.permits("edit") or self.permits("bash")
 
 

@@ -1,11 +1,14 @@
-"""Masking obvious secrets in text that leaves the machine."""
+"""This module masks obvious secrets in text that leaves the machine.
+
+It finds a secret in two ways: by its format, as with `ghp_…`, and by the name before it, as in `password = …`.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 MASK = "[masked]"
-# The formats that their issuers mark with a prefix.
+# These are the formats that their issuers mark with a prefix. The groups `kept` and `login` are not masked.
 _TOKEN = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[\w\s+/=:,\\]*(?:-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----)?"
     r"|\b(?:sk-[\w-]{16,}|[sr]k_(?:live|test)_\w{10,}|whsec_\w{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}"
@@ -17,79 +20,131 @@ _TOKEN = re.compile(
     r"|hooks\.slack\.com/services/)[\w.~+/-]+=*"
     r"|(?P<login>://[^\s/:@]{0,200}:)[^\s/]{1,200}(?=@)"
 )
+# A secret's name ends in one of these words, and then perhaps in suffixes such as `_prod`.
 _WORDS = (
     r"(?:api|access|private|secret|signing|encryption|master|account|license|client)[_-]?key|secret|token|password"
     r"|passwd|passphrase|credentials?|(?<=[_.-])(?:pass|pwd|auth)|(?-i:(?<=_)KEY)"
 )
 _SUFFIX = r"(?:[_-](?:base|key|prod|production|dev|test|staging|live|old|new|value|b64|base64|\d{1,3})){0,2}"
 _SECRET_NAME = re.compile(rf"(?i:(?:{_WORDS}){_SUFFIX})$")
+# This matches all up to the value: a name with its `=` or `:`, or a command's option.
 _NAMED = re.compile(
     rf"""(?P<name>(?i:(?:{_WORDS}){_SUFFIX}))(?P<sign>\\?["']?[ \t]{{0,40}}(?:=>|:=|=(?!=)|:(?![:=]))[ \t]{{0,40}})"""
     r"|(?P<option>--(?:password|passwd|token|api-key|secret) +)(?!-)"
 )
+# This matches an opening quote and the value, without the closing quote.
 _QUOTED = re.compile(r"""(\\")(?:(?!\\").)+|(")(?:\\.|[^"\\\n])+|(')[^'\n]+""")
 _BARE = re.compile(r"""(?!\\?["'])\S+""")
 _REST_OF_LINE = re.compile(r"[^\n]*\S")
+# In source code, what follows a secret's name is often a type, a call or a variable, and not the secret.
 _CODE = re.compile(
     r"(?:(?i:none|null|nil|true|false|str|string|bytes|int|bool|any|await|new)|\[masked\]|[{\[(|>]+)[,;:)]*"
     r"|\$\{.*|\$[A-Z_]+|\$\(.*|[A-Za-z_][\w.]*[(\[](?:.*[)\]'\",;])?"
 )
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z_.]*[,;)]+|[A-Za-z]+(?:[_.][A-Za-z_]+)+")
-
-
-def _value_after(match: re.Match[str]) -> tuple[int, int] | None:
-    """Where the value of a secret's name is. None if what follows is code, which holds no value."""
-    text, start = match.string, match.end()
-    if quoted := _QUOTED.match(text, start):
-        inner = start + len(quoted[1] or quoted[2] or quoted[3])
-        return None if text[inner : quoted.end()] == MASK else (inner, quoted.end())
-    bare = _BARE.match(text, start)
-    if not bare or _CODE.fullmatch(bare[0][:500]):
-        return None
-    is_setting = bool(match["option"]) or (match["name"].isupper() and match["sign"] == "=")
-    if not is_setting and _VARIABLE.fullmatch(bare[0][:500]):
-        return None
-    # In a settings file a value runs to the end of its line, spaces included.
-    line_start = text.rfind("\n", max(0, match.start() - 200), match.start()) + 1
-    has_its_own_line = re.fullmatch(r"[\s+-]*[\w.-]*", text[line_start : match.start()][:300]) and not is_setting
-    rest = _REST_OF_LINE.match(text, start) if has_its_own_line else None
-    return start, (rest or bare).end()
+_SECRET_VARIABLE_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
+_MIN_SECRET_LENGTH = 8
 
 
 class Masker:
+    """Call a masker with a text to get it back with its secrets masked. `count` is how many it has masked so far."""
+
     def __init__(self) -> None:
         self.count = 0
 
     def __call__(self, text: str) -> str:
-        text, count = _TOKEN.subn(lambda match: (match["kept"] or match["login"] or "") + MASK, text)
-        self.count += count
-        pieces, done = [], 0
-        for match in _NAMED.finditer(text):
-            if match.start() >= done and (value := _value_after(match)):
-                pieces += [text[done : value[0]], MASK]
-                self.count += MASK not in text[value[0] : value[1]]
-                done = value[1]
-        return "".join([*pieces, text[done:]])
+        return self._mask_by_name(self._mask_by_format(text))
 
     def everywhere(self, value: Any, name: str = "") -> Any:
-        """Mask the strings in JSON-like data, and the whole of one that has a secret's name."""
+        """Mask the strings in JSON-like data. A string whose key is a secret's name is masked whole."""
         if isinstance(value, dict):
             return {key: self.everywhere(item, str(key)) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.everywhere(item) for item in value]
-        if isinstance(value, str) and value not in ("", MASK) and _SECRET_NAME.search(name[-100:]):
+        if not isinstance(value, str):
+            return value
+        if value not in ("", MASK) and _SECRET_NAME.search(name[-100:]):
             self.count += 1
             return MASK
-        return self(value) if isinstance(value, str) else value
+        return self(value)
+
+    def _mask_by_format(self, text: str) -> str:
+        masked, count = _TOKEN.subn(_masked_token, text)
+        self.count += count
+        return masked
+
+    def _mask_by_name(self, text: str) -> str:
+        pieces = []
+        position = 0  # The text before this is in `pieces` already.
+        for name in _NAMED.finditer(text):
+            if name.start() < position:
+                continue
+            span = _value_after(name)
+            if span is None:
+                continue
+            start, end = span
+            pieces += [text[position:start], MASK]
+            if MASK not in text[start:end]:  # Otherwise it has been counted for its format.
+                self.count += 1
+            position = end
+        pieces.append(text[position:])
+        return "".join(pieces)
 
 
 def secret_values(environment: Mapping[str, str]) -> set[str]:
-    """The values of the variables whose names say that they are secret. A CLI's error can echo one."""
-    looks_secret = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
-    return {value for name, value in environment.items() if looks_secret.search(name) and len(value) >= 8}
+    """Return the values of the variables whose names say that they are secret. A CLI's error can echo one."""
+    values = set()
+    for name, value in environment.items():
+        if _SECRET_VARIABLE_NAME.search(name) and len(value) >= _MIN_SECRET_LENGTH:
+            values.add(value)
+    return values
 
 
 def without_values(text: str, values: Iterable[str]) -> str:
+    """Mask these exact values. The longest goes first, since it may hold a shorter one."""
     for value in sorted(values, key=len, reverse=True):
         text = text.replace(value, MASK)
     return text
+
+
+def _masked_token(token: re.Match[str]) -> str:
+    kept = token["kept"] or token["login"] or ""
+    return kept + MASK
+
+
+def _value_after(name: re.Match[str]) -> tuple[int, int] | None:
+    """Return the start and end of the value after a secret's name. None if it is masked already, or is only code."""
+    text = name.string
+    start = name.end()
+    quoted = _QUOTED.match(text, start)
+    if quoted:
+        opening_quote = quoted[1] or quoted[2] or quoted[3]
+        value_start = start + len(opening_quote)
+        if text[value_start : quoted.end()] == MASK:
+            return None
+        return value_start, quoted.end()
+
+    bare = _BARE.match(text, start)
+    if not bare:
+        return None
+    word = bare[0][:500]
+    if _CODE.fullmatch(word):
+        return None
+    is_shell_setting = name["option"] or (name["name"].isupper() and name["sign"] == "=")
+    if is_shell_setting:
+        return start, bare.end()
+    if _VARIABLE.fullmatch(word):
+        return None
+    if _starts_its_line(name):
+        # In a settings file a value runs to the end of its line, spaces included.
+        rest_of_line = _REST_OF_LINE.match(text, start) or bare
+        return start, rest_of_line.end()
+    return start, bare.end()
+
+
+def _starts_its_line(name: re.Match[str]) -> bool:
+    """Say whether only indentation, a diff's sign and the first part of the name stand before this match."""
+    text = name.string
+    line_start = text.rfind("\n", max(0, name.start() - 200), name.start()) + 1
+    before = text[line_start : name.start()][:300]
+    return re.fullmatch(r"[\s+-]*[\w.-]*", before) is not None

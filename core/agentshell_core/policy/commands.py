@@ -1,4 +1,7 @@
-"""Whether a `bash` pattern covers one command. A deny reads it widely, and an allow as it is written."""
+"""This module says whether a `bash` pattern covers one command.
+
+A deny reads its pattern widely, and an allow reads it as it is written.
+"""
 
 import os
 import re
@@ -11,92 +14,136 @@ from .shell import PIPED, SHELLS, Command
 
 _INTERPRETER = re.compile(r"(python|pypy|node|ruby|perl|php|lua|tclsh|pwsh)[\d.]*|deno|bun|R|Rscript|julia|osascript")
 _OBEYS_ITS_INPUT = {"psql", "mysql", "sqlite3", "mongosh", "redis-cli", "xargs", "parallel", "ed", "ex", "at", "ssh"}
+# These programs spell long options with one dash, so `-name` is not four short flags.
 _HAS_NO_SHORT_FLAGS = {"find", "terraform", "tofu", "java", "go", "openssl", "ffmpeg", "gcc", "clang"}
 _SHORT_FLAGS = re.compile(r"-[a-z0-9]{1,6}")
-_LONG_FOR = {"r": "--recursive", "f": "--force", "d": "--delete"}
+_USUAL_LONG_FLAGS = {"r": "--recursive", "f": "--force", "d": "--delete"}
 _HAS_THE_USUAL_FLAGS = {"rm", "git", "cp", "mv", "chmod", "chown"}
 _OPERATOR = re.compile(r"\s*(\|\||&&|>>|[|;><])\s*")
 _MAX_WORDS = 300
 
 
 def is_interpreter(program: str) -> bool:
+    """Say whether the program runs code that it is given."""
     return program in SHELLS or program in _OBEYS_ITS_INPUT or bool(_INTERPRETER.fullmatch(program))
 
 
 def obeys_a_pipe(command: Command) -> bool:
-    """What is piped into it is a program, and not only data."""
+    """Say whether the command takes what is piped into it as a program, and not only as data."""
     if command.input != PIPED:
         return False
     names = [os.path.basename(word.text) for word in command.words]
-    return any(
-        name in _OBEYS_ITS_INPUT
-        or (is_interpreter(name) and all(each.startswith("-") or each == "stdin" for each in names[at + 1 :]))
-        for at, name in enumerate(names)
-    )
+    for index, name in enumerate(names):
+        if name in _OBEYS_ITS_INPUT:
+            return True
+        if is_interpreter(name) and _names_no_script(names[index + 1 :]):
+            return True
+    return False
+
+
+def _names_no_script(arguments: list[str]) -> bool:
+    return all(argument.startswith("-") or argument == "stdin" for argument in arguments)
 
 
 def whole_text(command: Command) -> str:
-    """With what it reads from its input, unless that is data from a pipe."""
-    has_input = command.input and (command.input != PIPED or obeys_a_pipe(command))
-    return f"{command.text} {command.input}" if has_input else command.text
+    """Return the command's text followed by its input. Mere data from a pipe is left out."""
+    is_piped_data = command.input == PIPED and not obeys_a_pipe(command)
+    if not command.input or is_piped_data:
+        return command.text
+    return f"{command.text} {command.input}"
 
 
 def allows(pattern: str, command: Command) -> bool:
-    """A pattern covers a command's input only if it spells that out, or ends in `*`."""
+    """Say whether an allow covers the command. It covers the input only if it spells that out, or ends in `*`."""
+    if not globs.matches_command(pattern, whole_text(command)):
+        return False
     names_the_input = bool(command.input) and " <" in pattern
-    return globs.matches_command(pattern, whole_text(command)) and (
-        names_the_input or globs.matches_command(pattern, command.text)
-    )
+    return names_the_input or globs.matches_command(pattern, command.text)
 
 
 def denies(pattern: str, command: Command) -> bool:
-    """By any path, in any letter case, with more arguments, and with its options anywhere."""
-    pattern, words = pattern.lower(), [word.text.lower() for word in command.words]
-    named = [os.path.basename(words[0]), *words[1:]] if words else []
-    texts = {whole_text(command).lower(), command.text.lower(), " ".join(words), " ".join(named)}
-    if any(globs.matches_command(each, text) for each in (pattern, f"{pattern} *") for text in texts):
+    """Say whether a deny covers the command.
+
+    The program may be named by any path and in any letter case. It may have more arguments than the pattern, and
+    its options may stand anywhere.
+    """
+    pattern = pattern.lower()
+    words = [word.text.lower() for word in command.words]
+    short_words = list(words)  # The same words, with the program's folder left out.
+    if words:
+        short_words[0] = os.path.basename(words[0])
+
+    texts = {whole_text(command).lower(), command.text.lower(), " ".join(words), " ".join(short_words)}
+    if any(_matches_the_start(pattern, text) for text in texts):
         return True
-    program, *wanted = pattern.split()
-    if not (named and globs.matches(os.path.basename(program), named[0])):
-        return False
-    flags = [each for each in wanted if each.startswith("-") and len(each) > 1]
-    operands = [each for each in wanted if each not in flags]
-    return all(_has_flag(flag, named) for flag in flags) and _has_operands(operands, named[:_MAX_WORDS])
+    return _matches_in_any_order(pattern, short_words)
 
 
 def denies_joined(pattern: str, source: str) -> bool:
-    """For a pattern such as `curl * | sh`, which no single command can match."""
+    """Say whether a deny such as `curl * | sh`, which no single command can match, covers a whole pipeline or list."""
     if not _OPERATOR.search(pattern):
         return False
-    spaced, line = (_OPERATOR.sub(r" \1 ", text.lower()).strip() for text in (pattern, re.sub("['\"]", "", source)))
-    return any(globs.matches_command(each, line) for each in (spaced, f"{spaced} *"))
+    unquoted = re.sub("['\"]", "", source)
+    return _matches_the_start(_evenly_spaced(pattern), _evenly_spaced(unquoted))
+
+
+def _evenly_spaced(text: str) -> str:
+    return _OPERATOR.sub(r" \1 ", text.lower()).strip()
+
+
+def _matches_the_start(pattern: str, text: str) -> bool:
+    return globs.matches_command(pattern, text) or globs.matches_command(f"{pattern} *", text)
+
+
+def _matches_in_any_order(pattern: str, words: list[str]) -> bool:
+    """Match the program, then the pattern's flags wherever they stand, then its operands."""
+    program, *wanted = pattern.split()
+    if not words or not globs.matches(os.path.basename(program), words[0]):
+        return False
+    flags = [each for each in wanted if each.startswith("-") and len(each) > 1]
+    operands = [each for each in wanted if each not in flags]
+    return all(_has_flag(flag, words) for flag in flags) and _has_operands(operands, words[:_MAX_WORDS])
 
 
 def _has_flag(flag: str, words: Sequence[str]) -> bool:
-    given = [word for word in words[1:] if word.startswith("-")]
-    if any(globs.matches(flag, word) or globs.matches(flag, word.partition("=")[0]) for word in given):
-        return True
-    if words[0] in _HAS_NO_SHORT_FLAGS:
+    """Say whether the command has this flag: as written, among other short flags, or in its long or short form."""
+    program = words[0]
+    options = [word for word in words[1:] if word.startswith("-")]
+    for option in options:
+        option_name = option.partition("=")[0]
+        if globs.matches(flag, option) or globs.matches(flag, option_name):
+            return True
+    if program in _HAS_NO_SHORT_FLAGS:
         return False
-    letters = {letter for word in given if _SHORT_FLAGS.fullmatch(word) for letter in word[1:]}
-    long_for = _LONG_FOR if words[0] in _HAS_THE_USUAL_FLAGS else {}
-    letters |= {short for short, long in long_for.items() if long in given}
-    plain = flag.rstrip("*")
-    if _SHORT_FLAGS.fullmatch(plain):
-        return letters.issuperset(plain[1:])
-    return any(plain == long_for.get(letter) for letter in letters)
+
+    long_flags: dict[str, str] = {}
+    if program in _HAS_THE_USUAL_FLAGS:
+        long_flags = _USUAL_LONG_FLAGS
+    letters = {letter for letter, long_flag in long_flags.items() if long_flag in options}
+    for option in options:
+        if _SHORT_FLAGS.fullmatch(option):
+            letters.update(option[1:])
+
+    wanted = flag.rstrip("*")
+    if _SHORT_FLAGS.fullmatch(wanted):
+        return letters.issuperset(wanted[1:])
+    return any(wanted == long_flags.get(letter) for letter in letters)
 
 
 def _has_operands(wanted: Sequence[str], words: Sequence[str]) -> bool:
-    """In their order, with nothing but options between them."""
+    """Say whether the command has these operands in this order, with nothing but options between them."""
 
     @cache
-    def fits(number: int, start: int) -> bool:
-        if number == len(wanted):
+    def rest_fits(matched: int, start: int) -> bool:
+        """Say whether the operands after the first `matched` ones fit the words from `start` on."""
+        if matched == len(wanted):
             return True
-        if wanted[number] == "*":
-            return any(fits(number + 1, at) for at in range(start, len(words) + 1))
-        places = after_options(words, start)
-        return any(globs.matches(wanted[number], words[at]) and fits(number + 1, at + 1) for at in places)
+        operand = wanted[matched]
+        if operand == "*":
+            return any(rest_fits(matched + 1, index) for index in range(start, len(words) + 1))
+        for index in after_options(words, start):
+            if globs.matches(operand, words[index]) and rest_fits(matched + 1, index + 1):
+                return True
+        return False
 
-    return len(wanted) <= _MAX_WORDS and fits(0, 1)
+    return len(wanted) <= _MAX_WORDS and rest_fits(0, 1)

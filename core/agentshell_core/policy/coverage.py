@@ -1,4 +1,4 @@
-"""The project's files that a path rule matches now."""
+"""This module lists the project's files that a path rule matches now."""
 
 import os
 from collections import deque
@@ -14,28 +14,37 @@ MAX_LOOKED_AT = 100_000
 _MAX_NAMED = 200
 
 
-def _files(root: str) -> Iterator[str]:
-    """The shallow ones first, so that a limit is met among the dependencies. Ignored files count."""
-    folders = deque([root])
-    while folders:
-        try:
-            entries = sorted(os.scandir(folders.popleft()), key=lambda entry: entry.name)
-        except OSError:
-            continue
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False):
-                folders += [entry.path] if entry.name != ".git" else []
-            else:
-                yield entry.path
-
-
 def coverage(verb: str, rule: Rule, cwd: str) -> Coverage:
-    here, pattern, denies = os.path.realpath(cwd), rule.pattern or "**", paths.PathDenies(cwd)
+    """Count the files that the rule covers, and name the first of them. `verb` is allow, deny or except."""
+    here = os.path.realpath(cwd)
+    pattern = rule.pattern or "**"
     files = list(islice(_files(project_root(cwd)), MAX_LOOKED_AT + 1))
     if verb == "deny":
+        denies = paths.PathDenies(cwd)
         covered = [path for path in files if denies.covers(Rule(rule.kind, pattern), path)]
     else:
         telltale = paths.telltale(pattern)
         covered = [path for path in files if telltale in path.casefold() and paths.allows(pattern, path, here)]
-    names = [os.fsencode(os.path.relpath(path, here)).decode(errors="replace") for path in covered[:_MAX_NAMED]]
+    names = [_shown_name(path, here) for path in covered[:_MAX_NAMED]]
     return Coverage(names, len(covered), is_complete=len(files) <= MAX_LOOKED_AT)
+
+
+def _files(root: str) -> Iterator[str]:
+    """Yield all files, ignored ones too. Shallow ones come first, so that a limit cuts off only dependencies."""
+    folders = deque([root])
+    while folders:
+        folder = folders.popleft()
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        except OSError:
+            continue
+        for entry in entries:
+            if not entry.is_dir(follow_symlinks=False):
+                yield entry.path
+            elif entry.name != ".git":
+                folders.append(entry.path)
+
+
+def _shown_name(path: str, here: str) -> str:
+    """Return the relative path, with any bytes that are not UTF-8 replaced."""
+    return os.fsencode(os.path.relpath(path, here)).decode(errors="replace")

@@ -1,5 +1,9 @@
-"""The files and folders that exist now and that a policy's `read` and `edit` denies cover."""
+"""This module finds the existing files and folders that a policy's `read` and `edit` denies cover.
 
+The sandbox needs them, because it can hide or protect only paths, and not patterns.
+"""
+
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -12,85 +16,163 @@ from .judge import PolicyJudge
 from .paths import Parts, PathDenies
 
 MAX_LOOKED_AT = 1_000_000
-MAX_FOUND = 500  # Each is a mount, and bubblewrap slows down with their square.
+MAX_FOUND = 500  # Each path becomes a mount, and bubblewrap slows down with the square of their number.
 _WILDCARD = re.compile(r"[*?\[\\]")
 
 
 class DeniedPaths(NamedTuple):
-    """With their links resolved. A folder stands for all that it holds."""
+    """The denied paths, with their symlinks resolved. A folder stands for all that it holds."""
 
     unreadable: tuple[str, ...] = ()
     unwritable: tuple[str, ...] = ()
 
 
 def find(policy: Policy, cwd: str, add_dirs: Iterable[str], skipped: str) -> DeniedPaths:
-    """A bare name is looked for in the workspace and in the repository's other checkouts, except those in `skipped`."""
+    """Search the disk for what the denies cover.
+
+    A bare name is looked for in the workspace and in the repository's other checkouts, except those in `skipped`.
+    """
     denies = PathDenies(cwd)
-    others = [each for each in denies.checkouts[1:] if not each.startswith(f"{skipped}/")]
-    places = [denies.checkouts[0], *map(os.path.realpath, add_dirs), *others]
-    rules = [rule for rule in policy.denies if rule.kind in ("read", "edit") and (rule.pattern or rule.kind == "edit")]
-    if policy.bans("edit"):  # Then nothing is writable to begin with.
-        rules = [rule for rule in rules if rule.kind == "read"]
-    search = _Search(policy, cwd, denies, rules, skipped)
-    starts = dict.fromkeys(places if rules else (), float("inf"))
-    for target in (target for rule in rules if rule.pattern for target in denies.targets(rule)):
-        start, depth = _start_of(target.parts)
-        if start and not any(f"{start}/".startswith(f"{place}/") for place in places):
-            starts[start] = max(depth, starts.get(start, 0))
-    for start, depth in starts.items():
+    own_checkout, *other_checkouts = denies.checkouts
+    places = [own_checkout, *map(os.path.realpath, add_dirs)]
+    places += [checkout for checkout in other_checkouts if not checkout.startswith(f"{skipped}/")]
+
+    rules = _path_rules(policy)
+    if not rules:
+        return DeniedPaths()
+    search = _DiskSearch(policy, cwd, denies, rules, skipped)
+    for start, depth in _starting_points(places, rules, denies).items():
         search.look_at(start, depth)
-    return DeniedPaths(*(tuple(sorted(search.found[kind])) for kind in ("read", "edit")))
+    return DeniedPaths(
+        unreadable=tuple(sorted(search.found["read"])),
+        unwritable=tuple(sorted(search.found["edit"])),
+    )
+
+
+def _path_rules(policy: Policy) -> list[Rule]:
+    """Pick the denies for which paths have to be found."""
+    is_all_read_only = policy.bans("edit")  # Then nothing is writable to begin with.
+    rules = []
+    for rule in policy.denies:
+        hides_files = rule.kind == "read" and rule.pattern
+        protects_files = rule.kind == "edit" and not is_all_read_only
+        if hides_files or protects_files:
+            rules.append(rule)
+    return rules
+
+
+def _starting_points(places: list[str], rules: list[Rule], denies: PathDenies) -> dict[str, float]:
+    """Map each path at which to search to how deep to go: the places, and wherever else a pattern leads."""
+    depths = dict.fromkeys(places, math.inf)
+    for rule in rules:
+        if not rule.pattern:
+            continue
+        for target in denies.targets(rule):
+            if target.is_floating:
+                continue
+            start, depth = _start_of(target.parts)
+            is_searched_anyway = any(f"{start}/".startswith(f"{place}/") for place in places)
+            if not is_searched_anyway:
+                depths[start] = max(depth, depths.get(start, 0))
+    return depths
 
 
 def _start_of(parts: Parts) -> tuple[str, float]:
-    """The part of an absolute pattern before its first wildcard, and how far below that a match can be."""
-    if parts[0] == "**":
-        return "", 0
-    literal = next((at for at, part in enumerate(parts) if _WILDCARD.search(part)), len(parts))
-    return os.path.join(*parts[:literal]), float("inf") if "**" in parts else len(parts) - literal
+    """Return the part of an absolute pattern before its first wildcard, and how far below that a match can be."""
+    literal_parts = []
+    for part in parts:
+        if _WILDCARD.search(part):
+            break
+        literal_parts.append(part)
+    start = os.path.join(*literal_parts)
+    if "**" in parts:
+        return start, math.inf
+    return start, len(parts) - len(literal_parts)
 
 
-class _Search:
+class _Denied(NamedTuple):
+    kind: str
+    path: str
+
+
+class _DiskSearch:
+    """This class walks folders and collects the denied paths in `found`, by the kind of the deny."""
+
     def __init__(self, policy: Policy, cwd: str, denies: PathDenies, rules: list[Rule], skipped: str) -> None:
         self.found: dict[str, set[str]] = {"read": set(), "edit": set()}
-        self._denies, self._rules, self._skipped = denies, rules, skipped
-        self._judge = PolicyJudge(Policy("full", (), policy.deny, policy.exceptions, policy.required), cwd)
-        self._with_holes = {rule.kind for rule in policy.exceptions}
-        telltales = {target.telltale for rule in rules if rule.pattern for target in denies.targets(rule)}
-        telltales |= {"" for rule in rules if not rule.pattern}
-        self._may_match = re.compile("|".join(map(re.escape, telltales))).search
+        self._denies = denies
+        self._rules = rules
+        self._skipped = skipped
+        denies_alone = Policy("full", deny=policy.deny, exceptions=policy.exceptions, required=policy.required)
+        self._judge = PolicyJudge(denies_alone, cwd)
+        self._kinds_with_exceptions = {rule.kind for rule in policy.exceptions}
         self._looked_at = 0
 
+        telltales: set[str] = set()
+        for rule in rules:
+            if rule.pattern:
+                telltales.update(target.telltale for target in denies.targets(rule))
+            else:
+                telltales.add("")  # The rule covers every path.
+        self._may_match = re.compile("|".join(map(re.escape, telltales))).search
+
     def look_at(self, start: str, depth: float) -> None:
+        """Add what is denied at `start`, and down to `depth` levels below it."""
         if os.path.exists(start):
-            for kind, path in self._under(start, os.path.isdir(start), depth, self._rules)[0]:
+            found, _ = self._denied_under(start, os.path.isdir(start), depth, self._rules)
+            for kind, path in found:
                 self.found[kind].add(os.path.realpath(path))
-        if sum(map(len, self.found.values())) > MAX_FOUND:
+        if len(self.found["read"]) + len(self.found["edit"]) > MAX_FOUND:
             raise UsageError(
                 f"The denies cover more than {MAX_FOUND} files, too many for the sandbox. Deny their folders."
             )
 
-    def _under(self, path: str, is_folder: bool, depth: float, rules: list[Rule]) -> tuple[list[tuple[str, str]], bool]:
-        """What is denied at or below a path, and whether an exception has cut a hole there."""
-        covering = {rule.kind for rule in rules if not rule.pattern or self._denies.covers(rule, path)}
-        denied = [kind for kind in covering if kind not in self._with_holes or self._is_denied(kind, path)]
-        has_hole = len(denied) < len(covering)
-        settled = [kind for kind in denied if not (is_folder and kind in self._with_holes)]
-        found, rules = [(kind, path) for kind in settled], [rule for rule in rules if rule.kind not in settled]
-        if not (is_folder and depth > 0 and rules) or "read" in settled:
-            return found, has_hole
-        inner: list[tuple[str, str]] = []
+    def _denied_under(self, path: str, is_folder: bool, depth: float, rules: list[Rule]) -> tuple[list[_Denied], bool]:
+        """Return what is denied at or below a path, and whether an exception spares anything there."""
+        covering_kinds = {rule.kind for rule in rules if not rule.pattern or self._denies.covers(rule, path)}
+        has_exception = False
+        settled_kinds = []
+        unsettled_kinds = []  # These deny the folder, but an exception may yet spare something in it.
+        for kind in covering_kinds:
+            if kind not in self._kinds_with_exceptions:
+                settled_kinds.append(kind)
+            elif not self._is_denied(kind, path):
+                has_exception = True
+            elif is_folder:
+                unsettled_kinds.append(kind)
+            else:
+                settled_kinds.append(kind)
+
+        found = [_Denied(kind, path) for kind in settled_kinds]
+        open_rules = [rule for rule in rules if rule.kind not in settled_kinds]
+        is_hidden = "read" in settled_kinds
+        if is_hidden or not is_folder or depth <= 0 or not open_rules:
+            return found, has_exception
+
+        inside: list[_Denied] = []
         for entry, entry_is_folder in self._candidates(path, depth):
-            below, hole_below = self._under(entry, entry_is_folder, depth - entry[len(path) :].count("/"), rules)
-            inner, has_hole = inner + below, has_hole or hole_below
-        whole = [] if has_hole else [kind for kind in denied if kind not in settled]
-        return [*found, *((kind, path) for kind in whole), *(each for each in inner if each[0] not in whole)], has_hole
+            levels_down = entry[len(path) :].count("/")
+            below, has_exception_below = self._denied_under(entry, entry_is_folder, depth - levels_down, open_rules)
+            inside += below
+            has_exception |= has_exception_below
+        if has_exception:
+            return found + inside, True
+
+        # Nothing is spared, so the folder can stand for all that it holds.
+        found += [_Denied(kind, path) for kind in unsettled_kinds]
+        found += [each for each in inside if each.kind not in unsettled_kinds]
+        return found, False
 
     def _is_denied(self, kind: str, path: str) -> bool:
-        return self._judge(Call("read" if kind == "read" else "edit", paths=(path,))).verdict == "deny"
+        """Ask the judge, which also weighs the exceptions."""
+        call = Call("read" if kind == "read" else "edit", paths=(path,))
+        return self._judge(call).verdict == "deny"
 
     def _candidates(self, folder: str, depth: float) -> Iterator[tuple[str, bool]]:
-        """The topmost entries whose paths hold a pattern's literal text. That test is far cheaper than a match."""
+        """Yield the topmost paths that hold a pattern's literal text, each with whether it is a folder.
+
+        Looking for that text is far cheaper than matching the pattern.
+        """
         try:
             entries = list(os.scandir(folder))
         except OSError:
@@ -98,17 +180,15 @@ class _Search:
         self._looked_at += len(entries)
         if self._looked_at > MAX_LOOKED_AT:
             raise UsageError(f"The sandbox would have to search more than {MAX_LOOKED_AT:,} files for the denies.")
-        any_may_match = self._may_match(
-            f"{folder}/".casefold() + "/".join([entry.name for entry in entries]).casefold()
-        )
+
+        # One search through all the names rules out most folders.
+        all_names = "/".join([entry.name for entry in entries])
+        any_may_match = self._may_match(f"{folder}/{all_names}".casefold())
         for entry in entries:
             if any_may_match and self._may_match(entry.path.casefold()):
                 if entry.name != ".git" and os.path.exists(entry.path):
                     yield entry.path, entry.is_dir(follow_symlinks=False)
-            elif (
-                depth > 1
-                and entry.is_dir(follow_symlinks=False)
-                and entry.name != ".git"
-                and entry.path != self._skipped
-            ):
-                yield from self._candidates(entry.path, depth - 1)
+            elif depth > 1 and entry.is_dir(follow_symlinks=False):
+                is_left_out = entry.name == ".git" or entry.path == self._skipped
+                if not is_left_out:
+                    yield from self._candidates(entry.path, depth - 1)

@@ -1,4 +1,4 @@
-"""What each restriction is really worth, given how an agent lets us in."""
+"""This module rates how far each restriction really holds, given how much an agent shows us of its calls."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,13 +8,15 @@ from ..model.rules import Policy, Rule
 
 
 class Strength(NamedTuple):
+    """How far one restriction holds, and why. `fix` is a further deny that would close the gap."""
+
     level: Level
     reason: str
     fix: str | None = None
 
 
 Rate = Callable[[Policy, str, Rule | None], Strength]
-"""Rates one restriction: (policy, "access", None), (policy, "allow", rule) or (policy, "deny", rule)."""
+"""This rates one restriction: (policy, "access", None), (policy, "allow", rule) or (policy, "deny", rule)."""
 
 _THROUGH_BASH = {
     "edit": "bash can still write files",
@@ -25,7 +27,7 @@ _THROUGH_BASH = {
 
 
 def rate_gated(policy: Policy, verb: str, rule: Rule | None) -> Strength:
-    """For an agent that shows us every call, its subagents' too, before running it."""
+    """Rate a restriction for an agent that shows us every call, its subagents' too, before running it."""
     if rule is None:
         return Strength("enforced", "every tool call is checked before it runs")
     if verb == "allow":
@@ -33,12 +35,14 @@ def rate_gated(policy: Policy, verb: str, rule: Rule | None) -> Strength:
             return Strength("enforced", f"has no effect, because deny {rule.kind} beats it")
         return Strength("enforced", "matching calls run unasked")
     if rule.kind == "bash" and rule.pattern and policy.permits("bash"):
-        return Strength("partial", "a guard rail: a script or another program can do the same", "bash")
+        return Strength("partial", "a guard rail: a script or another program can do the same", fix="bash")
     if rule.kind in _THROUGH_BASH and policy.grants("bash"):
-        return Strength("partial", _THROUGH_BASH[rule.kind], "bash")
+        return Strength("partial", _THROUGH_BASH[rule.kind], fix="bash")
+
     reason = "matching calls are refused before they run"
-    if holes := [str(hole) for hole in policy.exceptions if hole.kind == rule.kind and rule not in policy.required]:
-        reason += f", except {', '.join(holes)}"
+    exceptions = [str(exception) for exception in policy.exceptions if exception.kind == rule.kind]
+    if exceptions and rule not in policy.required:
+        reason += f", except {', '.join(exceptions)}"
     if rule.kind in _THROUGH_BASH and policy.permits("bash"):
         reason += "; a command that you approve is not held to this"
     if rule.kind in _THROUGH_BASH and policy.grants("mcp"):
@@ -47,7 +51,7 @@ def rate_gated(policy: Policy, verb: str, rule: Rule | None) -> Strength:
 
 
 def rate_untested(policy: Policy, verb: str, rule: Rule | None) -> Strength:
-    """For an ACP agent, which decides for itself when to ask us."""
+    """Rate a restriction for an ACP agent, which decides for itself when to ask us."""
     if rule is None and policy.access == "full":
         return Strength("enforced", "nothing is restricted")
     if verb == "allow":
@@ -56,11 +60,15 @@ def rate_untested(policy: Policy, verb: str, rule: Rule | None) -> Strength:
 
 
 def restrictions(policy: Policy) -> list[tuple[str, Rule | None]]:
-    return [("access", None), *(("allow", r) for r in policy.allow), *(("deny", r) for r in policy.denies)]
+    """List all that there is to rate: the access level, then each allow, then each deny."""
+    found: list[tuple[str, Rule | None]] = [("access", None)]
+    found += [("allow", rule) for rule in policy.allow]
+    found += [("deny", rule) for rule in policy.denies]
+    return found
 
 
 def in_the_sandbox(policy: Policy, verb: str, rule: Rule | None) -> str | None:
-    """Why a row holds for every program that the agent starts, if the sandbox makes it so."""
+    """Say why the sandbox makes a restriction hold for every program that the agent starts. None if it does not."""
     if rule is None and policy.access != "full":
         where = "only in the workspace" if policy.permits("edit") else "nowhere in the project"
         return f"calls are checked, and whatever a command starts can write {where}; the network stays open"

@@ -1,4 +1,4 @@
-"""Matching rule patterns. `*` and `?` are wildcards, and a backslash makes the next character literal."""
+"""This module matches rule patterns. `*` and `?` are wildcards, and a backslash makes the next character literal."""
 
 import re
 from fnmatch import fnmatchcase
@@ -6,12 +6,8 @@ from functools import lru_cache
 
 
 def escape(text: str) -> str:
+    """Return a pattern that matches exactly this text."""
     return re.sub(r"[*?\\]", r"\\\g<0>", text)
-
-
-@lru_cache(maxsize=1024)
-def _as_fnmatch(pattern: str) -> str:
-    return re.sub(r"\\(.)|\[", lambda m: f"[{char}]" if (char := m[1] or "[") in "*?[" else char, pattern)
 
 
 def matches(pattern: str, text: str) -> bool:
@@ -19,6 +15,21 @@ def matches(pattern: str, text: str) -> bool:
 
 
 def matches_command(pattern: str, command: str) -> bool:
-    """`git push *` also covers a bare `git push`."""
+    """Match a command line, however its words are spaced. `git push *` also covers a bare `git push`."""
     command = " ".join(command.split())
-    return matches(pattern, command) or (pattern.endswith(" *") and matches(pattern[:-2], command))
+    if matches(pattern, command):
+        return True
+    return pattern.endswith(" *") and matches(pattern.removesuffix(" *"), command)
+
+
+@lru_cache(maxsize=1024)
+def _as_fnmatch(pattern: str) -> str:
+    """Translate a pattern for fnmatch, which knows no backslash and gives `[` a meaning."""
+    return re.sub(r"\\(.)|\[", _literal_for_fnmatch, pattern)
+
+
+def _literal_for_fnmatch(match: re.Match[str]) -> str:
+    character = match[1] or "["
+    if character in "*?[":
+        return f"[{character}]"
+    return character

@@ -1,4 +1,7 @@
-"""The user's lasting answers, for one project or for all. They are kept beside the config, in no repository."""
+"""This module keeps the user's lasting answers to requests, for one project or for all.
+
+They are in grants.toml beside the config, and never in a repository.
+"""
 
 import os
 from collections.abc import Iterable
@@ -8,14 +11,14 @@ import msgspec
 
 from ..model.errors import UsageError
 from ..model.rules import Grant, Rule, parse_rules
-from ..system.files import config_path, project_root, read_toml, write_atomic
+from ..system.files import config_path, file_lock, project_root, read_toml, write_toml
 from .globs import escape
 from .paths import checkouts, is_floating
 
-_LOCK_PATIENCE = 10
+_LOCK_WAIT_SECONDS = 10
 
 
-class _File(msgspec.Struct, forbid_unknown_fields=True):
+class _GrantsFile(msgspec.Struct, forbid_unknown_fields=True):
     everywhere: list[str] = []
     projects: dict[str, list[str]] = {}
 
@@ -25,53 +28,72 @@ def grants_path() -> Path:
 
 
 def project_key(cwd: str) -> str:
-    """The main checkout, so that its worktrees share its grants."""
+    """Return the project's name in the file. It is the main checkout's path, so that worktrees share its grants."""
     known = checkouts(project_root(cwd))
-    return next((each for each in known if os.path.isdir(os.path.join(each, ".git"))), known[0])
+    for checkout in known:
+        if os.path.isdir(os.path.join(checkout, ".git")):
+            return checkout
+    return known[0]
 
 
 def from_project_root(rule: Rule, cwd: str) -> Rule:
-    """A grant's path starts at the project's root, so that it means the same from any folder."""
+    """Rewrite a rule's relative path to start at the project's root, so that it means the same from any folder."""
     pattern = rule.pattern
-    if rule.kind not in ("read", "edit") or not pattern or pattern.startswith(("/", "~")) or is_floating(pattern):
+    if rule.kind not in ("read", "edit") or not pattern:
+        return rule
+    if pattern.startswith(("/", "~")) or is_floating(pattern):
         return rule
     here = escape(os.path.relpath(os.path.realpath(cwd), project_root(cwd)))
-    return Rule(rule.kind, f"./{os.path.normpath(os.path.join(here, pattern))}")
-
-
-def _read() -> _File:
-    try:
-        kept = msgspec.convert(read_toml(grants_path()), _File)
-    except msgspec.ValidationError as error:
-        raise UsageError(f"{grants_path()}: {error}.") from None
-    try:
-        projects = {project: list(map(str, parse_rules(texts))) for project, texts in kept.projects.items()}
-        return _File(list(map(str, parse_rules(kept.everywhere))), projects)
-    except UsageError as error:
-        raise UsageError(f"{grants_path()}: {error}") from None
+    from_root = os.path.normpath(os.path.join(here, pattern))
+    return Rule(rule.kind, f"./{from_root}")
 
 
 def saved_grants(cwd: str) -> list[Grant]:
-    kept = _read()
-    here = [Grant(rule, "project") for rule in parse_rules(kept.projects.get(project_key(cwd), []))]
-    return here + [Grant(rule, "everywhere") for rule in parse_rules(kept.everywhere)]
+    """List the grants that hold in this folder: the project's, then those for every project."""
+    saved = _read()
+    project_rules = parse_rules(saved.projects.get(project_key(cwd), []))
+    grants = [Grant(rule, "project") for rule in project_rules]
+    grants += [Grant(rule, "everywhere") for rule in parse_rules(saved.everywhere)]
+    return grants
 
 
 def change_grants(cwd: str, *, add: Iterable[Grant] = (), remove: Iterable[Grant] = ()) -> None:
-    """A file that does not parse raises, and stays as it is."""
-    import tomli_w
-    from filelock import FileLock
-
+    """Add and remove grants. A file that does not parse raises UsageError, and stays as it is."""
+    path = grants_path()
     try:
-        grants_path().parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(grants_path().with_name(".grants.lock"), timeout=_LOCK_PATIENCE):
-            kept = _read()
-            lists = {"everywhere": kept.everywhere, "project": kept.projects.setdefault(project_key(cwd), [])}
-            for grant in add:
-                lists[grant.scope][:] = dict.fromkeys([*lists[grant.scope], str(grant.rule)])
-            for grant in remove:
-                lists[grant.scope][:] = [text for text in lists[grant.scope] if text != str(grant.rule)]
-            kept.projects = {project: texts for project, texts in kept.projects.items() if texts}
-            write_atomic(grants_path(), tomli_w.dumps(msgspec.to_builtins(kept)))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with file_lock(path.with_name(".grants.lock"), timeout=_LOCK_WAIT_SECONDS):
+            saved = _read()
+            _change(saved, project_key(cwd), add, remove)
+            write_toml(path, msgspec.to_builtins(saved))
     except OSError as error:
-        raise UsageError(f"Cannot write {grants_path()}: {error.strerror or error}.") from None
+        raise UsageError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+def _change(saved: _GrantsFile, project: str, add: Iterable[Grant], remove: Iterable[Grant]) -> None:
+    by_scope = {"everywhere": saved.everywhere, "project": saved.projects.setdefault(project, [])}
+    for grant in add:
+        if str(grant.rule) not in by_scope[grant.scope]:
+            by_scope[grant.scope].append(str(grant.rule))
+    for grant in remove:
+        if str(grant.rule) in by_scope[grant.scope]:
+            by_scope[grant.scope].remove(str(grant.rule))
+    saved.projects = {name: texts for name, texts in saved.projects.items() if texts}
+
+
+def _read() -> _GrantsFile:
+    """Read the file, with each rule checked, in its usual spelling and listed once."""
+    path = grants_path()
+    try:
+        saved = msgspec.convert(read_toml(path), _GrantsFile)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{path}: {error}.") from None
+    try:
+        projects = {project: _respelt(texts) for project, texts in saved.projects.items()}
+        return _GrantsFile(_respelt(saved.everywhere), projects)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def _respelt(texts: list[str]) -> list[str]:
+    return [str(rule) for rule in parse_rules(texts)]

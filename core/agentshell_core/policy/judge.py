@@ -1,8 +1,16 @@
-"""Decides about one tool call: allow it, ask the user, or refuse it."""
+"""This module decides about one tool call: allow it, ask the user, or refuse it.
+
+The steps come in this order:
+
+1. A call that a deny covers is refused, unless an exception spares it.
+2. A call that a deny might cover, but that shows too little to tell, is not allowed.
+3. The access level, or one rule, may allow the call as a whole.
+4. Otherwise the call is allowed only if each of its acts is.
+"""
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import PurePath
 
 from ..model.calls import CONVERSATION, HARMLESS, Call, Decision
@@ -15,10 +23,20 @@ from .readings import readings
 
 REPOSITORY_FILE = ".agentshell.toml"
 _ALWAYS_PROTECTED = (".git", REPOSITORY_FILE)
+# HOME or PWD without a `$` before it. The command may be setting it, so we no longer know where it points.
 _SETS_A_FOLDER = re.compile(r"(?<![$\w{])(HOME|PWD)\b")
 
 
 class PolicyJudge:
+    """A judge applies one policy in one working directory. Call it with a tool call to get the decision.
+
+    `protected` are the names of files and folders where an edit would run code or loosen rules later. The access
+    level `edit` still asks before editing those.
+
+    `grants` are the user's lasting answers. They count only at a level that asks, their paths start at the
+    project's root, and a wildcard in one covers no protected path.
+    """
+
     def __init__(
         self,
         policy: Policy,
@@ -27,153 +45,268 @@ class PolicyJudge:
         protected: Iterable[str] = (),
         grants: Iterable[Rule] = (),
     ) -> None:
-        """Editing a `protected` path runs code or loosens rules later, so `edit` still asks for it.
-
-        `grants` are the user's lasting answers. They count only at a level that asks, their paths start at the
-        project's root, and a wildcard in one covers no protected path.
-        """
         self._protected = [f"/{name.lower()}/" for name in (*_ALWAYS_PROTECTED, *protected)]
         self._policy = policy
-        self._grants = tuple(grants) if policy.asks else ()
+        self._grants: tuple[Rule, ...] = ()
+        if policy.asks:
+            self._grants = tuple(grants)
         self._root = os.path.realpath(cwd)
         self._workspace = [self._root, *map(os.path.realpath, add_dirs)]
         self._path_denies = paths.PathDenies(cwd)
         self._guards_reading = any(rule.kind == "read" and rule.pattern for rule in policy.denies)
+        self._level = f"access {policy.access}"  # This is the reason of a decision that no rule has made.
 
     def __call__(self, call: Call) -> Decision:
-        policy, acts = self._policy, Acts(call, self._root, guards_reading=self._guards_reading)
-        searched, level = acts.searched(), f"access {policy.access}"
-        if refusal := self._refusal(acts, searched):
+        acts = Acts(call, self._root, guards_reading=self._guards_reading)
+        searched = acts.searched()
+
+        refusal = self._refusal(acts, searched)
+        if refusal:
             return Decision("deny", refusal)
         if len(searched) > MAX_SEARCHED or self._is_unsure(acts):
-            return Decision("ask" if policy.asks else "deny", f"{level}: the deny rules cannot be checked on this call")
-        if policy.access == "full" or call.kind in CONVERSATION or (call.kind in HARMLESS and not policy.toolless):
-            return Decision("allow", level)
-        if acts.script and call.target.strip() == policy.check and self._in_workspace(acts.folders[:1]):
-            return Decision("allow", f"{level}, which may run the check")
-        for rule in (*policy.allow, *self._grants):
-            is_whole_kind = rule == Rule(call.kind) and call.kind not in ("edit", "read")
-            if is_whole_kind or self._allows(rule, Act("tool", (call.name,)), call):
-                return Decision("allow", f"allow {rule}")
-        needed = self._needed(acts)
-        if needed is None:
-            return Decision("ask" if policy.asks else "deny", level)
-        reasons = [self._why_allowed(act, call) for act in needed]
-        if missing := [act for act, reason in zip(needed, reasons, strict=True) if reason is None]:
-            exact, wider = offers(missing, call, self._root)
-            is_protected = any(act.kind == "edit" and self._is_protected(act) for act in missing)
-            return Decision("ask" if policy.asks else "deny", level, exact, () if is_protected else wider)
-        return Decision("allow", ", ".join(dict.fromkeys(filter(None, reasons))) or level)
+            return self._not_allowed(f"{self._level}: the deny rules cannot be checked on this call")
 
-    # Denies.
+        reason = self._why_wholly_allowed(call, acts)
+        if reason:
+            return Decision("allow", reason)
+        return self._decide_act_by_act(call, acts)
+
+    def _not_allowed(self, reason: str, exact: tuple[str, ...] = (), wider: tuple[str, ...] = ()) -> Decision:
+        """Ask the user, offering these rules, or refuse at an access level that never asks."""
+        if self._policy.asks:
+            return Decision("ask", reason, exact, wider)
+        return Decision("deny", reason, exact, wider)
+
+    # Step 1: the denies.
 
     def _refusal(self, acts: Acts, searched: list[Act]) -> str | None:
-        policy, call = self._policy, acts.call
+        """Name the deny that refuses the call, if one does."""
+        policy = self._policy
         if not policy.denies:
             return None
-        named, direct = Act("tool", (call.name,)), acts.direct()
-        for rules, holes in ((policy.required, ()), (policy.deny, policy.exceptions)):
-            if any(self._allows(hole, named, call) for hole in holes):
-                continue
-            for rule in rules:
-                hits = [act for act in (*direct, *searched, named) if self._denies(rule, act)]
-                # Where the rule covers the runner too, an exception for the runner is one for what it runs.
-                hits = [act for act in hits if not (act.runner and self._denies(rule, act.runner))]
-                if rule.kind == "tool" and hits and holes:
-                    hits = [act for act in direct if act.kind == call.kind and not act.runner] or hits
-                is_hit = any(not any(self._allows(hole, act, call) for hole in holes) for act in hits)
-                if is_hit or self._denies_the_line(rule, acts):
-                    return f"deny {rule}" + (f" ({REPOSITORY_FILE})" if rules is policy.required else "")
+        direct = acts.direct()
+        rule = self._first_refusing(policy.required, (), acts, direct, searched)
+        if rule:
+            return f"deny {rule} ({REPOSITORY_FILE})"
+        rule = self._first_refusing(policy.deny, policy.exceptions, acts, direct, searched)
+        if rule:
+            return f"deny {rule}"
+        return None
+
+    def _first_refusing(
+        self, rules: tuple[Rule, ...], exceptions: tuple[Rule, ...], acts: Acts, direct: list[Act], searched: list[Act]
+    ) -> Rule | None:
+        """Return the first rule that covers an act which no exception spares."""
+        call = acts.call
+        tool_use = Act("tool", (call.name,))
+        if self._any_allows(exceptions, tool_use, call):
+            return None
+        for rule in rules:
+            denied = [act for act in (*direct, *searched, tool_use) if self._denies(rule, act)]
+            # Where the rule covers the runner too, an exception for the runner is one for what it runs.
+            denied = [act for act in denied if not (act.runner and self._denies(rule, act.runner))]
+            if rule.kind == "tool" and denied and exceptions:
+                # The tool is denied by name, but exceptions may spare all that this call does with it.
+                own_acts = [act for act in direct if act.kind == call.kind and not act.runner]
+                denied = own_acts or denied
+            are_all_spared = all(self._any_allows(exceptions, act, call) for act in denied)
+            if not are_all_spared or self._denies_the_line(rule, acts):
+                return rule
         return None
 
     def _denies(self, rule: Rule, act: Act) -> bool:
+        """Say whether a deny covers one act."""
         if rule.kind == "tool" and act.kind == "mcp" and (rule.pattern or "").startswith("mcp__"):
-            rule = Rule("mcp", rule.pattern)  # Claude's name for it means the same tool on every agent.
-        if rule.kind != act.kind or rule.pattern is None:
-            return rule.kind == act.kind
+            rule = Rule("mcp", rule.pattern)  # Claude's name for an MCP tool means the same tool on every agent.
+        if rule.kind != act.kind:
+            return False
+        if rule.pattern is None:
+            return True
         if act.kind in ("read", "edit"):
             return any(self._path_denies.covers(rule, path) for path in dict.fromkeys(act.subjects))
         if act.command:
             return any(commands.denies(pattern, act.command) for pattern in readings(rule))
-        matches = {"web_fetch": remote.denies_url, "mcp": remote.denies_tool}.get(act.kind, _matches_in_any_case)
+
+        matches: Callable[[str, str], bool] = _matches_in_any_case
+        if act.kind == "web_fetch":
+            matches = remote.denies_url
+        elif act.kind == "mcp":
+            matches = remote.denies_tool
         return any(matches(pattern, subject) for pattern in readings(rule) for subject in act.subjects)
 
     def _denies_the_line(self, rule: Rule, acts: Acts) -> bool:
-        lines = acts.everything_run.joined if rule.kind == "bash" and rule.pattern else []
+        """Say whether a deny that spans several commands, such as `curl * | sh`, covers the call."""
+        if rule.kind != "bash" or not rule.pattern:
+            return False
+        lines = acts.everything_run.joined
         return any(commands.denies_joined(pattern, line) for line in lines for pattern in readings(rule))
 
+    # Step 2: the calls that show too little.
+
     def _is_unsure(self, acts: Acts) -> bool:
-        """A deny might apply, but the call does not show enough to tell."""
-        denies, call = self._policy.denies, acts.call
+        """Say whether a deny might apply, though the call does not show enough to tell."""
+        denies = self._policy.denies
+        call = acts.call
         if acts.script is None:
-            return not (call.paths or call.target) and any(rule.kind == call.kind and rule.pattern for rule in denies)
-        guarded = [rule for rule in denies if rule.kind in ("bash", "read", "edit")]
-        if not guarded:
+            names_nothing = not call.paths and not call.target
+            return names_nothing and any(rule.kind == call.kind and rule.pattern for rule in denies)
+
+        if not any(rule.kind in ("bash", "read", "edit") for rule in denies):
             return False
         run = acts.everything_run
-        if not run.understood or any(word.dynamic for word in run.writes + run.reads):
+        if not run.understood or run.redirects_to_unknown_files:
             return True
-        patterns = [each for rule in guarded if rule.kind == "bash" and rule.pattern for each in readings(rule)]
-        programs = [os.path.basename(pattern.split()[0]) for pattern in patterns]
-        for command in (each for each in run.hidden if any(word.dynamic for word in each.words)):
-            if any(_matches_in_any_case(each, os.path.basename(command.words[0].text)) for each in programs):
-                return True
-            may_name_any_file = any(word.is_unknown for word in command.words) or _SETS_A_FOLDER.search(call.target)
-            if may_name_any_file and self._guards_reading and readonly.reads_files(command):
+        for command in run.hidden:
+            has_dynamic_word = any(word.dynamic for word in command.words)
+            if not has_dynamic_word:
+                continue
+            if self._is_named_by_a_deny(command) or self._may_read_a_denied_file(command, call):
                 return True
         return False
 
-    # Allows.
+    def _is_named_by_a_deny(self, command: shell.Command) -> bool:
+        """Say whether some `bash` deny is about this command's program, whatever the arguments."""
+        program = os.path.basename(command.words[0].text)
+        for rule in self._policy.denies:
+            if rule.kind != "bash" or not rule.pattern:
+                continue
+            for pattern in readings(rule):
+                denied_program = os.path.basename(pattern.split()[0])
+                if _matches_in_any_case(denied_program, program):
+                    return True
+        return False
 
-    def _in_workspace(self, folders: list[str]) -> bool:
-        real = [PurePath(os.path.realpath(folder)) for folder in folders]
-        return all(any(folder.is_relative_to(own) for own in self._workspace) for folder in real)
+    def _may_read_a_denied_file(self, command: shell.Command, call: Call) -> bool:
+        if not self._guards_reading or not readonly.reads_files(command):
+            return False
+        return any(word.is_unknown for word in command.words) or bool(_SETS_A_FOLDER.search(call.target))
 
-    def _is_check(self, command: shell.Command, folders: list[str]) -> bool:
-        """A check that is one command may also have its output piped into a reading command, as agents like to."""
-        check = shell.parse(self._policy.check) if self._policy.check else None
-        return bool(check and check.understood and check.commands == [command] and self._in_workspace(folders))
+    # Step 3: allowing a call as a whole.
 
-    def _needed(self, acts: Acts) -> list[Act] | None:
-        """The acts that each need leave. None if no narrow rule could cover the call."""
+    def _why_wholly_allowed(self, call: Call, acts: Acts) -> str | None:
+        """Give the reason for which the call may run, whatever its acts are. None if there is no such reason."""
+        policy = self._policy
+        if policy.access == "full" or call.kind in CONVERSATION:
+            return self._level
+        if call.kind in HARMLESS and not policy.toolless:
+            return self._level
+        is_the_check = acts.script is not None and call.target.strip() == policy.check
+        if is_the_check and self._in_workspace(acts.folders[:1]):
+            return f"{self._level}, which may run the check"
+
+        tool_use = Act("tool", (call.name,))
+        for rule in (*policy.allow, *self._grants):
+            allows_the_kind = rule == Rule(call.kind) and call.kind not in ("edit", "read")
+            if allows_the_kind or self._allows(rule, tool_use, call):
+                return f"allow {rule}"
+        return None
+
+    # Step 4: allowing each act.
+
+    def _decide_act_by_act(self, call: Call, acts: Acts) -> Decision:
+        needed = self._acts_needing_permission(acts)
+        if needed is None:
+            return self._not_allowed(self._level)
+
+        reasons: list[str] = []
+        missing: list[Act] = []
+        for act in needed:
+            if self._level_allows(act):
+                continue
+            reason = self._rule_allowing(act, call)
+            if reason is None:
+                missing.append(act)
+            elif reason not in reasons:
+                reasons.append(reason)
+        if not missing:
+            return Decision("allow", ", ".join(reasons) or self._level)
+
+        exact, wider = offers(missing, call, self._root)
+        if any(self._is_protected_edit(act) for act in missing):
+            wider = ()
+        return self._not_allowed(self._level, exact, wider)
+
+    def _acts_needing_permission(self, acts: Acts) -> list[Act] | None:
+        """List the acts that each have to be allowed. Return None if no narrow rule could cover the call."""
         script = acts.script
         if script is None:
             return acts.direct()
-        if not script.understood or not script.commands or any(w.dynamic for w in script.writes + script.reads):
+        if not script.understood or not script.commands or script.redirects_to_unknown_files:
             return None
+
         may_read = self._policy.access != "answer" or Rule("read") in self._policy.allow
-        acting = [each for each in script.commands if not (may_read and readonly.is_read_only(each))]
-        needed = [Act("bash", command=each) for each in acting if not self._is_check(each, acts.folders)]
-        return [*needed, *acts.files("edit", script.writes), *acts.files("read", script.reads)]
+        needed = []
+        for command in script.commands:
+            is_allowed_reading = may_read and readonly.is_read_only(command)
+            if not is_allowed_reading and not self._is_check(command, acts.folders):
+                needed.append(Act("bash", command=command))
+        needed += acts.files("edit", script.writes)
+        needed += acts.files("read", script.reads)
+        return needed
 
-    def _is_protected(self, act: Act) -> bool:
-        """In every folder of the workspace that holds it."""
-        path = PurePath(act.subjects[-1] if act.subjects else "")
-        inside = [path.relative_to(folder) for folder in self._workspace if path.is_relative_to(folder)] or [path]
-        return all(any(name in f"/{each}/".lower() for name in self._protected) for each in inside)
+    def _is_check(self, command: shell.Command, folders: list[str]) -> bool:
+        """Say whether one command of a longer line is the check. Agents like to pipe its output into `tail`."""
+        if not self._policy.check:
+            return False
+        check = shell.parse(self._policy.check)
+        return check.understood and check.commands == [command] and self._in_workspace(folders)
 
-    def _why_allowed(self, act: Act, call: Call) -> str | None:
-        """The rule that allows it. Empty if the access level does, and None if nothing does."""
+    def _level_allows(self, act: Act) -> bool:
         access = self._policy.access
-        if act.kind == "read" and access != "answer":
-            return ""
-        is_protected = act.kind == "edit" and self._is_protected(act)
-        in_workspace = act.kind == "edit" and act.subjects and self._in_workspace([act.subjects[-1]])
-        if access == "edit" and in_workspace and not is_protected:
-            return ""
+        if act.kind == "read":
+            return access != "answer"
+        if act.kind != "edit" or access != "edit" or not act.subjects:
+            return False
+        return self._in_workspace([act.subjects[-1]]) and not self._is_protected_edit(act)
+
+    def _rule_allowing(self, act: Act, call: Call) -> str | None:
+        """Name the allow or the grant that covers an act, if one does."""
         for rule in self._policy.allow:
             if self._allows(rule, act, call):
                 return f"allow {rule}"
+        is_protected = self._is_protected_edit(act)
         for rule in self._grants:
-            is_too_wide = is_protected and (rule.pattern is None or "*" in rule.pattern)
-            if not is_too_wide and self._allows(rule, act, call, project_root(self._root)):
+            is_wide = rule.pattern is None or "*" in rule.pattern
+            if is_protected and is_wide:
+                continue
+            if self._allows(rule, act, call, project_root(self._root)):
                 return f"the grant {rule}"
         return None
 
+    # What several steps need.
+
+    def _in_workspace(self, paths_to_test: list[str]) -> bool:
+        """Say whether all these paths lie in the working directory or in an added folder."""
+        for path in paths_to_test:
+            real = PurePath(os.path.realpath(path))
+            if not any(real.is_relative_to(folder) for folder in self._workspace):
+                return False
+        return True
+
+    def _is_protected_edit(self, act: Act) -> bool:
+        """Say whether the act edits a path that has a protected name, from each workspace folder that holds it."""
+        if act.kind != "edit" or not act.subjects:
+            return False
+        path = PurePath(act.subjects[-1])
+        relative_paths = [path.relative_to(folder) for folder in self._workspace if path.is_relative_to(folder)]
+        return all(self._has_protected_name(each) for each in relative_paths or [path])
+
+    def _has_protected_name(self, path: PurePath) -> bool:
+        text = f"/{path}/".lower()
+        return any(name in text for name in self._protected)
+
+    def _any_allows(self, rules: tuple[Rule, ...], act: Act, call: Call) -> bool:
+        return any(self._allows(rule, act, call) for rule in rules)
+
     def _allows(self, rule: Rule, act: Act, call: Call, root: str | None = None) -> bool:
-        """For an allow, a grant or an exception."""
-        if rule.kind != act.kind or rule.pattern is None:
-            return rule.kind == act.kind
+        """Say whether an allow, a grant or an exception covers an act.
+
+        A relative path in the rule starts at `root`, which is by default the working directory.
+        """
+        if rule.kind != act.kind:
+            return False
+        if rule.pattern is None:
+            return True
         if act.command:
             return commands.allows(rule.pattern, act.command)
         if not act.subjects:
@@ -187,5 +320,5 @@ class PolicyJudge:
         return _matches_in_any_case(rule.pattern, act.subjects[0])
 
 
-def _matches_in_any_case(pattern: str, text: str) -> bool:
-    return globs.matches_command(pattern.lower(), text.lower())
+def _matches_in_any_case(pattern: str, subject: str) -> bool:
+    return globs.matches_command(pattern.lower(), subject.lower())

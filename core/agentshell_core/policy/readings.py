@@ -1,4 +1,7 @@
-"""What the writer of a deny may have meant. A deny takes every reading, and an allow only the literal one."""
+"""This module lists the readings of a deny, which are all the patterns that its writer may have meant.
+
+A deny takes every reading. An allow takes only the literal one.
+"""
 
 import re
 from functools import lru_cache
@@ -9,32 +12,50 @@ from ..model.rules import Rule
 MAX_ALTERNATIVES = 200
 BRACES = re.compile(r"(?<![\\$])\{[^{}]*(,|\.\.)[^{}]*\}")
 VARIABLE = re.compile(r"(?<!\\)\$(?:\{(\w+)\}|([A-Z_][A-Z0-9_]*)(?=/|$))")
+_KNOWN_FOLDERS = {"HOME": "~", "PWD": "."}
+# A separator does not count after a backslash or inside braces.
 _COMMA = re.compile(r"(?<!\\),(?![^{]*\})")
 _OTHER_SEPARATOR = re.compile(r"(?<!\\)[\s|;]+(?![^{]*\})")
 
 
-def looks_like_paths(pieces: list[str]) -> bool:
-    return len(pieces) > 1 and all(re.search(r"[./*]", piece) for piece in pieces)
+def readings(rule: Rule) -> list[str]:
+    """List the patterns that a deny stands for, starting with the written one."""
+    patterns = []
+    for pattern in _split_and_expanded(rule):
+        patterns.append(pattern)
+        patterns += _other_spellings(rule.kind, pattern)
+    return list(dict.fromkeys(pattern for pattern in patterns if pattern.strip()))
 
 
 def listed(rule: Rule) -> list[str]:
-    """The pattern taken as a list. A space divides only what looks like paths or hosts."""
+    """Take the pattern as a list, and return its items. A space divides only what looks like paths or hosts."""
     pieces = [piece.strip() for piece in _COMMA.split(rule.pattern or "") if piece.strip()]
     if rule.kind not in ("read", "edit", "web_fetch"):
         return pieces
-    split = [_OTHER_SEPARATOR.split(piece) for piece in pieces]
-    return [
-        each
-        for piece, parts in zip(pieces, split, strict=True)
-        for each in (parts if looks_like_paths(parts) else [piece])
-    ]
+    items = []
+    for piece in pieces:
+        parts = _OTHER_SEPARATOR.split(piece)
+        if looks_like_paths(parts):
+            items += parts
+        else:
+            items.append(piece)
+    return items
+
+
+def looks_like_paths(pieces: list[str]) -> bool:
+    """Say whether these are several paths or hosts, and not the words of one name."""
+    return len(pieces) > 1 and all(re.search(r"[./*]", piece) for piece in pieces)
+
+
+def is_quoted(pattern: str) -> bool:
+    return re.fullmatch(r"(['\"`]).+\1", pattern) is not None
 
 
 def alternatives(pattern: str) -> list[str] | None:
-    """With its braces expanded as the shell would. None if that gives too many."""
+    """Expand the pattern's braces as the shell would. Return None if that gives too many patterns."""
     if not BRACES.search(pattern):
         return [pattern]
-    import bracex
+    import bracex  # Few rules need it, and importing it would slow the start of every run.
 
     try:
         return bracex.expand(pattern, keep_escapes=True, limit=MAX_ALTERNATIVES)
@@ -43,32 +64,39 @@ def alternatives(pattern: str) -> list[str] | None:
 
 
 def with_variables(pattern: str) -> str:
+    """Replace each environment variable in the pattern by its value. One that is not set stays as it is written."""
+
     def value(match: re.Match[str]) -> str:
         name = match[1] or match[2]
-        return {"HOME": "~", "PWD": "."}.get(name) or caller.variables().get(name) or match[0]
+        return _KNOWN_FOLDERS.get(name) or caller.variables().get(name) or match[0]
 
     return VARIABLE.sub(value, pattern)
 
 
-def _others(kind: str, pattern: str) -> list[str]:
+@lru_cache(maxsize=512)
+def _split_and_expanded(rule: Rule) -> tuple[str, ...]:
+    """Return the pattern and its items, also without their quotes, and each also with its braces expanded."""
+    pieces = [rule.pattern or "", *listed(rule)]
+    pieces += [piece[1:-1] for piece in pieces if is_quoted(piece)]
+    patterns = []
+    for piece in pieces:
+        patterns.append(piece)
+        patterns += alternatives(piece) or []
+    return tuple(patterns)
+
+
+def _other_spellings(kind: str, pattern: str) -> list[str]:
+    """List what the pattern would mean in other tools. This depends on the environment, so it is not cached."""
     if kind in ("read", "edit"):
-        return [with_variables(pattern), pattern.replace("\\", "/"), re.sub(r"\*{3,}", "**", pattern)]
+        with_forward_slashes = pattern.replace("\\", "/")
+        with_two_stars = re.sub(r"\*{3,}", "**", pattern)
+        return [with_variables(pattern), with_forward_slashes, with_two_stars]
     if kind == "bash":
-        return [re.sub("['\"]", "", pattern), re.sub(r"(?<=\w)\.\*$", "*", pattern)]
+        without_quotes = re.sub("['\"]", "", pattern)
+        from_regex = re.sub(r"(?<=\w)\.\*$", "*", pattern)
+        return [without_quotes, from_regex]
     if kind == "web_fetch":
         return [re.sub(r"(?i)^(domain|host|url):", "", pattern)]
-    return [f"*{pattern}*"] if kind == "web_search" else []
-
-
-@lru_cache(maxsize=512)
-def _readings(rule: Rule) -> tuple[str, ...]:
-    written = rule.pattern or ""
-    pieces = [written, *listed(rule)]
-    pieces += [piece[1:-1] for piece in pieces if re.fullmatch(r"(['\"`]).+\1", piece)]
-    return tuple(each for piece in pieces for each in (piece, *(alternatives(piece) or [])))
-
-
-def readings(rule: Rule) -> list[str]:
-    """The patterns that a deny stands for, the written one first."""
-    found = [each for pattern in _readings(rule) for each in (pattern, *_others(rule.kind, pattern))]
-    return list(dict.fromkeys(pattern for pattern in found if pattern.strip()))
+    if kind == "web_search":
+        return [f"*{pattern}*"]
+    return []

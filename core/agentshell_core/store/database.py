@@ -1,4 +1,4 @@
-"""Opening the session database, and its schema."""
+"""This module opens the session database, and brings its schema up to date."""
 
 import os
 import sqlite3
@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from ..model.errors import StoreError
+from ..system.files import file_lock
 
 # Entry n takes a database from version n to n + 1. Released entries never change.
 MIGRATIONS = [
@@ -33,6 +34,7 @@ MIGRATIONS = [
 
 
 def _version(connection: sqlite3.Connection, path: Path) -> int:
+    """Return the version of the database's schema, and refuse one that is newer than ours."""
     version = int(connection.execute("PRAGMA user_version").fetchone()[0])
     if version > len(MIGRATIONS):
         raise StoreError(f"{path} was written by a newer agentshell (format {version}). Upgrade agentshell to use it.")
@@ -40,9 +42,9 @@ def _version(connection: sqlite3.Connection, path: Path) -> int:
 
 
 def _migrate(connection: sqlite3.Connection, path: Path) -> None:
-    from filelock import FileLock  # Slow to import, and needed once.
-
-    with FileLock(path.with_suffix(".lock")):  # Switching to WAL does not wait for other processes.
+    """Run the missing migrations, each in a transaction of its own."""
+    # Switching to WAL does not wait for other processes, so we need a lock of our own.
+    with file_lock(path.with_suffix(".lock")):
         connection.execute("PRAGMA journal_mode = WAL")
         for version in range(_version(connection, path), len(MIGRATIONS)):
             connection.executescript(f"BEGIN; {MIGRATIONS[version]} PRAGMA user_version = {version + 1}; COMMIT;")
@@ -50,7 +52,7 @@ def _migrate(connection: sqlite3.Connection, path: Path) -> None:
 
 @contextmanager
 def transaction(path: Path) -> Iterator[sqlite3.Connection]:
-    """A connection of its own, so that any thread can call this."""
+    """Open a transaction, on a connection of its own so that any thread can call this. A failure raises StoreError."""
     try:
         if not path.exists():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -63,5 +65,6 @@ def transaction(path: Path) -> Iterator[sqlite3.Connection]:
             with connection:
                 yield connection
     except (sqlite3.Error, OSError, UnicodeError) as error:
-        is_damage = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+        error_name = getattr(error, "sqlite_errorname", "")
+        is_damage = error_name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
         raise StoreError(f"Cannot use the session store {path}: {error}.", is_damage=is_damage) from None

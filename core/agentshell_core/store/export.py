@@ -1,4 +1,4 @@
-"""A session as Markdown that reads well on GitHub, or as JSON."""
+"""This module exports a session, as Markdown that reads well on GitHub, or as JSON."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,74 +16,93 @@ from ..model.undoing import rewound_in_words
 from .markdown import as_typed, contained, details, literal, table
 
 _TICKS = {"completed": "x", "in_progress": " ", "pending": " "}
-_SPOKEN = ("response", "final_text")  # The blocks hold these.
+_RESULT_KEYS_LEFT_OUT = ("response", "final_text")  # The transcript's other blocks hold that text already.
+_TOOL_FIELDS = ("id", "kind", "name", "title", "status", "input", "diff", "todos", "rule")
 _SCOPES = {"session": "for this session", "project": "always in this project", "everywhere": "always in every project"}
-
-
-def _said(asked: Asked, answered: Answered | None) -> str:
-    """The answer, and for a permission how it was granted."""
-    if answered is None or answered.withdrawn:
-        return "no answer"
-    if asked.kind == "question" and answered.text:
-        return answered.text
-    verdict = "refused" if not answered.allowed else "approved" if asked.kind == "plan" else "allowed"
-    if answered.by_rule:
-        return f"{verdict} by the rule {answered.by_rule}"
-    if answered.scope:
-        return f"allowed {_SCOPES[answered.scope]}, with the rule {', '.join(answered.rules)}"
-    is_once = answered.allowed and asked.kind == "permission"
-    return ": ".join(filter(None, [verdict + " once" * is_once, answered.text]))
 
 
 @dataclass
 class Exporter:
+    """An exporter writes one export. Its fields say whether to include thinking and tool output, and to mask secrets.
+
+    A Markdown document is built as a list of parts, which are its paragraphs.
+    """
+
     thinking: bool = True
     tool_output: bool = True
     mask: bool = True
     masker: Masker = field(default_factory=Masker)
 
     def safe(self, text: object) -> str:
-        return self.masker(str(text)) if self.mask else str(text)
+        """Return the text with its secrets masked, if this export masks them."""
+        if self.mask:
+            return self.masker(str(text))
+        return str(text)
+
+    def masked(self, data: Any) -> Any:
+        """Return JSON-like data with its secrets masked, if this export masks them."""
+        if self.mask:
+            return self.masker.everywhere(data)
+        return data
+
+    # Markdown.
 
     def code(self, text: object, language: str = "") -> str:
-        return fenced(inert(self.safe(uncoloured(str(text)))), language)
+        """Return the text as a code block, without colours, secrets or control characters."""
+        safe_text = self.safe(uncoloured(str(text)))
+        return fenced(inert(safe_text), language)
 
     def document(self, parts: list[str]) -> str:
+        """Join the parts, and end with how many secrets were masked."""
         if self.masker.count:
             parts = [*parts, "---", f"*{plural(self.masker.count, 'secret')} masked.*"]
         return "\n\n".join(parts) + "\n"
 
     def session(self, record: SessionRecord, transcript: Transcript, level: int = 1) -> list[str]:
-        spent = [figures.tokens(transcript.total(f"{side}_tokens")) for side in ("input", "output")]
+        """Return the parts for one session. `level` is that of its heading, and above 1 it is one of several."""
+        facts = self._facts_table(record, transcript)
+        title = f"{record.agent} ({record.id})"
+        if level == 1:
+            title = self.safe(record.title or "Session")
+        parts = [f"{'#' * level} {literal(title)}", facts]
+        if record.origin:
+            parts.append(f"*{literal(record.origin)}.*")
+
+        subheading = "#" * (level + 1)
+        for block in transcript.blocks:
+            if isinstance(block, Prompt):
+                parts.append(f"{subheading} Prompt")
+                parts += self._prompt(block)
+                parts.append(f"{subheading} {literal(record.agent)}")
+            else:
+                parts += self._block(block, level + 1)
+        return parts
+
+    def _facts_table(self, record: SessionRecord, transcript: Transcript) -> str:
+        tokens_in = figures.tokens(transcript.total("input_tokens"))
+        tokens_out = figures.tokens(transcript.total("output_tokens"))
         facts = {
             "Agent": record.agent,
             "Model": record.model or figures.UNKNOWN,
             "Directory": self.safe(record.cwd),
             "Date": figures.timestamp(record.created or record.updated),
-            "Tokens": "{} in, {} out".format(*spent),
+            "Tokens": f"{tokens_in} in, {tokens_out} out",
             "Cost": figures.dollars(transcript.total("cost")),
             "Status": record.status or figures.UNKNOWN,
         }
-        title = self.safe(record.title or "Session") if level == 1 else f"{record.agent} ({record.id})"
-        parts = [f"{'#' * level} {literal(title)}", table(list(facts), [list(facts.values())])]
-        if record.origin:
-            parts.append(f"*{literal(record.origin)}.*")
-        for block in transcript.blocks:
-            if isinstance(block, Prompt):
-                heading = "#" * (level + 1)
-                parts += [f"{heading} Prompt", *self._prompt(block), f"{heading} {literal(record.agent)}"]
-            else:
-                parts += self._block(block, level + 1)
-        return parts
+        return table(list(facts), [list(facts.values())])
+
+    def _line(self, text: str, limit: int = 300) -> str:
+        """Return the text as one line without secrets, which shows as it is written."""
+        return literal(self.safe(text), limit)
 
     def _prompt(self, prompt: Prompt | Steered) -> Iterator[str]:
         yield as_typed(self.safe(prompt.text))
         for image in prompt.images:
-            name, size = literal(self.safe(image.name)), figures.size(image.size)
-            yield f"*Image: {name}, {size}, stored as {literal(image.file)}*"
+            yield f"*Image: {self._line(image.name)}, {figures.size(image.size)}, stored as {literal(image.file)}*"
 
     def _block(self, block: Block, level: int) -> Iterator[str]:
-        """`level` is that of the heading above it."""
+        """Yield the parts for one block of a transcript. `level` is that of the heading above it."""
         match block:
             case Speech(thinking=False):
                 yield contained(self.safe(block.text), level)
@@ -91,58 +110,102 @@ class Exporter:
                 yield details("Thinking", contained(self.safe(block.text), level))
             case ToolCall():
                 yield self._tool(block)
-            case Exchange(asked=asked, answered=answered):
-                shown = asked.detail if asked.kind == "permission" else ""
-                what = ": ".join(filter(None, [asked.title, shown]))
-                said = _said(asked, answered)
-                yield f"> **Asked:** {literal(self.safe(what))} **Answer:** {literal(self.safe(said))}"
-                if asked.kind == "plan":
-                    yield details("Plan", contained(self.safe(asked.detail), level))
+            case Exchange():
+                yield from self._exchange(block, level)
             case Steered():
                 yield "**The user, in the middle of the turn:**"
                 yield from self._prompt(block)
             case Rewound():
-                yield f"> **Undo:** {literal(self.safe(rewound_in_words(block)), 1000)}"
+                yield f"> **Undo:** {self._line(rewound_in_words(block), 1000)}"
             case Notice():
-                yield f"> **Note:** {literal(self.safe(block.text), 1000)}"
+                yield f"> **Note:** {self._line(block.text, 1000)}"
             case Finished(result=result) if result.status != "succeeded":
                 status = result.status.replace("_", " ").capitalize()
-                yield f"> **{status}:** {literal(self.safe(result.reason or ''), 2000)}"
+                yield f"> **{status}:** {self._line(result.reason or '', 2000)}"
+
+    def _exchange(self, exchange: Exchange, level: int) -> Iterator[str]:
+        asked = exchange.asked
+        question = asked.title
+        if asked.kind == "permission":
+            question = _joined_by_colon(asked.title, asked.detail)
+        answer = _answer_in_words(asked, exchange.answered)
+        yield f"> **Asked:** {self._line(question)} **Answer:** {self._line(answer)}"
+        if asked.kind == "plan":
+            yield details("Plan", contained(self.safe(asked.detail), level))
 
     def _tool(self, call: ToolCall) -> str:
         if call.todos:
-            return "\n".join(f"- [{_TICKS[todo.status]}] {literal(self.safe(todo.text))}" for todo in call.todos)
+            return "\n".join(f"- [{_TICKS[todo.status]}] {self._line(todo.text)}" for todo in call.todos)
         title = self.safe(call.title)
-        body = [fenced(inert(title), "sh")] if call.kind == "bash" else []
+        body = []
+        if call.kind == "bash":
+            body.append(fenced(inert(title), "sh"))
         if call.rule:
-            body.append(f"Refused by {literal(self.safe(call.rule))}.")
+            body.append(f"Refused by {self._line(call.rule)}.")
         if call.diff:
             body.append(self.code(call.diff, "diff"))
         body += map(self._tool, call.children)
-        if self.tool_output and len(call.output):
+        if self.tool_output and len(call.output) > 0:
             body.append(self.code(call.output, "text"))
         return details(f"{call.kind}: {title} ({call.status})", "\n\n".join(body) or "No output.")
 
+    # JSON.
+
     def data(self, record: SessionRecord, transcript: Transcript) -> dict[str, Any]:
-        blocks = [each for block in transcript.blocks if (each := self._block_data(block))]
+        """Return one session as data for JSON."""
+        blocks = []
+        for block in transcript.blocks:
+            is_thinking = isinstance(block, Speech) and block.thinking
+            if self.thinking or not is_thinking:
+                blocks.append(self._block_data(block))
         return dict(self.masked(summary(record) | {"transcript": blocks}))
 
-    def masked(self, data: Any) -> Any:
-        return self.masker.everywhere(data) if self.mask else data
-
-    def _block_data(self, block: Block) -> dict[str, Any] | None:
+    def _block_data(self, block: Block) -> dict[str, Any]:
         match block:
+            case Speech(thinking=True):
+                return {"type": "thinking", "text": str(block.text)}
             case Speech():
-                shown = self.thinking or not block.thinking
-                return {"type": "thinking" if block.thinking else "text", "text": str(block.text)} if shown else None
+                return {"type": "text", "text": str(block.text)}
             case ToolCall():
-                names = ("id", "kind", "name", "title", "status", "input", "diff", "todos", "rule")
-                data = {"type": "tool"} | {name: msgspec.to_builtins(getattr(block, name)) for name in names}
-                output = str(block.output) if self.tool_output else None
-                return data | {"output": output, "children": [self._block_data(child) for child in block.children]}
+                return self._tool_data(block)
             case Exchange():
                 return dict(msgspec.to_builtins(block.asked)) | {"answer": msgspec.to_builtins(block.answered)}
             case Finished():
-                result = msgspec.to_builtins(block.result)
-                return {"type": "finished", "result": {key: result[key] for key in result if key not in _SPOKEN}}
+                fields = msgspec.to_builtins(block.result)
+                result = {key: value for key, value in fields.items() if key not in _RESULT_KEYS_LEFT_OUT}
+                return {"type": "finished", "result": result}
         return dict(msgspec.to_builtins(block))
+
+    def _tool_data(self, call: ToolCall) -> dict[str, Any]:
+        data: dict[str, Any] = {"type": "tool"}
+        for name in _TOOL_FIELDS:
+            data[name] = msgspec.to_builtins(getattr(call, name))
+        data["output"] = str(call.output) if self.tool_output else None
+        data["children"] = [self._tool_data(child) for child in call.children]
+        return data
+
+
+def _answer_in_words(asked: Asked, answered: Answered | None) -> str:
+    """Return the answer to a request. For a permission, also say how it was granted."""
+    if answered is None or answered.withdrawn:
+        return "no answer"
+    if asked.kind == "question" and answered.text:
+        return answered.text
+
+    if not answered.allowed:
+        verdict = "refused"
+    elif asked.kind == "plan":
+        verdict = "approved"
+    else:
+        verdict = "allowed"
+    if answered.by_rule:
+        return f"{verdict} by the rule {answered.by_rule}"
+    if answered.scope:
+        return f"allowed {_SCOPES[answered.scope]}, with the rule {', '.join(answered.rules)}"
+    if answered.allowed and asked.kind == "permission":
+        verdict = "allowed once"
+    return _joined_by_colon(verdict, answered.text)
+
+
+def _joined_by_colon(*texts: str | None) -> str:
+    return ": ".join(text for text in texts if text)

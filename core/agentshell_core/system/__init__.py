@@ -1,1 +1,1 @@
-"""What every layer needs of the machine: files, threads and the log."""
+"""This package has what every layer needs of the machine: files, threads, the time and the log."""

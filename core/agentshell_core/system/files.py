@@ -1,9 +1,9 @@
-"""Where agentshell keeps its files, and how it reads and writes the user's."""
+"""This module knows where agentshell keeps its files, and reads and writes the user's files safely."""
 
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +13,30 @@ from ..model import caller
 from ..model.errors import UsageError
 
 MAX_INPUT_BYTES = 16 * 2**20
-APPLYING_FOLDER = "applying"  # In the data folder, with a file for each apply that has not ended.
+APPLYING_FOLDER = "applying"  # This is in the data folder, and has a file for each apply that has not ended.
 
 
 def config_path() -> Path:
-    if client := caller.current():
+    """Return the path of config.toml. A host that acts for a client uses the client's."""
+    client = caller.current()
+    if client:
         return Path(client.config_path)
     given = caller.variables().get("AGENTSHELL_CONFIG")
-    return Path(caller.expand_user(given)) if given else platformdirs.user_config_path("agentshell") / "config.toml"
+    if given:
+        return Path(caller.expand_user(given))
+    return platformdirs.user_config_path("agentshell") / "config.toml"
 
 
 def data_dir() -> Path:
+    """Return the data folder, which holds the sessions, the worktrees and the log."""
     given = os.environ.get("AGENTSHELL_DATA")  # noqa: TID251 (A host has one data folder, whoever it acts for.)
-    return Path(caller.expand_user(given)).resolve() if given else platformdirs.user_data_path("agentshell")
+    if given:
+        return Path(caller.expand_user(given)).resolve()
+    return platformdirs.user_data_path("agentshell")
 
 
 def decode(data: bytes, source: object) -> str:
-    """What the user wrote, whichever BOM and line endings their editor chose."""
+    """Decode what the user wrote, whichever BOM and line endings their editor chose. `source` names it in an error."""
     if len(data) > MAX_INPUT_BYTES:
         raise UsageError(f"{source} is larger than the limit of {MAX_INPUT_BYTES >> 20} MiB.")
     try:
@@ -42,6 +49,7 @@ def decode(data: bytes, source: object) -> str:
 
 
 def read_text(path: Path) -> str:
+    """Read a text file of the user's. Any failure raises a UsageError that names the file."""
     try:
         with path.open("rb") as file:
             return decode(file.read(MAX_INPUT_BYTES + 1), path)
@@ -50,10 +58,10 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """The file's tables, or none if it does not exist."""
+    """Read a TOML file. One that does not exist counts as empty."""
     if not os.path.exists(path):
         return {}
-    import tomllib
+    import tomllib  # Many users have no TOML file, and importing this would slow the start of their every run.
 
     try:
         return tomllib.loads(read_text(path))
@@ -61,12 +69,23 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path} is not valid TOML: {error}.") from None
 
 
+def write_toml(path: Path, tables: dict[str, Any]) -> None:
+    """Replace a TOML file all at once."""
+    import tomli_w  # Few commands need it, and importing it would slow the start of every run.
+
+    write_atomic(path, tomli_w.dumps(tables))
+
+
 @contextmanager
 def _draft_beside(target: Path, data: bytes, new_mode: int) -> Iterator[Path]:
-    """A whole file beside the target, with the target's mode if that exists. The caller renames it."""
+    """Write the data to a temporary file beside the target, for the caller to rename.
+
+    The file gets the target's mode, or `new_mode` if there is no target yet.
+    """
     draft = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}")
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, new_mode), "wb") as file:
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, new_mode)
+        with open(descriptor, "wb") as file:
             if target.exists():
                 os.fchmod(file.fileno(), target.stat().st_mode)
             file.write(data)
@@ -94,24 +113,28 @@ def write_output(path: Path, data: bytes, *, overwrite: bool = False) -> None:
     if os.path.lexists(given) and not overwrite:
         raise UsageError(f"{path} already exists. Choose another name, or overwrite it with --force.")
     try:
-        if given.exists() and not given.is_file():  # Such as /dev/stdout, which cannot be replaced.
+        if given.exists() and not given.is_file():  # A device such as /dev/stdout cannot be replaced.
             given.write_bytes(data)
         else:
-            with _draft_beside(given.resolve(), data, 0o666) as draft:
-                draft.replace(given.resolve())
+            target = given.resolve()
+            with _draft_beside(target, data, 0o666) as draft:
+                draft.replace(target)
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def is_repository(folder: Path) -> bool:
-    """An empty .git does not count: Codex's sandbox leaves them behind."""
+    """Say whether the folder is a git checkout. An empty .git, which Codex's sandbox leaves behind, does not count."""
     return os.path.isfile(folder / ".git") or os.path.exists(folder / ".git" / "HEAD")
 
 
 def project_root(cwd: str) -> str:
-    """The git repository that holds a directory, or the directory itself."""
+    """Return the git checkout that holds a directory, or the directory itself if none does."""
     start = Path(os.path.realpath(cwd))
-    return str(next((folder for folder in (start, *start.parents) if is_repository(folder)), start))
+    for folder in (start, *start.parents):
+        if is_repository(folder):
+            return str(folder)
+    return str(start)
 
 
 def checkout_folder(data: Path, root: str) -> Path:
@@ -123,11 +146,20 @@ def checkout_folder(data: Path, root: str) -> Path:
     return data / "checkouts" / f"{status.st_dev}-{status.st_ino}"
 
 
+def file_lock(path: Path, timeout: float = -1) -> AbstractContextManager[object]:
+    """Return a lock between processes. Entering it waits for `timeout` seconds at most, or by default for ever."""
+    from filelock import FileLock  # Most runs take no such lock, and importing it would slow their start.
+
+    return FileLock(path, timeout=timeout)
+
+
 def is_locked(path: Path) -> bool:
     """Say whether some process holds an exclusive lock on this file."""
     try:
         with path.open() as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
+    except BlockingIOError:
+        return True
+    except OSError:
+        return False
     return False

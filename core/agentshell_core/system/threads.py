@@ -1,4 +1,4 @@
-"""Blocking work off the event loop, and the few helpers for tasks that every layer needs."""
+"""This module runs blocking work off the event loop, and has the few helpers for tasks that every layer needs."""
 
 import threading
 from collections.abc import AsyncIterator, Callable
@@ -14,19 +14,22 @@ T = TypeVar("T")
 
 
 async def in_thread(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-    """A cancellation takes effect once the thread has ended, so that clean-up never races it."""
+    """Run a function in a thread. A cancellation waits for the thread to end, so that clean-up never races it."""
     return await anyio.to_thread.run_sync(function, *arguments)
 
 
 async def even_if_cancelled(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-    """For clean-up in a thread, which must also start in a task that has been cancelled."""
+    """Run a function in a thread, even if this task has been cancelled. Clean-up needs that."""
     with anyio.CancelScope(shield=True):
         return await in_thread(function, *arguments)
     raise AssertionError("Nobody cancels a scope that only this function knows.")
 
 
 async def until_stopped(function: Callable[[threading.Event], T]) -> T:
-    """For long work in a thread. A cancellation sets the event, and then waits for the thread to end."""
+    """Run long work in a thread, and give it an event that asks it to stop.
+
+    A cancellation sets the event, and then waits for the thread to end.
+    """
     stop = threading.Event()
 
     async def stop_when_cancelled() -> None:
@@ -44,7 +47,7 @@ async def until_stopped(function: Callable[[threading.Event], T]) -> T:
 
 @asynccontextmanager
 async def task_group() -> AsyncIterator[TaskGroup]:
-    """A task group that raises a lone error as itself, so that callers can catch it by its class."""
+    """Open a task group that raises a lone error as itself, so that callers can catch it by its class."""
     try:
         async with anyio.create_task_group() as group:
             yield group
@@ -56,21 +59,26 @@ async def task_group() -> AsyncIterator[TaskGroup]:
 
 
 class Wakeup:
-    """Lets tasks sleep until something may have changed. A `notify` that nobody waits for is not remembered."""
+    """A wakeup lets tasks sleep until something may have changed. It forgets a `notify` that nobody waits for."""
 
     def __init__(self) -> None:
         self._event: anyio.Event | None = None
 
     def notify(self) -> None:
+        """Wake every task that is waiting."""
         if self._event:
             self._event.set()
             self._event = None
 
     async def wait(self, timeout: float | None = None) -> None:
-        self._event = event = self._event or anyio.Event()
+        """Sleep until the next `notify`, or for `timeout` seconds at most."""
+        if self._event is None:
+            self._event = anyio.Event()
         with anyio.move_on_after(timeout):
-            await event.wait()
+            await self._event.wait()
 
-    async def until(self, condition: Callable[[], object]) -> None:
-        while not condition():
-            await self.wait()
+    async def until(self, condition: Callable[[], object], timeout: float | None = None) -> None:
+        """Sleep until the condition holds, or for `timeout` seconds at most. It is tested now and at each `notify`."""
+        with anyio.move_on_after(timeout):
+            while not condition():
+                await self.wait()

@@ -23,6 +23,7 @@ from ...model.errors import UsageError
 from ...model.request import Request
 from ...model.rules import KINDS, PRESETS, Policy
 from ...policy import denied_paths, saved
+from ...policy.claude_import import import_claude
 from ...policy.coverage import coverage
 from ...policy.judge import PolicyJudge
 from ...policy.options import directory, policy_with
@@ -37,7 +38,7 @@ from . import handler
 @handler
 def build_policy(engine: Engine, command: BuildPolicy) -> tuple[Policy, list[str]]:
     if command.import_claude:
-        imported, skipped = saved.import_claude(directory(command.cwd))
+        imported, skipped = import_claude(directory(command.cwd))
         return policy_with(imported, command.options, adding=True), skipped
     name = command.options.policy or engine.services.config.policy
     return policy_with(Policy(sandbox=engine.services.config.sandbox), replace(command.options, policy=name)), []
