@@ -1,7 +1,8 @@
 """This module measures an agent's own time in a turn, and tells when a timeout has passed."""
 
-import time
 from typing import NamedTuple
+
+from ..system import awake
 
 
 class _Limit(NamedTuple):
@@ -10,7 +11,7 @@ class _Limit(NamedTuple):
 
 
 class AgentClock:
-    """This clock stands still while the agent waits for the user or for us.
+    """This clock stands still while the agent waits for the user or for us, and while we are suspended.
 
     `timeout` limits the whole turn, and `idle_timeout` limits silence. Without an `idle_timeout`, `default_idle` limits
     silence, but only while no tool runs.
@@ -23,7 +24,7 @@ class AgentClock:
         self._idle_timeout = idle_timeout
         self._default_idle = default_idle
         self.a_tool_runs = False
-        self._began_at = time.monotonic()  # Each pause moves this forward by its length.
+        self._began_at = awake.now()  # Each pause moves this forward by its length.
         self._heard_at = self._began_at
         self._paused_at: float | None = None
 
@@ -32,19 +33,19 @@ class AgentClock:
         """Return the seconds since the turn began, without the pauses."""
         if self._paused_at is not None:
             return self._paused_at - self._began_at
-        return time.monotonic() - self._began_at
+        return awake.now() - self._began_at
 
     def heard(self) -> None:
         """Note that the agent has shown a sign of life."""
-        self._heard_at = time.monotonic()
+        self._heard_at = awake.now()
 
     def set_paused(self, paused: bool) -> bool:
         """Pause or resume the clock, and say whether that changed anything."""
         if paused and self._paused_at is None:
-            self._paused_at = time.monotonic()
+            self._paused_at = awake.now()
             return True
         if not paused and self._paused_at is not None:
-            now = time.monotonic()
+            now = awake.now()
             self._began_at += now - self._paused_at
             self._heard_at = now
             self._paused_at = None
@@ -68,7 +69,7 @@ class AgentClock:
         limits = []
         if self._timeout:
             limits.append(_Limit(self._timeout - self.elapsed, f"Timed out after {self._timeout:g} s."))
-        silence = time.monotonic() - self._heard_at
+        silence = awake.now() - self._heard_at
         if self._idle_timeout:
             reason = f"The agent was silent for {self._idle_timeout:g} s."
             limits.append(_Limit(self._idle_timeout - silence, reason))

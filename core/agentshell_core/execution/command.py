@@ -3,7 +3,6 @@
 import os
 import shlex
 import tempfile
-import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import BinaryIO, NamedTuple
 
 from ..model import caller
 from ..model.completed import Completed
+from ..system import awake
 from ..system.threads import task_group
 from .executor import Executor
 from .process import HeadAndTail, Process
@@ -48,7 +48,7 @@ async def run_program(
     stderr = HeadAndTail(limit)
     take_stdout = partial(_take, stdout, copies.stdout if copies else None)
     take_stderr = partial(_take, stderr, copies.stderr if copies else None)
-    started = time.monotonic()
+    started = awake.now()
     async with task_group() as group:
         try:
             process = Process(executor.start(argv, cwd, env))
@@ -58,7 +58,7 @@ async def run_program(
             group.start_soon(process.serve, take_stdout, take_stderr)
             process.close_stdin()
             finished = await process.wait(timeout)
-            duration = time.monotonic() - started
+            duration = awake.now() - started
         finally:
             process.kill()
     if finished:

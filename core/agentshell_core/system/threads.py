@@ -9,6 +9,8 @@ import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup
 
+from . import awake
+
 Arguments = TypeVarTuple("Arguments")
 T = TypeVar("T")
 
@@ -78,7 +80,18 @@ class Wakeup:
             await self._event.wait()
 
     async def until(self, condition: Callable[[], object], timeout: float | None = None) -> None:
-        """Sleep until the condition holds, or for `timeout` seconds at most. It is tested now and at each `notify`."""
-        with anyio.move_on_after(timeout):
+        """Sleep until the condition holds. It is tested now, and after each `notify`.
+
+        Give up after `timeout` seconds, not counting the time during which this process is suspended.
+        """
+        if timeout is None:
             while not condition():
                 await self.wait()
+            return
+
+        deadline = awake.now() + timeout
+        while not condition():
+            seconds_left = deadline - awake.now()
+            if seconds_left <= 0:
+                return
+            await self.wait(seconds_left)
