@@ -12,7 +12,6 @@ from .model.errors import UsageError, unknown
 from .model.request import Limits
 from .system.files import config_path, read_toml
 
-_ONCE_FREE_NAMES = {"gemini", "qwen"}  # Not always built in, so a line-up may have such a name. It then wins.
 _Settings = TypeVar("_Settings", bound=msgspec.Struct)
 
 
@@ -86,10 +85,11 @@ def _read_key_bindings(section: object) -> dict[str, Any]:
 
 
 def _check_agent_names(config: Config) -> None:
-    """Make sure that the default agents and the members of each line-up exist."""
+    """Make sure that the default agents and the members of each line-up exist.
+
+    A line-up may have an agent's name, and then wins. Its members are always agents, and never line-ups.
+    """
     roster = Roster(config)
-    for name in filter(roster.has, config.lineups.keys() - _ONCE_FREE_NAMES):
-        raise UsageError(f"lineups.{name} has the name of an agent.")
     specs_by_key = {"default_agents": config.expand(config.default_agents)}
     for name, specs in config.lineups.items():
         specs_by_key[f"lineups.{name}"] = specs
