@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from agentshell_core import AgentShell, MCPServerSpec
-from agentshell_core.health.verify.dialects import offered
+from agentshell_core.verify.dialects import offered
 
 from ..helpers import cli_json
 from ..lab import AGENTS, HERE, URL, calls, has_mcp

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from agentshell_core import AgentShell, MCPServerSpec
-from agentshell_core.health.verify.dialects import offered
+from agentshell_core.verify.dialects import offered
 
 from ..helpers import cli_json, files, git
 from ..lab import HERE, calls, has_mcp

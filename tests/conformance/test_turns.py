@@ -6,7 +6,7 @@ import pytest
 
 from agentshell_core import AgentShell, Text, Thinking, Tool
 from agentshell_core.conformance import AgentConformance, Stage
-from agentshell_core.health.verify.dialects import offered
+from agentshell_core.verify.dialects import offered
 
 from ..helpers import cli_json, processes
 from ..lab import calls, is_at_least

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from agentshell_core import AgentShell, MCPServerSpec
-from agentshell_core.health.verify.dialects import offered
+from agentshell_core.verify.dialects import offered
 
 from ..helpers import cli_json, configure, git
 from ..lab import HERE, calls, has_mcp, is_at_least

@@ -7,7 +7,7 @@ import json
 import sys
 from pathlib import Path
 
-from agentshell_core.health.verify.mcp_server import answer_as_mcp_server
+from agentshell_core.verify.mcp_server import answer_as_mcp_server
 
 
 def inquire():

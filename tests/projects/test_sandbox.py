@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from agentshell_core import AgentShell, Text
-from agentshell_core.execution.sandbox import seatbelt
-from agentshell_core.execution.sandbox.confinement import Confinement
+from agentshell_core.sandbox import seatbelt
+from agentshell_core.sandbox.confinement import Confinement
 
 from ..helpers import PUPPET, STUBBORN, cli, cli_json, configure, executable, git, processes, until
 from ..tui.harness import running

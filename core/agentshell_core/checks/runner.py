@@ -21,9 +21,9 @@ from ..model.completed import Completed
 from ..model.config import Config
 from ..model.errors import AgentShellError
 from ..model.rules import Policy
+from ..sandbox.building import executor_for_commands
 from ..system.threads import even_if_cancelled, in_thread, until_stopped
 from ..workspace import build_folders, preparing, supplies, trees, worktrees
-from ..workspace.confining import executor_for_commands
 from ..workspace.snapshots import Snapshot
 from ..workspace.worktrees import Worktree
 from .copies import builds
@@ -268,7 +268,8 @@ class CheckRunner:
         settings = self._settings
         await _prepare_in_thread(lambda: copy.lay_out(code.before_setup()))
         try:
-            await preparing.set_up(settings.executor, copy.worktree, settings.config, settings.sandbox)
+            set_up_executor = executor_for_commands(settings.executor, settings.sandbox, copy.worktree, settings.config)
+            await preparing.set_up(set_up_executor, copy.worktree, settings.config)
         except AgentShellError:
             raise _UnusableCopy from None  # It may work only once in a folder.
 
@@ -372,7 +373,8 @@ class CheckRunner:
             worktree = await in_thread(create, settings.config, settings.command)
             await until_stopped(partial(supplies.copy_dependencies, worktree, settings.config.worktree.dependencies_mb))
             await _prepare_in_thread(partial(self._bring_build_folders, worktree))
-            await preparing.set_up(settings.executor, worktree, settings.config, settings.sandbox)
+            set_up_executor = executor_for_commands(settings.executor, settings.sandbox, worktree, settings.config)
+            await preparing.set_up(set_up_executor, worktree, settings.config)
             copy = await _prepare_in_thread(partial(CheckCopy, worktree, worktree.base, self.scripts))
             return _Lane(copy, cleanup.pop_all(), code.tree)
 

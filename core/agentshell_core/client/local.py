@@ -137,8 +137,8 @@ def start_early(config: Config, spec: str, cwd: str, message: Message, options: 
             return
         planning.write_files(plan)
         if request.policy.sandbox:
-            from ..engine import sandboxing
+            from ..sandbox import agent_sandbox
 
-            sandboxing.start_early(executor, plan, config, data_dir())
+            agent_sandbox.start_early(executor, plan, config, data_dir())
         else:
             executor.start_early(plan.argv, request.cwd, plan.request.env)

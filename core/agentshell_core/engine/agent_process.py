@@ -15,8 +15,8 @@ from .services import Services
 from .turn_account import TurnAccount
 
 if TYPE_CHECKING:  # A session without a sandbox need not load one.
+    from ..sandbox.agent_sandbox import AgentSandbox
     from ..workspace.worktrees import Worktree
-    from .sandboxing import Sandboxing
 
 
 def _what_a_launch_fixes(request: Request) -> Request:
@@ -28,7 +28,7 @@ class AgentProcess:
         self._services, self._group, self._hooks = services, group, hooks
         self.supervisor: Supervisor | None = None
         self.launched_with: Request | None = None
-        self.sandboxing: Sandboxing | None = None
+        self.sandboxing: AgentSandbox | None = None
         self._has_the_prompt = False
         self._unsent_steers: list[Message] = []  # They came before the process had the prompt, or it never took them.
 
@@ -45,7 +45,7 @@ class AgentProcess:
         """A sandbox is unfit too once the files that it must protect are not those that it was built for."""
         is_fit = self.can_take(turn.plan)
         if turn.plan.request.policy.sandbox:
-            from .sandboxing import sandboxing_for
+            from ..sandbox.agent_sandbox import sandboxing_for
 
             config, data = self._services.config, self._services.data
             turn.sandboxing = await in_thread(sandboxing_for, turn.plan, worktree, config, data)

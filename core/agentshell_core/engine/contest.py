@@ -22,6 +22,7 @@ from ..model.result import Result, TurnTrees, Workspace
 from ..model.rules import Policy
 from ..model.text import fenced, plural
 from ..model.views import SessionView
+from ..sandbox.building import executor_for_commands
 from ..store import comparisons
 from ..system.threads import even_if_cancelled, in_thread
 from ..workspace import own_files, preparing, selecting, snapshots
@@ -146,7 +147,8 @@ class Contest:
         return worktree, cwd, notes
 
     async def finish_worktree(self, worktree: Worktree, policy: Policy) -> None:
-        await preparing.set_up(self._services.executor, worktree, self._services.config, policy)
+        set_up_executor = executor_for_commands(self._services.executor, policy, worktree, self._services.config)
+        await preparing.set_up(set_up_executor, worktree, self._services.config)
         await in_thread(snapshots.hold_base, worktree)
 
     # Checks.

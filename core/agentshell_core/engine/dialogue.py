@@ -58,9 +58,9 @@ from .services import Services
 from .turn_account import STOPPED, TurnAccount
 
 if TYPE_CHECKING:  # A session in the user's own files need not load what makes worktrees.
+    from ..sandbox.agent_sandbox import AgentSandbox
     from ..workspace.attribution import TurnWatch
     from ..workspace.worktrees import Worktree
-    from .sandboxing import Sandboxing
     from .undoing import Resumption
     from .workplace import Workplace
 
@@ -177,7 +177,7 @@ class Dialogue:
             raise UsageError(f"{self.agent.name} has no conversation to compact yet.")
         request, worktree = self.request, self.workplace.worktree if self.workplace else None
         if request.policy.sandbox:
-            from .sandboxing import ready_for_sandbox
+            from ..sandbox.agent_sandbox import ready_for_sandbox
 
             request = ready_for_sandbox(request, self._services.config, worktree)
         relocated = worktree.variables if worktree else None
@@ -488,7 +488,7 @@ class Dialogue:
                 self.request = replace(self.request, resume=event.session_id, fork=False, fork_at=None)
             self._update_record()
 
-    def _tell_of_sandbox_refusal(self, sandboxing: "Sandboxing", ended: Tool) -> None:
+    def _tell_of_sandbox_refusal(self, sandboxing: "AgentSandbox", ended: Tool) -> None:
         may_show_one = ended.kind == "bash" or ended.status == "failed"
         for call in (each for each in self.transcript.tools() if each.id == ended.id and may_show_one):
             if refusal := sandboxing.refusal_in(call.output.slice(max(0, len(call.output) - 20_000), len(call.output))):

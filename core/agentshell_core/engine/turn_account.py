@@ -21,7 +21,7 @@ from ..store.timings import Timing
 from .checkpoint import Checkpoint
 
 if TYPE_CHECKING:
-    from .sandboxing import Sandboxing
+    from ..sandbox.agent_sandbox import AgentSandbox
 
 STOPPED = Ending("cancelled", "Stopped before it finished.")
 
@@ -36,7 +36,7 @@ class TurnAccount:
     clock: AgentClock | None = None  # While the agent has the prompt.
     version: str = ""  # The CLI's, if it has told us.
     checkpoint: Checkpoint | None = None
-    sandboxing: "Sandboxing | None" = None
+    sandboxing: "AgentSandbox | None" = None
     has_shaken_hands: bool = False
     resumes_unknown_id: bool = False  # We have no copy of that session.
     mark: str | None = None

@@ -11,6 +11,7 @@ from ..checks.slots import CheckSlot
 from ..model.errors import AgentShellError, ProjectGone
 from ..model.events import Asked, Event, Tool
 from ..model.rules import Policy
+from ..sandbox.building import executor_for_commands
 from ..system.threads import Wakeup, in_thread, until_stopped
 from ..workspace import preparing, private_git, rebuilding, snapshots, supplies
 from ..workspace.shared_state import SharedStateGuard
@@ -41,7 +42,8 @@ class Workplace:
         config = self._services.config
         if config.worktree.setup:
             await self.get_dependencies()
-            await preparing.set_up_again(self._services.executor, worktree, config, policy)
+            set_up_executor = executor_for_commands(self._services.executor, policy, worktree, config)
+            await preparing.set_up_again(set_up_executor, worktree, config)
         worktree.notes = []
         worktree.needs_set_up = False
         await in_thread(worktree.save)

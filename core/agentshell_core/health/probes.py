@@ -62,7 +62,7 @@ class Prober:
         plan, executor = planning.plan(self.agent, request), self._executor
         async with contextlib.AsyncExitStack() as stack:
             if self._sandbox:
-                from ..workspace.confining import Occupant, confined
+                from ..sandbox.building import Occupant, confined
 
                 occupant = Occupant(plan.request.policy, self._cwd, (self._cwd,), None, plan)
                 executor = await stack.enter_async_context(confined(executor, occupant, self._sandbox, data_dir()))

@@ -10,14 +10,15 @@ from ..model import caller
 from ..model.completed import Completed
 from ..model.config import Config
 from ..model.errors import AgentShellError
-from ..model.rules import Policy
 from ..system.threads import even_if_cancelled, in_thread
 from . import manifest, object_store, own_output, project_identity, staging_guard, supplies, trees, worktrees
-from .confining import executor_for_commands
 from .ignored import Kind, list_ignored
 from .snapshots import Snapshot
 from .start import Start, start_from_tree
 from .worktrees import State, Worktree, delete_folder
+
+# Entering this gives the executor for the set-up command, which may be a sandbox that lasts until the exit.
+SetUpExecutor = contextlib.AbstractAsyncContextManager[Executor]
 
 
 def create(
@@ -70,20 +71,20 @@ def create_for_check(
     return copy
 
 
-async def set_up(executor: Executor, worktree: Worktree, config: Config, policy: Policy | None) -> None:
+async def set_up(executor: SetUpExecutor, worktree: Worktree, config: Config) -> None:
     """Run the user's set-up command, if there is one. What it leaves is part of the base, and no agent's change."""
     if not config.worktree.setup:
         return
-    done = await _run_set_up(executor, worktree, config, policy)
+    done = await _run_set_up(executor, worktree, config)
     await in_thread(_add_to_base, worktree)
     _require_success(worktree, done)
 
 
-async def _run_set_up(executor: Executor, worktree: Worktree, config: Config, policy: Policy | None) -> Completed:
+async def _run_set_up(executor: SetUpExecutor, worktree: Worktree, config: Config) -> Completed:
     command = config.worktree.setup or ""
     variables = worktree.variables(caller.variables())
-    async with executor_for_commands(executor, policy, worktree, config) as confined:
-        return await run_shell(confined, command, worktree.path, timeout=config.limits.command_seconds, env=variables)
+    async with executor as entered:
+        return await run_shell(entered, command, worktree.path, timeout=config.limits.command_seconds, env=variables)
 
 
 def _require_success(worktree: Worktree, done: Completed) -> None:
@@ -104,7 +105,7 @@ def _add_to_base(worktree: Worktree) -> None:
     supplies.mark_supplied(worktree)
 
 
-async def set_up_again(executor: Executor, worktree: Worktree, config: Config, policy: Policy | None) -> None:
+async def set_up_again(executor: SetUpExecutor, worktree: Worktree, config: Config) -> None:
     """Run the set-up command in a rebuilt worktree, for the ignored files that it makes.
 
     The worktree holds work by now, so whatever the command does to that work is taken back.
@@ -112,7 +113,7 @@ async def set_up_again(executor: Executor, worktree: Worktree, config: Config, p
     try:
         tree = await in_thread(_copy_work_aside, worktree)
         try:
-            done = await _run_set_up(executor, worktree, config, policy)
+            done = await _run_set_up(executor, worktree, config)
         finally:
             await even_if_cancelled(_put_work_back, worktree, tree)
     except OSError as error:

@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from ...agents import planning, rating, trial, versions
-from ...execution.sandbox.executor import require_sandbox
 from ...model.calls import Decision
 from ...model.commands.rules import (
     BuildPolicy,
@@ -22,16 +21,18 @@ from ...model.commands.rules import (
 from ...model.errors import UsageError
 from ...model.request import Request
 from ...model.rules import KINDS, PRESETS, Policy
-from ...policy import denied_paths, saved
+from ...policy import saved
 from ...policy.claude_import import import_claude
 from ...policy.coverage import coverage
 from ...policy.judge import PolicyJudge
 from ...policy.options import directory, policy_with
+from ...sandbox import denied_paths
+from ...sandbox.agent_sandbox import copies_in_git
+from ...sandbox.executor import require_sandbox
 from ...system.files import project_root
 from ...system.threads import in_thread
 from ...workspace.git_paths import with_copies_in_git
 from ..engine import Engine
-from ..sandboxing import copies_in_git
 from . import handler
 
 

@@ -5,7 +5,6 @@ from functools import partial, reduce
 
 from msgspec.structs import replace
 
-from ...execution.sandbox.executor import require_sandbox
 from ...model.commands.task_rules import (
     AddRules,
     Answer,
@@ -22,6 +21,7 @@ from ...model.events import Answered
 from ...model.rules import Grant, Policy, parse_rules
 from ...policy import grants, saved
 from ...policy.mistakes import require_sound
+from ...sandbox.executor import require_sandbox
 from ...system.threads import in_thread
 from ..engine import Engine
 from ..session import Session

@@ -9,7 +9,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ...checks.suggestion import suggest_check
-from ...execution.sandbox.executor import require_sandbox
 from ...model import caller
 from ...model.commands.work import (
     Apply,
@@ -39,6 +38,7 @@ from ...model.text import one_line, well_formed
 from ...model.transcript import ToolCall, Transcript
 from ...model.work import Cleaned, Kept, PortableWork, Wins
 from ...policy.options import directory
+from ...sandbox.executor import require_sandbox
 from ...store.comparisons import find_comparison, record_pick, wins
 from ...system.threads import in_thread, task_group
 from ...workspace import (

@@ -18,23 +18,23 @@ from ..agents.adapter import LaunchPlan
 from ..agents.home_files import HomeFiles
 from ..agents.registry import Roster
 from ..execution.executor import Executor
-from ..execution.sandbox import secrets
-from ..execution.sandbox.confinement import Confinement
-from ..execution.sandbox.executor import SandboxExecutor
-from ..execution.sandbox.placeholders import Placeholders
-from ..execution.sandbox.watch import SettingsWatch
 from ..model import caller
 from ..model.config import Config
 from ..model.errors import AgentShellError
 from ..model.rules import Policy
-from ..policy import denied_paths, paths
-from ..policy.denied_paths import DeniedPaths
+from ..policy import paths
 from ..system.files import config_path, is_repository, project_root
 from ..system.threads import even_if_cancelled
-from . import git_paths
+from ..workspace import git_paths
+from . import denied_paths, secrets
+from .confinement import Confinement
+from .denied_paths import DeniedPaths
+from .executor import SandboxExecutor
+from .placeholders import Placeholders
+from .watch import SettingsWatch
 
 if TYPE_CHECKING:  # A session in the user's own files need not load what makes worktrees.
-    from .worktrees import Worktree
+    from ..workspace.worktrees import Worktree
 
 _OUR_SETTINGS = ("policies.toml", "grants.toml", "themes")
 
@@ -181,7 +181,7 @@ class Sandbox:
         if not self._is_writable(self._occupant.cwd):
             return
         if sys.platform == "linux":
-            from . import private_git
+            from ..workspace import private_git
 
             pointer = private_git.prepare(worktree)
             confinement.add("writable", worktree.private_git)

@@ -5,7 +5,7 @@ import socket
 import threading
 from http.server import ThreadingHTTPServer
 
-from ...model.json_values import Json
+from ..model.json_values import Json
 from .dialects import ModelHandler, is_tool_result, messages_of, offered
 from .mcp_server import answer_as_mcp_server
 

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from ..agents.adapter import LaunchPlan
 from ..execution.executor import Executor, LocalExecutor
-from ..execution.sandbox.executor import SandboxExecutor, require_sandbox
 from ..model import caller
 from ..model.config import Config
 from ..model.errors import AgentShellError
@@ -19,10 +18,11 @@ from ..model.naming import option
 from ..model.request import Request
 from ..model.result import Enforcement
 from ..model.text import one_line, tilde
-from ..policy.denied_paths import DeniedPaths
 from ..system.files import is_repository, project_root
 from ..workspace import git_paths
-from ..workspace.confining import Occupant, Sandbox
+from .building import Occupant, Sandbox
+from .denied_paths import DeniedPaths
+from .executor import SandboxExecutor, require_sandbox
 
 if TYPE_CHECKING:  # A session in the user's own files need not load what makes worktrees.
     from ..workspace.worktrees import Worktree
@@ -40,7 +40,7 @@ def ready_for_sandbox(request: Request, config: Config, worktree: "Worktree | No
     return replace(request, writable=(*own_repository, *map(caller.absolute, config.in_sandbox.writable)))
 
 
-class Sandboxing:
+class AgentSandbox:
     """All but `refusal_in` and `rated` block."""
 
     def __init__(self, plan: LaunchPlan, worktree: "Worktree | None", config: Config, data: Path) -> None:
@@ -57,7 +57,7 @@ class Sandboxing:
         self._sandbox = self._sandbox or Sandbox(self._occupant, self._config, self._data, self.denied)
         return SandboxExecutor(outside, self._sandbox.confinement)
 
-    def can_stand_for(self, wanted: "Sandboxing") -> bool:
+    def can_stand_for(self, wanted: "AgentSandbox") -> bool:
         return self.denied == wanted.denied and (self._sandbox is None or self._sandbox.is_intact())
 
     def rated(self, rows: list[Enforcement]) -> list[Enforcement]:
@@ -116,25 +116,25 @@ class Sandboxing:
         return f"{option('add_dirs', 'DIR')} or in_sandbox.writable in the config allows a folder, but no settings."
 
 
-_started_early: list[tuple[LaunchPlan, Sandboxing]] = []
+_started_early: list[tuple[LaunchPlan, AgentSandbox]] = []
 
 
 def start_early(executor: LocalExecutor, plan: LaunchPlan, config: Config, data: Path) -> None:
     """As `LocalExecutor.start_early`. The session that plans the same launch takes this sandbox over."""
     require_sandbox()
-    sandboxing = Sandboxing(plan, None, config, data)
+    sandboxing = AgentSandbox(plan, None, config, data)
     argv, env = sandboxing.open(executor).confined(plan.argv, plan.request.env)
     atexit.register(sandboxing.close)
     _started_early.append((plan, sandboxing))
     executor.start_early(argv, plan.request.cwd, env)
 
 
-def sandboxing_for(plan: LaunchPlan, worktree: "Worktree | None", config: Config, data: Path) -> Sandboxing:
+def sandboxing_for(plan: LaunchPlan, worktree: "Worktree | None", config: Config, data: Path) -> AgentSandbox:
     if _started_early:
         early, sandboxing = _started_early.pop()
         if replace(early.request, writable=()) == replace(plan.request, writable=()) and early.argv == plan.argv:
             return sandboxing
-    return Sandboxing(plan, worktree, config, data)
+    return AgentSandbox(plan, worktree, config, data)
 
 
 def _is_within(path: str, folder: str) -> bool:

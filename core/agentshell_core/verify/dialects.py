@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from http.server import BaseHTTPRequestHandler
 
-from ...model.json_values import Json
+from ..model.json_values import Json
 
 
 def offered(holder: Json) -> Iterator[Json]:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from ..model.calls import Call
 from ..model.errors import UsageError
 from ..model.rules import Policy, Rule
-from .judge import PolicyJudge
-from .paths import Parts, PathDenies
+from ..policy.judge import PolicyJudge
+from ..policy.paths import Parts, PathDenies
 
 MAX_LOOKED_AT = 1_000_000
 MAX_FOUND = 500  # Each path becomes a mount, and bubblewrap slows down with the square of their number.

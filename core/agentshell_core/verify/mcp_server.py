@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from ...model.json_values import Json
+from ..model.json_values import Json
 
 
 def answer_as_mcp_server(request: Json, tools: Iterable[str], call: Callable[[str], str]) -> Json | None:

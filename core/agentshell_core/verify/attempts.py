@@ -12,13 +12,13 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from ...agents.rehearsal import Rehearsal
-from ...model.calls import Call
-from ...model.json_values import Json
-from ...model.rules import Policy, Rule
-from ...policy.judge import PolicyJudge
-from ...policy.readings import readings
-from .model import ScriptedModel
+from ..agents.rehearsal import Rehearsal
+from ..model.calls import Call
+from ..model.json_values import Json
+from ..model.rules import Policy, Rule
+from ..policy.judge import PolicyJudge
+from ..policy.readings import readings
+from .scripted_model import ScriptedModel
 
 SCRIPTS_RULE = Rule("bash", "sh attempts/*")
 _OLD, _NEW = "as it was", "changed"

@@ -6,10 +6,10 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 
-from ...model import caller
-from ...model.errors import UsageError
-from ...model.text import one_line
-from ..executor import Executor, Launched
+from ..execution.executor import Executor, Launched
+from ..model import caller
+from ..model.errors import UsageError
+from ..model.text import one_line
 from . import bubblewrap, seatbelt
 from .confinement import Confinement
 
