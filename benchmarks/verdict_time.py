@@ -1,6 +1,6 @@
 """Times `compare` from the last turn's end to the verdict: `python -m benchmarks.verdict_time [--rounds N]`
 
-Three candidates with new tests compete on more-itertools, whose suite takes over ten seconds. One is the authors'
+Three candidates with new tests compete on more-itertools. One is the authors'
 next release, and two have its change to one module with that module's tests. It exits with 1 if the target is missed.
 """
 
