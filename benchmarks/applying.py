@@ -66,8 +66,6 @@ def streaming():
         session = _run_turn(home, "-a", "flood", "--worktree", "--access", "full")
         size_before = _size_of(git_folder)
         peaks = [_peak_megabytes(home, "apply", session)]
-        _run_turn(home, "--resume", session)
-        peaks.append(_peak_megabytes(home, "apply", session))
         peaks.append(_peak_megabytes(home, "apply", "--undo"))
         left = (_size_of(git_folder) - size_before) / 1000
         peaks.append(_peak_megabytes(home, "apply", session, "--only", "large.bin", "--commit", "Add it"))

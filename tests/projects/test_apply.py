@@ -160,11 +160,12 @@ def test_the_bytes_that_arrive_are_those_that_were_checked(repo):
     changes = [swap("n.ipynb", "code", "CODE"), swap("merged", "1", "ONE"), swap("lf.sh", "1", "0")]
     changes += ["os.chmod('lf.sh', 0o755); os.rename('key', 'moved'); write('new.sh', 'exit 0\\n')"]
     configure({"p": "; ".join([*changes, "open('crlf', 'ab').write(b'b\\r\\n')"])})
-    data = compare("p", check="sh new.sh && ./lf.sh")
+    (candidate,) = compare("p", check="sh new.sh && ./lf.sh")["candidates"]
+    assert candidate["check"]["passed"]
     write_files(repo, {"merged": "1\n\n\nTWO\n", "key": "new\n"})
-    cli_json("apply", data["id"], "--branch", "b")
+    cli_json("apply", candidate["id"], "--branch", "b")
     assert git(repo, "show", "b:n.ipynb") == "CODE\n"
-    cli_json("apply", data["id"])
+    cli_json("apply", candidate["id"])
     expected = {"n.ipynb": b"CODE\n\n\noutput\n", "merged": b"ONE\n\n\nTWO\n", "moved": b"new\n", "crlf": b"a\r\nb\r\n"}
     assert files(repo).items() >= (expected | {"lf.sh": b"exit 0\n", "new.sh": b"exit 0\n"}).items()
     assert [(repo / name).stat().st_mode & 0o777 for name in ("moved", "lf.sh")] == [0o600, 0o700]
