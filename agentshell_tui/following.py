@@ -1,7 +1,5 @@
 """What the window does about each update from a host: repaint, notify, hand prompts back, and recover."""
 
-from collections.abc import Callable
-
 from agentshell_core.client.link import HostClient
 from agentshell_core.model.commands.host import Watch
 from agentshell_core.model.errors import AgentShellError
@@ -16,70 +14,86 @@ from agentshell_core.model.updates import (
     TasksListed,
     Update,
 )
-from agentshell_core.model.views import SessionView
 
+from .actions.flows import sending
 from .base_app import BaseApp
-from .screens import sending
-from .screens.main import MainScreen
+from .screens.main.screen import MainScreen
 from .task_news import TaskNews
 from .workbench import Workbench
 
+# These events change more than the text of one pane, so they redraw the whole screen.
 _MILESTONES = (Asked, Answered, Finished, Rewound)
 
 
-class Follower:
-    def __init__(self, ui: BaseApp, main: MainScreen, redraw_soon: Callable[[], None]) -> None:
-        self._ui, self._main, self._redraw_soon = ui, main, redraw_soon
-        self._news = TaskNews()
-        self._down: set[HostClient] = set()
-        for row in ui.tasks.listed():  # What was so before the window opened is shown, and is no news.
-            list(self._news.among(row.client.host, [row.task]))
+class UpdateFollower:
+    """Reacts to updates. The client has already folded each one into its view when it arrives here."""
 
-    def __call__(self, client: HostClient, update: Update) -> None:
-        tasks = self._ui.tasks
+    def __init__(self, ui: BaseApp, main: MainScreen) -> None:
+        self._ui = ui
+        self._main = main
+        self._news = TaskNews()
+        self._disconnected: set[HostClient] = set()
+        for row in ui.tasks.listed():  # What happened before the window opened is shown, but is no news.
+            self._news.among(row.client.host, [row.task])
+
+    def handle(self, client: HostClient, update: Update) -> None:
         match update:
             case SessionEvent():
                 self._main.panes.note_output(update.session)
                 if not isinstance(update.event, _MILESTONES):
                     return
-                if isinstance(update.event, Asked) and (session := tasks.current.session(update.session)):
-                    self._session_asks(session)
-            case SessionIdle() if bench := tasks.bench_with(client, update.session):
-                self._session_is_idle(bench, update)
+                if isinstance(update.event, Asked):
+                    self._announce_request(update.session)
+            case SessionIdle():
+                self._session_is_idle(client, update)
             case TaskChanged() | StateReplaced():
-                for each in tasks.benches:
-                    each.follow_task()
+                for bench in self._ui.tasks.benches:
+                    bench.follow_task()
             case TasksListed():
-                self._tell_of_other_tasks(client, update)
+                self._announce_other_tasks(client, update)
             case LinkChanged():
                 self._link_changed(client, update.problem)
-            case TaskClosed() if (bench := tasks.bench_of(client, update.task)) and not tasks.is_quitting:
-                self._main.attempt(self._replace(bench))
-        self._redraw_soon()
+            case TaskClosed():
+                self._task_closed(client, update.task)
+        self._ui.redraw_soon()
 
-    def _session_asks(self, session: SessionView) -> None:
+    def _announce_request(self, session_id: str) -> None:
         ui = self._ui
+        session = ui.bench.session(session_id)
+        if session is None:
+            return
         name = ui.bench.name_of(session)
         ui.alert(f"{name} needs you")
         if ui.screen is not self._main:
             ui.notify(f"{name} needs you. Go back to the panes to answer.", severity="warning")
 
-    def _session_is_idle(self, bench: Workbench, idle: SessionIdle) -> None:
-        ui, session = self._ui, bench.session(idle.session)
+    def _session_is_idle(self, client: HostClient, idle: SessionIdle) -> None:
+        ui = self._ui
+        bench = ui.tasks.bench_with(client, idle.session)
+        if bench is None:
+            return
         if bench is not ui.bench:
-            ui.take_back(bench, [*filter(None, [idle.lost_prompt]), *idle.unsent])
+            unsent = list(idle.unsent)
+            if idle.lost_prompt:
+                unsent.insert(0, idle.lost_prompt)
+            ui.take_back(bench, unsent)
             bench.has_unseen_end = True
             return
         ui.take_back(bench, idle.unsent)
+        session = bench.session(idle.session)
         if idle.lost_prompt and session:
-            self._main.attempt(sending.offer_transcript(self._main, session, idle.lost_prompt))
+            ui.attempt(sending.offer_transcript(self._main, session, idle.lost_prompt))
         elif not bench.is_busy:
-            ui.alert("all agents have finished")
-            has_plans = any(each.transcript.plan() for each in bench.sessions)
-            if len(bench.comparison.candidates) > 1 and ui.screen is self._main and not has_plans:
-                ui.notify(f"All have finished. {ui.keymap.label('app.compare')} compares them.", timeout=4)
+            self._announce_all_finished(bench)
 
-    def _tell_of_other_tasks(self, client: HostClient, listing: TasksListed) -> None:
+    def _announce_all_finished(self, bench: Workbench) -> None:
+        ui = self._ui
+        ui.alert("all agents have finished")
+        has_plans = any(session.transcript.plan() for session in bench.sessions)
+        if len(bench.comparison.candidates) > 1 and ui.screen is self._main and not has_plans:
+            ui.notify(f"All have finished. {ui.keymap.label('app.compare')} compares them.", timeout=4)
+
+    def _announce_other_tasks(self, client: HostClient, listing: TasksListed) -> None:
         ui = self._ui
         for task, text in self._news.among(client.host, listing.changed):
             if (client.host, task.id) == ui.bench.key:
@@ -90,41 +104,52 @@ class Follower:
             else:
                 ui.notify(f"{text}. {ui.keymap.label('app.tasks')} lists the tasks.")
 
+    def _task_closed(self, client: HostClient, task_id: str) -> None:
+        tasks = self._ui.tasks
+        bench = tasks.bench_of(client, task_id)
+        if bench and not tasks.is_quitting:
+            self._ui.attempt(self._replace(bench))
+
     def _link_changed(self, client: HostClient, problem: str | None) -> None:
+        benches = [bench for bench in self._ui.tasks.benches if bench.client is client]
+        if problem and benches and client not in self._disconnected:
+            self._disconnected.add(client)
+            self._ui.notify(problem, severity="error")
+        elif problem is None and client in self._disconnected:
+            self._disconnected.discard(client)
+            self._recover(client, benches)
+
+    def _recover(self, client: HostClient, benches: list[Workbench]) -> None:
+        """Pick the window's tasks up again on a host that is back."""
         ui = self._ui
-        own = [bench for bench in ui.tasks.benches if bench.client is client]
-        if problem and own and client not in self._down:
-            self._down.add(client)
-            ui.notify(problem, severity="error")
-        elif problem is None and client in self._down:
-            self._down.discard(client)
-            if any(bench.is_interrupted for bench in own):
-                ui.notify(
-                    "The host had ended, and interrupted its work. A prompt resumes it.", severity="warning", timeout=15
-                )
+        if any(bench.is_interrupted for bench in benches):
+            message = "The host had ended, and interrupted its work. A prompt resumes it."
+            ui.notify(message, severity="warning", timeout=15)
+        else:
+            ui.notify("Connected again.", timeout=3)
+        for bench in benches:
+            if bench.task.id in client.view.tasks:
+                ui.attempt(self._take_unsent(bench))
             else:
-                ui.notify("Connected again.", timeout=3)
-            for bench in own:
-                if bench.task.id not in client.view.tasks:
-                    self._main.attempt(self._replace(bench))
-                else:
-                    self._main.attempt(self._take_unsent(bench))
+                ui.attempt(self._replace(bench))
 
     async def _take_unsent(self, bench: Workbench) -> None:
-        self._ui.take_back(bench, await bench.client.call(Watch(bench.task.id)))
+        unsent = await bench.client.call(Watch(bench.task.id))
+        self._ui.take_back(bench, unsent)
 
     async def _replace(self, gone: Workbench) -> None:
-        """The host no longer has this task open. One that never had a prompt left no record to open it from."""
-        ui, tasks = self._ui, self._ui.tasks
+        """Drop a task that the host no longer has open. If it was on screen, reopen it or start a new one."""
+        ui = self._ui
+        tasks = ui.tasks
         if gone in tasks.benches:
             tasks.benches.remove(gone)
         if gone is not ui.bench:
             return
         try:
-            following = await tasks.open(gone.client, gone.task.id)
+            successor = await tasks.open(gone.client, gone.task.id)
         except AgentShellError as error:
-            if not gone.is_unused:
+            if not gone.is_unused:  # A task that never had a prompt left no record to open it from.
                 ui.complain(error)
-            following = await tasks.start_another(gone.client, gone.cwd, like=gone)
-        following.take_back([self._main.prompt.value])
-        ui.show_task(following, goes_home=False)
+            successor = await tasks.start_another(gone.client, gone.cwd, like=gone)
+        successor.take_back([self._main.prompt.value])
+        ui.show_task(successor, goes_home=False)

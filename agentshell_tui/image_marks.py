@@ -15,22 +15,41 @@ def image_mark(path: str) -> str:
 
 
 def split_images(text: str) -> tuple[str, list[str]]:
-    """The text, with only a name in each mark, and the paths."""
+    """Return the text with only the file's name left in each mark, and the images' full paths."""
     paths = list(dict.fromkeys(_MARK.findall(text)))
-    return _MARK.sub(lambda mark: image_mark(os.path.basename(mark[1])), text), paths
+    shortened = _MARK.sub(lambda mark: image_mark(os.path.basename(mark[1])), text)
+    return shortened, paths
 
 
 def pasted_images(pasted: str, cwd: str) -> list[str]:
-    """The paths, if the paste is nothing but image files. A dropped one may be quoted, escaped or a URL."""
+    """Return the full paths of the image files in a paste, or nothing if it holds anything else.
+
+    A terminal gives dropped files one to a line or as quoted or escaped words, and each may be a `file://` URL.
+    """
     if len(pasted) > _MAX_PASTE:
         return []
+    as_lines = pasted.strip().splitlines()
     try:
         as_words = shlex.split(pasted)
     except ValueError:
         as_words = []
-    for names in (pasted.strip().splitlines(), as_words):
-        plain = [unquote(name.removeprefix("file://")) if name.startswith("file://") else name for name in names]
-        paths = [os.path.join(cwd, os.path.expanduser(name)) for name in plain if name.isprintable()]
-        if len(paths) == len(names) and all(p.lower().endswith(_EXTENSIONS) and os.path.isfile(p) for p in paths):
+    for names in (as_lines, as_words):
+        paths = [os.path.join(cwd, os.path.expanduser(name)) for name in _printable_names(names)]
+        if len(paths) == len(names) and all(_is_image_file(path) for path in paths):
             return paths
     return []
+
+
+def _printable_names(names: list[str]) -> list[str]:
+    """Turn URLs into paths, and leave out the names that hold control characters."""
+    printable = []
+    for name in names:
+        if name.startswith("file://"):
+            name = unquote(name.removeprefix("file://"))
+        if name.isprintable():
+            printable.append(name)
+    return printable
+
+
+def _is_image_file(path: str) -> bool:
+    return path.lower().endswith(_EXTENSIONS) and os.path.isfile(path)

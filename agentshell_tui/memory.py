@@ -11,24 +11,26 @@ from agentshell_core.model.errors import AgentShellError
 
 MAX_HISTORY = 200
 MAX_REMEMBERED_PROMPT = 20_000
+_FILE_NAME = "ui.json"
 _changing = threading.Lock()
 
 
-class Memory(msgspec.Struct):
-    """`drafts` holds each directory's unsent prompt. `configured_theme` is the config's when `theme` was chosen."""
+class WindowMemory(msgspec.Struct):
+    """The contents of `ui.json` in the data folder."""
 
-    theme: str | None = None
-    configured_theme: str | None = None
-    drafts: dict[str, str] = {}
-    history: list[str] = []
+    theme: str | None = None  # The theme that the user chose in the window.
+    configured_theme: str | None = None  # The config's theme at that time, to notice when the config changes.
+    drafts: dict[str, str] = {}  # Each directory's unsent prompt.
+    history: list[str] = []  # The prompts that were sent, oldest first.
     lineups: dict[str, list[str]] = {}  # The panes that each directory had last.
 
 
-def recall(folder: Path) -> Memory:
+def recall(folder: Path) -> WindowMemory:
+    """Read what is remembered in a data folder. A missing or broken file counts as empty."""
     try:
-        return msgspec.json.decode((folder / "ui.json").read_bytes(), type=Memory)
+        return msgspec.json.decode((folder / _FILE_NAME).read_bytes(), type=WindowMemory)
     except (OSError, msgspec.DecodeError):
-        return Memory()
+        return WindowMemory()
 
 
 def remember(
@@ -39,17 +41,25 @@ def remember(
     sent: str = "",
     lineup: tuple[str, list[str]] | None = None,
 ) -> None:
-    """Change one thing in the file as it is now, since other windows write it too."""
+    """Change what is given, in the file as it is now, since other windows write it too.
+
+    `theme` is the chosen theme and the config's. `draft` and `lineup` each begin with the directory that they are for.
+    """
     with _changing:
         memory = recall(folder)
         if theme:
             memory.theme, memory.configured_theme = theme
         if draft:
-            memory.drafts = {cwd: text for cwd, text in (memory.drafts | dict([draft])).items() if text}
+            directory, text = draft
+            memory.drafts[directory] = text
+            if not text:
+                del memory.drafts[directory]
         if lineup:
-            memory.lineups |= dict([lineup])
-        if 0 < len(sent) <= MAX_REMEMBERED_PROMPT:
-            memory.history = [*(each for each in memory.history if each != sent), sent][-MAX_HISTORY:]
+            directory, specs = lineup
+            memory.lineups[directory] = specs
+        if sent and len(sent) <= MAX_REMEMBERED_PROMPT:
+            others = [prompt for prompt in memory.history if prompt != sent]
+            memory.history = [*others, sent][-MAX_HISTORY:]
         with contextlib.suppress(AgentShellError, OSError):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_atomic(folder / "ui.json", msgspec.json.encode(memory).decode())
+            write_atomic(folder / _FILE_NAME, msgspec.json.encode(memory).decode())

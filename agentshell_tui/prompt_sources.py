@@ -1,4 +1,4 @@
-"""What the prompt asks of the task that is on screen."""
+"""What the prompt box needs from the task on screen: its files, its agents' commands, and its queued prompts."""
 
 import asyncio
 import os
@@ -16,16 +16,23 @@ from .workbench import Workbench
 
 
 class TaskSources:
+    """Answers the prompt box's questions about whichever workbench `current` returns."""
+
     def __init__(self, current: Callable[[], Workbench]) -> None:
         self._current = current
+        # Listing an agent's commands starts its CLI, so it is done once for each task and agent.
         self._listings: dict[object, asyncio.Task[list[AgentCommand] | None]] = {}
 
     @property
     def folder(self) -> str:
+        """The folder on this machine from which a relative path in a paste is read."""
         bench = self._current()
-        return os.getcwd() if bench.client.host else bench.cwd
+        if bench.client.host:
+            return os.getcwd()
+        return bench.cwd
 
     async def withdraw(self) -> str | None:
+        """Take the last queued prompt back from the targeted panes, if there is one."""
         bench = self._current()
         try:
             return await bench.client.call(Withdraw([session.id for session in bench.targets]))
@@ -33,6 +40,7 @@ class TaskSources:
             return None
 
     async def project_paths(self) -> list[str]:
+        """Return the folders and files that `@` can complete to."""
         bench = self._current()
         try:
             paths = await bench.client.call(ListProjectFiles(bench.cwd, completion.MAX_PATHS))
@@ -42,32 +50,33 @@ class TaskSources:
             paths = await asyncio.to_thread(completion.paths_outside_git, bench.cwd)
         return await asyncio.to_thread(completion.with_folders, paths or [])
 
-    def _listing(self, session: SessionView) -> asyncio.Task[list[AgentCommand] | None]:
-        """A CLI is started for this once in each task. None if it gives no list."""
-        bench = self._current()
-
-        request = session.request
-        command = ListCommands(session.agent.name, bench.cwd, request.trust_workspace, request.policy.sandbox)
-
-        async def ask() -> list[AgentCommand] | None:
-            try:
-                return await bench.client.call(command)
-            except AgentShellError:
-                return None
-
-        if (key := (bench.key, session.agent.name)) not in self._listings:
-            self._listings[key] = asyncio.create_task(ask())
-        return self._listings[key]
-
     async def commands_of(self, session: SessionView) -> list[AgentCommand] | None:
-        return await asyncio.shield(self._listing(session))
+        """Return the slash commands of a session's agent, or None if it gives no list."""
+        bench = self._current()
+        key = (bench.key, session.agent.name)
+        if key not in self._listings:
+            self._listings[key] = asyncio.create_task(_list_commands(bench, session))
+        return await asyncio.shield(self._listings[key])
 
     async def load_commands(self) -> None:
-        await asyncio.gather(*map(self.commands_of, self._current().targets))
+        await asyncio.gather(*(self.commands_of(session) for session in self._current().targets))
 
     @property
     def known_commands(self) -> dict[str, list[AgentCommand]]:
-        """Of the targeted panes, by their names."""
+        """The commands that have been listed so far, by the name of each targeted pane."""
         bench = self._current()
-        listings = {bench.name_of(each): self._listings.get((bench.key, each.agent.name)) for each in bench.targets}
-        return {name: task.result() or [] for name, task in listings.items() if task and task.done()}
+        known = {}
+        for session in bench.targets:
+            listing = self._listings.get((bench.key, session.agent.name))
+            if listing and listing.done():
+                known[bench.name_of(session)] = listing.result() or []
+        return known
+
+
+async def _list_commands(bench: Workbench, session: SessionView) -> list[AgentCommand] | None:
+    request = session.request
+    command = ListCommands(session.agent.name, bench.cwd, request.trust_workspace, request.policy.sandbox)
+    try:
+        return await bench.client.call(command)
+    except AgentShellError:
+        return None

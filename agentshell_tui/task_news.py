@@ -1,6 +1,5 @@
 """Which changes of a host's tasks are worth telling the user about."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from agentshell_core.model.tasks import TaskSummary
@@ -9,25 +8,36 @@ from agentshell_core.model.text import one_line
 from .render import task_words
 
 
-class News(NamedTuple):
+class Announcement(NamedTuple):
+    """A sentence for the user about one task."""
+
     task: TaskSummary
     text: str
 
 
 class TaskNews:
+    """Remembers how each task last looked, to tell what has changed."""
+
     def __init__(self) -> None:
-        self._seen: dict[tuple[str | None, str], TaskSummary] = {}
+        self._last_seen: dict[tuple[str | None, str], TaskSummary] = {}
 
-    def among(self, host: str | None, changed: list[TaskSummary]) -> Iterator[News]:
-        """A task that has begun to wait, or has ended. One that is seen for the first time can only be waiting."""
+    def among(self, host: str | None, changed: list[TaskSummary]) -> list[Announcement]:
+        """Announce each task that has a new request or has ended. One seen for the first time cannot have ended."""
+        announcements = []
         for task in changed:
-            earlier, self._seen[host, task.id] = self._seen.get((host, task.id)), task
+            earlier = self._last_seen.get((host, task.id))
+            self._last_seen[host, task.id] = task
             title = f"“{one_line(task.title, 40)}”"
-            if _requests(task) - (_requests(earlier) if earlier else set()):
-                yield News(task, f"{title} needs you")
+            if _requests(task) - _requests(earlier):
+                announcements.append(Announcement(task, f"{title} needs you"))
             elif earlier and earlier.is_at_work and not task.is_at_work:
-                yield News(task, f"{title}: {task_words.state(task)[0]}")
+                state, _ = task_words.state(task)
+                announcements.append(Announcement(task, f"{title}: {state}"))
+        return announcements
 
 
-def _requests(task: TaskSummary) -> set[tuple[str, str]]:
+def _requests(task: TaskSummary | None) -> set[tuple[str, str]]:
+    """Return the session's id and the request's id of each request that waits."""
+    if task is None:
+        return set()
     return {(session.id, session.asked.id) for session in task.sessions if session.asked}

@@ -1,4 +1,4 @@
-"""Reaching past the screen: the clipboard, notifications and the user's editor."""
+"""Reaching past the screen: the clipboard, desktop notifications and the user's editor."""
 
 import contextlib
 import os
@@ -11,23 +11,40 @@ from agentshell_core.client.local import read_text
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.text import one_line
 
+_TMUX_COPIER = ["tmux", "load-buffer", "-w", "-"]
+_DESKTOP_COPIERS = [["pbcopy"], ["wl-copy"], ["xclip", "-selection", "clipboard"]]
+_IMAGE_READERS = [
+    ["wl-paste", "--type", "image/png"],
+    ["xclip", "-selection", "clipboard", "-t", "image/png", "-o"],
+    ["pngpaste", "-"],
+]
+_EDITORS_WITH_GOTO = {"code", "code-insiders", "codium", "cursor", "windsurf"}
+_EDITORS_WITH_COLON = {"subl", "zed", "hx", "helix"}
+
 
 def copy_with_helpers(text: str) -> None:
-    """OSC 52 is not enough: tmux ignores it from programs by default, and so does Apple's Terminal. It blocks."""
-    helpers = [["tmux", "load-buffer", "-w", "-"]] if "TMUX" in os.environ else []
-    if "SSH_TTY" not in os.environ:
-        helpers += [["pbcopy"], ["wl-copy"], ["xclip", "-selection", "clipboard"]]
-    for helper in helpers:
-        if shutil.which(helper[0]):
+    """Copy text with every clipboard program that is installed. This blocks.
+
+    The OSC 52 sequence is not enough: tmux ignores it from programs by default, and so does Apple's Terminal.
+    """
+    copiers = []
+    if "TMUX" in os.environ:
+        copiers.append(_TMUX_COPIER)
+    if "SSH_TTY" not in os.environ:  # Over ssh, these would fill the wrong machine's clipboard.
+        copiers += _DESKTOP_COPIERS
+    for copier in copiers:
+        if shutil.which(copier[0]):
             with contextlib.suppress(OSError, subprocess.TimeoutExpired):
                 quiet = subprocess.DEVNULL
-                subprocess.run(helper, input=text.encode(), stdout=quiet, stderr=quiet, timeout=3)
+                subprocess.run(copier, input=text.encode(), stdout=quiet, stderr=quiet, timeout=3)
 
 
 def save_clipboard_image() -> str:
-    """Returns the path of a new file. A terminal pastes only text, so the system's own tools read it. It blocks."""
-    readers = (["wl-paste", "--type", "image/png"], ["xclip", "-selection", "clipboard", "-t", "image/png", "-o"])
-    for reader in (*readers, ["pngpaste", "-"]):
+    """Save the clipboard's image to a new file, and return its path. This blocks.
+
+    A terminal pastes only text, so the image is read with the system's own tools.
+    """
+    for reader in _IMAGE_READERS:
         with contextlib.suppress(OSError, subprocess.SubprocessError):
             data = subprocess.run(reader, stdin=subprocess.DEVNULL, capture_output=True, timeout=5, check=True).stdout
             if data.startswith(b"\x89PNG"):
@@ -40,9 +57,11 @@ def save_clipboard_image() -> str:
 
 
 def desktop_notification(text: str) -> str:
-    """The OSC 9 sequence, wrapped so that tmux passes it on."""
+    """Return the OSC 9 sequence that shows a notification. Inside tmux it is wrapped, so that tmux passes it on."""
     sequence = f"\x1b]9;agentshell: {one_line(text)}\x07"
-    return f"\x1bPtmux;\x1b{sequence}\x1b\\" if "TMUX" in os.environ else sequence
+    if "TMUX" in os.environ:
+        return f"\x1bPtmux;\x1b{sequence}\x1b\\"
+    return sequence
 
 
 def _editor() -> str:
@@ -50,26 +69,30 @@ def _editor() -> str:
 
 
 def _run_editor(*arguments: str) -> int:
+    """Run the editor and return its exit code. A shell reads its name, which may have flags, but not the arguments."""
     return subprocess.run(["/bin/sh", "-c", f'{_editor()} "$@"', "sh", *arguments]).returncode
 
 
 def edit(text: str) -> str:
+    """Let the user edit text in their editor, and return the result."""
     with tempfile.TemporaryDirectory(prefix="agentshell-") as folder:
         path = Path(folder, "prompt.md")
         path.write_text(text, "utf-8")
-        if code := _run_editor(str(path)):
-            raise UsageError(f"The editor ({_editor()}) exited with code {code}, so the text is as it was.")
+        exit_code = _run_editor(str(path))
+        if exit_code:
+            raise UsageError(f"The editor ({_editor()}) exited with code {exit_code}, so the text is as it was.")
         return read_text(path).removesuffix("\n")
 
 
 def edit_at(path: str, line: int) -> None:
-    """`path` is absolute, so that no editor takes it for an option."""
+    """Open a file at a line in the user's editor. `path` must be absolute, so that no editor takes it for a flag."""
     programs = {os.path.basename(word.strip("'\"")) for word in _editor().split()}
-    if programs & {"code", "code-insiders", "codium", "cursor", "windsurf"}:
+    if programs & _EDITORS_WITH_GOTO:
         arguments = ["--wait", "--goto", f"{path}:{line}"]
-    elif programs & {"subl", "zed", "hx", "helix"}:
+    elif programs & _EDITORS_WITH_COLON:
         arguments = [f"{path}:{line}"]
     else:
         arguments = [f"+{line}", path]
-    if code := _run_editor(*arguments):
-        raise UsageError(f"The editor ({_editor()}) exited with code {code}.")
+    exit_code = _run_editor(*arguments)
+    if exit_code:
+        raise UsageError(f"The editor ({_editor()}) exited with code {exit_code}.")

@@ -15,19 +15,33 @@ from agentshell_core.client.local import config_path, read_toml
 from agentshell_core.model.agents import BUILT_IN_CLIS
 from agentshell_core.model.errors import UsageError, unknown
 
-_WITHOUT_COLOUR = {"block-cursor-text-style": "reverse", "block-cursor-blurred-text-style": "reverse"}
-_WITHOUT_COLOUR |= {
-    f"{cursor}-background": "ansi_default" for cursor in ("block-cursor", "block-cursor-blurred", "input-cursor")
+_BUILT_IN_FOLDER = Path(agentshell_themes.__file__).parent
+_TEXT_ATTRIBUTES = ("bold", "italic", "underline", "strike", "reverse")
+_STYLE_ALIASES = {
+    "heading": "primary bold",
+    "name": "primary",
+    "prompt": "primary",
+    "code": "number",
+    "key": "primary bold",
 }
-_WITHOUT_COLOUR |= {
+# With the terminal's own colours, a cursor is shown by reversing them.
+_REVERSED_CURSORS = {
+    "block-cursor-text-style": "reverse",
     "block-cursor-foreground": "ansi_default",
-    "input-cursor-foreground": "ansi_default",
+    "block-cursor-background": "ansi_default",
+    "block-cursor-blurred-text-style": "reverse",
+    "block-cursor-blurred-background": "ansi_default",
     "input-cursor-text-style": "reverse",
+    "input-cursor-foreground": "ansi_default",
+    "input-cursor-background": "ansi_default",
 }
-_BUILT_IN = Path(agentshell_themes.__file__).parent
+_LINE_TINT = 0.12
+_WORD_TINT = 0.32
 
 
 class Palette(msgspec.Struct, frozen=True, cache_hash=True):
+    """The colours of one theme, as its file gives them."""
+
     name: str
     dark: bool
     background: str
@@ -45,97 +59,116 @@ class Palette(msgspec.Struct, frozen=True, cache_hash=True):
     agents: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
 
     def accent(self, agent: str) -> str:
-        """The same colour for an agent on every screen."""
+        """Return an agent's colour, which is the same on every screen."""
         index = BUILT_IN_CLIS.index(agent) if agent in BUILT_IN_CLIS else zlib.crc32(agent.encode())
         return self.agents[index % len(self.agents)]
 
     def style(self, names: str) -> Style:
-        """`@name` is that agent's accent."""
-        return _style(self, names)
+        """Return the style for names such as `warning bold`. `@name` stands for that agent's colour."""
+        return _combined_style(self, names)
 
     def theme(self) -> Theme:
-        ansi = self.background == "ansi_default"
-        own = {"footer-key-foreground": self.primary, "footer-background": self.surface}
-        own |= {"block-cursor-background": self.panel, "block-cursor-foreground": self.foreground}
-        own |= {
-            "block-cursor-blurred-background": self.panel,
-            "scrollbar": self.muted,
-            "scrollbar-background": self.surface,
-        }
+        """Return these colours as a Textual theme."""
+        uses_terminal_colours = self.background == "ansi_default"
+        if uses_terminal_colours:
+            variables = BUILTIN_THEMES["ansi-dark"].variables | _REVERSED_CURSORS
+        else:
+            variables = {
+                "footer-key-foreground": self.primary,
+                "footer-background": self.surface,
+                "block-cursor-background": self.panel,
+                "block-cursor-foreground": self.foreground,
+                "block-cursor-blurred-background": self.panel,
+                "scrollbar": self.muted,
+                "scrollbar-background": self.surface,
+            }
+        variables["text-muted"] = self.muted
         return Theme(
-            self.name,
-            self.primary,
-            self.keyword,
-            self.warning,
-            self.error,
-            self.success,
-            self.primary,
-            self.foreground,
-            self.background,
-            self.surface,
-            self.panel,
+            name=self.name,
+            primary=self.primary,
+            secondary=self.keyword,
+            warning=self.warning,
+            error=self.error,
+            success=self.success,
+            accent=self.primary,
+            foreground=self.foreground,
+            background=self.background,
+            surface=self.surface,
+            panel=self.panel,
             dark=self.dark,
-            variables=(BUILTIN_THEMES["ansi-dark"].variables | _WITHOUT_COLOUR if ansi else own)
-            | {"text-muted": self.muted},
-            ansi=ansi,
+            variables=variables,
+            ansi=uses_terminal_colours,
         )
 
 
 @lru_cache(maxsize=1024)
-def _style(palette: Palette, names: str) -> Style:
-    aliases = {
-        "heading": "primary bold",
-        "name": "primary",
-        "prompt": "primary",
-        "code": "number",
-        "key": "primary bold",
-    }
+def _combined_style(palette: Palette, names: str) -> Style:
     style = Style()
-    for name in " ".join(aliases.get(name, name) for name in names.split()).split():
-        if name in ("bold", "italic", "underline", "strike", "reverse"):
-            style += Style.parse(name)
-        elif name.partition("-")[0] in ("added", "removed"):
-            style += _change_style(palette, name)
-        elif name == "block":
-            style += Style(bgcolor=Color.parse(palette.surface).rich_color)
-        else:
-            style += Style(
-                color=Color.parse(palette.accent(name[1:]) if name[0] == "@" else getattr(palette, name)).rich_color
-            )
+    for given_name in names.split():
+        for name in _STYLE_ALIASES.get(given_name, given_name).split():
+            style += _single_style(palette, name)
     return style
 
 
+def _single_style(palette: Palette, name: str) -> Style:
+    if name in _TEXT_ATTRIBUTES:
+        return Style.parse(name)
+    if name.partition("-")[0] in ("added", "removed"):
+        return _change_style(palette, name)
+    if name == "block":
+        return Style(bgcolor=Color.parse(palette.surface).rich_color)
+    if name.startswith("@"):
+        return Style(color=Color.parse(palette.accent(name[1:])).rich_color)
+    return Style(color=Color.parse(getattr(palette, name)).rich_color)
+
+
 def _change_style(palette: Palette, name: str) -> Style:
-    """A tint of the background. The terminal's own colours cannot be mixed, so there a changed word is reversed."""
-    side, _, is_word = name.partition("-")
+    """Return the style of a diff's `added` or `removed` line, or with a suffix of a changed word in it.
+
+    It is a tint of the background. The terminal's own colours cannot be mixed, so there a changed word is reversed.
+    """
+    side, _, suffix = name.partition("-")
+    is_word = bool(suffix)
     colour = Color.parse(palette.success if side == "added" else palette.error)
     if palette.background.startswith("ansi") or colour.ansi is not None:
-        return Style(color=colour.rich_color, reverse=bool(is_word) or None)
-    tint = Color.parse(palette.background).blend(colour, 0.32 if is_word else 0.12).rich_color
-    return Style(bgcolor=tint, color=Color.parse(palette.foreground).rich_color if is_word else None)
+        return Style(color=colour.rich_color, reverse=is_word or None)
+    background = Color.parse(palette.background)
+    if is_word:
+        foreground = Color.parse(palette.foreground)
+        return Style(bgcolor=background.blend(colour, _WORD_TINT).rich_color, color=foreground.rich_color)
+    return Style(bgcolor=background.blend(colour, _LINE_TINT).rich_color)
+
+
+def _checked_colours(value: object) -> object:
+    """Tidy and check each colour in a value of a theme's file. Other values stay, for msgspec to judge."""
+    if isinstance(value, list):
+        return [_checked_colours(each) for each in value]
+    if not isinstance(value, str):
+        return value
+    colour = value.strip().lower()
+    Color.parse(colour)
+    return colour
 
 
 def _load(path: Path) -> Palette:
-    """What a file leaves out comes from the built-in dark or light theme."""
+    """Read a theme's file. What it leaves out comes from the built-in dark or light theme."""
     table = {key.strip().lower(): value for key, value in read_toml(path).items()}
-    base = read_toml(_BUILT_IN / ("light.toml" if table.get("dark") is False else "dark.toml"))
+    base_name = "light.toml" if table.get("dark") is False else "dark.toml"
+    values = read_toml(_BUILT_IN_FOLDER / base_name)
     try:
-        for key in table.keys() - base.keys():
-            raise unknown("key", key, base)
         for key, value in table.items():
-            colours = [
-                each.strip().lower()
-                for each in (value if isinstance(value, list) else [value])
-                if isinstance(each, str)
-            ]
-            for colour in colours:
-                Color.parse(colour)
-            table[key] = colours[0] if isinstance(value, str) else colours or value
-        return msgspec.convert(base | table | {"name": path.stem.lower().replace(" ", "-").replace(".", "-")}, Palette)
+            if key not in values:
+                raise unknown("key", key, values)
+            values[key] = _checked_colours(value)
+        values["name"] = path.stem.lower().replace(" ", "-").replace(".", "-")
+        return msgspec.convert(values, Palette)
     except (UsageError, ColorParseError, msgspec.ValidationError) as error:
         raise UsageError(f"{path}: {error}") from None
 
 
 def load_palettes() -> dict[str, Palette]:
-    paths = [*sorted(_BUILT_IN.glob("*.toml")), *sorted(config_path().with_name("themes").glob("*.toml"))]
-    return {palette.name: palette for palette in map(_load, paths)}
+    """Return the built-in themes and the user's, by name. One of the user's replaces a built-in one of its name."""
+    built_in = sorted(_BUILT_IN_FOLDER.glob("*.toml"))
+    users = sorted(config_path().with_name("themes").glob("*.toml"))
+    palettes = [_load(path) for path in [*built_in, *users]]
+    return {palette.name: palette for palette in palettes}

@@ -1,6 +1,6 @@
-"""The window's side of a task: which pane is current, which get the next prompt, and what they are called.
+"""The window's side of a task: which pane is current, which panes get the next prompt, and what they are called.
 
-Everything else about the task is the engine's. It is read from the client's view, and changed by commands.
+Everything else about the task belongs to the engine. It is read from the client's view, and changed by commands.
 """
 
 import random
@@ -17,54 +17,67 @@ from agentshell_core.model.commands.live import AddSession, CloseTask, Configure
 from agentshell_core.model.commands.work import CreateSample
 from agentshell_core.model.comparison import Candidate, Comparison
 from agentshell_core.model.errors import UsageError
+from agentshell_core.model.feedback import Comment
 from agentshell_core.model.rules import Policy
 from agentshell_core.model.state import Isolation
 from agentshell_core.model.text import one_line
 from agentshell_core.model.views import SessionView, TaskView
 
-from .reading import Reading
+from .diff_reading import DiffReading
 from .startup import Startup
 
 
 class Workbench:
+    """Holds what only the window knows about one task. Call `changed` after a change, to have the screens redrawn."""
+
     def __init__(self, client: HostClient, task: TaskView, startup: Startup, on_change: Callable[[], None]) -> None:
-        self.client, self.task, self.startup, self.changed = client, task, startup, on_change
+        self.client = client
+        self.task = task
+        self.startup = startup
+        self.changed = on_change
         self.agents: list[AgentInfo] = []
-        self.attachments: list[tuple[str, str]] = []  # Each with its label. They go with the next prompt.
-        self.blind = False  # The panes are called A, B and so on, until the user picks.
+        self.attachments: list[tuple[str, str]] = []  # Each is a label and a text. They go with the next prompt.
+        self.blind = False  # While it is on, the panes are called Agent A, Agent B and so on.
         self.current: SessionView | None = None
-        self.draft = ""  # Its unsent prompt, while another task is on screen.
-        self.has_unseen_end = False
-        self.reading = Reading()
-        self._order: list[str] = []
+        self.draft = ""  # The unsent prompt, while another task is on screen.
+        self.has_unseen_end = False  # A turn has ended while another task was on screen.
+        self.reading = DiffReading()
+        self._pane_order: list[str] = []
         self._targeted: set[str] = set()
 
     @classmethod
     async def start(cls, client: HostClient, startup: Startup, on_change: Callable[[], None]) -> "Workbench":
-        """The window's first task. It has no panes yet."""
-        cwd = await client.call(CreateSample(startup.cwd)) if startup.demo else startup.cwd
-        task = await client.call(_opening(startup, cwd))
-        bench = cls(client, client.view.tasks[task], startup, on_change)
+        """Open the window's first task, without panes."""
+        cwd = startup.cwd
+        if startup.demo:
+            cwd = await client.call(CreateSample(startup.cwd))
+        task_id = await client.call(_open_task_command(startup, cwd))
+        bench = cls(client, client.view.tasks[task_id], startup, on_change)
         await bench.refresh_agents()
         return bench
 
     async def start_another(self, client: HostClient, cwd: str) -> "Workbench":
-        """It has the options that the window was opened with, and this task's agents and denies.
+        """Open a task with the options that the window was started with, and with this task's agents and denies.
 
-        What belongs to one repository, such as the check, comes along only within that.
+        What belongs to one repository, such as the check, comes along only if the new task works in the same folder.
         """
-        opening, is_same_place = _opening(self.startup, cwd), (client, cwd) == (self.client, self.cwd)
-        options = opening.options if is_same_place else opening.options.after("another project")
+        command = _open_task_command(self.startup, cwd)
+        options = command.options
+        check = None
+        if client is self.client and cwd == self.cwd:
+            check = self.comparison.check or ""
+        else:
+            options = options.after("another project")
         if self.policy.sandbox:
             options = replace(options, sandbox=True)
-        check = (self.comparison.check or "") if is_same_place else None
-        task = await client.call(replace(opening, options=options, check=check, more_denies=self.policy.deny))
-        bench = Workbench(client, client.view.tasks[task], self.startup, self.changed)
+        task_id = await client.call(replace(command, options=options, check=check, more_denies=self.policy.deny))
+
+        bench = Workbench(client, client.view.tasks[task_id], self.startup, self.changed)
         try:
             await bench.refresh_agents()
             await bench.open_panes([each.label for each in self.task.sessions if each.state.role != "reviewer"])
         except UsageError:
-            await client.call(CloseTask(task))
+            await client.call(CloseTask(task_id))
             raise
         return bench
 
@@ -72,37 +85,49 @@ class Workbench:
         self.agents = await self.client.call(ListAgents())
 
     async def open_panes(self, specs: list[str], last_time: Sequence[str] = ()) -> None:
-        """With no `specs`: the default agents, or else those of `last_time`, or else all that are installed."""
-        config, installed = self.startup.config, [each.name for each in self.installed]
-        still_there = [spec for spec in last_time if spec.partition(":")[0] in installed]
-        for spec in specs or config.expand(config.default_agents) or still_there or installed:
-            session = await self.client.call(AddSession(self.task.id, spec))
-            await self.client.call(Configure(session))  # It refuses an option that the agent cannot honour.
+        """Open a pane for each spec. With none, use the default agents, those of `last_time`, or all installed ones."""
+        config = self.startup.config
+        installed = [agent.name for agent in self.installed]
+        still_installed = [spec for spec in last_time if spec.partition(":")[0] in installed]
+        for spec in specs or config.expand(config.default_agents) or still_installed or installed:
+            session_id = await self.client.call(AddSession(self.task.id, spec))
+            await self.client.call(Configure(session_id))  # This refuses an option that the agent cannot honour.
         self.follow_task()
 
     def take_back(self, prompts: list[str]) -> None:
-        new = [prompt for prompt in prompts if prompt not in self.draft]
-        self.draft = "\n\n".join(filter(None, [*new, self.draft]))
+        """Put unsent prompts in front of the draft, unless it holds them already."""
+        parts = [prompt for prompt in prompts if prompt not in self.draft]
+        if self.draft:
+            parts.append(self.draft)
+        self.draft = "\n\n".join(parts)
 
     # The task.
 
     @property
     def key(self) -> tuple[str | None, str]:
-        """Its host and its id."""
+        """The task's host and its id, which together identify it."""
         return self.client.host, self.task.id
 
     @property
     def place(self) -> str:
-        return f"{self.client.host}:{self.cwd}" if self.client.host else self.cwd
+        """The task's folder, as `host:folder` if it is on another machine."""
+        if self.client.host:
+            return f"{self.client.host}:{self.cwd}"
+        return self.cwd
 
     @property
     def way_back(self) -> str | None:
-        """The command that opens this task again."""
-        host = ["--host", self.client.host] if self.client.host else []
+        """The command that opens this task again, if there is anything to come back to."""
         used = [session for session in self.sessions if session.transcript.turns]
         if self.is_busy and self.can_be_left:
-            return shlex.join(["agentshell", "attach", self.task.id, *host])
-        return shlex.join(["agentshell", "resume", used[0].id, *host]) if used and not self.is_ephemeral else None
+            words = ["agentshell", "attach", self.task.id]
+        elif used and not self.is_ephemeral:
+            words = ["agentshell", "resume", used[0].id]
+        else:
+            return None
+        if self.client.host:
+            words += ["--host", self.client.host]
+        return shlex.join(words)
 
     @property
     def is_unused(self) -> bool:
@@ -119,7 +144,7 @@ class Workbench:
 
     @property
     def can_be_left(self) -> bool:
-        """It goes on without this window, and its result is kept."""
+        """Whether the task goes on without this window, and its result is kept."""
         return self.client.link.dial.outlives_us and not self.is_ephemeral
 
     @property
@@ -131,21 +156,18 @@ class Workbench:
         return self.task.state.policy
 
     @property
-    def comparison(self) -> Comparison:
-        return self.task.comparison
-
-    @property
     def is_busy(self) -> bool:
         return self.task.is_busy
 
     @property
     def toggled_isolation(self) -> Isolation:
-        """Worktrees for all while any pane would work in the user's own files. Otherwise none."""
+        """The isolation that its key switches to: worktrees for all if any pane works in the user's files, else off."""
         task = self.task
-        if task.state.isolation != "off":
-            has_pane_to_move = task.state.in_git and any(map(task.works_in_own_files, task.sessions))
-            return "always" if has_pane_to_move else "off"
-        return "always" if task.state.in_git else _isolation_when_on(self.startup)
+        if task.state.isolation == "off":
+            return "always" if task.state.in_git else _isolation_when_on(self.startup)
+        if task.state.in_git and any(task.works_in_own_files(session) for session in task.sessions):
+            return "always"
+        return "off"
 
     @property
     def installed(self) -> list[AgentInfo]:
@@ -154,39 +176,73 @@ class Workbench:
     def agent_named(self, name: str) -> AgentInfo | None:
         return next((agent for agent in self.agents if agent.name == name), None)
 
+    # Candidates.
+
+    @property
+    def comparison(self) -> Comparison:
+        return self.task.comparison
+
+    @property
+    def current_candidate(self) -> Candidate | None:
+        """The candidate that the compare screen and the diff screen are on."""
+        return self.reading.current(self.comparison)
+
+    def comments_on(self, candidate: Candidate) -> list[Comment]:
+        return [comment for comment in self.comparison.comments if comment.candidate == candidate.result.id]
+
     # Panes.
 
     @property
     def sessions(self) -> list[SessionView]:
-        """In the order of their panes."""
-        return [session for session in map(self.task.session, self._order) if session]
+        """The task's sessions, in the order of their panes."""
+        sessions = [self.task.session(session_id) for session_id in self._pane_order]
+        return [session for session in sessions if session]
 
     def session(self, session_id: str) -> SessionView | None:
         return self.task.session(session_id)
 
     def follow_task(self) -> None:
         """Give each of the task's sessions a pane. A new one gets prompts if all the others do."""
-        self.task = self.client.view.tasks.get(self.task.id, self.task)  # A host that was away sends it anew.
-        present, earlier = [session.id for session in self.task.sessions], self._order
-        staying, new = [each for each in earlier if each in present], [each for each in present if each not in earlier]
+        self.task = self.client.view.tasks.get(self.task.id, self.task)  # A host that was away sends the task anew.
+        earlier = self._pane_order
+        present = [session.id for session in self.task.sessions]
+        staying = [session_id for session_id in earlier if session_id in present]
+        new = [session_id for session_id in present if session_id not in earlier]
+
         if self._targeted.issuperset(staying):
-            self._targeted |= set(new)
-        self._targeted = self._targeted & set(present) or set(present)
-        self._order = staying + new if self.blind else present
-        if self.current is None or self.current.id not in present:
-            place = earlier.index(self.current.id) if self.current else 0
-            self.current = self.sessions[min(place, len(present) - 1)] if present else None
-        else:
-            self.current = self.session(self.current.id)
+            self._targeted.update(new)
+        self._targeted.intersection_update(present)
+        if not self._targeted:
+            self._targeted = set(present)
+
+        self._pane_order = present
+        if self.blind:  # The shuffled order must stay, since the task's own would give the agents away.
+            self._pane_order = staying + new
+        self.current = self._current_after_change(earlier)
+
+    def _current_after_change(self, earlier_order: list[str]) -> SessionView | None:
+        """Return the current session, or the one that has taken its place if it has closed."""
+        sessions = self.sessions
+        if not sessions:
+            return None
+        if self.current is None:
+            return sessions[0]
+        if self.current.id in self._pane_order:
+            return self.session(self.current.id)
+        place = earlier_order.index(self.current.id)
+        return sessions[min(place, len(sessions) - 1)]
 
     def select(self, session_id: str, *, alone: bool = False) -> None:
         """Make a pane the current one. `alone` also makes it the only target."""
-        if session := self.session(session_id):
-            self.current = session
-            self._targeted = {session_id} if alone else self._targeted
-            self.changed()
+        session = self.session(session_id)
+        if session is None:
+            return
+        self.current = session
+        if alone:
+            self._targeted = {session_id}
+        self.changed()
 
-    # Targets.
+    # Targets: the panes that get the next prompt.
 
     @property
     def targets(self) -> list[SessionView]:
@@ -200,46 +256,55 @@ class Workbench:
         self.changed()
 
     def set_targeted(self, session_id: str, targeted: bool) -> None:
-        self._targeted = self._targeted | {session_id} if targeted else self._targeted - {session_id}
+        if targeted:
+            self._targeted.add(session_id)
+        else:
+            self._targeted.discard(session_id)
         self.changed()
 
-    # Names.
+    # Names and colours.
 
     def set_blind(self, blind: bool) -> None:
+        """Hide the agents' names and shuffle their panes, or show them again."""
         self.blind = blind
         if blind:
-            random.shuffle(self._order)
+            random.shuffle(self._pane_order)
         self.follow_task()
         self.changed()
 
     def name_of(self, session: SessionView) -> str:
-        if self.blind and session.id in self._order:
-            return f"Agent {chr(ord('A') + self._order.index(session.id) % 26)}"
+        """Return a session's display name. In blind mode it is a letter."""
+        if self.blind and session.id in self._pane_order:
+            letter = chr(ord("A") + self._pane_order.index(session.id) % 26)
+            return f"Agent {letter}"
         return session.label
 
     def candidate_name(self, candidate: Candidate) -> tuple[str, str]:
-        """With its style."""
+        """Return a candidate's display name and its style. In blind mode the name is a letter."""
         session = self.session(candidate.result.id)
         if candidate.is_selection:
             return candidate.label, "primary"
         if self.blind:
-            return (self.name_of(session) if session else "A closed pane"), "primary"
-        return one_line(candidate.label, 28), self.accent(session) if session else f"@{candidate.result.agent}"
+            name = self.name_of(session) if session else "A closed pane"
+            return name, "primary"
+        style = self.accent(session) if session else f"@{candidate.result.agent}"
+        return one_line(candidate.label, 28), style
 
     def colour_key(self, session: SessionView) -> str | None:
-        """What the palette knows its colour by. None while that would give it away."""
+        """Return the name under which the palette has a session's colour, or None if that would give it away."""
         if self.blind:
             return None
-        # The demo's agents differ only by model.
-        return re.sub(r"[^\w:]", "", session.label) if session.agent.is_scripted else session.agent.name
+        if session.agent.is_scripted:  # The demo's agents differ only by model.
+            return re.sub(r"[^\w:]", "", session.label)
+        return session.agent.name
 
     def accent(self, session: SessionView) -> str:
-        """As a style."""
+        """Return the style that shows text in a session's colour."""
         key = self.colour_key(session)
         return f"@{key}" if key else "primary"
 
 
-def _opening(startup: Startup, cwd: str) -> OpenTask:
+def _open_task_command(startup: Startup, cwd: str) -> OpenTask:
     return OpenTask(
         cwd,
         startup.options.after("restart"),

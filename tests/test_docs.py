@@ -13,9 +13,10 @@ from agentshell_core.model.agents import abilities, capabilities
 from agentshell_core.model.options import OPTION_TABLE, SESSION_OPTIONS
 from agentshell_core.model.request import Request
 from agentshell_core.model.rules import ACCESS_LEVELS, KINDS, PRESETS, Policy, parse_rules
+from agentshell_tui.actions.catalog import ACTION_GROUPS
 from agentshell_tui.cli import agentshell
 from agentshell_tui.cli.guide import PAGES
-from agentshell_tui.keys import ACTIONS, Keymap
+from agentshell_tui.keymap import Keymap
 
 from .conformance.test_abilities import PROVEN
 from .helpers import ROOT, cli_json
@@ -26,12 +27,11 @@ DOCUMENTS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def keys():
-    keymap = Keymap({})
+    keymap = Keymap({}, ACTION_GROUPS)
     rows = [
         [f"`{name}`", ", ".join(keymap.labels(name)), f"`/{each.slash}`" if each.slash else "", each.title]
-        for scope, actions in ACTIONS.items()
-        for each in actions
-        for name in [f"{scope}.{each.name}"]
+        for scope in ACTION_GROUPS
+        for name, each in keymap.actions_in(scope).items()
     ]
     return [["Id", "Keys", "Slash", "Does"], *rows]
 

@@ -1,99 +1,93 @@
-"""F2: the open panes, and the agents that could have one."""
+"""The agents screen: the open panes, and the agents that could have one."""
 
 from textual.app import ComposeResult
 
 from agentshell_core.model.agents import AgentInfo, feature_names
-from agentshell_core.model.commands.live import AddSession
 from agentshell_core.model.text import one_line
 from agentshell_core.model.views import SessionView
 
-from ..keys import bindings
 from ..render.rows import Span
 from ..render.status import status_of
 from ..widgets.label import KeyBar, Label
-from . import session_actions
 from .base import Page, Table
-from .pickers import pick_model
 
-_WIDE = 120  # From here on there is room to say what each agent can do.
+AgentsRow = SessionView | AgentInfo | str
+"""A row is an open pane, an agent, or the name of a line-up."""
+
+_WIDE = 120  # From this width on, there is room to say what each agent can do.
 
 
 class AgentsScreen(Page):
     SCOPES = ("agents",)
-    BINDINGS = bindings("agents")
     DEFAULT_CSS = "AgentsScreen Table { height: 1fr; margin-top: 1; overflow-x: hidden; }"
 
     def __init__(self) -> None:
         super().__init__()
         self._table = Table()
-        self._rows: list[SessionView | AgentInfo | str] = []
+        self._rows: list[AgentsRow] = []
 
     def compose(self) -> ComposeResult:
         yield Label(("Agents", "bold"), ("  Enter adds an agent, or goes to a pane", "muted"), classes="title")
-        yield from (self._table, KeyBar("agents"))
+        yield self._table
+        yield KeyBar("agents")
 
     def on_mount(self) -> None:
         self.redraw()
-        self.load("agents", self._look_again)
+        self.load("agents", self._refresh_agents)
 
-    async def _look_again(self) -> None:
+    async def _refresh_agents(self) -> None:
         await self.bench.refresh_agents()
         self.redraw()
 
-    def _cells(self, number: int, item: SessionView | AgentInfo | str) -> list[Span]:
-        bench = self.bench
-        if isinstance(item, SessionView):
-            gets = ("☑ gets prompts", "") if bench.is_targeted(item) else ("☐ left out", "muted")
-            name = (one_line(bench.name_of(item), 30), bench.accent(item))
-            return [(f"pane {number}", "bold"), name, status_of(item).span, gets]
-        if isinstance(item, str):
-            members = one_line(", ".join(bench.startup.config.lineups[item]))
-            return [("add", "muted"), (item, "bold"), ("line-up", "muted"), (members, "")]
-        if item.is_installed:
-            about = item.label + ("" if item.tested_version else " (unverified)")
-            about = f"{about:<14} {', '.join(feature_names(item))}" if self.app.size.width >= _WIDE else about
-            return [("add", "muted"), (item.name, f"@{item.name}"), ("✓ installed", "success"), (about, "")]
-        return [("", ""), (item.name, f"@{item.name}"), ("✗ missing", "muted"), (item.fix, "muted")]
+    @property
+    def chosen(self) -> AgentsRow | None:
+        """The row under the cursor."""
+        if not self._rows:
+            return None
+        return self._rows[self._table.at]
+
+    async def on_data_table_row_selected(self) -> None:
+        chosen = self.chosen
+        if isinstance(chosen, SessionView):
+            self.bench.select(chosen.id)
+            self.go_back()
+        else:
+            await self.ui.perform("agents.add")
 
     def redraw(self) -> None:
-        bench, cursor = self.bench, self._chosen
-        usable = sorted((agent for agent in bench.agents if agent.is_installed), key=lambda agent: agent.is_scripted)
+        bench = self.bench
+        chosen = self.chosen
+        installed = [agent for agent in bench.agents if agent.is_installed]
+        installed.sort(key=lambda agent: agent.is_scripted)
         missing = [agent for agent in bench.agents if not agent.is_installed]
-        self._rows = [*bench.sessions, *usable, *bench.startup.config.lineups, *missing]
-        rows = [[self.text(cell) for cell in self._cells(number, item)] for number, item in enumerate(self._rows, 1)]
+        self._rows = [*bench.sessions, *installed, *bench.startup.config.lineups, *missing]
+
         header = [self.text((title, "")) for title in ("", "Agent", "State", "")]
-        self._table.fill(header, rows, self._rows.index(cursor) if cursor in self._rows else None)
+        rows = [[self.text(cell) for cell in self._cells(number, row)] for number, row in enumerate(self._rows, 1)]
+        cursor = self._rows.index(chosen) if chosen in self._rows else None
+        self._table.fill(header, rows, cursor)
 
-    @property
-    def _chosen(self) -> SessionView | AgentInfo | str | None:
-        return self._rows[self._table.at] if self._rows else None
+    def _cells(self, number: int, row: AgentsRow) -> list[Span]:
+        if isinstance(row, SessionView):
+            return self._pane_cells(number, row)
+        if isinstance(row, AgentInfo):
+            return self._agent_cells(row)
+        members = one_line(", ".join(self.bench.startup.config.lineups[row]))
+        return [("add", "muted"), (row, "bold"), ("line-up", "muted"), (members, "")]
 
-    def on_data_table_row_selected(self) -> None:
-        if isinstance(session := self._chosen, SessionView):
-            self.bench.select(session.id)
-            self.action_back()
-        else:
-            self.action_add()
+    def _pane_cells(self, number: int, session: SessionView) -> list[Span]:
+        bench = self.bench
+        name = (one_line(bench.name_of(session), 30), bench.accent(session))
+        targeting = ("☑ gets prompts", "") if bench.is_targeted(session) else ("☐ left out", "muted")
+        return [(f"pane {number}", "bold"), name, status_of(session).span, targeting]
 
-    def action_add(self) -> None:
-        item = self._chosen
-        spec = item.label if isinstance(item, SessionView) else item.name if isinstance(item, AgentInfo) else item
-        self.attempt(session_actions.add(self, spec or ""))
-
-    def action_model(self) -> None:
-        if isinstance(item := self._chosen, SessionView):
-            self.attempt(session_actions.set_model(self, item))
-        elif isinstance(item, AgentInfo):
-            self.attempt(self._add_with_model(item))
-
-    async def _add_with_model(self, agent: AgentInfo) -> None:
-        if (model := await pick_model(self, agent.name)) is not None:
-            await self.call(AddSession(self.bench.task.id, f"{agent.name}:{model}"))
-
-    def action_target(self) -> None:
-        if isinstance(session := self._chosen, SessionView):
-            self.bench.set_targeted(session.id, not self.bench.is_targeted(session))
-
-    def action_close(self) -> None:
-        if isinstance(session := self._chosen, SessionView):
-            self.attempt(session_actions.close(self, session))
+    def _agent_cells(self, agent: AgentInfo) -> list[Span]:
+        name = (agent.name, f"@{agent.name}")
+        if not agent.is_installed:
+            return [("", ""), name, ("✗ missing", "muted"), (agent.fix, "muted")]
+        about = agent.label
+        if not agent.tested_version:
+            about += " (unverified)"
+        if self.app.size.width >= _WIDE:
+            about = f"{about:<14} {', '.join(feature_names(agent))}"
+        return [("add", "muted"), name, ("✓ installed", "success"), (about, "")]

@@ -1,4 +1,4 @@
-"""Small questions over a screen. Each gives None when the user presses Esc."""
+"""Small questions over a screen. Each answers None when the user presses Esc."""
 
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
@@ -19,10 +19,19 @@ from ..widgets.label import Label, styled
 from ..widgets.text_box import TextBox
 
 T = TypeVar("T")
-Choice = tuple[str | Sequence[Span], T]
+
+_MAX_CHOICES_WITHOUT_FILTER = 7
+
+
+def _as_spans(text: str | Sequence[Span]) -> list[Span]:
+    if isinstance(text, str):
+        return [(text, "")]
+    return list(text)
 
 
 class Dialog(ModalScreen[T | None], Generic[T]):
+    """A frame with a title and some text. A subclass adds its widgets in `content`."""
+
     BINDINGS = [Binding("escape", "dismiss", priority=True)]
     DEFAULT_CSS = """
     Dialog { align: center middle; background: $background 55%; }
@@ -42,43 +51,55 @@ class Dialog(ModalScreen[T | None], Generic[T]):
 
     def __init__(self, title: str, body: str | Sequence[Span] = "") -> None:
         super().__init__()
-        self._heading, self._body = title, body
+        self._heading = title
+        self._body = body
 
     def compose(self) -> ComposeResult:
         with Vertical() as frame:
-            frame.border_title, frame.border_subtitle = styled(self, [(one_line(self._heading), "")]), "Esc closes"
+            frame.border_title = styled(self, [(one_line(self._heading), "")])
+            frame.border_subtitle = "Esc closes"
             if self._body:
-                yield Label(*([(self._body, "")] if isinstance(self._body, str) else self._body), classes="body")
+                yield Label(*_as_spans(self._body), classes="body")
             yield from self.content()
 
     def content(self) -> ComposeResult:
         yield from ()
 
     def dismiss(self, result: T | None = None) -> AwaitComplete:
-        """Keys arrive in bursts, and a second answer would close the screen below."""
-        return super().dismiss(result) if self.is_active else AwaitComplete()
+        """Close with an answer, but only once. Keys arrive in bursts, and a second would close the screen below."""
+        if not self.is_active:
+            return AwaitComplete()
+        return super().dismiss(result)
 
     def on_click(self, event: Click) -> None:
-        if self.is_active and self.get_widget_at(event.screen_x, event.screen_y)[0] is self:
+        """Close at a click outside the frame."""
+        if not self.is_active:
+            return
+        clicked, _ = self.get_widget_at(event.screen_x, event.screen_y)
+        if clicked is self:
             self.dismiss(None)
 
 
-class _Choices(OptionList):
+class _ChoiceList(OptionList):
     def on_click(self, event: Click) -> None:
-        """A click may come for a row that the filter has just taken away."""
+        """Ignore a click on a row that the filter has just taken away."""
         if event.style.meta.get("option", 0) >= self.option_count:
             event.prevent_default()
 
 
-class Choose(Dialog[T]):
-    """With `typed`, whatever is in the filter is a choice too."""
+class ChoiceDialog(Dialog[T]):
+    """Lets the user choose among pairs of a label and a value, and answers with the value.
 
-    BINDINGS = [Binding("up", "move(-1)", priority=True), Binding("down", "move(1)", priority=True)]
+    `typed` turns whatever is in the filter into one more choice. `preview` is called with each value that the cursor
+    reaches, and `start` is where the cursor begins. `filters` shows the filter even for a short list.
+    """
+
+    BINDINGS = [Binding("up", "up", priority=True), Binding("down", "down", priority=True)]
 
     def __init__(
         self,
         title: str,
-        choices: Sequence[Choice[T]],
+        choices: Sequence[tuple[str | Sequence[Span], T]],
         body: str | Sequence[Span] = "",
         *,
         typed: Callable[[str], T] | None = None,
@@ -87,53 +108,63 @@ class Choose(Dialog[T]):
         filters: bool = False,
     ) -> None:
         super().__init__(title, body)
-        self._all = [([(label, "")] if isinstance(label, str) else list(label), value) for label, value in choices]
-        self._shown, self._typed, self._preview, self._start = self._all, typed, preview, start
-        self._filters = filters or bool(typed) or len(self._all) > 7
-        self._list = _Choices(compact=True)
+        self._all = [(_as_spans(label), value) for label, value in choices]
+        self._shown = self._all
+        self._typed = typed
+        self._preview = preview
+        self._start = start
+        self._has_filter = filters or typed is not None or len(choices) > _MAX_CHOICES_WITHOUT_FILTER
+        self._list = _ChoiceList(compact=True)
 
     def content(self) -> ComposeResult:
-        if self._filters:
-            yield Input(
-                placeholder="Type to filter, or any other name" if self._typed else "Type to filter", compact=True
-            )
+        if self._has_filter:
+            placeholder = "Type to filter, or any other name" if self._typed else "Type to filter"
+            yield Input(placeholder=placeholder, compact=True)
         yield self._list
 
     def on_mount(self) -> None:
         self._fill(self._start)
 
     def _fill(self, highlighted: int) -> None:
-        self._list.set_options([styled(self, spans) for spans, _ in self._shown])
+        self._list.set_options([styled(self, label) for label, _ in self._shown])
         self._list.highlighted = highlighted if self._shown else None
 
     def on_input_changed(self, event: Input.Changed) -> None:
         words = event.value.lower().split()
-        self._shown = [
-            each for each in self._all if all(word in "".join(t for t, _ in each[0]).lower() for word in words)
-        ]
+        self._shown = [(label, value) for label, value in self._all if _has_all_words(label, words)]
         if self._typed and words:
-            self._shown.append(([("Use ", "muted"), (event.value.strip(), "")], self._typed(event.value.strip())))
+            text = event.value.strip()
+            self._shown.append(([("Use ", "muted"), (text, "")], self._typed(text)))
         self._fill(0)
 
-    def action_move(self, step: int) -> None:
-        if step > 0:
-            self._list.action_cursor_down()
-        else:
-            self._list.action_cursor_up()
+    def action_up(self) -> None:
+        self._list.action_cursor_up()
+
+    def action_down(self) -> None:
+        self._list.action_cursor_down()
 
     def on_input_submitted(self) -> None:
         self._list.action_select()
 
     def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
         if self._preview and event.option_index < len(self._shown):
-            self._preview(self._shown[event.option_index][1])
+            _, value = self._shown[event.option_index]
+            self._preview(value)
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         if event.option_index < len(self._shown):
-            self.dismiss(self._shown[event.option_index][1])
+            _, value = self._shown[event.option_index]
+            self.dismiss(value)
 
 
-class Enter(Dialog[str]):
+def _has_all_words(label: list[Span], words: list[str]) -> bool:
+    text = "".join(part for part, _ in label).lower()
+    return all(word in text for word in words)
+
+
+class LineDialog(Dialog[str]):
+    """Asks for one line of text."""
+
     def __init__(self, title: str, value: str = "", body: str = "") -> None:
         super().__init__(title, body)
         self._value = value
@@ -145,8 +176,8 @@ class Enter(Dialog[str]):
         self.dismiss(event.value.strip())
 
 
-class Write(Dialog[str]):
-    """For text that may have several lines."""
+class TextDialog(Dialog[str]):
+    """Asks for text that may have several lines."""
 
     BINDINGS = [Binding("enter", "submit", priority=True), Binding("shift+enter,ctrl+j", "newline", priority=True)]
 
@@ -156,7 +187,8 @@ class Write(Dialog[str]):
         self._text.cursor_blink = False
 
     def content(self) -> ComposeResult:
-        yield from (self._text, Label(("Enter when it is written. Ctrl+J adds a line.", "muted")))
+        yield self._text
+        yield Label(("Enter when it is written. Ctrl+J adds a line.", "muted"))
 
     def on_mount(self) -> None:
         self._text.move_cursor(self._text.document.end)
@@ -168,7 +200,9 @@ class Write(Dialog[str]):
         self.dismiss(self._text.text.strip())
 
 
-class Read(Dialog[None]):
+class InfoDialog(Dialog[None]):
+    """Shows text that can be scrolled, and asks nothing."""
+
     def __init__(self, title: str, spans: Sequence[Span]) -> None:
         super().__init__(title)
         self._spans = spans
@@ -178,8 +212,11 @@ class Read(Dialog[None]):
 
 
 async def ask(node: DOMNode, dialog: Dialog[T]) -> T | None:
+    """Show a dialog and wait for its answer. The caller must run in a worker, as actions do."""
     return await node.app.push_screen_wait(dialog)
 
 
 async def confirm(node: DOMNode, title: str, body: str, yes: str) -> bool:
-    return bool(await ask(node, Choose(title, [(yes, True), ("Cancel", False)], body)))
+    """Offer the choice labelled `yes`, and Cancel. Return whether the user chose the first."""
+    answer = await ask(node, ChoiceDialog(title, [(yes, True), ("Cancel", False)], body))
+    return bool(answer)

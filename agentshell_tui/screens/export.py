@@ -1,60 +1,47 @@
-"""Exporting sessions from any screen."""
+"""The dialog that asks what an export includes, and where it goes."""
 
-import json
+from typing import NamedTuple
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Button, Checkbox
 
-from agentshell_core.client.local import write_output
-from agentshell_core.model.commands.stored import Export, ExportSettings
-from agentshell_core.model.text import plural
+from agentshell_core.model.commands.stored import ExportSettings
 
-from .base import Page
-from .dialogs import Dialog, ask
-from .pickers import pick_file
+from .dialogs import Dialog
+
+_BUTTONS = {"md": "Save Markdown", "json": "Save JSON", "copy": "Copy Markdown"}
 
 
-class _Tick(Checkbox):
-    """Textual's own shows its state by colour alone."""
+class ExportAnswer(NamedTuple):
+    destination: str  # A file's extension, or `copy` for the clipboard.
+    settings: ExportSettings
+
+
+class _MarkedCheckbox(Checkbox):
+    """Shows an X only while it is ticked. Textual's own checkbox shows its state by colour alone."""
 
     def on_checkbox_changed(self) -> None:
         self.BUTTON_INNER = "X" if self.value else " "
         self.refresh()
 
 
-class _ExportDialog(Dialog[tuple[str, ExportSettings]]):
+class ExportDialog(Dialog[ExportAnswer]):
     AUTO_FOCUS = "Button"
     DEFAULT_CSS = """
-    _ExportDialog Horizontal { height: 1; margin: 1 0; }
-    _ExportDialog Button { margin-right: 2; padding: 0 1; background: $panel; }
+    ExportDialog Horizontal { height: 1; margin: 1 0; }
+    ExportDialog Button { margin-right: 2; padding: 0 1; background: $panel; }
     """
 
     def content(self) -> ComposeResult:
         for title in ("Include thinking", "Include tool output", "Mask secrets"):
-            yield _Tick(title, True, compact=True)
+            yield _MarkedCheckbox(title, True, compact=True)
         with Horizontal():
-            for name, title in (("md", "Save Markdown"), ("json", "Save JSON"), ("copy", "Copy Markdown")):
-                yield Button(title, name=name, compact=True)
+            for destination, title in _BUTTONS.items():
+                yield Button(title, name=destination, compact=True)
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
-        thinking, output, mask = (box.value for box in self.query(Checkbox))
-        form = event.button.name or "md"
-        self.dismiss((form, ExportSettings("json" if form == "json" else "markdown", thinking, output, mask)))
-
-
-async def export(page: Page, references: list[str], comparison: str | None = None) -> None:
-    """`references` are the ids of sessions, or that of their `comparison`."""
-    chosen = await ask(page, _ExportDialog("Export the comparison" if comparison else "Export the session"))
-    if chosen is None:
-        return
-    form, settings = chosen
-    exported = await page.call(Export(references, settings))
-    text = exported.content if isinstance(exported.content, str) else json.dumps(exported.content, indent=2) + "\n"
-    masked = f", with {plural(exported.masked, 'secret')} masked" if exported.masked else ""
-    name = f"comparison-{comparison}" if comparison else f"session-{references[0]}"
-    if form == "copy":
-        page.ui.copy(text, f"the Markdown{masked}")
-    elif path := await pick_file(page, "Export to", f"{name}.{form}"):
-        write_output(path, text.encode(), overwrite=True)
-        page.notify(f"Wrote {path}{masked}.")
+        thinking, tool_output, mask = (box.value for box in self.query(Checkbox))
+        destination = event.button.name or "md"
+        settings = ExportSettings("json" if destination == "json" else "markdown", thinking, tool_output, mask)
+        self.dismiss(ExportAnswer(destination, settings))

@@ -1,4 +1,4 @@
-"""F4: one card for each agent, filling in as its probes finish."""
+"""The health screen: one card for each agent, which fills in as its probes finish."""
 
 from functools import partial
 
@@ -10,156 +10,153 @@ from agentshell_core.client.health_report import Fact
 from agentshell_core.model.commands.agents import DescribeMachine, Examine
 from agentshell_core.model.health import Environment, Health
 
-from ..keys import bindings
 from ..render.rows import Span, wrap
 from ..widgets.label import KeyBar, Label, styled
 from .base import Page
-from .mcp import McpScreen
-from .pickers import pick_model
 
-_TONES = {"plain": "", "problem": "error", "remedy": "bold", "caution": "warning"}
-_STATES = {"healthy": ("✓", "success"), "unverified": ("○", "primary"), "missing": ("–", "muted")}
+_TONE_STYLES = {"plain": "", "problem": "error", "remedy": "bold", "caution": "warning"}
+_STATE_MARKS = {"healthy": ("✓", "success"), "unverified": ("○", "primary"), "missing": ("–", "muted")}
+_CARD_WIDTH = 58
+_NAME_WIDTH = 10
 
 
-def _state(health: Health) -> Span:
-    if health.last_turn_succeeded is not None and health.state == "unverified":
-        return (
-            ("✓ worked last time", "success bold")
-            if health.last_turn_succeeded
-            else ("! failed last time", "warning bold")
-        )
-    mark, style = _STATES.get(health.state, ("✗", "error"))
+def _state_of(health: Health) -> Span:
+    if health.state == "unverified" and health.last_turn_succeeded is not None:
+        if health.last_turn_succeeded:
+            return "✓ worked last time", "success bold"
+        return "! failed last time", "warning bold"
+    mark, style = _STATE_MARKS.get(health.state, ("✗", "error"))
     return f"{mark} {health.state.replace('_', ' ')}", f"{style} bold"
 
 
 class Card(Label, can_focus=True):
-    def __init__(self, agent: str | None) -> None:
+    """Shows named facts in a frame."""
+
+    def __init__(self) -> None:
         super().__init__(classes="framed")
-        self.agent = agent
-        self.health: Health | None = None
-        self.busy = False
         self._facts: list[Fact] = []
 
     def fill(self, title: list[Span], facts: list[Fact]) -> None:
-        self.border_title, self._facts = styled(self, title), facts
-        self.on_resize()
+        self.border_title = styled(self, title)
+        self._facts = facts
+        self._wrap_facts()
 
     def on_resize(self) -> None:
+        self._wrap_facts()
+
+    def style_of(self, fact: Fact) -> str:
+        return _TONE_STYLES[fact.tone]
+
+    def _wrap_facts(self) -> None:
+        width = max(20, self.size.width - 1)
         spans: list[Span] = []
-        for name, value, tone in self._facts:
-            style = _TONES[tone]
-            missing = self.health and self.health.state == "missing"
-            for row in wrap(
-                [(f"{name:<10} ", "muted"), (value, "" if missing else style)], max(20, self.size.width - 1), hang=11
-            ):
-                spans += [("\n" if spans else "", ""), *row.margin, *row.spans]
+        for fact in self._facts:
+            line = [(f"{fact.name:<{_NAME_WIDTH}} ", "muted"), (fact.value, self.style_of(fact))]
+            for row in wrap(line, width, hang=_NAME_WIDTH + 1):
+                if spans:
+                    spans.append(("\n", ""))
+                spans += [*row.margin, *row.spans]
         self.show(spans)
 
-    def describe(self, doing: str = "") -> None:
-        agent, health, self.busy = self.agent, self.health, bool(doing)
-        if agent:
-            state = (f"● {doing}…", "primary") if doing or not health else _state(health)
-            version = f" {health.version}" if health and health.version else ""
-            self.fill(
-                [(agent, f"@{agent} bold"), (f"{version}  ", "muted"), state],
-                health_report.facts(health) if health else [],
-            )
+
+class AgentCard(Card):
+    """Shows what the probes have found out about one agent."""
+
+    def __init__(self, agent: str) -> None:
+        super().__init__()
+        self.agent = agent
+        self.health: Health | None = None
+        self.busy = False
+
+    def style_of(self, fact: Fact) -> str:
+        if self.health and self.health.state == "missing":  # An agent that is not installed is no cause for alarm.
+            return ""
+        return super().style_of(fact)
+
+    def show_activity(self, doing: str) -> None:
+        """Say that a probe is running. The last results stay meanwhile."""
+        self.busy = True
+        self._describe((f"● {doing}…", "primary"))
+
+    def show_health(self, health: Health) -> None:
+        self.busy = False
+        self.health = health
+        self._describe(_state_of(health))
+
+    def _describe(self, state: Span) -> None:
+        version = ""
+        facts = []
+        if self.health:
+            facts = health_report.facts(self.health)
+            if self.health.version:
+                version = f" {self.health.version}"
+        self.fill([(self.agent, f"@{self.agent} bold"), (f"{version}  ", "muted"), state], facts)
 
 
 class HealthScreen(Page):
     SCOPES = ("health",)
-    BINDINGS = bindings("health", priority=True)
     AUTO_FOCUS = "Card"
     DEFAULT_CSS = "HealthScreen Grid { height: auto; grid-rows: auto; } HealthScreen Card { min-height: 3; }"
 
     def __init__(self) -> None:
         super().__init__()
-        self.cards: list[Card] = []
-        self._machine = Card(None)
-        self._grid, self._summary = Grid(), Label(classes="note")
+        self.cards: list[AgentCard] = []
         self.environment: Environment | None = None
+        self._machine_card = Card()
+        self._grid = Grid()
+        self._summary = Label(classes="note")
 
     def compose(self) -> ComposeResult:
-        self.cards = [Card(agent.name) for agent in self.bench.agents if agent.is_scripted == self.ui.startup.demo]
-        yield Label(
-            ("Health", "bold"),
-            (f"  These checks are free. Press {self.key('health.live')} to send a trivial prompt.", "muted"),
-            classes="title",
-        )
+        self.cards = [AgentCard(agent.name) for agent in self.bench.agents if agent.is_scripted == self.ui.startup.demo]
+        hint = f"  These checks are free. Press {self.key('health.live')} to send a trivial prompt."
+        yield Label(("Health", "bold"), (hint, "muted"), classes="title")
         yield self._summary
         with VerticalScroll(can_focus=False), self._grid:
-            yield from (*self.cards, self._machine)
+            yield from self.cards
+            yield self._machine_card
         yield KeyBar("health")
 
     def on_mount(self) -> None:
-        self.action_again()
+        self.check_all()
 
     def on_resize(self) -> None:
-        self._grid.styles.grid_size_columns = max(1, self.size.width // 58)
+        self._grid.styles.grid_size_columns = max(1, self.size.width // _CARD_WIDTH)
 
-    def action_again(self) -> None:
+    @property
+    def chosen(self) -> AgentCard | None:
+        """The agent's card that has the focus."""
+        if isinstance(self.focused, AgentCard):
+            return self.focused
+        return None
+
+    def check_all(self) -> None:
+        """Start the checks that cost nothing, for every agent and for the machine."""
         for card in self.cards:
-            self._probe(card)
-        self._machine.fill([("environment  ", "bold"), ("● checking…", "primary")], [])
+            self.probe(card)
+        self._machine_card.fill([("environment  ", "bold"), ("● checking…", "primary")], [])
         self.load("machine", self._describe_machine)
 
     async def _describe_machine(self) -> None:
         self.environment = await self.call(DescribeMachine(self.bench.cwd))
-        self._machine.fill([("environment", "bold")], [Fact(*line) for line in self.environment.lines()])
+        self._machine_card.fill([("environment", "bold")], [Fact(*line) for line in self.environment.lines()])
 
-    def _probe(self, card: Card, *, live: bool = False, model: str | None = None) -> None:
-        card.describe("probing" if live else "checking")
-        self.load(str(id(card)), partial(self._examine, card, live, model))
+    def probe(self, card: AgentCard, *, live: bool = False, model: str | None = None) -> None:
+        """Start examining an agent. A `live` probe also sends it a trivial prompt."""
+        card.show_activity("probing" if live else "checking")
+        self.load(f"agent {card.agent}", partial(self._examine, card, live, model))
 
-    async def _examine(self, card: Card, live: bool, model: str | None) -> None:
-        if card.agent:
-            card.health = await self.call(
-                Examine(card.agent, self.bench.cwd, live, model, sandbox=self.bench.policy.sandbox)
-            )
-            card.describe()
-            self._show_summary()
+    async def _examine(self, card: AgentCard, live: bool, model: str | None) -> None:
+        health = await self.call(Examine(card.agent, self.bench.cwd, live, model, sandbox=self.bench.policy.sandbox))
+        card.show_health(health)
+        self._show_summary()
 
     def _show_summary(self) -> None:
-        """All agents at a glance, since a small window has room for two cards."""
-        by_state: dict[Span, list[str]] = {}
+        """Show all agents' states on one line, since a small window has room for only two cards."""
+        agents_by_state: dict[Span, list[str]] = {}
         for card in self.cards:
             if card.health:
-                by_state.setdefault(_state(card.health), []).append(card.health.agent)
-        self._summary.show(
-            [span for state, names in by_state.items() for span in (state, (f" {', '.join(names)}   ", ""))]
-        )
-
-    def action_live(self) -> None:
-        if isinstance(self.focused, Card) and self.focused.agent:
-            self._probe(self.focused, live=True)
-
-    def action_live_all(self) -> None:
-        for card in self.cards:
-            self._probe(card, live=True)
-
-    def action_live_model(self) -> None:
-        async def probe(card: Card, agent: str) -> None:
-            if (model := await pick_model(self, agent)) is not None and self.is_attached:
-                self._probe(card, live=True, model=model or None)
-
-        if isinstance(self.focused, Card) and self.focused.agent:
-            self.attempt(probe(self.focused, self.focused.agent))
-
-    def action_next(self) -> None:
-        self.focus_next()
-
-    def action_previous(self) -> None:
-        self.focus_previous()
-
-    def action_mcp(self) -> None:
-        self.app.push_screen(McpScreen())
-
-    def action_copy(self) -> None:
-        known = [card.health for card in self.cards if card.health]
-        self.ui.copy(health_report.bug_report(known, self.environment, self.ui.startup.config), "the report")
-
-    def action_attach(self) -> None:
-        if self.environment:
-            self.bench.attachments.append(("environment", self.environment.as_text()))
-            self.bench.changed()
-            self.notify("The environment goes with your next prompt.")
+                agents_by_state.setdefault(_state_of(card.health), []).append(card.health.agent)
+        spans: list[Span] = []
+        for state, agents in agents_by_state.items():
+            spans += [state, (f" {', '.join(agents)}   ", "")]
+        self._summary.show(spans)

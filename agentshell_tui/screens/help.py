@@ -1,37 +1,33 @@
-"""The keys of a screen, for the help page and the palette."""
+"""The dialog that F1 opens: every action that works on the present screen, with its keys."""
 
-from ..keys import ACTIONS, Action, Keymap
+from ..keymap import Keymap
 from ..render.rows import Span, wrap
-from .dialogs import Read
+from .dialogs import InfoDialog
 
 _WIDTH = 69
-_HEADINGS = {
-    "app": "Everywhere",
-    "main": "Panes",
-    "prompt": "In the prompt",
-    "pane": "In a transcript (Tab to get there; drag to select and copy)",
-    "request": "In a request",
-    "mcp": "MCP servers",
-}
+_KEYS_WIDTH = 20
 
 
-def _words(action: Action) -> list[Span]:
-    return [(action.title, ""), (f"  /{action.slash}" if action.slash and "(/" not in action.title else "", "muted")]
+class HelpDialog(InfoDialog):
+    def __init__(self, keymap: Keymap, scopes: tuple[str, ...]) -> None:
+        spans: list[Span] = []
+        for scope in scopes:
+            gap = "\n" if spans else ""
+            spans.append((f"{gap}{keymap.groups[scope].heading}\n", "heading"))
+            for action_id in keymap.actions_in(scope):
+                spans += _describe(keymap, action_id)
+        super().__init__("Keys", spans)
 
 
-def help_dialog(keymap: Keymap, scopes: tuple[str, ...]) -> Read:
+def _describe(keymap: Keymap, action_id: str) -> list[Span]:
+    """Return the lines for one action: its keys, its title and its slash command."""
+    action = keymap.action(action_id)
+    keys = "  ".join(keymap.labels(action_id))
+    line = [(f"{keys:<{_KEYS_WIDTH}} ", "key"), (action.title, "")]
+    title_shows_the_command = "(/" in action.title
+    if action.slash and not title_shows_the_command:
+        line.append((f"  /{action.slash}", "muted"))
     spans: list[Span] = []
-    for scope in (scopes[0], "app", *scopes[1:]):
-        gap, heading = "\n" if spans else "", _HEADINGS.get(scope, scope.capitalize())
-        spans.append((f"{gap}{heading}\n", "heading"))
-        for action in ACTIONS[scope]:
-            keys = f"{'  '.join(keymap.labels(f'{scope}.{action.name}')):<20} "
-            for row in wrap([(keys, "key"), *_words(action)], _WIDTH, hang=21):
-                spans += [*row.margin, *row.spans, ("\n", "")]
-    return Read("Keys", spans)
-
-
-def palette_actions(scopes: tuple[str, ...]) -> list[tuple[str, Action]]:
-    """What the palette offers on a screen with these scopes, each with its scope."""
-    offered = (scopes[0], "app", *(each for each in scopes[1:] if each in ("pane", "request")))
-    return [(scope, action) for scope in offered for action in ACTIONS[scope] if action.name != "palette"]
+    for row in wrap(line, _WIDTH, hang=_KEYS_WIDTH + 1):
+        spans += [*row.margin, *row.spans, ("\n", "")]
+    return spans

@@ -1,34 +1,30 @@
-"""The task list: every host's tasks, with those that need the user first."""
+"""The tasks screen: every host's tasks, with those that need the user first."""
 
 import contextlib
 import os
-from functools import partial
 
 from rich.text import Text
 from textual.app import ComposeResult
 
 from agentshell_core.client.link import HostClient
 from agentshell_core.model import figures
-from agentshell_core.model.commands.host import ListTasks, Release, StopTask
-from agentshell_core.model.errors import AgentShellError, UsageError
+from agentshell_core.model.commands.host import ListTasks
+from agentshell_core.model.errors import AgentShellError
+from agentshell_core.model.tasks import TaskSummary
 from agentshell_core.model.text import one_line, plural, tilde
 
-from ..keys import bindings
-from ..open_tasks import Listed
+from ..open_tasks import ListedTask
 from ..render import task_words
 from ..render.rows import Span
 from ..widgets.label import KeyBar, Label
-from . import switching
-from .base import Page, Table
-from .dialogs import Enter, ask, confirm
+from .base import Page, Table, column_widths
 
-_WIDE = 110  # From here on there is room for a column that says where.
-_AGE_SECONDS = 20
+_WIDE = 110  # From this width on, there is room for a column that says where a task works.
+_REDRAW_AGES_SECONDS = 20
 
 
 class TasksScreen(Page):
     SCOPES = ("tasks",)
-    BINDINGS = bindings("tasks", priority=True)
     DEFAULT_CSS = """
     TasksScreen Table { height: 1fr; padding-left: 1; overflow-x: hidden; }
     TasksScreen #detail { max-height: 9; text-wrap: nowrap; text-overflow: ellipsis; }
@@ -36,16 +32,22 @@ class TasksScreen(Page):
 
     def __init__(self) -> None:
         super().__init__()
-        self._rows: list[Listed] = []
-        self._title, self._hosts = Label(classes="title"), Label(classes="note")
-        self._table, self._detail = Table(), Label(id="detail", classes="framed")
+        self._rows: list[ListedTask] = []
+        self._title = Label(classes="title")
+        self._host_problems = Label(classes="note")
+        self._table = Table()
+        self._detail = Label(id="detail", classes="framed")
 
     def compose(self) -> ComposeResult:
-        yield from (self._title, self._hosts, self._table, self._detail, KeyBar("tasks"))
+        yield self._title
+        yield self._host_problems
+        yield self._table
+        yield self._detail
+        yield KeyBar("tasks")
 
     def on_mount(self) -> None:
         self.redraw()
-        self.set_interval(_AGE_SECONDS, self.redraw)
+        self.set_interval(_REDRAW_AGES_SECONDS, self.redraw)
         self.load("hosts", self._connect_and_refresh)
 
     async def _connect_and_refresh(self) -> None:
@@ -62,147 +64,124 @@ class TasksScreen(Page):
     def on_data_table_row_highlighted(self) -> None:
         self._show_detail()
 
-    def on_data_table_row_selected(self) -> None:
-        self.action_open()
+    async def on_data_table_row_selected(self) -> None:
+        await self.ui.perform("tasks.open")
 
     @property
-    def _chosen(self) -> Listed | None:
-        return self._rows[self._table.at] if self._table.at < len(self._rows) else None
-
-    # What it shows.
+    def chosen(self) -> ListedTask | None:
+        """The task under the cursor."""
+        if self._table.at >= len(self._rows):
+            return None
+        return self._rows[self._table.at]
 
     def redraw(self) -> None:
-        """The cursor stays on its task when the order changes."""
-        tasks, before = self.ui.tasks, self._chosen
-        self._rows = tasks.listed()
+        """List the tasks anew. The cursor stays on its task when the order changes."""
+        chosen = self.chosen
+        self._rows = self.ui.tasks.listed()
         keys = [row.key for row in self._rows]
-        cursor = keys.index(before.key) if before and before.key in keys else min(self._table.at, len(keys) - 1)
-        waiting = sum(row.task.state == "waiting" for row in self._rows)
-        needs = (f"  {waiting} waiting for you" if waiting else "", "warning bold")
-        self._title.show([("Tasks", "bold"), (f"  {plural(len(self._rows), 'task')}", "muted"), needs])
-        problems = [
-            f"{client.host or 'This machine'}: {problem}"
-            for client in tasks.clients.values()
-            if (problem := client.view.link_problem)
-        ]
-        self._hosts.display = bool(problems)
-        self._hosts.show([("\n".join(problems), "warning")])
-        self._table.fill(*self._header_and_cells(), cursor=max(0, cursor))
+        cursor = max(0, min(self._table.at, len(keys) - 1))
+        if chosen and chosen.key in keys:
+            cursor = keys.index(chosen.key)
+        self._show_title()
+        self._show_host_problems()
+        self._fill_table(cursor)
         self._show_detail()
 
-    def _header_and_cells(self) -> tuple[list[Text], list[list[Text]]]:
-        """The title takes the room that the other columns leave."""
-        is_wide = self.app.size.width >= _WIDE
-        names = ["Agents", "Age", "Cost", "Best", *(["Where"] if is_wide else [])]
-        states, facts = [self._state(row) for row in self._rows], [self._facts(row, is_wide) for row in self._rows]
-        others = [[(name, "") for name in ("State", *names)], *([a, *b] for a, b in zip(states, facts, strict=True))]
-        taken = sum(max(self.text(span).cell_len for span in column) + 2 for column in zip(*others, strict=True))
-        room = max(12, self.app.size.width - taken - 3)
-        cells = [
-            [self.text(state), self._title_of(row, room, is_wide), *map(self.text, own_facts)]
-            for row, state, own_facts in zip(self._rows, states, facts, strict=True)
+    def _show_title(self) -> None:
+        spans = [("Tasks", "bold"), (f"  {plural(len(self._rows), 'task')}", "muted")]
+        waiting = [row for row in self._rows if row.task.state == "waiting"]
+        if waiting:
+            spans.append((f"  {len(waiting)} waiting for you", "warning bold"))
+        self._title.show(spans)
+
+    def _show_host_problems(self) -> None:
+        problems = [
+            f"{client.host or 'This machine'}: {client.view.link_problem}"
+            for client in self.ui.tasks.clients.values()
+            if client.view.link_problem
         ]
-        return [self.text((name, "")) for name in ("State", "Title", *names)], cells
+        self._host_problems.display = bool(problems)
+        self._host_problems.show([("\n".join(problems), "warning")])
 
-    def _state(self, row: Listed) -> Span:
-        return task_words.state(row.task, is_reachable=row.client.view.link_problem is None)
+    def _fill_table(self, cursor: int) -> None:
+        """Fill every column but the title first, since the title takes the room that they leave."""
+        is_wide = self.app.size.width >= _WIDE
+        names = ["State", "Agents", "Age", "Cost", "Best"]
+        if is_wide:
+            names.append("Where")
+        header = [self.text((name, "")) for name in names]
+        rows = [[self.text(fact) for fact in self._facts(row, is_wide)] for row in self._rows]
 
-    def _title_of(self, row: Listed, room: int, is_wide: bool) -> Text:
-        host = f"{row.client.host}: " if row.client.host and not is_wide else ""
-        title = self.text((host, "muted"), (row.task.title, "bold" if row.key == self.bench.key else ""))
+        room = max(12, self.app.size.width - sum(column_widths([header, *rows])) - 3)
+        header.insert(1, self.text(("Title", "")))
+        for row, cells in zip(self._rows, rows, strict=True):
+            cells.insert(1, self._title_of(row, room, is_wide))
+        self._table.fill(header, rows, cursor)
+
+    def _title_of(self, row: ListedTask, room: int, is_wide: bool) -> Text:
+        is_on_screen = row.key == self.bench.key
+        spans = [(row.task.title, "bold" if is_on_screen else "")]
+        if row.client.host and not is_wide:
+            spans.insert(0, (f"{row.client.host}: ", "muted"))
+        title = self.text(*spans)
         title.truncate(room, overflow="ellipsis")
         return title
 
-    def _is_blind(self, row: Listed) -> bool:
+    def _is_blind(self, row: ListedTask) -> bool:
         bench = self.ui.tasks.bench_of(row.client, row.task.id)
         return bench is not None and bench.blind
 
-    def _facts(self, row: Listed, is_wide: bool) -> list[Span]:
+    def _facts(self, row: ListedTask, is_wide: bool) -> list[Span]:
+        """Return a task's cells, apart from its title."""
         task = row.task
         agents = " ".join(sorted(session.agent.partition(":")[0] for session in task.sessions))
-        verdict, style = task_words.verdict(task, names_agent=not self._is_blind(row))
-        facts = [(one_line(agents, 26 if is_wide else 13), ""), (figures.age(task.created), "muted")]
-        facts += [(task_words.cost(task), ""), (one_line(verdict, 28 if is_wide else 16), style)]
-        place = _place(row.client, os.path.basename(task.cwd))
-        return [*facts, (one_line(place, 24), "muted")] if is_wide else facts
+        verdict, verdict_style = task_words.verdict(task, names_agent=not self._is_blind(row))
+        facts = [
+            task_words.state(task, is_reachable=row.client.view.link_problem is None),
+            (one_line(agents, 26 if is_wide else 13), ""),
+            (figures.age(task.created), "muted"),
+            (task_words.cost(task), ""),
+            (one_line(verdict, 28 if is_wide else 16), verdict_style),
+        ]
+        if is_wide:
+            place = describe_place(row.client, os.path.basename(task.cwd))
+            facts.append((one_line(place, 24), "muted"))
+        return facts
 
     def _show_detail(self) -> None:
-        row = self._chosen
+        row = self.chosen
         if row is None:
             self._detail.border_title = None
             self._detail.show([("No task has had a prompt yet. Esc goes back to the panes.", "muted")])
             return
         task = row.task
-        self._detail.border_title = self.text((f"{task.id} in {_place(row.client, task.cwd)}", ""))
+        self._detail.border_title = self.text((f"{task.id} in {describe_place(row.client, task.cwd)}", ""))
         spans: list[Span] = [(task.title, "bold")]
-        for session in [] if self._is_blind(row) else task.sessions:
-            spans.append((f"\n{one_line(session.agent, 24):<14} ", f"@{session.agent.partition(':')[0]}"))
-            if session.asked:
-                spans += [("asks: ", "warning bold"), (session.asked.in_words, "")]
-            elif session.state == "done":
-                spans.append(((session.status or "ready").replace("_", " "), "muted"))
-            else:
-                spans.append((session.state, "muted"))
-            if task.best and task.best.id == session.id:
-                spans.append((f"  best: {task.best.verdict}", task_words.verdict(task)[1]))
+        if not self._is_blind(row):
+            spans += _describe_sessions(task)
         self._detail.show(spans)
 
-    # Actions.
 
-    def action_open(self) -> None:
-        if row := self._chosen:
-            self.attempt(self._open(row))
-
-    async def _open(self, row: Listed) -> None:
-        ui = self.ui
-        ui.show_task(await ui.tasks.open(row.client, row.task.id))
-
-    def action_new(self) -> None:
-        self.attempt(switching.start_task(self.ui))
-
-    def action_elsewhere(self) -> None:
-        self.attempt(self._start_elsewhere())
-
-    async def _start_elsewhere(self) -> None:
-        ui, body = self.ui, "A folder on this machine, or host:folder for another."
-        if place := await ask(self, Enter("New task in", _place(self.bench.client, self.bench.cwd), body)):
-            await switching.start_task(ui, place)
-
-    def action_request(self) -> None:
-        ui = self.ui
-        ui.go_home()
-        ui.call_later(partial(ui.run_action, "request", ui.screen_stack[0]))
-
-    def action_stop(self) -> None:
-        if (row := self._chosen) and row.task.is_at_work:
-            self.attempt(self._stop(row))
-
-    async def _stop(self, row: Listed) -> None:
-        ui = self.ui
-        if await confirm(self, "Stop this task?", f"{row.task.title}\nWhat it has done so far is kept.", "Stop it"):
-            bench = await ui.tasks.open(row.client, row.task.id)
-            ui.take_back(bench, await row.client.call(StopTask(row.task.id)))
-
-    def action_close(self) -> None:
-        if row := self._chosen:
-            self.attempt(self._close(row))
-
-    async def _close(self, row: Listed) -> None:
-        ui = self.ui
-        if row.task.is_at_work:
-            raise UsageError(f"This task is still at work. {self.key('tasks.stop')} stops it.")
-        bench = ui.tasks.bench_of(row.client, row.task.id)
-        if bench is ui.bench:
-            others = [each for each in ui.tasks.benches if each is not bench]
-            following = others[-1] if others else await ui.tasks.start_another(bench.client, bench.cwd, like=bench)
-            ui.show_task(following, goes_home=False)
-        if bench:
-            ui.take_back(ui.bench, [bench.draft] if bench.draft else [])
-            await ui.tasks.let_go(bench, unlist=True)
+def _describe_sessions(task: TaskSummary) -> list[Span]:
+    """Return a line for each of a task's agents, with its state or its request."""
+    spans: list[Span] = []
+    for session in task.sessions:
+        agent_name = session.agent.partition(":")[0]
+        spans.append((f"\n{one_line(session.agent, 24):<14} ", f"@{agent_name}"))
+        if session.asked:
+            spans += [("asks: ", "warning bold"), (session.asked.in_words, "")]
+        elif session.state == "done":
+            spans.append(((session.status or "ready").replace("_", " "), "muted"))
         else:
-            await row.client.call(Release(row.task.id, unlist=True))
-        ui.notify(f"Closed. Its sessions stay under {ui.keymap.label('app.sessions')}.", timeout=3)
+            spans.append((session.state, "muted"))
+        if task.best and task.best.id == session.id:
+            _, verdict_style = task_words.verdict(task)
+            spans.append((f"  best: {task.best.verdict}", verdict_style))
+    return spans
 
 
-def _place(client: HostClient, folder: str) -> str:
-    return f"{client.host}:{folder}" if client.host else tilde(folder)
+def describe_place(client: HostClient, folder: str) -> str:
+    """Return a folder as the user would type it: `host:folder` if it is on another machine."""
+    if client.host:
+        return f"{client.host}:{folder}"
+    return tilde(folder)

@@ -11,12 +11,11 @@ from textual.widget import Widget
 from agentshell_core.model.text import inert
 
 from ..base_app import app_of
-from ..keys import ACTIONS
 from ..render.rows import Span
 
 
 def styled(node: DOMNode, spans: Iterable[Span]) -> Text:
-    """After a `!`, a style names the action that a click runs, by default on a label's parent."""
+    """After a `!`, a style names what a click runs: an action's id, or a Textual action on the label's parent."""
     text, palette = Text(), app_of(node).palette
     for part, style in spans:
         names, _, action = style.partition("!")
@@ -42,9 +41,15 @@ class Label(Widget):
         return styled(self, self.spans)
 
     async def on_click(self, event: events.Click) -> None:
-        if action := event.style.meta.get("action"):
-            event.stop()
-            await self.app.run_action(action, self.parent)
+        action = event.style.meta.get("action")
+        if not action:
+            return
+        event.stop()
+        app = app_of(self)
+        if app.keymap.is_action(action):
+            await app.perform(action)
+        else:
+            await app.run_action(action, self.parent)
 
 
 class KeyBar(Label):
@@ -54,22 +59,14 @@ class KeyBar(Label):
 
     def __init__(self, scope: str) -> None:
         super().__init__()
-        if scope == "main":
-            self._hints = [
-                (f"app.{name}", name.capitalize())
-                for name in ("agents", "sessions", "health", "rules", "compare", "tasks")
-            ]
-            self._hints += [("app.palette", "Palette"), ("main.stop", "Stop"), ("app.quit", "Quit")]
-        else:
-            self._hints = [(f"{scope}.{each.name}", each.footer) for each in ACTIONS[scope] if each.footer]
-        self._hints.insert(0, ("app.help", "Help"))
+        self._scope = scope
 
     def render(self) -> Text:
+        keymap = app_of(self).keymap
         text = Text(no_wrap=True)
-        for name, title in self._hints:
-            scope, _, action = name.partition(".")
-            click = f"!{'app' if scope == 'app' else 'screen'}.{action}"
-            key = app_of(self).keymap.label(name).replace("Ctrl+", "^")
+        for action_id, title in keymap.key_bar(self._scope):
+            click = f"!{action_id}"
+            key = keymap.label(action_id).replace("Ctrl+", "^")
             hint = styled(self, [(f" {key}", f"key{click}"), (f" {title} ", click)])
             if text.cell_len + hint.cell_len <= self.size.width + 1:
                 text += hint

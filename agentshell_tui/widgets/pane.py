@@ -96,9 +96,9 @@ class Pane(Vertical):
         if state.since_last_turn:
             return [("Since its turn: ", "warning"), (state.since_last_turn, "")]
         if last and last.is_rate_limited:
-            return [(key("main.hand_over"), "key!screen.hand_over"), (" goes on with another agent", "warning")]
+            return [(key("main.hand_over"), "key!main.hand_over"), (" goes on with another agent", "warning")]
         if last and transcript.plan():
-            return [(key("main.plans"), "key!screen.plans"), (" opens the plan, to approve it", "warning")]
+            return [(key("main.plans"), "key!main.plans"), (" opens the plan, to approve it", "warning")]
         return []
 
     def _todo_line(self) -> list[Span]:

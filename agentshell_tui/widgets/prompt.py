@@ -12,8 +12,8 @@ from agentshell_core.model.message import AgentCommand
 from agentshell_core.model.text import inert, one_line, plural
 
 from .. import completion
+from ..base_app import app_of, bind_actions
 from ..image_marks import image_mark, pasted_images
-from ..keys import bindings
 from ..render.rows import Span
 from .label import Label
 from .text_box import TextBox
@@ -36,7 +36,6 @@ class PromptSources(Protocol):
 
 
 class Prompt(TextBox):
-    BINDINGS = bindings("prompt", priority=True)
     DEFAULT_CSS = """
     Prompt, Prompt:focus { height: auto; max-height: 8; background: $background; padding: 0 1; }
     Prompt { border: round $panel; border-title-color: $text-muted; }
@@ -52,6 +51,7 @@ class Prompt(TextBox):
         super().__init__(
             highlight_cursor_line=False, placeholder="Ask for anything. @ for files, / for actions, ! for a command"
         )
+        bind_actions(self, "prompt")
         self.cursor_blink = False
         self.sent, self._hints, self._sources = sent, hints, sources
         self._back = 0  # How far back in history.
@@ -189,8 +189,10 @@ class Prompt(TextBox):
         word = self._completing
         if word.startswith("@"):
             choices = completion.complete_path(word, self._paths or [])
+        elif word:
+            choices = completion.complete_command(word, app_of(self).keymap.slash_titles, self._sources.known_commands)
         else:
-            choices = completion.complete_command(word, self._sources.known_commands) if word else []
+            choices = []
         if choices != self._choices:
             self._choices = choices
             self._show_choices(0)

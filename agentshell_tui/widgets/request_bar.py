@@ -18,8 +18,7 @@ from agentshell_core.model.rules import Scope, parse_rule
 from agentshell_core.model.text import one_line
 from agentshell_core.model.views import SessionView
 
-from ..base_app import app_of
-from ..keys import bindings
+from ..base_app import app_of, bind_actions
 from ..render.rows import Span
 from .label import Label
 
@@ -47,7 +46,6 @@ def _substance(asked: Asked) -> tuple[str, str, str | None]:
 
 
 class RequestBar(Vertical, can_focus=True):
-    BINDINGS = bindings("request")
     DEFAULT_CSS = """
     RequestBar { height: auto; max-height: 70%; border-left: thick $warning; padding-left: 1; display: none; }
     RequestBar:focus-within { background: $surface; }
@@ -68,6 +66,7 @@ class RequestBar(Vertical, can_focus=True):
 
     def __init__(self, session: SessionView, on_new_request: Callable[[Asked | None], None]) -> None:
         super().__init__()
+        bind_actions(self, "request")
         self._session, self._on_new_request = session, on_new_request
         self._answered: Asked | None = None  # Until the engine has said so too.
         self._text = Label()

@@ -19,7 +19,7 @@ class TabBar(Label):
             summary.append((f"on {one_line(bench.client.host, 20)}  ", "primary bold!app.tasks"))
         summary.append((f"access {bench.policy.access}{', sandbox' * bench.policy.sandbox}", "muted!app.rules"))
         if bench.task.state.isolation == "off":
-            summary.append(("  shared tree", "warning!screen.isolation"))
+            summary.append(("  shared tree", "warning!main.isolation"))
         for name_length, wordy in ((24, True), (24, False), (8, False), (0, False)):  # As much as there is room for.
             tabs = self._tabs(name_length, wordy)
             if (room := self.app.size.width - 2 - width_of(tabs + summary)) >= 0:

@@ -6,7 +6,7 @@ from collections import Counter
 from agentshell_core.model.text import one_line
 
 from ..base_app import app_of
-from ..open_tasks import Listed
+from ..open_tasks import ListedTask
 from ..render import task_words
 from ..render.rows import Span
 from .label import Label
@@ -34,7 +34,7 @@ class TaskStrip(Label):
         self.display = bool(lines)
         self.show([span for line in lines for span in (("\n", ""), *line)][1:])
 
-    def _counts(self, others: list[Listed]) -> list[Span]:
+    def _counts(self, others: list[ListedTask]) -> list[Span]:
         states = Counter(_state(row) for row in others)
         spans: list[Span] = [("Other tasks ", "muted!app.tasks")]
         spans += [
@@ -42,12 +42,12 @@ class TaskStrip(Label):
         ]
         return [*spans, (f" {app_of(self).keymap.label('app.tasks')}", "key!app.tasks"), (" lists", "muted!app.tasks")]
 
-    def _row(self, row: Listed) -> list[Span]:
+    def _row(self, row: ListedTask) -> list[Span]:
         words, style = _state(row)
         verdict, verdict_style = task_words.verdict(row.task) if row.task.best else ("", "")
         title = one_line(row.task.title, max(20, self.app.size.width - 24 - len(verdict)))
         return [(f"  {words:<15}", f"{style}!app.tasks"), (f"{title}  ", "!app.tasks"), (verdict, verdict_style)]
 
 
-def _state(row: Listed) -> Span:
+def _state(row: ListedTask) -> Span:
     return task_words.state(row.task, is_reachable=row.client.view.link_problem is None)

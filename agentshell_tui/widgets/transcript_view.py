@@ -13,8 +13,7 @@ from textual.widget import Widget
 from agentshell_core.model.events import Asked
 from agentshell_core.model.transcript import Transcript
 
-from ..base_app import app_of
-from ..keys import bindings
+from ..base_app import app_of, bind_actions
 from ..render.document import END, Document, Line, Position
 from ..render.rows import BLANK, Row, Span, width_of, wrap
 
@@ -32,11 +31,11 @@ class TranscriptView(Widget, can_focus=True):
 
     ALLOW_SELECT = False  # Textual selects by absolute rows, which nobody has counted.
     FOCUS_ON_CLICK = False  # The next keys are nearly always meant for the prompt.
-    BINDINGS = bindings("pane")
     DEFAULT_CSS = "TranscriptView { height: 1fr; }"
 
     def __init__(self, transcript: Transcript | None = None, *, follow: bool = True) -> None:
         super().__init__()
+        bind_actions(self, "pane")
         self.document = Document(transcript or Transcript())
         self.top: Position | None = None if follow else Position()
         self.empty: list[Span] = []

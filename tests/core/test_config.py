@@ -9,7 +9,8 @@ from agentshell_core.config import load_config
 from agentshell_core.model.config import Config, Profile, WorktreeSettings
 from agentshell_core.model.model_names import is_other_model
 from agentshell_core.model.request import Limits
-from agentshell_tui.keys import Keymap
+from agentshell_tui.actions.catalog import ACTION_GROUPS
+from agentshell_tui.keymap import Keymap
 
 from ..helpers import ROOT
 
@@ -23,7 +24,7 @@ def test_the_example_loads_as_it_is_and_with_every_setting_switched_on(home):
     example = (ROOT / "config.example.toml").read_text()
     assert load(home, example) == Config()
     everything = re.sub(r"^#(?=\S)", "", example, flags=re.MULTILINE)
-    assert Keymap(load(home, everything).keys).changes
+    assert Keymap(load(home, everything).keys, ACTION_GROUPS).configured
     for kind in (Config, Profile, WorktreeSettings, Limits):
         for field in msgspec.structs.fields(kind):
             assert re.search(rf"^\[?{field.name}\b", everything, re.MULTILINE), field.name
@@ -67,11 +68,15 @@ def test_a_mistake_names_the_file_and_the_key(home, text, words):
 
 @pytest.mark.parametrize(
     ("keys", "words"),
-    [({"app.helpp": "f9"}, "'app.help'"), ({"app.help": "crtl+b"}, "'ctrl'"), ({"app.help": "F2"}, "both have f2")],
+    [
+        ({"app.helpp": "f9"}, "'app.help'"),
+        ({"app.help": "crtl+b"}, "'ctrl'"),
+        ({"app.help": "F2", "main.zoom": "f2"}, "both have f2"),
+    ],
 )
 def test_a_bad_key(keys, words):
     with pytest.raises(UsageError, match=words):
-        Keymap(keys)
+        Keymap(keys, ACTION_GROUPS)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
+import asyncio
+import inspect
 import os
+import time
 from contextlib import asynccontextmanager
 
 from agentshell_core.client.local import read_options
@@ -6,7 +9,20 @@ from agentshell_core.config import load_config
 from agentshell_tui.app import AgentShellApp
 from agentshell_tui.startup import Startup
 
-from ..helpers import until
+_running_apps = []
+
+
+async def until(condition, seconds=180, what=None):
+    """Wait until `condition()` is true, and return its value. A timeout names the condition and shows the screen."""
+    deadline = time.monotonic() + seconds
+    while True:
+        value = condition()
+        if value:
+            return value
+        if time.monotonic() > deadline:
+            screens = "".join(f"\n{shown(app)}" for app in _running_apps)
+            raise AssertionError(f"Waited {seconds} s for: {what or inspect.getsource(condition).strip()}{screens}")
+        await asyncio.sleep(0.01)
 
 
 def shown(app):
@@ -36,16 +52,10 @@ class Driver:
         return self.app.main.panes.panes
 
     async def see(self, *texts):
-        try:
-            await until(lambda: all(text in self.screen for text in texts), 30)
-        except AssertionError:
-            raise AssertionError(f"{texts} never showed:\n{self.screen}") from None
+        await until(lambda: all(text in self.screen for text in texts), 30, f"{texts} to show")
 
     async def see_times(self, text, count):
-        try:
-            await until(lambda: self.screen.count(text) == count, 30)
-        except AssertionError:
-            raise AssertionError(f"{text!r} never showed {count} times:\n{self.screen}") from None
+        await until(lambda: self.screen.count(text) == count, 30, f"{text!r} to show {count} times")
 
     async def send(self, text, *, wait=True):
         self.prompt.value = text
@@ -55,7 +65,7 @@ class Driver:
             await self.rest()
 
     async def rest(self):
-        await until(lambda: not self.bench.task.is_at_work)
+        await until(lambda: not self.bench.task.is_at_work, 180, "the task to stop working")
         await self.pilot.pause()
 
     async def click(self, text):
@@ -75,4 +85,8 @@ async def running(*agents, size=(120, 36), startup=None, options=None, shared=No
     app = AgentShellApp(startup)
     async with app.run_test(size=size, notifications=True) as pilot:
         await pilot.pause()
-        yield Driver(app, pilot)
+        _running_apps.append(app)
+        try:
+            yield Driver(app, pilot)
+        finally:
+            _running_apps.remove(app)

@@ -5,8 +5,8 @@ import pytest
 from agentshell_core.model.config import Config
 from agentshell_tui.startup import demo_startup
 
-from ..helpers import AGENTSHELL, configure, executable, git, until
-from .harness import running
+from ..helpers import AGENTSHELL, configure, executable, git
+from .harness import running, until
 from .terminal import Terminal
 
 NUMBERED = "".join(f"line {number}\n" for number in range(1, 101))

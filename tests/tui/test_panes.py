@@ -3,8 +3,8 @@ from textual import events
 
 from agentshell_core.policy.grants import saved_grants
 
-from ..helpers import configure, executable, processes, until
-from .harness import running
+from ..helpers import configure, executable, processes
+from .harness import running, until
 
 pytestmark = pytest.mark.usefixtures("work")
 INSPECT = {"access": "inspect"}

@@ -9,12 +9,11 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList
 
 from agentshell_core.model.config import Config
-from agentshell_tui.keys import ACTIONS
-from agentshell_tui.screens.dialogs import Choose, Enter, ask
+from agentshell_tui.actions.catalog import ACTION_GROUPS
+from agentshell_tui.screens.dialogs import ChoiceDialog, LineDialog, ask
 from agentshell_tui.startup import demo_startup
 
-from ..helpers import until
-from .harness import running
+from .harness import running, until
 
 WAYS_IN = {
     "main": [],
@@ -34,7 +33,7 @@ SIZES = [(80, 24), (200, 50), (40, 12), (12, 5), (121, 33)]
 
 
 def keys_of(*scopes):
-    keys = [key for scope in scopes for action in ACTIONS[scope] for key in action.keys.split(",")]
+    keys = [key for scope in scopes for action in ACTION_GROUPS[scope].actions for key in action.keys.split(",")]
     return [key for key in keys if key != "ctrl+q"]
 
 
@@ -85,7 +84,7 @@ async def test_random_input_crashes_no_screen(tmp_path, work, screens):
 async def test_a_dialog_takes_only_the_first_of_several_answers(work):
     async with running("demo") as ui:
         await ui.press("f2")
-        asking = ui.app.run_worker(ask(ui.app, dialog := Enter("Name", "mine")))
+        asking = ui.app.run_worker(ask(ui.app, dialog := LineDialog("Name", "mine")))
         await ui.see("mine")
         for text in ("first", "second"):
             dialog.post_message(Input.Submitted(dialog.query_one(Input), text))
@@ -96,7 +95,7 @@ async def test_a_dialog_takes_only_the_first_of_several_answers(work):
 
 async def test_a_click_on_a_choice_that_is_gone_chooses_nothing(work):
     async with running("demo") as ui:
-        asking = ui.app.run_worker(ask(ui.app, dialog := Choose("Pick", [("only", 1)])))
+        asking = ui.app.run_worker(ask(ui.app, dialog := ChoiceDialog("Pick", [("only", 1)])))
         await ui.see("only")
         choices, (x, y) = dialog.query_one(OptionList), ui.where("only")
         choices.post_message(events.Click(choices, 0, 0, 0, 0, 1, False, False, False, x, y, Style(meta={"option": 5})))

@@ -1,6 +1,6 @@
 """Requests, grants and the rules screen, as the user meets them."""
 
-import asyncio
+import time
 
 import pytest
 
@@ -8,12 +8,10 @@ from agentshell_core.config import load_config
 from agentshell_core.model.options import Options
 from agentshell_core.model.rules import Policy, parse_rules
 from agentshell_core.policy import grants, saved
-from agentshell_tui.keys import Keymap
 from agentshell_tui.startup import Startup
-from agentshell_tui.widgets.request_bar import READING_TIME
 
-from ..helpers import cli_json, configure, git, until
-from .harness import running
+from ..helpers import cli_json, configure, git
+from .harness import running, until
 
 pytestmark = pytest.mark.usefixtures("work")
 RUNS_EACH_LINE = "say(str([may(command=line) for line in prompt.split(' THEN ')]))"
@@ -80,14 +78,14 @@ async def test_the_same_request_is_answered_once_and_the_next_is_one_key_away():
         await ui.see("Allow all 2")
         await ui.press("ctrl+y", "Y")
         await until(lambda: ui.screen.count("[True]") == 2 and ui.panes[2].request.has_focus)
-        await asyncio.sleep(READING_TIME)
+        await until(lambda: time.monotonic() >= ui.panes[2].request._deaf_until)
         await ui.press("n")
         await ui.see("q:False")
         assert ui.prompt.has_focus
 
 
 async def test_a_key_that_comes_too_soon_answers_nothing_and_stays_out_of_the_prompt(monkeypatch):
-    for module in ("widgets.request_bar", "screens.requests"):
+    for module in ("widgets.request_bar", "screens.main.request_focus"):
         monkeypatch.setattr(f"agentshell_tui.{module}.READING_TIME", 600)
     configure({"p": RUNS_EACH_LINE, "q": "say('q:' + str(may(command='other')))"})
     async with running("p", "q", shared=True) as ui:
@@ -172,11 +170,6 @@ async def test_the_screen_shows_what_a_rule_covers(repo):
         await ui.press("ctrl+u", *"allow edit:*.{a,b}", "enter")
         await ui.see("cannot match", "'edit:*.a' and 'edit:*.b'")
         assert ui.bench.policy.allow == ()
-
-
-def test_a_key_that_the_user_chose_wins_over_a_newer_default():
-    keymap = Keymap({"request.reply": "e"})
-    assert (keymap.label("request.reply"), keymap.label("request.edit_rule")) == ("e", "")
 
 
 async def test_an_offered_rule_is_taken_whatever_the_files_name_and_holds_from_any_folder(repo, monkeypatch):

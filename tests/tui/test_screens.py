@@ -8,12 +8,10 @@ from agentshell_core.policy.saved import saved_policies
 from agentshell_core.store.comparisons import wins
 from agentshell_core.store.store import Store
 from agentshell_tui.app import AgentShellApp
-from agentshell_tui.keys import ACTIONS
-from agentshell_tui.screens.diff import DiffScreen
 from agentshell_tui.startup import demo_startup
 
-from ..helpers import catalog, cli_json, configure, executable, git, until
-from .harness import running
+from ..helpers import catalog, cli_json, configure, executable, git
+from .harness import running, until
 
 pytestmark = pytest.mark.usefixtures("work")
 
@@ -211,48 +209,6 @@ async def test_themes_preview_and_are_remembered(home):
         await until(lambda: ui.app.theme == "mine")
     async with running("demo") as ui:
         assert ui.app.palette.primary == "#ff0000"
-
-
-async def test_remapped_keys_help_and_the_palette():
-    configure(keys={"app": {"rules": "F9"}, "main.zoom": "ctrl+b"})
-    async with running("demo") as ui:
-        await ui.see("F9 Rules")
-        await ui.press("f5", "f1")
-        await ui.see("Ctrl+B", "Zoom the pane")
-        await ui.press("escape", "f9", "f1")
-        await ui.see("closes the hole")
-        await ui.press("escape", "ctrl+p", *"close and target agents")
-        await ui.see("F2")
-        await ui.pilot.pause(0.5)
-        await ui.press("enter")
-        await ui.see("gets prompts")
-        await ui.click("Back")
-        await ui.see("To 1 demo")
-
-
-@pytest.mark.parametrize("size", [pytest.param((80, 24), marks=pytest.mark.thorough), (20, 6)])
-async def test_every_action_runs_with_nothing_open(size):
-    async with running(size=size) as ui:
-        for page, scope in (
-            ("", "main"),
-            *((name, name) for name in ("agents", "sessions", "health", "rules", "compare", "tasks")),
-            ("compare", "diff"),
-        ):
-            for action in ACTIONS[scope]:
-                ui.app.go_home()
-                await ui.pilot.pause()
-                if page:
-                    await ui.app.run_action(page)
-                if scope == "diff":
-                    await ui.app.push_screen(DiffScreen())
-                await ui.pilot.pause()
-                assert await ui.app.run_action(action.name, ui.app.page), action
-                await ui.pilot.pause()
-
-
-def test_every_function_key_has_an_alternative():
-    for actions in ACTIONS.values():
-        assert not [each for each in actions if each.keys[0] == "f" and each.keys[1:].isdigit()]
 
 
 @pytest.mark.parametrize(

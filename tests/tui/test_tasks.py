@@ -1,12 +1,13 @@
 """Several tasks in one window, and a window whose host ends under it."""
 
-import asyncio
-
 import pytest
 
-from ..helpers import configure, host_process, processes, until
+from agentshell_core.model.transcript import Transcript
+from agentshell_core.store.store import Store
+
+from ..helpers import configure, host_process, processes
 from ..host.helpers import connected, in_state, start
-from .harness import running
+from .harness import running, until
 
 pytestmark = pytest.mark.usefixtures("work")
 WORKER = """
@@ -84,7 +85,8 @@ async def test_a_window_whose_host_is_killed_says_so_and_goes_on_with_the_next(h
     async with running("p", in_process=False) as ui:
         await ui.send("first", wait=False)
         await ui.see("got first")
-        await asyncio.sleep(1)  # The most text that may be lost.
+        session = ui.bench.sessions[0].id
+        await until(lambda: "got first" in Transcript.of(Store().events(session)).response())
         host_process().kill()
         await ui.see("Interrupted")
         await until(lambda: not processes())

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from ..helpers import AGENTSHELL, STUBBORN, catalog, configure, executable, processes, until
+from ..helpers import AGENTSHELL, STUBBORN, catalog, configure, executable, processes
+from .harness import until
 from .terminal import Terminal
 
 pytestmark = pytest.mark.usefixtures("work")
@@ -30,8 +31,8 @@ async def test_however_it_ends_its_work_goes_on(home, ending, code):
 
 async def test_a_bug_restores_the_terminal_and_the_next_one_can_stop_the_work():
     configure({"p": STUBBORN})
-    buggy = "import agentshell_tui.app as a, agentshell_tui.cli as c; "
-    buggy += "a.AgentShellApp.action_help = lambda self: 1 / 0; c.main()"
+    buggy = "import agentshell_tui.screens.help as h, agentshell_tui.cli as c; "
+    buggy += "h.HelpDialog.__init__ = lambda *_: 1 / 0; c.main()"
     with Terminal([sys.executable, "-c", buggy, "open", "-a", "p", "go"]) as terminal:
         terminal.expect("UPNOW")
         terminal.type("\x1bOP")

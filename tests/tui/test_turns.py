@@ -6,8 +6,8 @@ from agentshell_core.model.config import Config
 from agentshell_tui.startup import demo_startup
 
 from ..acting import ACTOR
-from ..helpers import configure, executable, png, until
-from .harness import running
+from ..helpers import configure, executable, png
+from .harness import running, until
 
 
 async def paste(ui, text):

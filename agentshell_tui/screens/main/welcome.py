@@ -1,10 +1,11 @@
 """What the main screen says while it has no pane."""
 
-from ..render.rows import Span
-from .base import Page
+from ...render.rows import Span
+from ..base import Page
 
 
 def welcome(page: Page) -> list[Span]:
+    """Say how to open a pane, or how to install an agent if there is none."""
     if page.bench.installed:
         return [
             ("No pane is open.\n\n", "bold"),

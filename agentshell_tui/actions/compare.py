@@ -1,0 +1,205 @@
+"""The actions of the compare screen: checking, correcting, picking and keeping candidates."""
+
+from agentshell_core.model.commands.live import Pick, SetCheck
+from agentshell_core.model.commands.reviewing import SetRetries
+from agentshell_core.model.commands.work import Clean, ListWins
+from agentshell_core.model.comparison import Candidate
+from agentshell_core.model.errors import UsageError
+from agentshell_core.model.figures import UNKNOWN
+from agentshell_core.model.text import one_line, plural
+
+from ..action_types import Action, ActionGroup
+from ..render import results_by_test
+from ..render.rows import Span
+from ..screens.base import Page
+from ..screens.compare import CompareScreen
+from ..screens.dialogs import InfoDialog, LineDialog, ask, confirm
+from ..screens.diff import DiffScreen
+from .flows import applying, correcting
+from .flows.candidates import about_candidate, no_candidate, on_candidate
+from .flows.exporting import export_sessions
+
+_WINS_BAR_WIDTH = 12
+_MAX_RETRIES_DIGITS = 8
+
+
+def open_diff_or_test(screen: CompareScreen) -> None:
+    test = screen.chosen_test
+    if test is None:
+        screen.ui.push_screen(DiffScreen())
+        return
+    names = [screen.bench.candidate_name(candidate) for candidate in screen.ranked]
+    outputs = results_by_test.outputs(test, names, screen.comparison.base_check)
+    screen.ui.push_screen(InfoDialog(test.name, outputs))
+
+
+def diff_against(screen: CompareScreen) -> None:
+    async def choose_and_show(candidate: Candidate) -> None:
+        if await correcting.choose_rival(screen, candidate):
+            screen.action_view("diff")
+
+    if screen.chosen:
+        screen.ui.attempt(choose_and_show(screen.chosen))
+
+
+async def set_check(screen: CompareScreen) -> None:
+    body = "A shell command that passes when the task is done. It runs on a copy of each candidate."
+    proposal = screen.comparison.check or screen.suggested_check or ""
+    check = await ask(screen, LineDialog("Check", proposal, body))
+    if check is not None:
+        await screen.call(SetCheck(screen.bench.task.id, check or None))
+
+
+async def set_retries(page: Page) -> None:
+    body = "How often a failed check goes back to its agent by itself, after each of your prompts. 0 is never."
+    typed = await ask(page, LineDialog("Retries", str(page.bench.comparison.retries), body))
+    if not typed:
+        return
+    if not (typed.isascii() and typed.isdecimal() and len(typed) <= _MAX_RETRIES_DIGITS):
+        raise UsageError(f"{typed!r} is not a whole number.")
+    await page.call(SetRetries(page.bench.task.id, int(typed)))
+
+
+async def pick(page: Page, candidate: Candidate) -> None:
+    """Record a candidate as the winner, which also reveals the agents' names."""
+    page.bench.set_blind(False)
+    await page.call(Pick(page.bench.task.id, candidate.result.id))
+    page.notify(f"You picked {candidate.label}.")
+
+
+def toggle_blind(page: Page) -> None:
+    page.bench.set_blind(not page.bench.blind)
+
+
+async def export_comparison(page: Page) -> None:
+    comparison = page.bench.comparison
+    references = [comparison.id]
+    if comparison.ephemeral:  # It is not stored, so only the panes that are still open can be exported.
+        references = [session_id for session_id in comparison.candidates if page.bench.session(session_id)]
+    await export_sessions(page, references, comparison.id)
+
+
+async def show_wins(page: Page) -> None:
+    spans: list[Span] = []
+    for row in await page.call(ListWins()):
+        bar = "█" * round(row.wins / row.entered * _WINS_BAR_WIDTH)
+        spans += [
+            (f"{row.agent:<13}", f"@{row.agent}"),
+            (f"{one_line(row.model or UNKNOWN, 28):<30}", ""),
+            (f"{row.wins:>3} of {row.entered:<4}", "bold"),
+            (f"{bar}\n", "success"),
+        ]
+    if not spans:
+        spans = [("None yet. Pick or apply a candidate, and it counts here.", "muted")]
+    await ask(page, InfoDialog("Your picks", spans))
+
+
+async def clean_worktrees(page: Page) -> None:
+    """Remove the worktrees of closed panes. Work that was never applied or saved goes only if the user agrees."""
+    bench = page.bench
+    outcomes = []
+    if bench.task.state.in_git:
+        outcomes = await page.call(Clean(bench.cwd))
+    unapplied = [outcome.path for outcome in outcomes if outcome.discardable]
+    if unapplied:
+        body = f"There is work in {plural(len(unapplied), 'worktree')} that was never applied or saved."
+        if await confirm(page, "Discard it?", body, "Discard that work"):
+            outcomes = [outcome for outcome in outcomes if not outcome.discardable]
+            outcomes += await page.call(Clean(bench.cwd, paths=unapplied, force=True))
+    kept = [outcome for outcome in outcomes if outcome.reason]
+    page.notify(f"Removed {plural(len(outcomes) - len(kept), 'worktree')}, and kept {len(kept)}.")
+
+
+ACTIONS = ActionGroup(
+    CompareScreen,
+    "Compare",
+    [
+        Action("back", "escape", "Go back", CompareScreen.go_back, footer="Back"),
+        Action(
+            "open",
+            "enter",
+            "Read the candidate's diff, or a failed test's output",
+            open_diff_or_test,
+            unavailable=no_candidate,
+            footer="Diff",
+        ),
+        Action(
+            "apply",
+            "a",
+            "Apply the candidate to your files, or the parts that you chose",
+            on_candidate(applying.apply),
+            unavailable=about_candidate(applying.why_nothing_to_apply),
+            footer="Apply",
+        ),
+        Action(
+            "view", "v", "Switch between answers, diff, tests and check", CompareScreen.show_next_view, footer="View"
+        ),
+        Action(
+            "reply",
+            "i",
+            "Reply to this candidate alone",
+            on_candidate(correcting.reply),
+            unavailable=about_candidate(correcting.why_no_agent),
+            footer="Reply",
+        ),
+        Action(
+            "failure",
+            "f",
+            "Send its failed check back to it",
+            on_candidate(correcting.send_failure),
+            unavailable=about_candidate(correcting.why_no_failure_to_send),
+            footer="Send failure",
+        ),
+        Action("check", "c", "Set the check, and run it again", set_check, footer="Check"),
+        Action(
+            "review",
+            "r",
+            "Have another agent review the candidate",
+            on_candidate(correcting.cross_review),
+            unavailable=no_candidate,
+            footer="Review",
+        ),
+        Action(
+            "against",
+            "d",
+            "Diff against the base or another candidate",
+            diff_against,
+            unavailable=no_candidate,
+            footer="Against",
+        ),
+        Action(
+            "pick",
+            "space",
+            "Pick the winner, without applying it",
+            on_candidate(pick),
+            unavailable=no_candidate,
+            footer="Pick",
+        ),
+        Action(
+            "send",
+            "s",
+            "Send your comments",
+            on_candidate(correcting.send_comments),
+            unavailable=about_candidate(correcting.why_no_comments),
+        ),
+        Action("retries", "R", "Set how often a failed check goes back by itself", set_retries),
+        Action(
+            "branch",
+            "b",
+            "Save the candidate as a branch",
+            on_candidate(applying.save_as_branch),
+            unavailable=about_candidate(applying.why_nothing_to_keep),
+        ),
+        Action(
+            "patch",
+            "p",
+            "Save the candidate as a patch",
+            on_candidate(applying.save_as_patch),
+            unavailable=about_candidate(applying.why_nothing_to_keep),
+        ),
+        Action("blind", "h", "Hide the agents' names until you pick", toggle_blind),
+        Action("export", "e", "Export the comparison", export_comparison, unavailable=no_candidate),
+        Action("wins", "w", "Show your table of wins", show_wins),
+        Action("clean", "x", "Remove the worktrees of closed panes", clean_worktrees),
+    ],
+)

@@ -1,0 +1,220 @@
+"""Keeping a candidate's work: applying it to the user's files, or saving it as a branch or a patch."""
+
+from pathlib import Path
+from typing import Literal
+
+from agentshell_core.client.detaching import apply_from
+from agentshell_core.model import scoreboard
+from agentshell_core.model.by_test import tests_to_take
+from agentshell_core.model.caller import absolute
+from agentshell_core.model.commands.live import NextRound
+from agentshell_core.model.commands.reviewing import Select, SelectWithTests
+from agentshell_core.model.commands.work import Apply, Save
+from agentshell_core.model.comparison import Candidate
+from agentshell_core.model.errors import AgentShellError, UsageError
+from agentshell_core.model.text import one_line, plural, tilde
+from agentshell_core.model.work import Kept
+
+from ...render.rows import Span
+from ...render.status import verdict_of
+from ...screens.base import Page
+from ...screens.dialogs import ChoiceDialog, InfoDialog, LineDialog, TextDialog, ask
+from ...workbench import Workbench
+from .pickers import pick_file
+
+_WayToApply = Literal["apply", "commit", "with tests"]
+_NextStep = Literal["stay", "winner", "round"]
+
+
+def why_nothing_to_keep(page: Page, candidate: Candidate) -> str | None:
+    session = page.bench.session(candidate.result.id)
+    if candidate.result.workspace.worktree is None:
+        return "This agent worked in your own files, so there is nothing to bring home."
+    if session and session.is_busy:
+        return f"{page.bench.name_of(session)} is still working."
+    return None
+
+
+def why_nothing_to_apply(page: Page, candidate: Candidate) -> str | None:
+    if page.bench.reading.parts:  # The chosen parts are applied, whichever candidate is current.
+        return None
+    return why_nothing_to_keep(page, candidate)
+
+
+async def apply(page: Page, candidate: Candidate) -> None:
+    """Apply the parts that the user has chosen, as a checked candidate of their own. With none, apply this one."""
+    bench = page.bench
+    parts = bench.reading.parts
+    if not parts:
+        await _apply_whole(page, candidate)
+        return
+    bench.reading.drop_choices()
+    if bench.comparison.check:
+        page.notify("Checking your selection…", timeout=3)
+    try:
+        selection_id = await page.call(Select(bench.task.id, parts))
+    except AgentShellError as error:
+        bench.reading.restore_choices(parts)
+        raise UsageError(_with_names(page, str(error))) from None
+    await _offer_selection(page, bench, selection_id)
+
+
+def _with_names(page: Page, message: str) -> str:
+    """Replace each candidate's id with its place and name as the diff shows them, which keeps a blind name blind."""
+    for place, candidate in enumerate(page.bench.comparison.ranked(), start=1):
+        name, _ = page.bench.candidate_name(candidate)
+        message = message.replace(candidate.result.id, f"#{place} {name}")
+    return message
+
+
+async def _offer_selection(page: Page, bench: Workbench, selection_id: str) -> None:
+    """Offer to apply a selection whose check has ended, or say where it is if the user has left the screen."""
+    ui = page.ui
+    bench.reading.candidate = selection_id
+    bench.changed()
+    if ui.screen is page:
+        await _apply_whole(page, bench.comparison.shown(selection_id))
+    else:
+        ui.notify(f"Your selection is checked. It is under {ui.keymap.label('app.compare')}.")
+
+
+async def _apply_whole(page: Page, candidate: Candidate) -> None:
+    bench = page.bench
+    candidate_id = candidate.result.id
+    way = await _ask_how_to_apply(page, candidate)
+    if way is None:
+        return
+    if way == "with tests":
+        page.notify("Checking it with those tests…", timeout=3)
+        selection_id = await page.call(SelectWithTests(candidate_id, bench.cwd))
+        await _offer_selection(page, bench, selection_id)
+        return
+    commit_message = None
+    if way == "commit":
+        commit_message = await ask(page, TextDialog("Commit message", one_line(bench.comparison.prompt, 72)))
+        if not commit_message:
+            return
+    latest = bench.comparison.candidates.get(candidate_id)
+    if latest is None or latest.tree != candidate.tree:
+        raise UsageError("This candidate has changed meanwhile. Look at it again.")
+
+    host = bench.client.host
+    if host:
+        places = [("To a clone on this machine", "here"), (f"To {bench.cwd} on {host}", "there")]
+        place = await ask(page, ChoiceDialog("Apply it where?", places))
+        if place == "here":
+            await _apply_to_clone(page, candidate, commit_message)
+        if place != "there":
+            return
+    kept = await page.call(Apply(candidate_id, bench.cwd, commit_message))
+    bench.set_blind(False)
+    await _ask_what_next(page, bench, candidate, kept)
+
+
+async def _ask_how_to_apply(page: Page, candidate: Candidate) -> _WayToApply | None:
+    ways: list[tuple[str, _WayToApply | None]] = [("Apply it to my files", "apply"), ("Apply it and commit", "commit")]
+    rivals = page.bench.comparison.rivals(candidate.result.id)
+    test_count = sum(len(tests) for tests in tests_to_take(candidate, rivals).values())
+    if test_count:
+        ways.append((f"Apply it with {plural(test_count, 'test')} by its rivals that it passes", "with tests"))
+    ways.append(("Cancel", None))
+    title = "Apply this?" if candidate.good else "Apply anyway?"
+    return await ask(page, ChoiceDialog(title, ways, _preview(page, candidate)))
+
+
+def _preview(page: Page, candidate: Candidate) -> list[Span]:
+    """Say whose work it is, what the check said of it, and which files it changes."""
+    bench = page.bench
+    spans = [bench.candidate_name(candidate), ("  ", ""), verdict_of(candidate, None)]
+    if candidate.check is None:
+        spans.append(("  no check has run", "warning"))
+    if candidate.is_selection:
+        origins = scoreboard.kinship(bench.comparison, candidate, lambda each: bench.candidate_name(each)[0])
+        if origins:
+            spans.append((f"\n{origins[0]}", ""))
+    if not candidate.good:
+        spans.append(("\nIt did not succeed and pass with its tests intact.", "warning"))
+
+    files = candidate.changes.details if candidate.changes else []
+    room = max(2, page.app.size.height // 2 - 5)
+    for file in files[:room]:
+        counts = " binary" if file.added is None else f" +{file.added} -{file.removed}"
+        spans += [(f"\n  {file.status:<9}", "muted"), (one_line(file.path, 48), ""), (counts, "muted")]
+    if len(files) > room:
+        spans.append((f"\n  and {plural(len(files) - room, 'more file')}", "muted"))
+    return spans
+
+
+async def _ask_what_next(page: Page, bench: Workbench, applied: Candidate, kept: Kept) -> None:
+    """Show what an apply did, and let the user go on with the winner or start a new round."""
+    winner_id = applied.result.id
+    choices: list[tuple[str, _NextStep]] = [("Stay here: follow-ups go on in the worktrees", "stay")]
+    if not bench.is_busy:
+        if bench.session(winner_id):
+            choices.append((f"Go on with {applied.label} in my own files, and close the other panes", "winner"))
+        choices.append(("Start a new round for all panes, from my files as they are now", "round"))
+    undo_flags = ""
+    if bench.client.host:
+        undo_flags = f" --there --host {bench.client.host} --cwd {kept.root}"
+    next_step = await ask(page, ChoiceDialog(f"✓ Applied {applied.label}", choices, _what_changed(kept, undo_flags)))
+    if next_step in ("winner", "round"):
+        staying = winner_id if next_step == "winner" else None
+        await page.call(NextRound(bench.task.id, staying))
+        page.ui.go_home()
+
+
+def _what_changed(kept: Kept, undo_flags: str = "") -> str:
+    """Say what an apply did, and how to take that back."""
+    state = "not staged"
+    if kept.commit:
+        state = f"committed as {kept.commit}"
+    elif kept.was_committed_before:
+        state = "committed before"
+    if kept.files:
+        names = one_line(", ".join(kept.files), 200)
+        lines = [f"{plural(len(kept.files), 'file')} changed in {tilde(kept.root)}, {state}: {names}"]
+    elif kept.commit or kept.was_committed_before:
+        lines = [f"It was already applied in {tilde(kept.root)}, and is {state}."]
+    else:
+        lines = [f"It was already applied in {tilde(kept.root)}."]
+    lines += [f"! {warning}" for warning in kept.warnings]
+    if kept.commit:
+        lines.append(f"To take it back: git revert {kept.commit}")
+    elif kept.files:
+        lines.append(f"To take it back: agentshell apply --undo{undo_flags}")
+    return "\n".join(lines)
+
+
+async def _apply_to_clone(page: Page, candidate: Candidate, commit_message: str | None) -> None:
+    """Apply a candidate from another machine to a clone on this one."""
+    bench = page.bench
+    folder = await ask(page, LineDialog("Apply to the clone in", absolute(".")))
+    if not folder:
+        return
+    this_machine = await page.ui.tasks.connect(None)
+    kept = await apply_from(bench.client, candidate.result.id, this_machine, folder, commit_message)
+    bench.set_blind(False)
+    await ask(page, InfoDialog(f"✓ Applied {candidate.label}", [(_what_changed(kept), "")]))
+
+
+async def save_as_branch(page: Page, candidate: Candidate) -> None:
+    candidate_id = candidate.result.id
+    name = await ask(page, LineDialog("Save as the branch", f"agentshell/{candidate_id[:6]}"))
+    if name:
+        kept = await page.call(Save(candidate_id, page.bench.cwd, branch=name))
+        page.notify(" ".join([f"Saved the branch {name}.", *kept.warnings]))
+
+
+async def save_as_patch(page: Page, candidate: Candidate) -> None:
+    candidate_id = candidate.result.id
+    host = page.bench.client.host
+    name = f"{candidate_id[:6]}.patch"
+    path: str | Path | None
+    if host:
+        path = await ask(page, LineDialog(f"Save the patch on {host} as", f"{page.bench.cwd}/{name}"))
+    else:
+        path = await pick_file(page, "Save the patch as", name)
+    if path:
+        # Only on this machine has the user been asked about a file that exists.
+        kept = await page.call(Save(candidate_id, page.bench.cwd, patch=str(path), overwrite=host is None))
+        page.notify(" ".join([f"Wrote {path}.", *kept.warnings]))

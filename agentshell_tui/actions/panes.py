@@ -1,0 +1,445 @@
+"""The actions of the main screen: its panes, their sessions, and what goes with the prompt."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Concatenate
+
+from textual.widgets import Input
+
+from agentshell_core.model.commands.live import Configure, SetIsolation, Stop
+from agentshell_core.model.errors import UsageError
+from agentshell_core.model.message import COMPACT
+from agentshell_core.model.text import one_line
+from agentshell_core.model.views import SessionView
+
+from .. import terminal
+from ..action_types import Action, ActionGroup
+from ..image_marks import image_mark, pasted_images
+from ..screens.base import Page
+from ..screens.dialogs import ChoiceDialog, ask
+from ..screens.main.screen import MainScreen
+from ..screens.plans import PlansScreen
+from ..workbench import Workbench
+from .flows import pane_sessions, switching_tasks, undoing
+from .flows.submitting import submit
+
+
+def on_pane(flow: Callable[Concatenate[Page, SessionView, ...], Awaitable[None]]) -> Callable[..., object]:
+    """Return a handler that runs `flow` on the session of the pane that is current when the key is pressed."""
+
+    def run(screen: MainScreen, *words: str) -> object:
+        session = screen.bench.current
+        return session and flow(screen, session, *words)
+
+    return run
+
+
+# Why an action may be unavailable.
+
+
+def no_pane(screen: MainScreen) -> str | None:
+    if screen.bench.current is None:
+        return f"No pane is open. {screen.key('app.agents')} adds one."
+    return None
+
+
+def no_diff(screen: MainScreen) -> str | None:
+    current = screen.bench.current
+    if current is None or current.id not in screen.bench.comparison.candidates:
+        return "This pane has no diff yet. One is there when a turn has ended."
+    return None
+
+
+def no_answer(screen: MainScreen) -> str | None:
+    current = screen.bench.current
+    if current and not current.transcript.response():
+        return f"{screen.bench.name_of(current)} has no answer to copy yet."
+    return no_pane(screen)
+
+
+def nothing_to_export(screen: MainScreen) -> str | None:
+    if not any(session.transcript.turns for session in screen.bench.sessions):
+        return "There is nothing to export yet. Send a prompt first."
+    return None
+
+
+def no_plans(screen: MainScreen) -> str | None:
+    if not any(session.transcript.plan() for session in screen.bench.sessions):
+        return f"No agent has made a plan. {screen.key('main.plan')} switches planning on, for your next prompt."
+    return None
+
+
+def cannot_hand_over(screen: MainScreen) -> str | None:
+    current = screen.bench.current
+    if current is None:
+        return no_pane(screen)
+    return pane_sessions.why_no_hand_over(screen, current)
+
+
+def no_history(screen: MainScreen) -> str | None:
+    if not screen.prompt.sent:
+        return "You have sent no prompt yet."
+    return None
+
+
+# Stopping, and requests.
+
+
+def stop(screen: MainScreen) -> None:
+    """Leave whatever is open: the search, the completions, a field or a request. With none open, stop the targets."""
+    if screen.is_searching:
+        screen.end_search()
+    else:
+        had_completions = screen.prompt.dismiss_choices()
+        is_in_a_field = isinstance(screen.focused, Input)
+        if not (had_completions or is_in_a_field or screen.requests.took_the_focus):
+            screen.ui.attempt(_stop_targets(screen))
+    screen.set_focus(screen.prompt)
+
+
+async def _stop_targets(screen: MainScreen) -> None:
+    unsent = await screen.call(Stop([session.id for session in screen.bench.targets]))
+    screen.prompt.take_back(unsent)
+
+
+def go_to_request(screen: MainScreen) -> None:
+    if not screen.requests.go_to_next():
+        screen.ui.attempt(_go_to_request_in_another_task(screen))
+
+
+async def _go_to_request_in_another_task(screen: MainScreen) -> None:
+    if await switching_tasks.show_waiting_task(screen.ui):
+        await asyncio.gather(*(pane.is_ready.wait() for pane in screen.panes.panes))
+        screen.requests.go_to_next()
+    else:
+        screen.notify("No agent is waiting for you.")
+
+
+# Targets.
+
+
+def choose_targets(screen: MainScreen, words: str = "") -> None:
+    bench = screen.bench
+    chosen = _panes_named(bench, words) if words else _next_targets(bench)
+    bench.set_targets(chosen)
+    if chosen:
+        screen.select(chosen[0])
+
+
+def _panes_named(bench: Workbench, words: str) -> list[SessionView]:
+    """Return the panes that words such as `1 codex` or `all` name."""
+    chosen = []
+    for word in re.split(r"[\s,]+", words.lower()):
+        named = []
+        for number, session in enumerate(bench.sessions, 1):
+            name = bench.name_of(session).lower()
+            agent = name.partition(":")[0]
+            if word in ("all", str(number), name, agent):
+                named.append(session)
+        if not named:
+            raise UsageError(f"There is no pane {word!r}. Give numbers, names or all.")
+        chosen += named
+    return chosen
+
+
+def _next_targets(bench: Workbench) -> list[SessionView]:
+    """Return the next step of the cycle: each pane alone in turn, and then all of them."""
+    sessions = bench.sessions
+    targets = bench.targets
+    if len(targets) != 1:
+        return sessions[:1]
+    following = sessions.index(targets[0]) + 1
+    if following == len(sessions):
+        return sessions
+    return [sessions[following]]
+
+
+# The panes.
+
+
+def step_through_panes(screen: MainScreen, step: int) -> None:
+    panes = screen.panes
+    if panes.current:
+        screen.action_show(panes.panes.index(panes.current) + step)
+
+
+def toggle_zoom(screen: MainScreen) -> None:
+    screen.panes.zoomed = not screen.panes.zoomed
+    screen.redraw()
+
+
+def unfold_all(screen: MainScreen) -> None:
+    for pane in screen.panes.panes:
+        pane.view.unfold_all()
+
+
+def page_up(screen: MainScreen) -> None:
+    if screen.panes.current:
+        screen.panes.current.view.action_page_up()
+
+
+def page_down(screen: MainScreen) -> None:
+    if screen.panes.current:
+        screen.panes.current.view.action_page_down()
+
+
+def open_diff(screen: MainScreen) -> None:
+    bench = screen.bench
+    if bench.current:
+        bench.reading.candidate = bench.current.id
+        diff_screen_class = screen.ui.keymap.groups["diff"].owner  # The catalog imports it on first use.
+        screen.ui.push_screen(diff_screen_class())
+
+
+def open_plans(screen: MainScreen) -> None:
+    screen.ui.push_screen(PlansScreen(screen.bench.sessions, screen))
+
+
+def toggle_isolation(screen: MainScreen) -> None:
+    bench = screen.bench
+    isolation = bench.toggled_isolation
+    screen.ui.attempt(screen.call(SetIsolation(bench.task.id, isolation)))
+    if isolation == "off":
+        screen.notify("Isolation is off: panes share your own files. One that has a worktree stays there.")
+    elif bench.task.state.in_git:
+        screen.notify("Isolation is on: each pane moves to a worktree with its next prompt.")
+    else:
+        screen.notify("This is no git repository, so there are no worktrees. You are asked before panes share it.")
+
+
+def toggle_blind(screen: MainScreen) -> None:
+    screen.bench.set_blind(not screen.bench.blind)
+
+
+# The prompt.
+
+
+def drop_attachments(screen: MainScreen) -> None:
+    screen.bench.attachments.clear()
+    screen.redraw()
+
+
+def write_in_editor(screen: MainScreen) -> None:
+    screen.prompt.value = screen.ui.suspended(partial(terminal.edit, screen.prompt.value))
+
+
+def steer(screen: MainScreen, words: str = "") -> None:
+    if words:
+        submit(screen, words, steers=True)
+    else:
+        screen.prompt.send(steers=True)
+
+
+async def plan_first(screen: MainScreen, prompt: str = "") -> None:
+    """Switch planning on or off for the targeted panes. Given a prompt, switch it on and send that."""
+    targets = screen.bench.targets
+    is_on = any(session.request.plan for session in targets)
+    turns_on = bool(prompt) or not is_on
+    for session in targets:
+        await screen.call(Configure(session.id, plan=turns_on))
+    if prompt:
+        submit(screen, prompt)
+
+
+def compact(screen: MainScreen, words: str = "") -> None:
+    submit(screen, f"{COMPACT} {words}".strip())
+
+
+async def add_images(screen: MainScreen, typed_paths: str = "") -> None:
+    """Put the image files that are named into the prompt, or else the clipboard's image."""
+    if typed_paths:
+        paths = pasted_images(typed_paths, screen.sources.folder)
+        if not paths:
+            raise UsageError(f"{one_line(typed_paths)} is not a PNG, JPEG, GIF or WebP file.")
+    else:
+        paths = [await asyncio.to_thread(terminal.save_clipboard_image)]
+    for path in paths:
+        screen.prompt.put(f"{image_mark(path)} ")
+
+
+async def search_history(screen: MainScreen) -> None:
+    choices = [(one_line(prompt, 2000), prompt) for prompt in reversed(screen.prompt.sent)]
+    chosen = await ask(screen, ChoiceDialog("Earlier prompts", choices, filters=True))
+    if chosen:
+        screen.prompt.take_back([chosen])
+
+
+ACTIONS = ActionGroup(
+    MainScreen,
+    "Panes",
+    [
+        Action(
+            "stop", "escape", "Stop the targeted runs, and take back queued prompts", stop, footer="Stop", slash="stop"
+        ),
+        Action(
+            "target",
+            "ctrl+t",
+            "Send to the next pane alone, or to all (/to 1 3)",
+            choose_targets,
+            unavailable=no_pane,
+            slash="to",
+            takes_words=True,
+        ),
+        Action("request", "ctrl+y", "Go to the next request that waits, here or in another task", go_to_request),
+        Action("add", "alt+a", "Add a pane (/add codex:model)", pane_sessions.add, slash="add", takes_words=True),
+        Action(
+            "next",
+            "ctrl+pagedown,alt+n",
+            "Go to the next pane",
+            partial(step_through_panes, step=1),
+            unavailable=no_pane,
+        ),
+        Action(
+            "previous",
+            "ctrl+pageup,alt+p",
+            "Go to the previous pane",
+            partial(step_through_panes, step=-1),
+            unavailable=no_pane,
+        ),
+        Action("zoom", "f7,alt+z", "Zoom the pane", toggle_zoom, unavailable=no_pane, slash="zoom"),
+        Action("isolation", "f8,alt+w", "Switch worktrees on or off", toggle_isolation, slash="isolation"),
+        Action(
+            "model",
+            "alt+m",
+            "Choose the pane's model",
+            on_pane(pane_sessions.set_model),
+            unavailable=no_pane,
+            slash="model",
+            takes_words=True,
+        ),
+        Action(
+            "effort",
+            "alt+o",
+            "Choose the pane's effort",
+            on_pane(pane_sessions.set_effort),
+            unavailable=no_pane,
+            slash="effort",
+            takes_words=True,
+        ),
+        Action(
+            "restart",
+            "alt+r",
+            "Restart the pane with a new session",
+            on_pane(pane_sessions.restart),
+            unavailable=no_pane,
+            slash="restart",
+        ),
+        Action("close", "alt+x", "Close the pane", on_pane(pane_sessions.close), unavailable=no_pane, slash="close"),
+        Action(
+            "find",
+            "ctrl+f",
+            "Search in the pane",
+            MainScreen.start_search,
+            unavailable=no_pane,
+            slash="find",
+            takes_words=True,
+        ),
+        Action(
+            "unfold",
+            "ctrl+o",
+            "Unfold or fold all thinking and tool calls",
+            unfold_all,
+            unavailable=no_pane,
+            slash="unfold",
+        ),
+        Action("page_up", "pageup", "Scroll the pane up", page_up, unavailable=no_pane),
+        Action("page_down", "pagedown", "Scroll the pane down", page_down, unavailable=no_pane),
+        Action("diff", "alt+d", "Read the pane's diff", open_diff, unavailable=no_diff, slash="diff"),
+        Action(
+            "copy",
+            "alt+c",
+            "Copy the pane's last answer",
+            on_pane(pane_sessions.copy_answer),
+            unavailable=no_answer,
+            slash="copy",
+        ),
+        Action(
+            "code",
+            "alt+k",
+            "Copy a code block of the last answer",
+            on_pane(pane_sessions.copy_code),
+            unavailable=no_answer,
+            slash="code",
+        ),
+        Action(
+            "export",
+            "alt+e",
+            "Export the pane, or all panes",
+            on_pane(pane_sessions.export),
+            unavailable=nothing_to_export,
+            slash="export",
+        ),
+        Action("editor", "ctrl+g", "Write the prompt in $EDITOR", write_in_editor, slash="editor"),
+        Action("detach", "alt+u", "Drop what is attached to the prompt", drop_attachments, slash="detach"),
+        Action("blind", "alt+h", "Hide the agents' names until you pick", toggle_blind, slash="blind"),
+        Action(
+            "steer",
+            "alt+i",
+            "Send the prompt into the running turn, and not the queue",
+            steer,
+            slash="steer",
+            takes_words=True,
+        ),
+        Action("plan", "alt+g", "Switch planning first on or off", plan_first, slash="plan", takes_words=True),
+        Action(
+            "plans",
+            "alt+j",
+            "Read the plans side by side, and have one carried out",
+            open_plans,
+            unavailable=no_plans,
+            slash="plans",
+        ),
+        Action(
+            "image",
+            "alt+v",
+            "Add the clipboard's image to the prompt (/image path)",
+            add_images,
+            slash="image",
+            takes_words=True,
+        ),
+        Action(
+            "undo",
+            "alt+y",
+            "Undo the pane's last turn or an earlier one, or take an undo back",
+            on_pane(undoing.undo),
+            unavailable=no_pane,
+            slash="undo",
+        ),
+        Action(
+            "compact",
+            "alt+q",
+            "Compact the conversation of the targeted panes",
+            compact,
+            slash="compact",
+            takes_words=True,
+        ),
+        Action(
+            "instructions",
+            "alt+shift+i",
+            "Add to the pane's system prompt",
+            on_pane(pane_sessions.set_instructions),
+            unavailable=no_pane,
+            slash="instructions",
+            takes_words=True,
+        ),
+        Action(
+            "hand_over",
+            "alt+shift+h",
+            "Go on with another agent",
+            on_pane(pane_sessions.hand_over),
+            unavailable=cannot_hand_over,
+            slash="handover",
+            takes_words=True,
+        ),
+        Action(
+            "history",
+            "ctrl+up,alt+up",
+            "Search the prompts that you have sent",
+            search_history,
+            unavailable=no_history,
+            slash="history",
+        ),
+    ],
+)

@@ -1,0 +1,31 @@
+"""The keys of the prompt box."""
+
+from ..action_types import Action, ActionGroup
+from ..widgets.prompt import Prompt
+
+ACTIONS = ActionGroup(
+    Prompt,
+    "In the prompt",
+    [
+        Action(
+            "send",
+            "enter",
+            "Send. @path completes a file, /name runs an action, !command runs a shell command",
+            Prompt.action_send,
+        ),
+        Action("newline", "shift+enter,ctrl+j", "Add a line. A backslash before Enter does too", Prompt.action_newline),
+        Action(
+            "clear", "ctrl+c", "Clear the prompt, or copy what is selected. Ctrl+Z brings it back", Prompt.action_clear
+        ),
+        Action("complete", "tab", "Complete, or move on to the panes", Prompt.action_complete),
+        Action(
+            "earlier",
+            "up",
+            "Edit the last queued prompt, or go back in history",
+            Prompt.action_earlier,
+            holds_later_keys=True,
+        ),
+        Action("later", "down", "Go forward in history", Prompt.action_later),
+    ],
+    in_palette=False,
+)

@@ -1,0 +1,131 @@
+"""The actions that work on every screen: opening the other screens, help, the palette, the theme and quitting."""
+
+from collections.abc import Callable
+from functools import partial
+
+from textual.command import SimpleCommand
+from textual.markup import escape
+
+from agentshell_core.model.commands.task_rules import SetSandbox
+from agentshell_core.model.errors import unknown
+
+from .. import memory
+from ..action_types import Action, ActionGroup
+from ..screens.base import Page
+from ..screens.dialogs import ChoiceDialog, ask
+from ..screens.help import HelpDialog
+from .flows.quitting import quit_window
+from .flows.switching_tasks import start_task
+
+
+def toggle_screen(scope: str) -> Callable[[Page], None]:
+    """Return a handler that opens the screen of a scope, or closes it if it is open."""
+
+    def toggle(page: Page) -> None:
+        ui = page.ui
+        screen_class = ui.keymap.groups[scope].owner
+        was_open = isinstance(ui.screen, screen_class)
+        ui.go_home()
+        if not was_open:
+            ui.push_screen(screen_class())
+
+    return toggle
+
+
+def show_help(page: Page) -> None:
+    page.ui.push_screen(HelpDialog(page.ui.keymap, page.scopes_in_reach))
+
+
+def open_palette(page: Page) -> None:
+    """Offer this screen's actions in Textual's palette, each with its keys and any reason why it is unavailable."""
+    ui = page.ui
+    commands = []
+    for scope in page.scopes_in_reach:
+        if not ui.keymap.groups[scope].in_palette:
+            continue
+        for action_id, action in ui.keymap.actions_in(scope).items():
+            if action_id == "app.palette":
+                continue
+            details = ui.keymap.labels(action_id)
+            if action.slash:
+                details.append(f"/{action.slash}")
+            reason = ui.why_unavailable(action_id)
+            if reason:
+                details.append(f"Unavailable: {reason}")
+            run = partial(ui.perform, action_id)
+            commands.append(SimpleCommand(escape(action.title), run, escape("  ".join(details))))
+    ui.search_commands(commands, "Search for an action")
+
+
+async def toggle_sandbox(page: Page) -> None:
+    bench = page.bench
+    turns_on = not bench.policy.sandbox
+    await page.call(SetSandbox(bench.task.id, turns_on))
+    effect = "off"
+    if turns_on:
+        effect = "on: agents can write only in their workspace. The network stays open"
+    page.ui.notify(f"From each pane's next turn, the sandbox is {effect}.")
+
+
+async def choose_theme(page: Page, typed_name: str = "") -> None:
+    """Switch to the theme that is named, or else let the user preview them all. The choice is remembered."""
+    ui = page.ui
+    before = ui.theme
+    names = list(ui.palettes)
+
+    def show(name: str) -> None:
+        ui.theme = name
+        ui.redraw_soon()
+
+    chosen: str | None = typed_name.lower()
+    if not chosen:
+        choices = [(name, name) for name in names]
+        chosen = await ask(ui, ChoiceDialog("Theme", choices, preview=show, start=names.index(before)))
+    elif chosen not in names:
+        raise unknown("theme", chosen, names)
+    show(chosen or before)
+    if chosen:
+        memory.remember(ui.startup.data, theme=(chosen, ui.startup.config.theme))
+
+
+ACTIONS = ActionGroup(
+    Page,
+    "Everywhere",
+    [
+        Action("help", "f1,ctrl+underscore", "Show the keys of this screen", show_help, footer="Help", slash="help"),
+        Action(
+            "agents",
+            "f2,ctrl+n",
+            "Add, close and target agents",
+            toggle_screen("agents"),
+            footer="Agents",
+            slash="agents",
+        ),
+        Action(
+            "sessions",
+            "f3,ctrl+r",
+            "Find and resume sessions",
+            toggle_screen("sessions"),
+            footer="Sessions",
+            slash="sessions",
+        ),
+        Action("health", "f4,ctrl+d", "See what works", toggle_screen("health"), footer="Health", slash="health"),
+        Action("rules", "f5,ctrl+l", "Edit access and rules", toggle_screen("rules"), footer="Rules", slash="rules"),
+        Action(
+            "compare", "f6,ctrl+s", "Compare the results", toggle_screen("compare"), footer="Compare", slash="compare"
+        ),
+        Action("tasks", "f9,alt+l", "List the tasks", toggle_screen("tasks"), footer="Tasks", slash="tasks"),
+        Action(
+            "new_task",
+            "alt+s",
+            "Start another task (/new folder, /new host:folder)",
+            start_task,
+            slash="new",
+            takes_words=True,
+        ),
+        Action("sandbox", "f10,alt+shift+s", "Switch the sandbox on or off", toggle_sandbox, slash="sandbox"),
+        Action("theme", "alt+t", "Choose a theme", choose_theme, slash="theme", takes_words=True),
+        Action("palette", "ctrl+p", "Open the palette", open_palette, footer="Palette"),
+        Action("quit", "ctrl+q", "Quit", quit_window, footer="Quit", slash="quit", works_over_dialogs=True),
+    ],
+)

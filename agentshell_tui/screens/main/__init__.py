@@ -1,0 +1,1 @@
+"""The main screen: the panes, and the prompt below them."""

@@ -1,0 +1,161 @@
+"""The table of actions, and what is made from it: keys, `/` commands, the palette, F1 and the key bar."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+from textual.command import CommandList
+
+from agentshell_tui.action_types import Action
+from agentshell_tui.actions import panes
+from agentshell_tui.actions.catalog import ACTION_GROUPS
+from agentshell_tui.keymap import Keymap
+from agentshell_tui.screens.diff import DiffScreen
+
+from ..helpers import configure
+from .harness import running, until
+
+pytestmark = pytest.mark.usefixtures("work")
+
+
+async def search_palette(ui, words):
+    """Open the palette and type, and wait until its list has only the one match."""
+    await ui.press("ctrl+p", *words)
+    matches = ui.app.screen.query_one(CommandList)
+    await until(lambda: matches.option_count == 1 and matches.highlighted == 0)
+
+
+async def test_one_entry_gives_an_action_its_key_its_command_its_help_and_its_reason(monkeypatch):
+    calls = []
+    entry = Action(
+        "wave",
+        "ctrl+b",
+        "Wave at the walrus",
+        lambda screen, words="": calls.append(words),
+        unavailable=lambda screen: "Twice is enough." if len(calls) == 2 else None,
+        footer="Wave",
+        slash="wave",
+        takes_words=True,
+    )
+    monkeypatch.setattr(panes, "ACTIONS", replace(panes.ACTIONS, actions=[entry, *panes.ACTIONS.actions]))
+    async with running("demo", size=(160, 36)) as ui:
+        await ui.see("^B Wave")
+        await ui.press("ctrl+b")
+        await ui.send("/wave both hands")
+        await ui.press("f1")
+        await ui.see("Wave at the walrus  /wave")
+        await ui.press("escape")
+        await search_palette(ui, "wave at the walrus")
+        await ui.see("Unavailable: Twice is enough.")
+        await ui.press("enter")
+        await until(lambda: "Twice is enough." in ui.screen and "Unavailable" not in ui.screen)
+        assert calls == ["", "both hands"]
+
+
+async def test_remapped_keys_help_and_the_palette():
+    configure(keys={"app": {"rules": "F9"}, "main.zoom": "ctrl+b"})
+    async with running("demo") as ui:
+        await ui.see("F9 Rules")
+        await ui.press("f5", "f1")
+        await ui.see("Ctrl+B", "Zoom the pane")
+        await ui.press("escape", "f9", "f1")
+        await ui.see("closes the hole")
+        await ui.press("escape")
+        await search_palette(ui, "close and target agents")
+        await ui.see("F2")
+        await ui.press("enter")
+        await ui.see("gets prompts")
+        await ui.click("Back")
+        await ui.see("To 1 demo")
+
+
+@pytest.mark.parametrize(
+    ("chosen", "key", "loser", "left_over"),
+    [
+        ("request.reply", "e", "request.edit_rule", ""),
+        ("app.help", "f2", "app.agents", "Ctrl+N"),
+        ("app.theme", "ctrl+g", "main.editor", "/editor"),
+        ("prompt.newline", "alt+n", "main.next", "Ctrl+PgDn"),
+        ("request.allow", "ctrl+t", "main.target", "/to"),
+        ("compare.apply", "f9", "app.tasks", "Alt+L"),
+    ],
+)
+def test_a_key_that_the_user_chose_wins_over_a_default(chosen, key, loser, left_over):
+    keymap = Keymap({chosen: key}, ACTION_GROUPS)
+    assert keymap.keys(chosen) == [key]
+    assert key not in keymap.keys(loser)
+    assert keymap.label(loser) == left_over
+
+
+def test_a_default_stays_where_the_users_key_cannot_meet_it():
+    keymap = Keymap({"diff.copy": "p", "pane.page_up": "pageup,ctrl+b"}, ACTION_GROUPS)
+    assert keymap.keys("compare.patch") == ["p"]
+    assert keymap.keys("main.page_up") == ["pageup"]
+
+
+async def test_the_users_key_runs_their_action_and_not_the_one_that_had_it():
+    configure(keys={"main.zoom": "f9", "main.blind": "ctrl+q"})
+    async with running("demo") as ui:
+        await ui.press("f9", "ctrl+q")
+        await ui.see("Agent A")
+        assert ui.app.main.panes.zoomed and ui.app.screen is ui.app.main
+
+
+async def test_an_unavailable_action_says_why():
+    async with running("demo") as ui:
+        await ui.press("alt+x")
+        await until(lambda: not ui.bench.sessions)
+        await ui.press("alt+r")
+        await ui.see("No pane is open. F2 adds one.")
+        await ui.press("f6", "a")
+        await ui.see("There is no candidate yet.")
+
+
+@pytest.mark.parametrize("size", [pytest.param((80, 24), marks=pytest.mark.thorough), (20, 6)])
+async def test_every_action_runs_with_nothing_open(size):
+    async with running(size=size) as ui:
+        for scope in ("main", "agents", "sessions", "health", "rules", "compare", "tasks", "diff"):
+            for action_id in ui.app.keymap.actions_in(scope):
+                ui.app.go_home()
+                await ui.pilot.pause()
+                if scope == "diff":
+                    await ui.app.push_screen(DiffScreen())
+                elif scope != "main":
+                    await ui.app.perform(f"app.{scope}")
+                await ui.pilot.pause()
+                assert ui.app.page.SCOPES[0] == scope
+                await ui.app.perform(action_id)
+                await ui.pilot.pause()
+        assert ui.app.is_running
+
+
+def test_no_name_or_key_is_used_twice_in_a_group():
+    for scope, group in ACTION_GROUPS.items():
+        names = [action.name for action in group.actions]
+        keys = [key for action in group.actions for key in action.keys.split(",")]
+        assert len(set(names)) == len(names), scope
+        assert len(set(keys)) == len(keys), scope
+
+
+def test_every_function_key_has_an_alternative():
+    for group in ACTION_GROUPS.values():
+        assert not [each for each in group.actions if each.keys[0] == "f" and each.keys[1:].isdigit()]
+
+
+def test_the_main_screens_actions_load_no_other_full_screen_but_the_plans():
+    program = (
+        "import sys, agentshell_tui.app as app; "
+        "[app.ACTION_GROUPS[scope] for scope in ('app', *app.MainScreen.SCOPES)]; "
+        "print(*(screen.__name__ for screen in app.Page.__subclasses__()))"
+    )
+    printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+    assert set(printed.split()) == {"MainScreen", "PlansScreen"}
+
+
+async def test_in_a_dialog_a_transcripts_keys_work_and_the_windows_do_not():
+    async with running("demo") as ui:
+        await ui.send("!seq 1001 1200")
+        await ui.see("1200", "Attach the output")
+        await ui.press("f6", "home")
+        await ui.see("exit code 0", "1002")
