@@ -125,9 +125,10 @@ async def test_every_action_runs_with_nothing_open(size):
                     await ui.app.perform(f"app.{scope}")
                 await ui.pilot.pause()
                 assert ui.app.page.SCOPES[0] == scope
+                ui.prompt.value = "text"  # With no agent installed, sending an empty prompt would start the demo.
                 await ui.app.perform(action_id)
                 await ui.pilot.pause()
-        assert ui.app.is_running
+                assert ui.app.is_running, action_id
 
 
 def test_no_name_or_key_is_used_twice_in_a_group():
@@ -155,7 +156,7 @@ def test_the_main_screens_actions_load_no_other_full_screen_but_the_plans():
 
 async def test_in_a_dialog_a_transcripts_keys_work_and_the_windows_do_not():
     async with running("demo") as ui:
-        await ui.send("!seq 1001 1200")
-        await ui.see("1200", "Attach the output")
+        await ui.send("!n=1000; while [ $n -lt 1200 ]; do n=$((n + 1)); echo line$n; done")
+        await ui.see("line1200", "Attach the output")
         await ui.press("f6", "home")
-        await ui.see("exit code 0", "1002")
+        await ui.see("exit code 0", "line1002")
