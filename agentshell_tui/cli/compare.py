@@ -127,6 +127,8 @@ def compare_command(
         return _conclude(with_client(compete, config))
     except output.Signalled as signalled:
         where = f" The work so far is in: {', '.join(reporter.worktrees)}" if reporter.worktrees else ""
+        if reporter.task and reporter.task.comparison.check:
+            where += f"\nTo finish checking it: agentshell check {reporter.task.comparison.id}"
         return output.fail(f"Interrupted.{where}", reporter.task and reporter.task.comparison.data(), signalled.code)
 
 
