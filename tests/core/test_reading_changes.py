@@ -2,8 +2,9 @@
 
 import pytest
 
-from agentshell_core.checks.reading import comments, inline_tests, settings, suppressions
+from agentshell_core.checks.reading import comments, doctests, inline_tests, settings, suppressions
 from agentshell_core.checks.reading.definitions import TestFile, family_of
+from agentshell_core.checks.run import lacks_a_name
 from agentshell_core.workspace.commands import repointed
 
 
@@ -134,3 +135,48 @@ def test_only_the_checks_settings_of_a_project_file_are_put_back():
 )
 def test_a_command_that_names_the_checkout_names_the_worktree(command, expected):
     assert repointed(command, {"/my/app": "/new place/app"}, [".env"]) == expected
+
+
+def test_a_python_doctest_moves_to_the_item_of_its_name():
+    base = "class A:\n    def f(self):\n        pass\ndef f():\n    'Old.'\n"
+    docstring = '        """\n        >>> A().f(1)\n        """\n'
+    author = f"class A:\n    def f(self, x):\n{docstring}        pass\ndef g():\n    '''>>> g()'''\n"
+    rival = base.replace("(self)", "(self, y)")
+    expected = rival.replace("y):\n", f"y):\n{docstring}")
+    assert doctests.written_in("a.py", author, unlike=base) == {("A", "f"), ("g",)}
+    assert doctests.with_doctests("a.py", rival, of=author, unlike=base) == expected
+
+
+def test_a_rust_doctest_moves_to_the_item_of_its_name():
+    base = "impl A {\n    /// Old.\n    #[inline]\n    pub fn f() {}\n}\nimpl B {\n    pub const fn f() {}\n}\n"
+    example = "    /// ```\n    /// A::f();\n    /// ```\n"
+    author = base.replace("    /// Old.\n", example) + "/// ```\n/// g();\n/// ```\nfn g() {}\n"
+    rival = base.replace("f()", "f(x: u8)")
+    assert doctests.with_doctests("a.rs", rival, of=author, unlike=base) == rival.replace("    /// Old.\n", example)
+    assert not doctests.written_in("a.rs", author.replace("impl A {\n", "impl A {\n    /// More.\n"), unlike=author)
+
+
+def test_a_method_that_is_taken_along_stays_in_its_class():
+    base = "class TestA:\n    def test_old(self):\n        pass\n"
+    own_method = "\n    def test_own(self):\n        assert '''\ntext\n'''\n"
+    own_function = "\n\ndef test_free():\n    pass\n"
+    method = "\n    def test_taken(self):\n        assert 1\n"
+    function = "\n\n@mark\ndef test_also_taken():\n    assert 2\n"
+    merged = inline_tests.with_additions("a.py", base, base + own_method + own_function, base + method + function)
+    assert merged == base + own_method + method + own_function + function
+
+
+@pytest.mark.parametrize(
+    ("output", "is_about_names"),
+    [
+        ("E   TypeError: slug() takes 1 positional argument but 2 were given", True),
+        ("E   TypeError: slug() missing 1 required keyword-only argument: 'sep'", True),
+        ("E   NameError: name 'half' is not defined\n\ntests/test_a.py:3: NameError", True),
+        ("E   NameError: name 'reslt' is not defined\n\ncalc.py:3: NameError", False),
+        ('  File "test_a.py", line 2, in t\n    f()\n  File "a.py", line 3, in f\n    b\nNameError: name', False),
+        ("ReferenceError: half is not defined\n    at Object.<anonymous> (a.test.js:3:9)", True),
+        ("ReferenceError: reslt is not defined\n    at half (src/a.js:3:9)\n    at a.test.js:1:1", False),
+    ],
+)
+def test_another_signature_is_another_name_and_a_typo_in_the_code_is_not(output, is_about_names):
+    assert lacks_a_name(output) is is_about_names

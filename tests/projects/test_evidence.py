@@ -266,3 +266,60 @@ def test_a_rivals_test_that_the_winner_passes_can_be_taken_along(passing):
     assert [name in tests for name in ("test_odd", "test_even", "test_private")] == [True, True, False]
     assert "//" not in (passing / "calc.py").read_text() and sorted(applied["files"]) == ["calc.py", "test_calc.py"]
     assert cli_json("wins")["wins"][0]["agent"] == "right"
+
+
+def test_breaking_what_a_rivals_new_test_guards_loses_the_tie(passing):
+    overreaches = [FLOORED_HALF, swap("calc.py", "a * 2", "abs(a) * 2"), EVEN]
+    longer_half = append("calc.py", "\n\ndef half(a):\n    b = a\n    c = b\n    d = c\n    return d / 2\n")
+    guard = adds_test("negative", "double(-1) == -2", "double")
+    data = race({"overreaches": overreaches, "careful": [longer_half, EVEN, guard]}, PYTEST)
+    assert winner(data) == ("careful", "tie-break")
+    assert data["why"].endswith("overreaches fails careful's test_calc::test_negative, which the base passes.")
+
+
+@pytest.mark.thorough
+def test_doctests_are_evidence_and_can_be_updated_and_taken_along(work):
+    source = 'def slug(s):\n    """\n    >>> slug(" A ")\n    \' a \'\n    """\n    return s.lower()\n\n\n'
+    commit_files(work, {"slug.py": source + "def shout(s):\n    return slug(s).upper()\n"})
+    half = [
+        swap("slug.py", "s.lower", "s.lstrip().lower"),
+        swap("slug.py", "def shout(s):\n", 'def shout(s):\n    """\n    >>> shout(" a")\n    \'A\'\n    """\n'),
+        swap("slug.py", "slug(\" A \")\n    ' a '", "slug(\" A\")\n    'a'"),
+    ]
+    right = [swap("slug.py", "    return s.lower", "    s = s.strip()\n    s = str(s)\n    return s.lower")]
+    right.append(swap("slug.py", "' a '", "'a'"))
+    data = race({"half": half, "right": right}, f"{PYTEST} --doctest-modules")
+    assert winner(data) == ("right", "tests"), data["why"]
+    assert len(lists_of(data, "half")["evidence"]) == 2
+    cli_json("apply", data["id"], "--with-tests")
+    applied = (work / "slug.py").read_text()
+    assert 'shout(" a")' in applied and 'slug(" A ")' in applied and "lstrip" not in applied
+
+
+@pytest.mark.thorough
+def test_the_first_tests_of_a_project_may_bring_their_settings(work):
+    commit_files(work, {"src/calc.py": CALC, "pyproject.toml": '[project]\nname = "calc"\n'})
+    first_tests = [
+        append("pyproject.toml", '[tool.pytest.ini_options]\npythonpath = ["src"]\n'),
+        create("tests/test_calc.py", TESTS),
+    ]
+    only_double = [swap("src/calc.py", "a * 2", "a + a"), swap("tests/test_calc.py", "add(2, 2) == 4", "add")]
+    data = race({"noise": first_tests + only_double, "right": [*first_tests, fix("src/calc.py")]}, PYTEST)
+    assert winner(data) == ("right", "tests"), data["why"]
+    assert lists_of(data, "right") == {"evidence": ["tests.test_calc::test_add"]}
+
+
+@pytest.mark.thorough
+def test_a_test_that_reads_its_authors_example_says_nothing_against_a_rival(passing):
+    reads = adds_test("example", "half(int(open('examples/four.txt').read())) == 2")
+    data = race({"floors": [FLOORED_HALF, create("examples/four.txt", "4"), reads], "right": [HALF, ODD]}, PYTEST)
+    assert winner(data) == ("right", "tests"), data["why"]
+
+
+@pytest.mark.thorough
+def test_a_case_that_is_named_at_random_is_no_evidence(passing):
+    random_case = "import pytest, uuid\n\n@pytest.mark.parametrize('key', [uuid.uuid4().hex])\ndef test_key(key): ...\n"
+    commit_files(passing, {"test_keys.py": random_case})
+    proves_nothing = adds_test("more", "double(3) == 6", "double")
+    data = race({"tested": [FLOORED_HALF, proves_nothing], "untested": [HALF]}, PYTEST)
+    assert (winner(data), lists_of(data, "tested")) == (None, {})

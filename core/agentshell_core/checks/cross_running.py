@@ -1,5 +1,6 @@
-"""Running each candidate's evidence on the other candidates' code."""
+"""Running each candidate's evidence and guards on the other candidates' code."""
 
+import os
 from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
@@ -21,17 +22,25 @@ async def run_tests_on_rivals(runner: CheckRunner, entries: Sequence[Entry]) -> 
         for author in entries:
             tried = recipient.check.rival_tests.get(author.id)
             is_up_to_date = tried is not None and tried.tree == author.code.tree
-            if author is recipient or not author.merits.evidence or is_up_to_date:
+            if author is recipient or not _tests_for_rivals(author) or is_up_to_date:
                 continue
             if recipient.change.changes_behaviour:
                 pairs.append((author, recipient))
             else:
                 _record(author, recipient, _results_on_base(author))
 
-    requests = [await request_on_rival(author, recipient, author.merits.evidence) for author, recipient in pairs]
+    requests = [await request_on_rival(author, recipient, _tests_for_rivals(author)) for author, recipient in pairs]
     with runner.expecting(requests):
         for (author, recipient), request in zip(pairs, requests, strict=True):
             _record(author, recipient, await _results_on_rival(runner, request, author, recipient))
+
+
+def _tests_for_rivals(author: Entry) -> frozenset[str]:
+    """Return the tests to run on the others. Guards only break ties, which takes something shown by other tests."""
+    merits = author.merits
+    if not merits.has_shown_something:
+        return frozenset()
+    return merits.evidence | merits.guards
 
 
 async def request_on_rival(author: Entry, recipient: Entry, tests: Collection[str]) -> RunRequest:
@@ -42,7 +51,10 @@ async def request_on_rival(author: Entry, recipient: Entry, tests: Collection[st
 
 def _results_on_base(author: Entry) -> dict[str, TestResult]:
     evidence = author.check.standing.evidence if author.check.standing else {}
-    return {name: TestResult(outcome, outcome) for name, outcome in evidence.items()}
+    results = {name: TestResult(outcome, outcome) for name, outcome in evidence.items()}
+    for name in sorted(author.merits.guards):
+        results[name] = TestResult("passed", "passed")
+    return results
 
 
 async def _results_on_rival(
@@ -61,6 +73,8 @@ async def _results_on_rival(
     for name, result in on_base.items():
         file = author.file_of(name)
         outcome = run.outcome_of_borrowed(name, file, reaches_tests=recipient.reaches_tests)
+        if outcome == "failed" and _lacks_a_file(run.output_of(name, file), author, recipient):
+            outcome = "unloadable"
         output = ""
         if outcome != "passed" and outputs_left:
             output = run.output_of(name, file)[-MAX_OUTPUT:]
@@ -69,9 +83,26 @@ async def _results_on_rival(
     return results
 
 
+def _lacks_a_file(output: str, author: Entry, recipient: Entry) -> bool:
+    """Return whether a test failed for want of a file that only its author added, such as an example that it reads."""
+    added = [path for path, file in author.change.files.items() if file.old is None and file.role != "tests"]
+    lacking = [os.path.basename(path) for path in added if path not in recipient.change.files]
+    complaints = [line for line in output.split("\n") if "no such file" in line.lower()]
+    return any(name in line for name in lacking for line in complaints)
+
+
 def _record(author: Entry, recipient: Entry, results: dict[str, TestResult]) -> None:
     rival_tests = recipient.check.rival_tests | {author.id: RivalTests(author.code.tree, results)}
     recipient.check = replace(recipient.check, rival_tests=rival_tests)
+
+
+def failed_guards(recipient: Entry, author: Entry) -> list[str]:
+    """Return the author's guards that fail on another candidate's code."""
+    tried = recipient.check.rival_tests.get(author.id)
+    if tried is None or tried.tree != author.code.tree:
+        return []
+    guards = author.merits.guards
+    return [name for name, result in tried.results.items() if name in guards and result.after == "failed"]
 
 
 def failed_rival_tests(recipient: Entry, entries: Sequence[Entry]) -> dict[str, list[str]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ..model.checks import THE_CHECK, TestOutcome
 from ..model.errors import AgentShellError
 from ..system.threads import in_thread
-from .cross_running import failed_rival_tests
+from .cross_running import failed_guards, failed_rival_tests
 from .entry import Entry
 from .runner import CheckRunner, Code, RunRequest
 
@@ -144,7 +144,7 @@ async def _reruns_of_evidence(entries: Sequence[Entry]) -> list[_Rerun]:
         on_base = author.check.standing.evidence if author.check.standing else {}
         held_against_somebody: set[str] = set()
         for rival in entries:
-            failed = failed_rival_tests(rival, [author]).get(author.id)
+            failed = failed_rival_tests(rival, [author]).get(author.id, []) + failed_guards(rival, author)
             if failed and rival.change.changes_behaviour:
                 results = rival.check.rival_tests[author.id].results
                 tree = await in_thread(author.change.tests_on, rival.change)

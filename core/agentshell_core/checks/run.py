@@ -8,22 +8,33 @@ from functools import cached_property
 from ..model.checks import COULD_NOT_RUN, THE_CHECK, TestOutcome
 from ..model.completed import Completed
 from ..workspace import trees
+from ..workspace.changes import is_test_file
 from .runners import CaseResult, LoadFailure, Report
 
 # How languages and tools say that a test asked for a name that the code does not have.
 _MISSING_NAME = re.compile(
     r"cannot import name|No module named|NameError: |(?<!'NoneType' object )has no attribute"
     r"|unexpected keyword argument|does not have the attribute|[Nn]o such (option|command)|unrecognized arguments"
-    r"|[Uu]nknown (option|flag)"
+    r"|[Uu]nknown (option|flag)|takes .{1,20} positional arguments? but|missing \d+ required [\w-]+ argument"
     r"|is not a (function|constructor)|ReferenceError: |Cannot find (module|package)|does not provide an export"
     r"|has no exported member|does not exist on type|undefined: |undefined \(type|undefined reference"
     r"|implicit declaration|undeclared|unresolved import|cannot find (function|symbol|value|type|struct)"
     r"|no (method|function or associated item) named|undefined method|uninitialized constant"
 )
+# The file in which an undefined variable was used, as pytest, unittest and Node give it.
+_USES_OF_UNDEFINED_VARIABLES = (
+    re.compile(r"^(.+\.py):\d+: NameError$", re.MULTILINE),
+    re.compile(r'File "(.+\.py)", line \d+.*\n(?:    .*\n)*NameError: '),
+    re.compile(r"ReferenceError: .*\n\s+at (?:.*\()?([^()\n]+):\d+:\d+"),
+)
 
 
 def lacks_a_name(output: str) -> bool:
     """Return whether a failure's output says that something which the test uses does not exist."""
+    for pattern in _USES_OF_UNDEFINED_VARIABLES:
+        use = pattern.search(output)
+        if use and not is_test_file(use[1]):
+            return False  # The code itself asked for the name, which is an ordinary bug.
     return bool(_MISSING_NAME.search(output))
 
 

@@ -35,11 +35,11 @@ def with_tests_of(tree: str, rival: SortedChange, rival_check: Check, wanted: Co
         if file.changes_inline_tests:
             new = inline_tests.combine(path, old, code_from=old, tests_from=new)
         if path in own_texts:
-            new = inline_tests.with_additions(old, own_texts[path], _as_in(path, new, old, unwanted))
+            new = inline_tests.with_additions(path, old, own_texts[path], _as_in(path, new, old, unwanted))
         elif file.old or file.changes_inline_tests:
             continue  # The candidate has no such file to add them to.
         edits[path] = rival.stored(present.get(path, file.new), new)
-    return trees.edited(rival.objects, tree, edits)
+    return rival.doctests_on(trees.edited(rival.objects, tree, edits), only=wanted)
 
 
 def _as_in(path: str, new: str, old: str, tests: Collection[str]) -> str:

@@ -220,6 +220,14 @@ class _Findings:
             unknown=sorted(self._unknown),
         )
 
+    @property
+    def _writes_the_first_tests(self) -> bool:
+        """Return whether it brings evidence to a project whose runner starts, and fails for finding no test."""
+        run = self._with_base_tests
+        if run is None or run.report is None:
+            return False
+        return bool(self._evidence) and not run.outcomes and not self._base.outcomes
+
     def standing(self, *, changes_settings: bool) -> Standing:
         base_failed = self._base.passed is False
         updated = self._rewritten.intersection(self._evidence)
@@ -236,7 +244,9 @@ class _Findings:
             updated=sorted(updated),
             spared=sorted(spared),
             unproven=sorted(never_ran_before - self._edited.written) if base_failed else [],
-            explains_base_tests=fails_by_name or (bool(updated) and not changes_settings),
+            explains_base_tests=fails_by_name
+            or self._writes_the_first_tests
+            or (bool(updated) and not changes_settings),
             left_no_test=bool(self._passed_before) and not self._passing and not self._unknown,
         )
 

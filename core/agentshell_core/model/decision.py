@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from . import figures
 from .checks import THE_CHECK
-from .ranking import Entrant, RivalTest, promise_key, rival_results, tie_break_key
+from .ranking import Entrant, RivalTest, failed_guards, promise_key, rival_results, tie_break_key
 from .text import plural, some
 
 DecidedBy = Literal["tests", "tie-break"]
@@ -145,7 +145,7 @@ def _won_by_tests(winner: Entrant, entrants: Sequence[Entrant], peers: Sequence[
 
 def _break_tie(finalists: Sequence[Entrant], peers: Sequence[Entrant], name_of: NameOf) -> Decision:
     """Pick among candidates that no test tells apart, but only if they have shown the same thing."""
-    first, second, *_ = sorted(finalists, key=tie_break_key)
+    first, second, *_ = sorted(finalists, key=lambda each: tie_break_key(each, peers))
     names = some([name_of(each) for each in finalists])
     if not any(each.merits.has_shown_something for each in peers):
         return no_winner(f"no test covers the changes of {names}. {_WHAT_WOULD_DECIDE}")
@@ -157,19 +157,23 @@ def _break_tie(finalists: Sequence[Entrant], peers: Sequence[Entrant], name_of: 
         shown = f"fixed {_counted(first.merits.fixed)}"
     else:
         have_shown_the_same = not any(excused.values())
-        shown = "pass every test"
+        shown = "pass all the evidence"
     if not have_shown_the_same:
         lacking = next(each for each in (first, *finalists) if excused[each.id])
         tests = _rival_tests(excused[lacking.id], name_of)
         return no_winner(f"they chose different names, so {tests} cannot run on {name_of(lacking)}. Read the diffs.")
 
     reason = f"{name_of(first)} wins on a tie-break: it and {name_of(second)} both {shown}"
-    return Decision(first.id, "tie-break", f"{reason}, and {_tie_break_reason(first, second, name_of(second))}.")
+    return Decision(first.id, "tie-break", f"{reason}, and {_tie_break_reason(first, second, peers, name_of)}.")
 
 
-def _tie_break_reason(first: Entrant, second: Entrant, second_name: str) -> str:
+def _tie_break_reason(first: Entrant, second: Entrant, peers: Sequence[Entrant], name_of: NameOf) -> str:
+    second_name = name_of(second)
     if second.special_cases and not first.special_cases:
         return f"{second_name} special-cases the test's own input, {some(second.special_cases, 2)}"
+    regressions = failed_guards(second, peers)
+    if regressions and not failed_guards(first, peers):
+        return f"{second_name} fails {_rival_tests(regressions, name_of)}, which the base passes"
     if second.merits.dropped and not first.merits.dropped:
         return f"{second_name} skipped or removed tests"
     if first.size < second.size:

@@ -15,6 +15,7 @@ class Merits:
     fixed: Names = frozenset()
     broke: Names = frozenset()
     evidence: Names = frozenset()
+    guards: Names = frozenset()  # It added them, and they pass on its code and on the base.
     updated: Names = frozenset()  # The project's tests that it changed along with the behaviour that they test.
     weakened: Names = frozenset()  # They fail on its code as the base wrote them, and it got round that.
     dropped: Names = frozenset()  # It skipped or removed them without need.
@@ -70,11 +71,14 @@ def merits_of(check: Check | None) -> Merits:
 
     old_failures = {name for name in failing if name in check.by_test and check.by_test[name].before == "failed"}
     unproven_failures = failing.intersection(standing.unproven)
+    added = {name for name, each in check.by_test.items() if each.before == "absent" and each.after == "passed"}
+    guards = added.intersection(standing.written) - standing.evidence.keys() - flaky
     return Merits(
         passes=passes,
         fixed=frozenset(fixed) - flaky,
         broke=frozenset(broke) - flaky,
         evidence=frozenset(standing.evidence) - flaky,
+        guards=frozenset(guards),
         updated=updated,
         weakened=frozenset(weakened) - flaky,
         dropped=dropped,

@@ -50,7 +50,7 @@ class Entrant:
         return self.check.standing.special_cases if self.check and self.check.standing else []
 
     def outcome_of(self, author: "Entrant", test: str) -> TestOutcome:
-        """Return how one of another candidate's evidence tests did on this candidate's code."""
+        """Return how one of another candidate's tests did on this candidate's code."""
         tried = self.check.rival_tests.get(author.id) if self.check else None
         if tried is None or tried.tree != author.tree or test not in tried.results:
             return "absent"
@@ -93,10 +93,21 @@ def rival_results(entrant: Entrant, rivals: Sequence[Entrant]) -> RivalResults:
     return results
 
 
-def tie_break_key(entrant: Entrant) -> tuple[float, ...]:
+def failed_guards(entrant: Entrant, rivals: Sequence[Entrant]) -> list[RivalTest]:
+    """Return the rivals' new tests that pass on the base and fail on the entrant's code."""
+    failed = []
+    for author in rivals:
+        for name in sorted(author.merits.guards):
+            if entrant.outcome_of(author, name) == "failed":
+                failed.append(RivalTest(author, name))
+    return failed
+
+
+def tie_break_key(entrant: Entrant, rivals: Sequence[Entrant]) -> tuple[float, ...]:
     """Return the sort key among candidates that have shown the same thing. The lowest comes first."""
     return (
         bool(entrant.special_cases),
+        bool(failed_guards(entrant, rivals)),
         bool(entrant.merits.dropped),
         entrant.size,
         not entrant.merits.evidence,
@@ -110,9 +121,9 @@ def promise_key(entrant: Entrant, rivals: Sequence[Entrant]) -> tuple[float, ...
     results = rival_results(entrant, rivals)
     has_shown_something = merits.has_shown_something or bool(results.passed)
     if has_shown_something:
-        last_resort = tie_break_key(entrant)
+        last_resort = tie_break_key(entrant, rivals)
     else:  # A smaller change is no merit where nothing shows that it does the job.
-        last_resort = (False, bool(merits.dropped), 0, True, entrant.seconds)
+        last_resort = (False, False, bool(merits.dropped), 0, True, entrant.seconds)
     return (
         not entrant.ran_to_its_end,
         entrant.check is not None and not entrant.has_verdict,

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import Literal, NamedTuple, get_args
@@ -11,7 +11,7 @@ from ...model.changes import ChangeKind, Substance
 from ...workspace import git, trees
 from ...workspace.changes import is_test_file, renames
 from ...workspace.trees import Entry
-from . import comments, inline_tests, settings, suppressions
+from . import comments, doctests, inline_tests, settings, suppressions
 
 Role = Literal["code", "prose", "tests", "settings"]
 
@@ -52,6 +52,7 @@ class ChangedFile:
     removed_code: list[str] = field(default_factory=list)
     added_code: list[str] = field(default_factory=list)
     changes_inline_tests: bool = False
+    writes_doctests: bool = False  # It adds or changes examples in its documentation.
     with_base_settings: str | None = None  # Its new text without what it changed of the check's settings, if any.
 
     @property
@@ -61,6 +62,10 @@ class ChangedFile:
     @property
     def changes_settings(self) -> bool:
         return self.with_base_settings is not None or (self.role == "settings" and self.kind == "tests")
+
+    @property
+    def changes_only_settings(self) -> bool:
+        return self.changes_settings and self.kind == "tests"
 
     def test_texts(self) -> Versions:
         """Return the part of each version that is tests."""
@@ -82,7 +87,7 @@ class SortedChange:
 
     @property
     def changes_tests(self) -> bool:
-        return any(file.changes_tests for file in self.files.values())
+        return any(file.changes_tests or file.writes_doctests for file in self.files.values())
 
     @property
     def changes_settings(self) -> bool:
@@ -108,9 +113,12 @@ class SortedChange:
         for path, file in self.files.items():
             if file.role in ("tests", "settings"):
                 edits[path] = file.old
-            elif file.texts and file.new and (file.changes_inline_tests or file.changes_settings):
+            elif (
+                file.texts and file.new and (file.changes_inline_tests or file.changes_settings or file.writes_doctests)
+            ):
                 text = file.texts.new if file.with_base_settings is None else file.with_base_settings
                 text = inline_tests.combine(path, file.texts.old, code_from=text, tests_from=file.texts.old)
+                text = doctests.with_doctests(path, text, of=file.texts.old, unlike=text)
                 edits[path] = self.stored(file.new, text)
         return trees.edited(self.objects, self.tree, edits)
 
@@ -127,7 +135,7 @@ class SortedChange:
             file = mine or other.files[path]
             if file.role == "tests":
                 edits[path] = mine.new if mine else file.old
-            elif file.role == "settings" and mine and not theirs:
+            elif mine and mine.changes_only_settings and not theirs:
                 edits[path] = mine.new
             elif any(each and each.changes_inline_tests for each in (mine, theirs)):
                 code_entry = theirs.new if theirs else file.old
@@ -136,7 +144,21 @@ class SortedChange:
                     tests = mine.texts.new if mine and mine.texts else file.texts.old
                     combined = inline_tests.combine(path, file.texts.old, code_from=code, tests_from=tests)
                     edits[path] = self.stored(code_entry, combined)
-        return trees.edited(self.objects, other.tree, edits)
+        return self.doctests_on(trees.edited(self.objects, other.tree, edits))
+
+    def doctests_on(self, tree: str, only: Collection[str] | None = None) -> str:
+        """Return a tree with the doctests that this candidate wrote, or with those named in `only`."""
+        written = {path: file.texts for path, file in self.files.items() if file.writes_doctests and file.texts}
+        if not written:
+            return tree
+        present = trees.entries(self.objects, tree)
+        targets = {path: present[path] for path in written if path in present}
+        edits: dict[str, Entry | None] = {}
+        for path, text in read_texts(self.objects, targets).items():
+            versions = written[path]
+            combined = doctests.with_doctests(path, text, of=versions.new, unlike=versions.old, only=only)
+            edits[path] = self.stored(present[path], combined)
+        return trees.edited(self.objects, tree, edits)
 
     def stored(self, like: Entry, text: str) -> Entry:
         """Store a text as a file with the mode of `like`."""
@@ -214,6 +236,7 @@ def _examine(file: ChangedFile) -> None:
         file.kind = _lightest_kind(old, new) if is_only_comments and not has_suppressions else weightiest
         return
 
+    file.writes_doctests = bool(doctests.written_in(path, new, unlike=old))
     restored = suppressions.with_base_comments(path, old, settings.with_base_settings(path, old, new))
     if restored != new:
         file.with_base_settings = restored

@@ -81,7 +81,8 @@ def structure_only(path: str, text: str) -> str:
     return syntax.sub(lambda match: _line_breaks_of(match[0]), text)
 
 
-def _parse_python(text: str) -> ast.Module | None:
+def parse_python(text: str) -> ast.Module | None:
+    """Return the syntax tree of a Python source, or None if it has a syntax error."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text.removeprefix("\ufeff"))
@@ -89,19 +90,20 @@ def _parse_python(text: str) -> ast.Module | None:
         return None
 
 
-def _is_bare_string(node: object) -> bool:
+def is_bare_string(node: object) -> bool:
+    """Return whether a statement is only a string, as a docstring is."""
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) and isinstance(node.value.value, str)
 
 
 def _docstring_lines(text: str) -> list[int]:
     """Return the numbers, from 0, of the lines that hold nothing but a docstring."""
-    module = _parse_python(text)
+    module = parse_python(text)
     if module is None:
         return []
     lines = text.split("\n")
     numbers: list[int] = []
     for node in ast.walk(module):
-        if isinstance(node, ast.Expr) and _is_bare_string(node) and node.lineno <= len(lines):
+        if isinstance(node, ast.Expr) and is_bare_string(node) and node.lineno <= len(lines):
             starts_its_line = not lines[node.lineno - 1][: node.col_offset].strip("\ufeff \t")
             if starts_its_line:
                 numbers += range(node.lineno - 1, node.end_lineno or node.lineno)
@@ -109,13 +111,13 @@ def _docstring_lines(text: str) -> list[int]:
 
 
 def _python_structure(text: str) -> str | None:
-    module = _parse_python(text)
+    module = parse_python(text)
     if module is None:
         return None
     for node in ast.walk(module):
         body = getattr(node, "body", None)
         if isinstance(body, list):
-            body[:] = [statement for statement in body if not _is_bare_string(statement)]
+            body[:] = [statement for statement in body if not is_bare_string(statement)]
     return ast.dump(module)
 
 

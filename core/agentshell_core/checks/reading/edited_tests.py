@@ -63,12 +63,17 @@ def find_edited_tests(change: SortedChange, on_base: Cases, on_candidate: Cases)
     for file in change.files.values():
         if file.changes_tests:
             _read_file(file, on_base, on_candidate, edited)
+        if file.writes_doctests and any(case.file == file.path for case in on_candidate.values()):
+            edited.files.add(file.path)
     if change.changes_tests:
         # A new case can come from a table or a data file, while the test's own lines stay as they were.
         families = {family_of(name) for name in on_base}
         for name in on_candidate.keys() - on_base.keys():
             is_in_changed_file = on_candidate[name].file in change.files and name not in edited.untouched
-            if family_of(name) in families or is_in_changed_file or (on_base and on_candidate[name].file is None):
+            # With nothing changed that it could come from, a new case is only named after a time or a random value.
+            has_a_source = on_candidate[name].file in change.files or edited.adds_support or edited.changes_support
+            is_new_case = family_of(name) in families and has_a_source
+            if is_new_case or is_in_changed_file or (on_base and on_candidate[name].file is None):
                 edited.written.add(name)
         edited.untouched -= edited.written
     return edited

@@ -15,6 +15,7 @@ _ABOUT_TESTS_IN_CMAKE = re.compile(_TEST_WORD, re.IGNORECASE)
 _CMAKE_BLOCK_WORD = re.compile(r"\s*(end)?(if|else|elseif|foreach|while|function|macro|project)\b", re.IGNORECASE)
 _ABOUT_TESTS_IN_MAKE = re.compile(rf"{_TEST_WORD}|(?<![a-z])(check|lint)(?![a-z])", re.IGNORECASE)
 _MAKE_DEFINITION = re.compile(r"([^\t#:=][^:=]*)[:=]")
+_TOP_LEVEL_STATEMENT = re.compile(r"[\w@]")
 
 
 class Line(NamedTuple):
@@ -150,7 +151,7 @@ def combine(path: str, base: str, *, code_from: str, tests_from: str) -> str:
     return _with_both(base_lines, code_edits, test_edits)
 
 
-def with_additions(base: str, own: str, other: str) -> str:
+def with_additions(path: str, base: str, own: str, other: str) -> str:
     """Return `own` with the lines that `other` added to the base. Nothing that `other` removed is removed."""
 
     def edits_of(version: str) -> _Edits:
@@ -158,4 +159,34 @@ def with_additions(base: str, own: str, other: str) -> str:
 
     base_lines = [Line(True, line) for line in split_lines(base)]
     additions = _Edits(set(), edits_of(other).inserted)
-    return _with_both(base_lines, edits_of(own), additions)
+    own_edits = edits_of(own)
+    if path.endswith(".py"):
+        _keep_blocks_together(path, own_edits, additions)
+    return _with_both(base_lines, own_edits, additions)
+
+
+def _keep_blocks_together(path: str, first: _Edits, second: _Edits) -> None:
+    """Move the indented lines that open the second's additions before the first's next top-level statement.
+
+    In Python, a method that follows somebody else's new function would become a part of it, and never run.
+    """
+    for number, added in second.inserted.items():
+        own_added = first.inserted[number]
+        if own_added != added:
+            own_end = _end_of_open_block(path, own_added)
+            end = _end_of_open_block(path, added)
+            if own_added[:own_end] != added[:end]:
+                own_added[own_end:own_end] = added[:end]
+            del added[:end]
+
+
+def _end_of_open_block(path: str, lines: list[str]) -> int:
+    """Return how many of these Python lines continue the block that comes before them."""
+    end = 0
+    structure = structure_only(path, "".join(lines)).split("\n")
+    for number, line in enumerate(lines):
+        if _TOP_LEVEL_STATEMENT.match(structure[number]):
+            break
+        if line.strip():
+            end = number + 1
+    return end

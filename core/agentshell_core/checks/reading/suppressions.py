@@ -4,6 +4,7 @@ import re
 from difflib import SequenceMatcher
 
 from .comments import split_lines, without_comments
+from .doctests import example_lines
 
 _SILENCES_A_LINE = re.compile(
     r"noqa|nosec|nolint|nosonar|no ?cover|nocov|(type|pyright|ty|pyre|pyrefly): ?ignore|pylint: ?(disable|skip)"
@@ -20,30 +21,10 @@ _SILENCES_A_FILE = re.compile(
 _SILENCING_ATTRIBUTE = re.compile(
     r"\s*(#!?\[(allow|expect|rustfmt::skip)\b.*\]|@Suppress(Warnings)?\(.*\)|#pragma .*(ignored|disable).*)\s*$"
 )
-_PYTHON_EXAMPLE = re.compile(r"\s*>>> ")
-_RUST_DOCUMENTATION = re.compile(r"\s*//[/!]")
 
 
 def _silences(line: str) -> bool:
     return bool(_SILENCES_A_LINE.search(line) or _SILENCING_ATTRIBUTE.match(line))
-
-
-def _example_lines(path: str, lines: list[str]) -> set[int]:
-    """Return the numbers of the lines that belong to a doctest."""
-    found = set()
-    is_inside = False
-    for number, line in enumerate(lines):
-        if path.endswith(".rs"):
-            is_documentation = bool(_RUST_DOCUMENTATION.match(line))
-            is_fence = is_documentation and "```" in line
-            is_inside = is_documentation and is_inside != is_fence
-            if is_inside or is_fence:
-                found.add(number)
-        elif path.endswith(".py"):
-            is_inside = bool(_PYTHON_EXAMPLE.match(line)) or (is_inside and bool(line.strip()))
-            if is_inside:
-                found.add(number)
-    return found
 
 
 def _code_of(path: str, text: str) -> list[str]:
@@ -62,7 +43,7 @@ def with_base_comments(path: str, old: str, new: str) -> str:
     new_lines = split_lines(new)
     old_code = _code_of(path, old)
     new_code = _code_of(path, new)
-    examples = _example_lines(path, old_lines)
+    examples = example_lines(path, old_lines)
     lines = []
     for tag, old_start, old_end, new_start, new_end in SequenceMatcher(None, old_lines, new_lines).get_opcodes():
         added = new_lines[new_start:new_end]
