@@ -80,6 +80,8 @@ def _written_tests(check: Check | None) -> dict[str, TestResult]:
 
 
 def _result_on(candidate: Candidate, author: Candidate, name: str) -> TestResult | None:
+    if candidate.is_selection and candidate.check:  # No rival's tests run on it, but it may have taken them along.
+        return candidate.check.by_test.get(name)
     tried = candidate.check.rival_tests.get(author.result.id) if candidate.check else None
     if tried is None or tried.tree != author.tree:
         return None
