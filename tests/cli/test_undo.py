@@ -98,7 +98,9 @@ async def test_without_a_record_only_the_conversation_can_go_back(work):
     assert cli_json("undo", session.id, "--keep-files")["undone"] == [1] and (work / "made").exists()
 
 
-@pytest.mark.parametrize("place", [[], ["--worktree"]], ids=["own files", "worktree"])
+@pytest.mark.parametrize(
+    "place", [[], pytest.param(["--worktree"], marks=pytest.mark.thorough)], ids=["own files", "worktree"]
+)
 def test_what_was_ignored_when_the_turn_began_is_neither_shown_nor_deleted(repo, place):
     configure({"p": ACTOR})
     (repo / ".gitignore").write_text(".env\ndata/\n")
@@ -140,7 +142,7 @@ async def test_a_file_that_the_user_saves_during_a_turn_stays_unless_it_is_chose
     assert (repo / "a.txt.undone").read_text().startswith("ONE")
 
 
-@pytest.mark.parametrize("answer", ["y", "n"])
+@pytest.mark.parametrize("answer", ["y", pytest.param("n", marks=pytest.mark.thorough)])
 async def test_a_terminal_is_asked_about_each_doubtful_file(repo, answer):
     session = await turn_in_which_the_user_saves_a_file(repo)
     with Terminal([*AGENTSHELL, "undo", session]) as terminal:
@@ -155,7 +157,10 @@ async def test_a_terminal_is_asked_about_each_doubtful_file(repo, answer):
     "calls",
     [
         "edit('a.txt', 'overwritten'); gate('kill')",
-        "may('edit', lambda: (write('a.txt', 'overwritten'), gate('kill')), path='a.txt')",
+        pytest.param(
+            "may('edit', lambda: (write('a.txt', 'overwritten'), gate('kill')), path='a.txt')",
+            marks=pytest.mark.thorough,
+        ),
         "command('make', lambda: (write('a.txt', 'overwritten'), gate('kill')))",
     ],
     ids=["between calls", "in an edit", "in a command"],

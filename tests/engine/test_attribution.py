@@ -65,6 +65,14 @@ async def test_a_file_in_which_the_two_are_mixed_up_stays_whole_until_it_is_chos
     assert (repo / "b").read_text() == "mine"
 
 
+async def test_a_moved_file_stays_if_it_cannot_go_back_to_its_old_name(repo):
+    async with opened() as session:
+        async with meanwhile(session, "command('mv', lambda: os.rename('a.txt', 'b.txt')); gate('g')"):
+            (repo / "a.txt").write_text("mine")
+        undoing = await session.undo()
+    assert undoing.files == {} and undoing.doubtful["b.txt"] == "moved from a.txt, which is doubtful"
+
+
 @pytest.mark.parametrize(
     ("line", "is_the_agents"), [("make", True), ("sleep 5", False), ("cat a.txt | head", False), ("ls > x", True)]
 )
@@ -87,6 +95,7 @@ async def test_a_command_that_waits_for_its_permission_is_not_running(repo):
     assert (undoing.files, list(undoing.doubtful)) == ({"made": "removed"}, ["mine"])
 
 
+@pytest.mark.thorough
 async def test_calls_that_an_agent_reports_without_asking_count(repo):
     edit = "write('b', ''); tool('e', kind='edit', rawInput={'path': 'b'})"
     begin = "tool('c', kind='execute', status='in_progress', rawInput={'command': 'make'})"
@@ -177,6 +186,7 @@ async def test_odd_names_links_and_submodules(repo, home):
     assert undoing.files == {"a.txt": "changed", "lib/code": "changed"} | dict.fromkeys(odd, "removed")
 
 
+@pytest.mark.thorough
 async def test_a_later_edit_of_the_agents_lines_refuses_the_undo(repo):
     async with opened() as session:
         await session.send("DO edit('b', 'agent'); edit('c', '')")
@@ -222,6 +232,7 @@ async def test_a_file_of_git_lfs_gets_its_content_back_and_not_its_pointer(repo)
     assert (repo / "a.png").read_text() == "picture"
 
 
+@pytest.mark.thorough
 def test_an_undo_is_taken_back_after_the_project_has_moved(repo, tmp_path):
     session = cli_json("run", "-a", "p", "--access", "edit", "DO edit('b', 'agent')")["id"]
     cli_json("undo", session)
@@ -230,6 +241,7 @@ def test_an_undo_is_taken_back_after_the_project_has_moved(repo, tmp_path):
     assert cli_json("undo", session, cwd=moved)["files"] == {"b": "removed"}
 
 
+@pytest.mark.thorough
 async def test_records_go_with_their_session(repo, home):
     stored = cli_json("run", "-a", "p", "--access", "edit", "DO edit('b', '')")["id"]
     assert [path.name[:12] for path in (home / "data/turns").iterdir()] == [stored]

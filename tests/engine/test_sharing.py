@@ -5,6 +5,7 @@ import os
 import pytest
 
 from agentshell_core import AgentExecutionError, AgentShell
+from agentshell_core.model.commands.live import RunShellCommand
 from agentshell_core.model.commands.task_rules import SetAccess
 
 from ..acting import ACTOR, gate_is_reached, open_gate
@@ -39,6 +40,7 @@ async def test_a_script_gets_a_worktree_while_another_process_can_edit_and_is_to
     assert [cli_json("undo", earlier["id"])["files"] for _ in "ab"] == [{"c": "removed"}, {"earlier": "removed"}]
 
 
+@pytest.mark.thorough
 async def test_a_holder_that_was_killed_holds_nothing(repo):
     run("DO gate('g')", "--detach")
     await until(lambda: gate_is_reached("g"))
@@ -55,6 +57,7 @@ async def test_an_agent_that_takes_over_does_not_edit_the_worktree_of_an_open_se
             await AgentShell("q").execute(".", "DO edit('b', '')", resume=parent.id)
 
 
+@pytest.mark.thorough
 async def test_outside_git_the_second_editor_is_warned(work):
     async with AgentShell("p").session(".", access="edit") as holder:
         await holder.send("DO pass")
@@ -94,6 +97,15 @@ async def test_access_that_is_raised_in_a_turn_does_not_lead_into_anothers_files
         await ui.send("DO edit('late', '')")
         worktree = ui.bench.sessions[0].record.worktree
     assert not (repo / "early").exists() and not (repo / "late").exists() and (repo / worktree / "late").exists()
+
+
+async def test_what_the_users_own_shell_command_writes_during_the_agents_is_doubtful(repo):
+    async with running("p", options={"access": "full"}) as ui:
+        await ui.send("DO command('make', lambda: gate('g'))", wait=False)
+        await until(lambda: gate_is_reached("g"))
+        await ui.bench.client.call(RunShellCommand(ui.bench.task.id, [ui.bench.sessions[0].id], "touch mine"))
+        open_gate("g")
+        await ui.see("not counted as its work: mine")
 
 
 async def test_f8_moves_a_lone_pane_to_a_worktree_and_frees_the_users_files(repo):

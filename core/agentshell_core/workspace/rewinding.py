@@ -13,7 +13,7 @@ from ..model.errors import AgentShellError, Conflict, UsageError
 from ..model.text import some, well_formed
 from . import blobs, edits, git, object_store, transaction, trees, turn_records
 from .edits import Content, Edit
-from .trees import Entry
+from .trees import Difference, Entry
 from .turn_records import Change, TurnRecord
 
 _COPY_SUFFIX = ".undone"
@@ -34,16 +34,18 @@ def undo(data: Path, turns: Sequence[TurnRecord], include: Sequence[str], undo_i
     first recorded under `undo_id`.
     """
     changes = [change for turn in turns for change in turn.changes if change.owner != "other"]
-    doubts = {change.path: change.doubt for change in changes if change.owner == "doubtful"}
-    chosen = _chosen(list(doubts), include)
     if not changes:
+        _chosen([], include)
         return Files({}, {})
     root = turns[0].root
     objects = turns[0].objects
-    changes = _with_lfs_content(root, objects, changes)
-    sure_changes = [change for change in changes if change.owner == "agent" or change.path in chosen]
     with _alone(root, objects, dry_run=dry_run):
         on_disk = edits.read_files(root, objects, {change.path for change in changes})
+        changes = _with_lfs_content(root, objects, changes)
+        changes = _with_half_moves_doubted(objects, changes, on_disk)
+        doubts = {change.path: change.doubt for change in changes if change.owner == "doubtful"}
+        chosen = _chosen(list(doubts), include)
+        sure_changes = [change for change in changes if change.owner == "agent" or change.path in chosen]
         wanted = _taken_back(objects, sure_changes, on_disk)
         # A file whose doubtful changes are mixed up with the agent's stays whole, until the user chooses it.
         conflicts = [path for path in on_disk if path not in wanted and (path in chosen or path not in doubts)]
@@ -91,6 +93,26 @@ def _chosen(doubtful: list[str], include: Sequence[str]) -> set[str]:
             raise UsageError(f"{given} is no doubtful file of this undo. Those are: {some(doubtful) or 'none'}.")
         chosen.update(fitting)
     return chosen
+
+
+def _with_half_moves_doubted(objects: str, changes: list[Change], on_disk: dict[str, Content | None]) -> list[Change]:
+    """Doubt a file that was moved from a path which will not get it back. Otherwise it would be in neither place."""
+    doubtful_paths = {change.path for change in changes if change.owner == "doubtful"}
+    removals = [change for change in changes if change.new is None and change.path in doubtful_paths]
+    if not removals:
+        return changes
+    can_go_back = _taken_back(objects, [change for change in changes if change.owner == "agent"], on_disk)
+    lasting = [change for change in removals if change.owner == "doubtful" or change.path not in can_go_back]
+    differences = {change.path: Difference(None, change.new) for change in reversed(changes) if change.new}
+    differences |= {change.path: Difference(change.old, None) for change in lasting}
+    sources = {new: old for old, new in edits.renames(objects, differences).items()}
+    doubted = []
+    for change in changes:
+        if change.path in sources:
+            source = well_formed(sources[change.path])
+            change = replace(change, owner="doubtful", doubt=f"moved from {source}, which is doubtful")
+        doubted.append(change)
+    return doubted
 
 
 def _with_lfs_content(root: str, objects: str, changes: list[Change]) -> list[Change]:

@@ -33,6 +33,7 @@ from ...model.record import SessionRecord
 from ...model.rules import Policy
 from ...model.undoing import Undoing
 from ...policy.judge import PolicyJudge
+from ...system.files import project_root
 from ...system.threads import in_thread
 from ..engine import Engine
 from ..opening import Opening, reopen
@@ -176,7 +177,12 @@ async def run_shell_command(engine: Engine, command: RunShellCommand) -> list[tu
         folders[task.state.cwd] = _no_changes
     if command.dry_run:
         return []
-    return await task.shell.run(command.command, folders, engine.services.config.limits.command_seconds)
+    from ...workspace import activity
+
+    with contextlib.ExitStack() as spells:
+        for folder in folders:
+            spells.enter_context(activity.writing(engine.services.data, project_root(folder), None))
+        return await task.shell.run(command.command, folders, engine.services.config.limits.command_seconds)
 
 
 def _no_changes(_: Mapping[str, str]) -> dict[str, str]:
