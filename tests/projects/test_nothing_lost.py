@@ -18,6 +18,7 @@ import pytest
 
 from agentshell_core.client.client import connect
 from agentshell_core.client.conversation import solo_task
+from agentshell_core.client.local import read_options
 from agentshell_core.config import load_config
 from agentshell_core.model.commands.live import AddSession, CloseTask, Send, Undo
 from agentshell_core.model.commands.work import Apply, Clean, ReadDiff, Save, UndoApply
@@ -160,8 +161,7 @@ class Life:
 
     async def open(self, seat):
         if seat.task is None:
-            options = {"access": "full", "resume": seat.session} if seat.session else {"access": "full"}
-            options["worktree"] = seat.in_worktree
+            options = read_options({"access": "full", "resume": seat.session, "worktree": seat.in_worktree})
             seat.task = await self.client.call(solo_task(str(self.root), options, keeps_processes=True))
             seat.session = await self.client.call(AddSession(seat.task, "p", "solo"))
 
