@@ -17,6 +17,7 @@ from ..helpers import configure
 from .harness import running, until
 
 pytestmark = pytest.mark.usefixtures("work")
+SCREENS = ("main", "agents", "sessions", "health", "rules", "compare", "tasks", "diff")
 
 
 async def search_palette(ui, words):
@@ -112,10 +113,17 @@ async def test_an_unavailable_action_says_why():
         await ui.see("There is no candidate yet.")
 
 
-@pytest.mark.parametrize("size", [pytest.param((80, 24), marks=pytest.mark.thorough), (20, 6)])
-async def test_every_action_runs_with_nothing_open(size):
+@pytest.mark.parametrize(
+    ("size", "scopes"),
+    [
+        ((20, 6), ("main", "tasks")),
+        pytest.param((20, 6), SCREENS, marks=pytest.mark.thorough),
+        pytest.param((80, 24), SCREENS, marks=pytest.mark.thorough),
+    ],
+)
+async def test_every_action_runs_with_nothing_open(size, scopes):
     async with running(size=size) as ui:
-        for scope in ("main", "agents", "sessions", "health", "rules", "compare", "tasks", "diff"):
+        for scope in scopes:
             for action_id in ui.app.keymap.actions_in(scope):
                 ui.app.go_home()
                 await ui.pilot.pause()
