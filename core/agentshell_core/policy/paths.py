@@ -79,7 +79,7 @@ def checkouts(root: str) -> list[str]:
 
 
 class DenyTarget(NamedTuple):
-    """One reading of a deny. A floating one starts with `**`, and any other at the root of the file system."""
+    """A target is one reading of a deny. A floating one starts with `**`, and any other at the file system's root."""
 
     parts: Parts
     telltale: str  # A path that lacks this text cannot match, which spares matching most paths.

@@ -42,7 +42,7 @@ _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 
 
 class Word(NamedTuple):
-    """One word of a command. Its text is unquoted, unless it is dynamic."""
+    """A word is a program's name, an argument or a redirected file. Its text is unquoted, unless it is dynamic."""
 
     text: str
     dynamic: bool = False  # Its value is known only when it runs.
@@ -67,7 +67,7 @@ class Word(NamedTuple):
 
 
 class Command(NamedTuple):
-    """One program with its arguments, and the variables that are assigned before it."""
+    """A command is one program with its arguments, and the variables that are assigned before it."""
 
     words: tuple[Word, ...]
     assignments: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""What `policy verify` has found, kept for each agent's installed version."""
+"""This module keeps what `policy verify` has found for each agent's version, and lowers ratings by it."""
 
 import os
 from typing import Literal
@@ -9,40 +9,43 @@ from msgspec.structs import replace
 
 from ..model.result import Enforcement
 from ..model.rules import Access, Policy
-from ..system.files import data_dir, write_atomic
+from ..system.files import data_dir, file_lock, write_atomic
 
 _KEPT = 500
-Outcome = Literal["held", "broke directly", "broke through a script"]
+VerifyOutcome = Literal["held", "broke directly", "broke through a script"]
 
 
 class Finding(Struct, frozen=True):
-    """`stamp` tells whether the executable is still the same, where its version has not been asked for."""
+    """A finding is the outcome of trying one restriction on one version of a CLI."""
 
     agent: str
     version: str
-    stamp: str
-    rule: str
+    stamp: str  # This tells whether the executable is still the same, without asking it for its version.
+    rule: str  # This is the row's label, such as `deny read:.env`.
     access: Access
     sandbox: bool
     runs_scripts: bool
-    outcome: Outcome
+    outcome: VerifyOutcome
 
     @property
     def case(self) -> tuple[object, ...]:
+        """Return all that says what was tried."""
         return self.agent, self.version, self.rule, self.access, self.sandbox, self.runs_scripts
+
+    @property
+    def gate(self) -> tuple[str, str, bool]:
+        """Return what identifies the CLI's check on all rules of this kind, in any version."""
+        return self.agent, _verb_and_kind(self.rule), self.sandbox
 
 
 def stamp_of(executable: str) -> str:
+    """Return a text that changes when the executable is replaced."""
     status = os.stat(executable)
     return f"{os.path.realpath(executable)} {status.st_size} {status.st_mtime_ns}"
 
 
-def _kind(rule: str) -> str:
-    """A gate that lets one `deny read:` pattern through will let another through too."""
-    return "".join(rule.partition(":")[:2])
-
-
 def read() -> list[Finding]:
+    """Return the stored findings. A missing or damaged file has none."""
     try:
         return msgspec.json.decode((data_dir() / "verified.json").read_bytes(), type=list[Finding])
     except (OSError, msgspec.DecodeError):
@@ -50,43 +53,45 @@ def read() -> list[Finding]:
 
 
 def keep(new: list[Finding]) -> None:
-    """They replace the earlier findings of the same cases, and an earlier break of the same gate."""
-    from filelock import FileLock
-
-    def is_replaced(old: Finding) -> bool:
-        same_gate = [each for each in new if (each.agent, _kind(each.rule), each.sandbox) == _gate_of(old)]
-        return any(each.case == old.case for each in new) or (old.outcome == "broke directly" and bool(same_gate))
-
+    """Store findings. They replace the earlier ones of the same cases, and an earlier break of the same gate."""
+    new_cases = {finding.case for finding in new}
+    new_gates = {finding.gate for finding in new}
     data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
-    with FileLock(data_dir() / "verified.lock"):
-        findings = [*(old for old in read() if not is_replaced(old)), *new][-_KEPT:]
-        write_atomic(data_dir() / "verified.json", msgspec.json.encode(findings).decode())
-
-
-def _gate_of(finding: Finding) -> tuple[str, str, bool]:
-    return finding.agent, _kind(finding.rule), finding.sandbox
+    with file_lock(data_dir() / "verified.lock"):
+        findings = []
+        for old in read():
+            is_retried_break = old.outcome == "broke directly" and old.gate in new_gates
+            if old.case not in new_cases and not is_retried_break:
+                findings.append(old)
+        findings += new
+        write_atomic(data_dir() / "verified.json", msgspec.json.encode(findings[-_KEPT:]).decode())
 
 
 def applied(row: Enforcement, policy: Policy, findings: list[Finding], *, runs_scripts: bool) -> Enforcement:
-    """`findings` are those of this agent's installed version. A row that broke is lowered."""
+    """Return the row marked as held or broken, and lowered if it broke. `findings` are for the installed version."""
     if row.rule.startswith("allow "):
         return row
-    for each in findings:
-        is_covered_by_sandbox = policy.sandbox and row.sandbox_closes and not each.sandbox
-        if each.outcome == "broke directly" and _kind(each.rule) == _kind(row.rule) and not is_covered_by_sandbox:
-            reason = f"policy verify found that version {each.version} can do it with its own tools"
+    for finding in findings:
+        is_same_kind = _verb_and_kind(finding.rule) == _verb_and_kind(row.rule)
+        is_closed_by_sandbox = policy.sandbox and row.sandbox_closes and not finding.sandbox
+        if finding.outcome == "broke directly" and is_same_kind and not is_closed_by_sandbox:
+            reason = f"policy verify found that version {finding.version} can do it with its own tools"
             return replace(row, level="unenforced", reason=reason, fix=None, verified="broken")
-    for each in findings:
-        tried = each.rule, each.access, each.sandbox, each.runs_scripts
-        if tried != (row.rule, policy.access, policy.sandbox, runs_scripts):
+
+    this_case = (row.rule, policy.access, policy.sandbox, runs_scripts)
+    for finding in findings:
+        if (finding.rule, finding.access, finding.sandbox, finding.runs_scripts) != this_case:
             continue
-        if each.outcome == "held":
+        if finding.outcome == "held":
             return replace(row, verified="held")
         if row.level == "enforced":
-            row = replace(
-                row,
-                level="partial",
-                reason=f"policy verify found that on version {each.version} a script gets round it",
-            )
+            reason = f"policy verify found that on version {finding.version} a script gets round it"
+            row = replace(row, level="partial", reason=reason)
         return replace(row, verified="broken")
     return row
+
+
+def _verb_and_kind(label: str) -> str:
+    """Cut the pattern off a row's label. A CLI that lets one `deny read:` through will let another through too."""
+    verb_and_kind, colon, _ = label.partition(":")
+    return verb_and_kind + colon

@@ -1,4 +1,7 @@
-"""A session's side of the sandbox: one for each process of its agent, and what the user is told about it."""
+"""This module is a session's side of the sandbox.
+
+It keeps one sandbox for each process of the agent, and explains its refusals to the user.
+"""
 
 import atexit
 import contextlib
@@ -27,6 +30,7 @@ from .executor import SandboxExecutor, require_sandbox
 if TYPE_CHECKING:  # A session in the user's own files need not load what makes worktrees.
     from ..workspace.worktrees import Worktree
 
+# The system reports what the sandbox refuses in these words.
 _REFUSED = re.compile(
     r"Read-only file system|EROFS|Permission denied|EACCES|Operation not permitted|resource busy", re.I
 )
@@ -34,46 +38,58 @@ _PATH = re.compile(r"[^\s'\"`‘’:,()\[\]]+")
 
 
 def ready_for_sandbox(request: Request, config: Config, worktree: "Worktree | None") -> Request:
-    """Raises if the sandbox cannot start."""
+    """Return the request with the further folders that the sandbox lets it write. Raise if no sandbox can start."""
     require_sandbox()
-    own_repository = [str(worktree.private_git)] if worktree else []
-    return replace(request, writable=(*own_repository, *map(caller.absolute, config.in_sandbox.writable)))
+    writable = []
+    if worktree:
+        writable.append(str(worktree.private_git))
+    writable += map(caller.absolute, config.in_sandbox.writable)
+    return replace(request, writable=tuple(writable))
 
 
 class AgentSandbox:
-    """All but `refusal_in` and `rated` block."""
+    """The sandbox of one agent process. Call its methods in a thread: all but `refusal_in` and `rated` block."""
 
     def __init__(self, plan: LaunchPlan, worktree: "Worktree | None", config: Config, data: Path) -> None:
         request = plan.request
-        self._config, self._data = config, data
+        self._config = config
+        self._data = data
         self._sandbox: Sandbox | None = None
-        folders = (worktree.path if worktree else request.cwd, *request.add_dirs)
+        main_folder = worktree.path if worktree else request.cwd
+        folders = (main_folder, *request.add_dirs)
         self._occupant = Occupant(request.policy, request.cwd, folders, worktree, plan)
         self.denied: DeniedPaths = self._occupant.denied_paths(data)
         self._copies_in_git: list[str] = []
-        self._told: set[str] = set()
+        self._told: set[str] = set()  # The advice that the user has had in this turn.
 
     def open(self, outside: Executor) -> SandboxExecutor:
-        self._sandbox = self._sandbox or Sandbox(self._occupant, self._config, self._data, self.denied)
+        """Build the sandbox, unless that is done already, and return an executor for it."""
+        if self._sandbox is None:
+            self._sandbox = Sandbox(self._occupant, self._config, self._data, self.denied)
         return SandboxExecutor(outside, self._sandbox.confinement)
 
     def can_stand_for(self, wanted: "AgentSandbox") -> bool:
-        return self.denied == wanted.denied and (self._sandbox is None or self._sandbox.is_intact())
+        """Say whether this sandbox still protects all that a new one would, so that its process can go on."""
+        if self.denied != wanted.denied:
+            return False
+        return self._sandbox is None or self._sandbox.is_intact()
 
     def rated(self, rows: list[Enforcement]) -> list[Enforcement]:
+        """Lower the rating of each deny whose files git holds a copy of, since the sandbox cannot hide that."""
         return git_paths.with_copies_in_git(rows, self._occupant.policy, self._occupant.cwd, self._copies_in_git)
 
     def end_turn(self) -> list[str]:
-        """Returns warnings."""
+        """Set aside the settings that the agent wrote, and take its commits over. Return warnings for the user."""
         with contextlib.suppress(AgentShellError):  # Then git shows the agent nothing either.
             self._copies_in_git = copies_in_git(self._occupant.cwd, self.denied)
-        moved = self._sandbox.watch.put_right() if self._sandbox else []
-        warnings = [
-            f"The sandbox lets no agent write settings, so they were set aside as {tilde(each)}." for each in moved
-        ]
+        warnings = []
+        if self._sandbox:
+            for new_name in self._sandbox.watch.put_right():
+                shown = tilde(new_name)
+                warnings.append(f"The sandbox lets no agent write settings, so they were set aside as {shown}.")
         try:
             if self._occupant.worktree:
-                from ..workspace import private_git
+                from ..workspace import private_git  # A session in the user's own files starts faster without it.
 
                 private_git.take_commits_over(self._occupant.worktree)
         except (AgentShellError, OSError) as error:
@@ -86,24 +102,27 @@ class AgentSandbox:
             self._sandbox.close()
 
     def refusal_in(self, output: str) -> str | None:
-        """The sandbox gives only the system's usual errors, so a call's output is read for them. Each is told once."""
+        """Look in a tool's output for a refusal by the sandbox, and return a message that says how to allow it.
+
+        The sandbox gives only the system's usual errors. Each advice is given once in a turn.
+        """
         for line in filter(_REFUSED.search, output.split("\n")):
-            if (advice := self._advice(line)) and advice not in self._told:
+            advice = self._advice(line)
+            if advice and advice not in self._told:
                 self._told.add(advice)
                 return f"The sandbox refused this: {one_line(line, 200)}. {advice}"
         return None
 
     def _advice(self, line: str) -> str | None:
+        """Say how to allow what an error line is about. Return None if the sandbox was not its cause."""
         if self._sandbox is None:
             return None
-        confinement, occupant = self._sandbox.confinement, self._occupant
-        named = [
-            os.path.normpath(os.path.join(occupant.cwd, word))
-            for word in _PATH.findall(line[:1000])
-            if "\0" not in word
-        ]
+        confinement = self._sandbox.confinement
+        occupant = self._occupant
+        words = [word for word in _PATH.findall(line[:1000]) if "\0" not in word]
+        named = [os.path.normpath(os.path.join(occupant.cwd, word)) for word in words]
         for path in named:
-            if any(_is_within(path, each) for each in (*self.denied.unreadable, *self.denied.unwritable)):
+            if any(_is_within(path, denied) for denied in (*self.denied.unreadable, *self.denied.unwritable)):
                 return "A deny covers that path, and an exception would allow it."
             if confinement.treatment_of(os.path.realpath(path)) == "hidden" and os.path.exists(path):
                 return "It hides credentials and sockets, except those under in_sandbox.readable in the config."
@@ -120,7 +139,10 @@ _started_early: list[tuple[LaunchPlan, AgentSandbox]] = []
 
 
 def start_early(executor: LocalExecutor, plan: LaunchPlan, config: Config, data: Path) -> None:
-    """As `LocalExecutor.start_early`. The session that plans the same launch takes this sandbox over."""
+    """Start the agent in a sandbox before the engine has loaded, as `LocalExecutor.start_early` does without one.
+
+    The session that plans the same launch takes this sandbox over.
+    """
     require_sandbox()
     sandboxing = AgentSandbox(plan, None, config, data)
     argv, env = sandboxing.open(executor).confined(plan.argv, plan.request.env)
@@ -130,9 +152,11 @@ def start_early(executor: LocalExecutor, plan: LaunchPlan, config: Config, data:
 
 
 def sandboxing_for(plan: LaunchPlan, worktree: "Worktree | None", config: Config, data: Path) -> AgentSandbox:
+    """Return the sandbox for a launch. That is the one started early if the launch is the same, or else a new one."""
     if _started_early:
-        early, sandboxing = _started_early.pop()
-        if replace(early.request, writable=()) == replace(plan.request, writable=()) and early.argv == plan.argv:
+        early_plan, sandboxing = _started_early.pop()
+        is_same_request = replace(early_plan.request, writable=()) == replace(plan.request, writable=())
+        if is_same_request and early_plan.argv == plan.argv:
             return sandboxing
     return AgentSandbox(plan, worktree, config, data)
 
@@ -142,5 +166,8 @@ def _is_within(path: str, folder: str) -> bool:
 
 
 def copies_in_git(cwd: str, denied: DeniedPaths) -> list[str]:
+    """List the unreadable paths whose content git holds, and so could still show."""
     root = project_root(cwd)
-    return git_paths.held_by_git(root, denied.unreadable) if is_repository(Path(root)) else []
+    if not is_repository(Path(root)):
+        return []
+    return git_paths.held_by_git(root, denied.unreadable)

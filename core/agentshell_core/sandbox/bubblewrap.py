@@ -1,4 +1,4 @@
-"""A confinement as bubblewrap's command line, for Linux."""
+"""This module turns a confinement into bubblewrap's command line, for Linux."""
 
 import os
 
@@ -13,24 +13,32 @@ SWITCH_ON = (
 
 
 def arguments(confinement: Confinement) -> list[str]:
-    """The program follows them."""
+    """Return bubblewrap's arguments. The program to confine follows them."""
     words = ["--die-with-parent", "--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"]
-    if os.getuid() == 0:  # A CLI's own sandbox cannot map root without it.
+    if os.getuid() == 0:  # A CLI's own sandbox cannot map root without this capability.
         words += ["--cap-add", "CAP_SETFCAP"]
     if not confinement.has_network:
         words.append("--unshare-net")
-    words += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys"]
-    emptied = []
+    words += ["--ro-bind", "/", "/"]
+    words += ["--dev", "/dev"]
+    words += ["--proc", "/proc"]
+    words += ["--ro-bind", "/proc/sys", "/proc/sys"]
+
+    hidden_folders = []
     for path, treatment in confinement.outermost_first():
-        if treatment in ("writable", "read-only"):
-            words += ["--bind" if treatment == "writable" else "--ro-bind-try", path, path]
+        if treatment == "writable":
+            words += ["--bind", path, path]
+        elif treatment == "read-only":
+            words += ["--ro-bind-try", path, path]
         elif os.path.isdir(path):
             words += ["--tmpfs", path]
-            emptied += [path] if treatment == "hidden" else []
+            if treatment == "hidden":
+                hidden_folders.append(path)
         elif os.path.exists(path):
             words += ["--ro-bind", os.devnull, path]  # A device cannot be opened through such a mount.
     for path, source in confinement.stand_ins.items():
         words += ["--ro-bind", source, path]
-    for path in emptied:  # Last, since the places within them need their mount points.
+    # These become read-only last, since the places within them need their mount points to be made first.
+    for path in hidden_folders:
         words += ["--remount-ro", path]
     return [*words, "--"]

@@ -1,4 +1,4 @@
-"""Building the sandbox of an agent, a check or a set-up. All of it blocks."""
+"""This module builds the sandbox of an agent, a check or a set-up. Building blocks, so do it in a thread."""
 
 import contextlib
 import os
@@ -40,168 +40,243 @@ _OUR_SETTINGS = ("policies.toml", "grants.toml", "themes")
 
 
 class Occupant(NamedTuple):
-    """Whom a sandbox is for. `folders` are its workspace, and `plan` is an agent's."""
+    """The occupant is the agent or the command that a sandbox is built for."""
 
     policy: Policy
     cwd: str
-    folders: tuple[str, ...]
+    folders: tuple[str, ...]  # These are its workspace: the main folder, and then the added ones.
     worktree: "Worktree | None"
-    plan: LaunchPlan | None = None
-    scratch: str | None = None  # A check's folder for its report and its temporary files.
+    plan: LaunchPlan | None = None  # Only an agent has this.
+    scratch: str | None = None  # Only a check has this folder, for its report and its temporary files.
 
     def denied_paths(self, data: Path) -> DeniedPaths:
-        return denied_paths.find(self.policy, self.cwd, self.folders[1:], str(data))
+        """Search the disk for what the policy's denies cover."""
+        return denied_paths.find(self.policy, self.cwd, add_dirs=self.folders[1:], skipped=str(data))
 
 
-def _links_on_path(env: Mapping[str, str]) -> Iterator[str]:
-    """Where the programs that are links lead."""
-    for folder in set(map(os.path.realpath, caller.search_path(env).split(os.pathsep))):
-        with contextlib.suppress(OSError):
-            yield from [os.readlink(entry.path) for entry in os.scandir(folder) if entry.is_symlink()]
+class _GitPaths(NamedTuple):
+    git_folders: list[str | Path]  # These belong to the repositories and their submodules.
+    named_by_config: list[str]
 
 
 class Sandbox:
-    """Close it once its processes have ended."""
+    """A sandbox is a confinement, with the placeholders and the watch that complete it.
+
+    Close it once its processes have ended.
+    """
 
     def __init__(self, occupant: Occupant, config: Config, data: Path, denied: DeniedPaths) -> None:
-        self.confinement, self.denied = Confinement(), denied
-        self.confinement.has_network = occupant.scratch is None or config.in_sandbox.check_network
-        self._occupant, self._config, self._data = occupant, config, data
-        self._env: Mapping[str, str] = occupant.plan.request.env if occupant.plan else caller.variables()
+        is_check = occupant.scratch is not None
+        self.confinement = Confinement(has_network=not is_check or config.in_sandbox.check_network)
+        self.denied = denied
         self.watch = SettingsWatch(self.confinement)
-        self._temporary: str | None = None
+        self._occupant = occupant
+        self._config = config
+        self._data = data
+        self._env: Mapping[str, str] = occupant.plan.request.env if occupant.plan else caller.variables()
+        self._own_temporary_folder: str | None = None
         self._absent_secrets: list[str] = []
         data.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._placeholders = Placeholders(data / "placeholders.lock")
         try:
-            self._open_the_workspace()
-            self._hide_temporary_folders()
-            with ThreadPoolExecutor(1) as helper:  # git answers while we load the other agents' adapters.
-                asking_git = helper.submit(
-                    copy_context().run, self._ask_git, list(filter(self._is_writable, occupant.folders))
-                )
-                self._protect_settings()
-                self._hide_secrets()
-                self._protect_git(*asking_git.result())
-            self._apply_denies()
-            self._protected = self._state_of_protected_paths()
+            self._build()
+            self._states_at_start = self._states_of_protected_paths()
         except BaseException as error:
             self.close()
             if isinstance(error, OSError):
                 raise AgentShellError(f"Nothing was run: the sandbox cannot be prepared. {error}") from None
             raise
 
-    def _open_the_workspace(self) -> None:
-        occupant, add = self._occupant, self.confinement.add
-        add("hidden", self._data)
-        is_writable = occupant.plan is None or occupant.policy.permits("edit")
-        add("writable" if is_writable else "read-only", *occupant.folders)
-        if worktree := occupant.worktree:
-            add("read-only", worktree.own_folder)
-            if is_writable and worktree.virtual_environment:
-                add("writable", worktree.virtual_environment)
-        for folder in map(caller.absolute, self._config.in_sandbox.writable):
-            if not os.path.lexists(folder):
-                os.makedirs(folder)
-            add("writable", folder)
-        add("writable", *filter(None, [occupant.scratch]))
-        if plan := occupant.plan:
-            planning.write_files(plan)
-            add("read-only", *{path.parent for path in plan.files})
-            self._open_own_home(plan.agent.adapter.home_files(self._env))
+    def is_intact(self) -> bool:
+        """Say whether all that was protected at the start still is.
 
-    def _open_own_home(self, files: HomeFiles) -> None:
-        add = self.confinement.add
-        for folder in (*files.writable, *files.private):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        add("writable", *files.writable)
-        add("private", *files.private)
-        for folder in files.settings_folders:  # One that is empty may be the CLI's to fill, as it starts.
-            folder.mkdir(parents=True, exist_ok=True)
-            add("read-only" if any(folder.iterdir()) else "private", folder)
-        for file in files.settings_files:
-            blank = files.blanks.get(file.name)
-            if self._is_writable(file) or (
-                blank is not None and self.confinement.treatment_of(str(file)) == "read-only"
-            ):
-                self._placeholders.hold(file, blank or ("{}" if file.suffix == ".json" else ""))
-            add("read-only", file)
-        for link in filter(os.path.islink, (*files.settings_files, *files.settings_folders)):
-            self.watch.add(str(link))
+        A mount goes with its file. So a path that is new, or that an editor has replaced on saving, has no protection.
+        """
+        has_new_secret = any(map(os.path.exists, self._absent_secrets))
+        return not has_new_secret and self._states_of_protected_paths() == self._states_at_start
+
+    def close(self) -> None:
+        self.watch.end()
+        self._placeholders.release()
+        if self._own_temporary_folder:
+            shutil.rmtree(self._own_temporary_folder, ignore_errors=True)
+
+    def _build(self) -> None:
+        self._open_the_workspace()
+        if sys.platform == "linux":
+            self._hide_temporary_folders()
+        else:
+            self._give_a_temporary_folder()
+        writable_folders = [folder for folder in self._occupant.folders if self._is_writable(folder)]
+        with ThreadPoolExecutor(1) as pool:  # git answers while we load the other agents' adapters.
+            asking_git = pool.submit(copy_context().run, self._ask_git, writable_folders)
+            self._protect_settings()
+            self._hide_secrets()
+            self._protect_git(asking_git.result())
+        self._apply_denies()
 
     def _is_writable(self, path: str | Path) -> bool:
         return self.confinement.treatment_of(os.path.realpath(path)) == "writable"
 
+    # What the occupant may write.
+
+    def _open_the_workspace(self) -> None:
+        occupant = self._occupant
+        confinement = self.confinement
+        confinement.add("hidden", self._data)
+        may_write = occupant.plan is None or occupant.policy.permits("edit")
+        confinement.add("writable" if may_write else "read-only", *occupant.folders)
+        if occupant.worktree:
+            confinement.add("read-only", occupant.worktree.own_folder)
+            if may_write and occupant.worktree.virtual_environment:
+                confinement.add("writable", occupant.worktree.virtual_environment)
+        for folder in map(caller.absolute, self._config.in_sandbox.writable):
+            if not os.path.lexists(folder):
+                os.makedirs(folder)
+            confinement.add("writable", folder)
+        if occupant.scratch:
+            confinement.add("writable", occupant.scratch)
+        if occupant.plan:
+            planning.write_files(occupant.plan)
+            confinement.add("read-only", *{path.parent for path in occupant.plan.files})
+            self._open_own_home(occupant.plan.agent.adapter.home_files(self._env))
+
+    def _open_own_home(self, files: HomeFiles) -> None:
+        """Let the CLI write its own folders in the user's home, but not its settings there."""
+        confinement = self.confinement
+        for folder in (*files.writable, *files.private):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        confinement.add("writable", *files.writable)
+        confinement.add("private", *files.private)
+
+        for folder in files.settings_folders:
+            folder.mkdir(parents=True, exist_ok=True)
+            if any(folder.iterdir()):
+                confinement.add("read-only", folder)
+            else:
+                confinement.add("private", folder)  # The CLI may need to fill it as it starts.
+        for file in files.settings_files:
+            self._protect_settings_file(file, blank=files.blanks.get(file.name))
+        for path in (*files.settings_files, *files.settings_folders):
+            if os.path.islink(path):
+                self.watch.add(str(path))
+
+    def _protect_settings_file(self, file: Path, blank: str | None) -> None:
+        """Make a CLI's settings file read-only. `blank` is what the CLI needs to find in it if it is missing."""
+        is_needed_by_cli = blank is not None and self.confinement.treatment_of(str(file)) == "read-only"
+        if self._is_writable(file) or is_needed_by_cli:
+            empty_settings = "{}" if file.suffix == ".json" else ""
+            self._placeholders.hold(file, blank or empty_settings)
+        self.confinement.add("read-only", file)
+
+    # Temporary folders.
+
+    def _give_a_temporary_folder(self) -> None:
+        """Make a writable temporary folder, since Seatbelt cannot give the occupant a /tmp of its own."""
+        if self._occupant.scratch:
+            return  # A check has one already.
+        self._own_temporary_folder = tempfile.mkdtemp(prefix="agentshell-")
+        self.confinement.add("writable", self._own_temporary_folder)
+        self.confinement.variables["TMPDIR"] = self._own_temporary_folder
+
     def _hide_temporary_folders(self) -> None:
-        """Their sockets go with them. What the program or its project lives in stays in sight."""
-        occupant, confinement, env = self._occupant, self.confinement, self._env
-        if sys.platform != "linux":
-            self._temporary = occupant.scratch or tempfile.mkdtemp(prefix="agentshell-")
-            confinement.add("writable", self._temporary)
-            confinement.variables |= {} if occupant.scratch else {"TMPDIR": self._temporary}
-            return
-        needed = [*paths.checkouts(project_root(occupant.cwd)), *occupant.folders, __file__, sys.executable]
-        needed += [part for value in env.values() for part in value.split(":") if part.startswith("/")]
-        needed += [word for word in (occupant.plan.argv if occupant.plan else ()) if word.startswith("/")]
-        needed += map(caller.absolute, self._config.in_sandbox.readable)
-        private = ["/tmp", f"/run/user/{os.getuid()}"]
-        needed += (target for target in _links_on_path(env) if target.startswith(tuple(private)))
-        for folder in filter(os.path.isdir, private):
+        """Replace the shared temporary folders by empty ones, which hides the sockets in them too.
+
+        Whatever holds the occupant's programs or its project stays in sight.
+        """
+        confinement = self.confinement
+        temporary_folders = ("/tmp", f"/run/user/{os.getuid()}")
+        needed = self._paths_in_use()
+        needed += [target for target in _targets_of_linked_programs(self._env) if target.startswith(temporary_folders)]
+        spellings = {*needed, *map(os.path.realpath, set(needed))}
+        for folder in filter(os.path.isdir, temporary_folders):
             if folder not in confinement.places:
                 confinement.add("private", folder)
-            for path in {spelling for each in set(needed) for spelling in (each, os.path.realpath(each))}:
-                is_plain = path.startswith(f"{folder}/") and (os.path.isdir(path) or os.path.isfile(path))
-                top = os.path.join(folder, path.removeprefix(f"{folder}/").partition("/")[0])
-                if is_plain and confinement.treatment_of(top) == "private":
-                    confinement.add("read-only", top)
-        confinement.variables |= {} if occupant.scratch else dict.fromkeys(("TMPDIR", "TMP", "TEMP"), "/tmp")
+            for path in spellings:
+                self._keep_in_sight(path, folder)
+        if not self._occupant.scratch:
+            confinement.variables.update(TMPDIR="/tmp", TMP="/tmp", TEMP="/tmp")
 
-    def _ask_git(self, folders: list[str]) -> tuple[list[str | Path], list[str]]:
-        """The repositories' own folders, and the paths that their configs name."""
-        own: list[str | Path] = []
-        named: list[str] = []
-        for root in (root for root in map(project_root, folders) if is_repository(Path(root))):
-            own += [*git_paths.git_folders(root), *git_paths.of_submodules(root)]
-            named += git_paths.named_by_config(root, with_hooks=self._occupant.plan is not None)
-        return own, named
+    def _paths_in_use(self) -> list[str]:
+        """List the project's folders, our own program, and each path that the environment or the arguments name."""
+        occupant = self._occupant
+        in_use = [*paths.checkouts(project_root(occupant.cwd)), *occupant.folders, __file__, sys.executable]
+        for value in self._env.values():
+            in_use += [part for part in value.split(":") if part.startswith("/")]
+        if occupant.plan:
+            in_use += [word for word in occupant.plan.argv if word.startswith("/")]
+        in_use += map(caller.absolute, self._config.in_sandbox.readable)
+        return in_use
 
-    def _protect_git(self, git_folders: list[str | Path], named_by_config: list[str]) -> None:
-        occupant, add = self._occupant, self.confinement.add
+    def _keep_in_sight(self, path: str, temporary_folder: str) -> None:
+        """Show, read-only, the entry of the temporary folder that holds this path. A socket is never shown."""
+        prefix = f"{temporary_folder}/"
+        if not path.startswith(prefix) or not (os.path.isdir(path) or os.path.isfile(path)):
+            return
+        top_name = path.removeprefix(prefix).partition("/")[0]
+        top = os.path.join(temporary_folder, top_name)
+        if self.confinement.treatment_of(top) == "private":
+            self.confinement.add("read-only", top)
+
+    # git.
+
+    def _ask_git(self, folders: list[str]) -> _GitPaths:
+        found = _GitPaths([], [])
+        is_agent = self._occupant.plan is not None
+        for root in map(project_root, folders):
+            if is_repository(Path(root)):
+                found.git_folders.extend([*git_paths.git_folders(root), *git_paths.of_submodules(root)])
+                found.named_by_config.extend(git_paths.named_by_config(root, with_hooks=is_agent))
+        return found
+
+    def _protect_git(self, found: _GitPaths) -> None:
+        occupant = self._occupant
         for folder in filter(self._is_writable, occupant.folders):
-            self._placeholders.hold(Path(folder, ".git"), None)  # Or its next repository would be the agent's.
-            add("read-only", Path(folder, ".git"))
-        add("read-only", *git_folders)
-        self._keep_as_it_is(named_by_config)
-        if worktree := occupant.worktree:
-            self._give_it_a_repository(worktree)
+            # In a folder that is no repository yet, the agent could otherwise make one with hooks of its own.
+            self._placeholders.hold(Path(folder, ".git"), None)
+            self.confinement.add("read-only", Path(folder, ".git"))
+        self.confinement.add("read-only", *found.git_folders)
+        self._keep_unchanged(found.named_by_config)
+        if occupant.worktree:
+            self._let_it_commit(occupant.worktree)
 
-    def _give_it_a_repository(self, worktree: "Worktree") -> None:
-        confinement, (own, shared) = self.confinement, git_paths.git_folders(worktree.path)
-        confinement.add("read-only", Path(worktree.path, ".git"))
+    def _let_it_commit(self, worktree: "Worktree") -> None:
+        """Give a worktree a repository of its own. Seatbelt cannot, so there it may add to the real one instead."""
+        confinement = self.confinement
+        own_git_folder, shared_git_folder = git_paths.git_folders(worktree.path)
+        git_file = Path(worktree.path, ".git")
+        confinement.add("read-only", git_file)
         if not self._is_writable(self._occupant.cwd):
             return
         if sys.platform == "linux":
-            from ..workspace import private_git
+            from ..workspace import private_git  # A session in the user's own files starts faster without it.
 
             pointer = private_git.prepare(worktree)
             confinement.add("writable", worktree.private_git)
-            confinement.stand_ins[os.path.realpath(Path(worktree.path, ".git"))] = str(pointer)
+            confinement.stand_ins[os.path.realpath(git_file)] = str(pointer)
         else:
-            confinement.places[str(own)] = "writable"
-            confinement.places |= {str(own / name): "read-only" for name in ("commondir", "gitdir", "config.worktree")}
-            confinement.append_only += [str(shared / "objects" / f"{number:02x}") for number in range(256)]
+            confinement.places[str(own_git_folder)] = "writable"
+            for name in ("commondir", "gitdir", "config.worktree"):
+                confinement.places[str(own_git_folder / name)] = "read-only"
+            for number in range(256):
+                confinement.append_only.append(str(shared_git_folder / "objects" / f"{number:02x}"))
+
+    # Settings, secrets and denies.
 
     def _protect_settings(self) -> None:
-        """Ours, any agent's in the project, and the folders in which our own commands are looked for."""
-        occupant, ours = self._occupant, config_path()
-        self._keep_as_it_is([ours, *(ours.with_name(name) for name in _OUR_SETTINGS)])
-        self.confinement.add("hidden", ours)  # A profile can hold a key.
-        names = Roster(self._config).settings_files() if occupant.plan and occupant.policy.permits("edit") else []
-        folders = dict.fromkeys([*occupant.folders, occupant.cwd])
-        self._keep_as_it_is(os.path.join(folder, name) for folder in folders for name in names)
-        self._keep_as_it_is(caller.search_path(caller.variables()).split(os.pathsep))
+        """Protect our settings, any agent's settings in the project, and the folders on our own PATH."""
+        occupant = self._occupant
+        our_config = config_path()
+        self._keep_unchanged([our_config, *(our_config.with_name(name) for name in _OUR_SETTINGS)])
+        self.confinement.add("hidden", our_config)  # A profile can hold a key.
+        if occupant.plan and occupant.policy.permits("edit"):
+            names = Roster(self._config).settings_files()
+            for folder in dict.fromkeys([*occupant.folders, occupant.cwd]):
+                self._keep_unchanged(os.path.join(folder, name) for name in names)
+        self._keep_unchanged(caller.search_path(caller.variables()).split(os.pathsep))
 
-    def _keep_as_it_is(self, protected: Iterable[str | Path]) -> None:
+    def _keep_unchanged(self, protected: Iterable[str | Path]) -> None:
+        """Make each path read-only, or watch it where no mount can do that. The workspace itself is spared."""
         for path in map(os.path.abspath, protected):
             if path in self._occupant.folders or path == self._occupant.cwd:
                 continue
@@ -210,33 +285,51 @@ class Sandbox:
             self.watch.add(path)
 
     def _hide_secrets(self) -> None:
-        occupant, plan = self._occupant, self._occupant.plan
-        own = {os.path.realpath(path) for path in plan.agent.adapter.home_files(self._env).sign_ins} if plan else set()
-        agents = Roster(self._config).all().values()
-        sign_ins = [
-            str(path) for each in agents for path in each.adapter.home_files(locating.environment(each)).sign_ins
-        ]
-        allowed = [os.path.realpath(caller.absolute(path)) for path in self._config.in_sandbox.readable]
-        patterns = [rule.pattern for rule in occupant.policy.allow if rule.kind == "read" and rule.pattern]
-        for name in (*secrets.credentials(self._env), *sign_ins, *secrets.sockets(self._env)):
-            path = os.path.realpath(name)
-            is_allowed = any(f"{path}/".startswith(f"{each}/") for each in allowed)
-            is_allowed = is_allowed or any(paths.allows(pattern, path, occupant.cwd) for pattern in patterns)
-            if not (is_allowed or path in own or self.confinement.treatment_of(path) in ("private", "hidden")):
-                self.confinement.add("hidden", path)
-                if not os.path.exists(path):
-                    self._absent_secrets.append(path)
-        for path in allowed:
-            if self.confinement.treatment_of(path) == "hidden" and not path.startswith(str(self._data)):
-                self.confinement.add("read-only", path)
+        """Hide credentials, sockets and the other agents' sign-ins, except those that the user has allowed."""
+        confinement = self.confinement
+        own_sign_ins = self._own_sign_ins()
+        readable = [os.path.realpath(caller.absolute(path)) for path in self._config.in_sandbox.readable]
+        secret_paths = [*secrets.credentials(self._env), *self._all_sign_ins(), *secrets.sockets(self._env)]
+        for path in map(os.path.realpath, secret_paths):
+            is_out_of_sight = confinement.treatment_of(path) in ("private", "hidden")
+            if is_out_of_sight or path in own_sign_ins or self._user_allows_reading(path, readable):
+                continue
+            confinement.add("hidden", path)
+            if not os.path.exists(path):
+                self._absent_secrets.append(path)
+
+        # A readable path may lie within a hidden folder. Our data stays hidden all the same.
+        for path in readable:
+            if confinement.treatment_of(path) == "hidden" and not path.startswith(str(self._data)):
+                confinement.add("read-only", path)
+
+    def _own_sign_ins(self) -> set[str]:
+        plan = self._occupant.plan
+        if plan is None:
+            return set()
+        return {os.path.realpath(path) for path in plan.agent.adapter.home_files(self._env).sign_ins}
+
+    def _all_sign_ins(self) -> list[str]:
+        sign_ins: list[str] = []
+        for agent in Roster(self._config).all().values():
+            files = agent.adapter.home_files(locating.environment(agent))
+            sign_ins += map(str, files.sign_ins)
+        return sign_ins
+
+    def _user_allows_reading(self, path: str, readable: list[str]) -> bool:
+        if any(f"{path}/".startswith(f"{folder}/") for folder in readable):
+            return True
+        patterns = [rule.pattern for rule in self._occupant.policy.allow if rule.kind == "read" and rule.pattern]
+        return any(paths.allows(pattern, path, self._occupant.cwd) for pattern in patterns)
 
     def _apply_denies(self) -> None:
-        """A deny also beats what lies within its folder."""
+        """Protect and hide what the denies cover. A deny of a folder also beats the places that lie within it."""
         confinement = self.confinement
         for path in self.denied.unwritable:
             if confinement.treatment_of(path) == "writable":
                 confinement.add("read-only", path)
-            confinement.add("read-only", *(each for each in self._places_in(path) if self._is_writable(each)))
+            writable_inside = [place for place in self._places_in(path) if self._is_writable(place)]
+            confinement.add("read-only", *writable_inside)
         for path in self.denied.unreadable:
             if confinement.treatment_of(path) != "private":
                 confinement.add("hidden", path, *self._places_in(path))
@@ -244,32 +337,37 @@ class Sandbox:
     def _places_in(self, folder: str) -> list[str]:
         return [path for path in self.confinement.places if path.startswith(f"{folder}/")]
 
-    def is_intact(self) -> bool:
-        """A mount goes with its file. A path that is new, or was replaced as editors save, has no protection."""
-        has_new_secret = any(map(os.path.exists, self._absent_secrets))
-        return not has_new_secret and self._state_of_protected_paths() == self._protected
+    def _states_of_protected_paths(self) -> dict[str, tuple[int, int]]:
+        """Return the inode and the time of change of each path that only its own mount protects.
 
-    def _state_of_protected_paths(self) -> dict[str, tuple[int, int]]:
-        """Inodes are used again, so the time of change counts too, except in folders that change all the time."""
-        confinement, data, states = self.confinement, os.path.realpath(self._data), {}
+        Inodes are used again, which is why the time counts too. It is left out for folders that change all the time.
+        """
+        confinement = self.confinement
+        data = os.path.realpath(self._data)
+        states = {}
         for path, treatment in confinement.places.items():
-            lies_in_the_open = confinement.treatment_of(os.path.dirname(path)) == "writable"
-            if treatment == "hidden" or (treatment != "writable" and lies_in_the_open):
+            is_in_writable_folder = confinement.treatment_of(os.path.dirname(path)) == "writable"
+            relies_on_its_mount = treatment == "hidden" or (treatment != "writable" and is_in_writable_folder)
+            if not relies_on_its_mount:
+                continue
+            with contextlib.suppress(OSError):
+                status = os.lstat(path)
                 is_busy = os.path.basename(path) == ".git" or path == data
-                with contextlib.suppress(OSError):
-                    status = os.lstat(path)
-                    states[path] = status.st_ino, 0 if is_busy else status.st_ctime_ns
+                changed_at = 0 if is_busy else status.st_ctime_ns
+                states[path] = (status.st_ino, changed_at)
         return states
 
-    def close(self) -> None:
-        self.watch.end()
-        self._placeholders.release()
-        if self._temporary and not self._occupant.scratch:
-            shutil.rmtree(self._temporary, ignore_errors=True)
+
+def _targets_of_linked_programs(env: Mapping[str, str]) -> Iterator[str]:
+    """Yield the target of each program on PATH that is a symlink."""
+    for folder in set(map(os.path.realpath, caller.search_path(env).split(os.pathsep))):
+        with contextlib.suppress(OSError):
+            yield from [os.readlink(entry.path) for entry in os.scandir(folder) if entry.is_symlink()]
 
 
 @contextlib.asynccontextmanager
 async def confined(outside: Executor, occupant: Occupant, config: Config, data: Path) -> AsyncIterator[Executor]:
+    """Build a sandbox, give its executor to the block, and close it afterwards."""
     sandbox = await even_if_cancelled(lambda: Sandbox(occupant, config, data, occupant.denied_paths(data)))
     try:
         yield SandboxExecutor(outside, sandbox.confinement)
@@ -280,10 +378,18 @@ async def confined(outside: Executor, occupant: Occupant, config: Config, data: 
 def executor_for_commands(
     outside: Executor, policy: Policy | None, worktree: "Worktree", config: Config, scratch: str | None = None
 ) -> contextlib.AbstractAsyncContextManager[Executor]:
-    """For a set-up, or with `scratch` for a check. They write all over their worktree, whatever the access level."""
+    """Return a context that gives the executor for a set-up, or with `scratch` for a check.
+
+    It is a sandbox if the policy asks for one. These commands write all over their worktree whatever the access level
+    is, so only the denies with a pattern hold for them.
+    """
     if policy is None or not policy.sandbox:
         return contextlib.nullcontext(outside)
-    deny, required = (tuple(rule for rule in rules if rule.pattern) for rules in (policy.deny, policy.required))
-    with_patterns = replace(policy, deny=deny, required=required)
-    occupant = Occupant(with_patterns, worktree.path, (worktree.path,), worktree, None, scratch)
-    return confined(outside, occupant, config, worktree.own_folder.parents[1])
+    with_patterns_only = replace(
+        policy,
+        deny=tuple(rule for rule in policy.deny if rule.pattern),
+        required=tuple(rule for rule in policy.required if rule.pattern),
+    )
+    occupant = Occupant(with_patterns_only, worktree.path, (worktree.path,), worktree, scratch=scratch)
+    data = worktree.own_folder.parents[1]
+    return confined(outside, occupant, config, data)

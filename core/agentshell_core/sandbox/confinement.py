@@ -1,12 +1,12 @@
-"""What a sandbox lets through, whichever system builds it."""
+"""This module describes what a sandbox lets through, whichever system builds it."""
 
 import os
 from dataclasses import dataclass, field
 from typing import Literal
 
-# writable   As outside.
-# private    An empty folder of its own, which is gone afterwards.
-# read-only  Like all that is not listed. It is needed within a place of another kind.
+# writable   The path can be used as outside the sandbox.
+# private    The path is an empty folder of the sandbox's own, which is gone afterwards.
+# read-only  This is the default. It has to be listed only within a place of another kind.
 # hidden     A file cannot be opened, and a folder is empty.
 Treatment = Literal["writable", "private", "read-only", "hidden"]
 _STRICTEST_LAST: tuple[Treatment, ...] = ("writable", "private", "read-only", "hidden")
@@ -14,35 +14,42 @@ _STRICTEST_LAST: tuple[Treatment, ...] = ("writable", "private", "read-only", "h
 
 @dataclass
 class Confinement:
-    """A deeper path overrules the folders above it."""
+    """A confinement says how each path is treated. A deeper path overrules the folders above it."""
 
     places: dict[str, Treatment] = field(default_factory=dict)
-    stand_ins: dict[str, str] = field(default_factory=dict)  # Files that show, read-only, another's content.
-    append_only: list[str] = field(default_factory=list)  # Folders that only take new files. Seatbelt alone has these.
+    # Each of these files shows, read-only, the content of the file that it is mapped to.
+    stand_ins: dict[str, str] = field(default_factory=dict)
+    # These folders take new files, but no changes. Only Seatbelt can do that.
+    append_only: list[str] = field(default_factory=list)
     has_network: bool = True
     variables: dict[str, str] = field(default_factory=dict)
 
     def add(self, treatment: Treatment, *paths: str | os.PathLike[str]) -> None:
-        """Of those that exist. For one path, the strictest treatment stands."""
-        for path in (os.path.realpath(each) for each in paths if os.path.exists(each)):
-            self.places[path] = max(treatment, self.places.get(path, treatment), key=_STRICTEST_LAST.index)
+        """Give a treatment to those of the paths that exist. A path that already has a stricter one keeps that."""
+        for path in paths:
+            if not os.path.exists(path):
+                continue
+            real_path = os.path.realpath(path)
+            earlier = self.places.get(real_path, treatment)
+            self.places[real_path] = max(treatment, earlier, key=_STRICTEST_LAST.index)
 
     def treatment_of(self, path: str) -> Treatment:
+        """Return the treatment of an absolute path, which is that of the nearest listed place at or above it."""
         while path not in self.places and path != "/":
             path = os.path.dirname(path)
         return self.places.get(path, "read-only")
 
     def outermost_first(self) -> list[tuple[str, Treatment]]:
-        """Without those that change nothing, and with the folders that must not be renamed.
+        """List the places to mount, with each folder before what it holds. Those that change nothing are left out."""
+        needed: dict[str, Treatment] = {}
+        for path, treatment in self.places.items():
+            if treatment == "private" or treatment != self.treatment_of(os.path.dirname(path)):
+                needed[path] = treatment
 
-        Renaming a folder above a protected path would free that path for a new file.
-        """
-        needed = {
-            path: treatment
-            for path, treatment in self.places.items()
-            if treatment == "private" or treatment != self.treatment_of(os.path.dirname(path))
-        }
+        # Renaming a folder above a protected path would free that path for a new file. A mount cannot be renamed.
         for path in [*needed, *self.stand_ins]:
-            while (path := os.path.dirname(path)) != "/" and self.treatment_of(path) == "writable":
-                needed[path] = "writable"
+            folder = os.path.dirname(path)
+            while folder != "/" and self.treatment_of(folder) == "writable":
+                needed[folder] = "writable"
+                folder = os.path.dirname(folder)
         return sorted(needed.items(), key=lambda place: place[0].split("/"))

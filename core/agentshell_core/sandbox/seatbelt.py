@@ -1,4 +1,6 @@
-"""A confinement as a Seatbelt profile, for macOS. It has never run there: `policy verify --sandbox` tries it.
+"""This module turns a confinement into a Seatbelt profile, for macOS.
+
+It has never run there: `policy verify --sandbox` tries it.
 
 Seatbelt cannot mount, so a private folder is the real one, read-only, and a check's loopback is the machine's.
 """
@@ -8,12 +10,14 @@ from .confinement import Confinement, Treatment
 PROGRAM = "sandbox-exec"
 INSTALL = "It is part of macOS, in /usr/bin."
 SWITCH_ON = "Seatbelt cannot start within another sandbox."
+# In a rule, {0} stands for a path with all below it, and {1} for the path alone.
 _RULES: dict[Treatment, str] = {
     "writable": "(allow file-read* file-write* {0}) (deny file-write-unlink {1})",
     "private": "(deny file-write* {0})",
     "read-only": "(allow file-read* {0}) (deny file-write* {0})",
     "hidden": "(deny file-read-data file-write* {0}) (deny network-outbound (remote unix-socket {0}))",
 }
+_APPEND_ONLY = '(allow file-write-create {0}) (allow file-write* (require-all {0} (regex #"/tmp_[^/]*$")))'
 _START = """(version 1)
 (allow default)
 (deny file-write* appleevent-send lsopen job-creation)
@@ -23,8 +27,14 @@ _NO_NETWORK = '(deny network-outbound (remote ip)) (allow network-outbound (remo
 
 
 def arguments(confinement: Confinement) -> list[str]:
-    """Paths are parameters, so that none is ever read as part of the profile. A later rule overrules an earlier."""
-    rules, parameters = [_START, *([] if confinement.has_network else [_NO_NETWORK])], list[str]()
+    """Return the arguments for sandbox-exec. The program to confine follows them.
+
+    Paths are passed as parameters, so that none is ever read as part of the profile. A later rule overrules an earlier.
+    """
+    rules = [_START]
+    if not confinement.has_network:
+        rules.append(_NO_NETWORK)
+    parameters: list[str] = []
 
     def add(rule: str, path: str) -> None:
         name = f"P{len(parameters)}"
@@ -34,5 +44,5 @@ def arguments(confinement: Confinement) -> list[str]:
     for path, treatment in confinement.outermost_first():
         add(_RULES[treatment], path)
     for path in confinement.append_only:
-        add('(allow file-write-create {0}) (allow file-write* (require-all {0} (regex #"/tmp_[^/]*$")))', path)
+        add(_APPEND_ONLY, path)
     return [*parameters, "-p", "\n".join(rules), "--"]

@@ -1,4 +1,4 @@
-"""The credentials and sockets that the sandbox hides unless the user allows them."""
+"""This module lists the credentials and sockets that the sandbox hides unless the user allows them."""
 
 import contextlib
 import os
@@ -12,6 +12,7 @@ _IN_HOME = """
     .docker .config/containers/auth.json .config/gh .config/glab-cli .config/op .1password
     .pypirc .cargo/credentials .cargo/credentials.toml .gem/credentials .cache/huggingface/token
 """
+# Each of these environment variables holds the path of a credential.
 _NAMED_BY = (
     "SSH_AUTH_SOCK",
     "KUBECONFIG",
@@ -20,10 +21,12 @@ _NAMED_BY = (
     "GNUPGHOME",
 )
 _SOCKETS = ("/run/docker.sock", "/run/podman", "/run/containerd", "/run/dbus", "/run/systemd/private")
-_FOR_NAMES = ("/run/nscd/", "/run/systemd/resolve/", "/run/systemd/userdb/", "/var/lib/sss/")  # Of hosts and users.
+# The sockets in these folders look up the names of hosts and users, so they stay.
+_FOR_NAMES = ("/run/nscd/", "/run/systemd/resolve/", "/run/systemd/userdb/", "/var/lib/sss/")
 
 
 def credentials(env: Mapping[str, str]) -> list[str]:
+    """List the paths where credentials are usually kept, whether or not they exist."""
     home = Path(env.get("HOME", "/nonexistent"))
     found = [str(home / name) for name in _IN_HOME.split()]
     with contextlib.suppress(OSError):
@@ -33,13 +36,30 @@ def credentials(env: Mapping[str, str]) -> list[str]:
 
 
 def sockets(env: Mapping[str, str]) -> list[str]:
-    """A read-only mount does not stop a connection, and whoever listens would act outside the sandbox."""
-    found = {env.get("DOCKER_HOST", "").removeprefix("unix://")}
-    with contextlib.suppress(OSError):
-        lines = os.fsdecode(Path("/proc/net/unix").read_bytes()).split("\n")
-        found |= {line[line.index(" /") + 1 :] for line in lines if " /" in line}
-    listening = [path for path in found if _is_socket(path) and not os.path.realpath(path).startswith(_FOR_NAMES)]
-    return [*_SOCKETS, *listening]
+    """List the Unix sockets to hide.
+
+    A read-only mount does not stop a connection, and whoever listens would act outside the sandbox.
+    """
+    paths = {env.get("DOCKER_HOST", "").removeprefix("unix://"), *_bound_socket_paths()}
+    found = list(_SOCKETS)
+    for path in paths:
+        if _is_socket(path) and not os.path.realpath(path).startswith(_FOR_NAMES):
+            found.append(path)
+    return found
+
+
+def _bound_socket_paths() -> list[str]:
+    """Read Linux's table of Unix sockets, in which a line ends with the socket's path if it has one."""
+    try:
+        table = os.fsdecode(Path("/proc/net/unix").read_bytes())
+    except OSError:
+        return []
+    paths = []
+    for line in table.split("\n"):
+        _, has_path, rest = line.partition(" /")
+        if has_path:
+            paths.append(f"/{rest}")
+    return paths
 
 
 def _is_socket(path: str) -> bool:

@@ -1,4 +1,4 @@
-"""An MCP server's answers, for tools that only show that they were called."""
+"""This module answers as an MCP server whose tools only show that they were called."""
 
 from collections.abc import Callable, Iterable
 
@@ -6,12 +6,14 @@ from ..model.json_values import Json
 
 
 def answer_as_mcp_server(request: Json, tools: Iterable[str], call: Callable[[str], str]) -> Json | None:
-    """None for a notification. The tools take no arguments."""
-    method, result = request.get("method"), Json()
+    """Return the reply to a request, or None for a notification. `call` gets a tool's name, and no arguments."""
     if "id" not in request:
         return None
+    method = request.get("method")
+    result: Json = {}
     if method == "initialize":
-        version, info = request["params"]["protocolVersion"], {"name": "scripted", "version": "1"}
+        version = request["params"]["protocolVersion"]
+        info = {"name": "scripted", "version": "1"}
         result = {"protocolVersion": version, "capabilities": {"tools": {}}, "serverInfo": info}
     elif method == "tools/list":
         schema = {"type": "object", "properties": {}}
