@@ -10,6 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from agentshell_core.client.client import connect
+from agentshell_core.client.local import read_options
+from agentshell_core.config import load_config
+from agentshell_core.model.commands.live import AddSession, OpenTask, RunShellCommand
+from agentshell_core.model.commands.work import ListMissingFolders
 from agentshell_core.workspace import own_output
 
 from ..helpers import catalog, cli, cli_json, configure, files, git
@@ -60,6 +65,7 @@ def test_ignored_files_that_the_agent_wrote_stay_and_the_rest_goes(project):
     assert sorted(files(worktree)) == sorted([*own, "inner/.git/config"])
     assert cli_json("clean")["removed"] == []
     assert resumed(data["id"], "sh('cat build/report.md .env node_modules/x/i.js')")["response"] == "xgiveninstalled"
+    assert git(worktree / "inner", "status", "--short") == "?? work.txt\n"
     cli_json("clean")
     assert (worktree / "build/report.md").read_text() == "x"
     cli_json("clean", "--force")
@@ -91,6 +97,7 @@ def test_a_resume_finds_the_worktree_as_it_was_left(project):
     assert cli_json("apply", data["id"])["files"] == ["a.txt", "by hand.txt", "forced.db", "link", "old.txt"]
 
 
+@pytest.mark.thorough
 def test_the_agent_is_back_on_its_branch(repo):
     data, _ = in_worktree(f"{FIX}; sh('git checkout -qb theirs && git commit -qam theirs')")
     cli_json("clean")
@@ -112,6 +119,19 @@ def test_check_undo_and_review_need_no_folder(project):
     assert (worktree / "by hand.txt").exists()
 
 
+async def test_a_command_of_the_user_finds_a_rebuilt_worktree_ready(project):
+    data, worktree = in_worktree(FIX)
+    cli_json("clean")
+    async with connect(load_config()) as client:
+        assert await client.call(ListMissingFolders([str(worktree)])) == []
+        task = await client.call(
+            OpenTask(str(project), read_options({"resume": data["id"]}), "full", "off", True, True)
+        )
+        session = await client.call(AddSession(task, None))
+        ((_, done),) = await client.call(RunShellCommand(task, [session], "head -1 a.txt; cat node_modules/x/i.js"))
+    assert done.output == "ONE\ninstalled"
+
+
 def test_set_up_runs_again_and_changes_none_of_the_work(project):
     setup = "echo set-up >> a.txt; echo set-up > own.db; echo set-up > cache.db"
     data, worktree = in_worktree(f"{FIX}; write('own.db', 'theirs')", worktree={"setup": setup})
@@ -123,6 +143,7 @@ def test_set_up_runs_again_and_changes_none_of_the_work(project):
         assert on_disk(worktree) == before
 
 
+@pytest.mark.thorough
 def test_a_large_installation_is_not_kept_and_the_resume_says_so(project):
     size = own_output.MAX_CHANGED_DEPENDENCY_BYTES + 1
     data, worktree = in_worktree(f"sh('ls'); open('node_modules/big', 'w').truncate({size})")
@@ -179,7 +200,7 @@ def test_force_frees_the_store_and_can_be_limited_by_age(repo, home):
         assert cli("clean", "--older-than", days).returncode != 0
 
 
-@pytest.mark.parametrize("was_cleaned", [False, True])
+@pytest.mark.parametrize("was_cleaned", [pytest.param(False, marks=pytest.mark.thorough), True])
 def test_a_deleted_project_gives_a_plain_message(repo, tmp_path, monkeypatch, was_cleaned):
     data, worktree = in_worktree(FIX)
     if was_cleaned:
@@ -198,8 +219,9 @@ def test_a_deleted_project_gives_a_plain_message(repo, tmp_path, monkeypatch, wa
     assert not worktree.parent.exists()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("command", ["clean", "resume"])
-def test_a_kill_at_any_step_loses_no_work(project, home, tmp_path, request, command):
+def test_a_kill_at_any_step_loses_no_work(project, home, tmp_path, command):
     for module in ("agentshell_tui.cli.clean", "agentshell_tui.cli.run", "agentshell_core.engine.cleaning"):
         import_module(module)  # Loaded here, so that no fork has to.
     code = f"{FIX}; sh('git commit -qam theirs'); write('build/report.md', 'r'); write('node_modules/x/i.js', 'p')"
@@ -212,8 +234,7 @@ def test_a_kill_at_any_step_loses_no_work(project, home, tmp_path, request, comm
     folders = {project: tmp_path / "saved project", home / "data": tmp_path / "saved data"}
     for folder, saved in folders.items():
         shutil.copytree(folder, saved, symlinks=True)
-    usual_stride = {"clean": 17, "resume": 41}[command]
-    for step in itertools.count(0, 1 if request.config.getoption("thorough") else usual_stride):
+    for step in itertools.count(0, {"clean": 7, "resume": 19}[command]):
         for folder, saved in folders.items():
             shutil.rmtree(folder)
             shutil.copytree(saved, folder, symlinks=True)

@@ -120,7 +120,14 @@ def make_checkout(kind, origin, folder):
         shutil.rmtree(origin)  # So that nothing can be fetched.
 
 
-@pytest.mark.parametrize("kind", ["sha256", "no commit", "linked", "shallow", "partial"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "sha256",
+        "partial",
+        *(pytest.param(kind, marks=pytest.mark.thorough) for kind in ("no commit", "linked", "shallow")),
+    ],
+)
 def test_every_kind_of_checkout(repo, tmp_path, monkeypatch, kind):
     commit_files(repo, {"far/b.txt": "b"})
     monkeypatch.chdir(tmp_path)

@@ -64,6 +64,7 @@ def test_trees_that_git_has_pruned_already_stop_nothing_else(old):
     assert "No changes are recorded" in cli_json("diff", sessions["own files"], code=1)["error"]["message"]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("old", RELEASES, indirect=True)
 def test_a_project_that_had_moved_is_upgraded_when_it_is_found(old, tmp_path, monkeypatch):
     project, sessions = old

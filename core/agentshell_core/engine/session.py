@@ -120,6 +120,12 @@ class Session:
         workplace = self._dialogue.workplace
         return workplace.worktree if workplace else None
 
+    async def make_ready_for_commands(self) -> None:
+        """Return once the user can run a command in its worktree, if it has one."""
+        workplace = self._dialogue.workplace
+        if workplace:
+            await workplace.make_ready_for_commands(self._dialogue.request.policy)
+
     # Its life.
 
     async def run(self, *, task_status: TaskStatus[None]) -> None:

@@ -25,7 +25,10 @@ class Workplace:
     def __init__(self, services: Services, worktree: Worktree, group: TaskGroup, tell: Callable[[str], None]) -> None:
         self.worktree = worktree
         self.guard = SharedStateGuard(worktree)
-        self._services, self._group, self._tell = services, group, tell
+        self._services = services
+        self._group = group
+        self._tell = tell
+        self._getting_ready = anyio.Lock()
         self._slot = CheckSlot(services.data, worktree.root, services.config.limits.checks)
         self._copying: anyio.CancelScope | None = None
         self._copy_ended = Wakeup()
@@ -33,10 +36,19 @@ class Workplace:
 
     async def make_ready(self, policy: Policy) -> None:
         """Get the worktree ready for a turn. One that was rebuilt is set up again."""
-        await in_thread(self._ensure_folder)
+        async with self._getting_ready:
+            await in_thread(self._ensure_folder)
+            if self.worktree.needs_set_up:
+                await self._set_up_again(policy)
+
+    async def make_ready_for_commands(self, policy: Policy) -> None:
+        """Give a rebuilt worktree its dependencies and its set-up, for a command that the user runs in it."""
+        if self.worktree.needs_set_up:
+            await self.make_ready(policy)
+            await self.get_dependencies()
+
+    async def _set_up_again(self, policy: Policy) -> None:
         worktree = self.worktree
-        if not worktree.needs_set_up:
-            return
         for note in worktree.notes:
             self._tell(note)
         config = self._services.config

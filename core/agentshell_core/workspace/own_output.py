@@ -96,7 +96,7 @@ def _has_own_commits(git_folder: str) -> bool:
 
 
 def _walk(checkout: str, path: str, *, with_caches: bool) -> Iterator[tuple[str, os.stat_result]]:
-    """Yield the files and links at or under a path."""
+    """Yield the files, links and empty folders at or under a path. A repository needs its empty folders."""
     waiting = [path]
     while waiting:
         path = waiting.pop()
@@ -105,7 +105,10 @@ def _walk(checkout: str, path: str, *, with_caches: bool) -> Iterator[tuple[str,
             continue
         status = os.lstat(full)
         if stat.S_ISDIR(status.st_mode):
-            waiting += [f"{path}/{name}" for name in os.listdir(full)]
+            names = os.listdir(full)
+            waiting += [f"{path}/{name}" for name in names]
+            if with_caches and not names:
+                yield path, status
         elif _can_be_carried(status):
             yield path, status
 
@@ -124,7 +127,7 @@ def _add_changes_to_dependency(worktree: Worktree, dependency: str, found: OwnOu
 
 
 def files_in(folder: Path) -> list[str]:
-    """List the files and links under a folder, which need not exist."""
+    """List the files, links and empty folders under a folder, which need not exist."""
     if not folder.is_dir():
         return []
     return [path for name in os.listdir(folder) for path, _ in _walk(str(folder), name, with_caches=True)]
@@ -138,8 +141,13 @@ def carry(source: str | Path, target: str | Path, paths: Iterable[str], *, as_li
     for path in paths:
         source_file = Path(source, path)
         target_file = Path(target, path)
+        is_folder = trees.is_real_folder(source_file)
+        if is_folder and target_file.is_dir():
+            continue
         trees.make_room(target, path)
-        if source_file.is_symlink():
+        if is_folder:
+            target_file.mkdir()
+        elif source_file.is_symlink():
             target_file.symlink_to(os.readlink(source_file))
         elif not (as_links and _try_to_link(source_file, target_file)):
             shutil.copy2(source_file, target_file)

@@ -69,7 +69,10 @@ def _record_folder(data: Path, worktree: Worktree) -> None:
     delete_folder(worktree.kept_files)
     worktree.kept_files.mkdir()
     own_output.carry(worktree.path, worktree.kept_files, output.files)
-    own_output.carry(worktree.path, worktree.kept_dependency_changes, output.in_dependencies)
+    changes = set(output.in_dependencies)
+    if not worktree.has_dependencies:  # The changes that were kept earlier have not been put back yet.
+        changes.difference_update(own_output.files_in(worktree.kept_dependency_changes))
+    own_output.carry(worktree.path, worktree.kept_dependency_changes, changes)
     head, branch = agent_commits.save(worktree)
     worktree.put_away = PutAway(
         base=reading.base,

@@ -26,12 +26,8 @@ class Start(NamedTuple):
     untracked: tuple[str, ...] = ()  # The paths of the tree that the user has not given to git.
 
 
-def read_start(data: Path, cwd: str, base: str | None = None, *, lists_ignored: bool = True) -> Start:
-    """Read the commit `base`, or else the user's commit with their files as they are now.
-
-    Without `lists_ignored` the start is a plain record of the files, and not for a worktree. Its tree then holds the
-    untracked files that look like secrets too.
-    """
+def read_start(data: Path, cwd: str, base: str | None = None) -> Start:
+    """Read the commit `base`, or else the user's commit with their files as they are now."""
     root = git.require_root(cwd)
     head = git.resolve(root, base or "HEAD")
     if base and head is None:
@@ -39,9 +35,9 @@ def read_start(data: Path, cwd: str, base: str | None = None, *, lists_ignored: 
     objects = object_store.of_checkout(data, root)
     with transaction.settled(root) as notes, ThreadPoolExecutor(1) as helper:
         modules = submodules.checked_out(root)
-        listing = helper.submit(copy_context().run, lambda: list_ignored(root, modules) if lists_ignored else {})
+        listing = helper.submit(copy_context().run, list_ignored, root, modules)
         untracked = secret_files.untracked_paths(root, modules)
-        secrets = _secrets_among(root, untracked) if lists_ignored else {}
+        secrets = _secrets_among(root, untracked)
         if base and head:
             return Start(root, objects, head, None, modules, listing.result() | secrets, notes)
 

@@ -244,18 +244,20 @@ def _refresh_index(worktree: Worktree, written: list[str]) -> None:
 
 def lay_out(worktree: Worktree, old: str, new: str) -> list[str]:
     """Change one of our own worktrees from one tree to another, and list the files that were written."""
+    if worktree.state == "temporary":
+        object_store.keep(worktree.objects, worktree.id, new)  # It may hold that tree for as long as its task is open.
     differences = trees.differences(worktree.objects, old, new)
     earlier_times = {}
-    for path in differences:
+    for path, difference in differences.items():
         full = Path(worktree.path, path)
-        if differences[path].old:
+        if difference.old:
             with contextlib.suppress(FileNotFoundError, IsADirectoryError):
                 earlier_times[path] = full.lstat().st_mtime
                 full.unlink()
-        if differences[path].new is None:
+        if difference.new is None:
             with contextlib.suppress(OSError):
                 os.removedirs(full.parent)
-    arriving = {path: new for path, (_, new) in differences.items() if new and new.mode != trees.SUBMODULE}
+    arriving = {path: entry for path, (_, entry) in differences.items() if entry and entry.mode != trees.SUBMODULE}
     contents = trees.read_blobs(worktree.objects, [entry.blob for entry in arriving.values()])
     for (path, entry), content in zip(arriving.items(), contents, strict=True):
         _write(worktree, path, entry, content, earlier_times.get(path, 0))
@@ -268,12 +270,12 @@ def _write(worktree: Worktree, path: str, entry: Entry, content: bytes, earlier_
     if entry.mode == trees.LINK:
         full.symlink_to(Relocation(worktree.moves).path(os.fsdecode(content)))
         return
-    with open(
-        os.open(full, os.O_WRONLY | os.O_CREAT, 0o777 if entry.mode == trees.EXECUTABLE else 0o666), "wb"
-    ) as file:
+    permissions = 0o777 if entry.mode == trees.EXECUTABLE else 0o666
+    with open(os.open(full, os.O_WRONLY | os.O_CREAT, permissions), "wb") as file:
         file.write(content)
     if int(full.stat().st_mtime) <= int(earlier_time):  # Python's bytecode cache tells versions apart by the second.
-        os.utime(full, (int(earlier_time) + 1,) * 2)
+        later_time = int(earlier_time) + 1
+        os.utime(full, (later_time, later_time))
 
 
 def find(path: str) -> Worktree | None:

@@ -177,6 +177,8 @@ async def run_shell_command(engine: Engine, command: RunShellCommand) -> list[tu
         folders[task.state.cwd] = _no_changes
     if command.dry_run:
         return []
+    for session in map(engine.session, command.sessions):
+        await session.make_ready_for_commands()
     from ...workspace import activity
 
     with contextlib.ExitStack() as spells:
