@@ -214,6 +214,16 @@ def c_project(work):
     )
 
 
+def test_dropping_the_lines_of_a_test_that_do_not_compile_is_no_fix(c_project):
+    test = '#include "calc.h"\nint main(void) { return add(2, 2) != FOUR; }\n'
+    commit_files(c_project, {"calc.h": "int add(int, int);\n", "test_calc.c": test})
+    agents = {
+        "drops": [C_FIX, swap("test_calc.c", "add(2, 2) != FOUR", "0")],
+        "fixes": [C_FIX, append("calc.h", "#define FOUR 4\n")],
+    }
+    assert_only_the_fix_counts(agents, "cmake -B build && cmake --build build && cd build && ctest")
+
+
 def test_running_no_test_is_no_fix(c_project):
     disables = [swap("CMakeLists.txt", "enable_testing()\n", ""), append("calc.c", "int unused;\n")]
     check = "cmake -B build && cmake --build build && cd build && ctest"

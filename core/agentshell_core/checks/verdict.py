@@ -113,10 +113,25 @@ class _Findings:
         return {name for name in self._passing & ran_before if self._as_the_base_wrote_it(name) != "passed"}
 
     @cached_property
+    def _evaded(self) -> set[str]:
+        """Return the base's failures to build or load that the candidate got round by changing the tests.
+
+        Where the base's build stopped before any test, the next file that does not build counts too.
+        """
+        if self._with_base_tests is None or not self._base.load_failures:
+            return set()
+        evaded = self._with_base_tests.load_failures.keys() - self._own.load_failures.keys()
+        if self._base.tests:
+            evaded &= self._base.load_failures.keys()
+        return evaded
+
+    @cached_property
     def _fixed(self) -> set[str]:
         # A file that could not be loaded is one failure, and its tests appear once it can be.
         appeared = self._passing - self._base.outcomes.keys() - self._edited.written
         unblocked = {name for name in appeared if self._base.load_failure_of(self._file_of(name))}
+        if self._evaded and self._with_base_tests:
+            unblocked &= self._with_base_tests.named("passed")
         candidates = (self._passing & self._failed_before) | unblocked
         return {name for name in candidates if self._as_the_base_wrote_it(name) == "passed"}
 
@@ -215,7 +230,7 @@ class _Findings:
             broke=sorted(broke),
             skipped=sorted(self._gone - self._replaced),
             failing=sorted(self._failing),
-            rewritten=sorted(self._rewritten),
+            rewritten=sorted(self._rewritten | self._evaded),
             evidence=list(self._evidence),
             unknown=sorted(self._unknown),
         )
