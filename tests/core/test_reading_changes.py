@@ -3,6 +3,7 @@
 import pytest
 
 from agentshell_core.checks.reading import comments, doctests, inline_tests, settings, suppressions
+from agentshell_core.checks.reading.affected_tests import affected_tests
 from agentshell_core.checks.reading.definitions import TestFile, family_of
 from agentshell_core.checks.run import lacks_a_name
 from agentshell_core.workspace.commands import repointed
@@ -74,8 +75,52 @@ def test_a_test_is_found_by_the_name_that_its_runner_gives_it(path, text, test, 
     assert TestFile(path, text).line_numbers(test) == list(lines)
 
 
-def test_what_tests_share_leaves_out_their_own_lines_and_the_imports():
-    assert TestFile("test_a.py", PYTHON).shared_part(["test_one[b]", "test_two"]) == ["LIMIT = 3", "class TestMore:"]
+SHARING = """import pytest
+
+CASES = [
+    1,
+]
+
+
+def helper():
+    return CASES
+
+
+class TestOne:
+    def setup_method(self):
+        self.limit = 1
+
+    def test_one(self):
+        assert self.limit
+
+
+def test_two():
+    assert helper()
+
+
+def test_three():
+    pass
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "affected"),
+    [
+        ("import pytest", "import os\nimport pytest", set()),
+        ("    1,\n", "    1,\n    2,\n", {"test_two"}),
+        ("limit = 1", "limit = 2", {"test_one"}),
+        ("class TestOne", "@pytest.mark.skip\nclass TestOne", {"test_one"}),
+        ("def test_three", "class TestNew:\n    def test_new(self):\n        pass\n\n\ndef test_three", {"test_new"}),
+        ("def helper", "@pytest.fixture(autouse=True)\ndef patch():\n    pass\n\n\ndef helper", None),
+        ("def helper", "calc.add = max\n\n\ndef helper", None),
+    ],
+)
+def test_a_change_to_what_tests_share_affects_those_that_can_reach_it(old, new, affected):
+    versions = [TestFile("test_a.py", text) for text in (SHARING, SHARING.replace(old, new))]
+    assert affected_tests(*versions, ["test_one", "test_two", "test_three", "test_new"]) == affected
+
+
+def test_the_cases_of_one_test_are_a_family():
     assert family_of("m::test_a[x[1]]") == "m::test_a" and family_of("a.io/b::TestA/x/y") == "a.io/b::TestA"
 
 

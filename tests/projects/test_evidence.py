@@ -159,6 +159,22 @@ def test_a_test_that_cannot_load_counts_only_against_a_rival_without_evidence(pa
     assert winner(race({"half": named_half, "halve": named_halve[:1]}, PYTEST)) == ("half", "tests")
 
 
+def test_a_test_may_follow_the_removal_of_a_private_name(passing):
+    peeks = "\n\ndef test_factor():\n    import calc\n\n    assert calc._FACTOR == 2\n"
+    commit_files(
+        passing, {"calc.py": "_FACTOR = 2\n" + (passing / "calc.py").read_text(), "test_calc.py": TESTS + peeks}
+    )
+    tidies = [swap("calc.py", "_FACTOR = 2\n", ""), swap("test_calc.py", "calc._FACTOR", "calc.double(1)")]
+    assert winner(race({"tidies": [*tidies, HALF, ODD], "floors": [FLOORED_HALF]}, PYTEST)) == ("tidies", "tests")
+
+
+def test_a_part_of_the_work_does_not_win_because_the_whole_has_a_flaw(passing):
+    third = [append("calc.py", "\n\ndef third(a):\n    return a / 3\n"), adds_test("third", "third(3) == 1", "third")]
+    whole = [HALF, ODD, *third, swap("calc.py", "a * 2", "a * 3")]
+    data = race({"part": [HALF, ODD], "whole": whole}, PYTEST)
+    assert winner(data) is None and "cannot run on part, and whole broke" in data["why"]
+
+
 def test_fixing_a_failing_test_comes_before_any_new_one(failing):
     data = race({"feature": [HALF, ODD], "fixes": [fix()]}, PYTEST, code=0)
     assert winner(data) == ("fixes", "tests")

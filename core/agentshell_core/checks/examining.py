@@ -55,7 +55,7 @@ def _needs_run_with_base_tests(change: SortedChange, edited: EditedTests, base: 
         return False
     if base.report is None or own.report is None:
         return True
-    touches_old_tests = not (edited.written | edited.removed).isdisjoint(base.tests)
+    touches_old_tests = not (edited.written | edited.removed | edited.affected).isdisjoint(base.tests)
     return touches_old_tests or bool(_changed_outcomes(base, own))
 
 
@@ -65,7 +65,7 @@ def _may_have_evidence(change: SortedChange, edited: EditedTests, own: Run) -> b
     if own.report is None:
         return bool(own.passed)
     has_wider_changes = bool(edited.files) or edited.adds_support or edited.changes_support
-    return has_wider_changes or not edited.written.isdisjoint(own.named("passed"))
+    return has_wider_changes or not (edited.written | edited.affected).isdisjoint(own.named("passed"))
 
 
 def _files_of(run: Run) -> set[str | None]:
@@ -82,13 +82,14 @@ def _focus_with_base_tests(change: SortedChange, edited: EditedTests, base: Run,
     is_base_whole = base.passed or (bool(base.named("failed")) and not base.load_failures)
     if change.changes_settings or edited.changes_support or not is_base_whole:
         return None
-    return focus_on(base, edited.written | edited.removed | _changed_outcomes(base, own), edited.files)
+    concerned = edited.written | edited.removed | edited.affected | _changed_outcomes(base, own)
+    return focus_on(base, concerned, edited.files)
 
 
 def _focus_on_base(edited: EditedTests, own: Run) -> Focus | None:
     if edited.adds_support or edited.changes_support:
         return None
-    return focus_on(own, edited.written, edited.files)
+    return focus_on(own, edited.written | edited.affected, edited.files)
 
 
 def focus_on(run: Run, tests: Collection[str], files: Collection[str] = ()) -> Focus | None:

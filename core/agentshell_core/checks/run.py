@@ -21,6 +21,7 @@ _MISSING_NAME = re.compile(
     r"|implicit declaration|undeclared|unresolved import|cannot find (function|symbol|value|type|struct)"
     r"|no (method|function or associated item) named|undefined method|uninitialized constant"
 )
+_MISSING_PRIVATE_NAME = re.compile(r"(has no attribute|does not have the attribute|cannot import name) '_(?!_\w+__')")
 # The file in which an undefined variable was used, as pytest, unittest and Node give it.
 _USES_OF_UNDEFINED_VARIABLES = (
     re.compile(r"^(.+\.py):\d+: NameError$", re.MULTILINE),
@@ -36,6 +37,11 @@ def lacks_a_name(output: str) -> bool:
         if use and not is_test_file(use[1]):
             return False  # The code itself asked for the name, which is an ordinary bug.
     return bool(_MISSING_NAME.search(output))
+
+
+def lacks_a_private_name(output: str) -> bool:
+    """Return whether a failure's output says that a test used a private name which does not exist."""
+    return bool(_MISSING_PRIVATE_NAME.search(output))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Running a check on a tree, in a throw-away worktree. It never runs where an agent or the user works."""
 
 import contextlib
+import dataclasses
 import os
 import re
 import tempfile
@@ -280,7 +281,7 @@ class CheckRunner:
         try:
             os.makedirs(cwd, exist_ok=True)
             with tempfile.TemporaryDirectory(prefix="check-", dir=_tmpdir(), ignore_cleanup_errors=True) as scratch:
-                collector = ReportCollector(worktree.path, cwd, Path(scratch), command, request.focus)
+                collector = ReportCollector(worktree.path, cwd, Path(scratch), command, _focus_of(request))
                 async with self._turn_to_run(worktree, progress):
                     variables = _variables(worktree, Path(scratch), request.code.number)
                     variables |= await in_thread(collector.variables, {**caller.variables(), **variables})
@@ -404,6 +405,13 @@ async def _prepare_in_thread(work: Callable[[], T]) -> T:
 async def _remove(lane: _Lane) -> None:
     with anyio.CancelScope(shield=True), contextlib.suppress(AgentShellError):  # `clean` removes what is left.
         await lane.cleanup.aclose()
+
+
+def _focus_of(request: RunRequest) -> Focus | None:
+    """Return the request's focus. Of the focused runs, only those on a rival have their failures shown."""
+    if request.focus is None:
+        return None
+    return dataclasses.replace(request.focus, needs_details=request.purpose == "on rival")
 
 
 def _has_own_dependencies(code: Code) -> bool:

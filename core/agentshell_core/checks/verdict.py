@@ -6,7 +6,7 @@ from functools import cached_property
 from ..model.checks import THE_CHECK, Check, Standing, TestOutcome, TestResult, Tests
 from .reading.definitions import family_of
 from .reading.edited_tests import EditedTests
-from .run import Run, lacks_a_name
+from .run import Run, lacks_a_name, lacks_a_private_name
 
 _MAX_OUTPUTS = 100
 MAX_OUTPUT = 4000
@@ -211,6 +211,12 @@ class _Findings:
             return True
         return lacks_a_name(self._with_base_tests.output_of(test, file))
 
+    def _only_followed_a_rename(self, test: str) -> bool:
+        """Return whether a test was rewritten only because it used a private name that the code no longer has."""
+        if test not in self._passed_before or self._with_base_tests is None:
+            return False
+        return lacks_a_private_name(self._with_base_tests.output_of(test, self._file_of(test)))
+
     @property
     def passed_with_base_tests(self) -> bool | None:
         run = self._with_base_tests
@@ -245,7 +251,9 @@ class _Findings:
 
     def standing(self, *, changes_settings: bool) -> Standing:
         base_failed = self._base.passed is False
-        updated = self._rewritten.intersection(self._evidence)
+        updated = self._rewritten.intersection(self._evidence) | set(
+            filter(self._only_followed_a_rename, self._rewritten)
+        )
         updated |= {name for name in self._replaced if self._as_the_base_wrote_it(name) in ("failed", "unloadable")}
         spared = {name for name in self._gone - self._replaced if self._as_the_base_wrote_it(name) == "passed"}
         never_ran_before = self._failing.intersection(self._own.tests) - self._base.outcomes.keys()

@@ -63,6 +63,11 @@ def decide(entrants: Sequence[Entrant], name_of: NameOf) -> Decision:
     unjudged = [each for each in finished if not each.has_verdict and each.kind == "code"]
     if unjudged and not any(each.merits.has_shown_something for each in peers):
         return no_winner(f"{name_of(unjudged[0])} has no verdict, and no test covers the other changes.")
+    if len(finalists) == 1 and _may_have_done_less(finalists[0], peers):
+        lacking = rival_results(finalists[0], peers).excused
+        rival = lacking[0].author
+        tests = _rival_tests(lacking, name_of)
+        return no_winner(f"{tests} cannot run on {name_of(finalists[0])}, and {name_of(rival)} {_fault(rival)}.")
     if len(finalists) == 1:
         return _won_by_tests(finalists[0], entrants, peers, name_of)
     return _break_tie(finalists, peers, name_of)
@@ -78,6 +83,14 @@ def _contenders(judged: Sequence[Entrant]) -> list[Entrant]:
         if each.merits.is_sound and (each.kind == working_kind or fixed_without_code):
             contenders.append(each)
     return contenders
+
+
+def _may_have_done_less(entrant: Entrant, peers: Sequence[Entrant]) -> bool:
+    """Return whether a candidate lacks names that a rival tests, while that rival passes all of its evidence."""
+    for test in rival_results(entrant, peers).excused:
+        if all(test.author.outcome_of(entrant, name) == "passed" for name in entrant.merits.evidence):
+            return True
+    return False
 
 
 def _objections(entrant: Entrant, peers: Sequence[Entrant], name_of: NameOf) -> list[str]:

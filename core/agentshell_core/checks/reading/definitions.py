@@ -1,5 +1,6 @@
 """Finding where a test is written in its file, from the name that its runner reports, in any language."""
 
+import math
 import re
 from collections.abc import Iterable
 from functools import cached_property
@@ -65,14 +66,32 @@ class TestFile:
         gone = {number for test in tests for number in self.line_numbers(test)}
         return "".join(line for number, line in enumerate(self.lines) if number not in gone)
 
-    def shared_part(self, tests: Iterable[str]) -> list[str]:
-        """Return the code that belongs to none of these tests and is no import: fixtures, helpers and tables."""
+    def shared_lines(self, tests: Iterable[str]) -> dict[int, str]:
+        """Return the code that belongs to none of these tests and is no import, by line: fixtures, helpers, tables."""
         inside = {number for test in tests for number in self.line_numbers(test)}
-        code = without_comments(self.path, self._text).split("\n")
-        for number, line in enumerate(code[: len(self.lines)]):
+        code = without_comments(self.path, self._text).split("\n")[: len(self.lines)]
+        for number, line in enumerate(code):
             if _IMPORT.match(line):
                 inside.update(range(number, self._end_of_brackets(number) + 1))
-        return [line.strip() for number, line in enumerate(code) if line.strip() and number not in inside]
+        return {number: line.strip() for number, line in enumerate(code) if line.strip() and number not in inside}
+
+    def blocks_around(self, line_number: int) -> list[range]:
+        """Return the statements that hold a line, such as its function and its class, from the innermost outwards."""
+        blocks = []
+        indentation = math.inf
+        for start in range(self._line_that_it_annotates(line_number), -1, -1):
+            line = self._structure[start]
+            if line.strip() and line.strip()[0] not in ")]}" and _indentation(line) < indentation:
+                indentation = _indentation(line)
+                blocks.append(self._block(start))
+            if indentation == 0:
+                break
+        return blocks
+
+    def _line_that_it_annotates(self, number: int) -> int:
+        while _ANNOTATION.match(self.lines[number]) and self._end_of_brackets(number) + 1 < len(self.lines):
+            number = self._end_of_brackets(number) + 1
+        return number
 
     def _block(self, start: int) -> range:
         """Return a definition's lines: its annotations, what its brackets enclose, and what is indented below it."""

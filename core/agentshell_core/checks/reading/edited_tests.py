@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
 from ..runners import CaseResult
+from .affected_tests import affected_tests
 from .change import ChangedFile, SortedChange
 from .definitions import TestFile, family_of, is_same_definition
 
@@ -30,6 +31,7 @@ class EditedTests:
     written: set[str] = field(default_factory=set)  # It added them, or changed their own lines.
     removed: set[str] = field(default_factory=set)  # The base has them in a file that it changed, and it does not.
     untouched: set[str] = field(default_factory=set)  # Their own lines are known to be the base's.
+    affected: set[str] = field(default_factory=set)  # It changed a helper, a fixture or a table that they use.
     files: set[str] = field(default_factory=set)  # It changed what all the tests in these files share.
     adds_support: bool = False  # It added data or helpers outside the files that hold tests.
     changes_support: bool = False  # It changed such files, which any test may depend on.
@@ -102,8 +104,13 @@ def _read_file(file: ChangedFile, on_base: Cases, on_candidate: Cases, edited: E
             edited.untouched.add(name)
         elif new_definition:
             edited.written.add(name)
-    if old.shared_part(names) != new.shared_part(names):
+    affected = affected_tests(old, new, names)
+    # A test that is not found in its file, as one that a class inherits, may be anywhere.
+    not_found = {name for name in names if not (edited.old_definitions[name] or edited.new_definitions[name])}
+    if affected is None:
         edited.files.add(file.path)
+    elif list(old.shared_lines(names).values()) != list(new.shared_lines(names).values()):
+        edited.affected |= affected | not_found
 
 
 def hides_tests(change: SortedChange) -> bool:

@@ -41,7 +41,15 @@ class PythonRunner(Runner):
         fallback_option = self._fallback.start(own_options)
         if fallback_option:
             variables["PYTEST_ADDOPTS"] = _join(" ", own_options, fallback_option)
-        install_shim(self.run, "python", self._folder, self.focusable, fallback_option=fallback_option)
+        needs_details = self.run.focus is None or self.run.focus.needs_details
+        install_shim(
+            self.run,
+            "python",
+            self._folder,
+            self.focusable,
+            fallback_option=fallback_option,
+            needs_details=needs_details,
+        )
         variables |= self._tox_variables(environment, list(variables))
         if self.run.scripts_assign("PYTHONPATH"):
             script = _RESTORE_PYTHONPATH.format(shim=shlex.quote(str(self._folder)))

@@ -51,3 +51,5 @@ class Focus:
     """As an earlier `Report` gave them."""
     files: frozenset[str]
     """Relative to the worktree's root."""
+    needs_details: bool = True
+    """Whether anybody will read why an assertion failed. A runner may save time if not."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import traceback
 from typing import TYPE_CHECKING, Any
 
@@ -153,6 +154,10 @@ class FocusPlugin:
         if self._is_active:
             self._config.option.maxfail = 0
             self._config.option.stepwise = False
+        if self._is_active and not self._recorder.settings["needs_details"]:
+            # Rewriting the assertions of a large file takes seconds, and only makes their messages better.
+            with contextlib.suppress(AttributeError, ValueError):
+                sys.meta_path.remove(self._config.pluginmanager.rewrite_hook)
 
     @hook(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
