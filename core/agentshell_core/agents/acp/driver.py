@@ -98,7 +98,7 @@ class AcpDriver(AcpHandshake):
         self.call("session/prompt", params, self.on_turn_end)
 
     def pass_on_words(self, text: str) -> None:
-        self.inform("ACP has no room for a reason, so the agent was not told yours. Send it as a prompt.")
+        self.inform("ACP cannot carry the reason for a refusal, so the agent was not told yours. Send it as a prompt.")
 
     def say_after_turn(self, text: str) -> None:
         """Keep text to send as a further prompt when the agent ends its turn. Our turn then goes on."""
@@ -277,7 +277,7 @@ class AcpDriver(AcpHandshake):
         if "allow_once" in option_ids:
             return option_ids["allow_once"]
         if "allow_always" in option_ids:
-            self.warn("The agent can only be allowed this always, so it may not ask about such calls again.")
+            self.warn("The agent offers only to allow this always, so it may not ask about such calls again.")
         return option_ids.get("allow_always")
 
     def on_refused(self, reason: str) -> None:

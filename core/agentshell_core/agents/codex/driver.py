@@ -213,7 +213,7 @@ class CodexDriver(RpcDriver):
 
     def send_compaction(self, focus: str) -> None:
         if focus:
-            self.warn("Codex takes no words on what a compaction should keep.")
+            self.warn("Codex cannot be told what a compaction should keep.")
         self._forget_last_turn()
         self.call("thread/compact/start", {"threadId": self.session_id})
 
