@@ -179,6 +179,3 @@ def _option_with_value(name: str, value: object) -> list[str]:
         # As an argument of its own, it would be taken for another option.
         return [f"{name}={text}"]
     return [name, text]
-
-
-Plan = LaunchPlan  # engine/dialogue.py still imports this name.

@@ -14,7 +14,7 @@ from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from ..agents import planning, rating
-from ..agents.adapter import Plan
+from ..agents.adapter import LaunchPlan
 from ..agents.turn import Ending
 from ..execution.supervisor import Hooks
 from ..model.calls import NEVER_WRITING, Call, CallNews, Decision
@@ -170,7 +170,7 @@ class Dialogue:
 
     # Turns.
 
-    def plan(self, message: Message) -> Plan:
+    def plan(self, message: Message) -> LaunchPlan:
         """Raises what a turn with this message would be refused for."""
         planning.check_message(self.agent, message, self.request, self.record.home)
         if message.is_compaction and not (self.request.resume or self._process.supervisor):
@@ -189,7 +189,7 @@ class Dialogue:
         self._services.updates.publish(SessionEvent(self.record.id, Finished(result)))
         return result
 
-    async def take_turn(self, plan: Plan, message: Message) -> Result:
+    async def take_turn(self, plan: LaunchPlan, message: Message) -> Result:
         """Emits `Prompt`, and exactly one `Finished`, also when it is cancelled or meets a bug of ours."""
         turn = TurnAccount(plan, message, self._is_attended(), f"{self.record.id}-turn-{new_id()}")
         self._turn = turn
