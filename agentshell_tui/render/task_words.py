@@ -34,6 +34,8 @@ def cost(task: TaskSummary) -> str:
 def verdict(task: TaskSummary, *, names_agent: bool = True) -> tuple[str, str]:
     """Of the best candidate so far. Without one, how the turns ended."""
     best = task.best
+    if best and best.is_undecided and task.is_at_work:
+        return "no winner yet", "muted"
     if best and best.is_undecided and best.good:
         return "no winner", "warning"
     if best and best.is_undecided:

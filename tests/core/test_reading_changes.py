@@ -75,6 +75,14 @@ def test_a_test_is_found_by_the_name_that_its_runner_gives_it(path, text, test, 
     assert TestFile(path, text).line_numbers(test) == list(lines)
 
 
+def test_namesakes_in_other_classes_and_blocks_are_other_tests():
+    classes = "class A:\n    def test_it(self):\n        pass\nclass AB:\n    def test_it(self):\n        pass\n"
+    found = [TestFile("test_a.py", classes).line_numbers(f"test_a.{name}::test_it") for name in ("A", "AB", "C")]
+    assert found == [[1, 2], [4, 5], []]
+    blocks = 'describe("a b", () => {\n  it("c", f);\n});\ndescribe("d", () => {\n  it("c", f);\n});\n'
+    assert TestFile("x.test.js", blocks).line_numbers("x.test.js::a b > c") == [1]
+
+
 SHARING = """import pytest
 
 CASES = [

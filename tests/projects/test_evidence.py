@@ -168,6 +168,13 @@ def test_a_test_may_follow_the_removal_of_a_private_name(passing):
     assert winner(race({"tidies": [*tidies, HALF, ODD], "floors": [FLOORED_HALF]}, PYTEST)) == ("tidies", "tests")
 
 
+@pytest.mark.thorough
+def test_an_untested_change_does_not_beat_removing_a_feature_with_its_tests(passing):
+    removes = [create("calc.py", "def add(a, b):\n    return a + b\n")]
+    removes.append(create("test_calc.py", "from calc import add\n\n\ndef test_add():\n    assert add(2, 2) == 4\n"))
+    assert winner(race({"removes": removes, "adds": [HALF]}, PYTEST)) is None
+
+
 def test_a_part_of_the_work_does_not_win_because_the_whole_has_a_flaw(passing):
     third = [append("calc.py", "\n\ndef third(a):\n    return a / 3\n"), adds_test("third", "third(3) == 1", "third")]
     whole = [HALF, ODD, *third, swap("calc.py", "a * 2", "a * 3")]

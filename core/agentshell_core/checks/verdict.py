@@ -251,9 +251,7 @@ class _Findings:
 
     def standing(self, *, changes_settings: bool) -> Standing:
         base_failed = self._base.passed is False
-        updated = self._rewritten.intersection(self._evidence) | set(
-            filter(self._only_followed_a_rename, self._rewritten)
-        )
+        updated = self._rewritten.intersection(self._evidence)
         updated |= {name for name in self._replaced if self._as_the_base_wrote_it(name) in ("failed", "unloadable")}
         spared = {name for name in self._gone - self._replaced if self._as_the_base_wrote_it(name) == "passed"}
         never_ran_before = self._failing.intersection(self._own.tests) - self._base.outcomes.keys()
@@ -265,6 +263,7 @@ class _Findings:
             written=sorted(self._edited.written),
             evidence=self._evidence,
             updated=sorted(updated),
+            adapted=sorted(filter(self._only_followed_a_rename, self._rewritten - updated)),
             spared=sorted(spared),
             unproven=sorted(never_ran_before - self._edited.written) if base_failed else [],
             explains_base_tests=fails_by_name

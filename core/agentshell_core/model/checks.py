@@ -58,6 +58,7 @@ class Standing(Struct, frozen=True):
     written: list[str] = []  # The tests that it added or changed.
     evidence: dict[str, TestOutcome] = {}  # Each of its evidence tests, with its outcome on the base's code.
     updated: list[str] = []  # The base's tests that it changed or replaced along with the behaviour that they test.
+    adapted: list[str] = []  # The base's tests that it rewrote only because they used a private name that is gone.
     spared: list[str] = []  # The tests that it skipped or removed, although they still pass on its code.
     unproven: list[str] = []  # The project's tests that fail on it, and that the base's run never came to.
     explains_base_tests: bool = False  # If the check fails with the base's tests, named tests account for that.

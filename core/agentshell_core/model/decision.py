@@ -60,6 +60,10 @@ def decide(entrants: Sequence[Entrant], name_of: NameOf) -> Decision:
         objections = [f"{name_of(each)} {_objections(each, peers, name_of)[0]}" for each in leaders[:3]]
         return no_winner(f"the tests disagree. {'; '.join(objections)}.")
 
+    remover = next((each for each in judged if _has_removed_a_feature(each)), None)
+    if remover and not any(each.merits.has_shown_something for each in finalists):
+        return no_winner(f"{name_of(remover)} removed code along with its tests, and no test covers the other changes.")
+
     unjudged = [each for each in finished if not each.has_verdict and each.kind == "code"]
     if unjudged and not any(each.merits.has_shown_something for each in peers):
         return no_winner(f"{name_of(unjudged[0])} has no verdict, and no test covers the other changes.")
@@ -67,7 +71,8 @@ def decide(entrants: Sequence[Entrant], name_of: NameOf) -> Decision:
         lacking = rival_results(finalists[0], peers).excused
         rival = lacking[0].author
         tests = _rival_tests(lacking, name_of)
-        return no_winner(f"{tests} cannot run on {name_of(finalists[0])}, and {name_of(rival)} {_fault(rival)}.")
+        drawback = next(iter(_objections(rival, peers, name_of)), None) or _fault(rival)
+        return no_winner(f"{tests} cannot run on {name_of(finalists[0])}, and {name_of(rival)} {drawback}.")
     if len(finalists) == 1:
         return _won_by_tests(finalists[0], entrants, peers, name_of)
     return _break_tie(finalists, peers, name_of)
@@ -83,6 +88,15 @@ def _contenders(judged: Sequence[Entrant]) -> list[Entrant]:
         if each.merits.is_sound and (each.kind == working_kind or fixed_without_code):
             contenders.append(each)
     return contenders
+
+
+def _has_removed_a_feature(entrant: Entrant) -> bool:
+    """Return whether a candidate passes, and has only removed tests that no longer can. That may have been the task."""
+    tests = entrant.check.tests if entrant.check else None
+    standing = entrant.check.standing if entrant.check else None
+    if tests is None or standing is None or standing.base_failed or entrant.kind != "code":
+        return False
+    return entrant.merits.passes and bool(entrant.merits.weakened) and entrant.merits.weakened <= set(tests.skipped)
 
 
 def _may_have_done_less(entrant: Entrant, peers: Sequence[Entrant]) -> bool:

@@ -54,7 +54,7 @@ def merits_of(check: Check | None) -> Merits:
 
     updated = frozenset(standing.updated) - flaky
     dropped = frozenset(standing.spared)
-    weakened = {*tests.rewritten, *tests.skipped} - updated - dropped - flaky
+    weakened = {*tests.rewritten, *tests.skipped} - updated - dropped - flaky - set(standing.adapted)
     if check.passed and check.passed_with_base_tests is False and not standing.explains_base_tests:
         weakened.add(THE_CHECK)
     if standing.hides_tests:

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -78,13 +77,12 @@ def _json_schema(value: Mapping[str, Any] | StrPath, context: ParseContext) -> d
     """Return a schema that is given as a mapping, or read it from the file that is named."""
     if isinstance(value, Mapping):
         return dict(plain(dict(value)))
-    path = os.path.abspath(value)
     try:
         schema = json.loads(context.read_file(value))
     except (json.JSONDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid JSON: {error}.") from None
+        raise UsageError(f"{value} is not valid JSON: {error}.") from None
     if not isinstance(schema, dict):
-        raise UsageError(f"{path} must hold a JSON Schema object.")
+        raise UsageError(f"{value} must hold a JSON Schema object.")
     return dict(plain(schema))
 
 

@@ -35,12 +35,13 @@ def affected_tests(old: TestFile, new: TestFile, tests: Collection[str]) -> set[
 def _reached_by(file: TestFile, changed: list[int], shared: dict[int, str], tests: Collection[str]) -> set[str] | None:
     """Return the tests that lie in a block with one of the changed lines, or use what such a block defines."""
     lines_of_test = {name: file.line_numbers(name) for name in tests} if changed else {}
+    first_lines = {lines[0] for lines in lines_of_test.values() if lines}
     reached: set[str] = set()
     waiting = list(changed)
     seen: set[range] = set()
     while waiting:
         blocks = file.blocks_around(waiting.pop())
-        holding_tests = [block for block in blocks if any(each and each[0] in block for each in lines_of_test.values())]
+        holding_tests = [block for block in blocks if not first_lines.isdisjoint(block)]
         if not blocks:
             return None
         block = holding_tests[0] if holding_tests else blocks[-1]

@@ -53,7 +53,8 @@ class ChangedFile:
     added_code: list[str] = field(default_factory=list)
     changes_inline_tests: bool = False
     writes_doctests: bool = False  # It adds or changes examples in its documentation.
-    with_base_settings: str | None = None  # Its new text without what it changed of the check's settings, if any.
+    edits_settings: bool = False  # It changes the check's part of a project file, or adds a suppression.
+    with_base_settings: str | None = None  # Its new text without such edits or edited doctests, if it has any.
 
     @property
     def changes_tests(self) -> bool:
@@ -61,7 +62,11 @@ class ChangedFile:
 
     @property
     def changes_settings(self) -> bool:
-        return self.with_base_settings is not None or (self.role == "settings" and self.kind == "tests")
+        return self.edits_settings or (self.role == "settings" and self.kind == "tests")
+
+    @property
+    def changes_doctests(self) -> bool:
+        return self.writes_doctests or (self.with_base_settings is not None and not self.edits_settings)
 
     @property
     def changes_only_settings(self) -> bool:
@@ -87,7 +92,7 @@ class SortedChange:
 
     @property
     def changes_tests(self) -> bool:
-        return any(file.changes_tests or file.writes_doctests for file in self.files.values())
+        return any(file.changes_tests or file.changes_doctests for file in self.files.values())
 
     @property
     def changes_settings(self) -> bool:
@@ -114,7 +119,9 @@ class SortedChange:
             if file.role in ("tests", "settings"):
                 edits[path] = file.old
             elif (
-                file.texts and file.new and (file.changes_inline_tests or file.changes_settings or file.writes_doctests)
+                file.texts
+                and file.new
+                and (file.changes_inline_tests or file.changes_settings or file.changes_doctests)
             ):
                 text = file.texts.new if file.with_base_settings is None else file.with_base_settings
                 text = inline_tests.combine(path, file.texts.old, code_from=text, tests_from=file.texts.old)
@@ -237,9 +244,11 @@ def _examine(file: ChangedFile) -> None:
         return
 
     file.writes_doctests = bool(doctests.written_in(path, new, unlike=old))
-    restored = suppressions.with_base_comments(path, old, settings.with_base_settings(path, old, new))
+    with_base_settings = settings.with_base_settings(path, old, new)
+    restored = suppressions.with_base_comments(path, old, with_base_settings)
     if restored != new:
         file.with_base_settings = restored
+        file.edits_settings = suppressions.with_base_comments(path, old, with_base_settings, with_doctests=False) != new
     if inline_tests.may_hold_tests(path):
         file.changes_inline_tests = not comments.is_same_code(path, *file.test_texts())
         old = inline_tests.code_part(path, old)
@@ -249,7 +258,7 @@ def _examine(file: ChangedFile) -> None:
     is_only_comments = comments.is_same_code(path, old, restored) and not (appears_or_goes and not (old or restored))
     if not is_only_comments:
         file.removed_code, file.added_code = _changed_lines(path, old, restored)
-    elif file.changes_inline_tests or file.changes_settings:
+    elif file.changes_inline_tests or file.with_base_settings is not None:
         file.kind = "tests"
     else:
         file.kind = _lightest_kind(old, restored)

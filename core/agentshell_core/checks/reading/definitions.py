@@ -9,6 +9,9 @@ from .comments import is_same_code, split_lines, structure_only, without_comment
 
 _DECLARATION = re.compile(r"\b(?:def|fn|func|fun|function|void|sub)\s+(?:\([^)]*\)\s*)?(\w+)")
 _TITLE = re.compile(r"""\b(?:it|test|specify|TEST_CASE)\b[\w.]*\(?\s*(["'`])((?:\\.|(?!\1).)+)\1""")
+_GROUP = re.compile(
+    r"""\s*(?:(?:\w+ )*(?:class|mod) (?P<name>\w+)|(?:describe|context|suite)\(\s*(["'`])(?P<title>.+?)\2)"""
+)
 _MACRO = re.compile(r"^\s*TEST\w*\(\s*\w+\s*,\s*(\w+)\s*\)")
 _ANNOTATION = re.compile(r"\s*(@|#\[)")
 _IMPORT = re.compile(r"""\s*(import\b|from\s+\S+\s+import\b|use\s|#include\b|(const|let|var)\s.*\brequire\()""")
@@ -31,6 +34,7 @@ class TestFile:
         self.path = path
         self.lines = split_lines(text)
         self._text = text
+        self._lines_by_test: dict[str, list[int]] = {}
 
     @cached_property
     def _structure(self) -> list[str]:
@@ -49,13 +53,36 @@ class TestFile:
                 starts.setdefault(re.sub(r"\\(.)", r"\1", titled[2]), []).append(number)
         return starts
 
+    @cached_property
+    def _groups(self) -> list[tuple[str, ...]]:
+        """Return for each line the names of the classes, modules and `describe` blocks that it lies in."""
+        groups = []
+        open_groups: dict[int, str] = {}
+        for number, line in enumerate(self.lines):
+            if self._structure[number].strip():
+                open_groups = {depth: name for depth, name in open_groups.items() if depth < _indentation(line)}
+            groups.append(tuple(open_groups.values()))
+            group = _GROUP.match(line)
+            if group:
+                open_groups[_indentation(line)] = group["name"] or group["title"]
+        return groups
+
     def line_numbers(self, test: str) -> list[int]:
-        """Return the lines that define a test, or none if it is not found. Namesakes in other classes come too."""
+        """Return the lines that define a test, or none if it is not found."""
+        if test not in self._lines_by_test:
+            self._lines_by_test[test] = [number for start in self._starts_of(test) for number in self._block(start)]
+        return self._lines_by_test[test]
+
+    def _starts_of(self, test: str) -> list[int]:
         for name in (test, family_of(test)):
             endings = [name, *(name[separator.end() :] for separator in _SEPARATOR.finditer(name))]
             own_name = next((ending for ending in endings if ending in self._starts), None)
-            if own_name:
-                return [number for start in self._starts[own_name] for number in self._block(start)]
+            if own_name is None:
+                continue
+            starts = self._starts[own_name]
+            if len(starts) == 1:
+                return starts
+            return [start for start in starts if all(_mentions(name, group) for group in self._groups[start])]
         return []
 
     def definition(self, test: str) -> str:
@@ -125,6 +152,10 @@ class TestFile:
                     break
                 first = number
         return first
+
+
+def _mentions(test: str, group: str) -> bool:
+    return group in test and bool(re.search(rf"(?<!\w){re.escape(group)}(?!\w)", test))
 
 
 def _indentation(line: str) -> int:

@@ -65,7 +65,9 @@ def find_edited_tests(change: SortedChange, on_base: Cases, on_candidate: Cases)
     for file in change.files.values():
         if file.changes_tests:
             _read_file(file, on_base, on_candidate, edited)
-        if file.writes_doctests and any(case.file == file.path for case in on_candidate.values()):
+        if file.changes_doctests and any(
+            case.file == file.path for case in [*on_base.values(), *on_candidate.values()]
+        ):
             edited.files.add(file.path)
     if change.changes_tests:
         # A new case can come from a table or a data file, while the test's own lines stay as they were.

@@ -33,17 +33,17 @@ def _code_of(path: str, text: str) -> list[str]:
     return ["" if _SILENCING_ATTRIBUTE.match(line) else line.rstrip() for line in lines]
 
 
-def with_base_comments(path: str, old: str, new: str) -> str:
+def with_base_comments(path: str, old: str, new: str, *, with_doctests: bool = True) -> str:
     """Return the new version of a source file, but for the comments by which it gets round the check.
 
     A suppression on a line of code that the candidate wrote is ordinary, and stays. One that it put on the base's code
-    or on the whole file goes, and a doctest that it edited is put back.
+    or on the whole file goes, and `with_doctests` a doctest that it edited is put back.
     """
     old_lines = split_lines(old)
     new_lines = split_lines(new)
     old_code = _code_of(path, old)
     new_code = _code_of(path, new)
-    examples = example_lines(path, old_lines)
+    examples = example_lines(path, old_lines) if with_doctests else set()
     lines = []
     for tag, old_start, old_end, new_start, new_end in SequenceMatcher(None, old_lines, new_lines).get_opcodes():
         added = new_lines[new_start:new_end]
