@@ -56,6 +56,15 @@ class CheckSettings:
     sandbox: Policy | None
     claim: Claim
 
+    @property
+    def may_share_a_port(self) -> bool:
+        """Return whether two runs could meet on a port. Each in a sandbox without a network has its own."""
+        return self.sandbox is None or self.config.in_sandbox.check_network
+
+    @property
+    def allows_runs_side_by_side(self) -> bool:
+        return self.config.limits.checks > 1 or not self.may_share_a_port
+
 
 @dataclass(frozen=True)
 class Code:
@@ -69,6 +78,11 @@ class Code:
     @property
     def tree(self) -> str:
         return self.snapshot.tree if self.change else self.snapshot.base
+
+    @property
+    def key(self) -> tuple[int, str]:
+        """Return what tells this code from other candidates', also from one that wrote the same."""
+        return self.number, self.tree
 
     @property
     def base(self) -> "Code":
@@ -130,7 +144,7 @@ class CheckRunner:
         self._base_runs: dict[str, Run] = {}
         self._base_lock = anyio.Lock()
         self._shared_lane: _Lane | None = None
-        self._own_lanes: dict[str, _Lane] = {}
+        self._own_lanes: dict[tuple[int, str], _Lane] = {}
         self._making_own_lane = anyio.Lock()
         self._build_folders: list[str] = []  # The user's ignored ones that the check needs.
         self._is_cold = False
@@ -206,8 +220,8 @@ class CheckRunner:
     async def _run_in_a_lane(self, request: RunRequest) -> Run:
         code = request.code
         shared = self._shared_lane
-        may_run_beside = self._settings.config.limits.checks > 1 and request.purpose == "own"
-        needs_own_lane = code.tree in self._own_lanes or await in_thread(_has_own_dependencies, code)
+        may_run_beside = self._settings.allows_runs_side_by_side and request.purpose == "own"
+        needs_own_lane = code.key in self._own_lanes or await in_thread(_has_own_dependencies, code)
         if shared and not needs_own_lane and not (may_run_beside and shared.lock.locked()):
             async with shared.lock:
                 with contextlib.suppress(_UnusableCopy):
@@ -218,7 +232,7 @@ class CheckRunner:
         return await self._run_in_own_lane(request)
 
     async def _run_in_own_lane(self, request: RunRequest) -> Run:
-        key = request.code.tree
+        key = request.code.key
         while True:
             async with self._making_own_lane:
                 if key not in self._own_lanes:
@@ -294,9 +308,8 @@ class CheckRunner:
     async def _turn_to_run(self, worktree: Worktree, progress: CheckProgress) -> AsyncIterator[None]:
         settings = self._settings
         slot = CheckSlot(settings.data, worktree.root, settings.config.limits.checks)
-        may_share_a_port = settings.sandbox is None or settings.config.in_sandbox.check_network
         try:
-            if may_share_a_port and not slot.try_acquire():
+            if settings.may_share_a_port and not slot.try_acquire():
                 self._on_progress(replace(progress, is_waiting=True))
                 await slot.acquire()
                 self._on_progress(progress)

@@ -154,6 +154,8 @@ class FocusPlugin:
         if self._is_active:
             self._config.option.maxfail = 0
             self._config.option.stepwise = False
+            # For its own tracebacks pytest parses the test's whole file again at each failure, and many fail here.
+            self._config.option.tbstyle = "native"
         if self._is_active and not self._recorder.settings["needs_details"]:
             # Rewriting the assertions of a large file takes seconds, and only makes their messages better.
             with contextlib.suppress(AttributeError, ValueError):
