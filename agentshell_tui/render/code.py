@@ -30,36 +30,42 @@ _COMMON_LANGUAGES = ("c", "cpp", "html", "xml", "sql", "perl", "splus", "objecti
 
 @lru_cache(maxsize=64)
 def _lexer(language: str) -> Lexer | None:
-    known = any(language in aliases for _, aliases, _, _ in get_all_lexers(plugins=False))
-    return get_lexer_by_name(language, stripnl=False, ensurenl=True) if known else None
+    for _, aliases, _, _ in get_all_lexers(plugins=False):
+        if language in aliases:
+            return get_lexer_by_name(language, stripnl=False, ensurenl=True)
+    return None
 
 
 @lru_cache(maxsize=256)
 def _style(token: _TokenType) -> str:
-    return next((style for kind, style in _STYLES.items() if token[: len(kind)] == kind), "")
+    for kind, style in _STYLES.items():
+        if token[: len(kind)] == kind:
+            return style
+    return ""
 
 
 @lru_cache(maxsize=1)
 def _file_patterns() -> list[tuple[str, str]]:
-    """Each with its language. Whole names such as CMakeLists.txt come before extensions."""
+    """List each file pattern with its language. Whole names such as CMakeLists.txt come before extensions."""
     found = [(glob, aliases[0]) for _, aliases, globs, _ in get_all_lexers(plugins=False) if aliases for glob in globs]
     return sorted(found, key=lambda each: (each[0].startswith("*"), each[1] not in _COMMON_LANGUAGES, -len(each[0])))
 
 
 def lexer_for_file(path: str) -> Lexer | None:
+    """Return the lexer that the file's name calls for, if there is one."""
     name = path.rpartition("/")[2]
-    fitting = (
-        language
-        for glob, language in _file_patterns()
-        if name == glob or (glob.startswith("*") and name.endswith(glob[1:]))
-    )
-    return _lexer(next(fitting, ""))
+    for glob, language in _file_patterns():
+        if name == glob or (glob.startswith("*") and name.endswith(glob[1:])):
+            return _lexer(language)
+    return None
 
 
 def styled_lines(lines: Sequence[str], lexer: Lexer | None) -> Iterator[list[Span]]:
-    """Each is lexed only when it is asked for."""
-    source, spans = "\n".join(lines) + "\n", list[Span]()
-    for token, text in lexer.get_tokens(source) if lexer else [(Token, source)]:
+    """Yield the spans of each line. A line is lexed only when it is asked for."""
+    source = "\n".join(lines) + "\n"
+    spans = list[Span]()
+    tokens = lexer.get_tokens(source) if lexer else [(Token, source)]
+    for token, text in tokens:
         style = _style(token)
         for number, part in enumerate(text.split("\n")):
             if number:
@@ -73,7 +79,11 @@ def styled_lines(lines: Sequence[str], lexer: Lexer | None) -> Iterator[list[Spa
 
 @lru_cache(maxsize=256)
 def code_rows(lines: tuple[str, ...], language: str, width: int, margin: tuple[Span, ...]) -> list[Row]:
-    styled = islice(styled_lines(lines, _lexer(language.lower()) if language else None), len(lines))
+    """Lay out the lines of a code block in the colours of their language."""
+    lexer = None
+    if language:
+        lexer = _lexer(language.lower())
+    styled = islice(styled_lines(lines, lexer), len(lines))
     return [row for line in styled for row in wrap(line, width, margin, fill="block")]
 
 
@@ -84,7 +94,7 @@ def _diff_style(line: str) -> str:
 
 
 def plain_rows(text: str, mode: str, width: int, margin: tuple[Span, ...]) -> list[Row]:
-    """`mode` is `diff`, `output`, or a style for prose."""
+    """Lay out text that is not Markdown. `mode` is `diff`, `output`, or a style for prose."""
     lines = text.split("\n")
     if mode == "diff":
         return [row for line in lines for row in wrap([(line, _diff_style(line))], width, margin, 1, fill="block")]

@@ -11,6 +11,8 @@ from .rows import Row
 
 
 class Position(NamedTuple):
+    """A position names a row by its block, the section of that block, and the piece of that section."""
+
     block: int = 0
     section: int = 0
     piece: int = 0
@@ -18,6 +20,8 @@ class Position(NamedTuple):
 
 
 class Line(NamedTuple):
+    """A line is a row with its position, and with the block that a click on it folds or unfolds."""
+
     position: Position
     row: Row
     folds: object = None
@@ -27,89 +31,129 @@ _LAST = 2**62
 END = Position(_LAST, _LAST, _LAST, _LAST)
 
 
-def _span(count: int, start: int | None, step: int) -> range:
+def _indexes(count: int, start: int | None, step: int) -> range:
+    """Return the indexes below `count` in the direction of `step`, from `start` or else from the edge."""
     if step > 0:
         return range(max(0, start or 0), count)
-    return range(count - 1 if start is None else min(start, count - 1), -1, -1)
+    if start is None:
+        return range(count - 1, -1, -1)
+    return range(min(start, count - 1), -1, -1)
 
 
 class Document:
+    """A document lays out the rows of a transcript at one width, as they are asked for."""
+
     def __init__(self, transcript: Transcript, width: int = 80) -> None:
-        self.transcript, self.width = transcript, width
+        self.transcript = transcript
+        self.width = width
         self.presenter = Presenter()
 
     def _sections(self, index: int) -> list[Section]:
         blocks = self.transcript.blocks
         live = self.transcript.open and index == len(blocks) - 1
-        return self.presenter.sections(blocks[index], blocks[index - 1] if index else None, live, self.width)
+        before = blocks[index - 1] if index else None
+        return self.presenter.sections(blocks[index], before, live, self.width)
 
     def lines(self, start: Position, step: int = 1, holding: str = "") -> Iterator[Line]:
-        """From `start` on, forwards or backwards. Pieces that lack the case-folded `holding` are skipped."""
-        for block in _span(len(self.transcript.blocks), start.block, step):
+        """Yield the lines from `start` on, forwards or backwards.
+
+        Pieces of text that lack the case-folded `holding` are skipped.
+        """
+        for block in _indexes(len(self.transcript.blocks), start.block, step):
             sections = self._sections(block)
-            for number in _span(len(sections), start.section if block == start.block else None, step):
-                section, text = sections[number], sections[number].text
-                here = (block, number) == start[:2]
-                for piece in _span(1 if text is None else len(text), start.piece if here else None, step):
-                    if holding and text is not None and holding not in text.source(piece).casefold():
+            first_section = start.section if block == start.block else None
+            for number in _indexes(len(sections), first_section, step):
+                section = sections[number]
+                text = section.text
+                piece_count = 1
+                if text is not None:
+                    piece_count = len(text)
+                first_piece = start.piece if number == first_section else None
+                for piece in _indexes(piece_count, first_piece, step):
+                    if text is None:
+                        rows = section.rows or []
+                    elif holding and holding not in text.source(piece).casefold():
                         continue
-                    rows = section.rows or [] if text is None else text.rows(piece, self.width, section.margin)
-                    for row in _span(len(rows), start.row if here and piece == start.piece else None, step):
+                    else:
+                        rows = text.rows(piece, self.width, section.margin)
+                    first_row = start.row if piece == first_piece else None
+                    for row in _indexes(len(rows), first_row, step):
                         yield Line(Position(block, number, piece, row), rows[row], section.folds)
 
     def find(self, text: str, start: Position, step: int) -> Position | None:
-        """The next row past `start` in which a match begins. What is folded and holds one is unfolded."""
-        folded = text.casefold()
-        for block in self.transcript.blocks:
-            for each in block.family() if isinstance(block, ToolCall) else [block]:
-                if (
-                    isinstance(each, ToolCall)
-                    and folded in f"{each.title}\n{each.diff or ''}\n{each.output}".casefold()
-                ):
-                    self.presenter.unfolded[id(each)] = True
-                    for holder in block.family() if isinstance(block, ToolCall) else ():
-                        if holder.children and any(member is each for member in holder.family()):
-                            self.presenter.unfolded[id(holder)] = True
-                if isinstance(each, Prompt | Steered) and folded in each.text.casefold():
-                    self.presenter.unfolded[id(each)] = True
-                if isinstance(each, Speech) and each.thinking and folded in str(each.text).casefold():
-                    self.presenter.unfolded[id(each)] = True
-        for line in self.lines(start, step, max(folded.split(), key=len, default=folded)):
-            if line.position != start and line.row.spans:
-                own = whole = line.row.text.casefold()
-                for following in self.lines(line.position._replace(row=line.position.row + 1)):
-                    if not following.row.continues or len(whole) >= len(own) + len(folded):
-                        break
-                    whole += following.row.text.casefold()
-                if 0 <= whole.find(folded) < len(own):
-                    return line.position
+        """Find the next row past `start` in which a match begins. What is folded and holds a match is unfolded."""
+        sought = text.casefold()
+        self._unfold_matches(sought)
+        longest_word = max(sought.split(), key=len, default=sought)
+        for line in self.lines(start, step, longest_word):
+            if line.position == start or not line.row.spans:
+                continue
+            # A match may go on in the rows that continue this one.
+            own = line.row.text.casefold()
+            whole = own
+            for following in self.lines(line.position._replace(row=line.position.row + 1)):
+                if not following.row.continues or len(whole) >= len(own) + len(sought):
+                    break
+                whole += following.row.text.casefold()
+            if 0 <= whole.find(sought) < len(own):
+                return line.position
         return None
 
+    def _unfold_matches(self, sought: str) -> None:
+        for block in self.transcript.blocks:
+            if isinstance(block, ToolCall):
+                self._unfold_matching_calls(block.family(), sought)
+                continue
+            is_in_prompt = isinstance(block, Prompt | Steered) and sought in block.text.casefold()
+            is_in_thinking = isinstance(block, Speech) and block.thinking and sought in str(block.text).casefold()
+            if is_in_prompt or is_in_thinking:
+                self.presenter.unfolded[id(block)] = True
+
+    def _unfold_matching_calls(self, family: list[ToolCall], sought: str) -> None:
+        """Unfold each call that holds the text, and the subagents that it is nested in."""
+        for call in family:
+            if sought not in f"{call.title}\n{call.diff or ''}\n{call.output}".casefold():
+                continue
+            self.presenter.unfolded[id(call)] = True
+            for holder in family:
+                if holder.children and any(member is call for member in holder.family()):
+                    self.presenter.unfolded[id(holder)] = True
+
     def _weights(self) -> list[int]:
+        """Guess the height of each block, without laying any out."""
         return [
-            1 + (len(b.text) // 60 if isinstance(b, Speech) and not b.thinking else 1) for b in self.transcript.blocks
+            1 + len(block.text) // 60 if isinstance(block, Speech) and not block.thinking else 2
+            for block in self.transcript.blocks
         ]
 
     def fraction(self, position: Position) -> float:
-        """Roughly how far down a position is."""
-        weights, sections = self._weights(), self._sections(position.block)
-        inside = 0.0
-        if position.section < len(sections) and (text := sections[position.section].text) is not None:
-            piece = min(position.piece, len(text) - 1)
-            rows = text.rows(piece, self.width, sections[position.section].margin)
-            inside = (piece + min(1, position.row / max(1, len(rows)))) / len(text)
-        return (sum(weights[: position.block]) + inside * weights[position.block]) / sum(weights)
+        """Estimate how far down a position is, from 0 to 1."""
+        weights = self._weights()
+        sections = self._sections(position.block)
+        share_of_block = 0.0
+        if position.section < len(sections):
+            section = sections[position.section]
+            if section.text is not None:
+                piece = min(position.piece, len(section.text) - 1)
+                rows = section.text.rows(piece, self.width, section.margin)
+                share_of_piece = min(1, position.row / max(1, len(rows)))
+                share_of_block = (piece + share_of_piece) / len(section.text)
+        above = sum(weights[: position.block]) + share_of_block * weights[position.block]
+        return above / sum(weights)
 
     def at_fraction(self, fraction: float) -> Position:
+        """Return the position that is roughly this far down, from 0 to 1."""
         weights = self._weights()
         left = fraction * sum(weights)
         for block, weight in enumerate(weights):
-            sections = self._sections(block) if left < weight else []
-            if sections and (text := sections[-1].text) is not None:
-                piece, share = divmod(left / weight * len(text), 1)
-                rows = text.rows(int(piece), self.width, sections[-1].margin)
-                return Position(block, len(sections) - 1, int(piece), int(share * len(rows)))
-            if left < weight:
+            if left >= weight:
+                left -= weight
+                continue
+            sections = self._sections(block)
+            if not sections or sections[-1].text is None:
                 return Position(block)
-            left -= weight
+            text = sections[-1].text
+            piece, share = divmod(left / weight * len(text), 1)
+            rows = text.rows(int(piece), self.width, sections[-1].margin)
+            return Position(block, len(sections) - 1, int(piece), int(share * len(rows)))
         return END

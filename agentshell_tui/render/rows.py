@@ -11,7 +11,10 @@ Span = tuple[str, str]
 
 
 class Row(NamedTuple):
-    """A copy leaves out the `margin`, and adds no line break before a row that `continues`."""
+    """A row is one line of the screen, as spans of text with their styles.
+
+    A copy leaves out the `margin`, and adds no line break before a row that `continues`.
+    """
 
     spans: tuple[Span, ...] = ()
     margin: tuple[Span, ...] = ()
@@ -27,6 +30,7 @@ BLANK = Row()
 
 
 def printable(text: str) -> str:
+    """Return the text without colours, control characters or tabs."""
     return inert(uncoloured(text)).expandtabs(4)
 
 
@@ -35,7 +39,7 @@ def width_of(spans: Sequence[Span]) -> int:
 
 
 def _fitting(text: str, start: int, width: int) -> int:
-    """Where the longest run from `start` that fits ends."""
+    """Return the end of the longest run of text from `start` that fits the width."""
     if text[start : start + width + 1].isascii():
         return min(len(text), start + width)
     return start + max(1, len(chop_cells(text[start : start + width * 8], width)[0]))
@@ -50,30 +54,44 @@ def wrap(
     words: bool = True,
     fill: str = "",
 ) -> list[Row]:
-    """One line as rows. Those after the first are indented by `hang` more."""
-    text, rows = "".join(part for part, _ in spans), list[Row]()
+    """Wrap one line into rows. Those after the first are indented by `hang` more."""
+    text = "".join(part for part, _ in spans)
     room = max(2, width - width_of(margin))
-    hang = hang if hang < room // 2 else 0
-    start = index = offset = 0  # `offset` is where span `index` starts.
+    if hang >= room // 2:
+        hang = 0
+    rows: list[Row] = []
+    start = 0
+    span_index = 0
+    span_start = 0
     while start < len(text) or not rows:
-        end = _fitting(text, start, room - (hang if rows else 0))
+        row_margin = margin
+        if rows:
+            end = _fitting(text, start, room - hang)
+            earliest_break = start + 1
+            if hang:
+                row_margin = (*margin, (" " * hang, ""))
+        else:
+            end = _fitting(text, start, room)
+            earliest_break = start + hang + 1
         if words and end < len(text):
-            space = text.rfind(" ", start + (0 if rows else hang) + 1, end + 1)
-            end = space + 1 if space > 0 else end
+            space = text.rfind(" ", earliest_break, end + 1)
+            if space > 0:
+                end = space + 1
         parts = []
-        while index < len(spans) and offset < end:
-            part, style = spans[index]
-            parts.append((part[max(0, start - offset) : end - offset], style))
-            if offset + len(part) > end:
-                break
-            index, offset = index + 1, offset + len(part)
-        rows.append(Row(tuple(parts), (*margin, (" " * hang, "")) if rows and hang else margin, bool(rows), fill))
+        while span_index < len(spans) and span_start < end:
+            part, style = spans[span_index]
+            parts.append((part[max(0, start - span_start) : end - span_start], style))
+            if span_start + len(part) > end:
+                break  # The next row takes the rest of this span.
+            span_index += 1
+            span_start += len(part)
+        rows.append(Row(tuple(parts), row_margin, bool(rows), fill))
         start = end
     return rows
 
 
 def clipped(spans: Sequence[Span], width: int, margin: tuple[Span, ...] = ()) -> Row:
-    """One line as one row, with an ellipsis if it is too long."""
+    """Return one line as one row, which ends in an ellipsis if the line is too long."""
     if width_of(margin) + width_of(spans) <= width:
         return Row(tuple(spans), margin)
     first = wrap(spans, width - 1, margin, words=False)[0]

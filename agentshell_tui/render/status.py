@@ -12,6 +12,8 @@ from .rows import Span
 
 
 class Status(NamedTuple):
+    """A status is the symbol, words and style that show one state of a session."""
+
     symbol: str
     words: str
     style: str
@@ -44,7 +46,7 @@ CHECKS: dict[Verdict, Span] = {
 
 
 def verdict_of(candidate: Candidate, session: SessionView | None) -> Span:
-    """The one thing to know of a candidate: that it is at work, that its turn went wrong, or what its check said."""
+    """Say the main thing of a candidate: that it is at work, that its turn went wrong, or what its check said."""
     if session and session.is_busy:
         return status_of(session).span
     if candidate.result.status != "succeeded" or candidate.check is None:
@@ -59,14 +61,21 @@ def needs_user(session: SessionView) -> bool:
 
 
 def status_of(session: SessionView) -> Status:
+    """Return what the session is doing, or else how its last turn ended."""
     if needs_user(session):
         return NEEDS_USER
     if session.is_busy:
-        return Status("●", "queued" if session.state.phase == "waiting" else session.state.phase, "primary")
+        if session.state.phase == "waiting":
+            return Status("●", "queued", "primary")
+        return Status("●", session.state.phase, "primary")
     if session.record.status == "interrupted":
         return STATUSES["interrupted"]
     results = session.transcript.results
-    if results and results[-1].is_rate_limited:
-        resets_at = results[-1].limit_resets_at
-        return Status("✗", f"rate-limited until {day_and_time(resets_at)}" if resets_at else "rate-limited", "error")
-    return STATUSES[results[-1].status] if results else READY
+    if not results:
+        return READY
+    last = results[-1]
+    if not last.is_rate_limited:
+        return STATUSES[last.status]
+    if last.limit_resets_at:
+        return Status("✗", f"rate-limited until {day_and_time(last.limit_resets_at)}", "error")
+    return Status("✗", "rate-limited", "error")

@@ -5,7 +5,7 @@ from agentshell_core.model.tasks import TaskSummary
 
 
 def state(task: TaskSummary, *, is_reachable: bool = True) -> tuple[str, str]:
-    """One that is done shows how it went, so that a failure never looks fine."""
+    """Return the words and style of a task's state. A finished task shows how it went, so no failure looks fine."""
     if task.is_at_work and not is_reachable:
         return f"{figures.UNKNOWN} unknown", "muted"
     match task.state:
@@ -18,30 +18,42 @@ def state(task: TaskSummary, *, is_reachable: bool = True) -> tuple[str, str]:
         case "queued":
             return "⧗ queued", "muted"
     endings = {session.status for session in task.sessions} - {None}
+    if endings <= {"cancelled"}:
+        return "■ stopped", "warning"
     if "succeeded" not in endings:
-        return ("■ stopped", "warning") if endings <= {"cancelled"} else ("✗ failed", "error")
+        return "✗ failed", "error"
     if task.best and task.best.was_checked and not task.best.good:
         return "✗ none good", "error"
-    return ("✓ done", "success") if endings == {"succeeded"} else ("◐ partly done", "warning")
+    if endings == {"succeeded"}:
+        return "✓ done", "success"
+    return "◐ partly done", "warning"
 
 
 def cost(task: TaskSummary) -> str:
-    """A plus says that some agent reports none."""
-    is_partial = task.cost is None and task.known_cost is not None
-    return figures.dollars(task.known_cost) + ("+" if is_partial else "")
+    """Return the known cost in dollars. A plus after it says that some agent reports none."""
+    dollars = figures.dollars(task.known_cost)
+    if task.cost is None and task.known_cost is not None:
+        return f"{dollars}+"
+    return dollars
 
 
 def verdict(task: TaskSummary, *, names_agent: bool = True) -> tuple[str, str]:
-    """Of the best candidate so far. Without one, how the turns ended."""
+    """Return the words and style for the best candidate so far. Without one, say how the turns ended."""
     best = task.best
-    if best and best.is_undecided and task.is_at_work:
+    if not best:
+        endings = dict.fromkeys(session.status for session in task.sessions if session.status and task.state == "done")
+        words = ", ".join(ending.replace("_", " ") for ending in endings)
+        return words or figures.UNKNOWN, "muted"
+    if best.is_undecided and task.is_at_work:
         return "no winner yet", "muted"
-    if best and best.is_undecided and best.good:
+    if best.is_undecided and best.good:
         return "no winner", "warning"
-    if best and best.is_undecided:
-        return best.verdict, "error" if best.was_checked else "muted"
-    if best:
-        style = "success" if best.good else "error" if best.was_checked else "muted"
-        return (f"{best.verdict}: {best.agent}" if names_agent else best.verdict), style
-    endings = dict.fromkeys(session.status for session in task.sessions if session.status and task.state == "done")
-    return ", ".join(ending.replace("_", " ") for ending in endings) or figures.UNKNOWN, "muted"
+    if best.good:
+        style = "success"
+    elif best.was_checked:
+        style = "error"
+    else:
+        style = "muted"
+    if names_agent and not best.is_undecided:
+        return f"{best.verdict}: {best.agent}", style
+    return best.verdict, style

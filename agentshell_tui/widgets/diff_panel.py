@@ -32,11 +32,14 @@ _CHOSEN: Span = ("■", "primary")
 
 
 class DiffPanel(Horizontal):
+    """This panel holds the file list and the diff, and keeps both in step with what the user is reading."""
+
     DEFAULT_CSS = "DiffPanel { height: 1fr; border-top: solid $panel; border-title-color: $text-muted; }"
 
     def __init__(self) -> None:
         super().__init__()
-        self.view, self._list = DiffView(self._mark), FileList(self.describe)
+        self.view = DiffView(self._mark)
+        self._list = FileList(self.describe)
         self.candidate: Candidate | None = None  # Whose diff it shows, which is not yet so while it loads another's.
         self.paths_of_others: list[str] = []  # Changed by others, and not by this candidate.
         self._is_against_base = True
@@ -59,8 +62,10 @@ class DiffPanel(Horizontal):
     # Fetching.
 
     def sync(self) -> None:
+        """Bring the panel up to date. The diff is loaded again only if something that it depends on has changed."""
         bench = self._bench
-        reading, comparison = bench.reading, bench.comparison
+        reading = bench.reading
+        comparison = bench.comparison
         candidate = reading.current(comparison)
         trees = candidate and reading.trees(comparison, candidate)
         everyone = [(each.result.id, each.tree, bench.candidate_name(each)) for each in comparison.ranked()]
@@ -74,27 +79,34 @@ class DiffPanel(Horizontal):
         self._show_comments()
 
     def _start(self, what: str, work: Callable[[], Awaitable[None]]) -> None:
-        """In place of the last one of its kind."""
+        """Start some work in place of the last of its kind."""
         self.run_worker(work, group=what, exclusive=True)
 
     async def _files(self, old: str, new: str) -> list[FileDiff]:
         bench = self._bench
-        if (key := (old, new, bench.reading.ignores_whitespace)) not in self._fetched:
+        key = (old, new, bench.reading.ignores_whitespace)
+        if key not in self._fetched:
             self._fetched[key] = await bench.client.call(ReadFileDiffs(bench.comparison.cwd, *key))
         return self._fetched[key]
 
     async def _load(self) -> None:
-        """Its own diff shows first, and what the others did to the same files follows."""
-        reading, comparison = self._bench.reading, self._bench.comparison
+        """Show the candidate's own diff first, and then what the others did to the same files."""
+        reading = self._bench.reading
+        comparison = self._bench.comparison
         candidate = reading.current(comparison)
-        trees, files = reading.trees(comparison, candidate) if candidate else None, list[FileDiff]()
+        trees = None
+        if candidate:
+            trees = reading.trees(comparison, candidate)
         self.view.empty = self._why_empty(candidate, has_trees=trees is not None)
-        try:
-            files = await self._files(*trees) if trees else []
-        except AgentShellError as error:
-            self.view.empty = one_line(str(error), 1000)
+        files: list[FileDiff] = []
+        if trees:
+            try:
+                files = await self._files(*trees)
+            except AgentShellError as error:
+                self.view.empty = one_line(str(error), 1000)
         self._is_against_base = candidate is not None and reading.is_against_base(comparison, candidate)
-        self.candidate, self.paths_of_others = candidate, []
+        self.candidate = candidate
+        self.paths_of_others = []
         if files is not self.view.document.files:
             self.view.load(DiffDocument(files, lambda file: file.is_generated or file.identity in reading.read))
         self._show_comments()
@@ -105,13 +117,17 @@ class DiffPanel(Horizontal):
         if candidate is None:
             return "Nothing to show yet. A diff is here once an agent has finished a turn."
         if self._bench.reading.is_last_turn:
-            return "Its last turn changed nothing." if has_trees or candidate.tree else "No changes are known."
+            if has_trees or candidate.tree:
+                return "Its last turn changed nothing."
+            return "No changes are known."
         if has_trees:
             return "No differences."
         return "No changes of its own are known: it wrote nothing, shares its files, or is not in a repository."
 
     async def _load_others(self, candidate: Candidate) -> None:
-        bench, others = self._bench, dict[str, list[OtherVersion]]()
+        """Fetch the other candidates' diffs, to show who else changed each file."""
+        bench = self._bench
+        others = dict[str, list[OtherVersion]]()
         self._places = {}
         for place, other in enumerate(bench.comparison.ranked(), 1):
             if other.result.id != candidate.result.id and other.base and other.tree and not other.is_selection:
@@ -139,19 +155,27 @@ class DiffPanel(Horizontal):
     # What it shows.
 
     def on_diff_view_moved(self) -> None:
-        if (place := (self.view.document, self.view.cursor.file)) != self._place_shown:
+        place = (self.view.document, self.view.cursor.file)
+        if place != self._place_shown:
             self._place_shown = place
             self._show_place()
         self._start("colours", self._colour_visible_files)
 
     async def _colour_visible_files(self) -> None:
+        """Read the visible files whole once the cursor rests, which makes their colours exact."""
         await self.view.prepare_next_page()
         await asyncio.sleep(_REST_SECONDS)
-        document, bench = self.view.document, self._bench
+        document = self.view.document
+        bench = self._bench
         for number in self.view.visible_files:
             file = document.files[number]
             is_code = file.body and not document.is_folded(number) and lexer_for_file(file.path)
-            for blob in (file.new_blob, file.old_blob if file.removed else None) if is_code else ():
+            if not is_code:
+                continue
+            blobs = [file.new_blob]
+            if file.removed:
+                blobs.append(file.old_blob)
+            for blob in blobs:
                 if blob and blob not in document.lexed:
                     try:
                         text = await bench.client.call(ReadBlob(bench.comparison.cwd, blob))
@@ -162,17 +186,23 @@ class DiffPanel(Horizontal):
         await self.view.prepare_next_page()
 
     def _show_place(self) -> None:
-        files, at = self.view.document.files, self.view.cursor.file
-        self._list.show(len(files) + len(self.paths_of_others), at if files else -1)
-        place = f"File {at + 1} of {len(files)}: {files[at].path}" if files else ""
-        self.border_title = styled(self, [(one_line(place, 300), "")])
+        """Show the cursor's file in the list and in the title."""
+        files = self.view.document.files
+        current = -1
+        title = ""
+        if files:
+            current = self.view.cursor.file
+            title = f"File {current + 1} of {len(files)}: {files[current].path}"
+        self._list.show(len(files) + len(self.paths_of_others), current)
+        self.border_title = styled(self, [(one_line(title, 300), "")])
 
     def on_file_list_chosen(self, event: FileList.Chosen) -> None:
         self.go_to_file(event.row)
 
     def go_to_file(self, row: int) -> None:
-        """A file that only others changed leads to the first of them."""
-        document, bench = self.view.document, self._bench
+        """Go to the file in a row of the list. A file that only others changed leads to the first of them."""
+        document = self.view.document
+        bench = self._bench
         if row < len(document.files):
             self.view.go_to(Place(row), near_top=True)
         elif row - len(document.files) < len(self.paths_of_others):
@@ -183,31 +213,58 @@ class DiffPanel(Horizontal):
             bench.changed()
 
     def _mark(self, file: FileDiff, item: Item) -> Span | None:
-        reading, candidate = self._bench.reading, self.candidate if self._is_against_base else None
+        """Return the symbol that says that a file or a hunk is chosen, or that a file has been read."""
+        reading = self._bench.reading
+        candidate = self.candidate if self._is_against_base else None
         if isinstance(item, Heading):
             if candidate and reading.is_chosen(candidate, file):
-                return _CHOSEN if reading.is_chosen_whole(candidate, file) else ("◩", "primary")
-            return ("✓", "success") if file.identity in reading.read else None
-        change = item.change if isinstance(item, Code | Remark) else None
-        return _CHOSEN if change and candidate and reading.is_chosen(candidate, file, change.hunk) else None
+                if reading.is_chosen_whole(candidate, file):
+                    return _CHOSEN
+                return "◩", "primary"
+            if file.identity in reading.read:
+                return "✓", "success"
+            return None
+        if not candidate or not isinstance(item, Code | Remark):
+            return None
+        if item.change and reading.is_chosen(candidate, file, item.change.hunk):
+            return _CHOSEN
+        return None
 
     def describe(self, row: int, width: int) -> list[Span]:
-        """A row of the file list. It ends with the places of the others who changed that file, after `=` if alike."""
+        """Return the spans of a row of the file list."""
         document = self.view.document
-        file = document.files[row] if row < len(document.files) else None
-        path = file.path if file else self.paths_of_others[row - len(document.files)]
         before: list[Span] = [("    ", "")]
         after: list[Span] = []
-        if file:
+        file = None
+        if row < len(document.files):
+            file = document.files[row]
+            path = file.path
+            name_style = ""
             letter, style = _LETTERS.get(file.status, ("M", "muted"))
             before = [self._mark(file, Heading(False)) or (" ", ""), (f" {letter} ", style)]
             comments = document.comment_count(row)
-            after = [(f" ✎{comments}" * bool(comments), "warning"), *counts(file)]
-        for number, other in enumerate(document.others.get(path, ())):
-            place, style = self._places.get(other.name[0], ("?", ""))
-            is_same = file is not None and other.file.identity == file.identity
-            after += [(" " if number else " also " if file else " only ", "muted"), ("=" * is_same + place, style)]
-        room, name = max(8, width - width_of(before) - width_of(after) - 1), one_line(path, 1000)
+            if comments:
+                after.append((f" ✎{comments}", "warning"))
+            after += counts(file)
+        else:
+            path = self.paths_of_others[row - len(document.files)]
+            name_style = "muted"
+        after += self._places_of_others(path, file)
+        room = max(8, width - width_of(before) - width_of(after) - 1)
+        name = one_line(path, 1000)
         while cell_len(name) > room:
             name = f"…{name[max(2, len(name) - room + 1) :]}"
-        return [*before, (name + " " * (room - cell_len(name)), "" if file else "muted"), *after]
+        padding = " " * (room - cell_len(name))
+        return [*before, (name + padding, name_style), *after]
+
+    def _places_of_others(self, path: str, own: FileDiff | None) -> list[Span]:
+        """List the places of the others who changed a file, each after `=` if its change is the same as `own`."""
+        spans: list[Span] = []
+        lead = " also " if own else " only "
+        for other in self.view.document.others.get(path, ()):
+            place, style = self._places.get(other.name[0], ("?", ""))
+            if own is not None and other.file.identity == own.identity:
+                place = f"={place}"
+            spans += [(lead, "muted"), (place, style)]
+            lead = " "
+        return spans

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import islice
 
 from rich.segment import Segment
@@ -30,7 +30,7 @@ _NO_MARK: Span = (" ", "")
 
 
 class DiffView(Widget):
-    """`mark` gives the symbol that stands before an item. Its screen has the keys, and calls it."""
+    """This shows a diff. `mark` gives the symbol that stands before an item. Its screen has the keys, and calls it."""
 
     ALLOW_SELECT = False
     DEFAULT_CSS = "DiffView { width: 1fr; height: 1fr; }"
@@ -58,20 +58,30 @@ class DiffView(Widget):
 
     @property
     def is_side_by_side(self) -> bool:
-        return self.size.width >= SIDE_BY_SIDE_FROM if self.wants_side_by_side is None else self.wants_side_by_side
+        if self.wants_side_by_side is None:
+            return self.size.width >= SIDE_BY_SIDE_FROM
+        return self.wants_side_by_side
 
     def load(self, document: DiffDocument) -> None:
-        """The cursor stays on its file and its line, if the new one has them."""
+        """Show another document. The cursor stays on its file and its line, if the new one has them."""
         self.keeping_the_place(lambda: setattr(self, "document", document))
 
     def keeping_the_place(self, change: Callable[[], None] = lambda: None) -> None:
-        bookmark = self.document.bookmark(self.cursor) if self.document.files else None
+        """Make a change and lay out again, with the cursor on the same line and at the same height."""
+        bookmark = None
+        if self.document.files:
+            bookmark = self.document.bookmark(self.cursor)
         rows_above = next((y for y, (place, _) in enumerate(self._shown or ()) if place == self.cursor), 0)
         change()
         if self.wanted_path and any(file.path == self.wanted_path for file in self.document.files):
-            bookmark, rows_above, self.wanted_path = Bookmark(self.wanted_path, None), 0, None
+            bookmark = Bookmark(self.wanted_path, None)
+            rows_above = 0
+            self.wanted_path = None
         self.document.set_layout(max(20, self.size.width - _GUTTER), self.is_side_by_side)
-        self.cursor = self._top = self.document.place_of(bookmark) if bookmark else Place()
+        self.cursor = Place()
+        if bookmark:
+            self.cursor = self.document.place_of(bookmark)
+        self._top = self.cursor
         self.range_start = None
         if self.document.files:
             self._top = self._filling(self._moved(self.cursor, -rows_above))
@@ -92,32 +102,42 @@ class DiffView(Widget):
     # The cursor.
 
     def _moved(self, place: Place, rows: int) -> Place:
-        return list(islice(self.document.walk(place, 1 if rows > 0 else -1), abs(rows) + 1))[-1][0]
+        """Return the place that is this many rows below, or above if negative. It stops at the ends."""
+        step = 1 if rows > 0 else -1
+        passed = list(islice(self.document.walk(place, step), abs(rows) + 1))
+        last_place, _ = passed[-1]
+        return last_place
 
     def _filling(self, top: Place) -> Place:
-        """This top, or an earlier one if rows would stay empty below it."""
+        """Return this top, or an earlier one if rows would stay empty below it."""
         rows = max(0, self.size.height - 1)
         return self._moved(self._moved(top, rows), -rows)
 
     def go_to(self, place: Place, *, near_top: bool = False) -> None:
-        """It scrolls as little as it must, unless the place is to come `near_top`."""
+        """Move the cursor, and scroll as little as possible unless the place is to come `near_top`."""
         height = max(1, self.size.height)
         ahead = min(_ROWS_AHEAD, (height - 1) // 2)
         earliest_top = self._moved(self._moved(place, ahead), 1 - height)
         latest_top = max(self._moved(place, -ahead), Place(place.file))  # A heading may stand at the very top.
-        self._top = self._filling(latest_top) if near_top else max(earliest_top, min(self._top, latest_top))
+        if near_top:
+            self._top = self._filling(latest_top)
+        else:
+            self._top = max(earliest_top, min(self._top, latest_top))
         if place != self.cursor:
             self.post_message(self.Moved())
-        self.cursor, self._shown = place, None
+        self.cursor = place
+        self._shown = None
         self._is_painted.clear()
         self.refresh()
 
     @property
     def visible_files(self) -> list[int]:
-        return list(dict.fromkeys(place.file for place, _ in self._rows)) if self.document.files else []
+        if not self.document.files:
+            return []
+        return list(dict.fromkeys(place.file for place, _ in self._rows))
 
     def shows_well(self, place: Place) -> bool:
-        """It is on the screen, with room below it."""
+        """Tell whether a place is on the screen, with room below it."""
         return any(each == place for each, _ in self._rows[: self.size.height * 2 // 3])
 
     def move(self, rows: int) -> None:
@@ -145,8 +165,10 @@ class DiffView(Widget):
 
     @property
     def selected(self) -> list[Item]:
-        """The range within the cursor's file, or else the item under the cursor."""
-        start = self.range_start if self.range_start and self.range_start.file == self.cursor.file else self.cursor
+        """The selection is the range within the cursor's file, or else the item under the cursor."""
+        start = self.cursor
+        if self.range_start and self.range_start.file == self.cursor.file:
+            start = self.range_start
         first, last = sorted((start.item, self.cursor.item))
         return self.document.items(self.cursor.file)[first : last + 1]
 
@@ -161,14 +183,16 @@ class DiffView(Widget):
         return self._shown
 
     async def prepare_next_page(self) -> None:
-        """Lay it out while the user reads this one, a row at a time, so that no key waits."""
+        """Lay out the next page while the user reads this one, a row at a time, so that no key waits."""
         await self._is_painted.wait()
         await asyncio.sleep(_PAINTING_SECONDS)
-        document, height = self.document, self.size.height
-        place = self._rows[-1][0] if document.files and self._rows else None
-        for _ in range(height + _ROWS_AHEAD) if place else ():
-            assert place
-            place, row = list(islice(document.walk(document.nearest(place)), 2))[-1]
+        document = self.document
+        if not document.files or not self._rows:
+            return
+        place = self._rows[-1][0]
+        for _ in range(self.size.height + _ROWS_AHEAD):
+            this_and_next = list(islice(document.walk(document.nearest(place)), 2))
+            place, row = this_and_next[-1]
             self._strip_of(row, _NO_MARK, _NO_MARK)
             await asyncio.sleep(0)
 
@@ -176,33 +200,48 @@ class DiffView(Widget):
         self._is_painted.set()
         look = (app_of(self).palette, self.size.width, self.rich_style)
         if look != self._look or len(self._strips) > _STRIPS_KEPT:
-            self._look, self._strips, self._base = look, {}, look[2]
+            self._look = look
+            self._strips = {}
+            self._base = look[2]
         if self.app.no_color:
             return super().render_lines(crop)
         return [self.render_line(y).crop(crop.x, crop.right) for y in crop.line_range]
 
     def render_line(self, y: int) -> Strip:
-        place, row = self._rows[y] if y < len(self._rows) else (None, BLANK)
-        pointer = mark = _NO_MARK
-        if place and self.document.files:
-            start = self.range_start if self.range_start and self.range_start.file == self.cursor.file else self.cursor
-            if place == self.cursor:
-                pointer = ("▶", "primary bold")
-            elif min(start, self.cursor)[:2] <= place[:2] <= max(start, self.cursor)[:2]:
-                pointer = ("┃", "primary bold")
-            mark = self._mark(self.document.files[place.file], self.document.item_at(place)) or _NO_MARK
-        return self._strip_of(row, pointer, mark)
+        if y >= len(self._rows):
+            return self._strip_of(BLANK, _NO_MARK, _NO_MARK)
+        place, row = self._rows[y]
+        if not self.document.files:
+            return self._strip_of(row, _NO_MARK, _NO_MARK)
+        start = self.cursor
+        if self.range_start and self.range_start.file == self.cursor.file:
+            start = self.range_start
+        pointer = _NO_MARK
+        if place == self.cursor:
+            pointer = ("▶", "primary bold")
+        elif min(start, self.cursor)[:2] <= place[:2] <= max(start, self.cursor)[:2]:
+            pointer = ("┃", "primary bold")
+        mark = self._mark(self.document.files[place.file], self.document.item_at(place))
+        return self._strip_of(row, pointer, mark or _NO_MARK)
 
     def _strip_of(self, row: Row, pointer: Span, mark: Span) -> Strip:
-        if (key := (row, pointer, mark, self.sought)) not in self._strips:
+        """Return the painted row, from the cache if it is there."""
+        key = (row, pointer, mark, self.sought)
+        if key not in self._strips:
             self._strips[key] = self._strip(*key)
         return self._strips[key]
 
     def _strip(self, row: Row, pointer: Span, mark: Span, sought: str) -> Strip:
-        style, base, width = app_of(self).palette.style, self._base, self.size.width
-        fill, found = base + style(row.fill), re.finditer(re.escape(sought), row.text, re.IGNORECASE) if sought else ()
-        matches = [range(*match.span()) for match in found]
-        spans = marked(row.spans, matches, "warning reverse") if matches else row.spans
+        style = app_of(self).palette.style
+        base = self._base
+        width = self.size.width
+        fill = base + style(row.fill)
+        spans: Sequence[Span] = row.spans
+        if sought:
+            found = re.finditer(re.escape(sought), row.text, re.IGNORECASE)
+            matches = [range(*match.span()) for match in found]
+            if matches:
+                spans = marked(row.spans, matches, "warning reverse")
         segments = [Segment(part, base + style(names)) for part, names in (pointer, mark, *row.margin) if part]
         segments += [Segment(part, fill + style(names)) for part, names in spans if part]
         return Strip(Segment.adjust_line_length(segments, width, fill), width)

@@ -13,22 +13,29 @@ from ..render.rows import Span
 
 
 class FileList(Widget):
-    """`describe` gives the spans of a row, for a width."""
+    """This lists files, one on a row. `describe` gives the spans of a row, for a width."""
 
     ALLOW_SELECT = False
     DEFAULT_CSS = "FileList { width: 21%; min-width: 34; max-width: 56; height: 1fr; border-right: solid $panel; }"
 
     class Chosen(Message):
+        """The user has clicked a row."""
+
         def __init__(self, row: int) -> None:
             super().__init__()
             self.row = row
 
     def __init__(self, describe: Callable[[int, int], list[Span]]) -> None:
         super().__init__()
-        self._describe, self._count, self._current, self._top = describe, 0, 0, 0
+        self._describe = describe
+        self._count = 0
+        self._current = 0
+        self._top = 0
 
     def show(self, count: int, current: int) -> None:
-        self._count, self._current = count, current
+        """Show `count` rows, and scroll just enough to keep the current one and its neighbours in view."""
+        self._count = count
+        self._current = current
         self._show_from(max(current - self.size.height + 2, min(self._top, current - 1)))
 
     def _show_from(self, top: int) -> None:
@@ -42,13 +49,22 @@ class FileList(Widget):
         self._show_from(self._top + 3)
 
     def on_click(self, event: events.Click) -> None:
-        if (row := self._top + event.y) < self._count:
+        row = self._top + event.y
+        if row < self._count:
             self.post_message(self.Chosen(row))
 
     def render_line(self, y: int) -> Strip:
-        style, row, width = app_of(self).palette.style, self._top + y, self.size.width
-        is_current = row == self._current
-        fill = self.rich_style + style("block" * (is_current and row < self._count))
-        spans = [("▶" if is_current else " ", "primary"), *self._describe(row, width - 1)] if row < self._count else []
+        style = app_of(self).palette.style
+        row = self._top + y
+        width = self.size.width
+        pointer = " "
+        background = ""
+        if row == self._current and row < self._count:
+            pointer = "▶"
+            background = "block"
+        fill = self.rich_style + style(background)
+        spans: list[Span] = []
+        if row < self._count:
+            spans = [(pointer, "primary"), *self._describe(row, width - 1)]
         segments = [Segment(text, fill + style(names)) for text, names in spans]
         return Strip(Segment.adjust_line_length(segments, width, fill), width)

@@ -15,17 +15,24 @@ from ..render.rows import Span
 
 
 def styled(node: DOMNode, spans: Iterable[Span]) -> Text:
-    """After a `!`, a style names what a click runs: an action's id, or a Textual action on the label's parent."""
-    text, palette = Text(), app_of(node).palette
-    for part, style in spans:
-        names, _, action = style.partition("!")
-        text.append(
-            inert(part), palette.style(names) + Style(meta={"action": action}) if action else palette.style(names)
-        )
+    """Return the spans as text in the node's palette.
+
+    After a `!`, a style names what a click runs: an action's id, or a Textual action on the label's parent.
+    """
+    text = Text()
+    palette = app_of(node).palette
+    for part, description in spans:
+        names, _, action = description.partition("!")
+        style = palette.style(names)
+        if action:
+            style += Style(meta={"action": action})
+        text.append(inert(part), style)
     return text
 
 
 class Label(Widget):
+    """A label shows spans, and runs the action of a span that is clicked."""
+
     DEFAULT_CSS = "Label { height: auto; }"
 
     def __init__(self, *spans: Span, id: str | None = None, classes: str | None = None) -> None:
@@ -53,7 +60,7 @@ class Label(Widget):
 
 
 class KeyBar(Label):
-    """The footer. Hints that do not fit are left out, and F1 lists them all."""
+    """The key bar is the footer. Hints that do not fit are left out, and F1 lists them all."""
 
     DEFAULT_CSS = "KeyBar { dock: bottom; height: 1; background: $surface; }"
 

@@ -29,6 +29,8 @@ _ONE_ROW_FROM = 76  # Columns.
 
 
 class Pane(Vertical):
+    """A pane shows one session, in a frame that names its agent and says where it works."""
+
     DEFAULT_CSS = """
     Pane { border: round $panel; padding-left: 1; height: 1fr; border-subtitle-align: left; }
     Pane > .header { height: 1; text-wrap: nowrap; text-overflow: ellipsis; }
@@ -36,6 +38,8 @@ class Pane(Vertical):
     """
 
     class Clicked(Message):
+        """The user has clicked somewhere in the pane."""
+
         def __init__(self, session: SessionView) -> None:
             super().__init__()
             self.session = session
@@ -65,16 +69,8 @@ class Pane(Vertical):
         self.tick()
 
     def sync(self, number: int, current: bool) -> None:
-        session, app = self.session, app_of(self)
-        title, place, is_targeted = self._title(number), self._place(), app.bench.is_targeted(session)
-        if (frame := (title, place, current, is_targeted, app.palette)) != self._frame:
-            self._frame, key = frame, app.bench.colour_key(session)
-            colour = app.palette.accent(key) if key else app.palette.primary
-            self.styles.border = (
-                "heavy" if current else "round",
-                Color.parse(colour if is_targeted else app.palette.muted),
-            )
-            self.border_title, self.border_subtitle = styled(self, title), styled(self, place)
+        """Bring every part up to date with the session."""
+        self._show_frame(number, current)
         self.view.empty = self._welcome()
         footer = self._footer()
         self._queue.display = bool(footer)
@@ -83,26 +79,52 @@ class Pane(Vertical):
         self.tick()
         self.view.redraw()
 
+    def _show_frame(self, number: int, current: bool) -> None:
+        """Set the border and its titles, unless they are as they were."""
+        app = app_of(self)
+        title = self._title(number)
+        place = self._place()
+        is_targeted = app.bench.is_targeted(self.session)
+        frame = (title, place, current, is_targeted, app.palette)
+        if frame == self._frame:
+            return
+        self._frame = frame
+        colour_key = app.bench.colour_key(self.session)
+        colour = app.palette.primary
+        if colour_key:
+            colour = app.palette.accent(colour_key)
+        if not is_targeted:
+            colour = app.palette.muted
+        self.styles.border = ("heavy" if current else "round", Color.parse(colour))
+        self.border_title = styled(self, title)
+        self.border_subtitle = styled(self, place)
+
     def _footer(self) -> list[Span]:
-        """What waits, or what the user can do next."""
-        state, transcript, key = self.session.state, self.session.transcript, app_of(self).keymap.label
-        last = transcript.results[-1] if transcript.results and not self.session.is_busy else None
+        """Say what waits, or what the user can do next."""
+        state = self.session.state
+        transcript = self.session.transcript
+        key = app_of(self).keymap.label
         if state.steering:
             return [("↳ not taken yet: ", "warning"), (one_line(state.steering[-1]), "")]
         if state.queue:
-            count = f"{len(state.queue)} queued" if len(state.queue) > 1 else "queued"
-            queued = [(f"⧗ {count} ({key('prompt.earlier')} edits): ", "warning"), (one_line(state.queue[-1]), "")]
-            return [] if state.phase == "waiting" else queued
+            if state.phase == "waiting":
+                return []
+            count = "queued"
+            if len(state.queue) > 1:
+                count = f"{len(state.queue)} queued"
+            return [(f"⧗ {count} ({key('prompt.earlier')} edits): ", "warning"), (one_line(state.queue[-1]), "")]
         if state.since_last_turn:
             return [("Since its turn: ", "warning"), (state.since_last_turn, "")]
-        if last and last.is_rate_limited:
+        if self.session.is_busy or not transcript.results:
+            return []
+        if transcript.results[-1].is_rate_limited:
             return [(key("main.hand_over"), "key!main.hand_over"), (" goes on with another agent", "warning")]
-        if last and transcript.plan():
+        if transcript.plan():
             return [(key("main.plans"), "key!main.plans"), (" opens the plan, to approve it", "warning")]
         return []
 
     def _todo_line(self) -> list[Span]:
-        """The list itself scrolls away, so its state stays here while something is left to do."""
+        """Sum up the to-do list while something is left to do, since the list itself scrolls away."""
         todos = self.session.transcript.todos
         left = [todo for todo in todos if todo.status != "completed"]
         if not left:
@@ -115,10 +137,13 @@ class Pane(Vertical):
         ]
 
     def _title(self, number: int) -> list[Span]:
-        session, bench = self.session, app_of(self).bench
+        """Name the agent, its model and its settings. In a blind comparison, only its alias shows."""
+        session = self.session
+        bench = app_of(self).bench
         if bench.blind:
             return [(f"{number} {bench.name_of(session)}", "bold")]
-        wanted, seen = session.request.model, session.transcript.usage.model
+        wanted = session.request.model
+        seen = session.transcript.usage.model
         spans = [
             (f"{number} {session.agent.name}", f"{bench.accent(session)} bold"),
             (f" {one_line(seen or wanted or '')}".rstrip(), "foreground"),
@@ -133,12 +158,15 @@ class Pane(Vertical):
             spans.append((" (scripted)", "muted"))
         elif session.agent.tested_version is None:
             spans.append((" (unverified)", "warning"))
-        if helpers := session.transcript.usage.helper_models:
+        helpers = session.transcript.usage.helper_models
+        if helpers:
             spans.append((f" helpers: {one_line(', '.join(helpers))}", "muted"))
         return spans
 
     def _place(self) -> list[Span]:
-        session, bench = self.session, app_of(self).bench
+        """Say where the agent works, and what is unusual about its rules."""
+        session = self.session
+        bench = app_of(self).bench
         spans: list[Span] = []
         if any(row.level == "unenforced" for row in session.state.weak_rules):
             spans.append(("✗ unenforced rules ", "error bold"))
@@ -146,9 +174,13 @@ class Pane(Vertical):
             spans.append(("◐ partial rules ", "warning"))
         if session.request.policy.access != bench.policy.access:
             spans.append((f"access {session.request.policy.access} ", "warning"))
-        folder = one_line(os.path.basename(session.request.cwd))
-        place = "own worktree" if bench.task.will_isolate(session) else f"in {folder}/"
-        spans.append((f"worktree {session.id[:6]}" if session.record.worktree else place, "muted"))
+        if session.record.worktree:
+            place = f"worktree {session.id[:6]}"
+        elif bench.task.will_isolate(session):
+            place = "own worktree"
+        else:
+            place = f"in {one_line(os.path.basename(session.request.cwd))}/"
+        spans.append((place, "muted"))
         if not session.request.policy.sandbox and any(row.sandbox_closes for row in session.state.weak_rules):
             spans.append((f" · {app_of(self).keymap.label('app.sandbox')} sandbox", "muted"))
         return spans
@@ -161,44 +193,67 @@ class Pane(Vertical):
         return [("", ""), (words, "muted")]
 
     def tick(self) -> None:
-        """Update the header."""
-        spending, todos = self._spending(), self._todo_line()
+        """Update the header and the to-do line."""
+        spending = self._spending()
+        todos = self._todo_line()
         if todos != list(self._todos.spans):
             self._todos.display = bool(todos)
             self._todos.show(todos)
-        rows = 2 if spending and self.size.width < _ONE_ROW_FROM else 1
+        rows = 1
+        separator = ""
+        if spending and self.size.width < _ONE_ROW_FROM:
+            rows = 2
+            separator = "\n"
+        elif spending:
+            separator = " · "
         if self._header.styles.height != Scalar.from_number(rows):
             self._header.styles.height = rows
-        self._header.show(
-            [*self._progress(), ("\n" if rows == 2 else " · " * bool(spending), "muted"), (spending, "muted")]
-        )
+        self._header.show([*self._progress(), (separator, "muted"), (spending, "muted")])
 
     def _progress(self) -> list[Span]:
-        session, results = self.session, self.session.transcript.results
+        """Show the status and the clock, with anything that calls for the user's attention."""
+        session = self.session
         in_phase = time.time() - session.state.phase_began
-        if session.state.phase in ("waiting", "preparing", "running"):
-            clock = figures.seconds(in_phase) if in_phase >= 60 else f"{in_phase:.0f}s"
-        else:
-            took = results[-1].duration if results else None
-            clock = "" if took is None else figures.seconds(took)
-        spans = [status_of(session).span, (f" {clock}".rstrip(), "")]
+        spans = [status_of(session).span, (f" {self._clock(in_phase)}".rstrip(), "")]
         silence = min(in_phase, time.monotonic() - self.heard_at)
         if session.state.phase == "running" and silence >= SILENCE_SHOWN and not needs_user(session):
             spans.append((f" silent {silence:.0f}s", "warning"))
-        if (share := session.transcript.usage.context_share or 0) >= NEARLY_FULL:
+        share = session.transcript.usage.context_share or 0
+        if share >= NEARLY_FULL:
             spans.append((f" context {share:.0%} full", "warning"))
         if self.view.has_more_below and session.is_busy:
             spans.append((" ↓ more", "primary"))
         return spans
 
+    def _clock(self, in_phase: float) -> str:
+        """Say how long the present phase has lasted, or else how long the last turn took."""
+        if self.session.state.phase in ("waiting", "preparing", "running"):
+            if in_phase >= 60:
+                return figures.seconds(in_phase)
+            return f"{in_phase:.0f}s"
+        results = self.session.transcript.results
+        if results and results[-1].duration is not None:
+            return figures.seconds(results[-1].duration)
+        return ""
+
     def _spending(self) -> str:
-        """What is not known is left out."""
-        session, facts = self.session, []
-        if (cost := session.total("cost")) is not None:
+        """Sum up the cost, the tokens and the context used. What is not known is left out."""
+        session = self.session
+        facts = []
+        cost = session.total("cost")
+        if cost is not None:
             facts.append(figures.dollars(cost))
-        tokens = [(session.total(f"{side}put_tokens"), side) for side in ("in", "out")]
-        if known := [f"{figures.tokens(count)} {side}" for count, side in tokens if count is not None]:
-            facts.append(f"{'tokens ' * (self.size.width >= 50)}{', '.join(known)}")
-        if 0 < (share := session.transcript.usage.context_share or 0) < NEARLY_FULL:
+        counts = []
+        for side in ("in", "out"):
+            count = session.total(f"{side}put_tokens")
+            if count is not None:
+                counts.append(f"{figures.tokens(count)} {side}")
+        if counts:
+            tokens = ", ".join(counts)
+            if self.size.width >= 50:
+                tokens = f"tokens {tokens}"
+            facts.append(tokens)
+        share = session.transcript.usage.context_share or 0
+        if 0 < share < NEARLY_FULL:
             facts.append(f"context {max(0.01, share):.0%}")
         return " · ".join(facts)

@@ -24,9 +24,11 @@ MAX_PASTED_LINES = 12  # So does a longer paste, which would push what was typed
 
 
 class PromptSources(Protocol):
+    """This is what the prompt needs from its screen, to complete words and to take back a queued prompt."""
+
     @property
     def folder(self) -> str:
-        """From which a pasted path is read."""
+        """A pasted path is read from this folder."""
 
     @property
     def known_commands(self) -> Mapping[str, Sequence[AgentCommand]]: ...
@@ -36,6 +38,8 @@ class PromptSources(Protocol):
 
 
 class Prompt(TextBox):
+    """The prompt is the editor in which the user writes to the agents."""
+
     DEFAULT_CSS = """
     Prompt, Prompt:focus { height: auto; max-height: 8; background: $background; padding: 0 1; }
     Prompt { border: round $panel; border-title-color: $text-muted; }
@@ -43,9 +47,12 @@ class Prompt(TextBox):
     """
 
     class Sent(Message):
+        """The user has sent a text. If it `steers`, it is meant for the turn that is running."""
+
         def __init__(self, text: str, *, steers: bool = False) -> None:
             super().__init__()
-            self.text, self.steers = text, steers
+            self.text = text
+            self.steers = steers
 
     def __init__(self, sent: list[str], hints: Label, sources: PromptSources) -> None:
         super().__init__(
@@ -53,7 +60,9 @@ class Prompt(TextBox):
         )
         bind_actions(self, "prompt")
         self.cursor_blink = False
-        self.sent, self._hints, self._sources = sent, hints, sources
+        self.sent = sent
+        self._hints = hints
+        self._sources = sources
         self._back = 0  # How far back in history.
         self._unsent = ""
         self._pasted: dict[str, str] = {}
@@ -61,7 +70,9 @@ class Prompt(TextBox):
         self._choices: list[tuple[str, str]] = []
         self._chosen = 0
         self._completing = ""
-        self._ignored_key, self._ignored_for, self._ignored_since = "", 0.0, 0.0
+        self._ignored_key = ""
+        self._ignored_for = 0.0
+        self._ignored_since = 0.0
 
     @property
     def value(self) -> str:
@@ -76,18 +87,20 @@ class Prompt(TextBox):
         self.move_cursor(self.document.end)
 
     def _held(self, text: str, max_lines: float = math.inf) -> str:
-        """What stands in the editor for a text: itself, unless it is long or holds control characters."""
+        """Return what stands in the editor for a text: itself, or a token if it is long or has control characters."""
         text = text.replace("\r\n", "\n").replace("\r", "\n")
         lines = text.rstrip("\n").count("\n") + 1
         if len(text) <= MAX_INLINE and lines <= max_lines and inert(text) == text:
             return text
-        length = plural(lines, "line") if lines > MAX_PASTED_LINES else plural(len(text), "character")
+        length = plural(len(text), "character")
+        if lines > MAX_PASTED_LINES:
+            length = plural(lines, "line")
         token = f"[text {len(self._pasted) + 1}: {length}]"
         self._pasted[token] = text
         return token
 
     def put(self, text: str) -> None:
-        """At the cursor, in place of the selection."""
+        """Insert a text at the cursor, in place of the selection."""
         self.move_cursor(self.replace(text, *self.selection).end_location)
 
     def paste(self, text: str) -> None:
@@ -95,8 +108,10 @@ class Prompt(TextBox):
         self.put("".join(marks) or self._held(text, MAX_PASTED_LINES))
 
     def ignore_repeats(self, key: str, seconds: float) -> None:
-        """Of a key that was pressed elsewhere a moment ago."""
-        self._ignored_key, self._ignored_for, self._ignored_since = key, seconds, time.monotonic()
+        """Ignore the repeats of a key that was pressed elsewhere a moment ago."""
+        self._ignored_key = key
+        self._ignored_for = seconds
+        self._ignored_since = time.monotonic()
 
     async def _on_key(self, event: events.Key) -> None:
         if event.key == self._ignored_key and time.monotonic() - self._ignored_since < self._ignored_for:
@@ -112,10 +127,13 @@ class Prompt(TextBox):
         self.paste(event.text)
 
     def take_back(self, prompts: list[str]) -> None:
-        if new := [prompt for prompt in prompts if prompt not in self.value]:
+        """Put prompts back before what is typed, except those that are there already."""
+        new = [prompt for prompt in prompts if prompt not in self.value]
+        if new:
             self.value = "\n\n".join(filter(None, [*new, self.value]))
 
     def action_send(self) -> None:
+        """Complete the word if a choice is on offer, break the line after a backslash, or else send."""
         row, column = self.cursor_location
         if self._choices and self._word() == self._completing != self._choices[self._chosen][0]:
             self.action_complete()
@@ -128,7 +146,9 @@ class Prompt(TextBox):
         text = self.value
         if text.strip():
             self.sent[:] = [*(each for each in self.sent if each != text), text]
-            self._back, self._paths, self._pasted = 0, None, {}
+            self._back = 0
+            self._paths = None
+            self._pasted = {}
             self.load_text("")
         self.post_message(self.Sent(text, steers=steers))
 
@@ -146,7 +166,7 @@ class Prompt(TextBox):
 
     @property
     def _shows_history(self) -> bool:
-        """An entry that has been neither edited nor entered. The arrows pass over its lines."""
+        """Tell whether it shows a past prompt that is neither edited nor entered. The arrows pass over its lines."""
         return bool(self._back) and self.value == self.sent[-self._back] and self.cursor_location == self.document.end
 
     async def action_earlier(self) -> None:
@@ -154,10 +174,14 @@ class Prompt(TextBox):
             self._show_choices(self._chosen - 1)
         elif not (self._shows_history or self.navigator.is_first_wrapped_line(self.cursor_location)):
             self.action_cursor_up()
-        elif not self.text and (queued := await self._sources.withdraw()):
-            self.value = queued
         else:
-            self._recall(self._back + 1)
+            queued = None
+            if not self.text:
+                queued = await self._sources.withdraw()
+            if queued:
+                self.value = queued
+            else:
+                self._recall(self._back + 1)
 
     def action_later(self) -> None:
         if self._choices:
@@ -168,16 +192,26 @@ class Prompt(TextBox):
             self._recall(self._back - 1)
 
     def _recall(self, back: int) -> None:
-        if 0 <= back <= len(self.sent):
-            self._unsent = self._unsent if self._back else self.value
-            self._back, self.value = back, self.sent[-back] if back else self._unsent
+        """Show the prompt that was sent `back` prompts ago. At zero, that is the text which is not sent yet."""
+        if not 0 <= back <= len(self.sent):
+            return
+        if self._back == 0:
+            self._unsent = self.value
+        self._back = back
+        if back:
+            self.value = self.sent[-back]
+        else:
+            self.value = self._unsent
 
     def _word(self) -> str:
         row, column = self.cursor_location
         return completion.word_before(self.document[row][:column], row == 0)
 
     def on_text_area_changed(self) -> None:
-        word = self._completing = "" if self._shows_history else self._word()
+        word = ""
+        if not self._shows_history:
+            word = self._word()
+        self._completing = word
         if word.startswith("@") and self._paths is None:
             self._paths = []
             self.run_worker(self._load_paths())
@@ -206,31 +240,40 @@ class Prompt(TextBox):
         self._offer_choices()
 
     def dismiss_choices(self) -> bool:
-        had, self._choices, self._completing = bool(self._choices), [], ""
+        """Hide the completions, and tell whether there were any."""
+        had_choices = bool(self._choices)
+        self._choices = []
+        self._completing = ""
         self._show_choices(0)
-        return had
+        return had_choices
 
     def _show_choices(self, chosen: int) -> None:
         self._chosen = chosen % max(1, len(self._choices))
         spans: list[Span] = []
         for number, (text, hint) in enumerate(self._choices):
             click = f"!screen.complete({number})"
-            mark, style = ("›", "key") if number == self._chosen else (" ", "")
-            spans += [
-                ("\n" if number else "", ""),
-                (f"{mark} {one_line(text):<13} ", f"{style}{click}"),
-                (hint, f"muted{click}"),
-            ]
+            mark = " "
+            style = ""
+            if number == self._chosen:
+                mark = "›"
+                style = "key"
+            if spans:
+                spans.append(("\n", ""))
+            spans.append((f"{mark} {one_line(text):<13} ", f"{style}{click}"))
+            spans.append((hint, f"muted{click}"))
         self._hints.display = bool(spans)
         self._hints.show(spans)
 
     def action_complete(self, chosen: int | None = None) -> None:
+        """Replace the word before the cursor with a choice. With none on offer, move the focus on."""
         if not self._choices:
             self.screen.focus_next()
             return
+        if chosen is None:
+            chosen = self._chosen
+        text, _ = self._choices[chosen]
         row, column = self.cursor_location
-        text = self._choices[self._chosen if chosen is None else chosen][0]
-        self.move_cursor(
-            self.replace(self._held(text) + " ", (row, column - len(self._word())), (row, column)).end_location
-        )
+        word_start = (row, column - len(self._word()))
+        edit = self.replace(self._held(text) + " ", word_start, (row, column))
+        self.move_cursor(edit.end_location)
         self.dismiss_choices()

@@ -25,27 +25,37 @@ from .label import Label
 READING_TIME = 0.6
 """A key that comes sooner than this after an answer is a slip, and not meant for whatever has the focus next."""
 
-Choice = tuple[str, str, str]  # An action, its key and its title.
+AnswerHint = tuple[str, str, str]  # This is an action, its key and its title.
 _RULE_SEPARATOR = " ;; "
 
 
-def _in_rows(choices: list[Choice], room: int, key_style: str) -> list[Span]:
+def _in_rows(choices: list[AnswerHint], room: int, key_style: str) -> list[Span]:
+    """Lay out the answers side by side, and start a new row where the next would not fit."""
     spans: list[Span] = []
     used = 0
     for action, key, title in choices:
         size = cell_len(f"{key} {title}")
-        fits_beside = bool(used) and used + 2 + size <= room
-        gap = "  " if fits_beside else "\n" if used else ""
-        used = used + 2 + size if fits_beside else size
+        if not used:
+            gap = ""
+            used = size
+        elif used + 2 + size <= room:
+            gap = "  "
+            used += 2 + size
+        else:
+            gap = "\n"
+            used = size
         spans += [(gap, ""), (key, f"{key_style}!{action}"), (f" {title}", f"!{action}")]
     return spans
 
 
 def _substance(asked: Asked) -> tuple[str, str, str | None]:
+    """Return what must be equal for two agents to be asking the same."""
     return asked.title, asked.detail, asked.diff
 
 
 class RequestBar(Vertical, can_focus=True):
+    """This bar shows the first request that waits in a session, with the keys that answer it."""
+
     DEFAULT_CSS = """
     RequestBar { height: auto; max-height: 70%; border-left: thick $warning; padding-left: 1; display: none; }
     RequestBar:focus-within { background: $surface; }
@@ -53,21 +63,25 @@ class RequestBar(Vertical, can_focus=True):
     """
 
     class Done(Message):
-        """Its request is gone, while it had the focus. `key` is the last that was pressed in it."""
+        """The bar's request went while it had the focus. `key` is the last that was pressed in it."""
 
         def __init__(self, key: str) -> None:
             super().__init__()
             self.key = key
 
     class Decided(Message):
+        """The user has answered the request in `bar`."""
+
         def __init__(self, bar: "RequestBar", answer: Answer) -> None:
             super().__init__()
-            self.bar, self.answer = bar, answer
+            self.bar = bar
+            self.answer = answer
 
     def __init__(self, session: SessionView, on_new_request: Callable[[Asked | None], None]) -> None:
         super().__init__()
         bind_actions(self, "request")
-        self._session, self._on_new_request = session, on_new_request
+        self._session = session
+        self._on_new_request = on_new_request
         self._answered: Asked | None = None  # Until the engine has said so too.
         self._text = Label()
         self._field = Input(compact=True)
@@ -83,28 +97,41 @@ class RequestBar(Vertical, can_focus=True):
         yield self._field
 
     def sync(self) -> None:
-        exchanges = self._session.transcript.waiting.values() if self._session.is_busy else []
-        waiting = [each.asked for each in exchanges if each.asked is not self._answered]
-        asked = waiting[0] if waiting else None
+        """Show the first request that waits, or hide if there is none."""
+        waiting: list[Asked] = []
+        if self._session.is_busy:
+            exchanges = self._session.transcript.waiting.values()
+            waiting = [each.asked for each in exchanges if each.asked is not self._answered]
+        asked = next(iter(waiting), None)
         if asked is not self.asked:
-            self.asked, self._field.value, self._field.display = asked, "", False
-            self._rules = asked.rules or asked.wider_rules if asked else []
-            self._on_new_request(asked)
-            if self.has_focus_within:  # Or a second key press would answer a request that the user has not read.
-                self.screen.set_focus(None)
-                self.post_message(self.Done(self._last_key))
+            self._turn_to(asked)
         self.display = asked is not None
         if asked:
             self._text.show(self._words(asked, len(waiting)))
 
+    def _turn_to(self, asked: Asked | None) -> None:
+        """Drop what belonged to the last request, and take up this one."""
+        self.asked = asked
+        self._field.value = ""
+        self._field.display = False
+        self._rules = []
+        if asked:
+            self._rules = asked.rules or asked.wider_rules
+        self._on_new_request(asked)
+        if self.has_focus_within:  # Or a second key press would answer a request that the user has not read.
+            self.screen.set_focus(None)
+            self.post_message(self.Done(self._last_key))
+
     def ask_again(self) -> None:
-        """The engine did not take the answer."""
+        """Show the request again, because the engine did not take the answer."""
         self._answered = None
         self.sync()
 
     def take_focus(self, *, handed_on: bool) -> None:
         self.was_handed_the_focus = handed_on
-        self._deaf_until = time.monotonic() + READING_TIME if handed_on else 0.0
+        self._deaf_until = 0.0
+        if handed_on:
+            self._deaf_until = time.monotonic() + READING_TIME
         self.screen.set_focus(self)
 
     def on_focus(self) -> None:
@@ -118,7 +145,7 @@ class RequestBar(Vertical, can_focus=True):
         self.sync()
 
     def _asking_the_same(self) -> list["RequestBar"]:
-        """The other panes' bars."""
+        """Return the other panes' bars that ask for the same permission."""
         if not (self.asked and self.asked.kind == "permission" and self.is_attached):
             return []
         others = [bar for bar in self.screen.query(RequestBar) if bar is not self]
@@ -126,22 +153,24 @@ class RequestBar(Vertical, can_focus=True):
 
     # What it shows.
 
-    def _choices(self, **titles: str) -> list[Choice]:
+    def _choices(self, **titles: str) -> list[AnswerHint]:
         return [(action, app_of(self).keymap.label(f"request.{action}"), title) for action, title in titles.items()]
 
-    def _answers(self, asked: Asked) -> list[Choice]:
+    def _answers(self, asked: Asked) -> list[AnswerHint]:
         if asked.kind == "question":
             options = [(f"choose({n})", str(n + 1), one_line(option, 80)) for n, option in enumerate(asked.options[:9])]
             return options + self._choices(reply="Type an answer", refuse="Skip")
         if asked.kind == "plan":
             return self._choices(allow="Approve", refuse="Refuse", reply="Ask for changes")
         choices = self._choices(allow="Allow once", refuse="Refuse", reply="Say why")
-        if others := self._asking_the_same():
+        others = self._asking_the_same()
+        if others:
             choices += self._choices(allow_all=f"Allow all {len(others) + 1}", refuse_all="Refuse all")
         return choices
 
     def _words(self, asked: Asked, count: int) -> list[Span]:
-        room, key_style = self.size.width or 34, "key" if self.has_focus else "muted"
+        room = self.size.width or 34
+        key_style = "key" if self.has_focus else "muted"
         spans: list[Span] = []
         if count > 1:
             spans.append((f"1 of {count}: {one_line(asked.detail or asked.title, 200)}\n", "bold"))
@@ -151,7 +180,10 @@ class RequestBar(Vertical, can_focus=True):
         if self._rules:
             lasting = self._choices(session="Session", always="Always here", everywhere="Everywhere")
             if asked.rules and asked.wider_rules:
-                lasting += self._choices(widen="Exact" if self._rules == asked.wider_rules else "Wider")
+                if self._rules == asked.wider_rules:
+                    lasting += self._choices(widen="Exact")
+                else:
+                    lasting += self._choices(widen="Wider")
             spans += [("\nKeep ", "muted"), (f"{one_line(', '.join(self._rules), 2 * room - 8)}\n", "bold")]
             spans += _in_rows(lasting + self._choices(edit_rule="Edit"), room, key_style)
         return spans
@@ -159,11 +191,16 @@ class RequestBar(Vertical, can_focus=True):
     # Its keys.
 
     def _answer(self, allowed: bool, text: str = "", scope: Scope | None = None) -> None:
-        if asked := self.asked:
-            self._answered = asked
-            answer = Answer(self._session.id, asked.id, allowed, text, scope, self._rules if scope else [])
-            self.post_message(self.Decided(self, answer))
-            self.sync()
+        asked = self.asked
+        if not asked:
+            return
+        self._answered = asked
+        rules: list[str] = []
+        if scope:
+            rules = self._rules
+        answer = Answer(self._session.id, asked.id, allowed, text, scope, rules)
+        self.post_message(self.Decided(self, answer))
+        self.sync()
 
     def on_key(self, event: events.Key) -> None:
         if not (self.has_focus and event.is_printable):
@@ -210,13 +247,23 @@ class RequestBar(Vertical, can_focus=True):
         self._grant("everywhere")
 
     def action_widen(self) -> None:
-        if (asked := self.asked) and asked.rules and asked.wider_rules:
-            self._rules = asked.rules if self._rules == asked.wider_rules else asked.wider_rules
-            self.sync()
+        """Switch between the exact rules and the wider ones."""
+        asked = self.asked
+        if not (asked and asked.rules and asked.wider_rules):
+            return
+        if self._rules == asked.wider_rules:
+            self._rules = asked.rules
+        else:
+            self._rules = asked.wider_rules
+        self.sync()
 
     def _open_field(self, holds: Literal["reply", "rule"], value: str, placeholder: str) -> None:
-        self._field_holds, self._field.value, self._field.placeholder = holds, value, placeholder
-        self._field.display, self._field.select_on_focus, self._field.cursor_position = True, False, len(value)
+        self._field_holds = holds
+        self._field.value = value
+        self._field.placeholder = placeholder
+        self._field.display = True
+        self._field.select_on_focus = False
+        self._field.cursor_position = len(value)
         self.screen.set_focus(self._field)
 
     def action_edit_rule(self) -> None:
@@ -224,8 +271,10 @@ class RequestBar(Vertical, can_focus=True):
             self._open_field("rule", _RULE_SEPARATOR.join(self._rules), "A rule, such as bash:make *")
 
     def action_reply(self) -> None:
-        is_question = self.asked and self.asked.kind == "question"
-        self._open_field("reply", "", "Your answer" if is_question else "What to do instead")
+        if self.asked and self.asked.kind == "question":
+            self._open_field("reply", "", "Your answer")
+        else:
+            self._open_field("reply", "", "What to do instead")
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()

@@ -9,31 +9,50 @@ from .label import Label
 
 
 class TabBar(Label):
+    """The tab bar has a tab for each pane on the left, and the task's settings on the right."""
+
     def on_resize(self) -> None:
         self.sync()
 
     def sync(self) -> None:
-        bench = app_of(self).bench
-        summary: list[Span] = [("DEMO  ", "warning bold")] if bench.startup.demo else []
-        if bench.client.host:
-            summary.append((f"on {one_line(bench.client.host, 20)}  ", "primary bold!app.tasks"))
-        summary.append((f"access {bench.policy.access}{', sandbox' * bench.policy.sandbox}", "muted!app.rules"))
-        if bench.task.state.isolation == "off":
-            summary.append(("  shared tree", "warning!main.isolation"))
-        for name_length, wordy in ((24, True), (24, False), (8, False), (0, False)):  # As much as there is room for.
+        """Show the tabs with as much detail as there is room for."""
+        summary = self._summary()
+        for name_length, wordy in ((24, True), (24, False), (8, False), (0, False)):
             tabs = self._tabs(name_length, wordy)
-            if (room := self.app.size.width - 2 - width_of(tabs + summary)) >= 0:
+            room = self.app.size.width - 2 - width_of(tabs + summary)
+            if room >= 0:
                 break
         self.show([*tabs, (" " * room, ""), *summary])
+
+    def _summary(self) -> list[Span]:
+        bench = app_of(self).bench
+        summary: list[Span] = []
+        if bench.startup.demo:
+            summary.append(("DEMO  ", "warning bold"))
+        if bench.client.host:
+            summary.append((f"on {one_line(bench.client.host, 20)}  ", "primary bold!app.tasks"))
+        access = f"access {bench.policy.access}"
+        if bench.policy.sandbox:
+            access += ", sandbox"
+        summary.append((access, "muted!app.rules"))
+        if bench.task.state.isolation == "off":
+            summary.append(("  shared tree", "warning!main.isolation"))
+        return summary
 
     def _tabs(self, name_length: int, wordy: bool) -> list[Span]:
         bench = app_of(self).bench
         tabs: list[Span] = []
         for index, session in enumerate(bench.sessions):
-            click, status = f"!screen.show({index})", status_of(session)
-            mark = "underline bold" if session is bench.current else ""
-            name = f"{index + 1} {one_line(bench.name_of(session), name_length)}" if name_length else str(index + 1)
-            has_room_for_words = wordy or (name_length > 8 and status is NEEDS_USER)
-            words = status.span[0] if has_room_for_words else status.symbol
+            click = f"!screen.show({index})"
+            status = status_of(session)
+            mark = ""
+            if session is bench.current:
+                mark = "underline bold"
+            name = str(index + 1)
+            if name_length:
+                name += f" {one_line(bench.name_of(session), name_length)}"
+            words = status.symbol
+            if wordy or (name_length > 8 and status is NEEDS_USER):
+                words += f" {status.words}"
             tabs += [(name, f"{bench.accent(session)} {mark}{click}"), (f" {words}  ", f"{status.style}{click}")]
         return tabs

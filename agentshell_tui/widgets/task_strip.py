@@ -16,7 +16,7 @@ _MAX_ROWS = 5
 
 
 class TaskStrip(Label):
-    """A line of counts. Until the task on screen has had a prompt, there is room to name the others."""
+    """This strip counts the other tasks. Until the task on screen has had a prompt, there is room to name them."""
 
     DEFAULT_CSS = "TaskStrip { padding: 0 1; text-wrap: nowrap; text-overflow: ellipsis; display: none; }"
 
@@ -25,26 +25,35 @@ class TaskStrip(Label):
         recent = time.time() - _RECENT_SECONDS
         others = [row for row in app.tasks.off_screen() if row.task.is_at_work or row.task.updated > recent]
         lines: list[list[Span]] = []
-        if problem := app.bench.client.view.link_problem:
+        problem = app.bench.client.view.link_problem
+        if problem:
             lines.append([(f"✗ Not connected, so this is out of date. {one_line(problem, 300)}", "error bold")])
         if others:
             lines.append(self._counts(others))
         if app.bench.is_unused:
             lines += map(self._row, others[:_MAX_ROWS])
         self.display = bool(lines)
-        self.show([span for line in lines for span in (("\n", ""), *line)][1:])
+        spans: list[Span] = []
+        for line in lines:
+            if spans:
+                spans.append(("\n", ""))
+            spans += line
+        self.show(spans)
 
     def _counts(self, others: list[ListedTask]) -> list[Span]:
         states = Counter(_state(row) for row in others)
         spans: list[Span] = [("Other tasks ", "muted!app.tasks")]
-        spans += [
-            (f" {words[0]} {count}{words[1:]} ", f"{style}!app.tasks") for (words, style), count in states.items()
-        ]
+        for (state, style), count in states.items():
+            symbol, _, words = state.partition(" ")
+            spans.append((f" {symbol} {count} {words} ", f"{style}!app.tasks"))
         return [*spans, (f" {app_of(self).keymap.label('app.tasks')}", "key!app.tasks"), (" lists", "muted!app.tasks")]
 
     def _row(self, row: ListedTask) -> list[Span]:
         words, style = _state(row)
-        verdict, verdict_style = task_words.verdict(row.task) if row.task.best else ("", "")
+        verdict = ""
+        verdict_style = ""
+        if row.task.best:
+            verdict, verdict_style = task_words.verdict(row.task)
         title = one_line(row.task.title, max(20, self.app.size.width - 24 - len(verdict)))
         return [(f"  {words:<15}", f"{style}!app.tasks"), (f"{title}  ", "!app.tasks"), (verdict, verdict_style)]
 

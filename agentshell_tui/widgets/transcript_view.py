@@ -19,15 +19,17 @@ from ..render.rows import BLANK, Row, Span, width_of, wrap
 
 Point = tuple[Position, int]
 _STRIPS_KEPT = 300
+_FOLD_MARKS = ("▸", "▾")
 
 
 def _restyled(strip: Strip, start: int, end: int, style: Style) -> Strip:
+    """Return the strip with a style laid over the cells from `start` to `end`."""
     middle = Strip(Segment.apply_style(strip.crop(start, end), post_style=style))
     return Strip.join([strip.crop(0, start), middle, strip.crop(end, strip.cell_length)])
 
 
 class TranscriptView(Widget, can_focus=True):
-    """`top` is None while it follows the tail."""
+    """This view scrolls, searches, folds and selects in a transcript. `top` is None while it follows the tail."""
 
     ALLOW_SELECT = False  # Textual selects by absolute rows, which nobody has counted.
     FOCUS_ON_CLICK = False  # The next keys are nearly always meant for the prompt.
@@ -37,7 +39,9 @@ class TranscriptView(Widget, can_focus=True):
         super().__init__()
         bind_actions(self, "pane")
         self.document = Document(transcript or Transcript())
-        self.top: Position | None = None if follow else Position()
+        self.top: Position | None = None
+        if not follow:
+            self.top = Position()
         self.empty: list[Span] = []
         self.sought = ""
         self._shows_a_request = False
@@ -53,7 +57,11 @@ class TranscriptView(Widget, can_focus=True):
         self._painted_for: object = None
 
     def load(self, transcript: Transcript, *, follow: bool = False) -> None:
-        self.document, self.top, self._selection = Document(transcript), None if follow else Position(), None
+        self.document = Document(transcript)
+        self.top = None
+        if not follow:
+            self.top = Position()
+        self._selection = None
         self.redraw()
 
     def redraw(self) -> None:
@@ -73,8 +81,11 @@ class TranscriptView(Widget, can_focus=True):
         return self._lines
 
     def _lay_out(self) -> list[Line]:
-        document, height = self.document, self.size.height
-        document.width, self._thumb = max(8, self.size.width - 1), None
+        """Return the lines on the screen, and place the scrollbar's thumb if there are more than fit."""
+        document = self.document
+        height = self.size.height
+        document.width = max(8, self.size.width - 1)
+        self._thumb = None
         if not document.transcript.blocks:
             return [Line(END, row) for span in self.empty for row in wrap([span], document.width)]
         if self.top is not None:
@@ -90,7 +101,8 @@ class TranscriptView(Widget, can_focus=True):
     def render_lines(self, crop: Region) -> list[Strip]:
         look = (app_of(self).palette, self.size.width, self.rich_style)
         if look != self._painted_for or len(self._strips) > _STRIPS_KEPT:
-            self._painted_for, self._strips = look, {}
+            self._painted_for = look
+            self._strips = {}
         self._base = look[2]
         if self.styles.gutter != (0, 0, 0, 0) or self.app.no_color:
             return super().render_lines(crop)
@@ -100,62 +112,80 @@ class TranscriptView(Widget, can_focus=True):
     def _strip(self, row: Row, thumb: bool) -> Strip:
         strip = self._strips.get((row, thumb))
         if strip is None:
-            style, width = app_of(self).palette.style, max(0, self.size.width - 1)
+            style = app_of(self).palette.style
+            width = max(0, self.size.width - 1)
             fill = self._base + style(row.fill)
             segments = [Segment(text, self._base + style(names)) for text, names in row.margin if text]
             segments += [Segment(text, fill + style(names)) for text, names in row.spans if text]
             bar = Segment("▐" if thumb else " ", self._base + style("muted"))
-            strip = self._strips[row, thumb] = Strip(
-                [*Segment.adjust_line_length(segments, width, fill), bar], width + 1
-            )
+            strip = Strip([*Segment.adjust_line_length(segments, width, fill), bar], width + 1)
+            self._strips[row, thumb] = strip
         return strip
 
     def render_line(self, y: int) -> Strip:
         lines = self.lines
-        strip = self._strip(lines[y].row if y < len(lines) else BLANK, y == self._thumb)
-        if y < len(lines) and (self.sought or self._selection or self._cursor is not None):
+        has_thumb = y == self._thumb
+        if y >= len(lines):
+            return self._strip(BLANK, has_thumb)
+        strip = self._strip(lines[y].row, has_thumb)
+        if self.sought or self._selection or self._cursor is not None:
             return self._marked(strip, lines[y])
         return strip
 
     def _marked(self, strip: Strip, line: Line) -> Strip:
+        """Return the strip with the fold cursor, the matches of a search and the selection marked in it."""
         style = app_of(self).palette.style
-        if (
-            self._cursor is not None
-            and line.folds is self._cursor
-            and line.row.text[:1] in ("▸", "▾")
-            and self.has_focus
-        ):
+        is_under_cursor = self._cursor is not None and line.folds is self._cursor
+        if is_under_cursor and line.row.text[:1] in _FOLD_MARKS and self.has_focus:
             strip = _restyled(strip, 0, strip.cell_length, style("reverse"))
-        text, at = strip.text, -1
-        while self.sought and (at := text.lower().find(self.sought.lower(), at + 1)) >= 0:
-            start = cell_len(text[:at])
-            mark = style("warning reverse" if line.position == self._match else "warning underline")
-            strip = _restyled(strip, start, start + cell_len(self.sought), mark)
-        if span := self._selected(line):
-            strip = _restyled(strip, *span, style("reverse"))
+        if self.sought:
+            text = strip.text
+            lowered = text.lower()
+            sought = self.sought.lower()
+            mark = "warning underline"
+            if line.position == self._match:
+                mark = "warning reverse"
+            at = lowered.find(sought)
+            while at >= 0:
+                start = cell_len(text[:at])
+                strip = _restyled(strip, start, start + cell_len(self.sought), style(mark))
+                at = lowered.find(sought, at + 1)
+        selected = self._selected(line)
+        if selected:
+            strip = _restyled(strip, *selected, style("reverse"))
         return strip
 
     # Scrolling.
 
+    def _moved(self, start: Position, rows: int) -> Position:
+        """Return the position that is this many rows below, or above if negative. It stops at the ends."""
+        step = 1 if rows > 0 else -1
+        passed = list(islice(self.document.lines(start, step), abs(rows) + 1))
+        return passed[-1].position
+
     def scroll_rows(self, rows: int) -> None:
         if self.lines and self._thumb is not None:
-            start = self.lines[0].position
-            self.go_to(list(islice(self.document.lines(start, 1 if rows > 0 else -1), abs(rows) + 1))[-1].position)
+            self.go_to(self._moved(self.lines[0].position, rows))
 
     def go_to(self, position: Position) -> None:
         """Put a row at the top, or follow the tail if it is on the last page."""
         below = sum(1 for _ in islice(self.document.lines(position), self.size.height + 1))
-        self.top = position if below > self.size.height else None
+        if below > self.size.height:
+            self.top = position
+        else:
+            self.top = None
         self.redraw()
 
     def show_request(self, asked: Asked | None) -> None:
-        """From its start, however long it is. Once none waits, the view follows the tail again."""
+        """Show a request from its start, however long it is. Once none waits, follow the tail again."""
         blocks = self.document.transcript.blocks
         places = (at for at in reversed(range(len(blocks))) if getattr(blocks[at], "asked", None) is asked)
         if asked and (self.top is None or self._shows_a_request):
-            self.top, self._shows_a_request = Position(next(places, 0)), True
+            self.top = Position(next(places, 0))
+            self._shows_a_request = True
         elif not asked and self._shows_a_request:
-            self.top, self._shows_a_request = None, False
+            self.top = None
+            self._shows_a_request = False
         self.redraw()
 
     @property
@@ -163,9 +193,11 @@ class TranscriptView(Widget, can_focus=True):
         return self.top is not None and bool(self.lines) and self._thumb not in (None, self.size.height - 1)
 
     def _reveal(self, position: Position) -> None:
+        """Bring a row that is off the screen to a third of the way down."""
         self.redraw()
         if all(line.position != position for line in self.lines):
-            self.go_to(list(islice(self.document.lines(position, -1), self.size.height // 3 + 1))[-1].position)
+            above = list(islice(self.document.lines(position, -1), self.size.height // 3 + 1))
+            self.go_to(above[-1].position)
 
     def action_up(self) -> None:
         self.scroll_rows(-1)
@@ -198,9 +230,13 @@ class TranscriptView(Widget, can_focus=True):
     def find(self, text: str, step: int = -1) -> bool:
         """Go to the next match, upwards by default, round the ends."""
         edge = END if step < 0 else Position(row=-1)
-        start = self._match if text == self.sought and self._match else edge
+        start = edge
+        if text == self.sought and self._match:
+            start = self._match
         self.sought = text
-        self._match = (self.document.find(text, start, step) or self.document.find(text, edge, step)) if text else None
+        self._match = None
+        if text:
+            self._match = self.document.find(text, start, step) or self.document.find(text, edge, step)
         if self._match:
             self._reveal(self._match)
         else:
@@ -209,23 +245,36 @@ class TranscriptView(Widget, can_focus=True):
 
     def unfold_all(self) -> None:
         presenter = self.document.presenter
-        presenter.all_unfolded, presenter.unfolded = not presenter.all_unfolded, {}
+        presenter.all_unfolded = not presenter.all_unfolded
+        presenter.unfolded = {}
         self.redraw()
 
     def _toggle(self, block: object) -> None:
         header = next((line for line in self.lines if line.folds is block), None)
         presenter = self.document.presenter
-        presenter.unfolded[id(block)] = not (header.row.text.startswith("▾") if header else presenter.is_open(block))
+        is_open = presenter.is_open(block)
+        if header:  # What shows is what counts, since a block can be open by default.
+            is_open = header.row.text.startswith("▾")
+        presenter.unfolded[id(block)] = not is_open
         if self.lines:
             self.go_to(self.lines[0].position)
 
     def _move_cursor(self, step: int) -> None:
+        """Move the cursor to the next header that folds, from where it is or else from the edge of the screen."""
         if not self.lines:
             return
-        here = next((line for line in self.lines if line.folds is self._cursor is not None), None)
-        start = here or self.lines[0 if step > 0 else -1]
+        here = None
+        if self._cursor is not None:
+            here = next((line for line in self.lines if line.folds is self._cursor), None)
+        if here:
+            start = here
+        elif step > 0:
+            start = self.lines[0]
+        else:
+            start = self.lines[-1]
         for line in self.document.lines(start.position, step, holding="\0"):  # No text needs laying out for this.
-            if line.folds is not None and line.row.text[:1] in ("▸", "▾") and not (here and line.folds is here.folds):
+            is_header = line.folds is not None and line.row.text[:1] in _FOLD_MARKS
+            if is_header and not (here and line.folds is here.folds):
                 self._cursor = line.folds
                 self._reveal(line.position)
                 return
@@ -245,24 +294,34 @@ class TranscriptView(Widget, can_focus=True):
     # Selecting.
 
     def _selected(self, line: Line) -> tuple[int, int] | None:
+        """Return the cells at which the selection starts and ends in a line, or None if the line is outside it."""
         if self._selection is None:
             return None
         (first, left), (last, right) = sorted(self._selection)
         if not first <= line.position <= last:
             return None
-        margin = width_of(line.row.margin)
-        end = margin + width_of(line.row.spans)
-        start = max(margin, left if line.position == first else 0)
-        return start, max(start, min(end, right + 1) if line.position == last else end)
+        start = width_of(line.row.margin)
+        end = start + width_of(line.row.spans)
+        if line.position == first:
+            start = max(start, left)
+        if line.position == last:
+            end = min(end, right + 1)
+        return start, max(start, end)
 
     @property
     def selected_text(self) -> str:
+        if not self._selection:
+            return ""
+        first, _ = min(self._selection)
         parts: list[str] = []
-        for line in self.document.lines(min(self._selection)[0]) if self._selection else ():
-            if (span := self._selected(line)) is None:
+        for line in self.document.lines(first):
+            selected = self._selected(line)
+            if selected is None:
                 break
+            if parts and not line.row.continues:
+                parts.append("\n")
             whole = Strip([Segment(text) for text, _ in (*line.row.margin, *line.row.spans)])
-            parts += ["\n" if parts and not line.row.continues else "", whole.crop(*span).text]
+            parts.append(whole.crop(*selected).text)
         return "".join(parts)
 
     def _point(self, event: events.MouseEvent) -> Point:
@@ -272,7 +331,9 @@ class TranscriptView(Widget, can_focus=True):
     def on_mouse_down(self, event: events.MouseDown) -> None:
         if self.document.transcript.blocks and self.lines and event.button == 1:
             on_bar = event.get_content_offset_capture(self).x >= self.size.width - 1 and self._thumb is not None
-            self._dragging, self._anchor, self._selection = "bar" if on_bar else "text", self._point(event), None
+            self._dragging = "bar" if on_bar else "text"
+            self._anchor = self._point(event)
+            self._selection = None
             self.capture_mouse()
             self._drag(event)
 
@@ -281,18 +342,22 @@ class TranscriptView(Widget, can_focus=True):
             self._drag(event)
 
     def _drag(self, event: events.MouseEvent) -> None:
-        y, height = event.get_content_offset_capture(self).y, self.size.height
+        y = event.get_content_offset_capture(self).y
+        height = self.size.height
         if self._dragging == "bar":
             self.go_to(self.document.at_fraction(max(0, y) / max(1, height - 1)))
             return
-        if not 0 <= y < height:
-            self.scroll_rows(-1 if y < 0 else 1)
+        if y < 0:
+            self.scroll_rows(-1)
+        elif y >= height:
+            self.scroll_rows(1)
         if self._selection or self._point(event) != self._anchor:
             self._selection = (self._anchor, self._point(event))
         self.refresh()
 
     def on_mouse_up(self) -> None:
-        dragged, self._dragging = self._dragging, None
+        dragged = self._dragging
+        self._dragging = None
         self.release_mouse()
         if dragged == "text" and self._selection:
             self.action_copy()
@@ -302,5 +367,6 @@ class TranscriptView(Widget, can_focus=True):
                     self._toggle(line.folds)
 
     def action_copy(self) -> None:
-        if text := self.selected_text:
+        text = self.selected_text
+        if text:
             app_of(self).copy(text, "the selection")

@@ -23,21 +23,22 @@ def displayable(text: str) -> str:
 
 
 def lex_whole(path: str, text: str) -> list[list[Span]]:
-    """The spans of each line. It takes a while, and a very long file is left to `Syntax`."""
+    """Return the spans of each line of a file. It takes a while, and a very long file is left to `Syntax`."""
     lines = text.split("\n", _MAX_LINES_LEXED)[:_MAX_LINES_LEXED]
-    return list(
-        styled_lines([displayable(line.removesuffix("\r")[:_MAX_COLOURED]) for line in lines], lexer_for_file(path))
-    )
+    shown = [displayable(line.removesuffix("\r")[:_MAX_COLOURED]) for line in lines]
+    return list(styled_lines(shown, lexer_for_file(path)))
 
 
 class Syntax:
-    """For one side of a file, of which only `lines` are known, by number. Lines are lexed when they are first shown.
+    """This colours one side of a file, of which only `lines` are known, by number.
 
-    That goes wrong where the known lines begin inside a string, so `exact` takes its place once the file is read.
+    Lines are lexed when they are first shown. That goes wrong where the known lines begin inside a string, so
+    `exact` takes its place once the file is read.
     """
 
     def __init__(self, path: str, lines: dict[int, str], exact: Sequence[list[Span]]) -> None:
-        self._path, self._lines = path, lines
+        self._path = path
+        self._lines = lines
         self._done = dict(enumerate(exact, 1))
         self._runs: dict[int, Iterator[tuple[int, list[Span]]]] = {}
 
@@ -52,11 +53,14 @@ class Syntax:
                     break
         spans = self._done.get(number, [])
         is_faithful = "".join(part for part, _ in spans) == displayable(text)  # Some lexers tidy their input.
-        return spans if is_faithful else [(displayable(text), "")]
+        if is_faithful:
+            return spans
+        return [(displayable(text), "")]
 
     def _run_with(self, number: int) -> Iterator[tuple[int, list[Span]]]:
-        """The neighbouring lines, so that a string or a comment of several lines is known for one."""
-        block_start, first = number - (number - 1) % _LINES_LEXED_TOGETHER, number
+        """Lex a line with its neighbours, so that a string or a comment of several lines is known for one."""
+        block_start = number - (number - 1) % _LINES_LEXED_TOGETHER
+        first = number
         while first > block_start and first - 1 in self._lines:
             first -= 1
         if first not in self._runs:
@@ -68,24 +72,33 @@ class Syntax:
 
 
 def changed_words(text: str, other: str) -> list[range]:
-    """Where in `text` it differs from `other`. Nowhere if the two have too little in common for that to help."""
-    words, others = _WORDS.findall(text[:_MAX_COLOURED]), _WORDS.findall(other[:_MAX_COLOURED])
-    if max(len(words), len(others)) > _MAX_WORDS or max(len(text), len(other)) > _MAX_COLOURED:
+    """Return where `text` differs from `other`, or nothing if the two have too little in common for that to help."""
+    words = _WORDS.findall(text[:_MAX_COLOURED])
+    other_words = _WORDS.findall(other[:_MAX_COLOURED])
+    if max(len(words), len(other_words)) > _MAX_WORDS or max(len(text), len(other)) > _MAX_COLOURED:
         return []
-    ends, steps = [0, *accumulate(map(len, words))], SequenceMatcher(None, words, others, autojunk=False).get_opcodes()
-    common = sum(len("".join(words[start:end]).strip()) for step, start, end, _, _ in steps if step == "equal")
+    offsets = [0, *accumulate(map(len, words))]
+    common = 0
+    places = []
+    for step, start, end, _, _ in SequenceMatcher(None, words, other_words, autojunk=False).get_opcodes():
+        if step == "equal":
+            common += len("".join(words[start:end]).strip())
+        elif end > start:
+            places.append(range(offsets[start], offsets[end]))
     if common < _MIN_LIKENESS * min(len(text.strip()), len(other.strip())):
         return []
-    return [range(ends[start], ends[end]) for step, start, end, _, _ in steps if step != "equal" and end > start]
+    return places
 
 
 def marked(spans: Sequence[Span], places: Sequence[range], style: str) -> list[Span]:
-    """With `style` added at these places, which are in order."""
-    result, at = [], 0
+    """Return the spans with `style` added at these places, which are in order."""
+    result = []
+    at = 0
     for text, own in spans:
         done = 0
         for place in places:
-            start, end = max(done, place.start - at), min(len(text), place.stop - at)
+            start = max(done, place.start - at)
+            end = min(len(text), place.stop - at)
             if start < end:
                 result += [(text[done:start], own), (text[start:end], f"{own} {style}")]
                 done = end

@@ -15,27 +15,31 @@ _ROWS_KEPT = 2000
 
 
 class Place(NamedTuple):
+    """A place names a row by its file, and by the item of that file."""
+
     file: int = 0
     item: int = 0
     row: int = 0
 
 
 class Bookmark(NamedTuple):
-    """A place that still means something in another layout, or in another version of the diff."""
+    """A bookmark is a place that still means something in another layout, or in another version of the diff."""
 
     path: str
     line: int | None
 
 
 class DiffDocument:
-    """`starts_folded` says which files the user need not see."""
+    """This lays out the files of a diff on demand. `starts_folded` says which files the user need not see."""
 
     def __init__(self, files: Sequence[FileDiff], starts_folded: Callable[[FileDiff], bool]) -> None:
-        self.files, self._starts_folded = files, starts_folded
+        self.files = files
+        self._starts_folded = starts_folded
         self.others: dict[str, list[OtherVersion]] = {}  # By path.
         self.lexed: dict[str | None, list[list[Span]]] = {}  # By blob.
         self._comments: dict[int, list[Comment]] = {}  # By file.
-        self._width, self._side_by_side = 80, False
+        self._width = 80
+        self._side_by_side = False
         self._folded: dict[int, bool] = {}
         self._contexts: dict[int, Context] = {}
         self._laid_out: dict[int, tuple[list[Item], Painter]] = {}
@@ -49,17 +53,22 @@ class DiffDocument:
         self._rows = {key: rows for key, rows in self._rows.items() if key[0] in self._laid_out}
 
     def set_layout(self, width: int, side_by_side: bool) -> None:
-        if (width, side_by_side) != (self._width, self._side_by_side):
-            self._forget(*(self._laid_out if side_by_side != self._side_by_side else ()))
-            self._width, self._side_by_side, self._rows = width, side_by_side, {}
+        if (width, side_by_side) == (self._width, self._side_by_side):
+            return
+        if side_by_side != self._side_by_side:
+            self._laid_out.clear()
+        self._width = width
+        self._side_by_side = side_by_side
+        self._rows = {}
 
     def set_others(self, others: dict[str, list[OtherVersion]]) -> None:
         self.others = others
         self._forget(*self._laid_out)
 
     def set_comments(self, comments: Sequence[Comment]) -> None:
-        """Those on no file of this diff stand below the first heading."""
-        numbers, by_file = {file.path: number for number, file in enumerate(self.files)}, dict[int, list[Comment]]()
+        """Show these comments. Those on no file of this diff stand below the first heading."""
+        numbers = {file.path: number for number, file in enumerate(self.files)}
+        by_file = dict[int, list[Comment]]()
         for comment in comments:
             by_file.setdefault(numbers.get(comment.path or "", 0), []).append(comment)
         changed = [key for key in {*by_file, *self._comments} if by_file.get(key) != self._comments.get(key)]
@@ -90,12 +99,16 @@ class DiffDocument:
         self._contexts[file] = Context(text.removesuffix("\n").split("\n"))
 
     def unfold(self, file: int, gap: Gap) -> None:
-        """The lines next to the changes that it lies between."""
+        """Show the lines of a gap that are next to the changes which it lies between."""
         context = self._contexts[file]
         hidden = range(gap.first_new, len(context.lines) + 1)[: gap.length]
-        above = hidden[:_LINES_UNFOLDED] if gap.first_new > 1 else ()
-        below = hidden[-_LINES_UNFOLDED:] if hidden.stop <= len(context.lines) else ()
-        context.unfolded.update(hidden if len(hidden) <= 2 * _LINES_UNFOLDED else (*above, *below))
+        if len(hidden) <= 2 * _LINES_UNFOLDED:
+            context.unfolded.update(hidden)
+        else:
+            if gap.first_new > 1:
+                context.unfolded.update(hidden[:_LINES_UNFOLDED])
+            if hidden.stop <= len(context.lines):
+                context.unfolded.update(hidden[-_LINES_UNFOLDED:])
         self._forget(file)
 
     # Walking it.
@@ -126,28 +139,44 @@ class DiffDocument:
         return self._rows[file, item]
 
     def nearest(self, place: Place) -> Place:
-        """One that exists."""
+        """Return the nearest place that exists."""
         file = min(place.file, len(self.files) - 1)
         item = min(place.item, len(self.items(file)) - 1)
         return Place(file, item, min(place.row, len(self._rows_of(file, item)) - 1))
 
     def walk_items(self, start: Place, step: int, files: Callable[[int], bool] = lambda _: True) -> Iterator[Place]:
-        """From the one at `start`, through those files that are wanted."""
-        for file in filter(files, range(start.file, len(self.files) if step > 0 else -1, step)):
+        """Yield the place of each item from the one at `start`, through those files that are wanted."""
+        end_of_files = len(self.files) if step > 0 else -1
+        for file in filter(files, range(start.file, end_of_files, step)):
             count = len(self.items(file))
-            first = start.item if file == start.file else 0 if step > 0 else count - 1
-            yield from (Place(file, item) for item in range(first, count if step > 0 else -1, step))
+            if step > 0:
+                first = 0
+                end = count
+            else:
+                first = count - 1
+                end = -1
+            if file == start.file:
+                first = start.item
+            for item in range(first, end, step):
+                yield Place(file, item)
 
     def walk(self, start: Place, step: int = 1) -> Iterator[tuple[Place, Row]]:
+        """Yield each row with its place, from `start` on, forwards or backwards."""
         for file, item, _ in self.walk_items(start, step):
             rows = self._rows_of(file, item)
-            first = start.row if (file, item) == start[:2] else 0 if step > 0 else len(rows) - 1
-            yield from (
-                (Place(file, item, row), rows[row]) for row in range(first, len(rows) if step > 0 else -1, step)
-            )
+            if step > 0:
+                first = 0
+                end = len(rows)
+            else:
+                first = len(rows) - 1
+                end = -1
+            if file == start.file and item == start.item:
+                first = start.row
+            for row in range(first, end, step):
+                yield Place(file, item, row), rows[row]
 
     def next_stop(self, start: Place, step: int) -> Place | None:
-        """The start of the next hunk, or the next comment."""
+        """Return the start of the next hunk, or the next comment."""
         for place in self.walk_items(start, step):
             item = self.item_at(place)
             if place[:2] != start[:2] and (isinstance(item, Comment) or (isinstance(item, Code) and item.opens_hunk)):
@@ -155,17 +184,21 @@ class DiffDocument:
         return None
 
     def find(self, text: str, start: Place, step: int) -> Place | None:
-        """In any letter case, round the ends. A folded file is unfolded if it holds the text."""
+        """Find the text in any letter case, round the ends. A folded file is unfolded if it holds the text."""
         wanted = text.lower()
 
         def may_hold_it(number: int) -> bool:
             file = self.files[number]
-            if (is_in_code := wanted in file.body.lower()) and self.is_folded(number):
+            is_in_code = wanted in file.body.lower()
+            if is_in_code and self.is_folded(number):
                 self.fold(number, False)
             return is_in_code or wanted in file.path.lower() or number in self._contexts or number in self._comments
 
-        last = len(self.files) - 1
-        edge = Place() if step > 0 else Place(last, len(self.items(last)) - 1)
+        if step > 0:
+            edge = Place()
+        else:
+            last = len(self.files) - 1
+            edge = Place(last, len(self.items(last)) - 1)
         for origin in (start, edge):
             for place in self.walk_items(origin, step, may_hold_it):
                 if (origin is edge or place[:2] != start[:2]) and wanted in self._words_at(place).lower():
@@ -173,7 +206,8 @@ class DiffDocument:
         return None
 
     def _words_at(self, place: Place) -> str:
-        match item := self.item_at(place):
+        item = self.item_at(place)
+        match item:
             case Heading():
                 return self.files[place.file].path
             case Code():
@@ -183,12 +217,16 @@ class DiffDocument:
         return ""
 
     def line_near(self, place: Place) -> int | None:
-        """In the new file: the line itself, or where a removed one was."""
+        """Return a place's line in the new file: the line itself, or where a removed one was."""
         for item in reversed(self.items(place.file)[: place.item + 1]):
             if isinstance(item, Gap):
                 return item.first_new
             if isinstance(item, Code):
-                return item.new.new if item.new else item.change.hunk.new_start + 1 if item.change else None
+                if item.new:
+                    return item.new.new
+                if item.change:
+                    return item.change.hunk.new_start + 1
+                return None
         return None
 
     def bookmark(self, place: Place) -> Bookmark:
@@ -198,4 +236,7 @@ class DiffDocument:
         file = next((number for number, each in enumerate(self.files) if each.path == mark.path), None)
         if file is None or mark.line is None:
             return Place(file or 0)
-        return Place(file, next((at for at, item in enumerate(self.items(file)) if holds(item, "new", mark.line)), 0))
+        for at, item in enumerate(self.items(file)):
+            if holds(item, "new", mark.line):
+                return Place(file, at)
+        return Place(file)
