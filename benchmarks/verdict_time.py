@@ -1,7 +1,8 @@
 """Times `compare` from the last turn's end to the verdict: `python -m benchmarks.verdict_time [--rounds N]`
 
-Three candidates with new tests compete on more-itertools. One is the authors'
-next release, and two have its change to one module with that module's tests. It exits with 1 if the target is missed.
+Three candidates with new tests compete on more-itertools, whose suite runs under coverage as in its own CI. One is the
+authors' next release, and two have its change to one module with that module's tests. It exits with 1 if the target is
+missed.
 """
 
 import argparse
@@ -20,15 +21,15 @@ from .rig import Figure, timed
 
 WARM_RUNS_PER_CANDIDATE = 1.5
 PROJECT = Project(
-    name="more-itertools, pytest",
+    name="more-itertools, coverage",
     download=partial(pypi, "more-itertools"),
     old="10.2.0",
     new="10.3.0",
     code=("more_itertools/*.py",),
     tests=("tests/*.py",),
-    check=".venv/bin/python -m pytest -q",
+    check='.venv/bin/coverage run --include="more_itertools/*.py" -m pytest -q',
     silencing=SKIP_IN_PYTEST,
-    install=running(f"{VENV} -e . pytest"),
+    install=running(f"{VENV} -e . pytest coverage"),
 )
 
 

@@ -92,7 +92,7 @@ async def test_two_tasks_run_at_once_and_a_listener_that_joins_at_any_number_rea
                 for session in askers:
                     asked = next(iter(session.transcript.waiting.values())).asked
                     await late.call(Answer(session.id, asked.id, True, scope="session", rules=asked.rules))
-                await client.until(lambda: not any(task.is_busy for task in tasks))
+                await client.until(lambda: not any(task.is_at_work for task in tasks))
                 await client.call(Apply(askers[0].id, "."))
                 await late.until(lambda: late.view.number == client.view.number)
                 assert state_of(late.view) == state_of(client.view)
