@@ -1,4 +1,4 @@
-"""The machine as an agent would find it."""
+"""Describes the machine as an agent would find it."""
 
 import platform
 import re
@@ -15,27 +15,33 @@ TOOL_DEADLINE = 5.0
 
 
 async def _tool_version(executor: Executor, name: str, cwd: str) -> str | None:
+    """Return a tool's version number or the reason why it is unknown, or None if the tool is not installed."""
     path = shutil.which(name.strip(), path=caller.search_path(caller.variables()))
     if path is None:
         return None
-    done = await run_program(
-        executor, [path, "version" if name == "go" else "--version"], cwd, caller.variables(), TOOL_DEADLINE
-    )
-    match = re.search(r"\d+(\.\d+)+", done.output) if done.exit_code == 0 else None
-    return match[0] if match else one_line(done.error or "version unknown")
+    argument = "version" if name == "go" else "--version"
+    done = await run_program(executor, [path, argument], cwd, caller.variables(), TOOL_DEADLINE)
+    if done.exit_code == 0:
+        match = re.search(r"\d+(\.\d+)+", done.output)
+        if match:
+            return match[0]
+    return one_line(done.error or "version unknown")
 
 
 async def _git_state(executor: Executor, cwd: str) -> str | None:
+    """Return the branch and how many files have changed, or None outside a repository."""
     env = {**caller.variables(), "GIT_OPTIONAL_LOCKS": "0"}
     command = ["git", "-c", "core.fsmonitor=false", "status", "--porcelain", "--branch"]
     done = await run_program(executor, command, cwd, env, TOOL_DEADLINE, limit=2**24)
     if done.exit_code != 0:
         return done.error
     branch, *changed = done.stdout.splitlines() or [""]
-    return f"{branch.removeprefix('## ')}, {plural(len(changed), 'changed file') if changed else 'clean'}"
+    state = plural(len(changed), "changed file") if changed else "clean"
+    return f"{branch.removeprefix('## ')}, {state}"
 
 
 async def describe_environment(executor: Executor, cwd: str, tools: list[str]) -> Environment:
+    """Ask the shell, git and each of the tools about themselves, all at once."""
     shell = user_shell()
     versions: dict[str, str | None] = {}
 

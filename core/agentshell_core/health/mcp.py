@@ -1,4 +1,7 @@
-"""The user's MCP servers in each CLI. Listing reads its file; changes go through its own command where it has one."""
+"""Lists, adds and removes the user's MCP servers in each CLI.
+
+Listing reads the CLI's config file. Changes go through the CLI's own command where it has one.
+"""
 
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -22,7 +25,7 @@ from ..system.files import read_text, read_toml, write_atomic
 
 
 class NoSuchServer(UsageError):
-    pass
+    """Reports that an agent has no server of the name that was to be removed."""
 
 
 def _support(agent: Agent) -> McpSupport:
@@ -32,45 +35,68 @@ def _support(agent: Agent) -> McpSupport:
     return agent.adapter.mcp
 
 
-def _document(path: Path, table: str) -> Json:
+def _parse_file(path: Path) -> Any:
+    """Return the content of a TOML or JSON file. A missing or blank JSON file reads as an empty object."""
+    if path.suffix == ".toml":
+        return read_toml(path)
+    if not path.exists():
+        return {}
+    text = read_text(path)
+    if not text.strip():
+        return {}
+    return jsonc.loads(text)
+
+
+def _servers_in(path: Path, table: str) -> Json:
+    """Return the entries by name that a config file holds under the key `table`."""
     try:
-        text = "" if path.suffix == ".toml" or not path.exists() else read_text(path)
-        document = read_toml(path) if path.suffix == ".toml" else jsonc.loads(text) if text.strip() else {}
+        document = _parse_file(path)
     except (json.JSONDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not valid JSON, so it is left as it is: {error}.") from None
     if not isinstance(document, dict) or not isinstance(document.get(table, {}), dict):
         raise UsageError(f"{path} does not hold an object of servers under {table!r}, so it is left as it is.")
-    return document
+    return obj(document, table)
+
+
+def _as_strings(table: Json) -> dict[str, str]:
+    return {string(key): string(value) for key, value in table.items()}
 
 
 def _spec(name: str, entry: Any) -> MCPServerSpec:
+    """Read a server's entry, in the spelling of any of the CLIs."""
     command, *args = strings(entry, "command") or [""]
-    env, headers = obj(entry, "env") or obj(entry, "environment"), obj(entry, "headers") or obj(entry, "http_headers")
-    env, headers = ({string(key): string(value) for key, value in each.items()} for each in (env, headers))
-    url = first_string(entry, "url", "httpUrl")
-    return MCPServerSpec(string(name), command or None, args + strings(entry, "args"), env, url or None, headers)
+    return MCPServerSpec(
+        name=string(name),
+        command=command or None,
+        args=args + strings(entry, "args"),
+        env=_as_strings(obj(entry, "env") or obj(entry, "environment")),
+        url=first_string(entry, "url", "httpUrl") or None,
+        headers=_as_strings(obj(entry, "headers") or obj(entry, "http_headers")),
+    )
 
 
 def list_servers(agent: Agent, env: Mapping[str, str] | None = None) -> list[MCPServerSpec]:
+    """Return the servers in all of an agent's config files."""
     support = _support(agent)
-    tables = [
-        obj(_document(path, support.table), support.table) for path in support.files(env or locating.environment(agent))
-    ]
-    return [_spec(name, entry) for table in tables for name, entry in table.items()]
+    servers = []
+    for path in support.files(env or locating.environment(agent)):
+        for name, entry in _servers_in(path, support.table).items():
+            servers.append(_spec(name, entry))
+    return servers
 
 
 async def _run_own_command(executor: Executor, agent: Agent, arguments: list[str], secrets: Sequence[str] = ()) -> None:
+    """Run the CLI's own `mcp` command. If it fails, its output is quoted without the `secrets`."""
     env = locating.environment(agent)
-    done = await run_program(
-        executor, [*locating.require(agent, env), "mcp", *arguments], env.get("HOME", "/"), env, 30
-    )
+    argv = [*locating.require(agent, env), "mcp", *arguments]
+    done = await run_program(executor, argv, env.get("HOME", "/"), env, 30)
     if done.exit_code != 0:
         said = without_values(uncoloured(done.output), filter(None, secrets))
         raise AgentShellError(f"`{agent.name} mcp {arguments[0]}` failed: {one_line(said, 400)}")
 
 
 def _with_toml_member(text: str, table: str, name: str, entry: Json) -> str:
-    """The file is the user's, so its comments and layout stay."""
+    """Return TOML text with one entry added. The file is the user's, so its comments and layout stay."""
     import tomlkit
 
     document = tomlkit.parse(text)
@@ -79,11 +105,14 @@ def _with_toml_member(text: str, table: str, name: str, entry: Json) -> str:
 
 
 async def add_server(executor: Executor, agent: Agent, server: MCPServerSpec) -> None:
+    """Add a server through the CLI's own command if that can, or else by editing the CLI's config file."""
     support = _support(agent)
     if any(each.name == server.name for each in list_servers(agent)):
         raise UsageError(f"{agent.name} already has a server named {server.name}. Remove it first.")
-    if arguments := support.add_arguments(server):
-        await _run_own_command(executor, agent, ["add", *arguments], [*server.env.values(), *server.headers.values()])
+    arguments = support.add_arguments(server)
+    if arguments:
+        secrets = [*server.env.values(), *server.headers.values()]
+        await _run_own_command(executor, agent, ["add", *arguments], secrets)
         return
     files = support.files(locating.environment(agent))
     path = next(filter(Path.exists, files), files[0])
@@ -93,22 +122,25 @@ async def add_server(executor: Executor, agent: Agent, server: MCPServerSpec) ->
 
 
 async def remove_server(executor: Executor, agent: Agent, name: str) -> None:
+    """Remove a server through the CLI's own command if it has one, or else from each of its config files."""
     support = _support(agent)
     if not any(each.name == name for each in list_servers(agent)):
         raise NoSuchServer(f"{agent.name} has no MCP server named {name!r}.")
     if support.remove_options is not None:
-        end_of_options = ["--"] if name.startswith("-") else []
-        await _run_own_command(executor, agent, ["remove", *support.remove_options, *end_of_options, name])
+        arguments = ["remove", *support.remove_options]
+        if name.startswith("-"):
+            arguments.append("--")
+        await _run_own_command(executor, agent, [*arguments, name])
         return
     for path in support.files(locating.environment(agent)):
-        if name in obj(_document(path, support.table), support.table):
+        if name in _servers_in(path, support.table):
             write_atomic(path, jsonc.without(read_text(path), support.table, name))
 
 
 async def _each(
     agents: Sequence[Agent], change: Callable[[Agent], Awaitable[None]]
 ) -> dict[str, AgentShellError | None]:
-    """Each agent's error, or None. One after another, since profiles can share a file."""
+    """Make a change for each agent in turn, since profiles can share a file. Return each one's error, or None."""
     if not agents:
         raise UsageError("No installed agent has MCP servers that agentshell can manage.")
     outcomes: dict[str, AgentShellError | None] = {}
@@ -126,6 +158,7 @@ def _in_words(outcomes: dict[str, AgentShellError | None]) -> dict[str, str | No
 
 
 async def add_everywhere(executor: Executor, agents: Sequence[Agent], server: MCPServerSpec) -> dict[str, str | None]:
+    """Add a server to each agent, and return each one's error message or None."""
     server.check()
     return _in_words(await _each(agents, lambda agent: add_server(executor, agent, server)))
 
@@ -133,7 +166,12 @@ async def add_everywhere(executor: Executor, agents: Sequence[Agent], server: MC
 async def remove_everywhere(
     executor: Executor, agents: Sequence[Agent], name: str, *, must_exist: bool
 ) -> dict[str, str | None]:
-    """Unless it `must_exist`, the agents that lack the server are passed over, as long as one has it."""
+    """Remove a server from each agent, and return each one's error message or None.
+
+    Unless it `must_exist`, the agents that lack the server are passed over, as long as one has it.
+    """
     outcomes = await _each(agents, lambda agent: remove_server(executor, agent, name))
     having = {agent: error for agent, error in outcomes.items() if not isinstance(error, NoSuchServer)}
-    return _in_words(having if having and not must_exist else outcomes)
+    if having and not must_exist:
+        return _in_words(having)
+    return _in_words(outcomes)

@@ -1,4 +1,4 @@
-"""Probing one agent. Only the live probe sends a prompt, and the engine runs that as a turn like any other."""
+"""Probes one agent. Only the live probe sends a prompt, and the engine runs that as a turn like any other."""
 
 import contextlib
 import re
@@ -41,13 +41,19 @@ _MODEL_LINE = re.compile(r"([^\s]*[^\s:])(\t.*| +- .*)?")
 
 
 class Prober:
-    """A handshake can run a project's hooks, so with `sandbox`, which is the config, it takes place in one."""
+    """Asks one agent's CLI about itself, without sending a prompt.
+
+    A handshake can run a project's hooks, so with `sandbox`, which is the config, it takes place in a sandbox.
+    """
 
     def __init__(
         self, executor: Executor, agent: Agent, cwd: str, env: Mapping[str, str], sandbox: Config | None = None
     ) -> None:
-        self.agent, self._sandbox = agent, sandbox
-        self._executor, self._cwd, self._env = executor, cwd, locating.environment(agent, env)
+        self.agent = agent
+        self._sandbox = sandbox
+        self._executor = executor
+        self._cwd = cwd
+        self._env = locating.environment(agent, env)
         ephemeral = "ephemeral" in agent.adapter.options
         policy = Policy("answer", sandbox=sandbox is not None)
         self._request = Request(cwd=cwd, policy=policy, ephemeral=ephemeral, best_effort=True, env=dict(env))
@@ -59,7 +65,8 @@ class Prober:
         return await self._greet(self._request, timeout)
 
     async def _greet(self, request: Request, timeout: float, *, with_commands: bool = False) -> Greeting:
-        plan, executor = planning.plan(self.agent, request), self._executor
+        plan = planning.plan(self.agent, request)
+        executor = self._executor
         async with contextlib.AsyncExitStack() as stack:
             if self._sandbox:
                 from ..sandbox.building import Occupant, confined
@@ -71,38 +78,47 @@ class Prober:
             return await supervisor.greet(timeout, with_commands=with_commands)
 
     async def list_commands(self, *, trust_workspace: bool) -> list[AgentCommand]:
-        """Some CLIs hide their skills from a session that has no tools, so this one may read."""
+        """Return the CLI's own commands and skills."""
         planning.require_ability(self.agent, "commands")
+        # Some CLIs hide their skills from a session that has no tools, so this one may read.
         policy = replace(self._request.policy, access="inspect")
         request = replace(self._request, policy=policy, trust_workspace=trust_workspace)
-        return (await self._greet(request, DEADLINE, with_commands=True)).commands or []
+        greeting = await self._greet(request, DEADLINE, with_commands=True)
+        return greeting.commands or []
 
     async def _output_of(self, arguments: tuple[str, ...], timeout: float) -> str:
-        """What one of the CLI's own commands prints."""
+        """Run one of the CLI's own commands, and return what it prints."""
         argv = [*locating.require(self.agent, self._env), *arguments]
         done = await run_program(self._executor, argv, self._cwd, self._env, timeout, limit=2**20)
         if done.exit_code != 0:
-            how = f"exited with code {done.exit_code}: " if done.exit_code is not None else "did not finish: "
+            how = "did not finish" if done.exit_code is None else f"exited with code {done.exit_code}"
             command = " ".join([self.agent.name, *arguments])
-            raise AgentShellError(f"`{command}` {how}{uncoloured(done.output)}".rstrip(": "))
+            raise AgentShellError(f"`{command}` {how}: {uncoloured(done.output)}".rstrip(": "))
         return uncoloured(done.stdout or done.stderr)
 
     async def version(self, timeout: float = DEADLINE) -> str | None:
+        """Return the version number that the CLI prints, if it has a command for that."""
         arguments = self.agent.adapter.version_arguments
-        match = re.search(r"\d+(\.\d+)+(-\w+)?", await self._output_of(arguments, timeout)) if arguments else None
+        if not arguments:
+            return None
+        output = await self._output_of(arguments, timeout)
+        match = re.search(r"\d+(\.\d+)+(-\w+)?", output)
         return match[0] if match else None
 
     async def list_models(self) -> ModelList:
+        """Return the models that the CLI's `models` command lists, or else those that it names in a handshake."""
         known_efforts = list(self.agent.adapter.efforts)
         if not self.agent.adapter.lists_models:
             greeting = await self.handshake()
             return ModelList(greeting.models, greeting.efforts or known_efforts)
-        lines = (await self._output_of(("models",), DEADLINE)).splitlines()
-        return ModelList([match[1] for line in lines if (match := _MODEL_LINE.fullmatch(line.strip()))], known_efforts)
+        output = await self._output_of(("models",), DEADLINE)
+        matches = [_MODEL_LINE.fullmatch(line.strip()) for line in output.splitlines()]
+        return ModelList([match[1] for match in matches if match], known_efforts)
 
     async def inspect(self, timeout: float = DEADLINE) -> Health:
-        """Everything that costs no tokens."""
-        agent, adapter = self.agent, self.agent.adapter
+        """Find out everything about the agent's health that costs no tokens."""
+        agent = self.agent
+        adapter = agent.adapter
         features = [*(flag(option).removeprefix("--") for option in adapter.options), *adapter.abilities]
         health = Health(agent=agent.name, features=features)
         if adapter.tested_version is None:
@@ -112,11 +128,9 @@ class Prober:
             health.fail("missing", *locating.absence(agent, self._env))
             return health
         health.path = program[0]
-        self._judge_start(health, await self._start_it(health, timeout))
-        if refusal := too_old(agent, health.version):
-            health.fail("unusable", refusal, adapter.install)
-        elif note := version_note(agent, health.version):
-            health.notes.append(note)
+        problem = await self._start_it(health, timeout)
+        self._judge_start(health, problem)
+        self._judge_version(health)
         try:
             if adapter.mcp:
                 health.mcp_servers = [server.name for server in mcp.list_servers(agent, self._env)]
@@ -125,9 +139,12 @@ class Prober:
         return health
 
     async def _start_it(self, health: Health, timeout: float) -> AgentShellError | None:
-        """Ask for its version and shake hands, both at once. Returns what shows that it does not start."""
-        adapter, version_problem, problem = self.agent.adapter, None, None
-        shakes_hands, greeting = adapter.prompt_via == "protocol", Greeting()
+        """Ask for the CLI's version and shake hands, both at once. Return the error that shows it does not start."""
+        adapter = self.agent.adapter
+        shakes_hands = adapter.prompt_via == "protocol"
+        greeting = Greeting()
+        problem: AgentShellError | None = None
+        version_problem: AgentShellError | None = None
 
         async def ask_version() -> None:
             nonlocal version_problem
@@ -143,21 +160,37 @@ class Prober:
                     greeting = await self.handshake(timeout)
                 elif adapter.status_arguments:
                     status = await self._output_of(adapter.status_arguments, timeout)
-                    problem = AgentShellError(status) if says_signed_out(status) else None
+                    if says_signed_out(status):
+                        problem = AgentShellError(status)
             except AgentShellError as error:
                 problem = error
         health.rate_limits = greeting.rate_limits
-        health.handshake = problem is None if shakes_hands else None
-        health.version, health.signed_in = health.version or greeting.version or None, greeting.signed_in
-        return problem if shakes_hands else problem or version_problem
+        health.version = health.version or greeting.version or None
+        health.signed_in = greeting.signed_in
+        if shakes_hands:
+            health.handshake = problem is None
+            return problem
+        health.handshake = None
+        return problem or version_problem
+
+    def _judge_version(self, health: Health) -> None:
+        refusal = too_old(self.agent, health.version)
+        if refusal:
+            health.fail("unusable", refusal, self.agent.adapter.install)
+            return
+        note = version_note(self.agent, health.version)
+        if note:
+            health.notes.append(note)
 
     def _judge_start(self, health: Health, problem: AgentShellError | None) -> None:
         agent = self.agent
         if health.signed_in is False or (problem and says_signed_out(str(problem))):
             _fail_as_signed_out(health, agent, str(problem or f"{agent.name} is not signed in."))
         elif problem:
-            reinstall = f", or reinstall: {agent.adapter.install}" if agent.adapter.install else ""
-            health.fail("unusable", str(problem), f"run {health.path} yourself to see why{reinstall}")
+            fix = f"run {health.path} yourself to see why"
+            if agent.adapter.install:
+                fix += f", or reinstall: {agent.adapter.install}"
+            health.fail("unusable", str(problem), fix)
         else:
             health.reason = "It starts, but has not been sent a prompt."
             health.fix = f"agentshell doctor -a {agent.name} --live"
@@ -169,27 +202,43 @@ def _fail_as_signed_out(health: Health, agent: Agent, reason: str) -> None:
 
 
 async def add_history(health: Health, store: Store) -> None:
-    with contextlib.suppress(StoreError):
-        earlier = await in_thread(timings, store, health.agent) if health.path else []
-        health.history = [each.time_to_first_text for each in earlier if each.time_to_first_text is not None]
-        last_reported = next((each.rate_limits for each in reversed(earlier) if each.rate_limits), [])
-        not_yet_reset = [each for each in last_reported if each.resets_at is None or each.resets_at > time.time()]
-        health.rate_limits = health.rate_limits or not_yet_reset
-        if earlier and health.state == "unverified":
-            last, age = earlier[-1], figures.age(earlier[-1].at)
-            when = "just now" if age == "now" else f"{age} ago"
-            health.last_turn_succeeded, health.fix = last.succeeded, None if last.succeeded else health.fix
-            health.reason = f"It starts, and its last turn {'succeeded' if last.succeeded else 'failed'}, {when}."
+    """Add what the agent's stored turns show: its speed, its rate limits and how its last turn went."""
+    earlier = []
+    if health.path:
+        try:
+            earlier = await in_thread(timings, store, health.agent)
+        except StoreError:
+            return
+    health.history = [each.time_to_first_text for each in earlier if each.time_to_first_text is not None]
+    last_reported = next((each.rate_limits for each in reversed(earlier) if each.rate_limits), [])
+    not_yet_reset = [each for each in last_reported if each.resets_at is None or each.resets_at > time.time()]
+    health.rate_limits = health.rate_limits or not_yet_reset
+    if not earlier or health.state != "unverified":
+        return
+
+    last = earlier[-1]
+    age = figures.age(last.at)
+    when = "just now" if age == "now" else f"{age} ago"
+    health.last_turn_succeeded = last.succeeded
+    if last.succeeded:
+        health.fix = None
+        health.reason = f"It starts, and its last turn succeeded, {when}."
+    else:
+        health.reason = f"It starts, and its last turn failed, {when}."
 
 
 def judge_live(health: Health, agent: Agent, result: Result) -> None:
-    """By the result of a trivial prompt with no tools."""
-    health.probe, reason = result, result.reason or ""
+    """Judge an agent's health by the result of a trivial prompt with no tools."""
+    health.probe = result
+    reason = result.reason or ""
     choose = f"choose a model from: agentshell models {agent.name}"
     if result.status == "succeeded" and is_other_model(result.model_requested, result.model_observed):
         health.fail("failing", f"{result.model_requested} was requested, but {result.model_observed} answered.", choose)
     elif result.status == "succeeded":
-        health.state, health.reason, health.fix, health.signed_in = "healthy", None, None, True
+        health.state = "healthy"
+        health.reason = None
+        health.fix = None
+        health.signed_in = True
     elif health.state == "signed_out":
         pass  # The cause is known already.
     elif says_signed_out(reason):

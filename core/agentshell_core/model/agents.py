@@ -1,4 +1,4 @@
-"""What a client may know of an agent."""
+"""Describes what a client may know of an agent."""
 
 from collections.abc import Collection, Iterable, Mapping
 
@@ -22,6 +22,8 @@ DEMO = "demo"
 
 
 class AgentInfo(Struct, frozen=True, kw_only=True):
+    """Says what an agent is, whether it is installed, and what it can do."""
+
     name: str
     label: str
     protocol: str
@@ -47,7 +49,7 @@ def feature_names(agent: AgentInfo) -> list[str]:
 
 
 def capabilities(agents: Iterable[AgentInfo]) -> list[list[str]]:
-    """The table that `agentshell agents` prints and the docs quote: a header, then a row for each agent."""
+    """Return the table that `agentshell agents` prints and the docs quote: a header, then a row for each agent."""
     rows = [["agent", "tested on", "oldest", *map(_title, OPTIONS)]]
     for agent in agents:
         cells = ["yes" if option in agent.options else "no" for option in OPTIONS]
@@ -56,6 +58,9 @@ def capabilities(agents: Iterable[AgentInfo]) -> list[list[str]]:
 
 
 def abilities(by_agent: Mapping[str, Collection[str]]) -> list[list[str]]:
-    """A second such table, of the `ABILITIES`."""
-    rows = ([agent, *("yes" if each in own else "no" for each in ABILITIES)] for agent, own in by_agent.items())
-    return [["agent", *ABILITIES], *rows]
+    """Return the table of the `ABILITIES`: a header, then a row for each agent."""
+    rows = [["agent", *ABILITIES]]
+    for agent, own in by_agent.items():
+        cells = ["yes" if ability in own else "no" for ability in ABILITIES]
+        rows.append([agent, *cells])
+    return rows

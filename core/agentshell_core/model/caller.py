@@ -1,4 +1,4 @@
-"""Whose environment and directory the engine works with.
+"""Says whose environment and directory the engine works with.
 
 In a command's own process they are the process's. A host serves many clients, so there they are those of the client
 that started the task. The core therefore asks this module, and never `os.environ`; ruff holds that.
@@ -16,7 +16,7 @@ KEEP_UMASK = -1  # As `subprocess` spells it.
 
 @dataclass(frozen=True)
 class Caller:
-    """Its variables can hold secrets, so it stays in memory and out of the log."""
+    """Describes a client's process. Its variables can hold secrets, so it stays in memory and out of the log."""
 
     variables: Mapping[str, str] = field(repr=False)
     cwd: str
@@ -29,7 +29,7 @@ _current: ContextVar[Caller | None] = ContextVar("caller", default=None)
 
 @contextmanager
 def acting_for(caller: Caller | None) -> Iterator[None]:
-    """Tasks and threads that are started within this inherit it. None stands for this process itself."""
+    """Act for this caller within the block. Tasks and threads started in it inherit that. None is this process."""
     earlier = _current.set(caller)
     try:
         yield
@@ -52,18 +52,29 @@ def umask() -> int:
 
 
 def expand_user(path: StrPath) -> str:
+    """Replace a leading `~` with the caller's home folder."""
     first, slash, rest = os.fspath(path).partition("/")
-    if first == "~" and (home := variables().get("HOME")):
-        return home.rstrip("/") + slash + rest or "/"
+    if first == "~":
+        home = variables().get("HOME")
+        if home:
+            expanded = home.rstrip("/") + slash + rest
+            return expanded or "/"
     return os.path.expanduser(path)
 
 
-def absolute(path: StrPath) -> str:
+def _base_folder() -> str:
+    """Return what to join relative paths to. For this process itself that is empty, which leaves them as they are."""
     caller = current()
-    return os.path.abspath(os.path.join(caller.cwd if caller else "", expand_user(path)))
+    return caller.cwd if caller else ""
+
+
+def absolute(path: StrPath) -> str:
+    """Return the absolute path that the caller means by this one."""
+    return os.path.abspath(os.path.join(_base_folder(), expand_user(path)))
 
 
 def search_path(environment: Mapping[str, str]) -> str:
-    """The environment's PATH, with entries such as `./bin` made absolute."""
-    caller, folders = current(), environment.get("PATH", os.defpath).split(os.pathsep)
-    return os.pathsep.join(os.path.join(caller.cwd if caller else "", folder) for folder in folders)
+    """Return the environment's PATH, with entries such as `./bin` joined to the caller's directory."""
+    base = _base_folder()
+    folders = environment.get("PATH", os.defpath).split(os.pathsep)
+    return os.pathsep.join(os.path.join(base, folder) for folder in folders)

@@ -1,4 +1,4 @@
-"""A tool call as the rules see it, and what they decide."""
+"""Describes a tool call as the rules see it, and what they decide."""
 
 from collections.abc import Callable
 from typing import Literal, NamedTuple
@@ -12,6 +12,8 @@ NEVER_WRITING = ("read", "web_search", "web_fetch", *HARMLESS, *CONVERSATION)
 
 
 class Call(NamedTuple):
+    """Says what a tool call would do, in terms that are the same for every CLI."""
+
     kind: ToolKind
     name: str = ""  # The CLI's own name for the tool.
     target: str = ""  # A command, URL, query or `server/tool`.
@@ -36,6 +38,8 @@ class CallNews(NamedTuple):
 
 
 class Decision(NamedTuple):
+    """Holds the verdict on a call, and the rule that gave it."""
+
     verdict: Literal["allow", "ask", "deny"]
     rule: str
     suggested: tuple[str, ...] = ()  # Allow rules that would cover the call, and no other.

@@ -1,4 +1,4 @@
-"""What differs between two trees, as data."""
+"""Describes what differs between two trees, as data."""
 
 from typing import Literal
 
@@ -10,7 +10,7 @@ ChangeKind = Literal["nothing", "whitespace", "comments", "tests", "prose", "cod
 
 
 class FileChange(Struct, frozen=True):
-    """One changed file. A binary file has no line counts."""
+    """Describes one changed file. A binary file has no line counts."""
 
     path: str
     status: FileStatus
@@ -21,7 +21,7 @@ class FileChange(Struct, frozen=True):
 
 
 class Changes(Struct, frozen=True):
-    """All the files that differ, with the sums of their lines."""
+    """Lists all the files that differ, with the sums of their lines."""
 
     files: list[str] = []
     added: int = 0
@@ -36,7 +36,7 @@ class Changes(Struct, frozen=True):
 
 
 class Substance(Struct, frozen=True):
-    """What a change amounts to. `size` counts its lines of code, without tests, comments and documentation."""
+    """Says what a change amounts to. `size` counts its lines of code, without tests, comments and documentation."""
 
     kind: ChangeKind
     size: int

@@ -1,10 +1,10 @@
-"""How a command that ran to its end went."""
+"""Describes how a command that ran to its end went."""
 
 from msgspec import Struct
 
 
 class Completed(Struct, frozen=True):
-    """`exit_code` is None if it timed out or could not start; `error` then says which."""
+    """Holds a command's outcome. `exit_code` is None if it timed out or could not start; `error` then says which."""
 
     exit_code: int | None
     stdout: str = ""

@@ -1,4 +1,4 @@
-"""The settings of config.toml."""
+"""Declares the settings of config.toml."""
 
 from collections.abc import Iterable
 from typing import Annotated, Literal
@@ -11,6 +11,8 @@ Notify = Literal["bell", "desktop", "off"]
 
 
 class Profile(Struct, frozen=True, forbid_unknown_fields=True):
+    """Holds one entry of `[agents]`, which adjusts a built-in agent or defines another."""
+
     protocol: str | None = None
     command: list[str] = []
     args: list[str] = []
@@ -53,5 +55,8 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     in_sandbox: SandboxSettings = field(default_factory=SandboxSettings)
 
     def expand(self, specs: Iterable[str]) -> list[str]:
-        """Agent specs with line-ups written out."""
-        return [each for spec in specs for each in self.lineups.get(spec.strip().lower(), [spec])]
+        """Return the agent specs with each line-up replaced by its members."""
+        expanded = []
+        for spec in specs:
+            expanded += self.lineups.get(spec.strip().lower(), [spec])
+        return expanded

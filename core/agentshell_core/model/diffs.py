@@ -1,4 +1,4 @@
-"""A diff to read and to pick from: its files as they travel, and their lines and hunks once they are parsed."""
+"""Describes a diff to read and to pick from: its files as they travel, and their lines and hunks once parsed."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,10 @@ _RANGES = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@ ?(.*)")
 
 
 class FileDiff(Struct, frozen=True, kw_only=True):
-    """`body` is git's unified diff from its first `@@`. A side with no file has no blob and no mode."""
+    """Holds the changes to one file.
+
+    `body` is git's unified diff from its first `@@`. A side with no file has no blob and no mode.
+    """
 
     path: str
     status: FileStatus
@@ -30,18 +33,18 @@ class FileDiff(Struct, frozen=True, kw_only=True):
 
     @property
     def identity(self) -> tuple[str | None, ...]:
-        """The same for two candidates that did the same to this file."""
+        """Return a key that is the same for two candidates that did the same to this file."""
         return self.path, self.old_path, self.old_blob, self.new_blob, self.new_mode
 
     @property
     def has_hunks_to_pick(self) -> bool:
-        """Else it is taken whole or not at all."""
+        """Say whether single hunks can be picked. Otherwise the file is taken whole or not at all."""
         is_a_file = (self.new_mode or "").startswith("100")
         return bool(self.body) and is_a_file and self.status in ("modified", "renamed")
 
 
 class Hunk(Struct, frozen=True, order=True):
-    """One run of changed lines: old[old_start:old_end] becomes new[new_start:new_end], counting from 0."""
+    """A hunk is one run of changed lines: old[old_start:old_end] becomes new[new_start:new_end], counting from 0."""
 
     old_start: int
     old_end: int
@@ -50,7 +53,7 @@ class Hunk(Struct, frozen=True, order=True):
 
 
 class Part(Struct, frozen=True):
-    """Some hunks of a file in a candidate's snapshot `tree`, or with None all that the candidate did to that file."""
+    """Names some hunks of a file in a candidate's snapshot `tree`, or with None all that it did to that file."""
 
     candidate: str
     tree: str
@@ -59,7 +62,7 @@ class Part(Struct, frozen=True):
 
 
 class Line(NamedTuple):
-    """Numbers count from 1. An added line has no old number, and a removed one no new number."""
+    """Holds one line of a diff. Numbers count from 1. An added line has no old number, a removed one no new one."""
 
     old: int | None
     new: int | None
@@ -68,18 +71,20 @@ class Line(NamedTuple):
 
 
 class Change(NamedTuple):
+    """Holds a hunk with the lines that it removes and adds."""
+
     hunk: Hunk
     removed: list[Line]
     added: list[Line]
 
     @property
     def identity(self) -> tuple[object, ...]:
-        """The same for two candidates that made this change to the same file."""
+        """Return a key that is the same for two candidates that made this change to the same file."""
         return self.hunk.old_start, self.hunk.old_end, *((line.text, line.lacks_newline) for line in self.added)
 
 
 class Gap(NamedTuple):
-    """Unchanged lines that the diff leaves out. `length` is None for the rest of the file."""
+    """Stands for unchanged lines that the diff leaves out. `length` is None for the rest of the file."""
 
     first_old: int
     first_new: int
@@ -88,37 +93,67 @@ class Gap(NamedTuple):
 
 
 def parse(body: str) -> Iterator[Line | Change | Gap]:
-    """In the file's order. A `Line` is unchanged context."""
-    old = new = 0  # How many lines of each side lie behind us.
+    """Yield the pieces of a file's diff in the file's order. A `Line` on its own is unchanged context."""
+    # These count how many lines of each side lie behind us.
+    old = 0
+    new = 0
     removed: list[Line] = []
     added: list[Line] = []
     texts = body.split("\n")
     for text, following in pairwise(texts):
-        sign, lacks_newline = text[:1], following.startswith("\\")
+        sign = text[:1]
+        lacks_newline = following.startswith("\\")
         if sign == "-":
-            removed.append(Line(old := old + 1, None, text[1:], lacks_newline))
-        elif sign == "+":
-            added.append(Line(None, new := new + 1, text[1:], lacks_newline))
-        elif sign != "\\":
-            if removed or added:
-                yield Change(Hunk(old - len(removed), old, new - len(added), new), removed, added)
-                removed, added = [], []
-            if sign == "@" and (ranges := _RANGES.match(text)):
-                next_old, next_new = _lines_before(ranges[1], ranges[2]), _lines_before(ranges[3], ranges[4])
-                if next_new > new:
-                    yield Gap(old + 1, new + 1, next_new - new, ranges[5])
-                old, new = next_old, next_new
-            else:
-                yield Line(old := old + 1, new := new + 1, text[1:], lacks_newline)
+            old += 1
+            removed.append(Line(old, None, text[1:], lacks_newline))
+            continue
+        if sign == "+":
+            new += 1
+            added.append(Line(None, new, text[1:], lacks_newline))
+            continue
+        if sign == "\\":  # This is git's note that the line before has no newline.
+            continue
+
+        if removed or added:
+            yield _change_ending_at(old, new, removed, added)
+            removed = []
+            added = []
+        ranges = _RANGES.match(text) if sign == "@" else None
+        if ranges:
+            next_old = _lines_before(ranges[1], ranges[2])
+            next_new = _lines_before(ranges[3], ranges[4])
+            if next_new > new:
+                yield Gap(old + 1, new + 1, next_new - new, heading=ranges[5])
+            old = next_old
+            new = next_new
+        else:
+            old += 1
+            new += 1
+            yield Line(old, new, text[1:], lacks_newline)
+
     if removed or added:
-        yield Change(Hunk(old - len(removed), old, new - len(added), new), removed, added)
-    elif body and not texts[-2].startswith("\\") and all(text[:1] in ("", " ") for text in texts[-4:-1]):
-        yield Gap(old + 1, new + 1, None)  # git gives three lines of context, unless the file ends sooner.
+        yield _change_ending_at(old, new, removed, added)
+    elif body and _file_may_go_on(texts):
+        yield Gap(old + 1, new + 1, None)
+
+
+def _change_ending_at(old: int, new: int, removed: list[Line], added: list[Line]) -> Change:
+    hunk = Hunk(old - len(removed), old, new - len(added), new)
+    return Change(hunk, removed, added)
+
+
+def _file_may_go_on(texts: list[str]) -> bool:
+    """Say whether a diff ends in three lines of context, which git gives unless the file ends sooner."""
+    if texts[-2].startswith("\\"):
+        return False
+    return all(text[:1] in ("", " ") for text in texts[-4:-1])
 
 
 def _lines_before(start: str, count: str | None) -> int:
-    """An empty range names the line before it."""
-    return int(start) if count == "0" else int(start) - 1
+    """Return how many lines precede a range of a hunk's header."""
+    if count == "0":  # An empty range names the line before it.
+        return int(start)
+    return int(start) - 1
 
 
 def changes_in(file: FileDiff) -> list[Change]:

@@ -7,11 +7,11 @@ from .text import some, well_formed
 
 
 class AgentShellError(Exception):
-    """Something the user can put right. The message says what and, where known, how."""
+    """Reports something that the user can put right. The message says what and, where known, how."""
 
 
 class UsageError(AgentShellError, ValueError):
-    """A bad option, rule, id or file."""
+    """Reports a bad option, rule, id or file."""
 
 
 class ProjectGone(UsageError):
@@ -22,7 +22,7 @@ class ProjectGone(UsageError):
 
 
 class AgentExecutionError(AgentShellError):
-    """A run that did not succeed. `result` holds whatever had arrived."""
+    """Reports a run that did not succeed. `result` holds whatever had arrived."""
 
     def __init__(self, result: Result) -> None:
         self.result = result
@@ -34,21 +34,28 @@ _REPAIR = "Set it aside with: agentshell doctor --repair"
 
 
 class StoreError(AgentShellError):
+    """Reports that the store cannot be used. If it is damaged, the message says how to repair it."""
+
     def __init__(self, message: str, *, is_damage: bool = False) -> None:
-        super().__init__(f"{message} {_REPAIR}" if is_damage else message)
+        if is_damage:
+            message = f"{message} {_REPAIR}"
+        super().__init__(message)
         self.is_damage = is_damage
 
 
 class DamagedItem(StoreError):
-    """One record cannot be read. The rest of the store can."""
+    """Reports that one record cannot be read. The rest of the store can."""
 
     def __init__(self, item: str) -> None:
         super().__init__(f"The stored record of {item} is damaged.", is_damage=True)
 
 
 class Conflict(AgentShellError):
+    """Reports that nothing was changed, because the user's own files conflict with the change."""
+
     def __init__(self, files: list[str], advice: str = "", session: str | None = None) -> None:
-        self.advice, self.session = advice, session
+        self.advice = advice
+        self.session = session
         self.files = [well_formed(path) for path in dict.fromkeys(files)]
         super().__init__(
             f"Nothing was changed, because your tree conflicts in: {some(self.files, 20)}. {advice}".strip()
@@ -56,12 +63,13 @@ class Conflict(AgentShellError):
 
 
 def unknown(what: str, given: str, valid: Iterable[str]) -> UsageError:
-    """The error for a misspelt name, with the nearest valid one."""
+    """Return the error for a misspelt name, with the nearest valid one."""
     from difflib import get_close_matches
 
     names = list(valid)
     message = f"Unknown {what} {given!r}."
-    if nearest := get_close_matches(given.lower(), names, n=1, cutoff=0.4):
+    nearest = get_close_matches(given.lower(), names, n=1, cutoff=0.4)
+    if nearest:
         message += f" Did you mean {nearest[0]!r}?"
     if 0 < len(names) <= 16:
         message += f" Choose from: {', '.join(names)}."

@@ -1,4 +1,4 @@
-"""Everything that can happen in a session, the same for every agent. Unknown figures are None."""
+"""Declares everything that can happen in a session, the same for every agent. Unknown figures are None."""
 
 from typing import Any, Literal
 
@@ -7,7 +7,7 @@ from msgspec import Struct
 from .images import ImageNote
 from .result import Result, ToolKind, ToolStatus
 
-NEARLY_FULL = 0.8  # Of the context.
+NEARLY_FULL = 0.8  # The context counts as nearly full from this share on.
 
 
 class _Event(Struct, frozen=True, tag=str.lower):
@@ -33,7 +33,7 @@ class Steered(_Event, frozen=True):
 
 
 class Rewound(_Event, frozen=True):
-    """Between turns: some were taken back, or brought back. Turns count from 1."""
+    """Says that turns were taken back, or brought back. It comes between turns, which count from 1."""
 
     undone: list[int]
     restored: list[int] = []
@@ -61,7 +61,7 @@ class Todo(Struct, frozen=True):
 
 
 class Tool(_Event, frozen=True):
-    """An upsert by id. None leaves a field as it was, and `more_output` is added to the output."""
+    """Adds a tool call, or updates the one with this id. None leaves a field as it was, and `more_output` appends."""
 
     id: str
     kind: ToolKind
@@ -91,7 +91,7 @@ class Asked(_Event, frozen=True):
 
 
 class Answered(_Event, frozen=True):
-    """`text` is the answer to a question, or what to do instead after a refusal.
+    """Settles a request. `text` is the answer to a question, or what to do instead after a refusal.
 
     A `withdrawn` request was not answered: the agent stopped waiting for it. `rules` were granted with the answer, for
     the `scope`.
@@ -113,7 +113,7 @@ class RateLimit(Struct, frozen=True):
 
 
 class Usage(_Event, frozen=True):
-    """The turn's totals so far. Input includes cached tokens, output includes reasoning."""
+    """Gives the turn's totals so far. Input includes cached tokens, and output includes reasoning."""
 
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -126,11 +126,13 @@ class Usage(_Event, frozen=True):
 
     @property
     def context_share(self) -> float | None:
-        return self.context_used / self.context_size if self.context_used and self.context_size else None
+        if self.context_used and self.context_size:
+            return self.context_used / self.context_size
+        return None
 
 
 class Notice(_Event, frozen=True):
-    """A word from agentshell or the CLI. After a `retry`, the model says its last text again."""
+    """Carries a word from agentshell or the CLI. After a `retry`, the model says its last text again."""
 
     text: str
     level: Literal["info", "warning", "retry"] = "warning"

@@ -1,4 +1,4 @@
-"""What goes back to an agent: comments on its diff, and a check that has failed."""
+"""Writes the prompts that go back to an agent: comments on its diff, and a check that has failed."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -14,7 +14,10 @@ _MAX_OUTPUT = 6000
 
 
 class Comment(Struct, frozen=True, kw_only=True):
-    """On the lines `first` to `last` of one side of a candidate's diff. A reviewer's may lack a file or a line."""
+    """Holds a comment on the lines `first` to `last` of one side of a candidate's diff.
+
+    A reviewer's comment may lack a file or a line.
+    """
 
     id: str
     candidate: str
@@ -30,10 +33,14 @@ class Comment(Struct, frozen=True, kw_only=True):
 
     @property
     def lines(self) -> str:
+        """Return its lines in words, such as `removed lines 3-5`."""
         if self.first is None:
             return ""
-        numbers = f"line {self.first}" if self.last in (None, self.first) else f"lines {self.first}-{self.last}"
-        return numbers if self.side == "new" else f"removed {numbers}"
+        is_one_line = self.last in (None, self.first)
+        numbers = f"line {self.first}" if is_one_line else f"lines {self.first}-{self.last}"
+        if self.side == "new":
+            return numbers
+        return f"removed {numbers}"
 
     @property
     def place(self) -> str:
@@ -41,27 +48,61 @@ class Comment(Struct, frozen=True, kw_only=True):
 
 
 def comments_prompt(comments: Sequence[Comment], *, on_own_work: bool) -> str:
+    """Return the prompt that asks an agent to deal with comments, in the order of their files and lines."""
     if on_own_work:
         parts = ["I have reviewed your changes. Deal with each of these comments."]
     else:
         parts = ["These comments are on another agent's solution to your task. Deal with those that fit yours too."]
-    for number, comment in enumerate(sorted(comments, key=lambda each: (each.path or "", each.first or 0)), 1):
-        severity = f", {comment.severity}" if comment.severity else ""
-        parts.append(f"{number}. {comment.place}" + (f" (from a reviewer{severity})" if comment.reviewer else ""))
-        parts += [fenced(comment.quote)] if comment.quote else []
+    in_order = sorted(comments, key=lambda comment: (comment.path or "", comment.first or 0))
+    for number, comment in enumerate(in_order, 1):
+        parts.append(f"{number}. {_heading(comment)}")
+        if comment.quote:
+            parts.append(fenced(comment.quote))
         parts.append(comment.text)
     return "\n\n".join(parts)
 
 
+def _heading(comment: Comment) -> str:
+    if not comment.reviewer:
+        return comment.place
+    if comment.severity:
+        return f"{comment.place} (from a reviewer, {comment.severity})"
+    return f"{comment.place} (from a reviewer)"
+
+
 def failure_prompt(command: str, check: Check) -> str:
+    """Return the prompt that tells an agent how the check failed on its work."""
     how = "did not finish" if check.exit_code is None else f"exited with {check.exit_code}"
     parts = [f"The check failed on your work. This command {how}:", fenced(command, "sh")]
-    if check.tests and (failing := list(dict.fromkeys(check.tests.broke + check.tests.failing))):
-        broke = set(check.tests.broke)
-        names = [f"- {name}{' (passed before your change)' * (name in broke)}" for name in failing[:_MAX_TESTS]]
-        names += [f"- and {len(failing) - _MAX_TESTS} more"] * (len(failing) > _MAX_TESTS)
-        parts += [f"It has {plural(len(failing), 'failing test')}:", "\n".join(names)]
-    if output := uncoloured(check.output).strip():
-        parts += ["The end of its output:" if len(output) > _MAX_OUTPUT else "Its output:"]
-        parts += [fenced(output[-_MAX_OUTPUT:])]
-    return "\n\n".join([*parts, "Fix the cause. Do not skip, remove or weaken tests."])
+    parts += _paragraphs_on_tests(check)
+    parts += _paragraphs_on_output(check)
+    parts.append("Fix the cause. Do not skip, remove or weaken tests.")
+    return "\n\n".join(parts)
+
+
+def _paragraphs_on_tests(check: Check) -> list[str]:
+    """List the failing tests, starting with those that the agent broke."""
+    if not check.tests:
+        return []
+    failing = list(dict.fromkeys(check.tests.broke + check.tests.failing))
+    if not failing:
+        return []
+    broke = set(check.tests.broke)
+    lines = []
+    for name in failing[:_MAX_TESTS]:
+        if name in broke:
+            lines.append(f"- {name} (passed before your change)")
+        else:
+            lines.append(f"- {name}")
+    if len(failing) > _MAX_TESTS:
+        lines.append(f"- and {len(failing) - _MAX_TESTS} more")
+    return [f"It has {plural(len(failing), 'failing test')}:", "\n".join(lines)]
+
+
+def _paragraphs_on_output(check: Check) -> list[str]:
+    output = uncoloured(check.output).strip()
+    if not output:
+        return []
+    if len(output) > _MAX_OUTPUT:
+        return ["The end of its output:", fenced(output[-_MAX_OUTPUT:])]
+    return ["Its output:", fenced(output)]

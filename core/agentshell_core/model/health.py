@@ -1,4 +1,4 @@
-"""What probes have found out about an agent, the machine and the store."""
+"""Describes what probes have found out about an agent, the machine and the store."""
 
 from typing import Literal
 
@@ -13,7 +13,10 @@ State = Literal["healthy", "unverified", "missing", "unusable", "signed_out", "f
 
 
 class Health(Struct, kw_only=True):
-    """`history` is the seconds to first text of earlier probes and runs, oldest first."""
+    """Holds what is known of whether an agent works.
+
+    `history` is the seconds to first text of earlier probes and runs, oldest first.
+    """
 
     agent: str
     state: State = "unverified"
@@ -37,17 +40,21 @@ class Health(Struct, kw_only=True):
 
     @property
     def exception(self) -> AgentShellError | None:
+        """Return the error that says why the agent does not work, or None if nothing is known to be wrong."""
         if self.state in ("healthy", "unverified"):
             return None
-        failed = self.probe is not None and self.probe.status != "succeeded"
-        return AgentExecutionError(self.probe) if self.probe and failed else AgentShellError(self.reason)
+        if self.probe and self.probe.status != "succeeded":
+            return AgentExecutionError(self.probe)
+        return AgentShellError(self.reason)
 
     def fail(self, state: State, reason: str, fix: str) -> None:
-        self.state, self.reason, self.fix = state, one_line(reason, 500), fix
+        self.state = state
+        self.reason = one_line(reason, 500)
+        self.fix = fix
 
 
 class Environment(Struct, frozen=True):
-    """A tool that is not installed has the version None."""
+    """Describes the machine as an agent would find it. A tool that is not installed has the version None."""
 
     os: str
     shell: str
@@ -72,7 +79,7 @@ class Environment(Struct, frozen=True):
 
 
 class DiskUse(Struct, frozen=True, kw_only=True):
-    """What agentshell holds on disk. Unless it `is_complete`, there was no time to count it all."""
+    """Counts what agentshell holds on disk. Unless it `is_complete`, there was no time to count it all."""
 
     worktrees: int
     worktrees_bytes: int
@@ -83,6 +90,8 @@ class DiskUse(Struct, frozen=True, kw_only=True):
 
 
 class StoreHealth(Struct, frozen=True):
+    """Lists what is damaged in the store, and says how to repair it or where it has been set aside."""
+
     path: str
     damaged: list[str]
     fix: str | None = None

@@ -1,4 +1,4 @@
-"""The images that go with a prompt."""
+"""Describes the images that go with a prompt."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ MEDIA_TYPES = (*_SIGNATURES.values(), "image/webp")
 
 
 class ImageNote(Struct, frozen=True):
-    """What a transcript holds of an image. `file` is its name in the store's folder of images."""
+    """Stands for an image in a transcript. `file` is its name in the store's folder of images."""
 
     name: str
     file: str
@@ -35,19 +35,22 @@ class Image(Struct, frozen=True):
 
     @property
     def note(self) -> ImageNote:
+        """Return what a transcript holds of this image. Its file is named after its content."""
         import hashlib
 
         extension = self.media_type.removeprefix("image/") if self.media_type in MEDIA_TYPES else "image"
-        return ImageNote(self.name, f"{hashlib.sha256(self.data).hexdigest()[:24]}.{extension}", len(self.data))
+        digest = hashlib.sha256(self.data).hexdigest()[:24]
+        return ImageNote(self.name, f"{digest}.{extension}", len(self.data))
 
 
 class ImageLimits(NamedTuple):
-    """What a vendor takes. The default is the strictest one's, for a CLI that serves any vendor."""
+    """Says which images a vendor takes. The default is the strictest one's, for a CLI that serves any vendor."""
 
     max_bytes: int = 3_750_000  # 5 MB in base64.
     media_types: tuple[str, ...] = MEDIA_TYPES
 
     def objection(self, image: Image) -> str | None:
+        """Return why an image is not taken, in words that follow the agent's name, or None if it is taken."""
         if image.media_type not in self.media_types:
             return f"takes no {image.media_type}, which {image.name} is"
         if len(image.data) > self.max_bytes:
@@ -56,7 +59,7 @@ class ImageLimits(NamedTuple):
 
 
 def image_of(path: str, data: bytes) -> Image:
-    """Its type is read from its bytes, whatever its name says."""
+    """Return the image in a file's bytes. Its type is read from those, whatever its name says."""
     name = well_formed(path.rpartition("/")[2])
     if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
         return Image(name, "image/webp", data)

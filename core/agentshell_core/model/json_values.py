@@ -1,4 +1,4 @@
-"""Reading JSON whose shape we do not control. A missing or mistyped value reads as empty."""
+"""Reads JSON whose shape we do not control. A missing or mistyped value reads as empty."""
 
 import json
 import math
@@ -10,7 +10,7 @@ Json = dict[str, Any]
 
 
 def parse(source: str | bytes) -> Json:
-    """The object in a piece of JSON text, or an empty one."""
+    """Return the object in a piece of JSON text, or an empty one."""
     try:
         return obj(json.loads(source))
     except (ValueError, RecursionError):
@@ -18,6 +18,7 @@ def parse(source: str | bytes) -> Json:
 
 
 def dig(value: object, *path: str) -> Any:
+    """Return the value at a path of keys through nested objects, or None."""
     for key in path:
         if not isinstance(value, dict):
             return None
@@ -31,7 +32,12 @@ def string(value: object, *path: str) -> str:
 
 
 def first_string(value: object, *keys: str) -> str:
-    return next((found for key in keys if (found := string(value, key))), "")
+    """Return the string under the first of these keys that has one which is not empty."""
+    for key in keys:
+        found = string(value, key)
+        if found:
+            return found
+    return ""
 
 
 def obj(value: object, *path: str) -> Json:
@@ -40,29 +46,41 @@ def obj(value: object, *path: str) -> Json:
 
 
 def objs(value: object, *path: str) -> list[Json]:
+    """Return the objects in the list at a path."""
     found = dig(value, *path)
-    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+    if not isinstance(found, list):
+        return []
+    return [item for item in found if isinstance(item, dict)]
 
 
 def strings(value: object, *path: str) -> list[str]:
-    """A list of strings, or a lone string as a list of one."""
+    """Return the strings in the list at a path. A lone string counts as a list of one."""
     found = dig(value, *path)
-    return [well_formed(item) for item in (found if isinstance(found, list) else [found]) if isinstance(item, str)]
+    if not isinstance(found, list):
+        found = [found]
+    return [well_formed(item) for item in found if isinstance(item, str)]
 
 
 def amount(value: object, *path: str) -> float | None:
+    """Return the number at a path, or None if it is missing, negative or too large to be exact."""
     found = dig(value, *path)
-    return float(found) if type(found) in (int, float) and 0 <= found < 2**53 else None
+    if type(found) in (int, float) and 0 <= found < 2**53:
+        return float(found)
+    return None
 
 
 def count(value: object, *keys: str) -> int | None:
-    """The sum of those keys that hold a number, or None if none does."""
-    known = [int(found) for key in keys if (found := amount(value, key)) is not None]
+    """Return the sum of those keys that hold a number, or None if none does."""
+    known = []
+    for key in keys:
+        found = amount(value, key)
+        if found is not None:
+            known.append(int(found))
     return sum(known) if known else None
 
 
 def seconds_at(timestamp: str) -> float | None:
-    """An ISO 8601 time, in seconds since the epoch."""
+    """Return an ISO 8601 time in seconds since the epoch, or None if it cannot be read."""
     from datetime import datetime
 
     try:
@@ -72,12 +90,16 @@ def seconds_at(timestamp: str) -> float | None:
 
 
 def content_text(content: object) -> str:
-    """The text of message content, which is a string or a list of parts."""
-    return string(content) or "\n".join(text for part in objs(content) if (text := string(part, "text")))
+    """Return the text of message content, which is a string or a list of parts."""
+    whole = string(content)
+    if whole:
+        return whole
+    texts = [string(part, "text") for part in objs(content)]
+    return "\n".join(filter(None, texts))
 
 
 def plain(value: object, depth: int = 64) -> Any:
-    """A copy that any encoder takes: well-formed strings, finite numbers and bounded depth."""
+    """Return a copy that any encoder takes: it has well-formed strings, finite numbers and a bounded depth."""
     if isinstance(value, str):
         return well_formed(value)
     if isinstance(value, dict | list) and depth == 0:
@@ -86,4 +108,6 @@ def plain(value: object, depth: int = 64) -> Any:
         return {well_formed(key): plain(item, depth - 1) for key, item in value.items()}
     if isinstance(value, list):
         return [plain(item, depth - 1) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value

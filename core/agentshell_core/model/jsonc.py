@@ -1,4 +1,4 @@
-"""JSON with comments and trailing commas, as OpenCode's config may be."""
+"""Reads and edits JSON with comments and trailing commas, as OpenCode's config may be."""
 
 import json
 import re
@@ -11,6 +11,7 @@ _TOKEN = re.compile(rf"{_STRING}|[{{}}\[\],:]")
 
 
 def _blank(pattern: re.Pattern[str], text: str) -> str:
+    """Replace a pattern's matches outside strings with spaces, so that all else keeps its position."""
     return pattern.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), text)
 
 
@@ -19,42 +20,57 @@ def loads(text: str) -> Any:
 
 
 def with_member(text: str, table: str, name: str, value: object) -> str:
-    """The text with one member put first in a top-level object, which is added if need be."""
-    text, depth, previous = text if text.strip() else "{}\n", 0, ["", ""]
-    document, member = loads(text), f"{json.dumps(name)}: {json.dumps(value)}"
+    """Return the text with one member put first in the top-level object `table`, which is added if need be."""
+    if not text.strip():
+        text = "{}\n"
+    document = loads(text)
+    member = f"{json.dumps(name)}: {json.dumps(value)}"
+    depth = 0
+    last_two_marks = ["", ""]
     for token in _TOKEN.finditer(_blank(_COMMENT, text)):
-        depth += (token[0] in "{[") - (token[0] in "}]")
-        before, after = text[: token.end()], text[token.end() :]
-        if token[0] == "{" and table not in document:
+        mark = token[0]
+        if mark in "{[":
+            depth += 1
+        elif mark in "}]":
+            depth -= 1
+        before = text[: token.end()]
+        after = text[token.end() :]
+        if mark == "{" and table not in document:
             comma = "," if document else ""
             return f'{before}\n  "{table}": {{\n    {member}\n  }}{comma}{after}'
-        if token[0] == "{" and depth == 2 and previous == [f'"{table}"', ":"]:
+        if mark == "{" and depth == 2 and last_two_marks == [f'"{table}"', ":"]:
             comma = "," if document[table] else ""
             return f"{before}\n    {member}{comma}{after}"
-        previous = [previous[1], token[0]]
+        last_two_marks = [last_two_marks[1], mark]
     raise ValueError(f"found no place for {table}")
 
 
 def without(text: str, table: str, name: str) -> str:
-    """The text with one member of a top-level object cut out, and every other byte as it was."""
-    keys: list[str | None] = []
-    start = comma = None
+    """Return the text with one member of the top-level object `table` cut out, and every other byte as it was."""
+    keys: list[str | None] = []  # This holds the current key of each object or array that is open.
+    member_start = None
+    comma_before = None
     previous = None
     for token in _TOKEN.finditer(_blank(_COMMENT, text)):
-        mark, inside = token[0], len(keys) == 2 and keys[0] == table
-        if inside and start is not None and mark == ",":
-            return text[:start] + text[token.end() :].lstrip()
-        if inside and start is not None and mark == "}":
-            head = text[:start] if comma is None else text[:comma] + text[comma + 1 : start]
-            return head + text[token.start() :]
+        mark = token[0]
+        is_in_table = len(keys) == 2 and keys[0] == table
+        if is_in_table and member_start is not None:
+            head = text[:member_start]
+            if mark == ",":
+                return head + text[token.end() :].lstrip()
+            if mark == "}":
+                if comma_before is not None:  # The member was the last, so the comma before it goes too.
+                    head = text[:comma_before] + text[comma_before + 1 : member_start]
+                return head + text[token.start() :]
         if mark in "{[":
             keys.append(None)
         elif mark in "}]":
             keys.pop()
         elif mark == ":" and previous:
             keys[-1] = json.loads(previous[0])
-            start = previous.start() if keys == [table, name] else start
-        elif mark == "," and inside:
-            comma = token.start()
+            if keys == [table, name]:
+                member_start = previous.start()
+        elif mark == "," and is_in_table:
+            comma_before = token.start()
         previous = token
     return text

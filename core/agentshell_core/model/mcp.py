@@ -1,4 +1,4 @@
-"""An MCP server, as any CLI may have it."""
+"""Describes an MCP server, as any CLI may have it."""
 
 import re
 from urllib.parse import urlsplit
@@ -13,7 +13,7 @@ _SECRET_OPTION = re.compile("-.*(key|token|secret|password)", re.IGNORECASE)
 
 
 class MCPServerSpec(Struct, frozen=True):
-    """A stdio server has a `command`, and an HTTP server a `url`."""
+    """Says how to reach an MCP server. A stdio server has a `command`, and an HTTP server a `url`."""
 
     name: str
     command: str | None = None
@@ -23,23 +23,32 @@ class MCPServerSpec(Struct, frozen=True):
     headers: dict[str, str] = {}
 
     def masked(self) -> "MCPServerSpec":
+        """Return a copy that is safe to show, with every value that may be a secret masked."""
         mask = Masker()
-        with_previous = zip(["", *self.args], self.args, strict=False)
+        args = []
+        previous = ""
+        for arg in self.args:
+            if _SECRET_OPTION.fullmatch(previous):
+                args.append(MASK)
+            else:
+                args.append(mask(arg))
+            previous = arg
         return replace(
             self,
-            args=[MASK if _SECRET_OPTION.fullmatch(previous) else mask(arg) for previous, arg in with_previous],
+            args=args,
             env=dict.fromkeys(self.env, MASK),
             url=self.url and re.sub(r"=[^&]*", f"={MASK}", mask(self.url)),
             headers=dict.fromkeys(self.headers, MASK),
         )
 
     def summary(self) -> str:
-        """One line, with values masked."""
+        """Return the server on one line, with values masked."""
         shown = self.masked()
         pairs = [f"{key}={value}" for key, value in (shown.env | shown.headers).items()]
         return " ".join([shown.url or shown.command or "", *shown.args, *pairs])
 
     def check(self) -> None:
+        """Raise a `UsageError` unless this describes a server that can be added."""
         if not re.fullmatch(r"[A-Za-z0-9_][\w-]*", self.name, re.ASCII):
             raise UsageError(f"{self.name!r} is no name for a server: use letters, digits, dashes and underscores.")
         if bool(self.command) == bool(self.url):

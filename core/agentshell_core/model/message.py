@@ -1,4 +1,4 @@
-"""What the user sends to an agent."""
+"""Describes what the user sends to an agent."""
 
 import re
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ _COMMAND = re.compile(r"/([\w:.-]+)(?:\s+(.*))?", re.DOTALL)
 
 
 class Message(Struct, frozen=True):
-    """`files` are the absolute paths from which its images and attachments were read."""
+    """Holds a prompt. `files` are the absolute paths from which its images and attachments were read."""
 
     text: str
     images: tuple[Image, ...] = ()
@@ -25,24 +25,29 @@ class Message(Struct, frozen=True):
 
 
 class AgentCommand(Struct, frozen=True):
-    """One of a CLI's own commands or skills. Its name has no slash."""
+    """Names one of a CLI's own commands or skills. Its name has no slash."""
 
     name: str
     description: str = ""
 
 
 def as_command(text: str) -> tuple[str, str] | None:
-    """The name and the arguments, if the text has the form `/name arguments`. A path such as `/usr/bin` has not."""
+    """Return the name and the arguments if the text has the form `/name arguments`. A path like `/usr/bin` has not."""
     match = _COMMAND.fullmatch(text)
-    return (match[1], match[2] or "") if match else None
+    if not match:
+        return None
+    return match[1], match[2] or ""
 
 
 def order_to_carry_out(plan: str, goal: str = "") -> str:
-    """`goal` is the first prompt, for an agent that has not seen it."""
+    """Return the prompt that approves a plan. `goal` is the first prompt, for an agent that has not seen it."""
     task = f"The task:\n\n{goal}\n\n" if goal else ""
     return f"{task}Carry out this plan, which I have approved:\n\n{plan}"
 
 
 def with_attachments(text: str, attachments: Iterable[tuple[str, str]]) -> str:
-    """Each is a label and its text."""
-    return "\n\n".join([text, *(f"Attached ({label}):\n{fenced(body.rstrip())}" for label, body in attachments)])
+    """Return the text followed by its attachments, each of which is a label and a body."""
+    parts = [text]
+    for label, body in attachments:
+        parts.append(f"Attached ({label}):\n{fenced(body.rstrip())}")
+    return "\n\n".join(parts)

@@ -1,4 +1,4 @@
-"""How messages spell an option: as a flag for the commands, and as an argument for the library."""
+"""Spells an option for a message: as a flag for the commands, and as an argument for the library."""
 
 import shlex
 from collections.abc import Iterator
@@ -33,7 +33,9 @@ def flag(name: str) -> str:
 def option(name: str, value: str = "") -> str:
     """Return an option as the caller would write it, such as `--best-effort` or `best_effort=True`."""
     if _current.get() == "flags":
-        return f"{flag(name)} {shlex.quote(value)}" if value else flag(name)
+        if value:
+            return f"{flag(name)} {shlex.quote(value)}"
+        return flag(name)
     row = OPTION_TABLE.get(name)
     keyword = row.keyword if row and row.keyword else name
     if row and row.parser.python_type == "bool":
@@ -47,4 +49,7 @@ def switched_on(name: str) -> str:
 
 
 def switched_off(argument: str) -> str:
-    return f"--no-{flag(argument).removeprefix('--')}" if _current.get() == "flags" else f"{argument}=False"
+    """Return a switch that is off as the caller would write it: with `--no-` before it, or `=False` after it."""
+    if _current.get() == "flags":
+        return f"--no-{flag(argument).removeprefix('--')}"
+    return f"{argument}=False"

@@ -1,4 +1,4 @@
-"""What is known about a session without reading its transcript."""
+"""Describes what is known about a session without reading its transcript."""
 
 import os
 from typing import Any, Literal
@@ -13,7 +13,10 @@ RecordStatus = Status | Literal["running", "interrupted", "damaged"]
 
 
 class SessionRecord(Struct, kw_only=True):
-    """`status` is the last turn's, or `running`, `interrupted` or `damaged`. None is unknown."""
+    """Holds a session as a list shows it.
+
+    `status` is the last turn's, or `running`, `interrupted` or `damaged`. None is unknown.
+    """
 
     id: str
     agent: str
@@ -37,7 +40,7 @@ class SessionRecord(Struct, kw_only=True):
 
 
 def summary(record: SessionRecord) -> dict[str, Any]:
-    """A session as `sessions list --json` gives it."""
+    """Return a session as `sessions list --json` gives it."""
     names = ("id", "agent", "session_id", "title", "cwd", "status", "model", "turns", "cost", "comparison", "worktree")
     more = {"updated": figures.timestamp(record.updated), "origin": record.origin, "outside": bool(record.source)}
     return {name: getattr(record, name) for name in names} | more
@@ -48,7 +51,10 @@ def new_id() -> str:
 
 
 def outside_id(protocol: str, session_id: str) -> str:
-    """The same in every process, so that two cannot adopt one session under two locks."""
+    """Return our id for a CLI's own session.
+
+    It is the same in every process, so that two cannot adopt one session under two locks.
+    """
     import hashlib
 
     return hashlib.sha256(f"{protocol}:{session_id}".encode()).hexdigest()[:12]

@@ -1,4 +1,4 @@
-"""What a turn came to. These fields are the `data` of `agentshell run --json`."""
+"""Describes what a turn came to. These fields are the `data` of `agentshell run --json`."""
 
 from typing import Any, Literal
 
@@ -29,7 +29,7 @@ Verified = Literal["held", "broken", "untested"]
 
 
 class Enforcement(Struct, frozen=True):
-    """How far one agent holds to one restriction. `fix` is a further deny rule that closes the hole.
+    """Says how far one agent holds to one restriction. `fix` is a further deny rule that closes the hole.
 
     `verified` is what `policy verify` has found on the installed CLI, if it has tried this row.
     """
@@ -63,6 +63,8 @@ class TurnTrees(Struct, frozen=True):
 
 
 class Result(Struct, frozen=True, kw_only=True):
+    """Holds how a turn ended, what the agent said and did in it, and what it cost."""
+
     id: str
     agent: str
     session_id: str | None = None
@@ -94,11 +96,15 @@ class Result(Struct, frozen=True, kw_only=True):
 
     @property
     def refused(self) -> list[ToolSummary]:
-        """By a rule, and not by the user."""
+        """Return the calls that a rule denied. Those that the user denied are not among them."""
         return [tool for tool in self.tools if tool.status == "denied" and tool.rule]
 
 
 def refusal_in_words(refused: list[ToolSummary], would_allow: list[str]) -> str:
-    what = some([f"{tool.kind} {one_line(tool.title, 60)}" for tool in refused], 3)
-    remedy = f" To allow that, give {' and '.join(would_allow[:3])}." if would_allow else ""
-    return f"{plural(len(refused), 'call')} {'was' if len(refused) == 1 else 'were'} refused: {what}.{remedy}"
+    """Tell the user which calls were refused, and which options would allow them."""
+    calls = some([f"{tool.kind} {one_line(tool.title, 60)}" for tool in refused], 3)
+    verb = "was" if len(refused) == 1 else "were"
+    words = f"{plural(len(refused), 'call')} {verb} refused: {calls}."
+    if would_allow:
+        words += f" To allow that, give {' and '.join(would_allow[:3])}."
+    return words

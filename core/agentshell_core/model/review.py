@@ -1,4 +1,4 @@
-"""The prompt that asks an agent to review a diff, and reading its findings."""
+"""Writes the prompt that asks an agent to review a diff, and reads the agent's findings."""
 
 import re
 from typing import Literal
@@ -19,6 +19,8 @@ _SYNONYMS |= dict.fromkeys(("minor", "nit", "info"), "low")
 
 
 class Finding(Struct, frozen=True):
+    """Holds one problem that a reviewer reports."""
+
     file: str | None
     line: int | None
     severity: Severity | None
@@ -31,39 +33,63 @@ def review_prompt(diff: str, focus: str = "") -> str:
     if len(diff) > MAX_DIFF:
         raise UsageError(f"The diff has {len(diff):,} characters, and a review takes {MAX_DIFF:,} at most.")
     example = '{"findings": [{"file": "path", "line": 12, "severity": "high", "message": "what is wrong, and why"}]}'
-    return (
+    prompt = (
         "Review this diff for bugs, risks and missing tests. Read the project as you need, and change nothing.\n\n"
         f"{fenced(diff, 'diff')}\n\n"
         f"End with one JSON block in this form. Severity is one of {', '.join(SEVERITIES)}, and line is in the new "
         f"file. If you find nothing, give an empty list.\n\n{fenced(example, 'json')}"
-        + (f"\n\nFocus on: {focus}" if focus.strip() else "")
     )
+    if focus.strip():
+        prompt += f"\n\nFocus on: {focus}"
+    return prompt
 
 
 def _listed(response: str) -> list[object] | None:
+    """Return the list of findings in the last code block that has one, or else between the outermost braces."""
     blocks = re.findall(r"^ *```+ *(?:json)?\s*\n(.*?)^ *```", response, re.DOTALL | re.MULTILINE | re.IGNORECASE)
-    for text in [*reversed(blocks), response[response.find("{") : response.rfind("}") + 1]]:
-        if isinstance(listed := parse(text).get("findings"), list):
+    between_braces = response[response.find("{") : response.rfind("}") + 1]
+    for text in [*reversed(blocks), between_braces]:
+        listed = parse(text).get("findings")
+        if isinstance(listed, list):
             return listed
     return None
 
 
+def _severity_of(item: object) -> Severity | None:
+    word = string(item, "severity").strip().lower()
+    word = _SYNONYMS.get(word, word)
+    for severity in SEVERITIES:
+        if severity == word:
+            return severity
+    return None
+
+
+def _line_of(item: object) -> int | None:
+    """Return a finding's line number, which an agent may write as a string or as a number."""
+    text = string(item, "line")
+    if text.isdecimal() and len(text) < 10:
+        return int(text)
+    return count(item, "line")
+
+
+def _finding_of(item: object) -> Finding:
+    return Finding(
+        file=first_string(item, "file", "path") or None,
+        line=_line_of(item),
+        severity=_severity_of(item),
+        message=first_string(item, "message", "description", "summary", "title", "body") or string(item),
+    )
+
+
 def read_findings(result: Result) -> tuple[Result, list[Finding] | None]:
-    """None, and a result that is no success, unless the review gave a list that can be read whole."""
+    """Return a review's result and its findings, the most severe first.
+
+    Unless the review gave a list that can be read whole, the findings are None and the result is no success.
+    """
     if result.status != "succeeded":
         return result, None
-    listed, findings = _listed(result.response), []
-    for item in listed or []:
-        severity = string(item, "severity").strip().lower()
-        severity, line = _SYNONYMS.get(severity, severity), string(item, "line")
-        findings.append(
-            Finding(
-                first_string(item, "file", "path") or None,
-                int(line) if line.isdecimal() and len(line) < 10 else count(item, "line"),
-                next((each for each in SEVERITIES if each == severity), None),
-                first_string(item, "message", "description", "summary", "title", "body") or string(item),
-            )
-        )
+    listed = _listed(result.response)
+    findings = [_finding_of(item) for item in listed or []]
     if listed is None or not all(each.message or each.file for each in findings):
         return replace(result, status="unparsed", reason="The review ended without a list of findings."), None
     return result, sorted(findings, key=lambda each: SEVERITIES.index(each.severity or "low"))

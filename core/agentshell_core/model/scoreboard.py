@@ -1,4 +1,4 @@
-"""The scoreboard's columns, the same on the screen, in the terminal and in the report."""
+"""Gives the scoreboard's columns, which are the same on the screen, in the terminal and in the report."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -10,14 +10,19 @@ from .text import plural, some
 
 
 class Column(NamedTuple):
+    """Says how one figure is taken from a candidate, and how it is written."""
+
     title: str
     value: Callable[[Candidate], float | None]
     show: Callable[[float | None], str]
 
     def best(self, candidates: Sequence[Candidate]) -> float | None:
         """Return the lowest known figure among the contenders, if there are two to compare."""
-        known = [value for each in contenders(candidates) if (value := self.value(each)) is not None]
-        return min(known) if len(set(known)) > 1 else None
+        values = [self.value(each) for each in contenders(candidates)]
+        known = [value for value in values if value is not None]
+        if len(set(known)) > 1:
+            return min(known)
+        return None
 
 
 def contenders(candidates: Sequence[Candidate]) -> list[Candidate]:
@@ -34,12 +39,18 @@ def _tokens(candidate: Candidate) -> int | None:
     return result.input_tokens + result.output_tokens
 
 
+def _tool_calls(candidate: Candidate) -> int | None:
+    if candidate.result.duration is None:
+        return None
+    return len(candidate.result.tools)
+
+
 _COLUMNS = (
     Column("First text", lambda each: each.result.time_to_first_text, figures.seconds),
     Column("Time", lambda each: each.result.duration, figures.seconds),
     Column("Tokens", _tokens, figures.tokens),
     Column("Cost", lambda each: each.result.cost, figures.dollars),
-    Column("Tools", lambda each: None if each.result.duration is None else len(each.result.tools), figures.tokens),
+    Column("Tools", _tool_calls, figures.tokens),
 )
 _ROUNDS = Column("Rounds", lambda each: None if each.is_selection else each.rounds, figures.tokens)
 
@@ -54,15 +65,25 @@ def header(comparison: Comparison) -> list[str]:
     return ["#", "Agent", "Status", "Check", "Files", "Lines", *(column.title for column in columns(comparison))]
 
 
-def row(comparison: Comparison, candidate: Candidate) -> list[str]:
+def _size_cells(candidate: Candidate) -> list[str]:
+    """Return the cells under Files and Lines."""
     changes = candidate.changes
+    if not changes:
+        return [figures.UNKNOWN, figures.UNKNOWN]
+    files = str(len(changes.files))
+    if changes.test_files:
+        files += " (with tests)"
+    return [files, f"+{changes.added} -{changes.removed}"]
+
+
+def row(comparison: Comparison, candidate: Candidate) -> list[str]:
+    """Return a candidate's cells, in the order of `header`."""
     return [
         str(comparison.places().get(candidate.result.id) or figures.UNKNOWN),
         candidate.label,
         candidate.result.status.replace("_", " "),
         candidate.check.verdict if candidate.check else figures.UNKNOWN,
-        f"{len(changes.files)}{' (with tests)' if changes.test_files else ''}" if changes else figures.UNKNOWN,
-        f"+{changes.added} -{changes.removed}" if changes else figures.UNKNOWN,
+        *_size_cells(candidate),
         *(column.show(column.value(candidate)) for column in columns(comparison)),
     ]
 
@@ -70,7 +91,9 @@ def row(comparison: Comparison, candidate: Candidate) -> list[str]:
 def kinship(comparison: Comparison, candidate: Candidate, name: Callable[[Candidate], str]) -> list[str]:
     """Return sentences on what a candidate has in common with others."""
     sources = [name(comparison.candidates[each]) for each in candidate.sources if each in comparison.candidates]
-    said = [f"It is made of parts of {some(sources)}."] if sources else []
+    said = []
+    if sources:
+        said.append(f"It is made of parts of {some(sources)}.")
     twins = comparison.identical_to(candidate)
     if twins:
         said.append(f"Its changes are identical to those of {some(list(map(name, twins)))}.")
@@ -113,7 +136,9 @@ def _test_remarks(candidate: Candidate) -> list[str]:
 def remarks(comparison: Comparison, candidate: Candidate) -> list[str]:
     """Return sentences on all that a candidate's row has no room for."""
     check = candidate.check
-    said = [candidate.result.reason] if candidate.result.reason else []
+    said = []
+    if candidate.result.reason:
+        said.append(candidate.result.reason)
     said += kinship(comparison, candidate, lambda each: each.label)
     said += _test_remarks(candidate)
     if candidate.substance and candidate.substance.kind in ("whitespace", "comments"):

@@ -1,4 +1,4 @@
-"""The state of a task and of a session, as their owners publish it."""
+"""Describes the state of a task and of a session, as their owners publish it."""
 
 from typing import Literal
 
@@ -33,7 +33,7 @@ Headless = Literal["run", "compare"]
 
 
 class TaskState(Struct, frozen=True, kw_only=True):
-    """One goal, with the rules and the place for the sessions that work on it."""
+    """Describes one goal, with the rules and the place for the sessions that work on it."""
 
     id: str
     cwd: str
@@ -50,7 +50,7 @@ class TaskState(Struct, frozen=True, kw_only=True):
 
 
 class SessionState(Struct, frozen=True, kw_only=True):
-    """Everything about a session but its transcript."""
+    """Holds everything about a session but its transcript."""
 
     id: str
     task: str

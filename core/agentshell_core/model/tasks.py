@@ -1,4 +1,4 @@
-"""Tasks as a list shows them: enough to choose one, without any transcript."""
+"""Describes tasks as a list shows them: enough to choose one, without any transcript."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -21,7 +21,10 @@ AT_WORK: tuple[Activity, ...] = ("waiting", "running", "queued")
 
 
 class WaitingRequest(Struct, frozen=True):
-    """`detail` is what would be done, such as the command. A long one is cut, and then ends in an ellipsis."""
+    """Describes an agent's request that waits for the user's answer.
+
+    `detail` is what would be done, such as the command. A long one is cut, and then ends in an ellipsis.
+    """
 
     id: str
     kind: str
@@ -31,12 +34,13 @@ class WaitingRequest(Struct, frozen=True):
 
     @property
     def in_words(self) -> str:
-        """On one line, where a line break still shows: in a command it starts another."""
-        return " ⏎ ".join(": ".join(filter(None, [self.title, self.detail])).splitlines())
+        """Return the request on one line. A line break still shows, because in a command it starts another."""
+        text = ": ".join(filter(None, [self.title, self.detail]))
+        return " ⏎ ".join(text.splitlines())
 
 
 class SessionSummary(Struct, frozen=True, kw_only=True):
-    """`status` is that of its last finished turn, and `asked` its oldest request."""
+    """Sums up a session. `status` is that of its last finished turn, and `asked` is its oldest request."""
 
     id: str
     agent: str
@@ -47,7 +51,7 @@ class SessionSummary(Struct, frozen=True, kw_only=True):
 
 
 class BestCandidate(Struct, frozen=True):
-    """The most promising candidate so far. `verdict` is its check's, or else how its turn ended."""
+    """Names the most promising candidate so far. `verdict` is its check's, or else how its turn ended."""
 
     id: str
     agent: str
@@ -58,7 +62,7 @@ class BestCandidate(Struct, frozen=True):
 
 
 class TaskSummary(Struct, frozen=True, kw_only=True):
-    """`updated` is when its state last changed."""
+    """Sums up a task. `updated` is when its state last changed."""
 
     id: str
     title: str
@@ -77,29 +81,41 @@ class TaskSummary(Struct, frozen=True, kw_only=True):
 
     @property
     def known_cost(self) -> float | None:
-        """Of the agents that report one."""
+        """Return the summed cost of the agents that report one."""
         known = [session.cost for session in self.sessions if session.cost is not None]
         return sum(known) if known else None
 
     @property
     def cost(self) -> float | None:
-        """None unless every agent reports one."""
-        return None if any(session.cost is None for session in self.sessions) else self.known_cost
+        """Return the whole cost, or None unless every agent reports one."""
+        if any(session.cost is None for session in self.sessions):
+            return None
+        return self.known_cost
 
     @property
     def oldest_asker(self) -> SessionSummary | None:
+        """Return the session that has waited longest for the user's answer, if any waits."""
         askers = [(session.asked.since, number) for number, session in enumerate(self.sessions) if session.asked]
-        return self.sessions[min(askers)[1]] if askers else None
+        if not askers:
+            return None
+        _, oldest = min(askers)
+        return self.sessions[oldest]
 
     @property
     def urgency(self) -> tuple[int, float]:
-        """To sort by: those that need the user first, the longest wait before the others, and then the newest."""
+        """Return a sort key: tasks that need the user come first, by the longest wait, and then the newest."""
+        rank = _MOST_URGENT_FIRST.index(self.state)
         asker = self.oldest_asker
-        return _MOST_URGENT_FIRST.index(self.state), asker.asked.since if asker and asker.asked else -self.created
+        if asker and asker.asked:
+            return rank, asker.asked.since
+        return rank, -self.created
 
 
 def most_urgent(states: Iterable[Activity]) -> Activity:
-    """A task that is still at work is not interrupted, whatever happened to one of its sessions earlier."""
+    """Return the activity of a task whose sessions have these.
+
+    A task that is still at work is not interrupted, whatever happened to one of its sessions earlier.
+    """
     present = set(states)
     if present.intersection(AT_WORK):
         present.discard("interrupted")
@@ -107,14 +123,14 @@ def most_urgent(states: Iterable[Activity]) -> Activity:
 
 
 class Target(Struct, frozen=True):
-    """What an id names: a task, or one session of it."""
+    """Says what an id names: a task, or one session of it."""
 
     task: str
     session: str | None = None
 
 
 class Outcome(Struct, frozen=True, kw_only=True):
-    """What `wait` prints. For `run` that is `last_turn`, and for `compare` the `comparison`."""
+    """Holds what `wait` prints. For `run` that is `last_turn`, and for `compare` the `comparison`."""
 
     form: Headless
     state: Activity

@@ -1,4 +1,4 @@
-"""Making other people's text safe to store and to show."""
+"""Makes other people's text safe to store and to show."""
 
 import re
 from collections.abc import Sequence
@@ -18,32 +18,39 @@ def well_formed(text: str) -> str:
 
 
 def _picture(match: re.Match[str]) -> str:
+    """Return the visible character that stands for a control character."""
     code = ord(match[0])
     if code in (0x2028, 0x2029):
         return " "
-    return chr(0x2400 + code) if code < 0x20 else "\ufffd"
+    if code < 0x20:
+        return chr(0x2400 + code)  # Unicode's Control Pictures start here, in the order of the controls.
+    return "\ufffd"
 
 
 def inert(text: str) -> str:
-    """Text that cannot drive a terminal: controls other than tab and newline become visible symbols."""
+    """Return text that cannot drive a terminal: controls other than tab and newline become visible symbols."""
     return _CONTROL.sub(_picture, text.replace("\r\n", "\n"))
 
 
 def uncoloured(text: str) -> str:
-    """A program's output without its colour codes, which would only be noise once made inert."""
+    """Return a program's output without its colour codes, which would only be noise once made inert."""
     return _COLOUR.sub("", text)
 
 
 def one_line(text: str, limit: int = 120) -> str:
-    """An inert, single-line summary."""
+    """Return the start of a text as one inert line of at most `limit` characters."""
     line = inert(" ".join(text[: limit * 8].split()))
-    return line if len(line) <= limit else line[: limit - 1] + "…"
+    if len(line) <= limit:
+        return line
+    return line[: limit - 1] + "…"
 
 
 def fenced(text: str, language: str = "") -> str:
-    """A Markdown code block that nothing inside can close."""
-    fence = "`" * max(3, max(map(len, re.findall("`+", text)), default=0) + 1)
-    return f"{fence}{language}\n{text.removesuffix(chr(10))}\n{fence}"
+    """Return the text as a Markdown code block that nothing inside can close."""
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest_run + 1)
+    body = text.removesuffix("\n")
+    return f"{fence}{language}\n{body}\n{fence}"
 
 
 def plural(count: int, noun: str) -> str:
@@ -51,12 +58,16 @@ def plural(count: int, noun: str) -> str:
 
 
 def some(names: Sequence[str], limit: int = 6) -> str:
-    """The first few, and how many more there are."""
-    left_out = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return well_formed(", ".join(names[:limit]) + left_out)
+    """List the first few names, and say how many more there are."""
+    listed = ", ".join(names[:limit])
+    if len(names) > limit:
+        listed += f" and {len(names) - limit} more"
+    return well_formed(listed)
 
 
 def tilde(path: str) -> str:
-    """A path with the home folder written as `~`."""
+    """Return a path with the home folder written as `~`."""
     home = caller.expand_user("~")
-    return "~" + path.removeprefix(home) if path == home or path.startswith(f"{home}/") else path
+    if path == home or path.startswith(f"{home}/"):
+        return "~" + path.removeprefix(home)
+    return path

@@ -1,4 +1,7 @@
-"""The one fold of events that panes, stored sessions and exports all use."""
+"""Folds a session's events into blocks. Panes, stored sessions and exports all use this one fold.
+
+`Transcript.apply` runs for every event that an agent sends, so it avoids needless calls and allocations.
+"""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
@@ -30,12 +33,12 @@ _PAGE = 4096
 
 @lru_cache(maxsize=512)
 def _shared(page: str) -> str:
-    """The engine and a client in its process fold the same text, and this lets them keep one copy of it."""
+    """Return one copy of equal pages, since the engine and a client in its process fold the same text."""
     return page
 
 
 class Rope:
-    """Text that grows at its end. Appending and slicing cost the same at any length."""
+    """A rope is text that grows at its end. Appending and slicing cost the same at any length."""
 
     __slots__ = ("_pages", "_size", "_starts", "_tail")
 
@@ -51,18 +54,25 @@ class Rope:
         self._size += len(text)
         if len(self._tail) >= _PAGE:
             self._starts.append(self._size - len(self._tail))
-            self._pages.append(_shared(self._tail) if len(self._tail) < 2 * _PAGE else self._tail)
+            if len(self._tail) < 2 * _PAGE:
+                self._pages.append(_shared(self._tail))
+            else:
+                self._pages.append(self._tail)
             self._tail = ""
 
     def slice(self, start: int, end: int) -> str:
+        """Return the characters from `start` up to `end`, reading only the pages that hold them."""
         parts = []
         index = max(0, bisect_right(self._starts, start) - 1)
-        while index < len(self._pages) and (at := self._starts[index]) < end:
-            parts.append(self._pages[index][max(0, start - at) : end - at])
+        while index < len(self._pages):
+            page_start = self._starts[index]
+            if page_start >= end:
+                break
+            parts.append(self._pages[index][max(0, start - page_start) : end - page_start])
             index += 1
-        at = self._size - len(self._tail)
-        if end > at:
-            parts.append(self._tail[max(0, start - at) : end - at])
+        tail_start = self._size - len(self._tail)
+        if end > tail_start:
+            parts.append(self._tail[max(0, start - tail_start) : end - tail_start])
         return "".join(parts)
 
     def __len__(self) -> int:
@@ -80,7 +90,7 @@ class Rope:
 
 @dataclass
 class Speech:
-    """An answer, or thinking. `retried` marks one that a dropped connection cut short."""
+    """Holds an answer, or thinking. `retried` marks one that a dropped connection cut short."""
 
     thinking: bool
     text: Rope = field(default_factory=Rope)
@@ -89,6 +99,8 @@ class Speech:
 
 @dataclass
 class ToolCall:
+    """Holds the latest state of one tool call. If it started a subagent, `children` are that one's calls."""
+
     id: str
     kind: ToolKind = "other"
     name: str = ""
@@ -109,12 +121,14 @@ class ToolCall:
             yield from child.as_events(self.id)
 
     def family(self) -> list["ToolCall"]:
-        """This call, then its subagent's calls."""
+        """Return this call, followed by its subagent's calls."""
         return [self, *(member for child in self.children for member in child.family())]
 
 
 @dataclass
 class Exchange:
+    """Pairs an agent's request to the user with the answer, once there is one."""
+
     asked: Asked
     answered: Answered | None = None
 
@@ -125,13 +139,16 @@ _AFTERWORDS = ("todo", "output")
 
 
 def _said_in(blocks: list[Block]) -> str:
-    """An attempt that was retried counts only if nothing came after it."""
-    said = [block for block in blocks if isinstance(block, Speech) and not block.thinking]
-    return "\n\n".join(str(speech.text) for speech in said if not speech.retried or speech is said[-1])
+    """Return the answers in these blocks. An attempt that was retried counts only if nothing came after it."""
+    answers = [block for block in blocks if isinstance(block, Speech) and not block.thinking]
+    counted = [answer for answer in answers if not answer.retried or answer is answers[-1]]
+    return "\n\n".join(str(answer.text) for answer in counted)
 
 
 @dataclass
 class Transcript:
+    """Holds all that has happened in a session, as blocks in their order. Turns are counted from 1."""
+
     blocks: list[Block] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     results: list[Result] = field(default_factory=list)
@@ -151,6 +168,7 @@ class Transcript:
         return transcript
 
     def apply(self, event: Event) -> None:
+        """Fold one more event into the transcript."""
         match event:
             case Text():
                 self._speech(thinking=False).text.append(event.text)
@@ -162,7 +180,10 @@ class Transcript:
                 self.usage = event
             case Prompt():
                 self._settle()
-                self.turns, self.usage, self._tools, self.open = self.turns + 1, Usage(), {}, True
+                self.turns += 1
+                self.usage = Usage()
+                self._tools = {}
+                self.open = True
                 self._turn_starts.append(len(self.blocks))
                 self.standing.append(self.turns)
                 self.blocks.append(event)
@@ -170,17 +191,21 @@ class Transcript:
                 self.blocks.append(event)
             case Rewound():
                 self._settle()
-                self.standing, self.todos = sorted({*self.standing, *event.restored} - {*event.undone}), []
+                self.standing = sorted({*self.standing, *event.restored} - {*event.undone})
+                self.todos = []
                 self.blocks.append(event)
             case Asked():
                 self.waiting[event.id] = Exchange(event)
                 self.blocks.append(self.waiting[event.id])
             case Answered():
-                if exchange := self.waiting.pop(event.id, None):
+                exchange = self.waiting.pop(event.id, None)
+                if exchange:
                     exchange.answered = event
             case Notice():
-                if event.level == "retry" and self.blocks and isinstance(last := self.blocks[-1], Speech):
-                    last.retried = True
+                if event.level == "retry" and self.blocks:
+                    last = self.blocks[-1]
+                    if isinstance(last, Speech):
+                        last.retried = True
                 self.blocks.append(event)
             case Finished():
                 self._settle()
@@ -188,23 +213,29 @@ class Transcript:
                 self.blocks.append(Finished(self.results[-1]))
 
     def as_events(self) -> Iterator[Event]:
-        """The fewest events that fold into this transcript."""
+        """Yield the fewest events that fold into this transcript."""
         for block in self.blocks:
             match block:
+                case Speech() if block.thinking:
+                    yield Thinking(str(block.text))
                 case Speech():
-                    yield Thinking(str(block.text)) if block.thinking else Text(str(block.text))
+                    yield Text(str(block.text))
                 case ToolCall():
                     yield from block.as_events()
                 case Exchange():
-                    yield from (block.asked, block.answered) if block.answered else (block.asked,)
+                    yield block.asked
+                    if block.answered:
+                        yield block.answered
                 case _:
                     yield block
         yield self.usage
 
     def turn(self, number: int) -> list[Block]:
-        """Its blocks, from its prompt on."""
-        end = self._turn_starts[number] if number < self.turns else None
-        return self.blocks[self._turn_starts[number - 1] : end]
+        """Return the blocks of a turn, from its prompt on."""
+        start = self._turn_starts[number - 1]
+        if number < self.turns:
+            return self.blocks[start : self._turn_starts[number]]
+        return self.blocks[start:]
 
     def prompt_of(self, number: int) -> Prompt:
         prompt = self.blocks[self._turn_starts[number - 1]]
@@ -212,8 +243,11 @@ class Transcript:
         return prompt
 
     def result_of(self, number: int) -> Result | None:
-        """None for a turn that was killed, or was taken in the CLI's own interface."""
-        return next((block.result for block in self.turn(number) if isinstance(block, Finished)), None)
+        """Return a turn's result, or None if the turn was killed or was taken in the CLI's own interface."""
+        for block in self.turn(number):
+            if isinstance(block, Finished):
+                return block.result
+        return None
 
     def undo_to_take_back(self) -> Rewound | None:
         """Return the latest undo that has not been taken back, also if turns were taken since."""
@@ -226,62 +260,91 @@ class Transcript:
         return undos[-1] if undos else None
 
     def _last_standing_turn(self) -> list[Block]:
-        return self.turn(self.standing[-1]) if self.standing else [] if self.turns else self.blocks
+        """Return the blocks of the last turn that is not undone, or all blocks if there has been no prompt."""
+        if self.standing:
+            return self.turn(self.standing[-1])
+        if self.turns:
+            return []
+        return self.blocks
 
     def response(self) -> str:
-        """The text of the last turn that stands."""
+        """Return the text of the last turn that is not undone."""
         return _said_in(self._last_standing_turn())
 
     def final_text(self) -> str:
-        """The part of it after the last call. Ticking off a to-do list after the answer is no call."""
+        """Return the part of the response after the last call. Ticking off a to-do list after the answer is no call."""
         blocks = self._last_standing_turn()
-        calls = [at for at, each in enumerate(blocks) if isinstance(each, ToolCall) and each.kind not in _AFTERWORDS]
-        return _said_in(blocks[calls[-1] :] if calls else blocks)
+        last_call = 0
+        for index, block in enumerate(blocks):
+            if isinstance(block, ToolCall) and block.kind not in _AFTERWORDS:
+                last_call = index
+        return _said_in(blocks[last_call:])
 
     def plan(self) -> str | None:
-        """The last plan, if no work has been done since."""
-        result = self.result_of(self.standing[-1]) if self.standing else None
-        is_plan = result and result.is_plan and result.status == "succeeded"
-        return self.final_text() or self.response() if is_plan else None
+        """Return the last plan, if no work has been done since."""
+        if not self.standing:
+            return None
+        result = self.result_of(self.standing[-1])
+        if result and result.is_plan and result.status == "succeeded":
+            return self.final_text() or self.response()
+        return None
 
     def tools(self) -> list[ToolCall]:
-        """The last turn's calls, those of subagents included."""
+        """Return the last turn's calls, those of subagents included."""
         return list(self._tools.values())
 
     def total(self, figure: str) -> Any:
-        """A figure of `Result` summed over the turns that report it, or None if none does."""
-        known = [value for result in self.results if (value := getattr(result, figure)) is not None]
+        """Return a figure of `Result` summed over the turns that report it, or None if none does."""
+        known = []
+        for result in self.results:
+            value = getattr(result, figure)
+            if value is not None:
+                known.append(value)
         return sum(known) if known else None
 
     def _speech(self, thinking: bool) -> Speech:
-        last = self.blocks[-1] if self.blocks else None
-        if not (isinstance(last, Speech) and last.thinking is thinking):
-            last = Speech(thinking)
-            self.blocks.append(last)
-        return last
+        """Return the block to which more text belongs: the last one if it is of this kind, or else a new one."""
+        if self.blocks:
+            last = self.blocks[-1]
+            if isinstance(last, Speech) and last.thinking is thinking:
+                return last
+        speech = Speech(thinking)
+        self.blocks.append(speech)
+        return speech
 
     def _upsert(self, event: Tool) -> None:
+        """Update the call that an event is about, adding the call first if it is new."""
         call = self._tools.get(event.id)
         if call is None:
             parent = self._tools.get(event.parent or "")
-            call = self._tools[event.id] = ToolCall(event.id)
+            call = ToolCall(event.id)
+            self._tools[event.id] = call
             if parent and parent.depth < _MAX_DEPTH:
                 call.depth = parent.depth + 1
                 parent.children.append(call)
             else:
                 self.blocks.append(call)
-        call.kind, call.name, call.title, call.status = event.kind, event.name, event.title, event.status
-        for name in ("input", "diff", "todos", "rule"):
-            if (value := getattr(event, name)) is not None:
-                setattr(call, name, value)
-        if event.todos is not None and not call.depth:
-            self.todos = event.todos
+        call.kind = event.kind
+        call.name = event.name
+        call.title = event.title
+        call.status = event.status
+        if event.input is not None:
+            call.input = event.input
+        if event.diff is not None:
+            call.diff = event.diff
+        if event.rule is not None:
+            call.rule = event.rule
+        if event.todos is not None:
+            call.todos = event.todos
+            if not call.depth:
+                self.todos = event.todos
         if event.output is not None:
             call.output = Rope(event.output)
         if event.more_output:
             call.output.append(event.more_output)
 
     def _settle(self) -> None:
+        """End the open turn: drop its unanswered requests, and mark its running calls as failed."""
         self.open = False
         self.waiting.clear()
         for call in self._tools.values():

@@ -1,4 +1,4 @@
-"""What taking turns back comes to."""
+"""Describes what taking turns back comes to."""
 
 from msgspec import Struct
 
@@ -9,7 +9,10 @@ NEVER_UNDONE = "Ignored files, commits and effects outside the workspace are not
 
 
 class Undoing(Struct, frozen=True, kw_only=True):
-    """Turns count from 1. `prompt` is that of the first turn that is taken back, to edit and send again."""
+    """Says what an undo has done, or would do.
+
+    Turns count from 1. `prompt` is that of the first turn that is taken back, to edit and send again.
+    """
 
     session: str
     undone: list[int] = []
@@ -37,13 +40,26 @@ class Undoing(Struct, frozen=True, kw_only=True):
 
 
 def turn_numbers(numbers: list[int]) -> str:
-    return f"turn{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+    """Name some turns, as in `turn 2` or `turns 2, 3`."""
+    listed = ", ".join(map(str, numbers))
+    if len(numbers) > 1:
+        return f"turns {listed}"
+    return f"turn {listed}"
 
 
 def no_record_in_words(unrecorded: list[int]) -> str:
     return f"There is no record of the files of {turn_numbers(unrecorded)} in this session's folder."
 
 
+def _turns_in_words(event: Rewound) -> str:
+    if event.undone:
+        return f"Took {turn_numbers(event.undone)} back"
+    return f"Brought {turn_numbers(event.restored)} back"
+
+
 def rewound_in_words(event: Rewound) -> str:
-    what = f"Took {turn_numbers(event.undone)} back" if event.undone else f"Brought {turn_numbers(event.restored)} back"
-    return f"{what}, with the changes to {some(event.files)}." if event.files else f"{what}. No file changed."
+    """Say in a sentence which turns and files an undo or a redo has changed."""
+    turns = _turns_in_words(event)
+    if event.files:
+        return f"{turns}, with the changes to {some(event.files)}."
+    return f"{turns}. No file changed."

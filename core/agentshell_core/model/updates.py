@@ -1,4 +1,4 @@
-"""The engine's events. Each gets the next number, and folding them in order gives the engine's whole state.
+"""Declares the engine's events. Each gets the next number, and folding them in order gives the engine's whole state.
 
 They are called updates to tell them from the events of a transcript, which `SessionEvent` carries.
 """
@@ -16,13 +16,13 @@ class _Update(Struct, frozen=True, tag=True):
 
 
 class TaskChanged(_Update, frozen=True):
-    """The first one opens the task."""
+    """Gives a task's new state. The first one opens the task."""
 
     state: TaskState
 
 
 class ComparisonChanged(_Update, frozen=True):
-    """The task's candidates, with their check results."""
+    """Gives the task's candidates, with their check results."""
 
     task: str
     comparison: Comparison
@@ -47,8 +47,9 @@ class SessionEvent(_Update, frozen=True):
 
 
 class SessionIdle(_Update, frozen=True):
-    """It has become idle. `unsent` were written for an answer that did not come, and go back to the user.
+    """Says that a session has become idle.
 
+    `unsent` are prompts that were written for an answer that did not come, and go back to the user.
     `lost_prompt` failed because the CLI no longer has the session, and can be sent again from the transcript.
     """
 
@@ -62,13 +63,13 @@ class SessionClosed(_Update, frozen=True):
 
 
 class StateReplaced(_Update, frozen=True):
-    """For a listener that asks for updates which the engine no longer holds: these lead to the same state."""
+    """Rebuilds the whole state, for a listener that asks for updates which the engine no longer holds."""
 
     updates: "list[Update]"
 
 
 class TasksListed(_Update, frozen=True):
-    """From a host, about all its tasks. With `is_whole`, `changed` are all that there are."""
+    """Tells of changes among all of a host's tasks. With `is_whole`, `changed` are all that there are."""
 
     changed: list[TaskSummary]
     removed: list[str] = []
@@ -76,7 +77,7 @@ class TasksListed(_Update, frozen=True):
 
 
 class LinkChanged(_Update, frozen=True):
-    """From the client's own link to a host. `problem` says why it is down, and is None while it is up."""
+    """Tells of the client's own link to a host. `problem` says why it is down, and is None while it is up."""
 
     problem: str | None
 
@@ -97,6 +98,8 @@ Update = (
 
 
 class Numbered(Struct, frozen=True):
+    """Pairs an update with its place in the order of all updates."""
+
     number: int
     update: Update
     task: str = ""  # The one that it is about. Only the engine's own log fills this in.

@@ -1,4 +1,4 @@
-"""The fold of the engine's updates. The engine and every client keep one, and so reach the same state."""
+"""Folds the engine's updates into views. The engine and every client keep one, and so reach the same state."""
 
 from collections.abc import Iterator, Sequence
 
@@ -30,6 +30,8 @@ from .updates import (
 
 
 class SessionView:
+    """Holds one open session: its state and its transcript."""
+
     def __init__(self, state: SessionState, history: list[Event]) -> None:
         self.state = state
         self._history = history
@@ -37,9 +39,10 @@ class SessionView:
 
     @property
     def transcript(self) -> Transcript:
-        """A long history is folded only when somebody needs it."""
+        """Return the transcript. A long history is folded only when somebody needs it."""
         if self._transcript is None:
-            self._transcript, self._history = Transcript.of(self._history), []
+            self._transcript = Transcript.of(self._history)
+            self._history = []
         return self._transcript
 
     @property
@@ -67,10 +70,11 @@ class SessionView:
         return self.state.phase != "idle"
 
     def total(self, figure: str) -> float | None:
-        """A figure of `Usage`, over the finished turns and the running one."""
+        """Return a figure of `Usage` summed over the finished turns and the running one, or None if it is unknown."""
         transcript = self.transcript
-        is_running = transcript.open and self.is_busy
-        parts = [transcript.total(figure), getattr(transcript.usage, figure) if is_running else None]
+        parts = [transcript.total(figure)]
+        if transcript.open and self.is_busy:
+            parts.append(getattr(transcript.usage, figure))
         known = [part for part in parts if part is not None]
         return sum(known) if known else None
 
@@ -81,6 +85,8 @@ class SessionView:
 
 
 class TaskView:
+    """Holds one open task: its state, its sessions and the comparison of their work."""
+
     def __init__(self, state: TaskState, all_sessions: dict[str, SessionView]) -> None:
         self.state = state
         self.comparison = Comparison(id="", created=0, cwd=state.cwd)
@@ -106,7 +112,7 @@ class TaskView:
         return self.is_busy or self.state.is_checking
 
     def as_updates(self) -> Iterator[Update]:
-        """The shortest way to this task from nothing."""
+        """Yield the fewest updates that build this task from nothing."""
         for session in self._all_sessions.values():
             if session.state.task == self.id:
                 yield SessionOpened(session.state, list(session.transcript.as_events()))
@@ -116,7 +122,7 @@ class TaskView:
         return [session for session in self.sessions if session.request.policy.may_edit]
 
     def will_isolate(self, session: SessionView) -> bool:
-        """Its next prompt gives this session a worktree."""
+        """Say whether this session's next prompt gives it a worktree."""
         if session.state.is_placed or self.state.isolation == "off":
             return False
         if self.state.isolation == "always":  # Outside git, that is an error for a script and no worktree in the UI.
@@ -129,7 +135,7 @@ class TaskView:
         return session.state.role != "reviewer" and not (session.record.worktree or self.will_isolate(session))
 
     def would_share(self, sessions: Sequence[SessionView]) -> bool:
-        """Sending to these would let two agents edit one directory, though isolation is not off."""
+        """Say whether sending to these would let two agents edit one directory, though isolation is not off."""
         at_work = [each for each in self._editors() if each in sessions or each.state.is_placed]
         staying = [each for each in at_work if not self.will_isolate(each)]
         if self.state.in_git:
@@ -141,11 +147,13 @@ class TaskView:
 
 
 class EngineView:
+    """Holds all that a client knows of an engine: its open tasks and sessions, and the list of its tasks."""
+
     def __init__(self) -> None:
-        self.number = 0  # Of the last update that was folded.
+        self.number = 0  # This is the number of the last update that was folded.
         self.tasks: dict[str, TaskView] = {}
         self.sessions: dict[str, SessionView] = {}
-        self.summaries: dict[str, TaskSummary] = {}  # Of all of a host's tasks, also those that are not in `tasks`.
+        self.summaries: dict[str, TaskSummary] = {}  # These cover all of a host's tasks, not only `tasks`.
         self.link_problem: str | None = None
 
     def apply(self, numbered: Numbered) -> None:
@@ -163,14 +171,16 @@ class EngineView:
             case SessionClosed():
                 del self.sessions[update.session]
             case TaskChanged():
-                self.tasks.setdefault(update.state.id, TaskView(update.state, self.sessions)).state = update.state
+                task = self.tasks.setdefault(update.state.id, TaskView(update.state, self.sessions))
+                task.state = update.state
             case ComparisonChanged():
                 self.tasks[update.task].comparison = update.comparison
             case TaskClosed():
                 del self.tasks[update.task]
             case StateReplaced():
-                # New ones, so that whoever holds an earlier task still has it whole.
-                self.tasks, self.sessions = {}, {}
+                # The dictionaries are replaced, not cleared, so that whoever holds an earlier task still has it whole.
+                self.tasks = {}
+                self.sessions = {}
                 for each in update.updates:
                     self._fold(each)
             case TasksListed():
@@ -181,7 +191,7 @@ class EngineView:
                 self.link_problem = update.problem
 
     def task_of(self, update: Update) -> str:
-        """The id of the task that an update is about. Ask before it is folded."""
+        """Return the id of the task that an update is about. Ask before the update is folded."""
         match update:
             case SessionEvent() | SessionIdle() | SessionClosed():
                 return self.sessions[update.session].state.task
@@ -194,6 +204,6 @@ class EngineView:
         return ""
 
     def as_updates(self) -> Iterator[Update]:
-        """The shortest way to this state from nothing."""
+        """Yield the fewest updates that build this state from nothing."""
         for task in self.tasks.values():
             yield from task.as_updates()

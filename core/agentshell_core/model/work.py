@@ -1,4 +1,4 @@
-"""What came of applying, picking and cleaning up."""
+"""Describes what came of applying, picking and cleaning up."""
 
 from typing import Literal
 
@@ -19,14 +19,14 @@ class Kept(Struct, frozen=True, kw_only=True):
 
 
 class PortableFile(Struct, frozen=True):
-    """`mode` is git's, and `content` a link's target for a link."""
+    """Holds one version of a file. `mode` is git's, and for a link `content` is its target."""
 
     mode: str
     content: bytes
 
 
 class PortableChange(Struct, frozen=True):
-    """None stands for no file."""
+    """Holds a file before and after a change. None stands for no file."""
 
     path: bytes
     old: PortableFile | None
@@ -34,7 +34,7 @@ class PortableChange(Struct, frozen=True):
 
 
 class PortableOrigin(Struct, frozen=True):
-    """One candidate's share in one file of a selection."""
+    """Describes one candidate's share in one file of a selection."""
 
     candidate: str  # The id of its worktree.
     path: bytes
@@ -43,7 +43,7 @@ class PortableOrigin(Struct, frozen=True):
 
 
 class PortableWork(Struct, frozen=True, kw_only=True):
-    """A candidate's changes, whole, for a clone on another machine. Any of `commits` shows that it is a clone."""
+    """Holds all of a candidate's changes for a clone on another machine. Any of `commits` shows it is a clone."""
 
     id: str  # Of its worktree.
     agent: str
@@ -62,14 +62,14 @@ class PortableWork(Struct, frozen=True, kw_only=True):
 
 
 class WorkStatus(Struct, frozen=True):
-    """What became of a session's work. `best` is the first of its comparison, where nobody has been picked."""
+    """Says what became of a session's work. `best` is the first of its comparison, where nobody has been picked."""
 
     rank: Literal["picked", "best"] | None = None
     fate: Literal["applied", "saved", "unapplied"] | None = None
 
 
 class Cleaned(Struct, frozen=True):
-    """`reason` says why a worktree stays, and `discardable` that --force would remove it."""
+    """Says what became of a worktree. `reason` says why it stays, and `discardable` that --force would remove it."""
 
     id: str
     path: str
@@ -79,6 +79,8 @@ class Cleaned(Struct, frozen=True):
 
 
 class Wins(Struct, frozen=True):
+    """Counts the comparisons that an agent and model have entered and won."""
+
     agent: str
     model: str | None
     wins: int

@@ -1,4 +1,4 @@
-"""One list of sessions: those in our store, and those that the CLIs hold."""
+"""Gives one list of sessions: those in our store, and those that the CLIs hold."""
 
 import shlex
 from collections.abc import Callable, Iterator
@@ -26,9 +26,28 @@ INTERRUPTED = "Interrupted: agentshell ended in the middle of this turn."
 _project = lru_cache(maxsize=4096)(project_root)
 
 
+def _without_our_last_turn(later: list[Event], stored: list[Event]) -> list[Event]:
+    """Drop the first turn of `later` if its prompt holds the last prompt in `stored`."""
+    prompts = [(index, event) for index, event in enumerate(later) if isinstance(event, Prompt)]
+    if not prompts:
+        return later
+    our_text = next((event.text for event in reversed(stored) if isinstance(event, Prompt)), "")
+    _, first_prompt = prompts[0]
+    if our_text.strip() not in first_prompt.text:
+        return later
+    if len(prompts) == 1:
+        return []
+    second_turn_start, _ = prompts[1]
+    return later[second_turn_start:]
+
+
 class Catalog:
+    """Finds, reads, renames and deletes sessions. An outside session is one that only its CLI holds."""
+
     def __init__(self, store: Store, config: Config) -> None:
-        self.store, self.config, self.roster = store, config, Roster(config)
+        self.store = store
+        self.config = config
+        self.roster = Roster(config)
         self._last_read: tuple[object, list[Event]] = (None, [])  # A preview is usually followed by a resume.
 
     def sessions(
@@ -41,10 +60,11 @@ class Catalog:
         outside: bool = True,
         cancelled: Callable[[], bool] = lambda: False,
     ) -> list[SessionRecord]:
-        """Newest first. `project` is a repository's root, or None for all."""
+        """Return the matching sessions, newest first. `project` is a repository's root, or None for all."""
         search = well_formed(search).strip()
         records = self.store.sessions(project=project, agent=agent, search=search, limit=limit, cancelled=cancelled)
         if outside:
+            # If our own sessions fill the list already, no older one from outside can get into it.
             oldest = records[-1].updated if len(records) == limit else 0
             folded = search.casefold()
             found = (
@@ -59,9 +79,11 @@ class Catalog:
     def _outside(
         self, since: float = 0, cancelled: Callable[[], bool] = lambda: False, naming: str = ""
     ) -> Iterator[tuple[SessionRecord, OwnSessions, FoundSession]]:
+        """Yield the outside sessions, newest first, each with its CLI's reader and its entry there."""
         owners: dict[FoundSession, tuple[Agent, OwnSessions]] = {}
         for agent in self.roster.all().values():
-            if sessions := agent.adapter.own_sessions:
+            sessions = agent.adapter.own_sessions
+            if sessions:
                 for entry in sessions.entries(environment(agent), naming):
                     owners.setdefault(entry, (agent, sessions))
         seen = self.store.claimed() if owners else set()
@@ -87,7 +109,7 @@ class Catalog:
             yield record, sessions, entry
 
     def lookup(self, reference: str) -> SessionRecord | None:
-        """By our id, a unique prefix of it, or the CLI's own id."""
+        """Find a session by our id, a unique prefix of it, or the CLI's own id."""
         reference = well_formed(reference).strip()
         if not reference:
             raise UsageError("The session id is empty.")
@@ -101,16 +123,16 @@ class Catalog:
         return found[0] if found else None
 
     def get(self, reference: str) -> SessionRecord:
-        if record := self.lookup(reference):
+        """Find a session as `lookup` does, and raise an error if there is none."""
+        record = self.lookup(reference)
+        if record:
             return record
         raise UsageError(f"There is no session {reference!r}. See: agentshell sessions list --all")
 
     def history(self, record: SessionRecord) -> tuple[list[Event], list[Event]]:
-        """A session's events: those that our store holds, then those that it does not."""
+        """Return a session's events in two lists: those that our store holds, then those that it does not."""
         if record.source:
-            sessions = self.roster.agent(record.agent).adapter.own_sessions
-            entry = FoundSession(record.updated, record.source, record.session_id or "")
-            return [], outside_store.events(sessions, entry) if sessions else []
+            return [], self._outside_events(record, record.source)
         closing: list[Event] = []
         if record.status == "interrupted":
             workspace = Workspace(record.cwd, record.worktree)
@@ -118,41 +140,59 @@ class Catalog:
                 id=record.id, agent=record.agent, status="cancelled", reason=INTERRUPTED, workspace=workspace
             )
             closing.append(Finished(result))
-        version, events = self._last_read
-        if version != (record.id, record.updated, record.status) or record.status == "running":
+        stored = self._stored_events(record)
+        return stored, closing + self._taken_in_the_cli(record, stored)
+
+    def _outside_events(self, record: SessionRecord, source: str) -> list[Event]:
+        sessions = self.roster.agent(record.agent).adapter.own_sessions
+        if not sessions:
+            return []
+        entry = FoundSession(record.updated, source, record.session_id or "")
+        return outside_store.events(sessions, entry)
+
+    def _stored_events(self, record: SessionRecord) -> list[Event]:
+        """Return a session's stored events. Those of the last read are reused if they cannot have changed."""
+        version = (record.id, record.updated, record.status)
+        last_version, events = self._last_read
+        if last_version != version or record.status == "running":
             events = self.store.events(record.id)
-            self._last_read = (record.id, record.updated, record.status), events
-        return events, closing + self._taken_in_the_cli(record, events)
+            self._last_read = (version, events)
+        return events
 
     def _taken_in_the_cli(self, record: SessionRecord, stored: list[Event]) -> list[Event]:
-        """The turns that the user took in the CLI's own interface, after our last."""
+        """Return the turns that the user took in the CLI's own interface, after our last."""
         if not (record.session_id and self.roster.has(record.agent)) or record.status == "running":
             return []
         agent = self.roster.all()[record.agent]
         sessions = agent.adapter.own_sessions
-        entry = max(sessions.entries(environment(agent), record.session_id), default=None) if sessions else None
-        if not (sessions and entry) or entry.updated <= record.updated:
+        if not sessions:
+            return []
+        entry = max(sessions.entries(environment(agent), record.session_id), default=None)
+        if not entry or entry.updated <= record.updated:
             return []
         later = outside_store.turns_after(sessions, entry, record.updated)
-        prompts = [(at, event) for at, event in enumerate(later) if isinstance(event, Prompt)]
-        if prompts and record.status == "interrupted":  # We may have ended before the CLI stored our own prompt.
-            ours = next((event.text for event in reversed(stored) if isinstance(event, Prompt)), "")
-            if ours.strip() in prompts[0][1].text:
-                later = later[prompts[1][0] :] if len(prompts) > 1 else []
-        return [Notice(f"Continued in {agent.adapter.label} itself.", "info"), *later] if later else []
+        if record.status == "interrupted":  # We may have ended before the CLI stored our own prompt.
+            later = _without_our_last_turn(later, stored)
+        if not later:
+            return []
+        return [Notice(f"Continued in {agent.adapter.label} itself.", "info"), *later]
 
     def events(self, record: SessionRecord) -> list[Event]:
         stored, unstored = self.history(record)
         return stored + unstored
 
     def together(self, record: SessionRecord) -> list[SessionRecord]:
-        """The sessions of the panes that ran with this one, itself included, in their order."""
-        group = self.store.sessions(comparison=record.comparison) if record.comparison else []
+        """Return the sessions of the panes that ran with this one, itself included, in their order."""
+        if not record.comparison:
+            return [record]
+        group = self.store.sessions(comparison=record.comparison)
         group = [each for each in group if each.status != "damaged" or each.id == record.id]
         return sorted(group, key=lambda each: (each.position, each.created or 0)) or [record]
 
     def rename(self, record: SessionRecord, title: str) -> SessionRecord:
-        if not (title := one_line(well_formed(title), 200)):
+        """Give a session a title. An outside session is copied into our store for that."""
+        title = one_line(well_formed(title), 200)
+        if not title:
             raise UsageError("The title is empty.")
         if record.source:
             self.store.save(replace(record, source=None), self.events(record))
@@ -160,6 +200,7 @@ class Catalog:
         return replace(record, title=title, source=None)
 
     def delete(self, record: SessionRecord) -> None:
+        """Delete a session that is not in use, with the records of its turns and of its task."""
         if self.store.lock(record.id).is_held():
             raise UsageError(f"Session {record.id} is in use by a run or pane. Close that first.")
         from ..workspace import turn_records
@@ -170,10 +211,12 @@ class Catalog:
         task_records.delete_those_with(self.store.folder, record.id)
 
     def native_command(self, record: SessionRecord) -> str | None:
-        """The shell command that opens a session in the CLI's own interface."""
+        """Return the shell command that opens a session in the CLI's own interface, if there is one."""
         agent = self.roster.all().get(record.agent)
         if not (agent and agent.adapter.reopen and record.session_id):
             return None
         homes = [f"{key}={shlex.quote(value)}" for key, value in agent.env.items() if key.endswith(("_DIR", "_HOME"))]
-        argv = [*agent.program(caller.variables()), *(part.format(record.session_id) for part in agent.adapter.reopen)]
-        return f"cd {shlex.quote(record.cwd)} && {' '.join([*homes, shlex.join(argv)])}"
+        program = agent.program(caller.variables())
+        arguments = [part.format(record.session_id) for part in agent.adapter.reopen]
+        command = " ".join([*homes, shlex.join([*program, *arguments])])
+        return f"cd {shlex.quote(record.cwd)} && {command}"

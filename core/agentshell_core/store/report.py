@@ -1,4 +1,4 @@
-"""A comparison, or any group of panes, as one document."""
+"""Exports a comparison, or any group of panes, as one document."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,20 +15,32 @@ Sessions = Sequence[tuple[SessionRecord, Transcript]]
 
 
 def sessions_of(catalog: Catalog, comparison: Comparison) -> Sessions:
-    """A candidate's session may have gone on into a later comparison, or been deleted."""
-    records = {record.id: record for each in comparison.candidates for record in catalog.store.find(each)}
-    records |= {record.id: record for record in catalog.store.sessions(comparison=comparison.id)}
-    return [(each, Transcript.of(catalog.events(each))) for each in sorted(records.values(), key=lambda r: r.position)]
+    """Return a comparison's sessions with their transcripts, in the order of their panes."""
+    records = {}
+    # A candidate's session may have gone on into a later comparison, or been deleted.
+    for session in comparison.candidates:
+        for record in catalog.store.find(session):
+            records[record.id] = record
+    for record in catalog.store.sessions(comparison=comparison.id):
+        records[record.id] = record
+    in_order = sorted(records.values(), key=lambda record: record.position)
+    return [(record, Transcript.of(catalog.events(record))) for record in in_order]
 
 
 def markdown(exporter: Exporter, sessions: Sessions, comparison: Comparison | None = None) -> str:
+    """Return the sessions as Markdown, with the scoreboard and each candidate's work if they were compared."""
     if comparison is None and len(sessions) == 1:
         return exporter.document(exporter.session(*sessions[0]))
-    parts = _summary(exporter, comparison) if comparison and comparison.candidates else ["# Sessions"]
-    candidates = {each.result.id: each for each in comparison.ranked()} if comparison else {}
+    parts = ["# Sessions"]
+    candidates = {}
+    if comparison and comparison.candidates:
+        parts = _summary(exporter, comparison)
+    if comparison:
+        candidates = {each.result.id: each for each in comparison.ranked()}
     for record, transcript in sessions:
         parts += exporter.session(record, transcript, level=2)
-        if candidate := candidates.get(record.id):
+        candidate = candidates.get(record.id)
+        if candidate:
             parts += _work(exporter, candidate)
     for selection in (each for each in candidates.values() if each.is_selection):
         heading = f"## {literal(selection.label)} ({selection.result.id})"
@@ -37,6 +49,7 @@ def markdown(exporter: Exporter, sessions: Sessions, comparison: Comparison | No
 
 
 def _work(exporter: Exporter, candidate: Candidate) -> list[str]:
+    """Return the paragraphs with a candidate's patch and its check's output."""
     parts = []
     if candidate.patch:
         parts += ["### Changes", literal(f"Snapshot {candidate.tree}"), exporter.code(candidate.patch, "diff")]
@@ -46,6 +59,7 @@ def _work(exporter: Exporter, candidate: Candidate) -> list[str]:
 
 
 def _summary(exporter: Exporter, comparison: Comparison) -> list[str]:
+    """Return the paragraphs that open a comparison: its prompt, its scoreboard and the notes on that."""
     ranked = comparison.ranked()
     parts = [
         f"# Comparison {comparison.id}",
@@ -54,18 +68,25 @@ def _summary(exporter: Exporter, comparison: Comparison) -> list[str]:
         "## Scoreboard",
         table(scoreboard.header(comparison), [scoreboard.row(comparison, each) for each in ranked]),
     ]
-    notes = [
-        *filter(None, [comparison.why()]),
-        *([f"Check: {comparison.check}"] if comparison.check else []),
-        *comparison.caveats(),
-    ]
+    notes = []
+    why = comparison.why()
+    if why:
+        notes.append(why)
+    if comparison.check:
+        notes.append(f"Check: {comparison.check}")
+    notes += comparison.caveats()
     notes += [f"{each.label}: {remark}" for each in ranked for remark in scoreboard.remarks(comparison, each)]
     notes += [f"Picked: {each.label}." for each in ranked if each.result.id == comparison.picked]
     return [*parts, "\n".join(f"- {literal(exporter.safe(note), 1000)}" for note in notes)]
 
 
 def data(exporter: Exporter, sessions: Sessions, comparison: Comparison | None = None) -> dict[str, Any]:
-    each = [exporter.data(*session) for session in sessions]
+    """Return the sessions, and their comparison if there is one, as data for JSON."""
+    exported = [exporter.data(record, transcript) for record, transcript in sessions]
     if comparison is None and len(sessions) == 1:
-        return each[0]
-    return dict(exporter.masked(comparison.data()) if comparison else {}) | {"sessions": each}
+        return exported[0]
+    document: dict[str, Any] = {}
+    if comparison:
+        document.update(exporter.masked(comparison.data()))
+    document["sessions"] = exported
+    return document

@@ -1,4 +1,4 @@
-"""Our own store of sessions and their events."""
+"""Keeps our own sessions and their events in SQLite."""
 
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
@@ -21,6 +21,7 @@ _ROW_SIZE = 32_000
 _SPEECH: dict[str, type[Text] | type[Thinking]] = {"text": Text, "thinking": Thinking}
 _events = msgspec.json.Decoder(Event)
 _records = msgspec.json.Decoder(SessionRecord)
+# This SQL expression gives the words of an event that a search looks at.
 _WORDS = """CASE WHEN type IN ('text', 'thinking') THEN body
     WHEN type NOT IN ('prompt', 'steered', 'tool') OR NOT json_valid(body) THEN ''
     WHEN type != 'tool' THEN json_extract(body, '$.text')
@@ -33,6 +34,8 @@ def encode(value: object) -> str:
 
 
 class Store:
+    """Reads and writes the database of sessions in a data folder."""
+
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or data_dir()
         self.path = self.folder / "sessions.db"
@@ -44,32 +47,17 @@ class Store:
         return SessionLock(self.folder, session)
 
     def held(self) -> set[str]:
-        """The sessions that some process is using."""
+        """Return the ids of the sessions that some process is using."""
         return {path.name for path in self.folder.glob("locks/*") if self.lock(path.name).is_held()}
 
     def save(self, record: SessionRecord, events: Sequence[Event] = ()) -> None:
         """Add events to a session and update all about it but the title, which only `rename` changes."""
-        r = record
         with self.transaction() as db:
-            db.execute(  # A CLI's session that this one has left behind is not one from outside.
-                "INSERT OR IGNORE INTO deleted SELECT session_id FROM sessions WHERE id = ? AND session_id != ?",
-                (r.id, r.session_id),
-            )
-            db.execute(
-                """INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
-                session_id = excluded.session_id, project = excluded.project, comparison = excluded.comparison,
-                updated = excluded.updated, record = excluded.record""",
-                (r.id, r.agent, r.session_id, r.title, r.project, r.comparison, r.updated, encode(r)),
-            )
-            for kind, run in groupby(events, lambda event: event.type):
-                if kind in _SPEECH:
-                    _add_speech(db, r.id, kind, "".join(e.text for e in run if isinstance(e, Text | Thinking)))
-                else:
-                    rows = [(r.id, kind, encode(event)) for event in _compact(list(run))]
-                    db.executemany("INSERT INTO events (session, type, body) VALUES (?, ?, ?)", rows)
+            _save_record(db, record)
+            _add_events(db, record.id, events)
 
     def events(self, session: str) -> list[Event]:
-        """A `Finished` comes back without its response, which the fold of the events holds."""
+        """Return a session's events. A `Finished` comes without its response, which the fold of the events holds."""
         with self.transaction() as db:
             rows = db.execute("SELECT type, body FROM events WHERE session = ? ORDER BY id", (session,))
             return [_SPEECH[kind](body) if kind in _SPEECH else _event(body) for kind, body in rows]
@@ -84,7 +72,7 @@ class Store:
         limit: int | None = None,
         cancelled: Callable[[], bool] = lambda: False,
     ) -> list[SessionRecord]:
-        """Newest first."""
+        """Return the matching sessions, newest first."""
         equal = {"project": project, "agent": agent, "comparison": comparison}
         conditions = [f"{column} = :{column}" for column, value in equal.items() if value is not None]
         if search:
@@ -97,11 +85,12 @@ class Store:
         return self._select(query, equal | {"search": search.casefold(), "limit": limit or -1}, cancelled)
 
     def find(self, reference: str) -> list[SessionRecord]:
-        """The session with this id, ours or its CLI's, or else those whose id starts so."""
+        """Return the session with this id, ours or its CLI's, or else those whose id starts so."""
         exact = self._select("WHERE id = :id OR session_id = :id ORDER BY updated DESC LIMIT 1", {"id": reference})
         return exact or self._select("WHERE substr(id, 1, length(:id)) = lower(:id) LIMIT 6", {"id": reference})
 
     def _select(self, query: str, values: object, cancelled: Callable[[], bool] = lambda: False) -> list[SessionRecord]:
+        """Return the records that a query selects. A running session whose lock nobody holds is interrupted."""
         with self.transaction() as db:
             db.create_function("casefold", 1, lambda data: (data or b"").decode(errors="replace").casefold())
             db.set_progress_handler(cancelled, 20_000)
@@ -113,7 +102,7 @@ class Store:
         return records
 
     def claimed(self) -> set[str]:
-        """The CLIs' ids of the sessions that we hold, have left behind or have deleted."""
+        """Return the CLIs' ids of the sessions that we hold, have left behind or have deleted."""
         with self.transaction() as db:
             return {row[0] for row in db.execute("SELECT session_id FROM sessions UNION ALL SELECT * FROM deleted")}
 
@@ -122,7 +111,7 @@ class Store:
             db.execute("UPDATE sessions SET title = ? WHERE id = ?", (title, session))
 
     def delete(self, record: SessionRecord) -> None:
-        """The CLI's own copy stays where it is, but leaves our list."""
+        """Erase a session. The CLI's own copy stays where it is, but leaves our list."""
         with self.transaction() as db:
             db.execute("PRAGMA secure_delete = ON")
             db.execute("DELETE FROM sessions WHERE id = ?", (record.id,))
@@ -136,8 +125,44 @@ class Store:
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # The log still holds the pages as they were.
 
     def first_mention(self, topic: str) -> bool:
+        """Note that the user is told about a topic, and say whether this is the first time."""
         with self.transaction() as db:
             return db.execute("INSERT OR IGNORE INTO mentioned VALUES (?)", (topic,)).rowcount == 1
+
+
+def _save_record(db: sqlite3.Connection, record: SessionRecord) -> None:
+    # A CLI's session that this one has left behind is not one from outside.
+    db.execute(
+        "INSERT OR IGNORE INTO deleted SELECT session_id FROM sessions WHERE id = ? AND session_id != ?",
+        (record.id, record.session_id),
+    )
+    row = (
+        record.id,
+        record.agent,
+        record.session_id,
+        record.title,
+        record.project,
+        record.comparison,
+        record.updated,
+        encode(record),
+    )
+    db.execute(
+        """INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
+        session_id = excluded.session_id, project = excluded.project, comparison = excluded.comparison,
+        updated = excluded.updated, record = excluded.record""",
+        row,
+    )
+
+
+def _add_events(db: sqlite3.Connection, session: str, events: Sequence[Event]) -> None:
+    """Store each run of text or of thinking as plain text, and any other event as a row of JSON."""
+    for kind, run in groupby(events, lambda event: event.type):
+        if kind in _SPEECH:
+            text = "".join(event.text for event in run if isinstance(event, Text | Thinking))
+            _add_speech(db, session, kind, text)
+        else:
+            rows = [(session, kind, encode(event)) for event in _compact(list(run))]
+            db.executemany("INSERT INTO events (session, type, body) VALUES (?, ?, ?)", rows)
 
 
 def _event(body: str) -> Event:
@@ -158,7 +183,7 @@ def _record(
     updated: float,
     body: bytes,
 ) -> SessionRecord:
-    """A damaged record gives what the other columns know, so that it can be named and deleted."""
+    """Decode a row. A damaged record gives what the other columns know, so that it can be named and deleted."""
     try:
         return replace(_records.decode(body), title=title)
     except (msgspec.DecodeError, UnicodeError):
@@ -176,7 +201,10 @@ def _record(
 
 
 def _remove_from_comparisons(db: sqlite3.Connection, session: str) -> None:
-    """A comparison holds each candidate's answer, patch and comments, and the prompt of the first."""
+    """Erase a session from the comparisons that hold it.
+
+    A comparison holds each candidate's answer, patch and comments, and the prompt of the first.
+    """
     for comparison_id, body in db.execute("SELECT * FROM comparisons WHERE instr(record, ?)", (session,)).fetchall():
         comparison = parse(body)
         candidates = obj(comparison, "candidates")
@@ -195,6 +223,7 @@ def _remove_from_comparisons(db: sqlite3.Connection, session: str) -> None:
 
 
 def _compact(events: list[Event]) -> Iterable[Event]:
+    """Yield the events without what others repeat: a result's text, and a call's update that the next replaces."""
     for event, after in zip(events, [*events[1:], None], strict=True):
         if isinstance(event, Finished):
             yield Finished(replace(event.result, response="", final_text=""))
@@ -203,19 +232,32 @@ def _compact(events: list[Event]) -> Iterable[Event]:
 
 
 def _supersedes(after: Tool, before: Tool) -> bool:
+    """Say whether `after` gives a call's whole output and is otherwise the same as `before`."""
     return after.output is not None and replace(before, output=after.output, more_output=None) == after
 
 
 def _add_speech(db: sqlite3.Connection, session: str, kind: str, text: str) -> None:
-    """Rows end at line ends where there are any, so that a search never falls between two."""
+    """Store text or thinking in rows of bounded size, continuing the last row if that is of the same kind."""
     query = "SELECT id, type, body FROM events WHERE session = ? ORDER BY id DESC LIMIT 1"
-    last = db.execute(query, (session,)).fetchone()
-    if last and last[1] == kind:
-        db.execute("DELETE FROM events WHERE id = ?", (last[0],))
-        text = last[2] + text
+    last_row = db.execute(query, (session,)).fetchone()
+    if last_row:
+        last_id, last_kind, last_text = last_row
+        if last_kind == kind:
+            db.execute("DELETE FROM events WHERE id = ?", (last_id,))
+            text = last_text + text
     start = 0
     while start < len(text):
-        end = start + _ROW_SIZE
-        end = (text.rfind("\n", start, end) + 1 or end) if end < len(text) else end
+        end = _row_end(text, start)
         db.execute("INSERT INTO events (session, type, body) VALUES (?, ?, ?)", (session, kind, text[start:end]))
         start = end
+
+
+def _row_end(text: str, start: int) -> int:
+    """Return where a row ends. That is at a line end if there is one, so that a search never falls between rows."""
+    limit = start + _ROW_SIZE
+    if limit >= len(text):
+        return limit
+    last_newline = text.rfind("\n", start, limit)
+    if last_newline == -1:
+        return limit
+    return last_newline + 1

@@ -1,4 +1,4 @@
-"""What a host remembers of its tasks, so that they outlive it.
+"""Stores what a host remembers of its tasks, so that they outlive it.
 
 Each is a file of its own, and no row of the database: a migration by a newer client would lock an old host out.
 """
@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 
 
 class Member(Struct, frozen=True, kw_only=True):
-    """One session of a task, with what the session store lacks. That has nothing of it before its first turn."""
+    """Holds what the session store lacks of one session of a task. That has nothing of it before its first turn."""
 
     id: str
     agent: str
@@ -30,7 +30,10 @@ class Member(Struct, frozen=True, kw_only=True):
 
 
 class TaskRecord(Struct, frozen=True, kw_only=True):
-    """It holds no environment. `unsent` are prompts that no agent got, and that go back to the user."""
+    """Holds all that a host needs to reopen a task, but no environment.
+
+    `unsent` are prompts that no agent got, and that go back to the user.
+    """
 
     summary: TaskSummary
     opening: OpenTask
@@ -47,7 +50,7 @@ class TaskRecord(Struct, frozen=True, kw_only=True):
 
     @property
     def is_worth_keeping(self) -> bool:
-        """It has had a prompt, and is not ephemeral."""
+        """Say whether the task has had a prompt, and is not ephemeral."""
         return bool(self.summary.title) and not any(member.request.ephemeral for member in self.members)
 
 
@@ -64,11 +67,12 @@ def delete(data: Path, task_id: str) -> None:
 
 
 def load_all(data: Path) -> list[TaskRecord]:
-    """One that is damaged is passed over. Its sessions are still in the store."""
+    """Return all task records. A damaged one is passed over, and its sessions are still in the store."""
     records = []
     for path in data.glob("tasks/*.json"):
         try:
-            if record := read_record(path, TaskRecord):
+            record = read_record(path, TaskRecord)
+            if record:
                 records.append(record)
         except DamagedRecord:
             _log.warning("%s is damaged, so its task is not listed", path)
@@ -76,7 +80,7 @@ def load_all(data: Path) -> list[TaskRecord]:
 
 
 def delete_those_with(data: Path, session_id: str) -> None:
-    """A record repeats the start of a prompt, and so goes with a session that the user deletes."""
+    """Delete the records of the tasks that hold a session, since a record repeats the start of a prompt."""
     for record in load_all(data):
         if any(member.id == session_id for member in record.members):
             delete(data, record.id)

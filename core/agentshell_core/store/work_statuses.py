@@ -1,4 +1,4 @@
-"""For a list of sessions: who won its comparison, and whose work was never applied."""
+"""Finds out, for a list of sessions, who won its comparison, and whose work was never applied."""
 
 import contextlib
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from .store import Store
 
 
 def work_statuses(store: Store, records: Sequence[SessionRecord]) -> dict[str, WorkStatus]:
-    """What is damaged is passed over, and `doctor` names it."""
+    """Return the status of each session that has one, by id. Damaged records are left for `doctor` to name."""
     ranks: dict[str, Literal["picked", "best"]] = {}
     for comparison_id in {record.comparison for record in records if record.comparison}:
         with contextlib.suppress(AgentShellError):
@@ -27,10 +27,16 @@ def work_statuses(store: Store, records: Sequence[SessionRecord]) -> dict[str, W
 
 
 def _fate(store: Store, record: SessionRecord) -> Literal["applied", "saved", "unapplied"] | None:
+    """Return what became of a session's latest snapshot, or None if it has none with changes."""
+    if not record.worktree:
+        return None
     with contextlib.suppress(AgentShellError):
-        snapshot = snapshots.find(store.folder, record.worktree) if record.worktree else None
-        if snapshot and not snapshot.is_empty:
-            if snapshot.tree in snapshot.applied:
-                return "applied"
-            return "saved" if snapshot.tree == snapshot.saved else "unapplied"
+        snapshot = snapshots.find(store.folder, record.worktree)
+        if not snapshot or snapshot.is_empty:
+            return None
+        if snapshot.tree in snapshot.applied:
+            return "applied"
+        if snapshot.tree == snapshot.saved:
+            return "saved"
+        return "unapplied"
     return None

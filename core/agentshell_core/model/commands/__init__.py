@@ -1,4 +1,4 @@
-"""Everything that a client can ask of the engine. A command is plain data, and gets one reply or one error.
+"""Declares all that a client can ask of the engine. A command is plain data, and gets one reply or one error.
 
 Each module here has a namesake in `engine/handlers` that carries its commands out.
 """
@@ -11,7 +11,7 @@ Reply = TypeVar("Reply")
 
 
 class Command(Struct, Generic[Reply], frozen=True, tag=True):
-    """The type in brackets is that of its reply."""
+    """Every command derives from this. The type in brackets is that of its reply."""
 
     @classmethod
     def reply_type(cls) -> Any:

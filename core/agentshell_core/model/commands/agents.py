@@ -10,7 +10,7 @@ from . import Command
 
 
 class ListAgents(Command[list[AgentInfo]], frozen=True):
-    """One for each `name[:model]`, or else every agent that is known."""
+    """Describe one agent for each `name[:model]`, or else every agent that is known."""
 
     specs: list[str] = []
 
@@ -21,7 +21,7 @@ class ModelList(Struct, frozen=True):
 
 
 class ListModels(Command[ModelList], frozen=True):
-    """`sandbox` starts the CLI in one, here and in the next two. So does the config's setting."""
+    """List an agent's models. `sandbox` starts the CLI in one, here and in the next two, as the config can too."""
 
     agent: str
     cwd: str
@@ -29,7 +29,7 @@ class ListModels(Command[ModelList], frozen=True):
 
 
 class ListCommands(Command[list[AgentCommand]], frozen=True):
-    """The CLI's own commands and skills in this directory."""
+    """List the CLI's own commands and skills in this directory."""
 
     agent: str
     cwd: str
@@ -38,7 +38,7 @@ class ListCommands(Command[list[AgentCommand]], frozen=True):
 
 
 class Examine(Command[Health], frozen=True):
-    """Only a `live` probe sends a prompt."""
+    """Probe an agent's health. Only a `live` probe sends a prompt."""
 
     agent: str
     cwd: str
@@ -50,7 +50,7 @@ class Examine(Command[Health], frozen=True):
 
 
 class ListVersions(Command[dict[str, str]], frozen=True):
-    """The installed version of each of these agents that gives one."""
+    """List the installed version of each of these agents that gives one."""
 
     agents: list[str]
     cwd: str
@@ -65,7 +65,7 @@ class ExamineStore(Command[StoreHealth], frozen=True):
 
 
 class AgentServers(Struct, frozen=True):
-    """They are not masked. `error` says why the agent's could not be read."""
+    """Holds one agent's MCP servers, not masked. `error` says why they could not be read."""
 
     agent: str
     servers: list[MCPServerSpec]
@@ -73,20 +73,20 @@ class AgentServers(Struct, frozen=True):
 
 
 class ListMcpServers(Command[list[AgentServers]], frozen=True):
-    """No agents means every installed one that has MCP servers, here and in the commands below."""
+    """List MCP servers. Here and below, no `agents` means every installed one that has MCP servers."""
 
     agents: list[str] = []
 
 
 class AddMcpServer(Command[dict[str, str | None]], frozen=True):
-    """The reply has each agent's error, or None."""
+    """Add a server to these agents. The reply has each agent's error, or None."""
 
     server: MCPServerSpec
     agents: list[str] = []
 
 
 class RemoveMcpServer(Command[dict[str, str | None]], frozen=True):
-    """Without named agents, those that lack the server are passed over, as long as one has it."""
+    """Remove a server. Without named agents, those that lack it are passed over, as long as one has it."""
 
     name: str
     agents: list[str] = []

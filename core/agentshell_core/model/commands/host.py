@@ -9,7 +9,10 @@ from . import Command
 
 
 class ListTasks(Command[list[TaskSummary]], frozen=True):
-    """Those that need the user first. The verdicts of tasks that are not open are read from the store again."""
+    """List the tasks, starting with those that need the user.
+
+    The verdicts of tasks that are not open are read from the store again.
+    """
 
 
 class FindTask(Command[Target], frozen=True):
@@ -43,13 +46,13 @@ class FollowUp(Command[list[str]], frozen=True):
 
 
 class StopTask(Command[list[str]], frozen=True):
-    """Returns once it has stopped. The reply is the prompts that were still queued."""
+    """Stop a task, and return once it has stopped. The reply is the prompts that were still queued."""
 
     reference: str
 
 
 class AnswerOldest(Command[SessionSummary], frozen=True):
-    """The reply is the session as it was when it asked."""
+    """Answer the request that has waited longest. The reply is the session as it was when it asked."""
 
     reference: str
     allowed: bool
@@ -61,4 +64,4 @@ class ReadOutcome(Command[Outcome], frozen=True):
 
 
 class StopHost(Command[list[TaskSummary]], frozen=True):
-    """The reply is the tasks that this interrupts."""
+    """Stop the host. The reply is the tasks that this interrupts."""

@@ -13,7 +13,10 @@ from . import Command
 
 
 class OpenTask(Command[str], frozen=True):
-    """`options` hold for every session that is added. `access` is the level to use when nothing else gives one."""
+    """Open a task, and reply with its id.
+
+    `options` hold for every session that is added. `access` is the level to use when nothing else gives one.
+    """
 
     cwd: str | None
     options: Options = field(default_factory=Options)
@@ -31,19 +34,22 @@ class OpenTask(Command[str], frozen=True):
 
 
 class CloseTask(Command[None], frozen=True):
-    """Ends its agents, and returns once their sessions are stored and free."""
+    """End a task's agents, and return once their sessions are stored and free."""
 
     task: str
 
 
 class Attend(Command[None], frozen=True):
-    """From now on somebody answers the task's requests."""
+    """Say that from now on somebody answers the task's requests."""
 
     task: str
 
 
 class AddSession(Command[str], frozen=True):
-    """`agent` is `name[:model]`. It may be None where the task's options name a session to resume."""
+    """Add a session to a task, and reply with its id.
+
+    `agent` is `name[:model]`. It may be None where the task's options name a session to resume.
+    """
 
     task: str
     agent: str | None
@@ -62,7 +68,7 @@ class ResumeSessions(Command[list[str]], frozen=True):
 
 
 class RestartSession(Command[str], frozen=True):
-    """A new session of the same agent takes its place."""
+    """Replace a session with a new one of the same agent."""
 
     session: str
 
@@ -109,13 +115,15 @@ class Withdraw(Command[str | None], frozen=True):
 
 
 class Stop(Command[list[str]], frozen=True):
-    """The reply is the prompts that were still queued."""
+    """Stop these sessions. The reply is the prompts that were still queued."""
 
     sessions: list[str]
 
 
 class Configure(Command[None], frozen=True):
-    """From the session's next turn. None leaves a setting as it is, and an empty one means the CLI's default.
+    """Change a session's settings from its next turn on.
+
+    None leaves a setting as it is, and an empty one means the CLI's default.
 
     It is refused if the agent cannot honour the session's options as they would then be.
     """
@@ -134,7 +142,7 @@ class SetIsolation(Command[None], frozen=True):
 
 
 class SetCheck(Command[None], frozen=True):
-    """The candidates that are idle are checked again."""
+    """Change a task's check command. The candidates that are idle are checked again."""
 
     task: str
     check: str | None
@@ -153,7 +161,7 @@ class NextRound(Command[None], frozen=True):
 
 
 class RunShellCommand(Command[list[tuple[str, Completed]]], frozen=True):
-    """The user's `!command`, once in each of these sessions' directories. With `dry_run`, it is only judged."""
+    """Run the user's `!command` once in each of these sessions' directories. A `dry_run` only judges it."""
 
     task: str
     sessions: list[str]

@@ -6,7 +6,7 @@ from . import Command
 
 
 class ReadFileDiffs(Command[list[FileDiff]], frozen=True):
-    """Between two trees of the repository at `cwd`."""
+    """Read the diff between two trees of the repository at `cwd`, file by file."""
 
     cwd: str
     old: str
@@ -20,7 +20,7 @@ class ReadBlob(Command[str], frozen=True):
 
 
 class AddComments(Command[None], frozen=True):
-    """One with the id of an earlier one replaces that. Their lines are quoted from the candidate's files."""
+    """Add comments, quoting their lines from the candidate's files. One with an earlier one's id replaces that."""
 
     task: str
     comments: list[Comment]
@@ -32,7 +32,7 @@ class RemoveComments(Command[None], frozen=True):
 
 
 class LocateFile(Command[str], frozen=True):
-    """Where a file of a candidate is on the engine's machine, to edit it."""
+    """Find where a file of a candidate is on the engine's machine, to edit it."""
 
     task: str
     candidate: str
@@ -40,21 +40,21 @@ class LocateFile(Command[str], frozen=True):
 
 
 class TakeInEdits(Command[None], frozen=True):
-    """What the user has written into a candidate's files becomes part of it, and it is checked again."""
+    """Make what the user has written into a candidate's files part of it, and check it again."""
 
     task: str
     candidate: str
 
 
 class Select(Command[str], frozen=True):
-    """These parts become a candidate of their own. The reply is its id, and comes once it is checked."""
+    """Make these parts a candidate of their own. The reply is its id, and comes once it is checked."""
 
     task: str
     parts: list[Part]
 
 
 class SelectFiles(Command[str], frozen=True):
-    """As `Select`, from a stored candidate or a comparison's winner. A path may be a folder."""
+    """Select files as `Select` does, from a stored candidate or a comparison's winner. A path may be a folder."""
 
     reference: str
     cwd: str
@@ -69,7 +69,7 @@ class SelectWithTests(Command[str], frozen=True):
 
 
 class SetRetries(Command[None], frozen=True):
-    """How often a failed check goes back to its agent by itself, after each of the user's prompts."""
+    """Set how often a failed check goes back to its agent by itself, after each of the user's prompts."""
 
     task: str
     retries: int

@@ -12,7 +12,7 @@ from . import Command
 
 
 class BuildPolicy(Command[tuple[Policy, list[str]]], frozen=True):
-    """From rule options. With `import_claude`, the reply also lists what could not be taken over."""
+    """Build a policy from rule options. With `import_claude`, the reply also lists what was not taken over."""
 
     cwd: str
     options: Options = field(default_factory=Options)
@@ -20,7 +20,7 @@ class BuildPolicy(Command[tuple[Policy, list[str]]], frozen=True):
 
 
 class ListPolicies(Command[dict[str, Policy]], frozen=True):
-    """The presets and the saved ones."""
+    """List the presets and the saved policies."""
 
 
 class SavePolicy(Command[None], frozen=True):
@@ -29,7 +29,7 @@ class SavePolicy(Command[None], frozen=True):
 
 
 class Rating(Struct, frozen=True):
-    """`policy` includes the repository's denies. `rows` has a list for each agent."""
+    """Says how far agents hold to a `policy`, which includes the repository's denies. `rows` has a list for each."""
 
     policy: Policy
     rows: list[list[Enforcement]]
@@ -38,7 +38,10 @@ class Rating(Struct, frozen=True):
 
 
 class RatePolicy(Command[Rating], frozen=True):
-    """With `tolerant`, a repository file that cannot be read is the rating's `problem`, and no error."""
+    """Rate how far these agents hold to a policy.
+
+    With `tolerant`, a repository file that cannot be read is the rating's `problem`, and no error.
+    """
 
     policy: Policy
     agents: list[str]
@@ -50,7 +53,7 @@ class RatePolicy(Command[Rating], frozen=True):
 
 
 class Prediction(Struct, frozen=True):
-    """One that is not `certain` holds only if the agent asks first."""
+    """Says what one agent would do with a call. One that is not `certain` holds only if the agent asks first."""
 
     agent: str
     kind: str
@@ -60,7 +63,7 @@ class Prediction(Struct, frozen=True):
 
 
 class TryCall(Command[list[Prediction]], frozen=True):
-    """What would happen to a command, a path or a URL on these agents. Nothing runs."""
+    """Predict what would happen to a command, a path or a URL on these agents. Nothing runs."""
 
     text: str
     policy: Policy
@@ -70,7 +73,10 @@ class TryCall(Command[list[Prediction]], frozen=True):
 
 
 class Coverage(Struct, frozen=True):
-    """`files` are the first of `count`. It is not complete if the project has more files than were looked at."""
+    """Lists the files that a rule matches.
+
+    `files` are the first of `count`. It is not complete if the project has more files than were looked at.
+    """
 
     files: list[str]
     count: int
@@ -78,7 +84,7 @@ class Coverage(Struct, frozen=True):
 
 
 class FindCovered(Command[Coverage], frozen=True):
-    """The project's files that a `read` or `edit` rule matches now."""
+    """Find the project's files that a `read` or `edit` rule matches now."""
 
     verb: Verb
     rule: Rule
@@ -87,7 +93,7 @@ class FindCovered(Command[Coverage], frozen=True):
 
 
 class JudgeCall(Command[Decision], frozen=True):
-    """The decision on one `KIND:SUBJECT`, with the repository's denies. Nothing runs."""
+    """Decide on one `KIND:SUBJECT`, with the repository's denies. Nothing runs."""
 
     text: str
     policy: Policy
@@ -95,7 +101,7 @@ class JudgeCall(Command[Decision], frozen=True):
 
 
 class Verification(Struct, frozen=True):
-    """`failures` are the rows that were claimed as `enforced`, and broke."""
+    """Holds what `VerifyPolicy` found. `failures` are the rows that were claimed as `enforced`, and broke."""
 
     rows: list[Enforcement]
     failures: list[Enforcement]

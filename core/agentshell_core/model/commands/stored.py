@@ -11,7 +11,10 @@ from . import Command
 
 
 class ListSessions(Command[list[SessionRecord]], frozen=True):
-    """Newest first. Of the project that holds `cwd`, or of all. `outside` adds those that only the CLIs have."""
+    """List the sessions of the project that holds `cwd`, or of all projects, newest first.
+
+    `outside` adds those that only the CLIs have.
+    """
 
     cwd: str | None
     agent: str | None = None
@@ -21,20 +24,20 @@ class ListSessions(Command[list[SessionRecord]], frozen=True):
 
 
 class ListWorkStatuses(Command[dict[str, WorkStatus]], frozen=True):
-    """By session id, for those of these that have one."""
+    """List the statuses of those of these sessions that have one, by session id."""
 
     records: list[SessionRecord]
 
 
 class FindSession(Command[SessionRecord], frozen=True):
-    """With `or_comparison`, a comparison's id gives its first session."""
+    """Find a session by its id. With `or_comparison`, a comparison's id gives its first session."""
 
     reference: str
     or_comparison: bool = False
 
 
 class ListGroup(Command[list[SessionRecord]], frozen=True):
-    """The sessions that ran together with this one, itself included."""
+    """List the sessions that ran together with this one, itself included."""
 
     record: SessionRecord
 
@@ -53,7 +56,7 @@ class DeleteSession(Command[None], frozen=True):
 
 
 class NativeCommand(Command[str | None], frozen=True):
-    """The shell command that opens a session in its CLI's own interface."""
+    """Give the shell command that opens a session in its CLI's own interface."""
 
     record: SessionRecord
 
@@ -71,7 +74,7 @@ class Exported(Struct, frozen=True):
 
 
 class Export(Command[Exported], frozen=True):
-    """Sessions, open or stored. Several come with their comparison, and a comparison's id means all of its own."""
+    """Export open or stored sessions. Several come with their comparison, and a comparison's id means all its own."""
 
     references: list[str]
     settings: ExportSettings = ExportSettings()

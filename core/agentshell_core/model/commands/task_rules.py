@@ -8,7 +8,7 @@ from . import Command
 
 
 class Answer(Command[str | None], frozen=True):
-    """The first answer to a request wins. With a `scope`, `rules` are granted too.
+    """Answer a request. The first answer wins. With a `scope`, `rules` are granted too.
 
     The reply says what went wrong if they could be granted only to this session.
     """
@@ -37,7 +37,7 @@ class SetAccess(Command[None], frozen=True):
 
 
 class SetSandbox(Command[None], frozen=True):
-    """From each session's next turn. It is refused if the sandbox cannot start."""
+    """Turn the sandbox on or off from each session's next turn. It is refused if the sandbox cannot start."""
 
     task: str
     sandbox: bool
@@ -49,7 +49,10 @@ class AddRules(Command[None], frozen=True):
 
 
 class RemoveRule(Command[str | None], frozen=True):
-    """An allow or an exception also leaves the saved policy that is in use, whose name is then the reply."""
+    """Remove a rule from a task.
+
+    An allow or an exception also leaves the saved policy that is in use, whose name is then the reply.
+    """
 
     task: str
     verb: Verb
@@ -57,7 +60,7 @@ class RemoveRule(Command[str | None], frozen=True):
 
 
 class ListGrants(Command[list[Grant]], frozen=True):
-    """The saved ones that hold in this task. Those of one session are in its state."""
+    """List the saved grants that hold in this task. Those of one session are in its state."""
 
     task: str
 

@@ -6,7 +6,10 @@ from . import Command
 
 
 class Apply(Command[Kept], frozen=True):
-    """`reference` is a session's id, or a comparison's for its winner. A conflict raises `Conflict`."""
+    """Apply a candidate's work to the user's files.
+
+    `reference` is a session's id, or a comparison's for its winner. A conflict raises `Conflict`.
+    """
 
     reference: str
     cwd: str
@@ -14,7 +17,7 @@ class Apply(Command[Kept], frozen=True):
 
 
 class Save(Command[Kept], frozen=True):
-    """As a branch, a patch or both."""
+    """Save a candidate's work as a branch, a patch or both."""
 
     reference: str
     cwd: str
@@ -24,13 +27,13 @@ class Save(Command[Kept], frozen=True):
 
 
 class PackWork(Command[PortableWork], frozen=True):
-    """`reference` is as for `Apply`."""
+    """Pack a candidate's work for a clone on another machine. `reference` is as for `Apply`."""
 
     reference: str
 
 
 class ApplyPacked(Command[Kept], frozen=True):
-    """Into the clone at `cwd`, as `Apply` would."""
+    """Apply packed work to the clone at `cwd`, as `Apply` would."""
 
     work: PortableWork
     cwd: str
@@ -45,7 +48,10 @@ class NoteTaken(Command[None], frozen=True):
 
 
 class ReadDiff(Command[tuple[str, str]], frozen=True):
-    """The session's id, and its patch from its base, from the candidate `against`, or from its last turn's start."""
+    """Reply with a session's id and its patch.
+
+    The patch starts from its base, from the candidate `against`, or from its last turn's start.
+    """
 
     reference: str
     cwd: str
@@ -54,7 +60,7 @@ class ReadDiff(Command[tuple[str, str]], frozen=True):
 
 
 class ListMissingFolders(Command[list[str]], frozen=True):
-    """Those of these that the engine's machine does not have."""
+    """List those of these folders that the engine's machine does not have."""
 
     folders: list[str]
 
@@ -86,7 +92,7 @@ class SuggestCheck(Command[str | None], frozen=True):
 
 
 class Clean(Command[list[Cleaned]], frozen=True):
-    """The worktrees of these sessions and comparisons, or else of the repository at `cwd`, or else all."""
+    """Remove the worktrees of these sessions and comparisons, or else of the repository at `cwd`, or else all."""
 
     cwd: str | None
     references: list[str] = []
@@ -100,7 +106,10 @@ class ListWins(Command[list[Wins]], frozen=True):
 
 
 class DiffToReview(Command[tuple[str, str]], frozen=True):
-    """The directory in which to review, and the diff: of a session, a commit, a branch, or what is uncommitted."""
+    """Reply with the directory in which to review, and the diff.
+
+    The diff is that of a session, a commit, a branch, or what is uncommitted.
+    """
 
     cwd: str
     base: str | None = None
@@ -109,7 +118,7 @@ class DiffToReview(Command[tuple[str, str]], frozen=True):
 
 
 class ListProjectFiles(Command[list[str] | None], frozen=True):
-    """Those that git does not ignore. None outside git."""
+    """List the project's files that git does not ignore. Outside git, the reply is None."""
 
     cwd: str
     limit: int
