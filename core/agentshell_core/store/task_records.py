@@ -5,7 +5,9 @@ Each is a file of its own, and no row of the database: a migration by a newer cl
 
 import logging
 from pathlib import Path
+from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from ..model.commands.live import OpenTask
@@ -66,12 +68,33 @@ def delete(data: Path, task_id: str) -> None:
     _path(data, task_id).unlink(missing_ok=True)
 
 
+def _load(path: Path) -> TaskRecord | None:
+    """Read a task's record, also one of an earlier release. The result is None if the file has gone."""
+    stored = read_record(path, dict[str, Any])
+    if stored is None:
+        return None
+    try:
+        _upgrade_schema_option(stored)
+        return msgspec.convert(stored, TaskRecord)
+    except (LookupError, TypeError, AttributeError, msgspec.ValidationError):
+        raise DamagedRecord(path) from None
+
+
+def _upgrade_schema_option(stored: dict[str, Any]) -> None:
+    """Replace the path of the schema's file, which an earlier release stored, by the schema that its sessions got."""
+    options = stored["opening"].get("options", {})
+    if not isinstance(options.get("schema"), str):
+        return
+    schemas = [member["request"].get("schema") for member in stored["members"]]
+    options["schema"] = next(filter(None, schemas), None)
+
+
 def load_all(data: Path) -> list[TaskRecord]:
     """Return all task records. A damaged one is passed over, and its sessions are still in the store."""
     records = []
     for path in data.glob("tasks/*.json"):
         try:
-            record = read_record(path, TaskRecord)
+            record = _load(path)
             if record:
                 records.append(record)
         except DamagedRecord:
