@@ -66,6 +66,7 @@ class TurnWatch:
         found = {path: new for path, (_, new) in self._files.look().items()}
         self._before = trees.edited(record.objects, self._before, found)
         record.before = self._before
+        record.private_files = self._files.private_files()
         activity.forget_old(self._data, record.root)
 
     def store(self) -> None:
@@ -121,6 +122,7 @@ class TurnWatch:
             record.notes = [f"Some new files were too large or too many to record, and are not undone: {left_out}."]
         final_entries = {change.path: change.new for change in record.changes}
         record.after = trees.edited(record.objects, self._before, final_entries)
+        record.private_files = {path: mode for path, mode in record.private_files.items() if path in final_entries}
         self._running.clear()
         turn_records.keep_content(record, [])
         self._save()

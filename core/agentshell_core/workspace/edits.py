@@ -60,7 +60,7 @@ def entry_of(content: Content | None) -> Entry | None:
 
 def contents_of(entries: Iterable[Entry | None]) -> dict[Entry | None, Content | None]:
     """Return the content for each entry of a tree, with the permissions that a new file of the user's gets."""
-    permissions = _default_permissions()
+    permissions = default_permissions()
     modes = {trees.FILE: permissions & ~_EXECUTABLE_BITS, trees.EXECUTABLE: permissions, trees.LINK: 0}
     contents: dict[Entry | None, Content | None] = {None: None}
     for entry in filter(None, entries):
@@ -75,7 +75,7 @@ def of_differences(differences: Mapping[str, Difference]) -> dict[str, Edit]:
     return {path: Edit(path, contents[old], contents[new]) for path, (old, new) in differences.items()}
 
 
-def _default_permissions() -> int:
+def default_permissions() -> int:
     """Return what the umask leaves. Asking for the umask itself would change it for other threads."""
     client = caller.current()
     if client:

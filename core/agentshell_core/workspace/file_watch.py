@@ -6,7 +6,7 @@ import time
 import unicodedata
 from collections.abc import Sequence
 
-from . import git, ignore_rules, ignored, present, trees
+from . import edits, git, ignore_rules, ignored, present, trees
 from .ignored import Kind
 from .trees import Difference, Entry
 
@@ -36,6 +36,7 @@ class FileWatch:
         self._entries = {path: entry for path, entry in entries.items() if entry.mode != trees.SUBMODULE}
         self._known_since_ns = int(known_since * 10**9)
         self._stamps: dict[str, _Stamp] = {}
+        self._modes: dict[str, int] = {}  # For the files that not everybody can read.
         self._new_files = 0
         self._new_bytes = 0
         self._rules_have_changed = False
@@ -55,6 +56,13 @@ class FileWatch:
         for part in path.split("/"):
             spelt = os.path.join(spelt, _name_on_disk(os.path.join(self._root, spelt), part))
         return spelt
+
+    def private_files(self) -> dict[str, int]:
+        """Return the permissions, at the last look, of the files that have fewer readers than a new file has."""
+        if not self._modes:
+            return {}
+        usual_readers = edits.default_permissions() & (stat.S_IRGRP | stat.S_IROTH)
+        return {path: stat.S_IMODE(mode) for path, mode in self._modes.items() if usual_readers & ~mode}
 
     def _look(self, within: Sequence[str] | None) -> dict[str, Difference]:
         began_ns = time.time_ns()
@@ -117,6 +125,8 @@ class FileWatch:
             status = os.lstat(f"{self._root}/{path}")
         except (FileNotFoundError, NotADirectoryError):
             return None
+        if stat.S_ISREG(status.st_mode) and not status.st_mode & stat.S_IROTH:
+            self._modes[path] = status.st_mode
         if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
             return status
         return None

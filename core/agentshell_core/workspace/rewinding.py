@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -55,6 +56,8 @@ def undo(data: Path, turns: Sequence[TurnRecord], include: Sequence[str], undo_i
         if_chosen = _taken_back(objects, [change for change in changes if change.path in unchosen], unchosen)
         staying = [path for path in unchosen if path not in wanted or wanted[path] != if_chosen.get(path)]
         steps = edits.plan(root, objects, [wanted[path] for path in sorted(wanted)])
+        for turn in turns:
+            steps = _kept_private(steps, turn.private_files)
         if steps and not dry_run:
             _record_undo(data, TurnRecord(id=undo_id, root=root, objects=objects, head=turns[-1].head), steps)
             _carry_out(data, root, objects, steps)
@@ -77,12 +80,30 @@ def restore(data: Path, undo_record: TurnRecord, *, dry_run: bool) -> dict[str, 
             wanted = {path: edit for path, edit in wanted.items() if not trees.is_under(path, conflict.files)}
         copies = _copies_beside(undo_record, on_disk.keys() - wanted.keys())
         steps = edits.plan(root, objects, [*(wanted[path] for path in sorted(wanted)), *copies.values()])
+        private_files = dict(undo_record.private_files)
+        for path in copies.keys() & private_files.keys():
+            private_files[copies[path].path] = private_files[path]
+        steps = _kept_private(steps, private_files)
         if steps and not dry_run:
             _carry_out(data, root, objects, steps)
     words = _in_words(steps)
     for path, copy in copies.items():
         words[well_formed(copy.path)] = f"brought back beside {well_formed(path)}, which has changed since"
     return words
+
+
+def _kept_private(steps: list[Edit], private_files: dict[str, int]) -> list[Edit]:
+    """Return the steps, changed so that a private file comes back with no more readers than it had.
+
+    A git tree does not hold such permissions, so the file would get those of a new one.
+    """
+    changed_steps = []
+    for step in steps:
+        if step.after and not step.after.is_link and step.path in private_files:
+            allowed = private_files[step.path] | stat.S_IRWXU
+            step = replace(step, after=replace(step.after, mode=step.after.mode & allowed))
+        changed_steps.append(step)
+    return changed_steps
 
 
 def _chosen(doubtful: list[str], include: Sequence[str]) -> set[str]:
@@ -203,6 +224,9 @@ def _record_undo(data: Path, record: TurnRecord, steps: list[Edit]) -> None:
     record = turn_records.find(data, record.id) or record
     changes = [Change(step.path, edits.entry_of(step.before), edits.entry_of(step.after)) for step in steps]
     record.changes += changes
+    for step in steps:
+        if step.before and not step.before.is_link and not step.before.mode & stat.S_IROTH:
+            record.private_files.setdefault(step.path, step.before.mode)
     turn_records.keep_content(record, changes)
     turn_records.save(data, record)
 

@@ -57,6 +57,7 @@ class TurnRecord(Struct, kw_only=True):
     reports_no_calls: bool = False  # The agent need not tell us of its calls, and has told us of none.
     notes: list[str] = []
     kept: list[str] = []  # The trees that hold all of its content.
+    private_files: dict[str, int] = {}  # The permissions, before the changes, of files that not everybody could read.
     # What it takes to finish the record after a kill.
     rules: dict[str, str] = {}
     head: str | None = None
