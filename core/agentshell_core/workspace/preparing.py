@@ -11,7 +11,7 @@ from ..model.completed import Completed
 from ..model.config import Config
 from ..model.errors import AgentShellError
 from ..system.threads import even_if_cancelled, in_thread
-from . import manifest, object_store, own_output, project_identity, staging_guard, supplies, trees, worktrees
+from . import manifest, object_store, own_output, present, project_identity, staging_guard, supplies, trees, worktrees
 from .ignored import Kind, list_ignored
 from .snapshots import Snapshot
 from .start import Start, start_from_tree
@@ -51,6 +51,8 @@ def supply(worktree: Worktree, start: Start, config: Config, check: str | None) 
     if worktree.state != "temporary":
         dependencies = [path for path in worktree.relative_dependencies() if not path.startswith("../")]
         staging_guard.add(worktree.own_folder, worktree.root, [*start.untracked, *worktree.included, *dependencies])
+        unwatched = present.unwatched_paths(worktree.root)
+        staging_guard.hide_tracked(worktree.path, [*start.untracked, *worktree.included, *unwatched])
     return notes
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ..model import caller
-from . import git, git_paths
+from . import git, git_paths, trees
 
 _EXCLUDES = ".git-excludes"
 _CONFIG = ".git-config"
@@ -37,6 +37,24 @@ def add(own_folder: Path, root: str, paths: Iterable[str]) -> None:
     new_lines = [line for line in lines if line not in known]
     excludes.write_bytes(b"\n".join([*earlier.splitlines(), *new_lines, b""]))
     (own_folder / _CONFIG).write_bytes(os.fsencode(f"[core]\nexcludesFile = {git.quoted(excludes)}\n"))
+
+
+def hide_tracked(checkout: str, paths: Iterable[str]) -> None:
+    """Make git in the worktree at `checkout` overlook the changes to tracked files at or under these paths.
+
+    No ignore rule covers a tracked file. Yet the user's git may overlook one, such as settings with a local password.
+    """
+    present = {path for path in paths if os.path.lexists(os.path.join(checkout, path))}
+    if not present:
+        return
+    folders = tuple(f"{path}/" for path in present if trees.is_real_folder(os.path.join(checkout, path)))
+    tracked = git.fields(checkout, "ls-files", "-z")
+    hidden = [path for path in tracked if path in present or path.startswith(folders)]
+    if not hidden:
+        return
+    # Neither mark is enough: a sparse checkout clears the first, and `git stash` overwrites a file with the second.
+    for mark in ("--skip-worktree", "--assume-unchanged"):
+        git.git(checkout, "update-index", mark, "-z", "--stdin", stdin=git.nul_separated(hidden))
 
 
 def _users_own_excludes(root: str) -> bytes:
