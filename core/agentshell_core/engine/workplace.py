@@ -13,7 +13,7 @@ from ..model.events import Asked, Event, Tool
 from ..model.rules import Policy
 from ..sandbox.building import executor_for_commands
 from ..system.threads import Wakeup, in_thread, until_stopped
-from ..workspace import preparing, private_git, rebuilding, snapshots, supplies
+from ..workspace import manifest, preparing, private_git, rebuilding, snapshots, supplies
 from ..workspace.shared_state import SharedStateGuard
 from ..workspace.worktrees import Worktree
 from .services import Services
@@ -70,6 +70,7 @@ class Workplace:
         if not os.path.isdir(self.worktree.root):
             raise ProjectGone(self.worktree.root)
         try:
+            manifest.require_readable(self.worktree)
             self.worktree.mark_used()
             private_git.catch_up(self.worktree)
         except OSError as error:

@@ -27,6 +27,19 @@ def git_folders(root: str) -> tuple[Path, Path]:
     return own.resolve(), shared.resolve()
 
 
+def is_known_to_git(checkout: str) -> bool:
+    """Say whether the git folder that a linked worktree names is still its own.
+
+    A repository that was cloned anew has no such folder, or has since given that name to another worktree.
+    """
+    own, _ = git_folders(checkout)
+    way_back = own / "gitdir"
+    if not way_back.is_file():
+        return own.exists()
+    owner = (own / os.fsdecode(way_back.read_bytes()).strip()).parent
+    return not owner.exists() or owner.samefile(checkout)
+
+
 def of_submodules(root: str) -> list[str]:
     """Each one's `.git`, or its whole folder if it has none. git looks into them by itself."""
     found, listed = [], git.output(root, "ls-files", "--stage", "-z")

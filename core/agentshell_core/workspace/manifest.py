@@ -131,7 +131,7 @@ def load(worktree: Worktree) -> Manifest:
 
 def read(worktree: Worktree, *, naming_the_rest: bool = True) -> Reading:
     """Write the worktree's present content into the object store, and return its trees."""
-    _require_readable(worktree)
+    require_readable(worktree)
     if worktree.state == "unrecorded":
         return Reading(worktree.base, present.committable_tree(worktree.path, worktree.objects), [])
     folder = worktree.path
@@ -159,13 +159,17 @@ def read(worktree: Worktree, *, naming_the_rest: bool = True) -> Reading:
     return Reading(base, tree, sorted(set(not_held)))
 
 
-def _require_readable(worktree: Worktree) -> None:
+def require_readable(worktree: Worktree) -> None:
+    """Raise a plain error if git cannot work in the worktree, so that no work there could be recorded."""
     if not worktree.has_folder():
         raise AgentShellError(f"The worktree {worktree.path} is gone, or has lost its .git file.")
-    own_git_folder, _ = git_paths.git_folders(worktree.path)
-    if not own_git_folder.exists():
+    if not git_paths.is_known_to_git(worktree.path):
         project_identity.require_present(worktree.root)
-        raise AgentShellError(f"The repository at {worktree.root} does not know the worktree {worktree.path} any more.")
+        raise AgentShellError(
+            f"The repository at {worktree.root} does not know the worktree {worktree.path} any more. "
+            "If it has moved, run this command where it is now. "
+            "If you have cloned it anew, apply this session's work and start a new session."
+        )
 
 
 def _present_stamps(worktree: Worktree, manifest: Manifest) -> dict[str, str]:

@@ -90,7 +90,7 @@ def _require_rebuildable(worktree: Worktree) -> None:
     if git.root_of(worktree.root) != worktree.root:
         raise MustStay(f"its repository is no longer at {worktree.root}")
     own_git_folder, _ = git_paths.git_folders(worktree.path)
-    if not own_git_folder.exists():
+    if not git_paths.is_known_to_git(worktree.path):
         raise MustStay(f"the repository at {worktree.root} does not know it any more")
     if not own_git_folder.is_relative_to(git_paths.git_folders(worktree.root)[1]):
         raise MustStay("it has become a repository of its own")
