@@ -7,6 +7,7 @@ import click
 from agentshell_core.client.client import Client
 from agentshell_core.model.commands.reviewing import SelectFiles, SelectWithTests
 from agentshell_core.model.commands.work import Apply, CopyOverwritten, ListWins, ReadDiff, Save, UndoApply
+from agentshell_core.model.comparison import SELECTION
 from agentshell_core.model.errors import Conflict, UsageError
 from agentshell_core.model.figures import UNKNOWN
 from agentshell_core.model.text import plural
@@ -28,6 +29,8 @@ def _undo(cwd: str, recovered: dict[str, str], host: str | None) -> int:
             return _report({"files": []}, [], [note])
     undone = call(UndoApply(cwd), host=host)
     lines = [f"Took the last apply back in {plural(len(undone.files), 'file')} in {undone.root}.", *undone.files]
+    if not undone.files:
+        lines = [f"Nothing was changed, since your files in {undone.root} no longer hold the last apply."]
     return _report({"files": undone.files}, lines, undone.warnings)
 
 
@@ -58,24 +61,30 @@ def _data_of(kept: Kept) -> dict[str, object]:
     }
 
 
+def _whose_changes(kept: Kept, article: str = "the") -> str:
+    if kept.agent == SELECTION:
+        return f"{article} selected changes"
+    return f"{kept.agent}'s changes"
+
+
 def _report_saved(kept: Kept, branch: str | None, patch: Path | None) -> int:
     data = _data_of(kept)
     lines = []
     if branch:
         data["branch"] = branch
-        lines.append(f"Saved {kept.agent}'s changes as the branch {branch}.")
+        lines.append(f"Saved {_whose_changes(kept)} as the branch {branch}.")
     if patch:
         data["patch"] = str(patch)
-        lines.append(f"Saved {kept.agent}'s changes as {patch}.")
+        lines.append(f"Saved {_whose_changes(kept)} as {patch}.")
     return _report(data, lines, kept.warnings)
 
 
 def _report_applied(kept: Kept, *, wanted_commit: bool) -> int:
-    lines = [f"Applied {kept.agent}'s changes to {plural(len(kept.files), 'file')} in {kept.root}.", *kept.files]
+    lines = [f"Applied {_whose_changes(kept)} to {plural(len(kept.files), 'file')} in {kept.root}.", *kept.files]
     if not kept.files and kept.warnings:  # One may say that the user has rewritten some of the work.
-        lines = [f"Nothing more of {kept.agent}'s changes is to be applied in {kept.root}."]
+        lines = [f"Nothing more of {_whose_changes(kept)} is to be applied in {kept.root}."]
     elif not kept.files:
-        lines = [f"{kept.agent}'s changes are already applied in {kept.root}."]
+        lines = [f"{_whose_changes(kept, article='The')} are already applied in {kept.root}."]
     if kept.commit:
         lines.append(f"Committed as {kept.commit}.")
     elif kept.was_committed_before:

@@ -8,7 +8,19 @@ from typing import NamedTuple
 
 from ..model.errors import AgentShellError, Conflict, UsageError
 from ..model.text import some, well_formed
-from . import applied, borrowed, committing, edits, git, object_store, outstanding, present, snapshots, transaction
+from . import (
+    applied,
+    borrowed,
+    committing,
+    edits,
+    git,
+    object_store,
+    outstanding,
+    present,
+    snapshots,
+    transaction,
+    trees,
+)
 from . import work as works
 from .edits import Content, Edit
 from .outstanding import FileChange
@@ -76,6 +88,7 @@ def apply_work(data: Path, work: Work, commit_message: str | None, cautions: lis
         advice = "Save the candidate as a branch or a patch, and merge it by hand."
         with _explaining_failures(advice, work.session):
             steps, edited = _plan(work, files)
+            discarded = _discarded_work(work, steps)
             journal = transaction.journal_for(work.root, work.objects, steps)
             brought = applied.brought_by(work)
             entry = applied.add(data, work.root, work.objects, "apply", work.session, steps, brought)
@@ -88,11 +101,44 @@ def apply_work(data: Path, work: Work, commit_message: str | None, cautions: lis
             applied.set_standing(data, work.root, entry, stands=True)
     if edited:
         notes.append(f"You have changed lines of this work in {some(edited)} since it was applied. Your lines stay.")
+    if discarded:
+        notes.append(
+            f"The candidate discarded your uncommitted work in {some(discarded)}, so that is gone from your files. "
+            "To get it back, run: agentshell apply --undo"
+        )
     outcome = Outcome([well_formed(step.path) for step in steps], notes, work.id)
     if commit_message is not None:
         # This is outside the lock, since a hook may run agentshell.
         outcome = _with_commit(outcome, work, files, commit_message)
     return outcome._replace(notes=outcome.notes + cautions)
+
+
+def _discarded_work(work: Work, steps: list[Edit]) -> list[str]:
+    """Return the files of which these steps leave none of the user's uncommitted work.
+
+    An agent that tidies its worktree with `git stash`, `git checkout .` or `git clean` makes such changes unawares.
+    """
+    # A change that a follow-up takes back is not among the work's changes, and was not the user's.
+    changing = [step for step in steps if step.before and step.path in work.changes]
+    if not changing:
+        return []
+    head = git.resolve(work.root, "HEAD")
+    committed = {}
+    if head:
+        committed = trees.entries(work.root, head)
+    discarded = []
+    for step in changing:
+        in_head = committed.get(step.path)
+        was_uncommitted = edits.entry_of(step.before) != in_head and work.changes[step.path].old not in (None, in_head)
+        if was_uncommitted and edits.entry_of(step.after) in (None, in_head):
+            discarded.append(step.path)
+    if not discarded:
+        return []
+    # A file also differs from its commit if git converts it, and only git knows whether it has changed.
+    status = git.fields(work.root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    uncommitted = {line[3:] for line in status} | present.unwatched_paths(work.root)
+    renamed = edits.renames(work.objects, work.changes)
+    return [well_formed(path) for path in discarded if path in uncommitted and path not in renamed]
 
 
 def _with_commit(outcome: Outcome, work: Work, files: Mapping[str, FileChange], message: str) -> Outcome:

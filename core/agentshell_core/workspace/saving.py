@@ -81,8 +81,7 @@ def save_branch(data: Path, snapshot: Snapshot, name: str, message: str) -> list
     root = work.root
     if name.startswith("-") or name == "HEAD" or git.run(root, "check-ref-format", f"refs/heads/{name}").returncode:
         raise UsageError(f"{name!r} is not a valid branch name.")
-    if git.resolve(root, f"refs/heads/{name}"):
-        raise UsageError(f"The branch {name} already exists.")
+    _require_free_name(root, name)
     with object_store.writing(work.objects):
         parent, new = _on_fitting_commit(data, snapshot, work)
         object_store.copy_out(work.objects, root, new.tree, beyond=new.parent_tree)
@@ -92,6 +91,17 @@ def save_branch(data: Path, snapshot: Snapshot, name: str, message: str) -> list
     if parent != (snapshot.start or None):
         notes.append("The branch starts from another commit than the candidate did, so its check has not run there.")
     return notes
+
+
+def _require_free_name(root: str, name: str) -> None:
+    """Refuse the name of a branch that exists. git also cannot have both `fix` and `fix/parser`."""
+    for existing in git.git(root, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").split("\n"):
+        if existing == name:
+            raise UsageError(f"The branch {name} already exists.")
+        if existing.startswith(f"{name}/") or name.startswith(f"{existing}/"):
+            raise UsageError(f"git cannot have a branch {name} beside the branch {existing}. Choose another name.")
+    if git.resolve(root, f"refs/heads/{name}"):  # On a disk that ignores case, another spelling has the name.
+        raise UsageError(f"The branch {name} already exists.")
 
 
 def _on_fitting_commit(data: Path, snapshot: Snapshot, work: Work) -> tuple[str | None, NewTree]:
