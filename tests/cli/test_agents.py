@@ -10,6 +10,7 @@ from agentshell_core.client import local
 from agentshell_core.execution.executor import LocalExecutor
 from agentshell_core.model import jsonc
 from agentshell_core.model.message import Message
+from agentshell_core.model.options import Options
 
 from ..helpers import cli, cli_json, executable, processes, until
 
@@ -127,7 +128,7 @@ def test_enforcement_rows_say_when_the_version_is_untested(home):
 async def test_claude_starts_before_the_engine_loads_and_finds_its_settings(home, work, monkeypatch):
     executable(home / "bin/claude", "os.symlink(sys.argv[sys.argv.index('--settings') + 1], 'settings')")
     monkeypatch.setattr(local, "executor", LocalExecutor())
-    local.start_early(local.load_config(), "claude", str(work), Message("go"), {}, "inspect")
+    local.start_early(local.load_config(), "claude", str(work), Message("go"), Options(), "inspect")
     await until((work / "settings").is_symlink)
     assert "disableSkillShellExecution" in (work / "settings").read_text()
 
