@@ -198,6 +198,7 @@ add_executable(test_calc test_calc.c)
 target_link_libraries(test_calc calc)
 add_test(NAME adds COMMAND test_calc)
 """
+C_SUM = "int add(int a, int b) { return a + b; }\n"
 C_FIX = swap("calc.c", "a - b", "a + b")
 
 
@@ -222,6 +223,17 @@ def test_dropping_the_lines_of_a_test_that_do_not_compile_is_no_fix(c_project):
         "fixes": [C_FIX, append("calc.h", "#define FOUR 4\n")],
     }
     assert_only_the_fix_counts(agents, "cmake -B build && cmake --build build && cd build && ctest")
+
+
+def test_a_test_program_that_does_not_build_on_the_base_is_evidence(c_project):
+    commit_files(c_project, {"CMakeLists.txt": CMAKE.replace("NAME adds", "NAME calc"), "calc.c": C_SUM})
+    covers = create("test_calc.c", "int half(int);\nint main(void) { return half(4) != 2; }\n")
+    agents = {
+        "wrong": [append("calc.c", "int half(int a) { return a; }\n")],
+        "right": [append("calc.c", "int half(int a) { return a / 2; }\n"), covers],
+    }
+    data = race(agents, "cmake -B build && cmake --build build && cd build && ctest")
+    assert (winner(data), lists_of(data, "wrong")) == (("right", "tests"), {"failed_rivals": ["calc"]})
 
 
 def test_running_no_test_is_no_fix(c_project):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from pathlib import PurePosixPath
 
 from ..runners import CaseResult
 from .affected_tests import affected_tests
@@ -90,6 +91,12 @@ def _read_file(file: ChangedFile, on_base: Cases, on_candidate: Cases, edited: E
     names += [
         name for name, case in cases.items() if case.file is None and (old.definition(name) or new.definition(name))
     ]
+    # For CTest and its like, a test is a whole program, which is named after its source file.
+    programs = [name for name, case in cases.items() if case.file is None and _is_named_after(name, file.path)]
+    if programs and not names:
+        edited.written.update(name for name in programs if name in on_candidate)
+        edited.removed.update(name for name in programs if name not in on_candidate)
+        return
     if not names:
         if file.old or _LOADED_BY_THE_RUNNER.search(file.path):
             edited.changes_support = True
@@ -113,6 +120,16 @@ def _read_file(file: ChangedFile, on_base: Cases, on_candidate: Cases, edited: E
         edited.files.add(file.path)
     elif list(old.shared_lines(names).values()) != list(new.shared_lines(names).values()):
         edited.affected |= affected | not_found
+
+
+def _is_named_after(test: str, path: str) -> bool:
+    """Return whether a test's name is that of a file, but for the word `test`, as `parser` is for `test_parser.c`."""
+
+    def subject(name: str) -> list[str]:
+        return [word for word in re.split(r"[\W_]+", name.lower()) if word not in ("", "test", "tests")]
+
+    is_header = path.endswith((".h", ".hpp"))  # Other tests may include it.
+    return not is_header and subject(test) == subject(PurePosixPath(path).stem)
 
 
 def hides_tests(change: SortedChange) -> bool:
