@@ -72,7 +72,7 @@ async def test_a_new_terminal_shows_two_finished_and_one_waiting(lab, home, wher
             terminal.type("y")
             terminal.expect("compares them", 90)
             terminal.type(F6)
-            terminal.expect("is ahead of")
+            terminal.expect("claude wins")
             terminal.type("a")
             for question in ("Apply this?", *(("Apply it where?", "Apply to the clone in") if box else ())):
                 terminal.expect(question)
