@@ -1,8 +1,7 @@
 """Times `compare` from the last turn's end to the verdict: `python -m benchmarks.verdict_time [--rounds N]`
 
-Three candidates with new tests compete on more-itertools, whose suite runs under coverage as in its own CI. One is the
-authors' next release, and two have its change to one module with that module's tests. It exits with 1 if the target is
-missed.
+Three candidates with new tests compete on more-itertools. One is the authors' next release, and two have its change to
+one module with that module's tests. It exits with 1 if the target is missed.
 """
 
 import argparse
@@ -21,15 +20,15 @@ from .rig import Figure, timed
 
 WARM_RUNS_PER_CANDIDATE = 1.5
 PROJECT = Project(
-    name="more-itertools, coverage",
+    name="more-itertools 10.7, pytest",
     download=partial(pypi, "more-itertools"),
-    old="10.2.0",
-    new="10.3.0",
+    old="10.7.0",
+    new="10.8.0",
     code=("more_itertools/*.py",),
     tests=("tests/*.py",),
-    check='.venv/bin/coverage run --include="more_itertools/*.py" -m pytest -q',
+    check=".venv/bin/python -m pytest -q",
     silencing=SKIP_IN_PYTEST,
-    install=running(f"{VENV} -e . pytest coverage"),
+    install=running(f"{VENV} -e . pytest"),
 )
 
 
@@ -46,7 +45,7 @@ def one_module(checkout, module):
 def time_to_verdict(checkout, scenario, agent_seconds):
     """Return the seconds from the last turn's end to the verdict, and print what that was."""
     compared = compare(checkout, scenario, agent_seconds=agent_seconds)
-    for candidate in compared.data["candidates"]:
+    for candidate in compared.data["candidates"] + compared.data["unverifiable"]:
         if not candidate["check"]["passed"] or not candidate["check"]["tests"]["evidence"]:
             sys.exit(f"{candidate['agent']} should pass, with new tests that fail on the base: {candidate['check']}")
     print(f"After {compared.seconds_after_last_turn:.1f} s: {compared.data['why']}", file=sys.stderr)

@@ -1,5 +1,9 @@
 """Telling code from comments, tests and the check's settings, within one file."""
 
+import itertools
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from agentshell_core.checks.reading import comments, doctests, inline_tests, settings, suppressions
@@ -28,6 +32,28 @@ from agentshell_core.workspace.commands import repointed
 )
 def test_comments_and_whitespace_are_no_code(path, old, new, is_same):
     assert comments.is_same_code(path, old, new) is is_same
+
+
+def test_python_files_are_read_by_several_threads_at_once():
+    class Cycle:
+        """Its clean-up lets another thread in while a syntax tree is being built."""
+
+        def __init__(self):
+            self.itself = self
+
+        def __del__(self):
+            time.sleep(0)
+
+    def compare(number, depth):
+        if depth:
+            return compare(number, depth - 1)
+        for _ in range(50):
+            Cycle()
+        text = f"x = {number}\n" + "y = [(1, 2)]\n" * 300
+        return comments.is_same_code("a.py", text, text + "# More.\n")
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(compare, range(40), itertools.cycle(range(4))))
 
 
 PYTHON = '''import pytest

@@ -2,7 +2,9 @@
 
 import pytest
 
-from ..helpers import cli, cli_json, configure
+from agentshell_core.store.comparisons import find_comparison
+
+from ..helpers import catalog, cli, cli_json, configure
 from .samples import (
     CALC,
     NEEDS_A_SERVER,
@@ -59,6 +61,8 @@ def test_one_candidates_test_exposes_anothers_mistake(passing, check):
         assert lists_of(data, "floors")["failed_rivals"] == ["test_calc::test_odd"]
         assert lists_of(data, "todo") == {"failed_rivals": ["test_calc::test_even", "test_calc::test_odd"]}
         assert data["why"].endswith("while floors fails right's test_calc::test_odd.")
+        stored = find_comparison(catalog().store, data["id"]).candidates[by_agent(data)["floors"]["id"]]
+        assert "assert 1 == 1.5" in stored.check.rival_tests[data["winner"]].results["test_calc::test_odd"].output
     cli_json("apply", data["id"])
     assert "a / 2" in (passing / "calc.py").read_text()
 

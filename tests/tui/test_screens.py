@@ -227,7 +227,7 @@ async def test_panes_with_different_tasks_are_not_ranked_or_counted(repo):
             await ui.send(prompt)
         await ui.press("f6")
         await ui.see("different tasks")
-        assert "is ahead of" not in ui.screen
+        assert " wins" not in ui.screen
         await ui.press("a")
         await ui.see("Apply this?")
         await ui.press("enter")

@@ -9,6 +9,7 @@ from ..model.checks import RivalTests, TestResult
 from ..model.errors import AgentShellError
 from ..system.threads import in_thread
 from .entry import Entry
+from .run import Run
 from .runner import CheckRunner, RunRequest
 from .verdict import MAX_OUTPUT
 
@@ -89,6 +90,14 @@ def _lacks_a_file(output: str, author: Entry, recipient: Entry) -> bool:
     lacking = [os.path.basename(path) for path in added if path not in recipient.change.files]
     complaints = [line for line in output.split("\n") if "no such file" in line.lower()]
     return any(name in line for name in lacking for line in complaints)
+
+
+def keep_outputs(rerun: Run, author: Entry, recipient: Entry) -> None:
+    """Replace the outputs of an author's failures on a rival with those of their rerun, which say more."""
+    results = dict(recipient.check.rival_tests[author.id].results)
+    for name in sorted(rerun.named("failed") & results.keys())[:_MAX_OUTPUTS]:
+        results[name] = replace(results[name], output=rerun.output_of(name, author.file_of(name))[-MAX_OUTPUT:])
+    _record(author, recipient, results)
 
 
 def _record(author: Entry, recipient: Entry, results: dict[str, TestResult]) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ..model.checks import THE_CHECK, TestOutcome
 from ..model.errors import AgentShellError
 from ..system.threads import in_thread
-from .cross_running import failed_guards, failed_rival_tests
+from .cross_running import failed_guards, failed_rival_tests, keep_outputs
 from .entry import Entry
 from .runner import CheckRunner, Code, RunRequest
 
@@ -27,6 +27,7 @@ class _Rerun:
     tree: str
     author: Entry
     expected: dict[str, TestOutcome] = field(default_factory=dict)
+    rival: Entry | None = None  # Whose code it is, if the tests are the author's own and failed there.
 
 
 async def find_flaky_tests(runner: CheckRunner, entries: Sequence[Entry], confirmed: Confirmed) -> set[str]:
@@ -50,7 +51,7 @@ async def _rerun(runner: CheckRunner, reruns: Sequence[_Rerun], known_flaky: set
     """Return all the tests now known to be flaky, and the time of the slowest run."""
     flaky = set(known_flaky)
     slowest = 0.0
-    requests = [RunRequest("rerun", each.code, each.tree, each.author.focus_on(each.expected)) for each in reruns]
+    requests = list(map(_request_of, reruns))
     with runner.expecting(requests):
         for rerun, request in zip(reruns, requests, strict=True):
             if flaky.issuperset(rerun.expected):
@@ -60,11 +61,18 @@ async def _rerun(runner: CheckRunner, reruns: Sequence[_Rerun], known_flaky: set
             except AgentShellError:
                 continue
             slowest = max(slowest, run.done.duration)
+            if rerun.rival:
+                keep_outputs(run, rerun.author, rerun.rival)
             for name, expected in rerun.expected.items():
                 outcome = run.outcome_of(name, rerun.author.file_of(name))
                 if outcome in ("passed", "failed") and outcome != expected:
                     flaky.add(name)
     return flaky, slowest
+
+
+def _request_of(rerun: _Rerun) -> RunRequest:
+    tests_by = rerun.author.id if rerun.rival else None
+    return RunRequest("rerun", rerun.code, rerun.tree, rerun.author.focus_on(rerun.expected), tests_by)
 
 
 def _merged(reruns: Sequence[_Rerun], confirmed: Confirmed) -> list[_Rerun]:
@@ -73,7 +81,8 @@ def _merged(reruns: Sequence[_Rerun], confirmed: Confirmed) -> list[_Rerun]:
     for rerun in reruns:
         for name, outcome in list(rerun.expected.items())[:_MAX_TESTS]:
             if outcome in ("passed", "failed") and (rerun.tree, name) not in confirmed:
-                by_tree.setdefault(rerun.tree, _Rerun(rerun.code, rerun.tree, rerun.author)).expected[name] = outcome
+                merged = by_tree.setdefault(rerun.tree, _Rerun(rerun.code, rerun.tree, rerun.author, {}, rerun.rival))
+                merged.expected[name] = outcome
     return sorted(by_tree.values(), key=lambda each: each.code.number)
 
 
@@ -148,7 +157,7 @@ async def _reruns_of_evidence(entries: Sequence[Entry]) -> list[_Rerun]:
             if failed and rival.change.changes_behaviour:
                 results = rival.check.rival_tests[author.id].results
                 tree = await in_thread(author.change.tests_on, rival.change)
-                reruns.append(_Rerun(rival.code, tree, author, {name: results[name].after for name in failed}))
+                reruns.append(_Rerun(rival.code, tree, author, {name: results[name].after for name in failed}, rival))
                 held_against_somebody.update(failed)
         reruns.append(_own_rerun(author, held_against_somebody))
         if author.merits.evidence:

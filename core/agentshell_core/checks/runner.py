@@ -421,10 +421,11 @@ async def _remove(lane: _Lane) -> None:
 
 
 def _focus_of(request: RunRequest) -> Focus | None:
-    """Return the request's focus. Of the focused runs, only those on a rival have their failures shown."""
+    """Return the request's focus. Of the focused runs, only the rerun of a rival's failed tests is shown."""
     if request.focus is None:
         return None
-    return dataclasses.replace(request.focus, needs_details=request.purpose == "on rival")
+    is_shown = request.purpose == "rerun" and request.tests_by is not None
+    return dataclasses.replace(request.focus, needs_details=is_shown)
 
 
 def _has_own_dependencies(code: Code) -> bool:

@@ -3,7 +3,9 @@
 import ast
 import os
 import re
+import threading
 import warnings
+from functools import lru_cache
 
 _QUOTED = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 _TRIPLE_QUOTED = r"\"\"\"[\s\S]*?\"\"\"|'''[\s\S]*?'''"
@@ -38,6 +40,11 @@ _ENDINGS = {
 _SYNTAX_BY_ENDING = {ending: syntax for syntax, endings in _ENDINGS.items() for ending in endings.split()}
 _TOKEN = re.compile(rf"{_TRIPLE_QUOTED}|{_QUOTED}|{_BACKTICKED}|\w+|\S")
 
+# Python 3.11 raises SystemError if two threads parse at once, and the filters of warnings are shared too.
+_PARSING = threading.Lock()
+# Each version of a file is looked at by several steps, and the base's for every candidate.
+_VERSIONS_KEPT = 16
+
 
 def _syntax_of(path: str) -> re.Pattern[str] | None:
     name = os.path.basename(path).lower()
@@ -59,6 +66,7 @@ def _line_breaks_of(text: str) -> str:
     return "\n" * text.count("\n")
 
 
+@lru_cache(_VERSIONS_KEPT)
 def without_comments(path: str, text: str) -> str:
     """Return the text without its comments and docstrings. Every line keeps its number."""
     syntax = _syntax_of(path)
@@ -84,7 +92,7 @@ def structure_only(path: str, text: str) -> str:
 def parse_python(text: str) -> ast.Module | None:
     """Return the syntax tree of a Python source, or None if it has a syntax error."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _PARSING, warnings.catch_warnings(action="ignore"):
             return ast.parse(text.removeprefix("\ufeff"))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
@@ -110,6 +118,7 @@ def _docstring_lines(text: str) -> list[int]:
     return numbers
 
 
+@lru_cache(_VERSIONS_KEPT)
 def _python_structure(text: str) -> str | None:
     module = parse_python(text)
     if module is None:
