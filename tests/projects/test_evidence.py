@@ -267,6 +267,16 @@ def test_new_tests_run_alone_on_the_base_and_on_rivals(passing, home):
     assert (winner(data), (home / "runs").read_text()) == (("right", "tests"), "xxx")
 
 
+def test_a_suppression_costs_a_whole_run_only_if_the_check_fails_without_it(passing, home):
+    counted = "\n\ndef test_slow():\n    import pathlib\n    (pathlib.Path.home() / 'runs').open('a').write('x')\n"
+    commit_files(passing, {"test_calc.py": TESTS + counted, "uses.py": "from calc import add\n\nadd(1, 1)\n"})
+    harmless = [HALF, ODD, swap("calc.py", "a * 2", "a * 2  # pragma: no cover")]
+    hides = [HALF, ODD, create("uses.py", "from calc import add  # noqa: F401\n\nprint(1)\n")]
+    data = race({"hides": hides, "harmless": harmless}, f"ruff check --select F401 && {PYTEST}")
+    assert (winner(data), (home / "runs").read_text()) == (("harmless", "tests"), "xxx")
+    assert by_agent(data)["hides"]["check"]["passed_with_base_tests"] is False
+
+
 def test_a_follow_up_is_set_against_the_rivals_in_another_process(passing):
     follows_up = f"{swap('calc.py', 'a // 2', 'a / 2')} if 'again' in prompt else {FLOORED_HALF}"
     data = race({"learns": [follows_up], "right": [HALF, ODD]}, PYTEST)

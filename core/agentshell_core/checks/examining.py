@@ -1,5 +1,6 @@
 """Checking one candidate by itself: on its own tests, on the base's, and its tests on the base."""
 
+import dataclasses
 from collections.abc import Collection
 
 from msgspec.structs import replace
@@ -34,6 +35,11 @@ async def examine(runner: CheckRunner, code: Code, change: SortedChange) -> Chec
             focus = _focus_on_base(edited, own)
             requests["on_base"] = RunRequest("on base", code.base, tree, focus, tests_by=code.candidate)
     more_runs = dict(zip(requests, await runner.run_all(list(requests.values())), strict=True))
+    focused = more_runs.get("with_base_tests")
+    if change.changes_settings and focused and focused.is_focused and not focused.passed:
+        # Perhaps a linter has failed without the candidate's suppressions. Only a whole run has a verdict on that.
+        whole = dataclasses.replace(requests["with_base_tests"], focus=None)
+        more_runs["with_base_tests"] = await runner.run(whole)
     if not change.changes_behaviour and (change.changes_tests or change.changes_settings):
         more_runs["with_base_tests"] = base  # Its code is the base's.
 
@@ -80,7 +86,7 @@ def _changed_outcomes(base: Run, own: Run) -> set[str]:
 
 def _focus_with_base_tests(change: SortedChange, edited: EditedTests, base: Run, own: Run) -> Focus | None:
     is_base_whole = base.passed or (bool(base.named("failed")) and not base.load_failures)
-    if change.changes_settings or edited.changes_support or not is_base_whole:
+    if change.changes_runner_settings or edited.changes_support or not is_base_whole:
         return None
     concerned = edited.written | edited.removed | edited.affected | _changed_outcomes(base, own)
     return focus_on(base, concerned, edited.files)

@@ -99,6 +99,12 @@ class SortedChange:
         return any(file.changes_settings for file in self.files.values())
 
     @property
+    def changes_runner_settings(self) -> bool:
+        """Return whether it changes settings that can affect a test, which a suppression in a source file cannot."""
+        changed = [file for file in self.files.values() if file.changes_settings]
+        return any(file.role == "settings" or not comments.is_program(file.path) for file in changed)
+
+    @property
     def changes_behaviour(self) -> bool:
         """Return whether tests could tell its code from the base's."""
         return any(file.kind in ("code", "prose") for file in self.files.values())
