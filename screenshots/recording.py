@@ -32,10 +32,10 @@ async def record(folder):
         await ui.see("slug.py")
         for _ in range(3):
             await show("One prompt, three agents", 0.7, pause=0.3)
-        await until(lambda: len(ui.bench.comparison.candidates) == 3 and not ui.bench.is_busy)
+        await until(lambda: len(ui.bench.comparison.candidates) == 3 and not ui.bench.task.is_at_work)
         await show("One prompt, three agents", 2)
         await ui.press("f6", "v", "v")
-        await show("F6 ranks them by their tests")
+        await show("F6: one agent's test exposes another's mistake")
         await ui.press("v", "down", "down", "enter")
         await ui.see("replace")
         await ui.press("]", "down", "c", *"The comma is not the cause.", "enter")
