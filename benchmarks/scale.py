@@ -12,8 +12,9 @@ from agentshell_core.model.config import Config
 from agentshell_core.model.events import Prompt, Text
 from agentshell_core.model.record import SessionRecord
 from agentshell_core.store.store import Store
-from agentshell_core.workspace import git, preparing, snapshots, supplies
-from agentshell_core.workspace.start import read_start
+from agentshell_core.workspace.git import git
+from agentshell_core.workspace.worktree import preparing, snapshots, supplies
+from agentshell_core.workspace.worktree.start import read_start
 from tests.tui.terminal import Terminal
 
 from . import rig

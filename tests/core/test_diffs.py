@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from agentshell_core.model.diffs import Change, Gap, Line, Part, changes_in, parse
 from agentshell_core.model.errors import UsageError
-from agentshell_core.workspace import git, trees
-from agentshell_core.workspace.file_diffs import file_diffs
-from agentshell_core.workspace.selecting import selected_tree
+from agentshell_core.workspace.apply.selecting import selected_tree
+from agentshell_core.workspace.git import git, trees
+from agentshell_core.workspace.git.file_diffs import file_diffs
 
 LINES = st.sampled_from(
     [b"a\n", b"b\r\n", b"\n", b"-- x\n", b"@@ -1 +1 @@\n", b"\\ y\n", b"\xff\x0c\rz\n", b"diff --git a\n"]

@@ -10,7 +10,7 @@ from agentshell_core.checks.reading import comments, doctests, inline_tests, set
 from agentshell_core.checks.reading.affected_tests import affected_tests
 from agentshell_core.checks.reading.definitions import TestFile, family_of
 from agentshell_core.checks.run import lacks_a_name
-from agentshell_core.workspace.commands import repointed
+from agentshell_core.workspace.worktree.commands import repointed
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from agentshell_core import AgentShell
 from agentshell_core.model.errors import Conflict
-from agentshell_core.workspace import file_watch, ignore_rules
+from agentshell_core.workspace.git import ignore_rules
+from agentshell_core.workspace.turns import file_watch
 
 from ..acting import ACTOR, gate_is_reached, open_gate
 from ..helpers import cli, cli_json, configure, git, until

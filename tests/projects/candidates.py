@@ -6,9 +6,10 @@ from pathlib import Path
 from agentshell_core.model.config import Config
 from agentshell_core.model.diffs import Part, changes_in
 from agentshell_core.model.record import new_id
-from agentshell_core.workspace import applying, portable, preparing, saving, selecting, snapshots
-from agentshell_core.workspace.file_diffs import file_diffs
-from agentshell_core.workspace.start import read_start
+from agentshell_core.workspace.apply import applying, portable, saving, selecting
+from agentshell_core.workspace.git.file_diffs import file_diffs
+from agentshell_core.workspace.worktree import preparing, snapshots
+from agentshell_core.workspace.worktree.start import read_start
 
 from ..helpers import git
 from .samples import write_files

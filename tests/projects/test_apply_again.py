@@ -6,7 +6,9 @@ import time
 import pytest
 
 from agentshell_core.model.errors import Conflict, UsageError
-from agentshell_core.workspace import applied, applying, object_store, overwritten, snapshots
+from agentshell_core.workspace.apply import applied, applying, overwritten
+from agentshell_core.workspace.git import object_store
+from agentshell_core.workspace.worktree import snapshots
 
 from ..helpers import cli, cli_json, configure, files, git, stop_host
 from ..host.test_other_machines import elsewhere

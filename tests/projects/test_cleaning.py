@@ -15,7 +15,7 @@ from agentshell_core.client.local import read_options
 from agentshell_core.config import load_config
 from agentshell_core.model.commands.live import AddSession, OpenTask, RunShellCommand
 from agentshell_core.model.commands.work import ListMissingFolders
-from agentshell_core.workspace import own_output
+from agentshell_core.workspace.worktree import own_output
 
 from ..helpers import catalog, cli, cli_json, configure, files, git
 from .histories import OBEYS, all_objects, in_worktree, prune, resumed

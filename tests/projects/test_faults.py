@@ -14,8 +14,9 @@ import pytest
 
 from agentshell_core.model.config import Config
 from agentshell_core.model.errors import Conflict
-from agentshell_core.workspace import applying, preparing, snapshots
-from agentshell_core.workspace.start import read_start
+from agentshell_core.workspace.apply import applying
+from agentshell_core.workspace.worktree import preparing, snapshots
+from agentshell_core.workspace.worktree.start import read_start
 
 from ..helpers import configure, git
 from .samples import commit_files, compare, on_disk, write_files

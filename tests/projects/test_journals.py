@@ -7,7 +7,7 @@ import tracemalloc
 
 import pytest
 
-from agentshell_core.workspace import applying
+from agentshell_core.workspace.apply import applying
 
 from ..helpers import cli, cli_json, files, git
 from .candidates import Candidate, data_folder, numbered

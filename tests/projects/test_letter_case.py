@@ -5,7 +5,7 @@ import os
 import pytest
 
 from agentshell_core.model.errors import Conflict
-from agentshell_core.workspace import applying, saving
+from agentshell_core.workspace.apply import applying, saving
 
 from ..helpers import cli_json, configure, git
 from .candidates import Candidate, data_folder, numbered

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agentshell_core.workspace import object_store, secret_files, trees
+from agentshell_core.workspace.git import object_store, trees
+from agentshell_core.workspace.worktree import secret_files
 
 from ..helpers import cli_json, executable, git
 from .histories import all_objects, in_worktree, resumed, start_history_afresh

@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from agentshell_core.checks.suggestion import suggest_check
-from agentshell_core.workspace.changes import changes
+from agentshell_core.workspace.git.changes import changes
 
 from ..helpers import cli, cli_json, configure, git
 from .samples import (

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from agentshell_core import AgentShell, Text, Tool
-from agentshell_core.workspace import copying, supplies
-from agentshell_core.workspace.relocation import Relocation
+from agentshell_core.workspace.worktree import copying, supplies
+from agentshell_core.workspace.worktree.relocation import Relocation
 
 from ..helpers import cli_json, configure, git, until
 from .samples import activate, commit_files, compare, make_environment, on_disk, write_files

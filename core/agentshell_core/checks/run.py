@@ -7,8 +7,8 @@ from functools import cached_property
 
 from ..model.checks import COULD_NOT_RUN, THE_CHECK, TestOutcome
 from ..model.completed import Completed
-from ..workspace import trees
-from ..workspace.changes import is_test_file
+from ..workspace.git import trees
+from ..workspace.git.changes import is_test_file
 from .runners import CaseResult, LoadFailure, Report
 
 # How languages and tools say that a test asked for a name that the code does not have.

@@ -24,9 +24,10 @@ from ..model.errors import AgentShellError
 from ..model.rules import Policy
 from ..sandbox.building import executor_for_commands
 from ..system.threads import even_if_cancelled, in_thread, until_stopped
-from ..workspace import build_folders, preparing, supplies, trees, worktrees
-from ..workspace.snapshots import Snapshot
-from ..workspace.worktrees import Worktree
+from ..workspace.git import trees
+from ..workspace.worktree import build_folders, preparing, supplies, worktrees
+from ..workspace.worktree.snapshots import Snapshot
+from ..workspace.worktree.worktrees import Worktree
 from .copies import builds
 from .copies.check_copy import CheckCopy
 from .reading.change import SortedChange

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ..model.checks import Sight
 from ..system.threads import in_thread
-from ..workspace import trees
-from ..workspace.changes import is_test_file
+from ..workspace.git import trees
+from ..workspace.git.changes import is_test_file
 from .entry import Entry
 from .run import Run
 from .runner import CheckRunner, RunRequest

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from ..model.checks import Check
-from ..workspace import trees
-from ..workspace.trees import Entry
+from ..workspace.git import trees
+from ..workspace.git.trees import Entry
 from .reading import inline_tests
 from .reading.change import SortedChange, read_texts
 from .reading.definitions import TestFile, family_of

@@ -12,8 +12,11 @@ from ..model.errors import AgentShellError, StoreError
 from ..model.work import Cleaned
 from ..store import comparisons
 from ..store.store import Store
-from ..workspace import applied, cleaning, object_store, snapshots, transaction, turn_records, worktrees
-from ..workspace.cleaning import Cleaner
+from ..workspace.apply import applied, transaction
+from ..workspace.git import object_store
+from ..workspace.turns import turn_records
+from ..workspace.worktree import cleaning, snapshots, worktrees
+from ..workspace.worktree.cleaning import Cleaner
 from .keeping import Choice
 
 IDLE_SECONDS = 7 * 24 * 3600

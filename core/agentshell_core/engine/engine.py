@@ -20,7 +20,7 @@ from . import upkeep
 from .services import Services
 
 if TYPE_CHECKING:  # Commands that open no task need not load what runs agents.
-    from .session import Session
+    from .session.session import Session
     from .task import Task
 
 _log = logging.getLogger(__name__)

@@ -9,9 +9,10 @@ from ..model.text import some
 from ..store import comparisons
 from ..store.catalog import Catalog
 from ..store.store import Store
-from ..workspace import applying, snapshots
-from ..workspace.applying import Outcome
-from ..workspace.snapshots import Snapshot
+from ..workspace.apply import applying
+from ..workspace.apply.applying import Outcome
+from ..workspace.worktree import snapshots
+from ..workspace.worktree.snapshots import Snapshot
 
 
 class Choice(NamedTuple):

@@ -9,7 +9,7 @@ from ..model.message import Message
 from ..model.request import Request
 from ..model.result import Result
 from .engine import Engine
-from .opening import of_request
+from .session.opening import of_request
 from .task import Task
 
 

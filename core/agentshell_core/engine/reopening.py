@@ -16,8 +16,8 @@ from ..store.comparisons import find_comparison
 from ..store.task_records import Member, TaskRecord
 from ..system.threads import in_thread
 from .engine import Engine
-from .opening import Opening, of_request, rebuild_worktree_at, reopen
 from .services import Services
+from .session.opening import Opening, of_request, rebuild_worktree_at, reopen
 from .task import Task
 
 

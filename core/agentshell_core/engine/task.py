@@ -30,13 +30,13 @@ from ..policy.options import directory, policy_with
 from ..policy.saved import saved_policies
 from ..system.files import is_repository, project_root
 from ..system.threads import in_thread, task_group
-from .opening import Opening, of_request, open_session
 from .services import Services
-from .session import Entry, Placement, Session, read_only
+from .session.opening import Opening, of_request, open_session
+from .session.session import Entry, Placement, Session, read_only
 
 if TYPE_CHECKING:  # A task whose one session works in the user's own files need not load worktrees and checks.
-    from ..workspace.worktrees import Worktree
-    from .contest import Contest
+    from ..workspace.worktree.worktrees import Worktree
+    from .comparison.runner import ComparisonRunner
 
 DEFAULT_POLICY = "default"
 
@@ -70,7 +70,7 @@ class Task:
         self.sessions: dict[str, Session] = {}
         self.shell = StickyShell(services.executor)
         self._leaving: list[Session] = []
-        self._contest: Contest | None = None
+        self._contest: ComparisonRunner | None = None
         self._base: str | None = options.base
         check = config.check if command.check is None else command.check.strip() or None
         # The one id that `--detach` prints also names the session of a `run`, or else the comparison.
@@ -254,20 +254,20 @@ class Task:
     # Its contest.
 
     @property
-    def contest(self) -> "Contest":
+    def contest(self) -> "ComparisonRunner":
         return self._contest or self._begin_contest(self._first_comparison)
 
-    def _begin_contest(self, comparison: Comparison) -> "Contest":
-        from .contest import Contest
+    def _begin_contest(self, comparison: Comparison) -> "ComparisonRunner":
+        from .comparison.runner import ComparisonRunner
 
-        def publish(contest: Contest) -> None:
+        def publish(contest: ComparisonRunner) -> None:
             if contest is self._contest and not self._closed.is_set():
                 self.services.updates.publish(ComparisonChanged(self.id, contest.comparison.copy()))
 
         if self._contest:
             self.stop_checking()
             self._group.start_soon(self._contest.close)
-        self._contest = Contest(self.services, comparison, self._base, publish)
+        self._contest = ComparisonRunner(self.services, comparison, self._base, publish)
         publish(self._contest)
         return self._contest
 

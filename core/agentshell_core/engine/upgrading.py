@@ -8,7 +8,9 @@ from collections import defaultdict
 from ..model import caller
 from ..model.errors import AgentShellError
 from ..store.store import Store
-from ..workspace import cleaning, git, object_store, upgrading
+from ..workspace import upgrading
+from ..workspace.git import git, object_store
+from ..workspace.worktree import cleaning
 from .upkeep import UPGRADED_MARK
 
 _TREE_IN_JSON = re.compile(r'"(?:before|after|base|tree)":"([0-9a-f]{40}|[0-9a-f]{64})"')

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from ..model.health import DiskUse
-from ..workspace import object_store
+from ..workspace.git import object_store
 
 _SECONDS_ALLOWED = 3  # Hundreds of worktrees have millions of files, and `doctor` should not wait for them all.
 _BLOCK_BYTES = 512

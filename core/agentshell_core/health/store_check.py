@@ -17,9 +17,9 @@ from ..model.record import SessionRecord
 from ..store.database import transaction
 from ..store.store import Store
 from ..store.timings import Timing
-from ..workspace import worktrees
 from ..workspace.records import DamagedRecord, read_record
-from ..workspace.snapshots import Snapshot
+from ..workspace.worktree import worktrees
+from ..workspace.worktree.snapshots import Snapshot
 from . import disk_use
 
 # Each table of JSON records: the column that names a row, the record's column and type, and the rows that are JSON.

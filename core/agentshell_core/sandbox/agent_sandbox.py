@@ -22,13 +22,13 @@ from ..model.request import Request
 from ..model.result import Enforcement
 from ..model.text import one_line, tilde
 from ..system.files import is_repository, project_root
-from ..workspace import git_paths
+from ..workspace.git import git_paths
 from .building import Occupant, Sandbox
 from .denied_paths import DeniedPaths
 from .executor import SandboxExecutor, require_sandbox
 
 if TYPE_CHECKING:  # A session in the user's own files need not load what makes worktrees.
-    from ..workspace.worktrees import Worktree
+    from ..workspace.worktree.worktrees import Worktree
 
 # The system reports what the sandbox refuses in these words.
 _REFUSED = re.compile(
@@ -89,7 +89,9 @@ class AgentSandbox:
                 warnings.append(f"The sandbox lets no agent write settings, so they were set aside as {shown}.")
         try:
             if self._occupant.worktree:
-                from ..workspace import private_git  # A session in the user's own files starts faster without it.
+                from ..workspace.worktree import (
+                    private_git,  # A session in the user's own files starts faster without it.
+                )
 
                 private_git.take_commits_over(self._occupant.worktree)
         except (AgentShellError, OSError) as error:

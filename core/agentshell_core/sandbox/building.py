@@ -25,7 +25,7 @@ from ..model.rules import Policy
 from ..policy import paths
 from ..system.files import config_path, is_repository, project_root
 from ..system.threads import even_if_cancelled
-from ..workspace import git_paths
+from ..workspace.git import git_paths
 from . import denied_paths, secrets
 from .confinement import Confinement
 from .denied_paths import DeniedPaths
@@ -34,7 +34,7 @@ from .placeholders import Placeholders
 from .watch import SettingsWatch
 
 if TYPE_CHECKING:  # A session in the user's own files need not load what makes worktrees.
-    from ..workspace.worktrees import Worktree
+    from ..workspace.worktree.worktrees import Worktree
 
 _OUR_SETTINGS = ("policies.toml", "grants.toml", "themes")
 
@@ -249,7 +249,7 @@ class Sandbox:
         if not self._is_writable(self._occupant.cwd):
             return
         if sys.platform == "linux":
-            from ..workspace import private_git  # A session in the user's own files starts faster without it.
+            from ..workspace.worktree import private_git  # A session in the user's own files starts faster without it.
 
             pointer = private_git.prepare(worktree)
             confinement.add("writable", worktree.private_git)

@@ -203,7 +203,7 @@ class Catalog:
         """Delete a session that is not in use, with the records of its turns and of its task."""
         if self.store.lock(record.id).is_held():
             raise UsageError(f"Session {record.id} is in use by a run or pane. Close that first.")
-        from ..workspace import turn_records
+        from ..workspace.turns import turn_records
         from . import task_records
 
         self.store.delete(record)

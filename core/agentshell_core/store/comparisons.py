@@ -11,9 +11,9 @@ from ..model.comparison import Candidate, Comparison
 from ..model.errors import AgentShellError, DamagedItem, UsageError
 from ..model.text import well_formed
 from ..model.work import Wins
-from ..workspace import snapshots
-from ..workspace.changes import changes, patch
-from ..workspace.snapshots import Snapshot
+from ..workspace.git.changes import changes, patch
+from ..workspace.worktree import snapshots
+from ..workspace.worktree.snapshots import Snapshot
 from .store import Store, encode
 
 MAX_STORED_ANSWER = 200_000

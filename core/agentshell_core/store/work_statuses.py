@@ -7,7 +7,7 @@ from typing import Literal
 from ..model.errors import AgentShellError
 from ..model.record import SessionRecord
 from ..model.work import WorkStatus
-from ..workspace import snapshots
+from ..workspace.worktree import snapshots
 from .comparisons import find_comparison
 from .store import Store
 

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from . import git
+from .git import git
 
 _FILES = {
     "slug.py": '''import re

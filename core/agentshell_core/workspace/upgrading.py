@@ -11,8 +11,9 @@ from typing import Any
 
 from filelock import FileLock
 
-from . import git, git_paths, object_store, project_identity, staging_guard, trees
+from .git import git, git_paths, object_store, project_identity, trees
 from .records import read_record, write_record
+from .worktree import staging_guard
 
 OLD_REFS = "refs/agentshell"
 _OUR_ADDRESS = "agentshell@localhost"

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from ...model import caller
 from ...model.json_values import parse, string
-from ...workspace import build_folders
-from ...workspace.ignored import list_ignored
-from ...workspace.worktrees import Worktree
+from ...workspace.worktree import build_folders
+from ...workspace.worktree.ignored import list_ignored
+from ...workspace.worktree.worktrees import Worktree
 
 CARGO_TARGET = "target"
 _CARGO_VARIABLES = ("CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR")

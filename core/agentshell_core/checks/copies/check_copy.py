@@ -7,10 +7,11 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from ...workspace import trees, worktrees
-from ...workspace.ignored import list_ignored
-from ...workspace.relocation import Relocation
-from ...workspace.worktrees import Worktree
+from ...workspace.git import trees
+from ...workspace.worktree import worktrees
+from ...workspace.worktree.ignored import list_ignored
+from ...workspace.worktree.relocation import Relocation
+from ...workspace.worktree.worktrees import Worktree
 from . import builds
 from .warm_build import Stamp, WarmBuild, stamp_of
 

@@ -8,8 +8,9 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from ...workspace import ignored, trees
-from ...workspace.worktrees import delete_folder
+from ...workspace.git import trees
+from ...workspace.worktree import ignored
+from ...workspace.worktree.worktrees import delete_folder
 
 # With these, a runner picks or orders tests by the outcome of the last run.
 _MEMORIES_OF_RESULTS = {".pytest_cache", ".testmondata", ".hypothesis", ".coverage", ".nyc_output"}

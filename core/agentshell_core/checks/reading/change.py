@@ -8,9 +8,9 @@ from difflib import SequenceMatcher
 from typing import Literal, NamedTuple, get_args
 
 from ...model.changes import ChangeKind, Substance
-from ...workspace import git, trees
-from ...workspace.changes import is_test_file, renames
-from ...workspace.trees import Entry
+from ...workspace.git import git, trees
+from ...workspace.git.changes import is_test_file, renames
+from ...workspace.git.trees import Entry
 from . import comments, doctests, inline_tests, settings, suppressions
 
 Role = Literal["code", "prose", "tests", "settings"]

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from ...workspace import trees
-from ...workspace.changes import is_test_file
+from ...workspace.git import trees
+from ...workspace.git.changes import is_test_file
 from . import comments, inline_tests
 from .change import SortedChange, read_texts
 from .definitions import TestFile

@@ -36,7 +36,7 @@ from ...policy.judge import PolicyJudge
 from ...system.files import project_root
 from ...system.threads import in_thread
 from ..engine import Engine
-from ..opening import Opening, reopen
+from ..session.opening import Opening, reopen
 from ..task import Task
 from . import handler
 
@@ -179,7 +179,7 @@ async def run_shell_command(engine: Engine, command: RunShellCommand) -> list[tu
         return []
     for session in map(engine.session, command.sessions):
         await session.make_ready_for_commands()
-    from ...workspace import activity
+    from ...workspace.turns import activity
 
     with contextlib.ExitStack() as spells:
         for folder in folders:

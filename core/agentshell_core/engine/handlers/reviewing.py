@@ -27,13 +27,14 @@ from ...model.text import some, well_formed
 from ...policy.options import directory
 from ...store.comparisons import find_comparison
 from ...system.threads import in_thread
-from ...workspace import file_diffs, git, object_store, selecting, trees
-from ...workspace.changes import changes
-from ...workspace.snapshots import Snapshot
+from ...workspace.apply import selecting
+from ...workspace.git import file_diffs, git, object_store, trees
+from ...workspace.git.changes import changes
+from ...workspace.worktree.snapshots import Snapshot
 from .. import keeping
-from ..contest import Contest
+from ..comparison.runner import ComparisonRunner
 from ..engine import Engine
-from ..opening import rebuild_worktree_at
+from ..session.opening import rebuild_worktree_at
 from ..task import Task
 from . import handler
 
@@ -172,13 +173,13 @@ def _files_under(data: Path, snapshot: Snapshot, cwd: str, paths: list[str]) -> 
 
 
 @contextlib.asynccontextmanager
-async def _contest_of(engine: Engine, comparison: Comparison) -> AsyncIterator[Contest]:
+async def _contest_of(engine: Engine, comparison: Comparison) -> AsyncIterator[ComparisonRunner]:
     """Give the contest of the open task that has this comparison, or else one that lasts as long as the block."""
     for task in engine.tasks.values():
         if task.view.comparison.id == comparison.id:
             yield task.contest
             return
-    contest = Contest(engine.services, comparison)
+    contest = ComparisonRunner(engine.services, comparison)
     try:
         yield contest
     finally:

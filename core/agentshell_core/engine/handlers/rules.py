@@ -31,7 +31,7 @@ from ...sandbox.agent_sandbox import copies_in_git
 from ...sandbox.executor import require_sandbox
 from ...system.files import project_root
 from ...system.threads import in_thread
-from ...workspace.git_paths import with_copies_in_git
+from ...workspace.git.git_paths import with_copies_in_git
 from ..engine import Engine
 from . import handler
 

@@ -24,7 +24,7 @@ from ...policy.mistakes import require_sound
 from ...sandbox.executor import require_sandbox
 from ...system.threads import in_thread
 from ..engine import Engine
-from ..session import Session
+from ..session.session import Session
 from ..task import Task
 from . import handler
 

@@ -41,31 +41,24 @@ from ...policy.options import directory
 from ...sandbox.executor import require_sandbox
 from ...store.comparisons import find_comparison, record_pick, wins
 from ...system.threads import in_thread, task_group
-from ...workspace import (
-    applying,
-    git,
-    object_store,
-    overwritten,
-    portable,
-    rebuilding,
-    sample,
-    saving,
-    snapshots,
-    transaction,
-)
-from ...workspace.changes import patch
-from ...workspace.present import diff_of_checkout
-from .. import cleaning, keeping, turn_history
-from ..contest import Contest, summed
+from ...workspace import sample
+from ...workspace.apply import applying, overwritten, portable, saving, transaction
+from ...workspace.git import git, object_store
+from ...workspace.git.changes import patch
+from ...workspace.worktree import rebuilding, snapshots
+from ...workspace.worktree.present import diff_of_checkout
+from .. import cleaning, keeping
+from ..comparison.runner import ComparisonRunner, summed
 from ..engine import Engine
 from ..keeping import Choice
-from ..opening import rebuild_worktree_at
+from ..session import turn_history
+from ..session.opening import rebuild_worktree_at
 from . import handler
 
 _SECONDS_PER_DAY = 24 * 3600
 
 
-def _live_contest(engine: Engine, session_id: str) -> Contest | None:
+def _live_contest(engine: Engine, session_id: str) -> ComparisonRunner | None:
     """The contest of an open task in which this session is a candidate."""
     for task in engine.tasks.values():
         if session_id in task.view.comparison.candidates:
@@ -231,7 +224,7 @@ async def check_again(engine: Engine, command: CheckAgain) -> Comparison:
         raise UsageError(f"No check is set. Give one: {option('check', repr(suggest_check(comparison.cwd) or 'CMD'))}")
     if check != comparison.check or comparison.is_check_blind:
         sessions = list(comparison.candidates)
-    contest, store = Contest(engine.services, comparison), engine.services.store
+    contest, store = ComparisonRunner(engine.services, comparison), engine.services.store
     contest.set_check(check)
     records = await in_thread(lambda: [each for one in comparison.candidates for each in store.find(one)])
     policies = [each.request.policy for each in records if each.request]

@@ -1,0 +1,106 @@
+"""Finding the records of a session's turns, and the agent's own work in them. These functions block."""
+
+import os
+from pathlib import Path
+
+from ...agents.tools import describe
+from ...model.errors import AgentShellError
+from ...model.result import Result, TurnTrees
+from ...model.transcript import ToolCall, Transcript
+from ...system.files import project_root
+from ...workspace.git import git, ignore_rules, object_store, trees
+from ...workspace.turns import attribution, own_work, turn_records
+from ...workspace.turns.turn_records import Change, TurnRecord
+
+_NOT_NOTED = "an earlier version of agentshell did not note who changed it"
+
+
+def record_of(data: Path, transcript: Transcript, number: int) -> TurnRecord | None:
+    """Return the finished record of a turn, if it has one."""
+    record_id = transcript.prompt_of(number).record
+    if record_id:
+        return attribution.finished_record(data, record_id)
+    result = transcript.result_of(number)
+    if result is None:
+        return None
+    record = from_two_trees(data, result)
+    if record:
+        record.changes = _attributed(record, _paths_edited(transcript, number, result.workspace.cwd))
+    return record
+
+
+def work_in(data: Path, transcript: Transcript, cwd: str, *, last_turn: bool = False) -> TurnTrees | None:
+    """Return the agent's changes in the turns that stand, as two trees. None if none was recorded in this checkout."""
+    root = project_root(cwd)
+    numbers = transcript.standing[-1:] if last_turn else transcript.standing
+    records = [record_of(data, transcript, number) for number in numbers]
+    here = [record for record in records if record and record.root == root]
+    if not here:
+        return None
+    return own_work.of_turns(here)
+
+
+def work_if_readable(data: Path, transcript: Transcript, cwd: str) -> TurnTrees | None:
+    """Do as `work_in`, but give None for a damaged record. `diff` and `undo` report the cause."""
+    try:
+        return work_in(data, transcript, cwd)
+    except (AgentShellError, OSError):
+        return None
+
+
+def from_two_trees(data: Path, result: Result) -> TurnRecord | None:
+    """Make a record of a turn that an earlier version stored, with every difference as the agent's.
+
+    That version noted only the files before and after the turn, as trees in the user's repository.
+    """
+    if result.trees is None:
+        return None
+    before = result.trees.before
+    after = result.trees.after
+    root = project_root(result.workspace.cwd)
+    objects = object_store.of_object(data, after)
+    for tree in (before, after):
+        if not object_store.holds(objects, tree) and os.path.isdir(root) and git.resolve(root, tree, "tree"):
+            object_store.copy_in(root, objects, tree)
+    if not object_store.holds(objects, before, after):
+        return None
+    record = TurnRecord(id=f"{result.id}-turns", root=root, objects=objects, before=before, after=after)
+    turn_records.keep_content(record, [])
+    record.is_in_worktree = result.workspace.worktree is not None
+    record.reports_no_calls = True
+    for path, (old, new) in trees.differences(objects, before, after).items():
+        record.changes.append(Change(path, old, new))
+    return record
+
+
+def calls_of(transcript: Transcript, number: int) -> list[ToolCall]:
+    """Return a turn's calls, with those of its subagents."""
+    return [call for block in transcript.turn(number) if isinstance(block, ToolCall) for call in block.family()]
+
+
+def _paths_edited(transcript: Transcript, number: int, cwd: str) -> set[str]:
+    """Return the full paths that a turn's edits name, in their arguments or else in their titles."""
+    paths: set[str] = set()
+    for call in calls_of(transcript, number):
+        if call.kind == "edit" and call.status == "completed":
+            named = describe({call.name: "edit"}, call.name, call.input).call.paths or call.title.split(", ")
+            paths.update(os.path.realpath(os.path.join(cwd, path)) for path in named)
+    return paths
+
+
+def _attributed(record: TurnRecord, named: set[str]) -> list[Change]:
+    """Leave out what was ignored when the turn began, and doubt what none of its edits has named."""
+    assert record.before is not None
+    if not os.path.isdir(record.root):
+        return record.changes  # Nothing can be undone in a worktree that is gone.
+    rules = ignore_rules.read_from_tree(record.objects, record.root, record.before)
+    was_ignored = ignore_rules.ignored_among(rules, [change.path for change in record.changes if change.old is None])
+    changes = []
+    for change in record.changes:
+        if change.path in was_ignored:
+            continue
+        if os.path.join(record.root, change.path) in named or record.is_in_worktree:
+            changes.append(change)
+        else:
+            changes.append(Change(change.path, change.old, change.new, "doubtful", _NOT_NOTED))
+    return changes

@@ -1,0 +1,134 @@
+"""A session's side of its worktree: the dependencies on their way, its turn at the check, and its snapshots."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+
+import anyio
+from anyio.abc import TaskGroup
+
+from ...checks.slots import CheckSlot
+from ...model.errors import AgentShellError, ProjectGone
+from ...model.events import Asked, Event, Tool
+from ...model.rules import Policy
+from ...sandbox.building import executor_for_commands
+from ...system.threads import Wakeup, in_thread, until_stopped
+from ...workspace.worktree import manifest, preparing, private_git, rebuilding, snapshots, supplies
+from ...workspace.worktree.shared_state import SharedStateGuard
+from ...workspace.worktree.worktrees import Worktree
+from ..services import Services
+
+
+class Workplace:
+    """The copy of the dependencies runs in `group`, and `tell` gets its notes for the user."""
+
+    def __init__(self, services: Services, worktree: Worktree, group: TaskGroup, tell: Callable[[str], None]) -> None:
+        self.worktree = worktree
+        self.guard = SharedStateGuard(worktree)
+        self._services = services
+        self._group = group
+        self._tell = tell
+        self._getting_ready = anyio.Lock()
+        self._slot = CheckSlot(services.data, worktree.root, services.config.limits.checks)
+        self._copying: anyio.CancelScope | None = None
+        self._copy_ended = Wakeup()
+        self._running_tools: dict[str, Tool] = {}
+
+    async def make_ready(self, policy: Policy) -> None:
+        """Get the worktree ready for a turn. One that was rebuilt is set up again."""
+        async with self._getting_ready:
+            await in_thread(self._ensure_folder)
+            if self.worktree.needs_set_up:
+                await self._set_up_again(policy)
+
+    async def make_ready_for_commands(self, policy: Policy) -> None:
+        """Give a rebuilt worktree its dependencies and its set-up, for a command that the user runs in it."""
+        if self.worktree.needs_set_up:
+            await self.make_ready(policy)
+            await self.get_dependencies()
+
+    async def _set_up_again(self, policy: Policy) -> None:
+        worktree = self.worktree
+        for note in worktree.notes:
+            self._tell(note)
+        config = self._services.config
+        if config.worktree.setup:
+            await self.get_dependencies()
+            set_up_executor = executor_for_commands(self._services.executor, policy, worktree, config)
+            await preparing.set_up_again(set_up_executor, worktree, config)
+        worktree.notes = []
+        worktree.needs_set_up = False
+        await in_thread(worktree.save)
+
+    def _ensure_folder(self) -> None:
+        """Rebuild the folder if it has gone since the session was opened, and show its sandbox the user's commits."""
+        services = self._services
+        if not self.worktree.has_folder():
+            rebuilt = rebuilding.ensure_folder(services.data, self.worktree.path, services.config, self.worktree.root)
+            self.worktree = rebuilt or self.worktree
+            self.guard = SharedStateGuard(self.worktree)
+        if not os.path.isdir(self.worktree.root):
+            raise ProjectGone(self.worktree.root)
+        try:
+            manifest.require_readable(self.worktree)
+            self.worktree.mark_used()
+            private_git.catch_up(self.worktree)
+        except OSError as error:
+            raise AgentShellError(f"Cannot prepare the worktree {self.worktree.path}: {error}.") from None
+
+    async def get_dependencies(self) -> None:
+        """Return once the worktree has its dependencies."""
+        self.start_copying()
+        await self.copied()
+
+    def start_copying(self) -> None:
+        """Begin to copy the dependencies, unless they are there. A resume does so if the first copy was stopped."""
+        worktree = self.worktree
+        has_any = bool(worktree.dependencies) or worktree.kept_dependency_changes.exists()
+        if has_any and not worktree.has_dependencies and self._copying is None:
+            self._copying = anyio.CancelScope()
+            self._group.start_soon(self._copy, self._copying)
+
+    async def _copy(self, scope: anyio.CancelScope) -> None:
+        limit = self._services.config.worktree.dependencies_mb
+        try:
+            with scope:
+                for note in await until_stopped(partial(supplies.copy_dependencies, self.worktree, limit)):
+                    self._tell(note)
+        except (AgentShellError, OSError) as error:
+            self._tell(f"The dependencies were not copied: {error}")
+        finally:
+            self._copying = None
+            self._copy_ended.notify()
+
+    async def copied(self, timeout: float | None = None) -> None:
+        with anyio.move_on_after(timeout):
+            await self._copy_ended.until(lambda: self._copying is None)
+
+    def notice(self, event: Event) -> None:
+        if isinstance(event, Tool) and event.status == "running":
+            self._running_tools[event.id] = event
+        elif isinstance(event, Tool):
+            self._running_tools.pop(event.id, None)
+        if isinstance(event, Asked) or not any(tool.kind == "bash" for tool in self._running_tools.values()):
+            self._slot.release()
+
+    def may_proceed(self, check: str | None) -> bool:
+        """Whether the calls that the agent has begun can run yet. Its own run of the check takes its turn like ours."""
+        tools = self._running_tools.values()
+        if self._copying:
+            folders = self.worktree.relative_dependencies()
+            if any(tool.kind == "bash" or any(folder in tool.title for folder in folders) for tool in tools):
+                return False
+        runs_check = check and any(tool.kind == "bash" and check in tool.title for tool in tools)
+        return not runs_check or self._slot.try_acquire()
+
+    async def end_turn(self, agent: str, *, ephemeral: bool) -> str:
+        """Record what the turn has left, and return its tree. A copy that is still running is stopped."""
+        self._running_tools.clear()
+        self._slot.release()
+        if self._copying:
+            self._copying.cancel()
+            await self.copied()
+        take = partial(snapshots.take, self._services.data, self.worktree, agent, ephemeral=ephemeral)
+        return (await in_thread(take)).tree

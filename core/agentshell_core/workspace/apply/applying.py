@@ -1,0 +1,213 @@
+"""Bringing a candidate's changes into the user's files, and taking them back."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from ...model.errors import AgentShellError, Conflict, UsageError
+from ...model.text import some, well_formed
+from ..git import git, object_store, trees
+from ..git.trees import Difference
+from ..records import read_record
+from ..worktree import present, snapshots
+from ..worktree.snapshots import Snapshot
+from . import applied, borrowed, committing, edits, outstanding, transaction
+from . import work as works
+from .edits import Content, Edit
+from .outstanding import FileChange
+from .work import Work
+
+
+class Outcome(NamedTuple):
+    files: list[str]
+    notes: list[str]
+    snapshot: str | None = None
+    commit: str | None = None
+    was_committed_before: bool = False  # A commit was asked for, and HEAD holds all of the work already.
+
+
+def not_held_note(snapshot: Snapshot) -> list[str]:
+    if not snapshot.not_held:
+        return []
+    return [f"Ignored paths and nested repositories are not included: {some(snapshot.not_held)}, in {snapshot.path}."]
+
+
+def changed_nothing(notes: list[str]) -> UsageError:
+    return UsageError(" ".join(["This candidate changed nothing that git can hold.", *notes]))
+
+
+def apply(data: Path, snapshot: Snapshot, commit_message: str | None = None) -> Outcome:
+    """Apply a snapshot of this machine as `apply_work` does, and mark it as applied."""
+    work = works.of_snapshot(snapshot)
+    if commit_message is not None:
+        work.borrowed = borrowed.files(snapshot, work, git.resolve(snapshot.root, "HEAD"))
+    outcome = apply_work(data, work, commit_message, not_held_note(snapshot))
+    try:
+        _mark(data, snapshot.id, snapshot.tree, is_applied=True)
+    except AgentShellError as error:
+        outcome.notes.append(f"It was applied, but the list of sessions will not show that. {error}")
+    return outcome
+
+
+def _mark(data: Path, snapshot_id: str, tree: str | None, *, is_applied: bool) -> None:
+    """Note in a snapshot whether this tree of it is applied. It is read anew, since a turn may have ended meanwhile."""
+    snapshot = read_record(snapshots.record_path(data, snapshot_id), Snapshot)
+    if snapshot is None or tree is None:
+        return
+    snapshot.applied = [each for each in snapshot.applied if each != tree]
+    if is_applied:
+        snapshot.applied.append(tree)
+    snapshot.save(data)
+
+
+def apply_work(data: Path, work: Work, commit_message: str | None, cautions: list[str]) -> Outcome:
+    """Merge all that the user's files lack of this work into them, or change nothing.
+
+    Without a commit the changes are left unstaged. `cautions` are passed on to the user, whatever comes of it.
+    """
+    if commit_message is not None:
+        if not commit_message.strip():
+            raise UsageError("The commit message is empty.")
+        committing.require_nothing_in_progress(work.root)
+    with transaction.alone(work.root) as notes, object_store.writing(work.objects):
+        files = outstanding.file_changes(data, work)
+        if not files:
+            raise changed_nothing(cautions)
+        advice = "Save the candidate as a branch or a patch, and merge it by hand."
+        with _explaining_failures(advice, work.session):
+            steps, edited = _plan(work, files)
+            discarded = _discarded_work(work, steps)
+            journal = transaction.journal_for(work.root, work.objects, steps)
+            brought = applied.brought_by(work)
+            entry = applied.add(data, work.root, work.objects, "apply", work.session, steps, brought)
+        if steps:
+            journal.snapshot = work.id
+            journal.tree = work.tree
+            journal.entry = entry
+            transaction.carry_out(data, work.root, journal)
+        with contextlib.suppress(AgentShellError):  # Without it, the next apply only reports a conflict sooner.
+            applied.set_standing(data, work.root, entry, stands=True)
+    if edited:
+        notes.append(f"You have changed lines of this work in {some(edited)} since it was applied. Your lines stay.")
+    if discarded:
+        notes.append(
+            f"The candidate discarded your uncommitted work in {some(discarded)}, so that is gone from your files. "
+            "To get it back, run: agentshell apply --undo"
+        )
+    outcome = Outcome([well_formed(step.path) for step in steps], notes, work.id)
+    if commit_message is not None:
+        # This is outside the lock, since a hook may run agentshell.
+        outcome = _with_commit(outcome, work, files, commit_message)
+    return outcome._replace(notes=outcome.notes + cautions)
+
+
+def _discarded_work(work: Work, steps: list[Edit]) -> list[str]:
+    """Return the files of which these steps leave none of the user's uncommitted work.
+
+    An agent that tidies its worktree with `git stash`, `git checkout .` or `git clean` makes such changes unawares.
+    """
+    # A change that a follow-up takes back is not among the work's changes, and was not the user's.
+    changing = [step for step in steps if step.before and step.path in work.changes]
+    if not changing:
+        return []
+    head = git.resolve(work.root, "HEAD")
+    committed = {}
+    if head:
+        committed = trees.entries(work.root, head)
+    discarded = []
+    for step in changing:
+        in_head = committed.get(step.path)
+        was_uncommitted = edits.entry_of(step.before) != in_head and work.changes[step.path].old not in (None, in_head)
+        if was_uncommitted and edits.entry_of(step.after) in (None, in_head):
+            discarded.append(step.path)
+    if not discarded:
+        return []
+    # A file also differs from its commit if git converts it, and only git knows whether it has changed.
+    status = git.fields(work.root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    uncommitted = {line[3:] for line in status} | present.unwatched_paths(work.root)
+    renamed = edits.renames(work.objects, work.changes)
+    return [well_formed(path) for path in discarded if path in uncommitted and path not in renamed]
+
+
+def _with_commit(outcome: Outcome, work: Work, files: Mapping[str, FileChange], message: str) -> Outcome:
+    try:
+        commit, notes = committing.commit(work, files, message)
+    except (AgentShellError, OSError) as error:
+        return outcome._replace(notes=[*outcome.notes, f"It was applied, but not committed. {error}"])
+    return outcome._replace(notes=outcome.notes + notes, commit=commit, was_committed_before=commit is None)
+
+
+@contextlib.contextmanager
+def _explaining_failures(advice_on_conflict: str, session: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except Conflict as conflict:
+        raise Conflict(conflict.files, advice_on_conflict, session) from None
+    except OSError as error:
+        place = well_formed(str(error.filename or "a temporary file"))
+        raise AgentShellError(f"Nothing was changed. Cannot use {place}: {error.strerror}.") from None
+
+
+def _plan(work: Work, files: Mapping[str, FileChange]) -> tuple[list[Edit], list[str]]:
+    """Return the steps that bring what is outstanding, and the files in which the user has edited applied lines."""
+    on_disk = edits.read_files(work.root, work.objects, files)
+    unwatched = present.unwatched_paths(work.root)
+    differences = {}
+    edited = []
+    for path, file in files.items():
+        start = outstanding.starting_point(work.objects, file, edits.entry_of(on_disk[path]))
+        if start.was_edited:
+            edited.append(path)
+        if start.entry == file.wanted:
+            continue
+        is_outside_sparse_checkout = path in unwatched and not os.path.lexists(os.path.join(work.root, path))
+        if is_outside_sparse_checkout:
+            differences[path] = Difference(None, file.wanted)
+        else:
+            differences[path] = Difference(start.entry, file.wanted)
+    wanted = edits.of_differences(differences)
+    for old, new in edits.renames(work.objects, differences).items():
+        _follow_rename(work.objects, wanted, old, new, on_disk[old])
+    return edits.plan_from(work.root, work.objects, wanted.values(), on_disk), edited
+
+
+def _follow_rename(objects: str, wanted: dict[str, Edit], old: str, new: str, current: Content | None) -> None:
+    """Let the user's edits and permissions go with a file to its new name."""
+    if current is None:
+        return
+    with contextlib.suppress(Conflict):  # The plan names it.
+        moved = edits.rebased(objects, Edit(old, wanted[old].before, wanted[new].after), current)
+        wanted[old] = Edit(old, current, None)
+        wanted[new] = Edit(new, None, moved.after)
+
+
+def undo(data: Path, root: str) -> Outcome:
+    """Take the checkout's last apply back, and keep the user's later edits."""
+    with transaction.alone(root) as notes:
+        if notes:  # The last apply was the one that was cut short.
+            return Outcome([], notes)
+        last = transaction.last(root)
+        if last is None or last.snapshot is None:
+            raise UsageError(f"There is no apply to take back in {root}.")
+        if not os.path.isdir(last.objects):
+            raise UsageError(f"The last apply cannot be taken back, because {last.objects} is gone.")
+        advice = (
+            "Taking the apply back would lose your later edits there. "
+            "To get copies of the files as they were before it, run: agentshell apply --recover FOLDER"
+        )
+        session = last.snapshot.partition("-")[0]
+        with object_store.writing(last.objects):
+            with _explaining_failures(advice):
+                if last.entry is None:  # An earlier release applied it, and kept no record.
+                    applied.add(data, root, last.objects, "apply", session, last.steps, {})
+                way_back = transaction.reversal(root, last, last.steps)
+                applied.add(data, root, last.objects, "undo", session, way_back.steps, {})
+            # This comes first, so that work which was undone is never taken for applied.
+            with contextlib.suppress(AgentShellError):
+                _mark(data, last.snapshot, last.tree, is_applied=False)
+                if last.entry:
+                    applied.set_standing(data, root, last.entry, stands=False)
+            transaction.carry_out(data, root, way_back)
+    return Outcome([well_formed(step.path) for step in way_back.steps], [], last.snapshot)

@@ -1,0 +1,183 @@
+"""git through its CLI. These calls block, so the event loop runs them in threads."""
+
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from ...model import caller
+from ...model.errors import AgentShellError, ProjectGone, UsageError
+
+REDIRECTING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+_OBJECT_VARIABLES = ("GIT_OBJECT_DIRECTORY", "GIT_QUARANTINE_PATH")
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "core.quotePath=false",
+    "core.safecrlf=false",
+    "core.splitIndex=false",
+    "core.fsmonitor=false",
+    "submodule.recurse=false",
+    "checkout.workers=0",
+    # With these three, git streams a large file and does not hold it in memory.
+    "core.bigFileThreshold=32m",
+    "core.packedGitWindowSize=8m",
+    "core.packedGitLimit=64m",
+    "safe.bareRepository=explicit",  # Or files that an agent has laid out like a repository would pass for one.
+)
+_VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", "LANGUAGE": "en"}
+_IDENTITY = {
+    f"GIT_{who}_{what}": value
+    for who in ("AUTHOR", "COMMITTER")
+    for what, value in (("NAME", "agentshell"), ("EMAIL", "agentshell@localhost"))
+}
+# What git says, and what the user can do about it.
+_NEXT_STEPS = (
+    (r"No space left|quota exceeded", "Free some disk space, then try again."),
+    (r"File size limit|File too large", "Raise the limit on file sizes (ulimit -f), then try again."),
+    (r"\.lock': File exists", "Wait for the other git command, or delete that lock file if none is running."),
+    (r"dubious ownership", "If you trust this repository, add it to safe.directory in your git config."),
+    (r"Permission denied|Read-only file system", "Correct the permissions of that path, then try again."),
+    (r"filter", "Install or repair that filter, or take it out of .gitattributes."),
+    (r"index file|bad signature", "git's index is damaged. Delete .git/index, then run: git reset"),
+    (r"bad object|corrupt|unable to read|not a (valid|tree) object", "Look for damage with: git fsck"),
+)
+_GENERAL_STEP = "See whether `git status` works there, then try again."
+
+
+class GitError(AgentShellError):
+    pass
+
+
+def _command(folder: str, args: Iterable[str], *, runs_hooks: bool = False) -> list[str]:
+    settings = [] if runs_hooks else [part for setting in _SETTINGS for part in ("-c", setting)]
+    return ["git", "-C", folder, *settings, *args]
+
+
+def _environment(*, runs_hooks: bool = False) -> dict[str, str]:
+    left_out = (*REDIRECTING_VARIABLES, *_OBJECT_VARIABLES)
+    inherited = {name: value for name, value in caller.variables().items() if name not in left_out}
+    return inherited | ({} if runs_hooks else _VARIABLES)
+
+
+def _cannot_run(error: OSError) -> GitError:
+    return GitError(f"Cannot run git: {error.strerror}. Check that git is installed and on PATH.")
+
+
+def run(
+    folder: str, *args: str, env: Mapping[str, str] = {}, stdin: bytes = b"", runs_hooks: bool = False
+) -> subprocess.CompletedProcess[bytes]:
+    """With `runs_hooks` it acts as the user's own git would, with none of our settings."""
+    try:
+        return subprocess.run(
+            _command(folder, args, runs_hooks=runs_hooks),
+            input=stdin,
+            capture_output=True,
+            env=_environment(runs_hooks=runs_hooks) | dict(env),
+            umask=caller.umask(),
+            start_new_session=True,  # Ctrl+C must not stop it half-way through the repository's files.
+        )
+    except OSError as error:
+        raise _cannot_run(error) from None
+
+
+@contextmanager
+def reading(folder: str, *args: str, stdin: bytes = b"") -> Iterator[IO[bytes]]:
+    """Give the output of a command that changes nothing as a stream. The caller can stop reading at any point."""
+    with tempfile.TemporaryFile() as given:
+        given.write(stdin)
+        given.seek(0)
+        try:
+            process = subprocess.Popen(
+                _command(folder, args),
+                stdin=given,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=_environment(),
+            )
+        except OSError as error:
+            raise _cannot_run(error) from None
+    with process:
+        assert process.stdout
+        yield process.stdout
+
+
+def failure(folder: str, command: str, done: subprocess.CompletedProcess[bytes]) -> GitError:
+    """The error for a failed command, with its cause and a next step."""
+    cause = " ".join(done.stderr.decode(errors="replace").split())[:600].rstrip(".")
+    if done.returncode < 0:
+        cause = f"it was killed ({signal.strsignal(-done.returncode)}) {cause}".strip()
+    if "cannot change to" in cause and not os.path.isdir(folder):
+        return GitError(str(ProjectGone(folder)))
+    if "not a git repository" in cause:
+        return GitError(f"The repository of {folder} is gone. If it has moved, run this command where it is now.")
+    cause = cause or f"it exited with code {done.returncode}"
+    next_step = next((step for said, step in _NEXT_STEPS if re.search(said, cause)), _GENERAL_STEP)
+    return GitError(f"git {command} failed in {folder}: {cause}. {next_step}")
+
+
+def output(folder: str, *args: str, env: Mapping[str, str] = {}, stdin: bytes = b"") -> bytes:
+    done = run(folder, *args, env=env, stdin=stdin)
+    if done.returncode:
+        raise failure(folder, args[0], done)
+    return done.stdout
+
+
+def git(folder: str, *args: str, env: Mapping[str, str] = {}, stdin: bytes = b"") -> str:
+    return os.fsdecode(output(folder, *args, env=env, stdin=stdin)).removesuffix("\n")
+
+
+def fields(folder: str, *args: str, env: Mapping[str, str] = {}, stdin: bytes = b"") -> list[str]:
+    """The output of a command that was given -z. Paths in it can be opened, whatever their bytes."""
+    return os.fsdecode(output(folder, *args, env=env, stdin=stdin)).split("\0")[:-1]
+
+
+def nul_separated(items: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{item}\0" for item in items))
+
+
+def quoted(path: str | Path) -> str:
+    """Quote a path as git reads one in a config file or in a list of object folders."""
+    escaped = str(path).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    return f'"{escaped}"'
+
+
+def root_of(folder: str) -> str | None:
+    try:
+        return git(folder, "rev-parse", "--show-toplevel")
+    except GitError:
+        return None
+
+
+def require_root(folder: str) -> str:
+    done = run(folder, "rev-parse", "--show-toplevel")
+    if b"not a git repository" in done.stderr:
+        raise UsageError(f"{folder} is not in a git repository, and worktrees need one. Run: git init")
+    if done.returncode:
+        raise failure(folder, "rev-parse", done)
+    return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def own_path(root: str, name: str) -> Path:
+    """Where a file of git's own, such as `index`, is for this checkout."""
+    return Path(root, git(root, "rev-parse", "--git-path", name))
+
+
+def resolve(root: str, name: str, kind: str = "commit") -> str | None:
+    done = run(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{{kind}}}")
+    return done.stdout.decode().strip() or None
+
+
+def tree_of(root: str, commit: str) -> str:
+    return git(root, "rev-parse", "--verify", f"{commit}^{{tree}}")
+
+
+def commit(root: str, tree: str, message: str, *parents: str | None, as_user: bool = False) -> str:
+    user_is_known = as_user and run(root, "var", "GIT_COMMITTER_IDENT").returncode == 0
+    options = [part for parent in parents if parent for part in ("-p", parent)]
+    identity = {} if user_is_known else _IDENTITY
+    return git(root, "commit-tree", "--no-gpg-sign", "-m", message, *options, tree, env=identity)

@@ -1,0 +1,1 @@
+"""This package records whose each change during a turn is, and takes a turn back."""

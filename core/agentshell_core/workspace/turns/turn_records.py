@@ -1,0 +1,128 @@
+"""What each turn and each undo has changed, file by file.
+
+A record is a file in `turns/` in the data folder. The object store keeps its content until the session is deleted, or
+`clean --force` drops it.
+"""
+
+import contextlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from ...model.errors import AgentShellError
+from ..git import git, object_store, trees
+from ..git.trees import Entry
+from ..records import read_record, write_record
+
+# agent     One of the turn's calls made the change.
+# doubtful  It may be the agent's, or somebody else's.
+# other     An apply, another session or git itself made it.
+Owner = Literal["agent", "doubtful", "other"]
+
+
+class Change(Struct, frozen=True):
+    """One file's change between two looks. None stands for no file. `doubt` says why the owner is not known."""
+
+    path: str
+    old: Entry | None
+    new: Entry | None
+    owner: Owner = "agent"
+    doubt: str = ""
+
+    def reversed(self) -> "Change":
+        return Change(self.path, self.new, self.old, self.owner, self.doubt)
+
+
+class WritingCall(Struct, kw_only=True):
+    """A call of the agent that may write. A command has no `paths`, since it may write anywhere."""
+
+    paths: list[str] | None = None
+    runs_git: bool = False
+    began: float | None = None  # Set if nothing was read just before it, so that only the files' times can tell.
+    ended: float | None = None
+
+
+class TurnRecord(Struct, kw_only=True):
+    """The changes of one turn, or those that one undo has made. `id` starts with that of the session."""
+
+    id: str
+    root: str
+    objects: str
+    changes: list[Change] = []
+    before: str | None = None  # The files when the turn began, as a tree.
+    after: str | None = None  # None until the turn has ended.
+    is_in_worktree: bool = False
+    reports_no_calls: bool = False  # The agent need not tell us of its calls, and has told us of none.
+    notes: list[str] = []
+    kept: list[str] = []  # The trees that hold all of its content.
+    private_files: dict[str, int] = {}  # The permissions, before the changes, of files that not everybody could read.
+    # What it takes to finish the record after a kill.
+    rules: dict[str, str] = {}
+    head: str | None = None
+    looked: float = 0.0  # When the last look at the whole checkout began.
+    running: list[WritingCall] = []
+
+    @property
+    def session(self) -> str:
+        return self.id.partition("-")[0]
+
+    @property
+    def shown_changes(self) -> list[Change]:
+        """The changes that its diff shows. The doubtful ones count only where there is nothing better to go by."""
+        shows_doubtful = self.is_in_worktree or self.reports_no_calls
+        owners = ("agent", "doubtful") if shows_doubtful else ("agent",)
+        return [change for change in self.changes if change.owner in owners]
+
+
+def path_of(data: Path, record_id: str) -> Path:
+    return data / "turns" / f"{record_id}.json"
+
+
+def find(data: Path, record_id: str) -> TurnRecord | None:
+    """Return the record, unless it or its content is gone."""
+    record = read_record(path_of(data, record_id), TurnRecord)
+    if record is None:
+        return None
+    record.objects = str(data / object_store.FOLDER / Path(record.objects).name)  # The data folder may have moved.
+    asked = "".join(f"{tree}\n" for tree in record.kept).encode()
+    answers = git.run(record.objects, "cat-file", "--batch-check", stdin=asked)
+    if answers.returncode or b" missing" in answers.stdout:
+        return None
+    return record
+
+
+def save(data: Path, record: TurnRecord) -> None:
+    write_record(path_of(data, record.id), record)
+
+
+def keep_content(record: TurnRecord, changes: Iterable[Change]) -> None:
+    """Keep the record's trees and the blobs of these changes in the store."""
+    wanted = [tree for tree in (record.before, record.after) if tree]
+    blobs = {entry.blob for change in changes for entry in (change.old, change.new) if entry}
+    if blobs:
+        lines = [f"{trees.FILE} blob {blob}\t{blob}" for blob in blobs]
+        wanted.append(git.git(record.objects, "mktree", "--missing", "-z", stdin=git.nul_separated(lines)))
+    new = [tree for tree in wanted if tree not in record.kept]
+    if new:
+        keep_trees(record.objects, record.session, *new)
+        record.kept += new
+
+
+def keep_trees(objects: str, session: str, *tree_ids: str) -> None:
+    object_store.keep(objects, _kept_name(session), *tree_ids)
+
+
+def forget_session(data: Path, session: str) -> None:
+    """Drop the records of a session's turns and undos, and let go of their content."""
+    for path in list((data / "turns").glob(f"{session}-*")):
+        with contextlib.suppress(OSError):
+            path.unlink()
+    for objects in object_store.existing(data):
+        with contextlib.suppress(AgentShellError):  # `clean` lets go of what is left.
+            object_store.release(objects, _kept_name(session))
+
+
+def _kept_name(session: str) -> str:
+    return f"{session}-turns"

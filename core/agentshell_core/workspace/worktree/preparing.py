@@ -1,0 +1,156 @@
+"""The steps that make a worktree a working copy of the project, for an agent and for a check alike."""
+
+import contextlib
+from pathlib import Path
+
+from ...agents.registry import Roster
+from ...execution.command import run_shell
+from ...execution.executor import Executor
+from ...model import caller
+from ...model.completed import Completed
+from ...model.config import Config
+from ...model.errors import AgentShellError
+from ...system.threads import even_if_cancelled, in_thread
+from ..git import object_store, project_identity, trees
+from . import manifest, own_output, present, staging_guard, supplies, worktrees
+from .ignored import Kind, list_ignored
+from .snapshots import Snapshot
+from .start import Start, start_from_tree
+from .worktrees import State, Worktree, delete_folder
+
+# Entering this gives the executor for the set-up command, which may be a sandbox that lasts until the exit.
+SetUpExecutor = contextlib.AbstractAsyncContextManager[Executor]
+
+
+def create(
+    data: Path, name: str, start: Start, cwd: str, config: Config, check: str | None, state: State = "preparing"
+) -> tuple[Worktree, list[str]]:
+    """Make a worktree with the files that an agent needs at once, and return it with notes for the user.
+
+    Its dependencies are planned, and are copied later.
+    """
+    worktree = worktrees.new_record(data, name, start, cwd)
+    worktree.state = state
+    try:
+        worktree.save()
+        worktrees.add_checkout(data, worktree, start.commit)
+        worktree.base, worktree.sparse_tree = worktrees.write_start(worktree, start)
+        worktree.before_setup = worktree.base
+        notes = supply(worktree, start, config, check)
+    except OSError as error:
+        raise AgentShellError(f"Cannot make the worktree {worktree.path}: {error}.") from None
+    worktree.save()
+    return worktree, start.notes + notes
+
+
+def supply(worktree: Worktree, start: Start, config: Config, check: str | None) -> list[str]:
+    """Give a fresh checkout its settings and listed files, plan its dependencies, and record its manifest."""
+    worktree.check = check
+    notes = supplies.include_files(worktree, start, config.worktree.copy, Roster(config).project_files())
+    supplies.plan_dependencies(worktree, start, check)
+    manifest.record(worktree, worktree.included)
+    if worktree.state != "temporary":
+        dependencies = [path for path in worktree.relative_dependencies() if not path.startswith("../")]
+        staging_guard.add(worktree.own_folder, worktree.root, [*start.untracked, *worktree.included, *dependencies])
+        unwatched = present.unwatched_paths(worktree.root)
+        staging_guard.hide_tracked(worktree.path, [*start.untracked, *worktree.included, *unwatched])
+    return notes
+
+
+def create_for_check(
+    data: Path, name: str, snapshot: Snapshot, tree: str, dependencies_from: str | None, config: Config, command: str
+) -> Worktree:
+    """Make a throw-away worktree that holds `tree`, in which the check `command` can run.
+
+    Its dependencies are planned but not yet copied. They are the user's, or those of the worktree `dependencies_from`.
+    """
+    root = snapshot.root
+    project_identity.require_present(root)
+    start = start_from_tree(root, snapshot.objects, snapshot.start, tree, has_submodules=bool(snapshot.submodules))
+    copy, _ = create(data, name, start, root, config, command, "temporary")
+    if dependencies_from:
+        with contextlib.suppress(AgentShellError):  # Without that worktree, the user's dependencies have to do.
+            supplies.use_dependencies_of(copy, worktrees.load(dependencies_from))
+    return copy
+
+
+async def set_up(executor: SetUpExecutor, worktree: Worktree, config: Config) -> None:
+    """Run the user's set-up command, if there is one. What it leaves is part of the base, and no agent's change."""
+    if not config.worktree.setup:
+        return
+    done = await _run_set_up(executor, worktree, config)
+    await in_thread(_add_to_base, worktree)
+    _require_success(worktree, done)
+
+
+async def _run_set_up(executor: SetUpExecutor, worktree: Worktree, config: Config) -> Completed:
+    command = config.worktree.setup or ""
+    variables = worktree.variables(caller.variables())
+    async with executor as entered:
+        return await run_shell(entered, command, worktree.path, timeout=config.limits.command_seconds, env=variables)
+
+
+def _require_success(worktree: Worktree, done: Completed) -> None:
+    if done.exit_code != 0:
+        raise AgentShellError(f"The set-up command failed in {worktree.path}: {done.output[-1000:] or done.exit_code}")
+
+
+def _add_to_base(worktree: Worktree) -> None:
+    with object_store.writing(worktree.objects):
+        worktree.base = manifest.read(worktree, naming_the_rest=False).tree
+        object_store.keep(worktree.objects, worktree.id, worktree.base)
+    kinds = list_ignored(worktree.path, worktree.submodules)
+    dependencies = [path for path, kind in kinds.items() if kind is Kind.DEPENDENCY]
+    made = [path for path, kind in kinds.items() if kind is not Kind.DEPENDENCY]
+    manifest.record(worktree, [*worktree.included, *made], dependencies)
+    if worktree.state != "temporary":
+        staging_guard.add(worktree.own_folder, worktree.root, kinds)
+    supplies.mark_supplied(worktree)
+
+
+async def set_up_again(executor: SetUpExecutor, worktree: Worktree, config: Config) -> None:
+    """Run the set-up command in a rebuilt worktree, for the ignored files that it makes.
+
+    The worktree holds work by now, so whatever the command does to that work is taken back.
+    """
+    try:
+        tree = await in_thread(_copy_work_aside, worktree)
+        try:
+            done = await _run_set_up(executor, worktree, config)
+        finally:
+            await even_if_cancelled(_put_work_back, worktree, tree)
+    except OSError as error:
+        raise AgentShellError(f"Cannot set the worktree {worktree.path} up: {error}.") from None
+    _require_success(worktree, done)
+
+
+def _aside(worktree: Worktree) -> Path:
+    return worktree.own_folder / ".before-set-up"
+
+
+def _own_output(worktree: Worktree, tree: str) -> own_output.OwnOutput:
+    return own_output.find(worktree, trees.entries(worktree.objects, tree), manifest.load(worktree).given)
+
+
+def _copy_work_aside(worktree: Worktree) -> str:
+    """Copy the worktree's own ignored files aside, and return the tree of the others."""
+    with object_store.writing(worktree.objects):
+        tree = manifest.read(worktree, naming_the_rest=False).tree
+        object_store.keep(worktree.objects, worktree.id, tree)
+    if not _aside(worktree).exists():  # Otherwise a set-up was killed, and that copy is the true one.
+        draft = worktree.own_folder / ".incoming"
+        delete_folder(draft)
+        draft.mkdir()
+        output = _own_output(worktree, tree)
+        own_output.carry(worktree.path, draft, output.files + output.in_dependencies, as_links=False)
+        draft.rename(_aside(worktree))
+    return tree
+
+
+def _put_work_back(worktree: Worktree, tree: str) -> None:
+    worktrees.lay_out(worktree, manifest.read(worktree, naming_the_rest=False).tree, tree)
+    own_files = own_output.files_in(_aside(worktree))
+    manifest.extend(worktree, given=set(_own_output(worktree, tree).files).difference(own_files))
+    supplies.mark_supplied(worktree)
+    own_output.carry(_aside(worktree), worktree.path, own_files)
+    delete_folder(_aside(worktree))

@@ -1,0 +1,185 @@
+"""The repository that a worktree has inside the sandbox.
+
+There its `.git` file leads to a small repository of its own, which borrows the user's objects and has a copy of the
+user's refs. So the agent can commit, branch and stash, while the user's repository is read-only to it.
+
+Everything in that repository is the agent's word. We never run git in it, never follow a link in it, and only take
+its commits over.
+"""
+
+import contextlib
+import os
+import re
+import shutil
+from pathlib import Path
+
+from ..git import git, git_paths, trees
+from .worktrees import Worktree, delete_folder
+
+_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_MAX_REFS_BYTES = 64 * 2**20
+# Our notes on the repository. They lie beside it, where the agent cannot write.
+_POINTER = ".private-git-pointer"
+_SHARED_HEAD = ".private-git-head"  # The commit at which the real worktree and the private repository last agreed.
+_SHARED_REFS = ".private-git-refs"  # The user's refs, as it was last given them.
+
+
+def prepare(worktree: Worktree) -> Path:
+    """Make the private repository, or bring it up to date. Return the file that stands in for the worktree's `.git`."""
+    pointer = worktree.own_folder / _POINTER
+    if not pointer.exists():
+        _create(worktree)
+        pointer.write_bytes(b"gitdir: " + bytes(worktree.private_git) + b"\n")
+    catch_up(worktree)
+    return pointer
+
+
+def _create(worktree: Worktree) -> None:
+    private = worktree.private_git
+    own, shared = git_paths.git_folders(worktree.path)
+    delete_folder(private)
+    for folder in ("objects/info", "refs", "hooks", "info"):
+        (private / folder).mkdir(parents=True)
+    hooks = [path for path in shared.glob("hooks/*") if path.suffix != ".sample"]
+    for source in (shared / "info/exclude", shared / "info/attributes", *hooks):
+        if source.is_file():
+            shutil.copy2(source, private / source.relative_to(shared))
+    for name in ("HEAD", "index", "info/sparse-checkout"):
+        if (own / name).is_file():
+            shutil.copy2(own / name, private / name)
+    (worktree.own_folder / _SHARED_HEAD).write_text(git.resolve(worktree.path, "HEAD") or "")
+    (worktree.own_folder / _SHARED_REFS).write_text("")
+
+
+def catch_up(worktree: Worktree) -> None:
+    """Show the private repository the user's new commits. The agent's branches and stash stay as they are."""
+    if not (worktree.own_folder / _POINTER).exists():
+        return
+    own, shared = git_paths.git_folders(worktree.path)
+    alternates = bytes(shared / "objects") + b"\n"
+    if os.fsencode(_text_of(worktree.private_git, "objects/info/alternates")) != alternates.strip():
+        # It is new, or the user's repository has moved.
+        _write(worktree, "config", _config(worktree, [shared / "config", own / "config.worktree"]))
+        _write(worktree, "objects/info/alternates", alternates)
+    if (shared / "shallow").is_file():
+        _write(worktree, "shallow", (shared / "shallow").read_bytes())
+    _share_refs(worktree)
+    _follow_real_head(worktree, own)
+
+
+def _config(worktree: Worktree, included: list[Path]) -> bytes:
+    object_format = git.git(worktree.root, "rev-parse", "--show-object-format")
+    lines = ["[include]", *(f"path = {git.quoted(path)}" for path in included)]
+    lines += ["[core]", "repositoryformatversion = 1", "bare = false", "[gc]", "auto = 0"]
+    lines += ["[extensions]", f"objectformat = {object_format}", ""]
+    return os.fsencode("\n".join(lines))
+
+
+def _share_refs(worktree: Worktree) -> None:
+    """Update the copies of the user's refs. One that the agent has made, moved or deleted stays as it left it."""
+    listing = ("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes")
+    users_text = git.git(worktree.root, *listing)
+    users = _parse_refs(users_text)
+    refs = _parse_refs(_text_of(worktree.private_git, "packed-refs"))
+    record = worktree.own_folder / _SHARED_REFS
+    if record.exists():
+        given = _parse_refs(os.fsdecode(record.read_bytes()))
+    else:  # An earlier release made it, and kept no such note.
+        given = {name: commit for name, commit in refs.items() if name in users}
+    checked_out = _text_of(worktree.private_git, "HEAD").removeprefix("ref: ")
+    for name in given.keys() | users.keys():
+        # Moving the branch that the agent is on would leave its files and its index behind.
+        is_untouched = refs.get(name) == given.get(name) and not (name == checked_out and name in refs)
+        if is_untouched and name in users:
+            refs[name] = users[name]
+        elif is_untouched:
+            del refs[name]
+    packed = "".join(f"{commit} {name}\n" for name, commit in sorted(refs.items()))
+    _write(worktree, "packed-refs", os.fsencode(packed))
+    if checked_out in given:
+        users_text += f"\n{given[checked_out]} {checked_out}"  # So that it is moved once the agent has left it.
+    record.write_bytes(os.fsencode(users_text))
+
+
+def _parse_refs(text: str) -> dict[str, str]:
+    refs = {}
+    for line in text.split("\n"):
+        commit, _, name = line.partition(" ")
+        if _COMMIT.fullmatch(commit):
+            refs[name] = commit
+    return refs
+
+
+def _follow_real_head(worktree: Worktree, own_git_folder: Path) -> None:
+    """Go to the commit that the user has made or checked out in the worktree, outside the sandbox."""
+    record = worktree.own_folder / _SHARED_HEAD
+    agreed = record.read_text()
+    real_head = git.resolve(worktree.path, "HEAD")
+    if real_head is None or real_head == agreed:
+        return
+    agents_head = _head_of(worktree.private_git)
+    branch = _text_of(worktree.private_git, "HEAD").removeprefix("ref: ")
+    is_on_branch = (
+        branch.startswith("refs/heads/") and git.run(worktree.root, "check-ref-format", branch).returncode == 0
+    )
+    builds_on_it = git.run(worktree.root, "merge-base", "--is-ancestor", agreed, real_head).returncode == 0
+    if is_on_branch and agents_head == agreed and builds_on_it:
+        _write(worktree, branch, f"{real_head}\n".encode())
+    else:
+        if agents_head not in (None, real_head) and not is_on_branch and not (agents_head == agreed and builds_on_it):
+            # Nothing else leads to the agent's last commit.
+            _write(worktree, f"refs/heads/earlier-{str(agents_head)[:12]}", f"{agents_head}\n".encode())
+        _write(worktree, "HEAD", f"{real_head}\n".encode())
+    _write(worktree, "index", (own_git_folder / "index").read_bytes())
+    record.write_text(real_head)
+
+
+def _write(worktree: Worktree, name: str, content: bytes) -> None:
+    """Replace a file of the private repository, whatever the agent has put at its path."""
+    draft = worktree.own_folder / ".private-git-draft"
+    draft.write_bytes(content)
+    trees.make_room(worktree.private_git, name)
+    draft.replace(worktree.private_git / name)
+
+
+def _text_of(private: Path, name: str) -> str:
+    """Return a file's text, which is empty for anything but a plain file of the repository's own."""
+    path = Path(os.path.realpath(private / name))
+    with contextlib.suppress(OSError):
+        if path.is_relative_to(os.path.realpath(private)) and path.is_file() and path.stat().st_size < _MAX_REFS_BYTES:
+            return os.fsdecode(path.read_bytes()).strip()
+    return ""
+
+
+def _head_of(private: Path) -> str | None:
+    head = _text_of(private, "HEAD")
+    if head.startswith("ref: ") and head.isprintable():
+        name = head.removeprefix("ref: ")
+        head = _text_of(private, name) or _parse_refs(_text_of(private, "packed-refs")).get(name, "")
+    if _COMMIT.fullmatch(head):
+        return head
+    return None
+
+
+def take_commits_over(worktree: Worktree) -> None:
+    """Bring the real worktree to the commit that the agent is at. git hashes each object anew on the way."""
+    record = worktree.own_folder / _SHARED_HEAD
+    if not record.exists():
+        return
+    agreed = record.read_text()
+    head = _head_of(worktree.private_git)
+    if head is None or head == agreed:
+        return
+    if (git.resolve(worktree.path, "HEAD") or "") != agreed:
+        raise git.GitError("You have committed in its worktree meanwhile.")
+    objects = worktree.private_git / "objects"
+    for path in (objects, *objects.rglob("*")):
+        if path.is_symlink() or not (path.is_file() or path.is_dir()):
+            raise git.GitError(f"{objects} holds something that is no plain file.")
+    borrowing = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": git.quoted(objects)}
+    wanted = f"{head}\n^{agreed}\n" if agreed else f"{head}\n"
+    pack = git.output(worktree.root, "pack-objects", "--revs", "--stdout", "-q", env=borrowing, stdin=wanted.encode())
+    git.git(worktree.root, "unpack-objects", "-q", "--strict", stdin=pack)
+    git.git(worktree.path, "update-ref", "--no-deref", "HEAD", head)
+    git.git(worktree.path, "read-tree", "--reset", head)
+    record.write_text(head)

@@ -1,0 +1,228 @@
+"""A candidate's content when its turn ended. Checks, diffs, reports and `apply` all name this, never the folder."""
+
+import contextlib
+import glob
+import os
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ...model import caller
+from ...model.errors import AgentShellError, UsageError
+from .. import upgrading
+from ..apply.origins import Origin
+from ..git import git, object_store, project_identity, trees
+from ..records import read_record, write_record
+from . import manifest, worktrees
+from .relocation import Relocation
+from .worktrees import Worktree
+
+
+class Snapshot(Struct, kw_only=True):
+    """The latest of one worktree. It outlives the folder, and the object store keeps its trees under its id."""
+
+    id: str  # The worktree's, which starts with its first session's.
+    agent: str
+    path: str
+    root: str  # The user's checkout.
+    objects: str = ""  # The store that holds its trees.
+    project: str = ""  # The repository's id, by which it is found after a move.
+    start: str  # The user's commit. It is empty if there was none, and may have been pruned since.
+    before_setup: str
+    base: str
+    tree: str
+    submodules: list[str] = []
+    not_held: list[str] = []  # What the agent made that a tree cannot hold. It exists only in the folder.
+    applied: list[str] = []  # The trees that were applied, oldest first.
+    saved: str | None = None  # The tree that was last saved as a branch or a patch.
+    ephemeral: bool = False
+    awaits_upgrade: bool = False  # An earlier release made it, and its repository has not been found since.
+    taken_from: dict[str, str] = {}  # For a selection: each file, with the folder of a candidate that it came from.
+    origins: list[Origin] = []  # For a selection: each candidate's share in each file.
+
+    @property
+    def session(self) -> str:
+        return self.id.partition("-")[0]
+
+    @property
+    def is_empty(self) -> bool:
+        return self.tree == self.base
+
+    def save(self, data: Path) -> None:
+        write_record(record_path(data, self.id), self)
+
+
+def record_path(data: Path, worktree_id: str) -> Path:
+    return data / "snapshots" / f"{worktree_id}.json"
+
+
+def find(data: Path, worktree_path: str) -> Snapshot | None:
+    """Return the latest snapshot of the worktree at this path, if it has one."""
+    return _read(data, worktrees.id_of(worktree_path))
+
+
+def _read(data: Path, worktree_id: str) -> Snapshot | None:
+    """Read a snapshot's record. One of an earlier release is upgraded first."""
+    snapshot = read_record(record_path(data, worktree_id), Snapshot)
+    if snapshot is None or (snapshot.objects and not snapshot.awaits_upgrade):
+        return snapshot
+    if upgrading.upgrade(data, worktree_id, caller.absolute(".")):
+        return read_record(record_path(data, worktree_id), Snapshot)
+    snapshot.objects = object_store.of_object(data, snapshot.tree)
+    snapshot.awaits_upgrade = True
+    return snapshot
+
+
+def find_unstored(data: Path, reference: str) -> Snapshot | None:
+    """By the id of an ephemeral session or of a selection, or a unique prefix of it."""
+    paths = data.glob(f"snapshots/{glob.escape(reference.lower())}*.json") if reference.isalnum() else []
+    records = (_read(data, path.stem) for path in paths)
+    found = [snapshot for snapshot in records if snapshot and (snapshot.ephemeral or snapshot.taken_from)]
+    if len(found) > 1:
+        raise UsageError(f"{reference!r} fits several sessions: {', '.join(each.session for each in found[:5])}.")
+    return found[0] if found else None
+
+
+def hold_base(worktree: Worktree) -> None:
+    """The worktree is ready for its agent."""
+    object_store.keep(worktree.objects, worktree.id, worktree.before_setup or worktree.base, worktree.base)
+    worktree.state = "ready"
+    worktree.mark_used()
+    worktree.save()
+
+
+def of_base(worktree: Worktree) -> Snapshot:
+    """What the worktree held before its agent began."""
+    return Snapshot(
+        id=worktree.id,
+        agent="",
+        path=worktree.path,
+        root=worktree.root,
+        objects=worktree.objects,
+        project=worktree.project,
+        start=worktree.start,
+        before_setup=worktree.before_setup or worktree.base,
+        base=worktree.base,
+        tree=worktree.base,
+        submodules=worktree.submodules,
+    )
+
+
+def take(data: Path, worktree: Worktree, agent: str, *, ephemeral: bool = False) -> Snapshot:
+    with object_store.writing(worktree.objects):
+        return _store(data, worktree, manifest.read(worktree), agent, ephemeral)
+
+
+def _store(data: Path, worktree: Worktree, reading: manifest.Reading, agent: str, ephemeral: bool) -> Snapshot:
+    earlier = find(data, worktree.path)
+    snapshot = replace(
+        of_base(worktree),
+        agent=agent,
+        base=reading.base,
+        tree=reading.tree,
+        not_held=reading.not_held,
+        applied=earlier.applied if earlier else list(filter(None, [worktree.applied])),
+        saved=earlier.saved if earlier else worktree.saved,
+        ephemeral=earlier.ephemeral if earlier else ephemeral,
+    )
+    object_store.keep(snapshot.objects, snapshot.id, snapshot.base, snapshot.tree)
+    snapshot.save(data)
+    return snapshot
+
+
+def require(data: Path, worktree_path: str, agent: str, cwd: str, checked_tree: str | None = None) -> Snapshot:
+    """The snapshot, in the repository where that is now. A turn that was killed has none yet, and gets one here.
+
+    So does a worktree of the first release, for which `checked_tree` is what its comparison recorded.
+    """
+    if snapshot := find(data, worktree_path):
+        return follow_move(data, snapshot, cwd)
+    worktree = worktrees.load(worktree_path)
+    if worktree.state == "preparing":
+        raise UsageError(f"The worktree {worktree_path} was never finished, so no agent has worked in it.")
+    follow_worktree(worktree, cwd)
+    if checked_tree and object_store.copy_in(worktree.root, worktree.objects, checked_tree):
+        recorded = _store(data, worktree, manifest.Reading(worktree.base, checked_tree, []), agent, False)
+        return with_later_edits(data, recorded)
+    if worktree.put_away:
+        return _store(data, worktree, _read_now(worktree), agent, False)
+    return take(data, worktree, agent)
+
+
+def follow_worktree(worktree: Worktree, cwd: str) -> None:
+    """If the worktree's repository has moved and `cwd` is in it, point the worktree and its record there."""
+    if worktree.awaits_upgrade and upgrading.upgrade(worktree.own_folder.parents[1], worktree.id, cwd):
+        _take_fields_from(worktree, worktrees.load(worktree.path))
+    root = project_identity.new_root(worktree.project, worktree.root, cwd)
+    if root is None:
+        return
+    git.run(root, "worktree", "repair", worktree.path)
+    relocation = Relocation({worktree.root: root})
+    worktree.dependencies = {target: relocation.path(source) for target, source in worktree.dependencies.items()}
+    worktree.moves[root] = worktree.path
+    worktree.root = root
+    worktree.save()
+
+
+def follow_move(data: Path, snapshot: Snapshot, cwd: str) -> Snapshot:
+    """If the snapshot's repository has moved and `cwd` is in it, point the snapshot there. Return the snapshot."""
+    if snapshot.awaits_upgrade and upgrading.upgrade(data, snapshot.id, cwd):
+        _take_fields_from(snapshot, _read(data, snapshot.id) or snapshot)
+    with contextlib.suppress(AgentShellError):  # The snapshot does not need its folder.
+        follow_worktree(worktrees.load(snapshot.path), cwd)
+    root = project_identity.new_root(snapshot.project, snapshot.root, cwd)
+    if root:
+        snapshot.root = root
+        snapshot.save(data)
+    return snapshot
+
+
+def _take_fields_from(record: Struct, upgraded: Struct) -> None:
+    for name in record.__struct_fields__:
+        setattr(record, name, getattr(upgraded, name))
+
+
+def require_objects(snapshot: Snapshot) -> None:
+    project_identity.require_present(snapshot.root)
+    if not object_store.holds(snapshot.objects, snapshot.tree):
+        folder = f" Its files are still in {snapshot.path}." if os.path.isdir(snapshot.path) else ""
+        raise UsageError(f"This snapshot is missing from {snapshot.objects}.{folder}")
+
+
+def _read_now(worktree: Worktree) -> manifest.Reading:
+    """Return what the folder holds, or what it held when it was put away."""
+    if worktree.put_away:
+        return manifest.Reading(worktree.put_away.base, worktree.put_away.tree, worktree.put_away.not_held)
+    return manifest.read(worktree)
+
+
+def later_reading(snapshot: Snapshot) -> manifest.Reading | None:
+    """Return the worktree's content, if something was written there since. Files that have merely gone are no work."""
+    worktree = worktrees.find(snapshot.path)
+    if worktree is None or not (worktree.put_away or worktree.has_folder()):
+        return None
+    reading = _read_now(worktree)
+    differences = trees.differences(snapshot.objects, snapshot.tree, reading.tree)
+    has_written_files = any(difference.new for difference in differences.values())
+    if has_written_files or not set(reading.not_held) <= set(snapshot.not_held):
+        return reading
+    return None
+
+
+def with_later_edits(data: Path, snapshot: Snapshot) -> Snapshot:
+    """A new snapshot with what was written by hand, or by a turn that was killed.
+
+    Files that have gone from the folder stay in it: outside a turn, that is how a half-removed folder looks.
+    """
+    try:
+        reading = later_reading(snapshot)
+    except AgentShellError:
+        return snapshot
+    if reading is None:
+        return snapshot
+    written = {
+        path: new for path, (_, new) in trees.differences(snapshot.objects, snapshot.tree, reading.tree).items() if new
+    }
+    reading = reading._replace(tree=trees.edited(snapshot.objects, snapshot.tree, written))
+    return _store(data, worktrees.load(snapshot.path), reading, snapshot.agent, snapshot.ephemeral)

@@ -1,0 +1,45 @@
+"""Submodules in worktrees. Their files are part of our trees, so a change inside one is like any other change."""
+
+import os
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+
+from ..git import git, trees
+from ..git.trees import Entry
+
+
+def checked_out(root: str) -> list[str]:
+    """The paths of the submodules that have a checkout, at every level, outermost first."""
+    found = []
+    for line in git.fields(root, "ls-files", "--stage", "-z"):
+        if line.startswith(trees.SUBMODULE):
+            path = line.partition("\t")[2]
+            folder = os.path.join(root, path)
+            if os.path.exists(os.path.join(folder, ".git")):
+                found += [path, *(f"{path}/{inner}" for inner in checked_out(folder))]
+    return list(dict.fromkeys(found))
+
+
+def present_files(root: str, objects: str, submodules: list[str], left_out: Collection[str] = ()) -> dict[str, Entry]:
+    """Write the submodules' files, uncommitted changes included, into the store at `objects`."""
+    listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    paths = {f"{each}/{name}" for each in submodules for name in git.fields(os.path.join(root, each), *listing)}
+    return trees.store_files(objects, root, sorted(paths.difference(left_out)))
+
+
+def give_history(source: str, folder: str) -> None:
+    """Make `folder` a repository at the commit of the submodule `source`. It borrows the objects, with no network."""
+    head = git.resolve(source, "HEAD")
+    os.makedirs(folder, exist_ok=True)
+    object_format = git.git(source, "rev-parse", "--show-object-format")
+    git.git(folder, "init", "--quiet", "--template=", f"--object-format={object_format}")
+    objects = git.own_path(source, "objects").resolve()
+    Path(folder, ".git/objects/info/alternates").write_bytes(bytes(objects) + b"\n")
+    for name in ("shallow", "info/exclude"):
+        if (own := git.own_path(source, name)).exists():
+            Path(folder, ".git", name).parent.mkdir(exist_ok=True)
+            shutil.copyfile(own, Path(folder, ".git", name))
+    if head:
+        git.git(folder, "update-ref", "--no-deref", "HEAD", head)
+        git.git(folder, "read-tree", head)

@@ -1,0 +1,171 @@
+"""What a worktree gets beyond git's files: the agents' settings, listed files, and the project's dependencies."""
+
+import glob
+import math
+import os
+import shutil
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...model import caller, figures
+from ...model.errors import AgentShellError
+from ...model.text import some, tilde
+from ...system.files import read_text
+from ..git import trees
+from . import build_folders, copying, ignored, own_output
+from .ignored import Kind
+from .python_environments import find_outside_installs
+from .relocation import Relocation
+from .start import Start
+from .worktrees import RECORD, Worktree, delete_folder
+
+INCLUDE_FILE = ".worktreeinclude"
+_NEEDED = (Kind.DEPENDENCY, Kind.GENERATED)
+_CLOCK_TICK_SECONDS = 0.011
+_SPACE_KEPT_FREE = 200 * 2**20
+
+
+def _listed_paths(start: Start, globs: Sequence[str]) -> list[str]:
+    """What `worktree.copy` in the config and the repository's .worktreeinclude name."""
+    root = start.root
+    matches = [name for pattern in globs for name in glob.glob(pattern.strip(), root_dir=root, include_hidden=True)]
+    found = [name for name in map(os.path.normpath, matches) if name.split(os.sep)[0] not in ("", ".", "..", ".git")]
+    if (path := Path(root, INCLUDE_FILE)).is_file():
+        patterns = [line for line in map(str.strip, read_text(path).split("\n")) if line and not line.startswith("#")]
+        searched = [path for path, kind in start.ignored.items() if kind not in _NEEDED]
+        found += ignored.matching(root, searched, patterns)
+    return found
+
+
+def include_files(worktree: Worktree, start: Start, globs: Sequence[str], settings: Sequence[str]) -> list[str]:
+    """Copy what must be there when the agent starts, and return notes on what the worktree lacks."""
+    needed = [path for path, kind in start.ignored.items() if kind in _NEEDED]
+    others = [path for path in start.ignored if path not in needed]
+    plain = [path for path in others if start.ignored[path] is not Kind.SECRET]
+    wanted = [*_listed_paths(start, globs), *ignored.agent_settings(start.root, plain, settings)]
+    for path in sorted(set(wanted)):
+        target = os.path.join(worktree.path, path)
+        if trees.is_under(path, needed) or os.path.lexists(target) or not _make_parents(worktree, path):
+            continue
+        try:
+            source = os.path.join(start.root, path)
+            if build_folders.is_build_folder(source, start.ignored.get(path)):
+                build_folders.bring(source, target, worktree.moves)
+            else:
+                copying.copy(copying.survey(source, math.inf), target, Relocation(worktree.moves))
+        except (OSError, AgentShellError) as error:
+            raise AgentShellError(f"Cannot copy {path} into the worktree {worktree.path}: {error}") from None
+        worktree.included.append(path)
+    lacking = [path for path in others if not os.path.lexists(os.path.join(worktree.path, path))]
+    worktree.left_out = [path for path in lacking if start.ignored[path] in (Kind.OTHER, Kind.SECRET)]
+    secrets = [path for path in lacking if start.ignored[path] is Kind.SECRET]
+    named = [path for path in lacking if start.ignored[path] not in (Kind.CACHE, Kind.SECRET)]
+    named = [path for path in named if not any(trees.is_under(each, [path]) for each in needed)]
+    advice = f"List them in {INCLUDE_FILE} or worktree.copy to add them."
+    notes = []
+    if named:
+        notes.append(f"Worktrees lack ignored files: {some(named)}. {advice}")
+    if secrets:
+        notes.append(f"Worktrees lack untracked files that look like secrets: {some(secrets)}. {advice}")
+    return notes
+
+
+def _make_parents(worktree: Worktree, path: str) -> bool:
+    """False if a file or a link is in the way. Through a link, the copy could land in the user's own folders."""
+    for parent in trees.parents_of(path):
+        folder = os.path.join(worktree.path, parent)
+        if not os.path.lexists(folder):
+            os.mkdir(folder)
+        elif not trees.is_real_folder(folder):
+            return False
+    return True
+
+
+def plan_dependencies(worktree: Worktree, start: Start, check: str | None) -> None:
+    """Record what is to be copied and where it will point, so that an agent can start before the copy is there."""
+    for path, kind in start.ignored.items():
+        if kind in _NEEDED and not trees.is_under(os.path.dirname(path), worktree.relative_dependencies()):
+            source, target = os.path.join(start.root, path), os.path.join(worktree.path, path)
+            real_source = os.path.realpath(source)
+            if kind is Kind.DEPENDENCY and not Path(real_source).is_relative_to(start.root):
+                source, worktree.moves[real_source] = real_source, target  # A link to a folder elsewhere.
+            worktree.dependencies[target] = source
+    outside = find_outside_installs(start.root, caller.variables(), check)
+    if outside.virtual_environment and os.path.realpath(outside.virtual_environment) not in worktree.moves:
+        target = worktree.virtual_environment = str(worktree.own_folder / ".environment")
+        worktree.dependencies[target] = os.path.realpath(outside.virtual_environment)
+        worktree.moves |= dict.fromkeys([outside.virtual_environment, worktree.dependencies[target]], target)
+    relocation = Relocation(worktree.moves)
+    worktree.import_paths = [relocation.path(folder) for folder in outside.folders]
+    if packages := {name: path for name, path in outside.packages.items() if name.isidentifier()}:
+        (links := worktree.own_folder / ".imports").mkdir()
+        for name, path in packages.items():
+            suffix = "" if os.path.isdir(path) else ".py"
+            (links / f"{name}{suffix}").symlink_to(relocation.path(path).removesuffix(suffix) + suffix)
+        worktree.import_paths.append(str(links))
+
+
+def use_dependencies_of(worktree: Worktree, other: Worktree) -> None:
+    """Plan to take the dependencies from another worktree, whose agent may have installed more."""
+    if not (other.has_dependencies and other.has_folder()):
+        # They are not there, so the user's have to do, with the changes that were kept when it was put away.
+        changes = own_output.files_in(other.kept_dependency_changes)
+        own_output.carry(other.kept_dependency_changes, worktree.kept_dependency_changes, changes, as_links=False)
+        return
+    for path, kind in ignored.list_ignored(other.path, other.submodules).items():
+        if kind in _NEEDED:
+            worktree.dependencies[os.path.join(worktree.path, path)] = os.path.join(other.path, path)
+    worktree.moves[other.path] = worktree.path
+    if worktree.virtual_environment and other.virtual_environment and os.path.isdir(other.virtual_environment):
+        worktree.dependencies[worktree.virtual_environment] = other.virtual_environment
+        worktree.moves[other.virtual_environment] = worktree.virtual_environment
+
+
+def mark_supplied(worktree: Worktree) -> None:
+    """Record the present time by the disk's own clock. A dependency that changes later was changed by the agent."""
+    worktree.save()
+    worktree.supplied_ns = (worktree.own_folder / RECORD).stat().st_ctime_ns
+    worktree.save()
+    time.sleep(_CLOCK_TICK_SECONDS)
+
+
+def copy_dependencies(worktree: Worktree, limit_mb: float, stop: threading.Event) -> list[str]:
+    """Each appears whole or not at all. The notes say what was brought, and what was not and why."""
+    incoming, relocation = worktree.own_folder / ".incoming", Relocation(worktree.moves)
+    delete_folder(incoming)
+    incoming.mkdir()
+    brought, problems, total = [], [], 0
+    for number, (target, source) in enumerate(worktree.dependencies.items()):
+        is_inside = Path(target).is_relative_to(worktree.path)
+        name = os.path.relpath(target, worktree.path) if is_inside else tilde(source)
+        if os.path.lexists(target) or (is_inside and not _make_parents(worktree, name)):
+            continue
+        try:
+            found = copying.survey(source, allowed := limit_mb * 2**20 - total)
+            if found.size > allowed:
+                raise AgentShellError(f"it would take them past {limit_mb:g} MB. Raise worktree.dependencies_mb")
+            if found.size > (free := shutil.disk_usage(incoming).free) - _SPACE_KEPT_FREE:
+                raise AgentShellError(
+                    f"it needs {figures.size(found.size)}, and {figures.size(free)} are free. "
+                    "Free some space, move AGENTSHELL_DATA, or set worktree.dependencies_mb = 0 to copy none"
+                )
+            copying.copy(found, str(incoming / str(number)), relocation, stop)
+            os.rename(incoming / str(number), target)
+        except copying.CopyStopped:
+            return []
+        except (OSError, AgentShellError) as error:
+            problems.append(f"Worktrees lack {name}: {str(error).rstrip('.')}.")
+        else:
+            brought.append(name)
+            total += found.size
+    delete_folder(incoming)
+    mark_supplied(worktree)
+    changes = worktree.kept_dependency_changes
+    own_output.carry(changes, worktree.path, own_output.files_in(changes))
+    worktree.has_dependencies = True
+    worktree.save()
+    delete_folder(changes)
+    summary = [f"Worktrees get a copy of {some(brought)} ({figures.size(total)})."] if brought else []
+    return summary + problems

@@ -1,0 +1,342 @@
+"""Making and removing worktrees. Each is in a folder of its own, beside our records of it."""
+
+import contextlib
+import fcntl
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock
+from msgspec import Struct
+
+from ...model import caller
+from ...model.errors import AgentShellError, UsageError
+from .. import upgrading
+from ..git import git, git_paths, object_store, project_identity, trees
+from ..git.trees import Entry
+from ..records import read_record, write_record
+from . import commands, present, staging_guard, submodules
+from .relocation import Relocation
+from .start import Start, spellings_of
+
+RECORD = ".worktree.json"
+MANIFEST = ".manifest.json"
+USED_MARK = ".used"  # Its time says when the worktree was last opened.
+FINISHED_MARK = ".finished"  # The winner of its task was applied, and it has not been opened since.
+
+# `temporary` is for a check. `unrecorded` was made by the first release, which kept no manifest of its files.
+State = Literal["preparing", "ready", "put away", "temporary", "unrecorded"]
+
+
+class PutAway(Struct, kw_only=True):
+    """What a worktree held when its folder was removed. That includes edits made after its last snapshot."""
+
+    base: str
+    tree: str
+    not_held: list[str] = []
+    head: str = ""  # The commit that it was at.
+    branch: str = ""
+    installations: list[str] = []  # The dependencies in which the agent had changed too much for it to be kept.
+
+
+class Worktree(Struct, kw_only=True):
+    """Our record of one worktree. It stays when the folder is put away."""
+
+    id: str
+    path: str
+    root: str  # The user's checkout.
+    objects: str = ""  # The store that holds its trees.
+    project: str = ""  # The repository's id, by which it is found after a move.
+    start: str  # The user's commit that was checked out. It is empty if the repository had none.
+    sparse_tree: str | None = None  # What git checked out of that commit, if that was not all of it.
+    base: str  # The tree from which changes are measured: the start, byte for byte, and what set-up has added.
+    before_setup: str | None = None
+    state: State = "unrecorded"
+    put_away: PutAway | None = None
+    submodules: list[str] = []
+    moves: dict[str, str] = {}  # Each of the user's folders, with its counterpart here.
+    included: list[str] = []  # Ignored paths that were copied before the agent started.
+    check: str | None = None  # The check command, which can show what environment the project needs.
+    dependencies: dict[str, str] = {}  # Where each goes, with its source. They are copied while the agent works.
+    has_dependencies: bool = False
+    supplied_ns: int = 0  # When the dependencies were complete.
+    needs_set_up: bool = False  # It was rebuilt, and the set-up command has not run since.
+    notes: list[str] = []  # What the user has yet to be told about its rebuilding.
+    left_out: list[str] = []  # The user's own ignored paths that have no counterpart.
+    virtual_environment: str | None = None  # The copy of one from outside the repository.
+    import_paths: list[str] = []  # These overrule an editable install that was not copied.
+    shared_refs: list[str] = []  # The branches and tags that existed at the start.
+    stashes: list[str] = []
+    awaits_upgrade: bool = False  # An earlier release made it, and its repository has not been found since.
+    applied: str | None = None  # These two were written by the first release. Snapshots keep them now.
+    saved: str | None = None
+
+    @property
+    def own_folder(self) -> Path:
+        """The folder that holds the checkout and our records of it."""
+        return Path(self.path).parent
+
+    @property
+    def private_git(self) -> Path:
+        """The repository that it has within the sandbox."""
+        return self.own_folder / ".private-git"
+
+    @property
+    def kept_files(self) -> Path:
+        """Where the agent's own ignored files are while the folder is being put away or rebuilt."""
+        return self.own_folder / ".kept"
+
+    @property
+    def kept_dependency_changes(self) -> Path:
+        """Where the files that the agent changed in its dependencies wait until those have been copied again."""
+        return self.own_folder / ".kept-in-dependencies"
+
+    def has_folder(self) -> bool:
+        return self.state != "put away" and os.path.exists(os.path.join(self.path, ".git"))
+
+    def save(self) -> None:
+        write_record(self.own_folder / RECORD, self)
+
+    def mark_used(self) -> None:
+        """Put off the unasked removal of its folder."""
+        (self.own_folder / USED_MARK).touch()
+        (self.own_folder / FINISHED_MARK).unlink(missing_ok=True)
+
+    def relative_dependencies(self) -> list[str]:
+        return [os.path.relpath(target, self.path) for target in self.dependencies]
+
+    def own_command(self, command: str) -> str:
+        """Return a shell command with its paths into the user's checkout replaced by their counterparts here."""
+        return commands.repointed(command, self.moves, self.left_out)
+
+    def variables(self, environment: Mapping[str, str]) -> dict[str, str]:
+        """The changes to an environment that make it point here instead of into the user's tree."""
+        missing = [os.path.join(self.path, path) for path in self.left_out]
+        changed = Relocation(self.moves).variables(environment, lambda path: not trees.is_under(path, missing))
+        if self.virtual_environment:
+            changed["VIRTUAL_ENV"] = self.virtual_environment
+        if self.import_paths:
+            earlier = changed.get("PYTHONPATH") or environment.get("PYTHONPATH")
+            changed["PYTHONPATH"] = os.pathsep.join(filter(None, [earlier, *self.import_paths]))
+        return changed | staging_guard.variables(self.path, self.private_git, environment)
+
+
+def is_id(name: str) -> bool:
+    """Say whether a name has the form of a worktree's id, which starts with that of a session."""
+    return bool(re.fullmatch(r"[0-9a-f]{12}-\w+", name))
+
+
+def id_of(path: str) -> str:
+    return Path(path).parent.name
+
+
+def _bookkeeping_lock(data: Path) -> FileLock:
+    """git's own records of worktrees are not safe against two changes at once."""
+    data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return FileLock(data / "worktrees.lock")
+
+
+@contextlib.contextmanager
+def locked(own_folder: Path) -> Iterator[None]:
+    """Be the only one who puts this worktree away, rebuilds it or removes it. A folder that is gone needs no lock."""
+    try:
+        descriptor = os.open(own_folder, os.O_RDONLY)
+    except FileNotFoundError:
+        descriptor = None
+    try:
+        if descriptor is not None:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)
+
+
+def stash_list(root: str) -> list[str]:
+    """Newest first."""
+    return git.run(root, "rev-list", "--walk-reflogs", "refs/stash", "--").stdout.decode().split()
+
+
+def new_record(data: Path, name: str, start: Start, cwd: str) -> Worktree:
+    """Return the record of a worktree that is yet to be made. `data` is agentshell's data folder."""
+    root = start.root
+    path = str(data / "worktrees" / name / (os.path.basename(root) or "root"))
+    return Worktree(
+        id=name,
+        path=path,
+        root=root,
+        objects=start.objects,
+        project=project_identity.assign(root),
+        start=start.commit,
+        base=start.tree or git.tree_of(root, start.commit),
+        state="preparing",
+        submodules=start.submodules,
+        moves=dict.fromkeys(spellings_of(root, cwd), path),
+        shared_refs=git.git(root, "for-each-ref", "--format=%(refname)", "refs/heads", "refs/tags").split("\n"),
+        stashes=stash_list(root),
+    )
+
+
+def add_checkout(data: Path, worktree: Worktree, commit: str) -> None:
+    """Let git check a commit out at the worktree's path. `commit` is empty in a repository that has none."""
+    with _bookkeeping_lock(data):
+        if commit:
+            git.git(worktree.root, "worktree", "add", "--quiet", "--detach", worktree.path, commit)
+            return
+        # Before version 2.42, git cannot add a worktree with no commit. These are the files that it writes for one.
+        _, shared = git_paths.git_folders(worktree.root)
+        own = shared / "worktrees" / worktree.id
+        own.mkdir(parents=True, exist_ok=True)
+        os.mkdir(worktree.path)
+        (own / "gitdir").write_bytes(os.fsencode(f"{os.path.realpath(worktree.path)}/.git\n"))
+        (own / "commondir").write_text("../..\n")
+        (own / "HEAD").write_text(f"ref: refs/heads/{worktree.id}\n")
+        Path(worktree.path, ".git").write_bytes(os.fsencode(f"gitdir: {own}\n"))
+
+
+def write_start(worktree: Worktree, start: Start) -> tuple[str, str | None]:
+    """Turn a fresh checkout into the start's exact files, and leave them uncommitted.
+
+    Return their tree, and the tree of the fresh checkout if git left part of the commit out of it.
+    """
+    objects = worktree.objects
+    with object_store.writing(objects):
+        committed = present.tree_of_commit(worktree.root, objects, start.commit)
+        corrections = present.corrections(objects, worktree.path, committed)
+        checked_out = trees.edited(objects, committed, corrections)
+        wanted = start.tree
+        if wanted is None:
+            in_submodules = submodules.present_files(start.root, objects, start.submodules, left_out=start.ignored)
+            wanted = trees.edited(objects, checked_out, in_submodules)
+        sparse_tree = checked_out if None in corrections.values() else None
+        object_store.keep(objects, worktree.id, wanted, sparse_tree or wanted)
+    written = lay_out(worktree, checked_out, wanted)
+    if start.commit:
+        _refresh_index(worktree, written)
+    for module in start.submodules:
+        if os.path.exists(os.path.join(start.root, module, ".git")):
+            submodules.give_history(os.path.join(start.root, module), os.path.join(worktree.path, module))
+    return wanted, sparse_tree
+
+
+def _refresh_index(worktree: Worktree, written: list[str]) -> None:
+    """Tell git that a file is unchanged if only its line endings differ. It stages nothing, and writes no object."""
+    if not written:
+        return
+    tracked = set(git.fields(worktree.path, "ls-files", "-z"))
+    paths = [path for path in written if path in tracked]
+    if paths:
+        git.run(worktree.path, "update-index", "--info-only", "-z", "--stdin", stdin=git.nul_separated(paths))
+        git.git(worktree.path, "read-tree", "--reset", "HEAD")
+
+
+def lay_out(worktree: Worktree, old: str, new: str) -> list[str]:
+    """Change one of our own worktrees from one tree to another, and list the files that were written."""
+    if worktree.state == "temporary":
+        object_store.keep(worktree.objects, worktree.id, new)  # It may hold that tree for as long as its task is open.
+    differences = trees.differences(worktree.objects, old, new)
+    earlier_times = {}
+    for path, difference in differences.items():
+        full = Path(worktree.path, path)
+        if difference.old:
+            with contextlib.suppress(FileNotFoundError, IsADirectoryError):
+                earlier_times[path] = full.lstat().st_mtime
+                full.unlink()
+        if difference.new is None:
+            with contextlib.suppress(OSError):
+                os.removedirs(full.parent)
+    arriving = {path: entry for path, (_, entry) in differences.items() if entry and entry.mode != trees.SUBMODULE}
+    contents = trees.read_blobs(worktree.objects, [entry.blob for entry in arriving.values()])
+    for (path, entry), content in zip(arriving.items(), contents, strict=True):
+        _write(worktree, path, entry, content, earlier_times.get(path, 0))
+    return list(arriving)
+
+
+def _write(worktree: Worktree, path: str, entry: Entry, content: bytes, earlier_time: float) -> None:
+    trees.make_room(worktree.path, path)
+    full = Path(worktree.path, path)
+    if entry.mode == trees.LINK:
+        full.symlink_to(Relocation(worktree.moves).path(os.fsdecode(content)))
+        return
+    permissions = 0o777 if entry.mode == trees.EXECUTABLE else 0o666
+    with open(os.open(full, os.O_WRONLY | os.O_CREAT, permissions), "wb") as file:
+        file.write(content)
+    if int(full.stat().st_mtime) <= int(earlier_time):  # Python's bytecode cache tells versions apart by the second.
+        later_time = int(earlier_time) + 1
+        os.utime(full, (later_time, later_time))
+
+
+def find(path: str) -> Worktree | None:
+    """Return the record of the worktree at `path`, if it has one. A record of an earlier release is upgraded first."""
+    record_path = Path(path).parent / RECORD
+    worktree = read_record(record_path, Worktree)
+    if worktree is None or (worktree.objects and not worktree.awaits_upgrade):
+        return worktree
+    data = record_path.parents[2]
+    if upgrading.upgrade(data, worktree.id, caller.absolute(".")):
+        return read_record(record_path, Worktree)
+    worktree.objects = object_store.of_object(data, worktree.base)
+    worktree.awaits_upgrade = True
+    return worktree
+
+
+def load(path: str) -> Worktree:
+    worktree = find(path)
+    if worktree is None:
+        raise UsageError(f"The worktree {path} has been removed.")
+    return worktree
+
+
+def _new_trash(data: Path) -> Path:
+    """Return a name for a folder that is to be deleted. Nobody ever finds half of a folder under its own name."""
+    (data / "trash").mkdir(exist_ok=True)
+    return data / "trash" / os.urandom(8).hex()
+
+
+def remove_checkout(data: Path, root: str, path: str) -> None:
+    """Delete a worktree's checkout, and git's record of it. Our own records stay."""
+    with _bookkeeping_lock(data):
+        trash = _new_trash(data)
+        if os.path.lexists(path):
+            os.rename(path, trash)
+        git.run(root, "worktree", "remove", "--force", "--force", path)
+    delete_folder(trash)
+
+
+def remove(data: Path, own_folder: Path, root: str | None, path: str | None) -> None:
+    """Delete a worktree with our records of it, and stop keeping its trees unless it has a snapshot."""
+    try:
+        if root and path:
+            remove_checkout(data, root, path)
+        with _bookkeeping_lock(data):
+            trash = _new_trash(data)
+            if own_folder.exists():
+                own_folder.rename(trash)
+    except OSError as error:
+        raise AgentShellError(f"Cannot remove {own_folder}: {error.strerror}.") from None
+    delete_folder(trash)
+    if not (data / "snapshots" / f"{own_folder.name}.json").exists():
+        for objects in object_store.existing(data):
+            object_store.release(objects, own_folder.name)
+
+
+def empty_trash(data: Path) -> None:
+    """Finish the removals that were cut short."""
+    with _bookkeeping_lock(data):
+        folders = list(data.glob("trash/*"))
+    for folder in folders:
+        delete_folder(folder)
+
+
+def delete_folder(folder: Path) -> None:
+    """Also where a tool has left folders read-only, as Go does."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for parent, names, _ in os.walk(folder):
+        for name in names:
+            if trees.is_real_folder(inner := os.path.join(parent, name)):
+                with contextlib.suppress(OSError):
+                    os.chmod(inner, 0o700)
+    shutil.rmtree(folder, ignore_errors=True)
