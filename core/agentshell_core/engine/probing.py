@@ -9,7 +9,7 @@ from ..model.message import Message
 from ..model.request import Request
 from ..model.result import Result
 from .engine import Engine
-from .session.opening import of_request
+from .session.session_setup import setup_for_request
 from .task import Task
 
 
@@ -18,7 +18,7 @@ async def probe_turn(engine: Engine, agent: Agent, request: Request, prompt: str
     task = Task(engine.services, OpenTask(request.cwd, check=""))
     await engine.add(task)
     try:
-        session = await task.add(of_request(agent, request), "probe")
+        session = await task.add(setup_for_request(agent, request), "probe")
         view = session.view
         session.send(Message(prompt))
         await engine.services.updates.until(lambda: not view.is_busy)

@@ -17,7 +17,7 @@ from ..store.task_records import Member, TaskRecord
 from ..system.threads import in_thread
 from .engine import Engine
 from .services import Services
-from .session.opening import Opening, of_request, rebuild_worktree_at, reopen
+from .session.session_setup import SessionSetup, rebuild_worktree_at, setup_for_request, setup_from_record
 from .task import Task
 
 
@@ -41,17 +41,19 @@ async def reopen_task(engine: Engine, record: TaskRecord) -> None:
         raise
 
 
-def _opening(services: Services, task: TaskRecord, member: Member) -> tuple[Opening, bool]:
+def _opening(services: Services, task: TaskRecord, member: Member) -> tuple[SessionSetup, bool]:
     """And whether it has a place of work. One whose worktree is gone gets a new one, and not the user's own files."""
     stored = next((each for each in services.store.find(member.id) if each.id == member.id), None)
     if stored is None:
-        opening = of_request(services.roster.agent(member.agent), member.request)
+        opening = setup_for_request(services.roster.agent(member.agent), member.request)
         opening.record.id, opening.record.title = member.id, task.summary.title
         return opening, member.role == "reviewer"
     with contextlib.suppress(ProjectGone):
         rebuild_worktree_at(services.catalog, stored.cwd, task.state.cwd)
     has_its_folder = os.path.isdir(stored.cwd)
-    opening = reopen(services.catalog, stored, None, None if has_its_folder else task.state.cwd, Options(), "inspect")
+    opening = setup_from_record(
+        services.catalog, stored, None, None if has_its_folder else task.state.cwd, Options(), "inspect"
+    )
     return opening, has_its_folder or member.role == "reviewer"
 
 

@@ -31,8 +31,8 @@ from ..policy.saved import saved_policies
 from ..system.files import is_repository, project_root
 from ..system.threads import in_thread, task_group
 from .services import Services
-from .session.opening import Opening, of_request, open_session
 from .session.session import Entry, Placement, Session, read_only
+from .session.session_setup import SessionSetup, setup_for_request, setup_from_options
 
 if TYPE_CHECKING:  # A task whose one session works in the user's own files need not load worktrees and checks.
     from ..workspace.worktree.worktrees import Worktree
@@ -126,7 +126,7 @@ class Task:
         command, options = self.opened_with, self.opened_with.options
         is_resuming = options.resume is not None
         catalog, folder = self.services.catalog, cwd or command.cwd
-        opening = await in_thread(open_session, catalog, spec, folder, options, command.access)
+        opening = await in_thread(setup_from_options, catalog, spec, folder, options, command.access)
         if not is_resuming:
             opening.request = replace(opening.request, policy=self.state.policy)
         if role == "reviewer":
@@ -141,7 +141,7 @@ class Task:
         return await self.add(opening, role)
 
     async def add(
-        self, opening: Opening, role: Role, *, is_placed: bool | None = None, at: int | None = None
+        self, opening: SessionSetup, role: Role, *, is_placed: bool | None = None, at: int | None = None
     ) -> Session:
         if self._is_closing.is_set():
             raise UsageError(f"The task {self.id} is closing.")
@@ -176,7 +176,7 @@ class Task:
         cwd = directory(old.request.cwd if role == "reviewer" else self.state.cwd)
         request = replace(old.request.after("restart"), cwd=cwd, resume=None, fork_at=None, check=None)
         request = replace(request, env=self.opened_with.options.env)  # A view holds no environment.
-        opening = of_request(self.services.roster.agent(old.agent.name), request)
+        opening = setup_for_request(self.services.roster.agent(old.agent.name), request)
         position = self.state.sessions.index(session_id)
         self.remove(session_id)
         return await self.add(opening, role, at=position, is_placed=role == "reviewer")
@@ -190,7 +190,7 @@ class Task:
     async def settled(self) -> None:
         await self.services.updates.until(lambda: not self._leaving)
 
-    async def restore(self, openings: list[Opening], comparison: Comparison | None) -> list[Session]:
+    async def restore(self, openings: list[SessionSetup], comparison: Comparison | None) -> list[Session]:
         """Put sessions that ran together in place of the open ones.
 
         Each keeps its own rules. The task's become no looser, since they are what the next new session gets.
@@ -226,7 +226,7 @@ class Task:
         if any(self.will_isolate(session.view) for session in sessions):
             self.read_files_anew()  # Those that get this prompt share one reading of the user's files.
             if all_or_none:
-                await self.contest.start()
+                await self.comparison_runner.start()
         for session in sessions:
             session.send(
                 message, is_shared=len(sessions) > 1, from_transcript=command.from_transcript, steer=command.steer
@@ -254,7 +254,7 @@ class Task:
     # Its contest.
 
     @property
-    def contest(self) -> "ComparisonRunner":
+    def comparison_runner(self) -> "ComparisonRunner":
         return self._contest or self._begin_contest(self._first_comparison)
 
     def _begin_contest(self, comparison: Comparison) -> "ComparisonRunner":
@@ -283,12 +283,12 @@ class Task:
         )
 
     def set_check(self, check: str | None) -> None:
-        self.contest.set_check(check)
+        self.comparison_runner.set_check(check)
         for session in self.sessions.values():
-            if session.id in self.contest.comparison.candidates:
+            if session.id in self.comparison_runner.comparison.candidates:
                 session.check_again()
-        for selection in [each for each in self.contest.comparison.candidates.values() if each.is_selection]:
-            self._check_beside(partial(self.contest.check_latest, selection.result.id, self.state.cwd))
+        for selection in [each for each in self.comparison_runner.comparison.candidates.values() if each.is_selection]:
+            self._check_beside(partial(self.comparison_runner.check_latest, selection.result.id, self.state.cwd))
 
     def next_round(self, winner: str | None) -> None:
         if self.view.is_busy:
@@ -304,10 +304,10 @@ class Task:
     # What its sessions call.
 
     def enter(self, session: SessionView, prompt: str) -> Entry:
-        comparison = self.contest.comparison
-        self.contest.enter(session, prompt)
+        comparison = self.comparison_runner.comparison
+        self.comparison_runner.enter(session, prompt)
         with contextlib.suppress(UsageError):  # The turn is refused, with the cause.
-            self.contest.set_sandbox([each.request.policy for each in self.view.sessions])
+            self.comparison_runner.set_sandbox([each.request.policy for each in self.view.sessions])
         return Entry(comparison.id, self.state.sessions.index(session.id), comparison.check)
 
     def will_isolate(self, session: SessionView) -> bool:
@@ -315,18 +315,18 @@ class Task:
 
     def read_files_anew(self) -> None:
         """Have the next worktree start from the user's files as they are then."""
-        self.contest.forget_start()
+        self.comparison_runner.forget_start()
 
     async def make_worktree(self, session: SessionView) -> Placement:
         home = session.record.home or session.request.cwd
-        worktree, cwd, notes = await self.contest.make_worktree(session.id, home)
+        worktree, cwd, notes = await self.comparison_runner.make_worktree(session.id, home)
         return Placement(worktree, cwd, home, notes)
 
     async def finish_worktree(self, session: SessionView, worktree: "Worktree") -> None:
         policy, _ = planning.with_repository(session.request.policy, session.record.home or session.request.cwd)
-        await self.contest.finish_worktree(worktree, policy)
+        await self.comparison_runner.finish_worktree(worktree, policy)
         if session.state.role == "candidate":
-            self._check_beside(partial(self.contest.check_base, worktree, session.request.cwd))
+            self._check_beside(partial(self.comparison_runner.check_base, worktree, session.request.cwd))
 
     def before_idle(self, session_id: str) -> None:
         """Set the candidates against each other, if this session is the last of them to come to rest."""
@@ -352,7 +352,7 @@ class Task:
         scope = self._begin_check()
         try:
             with scope:
-                return await self.contest.select(parts, self.state.cwd)
+                return await self.comparison_runner.select(parts, self.state.cwd)
         finally:
             self._end_check(scope)
         raise UsageError("The check of the selection was stopped.")
@@ -372,10 +372,12 @@ class Task:
             scope.cancel()
 
     def note(self, text: str) -> None:
-        self.contest.note(text)
+        self.comparison_runner.note(text)
 
     async def score(self, session: SessionView, *, even_if_failed: bool = False) -> None:
-        await self.contest.score(session, shares_files=self._shares_files(session), even_if_failed=even_if_failed)
+        await self.comparison_runner.score(
+            session, shares_files=self._shares_files(session), even_if_failed=even_if_failed
+        )
 
     def _shares_files(self, session: SessionView) -> bool:
         """Say whether the user has let another agent of this task edit in their own files too."""
@@ -385,6 +387,6 @@ class Task:
         return any((each.state.is_placed or each.is_busy) and not each.record.worktree for each in others)
 
     def retry_prompt(self, session: SessionView, retries_so_far: int) -> str | None:
-        contest = self.contest
+        contest = self.comparison_runner
         may_retry = retries_so_far < contest.comparison.retries and session.id in contest.comparison.candidates
         return contest.retry_prompt(session.id) if may_retry else None

@@ -36,7 +36,7 @@ from ...policy.judge import PolicyJudge
 from ...system.files import project_root
 from ...system.threads import in_thread
 from ..engine import Engine
-from ..session.opening import Opening, reopen
+from ..session.session_setup import SessionSetup, setup_from_record
 from ..task import Task
 from . import handler
 
@@ -69,11 +69,11 @@ async def resume_sessions(engine: Engine, command: ResumeSessions) -> list[str]:
     task, catalog = engine.task(command.task), engine.services.catalog
     joins_the_others = bool(command.agent or command.options.fork)
 
-    def read(record: SessionRecord) -> Opening:
+    def read(record: SessionRecord) -> SessionSetup:
         cwd = None if os.path.isdir(record.cwd) else task.state.cwd
-        return reopen(catalog, record, command.agent, cwd, command.options, "ask")
+        return setup_from_record(catalog, record, command.agent, cwd, command.options, "ask")
 
-    def read_group() -> tuple[list[Opening], Comparison | None]:
+    def read_group() -> tuple[list[SessionSetup], Comparison | None]:
         from ...store.comparisons import find_comparison
 
         record, comparison = catalog.get(command.reference), None
@@ -156,7 +156,7 @@ async def set_check(engine: Engine, command: SetCheck) -> None:
 
 @handler
 async def pick(engine: Engine, command: Pick) -> None:
-    await engine.task(command.task).contest.pick(command.session)
+    await engine.task(command.task).comparison_runner.pick(command.session)
 
 
 @handler

@@ -34,7 +34,7 @@ from ...workspace.worktree.snapshots import Snapshot
 from .. import keeping
 from ..comparison.runner import ComparisonRunner
 from ..engine import Engine
-from ..session.opening import rebuild_worktree_at
+from ..session.session_setup import rebuild_worktree_at
 from ..task import Task
 from . import handler
 
@@ -89,12 +89,12 @@ async def add_comments(engine: Engine, command: AddComments) -> None:
     task = engine.task(command.task)
     pairs = [(_candidate(task, each.candidate), each) for each in command.comments]
     quoted = await in_thread(lambda: [_with_quote(engine.services.data, *pair) for pair in pairs])
-    await task.contest.change_comments(add=quoted)
+    await task.comparison_runner.change_comments(add=quoted)
 
 
 @handler
 async def remove_comments(engine: Engine, command: RemoveComments) -> None:
-    await engine.task(command.task).contest.change_comments(remove=command.ids)
+    await engine.task(command.task).comparison_runner.change_comments(remove=command.ids)
 
 
 def _require_idle(task: Task, candidate_id: str) -> None:
@@ -125,12 +125,12 @@ async def take_in_edits(engine: Engine, command: TakeInEdits) -> None:
     task = engine.task(command.task)
     _candidate(task, command.candidate)
     _require_idle(task, command.candidate)
-    if not await task.contest.has_later_edits(command.candidate, task.state.cwd):
+    if not await task.comparison_runner.has_later_edits(command.candidate, task.state.cwd):
         return
     if session := task.sessions.get(command.candidate):
         session.check_again()
     else:
-        await task.contest.check_latest(command.candidate, task.state.cwd)
+        await task.comparison_runner.check_latest(command.candidate, task.state.cwd)
 
 
 @handler
@@ -177,7 +177,7 @@ async def _contest_of(engine: Engine, comparison: Comparison) -> AsyncIterator[C
     """Give the contest of the open task that has this comparison, or else one that lasts as long as the block."""
     for task in engine.tasks.values():
         if task.view.comparison.id == comparison.id:
-            yield task.contest
+            yield task.comparison_runner
             return
     contest = ComparisonRunner(engine.services, comparison)
     try:
@@ -219,4 +219,4 @@ async def select_with_tests(engine: Engine, command: SelectWithTests) -> str:
 
 @handler
 async def set_retries(engine: Engine, command: SetRetries) -> None:
-    await engine.task(command.task).contest.set_retries(command.retries)
+    await engine.task(command.task).comparison_runner.set_retries(command.retries)

@@ -52,7 +52,7 @@ from ..comparison.runner import ComparisonRunner, summed
 from ..engine import Engine
 from ..keeping import Choice
 from ..session import turn_history
-from ..session.opening import rebuild_worktree_at
+from ..session.session_setup import rebuild_worktree_at
 from . import handler
 
 _SECONDS_PER_DAY = 24 * 3600
@@ -64,7 +64,7 @@ def _live_contest(engine: Engine, session_id: str) -> ComparisonRunner | None:
         if session_id in task.view.comparison.candidates:
             if session_id in task.sessions and task.sessions[session_id].view.is_busy:
                 raise UsageError(f"Session {session_id} is still working.")
-            return task.contest
+            return task.comparison_runner
     return None
 
 

@@ -52,9 +52,9 @@ from .between_turns import BetweenTurns
 from .checkpoint import Checkpoint, only_reads
 from .gate import Gate
 from .handover import retell
-from .opening import Opening
 from .prompting import worded
 from .recorder import Recorder
+from .session_setup import SessionSetup
 from .turn_account import STOPPED, TurnAccount
 
 if TYPE_CHECKING:  # A session in the user's own files need not load what makes worktrees.
@@ -78,7 +78,7 @@ class Dialogue:
     def __init__(
         self,
         services: Services,
-        opening: Opening,
+        opening: SessionSetup,
         group: TaskGroup,
         *,
         is_attended: Callable[[], bool],

@@ -28,7 +28,7 @@ from ...system.files import is_repository, project_root
 from ...system.threads import Wakeup, in_thread, task_group
 from ..services import Services
 from .dialogue import Dialogue
-from .opening import Opening
+from .session_setup import SessionSetup
 
 if TYPE_CHECKING:
     from ...workspace.worktree.worktrees import Worktree
@@ -87,7 +87,7 @@ class Session:
     _dialogue: Dialogue
 
     def __init__(
-        self, services: Services, owner: Owner, opening: Opening, role: Role, *, is_placed: bool | None
+        self, services: Services, owner: Owner, opening: SessionSetup, role: Role, *, is_placed: bool | None
     ) -> None:
         """`is_placed` says that it gets no worktree. None means that this depends on whether it has had a turn."""
         self.id, self.role = opening.record.id, role

@@ -28,7 +28,7 @@ if TYPE_CHECKING:  # A session in the user's own files need not load what makes 
 
 
 @dataclass
-class Opening:
+class SessionSetup:
     """`stored` are the earlier events that our store holds, and `unstored` those that it does not."""
 
     agent: Agent
@@ -40,13 +40,15 @@ class Opening:
     is_unconfirmed: bool = False  # It resumes an id that only the CLI can know.
 
 
-def of_request(agent: Agent, request: Request) -> Opening:
+def setup_for_request(agent: Agent, request: Request) -> SessionSetup:
     project = project_root(request.cwd)
     record = SessionRecord(id=new_id(), agent=agent.name, cwd=request.cwd, project=project, updated=time.time())
-    return Opening(agent, request, record)
+    return SessionSetup(agent, request, record)
 
 
-def open_session(catalog: Catalog, spec: str | None, cwd: str | None, options: Options, access: Access) -> Opening:
+def setup_from_options(
+    catalog: Catalog, spec: str | None, cwd: str | None, options: Options, access: Access
+) -> SessionSetup:
     """`spec` is `name[:model]`, and `access` the level to use when nothing else gives one."""
     reference = options.resume
     if reference is None:
@@ -56,7 +58,7 @@ def open_session(catalog: Catalog, spec: str | None, cwd: str | None, options: O
             raise UsageError(f"{option('from_transcript')} needs a session: give {option('resume', 'ID')} too.")
         if cwd:
             rebuild_worktree_at(catalog, cwd, ".")  # A reviewer works in the worktree of another session.
-        return of_request(*planning.new_request(catalog.config, spec, cwd or ".", options, access))
+        return setup_for_request(*planning.new_request(catalog.config, spec, cwd or ".", options, access))
     try:
         record = catalog.lookup(reference) if spec else catalog.get(reference)
     except StoreError:
@@ -64,19 +66,19 @@ def open_session(catalog: Catalog, spec: str | None, cwd: str | None, options: O
             raise
         record = None
     if record:
-        return reopen(catalog, record, spec, cwd, options, access)
+        return setup_from_record(catalog, record, spec, cwd, options, access)
     # An id that only the CLI knows. It refuses one that it does not have.
     agent, request = planning.new_request(catalog.config, spec or "", cwd or ".", options, access)
     if options.from_transcript or reference.startswith("-") or "/" in reference:
         catalog.get(reference)
-    opening = of_request(agent, replace(request, resume=reference.strip()))
+    opening = setup_for_request(agent, replace(request, resume=reference.strip()))
     opening.is_unconfirmed = True
     return opening
 
 
-def reopen(
+def setup_from_record(
     catalog: Catalog, record: SessionRecord, spec: str | None, cwd: str | None, options: Options, access: Access
-) -> Opening:
+) -> SessionSetup:
     """Resume a session with its own options, except those given again. Another agent takes it over as a new one."""
     if record.status == "damaged":
         raise DamagedItem(f"session {record.id}")
@@ -91,7 +93,7 @@ def reopen(
         earlier = replace(earlier, policy=replace(earlier.policy, sandbox=True))
     request = request_with(earlier, replace(options, model=model or options.model))
     new_cwd = _new_directory(record, cwd, options)
-    opening = Opening(agent, request, replace(record), *catalog.history(record), warnings)
+    opening = SessionSetup(agent, request, replace(record), *catalog.history(record), warnings)
     if is_handed_over or options.fork or request.ephemeral:
         origin = f"Handed over from {record.agent}" if is_handed_over else "Forked from"
         opening.record = _derived(record, agent, f"{origin} session {record.id}")
