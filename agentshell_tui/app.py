@@ -189,7 +189,7 @@ class AgentShellApp(BaseApp):
         self.bench.draft = self.main.prompt.value
         drafts_by_folder: dict[str, list[str]] = {}
         for bench in dict.fromkeys([self.bench, *self.tasks.benches]):
-            if not bench.client.link.dial.outlives_us:
+            if not bench.client.link.route.outlives_us:
                 bench.take_back([prompt for session in bench.sessions for prompt in session.state.queue])
             drafts = drafts_by_folder.setdefault(bench.cwd, [])
             if bench.draft and bench.draft not in drafts:

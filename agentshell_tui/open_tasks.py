@@ -8,8 +8,8 @@ import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
 from agentshell_core.client.client import task_group
-from agentshell_core.client.dials import Dial, NoPlaceForHost, OwnProcess, dial_for, host_name
 from agentshell_core.client.link import HostClient, connect_to_host
+from agentshell_core.client.routes import InProcessRoute, NoPlaceForHost, Route, host_name, route_to
 from agentshell_core.model.commands.host import FindTask, Release, StopTask, Watch
 from agentshell_core.model.errors import AgentShellError, UsageError
 from agentshell_core.model.tasks import TaskSummary
@@ -65,11 +65,11 @@ class OpenTasks:
     async def connect_first(self) -> HostClient:
         """Connect to the host on which the window's first task runs."""
         startup = self._startup
-        own_process = OwnProcess(startup.data, startup.config)
+        own_process = InProcessRoute(startup.data, startup.config)
         if startup.in_process:
             return await self._connect(own_process, is_patient=False)
         try:
-            return await self._connect(dial_for(startup.host, startup.config, startup.data), is_patient=False)
+            return await self._connect(route_to(startup.host, startup.config, startup.data), is_patient=False)
         except NoPlaceForHost as error:
             self.warnings.append(f"{error} Tasks run in this window, and end with it.")
             return await self._connect(own_process, is_patient=False)
@@ -88,16 +88,16 @@ class OpenTasks:
             known = self.clients.get(name and host_name(name, config))
             if known:
                 return known
-            return await self._connect(dial_for(name, config, self._startup.data), is_patient=is_patient)
+            return await self._connect(route_to(name, config, self._startup.data), is_patient=is_patient)
 
-    async def _connect(self, dial: Dial, *, is_patient: bool) -> HostClient:
-        client: HostClient = await self._group.start(self._stay_connected, dial, is_patient)
-        self.clients[dial.name] = client
+    async def _connect(self, route: Route, *, is_patient: bool) -> HostClient:
+        client: HostClient = await self._group.start(self._stay_connected, route, is_patient)
+        self.clients[route.name] = client
         return client
 
-    async def _stay_connected(self, dial: Dial, is_patient: bool, *, task_status: TaskStatus[HostClient]) -> None:
+    async def _stay_connected(self, route: Route, is_patient: bool, *, task_status: TaskStatus[HostClient]) -> None:
         is_before_the_screen = not self.clients  # Later, a question from ssh would be printed over the screen.
-        async with connect_to_host(dial, is_patient=is_patient, may_prompt=is_before_the_screen) as client:
+        async with connect_to_host(route, is_patient=is_patient, may_prompt=is_before_the_screen) as client:
             with client.observing(lambda update: self._on_update(client, update)):
                 task_status.started(client)
                 await anyio.sleep_forever()

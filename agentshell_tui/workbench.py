@@ -145,7 +145,7 @@ class Workbench:
     @property
     def can_be_left(self) -> bool:
         """Whether the task goes on without this window, and its result is kept."""
-        return self.client.link.dial.outlives_us and not self.is_ephemeral
+        return self.client.link.route.outlives_us and not self.is_ephemeral
 
     @property
     def cwd(self) -> str:

@@ -15,8 +15,8 @@ from unittest import mock
 import psutil
 
 from agentshell_core.client.detaching import start_run
-from agentshell_core.client.dials import ThisMachine
 from agentshell_core.client.link import connect_to_host
+from agentshell_core.client.routes import LocalRoute
 from agentshell_core.model.message import Message
 from agentshell_core.model.options import Options
 from agentshell_core.store.store import Store
@@ -74,7 +74,7 @@ def _inside(home):
 
 
 async def _time_to_receive(home):
-    async with connect_to_host(ThisMachine(rig.data_of(home))) as client:
+    async with connect_to_host(LocalRoute(rig.data_of(home))) as client:
         await asyncio.sleep(2)  # The host has loaded by then.
         started = time.perf_counter()
         task = await start_run(client, "flood", home["cwd"], Options(), Message("go"), waits_at_ask=False)

@@ -62,12 +62,12 @@ def with_client(work: Callable[[Client], Awaitable[T]], config: Config | None = 
 
 def host_client(name: str | None, *, may_start: bool = True) -> "AbstractAsyncContextManager[HostClient]":
     """Of the host that --host names, or else of this machine's. `may_start` is about this machine's."""
-    from agentshell_core.client.dials import ThisMachine, ThroughCommand
     from agentshell_core.client.link import connect_to_host
+    from agentshell_core.client.routes import CommandRoute, LocalRoute
 
     if name is None:
-        return connect_to_host(ThisMachine(local.data_dir(), reads_records=True), may_start=may_start)
-    return connect_to_host(ThroughCommand(name, local.load_config()))
+        return connect_to_host(LocalRoute(local.data_dir(), reads_records=True), may_start=may_start)
+    return connect_to_host(CommandRoute(name, local.load_config()))
 
 
 def with_host(name: str | None, work: "Callable[[HostClient], Awaitable[T]]", *, may_start: bool = True) -> T:

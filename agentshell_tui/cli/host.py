@@ -21,15 +21,15 @@ T = TypeVar("T")
 
 
 def _if_running(name: str | None, work: "Callable[[HostClient], Awaitable[T]]") -> T | None:
-    from agentshell_core.client.dials import NoHost, dial_for
     from agentshell_core.client.link import connect_to_host
+    from agentshell_core.client.routes import NoHost, route_to
     from agentshell_core.model.config import Config
 
     from .calling import run_until_signal
 
     async def connect_and_work() -> T:
-        dial = dial_for(name, Config() if name is None else local.load_config(), local.data_dir())
-        async with connect_to_host(dial, may_start=False) as client:
+        route = route_to(name, Config() if name is None else local.load_config(), local.data_dir())
+        async with connect_to_host(route, may_start=False) as client:
             return await work(client)
 
     try:

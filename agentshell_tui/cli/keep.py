@@ -11,7 +11,7 @@ from agentshell_core.model.comparison import SELECTION
 from agentshell_core.model.errors import Conflict, UsageError
 from agentshell_core.model.figures import UNKNOWN
 from agentshell_core.model.text import plural
-from agentshell_core.model.work import Kept
+from agentshell_core.model.work import DeliveryReport
 
 from . import output
 from .calling import call, host_client, with_client
@@ -34,10 +34,10 @@ def _undo(cwd: str, recovered: dict[str, str], host: str | None) -> int:
     return _report({"files": undone.files}, lines, undone.warnings)
 
 
-def _apply_from(host: str, reference: str, cwd: str, message: str | None) -> Kept:
+def _apply_from(host: str, reference: str, cwd: str, message: str | None) -> DeliveryReport:
     from agentshell_core.client.detaching import apply_from
 
-    async def fetch_and_apply(here: Client) -> Kept:
+    async def fetch_and_apply(here: Client) -> DeliveryReport:
         async with host_client(host) as remote:
             return await apply_from(remote, reference, here, cwd, message)
 
@@ -50,7 +50,7 @@ def _recover(cwd: str, folder: str, host: str | None) -> int:
     return _report({"folder": folder, "files": files}, lines, [])
 
 
-def _data_of(kept: Kept) -> dict[str, object]:
+def _data_of(kept: DeliveryReport) -> dict[str, object]:
     return {
         "id": kept.session,
         "snapshot": kept.snapshot,
@@ -61,13 +61,13 @@ def _data_of(kept: Kept) -> dict[str, object]:
     }
 
 
-def _whose_changes(kept: Kept, article: str = "the") -> str:
+def _whose_changes(kept: DeliveryReport, article: str = "the") -> str:
     if kept.agent == SELECTION:
         return f"{article} selected changes"
     return f"{kept.agent}'s changes"
 
 
-def _report_saved(kept: Kept, branch: str | None, patch: Path | None) -> int:
+def _report_saved(kept: DeliveryReport, branch: str | None, patch: Path | None) -> int:
     data = _data_of(kept)
     lines = []
     if branch:
@@ -79,7 +79,7 @@ def _report_saved(kept: Kept, branch: str | None, patch: Path | None) -> int:
     return _report(data, lines, kept.warnings)
 
 
-def _report_applied(kept: Kept, *, wanted_commit: bool) -> int:
+def _report_applied(kept: DeliveryReport, *, wanted_commit: bool) -> int:
     lines = [f"Applied {_whose_changes(kept)} to {plural(len(kept.files), 'file')} in {kept.root}.", *kept.files]
     if not kept.files and kept.warnings:  # One may say that the user has rewritten some of the work.
         lines = [f"Nothing more of {_whose_changes(kept)} is to be applied in {kept.root}."]

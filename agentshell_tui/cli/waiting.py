@@ -9,7 +9,7 @@ from agentshell_core.client.client import Client
 from agentshell_core.client.detaching import wait_for
 from agentshell_core.model.commands.host import StopTask
 from agentshell_core.model.errors import UsageError
-from agentshell_core.model.tasks import Outcome
+from agentshell_core.model.tasks import TaskOutcome
 from agentshell_core.model.transcript import Transcript
 from agentshell_core.model.updates import LinkChanged, Update
 
@@ -20,7 +20,7 @@ from .ranking import print_ranking
 from .turn_printer import TurnPrinter
 
 
-def _print(outcome: Outcome, reference: str, host: str | None) -> int:
+def _print(outcome: TaskOutcome, reference: str, host: str | None) -> int:
     if outcome.form == "run":
         printer, transcript = TurnPrinter(), Transcript()
         for event in outcome.last_turn:
@@ -42,7 +42,7 @@ def _interrupted(reference: str) -> str:
     return f'Interrupted: the host ended in the middle of this work. To resume it: agentshell send {reference} "Go on"'
 
 
-async def _wait_aloud(client: Client, reference: str, timeout: float | None = None) -> Outcome:
+async def _wait_aloud(client: Client, reference: str, timeout: float | None = None) -> TaskOutcome:
     """A connection that is down is never silent, since the wait could then last for ever."""
     last_said: str | None = None
 
@@ -67,7 +67,7 @@ def leave_to_host(host: str | None, start: Callable[[Client], Awaitable[str]], *
 
     started: list[str] = []
 
-    async def start_then_wait(client: Client) -> Outcome:
+    async def start_then_wait(client: Client) -> TaskOutcome:
         started.append(await start(client))
         return await _wait_aloud(client, started[0])
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from agentshell_core.client.comparing import Contestants
 from agentshell_core.client.detaching import start_comparison, start_run, wait_for
-from agentshell_core.client.dials import ThisMachine
 from agentshell_core.client.link import connect_to_host
 from agentshell_core.client.local import read_options
+from agentshell_core.client.routes import LocalRoute
 from agentshell_core.host import protocol, starting
 from agentshell_core.model.message import Message
 
@@ -22,7 +22,7 @@ def data():
 
 
 def connected():
-    return connect_to_host(ThisMachine(data()))
+    return connect_to_host(LocalRoute(data()))
 
 
 async def start(client, agent="p", prompt="go", **options):

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from agentshell_core.client.detaching import start_run
-from agentshell_core.client.dials import ThroughCommand
 from agentshell_core.client.link import connect_to_host
+from agentshell_core.client.routes import CommandRoute
 from agentshell_core.config import load_config
 from agentshell_core.model.errors import AgentShellError, UsageError
 from agentshell_core.model.message import Message
@@ -34,7 +34,7 @@ async def test_a_cut_connection_goes_on_from_its_last_update_and_no_local_key_tr
     )
     monkeypatch.setenv("API_KEY", "local")
     with Sshd(home / "ssh", home / "bin", env, work) as box:
-        async with connect_to_host(ThroughCommand("box", load_config())) as client:
+        async with connect_to_host(CommandRoute("box", load_config())) as client:
             task = await start_run(client, "p", None, Options(), Message("go"), waits_at_ask=True)
             (session,), seen = client.view.tasks[task].sessions, []
             await until(session.transcript.response)
@@ -76,8 +76,8 @@ def test_a_winner_from_a_configured_host_is_read_here_and_applied_to_a_clone(hom
 async def test_a_host_that_cannot_be_reached_says_why(home):
     executable(home / "bin/ssh", "sys.exit(f'{sys.argv[1]}: Permission denied (publickey).')")
     with pytest.raises(AgentShellError, match=r"Cannot reach the host box\..*box: Permission denied"):
-        async with connect_to_host(ThroughCommand("box", load_config())):
+        async with connect_to_host(CommandRoute("box", load_config())):
             pass
     for name in ("-oProxyCommand=x", "a b", "$(x)", ""):
         with pytest.raises(UsageError, match="no name that ssh takes"):
-            ThroughCommand(name, load_config())
+            CommandRoute(name, load_config())

@@ -13,7 +13,7 @@ from agentshell_core.model.commands.work import Apply, Save
 from agentshell_core.model.comparison import Candidate
 from agentshell_core.model.errors import AgentShellError, UsageError
 from agentshell_core.model.text import one_line, plural, tilde
-from agentshell_core.model.work import Kept
+from agentshell_core.model.work import DeliveryReport
 
 from ...render.rows import Span
 from ...render.status import verdict_of
@@ -145,7 +145,7 @@ def _preview(page: Page, candidate: Candidate) -> list[Span]:
     return spans
 
 
-async def _ask_what_next(page: Page, bench: Workbench, applied: Candidate, kept: Kept) -> None:
+async def _ask_what_next(page: Page, bench: Workbench, applied: Candidate, kept: DeliveryReport) -> None:
     """Show what an apply did, and let the user go on with the winner or start a new round."""
     winner_id = applied.result.id
     choices: list[tuple[str, _NextStep]] = [("Stay here: follow-ups go on in the worktrees", "stay")]
@@ -163,7 +163,7 @@ async def _ask_what_next(page: Page, bench: Workbench, applied: Candidate, kept:
         page.ui.go_home()
 
 
-def _what_changed(kept: Kept, undo_flags: str = "") -> str:
+def _what_changed(kept: DeliveryReport, undo_flags: str = "") -> str:
     """Say what an apply did, and how to take that back."""
     state = "not staged"
     if kept.commit:

@@ -15,8 +15,8 @@ from ..model.errors import AgentShellError, UsageError
 from ..model.message import Message
 from ..model.naming import option
 from ..model.options import Options
-from ..model.tasks import AT_WORK, Outcome, Target
-from ..model.work import Kept
+from ..model.tasks import AT_WORK, TaskOrSession, TaskOutcome
+from ..model.work import DeliveryReport
 from .client import Client
 from .comparing import Contestants, add_contestants, comparison_task
 from .conversation import solo_task
@@ -56,14 +56,14 @@ async def start_comparison(client: Client, contestants: Contestants, message: Me
     return task
 
 
-def _is_at_work(client: Client, target: Target) -> bool:
+def _is_at_work(client: Client, target: TaskOrSession) -> bool:
     summary = client.view.summaries.get(target.task)
     if summary and target.session:
         return any(each.id == target.session and each.state in AT_WORK for each in summary.sessions)
     return summary is not None and summary.is_at_work
 
 
-async def wait_for(client: Client, reference: str, timeout: float | None = None) -> Outcome:
+async def wait_for(client: Client, reference: str, timeout: float | None = None) -> TaskOutcome:
     """It outlasts a dropped connection, and the host itself."""
     deadline = math.inf if timeout is None else anyio.current_time() + timeout
     target = await client.call(FindTask(reference))
@@ -82,7 +82,9 @@ async def wait_for(client: Client, reference: str, timeout: float | None = None)
                 return outcome
 
 
-async def apply_from(remote: Client, reference: str, here: Client, cwd: str, commit_message: str | None = None) -> Kept:
+async def apply_from(
+    remote: Client, reference: str, here: Client, cwd: str, commit_message: str | None = None
+) -> DeliveryReport:
     """Bring work that was done on another machine into the clone at `cwd`."""
     work = await remote.call(PackWork(reference))
     kept = await here.call(ApplyPacked(work, cwd, commit_message))

@@ -22,7 +22,7 @@ from ..model.views import EngineView
 from ..system.threads import Wakeup, task_group
 from .client import Client
 from .connection import Batches
-from .dials import Dial, NoHost
+from .routes import NoHost, Route
 
 _FIRST_ATTEMPTS = 3  # A host may be leaving just as we come.
 _RETRY_SECONDS = (0.1, 0.5, 1.0, 2.0, 4.0, 8.0)
@@ -48,8 +48,8 @@ class Link:
     With `may_prompt`, ssh can ask on the terminal until the link first comes up.
     """
 
-    def __init__(self, dial: Dial, *, may_start: bool, is_patient: bool, may_prompt: bool) -> None:
-        self.dial = dial
+    def __init__(self, route: Route, *, may_start: bool, is_patient: bool, may_prompt: bool) -> None:
+        self.route = route
         self.state: State = "down" if is_patient else "dialling"
         self.welcome: Welcome | None = None
         self.problem = AgentShellError("Connecting…")
@@ -66,7 +66,7 @@ class Link:
 
     @property
     def place(self) -> str:
-        return f"the host {self.dial.name}" if self.dial.name else "the host"
+        return f"the host {self.route.name}" if self.route.name else "the host"
 
     # What the client uses.
 
@@ -135,7 +135,7 @@ class Link:
         """Returns when the connection has ended, with whether dialling again at once would be of no use."""
         goodbye = None
         try:
-            async with self.dial.open(may_start=self._may_start, may_prompt=self._may_prompt) as stream:
+            async with self.route.open(may_start=self._may_start, may_prompt=self._may_prompt) as stream:
                 goodbye = await self._talk(stream)
         except protocol.STREAM_ERRORS:
             pass
@@ -145,8 +145,8 @@ class Link:
             return True
         if goodbye is None or goodbye.cause == "retiring":
             happened = "Lost the connection to" if self.welcome else "Cannot reach"
-            self.problem = AgentShellError(f"{happened} {self.place}. {self.dial.last_words()}".strip())
-            return goodbye is None and self.dial.name is not None and bool(self.dial.last_words())
+            self.problem = AgentShellError(f"{happened} {self.place}. {self.route.last_words()}".strip())
+            return goodbye is None and self.route.name is not None and bool(self.route.last_words())
         if goodbye.cause == "stopped":
             self._may_start = False  # Until the user wants something of it.
         if goodbye.cause != "absent":
@@ -156,7 +156,7 @@ class Link:
         return True
 
     async def _talk(self, stream: ByteStream) -> Goodbye | None:
-        reader, pings = protocol.LineReader(stream, _MAX_REPLY_BYTES), self.dial.name is not None
+        reader, pings = protocol.LineReader(stream, _MAX_REPLY_BYTES), self.route.name is not None
         instance, is_agent = self.welcome.instance if self.welcome else "", marks.is_inside_a_tree()
         hello = Hello(
             protocol.PROTOCOL, self._may_start, is_agent, pings, instance, self._last_of_host, sorted(self._watching)
@@ -250,15 +250,15 @@ class HostClient(Client):
     @property
     def host(self) -> str | None:
         """As given to --host. None is this machine."""
-        return self.link.dial.name
+        return self.link.route.name
 
 
 @asynccontextmanager
 async def connect_to_host(
-    dial: Dial, *, may_start: bool = True, is_patient: bool = False, may_prompt: bool = True
+    route: Route, *, may_start: bool = True, is_patient: bool = False, may_prompt: bool = True
 ) -> AsyncIterator[HostClient]:
     """Unless it `is_patient`, it raises why the host cannot be reached."""
-    link = Link(dial, may_start=may_start, is_patient=is_patient, may_prompt=may_prompt)
+    link = Link(route, may_start=may_start, is_patient=is_patient, may_prompt=may_prompt)
     client = HostClient(link)
     async with link.listen(0) as batches, task_group() as group:
         group.start_soon(client.follow, batches)

@@ -13,7 +13,7 @@ from ..model.events import Finished
 from ..model.options import Options
 from ..model.updates import SessionEvent
 from ..store.comparisons import find_comparison
-from ..store.task_records import Member, TaskRecord
+from ..store.task_records import TaskRecord, TaskSessionRecord
 from ..system.threads import in_thread
 from .engine import Engine
 from .services import Services
@@ -41,7 +41,7 @@ async def reopen_task(engine: Engine, record: TaskRecord) -> None:
         raise
 
 
-def _opening(services: Services, task: TaskRecord, member: Member) -> tuple[SessionSetup, bool]:
+def _opening(services: Services, task: TaskRecord, member: TaskSessionRecord) -> tuple[SessionSetup, bool]:
     """And whether it has a place of work. One whose worktree is gone gets a new one, and not the user's own files."""
     stored = next((each for each in services.store.find(member.id) if each.id == member.id), None)
     if stored is None:

@@ -27,9 +27,9 @@ from ..model.errors import UsageError
 from ..model.events import Answered
 from ..model.message import Message
 from ..model.naming import option
-from ..model.tasks import Outcome, SessionSummary, Target, TaskSummary
-from .board import Board
+from ..model.tasks import SessionSummary, TaskOrSession, TaskOutcome, TaskSummary
 from .outcomes import read_outcome
+from .registry import TaskRegistry
 from .subscription import Subscription
 
 
@@ -39,7 +39,7 @@ class Requests:
     def __init__(
         self,
         shared: Engine,
-        board: Board,
+        board: TaskRegistry,
         subscription: Subscription,
         stop_host: Callable[[], Awaitable[list[TaskSummary]]],
         caller: Caller | None,
@@ -86,7 +86,7 @@ class Requests:
                     return await handle(self._engine, command)
         return None
 
-    def _find(self, reference: str) -> Target:
+    def _find(self, reference: str) -> TaskOrSession:
         self._board.refresh()
         return self._board.find(reference)
 
@@ -167,7 +167,7 @@ class Requests:
             session.answer(Answered(asked.id, command.allowed, command.text))
         return asker
 
-    async def _read_outcome(self, command: ReadOutcome) -> Outcome:
+    async def _read_outcome(self, command: ReadOutcome) -> TaskOutcome:
         await self._board.settled(self._find(command.reference).task)
         target = self._find(command.reference)
         return await read_outcome(self._shared.services, self._board.records[target.task], target)

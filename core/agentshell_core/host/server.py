@@ -25,9 +25,9 @@ from ..model.tasks import TaskSummary
 from ..system.files import data_dir
 from ..system.threads import Wakeup, in_thread, task_group
 from . import peers, protocol
-from .board import Board
+from .client_connection import ClientConnection
 from .protocol import Goodbye, Welcome
-from .visit import Visit
+from .registry import TaskRegistry
 
 LINGER_SECONDS = 2.0  # With nothing to do and no client. The next command of a script mostly comes sooner.
 _FIRST_CLIENT_SECONDS = 20.0  # A window starts its host before it has loaded itself.
@@ -42,16 +42,16 @@ class Host:
     def __init__(self, engine: Engine, group: TaskGroup, own_config: Config | None, socket_path: str | None) -> None:
         self.engine, self.own_config = engine, own_config
         self.changed = Wakeup()
-        self.board = Board(engine, group, self.changed)
+        self.board = TaskRegistry(engine, group, self.changed)
         self.welcome = Welcome(
             protocol.PROTOCOL, metadata.version("agentshell-tui"), os.getpid(), socket_path, new_id()
         )
         self._state: Literal["serving", "stopping", "stopped"] = "serving"
-        self._visits: set[Visit] = set()
+        self._visits: set[ClientConnection] = set()
         self._visits_so_far = 0
 
     async def serve(self, stream: ByteStream, peer: peers.Peer) -> None:
-        visit = Visit(self, stream, peer)
+        visit = ClientConnection(self, stream, peer)
         self._visits.add(visit)
         self._visits_so_far += 1
         self.changed.notify()
@@ -67,14 +67,14 @@ class Host:
             self._visits.discard(visit)
             self.changed.notify()
 
-    def retire_for(self, visit: Visit) -> bool:
+    def retire_for(self, visit: ClientConnection) -> bool:
         """Make way for another version, unless that would cost anybody anything."""
         if self.board.is_idle and self._visits == {visit}:
             self._stop_listening()
             self._state = "stopped"
         return self._state == "stopped"
 
-    async def stop(self, asked_by: Visit | None = None) -> list[TaskSummary]:
+    async def stop(self, asked_by: ClientConnection | None = None) -> list[TaskSummary]:
         """Returns the tasks that this has interrupted."""
         self._stop_listening()
         for visit in self._visits - {asked_by}:

@@ -4,15 +4,15 @@ from ..engine.update_log import UpdateLog
 from ..model.tasks import TaskSummary
 from ..model.updates import Numbered, SessionClosed, StateReplaced, TaskClosed, TasksListed, Update
 from ..system.threads import Wakeup
-from .board import Board
 from .outbox import Outbox
 from .protocol import Batch
+from .registry import TaskRegistry
 
 
 class Subscription:
     """`changed` is notified when there is news."""
 
-    def __init__(self, log: UpdateLog, board: Board, changed: Wakeup) -> None:
+    def __init__(self, log: UpdateLog, board: TaskRegistry, changed: Wakeup) -> None:
         self._log, self._board, self._changed = log, board, changed
         self._tasks: set[str] = set()
         self._outbox = Outbox()

@@ -11,7 +11,7 @@ from ..model.result import Result
 from ..model.tasks import AT_WORK, Activity, BestCandidate, SessionSummary, TaskSummary, WaitingRequest, most_urgent
 from ..model.text import one_line
 from ..model.views import SessionView, TaskView
-from ..store.task_records import Member, TaskRecord
+from ..store.task_records import TaskRecord, TaskSessionRecord
 
 _MAX_DETAIL = 2000
 
@@ -125,11 +125,11 @@ def _oldest_request(session: SessionView, earlier: WaitingRequest | None) -> Wai
     return WaitingRequest(asked.id, asked.kind, one_line(asked.title, _MAX_DETAIL), detail, since)
 
 
-def _member(session: SessionView) -> Member:
+def _member(session: SessionView) -> TaskSessionRecord:
     state = session.state
     request = replace(state.request, cwd=state.record.home or state.request.cwd, check=None)
     refusal = _last_turn_if_refused(session)
-    return Member(
+    return TaskSessionRecord(
         id=session.id, agent=session.agent.name, role=state.role, request=request, queue=state.queue, refusal=refusal
     )
 

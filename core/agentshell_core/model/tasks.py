@@ -122,14 +122,14 @@ def most_urgent(states: Iterable[Activity]) -> Activity:
     return min(present, key=_MOST_URGENT_FIRST.index, default="done")
 
 
-class Target(Struct, frozen=True):
+class TaskOrSession(Struct, frozen=True):
     """Says what an id names: a task, or one session of it."""
 
     task: str
     session: str | None = None
 
 
-class Outcome(Struct, frozen=True, kw_only=True):
+class TaskOutcome(Struct, frozen=True, kw_only=True):
     """Holds what `wait` prints. For `run` that is `last_turn`, and for `compare` the `comparison`."""
 
     form: Headless

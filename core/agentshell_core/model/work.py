@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 
-class Kept(Struct, frozen=True, kw_only=True):
+class DeliveryReport(Struct, frozen=True, kw_only=True):
     """A session's work was applied or saved, or an apply was taken back."""
 
     session: str

@@ -20,7 +20,7 @@ from ..workspace.records import DamagedRecord, read_record, write_record
 _log = logging.getLogger(__name__)
 
 
-class Member(Struct, frozen=True, kw_only=True):
+class TaskSessionRecord(Struct, frozen=True, kw_only=True):
     """Holds what the session store lacks of one session of a task. That has nothing of it before its first turn."""
 
     id: str
@@ -42,7 +42,7 @@ class TaskRecord(Struct, frozen=True, kw_only=True):
     state: TaskState
     comparison: str
     check: str | None
-    members: tuple[Member, ...]
+    members: tuple[TaskSessionRecord, ...]
     unsent: tuple[str, ...] = ()
     is_closed_by_user: bool = False
 

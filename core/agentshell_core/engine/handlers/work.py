@@ -36,7 +36,7 @@ from ...model.record import SessionRecord, new_id
 from ...model.rules import Policy
 from ...model.text import one_line, well_formed
 from ...model.transcript import ToolCall, Transcript
-from ...model.work import Cleaned, Kept, PortableWork, Wins
+from ...model.work import Cleaned, DeliveryReport, PortableWork, Wins
 from ...policy.options import directory
 from ...sandbox.executor import require_sandbox
 from ...store.comparisons import find_comparison, record_pick, wins
@@ -75,17 +75,19 @@ async def _choose(engine: Engine, reference: str, cwd: str) -> Choice:
     return await in_thread(keeping.choose, services.catalog, reference, folder)
 
 
-def _kept(choice: Choice, files: list[str], warnings: list[str]) -> Kept:
+def _kept(choice: Choice, files: list[str], warnings: list[str]) -> DeliveryReport:
     root, tree = choice.snapshot.root, choice.snapshot.tree
-    return Kept(session=choice.session, agent=choice.agent, root=root, snapshot=tree, files=files, warnings=warnings)
+    return DeliveryReport(
+        session=choice.session, agent=choice.agent, root=root, snapshot=tree, files=files, warnings=warnings
+    )
 
 
-def _with_commit(kept: Kept, outcome: applying.Outcome) -> Kept:
+def _with_commit(kept: DeliveryReport, outcome: applying.Outcome) -> DeliveryReport:
     return replace(kept, commit=outcome.commit, was_committed_before=outcome.was_committed_before)
 
 
 @handler
-async def apply(engine: Engine, command: Apply) -> Kept:
+async def apply(engine: Engine, command: Apply) -> DeliveryReport:
     choice = await _choose(engine, command.reference, command.cwd)
     contest = _live_contest(engine, choice.session)
     outcome = await in_thread(keeping.apply, engine.services.store, choice, command.commit_message)
@@ -96,7 +98,7 @@ async def apply(engine: Engine, command: Apply) -> Kept:
 
 
 @handler
-async def save(engine: Engine, command: Save) -> Kept:
+async def save(engine: Engine, command: Save) -> DeliveryReport:
     choice, data = await _choose(engine, command.reference, command.cwd), engine.services.data
 
     def write() -> list[str]:
@@ -118,11 +120,11 @@ async def pack_work(engine: Engine, command: PackWork) -> PortableWork:
 
 
 @handler
-def apply_packed(engine: Engine, command: ApplyPacked) -> Kept:
+def apply_packed(engine: Engine, command: ApplyPacked) -> DeliveryReport:
     work = command.work
     root = git.require_root(directory(command.cwd))
     outcome = portable.apply(engine.services.data, root, work, command.commit_message)
-    kept = Kept(
+    kept = DeliveryReport(
         session=work.session,
         agent=work.agent,
         root=root,
@@ -179,11 +181,11 @@ def list_missing_folders(engine: Engine, command: ListMissingFolders) -> list[st
 
 
 @handler
-def undo_apply(engine: Engine, command: UndoApply) -> Kept:
+def undo_apply(engine: Engine, command: UndoApply) -> DeliveryReport:
     root = git.require_root(directory(command.cwd))
     outcome = keeping.undo(engine.services.store, root)
     session = (outcome.snapshot or "").partition("-")[0]
-    return Kept(session=session, root=root, files=outcome.files, warnings=outcome.notes)
+    return DeliveryReport(session=session, root=root, files=outcome.files, warnings=outcome.notes)
 
 
 @handler

@@ -4,7 +4,7 @@ A `reference` is the id of a task, of its comparison or of one of its sessions, 
 """
 
 from ..images import Image
-from ..tasks import Outcome, SessionSummary, Target, TaskSummary
+from ..tasks import SessionSummary, TaskOrSession, TaskOutcome, TaskSummary
 from . import Command
 
 
@@ -15,7 +15,7 @@ class ListTasks(Command[list[TaskSummary]], frozen=True):
     """
 
 
-class FindTask(Command[Target], frozen=True):
+class FindTask(Command[TaskOrSession], frozen=True):
     reference: str
 
 
@@ -59,7 +59,7 @@ class AnswerOldest(Command[SessionSummary], frozen=True):
     text: str = ""
 
 
-class ReadOutcome(Command[Outcome], frozen=True):
+class ReadOutcome(Command[TaskOutcome], frozen=True):
     reference: str
 
 

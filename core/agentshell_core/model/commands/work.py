@@ -1,11 +1,11 @@
 """Commands about the work that agents have done: reading, checking, keeping and clearing it away."""
 
 from ..comparison import Comparison
-from ..work import Cleaned, Kept, PortableWork, Wins
+from ..work import Cleaned, DeliveryReport, PortableWork, Wins
 from . import Command
 
 
-class Apply(Command[Kept], frozen=True):
+class Apply(Command[DeliveryReport], frozen=True):
     """Apply a candidate's work to the user's files.
 
     `reference` is a session's id, or a comparison's for its winner. A conflict raises `Conflict`.
@@ -16,7 +16,7 @@ class Apply(Command[Kept], frozen=True):
     commit_message: str | None = None
 
 
-class Save(Command[Kept], frozen=True):
+class Save(Command[DeliveryReport], frozen=True):
     """Save a candidate's work as a branch, a patch or both."""
 
     reference: str
@@ -32,7 +32,7 @@ class PackWork(Command[PortableWork], frozen=True):
     reference: str
 
 
-class ApplyPacked(Command[Kept], frozen=True):
+class ApplyPacked(Command[DeliveryReport], frozen=True):
     """Apply packed work to the clone at `cwd`, as `Apply` would."""
 
     work: PortableWork
@@ -65,7 +65,7 @@ class ListMissingFolders(Command[list[str]], frozen=True):
     folders: list[str]
 
 
-class UndoApply(Command[Kept], frozen=True):
+class UndoApply(Command[DeliveryReport], frozen=True):
     cwd: str
 
 

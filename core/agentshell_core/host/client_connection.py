@@ -19,9 +19,9 @@ from ..model.tasks import TaskSummary
 from ..system.logs import keep_out_of_log, log_path
 from ..system.threads import Wakeup, task_group
 from . import protocol
-from .board import Board
 from .peers import Peer
 from .protocol import Call, Cancel, Failure, Goodbye, Hello, Introduction, Ping, Pong, Response, ToClient, Welcome
+from .registry import TaskRegistry
 from .requests import Requests
 from .starting import FROM_AN_AGENT
 from .subscription import Subscription
@@ -37,16 +37,16 @@ class Owner(Protocol):
     """What a visit needs of its host."""
 
     engine: Engine
-    board: Board
+    board: TaskRegistry
     changed: Wakeup
     welcome: Welcome
     own_config: Config | None
 
-    def retire_for(self, visit: "Visit") -> bool: ...
-    async def stop(self, asked_by: "Visit | None") -> list[TaskSummary]: ...
+    def retire_for(self, visit: "ClientConnection") -> bool: ...
+    async def stop(self, asked_by: "ClientConnection | None") -> list[TaskSummary]: ...
 
 
-class Visit:
+class ClientConnection:
     def __init__(self, host: Owner, stream: ByteStream, peer: Peer) -> None:
         self._host, self._stream, self._peer = host, stream, peer
         self._reader = protocol.LineReader(stream, protocol.MAX_REQUEST_BYTES)

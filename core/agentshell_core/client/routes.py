@@ -25,7 +25,7 @@ from ..model.text import one_line
 from ..system.threads import task_group
 from . import local
 
-__all__ = ["Dial", "NoHost", "NoPlaceForHost", "OwnProcess", "ThisMachine", "ThroughCommand", "dial_for", "host_name"]
+__all__ = ["CommandRoute", "InProcessRoute", "LocalRoute", "NoHost", "NoPlaceForHost", "Route", "host_name", "route_to"]
 _STDERR_KEPT = 2000
 
 
@@ -33,7 +33,7 @@ class NoHost(AgentShellError):
     """None is running, and none was to be started."""
 
 
-class Dial(Protocol):
+class Route(Protocol):
     name: str | None  # As given to --host. None is this machine.
     outlives_us: bool
 
@@ -44,7 +44,7 @@ class Dial(Protocol):
         """What is known about why the latest stream ended."""
 
 
-class OwnProcess:
+class InProcessRoute:
     """Its tasks end with it. It is for the demo, and for reading the tasks' records while no host runs."""
 
     name: str | None = None
@@ -72,7 +72,7 @@ class OwnProcess:
         return ""
 
 
-class ThisMachine:
+class LocalRoute:
     """With `reads_records`, it does without a host where none runs and none may be started."""
 
     name: str | None = None
@@ -89,7 +89,7 @@ class ThisMachine:
                 await stream.send(protocol.lines(protocol.Introduction.of_this_process()))
                 yield stream
         elif self._reads_records:
-            async with OwnProcess(self._data, Config()).open(may_start=False, may_prompt=False) as own:
+            async with InProcessRoute(self._data, Config()).open(may_start=False, may_prompt=False) as own:
                 yield own
         else:
             raise NoHost("No host is running.")
@@ -98,7 +98,7 @@ class ThisMachine:
         return starting.last_words(self._data)
 
 
-class ThroughCommand:
+class CommandRoute:
     """The command's stdin and stdout lead to `agentshell host --stdio` somewhere else."""
 
     outlives_us = True
@@ -146,5 +146,5 @@ def host_name(given: str, config: Config) -> str:
     return name.lower() if name.lower() in config.hosts else name
 
 
-def dial_for(name: str | None, config: Config, data: Path) -> Dial:
-    return ThisMachine(data) if name is None else ThroughCommand(name, config)
+def route_to(name: str | None, config: Config, data: Path) -> Route:
+    return LocalRoute(data) if name is None else CommandRoute(name, config)

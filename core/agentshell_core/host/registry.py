@@ -17,7 +17,7 @@ from ..engine.engine import Engine
 from ..engine.reopening import reopen_task
 from ..model.errors import AgentShellError, UsageError
 from ..model.events import Text, Thinking, Tool
-from ..model.tasks import Target, TaskSummary
+from ..model.tasks import TaskOrSession, TaskSummary
 from ..model.updates import Numbered, SessionEvent, SessionIdle
 from ..store import task_records
 from ..store.comparisons import find_comparison
@@ -30,7 +30,7 @@ _SAVE_SECONDS = 0.2
 _log = logging.getLogger(__name__)
 
 
-class Board:
+class TaskRegistry:
     """`changed` is notified whenever a summary has changed, or a task has been opened or put away."""
 
     def __init__(self, engine: Engine, group: TaskGroup, changed: Wakeup) -> None:
@@ -59,12 +59,12 @@ class Board:
         found = [record.summary for record in self.records.values() if record.summary.is_listed]
         return sorted(found, key=lambda summary: summary.urgency)
 
-    def find(self, reference: str) -> Target:
+    def find(self, reference: str) -> TaskOrSession:
         """A session that has been in several tasks means the one that it is in now."""
-        prefix, found = reference.strip().lower(), dict[str, Target]()
+        prefix, found = reference.strip().lower(), dict[str, TaskOrSession]()
         for record in sorted(self.records.values(), key=lambda each: (self._is_open(each.id), each.summary.updated)):
-            named = {member.id: Target(record.id, member.id) for member in record.members}
-            named |= dict.fromkeys((record.comparison, record.id), Target(record.id))
+            named = {member.id: TaskOrSession(record.id, member.id) for member in record.members}
+            named |= dict.fromkeys((record.comparison, record.id), TaskOrSession(record.id))
             found |= {name: target for name, target in named.items() if prefix and name.startswith(prefix)}
         if len(set(found.values())) > 1:
             raise UsageError(f"{reference!r} fits several: {', '.join(list(found)[:5])}.")
