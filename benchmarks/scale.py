@@ -13,7 +13,7 @@ from agentshell_core.model.events import Prompt, Text
 from agentshell_core.model.record import SessionRecord
 from agentshell_core.store.store import Store
 from agentshell_core.workspace.git import git
-from agentshell_core.workspace.worktree import preparing, snapshots, supplies
+from agentshell_core.workspace.worktree import preparing, provisioning, snapshots
 from agentshell_core.workspace.worktree.start import read_start
 from tests.tui.terminal import Terminal
 
@@ -84,7 +84,7 @@ def commit_all(root):
 def _make_worktree(root, data, name):
     worktree, _ = preparing.create(data, name, read_start(data, root), root, Config(), None)
     snapshots.hold_base(worktree)
-    supplies.copy_dependencies(worktree, 5000, threading.Event())
+    provisioning.copy_dependencies(worktree, 5000, threading.Event())
 
 
 def isolating():

@@ -24,7 +24,7 @@ with_one_repository = settings(suppress_health_check=[HealthCheck.function_scope
 def tree_of(root, **files):
     """A file is its bytes, or a mode and its bytes."""
     pairs = {name: each if isinstance(each, tuple) else (trees.FILE, each) for name, each in files.items()}
-    entries = {name: trees.Entry(mode, trees.store_bytes(root, data)) for name, (mode, data) in pairs.items()}
+    entries = {name: trees.TreeEntry(mode, trees.store_bytes(root, data)) for name, (mode, data) in pairs.items()}
     return trees.edited(root, git.git(root, "mktree"), entries)
 
 

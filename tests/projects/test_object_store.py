@@ -199,7 +199,7 @@ def test_freeing_the_store_takes_nothing_from_those_who_write_meanwhile(repo, ho
         for number in range(8):
             with object_store.writing(objects):
                 object_store.copy_in(str(repo), objects, committed)
-                entry = trees.Entry(trees.FILE, trees.store_bytes(objects, f"{name} {number}".encode()))
+                entry = trees.TreeEntry(trees.FILE, trees.store_bytes(objects, f"{name} {number}".encode()))
                 object_store.keep(objects, name, trees.edited(objects, committed, {"new": entry}))
             object_store.free_unkept(objects, 0)
         return objects

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from agentshell_core import AgentShell, Text, Tool
-from agentshell_core.workspace.worktree import copying, supplies
+from agentshell_core.workspace.worktree import copying, provisioning
 from agentshell_core.workspace.worktree.relocation import Relocation
 
 from ..helpers import cli_json, configure, git, until
@@ -96,8 +96,8 @@ def test_a_large_folder_is_copied_whole_in_batches(tmp_path, monkeypatch):
 
 async def test_text_does_not_wait_for_the_dependencies_but_a_command_does(project, monkeypatch):
     write_files(project, {"node_modules/x": "there"})
-    may_copy, copy, seen = threading.Event(), supplies.copy_dependencies, []
-    monkeypatch.setattr(supplies, "copy_dependencies", lambda *given: may_copy.wait(30) and copy(*given))
+    may_copy, copy, seen = threading.Event(), provisioning.copy_dependencies, []
+    monkeypatch.setattr(provisioning, "copy_dependencies", lambda *given: may_copy.wait(30) and copy(*given))
     configure({"p": "say('first '); may(command='make'); say(open('node_modules/x').read())"})
 
     async def listen():

@@ -25,7 +25,7 @@ from ..model.rules import Policy
 from ..sandbox.building import executor_for_commands
 from ..system.threads import even_if_cancelled, in_thread, until_stopped
 from ..workspace.git import trees
-from ..workspace.worktree import build_folders, preparing, supplies, worktrees
+from ..workspace.worktree import build_folders, preparing, provisioning, worktrees
 from ..workspace.worktree.snapshots import Snapshot
 from ..workspace.worktree.worktrees import Worktree
 from .copies import builds
@@ -386,7 +386,9 @@ class CheckRunner:
             tree = await in_thread(code.before_setup)
             create = partial(preparing.create_for_check, settings.data, name, snapshot, tree, code.dependencies_from)
             worktree = await in_thread(create, settings.config, settings.command)
-            await until_stopped(partial(supplies.copy_dependencies, worktree, settings.config.worktree.dependencies_mb))
+            await until_stopped(
+                partial(provisioning.copy_dependencies, worktree, settings.config.worktree.dependencies_mb)
+            )
             await _prepare_in_thread(partial(self._bring_build_folders, worktree))
             set_up_executor = executor_for_commands(settings.executor, settings.sandbox, worktree, settings.config)
             await preparing.set_up(set_up_executor, worktree, settings.config)

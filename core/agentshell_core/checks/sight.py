@@ -91,4 +91,4 @@ def _with_unloadable(objects: str, tree: str, paths: list[str]) -> str:
     blob = trees.store_bytes(objects, UNLOADABLE)
     listed = trees.entries(objects, tree)
     files = [path for path in paths if listed[path].mode != trees.LINK]
-    return trees.edited(objects, tree, {path: trees.Entry(listed[path].mode, blob) for path in files})
+    return trees.edited(objects, tree, {path: trees.TreeEntry(listed[path].mode, blob) for path in files})

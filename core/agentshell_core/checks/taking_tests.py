@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from ..model.checks import Check
 from ..workspace.git import trees
-from ..workspace.git.trees import Entry
+from ..workspace.git.trees import TreeEntry
 from .reading import inline_tests
 from .reading.change import SortedChange, read_texts
 from .reading.definitions import TestFile, family_of
@@ -20,7 +20,7 @@ def with_tests_of(tree: str, rival: SortedChange, rival_check: Check, wanted: Co
 
     present = trees.entries(rival.objects, tree)
     own_texts = read_texts(rival.objects, {path: present[path] for path in rival.files if path in present})
-    edits: dict[str, Entry | None] = {}
+    edits: dict[str, TreeEntry | None] = {}
     for path, file in rival.files.items():
         holds_only_other_tests = path in files_with_tests and path not in wanted_files
         if not file.changes_tests or file.new is None or holds_only_other_tests:

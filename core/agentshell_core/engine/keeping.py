@@ -10,7 +10,7 @@ from ..store import comparisons
 from ..store.catalog import Catalog
 from ..store.store import Store
 from ..workspace.apply import applying
-from ..workspace.apply.applying import Outcome
+from ..workspace.apply.applying import ApplyResult
 from ..workspace.worktree import snapshots
 from ..workspace.worktree.snapshots import Snapshot
 
@@ -91,7 +91,7 @@ def cautions(choice: Choice) -> list[str]:
     return said
 
 
-def apply(store: Store, choice: Choice, commit_message: str | None = None) -> Outcome:
+def apply(store: Store, choice: Choice, commit_message: str | None = None) -> ApplyResult:
     """Applying is picking. Saving is not."""
     said = cautions(choice)
     outcome = applying.apply(store.folder, choice.snapshot, commit_message)
@@ -103,7 +103,7 @@ def apply(store: Store, choice: Choice, commit_message: str | None = None) -> Ou
     return outcome._replace(notes=outcome.notes + said)
 
 
-def undo(store: Store, root: str) -> Outcome:
+def undo(store: Store, root: str) -> ApplyResult:
     outcome = applying.undo(store.folder, root)
     session = (outcome.snapshot or "").partition("-")[0]
     with contextlib.suppress(StoreError):

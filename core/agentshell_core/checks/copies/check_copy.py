@@ -79,7 +79,7 @@ class CheckCopy:
         except OSError:
             return None
 
-    def _note_sources(self, listed: dict[str, trees.Entry]) -> None:
+    def _note_sources(self, listed: dict[str, trees.TreeEntry]) -> None:
         self._sources = {path: self._stamp(path) for path, entry in listed.items() if entry.mode != trees.SUBMODULE}
 
     def _touch(self, paths: Collection[str]) -> None:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, get_args
 from ...model.changes import ChangeKind, Substance
 from ...workspace.git import git, trees
 from ...workspace.git.changes import is_test_file, renames
-from ...workspace.git.trees import Entry
+from ...workspace.git.trees import TreeEntry
 from . import comments, doctests, inline_tests, settings, suppressions
 
 Role = Literal["code", "prose", "tests", "settings"]
@@ -45,8 +45,8 @@ class ChangedFile:
 
     path: str
     role: Role
-    old: Entry | None
-    new: Entry | None
+    old: TreeEntry | None
+    new: TreeEntry | None
     texts: Versions | None
     kind: ChangeKind = "code"
     removed_code: list[str] = field(default_factory=list)
@@ -120,7 +120,7 @@ class SortedChange:
 
     def with_base_tests(self) -> str:
         """Return a tree of its code, with the tests and the check's settings as the base has them."""
-        edits: dict[str, Entry | None] = {}
+        edits: dict[str, TreeEntry | None] = {}
         for path, file in self.files.items():
             if file.role in ("tests", "settings"):
                 edits[path] = file.old
@@ -141,7 +141,7 @@ class SortedChange:
 
     def tests_on(self, other: "SortedChange") -> str:
         """Return a tree of another candidate's code with this candidate's tests, and none of the other's own."""
-        edits: dict[str, Entry | None] = {}
+        edits: dict[str, TreeEntry | None] = {}
         for path in {**other.files, **self.files}:
             mine = self.files.get(path)
             theirs = other.files.get(path)
@@ -166,19 +166,19 @@ class SortedChange:
             return tree
         present = trees.entries(self.objects, tree)
         targets = {path: present[path] for path in written if path in present}
-        edits: dict[str, Entry | None] = {}
+        edits: dict[str, TreeEntry | None] = {}
         for path, text in read_texts(self.objects, targets).items():
             versions = written[path]
             combined = doctests.with_doctests(path, text, of=versions.new, unlike=versions.old, only=only)
             edits[path] = self.stored(present[path], combined)
         return trees.edited(self.objects, tree, edits)
 
-    def stored(self, like: Entry, text: str) -> Entry:
+    def stored(self, like: TreeEntry, text: str) -> TreeEntry:
         """Store a text as a file with the mode of `like`."""
-        return Entry(like.mode, trees.store_bytes(self.objects, text.encode(errors="surrogateescape")))
+        return TreeEntry(like.mode, trees.store_bytes(self.objects, text.encode(errors="surrogateescape")))
 
 
-def read_texts(objects: str, entries: Mapping[str, Entry]) -> dict[str, str]:
+def read_texts(objects: str, entries: Mapping[str, TreeEntry]) -> dict[str, str]:
     """Return the text of each of these files, by the same keys. Binary and very large files are left out."""
     files = {key: entry.blob for key, entry in entries.items() if entry.mode in (trees.FILE, trees.EXECUTABLE)}
     if not files:

@@ -45,8 +45,8 @@ from ...workspace import sample
 from ...workspace.apply import applying, overwritten, portable, saving, transaction
 from ...workspace.git import git, object_store
 from ...workspace.git.changes import patch
+from ...workspace.git.checkouts import diff_of_checkout
 from ...workspace.worktree import rebuilding, snapshots
-from ...workspace.worktree.present import diff_of_checkout
 from .. import cleaning, keeping
 from ..comparison.runner import ComparisonRunner, summed
 from ..engine import Engine
@@ -82,7 +82,7 @@ def _kept(choice: Choice, files: list[str], warnings: list[str]) -> DeliveryRepo
     )
 
 
-def _with_commit(kept: DeliveryReport, outcome: applying.Outcome) -> DeliveryReport:
+def _with_commit(kept: DeliveryReport, outcome: applying.ApplyResult) -> DeliveryReport:
     return replace(kept, commit=outcome.commit, was_committed_before=outcome.was_committed_before)
 
 

@@ -13,7 +13,7 @@ from ...model.events import Asked, Event, Tool
 from ...model.rules import Policy
 from ...sandbox.building import executor_for_commands
 from ...system.threads import Wakeup, in_thread, until_stopped
-from ...workspace.worktree import manifest, preparing, private_git, rebuilding, snapshots, supplies
+from ...workspace.worktree import manifest, preparing, private_git, provisioning, rebuilding, snapshots
 from ...workspace.worktree.shared_state import SharedStateGuard
 from ...workspace.worktree.worktrees import Worktree
 from ..services import Services
@@ -93,7 +93,7 @@ class Workplace:
         limit = self._services.config.worktree.dependencies_mb
         try:
             with scope:
-                for note in await until_stopped(partial(supplies.copy_dependencies, self.worktree, limit)):
+                for note in await until_stopped(partial(provisioning.copy_dependencies, self.worktree, limit)):
                     self._tell(note)
         except (AgentShellError, OSError) as error:
             self._tell(f"The dependencies were not copied: {error}")

@@ -20,8 +20,8 @@ from ..git.trees import Difference
 from ..records import DamagedRecord, read_record, write_record
 from ..worktree import snapshots
 from ..worktree.snapshots import Snapshot
+from .change_sets import ChangeSet
 from .edits import Content, Edit
-from .work import Work
 
 FOLDER = "applied"
 KEPT_SECONDS = 30 * 24 * 3600
@@ -29,7 +29,7 @@ KEPT_SECONDS = 30 * 24 * 3600
 Action = Literal["apply", "undo", "elsewhere"]
 
 
-class Entry(Struct, kw_only=True):
+class ApplyRecord(Struct, kw_only=True):
     id: str  # Ids sort by time.
     time: float
     action: Action
@@ -48,25 +48,25 @@ def _folder(data: Path, root: str) -> Path:
     return data / FOLDER / "".join(filter(str.isalnum, project))
 
 
-def _entries_in(folder: Path) -> list[Entry]:
+def _entries_in(folder: Path) -> list[ApplyRecord]:
     found = []
     for path in sorted(folder.glob("*.json")):
         # Without a damaged entry the worst that happens is a conflict, which is better than no apply at all.
         with contextlib.suppress(DamagedRecord):
-            entry = read_record(path, Entry)
+            entry = read_record(path, ApplyRecord)
             if entry:
                 found.append(entry)
     return found
 
 
-def entries(data: Path, root: str) -> list[Entry]:
+def entries(data: Path, root: str) -> list[ApplyRecord]:
     """Return the entries of the project at `root`, oldest first."""
     if project_identity.read(root) is None:
         return []
     return _entries_in(_folder(data, root))
 
 
-def brought_by(work: Work) -> dict[str, dict[str, Difference]]:
+def brought_by(work: ChangeSet) -> dict[str, dict[str, Difference]]:
     """Return each candidate's own version of each file in this work."""
     if not work.origins:
         return {work.id: work.changes}
@@ -78,7 +78,7 @@ def brought_by(work: Work) -> dict[str, dict[str, Difference]]:
     return brought
 
 
-def versions_of(data: Path, history: list[Entry], candidate: str) -> dict[str, list[Difference]]:
+def versions_of(data: Path, history: list[ApplyRecord], candidate: str) -> dict[str, list[Difference]]:
     """Return, for each path, the changes of this candidate that were ever applied, oldest first."""
     versions: dict[str, list[Difference]] = {}
     recorded = [entry.brought[candidate] for entry in history if candidate in entry.brought]
@@ -112,7 +112,7 @@ def add(
     brought: dict[str, dict[str, Difference]],
 ) -> str:
     """Add an entry before its steps are carried out, and return its id."""
-    entry = Entry(
+    entry = ApplyRecord(
         id=f"{time.time_ns():020}-{os.urandom(3).hex()}",
         time=time.time(),
         action=action,
@@ -132,13 +132,13 @@ def add(
     return entry.id
 
 
-def _kept_name(entry: Entry) -> str:
+def _kept_name(entry: ApplyRecord) -> str:
     return f"applied-{entry.id}"
 
 
 def set_standing(data: Path, root: str, entry_id: str, *, stands: bool) -> None:
     path = _folder(data, root) / f"{entry_id}.json"
-    entry = read_record(path, Entry)
+    entry = read_record(path, ApplyRecord)
     if entry:
         entry.stands = stands
         write_record(path, entry)

@@ -8,19 +8,18 @@ from typing import NamedTuple
 
 from ...model.errors import AgentShellError, Conflict, UsageError
 from ...model.text import some, well_formed
-from ..git import git, object_store, trees
+from ..git import checkouts, git, object_store, trees
 from ..git.trees import Difference
 from ..records import read_record
-from ..worktree import present, snapshots
+from ..worktree import snapshots
 from ..worktree.snapshots import Snapshot
-from . import applied, borrowed, committing, edits, outstanding, transaction
-from . import work as works
+from . import applied, change_sets, committing, copied_files, edits, outstanding, transaction
+from .change_sets import ChangeSet
 from .edits import Content, Edit
 from .outstanding import FileChange
-from .work import Work
 
 
-class Outcome(NamedTuple):
+class ApplyResult(NamedTuple):
     files: list[str]
     notes: list[str]
     snapshot: str | None = None
@@ -38,11 +37,11 @@ def changed_nothing(notes: list[str]) -> UsageError:
     return UsageError(" ".join(["This candidate changed nothing that git can hold.", *notes]))
 
 
-def apply(data: Path, snapshot: Snapshot, commit_message: str | None = None) -> Outcome:
+def apply(data: Path, snapshot: Snapshot, commit_message: str | None = None) -> ApplyResult:
     """Apply a snapshot of this machine as `apply_work` does, and mark it as applied."""
-    work = works.of_snapshot(snapshot)
+    work = change_sets.of_snapshot(snapshot)
     if commit_message is not None:
-        work.borrowed = borrowed.files(snapshot, work, git.resolve(snapshot.root, "HEAD"))
+        work.borrowed = copied_files.files(snapshot, work, git.resolve(snapshot.root, "HEAD"))
     outcome = apply_work(data, work, commit_message, not_held_note(snapshot))
     try:
         _mark(data, snapshot.id, snapshot.tree, is_applied=True)
@@ -62,7 +61,7 @@ def _mark(data: Path, snapshot_id: str, tree: str | None, *, is_applied: bool) -
     snapshot.save(data)
 
 
-def apply_work(data: Path, work: Work, commit_message: str | None, cautions: list[str]) -> Outcome:
+def apply_work(data: Path, work: ChangeSet, commit_message: str | None, cautions: list[str]) -> ApplyResult:
     """Merge all that the user's files lack of this work into them, or change nothing.
 
     Without a commit the changes are left unstaged. `cautions` are passed on to the user, whatever comes of it.
@@ -96,14 +95,14 @@ def apply_work(data: Path, work: Work, commit_message: str | None, cautions: lis
             f"The candidate discarded your uncommitted work in {some(discarded)}, so that is gone from your files. "
             "To get it back, run: agentshell apply --undo"
         )
-    outcome = Outcome([well_formed(step.path) for step in steps], notes, work.id)
+    outcome = ApplyResult([well_formed(step.path) for step in steps], notes, work.id)
     if commit_message is not None:
         # This is outside the lock, since a hook may run agentshell.
         outcome = _with_commit(outcome, work, files, commit_message)
     return outcome._replace(notes=outcome.notes + cautions)
 
 
-def _discarded_work(work: Work, steps: list[Edit]) -> list[str]:
+def _discarded_work(work: ChangeSet, steps: list[Edit]) -> list[str]:
     """Return the files of which these steps leave none of the user's uncommitted work.
 
     An agent that tidies its worktree with `git stash`, `git checkout .` or `git clean` makes such changes unawares.
@@ -126,12 +125,12 @@ def _discarded_work(work: Work, steps: list[Edit]) -> list[str]:
         return []
     # A file also differs from its commit if git converts it, and only git knows whether it has changed.
     status = git.fields(work.root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-    uncommitted = {line[3:] for line in status} | present.unwatched_paths(work.root)
+    uncommitted = {line[3:] for line in status} | checkouts.unwatched_paths(work.root)
     renamed = edits.renames(work.objects, work.changes)
     return [well_formed(path) for path in discarded if path in uncommitted and path not in renamed]
 
 
-def _with_commit(outcome: Outcome, work: Work, files: Mapping[str, FileChange], message: str) -> Outcome:
+def _with_commit(outcome: ApplyResult, work: ChangeSet, files: Mapping[str, FileChange], message: str) -> ApplyResult:
     try:
         commit, notes = committing.commit(work, files, message)
     except (AgentShellError, OSError) as error:
@@ -150,10 +149,10 @@ def _explaining_failures(advice_on_conflict: str, session: str | None = None) ->
         raise AgentShellError(f"Nothing was changed. Cannot use {place}: {error.strerror}.") from None
 
 
-def _plan(work: Work, files: Mapping[str, FileChange]) -> tuple[list[Edit], list[str]]:
+def _plan(work: ChangeSet, files: Mapping[str, FileChange]) -> tuple[list[Edit], list[str]]:
     """Return the steps that bring what is outstanding, and the files in which the user has edited applied lines."""
     on_disk = edits.read_files(work.root, work.objects, files)
-    unwatched = present.unwatched_paths(work.root)
+    unwatched = checkouts.unwatched_paths(work.root)
     differences = {}
     edited = []
     for path, file in files.items():
@@ -183,11 +182,11 @@ def _follow_rename(objects: str, wanted: dict[str, Edit], old: str, new: str, cu
         wanted[new] = Edit(new, None, moved.after)
 
 
-def undo(data: Path, root: str) -> Outcome:
+def undo(data: Path, root: str) -> ApplyResult:
     """Take the checkout's last apply back, and keep the user's later edits."""
     with transaction.alone(root) as notes:
         if notes:  # The last apply was the one that was cut short.
-            return Outcome([], notes)
+            return ApplyResult([], notes)
         last = transaction.last(root)
         if last is None or last.snapshot is None:
             raise UsageError(f"There is no apply to take back in {root}.")
@@ -210,4 +209,4 @@ def undo(data: Path, root: str) -> Outcome:
                 if last.entry:
                     applied.set_standing(data, root, last.entry, stands=False)
             transaction.carry_out(data, root, way_back)
-    return Outcome([well_formed(step.path) for step in way_back.steps], [], last.snapshot)
+    return ApplyResult([well_formed(step.path) for step in way_back.steps], [], last.snapshot)

@@ -11,11 +11,11 @@ from filelock import FileLock
 
 from ...model.errors import AgentShellError, UsageError
 from ..git import blobs, git, object_store, trees
-from ..git.trees import Entry
+from ..git.trees import TreeEntry
 from . import own_changes, transaction
+from .change_sets import ChangeSet
 from .outstanding import FileChange
 from .own_changes import NewTree
-from .work import Work
 
 # A file of git's that shows an operation in progress, with that operation's command. The first that exists counts.
 _IN_PROGRESS = {
@@ -34,7 +34,7 @@ _LONGEST_QUOTE = 1000
 class _Index(NamedTuple):
     """Holds what the user has staged, and the files that they told git not to watch, by the option that does so."""
 
-    entries: dict[str, Entry]
+    entries: dict[str, TreeEntry]
     unwatched: dict[str, set[str]]
 
 
@@ -49,7 +49,7 @@ def require_nothing_in_progress(root: str) -> None:
             )
 
 
-def commit(work: Work, files: Mapping[str, FileChange], message: str) -> tuple[str | None, list[str]]:
+def commit(work: ChangeSet, files: Mapping[str, FileChange], message: str) -> tuple[str | None, list[str]]:
     """Commit what HEAD lacks of this work, with the user's hooks, identity and signing.
 
     Returns the commit's short id, which is None if HEAD lacks nothing, and notes for the user.
@@ -90,7 +90,7 @@ def _read_index(root: str) -> _Index:
     for line in git.fields(root, "ls-files", "--stage", "-v", "-z"):
         details, _, path = line.partition("\t")
         tag, mode, blob, _ = details.split()
-        index.entries[path] = Entry(mode, blob)
+        index.entries[path] = TreeEntry(mode, blob)
         if tag.islower():
             index.unwatched["--assume-unchanged"].add(path)
         if tag.upper() == "S":
@@ -98,7 +98,7 @@ def _read_index(root: str) -> _Index:
     return index
 
 
-def _bring_index_up_to_date(work: Work, new: NewTree) -> None:
+def _bring_index_up_to_date(work: ChangeSet, new: NewTree) -> None:
     """Put the committed changes into the user's index, beside what they have staged."""
     root = work.root
     head = git.resolve(root, "HEAD")

@@ -16,9 +16,9 @@ from msgspec.structs import replace
 
 from ...model import caller
 from ...model.errors import Conflict, UsageError
-from .. import case_twins
 from ..git import blobs, git, trees
-from ..git.trees import Difference, Entry
+from ..git.trees import Difference, TreeEntry
+from . import case_twins
 
 _EXECUTABLE_BITS = 0o111
 _READABLE_BITS = 0o444
@@ -48,22 +48,22 @@ class Edit(Struct, frozen=True):
 # Between git's trees and edits.
 
 
-def entry_of(content: Content | None) -> Entry | None:
+def entry_of(content: Content | None) -> TreeEntry | None:
     """Return what a git tree would hold of a file."""
     if content is None:
         return None
     if content.is_link:
-        return Entry(trees.LINK, content.blob)
+        return TreeEntry(trees.LINK, content.blob)
     if content.mode & stat.S_IXUSR:
-        return Entry(trees.EXECUTABLE, content.blob)
-    return Entry(trees.FILE, content.blob)
+        return TreeEntry(trees.EXECUTABLE, content.blob)
+    return TreeEntry(trees.FILE, content.blob)
 
 
-def contents_of(entries: Iterable[Entry | None]) -> dict[Entry | None, Content | None]:
+def contents_of(entries: Iterable[TreeEntry | None]) -> dict[TreeEntry | None, Content | None]:
     """Return the content for each entry of a tree, with the permissions that a new file of the user's gets."""
     permissions = default_permissions()
     modes = {trees.FILE: permissions & ~_EXECUTABLE_BITS, trees.EXECUTABLE: permissions, trees.LINK: 0}
-    contents: dict[Entry | None, Content | None] = {None: None}
+    contents: dict[TreeEntry | None, Content | None] = {None: None}
     for entry in filter(None, entries):
         if entry.mode not in modes:
             raise UsageError("This candidate changed which commit a submodule is at. Save it with --branch instead.")

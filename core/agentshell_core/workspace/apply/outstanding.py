@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from ..git import blobs, splices, trees
 from ..git.splices import Splice
-from ..git.trees import Entry
+from ..git.trees import TreeEntry
+from ..worktree.origins import Origin
 from . import applied, edits
-from .origins import Origin
-from .work import Work
+from .change_sets import ChangeSet
 
 _WORD = re.compile(rb"\w+|\S")
 _LETTER_OR_DIGIT = re.compile(rb"[\w\x80-\xff]")
@@ -25,7 +25,7 @@ _LETTER_OR_DIGIT = re.compile(rb"[\w\x80-\xff]")
 class Version(NamedTuple):
     """A version of a file that a candidate has brought before. None stands for no file."""
 
-    entry: Entry | None
+    entry: TreeEntry | None
     is_replaced_whole: bool  # Otherwise only some hunks are applied now, and its other hunks stay.
     is_latest: bool  # Nothing was applied to the file after it, and it was not undone.
 
@@ -33,25 +33,25 @@ class Version(NamedTuple):
 class FileChange(NamedTuple):
     """Says what is wanted of one file, and which versions were applied to it before, newest first."""
 
-    base: Entry | None
-    wanted: Entry | None
+    base: TreeEntry | None
+    wanted: TreeEntry | None
     earlier: list[Version]
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[TreeEntry]:
         every = (self.base, self.wanted, *(version.entry for version in self.earlier))
         return [entry for entry in every if entry]
 
-    def converted(self, convert: Callable[[Entry | None], Entry | None]) -> "FileChange":
+    def converted(self, convert: Callable[[TreeEntry | None], TreeEntry | None]) -> "FileChange":
         earlier = [version._replace(entry=convert(version.entry)) for version in self.earlier]
         return FileChange(convert(self.base), convert(self.wanted), earlier)
 
 
 class StartingPoint(NamedTuple):
-    entry: Entry | None
+    entry: TreeEntry | None
     was_edited: bool = False  # The user has rewritten some lines that were applied.
 
 
-def file_changes(data: Path, work: Work) -> dict[str, FileChange]:
+def file_changes(data: Path, work: ChangeSet) -> dict[str, FileChange]:
     """Return the files that this work changes, and those in which it takes back what was applied."""
     history = applied.entries(data, work.root)
     candidates = {origin.candidate for origin in work.origins} or {work.id}
@@ -69,13 +69,13 @@ def file_changes(data: Path, work: Work) -> dict[str, FileChange]:
     return dict(sorted(files.items()))
 
 
-def _latest_versions(history: list[applied.Entry]) -> dict[str, list[tuple[str, Entry | None]]]:
+def _latest_versions(history: list[applied.ApplyRecord]) -> dict[str, list[tuple[str, TreeEntry | None]]]:
     """Return, for each path, the candidates and their versions in the last apply to it that still stands."""
     latest = {}
     for entry in history:
         if not entry.stands:
             continue
-        of_entry: dict[str, list[tuple[str, Entry | None]]] = {}
+        of_entry: dict[str, list[tuple[str, TreeEntry | None]]] = {}
         for candidate, changes in entry.brought.items():
             for path, difference in changes.items():
                 of_entry.setdefault(path, []).append((candidate, difference.new))
@@ -83,7 +83,7 @@ def _latest_versions(history: list[applied.Entry]) -> dict[str, list[tuple[str, 
     return latest
 
 
-def starting_point(objects: str, file: FileChange, current: Entry | None) -> StartingPoint:
+def starting_point(objects: str, file: FileChange, current: TreeEntry | None) -> StartingPoint:
     """Return the version from which the change to a file goes on, now that the file is `current`."""
     base = file.base
     if not file.earlier or current == base:
@@ -97,27 +97,27 @@ def starting_point(objects: str, file: FileChange, current: Entry | None) -> Sta
     if base and not any(entry.mode == current.mode for entry in replaced):
         mode = base.mode
     if any(entry.blob == current.blob for entry in replaced):
-        return StartingPoint(Entry(_own_mode(mode, current, replaced), current.blob))
+        return StartingPoint(TreeEntry(_own_mode(mode, current, replaced), current.blob))
     if base and base.blob == current.blob:
-        return StartingPoint(Entry(mode, base.blob))
+        return StartingPoint(TreeEntry(mode, base.blob))
     if trees.LINK in (mode, current.mode) or (base and edits.is_lfs_pointer_to(objects, base.blob, current.blob)):
         return StartingPoint(base)
     blob, was_edited = _base_with_applied_lines(objects, file, current)
     if blob:
-        return StartingPoint(Entry(_own_mode(mode, current, replaced), blob), was_edited)
+        return StartingPoint(TreeEntry(_own_mode(mode, current, replaced), blob), was_edited)
     if base:
-        return StartingPoint(Entry(mode, base.blob))
+        return StartingPoint(TreeEntry(mode, base.blob))
     return StartingPoint(None)
 
 
-def _own_mode(mode: str, current: Entry, replaced: list[Entry]) -> str:
+def _own_mode(mode: str, current: TreeEntry, replaced: list[TreeEntry]) -> str:
     """Return the mode to start from. One that no version of the candidate's has had is the user's own doing."""
     if mode == current.mode and replaced and not any(entry.mode == mode for entry in replaced):
         return replaced[0].mode
     return mode
 
 
-def _base_with_applied_lines(objects: str, file: FileChange, current: Entry) -> tuple[str | None, bool]:
+def _base_with_applied_lines(objects: str, file: FileChange, current: TreeEntry) -> tuple[str | None, bool]:
     """Return the base with the earlier hunks that are in `current`, and whether the user has edited one of them.
 
     The blob is None if there is no such hunk, or if the file is no text.
@@ -130,7 +130,7 @@ def _base_with_applied_lines(objects: str, file: FileChange, current: Entry) -> 
         return None, False
     base_lines = splices.lines_of(base_text)
 
-    def splices_to(entry: Entry | None) -> list[Splice]:
+    def splices_to(entry: TreeEntry | None) -> list[Splice]:
         if entry is None:
             return []
         text = blobs.text(objects, entry.blob)

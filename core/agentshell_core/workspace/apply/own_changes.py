@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from ...model.errors import UsageError
 from ...model.text import some, well_formed
-from ..git import blobs, conversion, git, trees
-from ..git.trees import Difference, Entry
-from ..worktree import present
+from ..git import blobs, checkouts, conversion, git, trees
+from ..git.trees import Difference, TreeEntry
 from . import edits, outstanding
+from .change_sets import ChangeSet
 from .outstanding import FileChange
-from .work import Work
 
 
 class DependsOnUncommittedWork(UsageError):
@@ -30,7 +29,7 @@ class NewTree(NamedTuple):
     files: dict[str, FileChange]  # The work's files, as `git add` would store them.
 
 
-def on_commit(work: Work, files: Mapping[str, FileChange], commit: str | None) -> NewTree:
+def on_commit(work: ChangeSet, files: Mapping[str, FileChange], commit: str | None) -> NewTree:
     """Return the tree of `commit` with the changes to these files. Raises `DependsOnUncommittedWork`."""
     in_submodules = [path for path in work.changes if trees.is_under(path, work.submodules)]
     if in_submodules:
@@ -38,7 +37,7 @@ def on_commit(work: Work, files: Mapping[str, FileChange], commit: str | None) -
             f"A branch or a commit cannot hold changes inside a submodule: {some(in_submodules)}. "
             "Apply it and commit it there, or save a patch."
         )
-    parent_tree = present.tree_of_commit(work.root, work.objects, commit)
+    parent_tree = checkouts.tree_of_commit(work.root, work.objects, commit)
     committed = trees.entries(work.objects, parent_tree)
     converted = conversion.as_added(work.root, work.objects, files, committed)
     changed, blocked = on_files(work, converted, committed, commit)
@@ -52,8 +51,8 @@ def on_commit(work: Work, files: Mapping[str, FileChange], commit: str | None) -
 
 
 def on_files(
-    work: Work, files: Mapping[str, FileChange], below: Mapping[str, Entry], commit: str | None
-) -> tuple[dict[str, Entry | None], list[str]]:
+    work: ChangeSet, files: Mapping[str, FileChange], below: Mapping[str, TreeEntry], commit: str | None
+) -> tuple[dict[str, TreeEntry | None], list[str]]:
     """Return the entries that change when the work is put on `below`, and the paths at which it does not fit."""
     differences = {}
     blocked = []
@@ -83,14 +82,14 @@ def on_files(
     return changed, blocked
 
 
-def _was_committed(root: str, commit: str | None, path: str, entry: Entry) -> bool:
+def _was_committed(root: str, commit: str | None, path: str, entry: TreeEntry) -> bool:
     """Say whether this version of a file is in the history of `commit`."""
     if commit is None:
         return False
     return bool(git.run(root, "log", "-1", "--format=%H", f"--find-object={entry.blob}", commit, "--", path).stdout)
 
 
-def _merged(objects: str, start: Entry | None, wanted: Entry, below: Entry | None) -> Entry | None:
+def _merged(objects: str, start: TreeEntry | None, wanted: TreeEntry, below: TreeEntry | None) -> TreeEntry | None:
     """Return what the change from `start` to `wanted` makes of `below`, or None if it needs what `below` lacks."""
     if start is None:
         if below is None:
@@ -106,13 +105,13 @@ def _merged(objects: str, start: Entry | None, wanted: Entry, below: Entry | Non
     are_files = {start.mode, wanted.mode, below.mode} <= {trees.FILE, trees.EXECUTABLE}
     if below.blob in (start.blob, wanted.blob):
         if are_files:
-            return Entry(mode, wanted.blob)
+            return TreeEntry(mode, wanted.blob)
         return wanted
     if not are_files:
         return None
     if start.blob == wanted.blob:
-        return Entry(mode, below.blob)
+        return TreeEntry(mode, below.blob)
     blob = blobs.merge(objects, start.blob, below.blob, wanted.blob)
     if blob is None:
         return None
-    return Entry(mode, blob)
+    return TreeEntry(mode, blob)

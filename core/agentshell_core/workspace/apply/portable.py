@@ -9,12 +9,11 @@ from ...model.figures import size
 from ...model.text import some
 from ...model.work import PortableChange, PortableFile, PortableOrigin, PortableWork
 from ..git import blobs, git, object_store, trees
-from ..git.trees import Difference, Entry
+from ..git.trees import Difference, TreeEntry
+from ..worktree.origins import Origin
 from ..worktree.snapshots import Snapshot
-from . import applied, applying, borrowed, saving
-from . import work as works
-from .origins import Origin
-from .work import Work
+from . import applied, applying, change_sets, copied_files, saving
+from .change_sets import ChangeSet
 
 MAX_BYTES = 40 * 2**20
 _COMMITS_NAMED = 1000
@@ -23,11 +22,11 @@ _MODES = (trees.FILE, trees.EXECUTABLE, trees.LINK)
 
 def pack(snapshot: Snapshot, warnings: list[str]) -> PortableWork:
     """Return the snapshot's changes with their contents. It may have none, and so take back all that was applied."""
-    work = works.of_snapshot(snapshot)
+    work = change_sets.of_snapshot(snapshot)
     entries = [entry for difference in work.changes.values() for entry in difference if entry]
     entries += [origin.own_version for origin in work.origins if origin.own_version]
     files = _portable_files(work.objects, entries)
-    copies = borrowed.files(snapshot, work, git.resolve(work.root, "HEAD"))
+    copies = copied_files.files(snapshot, work, git.resolve(work.root, "HEAD"))
     return PortableWork(
         id=snapshot.id,
         agent=snapshot.agent,
@@ -48,7 +47,7 @@ def pack(snapshot: Snapshot, warnings: list[str]) -> PortableWork:
     )
 
 
-def _portable_files(objects: str, entries: list[Entry]) -> dict[Entry | None, PortableFile]:
+def _portable_files(objects: str, entries: list[TreeEntry]) -> dict[TreeEntry | None, PortableFile]:
     if any(entry.mode not in _MODES for entry in entries):
         raise UsageError("This candidate changed which commit a submodule is at. Save it with --branch instead.")
     sizes = blobs.sizes(objects, (entry.blob for entry in entries))
@@ -71,12 +70,12 @@ def _commits_of_project(snapshot: Snapshot) -> list[str]:
 
 def note_taken(data: Path, snapshot: Snapshot) -> None:
     """Record that a clone has applied this snapshot, so that `--only` knows the files which a follow-up takes back."""
-    work = works.of_snapshot(snapshot)
+    work = change_sets.of_snapshot(snapshot)
     applied.add(data, work.root, work.objects, "elsewhere", work.session, [], applied.brought_by(work))
     saving.mark_saved(data, snapshot)
 
 
-def apply(data: Path, root: str, packed: PortableWork, commit_message: str | None) -> applying.Outcome:
+def apply(data: Path, root: str, packed: PortableWork, commit_message: str | None) -> applying.ApplyResult:
     """Apply another machine's work to the clone at `root`."""
     _require_readable(packed)
     known = git.git(root, "cat-file", "--batch-check=%(objecttype)", stdin="\n".join(packed.commits).encode())
@@ -101,18 +100,18 @@ def _require_readable(packed: PortableWork) -> None:
         raise UsageError("The other machine sent work that cannot be read.")
 
 
-def _unpack(root: str, objects: str, packed: PortableWork) -> Work:
+def _unpack(root: str, objects: str, packed: PortableWork) -> ChangeSet:
     """Put the contents into our store. Nothing of them reaches the clone's repository."""
 
-    def stored(file: PortableFile | None) -> Entry | None:
+    def stored(file: PortableFile | None) -> TreeEntry | None:
         if file is None:
             return None
-        return Entry(file.mode, trees.store_bytes(objects, file.content))
+        return TreeEntry(file.mode, trees.store_bytes(objects, file.content))
 
     changes = {os.fsdecode(each.path): Difference(stored(each.old), stored(each.new)) for each in packed.changes}
     _require_valid_paths(objects, ((path, old) for path, (old, _) in changes.items()))
     _require_valid_paths(objects, ((path, new) for path, (_, new) in changes.items()))
-    return Work(
+    return ChangeSet(
         id=packed.id,
         tree=packed.tree,
         root=root,
@@ -128,7 +127,7 @@ def _unpack(root: str, objects: str, packed: PortableWork) -> Work:
     )
 
 
-def _require_valid_paths(objects: str, files: Iterable[tuple[str, Entry | None]]) -> None:
+def _require_valid_paths(objects: str, files: Iterable[tuple[str, TreeEntry | None]]) -> None:
     """Refuse paths that no tree may hold, such as one with `..` or `.git`. git leaves those out of a tree."""
     entries = {path: entry for path, entry in files if entry}
     tree = trees.edited(objects, trees.empty(objects), entries)

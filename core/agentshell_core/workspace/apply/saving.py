@@ -5,25 +5,23 @@ from pathlib import Path
 from ...model.errors import UsageError
 from ...model.text import some
 from ...system.files import write_output
-from .. import case_twins
-from ..git import conversion, git, object_store, trees
+from ..git import checkouts, conversion, git, object_store, trees
 from ..git.changes import patch
 from ..records import read_record
-from ..worktree import present, snapshots
+from ..worktree import snapshots
 from ..worktree.snapshots import Snapshot
-from . import applying, borrowed, outstanding, own_changes
-from . import work as works
+from . import applying, case_twins, change_sets, copied_files, outstanding, own_changes
+from .change_sets import ChangeSet
 from .outstanding import FileChange
 from .own_changes import DependsOnUncommittedWork, NewTree
-from .work import Work
 
 # An earlier release started a worktree on a commit of the user's uncommitted changes, with this author.
 _OUR_OWN_AUTHOR = "agentshell@localhost"
 _OUR_OWN_SUBJECT = "Uncommitted changes, as agentshell found them"
 
 
-def _work_of(snapshot: Snapshot) -> Work:
-    work = works.of_snapshot(snapshot)
+def _work_of(snapshot: Snapshot) -> ChangeSet:
+    work = change_sets.of_snapshot(snapshot)
     if not work.changes:
         raise applying.changed_nothing(applying.not_held_note(snapshot))
     return work
@@ -42,7 +40,7 @@ def save_patch(data: Path, snapshot: Snapshot, path: Path, *, overwrite: bool = 
     objects = work.objects
     files = {name: FileChange(old, new, []) for name, (old, new) in work.changes.items()}
     with object_store.writing(objects):
-        head_tree = present.tree_of_commit(work.root, objects, git.resolve(work.root, "HEAD"))
+        head_tree = checkouts.tree_of_commit(work.root, objects, git.resolve(work.root, "HEAD"))
         files = conversion.as_added(work.root, objects, files, trees.entries(objects, head_tree))
         old = trees.edited(objects, snapshot.base, {name: file.base for name, file in files.items()})
         new = trees.edited(objects, snapshot.base, {name: file.wanted for name, file in files.items()})
@@ -51,7 +49,7 @@ def save_patch(data: Path, snapshot: Snapshot, path: Path, *, overwrite: bool = 
     return _letter_case_note(work)
 
 
-def _letter_case_note(work: Work) -> list[str]:
+def _letter_case_note(work: ChangeSet) -> list[str]:
     """Warn where `git apply` will refuse the patch, because the new name of a file seems to be taken."""
     gone = {case_twins.folded(path): path for path, (_, new) in work.changes.items() if new is None}
     respelt = []
@@ -95,7 +93,7 @@ def _require_free_name(root: str, name: str) -> None:
         raise UsageError(f"The branch {name} already exists.")
 
 
-def _on_fitting_commit(data: Path, snapshot: Snapshot, work: Work) -> tuple[str | None, NewTree]:
+def _on_fitting_commit(data: Path, snapshot: Snapshot, work: ChangeSet) -> tuple[str | None, NewTree]:
     """Put the changes on the commit that the candidate started from, or else on HEAD.
 
     HEAD serves once the user has committed the work that the changes depend on, or has rewritten their history.
@@ -105,11 +103,11 @@ def _on_fitting_commit(data: Path, snapshot: Snapshot, work: Work) -> tuple[str 
     start = _start_in_history(work.root, snapshot.start)
     if start and start != head:
         try:
-            work.borrowed = borrowed.files(snapshot, work, start)
+            work.borrowed = copied_files.files(snapshot, work, start)
             return start, own_changes.on_commit(work, files, start)
         except DependsOnUncommittedWork:
             pass
-    work.borrowed = borrowed.files(snapshot, work, head)
+    work.borrowed = copied_files.files(snapshot, work, head)
     try:
         return head, own_changes.on_commit(work, files, head)
     except DependsOnUncommittedWork as error:
@@ -136,7 +134,7 @@ def _start_in_history(root: str, start: str) -> str | None:
     return None
 
 
-def _left_out_note(snapshot: Snapshot, work: Work, new: NewTree) -> list[str]:
+def _left_out_note(snapshot: Snapshot, work: ChangeSet, new: NewTree) -> list[str]:
     """Name the user's uncommitted files, which the candidate and its check had and the branch lacks."""
     differing = trees.differences(work.objects, new.parent_tree, snapshot.before_setup).keys()
     if not differing:

@@ -16,10 +16,10 @@ from ...model.text import some, well_formed
 from ..git import blobs, object_store, splices, trees
 from ..git.changes import renames
 from ..git.splices import Splice
-from ..git.trees import Entry
+from ..git.trees import TreeEntry
+from ..worktree.origins import Origin
 from ..worktree.snapshots import Snapshot
 from . import applied
-from .origins import Origin
 
 
 class Clash(UsageError):
@@ -35,8 +35,8 @@ class _Wish(NamedTuple):
     candidate: str
     old_path: str
     path: str  # Where the file ends up.
-    old: Entry | None
-    new: Entry | None
+    old: TreeEntry | None
+    new: TreeEntry | None
     hunks: tuple[Hunk, ...] | None  # None stands for the whole file.
 
 
@@ -114,7 +114,7 @@ def _wishes(objects: str, parts: Sequence[Part], bases: Mapping[str, str]) -> di
 
 def _tree_with(objects: str, base: str, wishes: Mapping[str, list[_Wish]]) -> str:
     at_base = trees.entries(objects, base)
-    changed: dict[str, Entry | None] = dict.fromkeys(wishes)
+    changed: dict[str, TreeEntry | None] = dict.fromkeys(wishes)
     written_by: dict[str, str] = {}
     for old_path, own in wishes.items():
         if any(wish.old != at_base.get(old_path) for wish in own):
@@ -131,7 +131,7 @@ def _tree_with(objects: str, base: str, wishes: Mapping[str, list[_Wish]]) -> st
     return trees.edited(objects, base, changed)
 
 
-def _require_no_file_in_place_of_a_folder(files: Mapping[str, Entry | None], written_by: Mapping[str, str]) -> None:
+def _require_no_file_in_place_of_a_folder(files: Mapping[str, TreeEntry | None], written_by: Mapping[str, str]) -> None:
     in_the_way = set()
     for path, entry in files.items():
         if entry is None:
@@ -155,7 +155,7 @@ def _wish_that_names(wishes: list[_Wish]) -> _Wish:
     return (renaming or wishes)[0]
 
 
-def _granted(objects: str, wishes: list[_Wish]) -> Entry | None:
+def _granted(objects: str, wishes: list[_Wish]) -> TreeEntry | None:
     """Return the file with all that these wishes ask of it. A mode comes only with a whole file."""
     old = wishes[0].old
     whole = [wish for wish in wishes if wish.hunks is None]
@@ -175,10 +175,10 @@ def _granted(objects: str, wishes: list[_Wish]) -> Entry | None:
     for wish in whole:
         if wish.new and wish.new.mode != old.mode:
             mode = wish.new.mode
-    return Entry(mode, _blob_with(objects, old, wishes))
+    return TreeEntry(mode, _blob_with(objects, old, wishes))
 
 
-def _blob_with(objects: str, old: Entry, wishes: list[_Wish]) -> str:
+def _blob_with(objects: str, old: TreeEntry, wishes: list[_Wish]) -> str:
     """Return the old content with the lines that each wish changes."""
     changing = [(wish, wish.new) for wish in wishes if wish.new and wish.new.blob != old.blob]
     if not changing:
@@ -204,11 +204,11 @@ def _blob_with(objects: str, old: Entry, wishes: list[_Wish]) -> str:
     return trees.store_bytes(objects, splices.carried_out(_lines(objects, old), ordered))
 
 
-def _has_lines(objects: str, entry: Entry) -> bool:
+def _has_lines(objects: str, entry: TreeEntry) -> bool:
     return entry.mode != trees.LINK and not blobs.is_binary(blobs.beginning(objects, entry.blob))
 
 
-def _lines(objects: str, entry: Entry) -> list[bytes]:
+def _lines(objects: str, entry: TreeEntry) -> list[bytes]:
     return splices.lines_of(next(trees.read_blobs(objects, [entry.blob])))
 
 
@@ -226,7 +226,7 @@ def _origins(objects: str, wishes: list[_Wish], sources: Mapping[str, Snapshot])
             yield from _traced_back(sources[candidate], own[0].old_path, is_whole, None)
 
 
-def _traced_back(source: Snapshot, path: str, is_whole: bool, own_version: Entry | None) -> Iterator[Origin]:
+def _traced_back(source: Snapshot, path: str, is_whole: bool, own_version: TreeEntry | None) -> Iterator[Origin]:
     """Yield the share of `source`, or of the candidates that it came from if it is a selection itself."""
     inherited = [origin for origin in source.origins if origin.path == path]
     if not inherited:

@@ -20,11 +20,10 @@ from msgspec.structs import replace
 from ...model.errors import AgentShellError, Conflict, UsageError
 from ...model.text import some
 from ...system.files import APPLYING_FOLDER
-from .. import case_twins
 from ..git import blobs, git, trees
 from ..records import read_record, write_record
 from ..turns import activity
-from . import edits, journals
+from . import case_twins, edits, journals
 from .edits import Content, Edit
 from .journals import Journal
 

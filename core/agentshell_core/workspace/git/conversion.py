@@ -5,14 +5,14 @@ from functools import partial
 
 from ..apply.outstanding import FileChange
 from . import blobs, git, object_store, trees
-from .trees import Entry
+from .trees import TreeEntry
 
 _LINE_ENDING_ATTRIBUTES = ("text", "eol", "crlf")
 _REWRITING_ATTRIBUTES = ("filter", "ident", "working-tree-encoding")
 
 
 def as_added(
-    root: str, objects: str, files: Mapping[str, FileChange], committed: Mapping[str, Entry]
+    root: str, objects: str, files: Mapping[str, FileChange], committed: Mapping[str, TreeEntry]
 ) -> dict[str, FileChange]:
     """Convert every version of these files. The new blobs go into our store, and never into the user's repository.
 
@@ -61,9 +61,9 @@ def _texts_with_crlf(objects: str, candidates: list[str]) -> set[str]:
     return found
 
 
-def _as_added(root: str, objects: str, path: str, entry: Entry | None) -> Entry | None:
+def _as_added(root: str, objects: str, path: str, entry: TreeEntry | None) -> TreeEntry | None:
     if entry is None or entry.mode not in (trees.FILE, trees.EXECUTABLE):
         return entry
     into_store = {"GIT_OBJECT_DIRECTORY": object_store.borrowing(root, objects)["GIT_OBJECT_DIRECTORY"]}
     with blobs.as_files(objects, [entry.blob]) as (file,):
-        return Entry(entry.mode, git.git(root, "hash-object", "-w", f"--path={path}", "--", file, env=into_store))
+        return TreeEntry(entry.mode, git.git(root, "hash-object", "-w", f"--path={path}", "--", file, env=into_store))

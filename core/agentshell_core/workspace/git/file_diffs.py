@@ -100,8 +100,8 @@ def text_of(objects: str, name: str) -> str:
     return git.output(objects, "cat-file", "blob", "--end-of-options", name).decode(errors="replace")
 
 
-def entry_at(objects: str, tree: str, path: str) -> trees.Entry | None:
+def entry_at(objects: str, tree: str, path: str) -> trees.TreeEntry | None:
     for line in git.fields(objects, "ls-tree", "-z", "--full-tree", tree, "--", path)[:1]:
         mode, kind, blob = line.partition("\t")[0].split()
-        return trees.Entry(mode, blob) if kind == "blob" else None
+        return trees.TreeEntry(mode, blob) if kind == "blob" else None
     return None

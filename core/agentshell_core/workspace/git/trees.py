@@ -19,7 +19,7 @@ FILE, EXECUTABLE, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
 _BLOBS_AT_ONCE = 2000
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: str
     blob: str
 
@@ -27,16 +27,16 @@ class Entry(NamedTuple):
 class Difference(NamedTuple):
     """None stands for no file."""
 
-    old: Entry | None
-    new: Entry | None
+    old: TreeEntry | None
+    new: TreeEntry | None
 
 
-def entries(objects: str, tree: str) -> dict[str, Entry]:
+def entries(objects: str, tree: str) -> dict[str, TreeEntry]:
     listed = {}
     for line in git.fields(objects, "ls-tree", "-r", "-z", "--full-tree", tree):
         details, _, path = line.partition("\t")
         mode, _, blob = details.split()
-        listed[path] = Entry(mode, blob)
+        listed[path] = TreeEntry(mode, blob)
     return listed
 
 
@@ -46,7 +46,8 @@ def differences(objects: str, old: str, new: str) -> dict[str, Difference]:
     for details, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, old_blob, new_blob, status = details.removeprefix(":").split()
         found[path] = Difference(
-            None if status == "A" else Entry(old_mode, old_blob), None if status == "D" else Entry(new_mode, new_blob)
+            None if status == "A" else TreeEntry(old_mode, old_blob),
+            None if status == "D" else TreeEntry(new_mode, new_blob),
         )
     return found
 
@@ -63,7 +64,7 @@ def scratch_index() -> Iterator[dict[str, str]]:
         yield {"GIT_INDEX_FILE": os.path.join(folder, "index")}
 
 
-def edited(objects: str, tree: str, edits: Mapping[str, Entry | None]) -> str:
+def edited(objects: str, tree: str, edits: Mapping[str, TreeEntry | None]) -> str:
     """A tree with some entries replaced, or removed where the edit is None."""
     if not edits:
         return tree
@@ -73,7 +74,9 @@ def edited(objects: str, tree: str, edits: Mapping[str, Entry | None]) -> str:
         return git.git(objects, "write-tree", "--missing-ok", env=env)
 
 
-def update_index(objects: str, edits: Mapping[str, Entry | None], id_length: int, env: Mapping[str, str] = {}) -> None:
+def update_index(
+    objects: str, edits: Mapping[str, TreeEntry | None], id_length: int, env: Mapping[str, str] = {}
+) -> None:
     """The user's own, unless `env` names another. `id_length` is that of the repository's object ids."""
     removals = [f"0 {'0' * id_length}\t{path}" for path, entry in edits.items() if entry is None]
     additions = [f"{entry.mode} {entry.blob}\t{path}" for path, entry in edits.items() if entry]
@@ -105,19 +108,19 @@ def _quoted(path: str) -> bytes:
 
 def store_files(
     objects: str, folder: str, paths: Iterable[str], link_target: Callable[[str], str] = str
-) -> dict[str, Entry]:
+) -> dict[str, TreeEntry]:
     """Write files and links of `folder` into the repository at `objects`. Any other path is left out."""
     stored, modes = {}, {}
     for path in paths:
         full = os.path.join(folder, path)
         if os.path.islink(full):
-            stored[path] = Entry(LINK, store_bytes(objects, os.fsencode(link_target(os.readlink(full)))))
+            stored[path] = TreeEntry(LINK, store_bytes(objects, os.fsencode(link_target(os.readlink(full)))))
         elif os.path.isfile(full) and os.access(full, os.R_OK):
             modes[path] = EXECUTABLE if os.stat(full).st_mode & stat.S_IXUSR else FILE
     if modes:
         listed = b"".join(_quoted(os.path.join(folder, path)) for path in modes)
         blobs = git.git(objects, "hash-object", "-w", "--no-filters", "--stdin-paths", stdin=listed).split()
-        stored |= {path: Entry(modes[path], blob) for path, blob in zip(modes, blobs, strict=True)}
+        stored |= {path: TreeEntry(modes[path], blob) for path, blob in zip(modes, blobs, strict=True)}
     return stored
 
 

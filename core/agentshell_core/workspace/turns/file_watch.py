@@ -7,9 +7,9 @@ import unicodedata
 from collections.abc import Sequence
 
 from ..apply import edits
-from ..git import git, ignore_rules, trees
-from ..git.trees import Difference, Entry
-from ..worktree import ignored, present
+from ..git import checkouts, git, ignore_rules, trees
+from ..git.trees import Difference, TreeEntry
+from ..worktree import ignored
 from ..worktree.ignored import Kind
 
 MAX_NEW_FILES = 20_000
@@ -29,7 +29,7 @@ class FileWatch:
     """
 
     def __init__(
-        self, root: str, objects: str, rules: dict[str, str], entries: dict[str, Entry], known_since: float
+        self, root: str, objects: str, rules: dict[str, str], entries: dict[str, TreeEntry], known_since: float
     ) -> None:
         self.rules = dict(rules)
         self.left_out: set[str] = set()  # New files that are past the limits.
@@ -168,13 +168,13 @@ class FileWatch:
                 self._new_bytes += size
         return admitted
 
-    def _is_pointer_to(self, old: Entry | None, new: Entry) -> bool:
+    def _is_pointer_to(self, old: TreeEntry | None, new: TreeEntry) -> bool:
         """Say whether this is a file of Git LFS that was touched, and still has the content that its pointer names."""
         if old is None or old.mode != new.mode or not self._uses_lfs():
             return False
         if int(git.git(self._objects, "cat-file", "-s", old.blob)) > _LFS_POINTER_SIZE:
             return False
-        return present.is_lfs_pointer_to(*trees.read_blobs(self._objects, [old.blob, new.blob]))
+        return checkouts.is_lfs_pointer_to(*trees.read_blobs(self._objects, [old.blob, new.blob]))
 
     def _uses_lfs(self) -> bool:
         try:

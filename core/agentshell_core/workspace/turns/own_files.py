@@ -8,8 +8,8 @@ from ...model.errors import UsageError
 from ...model.figures import size
 from ...model.result import TurnTrees
 from ..apply import transaction
-from ..git import git, object_store, trees
-from ..worktree import present, submodules
+from ..git import checkouts, git, object_store, trees
+from ..worktree import submodules
 from ..worktree.snapshots import Snapshot
 from . import own_work, turn_records
 from .file_watch import MAX_NEW_BYTES, MAX_NEW_FILES
@@ -23,8 +23,8 @@ def read(data: Path, cwd: str) -> str:
     _require_modest_size(root, untracked)
     nested_repositories = [path for path in untracked if path.endswith("/")]
     with transaction.settled(root):
-        committable = present.committable_tree(root, objects, left_out=nested_repositories)
-        exact_files = present.corrections(objects, root, committable)
+        committable = checkouts.committable_tree(root, objects, left_out=nested_repositories)
+        exact_files = checkouts.corrections(objects, root, committable)
         exact_files |= submodules.present_files(root, objects, submodules.checked_out(root))
         return trees.edited(objects, committable, exact_files)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ...model.result import TurnTrees
 from ..git import git, object_store, trees
-from ..git.trees import Entry
+from ..git.trees import TreeEntry
 from . import turn_records
 from .turn_records import Change, TurnRecord
 
@@ -38,14 +38,14 @@ def without(objects: str, tree: str, changes: Sequence[Change]) -> str:
     if not changes:
         return tree
     entries = trees.entries(objects, tree)
-    edits: dict[str, Entry | None] = {}
+    edits: dict[str, TreeEntry | None] = {}
     for change in reversed(changes):
         current = edits.get(change.path, entries.get(change.path))
         edits[change.path] = _taken_out(objects, change, current)
     return trees.edited(objects, tree, edits)
 
 
-def _taken_out(objects: str, change: Change, current: Entry | None) -> Entry | None:
+def _taken_out(objects: str, change: Change, current: TreeEntry | None) -> TreeEntry | None:
     """Return the file without this change. Lines that somebody else has changed too go back, so no work is hidden."""
     if current == change.new:
         return change.old
@@ -62,4 +62,4 @@ def _taken_out(objects: str, change: Change, current: Entry | None) -> Entry | N
     if merged.returncode:
         return change.old  # It is no text.
     mode = change.old.mode if current.mode == change.new.mode else current.mode
-    return Entry(mode, trees.store_bytes(objects, merged.stdout))
+    return TreeEntry(mode, trees.store_bytes(objects, merged.stdout))

@@ -15,7 +15,7 @@ from ...model.text import some, well_formed
 from ..apply import edits, transaction
 from ..apply.edits import Content, Edit
 from ..git import blobs, git, object_store, trees
-from ..git.trees import Difference, Entry
+from ..git.trees import Difference, TreeEntry
 from . import turn_records
 from .turn_records import Change, TurnRecord
 
@@ -23,14 +23,16 @@ _COPY_SUFFIX = ".undone"
 _LFS_OBJECT_ID = re.compile(rb"version https://git-lfs\S+\n(?:.*\n)*?oid sha256:([0-9a-f]{64})\n")
 
 
-class Files(NamedTuple):
+class UndoneFiles(NamedTuple):
     """`changed` says what happens to each file. `doubtful` has the files that stay, each with the reason."""
 
     changed: dict[str, str]
     doubtful: dict[str, str]
 
 
-def undo(data: Path, turns: Sequence[TurnRecord], include: Sequence[str], undo_id: str, *, dry_run: bool) -> Files:
+def undo(
+    data: Path, turns: Sequence[TurnRecord], include: Sequence[str], undo_id: str, *, dry_run: bool
+) -> UndoneFiles:
     """Take the agent's changes in these turns out of their checkout: all of them, or none.
 
     A doubtful change goes too if `include` names its file or a folder above it. Whatever this removes or overwrites is
@@ -39,7 +41,7 @@ def undo(data: Path, turns: Sequence[TurnRecord], include: Sequence[str], undo_i
     changes = [change for turn in turns for change in turn.changes if change.owner != "other"]
     if not changes:
         _chosen([], include)
-        return Files({}, {})
+        return UndoneFiles({}, {})
     root = turns[0].root
     objects = turns[0].objects
     with _alone(root, objects, dry_run=dry_run):
@@ -63,7 +65,7 @@ def undo(data: Path, turns: Sequence[TurnRecord], include: Sequence[str], undo_i
         if steps and not dry_run:
             _record_undo(data, TurnRecord(id=undo_id, root=root, objects=objects, head=turns[-1].head), steps)
             _carry_out(data, root, objects, steps)
-    return Files(_in_words(steps), {well_formed(path): doubts[path] for path in staying})
+    return UndoneFiles(_in_words(steps), {well_formed(path): doubts[path] for path in staying})
 
 
 def restore(data: Path, undo_record: TurnRecord, *, dry_run: bool) -> dict[str, str]:
@@ -149,7 +151,7 @@ def _with_lfs_content(root: str, objects: str, changes: list[Change]) -> list[Ch
         if match and change.old:
             name = match[1].decode()
             for content in trees.store_files(objects, str(lfs_folder / name[:2] / name[2:4]), [name]).values():
-                change = replace(change, old=Entry(change.old.mode, content.blob))
+                change = replace(change, old=TreeEntry(change.old.mode, content.blob))
         replaced.append(change)
     return replaced
 

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from ...model.errors import AgentShellError
 from ..git import git, object_store, trees
-from ..git.trees import Entry
+from ..git.trees import TreeEntry
 from ..records import read_record, write_record
 
 # agent     One of the turn's calls made the change.
@@ -26,8 +26,8 @@ class Change(Struct, frozen=True):
     """One file's change between two looks. None stands for no file. `doubt` says why the owner is not known."""
 
     path: str
-    old: Entry | None
-    new: Entry | None
+    old: TreeEntry | None
+    new: TreeEntry | None
     owner: Owner = "agent"
     doubt: str = ""
 

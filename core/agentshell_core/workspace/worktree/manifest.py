@@ -11,11 +11,10 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from ...model.errors import AgentShellError
-from .. import spelling
-from ..git import git, git_paths, object_store, project_identity, trees
-from ..git.trees import Entry
+from ..git import checkouts, git, git_paths, object_store, project_identity, spelling, trees
+from ..git.trees import TreeEntry
 from ..records import DamagedRecord, read_record, write_record
-from . import ignored, present
+from . import ignored
 from .ignored import Kind
 from .own_output import stamp
 from .relocation import Relocation
@@ -135,7 +134,7 @@ def read(worktree: Worktree, *, naming_the_rest: bool = True) -> Reading:
     """Write the worktree's present content into the object store, and return its trees."""
     require_readable(worktree)
     if worktree.state == "unrecorded":
-        return Reading(worktree.base, present.committable_tree(worktree.path, worktree.objects), [])
+        return Reading(worktree.base, checkouts.committable_tree(worktree.path, worktree.objects), [])
     folder = worktree.path
     objects = worktree.objects
     manifest = load(worktree)
@@ -155,7 +154,7 @@ def read(worktree: Worktree, *, naming_the_rest: bool = True) -> Reading:
     base = trees.edited(objects, worktree.base, _revealed(worktree, new_paths))
     if base != worktree.base:
         object_store.copy_in(worktree.root, objects, base)
-    deletions: dict[str, Entry | None] = dict.fromkeys(_deleted(worktree, missing))
+    deletions: dict[str, TreeEntry | None] = dict.fromkeys(_deleted(worktree, missing))
     tree = trees.edited(objects, base, deletions | stored)
     tree = trees.edited(objects, tree, _unchanged_in_lfs(worktree, base, tree))
     return Reading(base, tree, sorted(set(not_held)))
@@ -234,10 +233,10 @@ def _deleted(worktree: Worktree, missing: set[str]) -> set[str]:
     """Return the missing files, except those that a sparse checkout has hidden."""
     if not missing:
         return missing
-    return missing - present.unwatched_paths(worktree.path)
+    return missing - checkouts.unwatched_paths(worktree.path)
 
 
-def _revealed(worktree: Worktree, new_paths: list[str]) -> dict[str, Entry | None]:
+def _revealed(worktree: Worktree, new_paths: list[str]) -> dict[str, TreeEntry | None]:
     """Return the committed version of each new path that a sparse checkout had left out at the start."""
     if not new_paths or not worktree.sparse_tree or not git.resolve(worktree.root, worktree.start):
         return {}
@@ -246,18 +245,18 @@ def _revealed(worktree: Worktree, new_paths: list[str]) -> dict[str, Entry | Non
     return {path: committed[path] for path in new_paths if path in hidden and committed[path].mode != trees.SUBMODULE}
 
 
-def _unchanged_in_lfs(worktree: Worktree, base: str, tree: str) -> dict[str, Entry | None]:
+def _unchanged_in_lfs(worktree: Worktree, base: str, tree: str) -> dict[str, TreeEntry | None]:
     """Return the pointers of LFS files that were touched, but still have the content that they name."""
     differences = trees.differences(worktree.objects, base, tree)
     pairs = {path: (old, new) for path, (old, new) in differences.items() if old and new}
     if not pairs:
         return {}
     filters = git.fields(worktree.path, "check-attr", "-z", "--stdin", "filter", stdin=git.nul_separated(pairs))
-    unchanged: dict[str, Entry | None] = {}
+    unchanged: dict[str, TreeEntry | None] = {}
     for path, value in zip(filters[::3], filters[2::3], strict=True):
         old, new = pairs[path]
-        if value == "lfs" and present.is_lfs_pointer_to(*trees.read_blobs(worktree.objects, [old.blob, new.blob])):
-            unchanged[path] = Entry(new.mode, old.blob)
+        if value == "lfs" and checkouts.is_lfs_pointer_to(*trees.read_blobs(worktree.objects, [old.blob, new.blob])):
+            unchanged[path] = TreeEntry(new.mode, old.blob)
     return unchanged
 
 

@@ -11,19 +11,19 @@ from ...model.completed import Completed
 from ...model.config import Config
 from ...model.errors import AgentShellError
 from ...system.threads import even_if_cancelled, in_thread
-from ..git import object_store, project_identity, trees
-from . import manifest, own_output, present, staging_guard, supplies, worktrees
+from ..git import checkouts, object_store, project_identity, trees
+from . import manifest, own_output, provisioning, staging_guard, worktrees
 from .ignored import Kind, list_ignored
 from .snapshots import Snapshot
 from .start import Start, start_from_tree
-from .worktrees import State, Worktree, delete_folder
+from .worktrees import Worktree, WorktreeState, delete_folder
 
 # Entering this gives the executor for the set-up command, which may be a sandbox that lasts until the exit.
 SetUpExecutor = contextlib.AbstractAsyncContextManager[Executor]
 
 
 def create(
-    data: Path, name: str, start: Start, cwd: str, config: Config, check: str | None, state: State = "preparing"
+    data: Path, name: str, start: Start, cwd: str, config: Config, check: str | None, state: WorktreeState = "preparing"
 ) -> tuple[Worktree, list[str]]:
     """Make a worktree with the files that an agent needs at once, and return it with notes for the user.
 
@@ -46,13 +46,13 @@ def create(
 def supply(worktree: Worktree, start: Start, config: Config, check: str | None) -> list[str]:
     """Give a fresh checkout its settings and listed files, plan its dependencies, and record its manifest."""
     worktree.check = check
-    notes = supplies.include_files(worktree, start, config.worktree.copy, Roster(config).project_files())
-    supplies.plan_dependencies(worktree, start, check)
+    notes = provisioning.include_files(worktree, start, config.worktree.copy, Roster(config).project_files())
+    provisioning.plan_dependencies(worktree, start, check)
     manifest.record(worktree, worktree.included)
     if worktree.state != "temporary":
         dependencies = [path for path in worktree.relative_dependencies() if not path.startswith("../")]
         staging_guard.add(worktree.own_folder, worktree.root, [*start.untracked, *worktree.included, *dependencies])
-        unwatched = present.unwatched_paths(worktree.root)
+        unwatched = checkouts.unwatched_paths(worktree.root)
         staging_guard.hide_tracked(worktree.path, [*start.untracked, *worktree.included, *unwatched])
     return notes
 
@@ -70,7 +70,7 @@ def create_for_check(
     copy, _ = create(data, name, start, root, config, command, "temporary")
     if dependencies_from:
         with contextlib.suppress(AgentShellError):  # Without that worktree, the user's dependencies have to do.
-            supplies.use_dependencies_of(copy, worktrees.load(dependencies_from))
+            provisioning.use_dependencies_of(copy, worktrees.load(dependencies_from))
     return copy
 
 
@@ -105,7 +105,7 @@ def _add_to_base(worktree: Worktree) -> None:
     manifest.record(worktree, [*worktree.included, *made], dependencies)
     if worktree.state != "temporary":
         staging_guard.add(worktree.own_folder, worktree.root, kinds)
-    supplies.mark_supplied(worktree)
+    provisioning.mark_supplied(worktree)
 
 
 async def set_up_again(executor: SetUpExecutor, worktree: Worktree, config: Config) -> None:
@@ -151,6 +151,6 @@ def _put_work_back(worktree: Worktree, tree: str) -> None:
     worktrees.lay_out(worktree, manifest.read(worktree, naming_the_rest=False).tree, tree)
     own_files = own_output.files_in(_aside(worktree))
     manifest.extend(worktree, given=set(_own_output(worktree, tree).files).difference(own_files))
-    supplies.mark_supplied(worktree)
+    provisioning.mark_supplied(worktree)
     own_output.carry(_aside(worktree), worktree.path, own_files)
     delete_folder(_aside(worktree))

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from ...model import caller
 from ...model.errors import AgentShellError, UsageError
 from .. import upgrading
-from ..apply.origins import Origin
 from ..git import git, object_store, project_identity, trees
 from ..records import read_record, write_record
 from . import manifest, worktrees
+from .origins import Origin
 from .relocation import Relocation
 from .worktrees import Worktree
 

@@ -10,8 +10,8 @@ from ...model import caller
 from ...model.errors import UsageError
 from ...model.text import some
 from ..apply import transaction
-from ..git import git, object_store, trees
-from . import present, secret_files, submodules
+from ..git import checkouts, git, object_store, trees
+from . import secret_files, submodules
 from .ignored import Kind, list_ignored
 
 
@@ -48,8 +48,8 @@ def read_start(data: Path, cwd: str, base: str | None = None) -> Start:
             notes.append(f"Worktrees lack nested repositories that are not submodules: {some(nested)}.")
         left_out = {*nested, *secrets}
         outside_submodules = [path for path in left_out if not trees.is_under(path, modules)]
-        committable = present.committable_tree(root, objects, left_out=outside_submodules)
-        edits = present.corrections(objects, root, committable, head)
+        committable = checkouts.committable_tree(root, objects, left_out=outside_submodules)
+        edits = checkouts.corrections(objects, root, committable, head)
         edits |= submodules.present_files(root, objects, modules, left_out)
         tree = trees.edited(objects, committable, edits)
         brought = tuple(path for path in untracked if path not in left_out)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from ..git import git, trees
-from ..git.trees import Entry
+from ..git.trees import TreeEntry
 
 
 def checked_out(root: str) -> list[str]:
@@ -21,7 +21,9 @@ def checked_out(root: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def present_files(root: str, objects: str, submodules: list[str], left_out: Collection[str] = ()) -> dict[str, Entry]:
+def present_files(
+    root: str, objects: str, submodules: list[str], left_out: Collection[str] = ()
+) -> dict[str, TreeEntry]:
     """Write the submodules' files, uncommitted changes included, into the store at `objects`."""
     listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
     paths = {f"{each}/{name}" for each in submodules for name in git.fields(os.path.join(root, each), *listing)}

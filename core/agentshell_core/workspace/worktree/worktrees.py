@@ -15,10 +15,10 @@ from msgspec import Struct
 from ...model import caller
 from ...model.errors import AgentShellError, UsageError
 from .. import upgrading
-from ..git import git, git_paths, object_store, project_identity, trees
-from ..git.trees import Entry
+from ..git import checkouts, git, git_paths, object_store, project_identity, trees
+from ..git.trees import TreeEntry
 from ..records import read_record, write_record
-from . import commands, present, staging_guard, submodules
+from . import commands, staging_guard, submodules
 from .relocation import Relocation
 from .start import Start, spellings_of
 
@@ -28,7 +28,7 @@ USED_MARK = ".used"  # Its time says when the worktree was last opened.
 FINISHED_MARK = ".finished"  # The winner of its task was applied, and it has not been opened since.
 
 # `temporary` is for a check. `unrecorded` was made by the first release, which kept no manifest of its files.
-State = Literal["preparing", "ready", "put away", "temporary", "unrecorded"]
+WorktreeState = Literal["preparing", "ready", "put away", "temporary", "unrecorded"]
 
 
 class PutAway(Struct, kw_only=True):
@@ -54,7 +54,7 @@ class Worktree(Struct, kw_only=True):
     sparse_tree: str | None = None  # What git checked out of that commit, if that was not all of it.
     base: str  # The tree from which changes are measured: the start, byte for byte, and what set-up has added.
     before_setup: str | None = None
-    state: State = "unrecorded"
+    state: WorktreeState = "unrecorded"
     put_away: PutAway | None = None
     submodules: list[str] = []
     moves: dict[str, str] = {}  # Each of the user's folders, with its counterpart here.
@@ -204,8 +204,8 @@ def write_start(worktree: Worktree, start: Start) -> tuple[str, str | None]:
     """
     objects = worktree.objects
     with object_store.writing(objects):
-        committed = present.tree_of_commit(worktree.root, objects, start.commit)
-        corrections = present.corrections(objects, worktree.path, committed)
+        committed = checkouts.tree_of_commit(worktree.root, objects, start.commit)
+        corrections = checkouts.corrections(objects, worktree.path, committed)
         checked_out = trees.edited(objects, committed, corrections)
         wanted = start.tree
         if wanted is None:
@@ -255,7 +255,7 @@ def lay_out(worktree: Worktree, old: str, new: str) -> list[str]:
     return list(arriving)
 
 
-def _write(worktree: Worktree, path: str, entry: Entry, content: bytes, earlier_time: float) -> None:
+def _write(worktree: Worktree, path: str, entry: TreeEntry, content: bytes, earlier_time: float) -> None:
     trees.make_room(worktree.path, path)
     full = Path(worktree.path, path)
     if entry.mode == trees.LINK:

@@ -7,7 +7,7 @@ import os
 import unicodedata
 from collections.abc import Collection
 
-from .git import trees
+from . import trees
 
 
 def ignores_case(checkout: str) -> bool:

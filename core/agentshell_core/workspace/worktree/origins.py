@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from ..git.trees import Entry
+from ..git.trees import TreeEntry
 
 
 class Origin(Struct, frozen=True):
@@ -11,4 +11,4 @@ class Origin(Struct, frozen=True):
     candidate: str  # The id of its worktree.
     path: str
     is_whole: bool = True  # It stands for all that the candidate did to the file, and not for some hunks.
-    own_version: Entry | None = None  # The file with this share alone, if it holds those of others too.
+    own_version: TreeEntry | None = None  # The file with this share alone, if it holds those of others too.

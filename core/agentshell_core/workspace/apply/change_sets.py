@@ -5,11 +5,11 @@ from msgspec import Struct
 from ..git import trees
 from ..git.trees import Difference
 from ..worktree import snapshots
+from ..worktree.origins import Origin
 from ..worktree.snapshots import Snapshot
-from .origins import Origin
 
 
-class Work(Struct, kw_only=True):
+class ChangeSet(Struct, kw_only=True):
     id: str  # The id of its snapshot.
     tree: str  # The snapshot's tree. For work from another machine it is only a name.
     root: str  # The checkout that it goes into.
@@ -26,7 +26,7 @@ class Work(Struct, kw_only=True):
         return self.id.partition("-")[0]
 
 
-def of_snapshot(snapshot: Snapshot) -> Work:
+def of_snapshot(snapshot: Snapshot) -> ChangeSet:
     snapshots.require_objects(snapshot)
     changes = trees.differences(snapshot.objects, snapshot.base, snapshot.tree)
     by_setup = trees.differences(snapshot.objects, snapshot.before_setup, snapshot.base)
@@ -34,7 +34,7 @@ def of_snapshot(snapshot: Snapshot) -> Work:
     if snapshot.taken_from and not origins:
         # An earlier release made this selection, and noted only the folder that each file came from.
         origins = [Origin(snapshot.id, path) for path in changes]
-    return Work(
+    return ChangeSet(
         id=snapshot.id,
         tree=snapshot.tree,
         root=snapshot.root,

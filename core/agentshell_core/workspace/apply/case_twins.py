@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection
 
-from .git import trees
+from ..git import trees
 
 
 def folded(path: str) -> str:

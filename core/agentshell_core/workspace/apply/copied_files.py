@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...model.errors import AgentShellError
-from ..git import blobs, trees
+from ..git import blobs, checkouts, trees
 from ..git.trees import Difference
-from ..worktree import present, worktrees
+from ..worktree import worktrees
 from ..worktree.snapshots import Snapshot
 from . import edits
-from .work import Work
+from .change_sets import ChangeSet
 
 _SHARE_OF_A_COPY = 0.8  # So much of a file's lines in another file makes that a copy.
 _SHORTEST_TELLING_LINE = 8
@@ -33,13 +33,13 @@ class _File(NamedTuple):
     old_lines: set[int]
 
 
-def files(snapshot: Snapshot, work: Work, commit: str | None) -> dict[str, str]:
+def files(snapshot: Snapshot, work: ChangeSet, commit: str | None) -> dict[str, str]:
     """Return each changed path that holds a copy of a file which `commit` lacks, with the path of that file."""
     objects = snapshot.objects
     changes = dict(work.changes)
     for path in work.made_by_setup:  # Such a file is committed whole, so all of its lines count.
         changes[path] = Difference(None, changes[path].new)
-    committed_tree = present.tree_of_commit(snapshot.root, objects, commit)
+    committed_tree = checkouts.tree_of_commit(snapshot.root, objects, commit)
     uncommitted = trees.differences(objects, committed_tree, snapshot.before_setup)
     # A file that is committed can be renamed, since the user's edits are then taken out of it.
     for old in edits.renames(objects, changes):

@@ -12,10 +12,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ...model.errors import UsageError
-from .. import spelling
-from ..git import git, object_store, trees
-from ..git.changes import FIND_RENAMES
-from ..git.trees import Entry
+from . import git, object_store, spelling, trees
+from .changes import FIND_RENAMES
+from .trees import TreeEntry
 
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\n(?:.*\n)*?oid sha256:([0-9a-f]{64})\n")
 _LINE_ENDING_ATTRIBUTES = ("text", "eol", "crlf")
@@ -53,7 +52,7 @@ def unwatched_paths(root: str) -> set[str]:
     return {line[2:] for line in git.fields(root, "ls-files", "-v", "-z") if line[0] == "S" or line[0].islower()}
 
 
-def corrections(objects: str, folder: str, tree: str, commit: str | None = None) -> dict[str, Entry | None]:
+def corrections(objects: str, folder: str, tree: str, commit: str | None = None) -> dict[str, TreeEntry | None]:
     """Return the edits that turn a tree which git made from, or checked out into, `folder` into what is on disk there.
 
     Files of Git LFS stay pointers, since they are large and a pointer names its content exactly. Those that differ
@@ -86,7 +85,7 @@ def corrections(objects: str, folder: str, tree: str, commit: str | None = None)
     return edits | dict.fromkeys(listed.keys() - set(files))
 
 
-def _of_another_size(objects: str, folder: str, files: dict[str, Entry]) -> set[str]:
+def _of_another_size(objects: str, folder: str, files: dict[str, TreeEntry]) -> set[str]:
     """Converting line endings changes a file's size, so the others need not be read."""
     if not files:
         return set()
