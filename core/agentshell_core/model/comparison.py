@@ -48,7 +48,8 @@ class Candidate(Struct):
     patch: str = ""
     tree: str | None = None
     base: str | None = None
-    task: str = ""  # A digest of its first prompt. Only candidates with the same task compete.
+    # A digest of its first prompt. Only candidates with the same one compete.
+    prompt_digest: str = msgspec.field(default="", name="task")
     number: int = 1  # What its check is told, for ports and the like. The base is 0.
     not_held: list[str] = []
     never_loaded: list[str] = []
@@ -184,7 +185,7 @@ class Comparison(Struct, kw_only=True):
         name_of = self.names(names)
         candidates = [each for each in self._in_pane_order() if not each.is_selection]
         unchecked = [name_of[each.result.id] for each in candidates if each.check and each.check.pending]
-        if len({each.task for each in candidates}) > 1:
+        if len({each.prompt_digest for each in candidates}) > 1:
             return no_winner("these agents were given different tasks.")
         if self.check is None and not any(each.check for each in candidates):
             return no_winner("there is no check, so nothing has tested the work.")
@@ -236,7 +237,7 @@ class Comparison(Struct, kw_only=True):
         """Return the candidates of each task, most promising first. The task with the most comes first."""
         by_task: dict[str, list[Candidate]] = {}
         for candidate in self._in_pane_order():
-            by_task.setdefault(candidate.task, []).append(candidate)
+            by_task.setdefault(candidate.prompt_digest, []).append(candidate)
         winner = self.decision().winner
         groups = [_most_promising_first(group, winner) for group in by_task.values()]
         return sorted(groups, key=lambda group: -len(group))
@@ -265,7 +266,7 @@ class Comparison(Struct, kw_only=True):
             said.append("The check passed before any change, so a pass proves little.")
         if self.flaky:
             said.append(f"Flaky, and left out: {some(self.flaky)}.")
-        if len({each.task for each in self.candidates.values()}) > 1:
+        if len({each.prompt_digest for each in self.candidates.values()}) > 1:
             said.append("These agents were given different tasks. Only those with the same first prompt are ranked.")
         return said
 

@@ -150,9 +150,9 @@ def delete_comparison(store: Store, comparison_id: str) -> None:
 
 def _picks_key(comparison: Comparison, session: str) -> str:
     """Return the key under which a pick is stored. Each task of a comparison has a pick of its own."""
-    task = comparison.candidates[session].task
+    task = comparison.candidates[session].prompt_digest
     first = min(comparison.candidates.values(), key=lambda candidate: candidate.number)
-    if task == first.task:
+    if task == first.prompt_digest:
         return comparison.id
     return f"{comparison.id}/{task}"
 

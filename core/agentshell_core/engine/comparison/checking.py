@@ -1,4 +1,4 @@
-"""Running a comparison's check: on the base, on each candidate, and on the candidates against each other."""
+"""This module runs a comparison's check: on the base, on each candidate, and on the candidates against each other."""
 
 import contextlib
 import os
@@ -23,9 +23,10 @@ from ..services import Services
 
 
 class ComparisonChecker:
-    """Fills in a comparison's verdicts, and calls `on_change` when its progress has changed. Call `close` at the end.
+    """This fills in a comparison's verdicts, and calls `on_change` when the progress of its check has changed.
 
-    It keeps the worktree in which the base was built, so that later turns are checked as quickly as the first.
+    Call `close` at the end. Until then it keeps the worktree in which the base was built, so that later turns are
+    checked as quickly as the first.
     """
 
     def __init__(self, services: Services, comparison: Comparison, on_change: Callable[[], None]) -> None:
@@ -34,7 +35,7 @@ class ComparisonChecker:
         self._on_change = on_change
         self._runner: CheckRunner | None = None
         self._retired: list[CheckRunner] = []  # Those of earlier checks, which may still have a run under way.
-        self._users = 0
+        self._users = 0  # How many blocks are using a runner.
         self._became_idle = Wakeup()
         self._weighing = anyio.Lock()
         self._confirmed: Confirmed = set()
@@ -56,11 +57,13 @@ class ComparisonChecker:
             await self._close_retired()
 
     async def _close_retired(self) -> None:
+        """Remove the worktrees of the runners of earlier checks."""
         while self._retired:
             await self._retired.pop().close()
 
     @contextlib.asynccontextmanager
     async def _using_runner(self, command: str, cwd: str, snapshot: Snapshot) -> AsyncIterator[CheckRunner]:
+        """Give the runner of the present check, which is made on first use and stays open within the block."""
         if self._runner is None:
             services = self._services
             settings = CheckSettings(
@@ -88,6 +91,7 @@ class ComparisonChecker:
 
     @contextlib.contextmanager
     def _claim(self, worktree_id: str) -> Iterator[None]:
+        """Keep `clean` away from one of the check's own worktrees within the block."""
         lock = self._services.store.lock(worktree_id)
         try:
             lock.acquire()
@@ -103,8 +107,9 @@ class ComparisonChecker:
         change = self._changes.get(candidate.result.id)
         if change is None or (change.base, change.tree) != (snapshot.base, snapshot.tree):
             folder = os.path.relpath(candidate.result.workspace.cwd, snapshot.path)
-            command = self._comparison.check
-            scripts = scripts_of(command, folder) if command else set()
+            scripts: set[str] = set()
+            if self._comparison.check:
+                scripts = scripts_of(self._comparison.check, folder)
             change = await in_thread(sort_change, snapshot.objects, snapshot.base, snapshot.tree, scripts)
             self._changes[candidate.result.id] = change
         return change
@@ -112,14 +117,16 @@ class ComparisonChecker:
     async def check_base(self, snapshot: Snapshot, cwd: str) -> None:
         """Run the check on the base of a worktree in which an agent works at `cwd`."""
         command = self._comparison.check
-        if command:
-            async with self._using_runner(command, cwd, snapshot) as runner:
-                run = await runner.run_base(snapshot)
-                if runner is self._runner:
-                    self._comparison.base_check = check_of_base(run)
+        if not command:
+            return
+        async with self._using_runner(command, cwd, snapshot) as runner:
+            run = await runner.run_base(snapshot)
+            is_still_the_check = runner is self._runner
+            if is_still_the_check:
+                self._comparison.base_check = check_of_base(run)
 
     async def checked(self, candidate: Candidate, snapshot: Snapshot) -> Candidate:
-        """Return the candidate with the verdict of the comparison's check, also if the user sets another meanwhile."""
+        """Return the candidate with the check's verdict. If the user sets another check meanwhile, run that too."""
         comparison = self._comparison
         while comparison.check:
             command = comparison.check
@@ -136,8 +143,9 @@ class ComparisonChecker:
 
     def _give_own_tests_another_chance(self, check: Check) -> None:
         """Stop leaving out the flaky tests that a candidate wrote, since its new work may have steadied them."""
-        written = check.standing.written if check.standing else []
-        self._comparison.flaky = [name for name in self._comparison.flaky if name not in written]
+        if check.standing:
+            written = check.standing.written
+            self._comparison.flaky = [name for name in self._comparison.flaky if name not in written]
 
     async def weigh(self, snapshot_of: Callable[[Candidate], Snapshot]) -> None:
         """Set the checked candidates against each other, if one was checked since that was last done."""
@@ -146,48 +154,67 @@ class ComparisonChecker:
             if not comparison.needs_weighing:
                 return
             command = comparison.check
-            before = {key: each for key, each in comparison.candidates.items() if _takes_part(each)}
-            snapshots = await in_thread(_snapshots_of, before, snapshot_of)
+            weighed = _candidates_to_weigh(comparison)
+            snapshots = await in_thread(_snapshots_of, weighed, snapshot_of)
             if command and snapshots:
-                first = next(iter(snapshots))
-                async with self._using_runner(command, before[first].result.workspace.cwd, snapshots[first]) as runner:
-                    await self._weigh(runner, before, snapshots)
+                first_id = next(iter(snapshots))
+                cwd = weighed[first_id].result.workspace.cwd
+                async with self._using_runner(command, cwd, snapshots[first_id]) as runner:
+                    await self._weigh_groups(runner, weighed, snapshots)
                     await runner.remove_own_worktrees()
-            # One that was checked meanwhile has not been weighed.
-            now = {key: each for key, each in comparison.candidates.items() if _takes_part(each)}
-            comparison.needs_weighing = any(each is not before.get(key) for key, each in now.items())
 
-    async def _weigh(self, runner: CheckRunner, before: dict[str, Candidate], snapshots: dict[str, Snapshot]) -> None:
-        """Weigh the candidates, and put each that has not changed meanwhile into the comparison and into `before`."""
+            # A candidate that was checked meanwhile is a new object, and has not been weighed.
+            present = _candidates_to_weigh(comparison)
+            comparison.needs_weighing = any(each is not weighed.get(key) for key, each in present.items())
+
+    async def _weigh_groups(
+        self, runner: CheckRunner, weighed: dict[str, Candidate], snapshots: dict[str, Snapshot]
+    ) -> None:
+        """Weigh each group of rivals. A candidate that has not changed meanwhile is updated, also in `weighed`."""
         comparison = self._comparison
-        entries_by_task: dict[str, list[Entry]] = {}
-        for key, snapshot in snapshots.items():
-            candidate = before[key]
-            assert candidate.check is not None
-            change = await self.read_change(candidate, snapshot)
-            code = Code(snapshot, change, key, candidate.number)
-            entry = Entry(key, code, change, candidate.check, await runner.run_base(snapshot))
-            entries_by_task.setdefault(candidate.task, []).append(entry)
-
-        for entries in entries_by_task.values():
+        for entries in await self._entries_by_prompt(runner, weighed, snapshots):
             sees = comparison.sight == "sees"
             flaky, finding = await weighing.weigh(runner, entries, comparison.flaky, self._confirmed, sees=sees)
-            if runner is not self._runner:
+            is_still_the_check = runner is self._runner
+            if not is_still_the_check:
                 return
             comparison.flaky = flaky
             if finding.sight != "unknown":
                 comparison.sight = finding.sight
+
             for entry in entries:
-                if comparison.candidates.get(entry.id) is before[entry.id]:
-                    weighed = replace(before[entry.id], check=entry.check)
-                    if finding.candidate == entry.id:
-                        weighed = replace(weighed, never_loaded=finding.never_loaded)
-                    comparison.candidates[entry.id] = before[entry.id] = weighed
+                if comparison.candidates.get(entry.id) is not weighed[entry.id]:
+                    continue
+                candidate = replace(weighed[entry.id], check=entry.check)
+                if finding.candidate == entry.id:
+                    candidate = replace(candidate, never_loaded=finding.never_loaded)
+                comparison.candidates[entry.id] = candidate
+                weighed[entry.id] = candidate
+
+    async def _entries_by_prompt(
+        self, runner: CheckRunner, candidates: dict[str, Candidate], snapshots: dict[str, Snapshot]
+    ) -> list[list[Entry]]:
+        """Return what weighing needs of each candidate, in one group for each first prompt."""
+        groups: dict[str, list[Entry]] = {}
+        for candidate_id, snapshot in snapshots.items():
+            candidate = candidates[candidate_id]
+            assert candidate.check is not None
+            change = await self.read_change(candidate, snapshot)
+            code = Code(snapshot, change, candidate_id, candidate.number)
+            base_run = await runner.run_base(snapshot)
+            entry = Entry(candidate_id, code, change, candidate.check, base_run)
+            groups.setdefault(candidate.prompt_digest, []).append(entry)
+        return list(groups.values())
 
 
-def _takes_part(candidate: Candidate) -> bool:
-    has_verdict = candidate.check is not None and candidate.check.passed is not None
-    return has_verdict and candidate.result.status == "succeeded" and not candidate.is_selection
+def _candidates_to_weigh(comparison: Comparison) -> dict[str, Candidate]:
+    """Return the agents' candidates that ran to their end and have a verdict, by id."""
+    found = {}
+    for candidate_id, candidate in comparison.candidates.items():
+        has_verdict = candidate.check is not None and candidate.check.passed is not None
+        if has_verdict and candidate.result.status == "succeeded" and not candidate.is_selection:
+            found[candidate_id] = candidate
+    return found
 
 
 def _snapshots_of(

@@ -56,7 +56,7 @@ class ComparisonRunner:
         self._reading, self._saving = anyio.Lock(), anyio.Lock()
         self._checker = ComparisonChecker(services, comparison, lambda: on_change(self))
         self._turns_before: dict[str, int] = {}
-        self._tasks = {session: each.task for session, each in comparison.candidates.items()}
+        self._tasks = {session: each.prompt_digest for session, each in comparison.candidates.items()}
 
     async def close(self) -> None:
         """Remove the worktrees in which its check has run, once the runs under way have ended."""
@@ -175,7 +175,7 @@ class ComparisonRunner:
         results = transcript.results[self._turns_before.get(session.id, 0) :] or transcript.results
         candidate = Candidate(
             replace(summed(results, transcript.response()), final_text=transcript.final_text()),
-            task=self._tasks.get(session.id, ""),
+            prompt_digest=self._tasks.get(session.id, ""),
             number=session.record.position + 1,
             rounds=sum(each.duration is not None for each in results) or 1,
         )
@@ -244,7 +244,7 @@ class ComparisonRunner:
             workspace=Workspace(os.path.normpath(os.path.join(selection.path, folder)), selection.path),
         )
         number = max(each.number for each in self.comparison.candidates.values()) + 1
-        candidate = Candidate(result, task=first.task, number=number, sources=list(sources))
+        candidate = Candidate(result, prompt_digest=first.prompt_digest, number=number, sources=list(sources))
         await self._assess(candidate, self.comparison.check, cwd, with_later_edits=False)
         return result.id
 
