@@ -25,6 +25,7 @@ from .actions.catalog import ACTION_GROUPS
 from .actions.flows import resuming, submitting
 from .base_app import BaseApp
 from .following import UpdateFollower
+from .image_marks import as_typed
 from .open_tasks import OpenTasks
 from .screens.base import Page
 from .screens.main.screen import MainScreen
@@ -190,7 +191,8 @@ class AgentShellApp(BaseApp):
         drafts_by_folder: dict[str, list[str]] = {}
         for bench in dict.fromkeys([self.bench, *self.tasks.benches]):
             if not bench.client.link.route.outlives_us:
-                bench.take_back([prompt for session in bench.sessions for prompt in session.state.queue])
+                for session in bench.sessions:
+                    bench.take_back([as_typed(prompt) for prompt in session.state.queue])
             drafts = drafts_by_folder.setdefault(bench.cwd, [])
             if bench.draft and bench.draft not in drafts:
                 drafts.append(bench.draft)

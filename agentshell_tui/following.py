@@ -17,6 +17,7 @@ from agentshell_core.model.updates import (
 
 from .actions.flows import sending
 from .base_app import BaseApp
+from .image_marks import as_typed
 from .screens.main.screen import MainScreen
 from .task_news import TaskNews
 from .workbench import Workbench
@@ -72,14 +73,14 @@ class UpdateFollower:
         bench = ui.tasks.bench_with(client, idle.session)
         if bench is None:
             return
+        unsent = [as_typed(message) for message in idle.unsent]
         if bench is not ui.bench:
-            unsent = list(idle.unsent)
             if idle.lost_prompt:
-                unsent.insert(0, idle.lost_prompt)
+                unsent.insert(0, as_typed(idle.lost_prompt))
             ui.take_back(bench, unsent)
             bench.has_unseen_end = True
             return
-        ui.take_back(bench, idle.unsent)
+        ui.take_back(bench, unsent)
         session = bench.session(idle.session)
         if idle.lost_prompt and session:
             ui.attempt(sending.offer_transcript(self._main, session, idle.lost_prompt))

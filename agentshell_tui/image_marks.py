@@ -1,9 +1,11 @@
-"""Images in the prompt. Each stands there as `[image: PATH]`, so that drafts and history keep it like any text."""
+"""An image stands in the prompt as `[image: PATH]`, so that drafts and history keep it like any text."""
 
 import os
 import re
 import shlex
 from urllib.parse import unquote
+
+from agentshell_core.model.message import Message, QueuedPrompt
 
 _MARK = re.compile(r"\[image: (/[^\n]+?)\](?=\s|$|[.,;:!?)])")
 _EXTENSIONS = (".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -19,6 +21,19 @@ def split_images(text: str) -> tuple[str, list[str]]:
     paths = list(dict.fromkeys(_MARK.findall(text)))
     shortened = _MARK.sub(lambda mark: image_mark(os.path.basename(mark[1])), text)
     return shortened, paths
+
+
+def as_typed(message: Message | QueuedPrompt) -> str:
+    """Return what the user would type to send this message again. This is the reverse of `split_images`."""
+    text = message.text
+    for path in message.image_paths:
+        short_mark = image_mark(os.path.basename(path))
+        if short_mark not in text:  # The image was given on the command line, or by a program.
+            text = f"{text} {short_mark}"
+        text = text.replace(short_mark, image_mark(path), 1)
+    for path in message.image_paths:  # The text may mention an image more than once.
+        text = text.replace(image_mark(os.path.basename(path)), image_mark(path))
+    return text
 
 
 def pasted_images(pasted: str, cwd: str) -> list[str]:

@@ -12,6 +12,7 @@ from agentshell_core.model.message import AgentCommand
 from agentshell_core.model.views import SessionView
 
 from . import completion
+from .image_marks import as_typed
 from .workbench import Workbench
 
 
@@ -35,9 +36,10 @@ class TaskSources:
         """Take the last queued prompt back from the targeted panes, if there is one."""
         bench = self._current()
         try:
-            return await bench.client.call(Withdraw([session.id for session in bench.targets]))
+            message = await bench.client.call(Withdraw([session.id for session in bench.targets]))
         except AgentShellError:
             return None
+        return as_typed(message) if message else None
 
     async def project_paths(self) -> list[str]:
         """Return the folders and files that `@` can complete to."""

@@ -24,6 +24,7 @@ from agentshell_core.model.text import one_line
 from agentshell_core.model.views import SessionView, TaskView
 
 from .diff_reading import DiffReading
+from .drafts import with_prompts_in_front
 from .startup import Startup
 
 
@@ -96,10 +97,7 @@ class Workbench:
 
     def take_back(self, prompts: list[str]) -> None:
         """Put unsent prompts in front of the draft, unless it holds them already."""
-        parts = [prompt for prompt in prompts if prompt not in self.draft]
-        if self.draft:
-            parts.append(self.draft)
-        self.draft = "\n\n".join(parts)
+        self.draft = with_prompts_in_front(self.draft, prompts)
 
     # The task.
 

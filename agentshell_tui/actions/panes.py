@@ -16,7 +16,7 @@ from agentshell_core.model.views import SessionView
 
 from .. import terminal
 from ..action_types import Action, ActionGroup
-from ..image_marks import image_mark, pasted_images
+from ..image_marks import as_typed, image_mark, pasted_images
 from ..screens.base import Page
 from ..screens.dialogs import ChoiceDialog, ask
 from ..screens.main.screen import MainScreen
@@ -101,7 +101,7 @@ def stop(screen: MainScreen) -> None:
 
 async def _stop_targets(screen: MainScreen) -> None:
     unsent = await screen.call(Stop([session.id for session in screen.bench.targets]))
-    screen.prompt.take_back(unsent)
+    screen.prompt.take_back([as_typed(message) for message in unsent])
 
 
 def go_to_request(screen: MainScreen) -> None:

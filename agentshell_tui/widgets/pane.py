@@ -51,13 +51,14 @@ class Pane(Vertical):
         self.view = TranscriptView(session.transcript)
         self.request = RequestBar(session, self.view.show_request)
         self._header = Label(classes="header")
+        self._steers = Label(classes="queue")
         self._queue = Label(classes="queue")
         self._todos = Label(classes="queue")
         self._frame: object = None
         self.is_ready = asyncio.Event()  # Its parts are mounted, and can take the focus.
 
     def compose(self) -> ComposeResult:
-        yield from (self._header, self.view, self._todos, self.request, self._queue)
+        yield from (self._header, self.view, self._todos, self.request, self._steers, self._queue)
 
     def on_mount(self) -> None:
         self.is_ready.set()
@@ -72,6 +73,9 @@ class Pane(Vertical):
         """Bring every part up to date with the session."""
         self._show_frame(number, current)
         self.view.empty = self._welcome()
+        steers = self._pending_steers()
+        self._steers.display = bool(steers)
+        self._steers.show(steers)
         footer = self._footer()
         self._queue.display = bool(footer)
         self._queue.show(footer)
@@ -99,20 +103,29 @@ class Pane(Vertical):
         self.border_title = styled(self, title)
         self.border_subtitle = styled(self, place)
 
+    def _pending_steers(self) -> list[Span]:
+        """Say which steers the agent has not taken yet."""
+        steers = [prompt for prompt in self.session.state.queue if prompt.is_steer]
+        if not steers:
+            return []
+        label = "not taken yet"
+        if len(steers) > 1:
+            label = f"{len(steers)} not taken yet"
+        return [(f"↳ {label}: ", "warning"), (one_line(steers[-1].text), "")]
+
     def _footer(self) -> list[Span]:
         """Say what waits, or what the user can do next."""
         state = self.session.state
         transcript = self.session.transcript
         key = app_of(self).keymap.label
-        if state.steering:
-            return [("↳ not taken yet: ", "warning"), (one_line(state.steering[-1]), "")]
-        if state.queue:
+        queued = [prompt for prompt in state.queue if not prompt.is_steer]
+        if queued:
             if state.phase == "waiting":
                 return []
             count = "queued"
-            if len(state.queue) > 1:
-                count = f"{len(state.queue)} queued"
-            return [(f"⧗ {count} ({key('prompt.earlier')} edits): ", "warning"), (one_line(state.queue[-1]), "")]
+            if len(queued) > 1:
+                count = f"{len(queued)} queued"
+            return [(f"⧗ {count} ({key('prompt.earlier')} edits): ", "warning"), (one_line(queued[-1].text), "")]
         if state.since_last_turn:
             return [("Since its turn: ", "warning"), (state.since_last_turn, "")]
         if self.session.is_busy or not transcript.results:

@@ -13,6 +13,7 @@ from agentshell_core.model.text import inert, one_line, plural
 
 from .. import completion
 from ..base_app import app_of, bind_actions
+from ..drafts import with_prompts_in_front
 from ..image_marks import image_mark, pasted_images
 from ..render.rows import Span
 from .label import Label
@@ -128,9 +129,9 @@ class Prompt(TextBox):
 
     def take_back(self, prompts: list[str]) -> None:
         """Put prompts back before what is typed, except those that are there already."""
-        new = [prompt for prompt in prompts if prompt not in self.value]
-        if new:
-            self.value = "\n\n".join(filter(None, [*new, self.value]))
+        draft = with_prompts_in_front(self.value, prompts)
+        if draft != self.value:
+            self.value = draft
 
     def action_send(self) -> None:
         """Complete the word if a choice is on offer, break the line after a backslash, or else send."""

@@ -82,7 +82,7 @@ async def test_a_steer_at_the_turns_end_arrives_exactly_once(lab, agent):
 async def test_a_stop_takes_an_untaken_steer_back(lab, agent):
     async with AgentShell(agent).session(".") as session:
         async for event in session.stream("[[slow]]"):
-            if isinstance(event, Text) and not session.view.state.steering and "walrus" not in lab.heard():
+            if isinstance(event, Text) and not session.view.state.queue and "walrus" not in lab.heard():
                 await session.steer("walrus")
                 await session.interrupt()
         heard = "walrus" in lab.heard()

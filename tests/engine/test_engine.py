@@ -29,6 +29,7 @@ from agentshell_core.model.commands.live import (
 )
 from agentshell_core.model.commands.task_rules import Answer
 from agentshell_core.model.commands.work import Apply
+from agentshell_core.model.message import Message, QueuedPrompt
 from agentshell_core.model.options import Options
 from agentshell_core.model.rules import Rule
 from agentshell_core.model.updates import Numbered, SessionEvent, StateReplaced
@@ -54,7 +55,7 @@ async def open_one(client, agent="p", **options):
 
 
 async def take_turn(client, session, prompt="go"):
-    await client.call(Send([session.id], prompt))
+    await client.call(Send([session.id], Message(prompt)))
     await client.until(lambda: not session.is_busy)
     return session.transcript.results[-1]
 
@@ -79,15 +80,15 @@ async def test_two_tasks_run_at_once_and_a_listener_that_joins_at_any_number_rea
                 opening = OpenTask(str(folder), Options(), "edit", "always", True, True, check="[ -e more ]")
                 tasks.append(task := client.view.tasks[await client.call(opening)])
                 sessions = [await client.call(AddSession(task.id, agent)) for agent in ("works", "idle")]
-                await client.call(Send(sessions, "task"))
-                await client.call(Send(sessions[:1], "more"))
+                await client.call(Send(sessions, Message("task")))
+                await client.call(Send(sessions[:1], Message("more")))
             askers = [task.sessions[0] for task in tasks]
             await client.until(lambda: all(session.transcript.waiting for session in askers))
             async with attach(client.connection) as late:
                 await late.until(lambda: late.view.number == client.view.number)
                 waiting = late.view.sessions
                 assert [(waiting[s.id].state.phase, waiting[s.id].state.queue) for s in askers] == [
-                    ("running", ("more",))
+                    ("running", (QueuedPrompt("more"),))
                 ] * 2
                 for session in askers:
                     asked = next(iter(session.transcript.waiting.values())).asked

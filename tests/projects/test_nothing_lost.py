@@ -23,6 +23,7 @@ from agentshell_core.config import load_config
 from agentshell_core.model.commands.live import AddSession, CloseTask, Send, Undo
 from agentshell_core.model.commands.work import Apply, Clean, ReadDiff, Save, UndoApply
 from agentshell_core.model.errors import Conflict, UsageError
+from agentshell_core.model.message import Message
 
 from ..acting import ACTOR, gate_is_reached, open_gate
 from ..helpers import AGENTSHELL, catalog, configure, git, until
@@ -175,7 +176,7 @@ class Life:
         await self.end_turn(seat)
         await self.open(seat)
         before = self.tokens()
-        await self.client.call(Send([seat.session], self.agents_work(seat)))
+        await self.client.call(Send([seat.session], Message(self.agents_work(seat))))
         await until(lambda: gate_is_reached(seat.gate) or not self.view(seat).is_busy, 60)
         await asyncio.sleep(0.03)  # So that the clock of the disk has moved on.
         self.destroyed_by_agents |= before - self.tokens()

@@ -1,6 +1,7 @@
 import pytest
 from textual import events
 
+from agentshell_core.model.message import QueuedPrompt
 from agentshell_core.policy.grants import saved_grants
 
 from ..helpers import configure, executable, processes
@@ -50,7 +51,7 @@ async def test_the_queue(home):
             await ui.send(text, wait=False)
         await ui.see("2 queued", "third")
         await ui.press("up")
-        assert (ui.prompt.value, ui.bench.sessions[0].state.queue) == ("third", ("second",))
+        assert (ui.prompt.value, ui.bench.sessions[0].state.queue) == ("third", (QueuedPrompt("second"),))
         await until(ui.bench.sessions[0].transcript.response)
         await ui.press("escape")
         await ui.see("■ stopped")

@@ -9,6 +9,7 @@ from agentshell_core.model.commands.work import DiffToReview
 from agentshell_core.model.comparison import Candidate
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.feedback import Comment, comments_prompt, failure_prompt
+from agentshell_core.model.message import Message
 from agentshell_core.model.record import new_id
 from agentshell_core.model.text import plural
 from agentshell_core.model.views import SessionView
@@ -132,7 +133,7 @@ async def cross_review(page: Page, candidate: Candidate) -> None:
     reviewer = bench.client.view.sessions[reviewer_id]
     bench.set_targeted(reviewer_id, False)
     bench.reading.candidate = candidate.result.id
-    await page.call(Send([reviewer_id], prompt))
+    await page.call(Send([reviewer_id], Message(prompt)))
     page.notify(f"{bench.name_of(reviewer)} is reviewing it, in a pane of its own. Its findings will show in the diff.")
     await bench.client.until(lambda: not reviewer.is_busy)
     if bench.session(reviewer_id) and reviewer.transcript.results:

@@ -13,7 +13,7 @@ from agentshell_core.model.result import Enforcement
 from agentshell_core.model.text import some
 from agentshell_core.model.views import SessionView
 
-from ...image_marks import split_images
+from ...image_marks import as_typed, split_images
 from ...prompt_sources import TaskSources
 from ...screens.base import Page
 from ...screens.dialogs import ChoiceDialog, ask, confirm
@@ -72,7 +72,7 @@ async def send_to(
     if not task.state.attended:  # A script started this task, and now it has a user.
         await page.call(Attend(task.id))
     ids = [session.id for session in sessions]
-    await page.call(Send.of(ids, message, all_or_none=bool(abilities), steer=steer))
+    await page.call(Send(ids, message, all_or_none=bool(abilities), steer=steer))
     return sessions
 
 
@@ -176,9 +176,11 @@ async def _agree_on_command(page: Page, sources: TaskSources, name: str, is_lite
     return await ask(page, ChoiceDialog(f"/{name}", choices, body)) or []
 
 
-async def offer_transcript(page: Page, session: SessionView, prompt: str) -> None:
+async def offer_transcript(page: Page, session: SessionView, message: Message) -> None:
     """Offer to send a prompt again with our transcript, after the agent has lost its own session."""
     name = page.bench.name_of(session)
     body = f"{name} no longer has this session. It can go on in a new one, with our transcript as its memory."
     if await confirm(page, "The session is lost", body, "Continue from the transcript"):
-        await page.call(Send([session.id], prompt, from_transcript=True))
+        await page.call(Send([session.id], message, from_transcript=True))
+    else:
+        page.ui.take_back(page.bench, [as_typed(message)])

@@ -18,7 +18,6 @@ from ..model.commands.live import OpenTask, Send
 from ..model.comparison import Comparison, require_retries
 from ..model.diffs import Part
 from ..model.errors import AgentShellError, UsageError
-from ..model.message import Message
 from ..model.naming import option
 from ..model.record import new_id
 from ..model.rules import Policy
@@ -31,7 +30,7 @@ from ..policy.saved import saved_policies
 from ..system.files import is_repository, project_root
 from ..system.threads import in_thread, task_group
 from .services import Services
-from .session.session import Entry, Placement, Session, read_only
+from .session.session import Candidacy, Placement, Session, read_only
 from .session.session_setup import SessionSetup, setup_for_request, setup_from_options
 
 if TYPE_CHECKING:  # A task whose one session works in the user's own files need not load worktrees and checks.
@@ -214,7 +213,7 @@ class Task:
         self._change(attended=True)
 
     async def send(self, sessions: list[Session], command: Send) -> None:
-        message = Message(command.prompt, command.images, command.files)
+        message = command.message
         all_or_none = command.all_or_none or command.steer
         for session in sessions if all_or_none else []:
             try:
@@ -303,12 +302,12 @@ class Task:
 
     # What its sessions call.
 
-    def enter(self, session: SessionView, prompt: str) -> Entry:
+    def enter(self, session: SessionView, prompt: str) -> Candidacy:
         comparison = self.comparison_runner.comparison
         self.comparison_runner.enter(session, prompt)
         with contextlib.suppress(UsageError):  # The turn is refused, with the cause.
             self.comparison_runner.set_sandbox([each.request.policy for each in self.view.sessions])
-        return Entry(comparison.id, self.state.sessions.index(session.id), comparison.check)
+        return Candidacy(comparison.id, self.state.sessions.index(session.id), comparison.check)
 
     def will_isolate(self, session: SessionView) -> bool:
         return self.view.will_isolate(session)

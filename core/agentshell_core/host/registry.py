@@ -91,7 +91,8 @@ class TaskRegistry:
         if not self._is_of_a_client(task_id):
             return
         if type(update) is SessionIdle and not self._watchers.get(task_id) and (record := self.records.get(task_id)):
-            unsent = [*record.unsent, *filter(None, [update.lost_prompt]), *update.unsent]
+            returned = filter(None, [update.lost_prompt, *update.unsent])
+            unsent = [*record.unsent, *(message.text for message in returned)]
             self._set(task_id, replace(record, unsent=tuple(dict.fromkeys(unsent))))
         self._outdate(task_id)
 

@@ -147,7 +147,7 @@ class Requests:
                 task.stop_checking()
             await updates.until(lambda: target.session or not view.state.is_checking)
         await self._board.settled(target.task)
-        return unsent
+        return [message.text for message in unsent]
 
     async def _answer_oldest(self, command: AnswerOldest) -> SessionSummary:
         target = self._find(command.reference)

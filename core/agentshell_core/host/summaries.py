@@ -96,7 +96,7 @@ def _summary_of(task: TaskView, earlier: TaskSummary | None) -> TaskSummary:
 
 def _title(session: SessionView) -> str:
     """Empty only before its first prompt."""
-    title = session.record.title or one_line("".join(session.state.queue[:1]), 80)
+    title = session.record.title or one_line("".join(each.text for each in session.state.queue[:1]), 80)
     return title or ("(refused)" if session.transcript.results else "")
 
 
@@ -130,7 +130,12 @@ def _member(session: SessionView) -> TaskSessionRecord:
     request = replace(state.request, cwd=state.record.home or state.request.cwd, check=None)
     refusal = _last_turn_if_refused(session)
     return TaskSessionRecord(
-        id=session.id, agent=session.agent.name, role=state.role, request=request, queue=state.queue, refusal=refusal
+        id=session.id,
+        agent=session.agent.name,
+        role=state.role,
+        request=request,
+        queue=tuple(each.text for each in state.queue),
+        refusal=refusal,
     )
 
 

@@ -13,15 +13,31 @@ _COMMAND = re.compile(r"/([\w:.-]+)(?:\s+(.*))?", re.DOTALL)
 
 
 class Message(Struct, frozen=True):
-    """Holds a prompt. `files` are the absolute paths from which its images and attachments were read."""
+    """A message is a whole prompt, as it goes to an agent or comes back to the user unsent.
+
+    `files` are the absolute paths from which it was read: first one for each image, and then its attachments'.
+    """
 
     text: str
     images: tuple[Image, ...] = ()
     files: tuple[str, ...] = ()
 
     @property
+    def image_paths(self) -> tuple[str, ...]:
+        return self.files[: len(self.images)]
+
+    @property
     def is_compaction(self) -> bool:
+        """Say whether the message asks the agent to compact its conversation."""
         return self.text.split(maxsplit=1)[:1] == [COMPACT]
+
+
+class QueuedPrompt(Struct, frozen=True):
+    """Tells clients of a message in a session's queue. It leaves out the images' bytes, which can be many."""
+
+    text: str
+    image_paths: tuple[str, ...] = ()
+    is_steer: bool = False  # It is meant for the running turn, and the agent has not taken it yet.
 
 
 class AgentCommand(Struct, frozen=True):

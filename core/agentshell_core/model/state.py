@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from .agents import AgentInfo
+from .message import QueuedPrompt
 from .record import SessionRecord
 from .request import Request
 from .result import Enforcement
@@ -60,8 +61,7 @@ class SessionState(Struct, frozen=True, kw_only=True):
     request: Request  # Without its environment, which can hold secrets.
     phase: Phase = "idle"
     phase_began: float = 0.0
-    queue: tuple[str, ...] = ()
-    steering: tuple[str, ...] = ()  # Prompts for the running turn that the agent has not taken yet.
+    queue: tuple[QueuedPrompt, ...] = ()  # They are in the order in which the agent gets them, so steers come first.
     grants: tuple[Rule, ...] = ()  # Those for this session alone. They are not stored.
     is_placed: bool = False  # It has a place of work, and moves only if another session can edit that too.
     is_locked_elsewhere: bool = False

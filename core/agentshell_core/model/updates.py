@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from .comparison import Comparison
 from .events import Event
+from .message import Message
 from .state import SessionState, TaskState
 from .tasks import TaskSummary
 
@@ -54,8 +55,8 @@ class SessionIdle(_Update, frozen=True):
     """
 
     session: str
-    unsent: list[str]
-    lost_prompt: str | None = None
+    unsent: list[Message]
+    lost_prompt: Message | None = None
 
 
 class SessionClosed(_Update, frozen=True):

@@ -29,6 +29,7 @@ from ...model.commands.live import (
 from ...model.comparison import Comparison
 from ...model.completed import Completed
 from ...model.errors import DamagedItem, UsageError
+from ...model.message import Message
 from ...model.record import SessionRecord
 from ...model.rules import Policy
 from ...model.undoing import Undoing
@@ -125,18 +126,30 @@ async def undo(engine: Engine, command: Undo) -> Undoing:
 
 
 @handler
-async def withdraw(engine: Engine, command: Withdraw) -> str | None:
-    sessions = [engine.session(each) for each in command.sessions]
-    prompt = next((session.view.state.queue[-1] for session in sessions if session.view.state.queue), None)
-    for session in sessions if prompt is not None else []:
-        session.withdraw(prompt or "")
-    return prompt
+async def withdraw(engine: Engine, command: Withdraw) -> Message | None:
+    sessions = [engine.session(session_id) for session_id in command.sessions]
+    last_prompts = [session.last_queued_prompt for session in sessions if session.last_queued_prompt]
+    if not last_prompts:
+        return None
+    message = last_prompts[0]
+    for session in sessions:
+        session.withdraw(message)
+    return message
 
 
 @handler
-async def stop(engine: Engine, command: Stop) -> list[str]:
-    sessions = [engine.session(each) for each in command.sessions]
-    return list(dict.fromkeys(prompt for session in sessions for prompt in session.stop()))
+async def stop(engine: Engine, command: Stop) -> list[Message]:
+    sessions = [engine.session(session_id) for session_id in command.sessions]
+    unsent: list[Message] = []
+    for session in sessions:
+        # A prompt that several sessions had comes back once. One that the user has queued twice comes back twice.
+        from_other_sessions = list(unsent)
+        for message in session.stop():
+            if message in from_other_sessions:
+                from_other_sessions.remove(message)
+            else:
+                unsent.append(message)
+    return unsent
 
 
 @handler

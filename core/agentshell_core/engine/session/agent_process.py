@@ -1,99 +1,134 @@
-"""A session's process of its agent. It is kept between turns, and replaced when the launch would differ."""
+"""This module keeps a session's agent process between turns, and replaces it when the launch would differ."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from ...agents.adapter import LaunchPlan
+from ...agents.turn import Ending
 from ...execution.clock import AgentClock
 from ...execution.supervisor import Hooks, Supervisor
+from ...model.events import Answered
 from ...model.message import Message
 from ...model.request import Request
 from ...system.threads import even_if_cancelled, in_thread
 from ..services import Services
-from .turn_account import TurnAccount
 
 if TYPE_CHECKING:  # A session without a sandbox need not load one.
     from ...sandbox.agent_sandbox import AgentSandbox
     from ...workspace.worktree.worktrees import Worktree
 
 
-def _what_a_launch_fixes(request: Request) -> Request:
+class CliReport(NamedTuple):
+    """A report holds what the CLI has shown of itself in a turn, apart from the turn's events."""
+
+    version: str = ""
+    has_shaken_hands: bool = False
+    mark: str | None = None  # This is the CLI's own name for the turn's place in the conversation.
+    unread_lines: tuple[str, ...] = ()
+
+
+def _fixed_at_launch(request: Request) -> Request:
+    """Return the request without the fields that may differ between two turns of one process."""
     return replace(request, resume=None, fork=False, fork_at=None, timeout=None, idle_timeout=None)
 
 
 class AgentProcess:
+    """This is the agent's process, if the session has one, with the sandbox around it. Its pipes run in `group`."""
+
     def __init__(self, services: Services, group: TaskGroup, hooks: Hooks) -> None:
-        self._services, self._group, self._hooks = services, group, hooks
-        self.supervisor: Supervisor | None = None
+        self._services = services
+        self._group = group
+        self._hooks = hooks
+        self._supervisor: Supervisor | None = None
         self.launched_with: Request | None = None
-        self.sandboxing: AgentSandbox | None = None
-        self._has_the_prompt = False
-        self._unsent_steers: list[Message] = []  # They came before the process had the prompt, or it never took them.
-
-    def can_take(self, plan: LaunchPlan) -> bool:
-        """The process that is left from the last turn can be brought to this launch."""
-        earlier, wanted = self.launched_with, _what_a_launch_fixes(plan.request)
-        if not (self.supervisor and self.supervisor.usable and earlier):
-            return False
-        if "live-model" in plan.agent.adapter.abilities:  # No CLI can be told to go back to its default.
-            earlier = replace(earlier, model=wanted.model or earlier.model, effort=wanted.effort or earlier.effort)
-        return earlier == wanted
-
-    async def end_if_unfit(self, turn: TurnAccount, worktree: "Worktree | None") -> None:
-        """A sandbox is unfit too once the files that it must protect are not those that it was built for."""
-        is_fit = self.can_take(turn.plan)
-        if turn.plan.request.policy.sandbox:
-            from ...sandbox.agent_sandbox import sandboxing_for
-
-            config, data = self._services.config, self._services.data
-            turn.sandboxing = await in_thread(sandboxing_for, turn.plan, worktree, config, data)
-            if is_fit and self.sandboxing:
-                is_fit = await in_thread(self.sandboxing.can_stand_for, turn.sandboxing)
-        if is_fit:
-            turn.sandboxing = self.sandboxing
-        else:
-            await self.end()
-
-    async def talk(self, turn: TurnAccount, prompt: str) -> None:
-        """Give it the prompt, starting it if there is none, and wait for the verdict."""
-        supervisor, request = self.supervisor or await self._start(turn), turn.plan.request
-        self.supervisor, self.launched_with = supervisor, _what_a_launch_fixes(request)
-        turn.clock = AgentClock(request.timeout, request.idle_timeout, self._services.config.limits.idle_seconds)
-        self._has_the_prompt = True
-        try:
-            message = Message(prompt, turn.message.images)
-            turn.ending = await supervisor.turn(message, turn.clock, request, self.take_unsent_steers())
-        finally:
-            self._has_the_prompt, self._unsent_steers = False, supervisor.untaken_steers
-            turn.stop_clock()
-        turn.unread_lines, turn.version, turn.mark = supervisor.unread, supervisor.version, supervisor.mark
-        turn.has_shaken_hands = supervisor.has_shaken_hands
-
-    async def _start(self, turn: TurnAccount) -> Supervisor:
-        executor, hooks, self.sandboxing = self._services.executor, self._hooks, turn.sandboxing
-        if turn.sandboxing:
-            executor = await even_if_cancelled(turn.sandboxing.open, executor)
-            hooks = hooks._replace(on_end=turn.sandboxing.close)
-        return Supervisor(turn.plan, executor, self._group, self._services.config.limits, hooks)
-
-    async def end(self) -> None:
-        supervisor, self.supervisor = self.supervisor, None
-        if supervisor:
-            await supervisor.close()
-
-    def steer(self, message: Message) -> bool:
-        """False if the agent's turn is over."""
-        if self.supervisor and self._has_the_prompt:
-            return self.supervisor.steer(message)
-        self._unsent_steers.append(message)
-        return True
+        self.sandbox: AgentSandbox | None = None
 
     @property
-    def untaken_steers(self) -> list[Message]:
-        return self.supervisor.untaken_steers if self.supervisor and self._has_the_prompt else self._unsent_steers
+    def is_started(self) -> bool:
+        """Say whether a process was started and has not been ended since. It may have exited by itself."""
+        return self._supervisor is not None
 
-    def take_unsent_steers(self) -> list[Message]:
-        unsent, self._unsent_steers = self._unsent_steers, []
-        return unsent
+    def can_take(self, plan: LaunchPlan) -> bool:
+        """Say whether the process that is left from the last turn can serve a turn with this plan."""
+        if self._supervisor is None or not self._supervisor.usable or self.launched_with is None:
+            return False
+        running = self.launched_with
+        wanted = _fixed_at_launch(plan.request)
+        if "live-model" in plan.agent.adapter.abilities:
+            # Such a CLI can change to another model or effort, but none can be told to go back to its default.
+            running = replace(running, model=wanted.model or running.model, effort=wanted.effort or running.effort)
+        return running == wanted
+
+    async def end_if_unfit(self, plan: LaunchPlan, worktree: "Worktree | None") -> "AgentSandbox | None":
+        """End the process if it cannot serve this plan. Return the sandbox in which the turn will run, if any.
+
+        A sandbox is unfit too once the files that it must protect are not those that it was built for.
+        """
+        is_fit = self.can_take(plan)
+        wanted_sandbox = None
+        if plan.request.policy.sandbox:
+            from ...sandbox.agent_sandbox import sandboxing_for  # A run without a sandbox starts faster without it.
+
+            services = self._services
+            wanted_sandbox = await in_thread(sandboxing_for, plan, worktree, services.config, services.data)
+            if is_fit and self.sandbox:
+                is_fit = await in_thread(self.sandbox.can_stand_for, wanted_sandbox)
+        if is_fit:
+            return self.sandbox
+        await self.end()
+        return wanted_sandbox
+
+    async def get_ready(self, plan: LaunchPlan, sandbox: "AgentSandbox | None") -> None:
+        """Prepare a new process in this sandbox, unless one is left from the last turn."""
+        if self._supervisor is None:
+            self.sandbox = sandbox
+            executor = self._services.executor
+            hooks = self._hooks
+            if sandbox:
+                executor = await even_if_cancelled(sandbox.open, executor)
+                hooks = hooks._replace(on_end=sandbox.close)
+            self._supervisor = Supervisor(plan, executor, self._group, self._services.config.limits, hooks)
+        self.launched_with = _fixed_at_launch(plan.request)
+
+    async def talk(
+        self, message: Message, clock: AgentClock, request: Request, steers: list[Message]
+    ) -> tuple[Ending, CliReport]:
+        """Give the agent a prompt and the steers that have come so far, and wait until its turn has ended."""
+        supervisor = self._supervisor
+        assert supervisor is not None, "get_ready comes first"
+        ending = await supervisor.turn(message, clock, request, steers)
+        report = CliReport(supervisor.version, supervisor.has_shaken_hands, supervisor.mark, tuple(supervisor.unread))
+        return ending, report
+
+    def steer(self, message: Message) -> bool:
+        """Pass a message into the agent's turn. Return False if that turn is over."""
+        return self._supervisor is not None and self._supervisor.steer(message)
+
+    def answer(self, answer: Answered) -> None:
+        """Pass the user's answer to a request on to the agent."""
+        if self._supervisor:
+            self._supervisor.answer(answer)
+
+    async def reconsider(self) -> None:
+        """Have the calls that wait for the user judged again."""
+        if self._supervisor:
+            await self._supervisor.reconsider()
+
+    def interrupt(self, ending: Ending) -> None:
+        """Have the agent's turn interrupted, so that it ends in this way."""
+        if self._supervisor:
+            self._supervisor.stop(ending)
+
+    def kill(self) -> None:
+        """Kill the process at once. The next turn finds it unfit, and starts another."""
+        if self._supervisor:
+            self._supervisor.kill()
+
+    async def end(self) -> None:
+        """Let the process exit, and kill it if it does not."""
+        supervisor = self._supervisor
+        self._supervisor = None
+        if supervisor:
+            await supervisor.close()

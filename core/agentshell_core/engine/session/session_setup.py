@@ -13,6 +13,7 @@ from ...agents.adapter import Agent
 from ...model import caller
 from ...model.errors import DamagedItem, ProjectGone, StoreError, UsageError
 from ...model.events import Event, Started
+from ...model.message import Message
 from ...model.naming import option
 from ...model.options import Options
 from ...model.record import SessionRecord, new_id
@@ -37,7 +38,8 @@ class SessionSetup:
     stored: list[Event] = field(default_factory=list)
     unstored: list[Event] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    is_unconfirmed: bool = False  # It resumes an id that only the CLI can know.
+    unsent: tuple[Message, ...] = ()  # The session holds these in its queue, and sends them before the next prompt.
+    resumes_unknown_id: bool = False  # It resumes an id that only the CLI can know.
 
 
 def setup_for_request(agent: Agent, request: Request) -> SessionSetup:
@@ -72,7 +74,7 @@ def setup_from_options(
     if options.from_transcript or reference.startswith("-") or "/" in reference:
         catalog.get(reference)
     opening = setup_for_request(agent, replace(request, resume=reference.strip()))
-    opening.is_unconfirmed = True
+    opening.resumes_unknown_id = True
     return opening
 
 

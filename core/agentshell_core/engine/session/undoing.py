@@ -23,7 +23,7 @@ from ...workspace.git import git
 from ...workspace.turns import rewinding, turn_records
 from ...workspace.turns.turn_records import TurnRecord
 from . import turn_history
-from .checkpoint import only_reads
+from .change_tracker import only_reads
 
 
 class Resumption(NamedTuple):
@@ -33,13 +33,13 @@ class Resumption(NamedTuple):
     mark: str | None = None
 
 
-class Outcome(NamedTuple):
+class UndoOutcome(NamedTuple):
     undoing: Undoing
     event: Rewound
     resumption: Resumption | None  # With none, the conversation goes on by the transcript.
 
 
-def take_back(data: Path, session: SessionView, agent: Agent, command: Undo) -> Outcome:
+def undo_or_redo(data: Path, session: SessionView, agent: Agent, command: Undo) -> UndoOutcome:
     """Change the files, unless it is a dry run, and return how the conversation must follow. It blocks."""
     if command.redo:
         return _redo(data, session, agent, command)
@@ -49,7 +49,7 @@ def take_back(data: Path, session: SessionView, agent: Agent, command: Undo) -> 
 # Undoing.
 
 
-def _undo(data: Path, session: SessionView, agent: Agent, command: Undo) -> Outcome:
+def _undo(data: Path, session: SessionView, agent: Agent, command: Undo) -> UndoOutcome:
     transcript = session.transcript
     undone = _turns_to_undo(transcript, command.turn)
     standing = [number for number in transcript.standing if number not in undone]
@@ -65,7 +65,7 @@ def _undo(data: Path, session: SessionView, agent: Agent, command: Undo) -> Outc
     record_id = f"{session.id}-undo-{earlier_events + 1}"
     if not command.keep_files:
         undoing = _undo_files(data, session, command, undoing, record_id)
-    return Outcome(undoing, Rewound(undone, [], list(undoing.files), record_id), resumption)
+    return UndoOutcome(undoing, Rewound(undone, [], list(undoing.files), record_id), resumption)
 
 
 def _turns_to_undo(transcript: Transcript, turn: int | None) -> list[int]:
@@ -145,7 +145,7 @@ def _notes(session: SessionView, undone: list[int], records: list[TurnRecord]) -
 # Taking an undo back.
 
 
-def _redo(data: Path, session: SessionView, agent: Agent, command: Undo) -> Outcome:
+def _redo(data: Path, session: SessionView, agent: Agent, command: Undo) -> UndoOutcome:
     transcript = session.transcript
     undo = transcript.undo_to_take_back()
     if undo is None:
@@ -164,7 +164,7 @@ def _redo(data: Path, session: SessionView, agent: Agent, command: Undo) -> Outc
     if not has_later_turns:
         resumption = _resumption(transcript, session.record, agent, standing)
     undoing = Undoing(session=session.id, restored=undo.undone, files=files, is_native=resumption is not None)
-    return Outcome(undoing, Rewound([], undo.undone, list(files)), resumption)
+    return UndoOutcome(undoing, Rewound([], undo.undone, list(files)), resumption)
 
 
 def _records_to_redo(data: Path, session: SessionView, undo: Rewound) -> list[TurnRecord]:

@@ -3,7 +3,6 @@
 from msgspec import field
 
 from ..completed import Completed
-from ..images import Image
 from ..message import Message
 from ..options import Options
 from ..rules import Access, Rule
@@ -81,16 +80,14 @@ class Send(Command[None], frozen=True):
     """Queue a prompt. With `all_or_none`, a usage error for any of the sessions is raised, and none gets it."""
 
     sessions: list[str]
-    prompt: str
+    message: Message
     from_transcript: bool = False  # Go on in a new session of the CLI.
     all_or_none: bool = False
-    images: tuple[Image, ...] = ()
-    files: tuple[str, ...] = ()  # As in `Message`.
     steer: bool = False  # Into the turn that is running, if one is. It implies `all_or_none`.
 
     @classmethod
     def of(cls, sessions: list[str], message: Message, *, all_or_none: bool = False, steer: bool = False) -> "Send":
-        return cls(sessions, message.text, False, all_or_none, message.images, message.files, steer)
+        return cls(sessions, message, all_or_none=all_or_none, steer=steer)
 
 
 class Undo(Command[Undoing], frozen=True):
@@ -108,13 +105,13 @@ class Undo(Command[Undoing], frozen=True):
     keep_files: bool = False
 
 
-class Withdraw(Command[str | None], frozen=True):
+class Withdraw(Command[Message | None], frozen=True):
     """Take back the last prompt that is queued for any of these."""
 
     sessions: list[str]
 
 
-class Stop(Command[list[str]], frozen=True):
+class Stop(Command[list[Message]], frozen=True):
     """Stop these sessions. The reply is the prompts that were still queued."""
 
     sessions: list[str]

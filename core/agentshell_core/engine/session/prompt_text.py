@@ -1,4 +1,4 @@
-"""The words that we put round the user's prompt."""
+"""This module adds our own instructions to the user's prompt."""
 
 from ...agents import planning
 from ...model.message import Message
@@ -11,7 +11,8 @@ ASK_FOR_PLAN = (
 PLAN_IS_OVER = "\n\nYou may now make changes."
 
 
-def worded(message: Message, request: Request, *, is_new_process: bool, follows_a_plan: bool) -> str:
+def build_prompt_text(message: Message, request: Request, *, is_new_process: bool, follows_a_plan: bool) -> str:
+    """Return the text that the agent gets: the user's words, then what it must know of planning and of the check."""
     if message.is_compaction:
         return message.text.strip()
     parts = [message.text]

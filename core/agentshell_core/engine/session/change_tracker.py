@@ -29,7 +29,7 @@ _MENTIONS_GIT = re.compile(r"\b(git|gh|glab|jj)\b")
 _log = logging.getLogger(__name__)
 
 
-class Checkpoint:
+class ChangeTracker:
     """Does its work in `group`, one step after another. The agent's calls must wait while it `is_busy`.
 
     `begin` reads the files as they are when the turn starts. `store_prompt` puts the turn's prompt on disk, since the

@@ -1,0 +1,52 @@
+"""This module draws conclusions from a turn about the CLI itself: its version, and the model that answered."""
+
+from ...agents import versions
+from ...agents.adapter import Agent
+from ...model.errors import AgentShellError, StoreError
+from ...model.model_names import is_other_model
+from ...model.request import Request
+from ...system.threads import in_thread
+from ..services import Services
+
+_VERSION_TIMEOUT_SECONDS = 5.0
+
+
+async def refusal_if_too_old(services: Services, agent: Agent, request: Request) -> str | None:
+    """Ask a CLI that has failed for its version, and return what to tell the user if that is too old.
+
+    An old CLI may reject our options before it can say which version it is.
+    """
+    if not agent.adapter.oldest_version:
+        return None
+    from ...health.probes import Prober  # Only a failed turn needs it, so it is kept out of the start-up.
+
+    try:
+        prober = Prober(services.executor, agent, request.cwd, request.env)
+        version = await prober.version(_VERSION_TIMEOUT_SECONDS)
+    except AgentShellError:
+        return None
+    refusal = versions.too_old(agent, version)
+    if not refusal:
+        return None
+    return f"{refusal} Update it: {agent.adapter.install}"
+
+
+def other_model_warning(requested: str | None, observed: str | None) -> str | None:
+    """Return a warning if another model has answered than the one that was requested."""
+    if is_other_model(requested, observed):
+        return f"{requested} was requested, but {observed} answered."
+    return None
+
+
+async def untested_version_warning(services: Services, agent: Agent, version: str) -> str | None:
+    """Return a warning if we have not tested this version of the CLI. The user is told once for each version."""
+    if versions.too_old(agent, version):
+        return None
+    warning = versions.version_note(agent, version)
+    if not warning:
+        return None
+    try:
+        is_first_time = await in_thread(services.store.first_mention, f"{agent.name} {version}")
+    except StoreError:
+        return None
+    return warning if is_first_time else None
