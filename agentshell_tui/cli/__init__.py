@@ -1,7 +1,6 @@
 """The `agentshell` command. Each subcommand's module is imported only when it is used."""
 
 import gc
-import os
 import sys
 from importlib import import_module
 from io import TextIOWrapper
@@ -9,10 +8,11 @@ from typing import cast
 
 import click
 
-from agentshell_core.model.errors import AgentShellError
+from agentshell_core.model.errors import AgentShellError, unknown
 
 from . import output
 
+# Each command with its module, in the order of --help. The module holds it as `NAME_command`.
 _COMMANDS = {
     "open": "ui",
     "demo": "ui",
@@ -47,28 +47,34 @@ _COMMANDS = {
 }
 
 
-class _Commands(click.Group):
+_COMMANDS_WITH_A_PROMPT = ("run", "open", "compare", "send")
+_FLAGS_OF_THE_GROUP = ("-h", "--help", "--version")
+
+
+class _LazyGroup(click.Group):
+    """Loads a subcommand's module only when that command is run or described."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f".{_COMMANDS[cmd_name]}", __name__), f"{cmd_name}_command")
-        command.short_help = (command.help or "").partition("\n")[0]  # Whole, where click would cut it short.
+        module = import_module(f".{_COMMANDS[cmd_name]}", __name__)
+        command: click.Command = getattr(module, f"{cmd_name}_command")
+        # The list of commands shows the whole first line of the help, which click would cut short.
+        command.short_help = (command.help or "").partition("\n")[0]
         return command
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in _COMMANDS and not ctx.resilient_parsing:
-            from agentshell_core.model.errors import unknown
-
             raise unknown("command", args[0], _COMMANDS)
         return super().resolve_command(ctx, args)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="agentshell-tui", prog_name="agentshell")
 @click.pass_context
 def agentshell(context: click.Context) -> None:
@@ -80,10 +86,11 @@ def agentshell(context: click.Context) -> None:
     Example:
       agentshell demo
     """
-    from agentshell_core.client import local
+    from agentshell_core.client import local  # --version and usage errors start faster without it.
 
-    context.obj = {}  # What was done about applies that were cut short, by repository.
+    context.obj = {}  # For each repository, a note on what was done about an apply that was cut short.
     if local.has_unfinished_apply(local.data_dir()):
+        # These are slow to load, and almost no start needs them.
         from agentshell_core.model.commands.work import RecoverApplies
         from agentshell_core.model.config import Config
 
@@ -94,37 +101,62 @@ def agentshell(context: click.Context) -> None:
             output.note(f"warning: {note}")
 
 
+def _with_command_first(args: list[str]) -> list[str]:
+    """Return the arguments with a command in first place. With no command, that is `open`."""
+    if not args:
+        return ["open"]
+    if not args[0].startswith("-") or args[0] in _FLAGS_OF_THE_GROUP:
+        return args
+    if args[0] == "--json" and len(args) > 1 and args[1] in _COMMANDS:
+        return [*args[1:], "--json"]
+    return ["open", *args]
+
+
+def _output_mode(args: list[str]) -> output.OutputMode:
+    """Find the kind of output before click parses the arguments, so that its errors have that form too."""
+    flags = args
+    if "--" in args:
+        flags = args[: args.index("--")]
+    if "--jsonl" in flags:
+        return "jsonl"
+    if "--json" in flags:
+        return "json"
+    return "plain"
+
+
+def _run_command(args: list[str]) -> int:
+    """Run the command, report an error that it raises, and return the exit code."""
+    try:
+        return agentshell.main(args, "agentshell", standalone_mode=False) or 0
+    except click.ClickException as error:
+        message = error.format_message()
+        if isinstance(error, click.NoSuchOption) and args[0] in _COMMANDS_WITH_A_PROMPT:
+            message += " Put -- before a prompt that starts with a dash."
+        return output.fail(message)
+    except AgentShellError as error:
+        return output.fail(str(error))
+    except (click.Abort, KeyboardInterrupt):
+        return output.fail("Interrupted.", code=130)
+    except output.Signalled as signalled:
+        return output.fail("Interrupted.", code=signalled.code)
+
+
 def main() -> None:
+    """Run the command that the process's arguments name, and exit with its code."""
     # Imports and transcripts make many objects that live on. Tracing them at Python's default rate costs a tenth
     # of the start-up, and pauses that show while typing.
     gc.set_threshold(100_000, 20, 100)
     for stream in (sys.stdout, sys.stderr):
         cast(TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="replace")
-    args = sys.argv[1:]
-    if not args or (args[0].startswith("-") and args[0] not in ("-h", "--help", "--version")):
-        args = (
-            [*args[1:], args[0]] if args[:1] == ["--json"] and args[1:2] and args[1] in _COMMANDS else ["open", *args]
-        )
-    options = args[: args.index("--")] if "--" in args else args
-    output.mode = "jsonl" if "--jsonl" in options else "json" if "--json" in options else "plain"
+    args = _with_command_first(sys.argv[1:])
+    output.mode = _output_mode(args)
     try:
-        try:
-            code = agentshell.main(args, "agentshell", standalone_mode=False)
-        except click.ClickException as error:
-            dashed = isinstance(error, click.NoSuchOption) and args[0] in ("run", "open", "compare", "send")
-            hint = " Put -- before a prompt that starts with a dash." if dashed else ""
-            code = output.fail(error.format_message() + hint)
-        except AgentShellError as error:
-            code = output.fail(str(error))
-        except (click.Abort, KeyboardInterrupt):
-            code = output.fail("Interrupted.", code=130)
-        except output.Signalled as signalled:
-            code = output.fail("Interrupted.", code=signalled.code)
+        code = _run_command(args)
         sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        output.discard_stdout()
         code = 1
     except OSError as error:
         code = output.fail(str(error))
-    gc.freeze()  # Or the interpreter traces everything once more on its way out.
-    sys.exit(code or 0)
+    gc.freeze()  # Otherwise the interpreter traces every object once more on its way out.
+    sys.exit(code)

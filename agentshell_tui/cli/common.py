@@ -17,6 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def complete_agent(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
+    """Return the names of agents and line-ups that a shell offers after `start`."""
     try:
         config = local.load_config()
     except AgentShellError:
@@ -34,8 +35,12 @@ def _flag_of(name: str, row: Option) -> Callable[[F], F]:
     if shape == "switch":
         return click.option(row.flag, name, is_flag=True, default=None, help=row.help)
     if shape == "on or off":
-        return click.option(f"{row.flag}/--no-{row.flag.removeprefix('--')}", name, default=None, help=row.help)
+        opposite = "--no-" + row.flag.removeprefix("--")
+        return click.option(f"{row.flag}/{opposite}", name, default=None, help=row.help)
     types: dict[str, Any] = {"number": float, "path": click.Path(), "paths": click.Path()}
+    completer = None
+    if name == "access":
+        completer = _complete_access
     return click.option(
         row.flag,
         name,
@@ -43,11 +48,12 @@ def _flag_of(name: str, row: Option) -> Callable[[F], F]:
         multiple=shape in ("words", "paths"),
         metavar=row.metavar,
         help=row.help,
-        shell_complete=_complete_access if name == "access" else None,
+        shell_complete=completer,
     )
 
 
-_OPTIONS: dict[str, Callable[[Any], Any]] = {
+# The shared flags that are no request options, by the name that `options` takes.
+_SHARED_FLAGS: dict[str, Callable[[Any], Any]] = {
     "agents": click.option(
         "-a",
         "--agent",
@@ -82,7 +88,7 @@ _OPTIONS: dict[str, Callable[[Any], Any]] = {
         "--retries", type=int, default=0, metavar="N", help="Send a failed check back to its agent, up to N times."
     ),
 }
-MESSAGE = "prompt_file images attachments"
+MESSAGE = "prompt_file images attachments"  # The flags of a command that takes a prompt.
 
 
 def options(names: str, request_options_of: CommandName | None = None) -> Callable[[F], F]:
@@ -91,7 +97,10 @@ def options(names: str, request_options_of: CommandName | None = None) -> Callab
 
     def decorate(function: F) -> F:
         for name in reversed([*names.split(), *request_options, "json"]):
-            add_flag = _flag_of(name, OPTION_TABLE[name]) if name in OPTION_TABLE else _OPTIONS[name]
+            if name in OPTION_TABLE:
+                add_flag = _flag_of(name, OPTION_TABLE[name])
+            else:
+                add_flag = _SHARED_FLAGS[name]
             function = add_flag(function)
         return function
 
@@ -104,22 +113,31 @@ def given(values: dict[str, Any], host: str | None = None) -> Options:
 
 
 def folder_on(host: str | None, cwd: str | None) -> str:
-    """A folder of another machine is read there, from the directory in which ssh starts."""
-    return absolute(cwd or ".") if host is None else cwd or "."
+    """Return the folder to name in a command for this machine or for `host`.
+
+    A folder of another machine stays relative. It is read there, from the directory in which ssh starts.
+    """
+    folder = cwd or "."
+    if host is None:
+        return absolute(folder)
+    return folder
 
 
 def one_agent(config: Config, agents: tuple[str, ...], *, resuming: bool = False) -> str | None:
+    """Return the one agent that -a names, or else the default one. When resuming, None means the session's own."""
     specs = config.expand(agents)
     if not specs and not resuming:
         specs = config.expand(config.default_agents)[:1]
     if len(specs) > 1:
         raise UsageError("This command takes one agent. For several, use: agentshell compare")
-    return specs[0] if specs else None
+    if not specs:
+        return None
+    return specs[0]
 
 
 def with_latest(options: Options, cwd: str, spec: str | None, host: str | None) -> Options:
     """Return the options with the session that --continue means: the latest, or the latest of the agent `spec`."""
-    # These wait until now, because `run` starts its CLI before it loads the client.
+    # These are imported late, because `run` starts its agent before it loads the client.
     from agentshell_core.model.commands.stored import ListSessions
 
     from .calling import call
@@ -128,6 +146,8 @@ def with_latest(options: Options, cwd: str, spec: str | None, host: str | None) 
         raise UsageError("Give --continue or --resume, not both.")
     found = call(ListSessions(cwd, spec, limit=1), host=host)
     if not found:
-        whose = f" of {spec}" if spec else ""
+        whose = ""
+        if spec:
+            whose = f" of {spec}"
         raise UsageError(f"This project has no session{whose} to continue. See: agentshell sessions list --all")
     return replace(options, resume=found[0].id)

@@ -34,8 +34,30 @@ PAGES = (
 _PACKAGE = Path(__file__).parents[1]
 
 
+def _complete_topic(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
+    return [page for page in PAGES if page.startswith(start)]
+
+
+def _manual_folder() -> Path:
+    """Return the folder that holds `docs/`. A wheel has it inside the package, and a checkout beside it."""
+    in_a_wheel = _PACKAGE / "manual"
+    if in_a_wheel.is_dir():
+        return in_a_wheel
+    return _PACKAGE.parent
+
+
+def _read_page(name: str) -> str:
+    """Return a page of the manual. The one on the config ends with the example config."""
+    folder = _manual_folder()
+    page = (folder / "docs" / f"{name}.md").read_text("utf-8")
+    if name == "config":
+        example = (folder / "config.example.toml").read_text("utf-8")
+        page += f"\n## Every setting\n\n{fenced(example, 'toml')}\n"
+    return page
+
+
 @click.command("guide")
-@click.argument("topic", required=False, shell_complete=lambda _c, _p, start: [p for p in PAGES if p.startswith(start)])
+@click.argument("topic", required=False, shell_complete=_complete_topic)
 @options("")
 def guide_command(topic: str | None) -> int:
     """Print the manual, or one page of it. It needs no network.
@@ -44,15 +66,13 @@ def guide_command(topic: str | None) -> int:
     Example:
       agentshell guide rules
     """
-    if topic is not None and topic.strip().lower() not in PAGES:
-        raise unknown("topic", topic, PAGES)
-    root = _PACKAGE / "manual" if (_PACKAGE / "manual").is_dir() else _PACKAGE.parent  # A wheel, or a checkout.
-    names = [topic.strip().lower()] if topic else PAGES
-    pages = {name: (root / "docs" / f"{name}.md").read_text("utf-8") for name in names}
-    if "config" in pages:
-        pages["config"] += (
-            f"\n## Every setting\n\n{fenced((root / 'config.example.toml').read_text('utf-8'), 'toml')}\n"
-        )
+    names = list(PAGES)
+    if topic is not None:
+        wanted = topic.strip().lower()
+        if wanted not in PAGES:
+            raise unknown("topic", topic, PAGES)
+        names = [wanted]
+    pages = {name: _read_page(name) for name in names}
     return output.succeed({"pages": pages}, "\n".join(pages.values()))
 
 

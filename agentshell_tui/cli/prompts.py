@@ -1,4 +1,4 @@
-"""A command's prompt: from its argument, a file or stdin, with its images and attachments."""
+"""Reading a command's prompt from its argument, a file or stdin, with its images and attachments."""
 
 import contextlib
 import fcntl
@@ -22,17 +22,21 @@ STDIN = "-"
 
 
 def _read_stdin(what: str) -> str:
+    """Return the text on stdin. `what` names it in errors."""
     if sys.stdin is None or sys.stdin.isatty():
         raise UsageError(f"Give {what}: as an argument, from a file, or on stdin.")
     return local.decode(sys.stdin.buffer.read(local.MAX_INPUT_BYTES + 1), f"{what.capitalize()} on stdin")
 
 
 def read_prompt(prompt: str | None, prompt_file: str | None) -> str:
+    """Return the prompt's text: the argument, or else the file, or else stdin."""
     if prompt is not None and prompt_file is not None:
         raise UsageError("Give the prompt as an argument or with --prompt-file, not both.")
     if prompt_file not in (None, STDIN):
         return local.read_text(Path(prompt_file).expanduser())
-    return _read_stdin("a prompt") if prompt is None else prompt
+    if prompt is None:
+        return _read_stdin("a prompt")
+    return prompt
 
 
 def read_message(
@@ -43,11 +47,14 @@ def read_message(
     *,
     compact: bool = False,
 ) -> Message:
+    """Return the message that a command's argument and flags describe."""
     if compact:
         if images or attachments or prompt_file:
             raise UsageError("--compact takes only a few words on what to keep, and no files.")
         return Message(f"{COMPACT} {prompt or ''}".strip())
-    stdin_readers = attachments.count(STDIN) + (prompt is None and prompt_file in (None, STDIN))
+    stdin_readers = attachments.count(STDIN)
+    if prompt is None and prompt_file in (None, STDIN):
+        stdin_readers += 1
     if stdin_readers > 1:
         raise UsageError("stdin can be read once. With --attach -, give the prompt as an argument.")
     text = read_prompt(prompt, prompt_file)
@@ -61,27 +68,38 @@ def read_message(
 
 
 def _read_attachment(name: str) -> tuple[str, str]:
-    label, text = (
-        ("stdin", _read_stdin("an attachment")) if name == STDIN else (name, local.read_text(Path(absolute(name))))
-    )
+    """Return an attachment's label and its text."""
+    if name == STDIN:
+        label = "stdin"
+        text = _read_stdin("an attachment")
+    else:
+        label = name
+        text = local.read_text(Path(absolute(name)))
     if not text.strip():
         output.note(f"warning: the attachment {label} is empty.")
     return label, text
 
 
 def _has_unread_input() -> bool:
+    """Say whether bytes are waiting on stdin, without reading any."""
     with contextlib.suppress(OSError):
         mode = os.fstat(0).st_mode
         if stat.S_ISFIFO(mode) or stat.S_ISREG(mode) or stat.S_ISSOCK(mode):
-            return any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+            count_as_bytes = fcntl.ioctl(0, termios.FIONREAD, bytes(4))
+            return any(count_as_bytes)
     return False
 
 
 def _warn_of_unread_input() -> None:
-    """Reading it unasked would break `while read` loops. A slow writer may have written only by the command's end."""
+    """Warn if something was piped in that the command does not use.
+
+    Reading it unasked would break `while read` loops. A slow writer may have written only by the command's end, so this
+    looks again then.
+    """
 
     def warn_if_there_is_any() -> bool:
-        if is_there := _has_unread_input():
+        is_there = _has_unread_input()
+        if is_there:
             output.note("warning: the input on stdin was not read. To send it with the prompt, add: --attach -")
         return is_there
 

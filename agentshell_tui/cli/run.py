@@ -17,7 +17,7 @@ from .common import MESSAGE, folder_on, given, one_agent, options, with_latest
 from .prompts import read_message
 from .turn_printer import TurnPrinter
 
-if TYPE_CHECKING:  # They are loaded only once the CLI has been started.
+if TYPE_CHECKING:  # They are loaded only once the agent has been started.
     from agentshell_core.client.client import Client
     from agentshell_core.client.conversation import Conversation
 
@@ -48,13 +48,17 @@ def run_command(
     Example:
       agentshell run -a claude "Explain main.py"
     """
-    config, request_options = local.load_config(), given(request_flags, host)
+    config = local.load_config()
+    request_options = given(request_flags, host)
     spec = one_agent(config, agents, resuming=latest or request_options.resume is not None)
     if latest:
         request_options = with_latest(request_options, folder_on(host, cwd), spec, host)
-    folder = folder_on(host, cwd) if cwd and not latest else None
+    folder = None  # That means here, or where a resumed session has worked.
+    if cwd and not latest:
+        folder = folder_on(host, cwd)
     message = read_message(prompt, prompt_file, images, attachments, compact=compact)
     if detach or host is not None:
+        # A run in this process starts faster without these.
         from agentshell_core.client.detaching import start_run
 
         from .waiting import leave_to_host
@@ -69,6 +73,8 @@ def run_command(
 
 
 def _run_here(config: Config, spec: str | None, folder: str | None, request_options: Options, message: Message) -> int:
+    """Take the turn with an engine in this process, print it, and return the exit code."""
+    # These load while the agent, which has been started already, is starting up.
     from agentshell_core.client.conversation import converse, solo_task
 
     from .calling import with_client

@@ -19,7 +19,7 @@ from agentshell_core.model.commands.stored import (
     NativeCommand,
     RenameSession,
 )
-from agentshell_core.model.record import summary
+from agentshell_core.model.record import SessionRecord, summary
 from agentshell_core.model.text import plural, well_formed
 
 from . import output
@@ -37,6 +37,27 @@ def sessions_command() -> None:
     """
 
 
+def _row_of(record: SessionRecord) -> list[str]:
+    return [
+        record.id,
+        record.agent,
+        figures.age(record.updated),
+        figures.tokens(record.turns),
+        figures.dollars(record.cost),
+        record.status or "–",
+        record.title,
+    ]
+
+
+def _why_none(search: str, everywhere: bool) -> str:
+    """Return what to print in place of an empty list of sessions."""
+    if search:
+        return "No sessions match."
+    if everywhere:
+        return "No sessions yet."
+    return "No sessions here. Try --all."
+
+
 @sessions_command.command("list")
 @click.option("--search", default="", metavar="TEXT", help="Plain text to find in titles and contents.")
 @click.option("--all", "everywhere", is_flag=True, help="Every project's sessions.")
@@ -52,31 +73,26 @@ def list_sessions(
       agentshell sessions list --all -a codex
     """
     config = local.load_config()
-    folder, agent = None if everywhere else folder_on(host, cwd), one_agent(config, agents, resuming=True)
+    folder = None
+    if not everywhere:
+        folder = folder_on(host, cwd)
+    agent = one_agent(config, agents, resuming=True)
+    # Asking for one more than the limit shows whether there are more.
     found = call(ListSessions(folder, agent, well_formed(search), limit + 1), config, host=host)
-    damaged = [each.id for each in found if each.status == "damaged"]
-    records, more = [each for each in found[:limit] if each.status != "damaged"], len(found) > limit
+    has_more = len(found) > limit
+    records = [record for record in found[:limit] if record.status != "damaged"]
+    damaged = [record.id for record in found if record.status == "damaged"]
     for session in damaged:
         output.note(f"warning: session {session} is damaged. Delete it, or see: agentshell doctor")
-    rows = [
-        [
-            r.id,
-            r.agent,
-            figures.age(r.updated),
-            figures.tokens(r.turns),
-            figures.dollars(r.cost),
-            r.status or "–",
-            r.title,
-        ]
-        for r in records
-    ]
-    text = output.table([["Id", "Agent", "Age", "Turns", "Cost", "Status", "Title"], *rows])
-    if more:
+
+    data = {"sessions": [summary(record) for record in records], "more": has_more, "damaged": damaged}
+    if not records:
+        return output.succeed(data, _why_none(search, everywhere))
+    heading = ["Id", "Agent", "Age", "Turns", "Cost", "Status", "Title"]
+    text = output.table([heading, *map(_row_of, records)])
+    if has_more:
         text += "\nThere are more: raise --limit."
-    nothing = "No sessions match." if search else "No sessions yet." if everywhere else "No sessions here. Try --all."
-    return output.succeed(
-        {"sessions": list(map(summary, records)), "more": more, "damaged": damaged}, text if rows else nothing
-    )
+    return output.succeed(data, text)
 
 
 @sessions_command.command("show")
@@ -89,15 +105,20 @@ def show(reference: str) -> int:
     Example:
       agentshell sessions show 3f9a
     """
-    settings = ExportSettings("json" if output.mode == "json" else "markdown", mask=False)
+    settings = ExportSettings("markdown", mask=False)
+    if output.mode == "json":
+        settings = ExportSettings("json", mask=False)
 
     async def read(client: Client) -> int:
         record = await client.call(FindSession(reference))
-        content = (await client.call(Export([record.id], settings))).content
+        exported = await client.call(Export([record.id], settings))
+        content = exported.content
         command = await client.call(NativeCommand(record))
         if isinstance(content, dict):
             return output.succeed(content | {"native_command": command})
-        return output.succeed(None, content + (f"\nOpen it in {record.agent}: {command}" if command else ""))
+        if command:
+            content += f"\nOpen it in {record.agent}: {command}"
+        return output.succeed(None, content)
 
     return with_client(read)
 
@@ -113,7 +134,8 @@ def rename(reference: str, title: str) -> int:
     Example:
       agentshell sessions rename 3f9a "Parser rewrite"
     """
-    record = call(RenameSession(call(FindSession(reference)), title))
+    found = call(FindSession(reference))
+    record = call(RenameSession(found, title))
     return output.succeed(summary(record), f"Renamed {record.id}.")
 
 
@@ -161,19 +183,18 @@ def export_command(
     Example:
       agentshell export 3f9a -o session.md
     """
-    exported = call(
-        Export([reference], ExportSettings(form, not no_thinking, not no_tool_output, not no_mask)), host=host
-    )
-    content = exported.content
-    text = content if isinstance(content, str) else json.dumps(content, indent=2) + "\n"
+    settings = ExportSettings(form, not no_thinking, not no_tool_output, not no_mask)
+    exported = call(Export([reference], settings), host=host)
+    if isinstance(exported.content, str):
+        text = exported.content
+    else:
+        text = json.dumps(exported.content, indent=2) + "\n"
     if path:
         local.write_output(path, text.encode(), overwrite=force)
     if exported.masked:
         output.note(f"Masked {plural(exported.masked, 'secret')}.")
-    data = {
-        "format": form,
-        "path": path and str(path),
-        "masked": exported.masked,
-        "content": None if path else content,
-    }
-    return output.succeed(data, f"Wrote {path}." if path else text.removesuffix("\n"))
+    if path:
+        written = {"format": form, "path": str(path), "masked": exported.masked, "content": None}
+        return output.succeed(written, f"Wrote {path}.")
+    data = {"format": form, "path": None, "masked": exported.masked, "content": exported.content}
+    return output.succeed(data, text.removesuffix("\n"))

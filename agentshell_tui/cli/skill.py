@@ -1,10 +1,10 @@
-"""`agentshell skill`: our skill in each agent's skill folder."""
+"""`agentshell skill`, which keeps a copy of our skill in each agent's skill folder."""
 
 import hashlib
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import click
 
@@ -18,11 +18,13 @@ from .calling import call
 from .common import options
 
 SOURCE = Path(__file__).parents[1] / "skill"
-_State = Literal["absent", "current", "outdated", "linked", "foreign"]
-_STAMP = ".agentshell-sha256"  # Of the copy as we wrote it: one that no longer matches has been edited.
+# `foreign` is anything that we did not write, or that has been edited since.
+_CopyState = Literal["absent", "current", "outdated", "linked", "foreign"]
+_STAMP = ".agentshell-sha256"  # This file holds the digest of the copy as we wrote it, which shows later edits.
 
 
 def _targets(specs: tuple[str, ...], to: Path | None) -> list[Path]:
+    """Return where the copies belong: in the folder `to`, or for the named agents, or for all installed ones."""
     if to:
         return [to.expanduser().absolute() / "agentshell"]
     agents = call(ListAgents(local.load_config().expand(specs)))
@@ -36,17 +38,24 @@ def _digest(folder: Path) -> str:
     return hashlib.sha256((folder / "SKILL.md").read_bytes()).hexdigest()
 
 
-def _state(target: Path) -> _State:
+def _state_of(target: Path) -> _CopyState:
+    """Say what stands at the place of a copy."""
     if target.is_symlink():
-        if target.readlink().parts[-2:] != SOURCE.parts[-2:]:
+        leads_to_a_package_of_ours = target.readlink().parts[-2:] == SOURCE.parts[-2:]
+        if not leads_to_a_package_of_ours:
             return "foreign"
-        return "linked" if target.resolve() == SOURCE.resolve() else "outdated"
+        if target.resolve() == SOURCE.resolve():
+            return "linked"
+        return "outdated"
     if not target.exists():
         return "absent"
-    names = {each.name for each in target.iterdir()} if target.is_dir() else set()
-    if names != {"SKILL.md", _STAMP} or (target / _STAMP).read_text() != _digest(target):
+    if not target.is_dir() or {each.name for each in target.iterdir()} != {"SKILL.md", _STAMP}:
         return "foreign"
-    return "current" if _digest(target) == _digest(SOURCE) else "outdated"
+    if (target / _STAMP).read_text() != _digest(target):
+        return "foreign"
+    if _digest(target) == _digest(SOURCE):
+        return "current"
+    return "outdated"
 
 
 def _remove(target: Path) -> None:
@@ -56,27 +65,44 @@ def _remove(target: Path) -> None:
         shutil.rmtree(target)
 
 
+class _CopyReport(NamedTuple):
+    """Says what was done with one copy. `action` is the verb, or `none`, `refused` or `failed`."""
+
+    path: Path
+    state: _CopyState | None
+    action: str
+    error: str = ""
+
+
+def _change_one(target: Path, verb: str, dry_run: bool, act: Callable[[Path], None]) -> _CopyReport:
+    state = None
+    try:
+        state = _state_of(target)
+        if state == "foreign":
+            refusal = f"{target} is not agentshell's own copy, or has been edited. Move it away first."
+            return _CopyReport(target, state, "refused", refusal)
+        if state == "absent" and verb == "uninstall":
+            return _CopyReport(target, state, "none")
+        if not dry_run:
+            act(target)
+    except OSError as error:
+        return _CopyReport(target, state, "failed", f"Cannot {verb} {target}: {error.strerror}.")
+    return _CopyReport(target, state, verb)
+
+
 def _change(targets: list[Path], verb: str, dry_run: bool, act: Callable[[Path], None]) -> int:
-    rows, errors = [], []
-    for target in targets:
-        state = None
-        try:
-            state = _state(target)
-            action = "refused" if state == "foreign" else "none" if (state, verb) == ("absent", "uninstall") else verb
-            if state == "foreign":
-                errors.append(f"{target} is not agentshell's own copy, or has been edited. Move it away first.")
-            elif not dry_run:
-                act(target)
-        except OSError as error:
-            action = "failed"
-            errors.append(f"Cannot {verb} {target}: {error.strerror}.")
-        rows.append({"path": str(target), "state": state, "action": action})
-    done = f"would {verb}" if dry_run else f"{verb}ed"
-    text = output.table(
-        [[{verb: done, "none": "absent"}.get(str(r["action"]), str(r["action"])), str(r["path"])] for r in rows]
-    )
+    """Install or uninstall each copy with `act`, report on all of them, and return the exit code."""
+    reports = [_change_one(target, verb, dry_run, act) for target in targets]
+    words = {verb: f"{verb}ed", "none": "absent", "refused": "refused", "failed": "failed"}
+    if dry_run:
+        words[verb] = f"would {verb}"
+    text = output.table([[words[report.action], str(report.path)] for report in reports])
+    rows = [{"path": str(report.path), "state": report.state, "action": report.action} for report in reports]
     data = {"skills": rows, "dry_run": dry_run}
-    return output.fail(" ".join(errors), data, text=text) if errors else output.succeed(data, text)
+    errors = [report.error for report in reports if report.error]
+    if errors:
+        return output.fail(" ".join(errors), data, text=text)
+    return output.succeed(data, text)
 
 
 _to = click.option(
@@ -145,5 +171,6 @@ def status(to: Path | None, agents: tuple[str, ...]) -> int:
     Example:
       agentshell skill status
     """
-    rows: list[dict[str, Any]] = [{"path": str(each), "state": _state(each)} for each in _targets(agents, to)]
-    return output.succeed({"skills": rows}, output.table([[row["state"], row["path"]] for row in rows]))
+    rows = [{"path": str(each), "state": _state_of(each)} for each in _targets(agents, to)]
+    text = output.table([[row["state"], row["path"]] for row in rows])
+    return output.succeed({"skills": rows}, text)

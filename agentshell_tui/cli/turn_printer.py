@@ -1,6 +1,5 @@
-"""One turn as `run` and `wait` print it: the answer on stdout, and progress on stderr."""
+"""Printing one turn for `run` and `wait`: the answer on stdout, and progress on stderr."""
 
-import os
 import sys
 
 from agentshell_core.model.events import Event, Finished, Notice, Steered, Text, Tool
@@ -13,48 +12,68 @@ from .progress import Progress, conclude
 
 
 class TurnPrinter:
+    """Prints a turn's events as they come. `reader_left` is set once nobody reads stdout any more."""
+
     def __init__(self) -> None:
         self._progress = Progress()
-        self._last = "\n"
-        self._wrote = False
-        self._gap = ""
-        self._held = ""  # A carriage return, until we know whether a line feed follows.
+        self._last_character = ""  # It is empty until some of the answer has been written.
+        self._needs_blank_line = False
+        self._holds_carriage_return = False  # It waits until we know whether a line feed follows.
         self.result: Result | None = None
         self.reader_left = False
 
     def print(self, transcript: Transcript, event: Event) -> None:
-        """The transcript shows the event already."""
+        """Print one event. `transcript` already includes it."""
         if isinstance(event, Finished):
             self.result = event.result
         try:
             if output.mode == "jsonl":
                 output.dump(event)
             elif output.mode == "plain":
-                self._plain(transcript, event)
+                self._print_plainly(transcript, event)
         except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            output.discard_stdout()
             self.reader_left = True
 
     def conclude(self, result: Result) -> int:
-        """The exit code."""
-        return int(result.status != "succeeded") if self.reader_left else conclude(result, result)
+        """Report how the turn has ended, and return the exit code."""
+        if not self.reader_left:
+            return conclude(result, result)
+        if result.status == "succeeded":
+            return 0
+        return 1
 
     def _write(self, text: str) -> None:
         if text:
             sys.stdout.write(text)
             sys.stdout.flush()
-            self._last, self._wrote = text[-1], True
+            self._last_character = text[-1]
 
-    def _plain(self, transcript: Transcript, event: Event) -> None:
+    def _print_plainly(self, transcript: Transcript, event: Event) -> None:
         if isinstance(event, Text):
-            text = self._held + event.text
-            self._held = "\r" if text.endswith("\r") else ""
-            self._write(self._gap + inert(text.removesuffix("\r")))
-            self._gap = ""
+            self._print_answer(event.text)
         elif isinstance(event, Finished | Notice | Steered | Tool):
-            blocks = transcript.blocks
-            if not (blocks and isinstance(blocks[-1], Speech)):  # Else an earlier call ended in mid-sentence.
-                self._write("" if self._last == "\n" else "\n")
-                self._gap = "\n" if self._wrote else ""
+            # A call that began earlier can end in the middle of a sentence, which must not be broken for it.
+            is_speaking = bool(transcript.blocks) and isinstance(transcript.blocks[-1], Speech)
+            if not is_speaking:
+                self._end_paragraph()
             if not self.reader_left:
                 self._progress(event)
+
+    def _print_answer(self, piece: str) -> None:
+        if self._holds_carriage_return:
+            piece = "\r" + piece
+        self._holds_carriage_return = piece.endswith("\r")
+        text = inert(piece.removesuffix("\r"))
+        if self._needs_blank_line:
+            text = "\n" + text
+        self._write(text)
+        self._needs_blank_line = False
+
+    def _end_paragraph(self) -> None:
+        """End the answer's line, and set what the agent says next apart from it."""
+        if not self._last_character:
+            return
+        if self._last_character != "\n":
+            self._write("\n")
+        self._needs_blank_line = True

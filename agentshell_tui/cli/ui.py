@@ -23,7 +23,7 @@ from .prompts import read_prompt
 
 @contextmanager
 def _default_variable(name: str, value: str) -> Iterator[None]:
-    """Set a variable for a while, so that the agents do not inherit it."""
+    """Give an environment variable a default within the block only, so that the agents do not inherit it."""
     is_ours = name not in os.environ
     os.environ.setdefault(name, value)
     yield
@@ -32,21 +32,42 @@ def _default_variable(name: str, value: str) -> Iterator[None]:
 
 
 def _show(startup: Startup, instead: str) -> int | None:
-    """Run the UI. None means that the user asked for the demo."""
+    """Run the UI, and return its exit code, or None if the user asked for the demo.
+
+    `instead` names the commands to use where there is no terminal.
+    """
     if output.mode != "plain" or not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError(f"The terminal UI needs a terminal, and has no JSON. Use instead: {instead}")
     if not startup.in_process and startup.host is None:
         local.start_host(startup.data)
     # Textual reads this once, on import. The panes pace themselves, so a high rate only lets a key's echo out sooner.
     with _default_variable("TEXTUAL_FPS", "240"):
-        from ..app import run_app
+        from ..app import run_app  # It is slow to load, and the host starts meanwhile.
     sys.setswitchinterval(0.001)  # Keys and output pass through threads, which wait this long for a busy loop.
     return run_app(startup)
 
 
 def _demo() -> int:
     with tempfile.TemporaryDirectory(prefix="agentshell-demo-") as folder:
-        return _show(demo_startup(Path(folder).resolve(), local.load_config()), "agentshell run -a demo hello") or 0
+        startup = demo_startup(Path(folder).resolve(), local.load_config())
+        return _show(startup, "agentshell run -a demo hello") or 0
+
+
+def _show_then_demo_if_asked(startup: Startup, instead: str) -> int:
+    code = _show(startup, instead)
+    if code is None:
+        return _demo()
+    return code
+
+
+def _first_prompt(prompt: str | None, prompt_file: str | None) -> str | None:
+    """Return the prompt to send at once, if one was given. stdin is the terminal, and is never read unasked."""
+    if prompt is None and prompt_file is None:
+        return None
+    text = read_prompt(prompt, prompt_file)
+    if not text.strip():
+        raise UsageError("The prompt is empty.")
+    return text
 
 
 @click.command("open")
@@ -71,27 +92,33 @@ def open_command(
       agentshell open -a claude -a codex:gpt-5.4 "Why is startup slow?"
     """
     config = local.load_config()
-    text = None if prompt is None and prompt_file is None else read_prompt(prompt, prompt_file)
-    if text is not None and not text.strip():
-        raise UsageError("The prompt is empty.")
-    local.read_message("", images)  # One that cannot be sent is refused before the terminal is taken over.
+    text = _first_prompt(prompt, prompt_file)
+    local.read_message("", images)  # An image that cannot be sent is refused before the terminal is taken over.
     marks = [image_mark(absolute(path)) for path in images]
-    specs, request_options = config.expand(agents), given(request_flags, host)
+    draft = ""
+    if text:
+        text = " ".join([text, *marks])
+    else:
+        draft = " ".join(marks)
+    folder = folder_on(host, cwd)
+    specs = config.expand(agents)
+    request_options = given(request_flags, host)
     if latest:
-        request_options, specs = with_latest(request_options, folder_on(host, cwd), next(iter(specs), None), host), []
+        first_spec = next(iter(specs), None)
+        request_options = with_latest(request_options, folder, first_spec, host)
+        specs = []  # The session brings its own agent.
     startup = Startup(
         config,
-        folder_on(host, cwd),
+        folder,
         specs,
         request_options,
-        text and " ".join([text, *marks]),
-        draft="" if text else " ".join(marks),
+        text,
+        draft=draft,
         check=check or None,
         retries=retries,
         host=host,
     )
-    code = _show(startup, 'agentshell run -a AGENT "PROMPT", or agentshell compare')
-    return _demo() if code is None else code
+    return _show_then_demo_if_asked(startup, 'agentshell run -a AGENT "PROMPT", or agentshell compare')
 
 
 @click.command("demo")
@@ -121,8 +148,7 @@ def resume_command(agents: tuple[str, ...], host: str | None, **request_flags: A
     startup = Startup(
         local.load_config(), folder_on(host, None), list(agents), request_options, browse=browses, host=host
     )
-    code = _show(startup, 'agentshell sessions list, then agentshell run --resume ID "PROMPT"')
-    return _demo() if code is None else code
+    return _show_then_demo_if_asked(startup, 'agentshell sessions list, then agentshell run --resume ID "PROMPT"')
 
 
 @click.command("attach")
@@ -136,5 +162,4 @@ def attach_command(reference: str | None, host: str | None) -> int:
       agentshell attach 3f9a
     """
     startup = Startup(local.load_config(), folder_on(host, None), attach=reference or "", host=host)
-    code = _show(startup, "agentshell ps, then agentshell wait ID")
-    return _demo() if code is None else code
+    return _show_then_demo_if_asked(startup, "agentshell ps, then agentshell wait ID")

@@ -24,14 +24,14 @@ _ASKED_ONE_BY_ONE = 10
 
 
 async def _undo_and_check(client: Client, command: Undo) -> Undoing:
-    """A candidate is checked again, so that no verdict stands for files that are gone."""
+    """Undo, and wait until a candidate has been checked again, so that no verdict stands for files that are gone."""
     undoing = await client.call(command)
     await client.until(lambda: not client.view.sessions[command.session].is_busy)
     return undoing
 
 
 async def _in_a_task_of_its_own(command: Undo, client: Client) -> Undoing | None:
-    """None if another process has the session open."""
+    """Open the session in a new task and undo there. Return None if another process has it open."""
     async with open_task(client, OpenTask(None)) as task:
         await client.call(ResumeSessions(task, command.session))
         if client.view.sessions[command.session].state.is_locked_elsewhere:
@@ -40,9 +40,13 @@ async def _in_a_task_of_its_own(command: Undo, client: Client) -> Undoing | None
 
 
 async def _in_the_host(command: Undo, client: Client) -> Undoing | None:
-    if not any(each.id == command.session for task in await client.call(ListTasks()) for each in task.sessions):
+    """Undo in the host's task that has the session open, or else in a new one."""
+    tasks = await client.call(ListTasks())
+    open_sessions = [session.id for task in tasks for session in task.sessions]
+    if command.session not in open_sessions:
         return await _in_a_task_of_its_own(command, client)
-    await client.call(Watch((await client.call(FindTask(command.session))).task))
+    found = await client.call(FindTask(command.session))
+    await client.call(Watch(found.task))
     return await _undo_and_check(client, command)
 
 
@@ -65,19 +69,24 @@ def _ask_about_doubtful(preview: Undoing) -> tuple[str, ...]:
     output.say("\n".join([_heading(preview, dry_run=True), *preview.file_lines(), *preview.doubt_lines()]))
     if len(preview.doubtful) > _ASKED_ONE_BY_ONE:
         question = f"Take back all {len(preview.doubtful)} files that would stay?"
-        return tuple(preview.doubtful) if click.confirm(question) else ()
+        if click.confirm(question):
+            return tuple(preview.doubtful)
+        return ()
     return tuple(path for path in preview.doubtful if click.confirm(f"Take back {one_line(path, 200)} too?"))
 
 
 def _heading(undoing: Undoing, *, dry_run: bool) -> str:
+    if undoing.undone and dry_run:
+        return f"Would take {turn_numbers(undoing.undone)} back."
     if undoing.undone:
-        verb = "Would take" if dry_run else "Took"
-        return f"{verb} {turn_numbers(undoing.undone)} back."
-    verb = "Would bring" if dry_run else "Brought"
-    return f"{verb} {turn_numbers(undoing.restored)} back."
+        return f"Took {turn_numbers(undoing.undone)} back."
+    if dry_run:
+        return f"Would bring {turn_numbers(undoing.restored)} back."
+    return f"Brought {turn_numbers(undoing.restored)} back."
 
 
 def _next_steps(undoing: Undoing, host: str | None, *, dry_run: bool) -> list[str]:
+    """Return the lines that say how to take this undo back, and how to take more back."""
     command = f"agentshell undo {undoing.session}"
     if host is not None:
         command += f" --host {shlex.quote(host)}"
@@ -126,7 +135,8 @@ def undo_command(
         raise click.UsageError("--redo takes the last undo back, whole, so it has no --turn and no choice of files.")
     if keep_files and include:
         raise click.UsageError("Give --keep-files or --include, not both.")
-    command = Undo(call(FindSession(reference), host=host).id, turn, redo, dry_run, include, keep_files)
+    record = call(FindSession(reference), host=host)
+    command = Undo(record.id, turn, redo, dry_run, include, keep_files)
     can_ask = output.mode == "plain" and sys.stdin.isatty() and sys.stdout.isatty()
     if can_ask and not (redo or dry_run or include or keep_files):
         preview = _carry_out(replace(command, dry_run=True), host)
