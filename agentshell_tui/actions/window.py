@@ -14,6 +14,7 @@ from ..action_types import Action, ActionGroup
 from ..screens.base import Page
 from ..screens.dialogs import ChoiceDialog, ask
 from ..screens.help import HelpDialog
+from ..screens.palette import ActionPalette
 from .flows.quitting import quit_window
 from .flows.switching_tasks import start_task
 
@@ -54,7 +55,7 @@ def open_palette(page: Page) -> None:
                 details.append(f"Unavailable: {reason}")
             run = partial(ui.perform, action_id)
             commands.append(SimpleCommand(escape(action.title), run, escape("  ".join(details))))
-    ui.search_commands(commands, "Search for an action")
+    ui.push_screen(ActionPalette(page, commands))
 
 
 async def toggle_sandbox(page: Page) -> None:

@@ -15,6 +15,7 @@ from textual.widgets import Input, OptionList
 from agentshell_core.model.text import inert, one_line
 
 from ..render.rows import Span
+from ..widgets.choice_list import ChoiceList
 from ..widgets.label import Label, styled
 from ..widgets.text_box import TextBox
 
@@ -80,13 +81,6 @@ class Dialog(ModalScreen[T | None], Generic[T]):
             self.dismiss(None)
 
 
-class _ChoiceList(OptionList):
-    def on_click(self, event: Click) -> None:
-        """Ignore a click on a row that the filter has just taken away."""
-        if event.style.meta.get("option", 0) >= self.option_count:
-            event.prevent_default()
-
-
 class ChoiceDialog(Dialog[T]):
     """Lets the user choose among pairs of a label and a value, and answers with the value.
 
@@ -114,7 +108,7 @@ class ChoiceDialog(Dialog[T]):
         self._preview = preview
         self._start = start
         self._has_filter = filters or typed is not None or len(choices) > _MAX_CHOICES_WITHOUT_FILTER
-        self._list = _ChoiceList(compact=True)
+        self._list = ChoiceList(compact=True)
 
     def content(self) -> ComposeResult:
         if self._has_filter:

@@ -104,6 +104,19 @@ async def test_a_click_on_a_choice_that_is_gone_chooses_nothing(work):
         assert await asking.wait() is None
 
 
+async def test_a_click_on_a_row_of_the_palette_that_is_gone_runs_nothing(work):
+    async with running("demo") as ui:
+        await ui.press("ctrl+p")
+        palette = ui.app.screen
+        actions = palette.query_one(OptionList)
+        await until(lambda: actions.option_count)
+        x, y = actions.region.offset
+        gone = Style(meta={"option": actions.option_count})
+        actions.post_message(events.Click(actions, 0, 0, 0, 0, 1, False, False, False, x, y, gone))
+        await ui.pilot.pause()
+        assert ui.app.screen is palette
+
+
 @pytest.mark.thorough
 @pytest.mark.parametrize("seed", range(1, 5))
 @pytest.mark.parametrize("screen", WAYS_IN)
