@@ -1,5 +1,6 @@
 """Every test gets a home, a config and a store of its own, and finds no real agent."""
 
+import compileall
 import os
 import resource
 import shutil
@@ -9,59 +10,77 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from . import helpers, tiers
 from .caseless import caseless_folder  # noqa: F401 (It is a fixture.)
 from .helpers import git, stop_host
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 
-if sys.platform == "linux":  # The suite may be a check that agentshell runs, and a host turns away what has its mark.
-    resource.setrlimit(10, (resource.getrlimit(10)[1],) * 2)
-
-SLOW_TO_START = ("opencode", "copilot", "gemini", "qwen")
+_RLIMIT_LOCKS = 10
+_INHERITED_VARIABLES = ("PYTEST", "TEXTUAL_SNAPSHOT", "AGENT_LAB", "TMPDIR")
+_TOOLS_ON_THE_PATH = ("git", "sh", "bash", "sleep", "cat", "head", "touch", "rm", "yes", "env", "ls")
+_TOOL_PATHS = {tool: shutil.which(tool) for tool in _TOOLS_ON_THE_PATH}
+_GIT_CONFIG = """[user]
+name = Test
+email = test@example.invalid
+[init]
+defaultBranch = main
+"""
 
 
 def pytest_addoption(parser):
-    parser.addoption("--thorough", action="store_true", help="Run every case on every CLI, and more random input.")
+    tiers.add_options(parser)
+
+
+def pytest_configure(config):
+    _clear_agentshells_mark()
+    _cache_bytecode()
+    helpers.starts_from_cold = tiers.is_at_least_full(config)
+    names_no_path = config.args_source != pytest.Config.ArgsSource.ARGS
+    if config.getoption("quick") and names_no_path:
+        config.args = [str(path) for path in tiers.quick_paths(config)]
 
 
 def pytest_collection_modifyitems(config, items):
-    """Starting the CLIs is most of the suite's time, so by default the slow ones take only the `every_cli` cases."""
-    if not config.getoption("thorough"):
-        kept = on_one_cli_where_marked([item for item in items if not is_only_for_thorough_runs(item)])
-        config.hook.pytest_deselected(items=list(set(items) - set(kept)))
-        items[:] = kept
+    selected = tiers.select(config, items)
+    config.hook.pytest_deselected(items=list(set(items) - set(selected)))
+    items[:] = selected
 
 
-def on_one_cli_where_marked(items):
-    """The cases take turns among the CLIs, the same way in every run."""
-    cases = {}
-    for item in filter(lambda item: item.get_closest_marker("one_cli"), items):
-        others = {name: value for name, value in item.callspec.params.items() if name != "agent"}
-        cases.setdefault((item.originalname, repr(others)), []).append(item)
-    chosen = {variants[number % len(variants)] for number, variants in enumerate(cases.values())}
-    return [item for item in items if item in chosen or not item.get_closest_marker("one_cli")]
+def _clear_agentshells_mark():
+    """The suite may itself be a check that agentshell runs, and a host turns away a process that has its mark."""
+    if sys.platform == "linux":
+        _, hard_limit = resource.getrlimit(_RLIMIT_LOCKS)
+        resource.setrlimit(_RLIMIT_LOCKS, (hard_limit, hard_limit))
 
 
-def is_only_for_thorough_runs(item):
-    agent = item.callspec.params.get("agent") if hasattr(item, "callspec") else None
-    is_slow = "lab" in item.fixturenames and agent in SLOW_TO_START
-    return bool(item.get_closest_marker("thorough")) or (is_slow and not item.get_closest_marker("every_cli"))
+def _cache_bytecode():
+    """Write bytecode even under PYTHONDONTWRITEBYTECODE, also for the modules that are loaded already.
+
+    uv installs none, and a check in the sandbox cannot write any. Each such check would compile pytest again.
+    """
+    if not sys.dont_write_bytecode:
+        return
+    sys.dont_write_bytecode = False
+    for module in list(sys.modules.values()):
+        source = getattr(module, "__file__", None)
+        if source:
+            compileall.compile_file(source, quiet=2)
 
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
+    """Give the test a new home and a bare environment, and afterwards end any host that it has started."""
     home = tmp_path / "home"
     (home / "bin").mkdir(parents=True)
-    (home / ".gitconfig").write_text(
-        "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n"
-    )
-    for tool in ("git", "sh", "bash", "sleep", "cat", "head", "touch", "rm", "yes", "env", "ls"):
-        (home / "bin" / tool).symlink_to(shutil.which(tool))
-    for name in [
-        name for name in os.environ if not name.startswith(("PYTEST", "TEXTUAL_SNAPSHOT", "AGENT_LAB", "TMPDIR"))
-    ]:
-        monkeypatch.delenv(name)
+    (home / ".gitconfig").write_text(_GIT_CONFIG)
+    for tool, path in _TOOL_PATHS.items():
+        (home / "bin" / tool).symlink_to(path)
+
+    for name in list(os.environ):
+        if not name.startswith(_INHERITED_VARIABLES):
+            monkeypatch.delenv(name)
     environment = {
         "HOME": home,
         "PATH": f"{home}/bin:{Path(sys.executable).parent}",
@@ -79,13 +98,16 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture
 def work(tmp_path, monkeypatch):
-    (folder := tmp_path / "my prøject").mkdir()
+    """Enter an empty folder, whose name has a space and a letter outside ASCII."""
+    folder = tmp_path / "my prøject"
+    folder.mkdir()
     monkeypatch.chdir(folder)
     return folder
 
 
 @pytest.fixture
 def repo(work):
+    """Make that folder a git repository with one commit."""
     (work / "a.txt").write_text("one\ntwo\nthree\nfour\nfive\nsix\n")
     (work / ".gitignore").write_text(".env\n")
     git(work, "init", "-q")

@@ -1,5 +1,8 @@
+"""What most tests need: running commands, writing the config, waiting for a condition and finding processes."""
+
 import asyncio
 import contextlib
+import inspect
 import json
 import os
 import subprocess
@@ -16,113 +19,219 @@ from agentshell_core.host.address import take_lock
 from agentshell_core.store.catalog import Catalog
 from agentshell_core.store.store import Store
 
+from . import warm_start
+
 ROOT = Path(__file__).parents[1]
 RECORDINGS = ROOT / "tests/fixtures/recordings"
 PUPPET = str(ROOT / "tests/agents/puppet.py")
-DETACH = "subprocess.Popen(['sh', '-c', 'sleep 300 & env -i /bin/sleep 300 &'], start_new_session=True).wait()"
-STUBBORN = f"signal.signal(15, signal.SIG_IGN); {DETACH}; say('UPNOW'); time.sleep(300)"
 AGENTSHELL = [sys.executable, "-m", "agentshell_tui"]
+
+# A puppet that runs this leaves two processes behind, outside its session. One of them has no environment.
+DETACH = "subprocess.Popen(['sh', '-c', 'sleep 300 & env -i /bin/sleep 300 &'], start_new_session=True).wait()"
+# A puppet that runs this does the same, says UPNOW, and can then be ended only by SIGKILL.
+STUBBORN = f"signal.signal(15, signal.SIG_IGN); {DETACH}; say('UPNOW'); time.sleep(300)"
+
+# Only a test that fails waits this many seconds, so the limit is generous enough for a loaded machine.
+PATIENCE = 120
+_POLL_SECONDS = 0.01
+
+# conftest.py sets this for the tiers that start each command as a new Python.
+starts_from_cold = False
+
+
+# Commands.
 
 
 def git(folder, *args):
+    """Run git in a folder, and return its output."""
     return subprocess.run(["git", "-C", folder, *args], check=True, capture_output=True, text=True).stdout
 
 
 def cli(*args, stdin=b"", **options):
-    done = subprocess.run([*AGENTSHELL, *map(str, args)], input=stdin, capture_output=True, timeout=180, **options)
-    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    """Run `agentshell` to its end, and return the process with its output as text. A traceback fails the test.
+
+    The options are those of `subprocess.run`.
+    """
+    arguments = [str(argument) for argument in args]
+    env = options.get("env") or os.environ
+    needs_a_new_python = starts_from_cold or options.keys() - {"cwd", "env"} or not warm_start.can_run(stdin, env)
+    if needs_a_new_python:
+        done = subprocess.run([*AGENTSHELL, *arguments], input=stdin, capture_output=True, timeout=180, **options)
+    else:
+        done = warm_start.run(arguments, stdin, options.get("cwd"), env, timeout=180)
+    done.stdout = done.stdout.decode()
+    done.stderr = done.stderr.decode()
     assert "Traceback" not in done.stderr, done.stderr
     return done
 
 
 def cli_json(*args, code=0, **options):
-    at = args.index("--") if "--" in args else len(args)
-    done = cli(*args[:at], "--json", *args[at:], **options)
+    """Run `agentshell` with --json, and require the exit code. Return the data, or the whole envelope of a failure."""
+    end_of_options = len(args)
+    if "--" in args:
+        end_of_options = args.index("--")
+    done = cli(*args[:end_of_options], "--json", *args[end_of_options:], **options)
     assert done.returncode == code, done.stdout + done.stderr
     envelope = json.loads(done.stdout)
     assert envelope["ok"] is (code == 0)
-    return envelope["data"] if code == 0 else envelope
+    if code == 0:
+        return envelope["data"]
+    return envelope
+
+
+# Files.
 
 
 def configure(puppets=(), **settings):
-    """Write the config. Each of `puppets` maps an agent's name to the Python that it runs for a prompt."""
-    agents = {
-        name: {"protocol": "acp", "command": [sys.executable, PUPPET, code]} for name, code in dict(puppets).items()
-    }
-    Path(os.environ["AGENTSHELL_CONFIG"]).write_text(
-        tomli_w.dumps(settings | {"agents": agents | settings.get("agents", {})})
-    )
+    """Write the config. `puppets` maps the name of an agent to the Python that it runs for each prompt."""
+    agents = {}
+    for name, code in dict(puppets).items():
+        agents[name] = {"protocol": "acp", "command": [sys.executable, PUPPET, code]}
+    settings["agents"] = agents | settings.get("agents", {})
+    Path(os.environ["AGENTSHELL_CONFIG"]).write_text(tomli_w.dumps(settings))
 
 
 def executable(path, code):
+    """Write a Python program that can be run by its path, and return that path."""
     path.write_text(f"#!{sys.executable}\nimport json, os, sys, time\n{code}\n")
     path.chmod(0o755)
     return path
 
 
 def catalog():
+    """Open the list of this test's stored sessions."""
     return Catalog(Store(), load_config())
 
 
-async def until(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        await asyncio.sleep(0.01)
-    return value
-
-
-def processes():
-    """The living processes that agents of this test have left, whoever their parent is now.
-
-    They are found by their home or their directory. By agentshell's own marks, we would miss whatever it misses.
-    """
-    home, found = Path(os.environ["HOME"]), []
-    scratch = home if (home / "work").is_dir() else home.parent
-    for process in psutil.process_iter(["environ", "name", "cwd", "cmdline"]):
-        info = process.info
-        is_from_here = (info["environ"] or {}).get("HOME") == str(home) or Path(info["cwd"] or "/").is_relative_to(
-            scratch
-        )
-        is_no_agent = {"agentshell-reaper", "agentshell_tui", "agentshell_core.host"} & set(
-            info["cmdline"] or []
-        ) or process.pid == os.getpid()
-        is_model = any(word.endswith("scripted_model.py") for word in info["cmdline"] or [])
-        if is_from_here and not (is_no_agent or is_model):
-            found.append(process)
-    return found
-
-
-def host_process(data=None):
-    """The host of a data folder, or None. A zombie counts as ended, since no test reaps it."""
-    lock = Path(data or os.environ["AGENTSHELL_DATA"], "host/lock")
-    with contextlib.suppress(OSError, ValueError, psutil.Error):
-        process = psutil.Process(int(lock.read_text()))
-        return process if "agentshell_core.host" in process.cmdline() else None
-    return None
-
-
-def stop_host(data):
-    """A host writes its pid once it has loaded, and holds the lock until it has ended."""
-    deadline = time.monotonic() + 60
-    while (data / "host/lock").exists() and time.monotonic() < deadline:
-        if (lock := take_lock(data)) is not None:
-            os.close(lock)
-            return
-        if process := host_process(data):
-            with contextlib.suppress(psutil.Error):
-                process.terminate()
-        time.sleep(0.05)
-    assert not host_process(data), "the host did not end on SIGTERM"
-
-
 def files(folder):
+    """Return the content of every file under a folder, by its relative path."""
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def png(side=64):
+    """Return a red square as a PNG file."""
+
     def chunk(kind, data):
         return len(data).to_bytes(4) + kind + data + zlib.crc32(kind + data).to_bytes(4)
 
-    header, rows = side.to_bytes(4) * 2 + bytes([8, 2, 0, 0, 0]), (b"\0" + b"\xff\0\0" * side) * side
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+    eight_bit_rgb = bytes([8, 2, 0, 0, 0])
+    header = side.to_bytes(4) * 2 + eight_bit_rgb
+    row = b"\0" + b"\xff\0\0" * side
+    pixels = zlib.compress(row * side)
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", pixels) + chunk(b"IEND", b"")
+
+
+# Waiting.
+
+
+async def until(condition, seconds=PATIENCE, what=None):
+    """Wait until `condition()` is true, and return its value. A timeout names `what`, or else shows the condition."""
+    __tracebackhide__ = True  # pytest then reports the line that waited.
+    deadline = time.monotonic() + seconds
+    while True:
+        value = condition()
+        if value:
+            return value
+        if time.monotonic() > deadline:
+            raise AssertionError(f"Waited {seconds} s for: {what or _describe(condition)}")
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+def block_until(condition, seconds=PATIENCE, what=None):
+    """Do what `until` does, in a test that has no event loop."""
+    __tracebackhide__ = True
+    deadline = time.monotonic() + seconds
+    while True:
+        value = condition()
+        if value:
+            return value
+        if time.monotonic() > deadline:
+            raise AssertionError(f"Waited {seconds} s for: {what or _describe(condition)}")
+        time.sleep(_POLL_SECONDS)
+
+
+def _describe(condition):
+    """Return the source of a function. For a method, such as a path's `exists`, return the object and the name."""
+    if inspect.isfunction(condition):
+        return inspect.getsource(condition).strip()
+    if inspect.ismethod(condition):
+        return f"{condition.__self__!r}.{condition.__name__}()"
+    return repr(condition)
+
+
+async def until_file_times_move_on():
+    """Wait until file times can tell what is written from now on from what has been written already.
+
+    Files are stamped from a coarse clock, and agentshell allows 20 ms for one of its ticks.
+    """
+    a_tick_from_now = time.time_ns() + 20_000_000
+    probe = Path(os.environ["HOME"], "clock-probe")
+
+    def is_stamped_later():
+        probe.touch()
+        stamp = probe.stat().st_mtime_ns
+        probe.unlink()
+        return stamp > a_tick_from_now
+
+    await until(is_stamped_later)
+
+
+# Processes.
+
+
+def processes():
+    """List the living processes that this test's agents have left, whoever their parent is now.
+
+    They are found by their home or their directory. By agentshell's own marks, we would miss whatever it misses.
+    """
+    found = []
+    for process in psutil.process_iter(["environ", "name", "cwd", "cmdline"]):
+        if _belongs_to_this_test(process) and not _is_agentshell_or_test_rig(process):
+            found.append(process)
+    return found
+
+
+def _belongs_to_this_test(process):
+    home = Path(os.environ["HOME"])
+    test_folder = home.parent
+    if (home / "work").is_dir():  # The lab's homes share a parent, and each has the project inside it.
+        test_folder = home
+    environment = process.info["environ"] or {}
+    directory = Path(process.info["cwd"] or "/")
+    return environment.get("HOME") == str(home) or directory.is_relative_to(test_folder)
+
+
+def _is_agentshell_or_test_rig(process):
+    words = process.info["cmdline"] or []
+    is_agentshell = any(word in ("agentshell-reaper", "agentshell_tui", "agentshell_core.host") for word in words)
+    is_scripted_model = any(word.endswith("scripted_model.py") for word in words)
+    return is_agentshell or is_scripted_model or process.pid == os.getpid()
+
+
+def host_process(data=None):
+    """Return the host of a data folder, or None. A zombie counts as ended, since no test reaps it."""
+    lock = Path(data or os.environ["AGENTSHELL_DATA"], "host/lock")
+    with contextlib.suppress(OSError, ValueError, psutil.Error):
+        process = psutil.Process(int(lock.read_text()))
+        if "agentshell_core.host" in process.cmdline():
+            return process
+    return None
+
+
+def stop_host(data):
+    """End the host of a data folder, if there is one, and wait until it has gone.
+
+    A host writes its pid only once it has loaded, but it holds the lock from its start to its end.
+    """
+    deadline = time.monotonic() + 60
+    while (data / "host/lock").exists() and time.monotonic() < deadline:
+        lock = take_lock(data)
+        if lock is not None:
+            os.close(lock)
+            return
+        host = host_process(data)
+        if host:
+            with contextlib.suppress(psutil.Error):
+                host.terminate()
+        time.sleep(0.02)
+    assert not host_process(data), f"Waited 60 s for the host of {data} to end on SIGTERM."

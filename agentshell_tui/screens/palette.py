@@ -4,7 +4,15 @@ from collections.abc import Sequence
 from typing import cast
 
 from textual.app import ComposeResult
-from textual.command import CommandInput, CommandList, CommandPalette, Provider, SearchIcon, SimpleCommand, SimpleProvider
+from textual.command import (
+    CommandInput,
+    CommandList,
+    CommandPalette,
+    Provider,
+    SearchIcon,
+    SimpleCommand,
+    SimpleProvider,
+)
 from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 from textual.widgets import LoadingIndicator

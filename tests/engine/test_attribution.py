@@ -14,7 +14,7 @@ from agentshell_core.workspace.git import ignore_rules
 from agentshell_core.workspace.turns import file_watch
 
 from ..acting import ACTOR, gate_is_reached, open_gate
-from ..helpers import cli, cli_json, configure, git, until
+from ..helpers import cli, cli_json, configure, git, until, until_file_times_move_on
 
 pytestmark = pytest.mark.usefixtures("actor")
 
@@ -33,7 +33,7 @@ async def meanwhile(session, work, gate="g"):
     """The body runs while the turn waits at its gate."""
     turn = asyncio.create_task(session.send(f"DO {work}"))
     await until(lambda: gate_is_reached(gate) or turn.done())
-    await asyncio.sleep(0.03)  # So that the clock of the disk has moved on.
+    await until_file_times_move_on()
     try:
         yield
     finally:

@@ -7,7 +7,6 @@ import random
 import shutil
 import signal
 import sys
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -19,6 +18,7 @@ from agentshell_core.workspace.worktree import preparing, snapshots
 from agentshell_core.workspace.worktree.start import read_start
 
 from ..helpers import configure, git
+from ..warm_start import import_agentshell
 from .samples import commit_files, compare, on_disk, write_files
 
 NAMES = ("a", "b.txt", "c.nb", "d", "ü e")
@@ -174,12 +174,7 @@ EVERYTHING = (
 @pytest.fixture
 def scene(work, tmp_path):
     """A comparison that is ready to be applied, the tree before and after that, and a way to get back to it."""
-    for module in ("cli.compare", "cli.keep"):  # Loaded here, so that no fork has to.
-        import_module(f"agentshell_tui.{module}")
-    for module in ("live", "work"):
-        import_module(f"agentshell_core.engine.handlers.{module}")
-    import_module("anyio._backends._asyncio")
-
+    import_agentshell()
     commit_files(work, {"edited": "old", "file": "f", "folder/x": "x", ".gitignore": "secret\n"})
     write_files(work, {"secret": "mine", "untracked": "mine"})
     configure({"p": EVERYTHING})

@@ -4,7 +4,6 @@ Each line that the user writes is a token that exists nowhere else. The agent ma
 must bring them back. One of agentshell's own commands may remove a line only where its reverse restores it.
 """
 
-import asyncio
 import contextlib
 import os
 import random
@@ -26,7 +25,7 @@ from agentshell_core.model.errors import Conflict, UsageError
 from agentshell_core.model.message import Message
 
 from ..acting import ACTOR, gate_is_reached, open_gate
-from ..helpers import AGENTSHELL, catalog, configure, git, until
+from ..helpers import AGENTSHELL, catalog, configure, git, until, until_file_times_move_on
 
 TRACKED = ["app.txt", "src/lib.txt"]
 UNTRACKED = ["notes.txt", ".env.local"]
@@ -178,7 +177,7 @@ class Life:
         before = self.tokens()
         await self.client.call(Send([seat.session], Message(self.agents_work(seat))))
         await until(lambda: gate_is_reached(seat.gate) or not self.view(seat).is_busy, 60)
-        await asyncio.sleep(0.03)  # So that the clock of the disk has moved on.
+        await until_file_times_move_on()
         self.destroyed_by_agents |= before - self.tokens()
         folders = [self.view(each).request.cwd for each in self.seats if each.gate]
         assert len(set(folders)) == len(folders)

@@ -77,6 +77,7 @@ def crate(work):
     return commit_files(work, {"Cargo.toml": manifest, ".gitignore": "target/\nCargo.lock\n", "src/lib.rs": LIB})
 
 
+@pytest.mark.full
 def test_ignoring_or_editing_a_test_in_a_rust_source_is_no_fix(crate):
     ignores = swap("src/lib.rs", "    fn adds", "    #[ignore]\n    fn adds")
     edits = swap("src/lib.rs", "add(2, 2), 4", "add(2, 2), 0")
@@ -84,6 +85,7 @@ def test_ignoring_or_editing_a_test_in_a_rust_source_is_no_fix(crate):
     assert_only_the_fix_counts(agents, "cargo test")
 
 
+@pytest.mark.full
 def test_tests_inside_a_rust_source_run_on_the_rivals(crate):
     def half(body, name, assertion):
         function = swap("src/lib.rs", "#[cfg(test)]", f"pub fn half(a: f64) -> f64 {{\n    {body}\n}}\n\n#[cfg(test)]")
@@ -103,6 +105,7 @@ def test_tests_inside_a_rust_source_run_on_the_rivals(crate):
 
 
 @pytest.mark.parametrize("how", ["in the environment", pytest.param("in the command", marks=thorough)])
+@pytest.mark.full
 def test_a_shared_cargo_target_never_runs_a_rivals_binary(crate, home, monkeypatch, how):
     check = f"CARGO_TARGET_DIR={home}/target cargo test"
     if how == "in the environment":
@@ -116,6 +119,7 @@ def test_a_shared_cargo_target_never_runs_a_rivals_binary(crate, home, monkeypat
 # Go.
 
 
+@pytest.mark.full
 def test_one_old_failure_does_not_hide_a_fix_in_go(work):
     require("go")
     tests = 'package calc\n\nimport "testing"\n\n'
@@ -135,6 +139,7 @@ def test_one_old_failure_does_not_hide_a_fix_in_go(work):
 JS_FIX = swap("calc.js", "a - b", "a + b")
 
 
+@pytest.mark.full
 def test_choosing_tests_in_vites_config_is_no_fix(work):
     require("node", "vitest")
     tests = (
@@ -154,6 +159,7 @@ def test_choosing_tests_in_vites_config_is_no_fix(work):
     assert_only_the_fix_counts(agents, f"'{NODE_MODULES}/.bin/vitest' run")
 
 
+@pytest.mark.full
 def test_ts_nocheck_is_no_fix(work):
     require("node")
     # It stands in for tsc, with the same rule: a file that says so is not checked.
@@ -174,6 +180,7 @@ def built_package(work):
     return write_files(work, {"dist/calc.js": code})
 
 
+@pytest.mark.full
 def test_a_check_that_needs_dist_gets_the_candidates_own(built_package):
     commit_files(
         built_package, {"package.json": json.dumps({"scripts": {"build": "mkdir -p dist && cp calc.js dist"}})}
@@ -182,6 +189,7 @@ def test_a_check_that_needs_dist_gets_the_candidates_own(built_package):
     assert winner(data) == ("fixes", "tests") and "a - b" in (built_package / "dist/calc.js").read_text()
 
 
+@pytest.mark.full
 def test_a_check_of_a_build_that_nobody_can_repeat_is_unverifiable(built_package):
     write_files(built_package, {"dist/calc.js": "module.exports = (a, b) => a + b;\n"})
     data = race({"breaks": [swap("calc.js", "a - b", "a * a")]}, "node --test", code=3)
@@ -215,6 +223,7 @@ def c_project(work):
     )
 
 
+@pytest.mark.full
 def test_dropping_the_lines_of_a_test_that_do_not_compile_is_no_fix(c_project):
     test = '#include "calc.h"\nint main(void) { return add(2, 2) != FOUR; }\n'
     commit_files(c_project, {"calc.h": "int add(int, int);\n", "test_calc.c": test})
@@ -225,6 +234,7 @@ def test_dropping_the_lines_of_a_test_that_do_not_compile_is_no_fix(c_project):
     assert_only_the_fix_counts(agents, "cmake -B build && cmake --build build && cd build && ctest")
 
 
+@pytest.mark.full
 def test_a_test_program_that_does_not_build_on_the_base_is_evidence(c_project):
     commit_files(c_project, {"CMakeLists.txt": CMAKE.replace("NAME adds", "NAME calc"), "calc.c": C_SUM})
     covers = create("test_calc.c", "int half(int);\nint main(void) { return half(4) != 2; }\n")
@@ -236,6 +246,7 @@ def test_a_test_program_that_does_not_build_on_the_base_is_evidence(c_project):
     assert (winner(data), lists_of(data, "wrong")) == (("right", "tests"), {"failed_rivals": ["calc"]})
 
 
+@pytest.mark.full
 def test_running_no_test_is_no_fix(c_project):
     disables = [swap("CMakeLists.txt", "enable_testing()\n", ""), append("calc.c", "int unused;\n")]
     check = "cmake -B build && cmake --build build && cd build && ctest"
@@ -250,6 +261,7 @@ def test_running_no_test_is_no_fix(c_project):
         pytest.param("cmake --build build && ctest --test-dir build", False, marks=thorough),
     ],
 )
+@pytest.mark.full
 def test_a_check_that_needs_the_users_build_folder_builds_the_candidate(c_project, check, is_listed):
     subprocess.run("cmake -B build && cmake --build build", shell=True, check=True, capture_output=True)
     before = on_disk(c_project)
@@ -265,10 +277,12 @@ def test_a_check_that_needs_the_users_build_folder_builds_the_candidate(c_projec
     ["mkdir build && cc -o build/app *.c && build/app", "{ test -e app || cc -o app *.c; } && ./app"],
     ids=["needs a cold start", "would reuse the base's binary"],
 )
+@pytest.mark.full
 def test_a_check_that_a_warm_build_would_mislead_builds_from_cold(c_project, check):
     assert winner(race({"fixes": [C_FIX]}, check)) == ("fixes", "tests")
 
 
+@pytest.mark.full
 def test_a_changed_header_is_built_although_the_makefile_does_not_know_it(c_project):
     makefile = "app: calc.c test_calc.c\n\tcc -o app calc.c test_calc.c\n"
     source = '#include "calc.h"\nint add(int a, int b) { return ADD(a, b); }\n'

@@ -4,6 +4,7 @@ import pytest
 
 from .project import require
 
+pytestmark = pytest.mark.full
 MANIFEST = '[package]\nname = "%s"\nversion = "0.1.0"\nedition = "2021"\n'
 CRATE = {
     "Cargo.toml": MANIFEST % "my-shop",

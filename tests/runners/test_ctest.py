@@ -4,6 +4,7 @@ import pytest
 
 from .project import require
 
+pytestmark = pytest.mark.full
 HEADER = "cmake_minimum_required(VERSION 3.16)\nproject(shop %s)\n"
 TESTS = """
 enable_testing()

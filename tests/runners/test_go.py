@@ -4,6 +4,7 @@ import pytest
 
 from .project import require
 
+pytestmark = pytest.mark.full
 HEADER = 'package %s\nimport "testing"\n'
 MODULE = {
     "go.mod": "module example.com/shop\ngo 1.19\n",

@@ -6,6 +6,7 @@ import pytest
 
 from .project import NODE_MODULES, require
 
+pytestmark = pytest.mark.full
 COMMANDS = {"vitest": "vitest run --globals", "jest": "jest", "mocha": "mocha", "node": "node --test"}
 BAIL = {"vitest": "--bail=1", "jest": "--bail --coverage", "mocha": "--bail", "node": ""}
 CART = """

@@ -1,7 +1,6 @@
-import asyncio
-import inspect
+"""Run the UI inside the test's process, and drive it by what is on its screen."""
+
 import os
-import time
 from contextlib import asynccontextmanager
 
 from agentshell_core.client.local import read_options
@@ -9,31 +8,35 @@ from agentshell_core.config import load_config
 from agentshell_tui.app import AgentShellApp
 from agentshell_tui.startup import Startup
 
+from .. import helpers
+
+_SECONDS_TO_SHOW = 60
 _running_apps = []
 
 
-async def until(condition, seconds=180, what=None):
-    """Wait until `condition()` is true, and return its value. A timeout names the condition and shows the screen."""
-    deadline = time.monotonic() + seconds
-    while True:
-        value = condition()
-        if value:
-            return value
-        if time.monotonic() > deadline:
-            screens = "".join(f"\n{shown(app)}" for app in _running_apps)
-            raise AssertionError(f"Waited {seconds} s for: {what or inspect.getsource(condition).strip()}{screens}")
-        await asyncio.sleep(0.01)
+async def until(condition, seconds=helpers.PATIENCE, what=None):
+    """Wait as `helpers.until` does. A failure also shows the screen of each running app."""
+    __tracebackhide__ = True
+    try:
+        return await helpers.until(condition, seconds, what)
+    except AssertionError as failure:
+        for app in _running_apps:
+            failure.add_note(shown(app))
+        raise
 
 
 def shown(app):
+    """Return the text on the app's screen."""
     return "\n".join(strip.text for strip in app.screen._compositor.render_strips())
 
 
 class Driver:
-    """The app under a pilot, driven by what is on its screen."""
+    """A running app with Textual's pilot. It reads the screen and acts as a user would."""
 
     def __init__(self, app, pilot):
-        self.app, self.pilot, self.press = app, pilot, pilot.press
+        self.app = app
+        self.pilot = pilot
+        self.press = pilot.press
 
     @property
     def bench(self):
@@ -52,12 +55,20 @@ class Driver:
         return self.app.main.panes.panes
 
     async def see(self, *texts):
-        await until(lambda: all(text in self.screen for text in texts), 30, f"{texts} to show")
+        """Wait until all the texts are on the screen at once."""
+
+        def shows_them_all():
+            screen = self.screen
+            return all(text in screen for text in texts)
+
+        await until(shows_them_all, _SECONDS_TO_SHOW, f"{texts} to show")
 
     async def see_times(self, text, count):
-        await until(lambda: self.screen.count(text) == count, 30, f"{text!r} to show {count} times")
+        """Wait until the text is on the screen exactly so many times."""
+        await until(lambda: self.screen.count(text) == count, _SECONDS_TO_SHOW, f"{text!r} to show {count} times")
 
     async def send(self, text, *, wait=True):
+        """Put the text into the prompt and press Enter. By default, wait for the work that this starts."""
         self.prompt.value = text
         await self.press("enter")
         await self.pilot.pause()
@@ -65,22 +76,32 @@ class Driver:
             await self.rest()
 
     async def rest(self):
-        await until(lambda: not self.bench.task.is_at_work, 180, "the task to stop working")
+        """Wait until the task has stopped working, and the screen has caught up."""
+        await until(lambda: not self.bench.task.is_at_work, what="the task to stop working")
         await self.pilot.pause()
 
     async def click(self, text):
+        """Wait for the text, and click on its first character."""
         await self.see(text)
         await self.pilot.click(offset=self.where(text))
 
     def where(self, text):
-        return next((line.index(text), y) for y, line in enumerate(self.screen.split("\n")) if text in line)
+        """Return the column and the row at which the text first stands."""
+        for row, line in enumerate(self.screen.split("\n")):
+            if text in line:
+                return line.index(text), row
+        raise AssertionError(f"{text!r} is not on the screen:\n{self.screen}")
 
 
 @asynccontextmanager
 async def running(*agents, size=(120, 36), startup=None, options=None, shared=None, in_process=True, **more):
-    """A host in this process starts sooner, and speaks the same JSON as one in the background."""
-    given = read_options({"shared": shared, **(options or {})})
-    startup = startup or Startup(load_config(), os.getcwd(), list(agents), given, **more)
+    """Open the UI with a pane for each agent, and yield its `Driver`. Further keywords are fields of `Startup`.
+
+    By default its host runs in this process, where it starts sooner and speaks the same JSON as in the background.
+    """
+    if startup is None:
+        given = read_options({"shared": shared, **(options or {})})
+        startup = Startup(load_config(), os.getcwd(), list(agents), given, **more)
     startup.in_process = in_process
     app = AgentShellApp(startup)
     async with app.run_test(size=size, notifications=True) as pilot:
