@@ -1,4 +1,4 @@
-"""A turn of agentshell's own, for a live probe and for `policy verify`."""
+"""This module runs a turn that agentshell itself asks for, in a live probe or in `policy verify`."""
 
 import anyio
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from .task import Task
 
 
 async def probe_turn(engine: Engine, agent: Agent, request: Request, prompt: str) -> Result:
-    """A turn like any other, in a task of its own."""
+    """Run one ordinary turn in a task of its own, and return its result. Its session is not stored."""
     task = Task(engine.services, OpenTask(request.cwd, check=""))
     await engine.add(task)
     try:
@@ -22,7 +22,8 @@ async def probe_turn(engine: Engine, agent: Agent, request: Request, prompt: str
         view = session.view
         session.send(Message(prompt))
         await engine.services.updates.until(lambda: not view.is_busy)
-        return replace(view.transcript.results[-1], response=view.transcript.response())
+        result = view.transcript.results[-1]
+        return replace(result, response=view.transcript.response())
     finally:
         with anyio.CancelScope(shield=True):
             await engine.close_task(task.id)

@@ -46,7 +46,7 @@ def _opening(services: Services, task: TaskRecord, member: TaskSessionRecord) ->
     stored = next((each for each in services.store.find(member.id) if each.id == member.id), None)
     if stored is None:
         opening = setup_for_request(services.roster.agent(member.agent), member.request)
-        opening.record.id, opening.record.title = member.id, task.summary.title
+        opening = opening.with_id(member.id).with_title(task.summary.title)
         return opening, member.role == "reviewer"
     with contextlib.suppress(ProjectGone):
         rebuild_worktree_at(services.catalog, stored.cwd, task.state.cwd)

@@ -1,4 +1,4 @@
-"""Commands to tasks and to the sessions that are open in them."""
+"""This module handles the commands to open tasks and their sessions. `model/commands/live.py` says what each does."""
 
 import contextlib
 import os
@@ -37,6 +37,7 @@ from ...policy.judge import PolicyJudge
 from ...system.files import project_root
 from ...system.threads import in_thread
 from ..engine import Engine
+from ..session.session import Session
 from ..session.session_setup import SessionSetup, setup_from_record
 from ..task import Task
 from . import handler
@@ -61,43 +62,67 @@ async def attend(engine: Engine, command: Attend) -> None:
 
 @handler
 async def add_session(engine: Engine, command: AddSession) -> str:
-    session = await engine.task(command.task).open_session(command.agent, command.role, command.cwd, command.title)
+    task = engine.task(command.task)
+    session = await task.open_session(command.agent, command.role, command.cwd, command.title)
     return session.id
 
 
 @handler
 async def resume_sessions(engine: Engine, command: ResumeSessions) -> list[str]:
-    task, catalog = engine.task(command.task), engine.services.catalog
-    joins_the_others = bool(command.agent or command.options.fork)
+    task = engine.task(command.task)
+    if command.agent or command.options.fork:
+        session = await _resume_beside_the_others(task, command)
+        return [session.id]
+    sessions = await _resume_in_place_of_the_others(task, command)
+    return [session.id for session in sessions]
 
-    def read(record: SessionRecord) -> SessionSetup:
-        cwd = None if os.path.isdir(record.cwd) else task.state.cwd
-        return setup_from_record(catalog, record, command.agent, cwd, command.options, "ask")
 
-    def read_group() -> tuple[list[SessionSetup], Comparison | None]:
-        from ...store.comparisons import find_comparison
+async def _resume_beside_the_others(task: Task, command: ResumeSessions) -> Session:
+    """Add a fork or a hand-over of a stored session to the task. Sessions that were never used make room for it."""
+    record = await in_thread(task.services.catalog.get, command.reference)
+    setup = await in_thread(_read_setup, task, command, record)
+    for session in task.view.sessions:
+        if not session.transcript.blocks and not session.is_busy:
+            task.remove(session.id)
+    return await task.add(setup, "candidate")
 
-        record, comparison = catalog.get(command.reference), None
-        with contextlib.suppress(DamagedItem):  # The sessions are whole without it, and `doctor` names it.
-            comparison = find_comparison(catalog.store, record.comparison or "")
-        return [read(each) for each in catalog.together(record)], comparison
 
-    if joins_the_others:
-        opening = await in_thread(lambda: read(catalog.get(command.reference)))
-        for unused in [each for each in task.view.sessions if not each.transcript.blocks and not each.is_busy]:
-            task.remove(unused.id)
-        return [(await task.add(opening, "candidate")).id]
-    await task.settled()
-    openings, comparison = await in_thread(read_group)
-    if any(opening.record.id in task.sessions for opening in openings):  # Their last words must be stored first.
+async def _resume_in_place_of_the_others(task: Task, command: ResumeSessions) -> list[Session]:
+    """Replace the task's sessions with a stored session and those that ran with it."""
+    await task.wait_for_closing_sessions()
+    setups, comparison = await in_thread(_read_group, task, command)
+    if any(setup.record.id in task.sessions for setup in setups):
+        # Some are open here, so what was read may lack their last events. Closing them stores those.
         await task.remove_all()
-        openings, comparison = await in_thread(read_group)
-    return [session.id for session in await task.restore(openings, comparison)]
+        setups, comparison = await in_thread(_read_group, task, command)
+    return await task.restore(setups, comparison)
+
+
+def _read_group(task: Task, command: ResumeSessions) -> tuple[list[SessionSetup], Comparison | None]:
+    """Read a stored session, those that ran with it, and their comparison. It blocks."""
+    from ...store.comparisons import find_comparison  # A run with no comparison starts faster without it.
+
+    catalog = task.services.catalog
+    record = catalog.get(command.reference)
+    try:
+        comparison = find_comparison(catalog.store, record.comparison or "")
+    except DamagedItem:
+        comparison = None  # The sessions are whole without it, and `doctor` names it.
+    setups = [_read_setup(task, command, member) for member in catalog.together(record)]
+    return setups, comparison
+
+
+def _read_setup(task: Task, command: ResumeSessions, record: SessionRecord) -> SessionSetup:
+    """Read what resumes one stored session. If its folder is gone, it moves to the task's. It blocks."""
+    cwd = None if os.path.isdir(record.cwd) else task.state.cwd
+    return setup_from_record(task.services.catalog, record, command.agent, cwd, command.options, "ask")
 
 
 @handler
 async def restart_session(engine: Engine, command: RestartSession) -> str:
-    return (await engine.task_with(command.session).restart(command.session)).id
+    task = engine.task_with(command.session)
+    session = await task.restart(command.session)
+    return session.id
 
 
 @handler
@@ -107,18 +132,20 @@ async def close_session(engine: Engine, command: CloseSession) -> None:
 
 @handler
 async def send(engine: Engine, command: Send) -> None:
-    by_task: dict[Task, list[str]] = {}
+    ids_by_task: dict[Task, list[str]] = {}
     for session_id in command.sessions:
-        by_task.setdefault(engine.task_with(session_id), []).append(session_id)
-    for task, ids in by_task.items():
-        sessions = [task.sessions[each] for each in ids]
+        task = engine.task_with(session_id)
+        ids_by_task.setdefault(task, []).append(session_id)
+    for task, session_ids in ids_by_task.items():
+        sessions = [task.sessions[session_id] for session_id in session_ids]
         with acting_for(task.services.caller):
             await task.send(sessions, command)
 
 
 @handler
 async def undo(engine: Engine, command: Undo) -> Undoing:
-    task, session = engine.task_with(command.session), engine.session(command.session)
+    task = engine.task_with(command.session)
+    session = engine.session(command.session)
     undoing = await session.undo(command)
     if not command.dry_run and session.id in task.view.comparison.candidates:
         session.check_again()
@@ -180,35 +207,42 @@ async def next_round(engine: Engine, command: NextRound) -> None:
 @handler
 async def run_shell_command(engine: Engine, command: RunShellCommand) -> list[tuple[str, Completed]]:
     task = engine.task(command.task)
+    sessions = [engine.session(session_id) for session_id in command.sessions]
+    # For each folder in which the command runs, this holds what gives the changes to its environment.
     folders: dict[str, Callable[[Mapping[str, str]], dict[str, str]]] = {}
-    for session in map(engine.session, command.sessions):
-        request, worktree = session.view.request, session.worktree
-        _require_not_denied(command.command, request.policy, request.cwd, session.view.record.home)
+    for session in sessions:
+        request = session.request
+        worktree = session.worktree
+        _require_not_denied(command.command, request.policy, request.cwd, session.record.home)
         folders[request.cwd] = worktree.variables if worktree else _no_changes
-    if not folders:
+    if not sessions:
         _require_not_denied(command.command, task.state.policy, task.state.cwd, None)
         folders[task.state.cwd] = _no_changes
     if command.dry_run:
         return []
-    for session in map(engine.session, command.sessions):
-        await session.make_ready_for_commands()
-    from ...workspace.turns import activity
 
-    with contextlib.ExitStack() as spells:
+    from ...workspace.turns import activity  # A run with no `!command` starts faster without it.
+
+    for session in sessions:
+        await session.make_ready_for_commands()
+    with contextlib.ExitStack() as writing:
+        # A turn that runs meanwhile must not count the command's changes as its agent's work.
         for folder in folders:
-            spells.enter_context(activity.writing(engine.services.data, project_root(folder), None))
+            writing.enter_context(activity.writing(engine.services.data, project_root(folder), None))
         return await task.shell.run(command.command, folders, engine.services.config.limits.command_seconds)
 
 
-def _no_changes(_: Mapping[str, str]) -> dict[str, str]:
+def _no_changes(_environment: Mapping[str, str]) -> dict[str, str]:
     return {}
 
 
-def _require_not_denied(line: str, own: Policy, cwd: str, home: str | None) -> None:
-    """The user typed it, so only the bash denies can stop it."""
-    policy, _ = planning.with_repository(own, home or cwd)
-    deny, required = (tuple(rule for rule in rules if rule.kind == "bash") for rules in (policy.deny, policy.required))
-    decision = PolicyJudge(Policy("full", (), deny, policy.exceptions, required), cwd)(Call("bash", target=line))
+def _require_not_denied(line: str, session_policy: Policy, cwd: str, home: str | None) -> None:
+    """Raise UsageError if the rules forbid a command. The user has typed it, so only the bash denies can stop it."""
+    policy, _ = planning.with_repository(session_policy, home or cwd)
+    deny = tuple(rule for rule in policy.deny if rule.kind == "bash")
+    required = tuple(rule for rule in policy.required if rule.kind == "bash")
+    judge = PolicyJudge(Policy("full", (), deny, policy.exceptions, required), cwd)
+    decision = judge(Call("bash", target=line))
     if decision.verdict == "deny":
         raise UsageError(f"Refused by {decision.rule}.")
     if decision.verdict == "ask":

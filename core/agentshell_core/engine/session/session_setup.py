@@ -1,5 +1,9 @@
-"""What a session starts from: new, resumed, forked or handed over. These functions read the store, and so block."""
+"""This module works out what a session starts from, whether it is new, resumed, forked or handed over.
 
+Most of its functions read the store, and so they block.
+"""
+
+import dataclasses
 import os
 import time
 from dataclasses import dataclass, field
@@ -28,21 +32,32 @@ if TYPE_CHECKING:  # A session in the user's own files need not load what makes 
     from ...workspace.worktree.worktrees import Worktree
 
 
-@dataclass
+@dataclass(frozen=True)
 class SessionSetup:
-    """`stored` are the earlier events that our store holds, and `unstored` those that it does not."""
+    """A setup holds all that is needed to open a session. The session that is opened takes its record over."""
 
     agent: Agent
     request: Request
     record: SessionRecord
-    stored: list[Event] = field(default_factory=list)
-    unstored: list[Event] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    stored: list[Event] = field(default_factory=list)  # These earlier events are in our store.
+    unstored: list[Event] = field(default_factory=list)  # These are not yet, as those of a fork or an outside session.
+    warnings: list[str] = field(default_factory=list)  # The first turn shows them.
     unsent: tuple[Message, ...] = ()  # The session holds these in its queue, and sends them before the next prompt.
-    resumes_unknown_id: bool = False  # It resumes an id that only the CLI can know.
+    resumes_unknown_id: bool = False  # We have no copy of the session, and only the CLI can know whether it exists.
+
+    def with_policy(self, policy: Policy) -> "SessionSetup":
+        return dataclasses.replace(self, request=replace(self.request, policy=policy))
+
+    def with_id(self, session_id: str) -> "SessionSetup":
+        return dataclasses.replace(self, record=replace(self.record, id=session_id))
+
+    def with_title(self, title: str) -> "SessionSetup":
+        """Return the setup with this title. An empty one leaves the title as it is."""
+        return dataclasses.replace(self, record=replace(self.record, title=title or self.record.title))
 
 
 def setup_for_request(agent: Agent, request: Request) -> SessionSetup:
+    """Return the setup of a new session whose request is already known."""
     project = project_root(request.cwd)
     record = SessionRecord(id=new_id(), agent=agent.name, cwd=request.cwd, project=project, updated=time.time())
     return SessionSetup(agent, request, record)
@@ -51,71 +66,85 @@ def setup_for_request(agent: Agent, request: Request) -> SessionSetup:
 def setup_from_options(
     catalog: Catalog, spec: str | None, cwd: str | None, options: Options, access: Access
 ) -> SessionSetup:
-    """`spec` is `name[:model]`, and `access` the level to use when nothing else gives one."""
+    """Return the setup of a new session, or of the one that the options say to resume.
+
+    `spec` is `name[:model]`, and `access` is the level to use when nothing else gives one.
+    """
     reference = options.resume
     if reference is None:
-        if spec is None:
-            raise UsageError("Name an agent with -a, or set default_agents in the config. See: agentshell agents")
-        if options.from_transcript:
-            raise UsageError(f"{option('from_transcript')} needs a session: give {option('resume', 'ID')} too.")
-        if cwd:
-            rebuild_worktree_at(catalog, cwd, ".")  # A reviewer works in the worktree of another session.
-        return setup_for_request(*planning.new_request(catalog.config, spec, cwd or ".", options, access))
+        return _setup_of_new_session(catalog, spec, cwd, options, access)
+    if not spec:
+        return setup_from_record(catalog, catalog.get(reference), spec, cwd, options, access)
     try:
-        record = catalog.lookup(reference) if spec else catalog.get(reference)
+        record = catalog.lookup(reference)
     except StoreError:
-        if spec is None:
-            raise
-        record = None
+        record = None  # The agent is named, so its CLI can resume the session without our store.
     if record:
         return setup_from_record(catalog, record, spec, cwd, options, access)
-    # An id that only the CLI knows. It refuses one that it does not have.
-    agent, request = planning.new_request(catalog.config, spec or "", cwd or ".", options, access)
-    if options.from_transcript or reference.startswith("-") or "/" in reference:
-        catalog.get(reference)
-    opening = setup_for_request(agent, replace(request, resume=reference.strip()))
-    opening.resumes_unknown_id = True
-    return opening
+
+    # Only the CLI knows this id, and it refuses one that it does not have.
+    agent, request = planning.new_request(catalog.config, spec, cwd or ".", options, access)
+    could_be_an_option_or_path = reference.startswith("-") or "/" in reference
+    if options.from_transcript or could_be_an_option_or_path:
+        catalog.get(reference)  # This raises the error for a session that does not exist.
+    setup = setup_for_request(agent, replace(request, resume=reference.strip()))
+    return dataclasses.replace(setup, resumes_unknown_id=True)
+
+
+def _setup_of_new_session(
+    catalog: Catalog, spec: str | None, cwd: str | None, options: Options, access: Access
+) -> SessionSetup:
+    if spec is None:
+        raise UsageError("Name an agent with -a, or set default_agents in the config. See: agentshell agents")
+    if options.from_transcript:
+        raise UsageError(f"{option('from_transcript')} needs a session: give {option('resume', 'ID')} too.")
+    if cwd:
+        rebuild_worktree_at(catalog, cwd, ".")  # A reviewer works in the worktree of another session.
+    agent, request = planning.new_request(catalog.config, spec, cwd or ".", options, access)
+    return setup_for_request(agent, request)
 
 
 def setup_from_record(
     catalog: Catalog, record: SessionRecord, spec: str | None, cwd: str | None, options: Options, access: Access
 ) -> SessionSetup:
-    """Resume a session with its own options, except those given again. Another agent takes it over as a new one."""
+    """Return the setup that resumes a stored session with its own options, except those that are given again.
+
+    A fork, an ephemeral run and a hand-over to another agent each make a new session with the same history.
+    """
     if record.status == "damaged":
         raise DamagedItem(f"session {record.id}")
     record = _with_its_worktree(catalog, record, cwd, options)
     agent, model = catalog.roster.resolve(spec or record.agent)
     is_handed_over = agent.name != record.agent
+
     earlier = record.request or _request_of_outside_session(catalog, record, access)
     warnings: list[str] = []
     if is_handed_over:
-        earlier, warnings = _handed_over(earlier, agent)
+        earlier, warnings = _request_after_hand_over(earlier, agent)
     if catalog.config.sandbox:
         earlier = replace(earlier, policy=replace(earlier.policy, sandbox=True))
     request = request_with(earlier, replace(options, model=model or options.model))
+
     new_cwd = _new_directory(record, cwd, options)
-    opening = SessionSetup(agent, request, replace(record), *catalog.history(record), warnings)
-    if is_handed_over or options.fork or request.ephemeral:
-        origin = f"Handed over from {record.agent}" if is_handed_over else "Forked from"
-        opening.record = _derived(record, agent, f"{origin} session {record.id}")
-        events = opening.stored + opening.unstored
-        opening.stored, opening.unstored = [], [event for event in events if not isinstance(event, Started)]
-    if new_cwd or is_handed_over or options.from_transcript or not request.resume:
-        # The conversation goes on by its transcript.
-        opening.request = replace(request, resume=None, fork=False, fork_at=None)
+    goes_on_by_transcript = new_cwd or is_handed_over or options.from_transcript or not request.resume
+    is_new_session = is_handed_over or options.fork or request.ephemeral
+    if goes_on_by_transcript:
+        request = replace(request, resume=None, fork=False, fork_at=None)
+
+    stored, unstored = catalog.history(record)
+    setup = SessionSetup(agent, request, replace(record), stored, unstored, warnings)
+    if is_new_session:
+        setup = _as_new_session(setup)
     if new_cwd:
-        opening.request = replace(opening.request, cwd=new_cwd, check=None)
-        opening.record = replace(opening.record, cwd=new_cwd, worktree=None, home=None, project=project_root(new_cwd))
-        opening.warnings.append(f"The session moves from {earlier.cwd} to {new_cwd}.")
-    return opening
+        setup = _moved(setup, earlier.cwd, new_cwd)
+    return setup
 
 
 def rebuild_worktree_at(catalog: Catalog, folder: str, cwd: str) -> "Worktree | None":
     """If `folder` is in one of our worktrees, make sure that it exists. `cwd` is where to look for a moved project."""
     if not Path(folder).is_relative_to(catalog.store.folder / "worktrees"):
         return None
-    from ...workspace.worktree import rebuilding
+    from ...workspace.worktree import rebuilding  # A session without a worktree starts faster without it.
 
     return rebuilding.ensure_folder(catalog.store.folder, folder, catalog.config, caller.absolute(cwd))
 
@@ -127,14 +156,15 @@ def _with_its_worktree(catalog: Catalog, record: SessionRecord, cwd: str | None,
     except ProjectGone:
         if cwd is None and not options.from_transcript:
             raise
-        return record  # It goes on in another directory.
+        return record  # The session goes on in another directory.
     if worktree is None or record.home is None or os.path.isdir(record.home):
         return record
-    home = os.path.normpath(os.path.join(worktree.root, os.path.relpath(record.cwd, worktree.path)))
+    subfolder = os.path.relpath(record.cwd, worktree.path)
+    home = os.path.normpath(os.path.join(worktree.root, subfolder))
     return replace(record, home=home, project=worktree.root)
 
 
-def _handed_over(request: Request, agent: Agent) -> tuple[Request, list[str]]:
+def _request_after_hand_over(request: Request, agent: Agent) -> tuple[Request, list[str]]:
     """Return a session's request for the agent that takes it over, and a warning for each option that it loses."""
     request = replace(request.after("hand-over"), resume=None, fork_at=None, writable=())
     lost = planning.options_beyond(agent, request)
@@ -143,16 +173,21 @@ def _handed_over(request: Request, agent: Agent) -> tuple[Request, list[str]]:
 
 
 def _request_of_outside_session(catalog: Catalog, record: SessionRecord, access: Access) -> Request:
-    policy = named_policy(catalog.config.policy) if catalog.config.policy else Policy(access)
+    """Return a request for a session that was begun in the CLI itself, and so has none of ours."""
+    policy = Policy(access)
+    if catalog.config.policy:
+        policy = named_policy(catalog.config.policy)
     return Request(cwd=record.cwd, model=record.model, policy=policy, resume=record.session_id)
 
 
 def _new_directory(record: SessionRecord, cwd: str | None, options: Options) -> str | None:
-    """None if the session stays where it was."""
+    """Return the directory to which a resumed session moves, or None if it stays where it was."""
     has_lost_its_checkout = record.worktree and not os.path.lexists(os.path.join(record.worktree, ".git"))
     if os.path.isdir(record.cwd) and not has_lost_its_checkout:
-        own = {os.path.realpath(record.cwd), os.path.realpath(record.home or record.cwd)}
-        return None if cwd is None or os.path.realpath(cwd) in own else directory(cwd)
+        own_folders = {os.path.realpath(record.cwd), os.path.realpath(record.home or record.cwd)}
+        if cwd is None or os.path.realpath(cwd) in own_folders:
+            return None
+        return directory(cwd)
     if cwd is None and not options.from_transcript:
         raise UsageError(
             f"This session's directory, {record.cwd}, is gone. "
@@ -161,10 +196,15 @@ def _new_directory(record: SessionRecord, cwd: str | None, options: Options) -> 
     return directory(cwd or ".")
 
 
-def _derived(parent: SessionRecord, agent: Agent, origin: str) -> SessionRecord:
-    return SessionRecord(
+def _as_new_session(setup: SessionSetup) -> SessionSetup:
+    """Return the setup with a new record, under which its whole history is still to be stored."""
+    parent = setup.record
+    origin = f"Forked from session {parent.id}"
+    if setup.agent.name != parent.agent:
+        origin = f"Handed over from {parent.agent} session {parent.id}"
+    record = SessionRecord(
         id=new_id(),
-        agent=agent.name,
+        agent=setup.agent.name,
         title=parent.title,
         cwd=parent.cwd,
         project=project_root(parent.home or parent.cwd),
@@ -172,4 +212,17 @@ def _derived(parent: SessionRecord, agent: Agent, origin: str) -> SessionRecord:
         worktree=parent.worktree,
         home=parent.home,
         origin=origin,
+    )
+    # `Started` names the parent's session of the CLI, which is not the new session's.
+    history: list[Event] = [event for event in setup.stored + setup.unstored if not isinstance(event, Started)]
+    return dataclasses.replace(setup, record=record, stored=[], unstored=history)
+
+
+def _moved(setup: SessionSetup, old_cwd: str, new_cwd: str) -> SessionSetup:
+    """Return the setup for another directory, with a warning that says so."""
+    return dataclasses.replace(
+        setup,
+        request=replace(setup.request, cwd=new_cwd, check=None),
+        record=replace(setup.record, cwd=new_cwd, worktree=None, home=None, project=project_root(new_cwd)),
+        warnings=[*setup.warnings, f"The session moves from {old_cwd} to {new_cwd}."],
     )
