@@ -4,17 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .client.conversation import Conversation
-    from .model.comparison import Comparison
     from .model.errors import AgentExecutionError, AgentShellError, UsageError
     from .model.events import (
         Answered,
         Asked,
-        Event,
         Finished,
         Notice,
         Prompt,
-        Rewound,
         Started,
         Steered,
         Text,
@@ -22,7 +18,6 @@ if TYPE_CHECKING:
         Tool,
         Usage,
     )
-    from .model.health import Health
     from .model.mcp import MCPServerSpec
     from .model.result import Result
     from .shell import AgentShell, compare
@@ -33,16 +28,11 @@ __all__ = [
     "AgentShellError",
     "Answered",
     "Asked",
-    "Comparison",
-    "Conversation",
-    "Event",
     "Finished",
-    "Health",
     "MCPServerSpec",
     "Notice",
     "Prompt",
     "Result",
-    "Rewound",
     "Started",
     "Steered",
     "Text",
@@ -56,9 +46,6 @@ _MODULES = {  # The names that are not here are events.
     "AgentExecutionError": "model.errors",
     "AgentShell": "shell",
     "AgentShellError": "model.errors",
-    "Comparison": "model.comparison",
-    "Conversation": "client.conversation",
-    "Health": "model.health",
     "MCPServerSpec": "model.mcp",
     "Result": "model.result",
     "UsageError": "model.errors",

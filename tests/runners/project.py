@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from agentshell_core.checks.runners import Focus, Report, ReportCollector
+from agentshell_core.checks.runners.collector import ReportCollector
+from agentshell_core.checks.runners.report import Focus, Report
 
 # These are read on import, before each test gets a home and a PATH of its own.
 INSTALLED = Path(os.environ.get("AGENT_LAB") or Path.home() / ".cache/agent-lab") / "runners"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentshell_core.checks.runners import can_focus
+from agentshell_core.checks.runners.collector import can_focus
 
 COPY = 'cp report.xml "$AGENTSHELL_JUNIT"'
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from agentshell_core.checks.runners import Focus, can_focus
+from agentshell_core.checks.runners.collector import can_focus
+from agentshell_core.checks.runners.report import Focus
 
 from .project import require
 

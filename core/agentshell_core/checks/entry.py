@@ -8,7 +8,8 @@ from ..model.merits import Merits, merits_of
 from .reading.change import SortedChange
 from .run import Run
 from .runner import Code
-from .runners import CaseResult, Focus, can_focus
+from .runners.collector import can_focus
+from .runners.report import CaseResult, Focus
 
 
 @dataclass(eq=False)

@@ -12,7 +12,8 @@ from .reading.edited_tests import EditedTests, find_edited_tests, hides_tests
 from .reading.special_cases import find_special_cases
 from .run import Run
 from .runner import CheckRunner, Code, RunRequest
-from .runners import Focus, can_focus
+from .runners.collector import can_focus
+from .runners.report import Focus
 from .verdict import CandidateRuns, judge
 
 

@@ -9,7 +9,7 @@ from ..model.checks import COULD_NOT_RUN, THE_CHECK, TestOutcome
 from ..model.completed import Completed
 from ..workspace.git import trees
 from ..workspace.git.changes import is_test_file
-from .runners import CaseResult, LoadFailure, Report
+from .runners.report import CaseResult, LoadFailure, Report
 
 # How languages and tools say that a test asked for a name that the code does not have.
 _MISSING_NAME = re.compile(

@@ -33,7 +33,8 @@ from .copies.check_copy import CheckCopy
 from .reading.change import SortedChange
 from .reading.settings import scripts_of
 from .run import Run
-from .runners import Focus, ReportCollector
+from .runners.collector import ReportCollector
+from .runners.report import Focus
 from .slots import CANDIDATE_VARIABLE, CheckSlot
 
 T = TypeVar("T")

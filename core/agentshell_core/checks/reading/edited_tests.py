@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from pathlib import PurePosixPath
 
-from ..runners import CaseResult
+from ..runners.report import CaseResult
 from .affected_tests import affected_tests
 from .change import ChangedFile, SortedChange
 from .definitions import TestFile, family_of, is_same_definition
