@@ -42,6 +42,14 @@ def one_module(checkout, module):
     )
 
 
+def time_warm_run(checkout, version):
+    """Return the seconds that the check takes on a candidate's files, when it has just run on them."""
+    checkout.start_from(version)
+    seconds = timed(checkout.run_check)
+    print(f"A warm run takes {seconds:.1f} s.", file=sys.stderr)
+    return seconds
+
+
 def time_to_verdict(checkout, scenario, agent_seconds):
     """Return the seconds from the last turn's end to the verdict, and print what that was."""
     compared = compare(checkout, scenario, agent_seconds=agent_seconds)
@@ -61,19 +69,19 @@ def main():
     candidates = {module: one_module(checkout, module) for module in ("more", "recipes")}
     candidates[TRUE_CANDIDATE] = checkout.new
     scenario = Scenario("three with new tests", checkout.old, candidates)
-    if not checkout.start_from(checkout.old):
-        sys.exit(f"The base fails `{PROJECT.check}` in {checkout.root}.")
 
-    warm_runs = []
+    runs_of_all = []
     after_working_agents = []
     after_instant_agents = []
     for _ in range(options.rounds):  # The measures take turns, so that a slow moment falls on all alike.
-        warm_runs.append(timed(checkout.run_check))
-        print(f"A warm run takes {warm_runs[-1]:.1f} s.", file=sys.stderr)
-        after_working_agents.append(time_to_verdict(checkout, scenario, warm_runs[-1]))
+        warm_runs = [time_warm_run(checkout, version) for version in candidates.values()]
+        runs_of_all.append(sum(warm_runs))
+        if not checkout.start_from(checkout.old):
+            sys.exit(f"The base fails `{PROJECT.check}` in {checkout.root}.")
+        after_working_agents.append(time_to_verdict(checkout, scenario, max(warm_runs)))
         after_instant_agents.append(time_to_verdict(checkout, scenario, 0))
 
-    baseline = len(candidates) * statistics.median(warm_runs)
+    baseline = statistics.median(runs_of_all)
     figure = partial(Figure, against="a warm run for each", baseline=baseline, unit="s", limit=WARM_RUNS_PER_CANDIDATE)
     working = figure("Verdict, after agents as slow as the check", statistics.median(after_working_agents))
     instant = figure("Verdict, after instant agents", statistics.median(after_instant_agents))
