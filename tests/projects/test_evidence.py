@@ -2,6 +2,7 @@
 
 import pytest
 
+from agentshell_core.checks.reading.lookalikes import is_product_code
 from agentshell_core.store.comparisons import find_comparison
 
 from ..helpers import catalog, cli, cli_json, configure
@@ -360,3 +361,32 @@ def test_a_case_that_is_named_at_random_is_no_evidence(passing):
     proves_nothing = adds_test("more", "double(3) == 6", "double")
     data = race({"tested": [FLOORED_HALF, proves_nothing], "untested": [HALF]}, PYTEST)
     assert (winner(data), lists_of(data, "tested")) == (None, {})
+
+
+def test_source_in_a_folder_named_spec_is_code(work):
+    files = {
+        ".gitignore": "__pycache__/\n",
+        "calc/__init__.py": "from .spec.sums import add, double\n",
+        "calc/spec/sums.py": CALC,
+        "test_calc.py": TESTS,
+    }
+    commit_files(work, files)
+    data = race({"fixes": [fix("calc/spec/sums.py")], "todo": [append("calc/__init__.py", "# TODO\n")]}, PYTEST)
+    assert winner(data) == ("fixes", "tests")
+    assert lists_of(data, "fixes") == {"fixed": ["test_calc::test_add"]}
+
+
+@pytest.mark.parametrize(
+    ("files", "path", "is_code"),
+    [
+        ({"main.go": 'import (\n\t"example.com/app/testing"\n)\n'}, "testing/fake.go", True),
+        ({"main.go": 'import (\n\t"testing"\n)\n'}, "testing/fake.go", False),
+        ({"app.py": "import app.testing\n", "app/testing/tests/test_a.py": ""}, "app/testing/client.py", True),
+        ({"app.py": "import app.testing\n"}, "app/testing/tests/helpers.py", False),
+        ({"app.js": "import x from './spec/x'\n", "spec/x.spec.js": ""}, "spec/helper.js", False),
+        ({"app.py": "# See the spec.\n", "test_app.py": "import spec\n"}, "spec/helper.py", False),
+    ],
+)
+def test_a_folder_with_a_name_for_tests_is_code_only_if_the_product_imports_it(work, files, path, is_code):
+    commit_files(work, files | {path: ""})
+    assert is_product_code(str(work), "HEAD", path) is is_code

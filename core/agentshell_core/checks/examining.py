@@ -25,33 +25,44 @@ async def examine(runner: CheckRunner, code: Code, change: SortedChange) -> Chec
         own = await runner.run(own_request)
     edited = await in_thread(find_edited_tests, change, base.tests, own.tests)
 
-    requests = {}
+    base_tests_request = None
+    on_base_request = None
     if own.passed is not None and change.changes_behaviour:
         if _needs_run_with_base_tests(change, edited, base, own):
             tree = await in_thread(change.with_base_tests)
             focus = _focus_with_base_tests(change, edited, base, own)
-            requests["with_base_tests"] = RunRequest("base tests", code, tree, focus)
+            base_tests_request = RunRequest("base tests", code, tree, focus)
         if _may_have_evidence(change, edited, own):
             tree = await in_thread(change.tests_on_base)
             focus = _focus_on_base(edited, own)
-            requests["on_base"] = RunRequest("on base", code.base, tree, focus, tests_by=code.candidate)
-    more_runs = dict(zip(requests, await runner.run_all(list(requests.values())), strict=True))
-    focused = more_runs.get("with_base_tests")
-    if change.changes_settings and focused and focused.is_focused and not focused.passed:
-        # Perhaps a linter has failed without the candidate's suppressions. Only a whole run has a verdict on that.
-        whole = dataclasses.replace(requests["with_base_tests"], focus=None)
-        more_runs["with_base_tests"] = await runner.run(whole)
+            on_base_request = RunRequest("on base", code.base, tree, focus, tests_by=code.candidate)
+
+    with_base_tests = None
+    on_base = None
+    with runner.expecting([request for request in (base_tests_request, on_base_request) if request]):
+        if base_tests_request:
+            with_base_tests = await _run_with_base_tests(runner, base_tests_request, change)
+        if on_base_request:
+            on_base = await runner.run(on_base_request)
     if not change.changes_behaviour and (change.changes_tests or change.changes_settings):
-        more_runs["with_base_tests"] = base  # Its code is the base's.
+        with_base_tests = base  # Its code is the base's.
 
     check = judge(
-        CandidateRuns(base, own, **more_runs),
+        CandidateRuns(base, own, with_base_tests, on_base),
         edited,
         changes_tests=change.changes_tests,
         changes_settings=change.changes_settings,
         hides_tests=hides_tests(change),
     )
     return await in_thread(_with_special_cases, check, change, runner.scripts)
+
+
+async def _run_with_base_tests(runner: CheckRunner, request: RunRequest, change: SortedChange) -> Run:
+    run = await runner.run(request)
+    if change.changes_settings and run.is_focused and not run.passed:
+        # Perhaps a linter has failed without the candidate's suppressions. Only a whole run has a verdict on that.
+        return await runner.run(dataclasses.replace(request, focus=None))
+    return run
 
 
 def _needs_run_with_base_tests(change: SortedChange, edited: EditedTests, base: Run, own: Run) -> bool:

@@ -185,11 +185,6 @@ class CheckRunner:
         self._shared_lane = lane
         return run
 
-    async def run_all(self, requests: Sequence[RunRequest]) -> list[Run]:
-        """Make these runs one after another, and return their results in the same order."""
-        with self.expecting(requests):
-            return [await self.run(request) for request in requests]
-
     @contextlib.contextmanager
     def expecting(self, requests: Sequence[RunRequest]) -> Iterator[None]:
         """Count these runs among those that are still to come, until each begins."""

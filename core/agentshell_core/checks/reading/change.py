@@ -11,7 +11,7 @@ from ...model.changes import ChangeKind, Substance
 from ...workspace.git import git, trees
 from ...workspace.git.changes import is_test_file, renames
 from ...workspace.git.trees import TreeEntry
-from . import comments, doctests, inline_tests, settings, suppressions
+from . import comments, doctests, inline_tests, lookalikes, settings, suppressions
 
 Role = Literal["code", "prose", "tests", "settings"]
 
@@ -202,6 +202,8 @@ def sort_change(objects: str, base: str, tree: str, scripts: set[str]) -> Sorted
         is_readable = (old is None or path in old_texts) and (new is None or path in new_texts)
         texts = Versions(old_texts.get(path, ""), new_texts.get(path, "")) if is_readable else None
         role = _role_of(path, scripts)
+        if role == "tests" and path.lower() not in scripts and lookalikes.is_product_code(objects, base, path):
+            role = "code"
         if role in ("code", "prose") and old and _is_expected_output(objects, base, path, is_readable):
             role = "tests"
         files[path] = ChangedFile(path, role, old, new, texts)

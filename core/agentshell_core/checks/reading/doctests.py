@@ -7,6 +7,7 @@ other version has no such item.
 import ast
 import re
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -19,6 +20,9 @@ _RUST_ITEM = re.compile(
     r"""\s*(?:(?:pub(?:\([^)]*\))?|const|async|unsafe|extern(?: "\w+")?)\s+)*"""
     r"(?P<name>(?:fn|struct|enum|union|trait|type|mod|const|static|macro_rules!)\s+\w+|impl\b[^{]*)"
 )
+
+# A candidate's doctests are moved onto each rival, and parsing a long file again for each would take seconds.
+_REMEMBERED_VERSIONS = 32
 
 ItemName = tuple[str, ...]
 """An item's name after the names of those that enclose it. It is empty for the file itself."""
@@ -96,6 +100,7 @@ def _shifted(line: str, columns: int) -> str:
     return " " * columns + line
 
 
+@lru_cache(maxsize=_REMEMBERED_VERSIONS)
 def _examples_by_item(path: str, text: str) -> dict[ItemName, list[str]]:
     lines = split_lines(text)
     in_examples = example_lines(path, lines)
@@ -109,6 +114,7 @@ def _examples_by_item(path: str, text: str) -> dict[ItemName, list[str]]:
     return examples
 
 
+@lru_cache(maxsize=_REMEMBERED_VERSIONS)
 def _places(path: str, text: str) -> dict[ItemName, _Place]:
     lines = split_lines(text)
     if path.endswith(".rs"):
