@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ..model.checks import RivalTests, TestResult
 from ..model.errors import AgentShellError
 from ..system.threads import in_thread
-from .entry import Entry
+from .checked_candidate import CheckedCandidate
 from .run import Run
 from .runner import CheckRunner, RunRequest
 from .verdict import MAX_OUTPUT
@@ -16,11 +16,11 @@ from .verdict import MAX_OUTPUT
 _MAX_OUTPUTS = 20
 
 
-async def run_tests_on_rivals(runner: CheckRunner, entries: Sequence[Entry]) -> None:
-    """Give each entry its results on the others' evidence. A pair that has met before is not run again."""
-    pairs: list[tuple[Entry, Entry]] = []
-    for recipient in entries:  # Runs on the same code follow each other, so that they share its build.
-        for author in entries:
+async def run_tests_on_rivals(runner: CheckRunner, candidates: Sequence[CheckedCandidate]) -> None:
+    """Give each candidate its results on the others' evidence. A pair that has met before is not run again."""
+    pairs: list[tuple[CheckedCandidate, CheckedCandidate]] = []
+    for recipient in candidates:  # Runs on the same code follow each other, so that they share its build.
+        for author in candidates:
             tried = recipient.check.rival_tests.get(author.id)
             is_up_to_date = tried is not None and tried.tree == author.code.tree
             if author is recipient or not _tests_for_rivals(author) or is_up_to_date:
@@ -36,7 +36,7 @@ async def run_tests_on_rivals(runner: CheckRunner, entries: Sequence[Entry]) -> 
             _record(author, recipient, await _results_on_rival(runner, request, author, recipient))
 
 
-def _tests_for_rivals(author: Entry) -> frozenset[str]:
+def _tests_for_rivals(author: CheckedCandidate) -> frozenset[str]:
     """Return the tests to run on the others. Guards only break ties, which takes something shown by other tests."""
     merits = author.merits
     if not merits.has_shown_something:
@@ -44,13 +44,13 @@ def _tests_for_rivals(author: Entry) -> frozenset[str]:
     return merits.evidence | merits.guards
 
 
-async def request_on_rival(author: Entry, recipient: Entry, tests: Collection[str]) -> RunRequest:
+async def request_on_rival(author: CheckedCandidate, recipient: CheckedCandidate, tests: Collection[str]) -> RunRequest:
     """Return the run of some of one candidate's tests on another's code."""
     tree = await in_thread(author.change.tests_on, recipient.change)
     return RunRequest("on rival", recipient.code, tree, author.focus_on(tests), tests_by=author.id)
 
 
-def _results_on_base(author: Entry) -> dict[str, TestResult]:
+def _results_on_base(author: CheckedCandidate) -> dict[str, TestResult]:
     evidence = author.check.standing.evidence if author.check.standing else {}
     results = {name: TestResult(outcome, outcome) for name, outcome in evidence.items()}
     for name in sorted(author.merits.guards):
@@ -59,7 +59,7 @@ def _results_on_base(author: Entry) -> dict[str, TestResult]:
 
 
 async def _results_on_rival(
-    runner: CheckRunner, request: RunRequest, author: Entry, recipient: Entry
+    runner: CheckRunner, request: RunRequest, author: CheckedCandidate, recipient: CheckedCandidate
 ) -> dict[str, TestResult]:
     on_base = _results_on_base(author)
     if request.tree == author.code.tree:  # The two wrote the same code.
@@ -84,7 +84,7 @@ async def _results_on_rival(
     return results
 
 
-def _lacks_a_file(output: str, author: Entry, recipient: Entry) -> bool:
+def _lacks_a_file(output: str, author: CheckedCandidate, recipient: CheckedCandidate) -> bool:
     """Return whether a test failed for want of a file that only its author added, such as an example that it reads."""
     added = [path for path, file in author.change.files.items() if file.old is None and file.role != "tests"]
     lacking = [os.path.basename(path) for path in added if path not in recipient.change.files]
@@ -92,7 +92,7 @@ def _lacks_a_file(output: str, author: Entry, recipient: Entry) -> bool:
     return any(name in line for name in lacking for line in complaints)
 
 
-def keep_outputs(rerun: Run, author: Entry, recipient: Entry) -> None:
+def keep_outputs(rerun: Run, author: CheckedCandidate, recipient: CheckedCandidate) -> None:
     """Replace the outputs of an author's failures on a rival with those of their rerun, which say more."""
     results = dict(recipient.check.rival_tests[author.id].results)
     for name in sorted(rerun.named("failed") & results.keys())[:_MAX_OUTPUTS]:
@@ -100,12 +100,12 @@ def keep_outputs(rerun: Run, author: Entry, recipient: Entry) -> None:
     _record(author, recipient, results)
 
 
-def _record(author: Entry, recipient: Entry, results: dict[str, TestResult]) -> None:
+def _record(author: CheckedCandidate, recipient: CheckedCandidate, results: dict[str, TestResult]) -> None:
     rival_tests = recipient.check.rival_tests | {author.id: RivalTests(author.code.tree, results)}
     recipient.check = replace(recipient.check, rival_tests=rival_tests)
 
 
-def failed_guards(recipient: Entry, author: Entry) -> list[str]:
+def failed_guards(recipient: CheckedCandidate, author: CheckedCandidate) -> list[str]:
     """Return the author's guards that fail on another candidate's code."""
     tried = recipient.check.rival_tests.get(author.id)
     if tried is None or tried.tree != author.code.tree:
@@ -114,14 +114,14 @@ def failed_guards(recipient: Entry, author: Entry) -> list[str]:
     return [name for name, result in tried.results.items() if name in guards and result.after == "failed"]
 
 
-def failed_rival_tests(recipient: Entry, entries: Sequence[Entry]) -> dict[str, list[str]]:
+def failed_rival_tests(recipient: CheckedCandidate, candidates: Sequence[CheckedCandidate]) -> dict[str, list[str]]:
     """Return the others' evidence that counts against a candidate, by its author's id.
 
     A test that cannot load says nothing against a candidate that has evidence of its own.
     """
     counted = ("failed",) if recipient.merits.evidence else ("failed", "unloadable")
     failed = {}
-    for author in entries:
+    for author in candidates:
         tried = recipient.check.rival_tests.get(author.id)
         if tried and tried.tree == author.code.tree:
             evidence = author.merits.evidence

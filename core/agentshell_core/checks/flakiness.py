@@ -1,13 +1,15 @@
 """Running the tests that decide the order again, to find those whose outcome changes by itself."""
 
+import dataclasses
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from ..model.checks import THE_CHECK, TestOutcome
 from ..model.errors import AgentShellError
 from ..system.threads import in_thread
+from .checked_candidate import CheckedCandidate
 from .cross_running import failed_guards, failed_rival_tests, keep_outputs
-from .entry import Entry
 from .runner import CheckRunner, Code, RunRequest
 
 Confirmed = set[tuple[str, str]]
@@ -25,21 +27,23 @@ class _Rerun:
 
     code: Code
     tree: str
-    author: Entry
+    author: CheckedCandidate
     expected: dict[str, TestOutcome] = field(default_factory=dict)
-    rival: Entry | None = None  # Whose code it is, if the tests are the author's own and failed there.
+    rival: CheckedCandidate | None = None  # Whose code it is, if the tests are the author's own and failed there.
 
 
-async def find_flaky_tests(runner: CheckRunner, entries: Sequence[Entry], confirmed: Confirmed) -> set[str]:
+async def find_flaky_tests(
+    runner: CheckRunner, candidates: Sequence[CheckedCandidate], confirmed: Confirmed
+) -> set[str]:
     """Run the deciding tests again on the base and on the candidates concerned, and return those that change."""
-    of_the_project = await _reruns_of_the_projects_tests(entries)
-    of_the_candidates = await _reruns_of_evidence(entries)
+    of_the_project = await _reruns_of_the_projects_tests(candidates)
+    of_the_candidates = await _reruns_of_evidence(candidates)
     first_round = _merged([*of_the_project, *of_the_candidates], confirmed)
     second_round = _merged(of_the_project, confirmed)
     flaky, slowest = await _rerun(runner, first_round, set())
 
     # One more sample is cheap where only the deciding tests run, and halves the chance that luck picks the winner.
-    whole_run = max((each.base.done.duration for each in entries), default=0)
+    whole_run = max((each.base.done.duration for each in candidates), default=0)
     if slowest < max(_QUICK_SECONDS, whole_run * _QUICK_SHARE_OF_A_WHOLE_RUN):
         focused = [each for each in second_round if each.author.focus_on(each.expected)]
         flaky, _ = await _rerun(runner, focused, flaky)
@@ -79,90 +83,125 @@ def _merged(reruns: Sequence[_Rerun], confirmed: Confirmed) -> list[_Rerun]:
     """Return one rerun for each tree, without what is confirmed. Those on the same code follow each other."""
     by_tree: dict[str, _Rerun] = {}
     for rerun in reruns:
-        for name, outcome in list(rerun.expected.items())[:_MAX_TESTS]:
-            if outcome in ("passed", "failed") and (rerun.tree, name) not in confirmed:
-                merged = by_tree.setdefault(rerun.tree, _Rerun(rerun.code, rerun.tree, rerun.author, {}, rerun.rival))
-                merged.expected[name] = outcome
+        for name, outcome in islice(rerun.expected.items(), _MAX_TESTS):
+            if outcome not in ("passed", "failed") or (rerun.tree, name) in confirmed:
+                continue
+            if rerun.tree not in by_tree:
+                by_tree[rerun.tree] = dataclasses.replace(rerun, expected={})
+            by_tree[rerun.tree].expected[name] = outcome
     return sorted(by_tree.values(), key=lambda each: each.code.number)
 
 
-def _own_outcome(entry: Entry, test: str) -> TestOutcome:
+def _own_outcome(candidate: CheckedCandidate, test: str) -> TestOutcome:
     if test == THE_CHECK:
-        return "passed" if entry.check.passed else "failed"
-    result = entry.check.by_test.get(test)
-    return result.after if result else entry.base.outcomes.get(test, "absent")
+        return "passed" if candidate.check.passed else "failed"
+    result = candidate.check.by_test.get(test)
+    if result:
+        return result.after
+    return candidate.base.outcomes.get(test, "absent")
 
 
-def _deciding_tests(entry: Entry) -> set[str]:
+def _deciding_tests(candidate: CheckedCandidate) -> set[str]:
     """Return the project's tests on which a candidate differs from the base."""
-    merits = entry.merits
+    merits = candidate.merits
     differing = {*merits.fixed, *merits.broke, *merits.unproven_failures}
-    named = {name for name in differing if entry.case_of(name) and _own_outcome(entry, name) != "unloadable"}
-    if THE_CHECK in differing and entry.check.passed != entry.base.passed:
+    named = {name for name in differing if candidate.case_of(name) and _own_outcome(candidate, name) != "unloadable"}
+    if THE_CHECK in differing and candidate.check.passed != candidate.base.passed:
         return {THE_CHECK}
     return named
 
 
-def _own_rerun(entry: Entry, tests: Collection[str]) -> _Rerun:
-    return _Rerun(entry.code, entry.code.tree, entry, {name: _own_outcome(entry, name) for name in sorted(tests)})
+def _own_rerun(candidate: CheckedCandidate, tests: Collection[str]) -> _Rerun:
+    expected = {name: _own_outcome(candidate, name) for name in sorted(tests)}
+    return _Rerun(candidate.code, candidate.code.tree, candidate, expected)
 
 
-def _base_rerun(entry: Entry, tests: Collection[str]) -> _Rerun:
-    expected = {name: entry.base.outcome_of(name, None) for name in sorted(tests)}
-    return _Rerun(entry.code.base, entry.code.snapshot.base, entry, expected)
+def _base_rerun(candidate: CheckedCandidate, tests: Collection[str]) -> _Rerun:
+    expected = {name: candidate.base.outcome_of(name, None) for name in sorted(tests)}
+    return _Rerun(candidate.code.base, candidate.code.snapshot.base, candidate, expected)
 
 
-async def _reruns_of_the_projects_tests(entries: Sequence[Entry]) -> list[_Rerun]:
-    deciding = {entry.id: _deciding_tests(entry) for entry in entries}
-    differing = [entry for entry in entries if deciding[entry.id]]
+async def _reruns_of_the_projects_tests(candidates: Sequence[CheckedCandidate]) -> list[_Rerun]:
+    """Return the reruns of the tests that the project had before, on which some candidate differs from the base."""
+    deciding = {candidate.id: _deciding_tests(candidate) for candidate in candidates}
+    differing = [candidate for candidate in candidates if deciding[candidate.id]]
     all_deciding = set[str]().union(*deciding.values())
-    reruns = []
-    if differing and all(entry.focus_on(deciding[entry.id]) for entry in differing):
-        reruns.append(_base_rerun(differing[0], all_deciding))
-        concerned = [entry for entry in entries if entry.change.changes_behaviour or entry in differing]
-        # Where several candidates all have the same outcome, they have confirmed each other.
-        disputed = {name for name in all_deciding if len({_own_outcome(each, name) for each in concerned}) > 1}
-        reruns += [_own_rerun(entry, disputed if len(concerned) > 1 else all_deciding) for entry in concerned]
-    elif differing:
-        reruns += _whole_reruns(differing, entries, all_deciding)
+    can_run_chosen_tests = all(candidate.focus_on(deciding[candidate.id]) for candidate in differing)
 
-    for entry in entries:  # A test that failed by chance as the base wrote it would look rewritten.
-        suspects = sorted(name for name in entry.merits.weakened if _own_outcome(entry, name) == "passed")
-        if suspects and THE_CHECK not in suspects and entry.change.changes_behaviour:
-            tree = await in_thread(entry.change.with_base_tests)
-            reruns.append(_Rerun(entry.code, tree, entry, dict.fromkeys(suspects, "failed")))
+    reruns = []
+    if differing and can_run_chosen_tests:
+        reruns = _focused_reruns(differing, candidates, all_deciding)
+    elif differing:
+        reruns = _whole_reruns(differing, candidates, all_deciding)
+
+    for candidate in candidates:
+        # A test that failed by chance as the base wrote it would look rewritten.
+        suspects = sorted(name for name in candidate.merits.weakened if _own_outcome(candidate, name) == "passed")
+        if suspects and THE_CHECK not in suspects and candidate.change.changes_behaviour:
+            tree = await in_thread(candidate.change.with_base_tests)
+            reruns.append(_Rerun(candidate.code, tree, candidate, dict.fromkeys(suspects, "failed")))
     return reruns
 
 
-def _whole_reruns(differing: Sequence[Entry], entries: Sequence[Entry], tests: set[str]) -> list[_Rerun]:
+def _focused_reruns(
+    differing: Sequence[CheckedCandidate], candidates: Sequence[CheckedCandidate], tests: set[str]
+) -> list[_Rerun]:
+    """Return the reruns on the base and on each candidate concerned, for a check that can run chosen tests."""
+    reruns = [_base_rerun(differing[0], tests)]
+    concerned = [each for each in candidates if each.change.changes_behaviour or each in differing]
+    if len(concerned) > 1:
+        # Where several candidates all have the same outcome, they have confirmed each other.
+        tests = {name for name in tests if _is_disputed(name, concerned)}
+    for candidate in concerned:
+        reruns.append(_own_rerun(candidate, tests))
+    return reruns
+
+
+def _is_disputed(test: str, candidates: Sequence[CheckedCandidate]) -> bool:
+    outcomes = {_own_outcome(candidate, test) for candidate in candidates}
+    return len(outcomes) > 1
+
+
+def _whole_reruns(
+    differing: Sequence[CheckedCandidate], candidates: Sequence[CheckedCandidate], tests: set[str]
+) -> list[_Rerun]:
     """Choose the few reruns that can change the winner, for a check that can only be run whole."""
-    all_fixed = frozenset[str]().union(*(entry.merits.fixed for entry in entries))
-    best = [entry for entry in differing if entry.merits.fixed == all_fixed and not entry.merits.weakened]
-    held_back = [entry for entry in best if entry.merits.broke or entry.merits.unproven_failures]
-    leading = [entry for entry in best if entry not in held_back]
-    reruns = [_own_rerun(entry, tests) for entry in held_back]
-    reruns += [_base_rerun(differing[0], tests)] if best else []
-    reruns += [_own_rerun(entry, tests) for entry in leading]
-    return reruns[: max(_MAX_WHOLE_RERUNS, len(held_back))]
+    all_fixed = frozenset[str]().union(*(each.merits.fixed for each in candidates))
+    best = [each for each in differing if each.merits.fixed == all_fixed and not each.merits.weakened]
+    if not best:
+        return []
+    held_back = [each for each in best if each.merits.broke or each.merits.unproven_failures]
+    leading = [each for each in best if each not in held_back]
+
+    reruns = [_own_rerun(candidate, tests) for candidate in held_back]
+    reruns.append(_base_rerun(differing[0], tests))
+    reruns += [_own_rerun(candidate, tests) for candidate in leading]
+    allowed = max(_MAX_WHOLE_RERUNS, len(held_back))
+    return reruns[:allowed]
 
 
-async def _reruns_of_evidence(entries: Sequence[Entry]) -> list[_Rerun]:
+async def _reruns_of_evidence(candidates: Sequence[CheckedCandidate]) -> list[_Rerun]:
     """Return the reruns of the candidates' own tests: on the base, and on both sides where a rival fails one."""
     reruns = []
-    for author in entries:
-        on_base = author.check.standing.evidence if author.check.standing else {}
+    for author in candidates:
         held_against_somebody: set[str] = set()
-        for rival in entries:
+        for rival in candidates:
             failed = failed_rival_tests(rival, [author]).get(author.id, []) + failed_guards(rival, author)
             if failed and rival.change.changes_behaviour:
-                results = rival.check.rival_tests[author.id].results
-                tree = await in_thread(author.change.tests_on, rival.change)
-                reruns.append(_Rerun(rival.code, tree, author, {name: results[name].after for name in failed}, rival))
+                reruns.append(await _rerun_on_rival(author, rival, failed))
                 held_against_somebody.update(failed)
         reruns.append(_own_rerun(author, held_against_somebody))
-        if author.merits.evidence:
+
+        standing = author.check.standing
+        if standing and author.merits.evidence:
             tree = await in_thread(author.change.tests_on_base)
-            reruns.append(
-                _Rerun(author.code.base, tree, author, {name: on_base[name] for name in author.merits.evidence})
-            )
+            expected = {name: standing.evidence[name] for name in author.merits.evidence}
+            reruns.append(_Rerun(author.code.base, tree, author, expected))
     return reruns
+
+
+async def _rerun_on_rival(author: CheckedCandidate, rival: CheckedCandidate, tests: Sequence[str]) -> _Rerun:
+    results = rival.check.rival_tests[author.id].results
+    expected = {name: results[name].after for name in tests}
+    tree = await in_thread(author.change.tests_on, rival.change)
+    return _Rerun(rival.code, tree, author, expected, rival)

@@ -8,7 +8,7 @@ from ..model.checks import Sight
 from ..system.threads import in_thread
 from ..workspace.git import trees
 from ..workspace.git.changes import is_test_file
-from .entry import Entry
+from .checked_candidate import CheckedCandidate
 from .run import Run
 from .runner import CheckRunner, RunRequest
 
@@ -40,51 +40,51 @@ def source_files(paths: Iterable[str], scripts: set[str]) -> list[str]:
     return [path for path in paths if is_source(path)]
 
 
-def has_made_a_difference(entry: Entry) -> bool:
+def has_made_a_difference(candidate: CheckedCandidate) -> bool:
     """Return whether the check's results have shown that it reads this candidate's code."""
-    merits = entry.merits
+    merits = candidate.merits
     has_differed = merits.fixed or merits.broke or merits.evidence or merits.unknown or merits.unproven_failures
-    is_flaky = bool(entry.check.flaky)
-    exits_otherwise = entry.check.passed != entry.base.passed and not entry.change.changes_tests and not is_flaky
-    return (bool(has_differed) or exits_otherwise) and entry.change.changes_behaviour
+    has_another_cause = candidate.change.changes_tests or bool(candidate.check.flaky)
+    exits_otherwise = candidate.check.passed != candidate.base.passed and not has_another_cause
+    return (bool(has_differed) or exits_otherwise) and candidate.change.changes_behaviour
 
 
-async def find_sight(runner: CheckRunner, entries: Sequence[Entry]) -> Finding:
+async def find_sight(runner: CheckRunner, candidates: Sequence[CheckedCandidate]) -> Finding:
     """Find out whether the check sees the worktree, with two runs at most."""
-    if any(map(has_made_a_difference, entries)):
+    if any(map(has_made_a_difference, candidates)):
         return Finding("sees")
-    for entry in sorted(entries, key=lambda each: (not each.check.passed, not each.change.changes_behaviour)):
-        present = [path for path, file in entry.change.files.items() if file.new]
+    for candidate in sorted(candidates, key=lambda each: (not each.check.passed, not each.change.changes_behaviour)):
+        present = [path for path, file in candidate.change.files.items() if file.new]
         changed = source_files(present, runner.scripts)
-        if changed and entry.check.exit_code is not None:
-            return await _probe(runner, entry, changed)
+        if changed and candidate.check.exit_code is not None:
+            return await _probe(runner, candidate, changed)
     return Finding("unknown")
 
 
-async def _probe(runner: CheckRunner, entry: Entry, changed: list[str]) -> Finding:
+async def _probe(runner: CheckRunner, candidate: CheckedCandidate, changed: list[str]) -> Finding:
     """Run the check with sources made unloadable, for a candidate whose code made no difference to it."""
-    listed = await in_thread(trees.entries, entry.change.objects, entry.change.tree)
+    listed = await in_thread(trees.entries, candidate.change.objects, candidate.change.tree)
     all_sources = source_files(listed, runner.scripts)
-    if entry.check.passed:
-        if not (await _run_without(runner, entry, changed)).passed:
+    if candidate.check.passed:
+        if not (await _run_without(runner, candidate, changed)).passed:
             return Finding("sees")
         # A check that sees may still not cover these files, so every source has to go before it is called blind.
-        if changed != all_sources and not (await _run_without(runner, entry, all_sources)).passed:
-            return Finding("sees", entry.id, changed)
+        if changed != all_sources and not (await _run_without(runner, candidate, all_sources)).passed:
+            return Finding("sees", candidate.id, changed)
         return Finding("blind")
 
-    broken = await _run_without(runner, entry, all_sources)
-    failing = set(entry.check.tests.failing) if entry.check.tests else set()
-    if broken.done.exit_code != entry.check.exit_code or broken.named("failed") != failing:
+    broken = await _run_without(runner, candidate, all_sources)
+    failing = set(candidate.check.tests.failing) if candidate.check.tests else set()
+    if broken.done.exit_code != candidate.check.exit_code or broken.named("failed") != failing:
         return Finding("sees")
     if broken.has_read_watched:
         return Finding("unknown")
     return Finding("blind" if broken.named("passed") else "doubtful")
 
 
-async def _run_without(runner: CheckRunner, entry: Entry, paths: list[str]) -> Run:
-    tree = await in_thread(_with_unloadable, entry.change.objects, entry.change.tree, paths)
-    return await runner.run(RunRequest("sight", entry.code, tree, watched=paths))
+async def _run_without(runner: CheckRunner, candidate: CheckedCandidate, paths: list[str]) -> Run:
+    tree = await in_thread(_with_unloadable, candidate.change.objects, candidate.change.tree, paths)
+    return await runner.run(RunRequest("sight", candidate.code, tree, watched=paths))
 
 
 def _with_unloadable(objects: str, tree: str, paths: list[str]) -> str:

@@ -8,7 +8,11 @@ from ...workspace.git.changes import is_test_file
 from . import comments
 
 _AMBIGUOUS_NAMES = ("spec", "specs", "testing")
-_IMPORT = re.compile(r"\s*(from|import|use|(pub )?mod|require\w*|#include)\b|.*\b(require\(|from ['\"])|\s*\"[\w./-]+\"$")
+_IMPORT = re.compile(
+    r"\s*(from|import|use|(pub )?mod|require\w*|#include)\b"
+    r"|.*\b(require\(|from ['\"])"
+    r'|\s*"[\w./-]+"$'  # This is a line in one of Go's lists of imports.
+)
 
 
 def is_product_code(objects: str, base: str, path: str) -> bool:

@@ -8,7 +8,7 @@ import anyio
 from msgspec.structs import replace
 
 from ...checks import examining, weighing
-from ...checks.entry import Entry
+from ...checks.checked_candidate import CheckedCandidate
 from ...checks.flakiness import Confirmed
 from ...checks.reading.change import SortedChange, sort_change
 from ...checks.reading.settings import scripts_of
@@ -172,9 +172,9 @@ class ComparisonChecker:
     ) -> None:
         """Weigh each group of rivals. A candidate that has not changed meanwhile is updated, also in `weighed`."""
         comparison = self._comparison
-        for entries in await self._entries_by_prompt(runner, weighed, snapshots):
+        for rivals in await self._group_by_prompt(runner, weighed, snapshots):
             sees = comparison.sight == "sees"
-            flaky, finding = await weighing.weigh(runner, entries, comparison.flaky, self._confirmed, sees=sees)
+            flaky, finding = await weighing.weigh(runner, rivals, comparison.flaky, self._confirmed, sees=sees)
             is_still_the_check = runner is self._runner
             if not is_still_the_check:
                 return
@@ -182,28 +182,28 @@ class ComparisonChecker:
             if finding.sight != "unknown":
                 comparison.sight = finding.sight
 
-            for entry in entries:
-                if comparison.candidates.get(entry.id) is not weighed[entry.id]:
+            for checked in rivals:
+                if comparison.candidates.get(checked.id) is not weighed[checked.id]:
                     continue
-                candidate = replace(weighed[entry.id], check=entry.check)
-                if finding.candidate == entry.id:
+                candidate = replace(weighed[checked.id], check=checked.check)
+                if finding.candidate == checked.id:
                     candidate = replace(candidate, never_loaded=finding.never_loaded)
-                comparison.candidates[entry.id] = candidate
-                weighed[entry.id] = candidate
+                comparison.candidates[checked.id] = candidate
+                weighed[checked.id] = candidate
 
-    async def _entries_by_prompt(
+    async def _group_by_prompt(
         self, runner: CheckRunner, candidates: dict[str, Candidate], snapshots: dict[str, Snapshot]
-    ) -> list[list[Entry]]:
+    ) -> list[list[CheckedCandidate]]:
         """Return what weighing needs of each candidate, in one group for each first prompt."""
-        groups: dict[str, list[Entry]] = {}
+        groups: dict[str, list[CheckedCandidate]] = {}
         for candidate_id, snapshot in snapshots.items():
             candidate = candidates[candidate_id]
             assert candidate.check is not None
             change = await self.read_change(candidate, snapshot)
             code = Code(snapshot, change, candidate_id, candidate.number)
             base_run = await runner.run_base(snapshot)
-            entry = Entry(candidate_id, code, change, candidate.check, base_run)
-            groups.setdefault(candidate.prompt_digest, []).append(entry)
+            checked = CheckedCandidate(candidate_id, code, change, candidate.check, base_run)
+            groups.setdefault(candidate.prompt_digest, []).append(checked)
         return list(groups.values())
 
 

@@ -13,7 +13,7 @@ from .runners.report import CaseResult, Focus
 
 
 @dataclass(eq=False)
-class Entry:
+class CheckedCandidate:
     """A candidate with a verdict. The steps replace `check` as they learn more. `base` is the run of its base."""
 
     id: str
