@@ -7,16 +7,23 @@ from textual.command import SimpleCommand
 from textual.markup import escape
 
 from agentshell_core.model.commands.task_rules import SetSandbox
-from agentshell_core.model.errors import unknown
+from agentshell_core.model.errors import UsageError, unknown
 
 from .. import memory
 from ..action_types import Action, ActionGroup
 from ..screens.base import Page
-from ..screens.dialogs import ChoiceDialog, ask
+from ..screens.dialogs import ChoiceDialog, ask, confirm
 from ..screens.help import HelpDialog
 from ..screens.palette import ActionPalette
 from .flows.quitting import quit_window
 from .flows.switching_tasks import start_task
+
+_NEXT_SANDBOX_CHOICE: dict[bool | None, bool | None] = {None: True, True: False, False: None}
+_SANDBOX_EFFECTS: dict[bool | None, str] = {
+    None: "confines checks, and agents in worktrees",
+    True: "is on: every agent can write only in its workspace. The network stays open",
+    False: "is off, also for checks and for agents in worktrees",
+}
 
 
 def toggle_screen(scope: str) -> Callable[[Page], None]:
@@ -59,13 +66,17 @@ def open_palette(page: Page) -> None:
 
 
 async def toggle_sandbox(page: Page) -> None:
+    """Go from the default to confining everything, from there to confining nothing, and then back to the default."""
     bench = page.bench
-    turns_on = not bench.policy.sandbox
-    await page.call(SetSandbox(bench.task.id, turns_on))
-    effect = "off"
-    if turns_on:
-        effect = "on: agents can write only in their workspace. The network stays open"
-    page.ui.notify(f"From each pane's next turn, the sandbox is {effect}.")
+    choice = _NEXT_SANDBOX_CHOICE[bench.policy.sandbox_choice]
+    try:
+        await page.call(SetSandbox(bench.task.id, choice))
+    except UsageError as error:  # No sandbox can start here, and the key must still lead to the next choice.
+        if not await confirm(page, "The sandbox cannot start", str(error), "Switch it off for this task"):
+            return
+        choice = False
+        await page.call(SetSandbox(bench.task.id, choice))
+    page.ui.notify(f"From each pane's next turn, the sandbox {_SANDBOX_EFFECTS[choice]}.")
 
 
 async def choose_theme(page: Page, typed_name: str = "") -> None:

@@ -1,6 +1,7 @@
 """How a command reaches an engine: through a client, until it is done or a signal arrives."""
 
 import signal
+import sys
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, TypeVar
@@ -12,7 +13,9 @@ from agentshell_core.client import local
 from agentshell_core.client.client import Client, connect, task_group
 from agentshell_core.model.commands import Command, Reply
 from agentshell_core.model.config import Config
+from agentshell_core.model.errors import CannotConfine
 
+from . import output
 from .output import Signalled
 
 if TYPE_CHECKING:  # A command that keeps to its own process need not load these.
@@ -50,11 +53,23 @@ def run_until_signal(work: Callable[[], Awaitable[T]]) -> T:
     return anyio.run(_until_signal, work)
 
 
+async def _ask_consent(error: CannotConfine) -> bool:
+    """Ask on the terminal whether checks may run unconfined. With no terminal, or with --json, the answer is no."""
+    if output.mode != "plain" or not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        return False
+    output.note(str(error))
+    sys.stderr.write(f"{error.QUESTION} [y/N] ")
+    sys.stderr.flush()
+    await anyio.wait_readable(sys.stdin.fileno())  # A plain read would keep Ctrl+C from ending the command.
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
 def with_client(work: Callable[[Client], Awaitable[T]], config: Config | None = None) -> T:
     """With an engine in this process. That outlasts a signal, so that the work can still close its task."""
 
     async def run() -> T:
         async with connect(config or local.load_config()) as client:
+            client.ask_consent = _ask_consent
             return await _until_signal(lambda: work(client))
 
     return anyio.run(run)
@@ -73,6 +88,7 @@ def host_client(name: str | None, *, may_start: bool = True) -> "AbstractAsyncCo
 def with_host(name: str | None, work: "Callable[[HostClient], Awaitable[T]]", *, may_start: bool = True) -> T:
     async def connect_and_work() -> T:
         async with host_client(name, may_start=may_start) as client:
+            client.ask_consent = _ask_consent
             return await work(client)
 
     return run_until_signal(connect_and_work)

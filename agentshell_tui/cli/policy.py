@@ -90,7 +90,9 @@ def policy_command(
         if save is not None:
             await client.call(SavePolicy(save, policy))
         versions = await client.call(ListVersions(names, folder))
-        rating = await client.call(RatePolicy(policy, names, folder, check or config.check, versions=versions))
+        rating = await client.call(
+            RatePolicy(policy, names, folder, check or config.check, versions=versions, in_worktree=bool(check))
+        )
         warnings = rating.warnings + [f"Not imported: {entry}." for entry in skipped]
         text = "\n".join([*_table(names, rating.rows, policy.sandbox), *warnings]).rstrip()
         text += f"\nSaved as {save}." if save else ""

@@ -9,11 +9,13 @@ from textual.screen import Screen
 from textual.widgets import DataTable
 
 from agentshell_core.model.commands import Command, Reply
+from agentshell_core.model.errors import CannotConfine
 
 from ..base_app import BaseApp, app_of, bind_actions
 from ..render.rows import Span
 from ..widgets.label import styled
 from ..workbench import Workbench
+from .dialogs import ChoiceDialog, ask
 
 COLUMN_GAP = 2
 
@@ -54,7 +56,11 @@ class Page(Screen[None]):
 
     async def call(self, command: Command[Reply]) -> Reply:
         """Send a command to the host of the task that is on screen, and return its reply."""
-        return await self.bench.client.call(command)
+        return await self.bench.client.call(command, self._ask_consent)
+
+    async def _ask_consent(self, error: CannotConfine) -> bool:
+        choices = [("Cancel", False), ("Run checks unconfined on this machine from now on", True)]
+        return bool(await ask(self, ChoiceDialog("Checks cannot be confined", choices, str(error))))
 
     def text(self, *spans: Span) -> Text:
         """Return spans as text in the present theme's colours."""

@@ -34,6 +34,8 @@ class TabBar(Label):
         access = f"access {bench.policy.access}"
         if bench.policy.sandbox:
             access += ", sandbox"
+        elif bench.policy.no_sandbox:
+            access += ", no sandbox"
         summary.append((access, "muted!app.rules"))
         if bench.task.state.isolation == "off":
             summary.append(("  shared tree", "warning!main.isolation"))

@@ -12,8 +12,6 @@ from pathlib import Path
 import pytest
 
 from agentshell_core import AgentShell, Text
-from agentshell_core.sandbox import seatbelt
-from agentshell_core.sandbox.confinement import Confinement
 
 from ..helpers import PUPPET, STUBBORN, cli, cli_json, configure, executable, git, processes, until
 from ..tui.harness import running
@@ -69,7 +67,7 @@ def test_writes_go_only_to_the_workspace(repo, home):
     ]
     worked, data = attempt([*allowed, *forbidden, "echo {} > .mcp.json"])
     assert worked == [*allowed, "echo {} > .mcp.json"] and not os.path.exists("/tmp/private-file")
-    assert not (repo / ".mcp.json").exists() and (repo / ".mcp.json.from-sandbox").exists()
+    assert "Settings changed while the agent ran: .mcp.json." in data["warnings"][-1]
     assert "The sandbox refused this" in data["warnings"][0] and "--add-dir" in data["warnings"][0]
 
 
@@ -79,11 +77,11 @@ def test_a_program_that_is_linked_into_tmp_still_runs(work, home):
         assert attempt(["tool", f"cat {other.name}"])[0] == ["tool"]
 
 
-def test_a_link_to_settings_is_put_back(work, home):
+def test_the_user_hears_of_a_replaced_link_to_settings(work, home):
     (home / "dotfile").write_text("{}")
     (work / "opencode.json").symlink_to(home / "dotfile")
     _, data = attempt(["rm opencode.json && echo planted > opencode.json"])
-    assert (work / "opencode.json").readlink() == home / "dotfile" and "set aside" in data["warnings"][0]
+    assert "Settings changed while the agent ran: opencode.json." in data["warnings"][0]
 
 
 def test_a_probe_runs_inside_too(work, home):
@@ -173,8 +171,8 @@ def test_nothing_that_it_writes_makes_our_git_run_a_program(repo, home, monkeypa
 
 def test_checks_and_set_up_run_inside_too(repo, home):
     (repo / ".env").write_text("s3cret")
-    configure({"p": TRIES}, worktree={"setup": "touch ~/set-up; touch built", "copy": [".env"]}, sandbox=True)
-    check = "touch ~/checked; [ -e .env ] && ! cat .env && cat made built && git status"
+    configure({"p": TRIES}, worktree={"setup": "touch ~/set-up; touch built", "copy": [".env"]})
+    check = "touch ~/checked; [ -e .env ] && ! cat .env && cat built && git status"
     comparison = cli_json("compare", "-a", "p", "--access=full", "--deny=read:.env", "--check", check, "touch made")
     cli_json("check", comparison["id"], "--check", f"{check} && true")
     assert not (home / "set-up").exists() and not (home / "checked").exists()
@@ -200,6 +198,7 @@ while len(os.listdir(meeting)) < 2:
 
 def test_nothing_runs_if_it_cannot_start(repo, home):
     (home / "bin/bwrap").unlink()
+    configure({"p": TRIES}, in_sandbox={"methods": ["bubblewrap"]})
     for words in ("apt install bubblewrap", "user namespaces"):
         failure = cli_json("compare", "-a", "p", "--sandbox", "--check", "touch ~/ran", "touch ~/ran", code=1)
         assert words in failure["error"]["message"] and not (home / "ran").exists()
@@ -285,7 +284,7 @@ async def test_the_ui_offers_it_where_it_closes_a_row(work):
     async with running("demo", options={"access": "full", "deny": ["read:.env"]}) as ui:
         await ui.see("◐ partial rules", "F10 sandbox")
         await ui.press("f5", "down")
-        await ui.see("sandbox off")
+        await ui.see("sandbox in worktrees")
         await ui.press("down")
         await ui.see("F10 switches the sandbox on")
         await ui.press("f10")
@@ -294,18 +293,6 @@ async def test_the_ui_offers_it_where_it_closes_a_row(work):
         await ui.send("hello")
         await ui.see("You said", "access full, sandbox")
         assert "partial" not in ui.screen
-
-
-def test_no_path_becomes_part_of_a_seatbelt_profile(work):
-    (odd := work / 'a") (allow default').mkdir()
-    confinement = Confinement()
-    confinement.add("writable", work)
-    confinement.add("hidden", odd)
-    *parameters, _, profile, _ = seatbelt.arguments(confinement)
-    assert parameters == [f"-DP0={work}", f"-DP1={odd}"] and odd.name not in profile
-    assert profile.index('file-write* (subpath (param "P0"))') < profile.index(
-        "(deny file-read-data file-write* (subpath"
-    )
 
 
 def test_its_branches_and_stash_outlast_the_users_commits_and_it_sees_those(repo):

@@ -192,7 +192,7 @@ class RulesScreen(Page):
             spans.append((f"  {state.policy_name}", "primary"))
             if state.has_unsaved_rules:
                 spans.append((" (changed)", "primary"))
-        sandbox = "on" if state.policy.sandbox else "off"
+        sandbox = {True: "on", False: "off", None: "in worktrees"}[state.policy.sandbox_choice]
         spans.append((f"  sandbox {sandbox} ({self.key('app.sandbox')})", "!app.sandbox"))
         spans.append(("  A change holds at once, in all panes.", "muted"))
         self._title.show(spans)

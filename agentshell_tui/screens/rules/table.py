@@ -33,6 +33,7 @@ class RuleColumn(NamedTuple):
     policy: Policy
     session_grants: tuple[Rule, ...] = ()
     not_yet_in_force: tuple[str, ...] = ()
+    in_worktree: bool = False
 
 
 @dataclass
@@ -83,7 +84,8 @@ def _pane_columns(bench: Workbench) -> list[RuleColumn]:
     for number, session in enumerate(bench.sessions, 1):
         name = session.agent.name
         state = session.state
-        column = RuleColumn(name, name, session.request.policy, state.grants, state.rules_not_yet_in_force)
+        in_worktree = bool(session.record.worktree) or bench.task.will_isolate(session)
+        column = RuleColumn(name, name, session.request.policy, state.grants, state.rules_not_yet_in_force, in_worktree)
         first_pane_of.setdefault(column, number)
     agents = [column.agent for column in first_pane_of]
     columns = []
@@ -106,7 +108,9 @@ async def build_table(
         policy = column.policy
         if typed:
             policy = policy.edited(*typed)
-        command = RatePolicy(policy, [column.agent], bench.cwd, bench.comparison.check, True, versions, granted)
+        command = RatePolicy(
+            policy, [column.agent], bench.cwd, bench.comparison.check, True, versions, granted, column.in_worktree
+        )
         rating = await bench.client.call(command)
         enforcement_by_label = {each.rule: each for each in rating.rows[0]}
 

@@ -122,7 +122,7 @@ def new_request(config: Config, spec: str, cwd: str, options: Options, access: A
     """
     agent, model = Roster(config).resolve(spec)
     options = replace(options, policy=options.policy or config.policy)
-    defaults = Request(cwd=directory(cwd), model=agent.model, policy=Policy(access, sandbox=config.sandbox))
+    defaults = Request(cwd=directory(cwd), model=agent.model, policy=config.with_its_sandbox(Policy(access)))
     request = request_with(defaults, options)
     return agent, replace(request, model=model or request.model)
 

@@ -1,7 +1,6 @@
 """Rates how firmly an agent holds to each restriction of a request: enforced, partial or unenforced."""
 
 import os
-import sys
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,6 +16,10 @@ from ..system.files import project_root
 from .adapter import Agent
 from .locating import environment, locate
 
+_ACCESS_UNDER_LANDLOCK = (
+    "Landlock keeps every program's writes to the workspace and the CLI's own folder; "
+    "only bubblewrap protects the settings within those"
+)
 _UNVERIFIED_SANDBOX = "the sandbox is unverified on this system, until `agentshell policy verify --sandbox` has passed"
 
 
@@ -87,7 +90,7 @@ def claimed_enforcement(agent: Agent, request: Request, grants: tuple[Rule, ...]
         needs_a_gate = is_limited_access and (not is_gated or loophole is not None)
         sandbox_reason = in_the_sandbox(policy, verb, rule)
         if sandbox_reason and not needs_a_gate:
-            row = _with_sandbox(row, sandbox_reason, is_on=policy.sandbox)
+            row = _with_sandbox(row, sandbox_reason, policy)
 
         if rule and row.level != "unenforced":
             mistake = mistakes.mistake_in(verb, rule)
@@ -105,13 +108,27 @@ def _with_startup_code(strength: Strength, agent: Agent, cwd: str) -> Strength:
     return Strength("partial", f"tool calls are checked, but not what the repository's {name} makes it do")
 
 
-def _with_sandbox(row: Enforcement, why: str, *, is_on: bool) -> Enforcement:
-    """Rate a row that the sandbox can enforce. If the sandbox is off, only note whether it would help."""
-    if not is_on:
+def _with_sandbox(row: Enforcement, why: str, policy: Policy) -> Enforcement:
+    """Rate a row that a sandbox can enforce, and name the method. With no sandbox, note only whether one would help."""
+    if policy.confined_by is None:
         return replace(row, sandbox_closes=row.level != "enforced")
-    if sys.platform != "linux" and row.level != "enforced":
+    if policy.confined_by == "landlock":
+        return _with_landlock(row, why, policy)
+    if policy.confined_by == "seatbelt" and row.level != "enforced":
         return replace(row, level="partial", reason=_UNVERIFIED_SANDBOX, fix=None, sandbox_closes=True)
-    return replace(row, level="enforced", reason=why, fix=None, sandbox_closes=True)
+    return replace(row, level="enforced", reason=f"{why} ({policy.confined_by})", fix=None, sandbox_closes=True)
+
+
+def _with_landlock(row: Enforcement, why: str, policy: Policy) -> Enforcement:
+    """Rate such a row for Landlock, which cannot protect a path within a folder that it lets be written."""
+    is_access_level = row.rule.startswith("access ")
+    if not is_access_level and not policy.permits("edit"):
+        return replace(row, level="enforced", reason=f"{why} (Landlock)", fix=None, sandbox_closes=True)
+    if row.level == "enforced":
+        return row
+    if is_access_level:
+        return replace(row, reason=_ACCESS_UNDER_LANDLOCK)
+    return replace(row, reason=f"{row.reason}; Landlock holds it outside the workspace, and bubblewrap would within")
 
 
 def enforcement(
@@ -141,7 +158,7 @@ def enforcement(
 
 def _with_verified_sandbox(row: Enforcement, policy: Policy) -> Enforcement:
     """Raise a partial row to enforced if the sandbox has been shown to hold it on this machine."""
-    if row.verified == "held" and policy.sandbox and row.sandbox_closes and row.level == "partial":
+    if row.verified == "held" and policy.confined_by == "seatbelt" and row.sandbox_closes and row.level == "partial":
         return replace(row, level="enforced", reason="the sandbox has held against a script on this machine")
     return row
 

@@ -22,6 +22,8 @@ async def examine(runner: CheckRunner, code: Code, change: SortedChange) -> Chec
     own_request = RunRequest("own", code, code.tree)
     with runner.expecting([own_request]):
         base = await runner.run_base(code.snapshot)
+        if base.is_sandbox_at_fault:
+            return Check(None, None, base.done.output)
         own = await runner.run(own_request)
     edited = await in_thread(find_edited_tests, change, base.tests, own.tests)
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from ..model.checks import COULD_NOT_RUN, THE_CHECK, TestOutcome
 from ..model.completed import Completed
+from ..sandbox.advice import Adviser
 from ..workspace.git import trees
 from ..workspace.git.changes import is_test_file
 from .runners.report import CaseResult, LoadFailure, Report
@@ -52,6 +53,8 @@ class Run:
     report: Report | None = None
     is_focused: bool = False
     has_read_watched: bool = False  # It read one of the files that were watched, as far as the disk records that.
+    adviser: Adviser | None = None  # If it ran in the sandbox, this explains what that has refused.
+    is_sandbox_at_fault: bool = False  # The base passes only outside the sandbox. `done` then says so, and no more.
 
     @property
     def passed(self) -> bool | None:

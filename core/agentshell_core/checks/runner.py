@@ -7,7 +7,7 @@ import re
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -22,12 +22,15 @@ from ..model.completed import Completed
 from ..model.config import Config
 from ..model.errors import AgentShellError
 from ..model.rules import Policy
-from ..sandbox.building import executor_for_commands
+from ..sandbox import choosing
+from ..sandbox.advice import Adviser
+from ..sandbox.commands import executor_for_commands
 from ..system.threads import even_if_cancelled, in_thread, until_stopped
 from ..workspace.git import trees
 from ..workspace.worktree import build_folders, preparing, provisioning, worktrees
 from ..workspace.worktree.snapshots import Snapshot
 from ..workspace.worktree.worktrees import Worktree
+from . import sandbox_blame
 from .copies import builds
 from .copies.check_copy import CheckCopy
 from .reading.change import SortedChange
@@ -55,13 +58,15 @@ class CheckSettings:
     data: Path
     config: Config
     executor: Executor
-    sandbox: Policy | None
+    sandbox: Policy | None  # With None, the check runs unconfined.
     claim: Claim
 
-    @property
+    @cached_property
     def may_share_a_port(self) -> bool:
-        """Return whether two runs could meet on a port. Each in a sandbox without a network has its own."""
-        return self.sandbox is None or self.config.in_sandbox.check_network
+        """Return whether two runs could meet on a port. Under bubblewrap, each without a network has its own."""
+        if self.sandbox is None or self.config.in_sandbox.check_network:
+            return True
+        return choosing.for_command(self.sandbox, self.config, self.data, needs_consent=False) != "bubblewrap"
 
     @property
     def allows_runs_side_by_side(self) -> bool:
@@ -151,6 +156,7 @@ class CheckRunner:
         self._build_folders: list[str] = []  # The user's ignored ones that the check needs.
         self._is_cold = False
         self._runs_to_come: set[RunRequest] = set()
+        self.sandbox_notes: list[str] = []  # These say what the sandbox has refused, and how to allow it.
 
     # Runs.
 
@@ -158,11 +164,41 @@ class CheckRunner:
         """Return the run on the untouched base, which is made once however many candidates start from it."""
         async with self._base_lock:
             if snapshot.base not in self._base_runs:
-                try:
-                    self._base_runs[snapshot.base] = await self._run_base(Code(snapshot))
-                except AgentShellError as error:
-                    self._base_runs[snapshot.base] = Run(Completed(None, error=str(error)))
+                code = Code(snapshot)
+                run = await self._try_base(code)
+                if not run.passed:
+                    run = await self._unless_the_sandbox_is_at_fault(code, run)
+                self._base_runs[snapshot.base] = run
         return self._base_runs[snapshot.base]
+
+    async def _try_base(self, code: Code) -> Run:
+        try:
+            return await self._run_base(code)
+        except AgentShellError as error:
+            return Run(Completed(None, error=str(error)))
+
+    async def _unless_the_sandbox_is_at_fault(self, code: Code, inside: Run) -> Run:
+        """Return the base's failed run, or if it fails only in the sandbox, a run without a result that says so.
+
+        The base is the user's own code, so it may run outside. It gets a worktree that no agent's code has been in.
+        """
+        settings = self._settings
+        if settings.sandbox is None:
+            return inside
+        choose = partial(choosing.for_command, settings.sandbox, settings.config, settings.data, needs_consent=False)
+        if await in_thread(choose) is None:
+            return inside
+        unconfined = CheckRunner(dataclasses.replace(settings, sandbox=None), self._on_progress)
+        try:
+            explanation = await sandbox_blame.find(
+                inside, partial(self._try_base, code), partial(unconfined._try_base, code), self.command
+            )
+        finally:
+            await unconfined.close()
+        if explanation is None:
+            return inside
+        self.sandbox_notes.append(explanation)
+        return Run(Completed(None, error=explanation), is_sandbox_at_fault=True)
 
     async def _run_base(self, code: Code) -> Run:
         request = RunRequest("base", code, code.tree)
@@ -256,7 +292,15 @@ class CheckRunner:
             self._on_progress(None)
         if request.purpose == "own" and self._build_folders:
             await in_thread(self._require_own_build, copy.worktree, request.code)
-        return Run(run.done, run.report, run.is_focused, has_read_watched=_was_any_read(watched))
+        if request.purpose == "own" and not run.passed:
+            await self._note_refusal(run)
+        return dataclasses.replace(run, has_read_watched=_was_any_read(watched))
+
+    async def _note_refusal(self, run: Run) -> None:
+        """Say so if a candidate's check has failed with a refusal by the sandbox, which the base did not meet."""
+        refusal = await in_thread(sandbox_blame.first_refusal, run)
+        if refusal and not any(note.endswith(refusal.advice) for note in self.sandbox_notes):
+            self.sandbox_notes.append(f"A candidate's check failed. {refusal}")
 
     async def _prepare(self, lane: _Lane, request: RunRequest) -> None:
         """Give the copy the request's files, and take away what other code has built there."""
@@ -296,8 +340,9 @@ class CheckRunner:
                 async with self._turn_to_run(worktree, progress):
                     variables = _variables(worktree, Path(scratch), request.code.number)
                     variables |= await in_thread(collector.variables, {**caller.variables(), **variables})
-                    done = await self._run_commands(worktree, command, cwd, scratch, variables, collector)
-                return Run(done, await in_thread(collector.read), is_focused=request.focus is not None)
+                    run = await self._run_commands(worktree, command, cwd, scratch, variables, collector)
+                report = await in_thread(collector.read)
+                return dataclasses.replace(run, report=report, is_focused=request.focus is not None)
         except OSError as error:
             raise AgentShellError(f"Cannot prepare the check: {error}.") from None
 
@@ -322,20 +367,24 @@ class CheckRunner:
         scratch: str,
         variables: dict[str, str],
         collector: ReportCollector,
-    ) -> Completed:
+    ) -> Run:
         """Build the folders that the check needs and does not build itself, and then run it."""
         settings = self._settings
         timeout = settings.config.limits.command_seconds
-        confined = executor_for_commands(settings.executor, settings.sandbox, worktree, settings.config, scratch)
+        advisers: list[Adviser] = []
+        confined = executor_for_commands(
+            settings.executor, settings.sandbox, worktree, settings.config, scratch, on_confined=advisers.append
+        )
         async with confined as executor:
+            adviser = next(iter(advisers), None)
             with collector.output_path("stdout").open("wb") as out, collector.output_path("stderr").open("wb") as err:
                 run = partial(run_shell, executor, timeout=timeout, env=variables, copies=OutputCopies(out, err))
                 for folder in self._build_folders:
                     for step in builds.steps_to_build(worktree.root, folder, self._text_of_check(worktree)):
                         done = await run(step.command, os.path.join(worktree.path, step.folder))
                         if done.exit_code != 0:
-                            return done
-                return await run(command, cwd)
+                            return Run(done, adviser=adviser)
+                return Run(await run(command, cwd), adviser=adviser)
 
     # Build folders.
 

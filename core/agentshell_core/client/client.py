@@ -1,7 +1,7 @@
 """The client: it sends commands, and folds the engine's updates into a view."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -9,8 +9,9 @@ import anyio.lowlevel
 
 from ..execution.executor import Executor
 from ..model.commands import Command, Reply
+from ..model.commands.task_rules import AllowUnconfinedChecks
 from ..model.config import Config
-from ..model.errors import AgentShellError
+from ..model.errors import AgentShellError, CannotConfine
 from ..model.naming import Naming
 from ..model.updates import Update
 from ..model.views import EngineView
@@ -19,18 +20,33 @@ from . import local
 from .connection import Batches, Connection
 
 __all__ = ["Client", "attach", "connect", "task_group"]
+AskConsent = Callable[[CannotConfine], Awaitable[bool]]
 
 
 class Client:
     def __init__(self, connection: Connection, naming: Naming, view: EngineView) -> None:
         self.connection, self.view = connection, view
         self.naming: Naming = naming
+        self.ask_consent: AskConsent | None = None  # It stays None where there is nobody to ask.
         self._observers: list[Callable[[Update], None]] = []
         self._changed = Wakeup()
         self._is_following = True
 
-    async def call(self, command: Command[Reply]) -> Reply:
-        """When it returns, the view shows what the command has changed."""
+    async def call(self, command: Command[Reply], ask_consent: AskConsent | None = None) -> Reply:
+        """Send a command, and return its reply once the view shows what it has changed.
+
+        If it would run a check that nothing can confine, it is sent again if the user consents to that.
+        """
+        try:
+            return await self._call_once(command)
+        except CannotConfine as error:
+            ask = ask_consent or self.ask_consent
+            if ask is None or not await ask(error):
+                raise
+        await self._call_once(AllowUnconfinedChecks())
+        return await self._call_once(command)
+
+    async def _call_once(self, command: Command[Reply]) -> Reply:
         reply, number = await self.connection.call(command, self.naming)
         await self._changed.until(lambda: self.view.number >= number or not self._is_following)
         return reply

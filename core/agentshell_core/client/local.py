@@ -132,13 +132,15 @@ def start_early(config: Config, spec: str, cwd: str, message: Message, options: 
     with contextlib.suppress(AgentShellError):  # The engine meets the same error, and reports it.
         agent, request = planning.new_request(config, spec, cwd, options, access)
         planning.check_message(agent, message, request)
+        if request.policy.sandbox:
+            from ..sandbox import agent_sandbox  # A run without a sandbox starts faster without it.
+
+            request = agent_sandbox.ready_for_sandbox(request, agent, None, config, data_dir())
         plan = planning.plan(agent, request)
         if agent.adapter.prompt_via != "protocol" or plan.litter:
             return
         planning.write_files(plan)
         if request.policy.sandbox:
-            from ..sandbox import agent_sandbox
-
             agent_sandbox.start_early(executor, plan, config, data_dir())
         else:
             executor.start_early(plan.argv, request.cwd, plan.request.env)

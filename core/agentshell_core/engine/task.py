@@ -54,7 +54,7 @@ def _first_state(config: Config, command: OpenTask, task_id: str) -> TaskState:
     policy_name = options.policy or config.policy or None
     if policy_name is None and command.uses_saved_rules and DEFAULT_POLICY in saved_policies():
         policy_name = DEFAULT_POLICY
-    policy = policy_with(Policy(command.access, sandbox=config.sandbox), replace(options, policy=policy_name))
+    policy = policy_with(config.with_its_sandbox(Policy(command.access)), replace(options, policy=policy_name))
     denies = tuple(dict.fromkeys(policy.deny + command.more_denies))
     return TaskState(
         id=task_id,

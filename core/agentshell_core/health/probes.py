@@ -65,14 +65,20 @@ class Prober:
         return await self._greet(self._request, timeout)
 
     async def _greet(self, request: Request, timeout: float, *, with_commands: bool = False) -> Greeting:
+        if self._sandbox:
+            from ..sandbox import choosing  # A probe without a sandbox starts faster without it.
+
+            method = await in_thread(choosing.require_method, self._sandbox, data_dir())
+            request = replace(request, policy=replace(request.policy, confined_by=method))
         plan = planning.plan(self.agent, request)
         executor = self._executor
         async with contextlib.AsyncExitStack() as stack:
             if self._sandbox:
-                from ..sandbox.building import Occupant, confined
+                from ..sandbox.building import Occupant, open_sandbox
 
                 occupant = Occupant(plan.request.policy, self._cwd, (self._cwd,), None, plan)
-                executor = await stack.enter_async_context(confined(executor, occupant, self._sandbox, data_dir()))
+                sandbox = await stack.enter_async_context(open_sandbox(occupant, self._sandbox, data_dir()))
+                executor = sandbox.executor(executor)
             group = await stack.enter_async_context(task_group())
             supervisor = Supervisor(plan, executor, group, Limits(), Hooks(), probing=True)
             return await supervisor.greet(timeout, with_commands=with_commands)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 from .request import Limits
+from .rules import Policy, SandboxMethod
 
 Notify = Literal["bell", "desktop", "off"]
 
@@ -33,9 +34,10 @@ class WorktreeSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class SandboxSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    writable: list[str] = []  # Caches, mostly.
+    writable: list[str] = []
     readable: list[str] = []  # Credentials and sockets that would be hidden.
     check_network: bool = True
+    methods: tuple[SandboxMethod, ...] = ("bubblewrap", "landlock", "seatbelt")
 
 
 class Config(Struct, frozen=True, forbid_unknown_fields=True):
@@ -51,8 +53,14 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     worktree: WorktreeSettings = field(default_factory=WorktreeSettings)
     limits: Limits = field(default_factory=Limits)
     keys: dict[str, str] = {}
-    sandbox: bool = False
+    sandbox: bool | None = None  # This is as --sandbox or --no-sandbox.
     in_sandbox: SandboxSettings = field(default_factory=SandboxSettings)
+
+    def with_its_sandbox(self, policy: Policy) -> Policy:
+        """Return the policy with the config's choice of sandbox. A policy that asks for the sandbox keeps it."""
+        if self.sandbox is None or policy.sandbox:
+            return policy
+        return policy.with_sandbox(self.sandbox)
 
     def expand(self, specs: Iterable[str]) -> list[str]:
         """Return the agent specs with each line-up replaced by its members."""

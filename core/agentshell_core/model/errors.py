@@ -14,6 +14,12 @@ class UsageError(AgentShellError, ValueError):
     """Reports a bad option, rule, id or file."""
 
 
+class CannotConfine(UsageError):
+    """Reports that a check would run unconfined, which the user has not agreed to."""
+
+    QUESTION = "Run checks unconfined on this machine, now and from now on?"
+
+
 class ProjectGone(UsageError):
     """A repository has been moved or deleted."""
 

@@ -225,7 +225,12 @@ class Options(SessionOptions, frozen=True, kw_only=True):
     ] = None
     sandbox: Annotated[
         bool | None,
-        Option("--sandbox", "Confine the agent, and all that it starts.", parsers.ON_OR_OFF, commands=_WITH_POLICY),
+        Option(
+            "--sandbox",
+            "Confine an agent in your own files too, or confine nothing. Default: checks and worktrees.",
+            parsers.ON_OR_OFF,
+            commands=_WITH_POLICY,
+        ),
     ] = None
     resume: Annotated[
         str | None,

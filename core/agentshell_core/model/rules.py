@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from .errors import UsageError, unknown
 from .result import ToolKind
 
+SandboxMethod = Literal["bubblewrap", "landlock", "seatbelt"]
 Access = Literal["answer", "inspect", "ask", "edit", "full"]
 ACCESS_LEVELS: tuple[Access, ...] = get_args(Access)
 KINDS: tuple[ToolKind, ...] = ("bash", "edit", "read", "web_search", "web_fetch", "mcp")
@@ -161,7 +162,21 @@ class Policy(Struct, frozen=True):
     exceptions: tuple[Rule, ...] = ()  # These spare calls from `deny`, and allow nothing by themselves.
     required: tuple[Rule, ...] = ()  # These are the repository's denies, from which no exception spares a call.
     check: str | None = None  # This command line runs unasked, because it will judge the agent's work.
-    sandbox: bool = False  # Whether the agent, its checks and its set-up run in a sandbox.
+    # With neither of the next two, the sandbox confines checks, set-up and agents in worktrees.
+    sandbox: bool = False  # It confines an agent in the user's own files too, or nothing runs.
+    no_sandbox: bool = False  # It confines nothing.
+    confined_by: SandboxMethod | None = None  # This is settled for each launch, which then has `sandbox` too.
+
+    @property
+    def sandbox_choice(self) -> bool | None:
+        """Return True for `--sandbox`, False for `--no-sandbox`, and None if the user has chosen neither."""
+        if self.sandbox or self.no_sandbox:
+            return self.sandbox
+        return None
+
+    def with_sandbox(self, choice: bool | None) -> "Policy":
+        """Return this policy with the given `sandbox_choice`."""
+        return replace(self, sandbox=choice is True, no_sandbox=choice is False)
 
     def narrowed_by(self, other: "Policy") -> "Policy":
         """Return what both policies allow: the lower access level, every deny, and the shared allows and exceptions."""
@@ -171,6 +186,7 @@ class Policy(Struct, frozen=True):
             deny=_without_repeats(self.deny + other.deny),
             exceptions=tuple(rule for rule in self.exceptions if rule in other.exceptions),
             sandbox=self.sandbox or other.sandbox,
+            no_sandbox=self.no_sandbox and other.no_sandbox,
         )
 
     def while_planning(self) -> "Policy":

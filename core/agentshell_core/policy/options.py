@@ -42,14 +42,13 @@ def policy_with(base: Policy, options: Options, *, adding: bool = False) -> Poli
 
     sandbox = options.sandbox
     if sandbox is None:
-        sandbox = policy.sandbox or base.sandbox
+        sandbox = policy.sandbox or base.sandbox_choice
     access = policy.access
     if options.access is not None:
         access = parse_access(options.access)
     return replace(
-        policy,
+        policy.with_sandbox(sandbox),
         access=access,
-        sandbox=sandbox,
         allow=rules("allow", policy.allow, options.allow),
         deny=rules("deny", policy.deny, options.deny),
         exceptions=rules("except", policy.exceptions, options.exceptions),

@@ -5,46 +5,73 @@ It keeps one sandbox for each process of the agent, and explains its refusals to
 
 import atexit
 import contextlib
-import os
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from ..agents.adapter import LaunchPlan
+from ..agents.adapter import Agent, LaunchPlan
 from ..execution.executor import Executor, LocalExecutor
 from ..model import caller
 from ..model.config import Config
 from ..model.errors import AgentShellError
-from ..model.naming import option
 from ..model.request import Request
 from ..model.result import Enforcement
-from ..model.text import one_line, tilde
+from ..model.rules import Policy
+from ..model.text import some, tilde
 from ..system.files import is_repository, project_root
 from ..workspace.git import git_paths
+from . import choosing
 from .building import Occupant, Sandbox
+from .caches.project_caches import ProjectCaches
 from .denied_paths import DeniedPaths
-from .executor import SandboxExecutor, require_sandbox
+from .executor import SandboxExecutor
 
 if TYPE_CHECKING:  # A session in the user's own files need not load what makes worktrees.
     from ..workspace.worktree.worktrees import Worktree
 
-# The system reports what the sandbox refuses in these words.
-_REFUSED = re.compile(
-    r"Read-only file system|EROFS|Permission denied|EACCES|Operation not permitted|resource busy", re.I
-)
-_PATH = re.compile(r"[^\s'\"`‘’:,()\[\]]+")
 
+def ready_for_sandbox(
+    request: Request, agent: Agent, worktree: "Worktree | None", config: Config, data: Path
+) -> Request:
+    """Return the request as it is launched: confined if it is to be, and with the further folders that it may write.
 
-def ready_for_sandbox(request: Request, config: Config, worktree: "Worktree | None") -> Request:
-    """Return the request with the further folders that the sandbox lets it write. Raise if no sandbox can start."""
-    require_sandbox()
-    writable = []
+    A CLI with a sandbox of its own is told of these folders. Raise if the user wants a sandbox and none can start.
+    """
+    policy = choosing.for_agent(request.policy, agent.name, config, data, in_worktree=worktree is not None)
+    request = replace(request, policy=policy)
+    if not policy.sandbox and not _needs_caches_for_its_own_sandbox(request, agent, worktree):
+        return request
+
+    root = project_root(request.cwd)
+    writable = [caller.absolute(folder) for folder in config.in_sandbox.writable]
     if worktree:
+        root = worktree.root
         writable.append(str(worktree.private_git))
-    writable += map(caller.absolute, config.in_sandbox.writable)
+    if worktree and worktree.virtual_environment:
+        writable.append(worktree.virtual_environment)
+    caches = ProjectCaches(root, "agents", config, data)
+    writable.append(str(caches.folder))
+    if not policy.sandbox:  # Our sandbox sets these variables itself.
+        request = replace(request, env={**caches.variables(), **request.env})
     return replace(request, writable=tuple(writable))
+
+
+def _needs_caches_for_its_own_sandbox(request: Request, agent: Agent, worktree: "Worktree | None") -> bool:
+    """Say whether the CLI confines its commands itself, as Codex does, and so keeps them from the user's caches."""
+    has_own_sandbox = bool(agent.adapter.mount_points)
+    return has_own_sandbox and worktree is not None and request.policy.may_edit
+
+
+def prepare_caches(plan: LaunchPlan, worktree: "Worktree", config: Config, data: Path) -> None:
+    """Make the caches that a launch in a worktree was given, if it was given any. This blocks."""
+    caches = ProjectCaches(worktree.root, "agents", config, data)
+    if str(caches.folder) in plan.request.writable and plan.request.policy.may_edit:
+        try:
+            caches.ensure()
+        except OSError as error:
+            raise AgentShellError(f"Cannot prepare the caches in {caches.folder}: {error.strerror}.") from None
+        caches.adopt_node_modules(worktree.path)
 
 
 class AgentSandbox:
@@ -66,7 +93,7 @@ class AgentSandbox:
         """Build the sandbox, unless that is done already, and return an executor for it."""
         if self._sandbox is None:
             self._sandbox = Sandbox(self._occupant, self._config, self._data, self.denied)
-        return SandboxExecutor(outside, self._sandbox.confinement)
+        return self._sandbox.executor(outside)
 
     def can_stand_for(self, wanted: "AgentSandbox") -> bool:
         """Say whether this sandbox still protects all that a new one would, so that its process can go on."""
@@ -75,18 +102,22 @@ class AgentSandbox:
         return self._sandbox is None or self._sandbox.is_intact()
 
     def rated(self, rows: list[Enforcement]) -> list[Enforcement]:
-        """Lower the rating of each deny whose files git holds a copy of, since the sandbox cannot hide that."""
-        return git_paths.with_copies_in_git(rows, self._occupant.policy, self._occupant.cwd, self._copies_in_git)
+        """Lower the rating of each deny that this sandbox cannot hold."""
+        return with_gaps(rows, self._occupant.policy, self._occupant.cwd, self.denied, self._copies_in_git)
 
     def end_turn(self) -> list[str]:
-        """Set aside the settings that the agent wrote, and take its commits over. Return warnings for the user."""
+        """Return warnings about the settings that have changed during the turn, which the sandbox could not protect."""
         with contextlib.suppress(AgentShellError):  # Then git shows the agent nothing either.
             self._copies_in_git = copies_in_git(self._occupant.cwd, self.denied)
         warnings = []
+        changed = []
         if self._sandbox:
-            for new_name in self._sandbox.watch.put_right():
-                shown = tilde(new_name)
-                warnings.append(f"The sandbox lets no agent write settings, so they were set aside as {shown}.")
+            changed = [self._shown(path) for path in self._sandbox.watch.take_changes()]
+        if changed:
+            warnings.append(
+                f"Settings changed while the agent ran: {some(changed)}. They can make a CLI or git start programs, "
+                "so read them unless the change is yours."
+            )
         try:
             if self._occupant.worktree:
                 from ..workspace.worktree import (
@@ -99,6 +130,9 @@ class AgentSandbox:
         self._told.clear()
         return warnings
 
+    def _shown(self, path: str) -> str:
+        return tilde(path.removeprefix(f"{self._occupant.cwd}/"))
+
     def close(self) -> None:
         if self._sandbox:
             self._sandbox.close()
@@ -108,33 +142,13 @@ class AgentSandbox:
 
         The sandbox gives only the system's usual errors. Each advice is given once in a turn.
         """
-        for line in filter(_REFUSED.search, output.split("\n")):
-            advice = self._advice(line)
-            if advice and advice not in self._told:
-                self._told.add(advice)
-                return f"The sandbox refused this: {one_line(line, 200)}. {advice}"
-        return None
-
-    def _advice(self, line: str) -> str | None:
-        """Say how to allow what an error line is about. Return None if the sandbox was not its cause."""
         if self._sandbox is None:
             return None
-        confinement = self._sandbox.confinement
-        occupant = self._occupant
-        words = [word for word in _PATH.findall(line[:1000]) if "\0" not in word]
-        named = [os.path.normpath(os.path.join(occupant.cwd, word)) for word in words]
-        for path in named:
-            if any(_is_within(path, denied) for denied in (*self.denied.unreadable, *self.denied.unwritable)):
-                return "A deny covers that path, and an exception would allow it."
-            if confinement.treatment_of(os.path.realpath(path)) == "hidden" and os.path.exists(path):
-                return "It hides credentials and sockets, except those under in_sandbox.readable in the config."
-        if "read-only" not in line.lower() and "EROFS" not in line:
-            return None
-        if not occupant.policy.permits("edit"):
-            return f"The workspace is read-only under these rules. {option('access', 'edit')} allows changes."
-        if any(".git" in Path(path).parts for path in named):
-            return f"Your repository is read-only to it. With {option('worktree')} it can commit."
-        return f"{option('add_dirs', 'DIR')} or in_sandbox.writable in the config allows a folder, but no settings."
+        for refusal in self._sandbox.adviser.refusals_in(output):
+            if refusal.advice not in self._told:
+                self._told.add(refusal.advice)
+                return str(refusal)
+        return None
 
 
 _started_early: list[tuple[LaunchPlan, AgentSandbox]] = []
@@ -145,7 +159,6 @@ def start_early(executor: LocalExecutor, plan: LaunchPlan, config: Config, data:
 
     The session that plans the same launch takes this sandbox over.
     """
-    require_sandbox()
     sandboxing = AgentSandbox(plan, None, config, data)
     argv, env = sandboxing.open(executor).confined(plan.argv, plan.request.env)
     atexit.register(sandboxing.close)
@@ -157,14 +170,24 @@ def sandboxing_for(plan: LaunchPlan, worktree: "Worktree | None", config: Config
     """Return the sandbox for a launch. That is the one started early if the launch is the same, or else a new one."""
     if _started_early:
         early_plan, sandboxing = _started_early.pop()
-        is_same_request = replace(early_plan.request, writable=()) == replace(plan.request, writable=())
-        if is_same_request and early_plan.argv == plan.argv:
+        if early_plan.request == plan.request and early_plan.argv == plan.argv:
             return sandboxing
     return AgentSandbox(plan, worktree, config, data)
 
 
-def _is_within(path: str, folder: str) -> bool:
-    return f"{os.path.realpath(path)}/".startswith(f"{folder}/")
+def with_gaps(
+    rows: list[Enforcement], policy: Policy, cwd: str, denied: DeniedPaths, copies: list[str]
+) -> list[Enforcement]:
+    """Lower each deny that rests on the sandbox, if git has a copy of its files or they are too many to protect."""
+    rows = git_paths.with_copies_in_git(rows, policy, cwd, copies)
+    if denied.shortfall is None:
+        return rows
+    lowered = []
+    for row in rows:
+        if row.sandbox_closes and row.rule.startswith(("deny read", "deny edit")):
+            row = replace(row, level="partial", reason=denied.shortfall, fix="bash", sandbox_closes=False)
+        lowered.append(row)
+    return lowered
 
 
 def copies_in_git(cwd: str, denied: DeniedPaths) -> list[str]:

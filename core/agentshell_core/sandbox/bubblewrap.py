@@ -1,15 +1,24 @@
 """This module turns a confinement into bubblewrap's command line, for Linux."""
 
 import os
+import shutil
 
+from ..model import caller
 from .confinement import Confinement
 
-PROGRAM = "bwrap"
-INSTALL = "Install bubblewrap, for example with: sudo apt install bubblewrap"
-SWITCH_ON = (
+IF_MISSING = "Install it, for example with: sudo apt install bubblewrap"
+IF_FAILING = (
     "It needs user namespaces. On Debian, set the sysctl kernel.unprivileged_userns_clone to 1. On Ubuntu, give bwrap"
     " an AppArmor profile, or set kernel.apparmor_restrict_unprivileged_userns to 0. A container must allow them too."
 )
+
+
+def program() -> str | None:
+    """Return the path of bubblewrap, or None if it is not on the caller's PATH."""
+    found = shutil.which("bwrap", path=caller.search_path(caller.variables()))
+    if found is None:
+        return None
+    return os.path.abspath(found)
 
 
 def arguments(confinement: Confinement) -> list[str]:

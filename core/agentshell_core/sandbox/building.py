@@ -2,16 +2,12 @@
 
 import contextlib
 import os
-import shutil
 import sys
-import tempfile
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
-
-from msgspec.structs import replace
 
 from ..agents import locating, planning
 from ..agents.adapter import LaunchPlan
@@ -20,14 +16,16 @@ from ..agents.registry import Roster
 from ..execution.executor import Executor
 from ..model import caller
 from ..model.config import Config
-from ..model.errors import AgentShellError
-from ..model.rules import Policy
+from ..model.errors import AgentShellError, UsageError
+from ..model.rules import Policy, SandboxMethod
 from ..policy import paths
 from ..system.files import config_path, is_repository, project_root
 from ..system.threads import even_if_cancelled
 from ..workspace.git import git_paths
 from . import denied_paths, secrets
-from .confinement import Confinement
+from .advice import Adviser
+from .caches.project_caches import ProjectCaches, variables_for_cli
+from .confinement import Confinement, is_within
 from .denied_paths import DeniedPaths
 from .executor import SandboxExecutor
 from .placeholders import Placeholders
@@ -37,12 +35,16 @@ if TYPE_CHECKING:  # A session in the user's own files need not load what makes 
     from ..workspace.worktree.worktrees import Worktree
 
 _OUR_SETTINGS = ("policies.toml", "grants.toml", "themes")
+# Within an agent's settings folder, these hold prompts that a task may well be about. In a worktree they can be edited.
+_FOLDERS_OF_PROMPTS = ("agents", "commands", "prompts", "skills")
+# Claude Code ignores TMPDIR on macOS, and reads the last of these.
+_TEMPORARY_FOLDER_VARIABLES = ("TMPDIR", "TMP", "TEMP", "CLAUDE_CODE_TMPDIR")
 
 
 class Occupant(NamedTuple):
     """The occupant is the agent or the command that a sandbox is built for."""
 
-    policy: Policy
+    policy: Policy  # Its `confined_by` names the method.
     cwd: str
     folders: tuple[str, ...]  # These are its workspace: the main folder, and then the added ones.
     worktree: "Worktree | None"
@@ -66,19 +68,25 @@ class Sandbox:
     """
 
     def __init__(self, occupant: Occupant, config: Config, data: Path, denied: DeniedPaths) -> None:
+        assert occupant.policy.confined_by, "choosing.py settles the method before a sandbox is built"
         is_check = occupant.scratch is not None
         self.confinement = Confinement(has_network=not is_check or config.in_sandbox.check_network)
         self.denied = denied
-        self.watch = SettingsWatch(self.confinement)
+        self.watch = SettingsWatch()
+        is_agent = occupant.plan is not None
+        self._may_edit = not is_agent or occupant.policy.permits("edit")
+        self.adviser = Adviser(self.confinement, denied, occupant.cwd, is_agent, self._may_edit)
+        self._method: SandboxMethod = occupant.policy.confined_by
         self._occupant = occupant
         self._config = config
         self._data = data
         self._env: Mapping[str, str] = occupant.plan.request.env if occupant.plan else caller.variables()
-        self._own_temporary_folder: str | None = None
         self._absent_secrets: list[str] = []
-        data.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._placeholders = Placeholders(data / "placeholders.lock")
+        self._placeholders = Placeholders(data)
+        self._cleanup = contextlib.ExitStack()
+        self._cleanup.callback(self._placeholders.release)
         try:
+            data.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._build()
             self._states_at_start = self._states_of_protected_paths()
         except BaseException as error:
@@ -86,6 +94,10 @@ class Sandbox:
             if isinstance(error, OSError):
                 raise AgentShellError(f"Nothing was run: the sandbox cannot be prepared. {error}") from None
             raise
+
+    def executor(self, outside: Executor) -> SandboxExecutor:
+        """Return an executor that has `outside` start each program within this sandbox."""
+        return SandboxExecutor(outside, self._method, self.confinement)
 
     def is_intact(self) -> bool:
         """Say whether all that was protected at the start still is.
@@ -96,14 +108,13 @@ class Sandbox:
         return not has_new_secret and self._states_of_protected_paths() == self._states_at_start
 
     def close(self) -> None:
-        self.watch.end()
-        self._placeholders.release()
-        if self._own_temporary_folder:
-            shutil.rmtree(self._own_temporary_folder, ignore_errors=True)
+        self._cleanup.close()
 
     def _build(self) -> None:
+        if self._method == "landlock" and not self.confinement.has_network:
+            raise UsageError("in_sandbox.check_network = false needs bubblewrap, which does not work on this machine.")
         self._open_the_workspace()
-        if sys.platform == "linux":
+        if self._method == "bubblewrap":
             self._hide_temporary_folders()
         else:
             self._give_a_temporary_folder()
@@ -113,6 +124,8 @@ class Sandbox:
             self._protect_settings()
             self._hide_secrets()
             self._protect_git(asking_git.result())
+        if self._may_edit:
+            self._give_caches()
         self._apply_denies()
 
     def _is_writable(self, path: str | Path) -> bool:
@@ -124,11 +137,10 @@ class Sandbox:
         occupant = self._occupant
         confinement = self.confinement
         confinement.add("hidden", self._data)
-        may_write = occupant.plan is None or occupant.policy.permits("edit")
-        confinement.add("writable" if may_write else "read-only", *occupant.folders)
+        confinement.add("writable" if self._may_edit else "read-only", *occupant.folders)
         if occupant.worktree:
             confinement.add("read-only", occupant.worktree.own_folder)
-            if may_write and occupant.worktree.virtual_environment:
+            if self._may_edit and occupant.worktree.virtual_environment:
                 confinement.add("writable", occupant.worktree.virtual_environment)
         for folder in map(caller.absolute, self._config.in_sandbox.writable):
             if not os.path.lexists(folder):
@@ -140,6 +152,35 @@ class Sandbox:
             planning.write_files(occupant.plan)
             confinement.add("read-only", *{path.parent for path in occupant.plan.files})
             self._open_own_home(occupant.plan.agent.adapter.home_files(self._env))
+            if self._method == "seatbelt":
+                self._open_the_keychain()
+
+    def _open_the_keychain(self) -> None:
+        """Let a CLI on macOS read and renew its sign-in. A renewal that cannot be saved would sign the user out."""
+        self.confinement.has_keychain = True
+        self.confinement.add("writable", self._keychains())
+
+    def _keychains(self) -> str:
+        return os.path.realpath(Path(self._env.get("HOME", "/nonexistent"), "Library/Keychains"))
+
+    def _give_caches(self) -> None:
+        """Let package managers and compilers write to caches that start with what the user's own hold."""
+        occupant = self._occupant
+        root = project_root(occupant.cwd)
+        if occupant.worktree:
+            root = occupant.worktree.root
+        is_for_checks = occupant.worktree is not None and occupant.worktree.state == "temporary"
+        caches = ProjectCaches(root, "checks" if is_for_checks else "agents", self._config, self._data)
+        caches.ensure()
+        if occupant.worktree:
+            caches.adopt_node_modules(occupant.worktree.path)
+        variables = caches.variables()
+        if occupant.plan:
+            variables = variables_for_cli(variables, occupant.plan.agent.adapter.home_files(self._env))
+        if self.confinement.treatment_of(os.path.realpath(caller.expand_user("~/.npmrc"))) == "hidden":
+            variables["npm_config_userconfig"] = str(caches.npm_settings)
+        self.confinement.add("writable", caches.folder)
+        self.confinement.variables.update(variables)
 
     def _open_own_home(self, files: HomeFiles) -> None:
         """Let the CLI write its own folders in the user's home, but not its settings there."""
@@ -147,24 +188,35 @@ class Sandbox:
         for folder in (*files.writable, *files.private):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         confinement.add("writable", *files.writable)
-        confinement.add("private", *files.private)
+        self._make_private(*files.private)
 
         for folder in files.settings_folders:
             folder.mkdir(parents=True, exist_ok=True)
             if any(folder.iterdir()):
                 confinement.add("read-only", folder)
+            elif self._method == "bubblewrap" or not self._is_writable(folder):
+                self._make_private(folder)  # The CLI may need to fill it as it starts.
             else:
-                confinement.add("private", folder)  # The CLI may need to fill it as it starts.
+                confinement.add("read-only", folder)
         for file in files.settings_files:
             self._protect_settings_file(file, blank=files.blanks.get(file.name))
         for path in (*files.settings_files, *files.settings_folders):
-            if os.path.islink(path):
+            is_unprotected = os.path.islink(path) or self._method == "landlock"
+            if is_unprotected and self._is_writable(path.parent):
                 self.watch.add(str(path))
+
+    def _make_private(self, *folders: Path) -> None:
+        """Give the occupant empty folders in place of these. Only bubblewrap can, so the others open the real ones."""
+        if self._method == "bubblewrap":
+            self.confinement.add("private", *folders)
+        else:
+            self.confinement.add("writable", *folders)
 
     def _protect_settings_file(self, file: Path, blank: str | None) -> None:
         """Make a CLI's settings file read-only. `blank` is what the CLI needs to find in it if it is missing."""
         is_needed_by_cli = blank is not None and self.confinement.treatment_of(str(file)) == "read-only"
-        if self._is_writable(file) or is_needed_by_cli:
+        can_be_protected = self._is_writable(file) and self._method != "landlock"
+        if can_be_protected or is_needed_by_cli:
             empty_settings = "{}" if file.suffix == ".json" else ""
             self._placeholders.hold(file, blank or empty_settings)
         self.confinement.add("read-only", file)
@@ -172,12 +224,14 @@ class Sandbox:
     # Temporary folders.
 
     def _give_a_temporary_folder(self) -> None:
-        """Make a writable temporary folder, since Seatbelt cannot give the occupant a /tmp of its own."""
-        if self._occupant.scratch:
-            return  # A check has one already.
-        self._own_temporary_folder = tempfile.mkdtemp(prefix="agentshell-")
-        self.confinement.add("writable", self._own_temporary_folder)
-        self.confinement.variables["TMPDIR"] = self._own_temporary_folder
+        """Make a writable temporary folder, since only bubblewrap can give the occupant a /tmp of its own."""
+        variables = self.confinement.variables
+        folder = self._occupant.scratch  # A check has one already, and its variables name a folder in it.
+        if folder is None:
+            folder = self._placeholders.make_temporary_folder()
+            self.confinement.add("writable", folder)
+            variables.update(dict.fromkeys(_TEMPORARY_FOLDER_VARIABLES, folder))
+        variables["TMPPREFIX"] = os.path.join(folder, "zsh")  # zsh keeps its here-documents there.
 
     def _hide_temporary_folders(self) -> None:
         """Replace the shared temporary folders by empty ones, which hides the sockets in them too.
@@ -195,7 +249,7 @@ class Sandbox:
             for path in spellings:
                 self._keep_in_sight(path, folder)
         if not self._occupant.scratch:
-            confinement.variables.update(TMPDIR="/tmp", TMP="/tmp", TEMP="/tmp")
+            confinement.variables.update(dict.fromkeys(_TEMPORARY_FOLDER_VARIABLES, "/tmp"))
 
     def _paths_in_use(self) -> list[str]:
         """List the project's folders, our own program, and each path that the environment or the arguments name."""
@@ -233,33 +287,30 @@ class Sandbox:
         occupant = self._occupant
         for folder in filter(self._is_writable, occupant.folders):
             # In a folder that is no repository yet, the agent could otherwise make one with hooks of its own.
-            self._placeholders.hold(Path(folder, ".git"), None)
+            if self._method != "landlock":
+                self._placeholders.hold(Path(folder, ".git"), None)
             self.confinement.add("read-only", Path(folder, ".git"))
         self.confinement.add("read-only", *found.git_folders)
         self._keep_unchanged(found.named_by_config)
-        if occupant.worktree:
+        if self._method == "landlock" and not occupant.worktree:
+            self._watch_git(found.git_folders)
+        if occupant.worktree and self._is_writable(occupant.cwd):
             self._let_it_commit(occupant.worktree)
 
-    def _let_it_commit(self, worktree: "Worktree") -> None:
-        """Give a worktree a repository of its own. Seatbelt cannot, so there it may add to the real one instead."""
-        confinement = self.confinement
-        own_git_folder, shared_git_folder = git_paths.git_folders(worktree.path)
-        git_file = Path(worktree.path, ".git")
-        confinement.add("read-only", git_file)
-        if not self._is_writable(self._occupant.cwd):
-            return
-        if sys.platform == "linux":
-            from ..workspace.worktree import private_git  # A session in the user's own files starts faster without it.
+    def _watch_git(self, git_folders: list[str | Path]) -> None:
+        """Watch what makes git run programs, since Landlock leaves a repository within the workspace writable."""
+        for folder in git_folders:
+            self.watch.add(os.path.join(folder, "config"))
+            self.watch.add(os.path.join(folder, "hooks"))
 
-            pointer = private_git.prepare(worktree)
-            confinement.add("writable", worktree.private_git)
-            confinement.stand_ins[os.path.realpath(git_file)] = str(pointer)
-        else:
-            confinement.places[str(own_git_folder)] = "writable"
-            for name in ("commondir", "gitdir", "config.worktree"):
-                confinement.places[str(own_git_folder / name)] = "read-only"
-            for number in range(256):
-                confinement.append_only.append(str(shared_git_folder / "objects" / f"{number:02x}"))
+    def _let_it_commit(self, worktree: "Worktree") -> None:
+        """Give a worktree a repository of its own, since the user's is read-only to it."""
+        from ..workspace.worktree import private_git  # A session in the user's own files starts faster without it.
+
+        pointer = private_git.prepare(worktree)
+        self.confinement.add("writable", worktree.private_git)
+        if self._method == "bubblewrap":
+            self.confinement.stand_ins[os.path.realpath(Path(worktree.path, ".git"))] = str(pointer)
 
     # Settings, secrets and denies.
 
@@ -270,26 +321,51 @@ class Sandbox:
         self._keep_unchanged([our_config, *(our_config.with_name(name) for name in _OUR_SETTINGS)])
         self.confinement.add("hidden", our_config)  # A profile can hold a key.
         if occupant.plan and occupant.policy.permits("edit"):
-            names = Roster(self._config).settings_files()
-            for folder in dict.fromkeys([*occupant.folders, occupant.cwd]):
-                self._keep_unchanged(os.path.join(folder, name) for name in names)
+            self._keep_unchanged(self._settings_in_project())
         self._keep_unchanged(caller.search_path(caller.variables()).split(os.pathsep))
 
+    def _settings_in_project(self) -> list[str]:
+        """List the paths in the workspace at which any agent's CLI looks for settings."""
+        occupant = self._occupant
+        names = Roster(self._config).settings_files()
+        found = []
+        for folder in dict.fromkeys([*occupant.folders, occupant.cwd]):
+            found += [os.path.join(folder, name) for name in names]
+        if not occupant.worktree:
+            return found
+        protected = []
+        for path in found:
+            if os.path.isdir(path) and not os.path.islink(path):
+                self.watch.add(path)
+                protected += [os.path.join(path, name) for name in os.listdir(path) if name not in _FOLDERS_OF_PROMPTS]
+            else:
+                protected.append(path)
+        return protected
+
     def _keep_unchanged(self, protected: Iterable[str | Path]) -> None:
-        """Make each path read-only, or watch it where no mount can do that. The workspace itself is spared."""
+        """Make each path read-only, or watch it where the sandbox cannot do that. The workspace itself is spared."""
         for path in map(os.path.abspath, protected):
             if path in self._occupant.folders or path == self._occupant.cwd:
                 continue
+            is_out_of_reach = os.path.exists(path) and not os.path.islink(path) and self._method != "landlock"
+            if self._is_writable(os.path.dirname(path)) and not is_out_of_reach:
+                self.watch.add(path)
             if os.path.exists(path) and self._is_writable(path):
                 self.confinement.add("read-only", path)
-            self.watch.add(path)
 
     def _hide_secrets(self) -> None:
         """Hide credentials, sockets and the other agents' sign-ins, except those that the user has allowed."""
         confinement = self.confinement
         own_sign_ins = self._own_sign_ins()
         readable = [os.path.realpath(caller.absolute(path)) for path in self._config.in_sandbox.readable]
-        secret_paths = [*secrets.credentials(self._env), *self._all_sign_ins(), *secrets.sockets(self._env)]
+        secret_paths = [*secrets.credentials(self._env), *self._all_sign_ins()]
+        sockets = secrets.sockets(self._env)
+        if self._method == "bubblewrap":  # The other methods refuse every socket that is not listed.
+            secret_paths += sockets
+        confinement.sockets += [*map(os.path.realpath, secrets.NAME_SERVICES), *readable]
+        for path in map(os.path.realpath, sockets):
+            if self._user_allows_reading(path, readable):
+                confinement.sockets.append(path)
         for path in map(os.path.realpath, secret_paths):
             is_out_of_sight = confinement.treatment_of(path) in ("private", "hidden")
             if is_out_of_sight or path in own_sign_ins or self._user_allows_reading(path, readable):
@@ -307,7 +383,8 @@ class Sandbox:
         plan = self._occupant.plan
         if plan is None:
             return set()
-        return {os.path.realpath(path) for path in plan.agent.adapter.home_files(self._env).sign_ins}
+        sign_ins = plan.agent.adapter.home_files(self._env).sign_ins
+        return {self._keychains(), *map(os.path.realpath, sign_ins)}
 
     def _all_sign_ins(self) -> list[str]:
         sign_ins: list[str] = []
@@ -317,7 +394,7 @@ class Sandbox:
         return sign_ins
 
     def _user_allows_reading(self, path: str, readable: list[str]) -> bool:
-        if any(f"{path}/".startswith(f"{folder}/") for folder in readable):
+        if any(is_within(path, folder) for folder in readable):
             return True
         patterns = [rule.pattern for rule in self._occupant.policy.allow if rule.kind == "read" and rule.pattern]
         return any(paths.allows(pattern, path, self._occupant.cwd) for pattern in patterns)
@@ -355,6 +432,13 @@ class Sandbox:
                 is_busy = os.path.basename(path) == ".git" or path == data
                 changed_at = 0 if is_busy else status.st_ctime_ns
                 states[path] = (status.st_ino, changed_at)
+        if self._occupant.worktree:  # Each turn points this file at the private repository, and back.
+            states.pop(os.path.realpath(Path(self._occupant.worktree.path, ".git")), None)
+        if self._method == "landlock":
+            # The home folder holds secrets, so Landlock opens it entry by entry. A new or replaced entry is unreadable.
+            with contextlib.suppress(OSError):
+                for entry in os.scandir(self._env.get("HOME", "/nonexistent")):
+                    states[entry.path] = (entry.inode(), 0)
         return states
 
 
@@ -366,30 +450,10 @@ def _targets_of_linked_programs(env: Mapping[str, str]) -> Iterator[str]:
 
 
 @contextlib.asynccontextmanager
-async def confined(outside: Executor, occupant: Occupant, config: Config, data: Path) -> AsyncIterator[Executor]:
-    """Build a sandbox, give its executor to the block, and close it afterwards."""
+async def open_sandbox(occupant: Occupant, config: Config, data: Path) -> AsyncIterator[Sandbox]:
+    """Build a sandbox in a thread, give it to the block, and close it afterwards."""
     sandbox = await even_if_cancelled(lambda: Sandbox(occupant, config, data, occupant.denied_paths(data)))
     try:
-        yield SandboxExecutor(outside, sandbox.confinement)
+        yield sandbox
     finally:
-        sandbox.close()
-
-
-def executor_for_commands(
-    outside: Executor, policy: Policy | None, worktree: "Worktree", config: Config, scratch: str | None = None
-) -> contextlib.AbstractAsyncContextManager[Executor]:
-    """Return a context that gives the executor for a set-up, or with `scratch` for a check.
-
-    It is a sandbox if the policy asks for one. These commands write all over their worktree whatever the access level
-    is, so only the denies with a pattern hold for them.
-    """
-    if policy is None or not policy.sandbox:
-        return contextlib.nullcontext(outside)
-    with_patterns_only = replace(
-        policy,
-        deny=tuple(rule for rule in policy.deny if rule.pattern),
-        required=tuple(rule for rule in policy.required if rule.pattern),
-    )
-    occupant = Occupant(with_patterns_only, worktree.path, (worktree.path,), worktree, scratch=scratch)
-    data = worktree.own_folder.parents[1]
-    return confined(outside, occupant, config, data)
+        await even_if_cancelled(sandbox.close)

@@ -5,11 +5,16 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 # writable   The path can be used as outside the sandbox.
-# private    The path is an empty folder of the sandbox's own, which is gone afterwards.
+# private    The path is an empty folder of the sandbox's own, which is gone afterwards. Only bubblewrap has these.
 # read-only  This is the default. It has to be listed only within a place of another kind.
-# hidden     A file cannot be opened, and a folder is empty.
+# hidden     A file cannot be opened, and neither can anything in a folder.
 Treatment = Literal["writable", "private", "read-only", "hidden"]
 _STRICTEST_LAST: tuple[Treatment, ...] = ("writable", "private", "read-only", "hidden")
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Say whether an absolute path is the folder, or lies below it. No symlink is followed."""
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
 @dataclass
@@ -17,11 +22,12 @@ class Confinement:
     """A confinement says how each path is treated. A deeper path overrules the folders above it."""
 
     places: dict[str, Treatment] = field(default_factory=dict)
-    # Each of these files shows, read-only, the content of the file that it is mapped to.
+    # Each of these files shows, read-only, the content of the file that it is mapped to. Only bubblewrap can do that.
     stand_ins: dict[str, str] = field(default_factory=dict)
-    # These folders take new files, but no changes. Only Seatbelt can do that.
-    append_only: list[str] = field(default_factory=list)
+    # The Unix sockets at or under these paths can be reached. Bubblewrap goes by `places` instead.
+    sockets: list[str] = field(default_factory=list)
     has_network: bool = True
+    has_keychain: bool = False  # On macOS, an agent's CLI keeps its sign-in there.
     variables: dict[str, str] = field(default_factory=dict)
 
     def add(self, treatment: Treatment, *paths: str | os.PathLike[str]) -> None:

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ..model.calls import Call
-from ..model.errors import UsageError
 from ..model.rules import Policy, Rule
 from ..policy.judge import PolicyJudge
 from ..policy.paths import Parts, PathDenies
@@ -25,6 +24,7 @@ class DeniedPaths(NamedTuple):
 
     unreadable: tuple[str, ...] = ()
     unwritable: tuple[str, ...] = ()
+    shortfall: str | None = None  # This says why the denies may cover further paths, if they may.
 
 
 def find(policy: Policy, cwd: str, add_dirs: Iterable[str], skipped: str) -> DeniedPaths:
@@ -43,10 +43,14 @@ def find(policy: Policy, cwd: str, add_dirs: Iterable[str], skipped: str) -> Den
     search = _DiskSearch(policy, cwd, denies, rules, skipped)
     for start, depth in _starting_points(places, rules, denies).items():
         search.look_at(start, depth)
-    return DeniedPaths(
-        unreadable=tuple(sorted(search.found["read"])),
-        unwritable=tuple(sorted(search.found["edit"])),
-    )
+    unreadable = sorted(search.found["read"])[:MAX_FOUND]
+    unwritable = sorted(search.found["edit"])[: MAX_FOUND - len(unreadable)]
+    shortfall = None
+    if len(search.found["read"]) + len(search.found["edit"]) > MAX_FOUND:
+        shortfall = f"the denies cover more than the {MAX_FOUND} files that the sandbox can protect: deny their folders"
+    elif search.looked_at > MAX_LOOKED_AT:
+        shortfall = f"the sandbox has looked for the denied files among the first {MAX_LOOKED_AT:,} only"
+    return DeniedPaths(tuple(unreadable), tuple(unwritable), shortfall)
 
 
 def _path_rules(policy: Policy) -> list[Rule]:
@@ -106,7 +110,7 @@ class _DiskSearch:
         denies_alone = Policy("full", deny=policy.deny, exceptions=policy.exceptions, required=policy.required)
         self._judge = PolicyJudge(denies_alone, cwd)
         self._kinds_with_exceptions = {rule.kind for rule in policy.exceptions}
-        self._looked_at = 0
+        self.looked_at = 0
 
         telltales: set[str] = set()
         for rule in rules:
@@ -122,10 +126,6 @@ class _DiskSearch:
             found, _ = self._denied_under(start, os.path.isdir(start), depth, self._rules)
             for kind, path in found:
                 self.found[kind].add(os.path.realpath(path))
-        if len(self.found["read"]) + len(self.found["edit"]) > MAX_FOUND:
-            raise UsageError(
-                f"The denies cover more than {MAX_FOUND} files, too many for the sandbox. Deny their folders."
-            )
 
     def _denied_under(self, path: str, is_folder: bool, depth: float, rules: list[Rule]) -> tuple[list[_Denied], bool]:
         """Return what is denied at or below a path, and whether an exception spares anything there."""
@@ -173,13 +173,13 @@ class _DiskSearch:
 
         Looking for that text is far cheaper than matching the pattern.
         """
+        if self.looked_at > MAX_LOOKED_AT:
+            return
         try:
             entries = list(os.scandir(folder))
         except OSError:
             return
-        self._looked_at += len(entries)
-        if self._looked_at > MAX_LOOKED_AT:
-            raise UsageError(f"The sandbox would have to search more than {MAX_LOOKED_AT:,} files for the denies.")
+        self.looked_at += len(entries)
 
         # One search through all the names rules out most folders.
         all_names = "/".join([entry.name for entry in entries])

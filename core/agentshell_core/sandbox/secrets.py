@@ -10,6 +10,7 @@ _IN_HOME = """
     .ssh .gnupg .netrc .git-credentials .config/git/credentials .password-store .local/share/keyrings .vault-token
     .aws .azure .config/gcloud .oci .config/doctl .kube .terraform.d/credentials.tfrc.json .pgpass
     .docker .config/containers/auth.json .config/gh .config/glab-cli .config/op .1password
+    Library/Keychains Library/Cookies
     .pypirc .cargo/credentials .cargo/credentials.toml .gem/credentials .cache/huggingface/token
 """
 # Each of these environment variables holds the path of a credential.
@@ -22,7 +23,7 @@ _NAMED_BY = (
 )
 _SOCKETS = ("/run/docker.sock", "/run/podman", "/run/containerd", "/run/dbus", "/run/systemd/private")
 # The sockets in these folders look up the names of hosts and users, so they stay.
-_FOR_NAMES = ("/run/nscd/", "/run/systemd/resolve/", "/run/systemd/userdb/", "/var/lib/sss/")
+NAME_SERVICES = ("/run/nscd/", "/run/systemd/resolve/", "/run/systemd/userdb/", "/var/lib/sss/")
 
 
 def credentials(env: Mapping[str, str]) -> list[str]:
@@ -43,7 +44,7 @@ def sockets(env: Mapping[str, str]) -> list[str]:
     paths = {env.get("DOCKER_HOST", "").removeprefix("unix://"), *_bound_socket_paths()}
     found = list(_SOCKETS)
     for path in paths:
-        if _is_socket(path) and not os.path.realpath(path).startswith(_FOR_NAMES):
+        if _is_socket(path) and not os.path.realpath(path).startswith(NAME_SERVICES):
             found.append(path)
     return found
 

@@ -1,64 +1,46 @@
-"""This module watches the settings that no mount can protect.
+"""This module watches the settings that a sandbox cannot protect, so that the user hears of a change.
 
-Those are the ones that do not exist yet, and symlinks, which could be replaced.
+No mount can protect a path that does not exist yet, or a symlink, and Landlock protects nothing within a writable
+folder. A change may just as well be the user's own, so nothing is ever moved or put back.
 """
 
-import contextlib
 import os
+import stat
 
-from .confinement import Confinement
-
-SET_ASIDE = ".from-sandbox"
+_MAX_ENTRIES = 2000  # A folder of plugins can hold very many files.
 
 
 class SettingsWatch:
-    """A watch notes how some paths are, and later puts them back that way."""
+    """A watch notes how some paths are, and later says which of them have changed."""
 
-    def __init__(self, confinement: Confinement) -> None:
-        self._confinement = confinement
-        self._watched: dict[str, str | None] = {}  # Each path is mapped to its link's target, or to None if absent.
+    def __init__(self) -> None:
+        self._states: dict[str, list[object]] = {}
 
     def add(self, path: str) -> None:
-        """Watch a path, if it is a link or absent and the sandbox lets its folder be written."""
-        is_link_or_absent = os.path.islink(path) or not os.path.lexists(path)
-        if is_link_or_absent and self._can_be_replaced(path):
-            self._watched[path] = _link_target(path)
+        self._states[path] = _state_of(path)
 
-    def put_right(self) -> list[str]:
-        """Rename whatever has appeared at a watched path, and put each link back. Return the new names."""
-        new_names = []
-        for path, target in self._watched.items():
-            is_same_link = target and _link_target(path) == target
-            if is_same_link or not self._can_be_replaced(path):
-                continue
-            with contextlib.suppress(OSError):
-                is_empty_folder = os.path.isdir(path) and not os.path.islink(path) and not os.listdir(path)
-                is_harmless = is_empty_folder and not target
-                if os.path.lexists(path) and not is_harmless:
-                    new_names.append(_set_aside(path))
-                if target:
-                    os.symlink(target, path)
-        return new_names
-
-    def end(self) -> None:
-        """Put the paths right for the last time."""
-        self.put_right()
-        self._watched = {}
-
-    def _can_be_replaced(self, path: str) -> bool:
-        folder = os.path.realpath(os.path.dirname(path))
-        return self._confinement.treatment_of(folder) == "writable"
+    def take_changes(self) -> list[str]:
+        """Return the paths that have changed since they were added, or since the last call."""
+        changed = []
+        for path, earlier in self._states.items():
+            self._states[path] = _state_of(path)
+            if self._states[path] != earlier:
+                changed.append(path)
+        return changed
 
 
-def _link_target(path: str) -> str | None:
-    if os.path.islink(path):
-        return os.readlink(path)
-    return None
-
-
-def _set_aside(path: str) -> str:
-    new_name = path + SET_ASIDE
-    if os.path.lexists(new_name):
-        new_name += f"-{os.urandom(3).hex()}"
-    os.rename(path, new_name)
-    return new_name
+def _state_of(top: str) -> list[object]:
+    """Describe the files and links at or below a path. An empty folder is as good as none."""
+    state: list[object] = []
+    waiting = [top]
+    while waiting and len(state) < _MAX_ENTRIES:
+        path = waiting.pop()
+        try:
+            status = os.lstat(path)
+            if stat.S_ISDIR(status.st_mode):
+                waiting += [os.path.join(path, name) for name in sorted(os.listdir(path))]
+            else:
+                state.append((path, status.st_ino, status.st_ctime_ns))
+        except OSError:
+            continue
+    return state

@@ -3,8 +3,6 @@
 Codex shows us its commands, patches and MCP calls before they run. Its other tools can only be removed.
 """
 
-import sys
-
 from msgspec.structs import replace
 
 from ...model.calls import Call
@@ -22,6 +20,8 @@ def sandbox_alone(policy: Policy) -> bool:
 
     It does at plain `inspect`, so that any command that only reads can run.
     """
+    if _cannot_confine_itself(policy):
+        return False
     if policy.access != "inspect" or policy.allow or policy.exceptions:
         return False
     return not any(_needs_our_gate(rule) for rule in policy.denies)
@@ -79,9 +79,14 @@ def _server_override(policy: Policy, server: object) -> Json:
     return {"default_tools_approval_mode": "prompt", "tools": tools}
 
 
+def _cannot_confine_itself(policy: Policy) -> bool:
+    """Say whether our sandbox keeps Codex's from starting. Landlock forbids mounts, and Seatbelt does not nest."""
+    return policy.confined_by in ("landlock", "seatbelt")
+
+
 def sandbox(policy: Policy, roots: tuple[str, ...]) -> Json:
     """Return the settings of Codex's own sandbox for a turn. `roots` are further folders that it may write."""
-    if policy.sandbox and sys.platform == "darwin":  # Seatbelt cannot start within itself.
+    if _cannot_confine_itself(policy):
         return {"type": "externalSandbox", "networkAccess": "enabled"}
     if not policy.may_edit:
         return {"type": "readOnly"}

@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from functools import partial
 
 import anyio
 from msgspec.structs import replace
@@ -17,9 +18,29 @@ from ...checks.verdict import check_of_base
 from ...model.checks import Check, CheckProgress
 from ...model.comparison import Candidate, Comparison
 from ...model.errors import AgentShellError
+from ...model.rules import Policy
+from ...sandbox import choosing
+from ...sandbox.commands import policy_for_checks
 from ...system.threads import Wakeup, in_thread
 from ...workspace.worktree.snapshots import Snapshot
 from ..services import Services
+
+
+async def require_confinable_check(
+    services: Services, comparison: Comparison, policies: Sequence[Policy], agents: Sequence[str] = ()
+) -> None:
+    """Raise if the comparison has a check that would run unconfined without the user's consent.
+
+    `agents` are about to work, beside those that are candidates already. The demo's scripted agents write only what
+    comes with agentshell, so their code needs no consent.
+    """
+    if not comparison.check or not policies:
+        return
+    authors = {*agents, *(each.result.agent for each in comparison.candidates.values() if not each.is_selection)}
+    known = services.roster.all()
+    are_all_scripted = all(name in known and known[name].adapter.is_scripted for name in authors)
+    choose = partial(choosing.for_command, policy_for_checks(policies), services.config, services.data)
+    await in_thread(partial(choose, needs_consent=not are_all_scripted))
 
 
 class ComparisonChecker:
@@ -40,6 +61,11 @@ class ComparisonChecker:
         self._weighing = anyio.Lock()
         self._confirmed: Confirmed = set()
         self._changes: dict[str, SortedChange] = {}  # Each candidate's latest, by its id.
+
+    @property
+    def _policy(self) -> Policy:
+        """Return the rules of the check's sandbox."""
+        return self._comparison.sandbox or self._services.config.with_its_sandbox(Policy())
 
     def start_afresh(self) -> None:
         """Forget the runs so far, because the check or its sandbox has changed."""
@@ -72,7 +98,7 @@ class ComparisonChecker:
                 data=services.data,
                 config=services.config,
                 executor=services.executor,
-                sandbox=self._comparison.sandbox,
+                sandbox=self._policy,
                 claim=self._claim,
             )
             self._runner = CheckRunner(settings, self._show_progress)
@@ -130,12 +156,14 @@ class ComparisonChecker:
         comparison = self._comparison
         while comparison.check:
             command = comparison.check
+            await require_confinable_check(self._services, comparison, [self._policy])
             change = await self.read_change(candidate, snapshot)
             async with self._using_runner(command, candidate.result.workspace.cwd, snapshot) as runner:
                 code = Code(snapshot, change, candidate.result.id, candidate.number)
                 check = await examining.examine(runner, code, change)
                 base = await runner.run_base(snapshot)
             if command == comparison.check:
+                comparison.notes = list(dict.fromkeys([*comparison.notes, *runner.sandbox_notes]))
                 comparison.base_check = check_of_base(base)
                 self._give_own_tests_another_chance(check)
                 return replace(candidate, check=check.without_flaky(comparison.flaky), substance=change.substance)

@@ -4,7 +4,6 @@ import hashlib
 import logging
 import os
 from collections.abc import Callable, Sequence
-from functools import reduce
 
 import anyio
 from msgspec.structs import replace
@@ -22,7 +21,7 @@ from ...model.result import Result, TurnTrees, Workspace
 from ...model.rules import Policy
 from ...model.text import fenced, plural
 from ...model.views import SessionView
-from ...sandbox.building import executor_for_commands
+from ...sandbox.commands import executor_for_commands, policy_for_checks
 from ...store import comparisons
 from ...system.threads import even_if_cancelled, in_thread
 from ...workspace.apply import selecting
@@ -104,10 +103,9 @@ class ComparisonRunner:
         return None
 
     def set_sandbox(self, policies: Sequence[Policy]) -> None:
-        """If any of these has a sandbox, the checks run in one, with the denies of all that have."""
-        sandboxed = [each for each in policies if each.sandbox]
-        policy = reduce(Policy.narrowed_by, sandboxed) if sandboxed else None
-        policy = policy and planning.with_repository(policy, self.comparison.cwd)[0]
+        """Confine the checks as the most confined of these policies is, with the denies of all."""
+        policy = policy_for_checks(policies or [Policy()])
+        policy, _ = planning.with_repository(policy, self.comparison.cwd)
         if policy != self.comparison.sandbox:
             self.comparison.sandbox = policy
             self._checker.start_afresh()

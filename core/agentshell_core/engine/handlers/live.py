@@ -4,6 +4,8 @@ import contextlib
 import os
 from collections.abc import Callable, Mapping
 
+from msgspec.structs import replace
+
 from ...agents import planning
 from ...model.caller import acting_for
 from ...model.calls import Call
@@ -139,7 +141,20 @@ async def send(engine: Engine, command: Send) -> None:
     for task, session_ids in ids_by_task.items():
         sessions = [task.sessions[session_id] for session_id in session_ids]
         with acting_for(task.services.caller):
+            await _require_confinable_check(task, task.view.comparison.check, sessions)
             await task.send(sessions, command)
+
+
+async def _require_confinable_check(task: Task, check: str | None, sessions: list[Session]) -> None:
+    """Raise, before any agent works, if the check would run these sessions' work unconfined without consent."""
+    candidates = [session.view for session in sessions if session.role == "candidate"]
+    if not check or not any(each.request.policy.may_edit for each in candidates):
+        return
+    from ..comparison.checking import require_confinable_check  # A run without a check starts faster without it.
+
+    comparison = replace(task.view.comparison, check=check)
+    policies = [each.request.policy for each in candidates]
+    await require_confinable_check(task.services, comparison, policies, [each.agent.name for each in candidates])
 
 
 @handler
@@ -191,7 +206,10 @@ async def set_isolation(engine: Engine, command: SetIsolation) -> None:
 
 @handler
 async def set_check(engine: Engine, command: SetCheck) -> None:
-    engine.task(command.task).set_check(command.check)
+    task = engine.task(command.task)
+    with_work = [session for session in task.sessions.values() if session.id in task.view.comparison.candidates]
+    await _require_confinable_check(task, command.check, with_work)
+    task.set_check(command.check)
 
 
 @handler

@@ -20,18 +20,17 @@ from ...model.commands.rules import (
 )
 from ...model.errors import UsageError
 from ...model.request import Request
+from ...model.result import Enforcement
 from ...model.rules import KINDS, PRESETS, Policy
 from ...policy import saved
 from ...policy.claude_import import import_claude
 from ...policy.coverage import coverage
 from ...policy.judge import PolicyJudge
 from ...policy.options import directory, policy_with
-from ...sandbox import denied_paths
-from ...sandbox.agent_sandbox import copies_in_git
-from ...sandbox.executor import require_sandbox
+from ...sandbox import choosing, denied_paths
+from ...sandbox.agent_sandbox import copies_in_git, with_gaps
 from ...system.files import project_root
 from ...system.threads import in_thread
-from ...workspace.git.git_paths import with_copies_in_git
 from ..engine import Engine
 from . import handler
 
@@ -42,7 +41,7 @@ def build_policy(engine: Engine, command: BuildPolicy) -> tuple[Policy, list[str
         imported, skipped = import_claude(directory(command.cwd))
         return policy_with(imported, command.options, adding=True), skipped
     name = command.options.policy or engine.services.config.policy
-    return policy_with(Policy(sandbox=engine.services.config.sandbox), replace(command.options, policy=name)), []
+    return policy_with(engine.services.config.with_its_sandbox(Policy()), replace(command.options, policy=name)), []
 
 
 @handler
@@ -64,22 +63,19 @@ def rate_policy(engine: Engine, command: RatePolicy) -> Rating:
         if not command.tolerant:
             raise
         policy, warnings, problem = command.policy, [], str(error)
-    request, agents = Request(cwd=folder, policy=policy, check=command.check), roster.all()
-    rows = [
-        versions.marked(
-            rating.enforcement(agents[name], request, command.grants, command.versions.get(name)),
-            agents[name],
-            command.versions.get(name),
-        )
-        for name in command.agents
-    ]
-    if policy.sandbox:
+    agents = roster.all()
+    rows = []
+    for name in command.agents:
+        launched = policy
         try:
-            require_sandbox()
-            copies = _copies_in_git(engine, policy, folder)
-            rows = [with_copies_in_git(each, policy, folder, copies) for each in rows]
+            launched = _as_launched(engine, policy, name, in_worktree=command.in_worktree)
         except UsageError as error:
             warnings.append(f"No run can start. {str(error).removeprefix('Nothing was run: ')}")
+        version = command.versions.get(name)
+        request = Request(cwd=folder, policy=launched, check=command.check)
+        rated = rating.enforcement(agents[name], request, command.grants, version)
+        rows.append(_with_gaps(engine, versions.marked(rated, agents[name], version), launched, folder))
+    warnings = list(dict.fromkeys(warnings))
     warnings += filter(
         None, (versions.version_note(agents[name], command.versions.get(name)) for name in command.agents)
     )
@@ -112,8 +108,17 @@ def find_covered(engine: Engine, command: FindCovered) -> Coverage:
     return coverage(command.verb, command.rule, project_root(folder) if command.from_root else folder)
 
 
-def _copies_in_git(engine: Engine, policy: Policy, folder: str) -> list[str]:
-    return copies_in_git(folder, denied_paths.find(policy, folder, (), str(engine.services.data)))
+def _as_launched(engine: Engine, policy: Policy, agent: str, *, in_worktree: bool) -> Policy:
+    services = engine.services
+    return choosing.for_agent(policy, agent, services.config, services.data, in_worktree=in_worktree)
+
+
+def _with_gaps(engine: Engine, rows: list[Enforcement], policy: Policy, folder: str) -> list[Enforcement]:
+    """Lower the rows that the sandbox cannot hold for the files in this folder."""
+    if not policy.confined_by:
+        return rows
+    denied = denied_paths.find(policy, folder, (), str(engine.services.data))
+    return with_gaps(rows, policy, folder, denied, copies_in_git(folder, denied))
 
 
 @handler
@@ -122,8 +127,6 @@ async def verify_policy(engine: Engine, command: VerifyPolicy) -> Verification:
 
     folder, agent = directory(command.cwd), engine.services.roster.agent(command.agent)
     policy, _ = planning.with_repository(command.policy, folder)
-    if policy.sandbox:
-        await in_thread(require_sandbox)
+    policy = await in_thread(lambda: _as_launched(engine, policy, agent.name, in_worktree=False))
     found = await verify(engine, agent, Request(cwd=folder, policy=policy, check=command.check))
-    copies = await in_thread(_copies_in_git, engine, policy, folder) if policy.sandbox else []
-    return replace(found, rows=with_copies_in_git(found.rows, policy, folder, copies))
+    return replace(found, rows=await in_thread(_with_gaps, engine, found.rows, policy, folder))

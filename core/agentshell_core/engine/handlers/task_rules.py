@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ...model.commands.task_rules import (
     AddRules,
+    AllowUnconfinedChecks,
     Answer,
     ListGrants,
     LoadPolicy,
@@ -21,7 +22,7 @@ from ...model.events import Answered
 from ...model.rules import Grant, Policy, parse_rules
 from ...policy import grants, saved
 from ...policy.mistakes import require_sound
-from ...sandbox.executor import require_sandbox
+from ...sandbox import choosing
 from ...system.threads import in_thread
 from ..engine import Engine
 from ..session.session import Session
@@ -47,7 +48,7 @@ async def _change(task: Task, change: Callable[[Policy], Policy]) -> None:
 @handler
 async def load_policy(engine: Engine, command: LoadPolicy) -> None:
     task, policy = engine.task(command.task), await in_thread(saved.named_policy, command.name)
-    await _change(task, lambda earlier: replace(policy, sandbox=policy.sandbox or earlier.sandbox))
+    await _change(task, lambda earlier: policy.with_sandbox(policy.sandbox or earlier.sandbox_choice))
     task.name_policy(command.name)
 
 
@@ -66,8 +67,13 @@ async def set_access(engine: Engine, command: SetAccess) -> None:
 @handler
 async def set_sandbox(engine: Engine, command: SetSandbox) -> None:
     if command.sandbox:
-        await in_thread(require_sandbox)
-    await _change(engine.task(command.task), partial(replace, sandbox=command.sandbox))
+        await in_thread(choosing.require_method, engine.services.config, engine.services.data)
+    await _change(engine.task(command.task), lambda policy: policy.with_sandbox(command.sandbox))
+
+
+@handler
+def allow_unconfined_checks(engine: Engine, command: AllowUnconfinedChecks) -> None:
+    choosing.consent_to_unconfined_checks(engine.services.data)
 
 
 @handler

@@ -33,12 +33,11 @@ from ...model.comparison import Candidate, Comparison
 from ...model.errors import UsageError
 from ...model.naming import option
 from ...model.record import SessionRecord, new_id
-from ...model.rules import Policy
 from ...model.text import one_line, well_formed
 from ...model.transcript import ToolCall, Transcript
 from ...model.work import Cleaned, DeliveryReport, PortableWork, Wins
 from ...policy.options import directory
-from ...sandbox.executor import require_sandbox
+from ...sandbox.commands import policies_for_recheck
 from ...store.comparisons import find_comparison, record_pick, wins
 from ...system.threads import in_thread, task_group
 from ...workspace import sample
@@ -48,6 +47,7 @@ from ...workspace.git.changes import patch
 from ...workspace.git.checkouts import diff_of_checkout
 from ...workspace.worktree import rebuilding, snapshots
 from .. import cleaning, keeping
+from ..comparison.checking import require_confinable_check
 from ..comparison.runner import ComparisonRunner, summed
 from ..engine import Engine
 from ..keeping import Choice
@@ -230,11 +230,10 @@ async def check_again(engine: Engine, command: CheckAgain) -> Comparison:
     contest.set_check(check)
     records = await in_thread(lambda: [each for one in comparison.candidates for each in store.find(one)])
     policies = [each.request.policy for each in records if each.request]
-    is_wanted = command.sandbox or (command.sandbox is None and engine.services.config.sandbox)
-    policies = [replace(each, sandbox=True) for each in policies or [Policy()]] if is_wanted else policies
-    contest.set_sandbox([] if command.sandbox is False else [*policies, *filter(None, [comparison.sandbox])])
-    if comparison.sandbox:
-        await in_thread(require_sandbox)
+    services = engine.services
+    policies = policies_for_recheck(policies, comparison.sandbox, command.sandbox, services.config)
+    contest.set_sandbox(policies)
+    await require_confinable_check(services, comparison, policies)
     try:
         async with task_group() as group:
             for session in sessions:

@@ -67,11 +67,15 @@ class AgentProcess:
         A sandbox is unfit too once the files that it must protect are not those that it was built for.
         """
         is_fit = self.can_take(plan)
+        services = self._services
+        if worktree:
+            from ...sandbox.agent_sandbox import prepare_caches  # A run in the user's files starts faster without it.
+
+            await in_thread(prepare_caches, plan, worktree, services.config, services.data)
         wanted_sandbox = None
         if plan.request.policy.sandbox:
             from ...sandbox.agent_sandbox import sandboxing_for  # A run without a sandbox starts faster without it.
 
-            services = self._services
             wanted_sandbox = await in_thread(sandboxing_for, plan, worktree, services.config, services.data)
             if is_fit and self.sandbox:
                 is_fit = await in_thread(self.sandbox.can_stand_for, wanted_sandbox)

@@ -7,7 +7,6 @@ the prompts from the queue one by one, and has a `Turn` run each. Its task gives
 import contextlib
 import copy
 import logging
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -141,7 +140,7 @@ class Session:
         # Its rules.
         self._grants: tuple[Rule, ...] = ()
         self._ratings: list[Enforcement] = []
-        self._ratings_made_for: tuple[Policy, str, str | None] | None = None
+        self._ratings_made_for: tuple[Policy, str, str | None, bool] | None = None
 
         # Where it works.
         if is_placed is None:
@@ -455,12 +454,17 @@ class Session:
         if message.is_compaction and not has_a_conversation:
             raise UsageError(f"{self._agent.name} has no conversation to compact yet.")
         worktree = self.worktree
-        if request.policy.sandbox:
-            from ...sandbox.agent_sandbox import ready_for_sandbox  # A run without a sandbox starts faster without it.
-
-            request = ready_for_sandbox(request, self._services.config, worktree)
+        request = self._as_launched(request)
         worktree_variables = worktree.variables if worktree else None
         return planning.plan(self._agent, request, self._record.home, worktree_variables, self._all_grants())
+
+    def _as_launched(self, request: Request) -> Request:
+        """Return the request with its sandbox settled, or raise if the user wants one and none can start."""
+        if not (request.policy.sandbox or self.worktree):
+            return request
+        from ...sandbox.agent_sandbox import ready_for_sandbox  # A run without a sandbox starts faster without it.
+
+        return ready_for_sandbox(request, self._agent, self.worktree, self._services.config, self._services.data)
 
     def forget_cli_session(self) -> None:
         """Have the conversation go on from our transcript, in a new session of the CLI."""
@@ -594,7 +598,7 @@ class Session:
         policy = replace(policy, required=launched.policy.required, check=check)
 
         # In the sandbox on Linux, a worktree has a repository of its own and so shares no git state.
-        has_own_repository = launched.policy.sandbox and sys.platform == "linux"
+        has_own_repository = launched.policy.confined_by == "bubblewrap"
         objection = None
         if self._workplace and not has_own_repository:
             objection = self._workplace.guard.objection
@@ -686,12 +690,12 @@ class Session:
         """Return the ratings of the rules that are not fully enforced for this agent."""
         request = self._request
         # Rating reads files, so it is done again only when what it depends on has changed.
-        depends_on = (request.policy, request.cwd, request.check)
+        depends_on = (request.policy, request.cwd, request.check, self._workplace is None)
         if self._ratings_made_for != depends_on:
             self._ratings = self._rate_rules()
             self._ratings_made_for = depends_on
         ratings = self._ratings
-        if self._process.sandbox and request.policy.sandbox:
+        if self._process.sandbox and not request.policy.no_sandbox:
             ratings = self._process.sandbox.rated(list(ratings))
         return tuple(row for row in ratings if row.level != "enforced")
 
@@ -700,6 +704,7 @@ class Session:
         with contextlib.suppress(AgentShellError):  # The next turn is refused, with the cause.
             policy, _ = planning.with_repository(request.policy, self._home)
             request = replace(request, policy=policy)
+            request = self._as_launched(request)
         return list(rating.enforcement(self._agent, request, self._all_grants()))
 
     # Where it works.

@@ -121,8 +121,7 @@ def setup_from_record(
     warnings: list[str] = []
     if is_handed_over:
         earlier, warnings = _request_after_hand_over(earlier, agent)
-    if catalog.config.sandbox:
-        earlier = replace(earlier, policy=replace(earlier.policy, sandbox=True))
+    earlier = replace(earlier, policy=catalog.config.with_its_sandbox(earlier.policy))
     request = request_with(earlier, replace(options, model=model or options.model))
 
     new_cwd = _new_directory(record, cwd, options)

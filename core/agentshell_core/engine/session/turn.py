@@ -335,6 +335,9 @@ class Turn:
         """List the session's rules that the agent was not launched with, and that hold only from its next turn."""
         launched = self._plan.request
         policy = self._session.request.policy
+        is_confined_by_default = policy.sandbox_choice is None and self._session.workplace is not None
+        if is_confined_by_default:
+            policy = replace(policy, sandbox=launched.policy.sandbox)
         if launched.plan:
             policy = policy.while_planning()
         return rating.not_yet_in_force(self._agent, launched.policy, policy)
@@ -480,7 +483,7 @@ class Turn:
     def _remedies_for(self, refused: list[ToolSummary]) -> list[str]:
         """List the options under which the refused calls would have run."""
         request = self._plan.request
-        only_inspects = request.policy == Policy("inspect", sandbox=request.policy.sandbox) and not request.plan
+        only_inspects = replace(request.policy.with_sandbox(None), confined_by=None) == Policy() and not request.plan
         if refused and only_inspects and not self._remedies:
             return [option("access", "edit")]  # The CLI's own sandbox has refused them, and not our gate.
         return list(dict.fromkeys(self._remedies))

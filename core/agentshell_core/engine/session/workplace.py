@@ -11,7 +11,7 @@ from ...checks.slots import CheckSlot
 from ...model.errors import AgentShellError, ProjectGone
 from ...model.events import Asked, Event, Tool
 from ...model.rules import Policy
-from ...sandbox.building import executor_for_commands
+from ...sandbox.commands import executor_for_commands
 from ...system.threads import Wakeup, in_thread, until_stopped
 from ...workspace.worktree import manifest, preparing, private_git, provisioning, rebuilding, snapshots
 from ...workspace.worktree.shared_state import SharedStateGuard

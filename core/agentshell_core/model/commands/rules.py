@@ -50,6 +50,7 @@ class RatePolicy(Command[Rating], frozen=True):
     tolerant: bool = False
     versions: dict[str, str] = {}  # From `ListVersions`. A row says so if its agent's has not been tested.
     grants: tuple[Rule, ...] = ()
+    in_worktree: bool = False  # The agents work in worktrees, where they are confined by default.
 
 
 class Prediction(Struct, frozen=True):

@@ -37,10 +37,17 @@ class SetAccess(Command[None], frozen=True):
 
 
 class SetSandbox(Command[None], frozen=True):
-    """Turn the sandbox on or off from each session's next turn. It is refused if the sandbox cannot start."""
+    """From each session's next turn, confine everything, nothing, or with None only checks and worktrees.
+
+    To confine everything is refused if the sandbox cannot start.
+    """
 
     task: str
-    sandbox: bool
+    sandbox: bool | None
+
+
+class AllowUnconfinedChecks(Command[None], frozen=True):
+    """Remember that checks may run unconfined on the engine's machine, while nothing there can confine them."""
 
 
 class AddRules(Command[None], frozen=True):

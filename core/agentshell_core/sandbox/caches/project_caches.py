@@ -1,0 +1,168 @@
+"""This module keeps a project's caches in the data folder, and points tools at them.
+
+Agents share one set and checks another. A set is filled once, before any confined program has had it, and we never
+write into it afterwards. When the user's lock files change, or a week has passed, a new set takes its place.
+"""
+
+import contextlib
+import hashlib
+import os
+import re
+import shutil
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+from ...agents.home_files import HomeFiles
+from ...model import caller
+from ...model.config import Config
+from ...system.files import file_lock, is_repository
+from ...workspace.git import git
+from ..confinement import is_within
+from .mirroring import mirror
+from .tools import ToolCache, tool_caches
+
+_DAY = 24 * 3600
+_LOCK_FILES = ("uv.lock", "requirements.txt", "package-lock.json", "pnpm-lock.yaml", "Cargo.lock", "go.sum")
+_NPM_CREDENTIAL = re.compile(rb"_auth|_password|^\s*key\s*=|://[^/\s]*@", re.IGNORECASE)
+_PNPM_STORE = re.compile(rb'^(\s*"?storeDir"?: *)["\']?.*/(v\d+)["\']?(,?)$', re.MULTILINE)
+
+
+class ProjectCaches:
+    """One set of caches for the user's checkout at `root`. Making the object touches nothing."""
+
+    def __init__(self, root: str, users: Literal["agents", "checks"], config: Config, data: Path) -> None:
+        self._root = root
+        self._env = caller.variables()
+        self._family = f"{_digest(root)}-{users}"
+        self.folder = data / "caches" / f"{self._family}-{_digest(self._what_outdates_it())}"
+        self.npm_settings = self.folder / "npmrc"  # This is the user's ~/.npmrc without its credentials.
+
+        # A cache that the user has made writable is used as it is.
+        writable = [caller.absolute(folder) for folder in config.in_sandbox.writable]
+        self._caches: dict[str, ToolCache] = {}
+        for cache in tool_caches(self._env):
+            if not any(is_within(cache.source, folder) for folder in writable):
+                self._caches[cache.name] = cache
+
+    def _what_outdates_it(self) -> list[object]:
+        facts: list[object] = [time.time() // (7 * _DAY), self._env.get("HOME")]
+        for name in _LOCK_FILES:
+            with contextlib.suppress(OSError):
+                facts.append(os.stat(os.path.join(self._root, name)).st_mtime_ns)
+        return facts
+
+    def variables(self) -> dict[str, str]:
+        """Return the environment variables that make tools use these caches."""
+        variables: dict[str, str] = {}
+        for cache in self._caches.values():
+            variables |= dict.fromkeys(cache.variables, str(self.folder / cache.name))
+        # Installed files are to be copies. A hard link would let one candidate's edit reach another's files.
+        variables["UV_LINK_MODE"] = "copy"
+        variables["pnpm_config_package_import_method"] = "clone-or-copy"
+        if self._may_use_pnpm():
+            variables["npm_config_package_import_method"] = "clone-or-copy"
+        else:
+            variables.pop("npm_config_store_dir", None)  # npm warns about each setting that it does not know.
+        if "go/pkg/mod" in self._caches:  # Go keeps what it knows of checksums in the first folder of this list.
+            users_path = self._env.get("GOPATH") or caller.expand_user("~/go")
+            variables["GOPATH"] = os.pathsep.join([str(self.folder / "go"), users_path])
+        if "maven" in self._caches and self._has("pom.xml"):
+            setting = f"-Dmaven.repo.local={self.folder / 'maven'}"
+            variables["MAVEN_OPTS"] = f"{self._env.get('MAVEN_OPTS', '')} {setting}".strip()
+        return variables
+
+    def _has(self, name: str) -> bool:
+        return os.path.exists(os.path.join(self._root, name))
+
+    def _may_use_pnpm(self) -> bool:
+        if self._has("pnpm-lock.yaml") or self._has("pnpm-workspace.yaml"):
+            return True
+        return not self._has("package-lock.json") and bool(shutil.which("pnpm", path=caller.search_path(self._env)))
+
+    def ensure(self) -> None:
+        """Make and fill the folder, unless it is there. This blocks."""
+        if not self.folder.exists():
+            self.folder.parents[1].mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.folder.parent.mkdir(exist_ok=True)
+            with file_lock(self.folder.with_name(f"{self._family}.lock")):
+                if not self.folder.exists():
+                    self._fill()
+            remove_unused(self.folder.parents[1], days=14)
+            remove_unused(self.folder.parents[1], days=1, family=self._family)
+        os.utime(self.folder)
+
+    def _fill(self) -> None:
+        draft = self.folder.with_name(f"{self._family}-draft")
+        _delete(draft)
+        draft.mkdir()
+        present = [cache for cache in self._caches.values() if os.path.isdir(cache.source)]
+        names = set()
+        if present:
+            names = _file_names_in(self._root)
+        for cache in present:
+            if cache.telltales is None or names.intersection(cache.telltales):
+                mirror(cache, str(draft / cache.name))
+        with contextlib.suppress(OSError):
+            settings = Path(caller.expand_user("~/.npmrc")).read_bytes().splitlines(keepends=True)
+            harmless = [line for line in settings if not _NPM_CREDENTIAL.search(line)]
+            (draft / self.npm_settings.name).write_bytes(b"".join(harmless))
+        draft.rename(self.folder)
+
+    def adopt_node_modules(self, checkout: str) -> None:
+        """Tell pnpm that a worktree's node_modules came from our store. It refuses to add to those of another."""
+        record = os.path.join(os.path.realpath(checkout), "node_modules", ".modules.yaml")
+        if "pnpm-store" not in self._caches or os.path.realpath(record) != record or not os.path.isfile(record):
+            return
+        store = os.fsencode(self.folder / "pnpm-store")
+
+        def with_our_store(setting: re.Match[bytes]) -> bytes:
+            return b'%s"%s/%s"%s' % (setting[1], store, setting[2], setting[3])
+
+        with contextlib.suppress(OSError):
+            earlier = Path(record).read_bytes()
+            text = _PNPM_STORE.sub(with_our_store, earlier)
+            if text != earlier:
+                os.unlink(record)  # It may be a hard link to the user's file.
+                with open(record, "xb") as file:
+                    file.write(text)
+
+
+def remove_unused(data: Path, *, days: float, family: str = "") -> None:
+    """Delete the sets of caches that no program has been started with for this long."""
+    for folder in data.glob(f"caches/{family}*/"):
+        with contextlib.suppress(OSError):
+            if folder.stat().st_mtime < time.time() - days * _DAY:
+                _delete(folder)
+
+
+def variables_for_cli(variables: Mapping[str, str], files: HomeFiles) -> dict[str, str]:
+    """Return these variables, but none that would move a folder which an agent's CLI keeps among the user's caches."""
+    users_caches = caller.variables().get("XDG_CACHE_HOME") or caller.expand_user("~/.cache")
+    own_folders = (*files.writable, *files.private, *files.settings_folders)
+    kept = dict(variables)
+    places = (users_caches, caller.expand_user("~/Library/Caches"))
+    if any(is_within(str(folder), place) for folder in own_folders for place in places):
+        kept.pop("XDG_CACHE_HOME", None)
+    return kept
+
+
+def _delete(folder: Path) -> None:
+    if folder.exists():
+        # A session in the user's own files starts faster without this.
+        from ...workspace.worktree.worktrees import delete_folder
+
+        delete_folder(folder)
+
+
+def _digest(facts: object) -> str:
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:10]
+
+
+def _file_names_in(root: str) -> set[str]:
+    """Return the names of the project's top files, and of its tracked files at any depth."""
+    names = set(os.listdir(root))
+    if is_repository(Path(root)):
+        names.update(os.path.basename(path) for path in git.fields(root, "ls-files", "-z"))
+    return names

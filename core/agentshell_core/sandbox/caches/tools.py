@@ -1,0 +1,166 @@
+"""This module lists the caches of package managers and compilers, and how each can be borrowed."""
+
+import os
+import sys
+from collections.abc import Mapping
+from typing import NamedTuple
+
+_PYTHON = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "tox.ini", "uv.lock")
+_NODE = ("package.json",)
+_GRADLE = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
+_ANY_ENTRY = r"[^/]+"
+
+
+class ToolCache(NamedTuple):
+    """One cache of one tool. The three patterns are matched against whole paths, relative to the cache."""
+
+    name: str  # This is the folder of our copy, within the project's caches.
+    source: str  # This is the user's own cache.
+    variables: tuple[str, ...] = ()  # These tell the tool where the cache is.
+    # Only a project with a file of such a name gets the user's entries. None means that every project does.
+    telltales: tuple[str, ...] | None = None
+    linked: str = ""  # These folders never change once they are made, so one link stands for each.
+    copied: str = ""  # The tool writes into these files, where it replaces all others.
+    left_out: str = ""
+
+
+def tool_caches(env: Mapping[str, str]) -> list[ToolCache]:
+    """List the caches, with the places that they have for a user with this environment."""
+    places = _Places(env)
+    return [*_of_python(places), *_of_node(places), *_of_compilers(places), *_of_other_tools(places)]
+
+
+class _Places:
+    """This class finds the user's folders by the variables that name them, or else at their usual places."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = env
+        self.home = env.get("HOME", "/nonexistent")
+        self.xdg_cache = self.named("XDG_CACHE_HOME", f"{self.home}/.cache")
+        self.xdg_data = self.named("XDG_DATA_HOME", f"{self.home}/.local/share")
+        self.system_cache = self.xdg_cache
+        self.system_data = self.xdg_data
+        if sys.platform == "darwin":
+            self.system_cache = f"{self.home}/Library/Caches"
+            self.system_data = f"{self.home}/Library"
+
+    def named(self, variables: str, usual: str) -> str:
+        """Return the first absolute path in any of these variables, which are split by spaces, or else `usual`."""
+        for variable in variables.split():
+            path = self._env.get(variable, "").partition(os.pathsep)[0]
+            if os.path.isabs(path):
+                return path
+        return usual
+
+
+def _of_python(places: _Places) -> list[ToolCache]:
+    return [
+        ToolCache(
+            "uv",
+            places.named("UV_CACHE_DIR", f"{places.xdg_cache}/uv"),
+            ("UV_CACHE_DIR",),
+            _PYTHON,
+            linked=r"archive-v\d+/[^/]+|sdists-v\d+/.*/src",
+            copied=r"CACHEDIR\.TAG|(.*/)?\.gitignore",
+            left_out=r"(builds|environments|git)-v\d+|\.tmp.*",
+        ),
+        ToolCache(
+            "uv-tools", places.named("UV_TOOL_DIR", f"{places.xdg_data}/uv/tools"), ("UV_TOOL_DIR",), linked=_ANY_ENTRY
+        ),
+        ToolCache("pip", places.named("PIP_CACHE_DIR", f"{places.system_cache}/pip"), ("PIP_CACHE_DIR",), _PYTHON),
+        # tox makes its environments with virtualenv, which fills this from the wheels that it comes with.
+        ToolCache("virtualenv", f"{places.system_cache}/virtualenv", ("VIRTUALENV_OVERRIDE_APP_DATA",), ()),
+    ]
+
+
+def _of_node(places: _Places) -> list[ToolCache]:
+    pnpm_home = places.named("PNPM_HOME", f"{places.system_data}/pnpm")
+    return [
+        ToolCache(
+            "npm",
+            places.named("npm_config_cache NPM_CONFIG_CACHE", f"{places.home}/.npm"),
+            ("npm_config_cache", "NPM_CONFIG_CACHE"),
+            _NODE,
+            copied=r"_cacache/index-v\d+/.*",
+            left_out=r"_logs|_npx|_cacache/tmp",
+        ),
+        ToolCache(
+            "pnpm-store",
+            places.named("pnpm_config_store_dir npm_config_store_dir", f"{pnpm_home}/store"),
+            ("pnpm_config_store_dir", "npm_config_store_dir"),
+            ("pnpm-lock.yaml", "pnpm-workspace.yaml"),
+            copied=r"v\d+/index\.db.*",
+            left_out=r"v\d+/(projects|tmp|links)",
+        ),
+        ToolCache("xdg/pnpm", f"{places.system_cache}/pnpm", (), ("pnpm-lock.yaml",), left_out="dlx"),
+        ToolCache(
+            "corepack",
+            places.named("COREPACK_HOME", f"{places.xdg_cache}/node/corepack"),
+            ("COREPACK_HOME",),
+            _NODE,
+            linked=r"v\d+/[^/]+/[^/]+",
+            copied=r"[^/]+\.json",
+        ),
+        ToolCache(
+            "yarn",
+            places.named("YARN_GLOBAL_FOLDER", f"{places.home}/.yarn/berry"),
+            ("YARN_GLOBAL_FOLDER",),
+            (".yarnrc.yml",),
+            left_out=r"index|telemetry\.json",
+        ),
+        ToolCache("bun", f"{places.home}/.bun/install/cache", ("BUN_INSTALL_CACHE_DIR",), ()),
+    ]
+
+
+def _of_compilers(places: _Places) -> list[ToolCache]:
+    go_path = places.named("GOPATH", f"{places.home}/go")
+    return [
+        ToolCache(
+            "cargo",
+            places.named("CARGO_HOME", f"{places.home}/.cargo"),
+            ("CARGO_HOME",),
+            linked=r"bin|registry/src/[^/]+/[^/]+|git/checkouts/[^/]+/[^/]+",
+            copied=r"registry/index/[^/]+/(config\.json|\.cache/.*)|git/db/[^/]+/FETCH_HEAD|.*CACHEDIR\.TAG",
+            left_out=r"\.global-cache.*",
+        ),
+        ToolCache(
+            "go/pkg/mod",
+            places.named("GOMODCACHE", f"{go_path}/pkg/mod"),
+            ("GOMODCACHE",),
+            ("go.mod",),
+            linked=r"(?!cache/).*@.*",
+            copied=r"cache/download/.*/list",
+            left_out="cache/vcs",
+        ),
+        ToolCache(
+            "go-build",
+            places.named("GOCACHE", f"{places.system_cache}/go-build"),
+            ("GOCACHE",),
+            ("go.mod",),
+            copied=r"trim\.txt|testexpire\.txt",
+        ),
+        ToolCache(
+            "gradle",
+            places.named("GRADLE_USER_HOME", f"{places.home}/.gradle"),
+            ("GRADLE_USER_HOME",),
+            _GRADLE,
+            linked=r"init\.d|jdks/[^/]+|wrapper/dists/[^/]+/[^/]+/[^/]+",
+            left_out=r"(?!init\.|jdks|wrapper|gradle\.properties).*",
+        ),
+        ToolCache(
+            "maven",
+            f"{places.home}/.m2/repository",
+            (),
+            ("pom.xml",),
+            copied=r".*(\.repositories|\.lastUpdated|\.properties|maven-metadata[^/]*)",
+        ),
+    ]
+
+
+def _of_other_tools(places: _Places) -> list[ToolCache]:
+    """List the folder in which all other tools start with an empty cache, and the downloads that they need there."""
+    caches = [ToolCache("xdg", places.xdg_cache, ("XDG_CACHE_HOME",), ())]
+    for name in ("ms-playwright", "Cypress", "node-gyp", "prisma", "huggingface/hub", "torch/hub/checkpoints"):
+        source = f"{places.xdg_cache}/{name}"
+        caches.append(ToolCache(f"xdg/{name}", source, linked=_ANY_ENTRY, left_out=r"\.locks|\.links"))
+    return caches

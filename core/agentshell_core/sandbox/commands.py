@@ -1,0 +1,87 @@
+"""This module confines checks and set-up, which are the commands that we ourselves run in a worktree."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable, Sequence
+from functools import reduce
+
+from msgspec.structs import replace
+
+from ..execution.executor import Executor
+from ..model.config import Config
+from ..model.errors import AgentShellError
+from ..model.rules import Policy, Rule
+from ..system.threads import in_thread
+from ..workspace.worktree.worktrees import Worktree
+from . import choosing
+from .advice import Adviser
+from .building import Occupant, open_sandbox
+
+
+def policy_for_checks(policies: Sequence[Policy]) -> Policy:
+    """Return the rules for commands that run the work of agents with these policies.
+
+    A command writes all over its own worktree whatever an agent may do there. So only the denies that hide files count.
+    """
+    confined = [policy for policy in policies if not policy.no_sandbox]
+    if not confined:
+        return Policy(no_sandbox=True)
+    strictest = reduce(Policy.narrowed_by, confined)
+    return Policy(
+        allow=_hiding(strictest.allow),
+        deny=_hiding(strictest.deny),
+        exceptions=strictest.exceptions,
+        sandbox=strictest.sandbox,
+    )
+
+
+def _hiding(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+    """Pick the rules about which files can be read."""
+    return tuple(rule for rule in rules if rule.kind == "read" and rule.pattern)
+
+
+def policies_for_recheck(
+    of_agents: Sequence[Policy], of_last_check: Policy | None, choice: bool | None, config: Config
+) -> list[Policy]:
+    """Return the policies under which stored work is checked again. `choice` is the command's own `--sandbox`.
+
+    An earlier `--no-sandbox` was for that command alone, so it does not hold here.
+    """
+    policies = [*of_agents, of_last_check or Policy()]
+    if choice is not None:
+        return [policy.with_sandbox(choice) for policy in policies]
+    return [config.with_its_sandbox(replace(policy, no_sandbox=False)) for policy in policies]
+
+
+@contextlib.asynccontextmanager
+async def executor_for_commands(
+    outside: Executor,
+    policy: Policy | None,
+    worktree: Worktree,
+    config: Config,
+    scratch: str | None = None,
+    on_confined: Callable[[Adviser], None] | None = None,
+) -> AsyncIterator[Executor]:
+    """Give the block the executor for a set-up, or with `scratch` for a check. With no policy it is `outside`.
+
+    `on_confined` gets what can explain the sandbox's refusals. An error that leaves the block is explained here.
+    """
+    data = worktree.own_folder.parents[1]
+    method = None
+    if policy:
+        method = await in_thread(lambda: choosing.for_command(policy, config, data, needs_consent=False))
+    if policy is None or method is None:
+        yield outside
+        return
+
+    confined_policy = replace(policy_for_checks([policy]), required=_hiding(policy.required), confined_by=method)
+    occupant = Occupant(confined_policy, worktree.path, (worktree.path,), worktree, scratch=scratch)
+    async with open_sandbox(occupant, config, data) as sandbox:
+        if on_confined:
+            on_confined(sandbox.adviser)
+        try:
+            yield sandbox.executor(outside)
+        except AgentShellError as error:
+            refusal = next(sandbox.adviser.refusals_in(str(error)), None)
+            if refusal is None:
+                raise
+            raise AgentShellError(f"{str(error).rstrip()}\n{refusal}") from None
