@@ -3,8 +3,10 @@
 import os
 import re
 import shlex
+from pathlib import Path
 from urllib.parse import unquote
 
+from agentshell_core.model.events import Prompt
 from agentshell_core.model.message import Message, QueuedPrompt
 
 _MARK = re.compile(r"\[image: (/[^\n]+?)\](?=\s|$|[.,;:!?)])")
@@ -27,13 +29,34 @@ def as_typed(message: Message | QueuedPrompt) -> str:
     """Return what the user would type to send this message again. This is the reverse of `split_images`."""
     text = message.text
     for path in message.image_paths:
-        short_mark = image_mark(os.path.basename(path))
-        if short_mark not in text:  # The image was given on the command line, or by a program.
-            text = f"{text} {short_mark}"
-        text = text.replace(short_mark, image_mark(path), 1)
+        text = _with_full_mark(text, os.path.basename(path), path)
     for path in message.image_paths:  # The text may mention an image more than once.
         text = text.replace(image_mark(os.path.basename(path)), image_mark(path))
     return text
+
+
+def with_stored_images(prompt: Prompt, data: Path) -> tuple[str, list[str]]:
+    """Return a past prompt as the user would type it again, with marks for our own copies of its images.
+
+    Also return the names of the images of which this machine has no copy.
+    """
+    text = prompt.text
+    missing = []
+    for image in prompt.images:
+        copy = data / "images" / os.path.basename(image.file)
+        if not copy.is_file():
+            missing.append(image.name)
+            continue
+        text = _with_full_mark(text, image.name, str(copy))
+    return text, missing
+
+
+def _with_full_mark(text: str, name: str, path: str) -> str:
+    """Return the text with an image's path in the first mark that has only its name."""
+    short_mark = image_mark(name)
+    if short_mark not in text:  # The image was given on the command line, or by a program.
+        return f"{text} {image_mark(path)}"
+    return text.replace(short_mark, image_mark(path), 1)
 
 
 def pasted_images(pasted: str, cwd: str) -> list[str]:

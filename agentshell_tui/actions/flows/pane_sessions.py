@@ -8,6 +8,7 @@ from agentshell_core.model.views import SessionView
 
 from ...screens.base import Page
 from ...screens.dialogs import ChoiceDialog, LineDialog, TextDialog, ask, confirm
+from . import past_prompts
 from .exporting import export_sessions
 from .pickers import pick_agent, pick_model
 
@@ -97,7 +98,7 @@ async def hand_over(page: Page, session: SessionView, typed: str = "") -> None:
     bench.select(new_id, alone=True)
     last_result = transcript.result_of(transcript.turns)
     if last_result and last_result.is_rate_limited:  # That prompt was never answered, so offer it again.
-        page.ui.take_back(bench, [transcript.prompt_of(transcript.turns).text])
+        past_prompts.put_back(page, transcript.prompt_of(transcript.turns))
 
 
 async def copy_answer(page: Page, session: SessionView) -> None:

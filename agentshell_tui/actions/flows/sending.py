@@ -1,4 +1,4 @@
-"""Sending a prompt to agents, with the questions that the user may have to answer first."""
+"""This module sends a prompt to agents, after any questions that the user has to answer first."""
 
 import asyncio
 from difflib import get_close_matches
@@ -28,8 +28,8 @@ async def send(page: Page, text: str, sources: TaskSources, *, steer: bool, is_l
     if not targets:
         raise UsageError(f"No pane gets this prompt. Add one with {page.key('app.agents')}.")
     if Message(text).is_compaction:
-        was_sent = bool(await send_to(page, targets, text))
-        return None if was_sent else text
+        receivers = await send_to(page, targets, text)
+        return None if receivers else text
     command = as_command(text)
     if command:
         name, arguments = command
@@ -42,7 +42,10 @@ async def send(page: Page, text: str, sources: TaskSources, *, steer: bool, is_l
 
 
 async def _send_with_attachments(page: Page, targets: list[SessionView], text: str, steer: bool) -> bool:
-    """Return whether any pane got the prompt. If none did, the attachments wait for the next one."""
+    """Send the text with its images and attachments, and return whether any pane got it.
+
+    If none did, the attachments wait for the next prompt.
+    """
     bench = page.bench
     words, images = split_images(text)
     attachments = bench.attachments
@@ -77,6 +80,7 @@ async def send_to(
 
 
 def _abilities_needed(message: Message, steer: bool) -> list[str]:
+    """List what an agent must be able to do to take this message."""
     abilities = []
     if steer:
         abilities.append("steer")
@@ -94,8 +98,8 @@ async def _agree_on_ability(page: Page, sessions: list[SessionView], ability: st
     if len(able) == len(sessions):
         return sessions
     unable = some([bench.name_of(session) for session in sessions if session not in able])
-    others = ", ".join(agent.name for agent in bench.agents if ability in agent.abilities and not agent.is_scripted)
-    body = f"{unable} cannot {ABILITIES[ability]}. These agents can: {others}."
+    able_agents = [agent.name for agent in bench.agents if ability in agent.abilities and not agent.is_scripted]
+    body = f"{unable} cannot {ABILITIES[ability]}. These agents can: {', '.join(able_agents)}."
     if not able:
         raise UsageError(body)
     if await confirm(page, "Not every agent can do this", body, "Send it to the others only"):
@@ -115,7 +119,11 @@ async def _agree_on_rules(page: Page, sessions: list[SessionView]) -> list[Sessi
     weak = [session for session in sessions if _unenforced(session)]
     if not weak:
         return sessions
-    body = "\n".join(f"✗ {row.agent}: {row.rule}. {row.reason}." for session in weak for row in _unenforced(session))
+    lines = []
+    for session in weak:
+        for row in _unenforced(session):
+            lines.append(f"✗ {row.agent}: {row.rule}. {row.reason}.")
+    body = "\n".join(lines)
     choices: list[tuple[str, Literal["cancel", "leave out", "run"]]] = [("Cancel", "cancel")]
     if len(weak) < len(sessions):
         choices.append(("Leave these agents out", "leave out"))
@@ -135,7 +143,9 @@ async def _agree_on_sharing(page: Page, sessions: list[SessionView]) -> bool:
     task = page.bench.task
     if not task.would_share(sessions):
         return True
-    why = "They already work there." if task.state.in_git else "This is no git repository, so there are no worktrees."
+    why = "They already work there."
+    if not task.state.in_git:
+        why = "This is no git repository, so there are no worktrees."
     body = (
         f"Several agents may edit the same directory, and can undo each other's work. {why} "
         f"To compare answers only, set access to inspect ({page.key('app.rules')})."
@@ -166,14 +176,16 @@ async def _agree_on_command(page: Page, sources: TaskSources, name: str, is_lite
 
     choices: list[tuple[str, list[SessionView] | str]] = []
     if knowing:
-        choices.append((f"Send it to {some([bench.name_of(session) for session in knowing])} only", knowing))
+        knowing_names = some([bench.name_of(session) for session in knowing])
+        choices.append((f"Send it to {knowing_names} only", knowing))
     else:
         for similar in get_close_matches(name.lower(), known_names, n=3):
             choices.append((f"Did you mean /{similar}?", similar))
     choices.append(("Cancel", []))
     choices.append(("Send it anyway, as it was typed", targets))
-    body = f"It is no command of {some([bench.name_of(session) for session in targets if session not in knowing])}."
-    return await ask(page, ChoiceDialog(f"/{name}", choices, body)) or []
+    other_names = some([bench.name_of(session) for session in targets if session not in knowing])
+    answer = await ask(page, ChoiceDialog(f"/{name}", choices, f"It is no command of {other_names}."))
+    return answer or []
 
 
 async def offer_transcript(page: Page, session: SessionView, message: Message) -> None:

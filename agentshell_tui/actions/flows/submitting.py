@@ -1,4 +1,4 @@
-"""What Enter does with the text in the prompt: run a `/action`, run a `!command`, or send it to the agents."""
+"""This module acts on Enter in the prompt: it runs a `/action` or a `!command`, or sends the text to the agents."""
 
 import asyncio
 
@@ -31,6 +31,7 @@ async def handle_entered_text(screen: MainScreen, text: str, steers: bool) -> No
 
 
 async def _dispatch(screen: MainScreen, text: str, steers: bool) -> None:
+    """Run the action or the command that the text begins with, or else send it. A doubled `/` or `!` is plain text."""
     keymap = screen.ui.keymap
     first_word = text.split(maxsplit=1)[0]
     other_words = text.strip().removeprefix(first_word).strip()

@@ -13,7 +13,7 @@ from agentshell_core.model.views import SessionView
 from ...render.rows import Span
 from ...screens.base import Page
 from ...screens.dialogs import ChoiceDialog, ask, confirm
-from . import pane_sessions
+from . import pane_sessions, past_prompts
 
 _FILES_SHOWN = 6
 _DOUBTFUL_SHOWN = 3
@@ -37,7 +37,7 @@ async def undo(page: Page, session: SessionView) -> None:
     undoing = await page.call(command)
     if undoing.prompt:
         bench.select(session.id, alone=True)
-        page.ui.take_back(bench, [undoing.prompt])
+        past_prompts.put_back(page, session.transcript.prompt_of(undoing.undone[0]))
     if answer == "hand over":
         await bench.client.until(lambda: not (session.is_busy and bench.session(session.id)))
         reason = pane_sessions.why_no_hand_over(page, session)

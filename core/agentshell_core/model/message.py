@@ -1,4 +1,4 @@
-"""Describes what the user sends to an agent."""
+"""This module describes what the user sends to an agent."""
 
 import re
 from collections.abc import Iterable
@@ -33,7 +33,7 @@ class Message(Struct, frozen=True):
 
 
 class QueuedPrompt(Struct, frozen=True):
-    """Tells clients of a message in a session's queue. It leaves out the images' bytes, which can be many."""
+    """This is what clients know of a message in a session's queue. It lacks the images' bytes, which can be many."""
 
     text: str
     image_paths: tuple[str, ...] = ()
@@ -41,7 +41,7 @@ class QueuedPrompt(Struct, frozen=True):
 
 
 class AgentCommand(Struct, frozen=True):
-    """Names one of a CLI's own commands or skills. Its name has no slash."""
+    """This is one of a CLI's own commands or skills. Its name has no slash."""
 
     name: str
     description: str = ""
@@ -57,8 +57,10 @@ def as_command(text: str) -> tuple[str, str] | None:
 
 def order_to_carry_out(plan: str, goal: str = "") -> str:
     """Return the prompt that approves a plan. `goal` is the first prompt, for an agent that has not seen it."""
-    task = f"The task:\n\n{goal}\n\n" if goal else ""
-    return f"{task}Carry out this plan, which I have approved:\n\n{plan}"
+    order = f"Carry out this plan, which I have approved:\n\n{plan}"
+    if not goal:
+        return order
+    return f"The task:\n\n{goal}\n\n{order}"
 
 
 def with_attachments(text: str, attachments: Iterable[tuple[str, str]]) -> str:

@@ -13,7 +13,7 @@ from .tasks import TaskSummary
 
 
 class _Update(Struct, frozen=True, tag=True):
-    pass
+    """This is the base of all updates. On the wire, each carries the name of its class."""
 
 
 class TaskChanged(_Update, frozen=True):
@@ -30,19 +30,27 @@ class ComparisonChanged(_Update, frozen=True):
 
 
 class TaskClosed(_Update, frozen=True):
+    """Says that a task is no longer open."""
+
     task: str
 
 
 class SessionOpened(_Update, frozen=True):
+    """Gives a new session's state, and the events that it has from earlier."""
+
     state: SessionState
     history: list[Event]
 
 
 class SessionChanged(_Update, frozen=True):
+    """Gives a session's new state."""
+
     state: SessionState
 
 
 class SessionEvent(_Update, frozen=True):
+    """Adds an event to a session's transcript."""
+
     session: str
     event: Event
 
@@ -60,11 +68,16 @@ class SessionIdle(_Update, frozen=True):
 
 
 class SessionClosed(_Update, frozen=True):
+    """Says that a session is stored, and is free for another process to open."""
+
     session: str
 
 
 class StateReplaced(_Update, frozen=True):
-    """Rebuilds the whole state, for a listener that asks for updates which the engine no longer holds."""
+    """Gives the engine's whole state, as the updates that build it from nothing.
+
+    A client that reconnects asks for the updates that it missed. If the engine no longer has them, it sends this.
+    """
 
     updates: "list[Update]"
 
@@ -103,4 +116,4 @@ class Numbered(Struct, frozen=True):
 
     number: int
     update: Update
-    task: str = ""  # The one that it is about. Only the engine's own log fills this in.
+    task: str = ""  # This is the task that the update is about. Only the engine's own log fills it in.

@@ -63,7 +63,10 @@ class SessionView:
 
     @property
     def label(self) -> str:
-        return ":".join(filter(None, [self.agent.name, self.request.model]))
+        """Return the agent's name, with the model if one was requested, as in `claude:opus`."""
+        if self.request.model:
+            return f"{self.agent.name}:{self.request.model}"
+        return self.agent.name
 
     @property
     def is_busy(self) -> bool:
@@ -79,6 +82,7 @@ class SessionView:
         return sum(known) if known else None
 
     def change(self, state: SessionState) -> None:
+        """Take on the session's new state."""
         if state.request.model != self.request.model:  # The model that answered last says nothing about the next.
             self.transcript.usage = replace(self.transcript.usage, model=None)
         self.state = state
@@ -98,17 +102,24 @@ class TaskView:
 
     @property
     def sessions(self) -> list[SessionView]:
-        return [self._all_sessions[each] for each in self.state.sessions if each in self._all_sessions]
+        """List the task's sessions in their order."""
+        known = self._all_sessions
+        return [known[session_id] for session_id in self.state.sessions if session_id in known]
 
     def session(self, session_id: str) -> SessionView | None:
-        return self._all_sessions.get(session_id) if session_id in self.state.sessions else None
+        """Return the session with this id, or None if it is not one of this task's."""
+        if session_id not in self.state.sessions:
+            return None
+        return self._all_sessions.get(session_id)
 
     @property
     def is_busy(self) -> bool:
+        """Say whether any of the task's sessions is busy."""
         return any(session.is_busy for session in self.sessions)
 
     @property
     def is_at_work(self) -> bool:
+        """Say whether a session is busy, or a check of the task's own is running."""
         return self.is_busy or self.state.is_checking
 
     def as_updates(self) -> Iterator[Update]:
@@ -116,7 +127,8 @@ class TaskView:
         for session in self._all_sessions.values():
             if session.state.task == self.id:
                 yield SessionOpened(session.state, list(session.transcript.as_events()))
-        yield from (TaskChanged(self.state), ComparisonChanged(self.id, self.comparison))
+        yield TaskChanged(self.state)
+        yield ComparisonChanged(self.id, self.comparison)
 
     def _editors(self) -> list[SessionView]:
         return [session for session in self.sessions if session.request.policy.may_edit]
@@ -132,18 +144,21 @@ class TaskView:
 
     def works_in_own_files(self, session: SessionView) -> bool:
         """Say whether this session's next prompt goes to the user's own files, unless another task can edit them."""
-        return session.state.role != "reviewer" and not (session.record.worktree or self.will_isolate(session))
+        if session.state.role == "reviewer" or session.record.worktree:
+            return False
+        return not self.will_isolate(session)
 
     def would_share(self, sessions: Sequence[SessionView]) -> bool:
         """Say whether sending to these would let two agents edit one directory, though isolation is not off."""
-        at_work = [each for each in self._editors() if each in sessions or each.state.is_placed]
-        staying = [each for each in at_work if not self.will_isolate(each)]
+        if self.state.isolation == "off":
+            return False
+        at_work = [editor for editor in self._editors() if editor in sessions or editor.state.is_placed]
+        staying = [editor for editor in at_work if not self.will_isolate(editor)]
         if self.state.in_git:
             # The second editor of the user's own files gets a worktree. A fork in its parent's worktree cannot.
-            staying = [each for each in staying if each.record.worktree]
-        places = [each.request.cwd for each in staying]
-        is_shared = any(places.count(each.request.cwd) > 1 for each in staying if each in sessions)
-        return is_shared and self.state.isolation != "off"
+            staying = [editor for editor in staying if editor.record.worktree]
+        folders = [editor.request.cwd for editor in staying]
+        return any(folders.count(editor.request.cwd) > 1 for editor in staying if editor in sessions)
 
 
 class EngineView:
@@ -157,6 +172,7 @@ class EngineView:
         self.link_problem: str | None = None
 
     def apply(self, numbered: Numbered) -> None:
+        """Fold the next update into the view."""
         self._fold(numbered.update)
         self.number = numbered.number
 
@@ -184,11 +200,19 @@ class EngineView:
                 for each in update.updates:
                     self._fold(each)
             case TasksListed():
-                earlier = {} if update.is_whole else self.summaries
-                kept = {key: each for key, each in earlier.items() if key not in update.removed}
-                self.summaries = kept | {each.id: each for each in update.changed}
+                self._fold_summaries(update)
             case LinkChanged():
                 self.link_problem = update.problem
+
+    def _fold_summaries(self, update: TasksListed) -> None:
+        summaries = {}
+        if not update.is_whole:
+            summaries = dict(self.summaries)
+        for task_id in update.removed:
+            summaries.pop(task_id, None)
+        for summary in update.changed:
+            summaries[summary.id] = summary
+        self.summaries = summaries
 
     def task_of(self, update: Update) -> str:
         """Return the id of the task that an update is about. Ask before the update is folded."""

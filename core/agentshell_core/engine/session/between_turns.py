@@ -1,4 +1,7 @@
-"""What an agent does between turns. No event may follow `Finished`, so it is shown at the start of the next."""
+"""This module keeps what an agent does between turns.
+
+No event may follow a turn's `Finished`, so these events are shown at the start of the next turn.
+"""
 
 from collections import deque
 from collections.abc import Iterable
@@ -8,26 +11,36 @@ from ...model.text import one_line
 
 _MAX_EVENTS = 1000
 _MAX_TEXT = 10_000
+_MAX_SUMMARY = 200
 
 
 class BetweenTurns:
+    """This holds the latest events since a turn ended. `warnings` are those with which the session has opened."""
+
     def __init__(self, warnings: Iterable[str]) -> None:
-        self.latest = ""  # In one line.
+        self.latest = ""  # This is the last thing that the agent has said or done, in one line.
         self._events: deque[Event] = deque(map(Notice, warnings), _MAX_EVENTS)
         self._text = ""
 
     def keep(self, event: Event) -> None:
+        """Keep an event for the next turn, if it is of a kind that is worth showing there."""
         if isinstance(event, Text):
             self._text = (self._text + event.text)[-_MAX_TEXT:]
-            self.latest = one_line(self._text, 200)
-        elif isinstance(event, Notice | Tool | Started):
+            self.latest = one_line(self._text, _MAX_SUMMARY)
+        elif isinstance(event, Tool):
             self._events.append(event)
-        if isinstance(event, Tool):
-            self.latest = one_line(f"{event.kind} {event.title} ({event.status})", 200)
+            self.latest = one_line(f"{event.kind} {event.title} ({event.status})", _MAX_SUMMARY)
+        elif isinstance(event, Notice | Started):
+            self._events.append(event)
 
     def take(self) -> list[Event]:
-        """Its text is no part of the next answer, so that becomes a notice."""
-        said = [Notice(f"After its last turn it said: {self._text}", "info")] if self._text else []
-        events, self._text, self.latest = [*said, *self._events], "", ""
+        """Return the events that were kept, and forget them."""
+        events: list[Event] = []
+        if self._text:
+            # The text is no part of the next answer, so it becomes a notice.
+            events.append(Notice(f"After its last turn it said: {self._text}", "info"))
+        events += self._events
         self._events.clear()
+        self._text = ""
+        self.latest = ""
         return events

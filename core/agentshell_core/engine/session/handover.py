@@ -1,30 +1,48 @@
-"""Retelling a conversation to an agent that does not have it."""
+"""This module retells a conversation to an agent whose CLI does not have it."""
 
 from ...model.events import Prompt, Steered
 from ...model.transcript import Speech, ToolCall, Transcript
 
-MAX_SEED = 100_000
-_MAX_OUTPUT = 1500
+_MAX_CHARACTERS = 100_000
+_KEPT_AT_START = _MAX_CHARACTERS // 5  # The start of a long conversation holds its goal, and the end its present state.
+_KEPT_AT_END = _MAX_CHARACTERS - _KEPT_AT_START
+_MAX_TOOL_OUTPUT = 1500
 
 
 def retell(transcript: Transcript, turns: list[int]) -> str:
-    """What goes before the next prompt, or nothing if no agent has said or done anything in these turns."""
+    """Return the text that goes before the next prompt. It is empty if no agent has said or done anything."""
     parts = []
-    for block in (block for number in turns for block in transcript.turn(number)):
-        if isinstance(block, Prompt | Steered):
-            parts.append("\n".join(["[user]", block.text, *(f"[an image: {each.name}]" for each in block.images)]))
-        elif isinstance(block, Speech) and not block.thinking:
-            parts.append(f"[assistant]\n{block.text}")
-        elif isinstance(block, ToolCall):
-            detail = (block.diff or str(block.output))[:_MAX_OUTPUT]
-            parts.append(f"[{block.kind} tool, {block.status}] {block.title}\n{detail}".rstrip())
-    if all(part.startswith("[user]") for part in parts):
+    has_agent_acted = False
+    for number in turns:
+        for block in transcript.turn(number):
+            if isinstance(block, Prompt | Steered):
+                parts.append(_retell_prompt(block))
+            elif isinstance(block, Speech) and not block.thinking:
+                parts.append(f"[assistant]\n{block.text}")
+                has_agent_acted = True
+            elif isinstance(block, ToolCall):
+                parts.append(_retell_call(block))
+                has_agent_acted = True
+    if not has_agent_acted:
         return ""
+
     story = "\n\n".join(parts)
-    if len(story) > MAX_SEED:
-        story = f"{story[: MAX_SEED // 5]}\n\n[… the middle is left out …]\n\n{story[-MAX_SEED * 4 // 5 :]}"
+    if len(story) > _MAX_CHARACTERS:
+        story = f"{story[:_KEPT_AT_START]}\n\n[… the middle is left out …]\n\n{story[-_KEPT_AT_END:]}"
     return (
         "You are taking over a conversation. This is its transcript so far. Paths in it may be of another copy of "
         f"the project: work in your present directory.\n\n<transcript>\n{story}\n</transcript>\n\n"
         "The user's next message:\n\n"
     )
+
+
+def _retell_prompt(prompt: Prompt | Steered) -> str:
+    lines = ["[user]", prompt.text]
+    for image in prompt.images:
+        lines.append(f"[an image: {image.name}]")
+    return "\n".join(lines)
+
+
+def _retell_call(call: ToolCall) -> str:
+    detail = call.diff or str(call.output)
+    return f"[{call.kind} tool, {call.status}] {call.title}\n{detail[:_MAX_TOOL_OUTPUT]}".rstrip()

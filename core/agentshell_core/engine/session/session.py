@@ -586,8 +586,8 @@ class Session:
         other_editors = self._become_editor()
         if other_editors and not await in_thread(only_reads, call):
             return Decision("deny", f"no shared files (session {other_editors[0]} can edit this folder)")
-        if turn is self._turn:
-            await turn.before_writing()
+        if self._turn:  # The turn may have ended while the call was being judged.
+            await self._turn.before_writing()
         return decision
 
     def _call_gate(self) -> CallGate:

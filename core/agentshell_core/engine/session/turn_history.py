@@ -1,4 +1,4 @@
-"""Finding the records of a session's turns, and the agent's own work in them. These functions block."""
+"""This module finds the records of a session's turns, and the agent's own work in them. Its functions block."""
 
 import os
 from pathlib import Path
@@ -30,9 +30,11 @@ def record_of(data: Path, transcript: Transcript, number: int) -> TurnRecord | N
 
 
 def work_in(data: Path, transcript: Transcript, cwd: str, *, last_turn: bool = False) -> TurnTrees | None:
-    """Return the agent's changes in the turns that stand, as two trees. None if none was recorded in this checkout."""
+    """Return the agent's changes in the turns that are not undone, or None if none was recorded in this checkout."""
     root = project_root(cwd)
-    numbers = transcript.standing[-1:] if last_turn else transcript.standing
+    numbers = transcript.standing
+    if last_turn:
+        numbers = numbers[-1:]
     records = [record_of(data, transcript, number) for number in numbers]
     here = [record for record in records if record and record.root == root]
     if not here:
@@ -41,7 +43,7 @@ def work_in(data: Path, transcript: Transcript, cwd: str, *, last_turn: bool = F
 
 
 def work_if_readable(data: Path, transcript: Transcript, cwd: str) -> TurnTrees | None:
-    """Do as `work_in`, but give None for a damaged record. `diff` and `undo` report the cause."""
+    """Return what `work_in` does, or None if a record is damaged. `diff` and `undo` report the cause."""
     try:
         return work_in(data, transcript, cwd)
     except (AgentShellError, OSError):
@@ -60,7 +62,9 @@ def from_two_trees(data: Path, result: Result) -> TurnRecord | None:
     root = project_root(result.workspace.cwd)
     objects = object_store.of_object(data, after)
     for tree in (before, after):
-        if not object_store.holds(objects, tree) and os.path.isdir(root) and git.resolve(root, tree, "tree"):
+        if object_store.holds(objects, tree):
+            continue
+        if os.path.isdir(root) and git.resolve(root, tree, "tree"):
             object_store.copy_in(root, objects, tree)
     if not object_store.holds(objects, before, after):
         return None
@@ -75,7 +79,11 @@ def from_two_trees(data: Path, result: Result) -> TurnRecord | None:
 
 def calls_of(transcript: Transcript, number: int) -> list[ToolCall]:
     """Return a turn's calls, with those of its subagents."""
-    return [call for block in transcript.turn(number) if isinstance(block, ToolCall) for call in block.family()]
+    calls: list[ToolCall] = []
+    for block in transcript.turn(number):
+        if isinstance(block, ToolCall):
+            calls += block.family()
+    return calls
 
 
 def _paths_edited(transcript: Transcript, number: int, cwd: str) -> set[str]:
@@ -83,18 +91,20 @@ def _paths_edited(transcript: Transcript, number: int, cwd: str) -> set[str]:
     paths: set[str] = set()
     for call in calls_of(transcript, number):
         if call.kind == "edit" and call.status == "completed":
-            named = describe({call.name: "edit"}, call.name, call.input).call.paths or call.title.split(", ")
+            described = describe({call.name: "edit"}, call.name, call.input)
+            named = described.call.paths or call.title.split(", ")
             paths.update(os.path.realpath(os.path.join(cwd, path)) for path in named)
     return paths
 
 
 def _attributed(record: TurnRecord, named: set[str]) -> list[Change]:
-    """Leave out what was ignored when the turn began, and doubt what none of its edits has named."""
+    """Return an old record's changes without the ignored files, and with those that no edit has named as doubtful."""
     assert record.before is not None
     if not os.path.isdir(record.root):
         return record.changes  # Nothing can be undone in a worktree that is gone.
     rules = ignore_rules.read_from_tree(record.objects, record.root, record.before)
-    was_ignored = ignore_rules.ignored_among(rules, [change.path for change in record.changes if change.old is None])
+    new_paths = [change.path for change in record.changes if change.old is None]
+    was_ignored = ignore_rules.ignored_among(rules, new_paths)
     changes = []
     for change in record.changes:
         if change.path in was_ignored:

@@ -1,4 +1,8 @@
-"""Carrying out an undo or a redo: which turns, which changes to files, and where the CLI's conversation goes on."""
+"""This module carries out an undo or a redo.
+
+It chooses the turns, takes their changes out of the files or puts them back, and finds where the CLI's own
+conversation can go on. A turn "stands" while it is not undone.
+"""
 
 import os
 from pathlib import Path
@@ -27,16 +31,18 @@ from .change_tracker import only_reads
 
 
 class Resumption(NamedTuple):
-    """A session of the CLI. With a `mark`, a copy of it that ends there."""
+    """A resumption names the CLI's session in which to go on. With a `mark`, that is forked at the mark."""
 
     session_id: str
     mark: str | None = None
 
 
 class UndoOutcome(NamedTuple):
+    """An outcome holds the reply to the user, the event for the transcript, and where the conversation goes on."""
+
     undoing: Undoing
     event: Rewound
-    resumption: Resumption | None  # With none, the conversation goes on by the transcript.
+    resumption: Resumption | None  # With None, the conversation goes on by our transcript.
 
 
 def undo_or_redo(data: Path, session: SessionView, agent: Agent, command: Undo) -> UndoOutcome:
@@ -69,12 +75,14 @@ def _undo(data: Path, session: SessionView, agent: Agent, command: Undo) -> Undo
 
 
 def _turns_to_undo(transcript: Transcript, turn: int | None) -> list[int]:
+    """Return this turn and the standing ones after it, or only the last if no turn is given."""
     standing = transcript.standing
     if not standing:
         raise UsageError("This session has no turn to undo.")
     if turn is not None and turn not in standing:
         raise UsageError(f"Turn {turn} cannot be undone. What stands is {turn_numbers(standing)}.")
-    return standing[standing.index(turn or standing[-1]) :]
+    first = turn or standing[-1]
+    return standing[standing.index(first) :]
 
 
 def _undo_files(data: Path, session: SessionView, command: Undo, undoing: Undoing, record_id: str) -> Undoing:
@@ -83,9 +91,9 @@ def _undo_files(data: Path, session: SessionView, command: Undo, undoing: Undoin
     unrecorded = []
     for number in undoing.undone:
         record = turn_history.record_of(data, session.transcript, number)
-        if record and not (record.is_in_worktree or os.path.isdir(record.root)):
-            _follow(record, project_root(session.record.home or session.record.cwd))
-        if record and record.root in _places_of(session.record):
+        if record and not record.is_in_worktree and not os.path.isdir(record.root):  # The project may have moved.
+            _point_at_checkout(record, project_root(session.record.home or session.record.cwd))
+        if record and record.root in _checkouts_of(session.record):
             records.append(record)
         elif record or _may_have_written(session, number):
             unrecorded.append(number)
@@ -101,18 +109,18 @@ def _undo_files(data: Path, session: SessionView, command: Undo, undoing: Undoin
     return replace(undoing, files=files.changed, doubtful=files.doubtful, notes=notes)
 
 
-def _places_of(record: SessionRecord) -> set[str]:
+def _checkouts_of(record: SessionRecord) -> set[str]:
     """Return the checkouts in which an undo may act: the session's own, and the user's if it has moved from there."""
     return {project_root(record.cwd), project_root(record.home or record.cwd)}
 
 
-def _follow(record: TurnRecord, root: str) -> None:
+def _point_at_checkout(record: TurnRecord, root: str) -> None:
     """Point a record at another checkout, if that is one of the same project: it has the record's commit."""
     if record.head and git.resolve(root, record.head):
         record.root = root
 
 
-def _acts_of(transcript: Transcript, number: int) -> list[ToolCall]:
+def _calls_that_may_write(transcript: Transcript, number: int) -> list[ToolCall]:
     """Return the calls of a turn that ran and are of a kind that can write."""
     calls = turn_history.calls_of(transcript, number)
     return [call for call in calls if call.kind not in NEVER_WRITING and call.status != "denied"]
@@ -121,25 +129,39 @@ def _acts_of(transcript: Transcript, number: int) -> list[ToolCall]:
 def _may_have_written(session: SessionView, number: int) -> bool:
     """Say whether a turn that has no record needed one."""
     result = session.transcript.result_of(number)
-    acts = _acts_of(session.transcript, number)
-    if (result and result.trees) or any(call.kind == "edit" for call in acts):
+    calls = _calls_that_may_write(session.transcript, number)
+    if result and result.trees:
+        return True
+    if any(call.kind == "edit" for call in calls):
         return True
     if not session.request.policy.may_edit:
         return False
     if result is None:
         return True  # It was killed, and its last calls may not have been stored.
-    return not result.is_plan and not all(only_reads(Call(call.kind, target=call.title)) for call in acts)
+    if result.is_plan:
+        return False
+    return not all(only_reads(Call(call.kind, target=call.title)) for call in calls)
 
 
 def _notes(session: SessionView, undone: list[int], records: list[TurnRecord]) -> list[str]:
-    notes = [note for record in records for note in record.notes]
+    """Return what the user should know of an undo, above all what it cannot take back."""
+    notes = []
+    for record in records:
+        notes += record.notes
     if records and records[0].root != project_root(session.record.cwd):
         notes.append(f"These files are in {tilde(records[0].root)}. The session's worktree stays as it is.")
-    acts = [call for number in undone for call in _acts_of(session.transcript, number)]
-    reaching_further = [one_line(call.title, 40) for call in acts if call.kind != "edit" or os.path.isabs(call.title)]
-    if reaching_further:
-        return [*notes, f"{NEVER_UNDONE} It ran: {some(reaching_further, 3)}."]
-    return [*notes, NEVER_UNDONE]
+
+    # Anything but an edit within the workspace may have had effects that stay.
+    titles = []
+    for number in undone:
+        for call in _calls_that_may_write(session.transcript, number):
+            if call.kind != "edit" or os.path.isabs(call.title):
+                titles.append(one_line(call.title, 40))
+    if titles:
+        notes.append(f"{NEVER_UNDONE} It ran: {some(titles, 3)}.")
+    else:
+        notes.append(NEVER_UNDONE)
+    return notes
 
 
 # Taking an undo back.
@@ -152,9 +174,9 @@ def _redo(data: Path, session: SessionView, agent: Agent, command: Undo) -> Undo
         raise UsageError("There is no undo to take back.")
     files: dict[str, str] = {}
     for record in _records_to_redo(data, session, undo):
-        if record.root not in _places_of(session.record):
-            _follow(record, project_root(session.record.cwd))
-        if record.root not in _places_of(session.record):
+        if record.root not in _checkouts_of(session.record):
+            _point_at_checkout(record, project_root(session.record.cwd))
+        if record.root not in _checkouts_of(session.record):
             raise UsageError(f"That undo was made in {record.root}. If the project has moved, run this inside it.")
         files |= rewinding.restore(data, record, dry_run=command.dry_run)
     standing = sorted({*transcript.standing, *undo.undone})
@@ -169,19 +191,30 @@ def _redo(data: Path, session: SessionView, agent: Agent, command: Undo) -> Undo
 
 def _records_to_redo(data: Path, session: SessionView, undo: Rewound) -> list[TurnRecord]:
     """Return records whose changes, taken back, restore what that undo has removed and overwritten."""
+    records = []
     if undo.record:
-        records = [turn_records.find(data, undo.record)]
-    elif not undo.files:
-        return []
-    else:  # An earlier version made that undo. It took back every difference of its turns.
-        results = [session.transcript.result_of(number) for number in undo.undone]
-        records = [turn_history.from_two_trees(data, result) for result in results if result]
-        for record in filter(None, records):
-            record.changes = [change.reversed() for change in record.changes]
-    found = [record for record in records if record]
-    if undo.files and not found:
+        record = turn_records.find(data, undo.record)
+        if record:
+            records.append(record)
+    elif undo.files:
+        records = _records_of_old_undo(data, session.transcript, undo)
+    if undo.files and not records:
         raise UsageError("There is no record of the files of that undo any more, so it cannot be taken back.")
-    return found
+    return records
+
+
+def _records_of_old_undo(data: Path, transcript: Transcript, undo: Rewound) -> list[TurnRecord]:
+    """Make records of an undo by an earlier version, which kept none. It took back every difference of its turns."""
+    records = []
+    for number in undo.undone:
+        result = transcript.result_of(number)
+        if result is None:
+            continue
+        record = turn_history.from_two_trees(data, result)
+        if record:
+            record.changes = [change.reversed() for change in record.changes]
+            records.append(record)
+    return records
 
 
 # The conversation.
@@ -195,15 +228,19 @@ def _resumption(transcript: Transcript, record: SessionRecord, agent: Agent, sta
     if not standing:
         return None
     last = transcript.result_of(standing[-1])
-    if not (last and last.session_id and last.agent == agent.name and last.workspace.cwd == record.cwd):
+    if last is None or not last.session_id:
         return None
+    if last.agent != agent.name or last.workspace.cwd != record.cwd:
+        return None  # The session has been handed over or has moved since.
     if record.request and record.request.ephemeral:
         return None
     later = [transcript.result_of(number) for number in range(standing[-1] + 1, transcript.turns + 1)]
-    following = [each for each in later if each is None or each.session_id == last.session_id]
+    # A turn with no result was killed, and may have been taken in the same session of the CLI.
+    following = [result for result in later if result is None or result.session_id == last.session_id]
     if not following and last.id == record.id:
         return Resumption(last.session_id)
-    mark = _mark_between(agent, last, next(iter(following), None))
+    next_result = following[0] if following else None
+    mark = _mark_between(agent, last, next_result)
     if not mark:
         return None
     return Resumption(last.session_id, mark)

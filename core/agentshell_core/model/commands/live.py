@@ -1,4 +1,4 @@
-"""Commands to tasks and to the sessions that are open in them."""
+"""This module declares the commands to open tasks and their sessions."""
 
 from msgspec import field
 
@@ -22,14 +22,14 @@ class OpenTask(Command[str], frozen=True):
     access: Access = "inspect"
     isolation: Isolation = "off"
     attended: bool = False
-    keeps_processes: bool = False  # Between turns, so that a follow-up starts at once.
-    uses_saved_rules: bool = False  # The saved policy named `default`, and the saved grants.
+    keeps_processes: bool = False  # An agent's process lives on between turns, so that a follow-up starts at once.
+    uses_saved_rules: bool = False  # The saved policy named `default` and the saved grants apply.
     check: str | None = None  # None takes the config's, and an empty one means no check.
-    jobs: int | None = None  # How many agents run at once.
-    retries: int = 0  # How often a failed check goes back to its agent by itself.
+    jobs: int | None = None  # At most this many of its agents run at once.
+    retries: int = 0  # A failed check goes back to its agent by itself this many times.
     detached: Headless | None = None
-    waits_at_ask: bool = False
-    more_denies: tuple[Rule, ...] = ()  # On top of whatever the options come to.
+    waits_at_ask: bool = False  # Even unattended, a session whose access is `ask` waits for answers.
+    more_denies: tuple[Rule, ...] = ()  # These are added to the rules that the options give.
 
 
 class CloseTask(Command[None], frozen=True):
@@ -58,7 +58,10 @@ class AddSession(Command[str], frozen=True):
 
 
 class ResumeSessions(Command[list[str]], frozen=True):
-    """A stored session and those that ran with it take the place of the task's. A fork or a hand-over joins them."""
+    """Open a stored session in a task, and reply with the ids of the sessions that were opened.
+
+    It and those that ran with it take the place of the task's sessions. A fork or a hand-over joins them instead.
+    """
 
     task: str
     reference: str
@@ -67,23 +70,25 @@ class ResumeSessions(Command[list[str]], frozen=True):
 
 
 class RestartSession(Command[str], frozen=True):
-    """Replace a session with a new one of the same agent."""
+    """Replace a session with a new one of the same agent, and reply with the new id."""
 
     session: str
 
 
 class CloseSession(Command[None], frozen=True):
+    """Take a session out of its task. Its agent is ended in the background."""
+
     session: str
 
 
 class Send(Command[None], frozen=True):
-    """Queue a prompt. With `all_or_none`, a usage error for any of the sessions is raised, and none gets it."""
+    """Queue a message for each of these sessions."""
 
     sessions: list[str]
     message: Message
-    from_transcript: bool = False  # Go on in a new session of the CLI.
-    all_or_none: bool = False
-    steer: bool = False  # Into the turn that is running, if one is. It implies `all_or_none`.
+    from_transcript: bool = False  # The conversation goes on from our transcript, in a new session of the CLI.
+    all_or_none: bool = False  # If any session would refuse the message, that error is raised and none gets it.
+    steer: bool = False  # The message goes into the turn that is running, if one is. It implies `all_or_none`.
 
     @classmethod
     def of(cls, sessions: list[str], message: Message, *, all_or_none: bool = False, steer: bool = False) -> "Send":
@@ -106,7 +111,7 @@ class Undo(Command[Undoing], frozen=True):
 
 
 class Withdraw(Command[Message | None], frozen=True):
-    """Take back the last prompt that is queued for any of these."""
+    """Take the last queued prompt back from these sessions, and reply with it. A steer cannot be taken back."""
 
     sessions: list[str]
 
@@ -120,9 +125,8 @@ class Stop(Command[list[Message]], frozen=True):
 class Configure(Command[None], frozen=True):
     """Change a session's settings from its next turn on.
 
-    None leaves a setting as it is, and an empty one means the CLI's default.
-
-    It is refused if the agent cannot honour the session's options as they would then be.
+    None leaves a setting as it is, and an empty string means the CLI's default.
+    The command is refused if the agent cannot honour the session's options as they would then be.
     """
 
     session: str
@@ -134,6 +138,8 @@ class Configure(Command[None], frozen=True):
 
 
 class SetIsolation(Command[None], frozen=True):
+    """Change which of a task's sessions get a worktree, from their next prompt on."""
+
     task: str
     isolation: Isolation
 
@@ -146,6 +152,8 @@ class SetCheck(Command[None], frozen=True):
 
 
 class Pick(Command[None], frozen=True):
+    """Record a candidate as the winner of the task's comparison."""
+
     task: str
     session: str
 
