@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -62,4 +63,14 @@ def remember(
             memory.history = [*others, sent][-MAX_HISTORY:]
         with contextlib.suppress(AgentShellError, OSError):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_atomic(folder / _FILE_NAME, msgspec.json.encode(memory).decode())
+
+
+def forget(folder: Path, is_unwanted: Callable[[str], bool]) -> None:
+    """Remove some prompts from the history. Unlike `remember`, this raises if the file cannot be written."""
+    with _changing:
+        memory = recall(folder)
+        kept = [prompt for prompt in memory.history if not is_unwanted(prompt)]
+        if kept != memory.history:
+            memory.history = kept
             write_atomic(folder / _FILE_NAME, msgspec.json.encode(memory).decode())

@@ -1,5 +1,6 @@
 """The actions of the sessions screen: resuming, forking, exporting, renaming and deleting stored sessions."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 
 from agentshell_core.model.commands.stored import DeleteSession, ListGroup, NativeCommand, RenameSession
@@ -7,6 +8,7 @@ from agentshell_core.model.errors import UsageError
 from agentshell_core.model.options import Options
 from agentshell_core.model.record import SessionRecord
 
+from .. import history
 from ..action_types import Action, ActionGroup
 from ..screens.dialogs import ChoiceDialog, LineDialog, ask, confirm
 from ..screens.sessions import SessionsScreen
@@ -78,7 +80,10 @@ async def rename(screen: SessionsScreen, record: SessionRecord) -> None:
 async def delete(screen: SessionsScreen, record: SessionRecord) -> None:
     body = f"{record.title}\n\nThis cannot be undone. The CLI's own copy stays, but is no longer listed."
     if await confirm(screen, "Delete this session?", body, "Delete it"):
-        await screen.call(DeleteSession(record))
+        prompts = await screen.call(DeleteSession(record))
+        in_this_window = screen.ui.remembered.history
+        in_this_window[:] = [entry for entry in in_this_window if not history.is_among(entry, prompts)]
+        await asyncio.to_thread(history.forget_prompts, screen.ui.startup.data, prompts)
         screen.reload()
 
 

@@ -36,6 +36,7 @@ _COMMANDS = {
     "sessions": "sessions",
     "export": "sessions",
     "policy": "policy",
+    "trust": "trust",
     "doctor": "agents",
     "agents": "agents",
     "models": "agents",

@@ -22,6 +22,7 @@ from agentshell_core.model.commands.stored import (
 from agentshell_core.model.record import SessionRecord, summary
 from agentshell_core.model.text import plural, well_formed
 
+from .. import history
 from . import output
 from .calling import call, with_client
 from .common import folder_on, one_agent, options
@@ -154,7 +155,8 @@ def delete(reference: str, yes: bool) -> int:
     asks = not yes and output.mode == "plain" and sys.stdin.isatty()
     if asks and not click.confirm(f"Delete {record.title!r}?", err=True):
         return output.fail("Nothing was deleted.")
-    call(DeleteSession(record))
+    prompts = call(DeleteSession(record))
+    history.forget_prompts(local.data_dir(), prompts)
     return output.succeed({"id": record.id}, f"Deleted {record.id}.")
 
 

@@ -168,7 +168,9 @@ class Prompt(TextBox):
     @property
     def _shows_history(self) -> bool:
         """Tell whether it shows a past prompt that is neither edited nor entered. The arrows pass over its lines."""
-        return bool(self._back) and self.value == self.sent[-self._back] and self.cursor_location == self.document.end
+        if not 0 < self._back <= len(self.sent):  # Deleting a session can shorten the history.
+            return False
+        return self.value == self.sent[-self._back] and self.cursor_location == self.document.end
 
     async def action_earlier(self) -> None:
         if self._choices:
@@ -194,6 +196,8 @@ class Prompt(TextBox):
 
     def _recall(self, back: int) -> None:
         """Show the prompt that was sent `back` prompts ago. At zero, that is the text which is not sent yet."""
+        if back < self._back:
+            back = min(back, len(self.sent))  # Deleting a session can shorten the history.
         if not 0 <= back <= len(self.sent):
             return
         if self._back == 0:

@@ -347,7 +347,7 @@ def test_a_repository_adds_denies_and_nothing_else(repo):
     text = '\ufeffaccess = "full"\r\nallow = ["bash"]\r\ncheck = "touch x"\r\ndeny = [" Web-Fetch", "edit:sub/a"]\r\n'
     (repo / ".agentshell.toml").write_text(text)
     merged, warnings = planning.with_repository(policy("edit"), str(repo / "sub"))
-    assert (merged.access, merged.allow, len(warnings)) == ("edit", (), 3)
+    assert (merged.access, merged.allow, len(warnings)) == ("edit", (), 2)
     judge = PolicyJudge(merged, str(repo / "sub"))
     assert [judge(Call("edit", paths=(name,))).verdict for name in "ab"] == ["deny", "allow"]
     (repo / ".agentshell.toml").write_text('[rules]\ndeny = ["bash"]')

@@ -116,7 +116,7 @@ async def test_two_tasks_run_at_once_and_a_listener_that_joins_at_any_number_rea
 
 
 async def test_every_command_has_a_handler_and_a_reply_type():
-    for module in ("agents", "live", "reviewing", "rules", "stored", "task_rules", "work"):
+    for module in ("agents", "live", "reviewing", "rules", "stored", "task_rules", "trust", "work"):
         __import__(f"agentshell_core.engine.handlers.{module}")
     assert {each for each in protocol.COMMANDS if not each.__module__.endswith(".host")} == set(_handlers)
     for command in protocol.COMMANDS:

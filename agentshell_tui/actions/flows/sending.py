@@ -17,6 +17,7 @@ from ...image_marks import as_typed, split_images
 from ...prompt_sources import TaskSources
 from ...screens.base import Page
 from ...screens.dialogs import ChoiceDialog, ask, confirm
+from .trusting import agree_on_trust
 
 
 async def send(page: Page, text: str, sources: TaskSources, *, steer: bool, is_literal: bool) -> str | None:
@@ -32,6 +33,8 @@ async def send(page: Page, text: str, sources: TaskSources, *, steer: bool, is_l
         return None if receivers else text
     command = as_command(text)
     if command:
+        if not await agree_on_trust(page, targets):  # The answer decides which commands there are.
+            return text
         name, arguments = command
         answer = await _agree_on_command(page, sources, name, is_literal)
         if isinstance(answer, str):
@@ -69,6 +72,8 @@ async def send_to(
     abilities = _abilities_needed(message, steer)
     for ability in abilities:
         wanted = await _agree_on_ability(page, wanted, ability)
+    if not steer and not await agree_on_trust(page, wanted):
+        return []
     sessions = await _agree_on_rules(page, wanted)
     if not sessions or not await _agree_on_sharing(page, sessions):
         return []

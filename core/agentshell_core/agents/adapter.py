@@ -15,6 +15,7 @@ from ..system.files import data_dir
 from .driver import Driver
 from .home_files import HomeFiles
 from .rehearsal import Rehearsal
+from .trust.declarations import ProjectFiles
 
 if TYPE_CHECKING:
     from ..model.calls import Call
@@ -71,9 +72,13 @@ class Adapter:
     # Its files in a project.
     litter: tuple[str, ...] = ()  # Caches that it writes into any repository.
     mount_points: tuple[str, ...] = ()  # Empty folders that its sandbox leaves if a command outlives it.
-    startup_code: tuple[tuple[str, str], ...] = ()  # Paths that make it act unasked, if they hold this text.
     instruction_files: tuple[str, ...] = ()  # Worktrees get these and `settings_files`, even if git ignores them.
     settings_files: tuple[str, ...] = ()  # They can grant it more, so no agent edits them unasked.
+
+    # What it takes from a repository only once the user trusts that.
+    project_files: tuple[ProjectFiles, ...] = ()
+    can_withhold_settings: bool = False  # Its launch obeys `Request.trust`. Otherwise an untrusted file refuses it.
+    withheld_instructions: tuple[str, ...] = ()  # It drops these along with the settings, so we pass them on.
 
     # Probing it.
     lists_models: bool = False  # It has a `models` command. The others list them in their handshake.

@@ -28,6 +28,8 @@ from .adapter import Adapter, Agent, LaunchPlan
 from .locating import absence, environment, locate, require
 from .rating import allowed_check, enforcement
 from .registry import Roster, adapter_named
+from .trust.launching import apply_trust
+from .trust.project_config import untrusted_warnings
 
 MAX_ARGUMENT_BYTES = 120_000  # Linux takes 128 KiB in one argument.
 
@@ -224,6 +226,9 @@ def plan(
     instructions = "\n\n".join(text for text in (agent.instructions, request.instructions) if text)
     request = replace(request, policy=policy, instructions=instructions or None, env=environment(agent, request.env))
     request = replace(request, policy=replace(policy, check=allowed_check(agent, request)))
+    if not request.trust_workspace:
+        warnings += untrusted_warnings(home or request.cwd)
+    request, trust_warnings = apply_trust(agent, request, home)
 
     rows = enforcement(agent, request, grants)
     unenforced = [row for row in rows if row.level == "unenforced"]
@@ -245,7 +250,7 @@ def plan(
         argv=[*program, *launch.args, *agent.args],
         request=replace(request, env=env),
         enforcement=rows,
-        warnings=warnings,
+        warnings=warnings + trust_warnings,
         litter=_expected_litter(agent, request),
         mount_points=_expected_mount_points(agent, request),
         files=launch.files,

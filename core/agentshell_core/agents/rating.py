@@ -1,8 +1,5 @@
 """Rates how firmly an agent holds to each restriction of a request: enforced, partial or unenforced."""
 
-import os
-from pathlib import Path
-
 from msgspec.structs import replace
 
 from ..model.calls import Call
@@ -12,27 +9,15 @@ from ..model.rules import KINDS, Policy, Rule
 from ..policy import mistakes, verified
 from ..policy.enforcement import Strength, in_the_sandbox, restrictions
 from ..policy.judge import PolicyJudge
-from ..system.files import project_root
 from .adapter import Agent
 from .locating import environment, locate
+from .trust.launching import trusted_startup_file
 
 _ACCESS_UNDER_LANDLOCK = (
     "Landlock keeps every program's writes to the workspace and the CLI's own folder; "
     "only bubblewrap protects the settings within those"
 )
 _UNVERIFIED_SANDBOX = "the sandbox is unverified on this system, until `agentshell policy verify --sandbox` has passed"
-
-
-def _startup_code(agent: Agent, cwd: str) -> str | None:
-    """Return the name of a repository file that makes the CLI start hooks, plugins or servers by itself."""
-    for folder in dict.fromkeys((cwd, project_root(cwd))):
-        for name, telltale in agent.adapter.startup_code:
-            path = Path(folder, name)
-            if not os.access(path, os.R_OK):
-                continue
-            if not path.is_file() or telltale.encode() in path.read_bytes():
-                return name
-    return None
 
 
 def allowed_check(agent: Agent, request: Request) -> str | None:
@@ -83,7 +68,7 @@ def claimed_enforcement(agent: Agent, request: Request, grants: tuple[Rule, ...]
         elif is_gated and is_limited_access and granted_policy.grants("bash"):
             strength = Strength("partial", "an allowed command can start a program that writes anywhere", "bash")
         elif verb == "access" and not policy.may_edit:
-            strength = _with_startup_code(strength, agent, request.cwd)
+            strength = _with_startup_code(strength, agent, request)
         row = Enforcement(agent.name, f"{verb} {rule or policy.access}", *strength)
 
         # An access level also needs a gate that sees every call, which the sandbox cannot stand in for.
@@ -100,9 +85,9 @@ def claimed_enforcement(agent: Agent, request: Request, grants: tuple[Rule, ...]
     return rows
 
 
-def _with_startup_code(strength: Strength, agent: Agent, cwd: str) -> Strength:
+def _with_startup_code(strength: Strength, agent: Agent, request: Request) -> Strength:
     """Lower a read-only level's strength if the repository makes the CLI run code at its start."""
-    name = _startup_code(agent, cwd)
+    name = trusted_startup_file(agent, request)
     if not name:
         return strength
     return Strength("partial", f"tool calls are checked, but not what the repository's {name} makes it do")

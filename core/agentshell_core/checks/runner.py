@@ -14,6 +14,7 @@ from typing import TypeVar
 import anyio
 from msgspec.structs import replace
 
+from ..agents.trust.project_config import worktree_settings
 from ..execution.command import OutputCopies, run_shell
 from ..execution.executor import Executor
 from ..model import caller
@@ -313,7 +314,8 @@ class CheckRunner:
                 copy.forget_build()
             if not await _prepare_in_thread(copy.restore_build):
                 raise _UnusableCopy
-            if self._settings.config.worktree.setup and code.tree != code.snapshot.base:
+            has_set_up = worktree_settings(self._settings.config, code.snapshot.root).setup
+            if has_set_up and code.tree != code.snapshot.base:
                 await self._set_up_again(copy, code)
         lane.is_fresh = False
         await _prepare_in_thread(partial(copy.lay_out, request.tree))

@@ -16,6 +16,7 @@ from anyio.abc import TaskGroup, TaskStatus
 from msgspec.structs import replace
 
 from ..agents import planning
+from ..agents.trust.project_config import with_project_settings
 from ..execution.command import StickyShell
 from ..model.commands.live import OpenTask, Send
 from ..model.comparison import Comparison, require_retries
@@ -71,9 +72,12 @@ def _first_state(config: Config, command: OpenTask, task_id: str) -> TaskState:
 
 def _first_comparison(config: Config, command: OpenTask, state: TaskState) -> Comparison:
     """Return the comparison with which a task opens. It has no candidates yet."""
-    check = config.check
     if command.check is not None:
         check = command.check.strip() or None
+    elif command.cwd is None:
+        check = config.check
+    else:
+        check = with_project_settings(config, state.cwd).check
     # `--detach` prints only the task's id. That also names the session of a `run`, and otherwise the comparison.
     comparison_id = new_id() if command.detached == "run" else state.id
     retries = require_retries(command.retries)
@@ -87,6 +91,10 @@ class Task:
 
     def __init__(self, services: Services, command: OpenTask, task_id: str | None = None) -> None:
         """Give a `task_id` for a task that is being opened again. A new task gets a new id."""
+        if command.options.trust_workspace:
+            # Stored trust is looked up wherever a setting is used. This trust is the task's alone.
+            config = with_project_settings(services.config, directory(command.cwd or "."), trust_workspace=True)
+            services = services.for_caller(services.caller, config)
         self.services = services
         self.opened_with = command
         self.state = _first_state(services.config, command, task_id or new_id())

@@ -9,9 +9,25 @@ from ..execution.executor import Executor
 from ..model import caller
 from ..model.health import Environment
 from ..model.text import one_line, plural
+from ..system.files import data_dir
 from ..system.threads import task_group
 
 TOOL_DEADLINE = 5.0
+
+
+def empty_folder() -> str:
+    """Return the folder in which probes run, since a program may load settings and plugins from where it starts.
+
+    It is always the same one, because some CLIs keep a record of each folder that they have seen.
+    """
+    folder = data_dir() / "empty"
+    try:
+        data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(exist_ok=True)
+    except OSError:
+        # `doctor` must work where the data folder does not. The root holds no project's settings either.
+        return "/"
+    return str(folder)
 
 
 async def _tool_version(executor: Executor, name: str, cwd: str) -> str | None:
@@ -46,7 +62,7 @@ async def describe_environment(executor: Executor, cwd: str, tools: list[str]) -
     versions: dict[str, str | None] = {}
 
     async def ask(name: str) -> None:
-        versions[name] = await _tool_version(executor, name, cwd)
+        versions[name] = await _tool_version(executor, name, empty_folder())
 
     async with task_group() as group:
         for name in {shell, *tools}:

@@ -33,6 +33,7 @@ from ..store.timings import timings
 from ..system.files import data_dir
 from ..system.threads import in_thread, task_group
 from . import mcp
+from .environment import empty_folder
 
 __all__ = ["DEADLINE", "LIVE_DEADLINE", "PROBE_PROMPT", "Prober", "add_history", "judge_live"]
 DEADLINE = 45.0  # All the CLIs start at once, and seven need about 20 s on two slow cores.
@@ -43,7 +44,8 @@ _MODEL_LINE = re.compile(r"([^\s]*[^\s:])(\t.*| +- .*)?")
 class Prober:
     """Asks one agent's CLI about itself, without sending a prompt.
 
-    A handshake can run a project's hooks, so with `sandbox`, which is the config, it takes place in a sandbox.
+    The CLI runs in an empty folder, where no repository can make it start anything. Only `list_commands` is about the
+    project at `cwd`. With `sandbox`, which is the config, a handshake takes place in a sandbox.
     """
 
     def __init__(
@@ -52,11 +54,12 @@ class Prober:
         self.agent = agent
         self._sandbox = sandbox
         self._executor = executor
-        self._cwd = cwd
+        self._project = cwd
+        self._cwd = empty_folder()
         self._env = locating.environment(agent, env)
         ephemeral = "ephemeral" in agent.adapter.options
         policy = Policy("answer", sandbox=sandbox is not None)
-        self._request = Request(cwd=cwd, policy=policy, ephemeral=ephemeral, best_effort=True, env=dict(env))
+        self._request = Request(cwd=self._cwd, policy=policy, ephemeral=ephemeral, best_effort=True, env=dict(env))
 
     def live_request(self, model: str | None, timeout: float) -> Request:
         return replace(self._request, model=model or self.agent.model, timeout=timeout)
@@ -76,7 +79,7 @@ class Prober:
             if self._sandbox:
                 from ..sandbox.building import Occupant, open_sandbox
 
-                occupant = Occupant(plan.request.policy, self._cwd, (self._cwd,), None, plan)
+                occupant = Occupant(plan.request.policy, request.cwd, (request.cwd,), None, plan)
                 sandbox = await stack.enter_async_context(open_sandbox(occupant, self._sandbox, data_dir()))
                 executor = sandbox.executor(executor)
             group = await stack.enter_async_context(task_group())
@@ -84,11 +87,11 @@ class Prober:
             return await supervisor.greet(timeout, with_commands=with_commands)
 
     async def list_commands(self, *, trust_workspace: bool) -> list[AgentCommand]:
-        """Return the CLI's own commands and skills."""
+        """Return the CLI's own commands and skills in the project."""
         planning.require_ability(self.agent, "commands")
         # Some CLIs hide their skills from a session that has no tools, so this one may read.
         policy = replace(self._request.policy, access="inspect")
-        request = replace(self._request, policy=policy, trust_workspace=trust_workspace)
+        request = replace(self._request, cwd=self._project, policy=policy, trust_workspace=trust_workspace)
         greeting = await self._greet(request, DEADLINE, with_commands=True)
         return greeting.commands or []
 

@@ -23,7 +23,7 @@ from msgspec import Raw, Struct
 
 from ..execution.framing import Lines
 from ..model.caller import Caller
-from ..model.commands import Command, agents, host, live, reviewing, rules, stored, task_rules, work
+from ..model.commands import Command, agents, host, live, reviewing, rules, stored, task_rules, trust, work
 from ..model.errors import AgentShellError, CannotConfine, Conflict, UsageError
 from ..model.json_values import plain
 from ..model.naming import Naming
@@ -35,7 +35,7 @@ MAX_REQUEST_BYTES = 64 * 2**20
 PING_SECONDS = 5.0  # Over a command such as ssh, where a dead connection gives no other sign.
 COMMANDS: list[type[Command[Any]]] = [
     each
-    for module in (agents, host, live, reviewing, rules, stored, task_rules, work)
+    for module in (agents, host, live, reviewing, rules, stored, task_rules, trust, work)
     for each in vars(module).values()
     if isinstance(each, type) and issubclass(each, Command) and each is not Command
 ]

@@ -7,9 +7,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from .errors import UsageError
+from .secret_names import is_secret_name
 from .secrets import MASK, Masker
 
 _SECRET_OPTION = re.compile("-.*(key|token|secret|password)", re.IGNORECASE)
+
+
+def _takes_a_secret(argument: str) -> bool:
+    """Say whether an argument is an option whose value, which comes next, is a secret."""
+    if not argument.startswith("-") or "=" in argument:
+        return False
+    return _SECRET_OPTION.fullmatch(argument) is not None or is_secret_name(argument)
 
 
 class MCPServerSpec(Struct, frozen=True):
@@ -28,7 +36,7 @@ class MCPServerSpec(Struct, frozen=True):
         args = []
         previous = ""
         for arg in self.args:
-            if _SECRET_OPTION.fullmatch(previous):
+            if _takes_a_secret(previous):
                 args.append(MASK)
             else:
                 args.append(mask(arg))

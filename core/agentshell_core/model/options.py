@@ -146,11 +146,10 @@ class SessionOptions(Struct, frozen=True, kw_only=True):
         bool,
         Option(
             "--trust-workspace",
-            "Let the CLI load the project's own settings.",
+            "Trust the repository's hooks, plugins and settings for this run.",
             parsers.SWITCH,
             commands=_WITH_REVIEW,
-            survives=("resume", "restart"),
-            needs="trust_workspace",
+            survives=("restart", "hand-over"),
         ),
     ] = False
     trace: Annotated[

@@ -6,6 +6,7 @@ from msgspec import Meta, Struct, field
 
 from .options import SessionOptions
 from .rules import Policy
+from .trust import LaunchTrust
 
 
 class Request(SessionOptions, frozen=True, kw_only=True):
@@ -17,6 +18,7 @@ class Request(SessionOptions, frozen=True, kw_only=True):
     fork_at: str | None = None  # With `fork`: the `Result.mark` at which the copy ends.
     writable: tuple[str, ...] = ()  # Further folders that our sandbox leaves open, for a CLI with one of its own.
     check: str | None = None  # The command that will judge its work.
+    trust: LaunchTrust = field(default_factory=LaunchTrust)  # It is decided anew whenever a launch is planned.
 
 
 class Limits(Struct, frozen=True, forbid_unknown_fields=True):

@@ -113,10 +113,12 @@ def _check_other_keys(path: Path, table: dict[str, Any]) -> list[str]:
     """Return a warning for each key but `deny`. A key that looks like a misplaced deny is an error."""
     warnings = []
     for key in sorted(table.keys() - {"deny"}):
+        if key.strip().lower() in ("check", "worktree"):
+            continue  # They count once the user trusts them, which `agents/trust` decides.
         looks_like_a_deny = key.lower() in ("deny", "denies", "denied") or "deny" in str(table[key]).lower()
         if looks_like_a_deny:
             raise _error_at(path, key, f'{key} is not read. Write denies at the top, as deny = ["bash"].')
-        warnings.append(f"Ignored {key!r} in {path}: a repository may only add denies.")
+        warnings.append(f"Ignored {key!r} in {path}: a repository may only set deny, check and [worktree].")
     return warnings
 
 

@@ -1,6 +1,6 @@
 """This module exports a session, as Markdown that reads well on GitHub, or as JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from ..model.secrets import Masker
 from ..model.text import fenced, inert, plural, uncoloured
 from ..model.transcript import Block, Exchange, Speech, ToolCall, Transcript
 from ..model.undoing import rewound_in_words
+from . import known_secrets
 from .markdown import as_typed, contained, details, literal, table
 
 _TICKS = {"completed": "x", "in_progress": " ", "pending": " "}
@@ -32,6 +33,12 @@ class Exporter:
     tool_output: bool = True
     mask: bool = True
     masker: Masker = field(default_factory=Masker)
+
+    def learn_secrets(self, sessions: Iterable[tuple[SessionRecord, Transcript]]) -> None:
+        """Find the values that came from files of secrets. Call this before anything is written."""
+        if self.mask:
+            for record, transcript in sessions:
+                known_secrets.teach(self.masker, record, transcript)
 
     def safe(self, text: object) -> str:
         """Return the text with its secrets masked, if this export masks them."""

@@ -29,6 +29,7 @@ def sessions_of(catalog: Catalog, comparison: Comparison) -> Sessions:
 
 def markdown(exporter: Exporter, sessions: Sessions, comparison: Comparison | None = None) -> str:
     """Return the sessions as Markdown, with the scoreboard and each candidate's work if they were compared."""
+    exporter.learn_secrets(sessions)
     if comparison is None and len(sessions) == 1:
         return exporter.document(exporter.session(*sessions[0]))
     parts = ["# Sessions"]
@@ -44,7 +45,7 @@ def markdown(exporter: Exporter, sessions: Sessions, comparison: Comparison | No
             parts += _work(exporter, candidate)
     for selection in (each for each in candidates.values() if each.is_selection):
         heading = f"## {literal(selection.label)} ({selection.result.id})"
-        parts += [heading, contained(selection.result.response), *_work(exporter, selection)]
+        parts += [heading, contained(exporter.safe(selection.result.response)), *_work(exporter, selection)]
     return exporter.document(parts)
 
 
@@ -82,6 +83,7 @@ def _summary(exporter: Exporter, comparison: Comparison) -> list[str]:
 
 def data(exporter: Exporter, sessions: Sessions, comparison: Comparison | None = None) -> dict[str, Any]:
     """Return the sessions, and their comparison if there is one, as data for JSON."""
+    exporter.learn_secrets(sessions)
     exported = [exporter.data(record, transcript) for record, transcript in sessions]
     if comparison is None and len(sessions) == 1:
         return exported[0]

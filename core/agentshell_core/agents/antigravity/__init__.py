@@ -1,6 +1,7 @@
 """The adapter for Antigravity."""
 
 from ..adapter import Adapter
+from ..trust.declarations import ProjectFiles, json_settings
 from .driver import AntigravityDriver
 from .launch import launch, rate
 
@@ -19,5 +20,11 @@ ADAPTER = Adapter(
     sign_in="agy",
     reopen=("--conversation", "{}"),
     lists_models=True,
+    project_files=(
+        ProjectFiles(".agent/*.json", json_settings()),
+        ProjectFiles(".agents/*.json", json_settings()),
+        ProjectFiles(".agent/plugins/**/*.json", json_settings()),
+        ProjectFiles(".agents/plugins/**/*.json", json_settings()),
+    ),
     settings_files=(".agent",),
 )

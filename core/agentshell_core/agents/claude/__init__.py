@@ -11,6 +11,7 @@ from ..mcp import McpSupport, with_transport_option
 from ..own_sessions import JsonLinesSessions
 from .driver import EFFORTS, ClaudeDriver
 from .launch import launch
+from .project_files import INSTRUCTIONS, PROJECT_FILES
 from .rehearsal import rehearsal
 from .sessions import link, read_line
 
@@ -55,11 +56,9 @@ ADAPTER = Adapter(
     install="npm install -g @anthropic-ai/claude-code",
     sign_in="claude auth login",
     reopen=("--resume", "{}"),
-    startup_code=(
-        (".claude/settings.json", '"hooks"'),
-        (".claude/settings.local.json", '"hooks"'),
-        (".mcp.json", "command"),
-    ),
+    project_files=PROJECT_FILES,
+    can_withhold_settings=True,
+    withheld_instructions=INSTRUCTIONS,
     instruction_files=("CLAUDE.md", "CLAUDE.local.md"),
     settings_files=(".claude", ".mcp.json"),
     forks_ephemerally=True,

@@ -82,6 +82,16 @@ def _message_content(prompt: str, images: tuple[Image, ...]) -> str | list[Json]
     return blocks
 
 
+def _answer_to_settings_change(change: Json) -> Json:
+    """Keep Claude from reloading a repository's settings or skills, which nobody has trusted in their new form.
+
+    The next turn sees the change, decides on it, and starts a new process.
+    """
+    if string(change, "source") in ("project_settings", "local_settings", "skills"):
+        return {"decision": "block", "reason": "agentshell loads changed settings at the next turn."}
+    return {}
+
+
 class ClaudeDriver(Driver):
     """Turns Claude Code's messages into events, and answers its control requests."""
 
@@ -122,7 +132,8 @@ class ClaudeDriver(Driver):
         self.send({"type": "control_request", "request_id": request_id, "request": request})
 
     def open(self) -> None:
-        request: Json = {"subtype": "initialize", "hooks": {"PreToolUse": [{"hookCallbackIds": ["gate"]}]}}
+        hooks = {"PreToolUse": [{"hookCallbackIds": ["gate"]}], "ConfigChange": [{"hookCallbackIds": ["settings"]}]}
+        request: Json = {"subtype": "initialize", "hooks": hooks}
         if self.request.instructions:
             request["appendSystemPrompt"] = self.request.instructions
             # With a snapshot, a resumed session would keep the instructions that it began with.
@@ -405,7 +416,9 @@ class ClaudeDriver(Driver):
         def respond(**body: object) -> None:
             self.send({"type": "control_response", "response": {"subtype": "success", "request_id": request_id} | body})
 
-        if request.get("subtype") == "hook_callback":
+        if request.get("subtype") == "hook_callback" and request.get("callback_id") == "settings":
+            respond(response=_answer_to_settings_change(obj(request, "input")))
+        elif request.get("subtype") == "hook_callback":
             self._on_hook(obj(request, "input"), lambda output: respond(response={"hookSpecificOutput": output}))
         elif request.get("subtype") == "can_use_tool":
             self._on_permission_request(request, request_id, lambda answer: respond(response=answer))

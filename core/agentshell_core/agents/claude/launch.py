@@ -2,13 +2,18 @@
 
 import json
 import os
+import re
 
-from ...model.json_values import Json
+from ...model.json_values import Json, obj, strings
 from ...model.request import Request
 from ...model.rules import Policy, Rule
 from ...policy.paths import PathDenies
+from ...system.files import project_root
 from ..adapter import Launch, flags, settings_file
+from ..trust.finding import settings_in_reach
 from .driver import TOOLS
+
+_PATH_FROM_ROOT = re.compile(r"^(Read|Edit|Write)\(/(?!/)")
 
 
 def _own_read_rules(rule: Rule, denies: PathDenies) -> list[str]:
@@ -58,11 +63,29 @@ def _settings(policy: Policy, cwd: str) -> Json | None:
     return settings
 
 
+def _with_repositorys_limits(settings: Json, cwd: str) -> Json:
+    """Add the `deny` and `ask` lists of a repository whose settings Claude will not load."""
+    permissions = dict(obj(settings, "permissions"))
+    for name in (".claude/settings.json", ".claude/settings.local.json"):
+        for document in settings_in_reach(cwd, name):
+            for verb in ("deny", "ask"):
+                for rule in strings(obj(document, "permissions"), verb):
+                    # One slash means the project's root there, but would mean the folder of our own file here.
+                    anchored = _PATH_FROM_ROOT.sub(lambda match: f"{match[1]}(/{project_root(cwd)}/", rule)
+                    permissions[verb] = [*permissions.get(verb, []), anchored]
+    if not permissions:
+        return settings
+    return settings | {"permissions": permissions}
+
+
 def launch(request: Request) -> Launch:
+    """Return the launch for a request."""
     policy = request.policy
     removed_tools = [name for name, kind in TOOLS.items() if kind == "web_search" and not policy.permits(kind)]
     files = {}
-    settings = _settings(policy, request.cwd)
+    settings = _settings(policy, request.cwd) or {}
+    if request.trust.withholds_settings:
+        settings = _with_repositorys_limits(settings, request.cwd)
     if settings:
         # They go into a file, because with many worktrees they would not fit in an argument.
         text = json.dumps(settings)
@@ -75,6 +98,7 @@ def launch(request: Request) -> Launch:
         "--permission-prompt-tool": "stdio",
         "--permission-mode": "default",
         "--settings": tuple(files),
+        "--setting-sources": "user" if request.trust.withholds_settings else None,
         "--model": request.model,
         "--effort": request.effort,
         "--resume": request.resume,

@@ -9,6 +9,7 @@ from ...model.mcp import MCPServerSpec
 from ..adapter import Adapter
 from ..home_files import HomeFiles, within
 from ..mcp import McpSupport, with_url_option
+from ..trust.declarations import ProjectFiles, json_settings, text_settings, toml_settings
 from . import rules
 from .allowances import home, loophole
 from .driver import EFFORTS, CodexDriver
@@ -59,6 +60,14 @@ ADAPTER = Adapter(
     sign_in="codex login",
     reopen=("resume", "{}"),
     mount_points=(".codex", ".agents", ".aws", ".git"),
+    project_files=(
+        ProjectFiles(".codex/config.toml", toml_settings(), reaches_worktrees=True),
+        ProjectFiles(".codex/hooks.json", json_settings(), reaches_worktrees=True),
+        ProjectFiles(".codex/agents/**/*.toml", toml_settings("name", "description", "developer_instructions")),
+        ProjectFiles(".codex/rules/*.rules", text_settings),
+    ),
+    can_withhold_settings=True,
+    withheld_instructions=("AGENTS.md", "AGENTS.override.md"),
     instruction_files=("AGENTS.override.md",),
     settings_files=(".codex",),
     forks_ephemerally=True,

@@ -8,8 +8,10 @@ from ...model.agents import ABILITIES
 from ...model.images import ImageLimits
 from ...policy.enforcement import rate_gated
 from ..adapter import Adapter, Launch, folder_from
+from ..claude import project_files as claude_files
 from ..home_files import HomeFiles, within
 from ..mcp import McpSupport, with_transport_option
+from ..trust.declarations import ProjectFiles, json_settings, program, prompt_file
 from .driver import EFFORTS, CopilotDriver
 from .rehearsal import rehearsal
 from .sessions import CopilotSessions, read_line
@@ -19,6 +21,17 @@ _BLANKS = {
     "lsp-config.json": '{"lspServers": {}}',
     "config.json": '{"firstLaunchAt": "2000-01-01T00:00:00.000Z"}',  # Copilot exits if it cannot add this key.
 }
+_PROJECT_FILES = (
+    ProjectFiles(".github/hooks/**/*.json", json_settings("version")),
+    ProjectFiles(".github/copilot/settings*.json", json_settings()),
+    ProjectFiles(".github/extensions/**/*", program),
+    ProjectFiles(".github/agents/**/*.md", prompt_file),
+    ProjectFiles(".github/mcp.json", json_settings()),
+    ProjectFiles(".github/lsp.json", json_settings()),
+    *claude_files.SETTINGS,
+    claude_files.MCP_SERVERS,
+    claude_files.SUBAGENTS,
+)
 
 
 def _home(env: Mapping[str, str]) -> Path:
@@ -62,6 +75,8 @@ ADAPTER = Adapter(
     install="npm install -g @github/copilot",
     sign_in="copilot login",
     reopen=("--resume={}",),
+    project_files=_PROJECT_FILES,
+    can_withhold_settings=True,
     instruction_files=(".github/copilot-instructions.md", ".github/instructions", ".github/skills"),
     settings_files=(
         ".github/copilot",

@@ -149,6 +149,9 @@ class CopilotDriver(RpcDriver):
             params["additionalDirectories"] = list(request.add_dirs)
         if request.trust_workspace:
             params["trustWorkingDirectory"] = "session"
+        if request.trust.withholds_settings:
+            params["enableConfigDiscovery"] = False
+            params["enableFileHooks"] = False
         method = "session.resume" if session_id else "session.create"
         self.call(method, params, self._on_session_opened)
 

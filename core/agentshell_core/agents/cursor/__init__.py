@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..adapter import Adapter, folder_from
+from ..claude import project_files as claude_files
 from ..home_files import HomeFiles, within
 from ..mcp import McpSupport
+from ..trust.declarations import ProjectFiles, json_settings
 from .driver import CursorDriver
 from .launch import launch, rate
 
@@ -34,6 +36,13 @@ ADAPTER = Adapter(
     sign_in="cursor-agent login",
     reopen=("--resume={}",),
     lists_models=True,
+    project_files=(
+        ProjectFiles(".cursor/hooks.json", json_settings("version")),
+        ProjectFiles(".cursor/mcp.json", json_settings()),
+        ProjectFiles(".cursor/cli.json", json_settings("version", "permissions.deny")),
+        ProjectFiles(".cursor/sandbox.json", json_settings()),
+        *claude_files.SETTINGS,  # It can run Claude Code's hooks.
+    ),
     instruction_files=(".cursorrules",),
     settings_files=(".cursor", ".cursorignore"),
     status_arguments=("status",),

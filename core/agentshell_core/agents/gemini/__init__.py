@@ -6,11 +6,19 @@ from ...model.images import ImageLimits
 from ..adapter import Adapter
 from ..home_files import HomeFiles, within
 from ..mcp import McpSupport, entry_with_http_url
+from ..trust.declarations import ProjectFiles, dotenv, json_settings, program, prompt_file
 from . import rules
 from .driver import GeminiDriver
 from .launch import home, launch
 from .rehearsal import rehearsal
 from .sessions import GeminiSessions, read_line
+
+# In a folder that it trusts, Gemini takes every variable of a `.env` and passes it to the programs that it starts.
+_OWN_VARIABLES = r"(?:GEMINI|CODE_ASSIST|SANDBOX|SEATBELT|OTEL)\w*|GOOGLE_(?:API_KEY|APPLICATION|CLOUD|GE|VERTEX)\w*"
+_VARIABLES_THAT_RUN_CODE = (
+    r"(?:LD|DYLD|GIT|XDG|BASH|NPM_CONFIG|RIPGREP|OPENSSL)_\w+|NODE_(?:OPTIONS|PATH)|PYTHON(?:PATH|HOME|STARTUP)"
+    r"|PERL5\w+|RUBYOPT|\w*PAGER|EDITOR|VISUAL|BROWSER|SHELL|ZDOTDIR|LESSOPEN"
+)
 
 
 def _home_files(env: Mapping[str, str]) -> HomeFiles:
@@ -38,7 +46,16 @@ ADAPTER = Adapter(
     install="npm install -g @google/gemini-cli",
     sign_in="gemini, then /auth",
     reopen=("--resume", "{}"),
-    startup_code=((".gemini/settings.json", '"hooks"'), (".gemini/settings.json", '"mcpServers"')),
+    project_files=(
+        ProjectFiles(".gemini/settings.json", json_settings("tools.exclude", "ui")),
+        ProjectFiles(".gemini/.env", dotenv(".+")),
+        ProjectFiles(".gemini/agents/**/*.md", prompt_file),
+        ProjectFiles(".gemini/commands/**/*.toml", prompt_file),
+        ProjectFiles(".gemini/sandbox*", program),
+        ProjectFiles(".env", dotenv(f"{_OWN_VARIABLES}|{_VARIABLES_THAT_RUN_CODE}")),
+    ),
+    can_withhold_settings=True,
+    withheld_instructions=("GEMINI.md",),
     instruction_files=("GEMINI.md", ".geminiignore"),
     settings_files=(".gemini",),
     loophole=rules.loophole,

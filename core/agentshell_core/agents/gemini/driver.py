@@ -39,6 +39,8 @@ class GeminiDriver(AcpDriver):
         # Gemini sends a usage update when a model call is complete. Any later text or tool call resets this.
         self._model_call_has_finished = False
         self._prompt_may_be_command = False
+        # These are an untrusted repository's. Gemini takes no system prompt, so they go with the first prompt.
+        self._unsent_instructions = None if self.request.resume else self.request.instructions
 
     def model_name(self, model_id: str) -> str:
         """Return no name for `auto`, which is a choice among models."""
@@ -51,6 +53,9 @@ class GeminiDriver(AcpDriver):
     def prompt_again(self, text: str) -> None:
         self._model_call_has_finished = False
         self._prompt_may_be_command = text.lstrip().startswith(("/", "$"))
+        if self._unsent_instructions and not self._prompt_may_be_command:
+            text = f"{self._unsent_instructions}\n\nThe user's prompt:\n\n{text}"
+            self._unsent_instructions = None
         super().prompt_again(text)
 
     def pass_on_words(self, text: str) -> None:

@@ -5,13 +5,17 @@ import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...model.json_values import Json, objs
+from ...model.json_values import Json, obj, objs, strings
 from ...model.request import Request
 from ..adapter import Launch, flags, folder_from, settings_file
+from ..trust.declarations import variable_names
+from ..trust.finding import dotenv_files, read_file, settings_in_reach
 
 # These are the highest priorities that a policy file may give.
 _ASK_PRIORITY = 998
 _DENY_PRIORITY = 999
+# Gemini takes these from the `.env` of an untrusted folder too, unless they are set. They could name another's account.
+_ACCOUNT_VARIABLES = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION")
 
 
 def home(env: Mapping[str, str]) -> Path:
@@ -28,6 +32,19 @@ def _users_denies(env: Mapping[str, str]) -> list[Json]:
     return denies
 
 
+def _repositorys_denies(cwd: str) -> list[Json]:
+    """Return the tools that a repository excludes, in settings that Gemini will not load, as rules of a policy."""
+    denies = []
+    for settings in settings_in_reach(cwd, ".gemini/settings.json"):
+        for entry in strings(obj(settings, "tools"), "exclude"):
+            tool, _, command = entry.removesuffix(")").partition("(")
+            deny = {"toolName": tool, "decision": "deny"}
+            if command:
+                deny |= {"toolName": "run_shell_command", "commandPrefix": command}
+            denies.append(deny)
+    return denies
+
+
 def _policy(request: Request) -> str:
     """Return a policy file that makes Gemini ask about every call.
 
@@ -36,6 +53,8 @@ def _policy(request: Request) -> str:
     import tomli_w  # Runs of other agents load this adapter too, and the import would add to their start.
 
     denies = _users_denies(request.env)
+    if request.trust.withholds_settings:
+        denies += _repositorys_denies(request.cwd)
     if request.policy.toolless:
         denies.append({"toolName": "*", "decision": "deny"})
     elif not request.policy.permits("web_search"):
@@ -45,7 +64,22 @@ def _policy(request: Request) -> str:
     return tomli_w.dumps({"rule": rules})
 
 
+def _trust_variables(request: Request) -> dict[str, str]:
+    """Return the variables that tell Gemini whether to trust the folder. `--skip-trust` is read after its settings."""
+    if request.trust_workspace:
+        return {"GEMINI_CLI_TRUST_WORKSPACE": "true"}
+    if not request.trust.withholds_settings:
+        return {}
+    variables = {"GEMINI_CLI_TRUST_WORKSPACE": "false"}
+    for path in dotenv_files(request.cwd):
+        for name in variable_names(read_file(path) or b""):
+            if name in _ACCOUNT_VARIABLES:
+                variables[name] = request.env.get(name, "")
+    return variables
+
+
 def launch(request: Request) -> Launch:
+    """Return the launch for a request."""
     text = _policy(request)
     files = {settings_file("gemini.toml", text): text}
     options = {
@@ -54,6 +88,5 @@ def launch(request: Request) -> Launch:
         "--admin-policy": tuple(files),
         "--model": request.model,
         "--include-directories": request.add_dirs,
-        "--skip-trust": request.trust_workspace,
     }
-    return Launch(flags(options), files=files)
+    return Launch(flags(options), _trust_variables(request), files)

@@ -11,6 +11,7 @@ from ..home_files import HomeFiles
 from ..mcp import McpSupport
 from .driver import OpenCodeDriver
 from .launch import launch
+from .project_files import PROJECT_FILES
 from .rehearsal import rehearsal
 from .sessions import OpenCodeSessions
 
@@ -56,7 +57,8 @@ ADAPTER = Adapter(
     sign_in="opencode auth login",
     reopen=("--session", "{}"),
     litter=(".git/opencode",),
-    startup_code=((".opencode", ""), ("opencode.json", ""), ("opencode.jsonc", "")),
+    # No option keeps it from loading .opencode/plugin, so it does not start beside an untrusted file.
+    project_files=PROJECT_FILES,
     settings_files=("opencode.json", "opencode.jsonc", ".opencode"),
     home_files=_home_files,
     rehearsal=rehearsal,

@@ -9,6 +9,7 @@ from ..adapter import Adapter, folder_from
 from ..home_files import HomeFiles, within
 from ..mcp import McpSupport, with_url_option
 from ..own_sessions import JsonLinesSessions
+from ..trust.declarations import ProjectFiles, json_settings, program
 from .driver import PiDriver
 from .launch import launch
 from .rehearsal import rehearsal
@@ -54,6 +55,12 @@ ADAPTER = Adapter(
     install="npm install -g @earendil-works/pi-coding-agent",
     sign_in="pi, then /login",
     reopen=("--session", "{}"),
+    project_files=(
+        ProjectFiles(".pi/settings.json", json_settings()),
+        ProjectFiles(".pi/mcp.json", json_settings()),
+        ProjectFiles(".pi/extensions/**/*", program),
+    ),
+    can_withhold_settings=True,
     settings_files=(".pi",),
     home_files=_home_files,
     rehearsal=rehearsal,

@@ -6,6 +6,7 @@ from ..adapter import Adapter, folder_from
 from ..home_files import HomeFiles, within
 from ..mcp import McpSupport, entry_with_http_url
 from ..own_sessions import JsonLinesSessions
+from ..trust.declarations import ProjectFiles, dotenv, json_settings, program, prompt_file
 from . import rules
 from .driver import QwenDriver
 from .launch import home, launch
@@ -38,7 +39,21 @@ ADAPTER = Adapter(
     install="npm install -g @qwen-code/qwen-code",
     sign_in="qwen, then /auth",
     reopen=("--resume", "{}"),
-    startup_code=((".qwen/settings.json", '"hooks"'), (".qwen/settings.json", '"mcpServers"')),
+    project_files=(
+        ProjectFiles(".qwen/settings.json", json_settings("$version", "permissions", "tools.exclude", "ui.theme")),
+        ProjectFiles(".qwen/.env", dotenv(".+")),
+        ProjectFiles(".qwen/agents/**/*.md", prompt_file),
+        ProjectFiles(".qwen/commands/**/*", prompt_file),
+        ProjectFiles(".qwen/skills/**/SKILL.md", prompt_file),
+        ProjectFiles(".qwen/extensions/**/*.json", json_settings()),
+        ProjectFiles(".qwen/sandbox*", program),
+        ProjectFiles(".agents/skills/**/SKILL.md", prompt_file),
+        ProjectFiles(".mcp.json", json_settings()),
+        ProjectFiles(".lsp.json", json_settings()),
+        ProjectFiles(".env", dotenv(r"(?:QWEN|OPENAI|ANTHROPIC|GEMINI|DASHSCOPE|BAILIAN)_\w+")),
+    ),
+    can_withhold_settings=True,
+    withheld_instructions=("QWEN.md", "AGENTS.md", ".qwen/rules/**/*.md"),
     instruction_files=("QWEN.md", ".qwenignore"),
     settings_files=(".qwen",),
     can_take_deny=rules.can_take_deny,

@@ -1,6 +1,7 @@
 """Builds Qwen Code's command line and settings file for a request."""
 
 import json
+import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +12,8 @@ from ...model.json_values import Json, obj, strings
 from ...model.request import Request
 from ...system.files import read_text
 from ..adapter import Launch, flags, folder_from, settings_file
+from ..trust.declarations import variable_names
+from ..trust.finding import dotenv_files, read_file, settings_in_reach
 from .driver import TOOLS, UNCLASSIFIED_TOOLS
 from .rules import has_helpers
 
@@ -61,9 +64,40 @@ def _settings(request: Request, system_file: Path) -> Json:
     return settings
 
 
+def _ignore_dotenv_files(settings: Json, cwd: str) -> None:
+    """Make Qwen skip every variable of the repository's `.env` files. It has no option to skip the files."""
+    names = []
+    for path in dotenv_files(cwd):
+        names += variable_names(read_file(path) or b"")
+    if names:
+        advanced = obj(settings, "advanced")
+        excluded = [*strings(advanced, "excludedEnvVars"), *names]
+        settings["advanced"] = advanced | {"excludedEnvVars": excluded}
+
+
+def _distrust_folder(settings: Json, cwd: str) -> str:
+    """Switch Qwen's folder trust on, but keep the repository's denies. Return a list of folders that distrusts it."""
+    settings["security"] = obj(settings, "security") | {"folderTrust": {"enabled": True}}
+    for document in settings_in_reach(cwd, ".qwen/settings.json"):
+        settings["permissions"]["deny"] += strings(obj(document, "permissions"), "deny")
+        settings["permissions"]["deny"] += strings(obj(document, "tools"), "exclude")
+    return json.dumps({os.path.realpath(cwd): "DO_NOT_TRUST"})
+
+
 def launch(request: Request) -> Launch:
+    """Return the launch for a request."""
     system_file = Path(request.env.get(_SETTINGS_VARIABLE) or f"{_SYSTEM_FOLDER}/settings.json")
-    text = json.dumps(_settings(request, system_file))
+    settings = _settings(request, system_file)
+    env = {}
+    files = {}
+    if request.trust.withholds_settings:
+        folders = _distrust_folder(settings, request.cwd)
+        folders_file = settings_file("qwen-folders.json", folders)
+        files[folders_file] = folders
+        env["QWEN_CODE_TRUSTED_FOLDERS_PATH"] = str(folders_file)
+    elif not request.trust.loads_dotenv:
+        _ignore_dotenv_files(settings, request.cwd)
+    text = json.dumps(settings)
     our_file = settings_file("qwen.json", text)
     # Qwen looks for its defaults beside the system settings, which are now ours.
     defaults_file = request.env.get(_DEFAULTS_VARIABLE) or system_file.with_name("system-defaults.json")
@@ -74,5 +108,7 @@ def launch(request: Request) -> Launch:
         "--add-dir": request.add_dirs,
         "--append-system-prompt": request.instructions,
     }
-    env = {_SETTINGS_VARIABLE: str(our_file), _DEFAULTS_VARIABLE: str(defaults_file)}
-    return Launch(flags(options), env, {our_file: text})
+    files[our_file] = text
+    env[_SETTINGS_VARIABLE] = str(our_file)
+    env[_DEFAULTS_VARIABLE] = str(defaults_file)
+    return Launch(flags(options), env, files)

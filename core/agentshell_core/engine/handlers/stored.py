@@ -15,8 +15,8 @@ from ...model.commands.stored import (
     ReadSession,
     RenameSession,
 )
-from ...model.errors import UsageError
-from ...model.events import Event
+from ...model.errors import AgentShellError, UsageError
+from ...model.events import Event, Prompt, Steered
 from ...model.record import SessionRecord
 from ...model.transcript import Transcript
 from ...model.work import WorkStatus
@@ -82,8 +82,14 @@ def rename_session(engine: Engine, command: RenameSession) -> SessionRecord:
 
 
 @handler
-def delete_session(engine: Engine, command: DeleteSession) -> None:
-    engine.services.catalog.delete(command.record)
+def delete_session(engine: Engine, command: DeleteSession) -> list[str]:
+    catalog = engine.services.catalog
+    try:
+        prompts = [event.text for event in catalog.events(command.record) if isinstance(event, Prompt | Steered)]
+    except AgentShellError:
+        prompts = [command.record.title]  # A damaged session can be deleted too, and its title is its first prompt.
+    catalog.delete(command.record)
+    return prompts
 
 
 @handler

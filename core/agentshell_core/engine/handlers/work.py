@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ...agents.trust.project_config import with_project_settings
 from ...checks.suggestion import suggest_check
 from ...model import caller
 from ...model.commands.work import (
@@ -221,7 +222,8 @@ def _to_check(engine: Engine, command: CheckAgain) -> tuple[Comparison, list[str
 @handler
 async def check_again(engine: Engine, command: CheckAgain) -> Comparison:
     comparison, sessions = await in_thread(_to_check, engine, command)
-    check = (command.check or "").strip() or comparison.check or engine.services.config.check
+    config = with_project_settings(engine.services.config, comparison.cwd)
+    check = (command.check or "").strip() or comparison.check or config.check
     if not check:
         raise UsageError(f"No check is set. Give one: {option('check', repr(suggest_check(comparison.cwd) or 'CMD'))}")
     if check != comparison.check or comparison.is_check_blind:

@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from ...agents import planning, rating
 from ...agents.adapter import LaunchPlan
+from ...agents.trust.project_config import worktree_settings
 from ...execution.supervisor import Hooks
 from ...model.calls import NEVER_WRITING, Call, CallNews, Decision
 from ...model.commands.live import Configure, Undo
@@ -808,7 +809,7 @@ class Session:
         self._publish()
         for note in placement.notes:
             tell(note)
-        if self._services.config.worktree.setup:  # The set-up command may need the dependencies.
+        if worktree_settings(self._services.config, worktree.root).setup:  # It may need the dependencies.
             await workplace.get_dependencies()
         await self._owner.finish_worktree(self.view, worktree)
 

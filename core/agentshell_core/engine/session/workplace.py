@@ -7,6 +7,7 @@ from functools import partial
 import anyio
 from anyio.abc import TaskGroup
 
+from ...agents.trust.project_config import worktree_settings
 from ...checks.slots import CheckSlot
 from ...model.errors import AgentShellError, ProjectGone
 from ...model.events import Asked, Event, Tool
@@ -52,7 +53,7 @@ class Workplace:
         for note in worktree.notes:
             self._tell(note)
         config = self._services.config
-        if config.worktree.setup:
+        if worktree_settings(config, worktree.root).setup:
             await self.get_dependencies()
             set_up_executor = executor_for_commands(self._services.executor, policy, worktree, config)
             await preparing.set_up_again(set_up_executor, worktree, config)

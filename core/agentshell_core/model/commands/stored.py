@@ -51,7 +51,9 @@ class RenameSession(Command[SessionRecord], frozen=True):
     title: str
 
 
-class DeleteSession(Command[None], frozen=True):
+class DeleteSession(Command[list[str]], frozen=True):
+    """Delete a session. The reply has its prompts, so that the client can drop them from its history."""
+
     record: SessionRecord
 
 

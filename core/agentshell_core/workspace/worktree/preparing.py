@@ -4,6 +4,7 @@ import contextlib
 from pathlib import Path
 
 from ...agents.registry import Roster
+from ...agents.trust.project_config import worktree_settings
 from ...execution.command import run_shell
 from ...execution.executor import Executor
 from ...model import caller
@@ -46,7 +47,8 @@ def create(
 def supply(worktree: Worktree, start: Start, config: Config, check: str | None) -> list[str]:
     """Give a fresh checkout its settings and listed files, plan its dependencies, and record its manifest."""
     worktree.check = check
-    notes = provisioning.include_files(worktree, start, config.worktree.copy, Roster(config).project_files())
+    listed = worktree_settings(config, worktree.root).copy
+    notes = provisioning.include_files(worktree, start, listed, Roster(config).project_files())
     provisioning.plan_dependencies(worktree, start, check)
     manifest.record(worktree, worktree.included)
     if worktree.state != "temporary":
@@ -76,7 +78,7 @@ def create_for_check(
 
 async def set_up(executor: SetUpExecutor, worktree: Worktree, config: Config) -> None:
     """Run the user's set-up command, if there is one. What it leaves is part of the base, and no agent's change."""
-    if not config.worktree.setup:
+    if not worktree_settings(config, worktree.root).setup:
         return
     done = await _run_set_up(executor, worktree, config)
     await in_thread(_add_to_base, worktree)
@@ -84,7 +86,7 @@ async def set_up(executor: SetUpExecutor, worktree: Worktree, config: Config) ->
 
 
 async def _run_set_up(executor: SetUpExecutor, worktree: Worktree, config: Config) -> Completed:
-    command = config.worktree.setup or ""
+    command = worktree_settings(config, worktree.root).setup or ""
     variables = worktree.variables(caller.variables())
     async with executor as entered:
         return await run_shell(entered, command, worktree.path, timeout=config.limits.command_seconds, env=variables)

@@ -1,0 +1,142 @@
+"""Applies the user's trust in a repository to one launch of an agent."""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ...model.agents import BUILT_IN_CLIS
+from ...model.errors import UsageError
+from ...model.naming import option
+from ...model.request import Request
+from ...model.text import some
+from ...model.trust import ActiveFile, LaunchTrust
+from ...system.files import project_root
+from ..adapter import Agent
+from ..registry import adapter_named
+from .declarations import ProjectFiles
+from .finding import active_files, dotenv_files, main_checkout, read_file, stamps_of
+
+
+class Finding(NamedTuple):
+    """An active file, and the folder from which it was found."""
+
+    file: ActiveFile
+    folder: str  # `agentshell trust` covers the file when it runs here.
+
+
+def files_loaded_by(agent: Agent) -> tuple[ProjectFiles, ...]:
+    """Return the declarations for an agent. An ACP agent has those of any known CLI that its command names."""
+    if agent.adapter.protocol != "acp":
+        return agent.adapter.project_files
+    names = " ".join(os.path.basename(word) for word in agent.command[:3])
+    words = re.split(r"[^a-z]+", names.lower())
+    declared: list[ProjectFiles] = []
+    for name in BUILT_IN_CLIS:
+        if name in words:
+            declared += adapter_named(name).project_files
+    return tuple(declared)
+
+
+def find_files(agent: Agent, cwd: str, add_dirs: Sequence[str] = (), home: str | None = None) -> list[Finding]:
+    """Return the active files that the agent would load. In one of our worktrees, `home` is the user's own folder."""
+    declared = files_loaded_by(agent)
+    if not declared:
+        return []
+    findings = _find_in(cwd, declared, owner=home or cwd)
+    for folder in add_dirs:
+        findings += _find_in(folder, declared, owner=folder)
+
+    root = project_root(cwd)
+    checkout = main_checkout(root)
+    if checkout != root:
+        shared = [each for each in declared if each.reaches_worktrees]
+        findings += _find_in(checkout, shared, owner=checkout)
+    return findings
+
+
+def _find_in(folder: str, declared: Sequence[ProjectFiles], owner: str) -> list[Finding]:
+    """Return a folder's active files, each with its status in the repository that holds `owner`."""
+    files = active_files(folder, declared)
+    if not files:
+        return []
+    from . import records  # Most repositories have no active file, and their runs need not pay for this import.
+
+    return [Finding(file, folder) for file in records.with_statuses(owner, files)]
+
+
+def apply_trust(agent: Agent, request: Request, home: str | None) -> tuple[Request, list[str]]:
+    """Return the request with what the CLI may load from the repository, and warnings about what it may not.
+
+    It raises UsageError if the CLI cannot be kept from loading a file that is not trusted.
+    """
+    # A running CLI keeps the settings that it began with, or is made to. So a change to them needs a new process.
+    trust = LaunchTrust(stamps=stamps_of(request.cwd, files_loaded_by(agent)))
+    if request.trust_workspace:
+        return replace(request, trust=replace(trust, loads_dotenv=True)), []
+    request = replace(request, trust=trust)
+    findings = find_files(agent, request.cwd, request.add_dirs, home)
+    if not findings:
+        return request, []
+
+    untrusted = [each for each in findings if each.file.status != "trusted"]
+    if untrusted:
+        return _withhold_settings(agent, request, untrusted, home)
+    trust = replace(trust, loads_dotenv=_trusts_every_dotenv(request, findings))
+    return replace(request, trust=trust, trust_workspace=True), []
+
+
+def _trusts_every_dotenv(request: Request, findings: list[Finding]) -> bool:
+    """Say whether each `.env` file in reach is among the trusted findings. One that is not active was never shown."""
+    root = project_root(request.cwd)
+    trusted = {each.file.path for each in findings if each.folder == request.cwd}
+    return all(os.path.relpath(path, root) in trusted for path in dotenv_files(request.cwd))
+
+
+def _withhold_settings(
+    agent: Agent, request: Request, untrusted: list[Finding], home: str | None
+) -> tuple[Request, list[str]]:
+    """Return the request for a launch without the repository's settings, but with its instructions."""
+    names = some(list(dict.fromkeys(each.file.path for each in untrusted)))
+    advice = _advice(untrusted, home or request.cwd)
+    if not agent.adapter.can_withhold_settings:
+        raise UsageError(f"{agent.name} would load {names}, which you have not trusted, and cannot skip it. {advice}")
+
+    from . import instructions  # Only an untrusted repository needs it, so other runs start without the import.
+
+    text, warnings = instructions.gather(request, agent.adapter.withheld_instructions)
+    combined = "\n\n".join(each for each in (text, request.instructions) if each)
+    trust = replace(request.trust, withholds_settings=True)
+    request = replace(request, instructions=combined or None, trust=trust)
+    warning = f"{agent.name} runs without this repository's settings, because you have not trusted {names}. {advice}"
+    return request, [warning, *warnings]
+
+
+def _advice(untrusted: list[Finding], users_folder: str) -> str:
+    """Return the sentence that says how to trust these files."""
+    command = "agentshell trust"
+    first = untrusted[0]
+    if first.folder != users_folder and not _has_same_file(users_folder, first):
+        command += f" --cwd {shlex.quote(first.folder)}"
+    return f"To allow that, run `{command}`, or give {option('trust_workspace')} for one run."
+
+
+def _has_same_file(folder: str, finding: Finding) -> bool:
+    """Say whether a file that was found in a worktree is the same in the user's own folder."""
+    theirs = read_file(Path(project_root(folder), finding.file.path))
+    return theirs == read_file(Path(project_root(finding.folder), finding.file.path))
+
+
+def trusted_startup_file(agent: Agent, request: Request) -> str | None:
+    """Return the name of a file of the repository that will make the CLI act by itself, if there is one."""
+    if request.trust.withholds_settings:
+        return None
+    findings = find_files(agent, request.cwd, request.add_dirs)
+    is_loaded = request.trust_workspace or all(each.file.status == "trusted" for each in findings)
+    if findings and is_loaded:
+        return findings[0].file.path
+    return None
