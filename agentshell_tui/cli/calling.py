@@ -4,6 +4,7 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 import anyio
@@ -13,7 +14,7 @@ from agentshell_core.client import local
 from agentshell_core.client.client import Client, connect, task_group
 from agentshell_core.model.commands import Command, Reply
 from agentshell_core.model.config import Config
-from agentshell_core.model.errors import CannotConfine
+from agentshell_core.model.errors import CannotConfine, ComparisonBusy
 
 from . import output
 from .output import Signalled
@@ -22,6 +23,7 @@ if TYPE_CHECKING:  # A command that keeps to its own process need not load these
     from agentshell_core.client.link import HostClient
 
 T = TypeVar("T")
+SECONDS_FOR_A_BUSY_COMPARISON = 120
 
 
 async def _until_signal(work: Callable[[], Awaitable[T]]) -> T:
@@ -95,7 +97,23 @@ def with_host(name: str | None, work: "Callable[[HostClient], Awaitable[T]]", *,
 
 
 def call(command: Command[Reply], config: Config | None = None, *, host: str | None = None) -> Reply:
-    """In this process, unless a host is named."""
+    """Carry one command out and return its reply. That happens in this process, unless a host is named."""
     if host is None:
-        return with_client(lambda client: client.call(command), config)
-    return with_host(host, lambda client: client.call(command))
+        return with_client(partial(_call_patiently, command), config)
+    return with_host(host, partial(_call_patiently, command))
+
+
+async def _call_patiently(command: Command[Reply], client: Client) -> Reply:
+    """Send a command until its comparison is free. Tell the user who is in the way, and give up after a limit."""
+    deadline = anyio.current_time() + SECONDS_FOR_A_BUSY_COMPARISON
+    last_told = ""
+    while True:
+        try:
+            return await client.call(command)
+        except ComparisonBusy as busy:
+            seconds_left = deadline - anyio.current_time()
+            if seconds_left <= 0:
+                raise ComparisonBusy(f"{busy} Gave up after {SECONDS_FOR_A_BUSY_COMPARISON} s.") from None
+            if str(busy) != last_told:
+                last_told = str(busy)
+                output.note(f"{busy} Waiting for up to {seconds_left:.0f} s.")

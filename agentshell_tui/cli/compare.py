@@ -7,7 +7,7 @@ import click
 
 from agentshell_core.client import local
 from agentshell_core.client.client import Client
-from agentshell_core.client.comparing import Contestants, run_comparison
+from agentshell_core.client.comparing import ComparisonRequest, run_comparison
 from agentshell_core.model.checks import CheckProgress
 from agentshell_core.model.commands.work import CheckAgain, SuggestCheck
 from agentshell_core.model.comparison import Comparison
@@ -111,17 +111,17 @@ def compare_command(
         raise UsageError("Name the agents to compare, as in: -a claude -a codex")
     message = read_message(prompt, prompt_file, images, attachments)
     request_options = given(request_flags, host)
-    contestants = Contestants(specs, folder_on(host, cwd), request_options, check, jobs, retries)
+    request = ComparisonRequest(specs, folder_on(host, cwd), request_options, check, jobs, retries)
     if detach or host is not None:
         from agentshell_core.client.detaching import start_comparison
 
         from .waiting import leave_to_host
 
-        start = partial(start_comparison, contestants=contestants, message=message, waits_at_ask=detach)
+        start = partial(start_comparison, request=request, message=message, waits_at_ask=detach)
         return leave_to_host(host, start, detach=detach)
 
     async def compete(client: Client) -> Comparison:
-        return await run_comparison(client, contestants, message, reporter)
+        return await run_comparison(client, request, message, reporter)
 
     try:
         return _conclude(with_client(compete, config))

@@ -11,7 +11,7 @@ import anyio
 
 from .client import local
 from .client.client import Client, connect
-from .client.comparing import Contestants, run_comparison
+from .client.comparing import ComparisonRequest, run_comparison
 from .client.conversation import Conversation, OnRequest, converse, solo_task
 from .client.local import Images
 from .model.caller import StrPath, absolute
@@ -160,5 +160,5 @@ async def compare(
     if not specs or (jobs is not None and jobs < 1):
         raise UsageError("agents needs at least one name, and jobs must be at least 1.")
     async with connect(config, naming="arguments") as client:
-        contestants = Contestants(specs, absolute(cwd), _read_options(options), check, jobs, retries)
-        return await run_comparison(client, contestants, local.read_message(prompt, images))
+        request = ComparisonRequest(specs, absolute(cwd), _read_options(options), check, jobs, retries)
+        return await run_comparison(client, request, local.read_message(prompt, images))

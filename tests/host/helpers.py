@@ -6,7 +6,7 @@ import socket
 from contextlib import contextmanager
 from pathlib import Path
 
-from agentshell_core.client.comparing import Contestants
+from agentshell_core.client.comparing import ComparisonRequest
 from agentshell_core.client.detaching import start_comparison, start_run, wait_for
 from agentshell_core.client.link import connect_to_host
 from agentshell_core.client.local import read_options
@@ -29,9 +29,9 @@ async def start(client, agent="p", prompt="go", **options):
     return await start_run(client, agent, os.getcwd(), read_options(options), Message(prompt), waits_at_ask=True)
 
 
-async def start_contest(client, agents, prompt, check=None, **options):
-    contestants = Contestants(list(agents), os.getcwd(), read_options(options), check)
-    return await start_comparison(client, contestants, Message(prompt), waits_at_ask=True)
+async def start_compare(client, agents, prompt, check=None, **options):
+    request = ComparisonRequest(list(agents), os.getcwd(), read_options(options), check)
+    return await start_comparison(client, request, Message(prompt), waits_at_ask=True)
 
 
 async def result_of(client, task):

@@ -12,7 +12,7 @@ from agentshell_core.host import address
 from agentshell_core.model.commands.host import FollowUp, StopHost, Watch
 
 from ..helpers import DETACH, cli_json, configure, host_process, processes, stop_host, until
-from .helpers import connected, data, in_state, result_of, start, start_contest
+from .helpers import connected, data, in_state, result_of, start, start_compare
 
 pytestmark = pytest.mark.usefixtures("work")
 
@@ -39,7 +39,7 @@ async def test_a_killed_host_leaves_no_agent_and_its_task_resumes(repo):
     first_turn = f"write('half.txt', 'half'); {DETACH}; say('so far'); time.sleep(300)"
     configure({"p": f"if prompt.startswith('go'): {first_turn}\nwrite('whole.txt', 'whole')"})
     async with connected() as client:
-        task = await start_contest(client, ["p"], "go", "test -f half.txt -a -f whole.txt")
+        task = await start_compare(client, ["p"], "go", "test -f half.txt -a -f whole.txt")
         await until(lambda: client.view.tasks[task].sessions[0].transcript.response())
         await client.call(FollowUp(task, "queued"))
         time.sleep(1)  # The most text that may be lost.

@@ -9,7 +9,7 @@ from agentshell_core.model.commands.task_rules import Answer
 from agentshell_core.model.errors import UsageError
 
 from ..helpers import cli, cli_json, configure, host_process, processes, until
-from .helpers import connected, in_state, result_of, start, start_contest, state_of
+from .helpers import connected, in_state, result_of, start, start_compare, state_of
 
 pytestmark = pytest.mark.usefixtures("work")
 ASKING = "say(f'{prompt}: {may(command=\"make it\")}')"
@@ -46,7 +46,7 @@ async def test_a_detached_run_waits_for_its_answer_and_is_still_there_when_the_h
 async def test_wait_prints_and_exits_as_the_command_would_have(repo):
     configure({"p": "write('b.txt', 'b'); say('wrote')", "bad": "say('half'); os._exit(3)"})
     async with connected() as client:
-        failed, lost = await start(client, "bad"), await start_contest(client, ["p"], "go", "false")
+        failed, lost = await start(client, "bad"), await start_compare(client, ["p"], "go", "false")
         done = cli("wait", failed, "--jsonl")
         assert (done.returncode, json.loads(done.stdout.splitlines()[-1])["result"]["response"]) == (1, "half")
         (candidate,) = cli_json("wait", lost, code=3)["data"]["candidates"]

@@ -97,11 +97,11 @@ async def connect(
     config: Config, *, data: Path | None = None, naming: Naming = "flags", executor: Executor | None = None
 ) -> AsyncIterator[Client]:
     """A client with an engine of its own, in this process. Leaving it ends every agent."""
-    from ..engine.engine import running_engine  # A client of a host never loads it.
+    from ..host.forwarding import reachable_engine  # A client of a host never loads it.
     from .in_process import InProcess
 
     async with (
-        running_engine(config, data or local.data_dir(), executor or local.executor) as engine,
+        reachable_engine(config, data or local.data_dir(), executor or local.executor) as engine,
         attach(InProcess(engine), naming) as client,
     ):
         yield client

@@ -1,4 +1,4 @@
-"""One prompt to several agents with nobody watching, for `compare` and the library."""
+"""This module gives one prompt to several agents with nobody watching, for `compare` and the library."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -16,8 +16,8 @@ from .client import Client
 from .conversation import open_task
 
 
-class Contestants(NamedTuple):
-    """Who competes, where and how. A `check` of None takes the config's."""
+class ComparisonRequest(NamedTuple):
+    """This says which agents are to be compared, where and how. A `check` of None takes the config's."""
 
     agents: Sequence[str]
     cwd: str
@@ -27,27 +27,27 @@ class Contestants(NamedTuple):
     retries: int = 0
 
 
-def comparison_task(contestants: Contestants) -> OpenTask:
+def comparison_task(request: ComparisonRequest) -> OpenTask:
     """Return the command that opens a comparison's task."""
     return OpenTask(
-        contestants.cwd,
-        contestants.options,
+        request.cwd,
+        request.options,
         access="edit",
         isolation="always",
-        check=contestants.check,
-        jobs=contestants.jobs,
-        retries=contestants.retries,
+        check=request.check,
+        jobs=request.jobs,
+        retries=request.retries,
     )
 
 
-async def add_contestants(client: Client, task: TaskView, contestants: Contestants) -> list[str]:
-    """The ids of their sessions."""
-    sessions = [await client.call(AddSession(task.id, agent)) for agent in contestants.agents]
-    if contestants.options.shared or not task.state.in_git:
-        _require_no_worktrees_needed(task, contestants, client.naming)
+async def add_candidates(client: Client, task: TaskView, request: ComparisonRequest) -> list[str]:
+    """Add a session for each agent, and return their ids. Raise UsageError if the options do not go together."""
+    sessions = [await client.call(AddSession(task.id, agent)) for agent in request.agents]
+    if request.options.shared or not task.state.in_git:
+        _require_no_worktrees_needed(task, request, client.naming)
         await client.call(SetIsolation(task.id, "off"))
         await client.call(SetCheck(task.id, None))
-    if contestants.retries and not task.comparison.check:
+    if request.retries and not task.comparison.check:
         with spelt_as(client.naming):
             raise UsageError(f"{option('retries')} sends a failed check back, so it needs {option('check')}.")
     return sessions
@@ -55,25 +55,27 @@ async def add_contestants(client: Client, task: TaskView, contestants: Contestan
 
 async def run_comparison(
     client: Client,
-    contestants: Contestants,
+    request: ComparisonRequest,
     message: Message,
     observer: Callable[[TaskView, Update], None] = lambda *_: None,
 ) -> Comparison:
-    async with contextlib.AsyncExitStack() as until_closed, open_task(client, comparison_task(contestants)) as task_id:
+    """Run a comparison to its end, and return it. The observer gets each update, also while the task is closing."""
+    async with contextlib.AsyncExitStack() as until_closed, open_task(client, comparison_task(request)) as task_id:
         task = client.view.tasks[task_id]
-        sessions = await add_contestants(client, task, contestants)
+        sessions = await add_candidates(client, task, request)
         until_closed.enter_context(client.observing(lambda update: observer(task, update)))
         await client.call(Send.of(sessions, message, all_or_none=True))
         await client.until(lambda: not task.is_at_work)
     return task.comparison
 
 
-def _require_no_worktrees_needed(task: TaskView, contestants: Contestants, naming: Naming) -> None:
+def _require_no_worktrees_needed(task: TaskView, request: ComparisonRequest, naming: Naming) -> None:
+    """Raise UsageError unless these agents may all work in the same folder."""
     with spelt_as(naming):
-        if contestants.check or contestants.options.base:
+        if request.check or request.options.base:
             needing = f"{option('check')} and {option('base')}"
             raise UsageError(f"{needing} need worktrees, and so a git repository and no {option('shared')}.")
-        if not contestants.options.shared and task.state.policy.may_edit:
+        if not request.options.shared and task.state.policy.may_edit:
             raise UsageError(
                 f"{task.state.cwd} is not in a git repository, so the agents would edit the same files. Compare "
                 f"answers with {option('access', 'inspect')}, or confirm shared editing with {option('shared')}."

@@ -18,7 +18,7 @@ from ..model.options import Options
 from ..model.tasks import AT_WORK, TaskOrSession, TaskOutcome
 from ..model.work import DeliveryReport
 from .client import Client
-from .comparing import Contestants, add_contestants, comparison_task
+from .comparing import ComparisonRequest, add_candidates, comparison_task
 from .conversation import solo_task
 from .link import LinkLost
 
@@ -47,11 +47,11 @@ async def start_run(
     return task
 
 
-async def start_comparison(client: Client, contestants: Contestants, message: Message, *, waits_at_ask: bool) -> str:
+async def start_comparison(client: Client, request: ComparisonRequest, message: Message, *, waits_at_ask: bool) -> str:
     """The task's id, which is also the comparison's."""
-    command = replace(comparison_task(contestants), detached="compare", waits_at_ask=waits_at_ask)
+    command = replace(comparison_task(request), detached="compare", waits_at_ask=waits_at_ask)
     async with _task_to_leave(client, command) as task:
-        sessions = await add_contestants(client, client.view.tasks[task], contestants)
+        sessions = await add_candidates(client, client.view.tasks[task], request)
         await client.call(Send.of(sessions, message, all_or_none=True))
     return task
 

@@ -1,4 +1,4 @@
-"""Freeing the disk, when the user asks for it and unasked. These functions block."""
+"""This module frees the disk, both when the user asks for it and unasked. Its functions block."""
 
 import contextlib
 import logging
@@ -8,6 +8,7 @@ from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
+from ..model.comparison import Comparison
 from ..model.errors import AgentShellError, StoreError
 from ..model.work import Cleaned
 from ..store import comparisons
@@ -17,7 +18,7 @@ from ..workspace.git import object_store
 from ..workspace.turns import turn_records
 from ..workspace.worktree import cleaning, snapshots, worktrees
 from ..workspace.worktree.cleaning import Cleaner
-from .keeping import Choice
+from .comparison.chosen_work import ChosenWork
 
 IDLE_SECONDS = 7 * 24 * 3600
 # Somebody may be waiting for a command to end, so one round puts away only so many of the idle worktrees.
@@ -34,51 +35,62 @@ def clean(
     With `force`, their snapshots go too, and so do the records by which turns are undone.
     """
     data = store.folder
-    cleaner = Cleaner(data, partial(_is_open, store), root, force, idle_seconds)
-    ids = None if only is None else [worktrees.id_of(path) for path in only]
-    with transaction.settled(root) if root else contextlib.nullcontext():
+    cleaner = Cleaner(data, partial(_is_in_use, store), root, force, idle_seconds)
+    ids = None
+    if only is not None:
+        ids = [worktrees.id_of(path) for path in only]
+    with contextlib.ExitStack() as until_cleaned:
+        if root:
+            until_cleaned.enter_context(transaction.settled(root))
         outcomes = cleaner.clean(ids)
     if not force:
         _compact(data)
         return outcomes
 
-    removed_sessions = [outcome.id for outcome in outcomes if not outcome.reason]
-    with contextlib.suppress(StoreError):  # `doctor` names a damaged store, and the disk can be freed without it.
-        for session in removed_sessions:
-            _forget_ephemeral_comparisons(store, session)
-        if only is None:
+    if only is None:
+        with contextlib.suppress(StoreError):  # `doctor` names a damaged store, and the disk can be freed without it.
             _release_unrecorded(store, root, idle_seconds)
-    for session in removed_sessions:
-        if session not in store.held() and only is not None:
-            turn_records.forget_session(data, session)
-    applied.expire(data)
-    sparing_seconds = object_store.SPARING_SECONDS if store.held() else 0
-    for objects in object_store.existing(data):
-        object_store.free_unkept(objects, sparing_seconds)
+    else:
+        for outcome in outcomes:
+            was_removed = not outcome.reason
+            if was_removed and outcome.id not in store.held():
+                turn_records.forget_session(data, outcome.id)
+    _free_objects(store)
     return outcomes
 
 
-def _is_open(store: Store, worktree_id: str, path: str) -> bool:
-    """Say whether a session or a check has this worktree: its own, a fork of it, or its reviewer."""
+def _is_in_use(store: Store, worktree_id: str, path: str) -> bool:
+    """Say whether anything needs this worktree now: its session, a fork, a reviewer, a check, or a command."""
+    session = worktree_id.partition("-")[0]
     held = store.held()
-    if worktree_id in held or worktree_id.partition("-")[0] in held:
+    if worktree_id in held or session in held:
         return True
-    records = (record for session in held for record in store.find(session))
+    if session in comparisons.candidates_in_use_by_commands(store):
+        return True
+    records = (record for held_session in held for record in store.find(held_session))
     return any(Path(record.cwd).is_relative_to(path) for record in records)
 
 
-def _forget_ephemeral_comparisons(store: Store, session: str) -> None:
-    """Delete an ephemeral comparison once none of its candidates can be applied. It was stored only for that."""
-    for comparison in comparisons.comparisons_with(store, session):
+def spent_comparisons(store: Store) -> list[Comparison]:
+    """Return the ephemeral comparisons of which no candidate has a snapshot left or is open."""
+    spent = []
+    open_sessions = store.held()
+    for comparison in comparisons.ephemeral_comparisons(store):
         paths = [each.result.workspace.worktree for each in comparison.candidates.values()]
-        records = [snapshots.record_path(store.folder, worktrees.id_of(path)) for path in paths if path]
-        if comparison.ephemeral and not any(record.exists() for record in records):
-            comparisons.delete_comparison(store, comparison.id)
+        has_snapshots = any(_has_snapshot(store.folder, path) for path in paths if path)
+        if not has_snapshots and open_sessions.isdisjoint(comparison.candidates):
+            spent.append(comparison)
+    return spent
+
+
+def _has_snapshot(data: Path, worktree_path: str) -> bool:
+    return snapshots.record_path(data, worktrees.id_of(worktree_path)).exists()
 
 
 def _release_unrecorded(store: Store, root: str | None, idle_seconds: float) -> None:
     """Let go of what the object store keeps for turns, and for worktrees whose records are gone."""
     data = store.folder
+    cleans_everything = root is None and not idle_seconds
     for objects in object_store.existing(data):
         names = object_store.kept_names(objects)
         in_use = store.held()
@@ -90,28 +102,41 @@ def _release_unrecorded(store: Store, root: str | None, idle_seconds: float) -> 
             if name.endswith(_TURNS_SUFFIX):
                 if _turns_may_go(store, session, root, idle_seconds):
                     turn_records.forget_session(data, session)
-            elif worktrees.is_id(name) and name not in recorded and root is None and not idle_seconds:
+            elif cleans_everything and worktrees.is_id(name) and name not in recorded:
                 object_store.release(objects, name)
 
 
 def _turns_may_go(store: Store, session: str, root: str | None, idle_seconds: float) -> bool:
-    for record in store.find(session):
-        if record.worktree and snapshots.record_path(store.folder, worktrees.id_of(record.worktree)).exists():
-            return False  # Its snapshot was spared.
-        return root in (None, record.project) and time.time() - record.updated >= idle_seconds
-    return True  # The session has been deleted.
+    """Say whether this round of cleaning covers the records by which a session's turns are undone."""
+    records = store.find(session)
+    if not records:
+        return True  # The session has been deleted.
+    record = records[0]
+    if record.worktree and _has_snapshot(store.folder, record.worktree):
+        return False  # Its snapshot was spared.
+    is_idle = time.time() - record.updated >= idle_seconds
+    return is_idle and root in (None, record.project)
+
+
+def _free_objects(store: Store) -> None:
+    """Delete the objects that nothing keeps. While any session is open, the newest are spared: it may keep them yet."""
+    applied.expire(store.folder)
+    sparing_seconds = object_store.SPARING_SECONDS if store.held() else 0
+    for objects in object_store.existing(store.folder):
+        object_store.free_unkept(objects, sparing_seconds)
 
 
 def _compact(data: Path) -> None:
+    """Drop the applies that are too old to undo, and pack the object store if that is due."""
     applied.expire(data)
     for objects in object_store.existing(data):
         object_store.compact_if_due(objects)
 
 
-# Unasked.
+# What is done unasked.
 
 
-def finish(store: Store, winner: Choice) -> None:
+def put_away_finished(store: Store, winner: ChosenWork) -> None:
     """Put away the worktrees of a task whose winner was applied. One that is open goes when its task closes."""
     paths = {winner.snapshot.path, *winner.snapshot.taken_from.values()}
     if winner.comparison:
@@ -127,19 +152,30 @@ def finish(store: Store, winner: Choice) -> None:
 def tidy(store: Store) -> None:
     """Put away the worktrees that are finished, or that have been idle for a week. A failure is only logged."""
     data = store.folder
-    cleaner = Cleaner(data, partial(_is_open, store))
+    cleaner = Cleaner(data, partial(_is_in_use, store))
     try:
         worktrees.empty_trash(data)
-        for mark in list(data.glob(f"worktrees/*/{worktrees.FINISHED_MARK}")):
-            outcome = cleaner.clean_one(mark.parent.name)
-            if outcome is None or not outcome.reason or outcome.discardable:
-                mark.unlink(missing_ok=True)
-        deadline = time.monotonic() + _SECONDS_FOR_IDLE_ONES
-        cleaner.idle_seconds = IDLE_SECONDS
-        for git_file in list(data.glob("worktrees/*/*/.git")):
-            worktree_id = git_file.parents[1].name
-            if time.time() - cleaning.last_use(data, worktree_id) > IDLE_SECONDS and time.monotonic() < deadline:
-                cleaner.clean_one(worktree_id)
+        _put_away_marked(data, cleaner)
+        _put_away_idle(data, cleaner)
         _compact(data)
     except (AgentShellError, OSError) as error:
         _log.warning("The data folder was not tidied: %s", error)
+
+
+def _put_away_marked(data: Path, cleaner: Cleaner) -> None:
+    """Put away the worktrees that are marked as finished. One that is in use keeps its mark for the next round."""
+    for mark in list(data.glob(f"worktrees/*/{worktrees.FINISHED_MARK}")):
+        outcome = cleaner.clean_one(mark.parent.name)
+        is_worth_another_try = outcome is not None and outcome.reason and not outcome.discardable
+        if not is_worth_another_try:
+            mark.unlink(missing_ok=True)
+
+
+def _put_away_idle(data: Path, cleaner: Cleaner) -> None:
+    deadline = time.monotonic() + _SECONDS_FOR_IDLE_ONES
+    cleaner.idle_seconds = IDLE_SECONDS
+    for git_file in list(data.glob("worktrees/*/*/.git")):
+        worktree_id = git_file.parents[1].name
+        is_idle = time.time() - cleaning.last_use(data, worktree_id) > IDLE_SECONDS
+        if is_idle and time.monotonic() < deadline:
+            cleaner.clean_one(worktree_id)

@@ -30,7 +30,7 @@ async def reopen_task(engine: Engine, record: TaskRecord) -> None:
     comparison = await in_thread(_comparison, services, record)
     await engine.add(task)
     try:
-        task.take_up(record.state, comparison)
+        await task.take_up(record.state, comparison)
         for member, (opening, is_placed) in zip(record.members, openings, strict=True):
             await task.add(opening, member.role, is_placed=is_placed)
             if member.refusal:

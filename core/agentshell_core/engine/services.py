@@ -1,7 +1,8 @@
-"""What the tasks of one caller share."""
+"""This module gathers what the tasks of one caller share: the config, the store and the engine's common parts."""
 
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
 
@@ -11,28 +12,42 @@ from ..model.caller import Caller
 from ..model.config import Config
 from ..store.catalog import Catalog
 from ..store.store import Store
+from .forwarding import Forwarder
 from .update_log import UpdateLog
+
+if TYPE_CHECKING:
+    from .comparison.runner import ComparisonRunner
 
 
 class Services:
-    """`updates` and `agent_slots` are the whole engine's. A `caller` of None is this process itself."""
+    """These are the things that a task or a command works with, as one caller's config has set them up."""
 
-    def __init__(self, config: Config, data: Path, executor: Executor) -> None:
-        self.config, self.data, self.executor = config, data, executor
-        self.caller: Caller | None = None
+    def __init__(self, config: Config, data: Path, executor: Executor, forwarder: Forwarder) -> None:
+        self.config = config
+        self.data = data
+        self.executor = executor
+        self.caller: Caller | None = None  # None is this process itself.
         self.keeps_timings = True  # Those of a scripted model say nothing of an agent's health.
         self.roster = Roster(config)
         self.store = Store(data)
         self.catalog = Catalog(self.store, config)
+
+        # The whole engine has only one of each of these, whoever the caller is.
+        self.forwarder = forwarder
         self.updates = UpdateLog()
         self.agent_slots = anyio.CapacityLimiter(config.limits.agents)
+        self.open_comparisons: dict[str, ComparisonRunner] = {}  # Those of the open tasks, by id.
 
     def for_caller(self, caller: Caller | None, config: Config) -> "Services":
-        services = Services(config, self.data, self.executor)
-        services.caller, services.updates, services.agent_slots = caller, self.updates, self.agent_slots
+        """Return the same engine's services for another caller."""
+        services = Services(config, self.data, self.executor, self.forwarder)
+        services.caller = caller
+        services.updates = self.updates
+        services.agent_slots = self.agent_slots
+        services.open_comparisons = self.open_comparisons
         return services
 
     @cached_property
     def protected_files(self) -> list[str]:
-        """Loads every adapter, so ask for it in a thread."""
+        """Return the agents' settings files. This loads every adapter, so ask for it in a thread."""
         return self.roster.settings_files()

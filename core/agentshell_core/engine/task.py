@@ -6,7 +6,7 @@ A task alone changes which sessions it has, the rules that a new one gets, and t
 import contextlib
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,8 +21,7 @@ from ..execution.command import StickyShell
 from ..model.commands.live import OpenTask, Send
 from ..model.comparison import Comparison, require_retries
 from ..model.config import Config
-from ..model.diffs import Part
-from ..model.errors import AgentShellError, UsageError
+from ..model.errors import AgentShellError, ComparisonBusy, UsageError
 from ..model.naming import option
 from ..model.record import new_id
 from ..model.rules import Policy
@@ -164,7 +163,7 @@ class Task:
         if comparison is None:
             comparison_id = setups[0].record.comparison or new_id()
             comparison = replace(self._next_comparison(), id=comparison_id)
-        self._start_comparison(comparison)
+        await self._resume_comparison(comparison)
 
         policy = self.state.policy
         for setup in setups:
@@ -172,12 +171,12 @@ class Task:
         self._change(policy=policy)
         return [await self.add(setup, "candidate") for setup in setups]
 
-    def take_up(self, state: TaskState, comparison: Comparison) -> None:
+    async def take_up(self, state: TaskState, comparison: Comparison) -> None:
         """Go on with the rules and the comparison that this task had when it was last open."""
         self._change(
             attended=state.attended, isolation=state.isolation, policy=state.policy, policy_name=state.policy_name
         )
-        self._start_comparison(comparison)
+        await self._resume_comparison(comparison)
 
     def attend(self) -> None:
         """Note that from now on somebody answers the agents' requests."""
@@ -279,6 +278,9 @@ class Task:
             session.send(
                 command.message, is_shared=is_shared, from_transcript=command.from_transcript, steer=command.steer
             )
+        candidates = [session.view for session in sessions if session.role == "candidate"]
+        if candidates:
+            await self.comparison_runner.begin(candidates)
 
     def _require_that_all_take(self, sessions: list[Session], command: Send) -> None:
         """Raise the UsageError for which any of these sessions would refuse the message."""
@@ -321,15 +323,30 @@ class Task:
         return self._runner or self._start_comparison(self._first_comparison)
 
     def _start_comparison(self, comparison: Comparison) -> "ComparisonRunner":
-        """Make this the task's comparison, in place of the one that it has."""
+        """Make a new comparison the task's, in place of the one that it has."""
         from .comparison.runner import ComparisonRunner  # A task with no comparison starts faster without it.
 
+        return self._use_runner(ComparisonRunner(self.services, comparison, self._base, self._publish_comparison))
+
+    async def _resume_comparison(self, comparison: Comparison) -> None:
+        """Make an earlier comparison the task's. That takes its lock, so that no other process changes it."""
+        from .comparison.runner import ComparisonRunner  # A task with no comparison starts faster without it.
+
+        if self._runner and self._runner.comparison.id == comparison.id:
+            return
+        runner = await ComparisonRunner.resume(self.services, comparison, self._base, self._publish_comparison)
+        if self._is_closing.is_set():
+            await runner.close()
+            raise UsageError(f"The task {self.id} is closing.")
+        self._use_runner(runner)
+
+    def _use_runner(self, runner: "ComparisonRunner") -> "ComparisonRunner":
         if self._runner:
             self.stop_checking()
             self._group.start_soon(self._runner.close)
-        self._runner = ComparisonRunner(self.services, comparison, self._base, self._publish_comparison)
-        self._publish_comparison(self._runner)
-        return self._runner
+        self._runner = runner
+        self._publish_comparison(runner)
+        return runner
 
     def _publish_comparison(self, runner: "ComparisonRunner") -> None:
         """Publish a runner's comparison, unless the task has gone on to another or has closed."""
@@ -374,15 +391,20 @@ class Task:
 
     # Checks that belong to no session.
 
-    async def select(self, parts: list[Part]) -> str:
-        """Make a candidate from parts of the others, check it, and return its id."""
-        scope = self._begin_check()
-        try:
-            with scope:
-                return await self.comparison_runner.select(parts, self.state.cwd)
-        finally:
-            self._end_check(scope)
-        raise UsageError("The check of the selection was stopped.")
+    @contextlib.contextmanager
+    def checking(self) -> Iterator[None]:
+        """Count the task as checking within the block. If its checks are stopped, end the block with an error."""
+        if not self._is_closing.is_set():
+            scope = self._begin_check()
+            try:
+                with scope:
+                    yield
+                    return
+            finally:
+                self._end_check(scope)
+        if self._is_closing.is_set():
+            raise ComparisonBusy(f"The task {self.id} is closing.")
+        raise UsageError("The check was stopped.")
 
     def stop_checking(self) -> None:
         """Stop the checks that belong to no session."""

@@ -1,4 +1,4 @@
-"""Numbering the engine's updates, and passing them to any number of listeners."""
+"""This module numbers the engine's updates, and passes them to any number of listeners."""
 
 from collections import deque
 from collections.abc import AsyncIterator, Callable
@@ -19,10 +19,11 @@ _LONG_ANSWER = 100_000
 
 
 class UpdateLog:
-    """Publishing never waits, so a slow listener holds up neither an agent nor another listener.
+    """This log holds the engine's latest updates, and the view that all of them add up to.
 
-    An update stays until every listener has had it, and the latest few stay beyond that. Who asks for older ones gets
-    the present state instead, which comes to the same.
+    Publishing never waits, so a slow listener holds up neither an agent nor another listener. An update stays until
+    every listener has had it, and the latest few stay beyond that. A client that reconnects asks for the updates that
+    it missed. If the log no longer has them, it sends the whole present state instead.
     """
 
     def __init__(self) -> None:
@@ -34,6 +35,7 @@ class UpdateLog:
         self.observers: list[Callable[[Numbered], None]] = []  # Each is called at once, and must not wait or publish.
 
     def publish(self, update: Update) -> None:
+        """Give an update the next number, fold it into the view, and pass it on."""
         numbered = Numbered(self.view.number + 1, update, self.view.task_of(update))
         self.view.apply(numbered)
         self._recent.append(numbered)
@@ -46,11 +48,12 @@ class UpdateLog:
         self._changed.notify()
 
     async def until(self, condition: Callable[[], object]) -> None:
+        """Wait until an update has made the condition true."""
         await self._changed.until(condition)
 
     @asynccontextmanager
     async def listen(self, after: int) -> AsyncIterator[ObjectReceiveStream[list[Numbered]]]:
-        """The updates after this number, in batches."""
+        """Give a stream of the updates that follow this number, in batches."""
         send, receive = anyio.create_memory_object_stream[list[Numbered]](_BATCHES_BUFFERED)
         with send, receive:
             if after != self.view.number:
@@ -65,24 +68,33 @@ class UpdateLog:
                 del self._positions[send]
 
     async def _deliver(self, send: ObjectSendStream[list[Numbered]]) -> None:
+        """Send one listener whatever it has not had yet, for as long as it listens."""
         while True:
             await self._changed.until(lambda: self._positions[send] < self.view.number)
             batch = self._after(self._positions[send])
             self._positions[send] = self.view.number
             self._forget_delivered()
             await send.send(batch)
-            del batch
+            del batch  # It may be large, and the next may be long in coming.
 
     def kept_after(self, number: int) -> list[Numbered] | None:
-        """None if some of them are no longer kept."""
+        """Return the updates that follow this number, or None if some of them are no longer kept."""
         missing = self.view.number - number
-        return list(islice(reversed(self._recent), missing))[::-1] if 0 <= missing <= len(self._recent) else None
+        if not 0 <= missing <= len(self._recent):
+            return None
+        newest_first = list(islice(reversed(self._recent), missing))
+        return newest_first[::-1]
 
     def _after(self, number: int) -> list[Numbered]:
+        """Return what brings a listener from this number up to date: the updates that it lacks, or the whole state."""
         kept = self.kept_after(number)
-        return [Numbered(self.view.number, StateReplaced(list(self.view.as_updates())))] if kept is None else kept
+        if kept is not None:
+            return kept
+        whole_state = StateReplaced(list(self.view.as_updates()))
+        return [Numbered(self.view.number, whole_state)]
 
     def _forget_delivered(self) -> None:
+        """Drop the updates that every listener has had, except for the latest few."""
         delivered = min(self._positions.values(), default=self.view.number)
         unwanted = max(self.view.number - KEPT_UPDATES, self._last_large)
         while self._recent and self._recent[0].number <= min(delivered, unwanted):
@@ -90,6 +102,7 @@ class UpdateLog:
 
 
 def _is_large(update: Update) -> bool:
+    """Say whether an update repeats a long answer or a whole transcript."""
     if type(update) is SessionEvent:
         return type(update.event) is Finished and len(update.event.result.response) > _LONG_ANSWER
     return type(update) is SessionOpened and bool(update.history)

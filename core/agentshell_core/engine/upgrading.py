@@ -1,4 +1,4 @@
-"""Upgrading a data folder that an earlier release has used, so that nothing of ours stays in a repository."""
+"""This module upgrades a data folder that an earlier release used, so that nothing of ours stays in a repository."""
 
 import contextlib
 import logging
@@ -45,6 +45,7 @@ def upgrade_everything(store: Store) -> None:
 
 
 def _upgrade_project(store: Store, root: str, trees_by_session: dict[str, list[str]], postponed: set[str]) -> None:
+    """Move our refs and recorded trees out of one repository, except those of the worktrees that are `postponed`."""
     if git.root_of(root) != root:
         return
     upgrading.adopt_stray_refs(store.folder, root, postponed)
@@ -61,12 +62,13 @@ def _recorded_trees(store: Store) -> dict[str, dict[str, list[str]]]:
     found: dict[str, dict[str, list[str]]] = defaultdict(dict)
     if not store.path.exists():
         return found
-    turns = "SELECT CAST(body AS BLOB) FROM events WHERE session = ? AND type = 'finished'"
-    candidate = """SELECT CAST(json_extract(record, '$.candidates."' || ?2 || '"') AS BLOB) FROM comparisons
+    turns_query = "SELECT CAST(body AS BLOB) FROM events WHERE session = ? AND type = 'finished'"
+    candidate_query = """SELECT CAST(json_extract(record, '$.candidates."' || ?2 || '"') AS BLOB) FROM comparisons
         WHERE id = ?1 AND json_valid(record)"""
     with store.transaction() as db:
         for session, project, comparison in db.execute("SELECT id, project, comparison FROM sessions").fetchall():
-            rows = db.execute(turns, (session,)).fetchall() + db.execute(candidate, (comparison, session)).fetchall()
+            rows = db.execute(turns_query, (session,)).fetchall()
+            rows += db.execute(candidate_query, (comparison, session)).fetchall()
             texts = [body.decode(errors="replace") for (body,) in rows if body]
             found[project][session] = [tree for text in texts for tree in _TREE_IN_JSON.findall(text)]
     return found

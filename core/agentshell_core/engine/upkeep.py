@@ -1,4 +1,4 @@
-"""What the engine does to the data folder unasked: upgrading it once, and tidying it after a task.
+"""This module decides what the engine does to the data folder unasked: upgrade it once, and tidy it after a task.
 
 Both usually have nothing to do, so the code that does the work is loaded only when it may be needed.
 """
@@ -20,8 +20,8 @@ def may_need_upgrade(store: Store) -> bool:
 
 
 def upgrade(store: Store) -> None:
-    """Move it into the object store. It blocks."""
-    from .upgrading import upgrade_everything
+    """Move what an earlier release left in the user's repositories into our object store. It blocks."""
+    from .upgrading import upgrade_everything  # See the module's docstring.
 
     upgrade_everything(store)
 
@@ -29,12 +29,13 @@ def upgrade(store: Store) -> None:
 def tidy_if_due(store: Store) -> None:
     """Put away the worktrees that are finished or idle, and pack the object store. It blocks."""
     if _is_tidying_due(store.folder):
-        from .cleaning import tidy
+        from .cleaning import tidy  # See the module's docstring.
 
         tidy(store)
 
 
 def _is_tidying_due(data: Path) -> bool:
+    """Say whether a worktree is marked as finished, or an hour has passed. A yes for the hour starts the next one."""
     if any(data.glob("worktrees/*/.finished")):
         return True
     if not (data / "objects").exists():

@@ -32,15 +32,15 @@ def host_folder(data: Path) -> Path:
     return _private_folder(data / "host")
 
 
-def socket_path(data: Path) -> Path:
+def socket_path(data: Path, suffix: str = "") -> Path:
     """In the data folder if that fits. Else in /tmp, and not in $TMPDIR, which can differ from client to client."""
-    own = host_folder(data) / "socket"
+    own = host_folder(data) / f"socket{suffix}"
     if len(os.fsencode(os.path.realpath(own))) <= _MAX_SOCKET_PATH:
         return Path(os.path.realpath(own))
     import hashlib
 
     name = hashlib.sha256(os.fsencode(os.path.realpath(data))).hexdigest()[:16]
-    return _private_folder(Path(f"/tmp/agentshell-host-{os.getuid()}")) / name
+    return _private_folder(Path(f"/tmp/agentshell-host-{os.getuid()}")) / f"{name}{suffix}"
 
 
 def lock_path(data: Path) -> Path:

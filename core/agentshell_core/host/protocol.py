@@ -24,7 +24,7 @@ from msgspec import Raw, Struct
 from ..execution.framing import Lines
 from ..model.caller import Caller
 from ..model.commands import Command, agents, host, live, reviewing, rules, stored, task_rules, trust, work
-from ..model.errors import AgentShellError, CannotConfine, Conflict, UsageError
+from ..model.errors import AgentShellError, CannotConfine, ComparisonBusy, Conflict, UsageError
 from ..model.json_values import plain
 from ..model.naming import Naming
 from ..model.updates import TasksListed, Update
@@ -113,7 +113,7 @@ class Batch(_Message, frozen=True):
 
 
 class Failure(Struct, frozen=True):
-    kind: Literal["usage", "conflict", "unconfined", "other"]
+    kind: Literal["usage", "conflict", "unconfined", "busy", "other"]
     message: str
     conflicts: list[str] = []
     session: str | None = None
@@ -124,6 +124,8 @@ class Failure(Struct, frozen=True):
             return cls("conflict", error.advice, error.files, error.session)
         if isinstance(error, CannotConfine):
             return cls("unconfined", str(error))
+        if isinstance(error, ComparisonBusy):
+            return cls("busy", str(error))
         return cls("usage" if isinstance(error, UsageError) else "other", str(error))
 
     def as_error(self) -> AgentShellError:
@@ -131,6 +133,8 @@ class Failure(Struct, frozen=True):
             return Conflict(self.conflicts, self.message, self.session)
         if self.kind == "unconfined":
             return CannotConfine(self.message)
+        if self.kind == "busy":
+            return ComparisonBusy(self.message)
         return UsageError(self.message) if self.kind == "usage" else AgentShellError(self.message)
 
 

@@ -17,7 +17,7 @@ from typing import Literal
 import anyio
 from anyio.abc import ByteStream, SocketAttribute, SocketListener, TaskGroup
 
-from ..engine.engine import Engine, running_engine
+from ..engine.engine import Engine
 from ..execution.executor import Executor, LocalExecutor
 from ..model.config import Config
 from ..model.record import new_id
@@ -26,6 +26,7 @@ from ..system.files import data_dir
 from ..system.threads import Wakeup, in_thread, task_group
 from . import peers, protocol
 from .client_connection import ClientConnection
+from .forwarding import reachable_engine
 from .protocol import Goodbye, Welcome
 from .registry import TaskRegistry
 
@@ -110,7 +111,7 @@ async def running_host(
     data: Path, executor: Executor, *, own_config: Config | None = None, socket_path: str | None = None
 ) -> AsyncIterator[Host]:
     """Leaving it interrupts whatever still runs."""
-    async with running_engine(own_config or Config(), data, executor) as engine, task_group() as group:
+    async with reachable_engine(own_config or Config(), data, executor) as engine, task_group() as group:
         engine.survives_bugs = own_config is None
         host = Host(engine, group, own_config, socket_path)
         await host.board.start()

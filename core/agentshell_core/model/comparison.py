@@ -211,23 +211,6 @@ class Comparison(Struct, kw_only=True):
         """Return why the winner won, or why there is none. `names` replace the labels, by candidate's id."""
         return self.decision(names).reason if self.candidates else None
 
-    def meant_by_its_id(self) -> str:
-        """Return the candidate that the comparison's id stands for: the user's pick, or else the winner.
-
-        With no check, it also stands for the only agent that ran to its end, since there is nothing to choose from.
-        """
-        if self.picked in self.candidates and not self.is_undecided_for_now:
-            return str(self.picked)
-        decision = self.decision()
-        if decision.winner:
-            return decision.winner
-        finished = [each for each in self.ranked() if each.result.status == "succeeded" and not each.is_selection]
-        if self.check is None and len(finished) == 1:
-            return finished[0].result.id
-        advice = f" Run: agentshell check {self.id}." if self.is_undecided_for_now else ""
-        ids = ", ".join(f"{each.result.id} ({each.label})" for each in self.ranked())
-        raise UsageError(f"{decision.reason}{advice} To take one anyway, give its own id: {ids}.")
-
     # The order.
 
     def _in_pane_order(self) -> list[Candidate]:

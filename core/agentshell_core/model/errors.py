@@ -56,6 +56,10 @@ class DamagedItem(StoreError):
         super().__init__(f"The stored record of {item} is damaged.", is_damage=True)
 
 
+class ComparisonBusy(AgentShellError):
+    """Reports that nothing was done, because somebody else is changing the comparison. Trying again may succeed."""
+
+
 class Conflict(AgentShellError):
     """Reports that nothing was changed, because the user's own files conflict with the change."""
 

@@ -199,10 +199,14 @@ class Catalog:
         self.store.rename(record.id, title)
         return replace(record, title=title, source=None)
 
-    def delete(self, record: SessionRecord) -> None:
-        """Delete a session that is not in use, with the records of its turns and of its task."""
+    def require_unused(self, record: SessionRecord) -> None:
+        """Raise UsageError if a run or a pane has this session."""
         if self.store.lock(record.id).is_held():
             raise UsageError(f"Session {record.id} is in use by a run or pane. Close that first.")
+
+    def delete(self, record: SessionRecord) -> None:
+        """Delete a session that is not in use, with the records of its turns and of its task."""
+        self.require_unused(record)
         from ..workspace.turns import turn_records
         from . import task_records
 

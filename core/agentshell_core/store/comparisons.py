@@ -1,23 +1,93 @@
-"""Stores and finds comparisons, and the user's picks among their candidates."""
+"""This module stores and finds comparisons, and the user's picks among their candidates.
+
+A comparison is stored whole, as one row of JSON. Anybody may read it. Only the holder of its `ComparisonLock` may
+store it, which the engine's `ComparisonWriter` sees to.
+"""
 
 import contextlib
+import sqlite3
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from ..model.checks import Check
 from ..model.comparison import Candidate, Comparison
-from ..model.errors import AgentShellError, DamagedItem, UsageError
+from ..model.errors import AgentShellError, DamagedItem, StoreError
 from ..model.text import well_formed
 from ..model.work import Wins
 from ..workspace.git.changes import changes, patch
 from ..workspace.worktree import snapshots
 from ..workspace.worktree.snapshots import Snapshot
+from .locks import comparisons_held_by_commands
 from .store import Store, encode
 
+# Raise this for any change but a new field with a default, upgrade the older rows in `_decode`, and add a fixture to
+# tests/fixtures/comparisons/. A row without a version is of version 0, which differs only by such fields.
+FORMAT_VERSION = 1
 MAX_STORED_ANSWER = 200_000
 MAX_STORED_PATCH = 1_000_000
+
+
+class _Header(Struct):
+    """This is the part of a stored comparison that every release can read."""
+
+    format_version: int = 0
+
+
+# Storing.
+
+
+def save_comparison(store: Store, comparison: Comparison, *, erase_old_text: bool = False) -> None:
+    """Store a comparison. With `erase_old_text`, what it held before is overwritten on the disk."""
+    with store.transaction() as db:
+        if erase_old_text:
+            db.execute("PRAGMA secure_delete = ON")
+        _write(db, comparison)
+
+
+def save_with_pick(store: Store, comparison: Comparison, session: str) -> None:
+    """Store a comparison in which this candidate was just picked or unpicked, and bring the table of wins into line."""
+    key = _picks_key(comparison, session)
+    rows = []
+    if comparison.picked == session:
+        for candidate in _counted_entrants(comparison, session):
+            result = candidate.result
+            model = result.model_observed or result.model_requested
+            has_won = result.id == session
+            rows.append((key, result.agent, model, has_won))
+    with store.transaction() as db:
+        _write(db, comparison)
+        db.execute("DELETE FROM picks WHERE comparison = ?", (key,))
+        db.executemany("INSERT INTO picks VALUES (?, ?, ?, ?)", rows)
+
+
+def delete_comparison(store: Store, comparison_id: str) -> None:
+    """Erase a comparison. Its picks still count in the table of wins."""
+    with store.transaction() as db:
+        db.execute("PRAGMA secure_delete = ON")
+        db.execute("DELETE FROM comparisons WHERE id = ?", (comparison_id,))
+
+
+def delete_damaged_with(store: Store, session: str) -> None:
+    """Erase the damaged comparisons that name a session, since its words cannot be taken out of those."""
+    for comparison_id, record in _rows_containing(store, session):
+        try:
+            _decode(comparison_id, record)
+        except DamagedItem:
+            delete_comparison(store, comparison_id)
+
+
+def _write(db: sqlite3.Connection, comparison: Comparison) -> None:
+    candidates = {key: abridged(each) for key, each in comparison.candidates.items()}
+    stored = replace(comparison, candidates=candidates, progress=None)
+    # Deleting a session erases its prompt from the comparisons in which it is a candidate. It would miss this one.
+    has_no_candidate_yet = not candidates
+    if stored.ephemeral or has_no_candidate_yet:
+        stored = _wordless(stored)
+    record = encode({"format_version": FORMAT_VERSION, **asdict(stored)})
+    db.execute("INSERT OR REPLACE INTO comparisons VALUES (?, ?)", (comparison.id, record))
 
 
 def abridged(candidate: Candidate) -> Candidate:
@@ -52,15 +122,78 @@ def _wordless(comparison: Comparison) -> Comparison:
     return replace(comparison, prompt="", candidates=candidates, base_check=base_check, comments=[])
 
 
-def save_comparison(store: Store, comparison: Comparison) -> None:
-    """Store a comparison. One that is ephemeral is stored without its text."""
-    candidates = {key: abridged(each) for key, each in list(comparison.candidates.items())}
-    stored = replace(comparison, candidates=candidates, progress=None)
-    if stored.ephemeral:
-        stored = _wordless(stored)
-    record = encode(stored)
+# Reading.
+
+
+def ids_starting_with(store: Store, prefix: str) -> list[str]:
+    """Return the ids of a few of the comparisons whose id starts so."""
     with store.transaction() as db:
-        db.execute("INSERT OR REPLACE INTO comparisons VALUES (?, ?)", (comparison.id, record))
+        rows = db.execute("SELECT id FROM comparisons WHERE substr(id, 1, length(?1)) = ?1 LIMIT 5", (prefix,))
+        return [comparison_id for (comparison_id,) in rows]
+
+
+def find_comparison(store: Store, comparison_id: str) -> Comparison | None:
+    """Return the comparison with this whole id, brought up to its candidates' latest snapshots."""
+    with store.transaction() as db:
+        row = db.execute("SELECT CAST(record AS BLOB) FROM comparisons WHERE id = ?", (comparison_id,)).fetchone()
+    if row is None:
+        return None
+    comparison = _decode(comparison_id, row[0])
+    catch_up(store.folder, comparison)
+    return comparison
+
+
+def comparisons_with(store: Store, session: str) -> list[Comparison]:
+    """Return the comparisons in which a session is a candidate, newest first, passing over damaged ones."""
+    found = [each for each in _readable_containing(store, session) if session in each.candidates]
+    for comparison in found:
+        catch_up(store.folder, comparison)
+    return sorted(found, key=lambda each: -each.created)
+
+
+def ephemeral_comparisons(store: Store) -> list[Comparison]:
+    """Return the comparisons that are stored only so that their candidates can be applied."""
+    return [each for each in _readable_containing(store, '"ephemeral":true') if each.ephemeral]
+
+
+def candidates_in_use_by_commands(store: Store) -> set[str]:
+    """Return the candidates of the comparisons that a command such as `check` or `apply` is working on now."""
+    query = "SELECT key FROM comparisons, json_each(record, '$.candidates') WHERE comparisons.id = ?"
+    candidates: set[str] = set()
+    for comparison_id in comparisons_held_by_commands(store.folder):
+        with store.transaction() as db:
+            candidates.update(key for (key,) in db.execute(query, (comparison_id,)))
+    return candidates
+
+
+def _rows_containing(store: Store, text: str) -> list[tuple[str, bytes]]:
+    with store.transaction() as db:
+        return db.execute("SELECT id, CAST(record AS BLOB) FROM comparisons WHERE instr(record, ?)", (text,)).fetchall()
+
+
+def _readable_containing(store: Store, text: str) -> list[Comparison]:
+    found = []
+    for comparison_id, record in _rows_containing(store, text):
+        with contextlib.suppress(DamagedItem):
+            found.append(_decode(comparison_id, record))
+    return found
+
+
+def _decode(comparison_id: str, record: bytes) -> Comparison:
+    """Read a row. One of a later release is refused, since storing it again would lose what we do not know."""
+    try:
+        version = msgspec.json.decode(record, type=_Header).format_version
+        if version > FORMAT_VERSION:
+            raise StoreError(
+                f"Comparison {comparison_id} was written by a newer agentshell (format {version}). "
+                "Upgrade agentshell to use it."
+            )
+        return msgspec.json.decode(record, type=Comparison)
+    except (msgspec.DecodeError, UnicodeError):
+        raise DamagedItem(f"comparison {comparison_id}") from None
+
+
+# Candidates and their snapshots.
 
 
 def measured(candidate: Candidate, snapshot: Snapshot, check: str | None) -> Candidate:
@@ -108,70 +241,16 @@ def catch_up(data: Path, comparison: Comparison) -> None:
             comparison.candidates[session] = measured(candidate, snapshot, check_command)
 
 
-def _decode(store: Store, comparison_id: str, record: bytes) -> Comparison:
-    try:
-        comparison = msgspec.json.decode(record, type=Comparison)
-    except (msgspec.DecodeError, UnicodeError):
-        raise DamagedItem(f"comparison {comparison_id}") from None
-    catch_up(store.folder, comparison)
-    return comparison
-
-
-def find_comparison(store: Store, reference: str) -> Comparison | None:
-    """Find a comparison by its id or a unique prefix of it."""
-    with store.transaction() as db:
-        query = """SELECT id, CAST(record AS BLOB) FROM comparisons
-            WHERE ?1 != '' AND substr(id, 1, length(?1)) = ?1 LIMIT 5"""
-        rows = db.execute(query, (reference.strip().lower(),)).fetchall()
-    if len(rows) > 1:
-        raise UsageError(f"{reference!r} fits several comparisons: {', '.join(row[0] for row in rows)}.")
-    if not rows:
-        return None
-    comparison_id, record = rows[0]
-    return _decode(store, comparison_id, record)
-
-
-def comparisons_with(store: Store, session: str) -> list[Comparison]:
-    """Return the comparisons in which a session is a candidate, newest first, passing over damaged ones."""
-    with store.transaction() as db:
-        query = "SELECT id, CAST(record AS BLOB) FROM comparisons WHERE instr(record, ?)"
-        rows = db.execute(query, (session,)).fetchall()
-    found = []
-    for row in rows:
-        with contextlib.suppress(DamagedItem):
-            found.append(_decode(store, *row))
-    return sorted((each for each in found if session in each.candidates), key=lambda each: -each.created)
-
-
-def delete_comparison(store: Store, comparison_id: str) -> None:
-    with store.transaction() as db:
-        db.execute("DELETE FROM comparisons WHERE id = ?", (comparison_id,))
+# Picks.
 
 
 def _picks_key(comparison: Comparison, session: str) -> str:
-    """Return the key under which a pick is stored. Each task of a comparison has a pick of its own."""
-    task = comparison.candidates[session].prompt_digest
+    """Return the key under which a pick is stored. Each first prompt in a comparison has a pick of its own."""
+    prompt_digest = comparison.candidates[session].prompt_digest
     first = min(comparison.candidates.values(), key=lambda candidate: candidate.number)
-    if task == first.prompt_digest:
+    if prompt_digest == first.prompt_digest:
         return comparison.id
-    return f"{comparison.id}/{task}"
-
-
-def record_pick(store: Store, comparison: Comparison, session: str) -> None:
-    """Store that the user has picked this candidate. A later pick replaces an earlier one."""
-    session = comparison.credited(session)
-    key = _picks_key(comparison, session)
-    comparison.picked = session
-    save_comparison(store, comparison)
-    rows = []
-    for candidate in _counted_entrants(comparison, session):
-        result = candidate.result
-        model = result.model_observed or result.model_requested
-        has_won = result.id == session
-        rows.append((key, result.agent, model, has_won))
-    with store.transaction() as db:
-        db.execute("DELETE FROM picks WHERE comparison = ?", (key,))
-        db.executemany("INSERT INTO picks VALUES (?, ?, ?, ?)", rows)
+    return f"{comparison.id}/{prompt_digest}"
 
 
 def _counted_entrants(comparison: Comparison, picked: str) -> list[Candidate]:
@@ -182,15 +261,6 @@ def _counted_entrants(comparison: Comparison, picked: str) -> list[Candidate]:
     if len(entrants) < 2:
         return []
     return entrants
-
-
-def withdraw_pick(store: Store, comparison: Comparison, session: str) -> None:
-    """Take the pick back, if it is this candidate's."""
-    if comparison.picked == comparison.credited(session):
-        comparison.picked = None
-        save_comparison(store, comparison)
-        with store.transaction() as db:
-            db.execute("DELETE FROM picks WHERE comparison = ?", (_picks_key(comparison, session),))
 
 
 def wins(store: Store) -> list[Wins]:

@@ -10,7 +10,6 @@ import msgspec
 from msgspec.structs import replace
 
 from ..model.events import Event, Finished, Notice, Text, Thinking, Tool
-from ..model.json_values import obj, parse, string
 from ..model.record import SessionRecord
 from ..system.files import data_dir
 from . import images
@@ -111,14 +110,13 @@ class Store:
             db.execute("UPDATE sessions SET title = ? WHERE id = ?", (title, session))
 
     def delete(self, record: SessionRecord) -> None:
-        """Erase a session. The CLI's own copy stays where it is, but leaves our list."""
+        """Erase a session, but not from its comparisons. The CLI's own copy stays where it is, but leaves our list."""
         with self.transaction() as db:
             db.execute("PRAGMA secure_delete = ON")
             db.execute("DELETE FROM sessions WHERE id = ?", (record.id,))
             own_images = images.named_by(db, record.id)
             db.execute("DELETE FROM events WHERE session = ?", (record.id,))
             images.remove_unused(db, self.folder, own_images)
-            _remove_from_comparisons(db, record.id)
             if record.session_id:
                 db.execute("INSERT OR IGNORE INTO deleted VALUES (?)", (record.session_id,))
             db.commit()
@@ -198,28 +196,6 @@ def _record(
             updated=updated,
             status="damaged",
         )
-
-
-def _remove_from_comparisons(db: sqlite3.Connection, session: str) -> None:
-    """Erase a session from the comparisons that hold it.
-
-    A comparison holds each candidate's answer, patch and comments, and the prompt of the first.
-    """
-    for comparison_id, body in db.execute("SELECT * FROM comparisons WHERE instr(record, ?)", (session,)).fetchall():
-        comparison = parse(body)
-        candidates = obj(comparison, "candidates")
-        removed = candidates.pop(session, None)
-        if not candidates:
-            db.execute("DELETE FROM comparisons WHERE id = ?", (comparison_id,))
-        elif removed:
-            if all(string(each, "task") != string(removed, "task") for each in candidates.values()):
-                comparison["prompt"] = ""
-            comments = comparison.get("comments")
-            if isinstance(comments, list):
-                comparison["comments"] = [each for each in comments if string(each, "candidate") != session]
-            if comparison.get("picked") == session:
-                comparison["picked"] = None
-            db.execute("UPDATE comparisons SET record = ? WHERE id = ?", (encode(comparison), comparison_id))
 
 
 def _compact(events: list[Event]) -> Iterable[Event]:

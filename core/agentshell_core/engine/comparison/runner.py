@@ -1,46 +1,51 @@
-"""A task's comparison while it runs: it makes worktrees, and measures and checks each candidate's snapshots."""
+"""This module runs a comparison: it makes the worktrees, and measures and checks each candidate's snapshots."""
 
-import hashlib
+import contextlib
 import logging
 import os
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import anyio
 from msgspec.structs import replace
 
 from ...agents import planning
-from ...checks.taking_tests import with_tests_of
-from ...model.by_test import tests_to_take
 from ...model.checks import Check
-from ...model.comparison import SELECTION, Candidate, Comparison, require_retries
-from ...model.diffs import Part
-from ...model.errors import AgentShellError, StoreError, UsageError
+from ...model.comparison import Candidate, Comparison, require_retries
+from ...model.errors import AgentShellError, ComparisonBusy, StoreError, UsageError
 from ...model.feedback import Comment, failure_prompt
 from ...model.record import new_id
-from ...model.result import Result, TurnTrees, Workspace
+from ...model.result import TurnTrees
 from ...model.rules import Policy
-from ...model.text import fenced, plural
 from ...model.views import SessionView
 from ...sandbox.commands import executor_for_commands, policy_for_checks
 from ...store import comparisons
-from ...system.threads import even_if_cancelled, in_thread
-from ...workspace.apply import selecting
-from ...workspace.git.changes import changes
+from ...system.threads import Wakeup, in_thread
 from ...workspace.turns import own_files
 from ...workspace.worktree import preparing, snapshots
 from ...workspace.worktree.snapshots import Snapshot
 from ...workspace.worktree.start import Start, read_start
 from ...workspace.worktree.worktrees import Worktree
+from ..forwarding import ComparisonHeld
 from ..services import Services
 from ..session import turn_history
+from . import candidates
 from .checking import ComparisonChecker
+from .writer import ComparisonWriter
 
 _NOTHING_TO_CHECK = "No changes of its own are known: it wrote nothing, shares its files, or is not in a repository."
+_ATTEMPTS_TO_RESUME = 15  # Its last task may be closing just now.
+_SECONDS_BETWEEN_ATTEMPTS = 0.1
 _log = logging.getLogger(__name__)
 
 
 class ComparisonRunner:
-    """`base` is where worktrees start, if not from the user's present files."""
+    """This alone changes one comparison, and stores each change. Call `close` at the end.
+
+    A task makes one for a new comparison, and gets one for a stored comparison from `resume`. A command gets one from
+    `changing.changing_comparison`. `base` is where worktrees start, if not from the user's present files.
+    """
 
     def __init__(
         self,
@@ -48,59 +53,194 @@ class ComparisonRunner:
         comparison: Comparison,
         base: str | None = None,
         on_change: "Callable[[ComparisonRunner], None]" = lambda _: None,
+        *,
+        writer: ComparisonWriter | None = None,
     ) -> None:
         self.comparison = comparison
-        self._services, self._base, self._on_change = services, base, on_change
+        self.services = services
+        self.checker = ComparisonChecker(services, comparison, lambda: on_change(self))
+        self._base = base
+        self._on_change = on_change
+        self._writer = writer or ComparisonWriter(services, comparison.id, is_task=True)
+        self._has_begun = False
+        self._is_closing = False
+        self._borrowers = 0
+        self._returned = Wakeup()
         self._start: Start | None = None
-        self._reading, self._saving = anyio.Lock(), anyio.Lock()
-        self._checker = ComparisonChecker(services, comparison, lambda: on_change(self))
+        self._reading_start = anyio.Lock()
+
+        # These are by session.
         self._turns_before: dict[str, int] = {}
-        self._tasks = {session: each.prompt_digest for session, each in comparison.candidates.items()}
+        self._prompt_digests = {session: each.prompt_digest for session, each in comparison.candidates.items()}
+        self._latest_assessments: dict[str, object] = {}
+
+    # Its life.
+
+    @classmethod
+    async def resume(
+        cls,
+        services: Services,
+        comparison: Comparison,
+        base: str | None,
+        on_change: "Callable[[ComparisonRunner], None]",
+    ) -> "ComparisonRunner":
+        """Return a task's runner for an earlier comparison, which is read again once its lock is taken.
+
+        If another task has it open, this one goes on with a copy. If a command has it, raise ComparisonBusy.
+        """
+        writer = ComparisonWriter(services, comparison.id, is_task=True)
+        try:
+            comparison = await _read_when_free(writer) or comparison
+        except StoreError:
+            pass  # The sessions are whole without the stored comparison, and a save that fails says so.
+        except ComparisonHeld as held:
+            if not (held.holder and held.holder.is_task):
+                raise
+            copy = replace(comparison.copy(), id=new_id(), created=time.time())
+            runner = cls(services, copy, base, on_change)
+            runner.note(f"{held} This task goes on with a copy of it.")
+            return runner
+        except BaseException:
+            await writer.close()
+            raise
+        runner = cls(services, comparison, base, on_change, writer=writer)
+        runner._offer_to_commands()
+        return runner
+
+    async def begin(self, sessions: Sequence[SessionView]) -> None:
+        """Store the comparison when its sessions get their first prompt, so that its id works even after a kill."""
+        if any(session.request.ephemeral for session in sessions):
+            self.comparison.ephemeral = True
+        if not self._has_begun:
+            self._has_begun = True
+            await self._save()
+
+    @contextlib.contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """Keep the comparison open, and its lock held, while a command works on it."""
+        self._borrowers += 1
+        try:
+            yield
+        finally:
+            self._borrowers -= 1
+            self._returned.notify()
 
     async def close(self) -> None:
-        """Remove the worktrees in which its check has run, once the runs under way have ended."""
-        await self._checker.close()
+        """Wait for the commands that have borrowed it, free its lock, and remove the worktrees of its check."""
+        self._is_closing = True
+        if self.services.open_comparisons.get(self.comparison.id) is self:
+            del self.services.open_comparisons[self.comparison.id]
+        with anyio.CancelScope(shield=True):
+            await self._returned.until(lambda: self._borrowers == 0)
+            await self._writer.close()
+            await self.checker.close()
+
+    def _offer_to_commands(self) -> None:
+        """Let commands find a task's runner. A runner that serves one command is not shared."""
+        if self._writer.is_task and not self._is_closing:
+            self.services.open_comparisons.setdefault(self.comparison.id, self)
+
+    async def _save(self) -> None:
+        """Publish the comparison and store it. An ephemeral one is stored only once it has work to apply."""
+        comparison = self.comparison
+        self._on_change(self)
+        if not (self._has_begun or comparison.candidates):
+            return
+        self._offer_to_commands()
+        has_work = any(each.tree for each in comparison.candidates.values())
+        if comparison.ephemeral and not has_work:
+            return
+        try:
+            await self._writer.save(comparison)
+        except (StoreError, ComparisonBusy) as error:
+            self.note(f"Not saved. {error}")
+
+    # Its sessions.
 
     def enter(self, session: SessionView, prompt: str) -> None:
+        """Note that a session is about to take a turn with this prompt."""
         comparison = self.comparison
         if session.record.comparison != comparison.id:
             self._turns_before[session.id] = len(session.transcript.results)
-        salted = f"{comparison.id} {' '.join(prompt.split())}".encode(errors="replace")
-        self._tasks.setdefault(session.id, hashlib.sha256(salted).hexdigest()[:12])
+        elif session.id not in self._prompt_digests:
+            # Its first turn was killed, and the prompt that it gets now is not the one that it shares with its rivals.
+            prompt = candidates.prompt_it_entered_with(comparison, session.transcript) or prompt
+        self._prompt_digests.setdefault(session.id, candidates.digest_of(comparison, prompt))
         comparison.prompt = comparison.prompt or prompt
         comparison.ephemeral |= session.request.ephemeral
         self._on_change(self)
 
+    def next_number(self) -> int:
+        """Return a number for a selection that no candidate has, and no session that is still in its first turn."""
+        numbers = [each.number for each in self.comparison.candidates.values()]
+        for session in self.services.updates.view.sessions.values():
+            if session.record.comparison == self.comparison.id:
+                numbers.append(session.record.position + 1)
+        return max(numbers) + 1
+
     def note(self, note: str) -> None:
+        """Add a note for the user, unless the comparison has it already."""
         if note not in self.comparison.notes:
             self.comparison.notes = [*self.comparison.notes, note]
             self._on_change(self)
 
+    def retry_prompt(self, session_id: str) -> str | None:
+        """Return the prompt that sends a failed check back, or None if the check holds nothing against the work."""
+        candidate = self.comparison.shown(session_id)
+        command = self.comparison.check
+        if command and candidate.check and candidate.check.passed is False and not candidate.good:
+            return failure_prompt(command, candidate.check)
+        return None
+
+    async def forget(self, session_id: str) -> None:
+        """Erase a session's answer, patch and comments, and its prompt unless a rival got that too."""
+        comparison = self.comparison
+        removed = comparison.candidates.pop(session_id, None)
+        if removed is None:
+            return
+        self._latest_assessments.pop(session_id, None)
+        if all(each.prompt_digest != removed.prompt_digest for each in comparison.candidates.values()):
+            comparison.prompt = ""
+        comparison.comments = [each for each in comparison.comments if each.candidate != session_id]
+        if comparison.picked == session_id:
+            comparison.picked = None
+        self._on_change(self)
+        if comparison.candidates:
+            await self._writer.save(comparison, erase_old_text=True)
+        else:
+            await self._writer.delete()
+
+    # What the user sets.
+
     async def pick(self, session_id: str) -> None:
+        """Record a candidate as the user's choice, in place of an earlier one. Raise StoreError if that fails."""
         if session_id not in self.comparison.candidates:
             raise UsageError(f"Session {session_id} is no candidate of this comparison.")
-        self.show_picked(session_id)
-        await in_thread(comparisons.record_pick, self._services.store, self.comparison.copy(), session_id)
-
-    def show_picked(self, session_id: str) -> None:
-        self.comparison.picked = self.comparison.credited(session_id)
+        credited = self.comparison.credited(session_id)
+        self.comparison.picked = credited
         self._on_change(self)
+        await self._writer.save_with_pick(self.comparison, credited)
+
+    async def withdraw_pick(self, session_id: str) -> None:
+        """Take the pick back, if it is this candidate's."""
+        if session_id not in self.comparison.candidates:
+            return
+        credited = self.comparison.credited(session_id)
+        if self.comparison.picked == credited:
+            self.comparison.picked = None
+            self._on_change(self)
+            await self._writer.save_with_pick(self.comparison, credited)
 
     async def change_comments(self, add: Sequence[Comment] = (), remove: Sequence[str] = ()) -> None:
+        """Add comments, and remove those with these ids. A new comment replaces an earlier one with its id."""
         going = {*remove, *(each.id for each in add)}
-        self.comparison.comments = [*(each for each in self.comparison.comments if each.id not in going), *add]
+        staying = [each for each in self.comparison.comments if each.id not in going]
+        self.comparison.comments = [*staying, *add]
         await self._save()
 
     async def set_retries(self, retries: int) -> None:
         self.comparison.retries = require_retries(retries)
         await self._save()
-
-    def retry_prompt(self, session_id: str) -> str | None:
-        """None unless its check has failed in a way that stands against applying its work."""
-        candidate, command = self.comparison.shown(session_id), self.comparison.check
-        if command and candidate.check and candidate.check.passed is False and not candidate.good:
-            return failure_prompt(command, candidate.check)
-        return None
 
     def set_sandbox(self, policies: Sequence[Policy]) -> None:
         """Confine the checks as the most confined of these policies is, with the denies of all."""
@@ -108,189 +248,177 @@ class ComparisonRunner:
         policy, _ = planning.with_repository(policy, self.comparison.cwd)
         if policy != self.comparison.sandbox:
             self.comparison.sandbox = policy
-            self._checker.start_afresh()
+            self.checker.start_afresh()
 
     def set_check(self, command: str | None) -> None:
-        """The verdicts of another command no longer stand."""
+        """Set the check, and forget its earlier runs. If it is another command, the verdicts no longer stand."""
         comparison = self.comparison
         if command != comparison.check:
-            unchecked = Check(None, None, "The check has changed.", pending=True) if command else None
+            unchecked = None
+            if command:
+                unchecked = Check(None, None, "The check has changed.", pending=True)
             comparison.candidates = {key: replace(each, check=unchecked) for key, each in comparison.candidates.items()}
         comparison.check = command
         comparison.base_check = None
         comparison.sight = "unknown"
         comparison.flaky = []
         comparison.needs_weighing = False
-        self._checker.start_afresh()
+        self.checker.start_afresh()
         self._on_change(self)
 
     # Worktrees.
 
     def forget_start(self) -> None:
+        """Have the next worktree start from the user's files as they are then."""
         self._start = None
 
     async def start(self, cwd: str | None = None) -> Start:
-        async with self._reading:
-            self._start = self._start or await in_thread(
-                lambda: read_start(self._services.data, cwd or self.comparison.cwd, self._base)
-            )
+        """Return the state from which worktrees start. It is read once, so that rivals share it."""
+        async with self._reading_start:
+            if self._start is None:
+                self._start = await in_thread(read_start, self.services.data, cwd or self.comparison.cwd, self._base)
             return self._start
 
     async def make_worktree(self, session_id: str, home: str) -> tuple[Worktree, str, list[str]]:
-        """The worktree, the counterpart of `home` in it, and notes for the user."""
-        services, start, name = self._services, await self.start(home), f"{session_id}-{new_id()[:4]}"
+        """Make a session's worktree. Return it, the counterpart of the folder `home` in it, and notes for the user."""
+        services = self.services
+        start = await self.start(home)
+        name = f"{session_id}-{new_id()[:4]}"
         worktree, notes = await in_thread(
             preparing.create, services.data, name, start, home, services.config, self.comparison.check
         )
-        cwd = os.path.normpath(os.path.join(worktree.path, os.path.relpath(os.path.realpath(home), start.root)))
+        home_in_repository = os.path.relpath(os.path.realpath(home), start.root)
+        cwd = os.path.normpath(os.path.join(worktree.path, home_in_repository))
         os.makedirs(cwd, exist_ok=True)
         return worktree, cwd, notes
 
     async def finish_worktree(self, worktree: Worktree, policy: Policy) -> None:
-        set_up_executor = executor_for_commands(self._services.executor, policy, worktree, self._services.config)
-        await preparing.set_up(set_up_executor, worktree, self._services.config)
+        """Run the set-up command in a new worktree, and keep the result as its base."""
+        set_up_executor = executor_for_commands(self.services.executor, policy, worktree, self.services.config)
+        await preparing.set_up(set_up_executor, worktree, self.services.config)
         await in_thread(snapshots.hold_base, worktree)
+
+    def snapshot_of(self, candidate: Candidate, cwd: str, with_later_edits: bool = False) -> Snapshot:
+        """Return a candidate's latest snapshot. `cwd` is where to look for a project that has moved. It blocks."""
+        result = candidate.result
+        data = self.services.data
+        if not result.workspace.worktree:
+            work = TurnTrees(candidate.base or "", candidate.tree or "")
+            return own_files.as_snapshot(data, result.id, result.workspace.cwd, work, with_later_edits=with_later_edits)
+        snapshot = snapshots.require(data, result.workspace.worktree, result.agent, cwd, candidate.tree)
+        if with_later_edits:
+            return snapshots.with_later_edits(data, snapshot)
+        return snapshot
+
+    async def has_later_edits(self, session_id: str, cwd: str) -> bool:
+        """Say whether somebody has written into a candidate's files since it was last measured."""
+        candidate = self.comparison.candidates[session_id]
+        snapshot = await in_thread(partial(self.snapshot_of, candidate, cwd, with_later_edits=True))
+        return snapshot.tree != candidate.tree
 
     # Checks.
 
     async def check_base(self, worktree: Worktree, cwd: str) -> None:
         """Run the check on the base while the agents work, so that the first verdict need not wait for it."""
         if self.comparison.check:
-            await self._checker.check_base(await in_thread(snapshots.of_base, worktree), cwd)
+            base = await in_thread(snapshots.of_base, worktree)
+            await self.checker.check_base(base, cwd)
             await self._save()
 
     async def weigh(self, cwd: str) -> None:
         """Set the checked candidates against each other, so that a winner can be named."""
         try:
-            await self._checker.weigh(lambda candidate: self._snapshot_of(candidate, cwd, False))
+            await self.checker.weigh(partial(self.snapshot_of, cwd=cwd))
         except Exception as error:
             self.note(f"The candidates could not be set against each other. {_in_words(error)}")
         await self._save()
 
     async def score(self, session: SessionView, *, shares_files: bool, even_if_failed: bool = False) -> None:
-        """One that `shares_files` with another agent has no changes of its own to measure."""
-        transcript = session.transcript
-        results = transcript.results[self._turns_before.get(session.id, 0) :] or transcript.results
-        candidate = Candidate(
-            replace(summed(results, transcript.response()), final_text=transcript.final_text()),
-            prompt_digest=self._tasks.get(session.id, ""),
-            number=session.record.position + 1,
-            rounds=sum(each.duration is not None for each in results) or 1,
-        )
-        if not (candidate.result.workspace.worktree or shares_files):
-            work = await in_thread(turn_history.work_if_readable, self._services.data, transcript, session.request.cwd)
-            candidate = _in_own_files(candidate, work, self.comparison.candidates.get(session.id))
-        is_checked = even_if_failed or (candidate.result.status == "succeeded" and not candidate.result.is_plan)
-        await self._assess(
-            comparisons.abridged(candidate), self.comparison.check if is_checked else None, ".", even_if_failed
-        )
+        """Make a session's latest result its candidate, and check that.
 
+        A session that `shares_files` with another agent has no changes of its own to measure.
+        """
+        transcript = session.transcript
+        prompt_digest = self._prompt_digests.get(session.id, "")
+        turns_before = self._turns_before.get(session.id, 0)
+        candidate = candidates.candidate_of(session.record, transcript, prompt_digest, turns_before)
+        if not (candidate.result.workspace.worktree or shares_files):
+            work = await in_thread(turn_history.work_if_readable, self.services.data, transcript, session.request.cwd)
+            earlier = self.comparison.candidates.get(session.id)
+            candidate = candidates.with_work_in_own_files(candidate, work, earlier)
+
+        has_work_to_check = candidate.result.status == "succeeded" and not candidate.result.is_plan
+        await self.assess(
+            comparisons.abridged(candidate),
+            ".",
+            runs_check=even_if_failed or has_work_to_check,
+            with_later_edits=even_if_failed,
+        )
         if self.comparison.retries and self.retry_prompt(session.id):
             await self.weigh(self.comparison.cwd)  # A flaky test or a blind check is no reason to send it back.
 
     async def check_latest(self, session_id: str, cwd: str) -> None:
-        await self._assess(self.comparison.candidates[session_id], self.comparison.check, cwd, with_later_edits=True)
+        """Check a candidate again, with whatever has been written into its files since."""
+        await self.assess(self.comparison.candidates[session_id], cwd, with_later_edits=True)
 
-    async def has_later_edits(self, session_id: str, cwd: str) -> bool:
-        candidate = self.comparison.candidates[session_id]
-        return (await in_thread(self._snapshot_of, candidate, cwd, True)).tree != candidate.tree
+    async def assess(
+        self, candidate: Candidate, cwd: str, *, runs_check: bool = True, with_later_edits: bool = False
+    ) -> None:
+        """Measure a candidate's latest snapshot, check it, and put it into the comparison.
 
-    async def select(self, parts: Sequence[Part], cwd: str) -> str:
-        """Make a candidate of these parts, check it, and return its id."""
-        chosen = dict.fromkeys(part.candidate for part in parts)
-        sources = {key: await self._snapshot_in_worktree(key, cwd) for key in chosen}
-        return await self._add_selection(parts, sources, _described(parts), cwd)
+        If another assessment of it begins meanwhile, as after a further turn, only that one counts.
+        """
+        session_id = candidate.result.id
+        assessment = object()
+        self._latest_assessments[session_id] = assessment
 
-    async def select_with_tests(self, session_id: str, cwd: str) -> str:
-        """Make a candidate of one's work and of its rivals' tests that it passes, check it, and return its id."""
-        comparison = self.comparison
-        wanted = tests_to_take(comparison.shown(session_id), comparison.rivals(session_id))
-        if not wanted:
-            raise UsageError("No rival has a test that this candidate passes and lacks.")
-        snapshot = await self._snapshot_in_worktree(session_id, cwd)
-        tree = snapshot.tree
-        for author_id, names in wanted.items():
-            author = comparison.candidates[author_id]
-            change = await self._checker.read_change(author, await self._snapshot_in_worktree(author_id, cwd))
-            assert author.check is not None
-            tree = await in_thread(with_tests_of, tree, change, author.check, names)
-        changed = await in_thread(changes, snapshot.objects, snapshot.base, tree)
-        parts = [Part(session_id, tree, path) for path in changed.files]
-        taken = "\n".join(name for names in wanted.values() for name in names)
-        description = f"All of one candidate's work, with these tests by its rivals:\n\n{fenced(taken)}"
-        return await self._add_selection(parts, {session_id: replace(snapshot, tree=tree)}, description, cwd)
+        async def record(assessed: Candidate) -> None:
+            if self._latest_assessments.get(session_id) is assessment:
+                self.comparison.candidates[session_id] = assessed
+                await self._save()
 
-    async def _snapshot_in_worktree(self, session_id: str, cwd: str) -> Snapshot:
-        candidate = self.comparison.candidates[session_id]
-        if not candidate.result.workspace.worktree:
-            raise UsageError("This agent worked in your own files, so its changes are there already.")
-        return await in_thread(self._snapshot_of, candidate, cwd, False)
-
-    async def _add_selection(
-        self, parts: Sequence[Part], sources: dict[str, Snapshot], description: str, cwd: str
-    ) -> str:
-        selection = await in_thread(selecting.select, self._services.data, parts, sources)
-        first = self.comparison.candidates[parts[0].candidate]
-        folder = os.path.relpath(first.result.workspace.cwd, first.result.workspace.worktree)
-        earlier = sum(each.is_selection for each in self.comparison.candidates.values())
-        result = Result(
-            id=selection.session,
-            agent=SELECTION,
-            model_requested=str(earlier + 1) if earlier else None,  # So that each has a label of its own.
-            status="succeeded",
-            response=description,
-            workspace=Workspace(os.path.normpath(os.path.join(selection.path, folder)), selection.path),
-        )
-        number = max(each.number for each in self.comparison.candidates.values()) + 1
-        candidate = Candidate(result, prompt_digest=first.prompt_digest, number=number, sources=list(sources))
-        await self._assess(candidate, self.comparison.check, cwd, with_later_edits=False)
-        return result.id
-
-    def _snapshot_of(self, candidate: Candidate, cwd: str, with_later_edits: bool) -> Snapshot:
-        result, data = candidate.result, self._services.data
-        if path := result.workspace.worktree:
-            snapshot = snapshots.require(data, path, result.agent, cwd, candidate.tree)
-            return snapshots.with_later_edits(data, snapshot) if with_later_edits else snapshot
-        work = TurnTrees(candidate.base or "", candidate.tree or "")
-        return own_files.as_snapshot(data, result.id, result.workspace.cwd, work, with_later_edits=with_later_edits)
-
-    async def _assess(self, candidate: Candidate, command: str | None, cwd: str, with_later_edits: bool) -> None:
-        """Measure a candidate's latest snapshot, then check it."""
-        result = candidate.result
+        command = self.comparison.check if runs_check else None
         try:
-            if result.workspace.worktree or candidate.tree:
-                snapshot = await in_thread(self._snapshot_of, candidate, cwd, with_later_edits)
-                standing_verdict = candidate.check if command and not with_later_edits else None
-                candidate = await in_thread(comparisons.measured, candidate, snapshot, command)
-                change = await self._checker.read_change(candidate, snapshot)
-                candidate = replace(candidate, substance=change.substance)
-                if standing_verdict:
-                    candidate = replace(candidate, check=standing_verdict)
+            if candidate.result.workspace.worktree or candidate.tree:
+                snapshot = await in_thread(self.snapshot_of, candidate, cwd, with_later_edits)
+                earlier_verdict = candidate.check
+                candidate = await self._measured(candidate, snapshot, command)
+                if command and earlier_verdict and not with_later_edits:
+                    candidate = replace(candidate, check=earlier_verdict)
                 elif command:
-                    # It is unchecked for now, and stays so if we are stopped or killed.
-                    self.comparison.candidates[result.id] = candidate
-                    await self._save()
-                    candidate = await self._checker.checked(candidate, snapshot)
-                    self.comparison.needs_weighing |= candidate.check is not None and not candidate.is_selection
+                    await record(candidate)  # It is unchecked for now, and stays so if we are stopped or killed.
+                    candidate = await self.checker.checked(candidate, snapshot)
+                    if candidate.check and not candidate.is_selection:
+                        self.comparison.needs_weighing = True
             elif command:
                 candidate = replace(candidate, check=Check(None, None, _NOTHING_TO_CHECK))
         except Exception as error:
-            problem = _in_words(error)
-            warned = replace(result, warnings=[*result.warnings, problem])
-            candidate = replace(candidate, result=warned, check=Check(None, None, problem) if command else None)
-        self.comparison.candidates[result.id] = candidate
-        await self._save()
+            candidate = _with_problem(candidate, _in_words(error), has_check=bool(command))
+        await record(candidate)
 
-    async def _save(self) -> None:
-        comparison = self.comparison
-        self._on_change(self)
-        has_work = any(each.tree for each in comparison.candidates.values())
-        if comparison.candidates and (has_work or not comparison.ephemeral):
-            try:
-                async with self._saving:
-                    await even_if_cancelled(comparisons.save_comparison, self._services.store, comparison.copy())
-            except StoreError as error:
-                self.note(f"Not saved. {error}")
+    async def _measured(self, candidate: Candidate, snapshot: Snapshot, command: str | None) -> Candidate:
+        """Return the candidate with the snapshot's changes, and with what they amount to."""
+        candidate = await in_thread(comparisons.measured, candidate, snapshot, command)
+        change = await self.checker.read_change(candidate, snapshot)
+        return replace(candidate, substance=change.substance)
+
+
+async def _read_when_free(writer: ComparisonWriter) -> Comparison | None:
+    """Take a comparison's lock and read it, waiting a moment if somebody has it."""
+    for _ in range(_ATTEMPTS_TO_RESUME - 1):
+        with contextlib.suppress(ComparisonHeld):
+            return await writer.read()
+        await anyio.sleep(_SECONDS_BETWEEN_ATTEMPTS)
+    return await writer.read()
+
+
+def _with_problem(candidate: Candidate, problem: str, *, has_check: bool) -> Candidate:
+    """Return the candidate with a warning, and without a verdict."""
+    result = replace(candidate.result, warnings=[*candidate.result.warnings, problem])
+    check = None
+    if has_check:
+        check = Check(None, None, problem)
+    return replace(candidate, result=result, check=check)
 
 
 def _in_words(error: Exception) -> str:
@@ -299,32 +427,3 @@ def _in_words(error: Exception) -> str:
         return str(error)
     _log.error("A check failed in agentshell itself", exc_info=error)
     return f"agentshell failed: {error!r}"
-
-
-def _in_own_files(candidate: Candidate, work: TurnTrees | None, earlier: Candidate | None) -> Candidate:
-    """Give the candidate the agent's own changes in the user's files. A turn that changed nothing keeps the verdict."""
-    if work is None:
-        return candidate
-    if earlier and earlier.base and earlier.tree and candidate.result.trees is None:
-        work = TurnTrees(earlier.base, earlier.tree)  # It may have been checked with the user's later edits.
-    candidate = replace(candidate, base=work.before, tree=work.after, check=None)
-    if earlier and earlier.tree == work.after and earlier.check and earlier.check.passed is not None:
-        return replace(candidate, check=earlier.check)
-    return candidate
-
-
-def _described(parts: Sequence[Part]) -> str:
-    """In place of an answer. It names no agent, since the comparison may be blind."""
-    lines = [f"{part.path}: {'whole' if part.hunks is None else plural(len(part.hunks), 'hunk')}" for part in parts]
-    return "You chose these parts:\n\n" + fenced("\n".join(lines))
-
-
-def summed(results: list[Result], response: str) -> Result:
-    """The last result, with the figures and tools of all."""
-    totals = {}
-    for figure in ("input_tokens", "output_tokens", "cost", "duration"):
-        values = [getattr(each, figure) for each in results if each.duration is not None]
-        totals[figure] = round(sum(values), 10) if values and None not in values else None
-    totals["time_to_first_text"] = next(filter(None, (each.time_to_first_text for each in results)), None)
-    tools = [tool for each in results for tool in each.tools]
-    return replace(results[-1], response=response, tools=tools, **totals)

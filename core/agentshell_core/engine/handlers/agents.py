@@ -1,4 +1,7 @@
-"""Commands about the agents themselves: what is installed, what works, and their MCP servers."""
+"""This module handles the commands about the agents themselves: what is installed, what works, and their MCP servers.
+
+The UI lists the agents as it starts, so what probes them is imported only by the handlers that do.
+"""
 
 import contextlib
 from typing import TYPE_CHECKING
@@ -31,17 +34,20 @@ from ...system.threads import task_group
 from ..engine import Engine
 from . import handler
 
-# The UI lists the agents as it starts, so what probes them is imported only by the commands that do.
 if TYPE_CHECKING:
     from ...health.probes import Prober
 
 
 def _prober(engine: Engine, agent: str, cwd: str, env: dict[str, str] | None = None, sandbox: bool = False) -> "Prober":
+    """Return what asks an agent's CLI about itself, in a sandbox if the command or the config wants one."""
     from ...health.probes import Prober
 
-    services, roster = engine.services, engine.services.roster
-    config = services.config if sandbox or services.config.sandbox else None
-    return Prober(services.executor, roster.all().get(agent) or roster.agent(agent), directory(cwd), env or {}, config)
+    services = engine.services
+    found = services.roster.all().get(agent) or services.roster.agent(agent)
+    sandbox_config = None
+    if sandbox or services.config.sandbox:
+        sandbox_config = services.config
+    return Prober(services.executor, found, directory(cwd), env or {}, sandbox_config)
 
 
 @handler
@@ -54,14 +60,14 @@ def list_agents(engine: Engine, command: ListAgents) -> list[AgentInfo]:
 
 @handler
 async def list_models(engine: Engine, command: ListModels) -> ModelList:
-    return await _prober(engine, command.agent, command.cwd, sandbox=command.sandbox).list_models()
+    prober = _prober(engine, command.agent, command.cwd, sandbox=command.sandbox)
+    return await prober.list_models()
 
 
 @handler
 async def list_commands(engine: Engine, command: ListCommands) -> list[AgentCommand]:
-    return await _prober(engine, command.agent, command.cwd, sandbox=command.sandbox).list_commands(
-        trust_workspace=command.trust_workspace
-    )
+    prober = _prober(engine, command.agent, command.cwd, sandbox=command.sandbox)
+    return await prober.list_commands(trust_workspace=command.trust_workspace)
 
 
 @handler
@@ -69,22 +75,25 @@ async def examine(engine: Engine, command: Examine) -> Health:
     from ...health import probes
     from ..probing import probe_turn
 
-    prober, store = _prober(engine, command.agent, command.cwd, command.env, command.sandbox), engine.services.store
+    prober = _prober(engine, command.agent, command.cwd, command.env, command.sandbox)
     health = await prober.inspect(command.timeout or probes.DEADLINE)
     if command.live and health.state not in ("missing", "unusable"):
         request = prober.live_request(command.model, command.timeout or probes.LIVE_DEADLINE)
-        probes.judge_live(health, prober.agent, await probe_turn(engine, prober.agent, request, probes.PROBE_PROMPT))
-    await probes.add_history(health, store)
+        turn = await probe_turn(engine, prober.agent, request, probes.PROBE_PROMPT)
+        probes.judge_live(health, prober.agent, turn)
+    await probes.add_history(health, engine.services.store)
     return health
 
 
 @handler
 async def list_versions(engine: Engine, command: ListVersions) -> dict[str, str]:
+    """Ask the agents for their versions, all at once. One that gives none is left out."""
     found: dict[str, str] = {}
 
     async def ask(name: str) -> None:
         with contextlib.suppress(AgentShellError):
-            if version := await _prober(engine, name, command.cwd).version():
+            version = await _prober(engine, name, command.cwd).version()
+            if version:
                 found[name] = version
 
     async with task_group() as group:
@@ -106,10 +115,13 @@ async def describe_machine(engine: Engine, command: DescribeMachine) -> Environm
 def examine_store(engine: Engine, command: ExamineStore) -> StoreHealth:
     from ...health import store_check
 
-    return (store_check.repair if command.repair else store_check.examine)(engine.services.store)
+    if command.repair:
+        return store_check.repair(engine.services.store)
+    return store_check.examine(engine.services.store)
 
 
 def _agents_with_servers(engine: Engine, names: list[str]) -> list[Agent]:
+    """Return the named agents, or else all those that are installed and can have MCP servers."""
     roster = engine.services.roster
     if names:
         return [roster.agent(name) for name in names]
@@ -133,9 +145,8 @@ def list_mcp_servers(engine: Engine, command: ListMcpServers) -> list[AgentServe
 async def add_mcp_server(engine: Engine, command: AddMcpServer) -> dict[str, str | None]:
     from ...health import mcp
 
-    return await mcp.add_everywhere(
-        engine.services.executor, _agents_with_servers(engine, command.agents), command.server
-    )
+    agents = _agents_with_servers(engine, command.agents)
+    return await mcp.add_everywhere(engine.services.executor, agents, command.server)
 
 
 @handler

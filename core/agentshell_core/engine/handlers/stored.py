@@ -1,4 +1,8 @@
-"""Commands about stored sessions and comparisons."""
+"""This module handles the commands about stored sessions and comparisons.
+
+Listing sessions is often a process's only command, so what reads comparisons or writes Markdown is imported only by
+the handlers that need it.
+"""
 
 import threading
 from typing import TYPE_CHECKING, Any
@@ -24,9 +28,9 @@ from ...policy.options import directory
 from ...system.files import project_root
 from ...system.threads import in_thread, until_stopped
 from ..engine import Engine
-from . import handler
+from . import handle_step, handler
 
-if TYPE_CHECKING:  # Listing sessions need not load comparisons and Markdown.
+if TYPE_CHECKING:
     from ...model.comparison import Comparison
     from ...store.report import Sessions
 
@@ -36,8 +40,11 @@ async def list_sessions(engine: Engine, command: ListSessions) -> list[SessionRe
     services = engine.services
 
     def query(stop: threading.Event) -> list[SessionRecord]:
+        project = None
+        if command.cwd is not None:
+            project = project_root(directory(command.cwd))
         return services.catalog.sessions(
-            project=None if command.cwd is None else project_root(directory(command.cwd)),
+            project=project,
             agent=command.agent and services.roster.name_in(command.agent),
             search=command.search,
             limit=command.limit,
@@ -50,20 +57,29 @@ async def list_sessions(engine: Engine, command: ListSessions) -> list[SessionRe
 
 @handler
 def list_work_statuses(engine: Engine, command: ListWorkStatuses) -> dict[str, WorkStatus]:
-    from ...store.work_statuses import work_statuses
+    from ...store.work_statuses import work_statuses  # See the module's docstring.
 
     return work_statuses(engine.services.store, command.records)
 
 
 @handler
 def find_session(engine: Engine, command: FindSession) -> SessionRecord:
-    catalog, reference = engine.services.catalog, command.reference
-    if command.or_comparison and not catalog.store.find(reference):
-        from ...store.comparisons import find_comparison
+    """Find a session. With `or_comparison`, a comparison's id stands for its first session."""
+    catalog = engine.services.catalog
+    if not command.or_comparison:
+        return catalog.get(command.reference)
+    from .. import references  # See the module's docstring.
 
-        if comparison := find_comparison(catalog.store, reference):
-            reference = next(iter(comparison.candidates))
-    return catalog.get(reference)
+    referent = references.resolve(catalog, command.reference)
+    if referent.record:
+        return referent.record
+    if referent.session is None and referent.comparison:
+        comparison = referent.comparison
+        unfinished = references.sessions_without_candidate(catalog.store, comparison)
+        sessions = [*comparison.candidates, *(record.id for record in unfinished)]
+        if sessions:
+            return catalog.get(sessions[0])
+    raise UsageError(f"No session is stored for {command.reference!r}. See: agentshell sessions list --all")
 
 
 @handler
@@ -82,14 +98,31 @@ def rename_session(engine: Engine, command: RenameSession) -> SessionRecord:
 
 
 @handler
-def delete_session(engine: Engine, command: DeleteSession) -> list[str]:
+async def delete_session(engine: Engine, command: DeleteSession) -> list[str]:
+    """Erase a session, and return its prompts.
+
+    The writer of each of its comparisons forgets it first, or an open task would store its words again.
+    """
+    from ...model.commands.work import ForgetCandidate  # See the module's docstring.
+    from ...store import comparisons
+
     catalog = engine.services.catalog
-    try:
-        prompts = [event.text for event in catalog.events(command.record) if isinstance(event, Prompt | Steered)]
-    except AgentShellError:
-        prompts = [command.record.title]  # A damaged session can be deleted too, and its title is its first prompt.
-    catalog.delete(command.record)
+    session = command.record.id
+    await in_thread(catalog.require_unused, command.record)
+    for comparison in await in_thread(comparisons.comparisons_with, catalog.store, session):
+        await handle_step(engine, ForgetCandidate(comparison.id, session))
+    await in_thread(comparisons.delete_damaged_with, catalog.store, session)
+    prompts = await in_thread(_prompts_of, engine, command.record)
+    await in_thread(catalog.delete, command.record)
     return prompts
+
+
+def _prompts_of(engine: Engine, record: SessionRecord) -> list[str]:
+    try:
+        events = engine.services.catalog.events(record)
+    except AgentShellError:
+        return [record.title]  # A damaged session can be deleted too, and its title is its first prompt.
+    return [event.text for event in events if isinstance(event, Prompt | Steered)]
 
 
 @handler
@@ -99,11 +132,16 @@ def native_command(engine: Engine, command: NativeCommand) -> str | None:
 
 @handler
 async def export(engine: Engine, command: Export) -> Exported:
-    from ...store import report
+    from ...store import report  # See the module's docstring.
     from ...store.export import Exporter
 
+    open_sessions = engine.services.updates.view.sessions
+    if all(reference in open_sessions for reference in command.references):
+        sessions, comparison = _open_sessions(engine, command.references)
+    else:
+        sessions, comparison = await in_thread(_stored_sessions, engine, command.references)
+
     settings = command.settings
-    sessions, comparison = _open_sessions(engine, command) or await in_thread(_stored_sessions, engine, command)
     exporter = Exporter(settings.thinking, settings.tool_output, settings.mask)
     content: str | dict[str, Any]
     if settings.format == "json":
@@ -113,25 +151,29 @@ async def export(engine: Engine, command: Export) -> Exported:
     return Exported(content, exporter.masker.count)
 
 
-def _open_sessions(engine: Engine, command: Export) -> "tuple[Sessions, Comparison | None] | None":
-    """These need no store, and so may be ephemeral. They are copies, since an agent may still be writing."""
+def _open_sessions(engine: Engine, ids: list[str]) -> "tuple[Sessions, Comparison | None]":
+    """Return copies of open sessions, which may be ephemeral or still at work. Several come with their comparison."""
     view = engine.services.updates.view
-    if not all(reference in view.sessions for reference in command.references):
-        return None
-    opened = [view.sessions[reference] for reference in command.references]
+    opened = [view.sessions[session_id] for session_id in ids]
     sessions = [(each.record, Transcript.of(each.transcript.as_events())) for each in opened]
-    return sessions, view.tasks[opened[0].state.task].comparison if len(opened) > 1 else None
+    if len(opened) == 1:
+        return sessions, None
+    return sessions, view.tasks[opened[0].state.task].comparison
 
 
-def _stored_sessions(engine: Engine, command: Export) -> "tuple[Sessions, Comparison | None]":
-    from ...store import report
+def _stored_sessions(engine: Engine, ids: list[str]) -> "tuple[Sessions, Comparison | None]":
+    """Return a comparison's sessions, or the sessions with these ids. Several come with the first one's comparison."""
+    from ...store import report  # See the module's docstring.
     from ...store.comparisons import find_comparison
+    from ..references import resolve
 
-    catalog, first = engine.services.catalog, command.references[0]
-    if comparison := find_comparison(catalog.store, first):
-        if catalog.store.find(first.strip()):
-            raise UsageError(f"{first!r} fits both a session and a comparison. Give more of the id.")
-        return report.sessions_of(catalog, comparison), comparison
-    records = [catalog.get(reference) for reference in command.references]
+    catalog = engine.services.catalog
+    first = resolve(catalog, ids[0])
+    if first.session is None and first.comparison:
+        return report.sessions_of(catalog, first.comparison), first.comparison
+    records = [first.record or catalog.get(ids[0]), *map(catalog.get, ids[1:])]
     sessions = [(record, Transcript.of(catalog.events(record))) for record in records]
-    return sessions, find_comparison(catalog.store, records[0].comparison or "") if len(records) > 1 else None
+    comparison_id = records[0].comparison
+    if len(records) == 1 or comparison_id is None:
+        return sessions, None
+    return sessions, find_comparison(catalog.store, comparison_id)

@@ -1,14 +1,10 @@
-"""Commands about the work that agents have done: reading, checking, keeping and clearing it away."""
+"""This module handles the commands that read, check, apply and clear away the work that agents have done."""
 
 import contextlib
 import os
-import time
 from functools import partial
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from ...agents.trust.project_config import with_project_settings
 from ...checks.suggestion import suggest_check
 from ...model import caller
 from ...model.commands.work import (
@@ -19,6 +15,7 @@ from ...model.commands.work import (
     CopyOverwritten,
     CreateSample,
     DiffToReview,
+    ForgetCandidate,
     ListMissingFolders,
     ListProjectFiles,
     ListWins,
@@ -29,164 +26,145 @@ from ...model.commands.work import (
     Save,
     SuggestCheck,
     UndoApply,
+    WithdrawPick,
 )
-from ...model.comparison import Candidate, Comparison
-from ...model.errors import UsageError
-from ...model.naming import option
-from ...model.record import SessionRecord, new_id
+from ...model.comparison import Comparison
+from ...model.errors import AgentShellError, StoreError, UsageError
+from ...model.record import SessionRecord
 from ...model.text import one_line, well_formed
 from ...model.transcript import ToolCall, Transcript
 from ...model.work import Cleaned, DeliveryReport, PortableWork, Wins
 from ...policy.options import directory
-from ...sandbox.commands import policies_for_recheck
-from ...store.comparisons import find_comparison, record_pick, wins
-from ...system.threads import in_thread, task_group
+from ...store import comparisons
+from ...system.threads import in_thread
 from ...workspace import sample
 from ...workspace.apply import applying, overwritten, portable, saving, transaction
+from ...workspace.apply.applying import ApplyResult
 from ...workspace.git import git, object_store
 from ...workspace.git.changes import patch
 from ...workspace.git.checkouts import diff_of_checkout
 from ...workspace.worktree import rebuilding, snapshots
-from .. import cleaning, keeping
-from ..comparison.checking import require_confinable_check
-from ..comparison.runner import ComparisonRunner, summed
+from .. import cleaning, references
+from ..comparison import rechecking
+from ..comparison.changing import changing_comparison, changing_work, find_work, read_work, resolve_id
+from ..comparison.chosen_work import ChosenWork, cautions
 from ..engine import Engine
-from ..keeping import Choice
 from ..session import turn_history
 from ..session.session_setup import rebuild_worktree_at
-from . import handler
+from . import handle_step, handler
 
 _SECONDS_PER_DAY = 24 * 3600
+_MAX_SUBJECT_WIDTH = 72
 
-
-def _live_contest(engine: Engine, session_id: str) -> ComparisonRunner | None:
-    """The contest of an open task in which this session is a candidate."""
-    for task in engine.tasks.values():
-        if session_id in task.view.comparison.candidates:
-            if session_id in task.sessions and task.sessions[session_id].view.is_busy:
-                raise UsageError(f"Session {session_id} is still working.")
-            return task.comparison_runner
-    return None
-
-
-async def _choose(engine: Engine, reference: str, cwd: str) -> Choice:
-    services, folder = engine.services, directory(cwd)
-    if contest := _live_contest(engine, reference):
-        return await in_thread(keeping.choose_candidate, services.store, contest.comparison.copy(), reference, folder)
-    return await in_thread(keeping.choose, services.catalog, reference, folder)
-
-
-def _kept(choice: Choice, files: list[str], warnings: list[str]) -> DeliveryReport:
-    root, tree = choice.snapshot.root, choice.snapshot.tree
-    return DeliveryReport(
-        session=choice.session, agent=choice.agent, root=root, snapshot=tree, files=files, warnings=warnings
-    )
-
-
-def _with_commit(kept: DeliveryReport, outcome: applying.ApplyResult) -> DeliveryReport:
-    return replace(kept, commit=outcome.commit, was_committed_before=outcome.was_committed_before)
+# Applying and saving.
 
 
 @handler
 async def apply(engine: Engine, command: Apply) -> DeliveryReport:
-    choice = await _choose(engine, command.reference, command.cwd)
-    contest = _live_contest(engine, choice.session)
-    outcome = await in_thread(keeping.apply, engine.services.store, choice, command.commit_message)
-    if contest:
-        contest.show_picked(choice.session)
-    await in_thread(cleaning.finish, engine.services.store, choice)
-    return _with_commit(_kept(choice, outcome.files, outcome.notes), outcome)
+    """Merge a candidate's changes into the user's files, and record it as their pick."""
+    services = engine.services
+    async with changing_work(engine, command.reference, directory(command.cwd)) as (work, runner):
+        warnings = await in_thread(cautions, work)
+        result = await in_thread(applying.apply, services.data, work.snapshot, command.commit_message)
+        if runner and work.comparison:
+            try:
+                await runner.pick(work.session)
+            except StoreError as error:
+                warnings.append(f"The pick was not counted. {error}")
+    await in_thread(cleaning.put_away_finished, services.store, work)
+    return _report_of(result, work.session, work.agent, work.snapshot.root, work.snapshot.tree, warnings)
+
+
+def _report_of(
+    result: ApplyResult, session: str, agent: str, root: str, tree: str, warnings: list[str]
+) -> DeliveryReport:
+    return DeliveryReport(
+        session=session,
+        agent=agent,
+        root=root,
+        snapshot=tree,
+        files=result.files,
+        warnings=result.notes + warnings,
+        commit=result.commit,
+        was_committed_before=result.was_committed_before,
+    )
 
 
 @handler
 async def save(engine: Engine, command: Save) -> DeliveryReport:
-    choice, data = await _choose(engine, command.reference, command.cwd), engine.services.data
+    """Save a candidate's changes as a branch or a patch. That is no pick."""
+    work = await find_work(engine, command.reference, directory(command.cwd))
+    warnings = await in_thread(_write_branch_and_patch, engine.services.data, work, command)
+    snapshot = work.snapshot
+    return DeliveryReport(
+        session=work.session, agent=work.agent, root=snapshot.root, snapshot=snapshot.tree, files=[], warnings=warnings
+    )
 
-    def write() -> list[str]:
-        notes = []
-        if command.branch is not None:
-            message = one_line(choice.title, 72) or f"Changes by {choice.agent}"
-            notes += saving.save_branch(data, choice.snapshot, command.branch, message)
-        if command.patch is not None:
-            notes += saving.save_patch(data, choice.snapshot, Path(command.patch), overwrite=command.overwrite)
-        return notes + applying.not_held_note(choice.snapshot) + keeping.cautions(choice)
 
-    return _kept(choice, [], await in_thread(write))
+def _write_branch_and_patch(data: Path, work: ChosenWork, command: Save) -> list[str]:
+    """Write what the command asks for, and return the warnings."""
+    warnings = []
+    if command.branch is not None:
+        message = one_line(work.title, _MAX_SUBJECT_WIDTH) or f"Changes by {work.agent}"
+        warnings += saving.save_branch(data, work.snapshot, command.branch, message)
+    if command.patch is not None:
+        warnings += saving.save_patch(data, work.snapshot, Path(command.patch), overwrite=command.overwrite)
+    warnings += applying.not_held_note(work.snapshot)
+    warnings += cautions(work)
+    return warnings
 
 
 @handler
 async def pack_work(engine: Engine, command: PackWork) -> PortableWork:
-    choice = await _choose(engine, command.reference, ".")
-    return await in_thread(lambda: portable.pack(choice.snapshot, keeping.cautions(choice)))
+    work = await find_work(engine, command.reference, directory("."))
+    warnings = await in_thread(cautions, work)
+    return await in_thread(portable.pack, work.snapshot, warnings)
 
 
 @handler
 def apply_packed(engine: Engine, command: ApplyPacked) -> DeliveryReport:
     work = command.work
     root = git.require_root(directory(command.cwd))
-    outcome = portable.apply(engine.services.data, root, work, command.commit_message)
-    kept = DeliveryReport(
-        session=work.session,
-        agent=work.agent,
-        root=root,
-        snapshot=work.tree,
-        files=outcome.files,
-        warnings=outcome.notes,
-    )
-    return _with_commit(kept, outcome)
+    result = portable.apply(engine.services.data, root, work, command.commit_message)
+    return _report_of(result, work.session, work.agent, root, work.tree, [])
 
 
 @handler
 async def note_taken(engine: Engine, command: NoteTaken) -> None:
-    choice, services = await _choose(engine, command.session, "."), engine.services
-    if choice.snapshot.tree == command.tree:
-        await in_thread(portable.note_taken, services.data, choice.snapshot)
-        await in_thread(cleaning.finish, services.store, choice)
-    if choice.comparison:
-        await in_thread(record_pick, services.store, choice.comparison, choice.session)
-    if contest := _live_contest(engine, choice.session):
-        contest.show_picked(choice.session)
-
-
-def _diff_of_turns(engine: Engine, record: SessionRecord, *, last_turn: bool) -> str:
-    """Return the patch of the agent's own changes, from the records of its turns."""
-    data = engine.services.data
-    transcript = Transcript.of(engine.services.catalog.events(record))
-    work = turn_history.work_in(data, transcript, record.cwd, last_turn=last_turn)
-    if work is None:
-        raise UsageError("No changes are recorded: it made no call that can write, or did not work in a repository.")
-    return patch(object_store.of_object(data, work.after), work.before, work.after).decode(errors="replace")
+    """Record a pick that was applied on another machine. If the work has gone on since, its worktree stays."""
+    services = engine.services
+    async with changing_work(engine, command.session, directory(".")) as (work, runner):
+        is_latest_work = work.snapshot.tree == command.tree
+        if is_latest_work:
+            await in_thread(portable.note_taken, services.data, work.snapshot)
+        if runner and work.comparison:
+            await runner.pick(work.session)
+    if is_latest_work:
+        await in_thread(cleaning.put_away_finished, services.store, work)
 
 
 @handler
-async def read_diff(engine: Engine, command: ReadDiff) -> tuple[str, str]:
-    record = await in_thread(engine.services.catalog.lookup, command.reference)
-    if record and not command.against and (command.last_turn or not record.worktree):
-        return record.id, await in_thread(partial(_diff_of_turns, engine, record, last_turn=command.last_turn))
-    choice = await _choose(engine, command.reference, command.cwd)
-    if command.last_turn:
-        record = await in_thread(engine.services.catalog.get, choice.session)
-        return record.id, await in_thread(partial(_diff_of_turns, engine, record, last_turn=True))
-    other = await _choose(engine, command.against, command.cwd) if command.against else None
-    snapshot = choice.snapshot
-    if other and other.snapshot.root != snapshot.root:
-        raise UsageError("These two worked in different repositories.")
-    diff = await in_thread(patch, snapshot.objects, other.snapshot.tree if other else snapshot.base, snapshot.tree)
-    return choice.session, diff.decode(errors="replace")
+async def undo_apply(engine: Engine, command: UndoApply) -> DeliveryReport:
+    """Take the repository's last apply back, and with it the pick."""
+    services = engine.services
+    root = await in_thread(git.require_root, directory(command.cwd))
+    result = await in_thread(applying.undo, services.data, root)
+    session = (result.snapshot or "").partition("-")[0]
+    warnings = list(result.notes)
+    if session:
+        try:
+            entered = await in_thread(comparisons.comparisons_with, services.store, session)
+            if entered:
+                await handle_step(engine, WithdrawPick(entered[0].id, session))
+        except AgentShellError as error:
+            warnings.append(f"The pick still counts. {error}")
+    return DeliveryReport(session=session, root=root, files=result.files, warnings=warnings)
 
 
 @handler
-def list_missing_folders(engine: Engine, command: ListMissingFolders) -> list[str]:
-    gone = [folder for folder in command.folders if not os.path.isdir(folder)]
-    return [folder for folder in gone if not rebuilding.can_rebuild(engine.services.data, folder)]
-
-
-@handler
-def undo_apply(engine: Engine, command: UndoApply) -> DeliveryReport:
-    root = git.require_root(directory(command.cwd))
-    outcome = keeping.undo(engine.services.store, root)
-    session = (outcome.snapshot or "").partition("-")[0]
-    return DeliveryReport(session=session, root=root, files=outcome.files, warnings=outcome.notes)
+async def withdraw_pick(engine: Engine, command: WithdrawPick) -> None:
+    async with changing_comparison(engine, command.comparison) as runner:
+        await runner.withdraw_pick(command.candidate)
 
 
 @handler
@@ -200,95 +178,93 @@ def recover_applies(engine: Engine, command: RecoverApplies) -> dict[str, str]:
     return transaction.recover_everywhere(engine.services.data)
 
 
-def _to_check(engine: Engine, command: CheckAgain) -> tuple[Comparison, list[str]]:
-    """A session that was in no comparison becomes one of its own."""
-    catalog = engine.services.catalog
-    comparison = None if catalog.lookup(command.reference) else find_comparison(catalog.store, command.reference)
-    if comparison:
-        sessions = list(comparison.candidates)
-    else:
-        choice = keeping.choose(catalog, command.reference, directory(command.cwd))
-        comparison, sessions = choice.comparison, [choice.session]
-    if comparison is None:
-        record = catalog.get(sessions[0])
-        transcript = Transcript.of(catalog.events(record))
-        comparison = Comparison(id=new_id(), created=time.time(), cwd=record.home or record.cwd, prompt=record.title)
-        comparison.candidates[record.id] = Candidate(summed(transcript.results, transcript.response()))
-    if held := catalog.store.held() & comparison.candidates.keys():
-        raise UsageError(f"Session {held.pop()} is still running, or open in a pane. Check it there, or close it.")
-    return comparison, sessions
-
-
-@handler
-async def check_again(engine: Engine, command: CheckAgain) -> Comparison:
-    comparison, sessions = await in_thread(_to_check, engine, command)
-    config = with_project_settings(engine.services.config, comparison.cwd)
-    check = (command.check or "").strip() or comparison.check or config.check
-    if not check:
-        raise UsageError(f"No check is set. Give one: {option('check', repr(suggest_check(comparison.cwd) or 'CMD'))}")
-    if check != comparison.check or comparison.is_check_blind:
-        sessions = list(comparison.candidates)
-    contest, store = ComparisonRunner(engine.services, comparison), engine.services.store
-    contest.set_check(check)
-    records = await in_thread(lambda: [each for one in comparison.candidates for each in store.find(one)])
-    policies = [each.request.policy for each in records if each.request]
-    services = engine.services
-    policies = policies_for_recheck(policies, comparison.sandbox, command.sandbox, services.config)
-    contest.set_sandbox(policies)
-    await require_confinable_check(services, comparison, policies)
-    try:
-        async with task_group() as group:
-            for session in sessions:
-                group.start_soon(contest.check_latest, session, command.cwd)
-        await contest.weigh(command.cwd)
-    finally:
-        await contest.close()
-    return comparison
-
-
-@handler
-def suggest(engine: Engine, command: SuggestCheck) -> str | None:
-    return suggest_check(command.cwd)
-
-
-@handler
-def clean(engine: Engine, command: Clean) -> list[Cleaned]:
-    catalog = engine.services.catalog
-    paths = [path for each in command.references for path in keeping.worktrees_of(catalog, each)] + command.paths
-    is_narrowed = bool(command.references or command.paths)
-    root = None if command.cwd is None or is_narrowed else git.root_of(directory(command.cwd))
-    if command.cwd is not None and root is None and command.force and not is_narrowed:
-        raise UsageError("This is not a git repository. To clean every project by force, give --all.")
-    only = paths if is_narrowed else None
-    idle_seconds = command.older_than_days * _SECONDS_PER_DAY
-    return cleaning.clean(catalog.store, root, only=only, force=command.force, idle_seconds=idle_seconds)
-
-
 @handler
 def list_wins(engine: Engine, command: ListWins) -> list[Wins]:
-    return wins(engine.services.store)
+    return comparisons.wins(engine.services.store)
+
+
+# Reading.
 
 
 @handler
-def diff_to_review(engine: Engine, command: DiffToReview) -> tuple[str, str]:
-    """A session's changes are known by its snapshot or its turns' trees, or else by the edits that it reported."""
+async def read_diff(engine: Engine, command: ReadDiff) -> tuple[str, str]:
+    """Return a session's id and its patch: that of its snapshot, or else that of its turns' records."""
+    cwd = directory(command.cwd)
+    referent = await resolve_id(engine, command.reference)
+    record = referent.record
+    if record and not command.against and (command.last_turn or not record.worktree):
+        return record.id, await in_thread(partial(_diff_of_turns, engine, record, last_turn=command.last_turn))
+
+    work = await read_work(engine, referent, cwd)
+    if command.last_turn:
+        record = await in_thread(engine.services.catalog.get, work.session)
+        return record.id, await in_thread(partial(_diff_of_turns, engine, record, last_turn=True))
+
+    snapshot = work.snapshot
+    old_tree = snapshot.base
+    if command.against:
+        other = await find_work(engine, command.against, cwd)
+        if other.snapshot.root != snapshot.root:
+            raise UsageError("These two worked in different repositories.")
+        old_tree = other.snapshot.tree
+    return work.session, await in_thread(_patch_text, snapshot.objects, old_tree, snapshot.tree)
+
+
+def _patch_text(objects: str, old_tree: str, new_tree: str) -> str:
+    return patch(objects, old_tree, new_tree).decode(errors="replace")
+
+
+def _diff_of_turns(engine: Engine, record: SessionRecord, *, last_turn: bool) -> str:
+    """Return the patch of the agent's own changes, from the records of its turns."""
+    data = engine.services.data
+    transcript = Transcript.of(engine.services.catalog.events(record))
+    work = turn_history.work_in(data, transcript, record.cwd, last_turn=last_turn)
+    if work is None:
+        raise UsageError("No changes are recorded: it made no call that can write, or did not work in a repository.")
+    return _patch_text(object_store.of_object(data, work.after), work.before, work.after)
+
+
+@handler
+async def diff_to_review(engine: Engine, command: DiffToReview) -> tuple[str, str]:
+    """Return the folder in which a reviewer is to work, and the diff that it is to read."""
     if command.session is None:
         folder = directory(command.cwd)
-        return folder, diff_of_checkout(engine.services.data, folder, command.base, command.commit)
-    catalog, data = engine.services.catalog, engine.services.data
-    if selection := None if catalog.lookup(command.session) else snapshots.find_unstored(data, command.session):
-        return directory(command.cwd), patch(selection.objects, selection.base, selection.tree).decode(errors="replace")
-    record = catalog.get(command.session)
+        return folder, await in_thread(diff_of_checkout, engine.services.data, folder, command.base, command.commit)
+
+    referent = await resolve_id(engine, command.session)
+    if referent.record:
+        return await in_thread(_session_to_review, engine, referent.record, command.cwd)
+    work = await read_work(engine, referent, directory(command.cwd))
+    records = await in_thread(engine.services.store.find, work.session)
+    if records:
+        return await in_thread(_session_to_review, engine, records[0], command.cwd)
+    snapshot = work.snapshot  # It is a selection's or an ephemeral session's.
+    return directory(command.cwd), await in_thread(_patch_text, snapshot.objects, snapshot.base, snapshot.tree)
+
+
+def _session_to_review(engine: Engine, record: SessionRecord, cwd: str) -> tuple[str, str]:
+    """Return a session's folder and changes: by its snapshot, by its turns' trees, or by the edits that it reported."""
+    catalog = engine.services.catalog
+    data = engine.services.data
     if record.worktree and snapshots.find(data, record.worktree):
-        rebuild_worktree_at(catalog, record.cwd, command.cwd)
+        rebuild_worktree_at(catalog, record.cwd, cwd)
     if record.worktree and os.path.isdir(record.worktree):
-        snapshot = snapshots.require(engine.services.data, record.worktree, record.agent, command.cwd)
-        return record.cwd, patch(snapshot.objects, snapshot.base, snapshot.tree).decode(errors="replace")
+        snapshot = snapshots.require(data, record.worktree, record.agent, cwd)
+        return record.cwd, _patch_text(snapshot.objects, snapshot.base, snapshot.tree)
+
+    users_folder = record.home or record.cwd
     with contextlib.suppress(UsageError):
-        return record.home or record.cwd, _diff_of_turns(engine, record, last_turn=False)
+        return users_folder, _diff_of_turns(engine, record, last_turn=False)
     blocks = Transcript.of(catalog.events(record)).blocks
     calls = [call for block in blocks if isinstance(block, ToolCall) for call in block.family()]
-    return record.home or record.cwd, "\n".join(call.diff for call in calls if call.diff and call.status == "completed")
+    reported = [call.diff for call in calls if call.diff and call.status == "completed"]
+    return users_folder, "\n".join(reported)
+
+
+@handler
+def list_missing_folders(engine: Engine, command: ListMissingFolders) -> list[str]:
+    gone = [folder for folder in command.folders if not os.path.isdir(folder)]
+    return [folder for folder in gone if not rebuilding.can_rebuild(engine.services.data, folder)]
 
 
 @handler
@@ -303,3 +279,58 @@ def list_project_files(engine: Engine, command: ListProjectFiles) -> list[str] |
 @handler
 def create_sample(engine: Engine, command: CreateSample) -> str:
     return sample.create_sample(Path(command.folder))
+
+
+# Checking.
+
+
+@handler
+async def check_again(engine: Engine, command: CheckAgain) -> Comparison:
+    return await rechecking.check_again(engine, command)
+
+
+@handler
+def suggest(engine: Engine, command: SuggestCheck) -> str | None:
+    return suggest_check(command.cwd)
+
+
+# Clearing away.
+
+
+@handler
+async def clean(engine: Engine, command: Clean) -> list[Cleaned]:
+    """Put worktrees away. What a task or another command is using stays, so only forgetting a comparison needs it."""
+    services = engine.services
+    only = None
+    root = None
+    if command.references or command.paths:
+        only = list(command.paths)
+        for reference in command.references:
+            referent = await resolve_id(engine, reference)
+            only += await in_thread(references.worktrees_of, services.store, referent)
+    elif command.cwd is not None:
+        root = await in_thread(git.root_of, directory(command.cwd))
+        if root is None and command.force:
+            raise UsageError("This is not a git repository. To clean every project by force, give --all.")
+
+    idle_seconds = command.older_than_days * _SECONDS_PER_DAY
+    cleaned = await in_thread(
+        partial(cleaning.clean, services.store, root, only=only, force=command.force, idle_seconds=idle_seconds)
+    )
+    if command.force:
+        await _forget_spent_comparisons(engine)
+    return cleaned
+
+
+async def _forget_spent_comparisons(engine: Engine) -> None:
+    """Erase the ephemeral comparisons of which nothing can be applied any more. They were stored only for that."""
+    with contextlib.suppress(AgentShellError):  # The disk is freed all the same, and the next `clean` tries again.
+        for comparison in await in_thread(cleaning.spent_comparisons, engine.services.store):
+            for candidate_id in comparison.candidates:
+                await handle_step(engine, ForgetCandidate(comparison.id, candidate_id))
+
+
+@handler
+async def forget_candidate(engine: Engine, command: ForgetCandidate) -> None:
+    async with changing_comparison(engine, command.comparison) as runner:
+        await runner.forget(command.candidate)

@@ -1,4 +1,4 @@
-"""Commands about the work that agents have done: reading, checking, keeping and clearing it away."""
+"""Commands about the work that agents have done: reading, checking, applying and clearing it away."""
 
 from ..comparison import Comparison
 from ..work import Cleaned, DeliveryReport, PortableWork, Wins
@@ -67,6 +67,20 @@ class ListMissingFolders(Command[list[str]], frozen=True):
 
 class UndoApply(Command[DeliveryReport], frozen=True):
     cwd: str
+
+
+class WithdrawPick(Command[None], frozen=True):
+    """Take a comparison's pick back, if it is this candidate's. It is a step of `UndoApply`."""
+
+    comparison: str
+    candidate: str
+
+
+class ForgetCandidate(Command[None], frozen=True):
+    """Erase a candidate from a comparison, which goes with its last one. It is a step of deleting or cleaning."""
+
+    comparison: str
+    candidate: str
 
 
 class CopyOverwritten(Command[list[str]], frozen=True):
