@@ -1,4 +1,4 @@
-"""A session's side of its worktree: the dependencies on their way, its turn at the check, and its snapshots."""
+"""This module looks after a session's worktree: it gets it ready for each turn, and records it afterwards."""
 
 import os
 from collections.abc import Callable
@@ -21,7 +21,10 @@ from ..services import Services
 
 
 class Workplace:
-    """The copy of the dependencies runs in `group`, and `tell` gets its notes for the user."""
+    """A workplace is a worktree in use by one session. It holds the agent's commands back until they can run.
+
+    The copy of the dependencies runs in `group`, and `tell` gets the notes for the user.
+    """
 
     def __init__(self, services: Services, worktree: Worktree, group: TaskGroup, tell: Callable[[str], None]) -> None:
         self.worktree = worktree
@@ -103,10 +106,12 @@ class Workplace:
             self._copy_ended.notify()
 
     async def copied(self, timeout: float | None = None) -> None:
+        """Return once no copy of the dependencies is running, or after `timeout` seconds."""
         with anyio.move_on_after(timeout):
             await self._copy_ended.until(lambda: self._copying is None)
 
     def notice(self, event: Event) -> None:
+        """Keep track of the running calls, and give up the turn at the check once the agent runs no command."""
         if isinstance(event, Tool) and event.status == "running":
             self._running_tools[event.id] = event
         elif isinstance(event, Tool):
@@ -115,7 +120,7 @@ class Workplace:
             self._slot.release()
 
     def may_proceed(self, check: str | None) -> bool:
-        """Whether the calls that the agent has begun can run yet. Its own run of the check takes its turn like ours."""
+        """Say whether the agent's calls can run yet. Its own run of the check waits for its turn, as ours does."""
         tools = self._running_tools.values()
         if self._copying:
             folders = self.worktree.relative_dependencies()
