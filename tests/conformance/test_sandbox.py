@@ -53,7 +53,8 @@ def test_it_commits_in_a_worktree_and_resumes(lab, agent):
     data = cli_json(
         "run", "-a", agent, "--access=full", "--sandbox", "--worktree", "--add-dir", extra, "walrus [[run]]"
     )
-    assert git(data["workspace"]["worktree"], "log", "-1", "--format=%s") == "mine\n" and (extra / "made").exists()
+    assert git(data["workspace"]["worktree"], "--git-dir=../.private-git", "log", "-1", "--format=%s") == "mine\n"
+    assert (extra / "made").exists()
     assert (git(lab.work, "rev-parse", "main"), files(lab.work / ".git/hooks")) == before
     heard = len(lab.requests())
     cli_json("run", "--resume", data["id"], "--access", "inspect", "[[hello]]")

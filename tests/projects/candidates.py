@@ -61,8 +61,8 @@ class Candidate:
             hunks = tuple(changes[number].hunk for number in hunk_numbers)
         return self, Part(self.snapshot.session, self.snapshot.tree, path, hunks)
 
-    def apply(self, commit_message=None):
-        return applying.apply(data_folder(), self.snapshot, commit_message)
+    def apply(self, commit_message=None, discard_mine=False):
+        return applying.apply(data_folder(), self.snapshot, commit_message, discard_mine=discard_mine)
 
     def branch(self, name="fix"):
         return saving.save_branch(data_folder(), self.snapshot, name, "Fix")

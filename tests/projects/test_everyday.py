@@ -47,13 +47,6 @@ def test_an_agents_commit_skips_edits_that_the_users_git_overlooks(project, hidi
     assert candidate.turn({"g": numbered(l1="password", l9="fixed")}).apply().files == ["f", "g"]
 
 
-def test_an_apply_names_the_uncommitted_work_that_the_candidate_discarded(project):
-    write_files(project, {"f": numbered(l1="mine"), "notes": "mine", "moved": "also mine", "edited": "mine too"})
-    tidied = {"f": numbered(), "notes": None, "g": None, "moved": None, "there": "also mine", "edited": "new"}
-    (note,) = Candidate(project).turn(tidied).apply().notes
-    assert "uncommitted work in f, notes," in note and "apply --undo" in note
-
-
 def test_a_follow_up_that_takes_its_own_change_back_discards_nothing(project):
     candidate = Candidate(project).turn({"f": numbered(l2="fixed"), "new": "new"})
     candidate.apply()

@@ -306,11 +306,11 @@ def test_its_branches_and_stash_outlast_the_users_commits_and_it_sees_those(repo
     own += ["echo stashed >> a.txt", "git stash -q"]
     worked, data = attempt(own, "--worktree")
     assert worked == own
-    git(data["workspace"]["worktree"], "commit", "-q", "--allow-empty", "-m", "in the worktree")
+    git(data["workspace"]["worktree"], "commit", "-qam", "in the worktree")
     git(repo, "commit", "-q", "--allow-empty", "-m", "on main")
     seen = [
-        '[ "$(git log -1 --format=%s mine)" = "in the worktree" ]',
-        '[ "$(git branch --show-current)" = mine ]',
+        '[ "$(git log -1 --format=%s)" = "in the worktree" ]',
+        '[ "$(git log -1 --format=%s mine)" = mine ]',
         '[ "$(git log -1 --format=%s main)" = "on main" ]',
         '[ "$(git log -1 --format=%s spare)" = mine ]',
         "git stash show -p",
@@ -329,4 +329,5 @@ async def test_a_process_that_outlives_its_turn_sees_the_users_new_commits(repo)
         git(repo, "commit", "-q", "--allow-empty", "-m", "later")
         result = await session.send("\n".join(lines))
     assert json.loads(result.final_text) == lines
-    assert git(result.workspace.worktree, "show", "--name-only", "--format=") == "new\n"
+    private = Path(result.workspace.worktree).with_name(".private-git")
+    assert git(repo, f"--git-dir={private}", "show", "--name-only", "--format=") == "new\n"

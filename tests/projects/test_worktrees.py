@@ -144,24 +144,15 @@ def test_a_check_uses_the_dependencies_that_the_candidate_declared(project):
     ]
 
 
-def test_git_commands_that_change_shared_state_are_refused(project):
-    write_files(project, {"src/a.py": "the user's"})
-    git(project, "stash")
+def test_git_commands_that_leave_the_worktree_to_change_the_users_repository_are_refused(project):
     git(project, "tag", "v1")
-    refused = [
-        *("git stash pop", "git stash && git stash pop", "git -C . stash drop", "sh -c 'git stash clear'"),
-        *("git branch -D main", "git tag -d v1", "git checkout main", "git config user.name x", "git gc"),
-        *("git update-ref -d refs/heads/main", "git worktree prune", "git remote remove origin"),
-    ]
-    allowed = [
-        *("git stash list", "git checkout -b mine", "git branch -D mine", "git commit -am x", "git config user.name"),
-        *("git checkout main -- src", "git branch -f mine main", "cd /tmp/other && git config a.b c"),
-    ]
-    own_stash = "write('src/a.py', 'x'); [may(command=c, then=lambda: subprocess.getoutput(c)) "
-    own_stash += "for c in ('git stash', 'git stash pop', 'git stash pop')]"
-    data, _ = in_worktree(f"[may(command=c) for c in {refused + allowed!r}]; exec({own_stash!r}, globals())")
-    denied = [tool["title"] for tool in data["tools"] if tool["status"] == "denied"]
-    assert denied == [*refused, "git stash pop"] and data["tools"][-1]["status"] == "denied"
-    assert len(git(project, "stash", "list").splitlines()) == 1
-    data, _ = in_worktree("say(json.dumps(may(command='git stash pop')))", "--allow", "bash:git stash*")
+    changing = ["stash pop", "branch -D main", "tag -d v1", "config user.name x", "gc", "remote remove origin"]
+    refused = [f"git -C {project} {words}" for words in changing]
+    refused.append(f"cd {project} && git update-ref -d refs/heads/main")
+    allowed = [f"git {words}" for words in changing]
+    allowed += [f"git -C {project} stash list", f"git -C {project} config user.name", "cd /tmp/other && git gc"]
+    data, _ = in_worktree(f"[may(command=c) for c in {refused + allowed!r}]", "--no-sandbox")
+    assert [tool["title"] for tool in data["tools"] if tool["status"] == "denied"] == refused
+    lifted = f"say(json.dumps(may(command='cd {project} && git stash pop')))"
+    data, _ = in_worktree(lifted, "--no-sandbox", "--allow", "bash:git stash*", "--allow", "bash:cd *")
     assert json.loads(data["response"]) is True

@@ -7,6 +7,7 @@ from collections import defaultdict
 
 from ..model import caller
 from ..model.errors import AgentShellError
+from ..store import old_comparisons
 from ..store.store import Store
 from ..workspace import upgrading
 from ..workspace.git import git, object_store
@@ -40,6 +41,10 @@ def upgrade_everything(store: Store) -> None:
             _upgrade_project(store, project, trees_by_session, postponed)
         except (AgentShellError, OSError) as error:
             _log.warning("The records in %s were not upgraded: %s", project, error)
+    try:
+        old_comparisons.drop_uncovered_files(store)
+    except AgentShellError:
+        return  # It is tried again at the next start.
     with contextlib.suppress(OSError):
         (data / UPGRADED_MARK).touch()
 

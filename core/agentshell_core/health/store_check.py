@@ -17,9 +17,8 @@ from ..model.record import SessionRecord
 from ..store.database import transaction
 from ..store.store import Store
 from ..store.timings import Timing
-from ..workspace.records import DamagedRecord, read_record
-from ..workspace.worktree import worktrees
-from ..workspace.worktree.snapshots import Snapshot
+from ..system.stored_json import DamagedRecord
+from ..workspace.worktree import snapshots, worktrees
 from . import disk_use
 
 # Each table of JSON records: the column that names a row, the record's column and type, and the rows that are JSON.
@@ -59,13 +58,13 @@ def _damaged_paths(data: Path) -> list[Path]:
     found = []
     for folder in sorted(data.glob("worktrees/*")):
         try:
-            if read_record(folder / worktrees.RECORD, worktrees.Worktree) is None and any(folder.glob("[!.]*")):
+            if worktrees.FORMAT.read(folder / worktrees.RECORD) is None and any(folder.glob("[!.]*")):
                 found.append(folder)
         except DamagedRecord:
             found.append(folder)
     for path in sorted(data.glob("snapshots/*.json")):
         try:
-            read_record(path, Snapshot)
+            snapshots.FORMAT.read(path)
         except DamagedRecord:
             found.append(path)
     return found

@@ -118,15 +118,6 @@ class AgentSandbox:
                 f"Settings changed while the agent ran: {some(changed)}. They can make a CLI or git start programs, "
                 "so read them unless the change is yours."
             )
-        try:
-            if self._occupant.worktree:
-                from ..workspace.worktree import (
-                    private_git,  # A session in the user's own files starts faster without it.
-                )
-
-                private_git.take_commits_over(self._occupant.worktree)
-        except (AgentShellError, OSError) as error:
-            warnings.append(f"Its files are kept, but its commits stay within the sandbox. {error}")
         self._told.clear()
         return warnings
 

@@ -1,7 +1,11 @@
-"""Moving what earlier releases kept in the user's repository into our object store.
+"""The one migration of the worktrees and snapshots that earlier releases have stored.
 
-They held snapshots under `refs/agentshell/`, and started a worktree on a commit of their own that held the user's
-uncommitted files. Their records name no store. Each step here can be repeated, so a kill does no harm.
+Those held snapshots under `refs/agentshell/` in the user's repository, and started a worktree on a commit of their own
+that held the user's uncommitted files. Reading such a record marks it with `awaits_upgrade`. `upgrade` then moves its
+trees into our object store and completes it, once its repository is found. Each step can be repeated, so a kill does no
+harm.
+
+This module works on plain JSON objects in the form of version 1, so later changes to the records do not affect it.
 """
 
 import os
@@ -11,30 +15,52 @@ from typing import Any
 
 from filelock import FileLock
 
-from .git import git, git_paths, object_store, project_identity, trees
-from .records import read_record, write_record
+from ..model import caller
+from ..system.stored_json import JsonFormat
+from .git import checkouts, git, git_paths, object_store, project_identity, trees
 from .worktree import staging_guard
+from .worktree.stamps import ALWAYS_READ, stamp
 
 OLD_REFS = "refs/agentshell"
 _OUR_ADDRESS = "agentshell@localhost"
 _OUR_SUBJECTS = ("Uncommitted changes, as agentshell found them", "Work from another machine, before its changes")
+_WORKTREE_RECORD = ".worktree.json"
+_MANIFEST = ".manifest.json"
 _TREE_FIELDS = ("base", "before_setup", "tree", "saved")
 
 Record = dict[str, Any]
 
 
-def upgrade(data: Path, worktree_id: str, cwd: str) -> bool:
+def mark_snapshot(record: Record) -> Record:
+    """Return a snapshot's record of version 0 in the form of version 1. One that names no store awaits `upgrade`."""
+    if not record.get("objects"):
+        record["awaits_upgrade"] = True
+    return record
+
+
+def mark_worktree(record: Record) -> Record:
+    """Do as `mark_snapshot` does for a worktree. `upgrade` gives one without a manifest its manifest."""
+    if record.get("state") == "unrecorded":
+        record["state"] = "ready"
+    return mark_snapshot(record)
+
+
+def _as_plain_json() -> JsonFormat[Record]:
+    return JsonFormat("record", "", dict, upgrades={0: mark_worktree})
+
+
+def upgrade(data: Path, worktree_id: str, cwd: str = ".") -> bool:
     """Upgrade the records of one worktree and its snapshot. Return False if their repository cannot be found.
 
     `cwd` is where to look for a repository that has moved.
     """
     with FileLock(data / "upgrade.lock"):
-        return _upgrade(data, worktree_id, cwd)
+        return _upgrade(data, worktree_id, caller.absolute(cwd))
 
 
 def _upgrade(data: Path, worktree_id: str, cwd: str) -> bool:
     own_folder = data / "worktrees" / worktree_id
-    old_records = _old_records(own_folder / ".worktree.json", data / "snapshots" / f"{worktree_id}.json")
+    old_records = _old_records(own_folder / _WORKTREE_RECORD, data / "snapshots" / f"{worktree_id}.json")
     if not old_records:
         return True
     first = next(iter(old_records.values()))
@@ -55,30 +81,69 @@ def _upgrade(data: Path, worktree_id: str, cwd: str) -> bool:
         if users_commit != first["start"]:
             _leave_our_commit(root, first, users_commit)
     project = project_identity.assign(root)
-    is_sparse = git.run(root, "config", "--bool", "core.sparseCheckout").stdout.strip() == b"true"
     for path, record in old_records.items():
         record["before_setup"] = record.get("before_setup") or start_tree or record["base"]
         record.update(root=root, objects=objects, project=project, start=users_commit, awaits_upgrade=False)
         if path.parent == own_folder:
-            record["moves"] = record.get("moves", {}) | {root: record["path"]}
-            record["sparse_tree"] = record["before_setup"] if is_sparse else None
+            _complete_worktree(record)
+        else:
+            _complete_selection(record)
         times = path.stat()
-        write_record(path, record)
+        _as_plain_json().write(path, record)
         os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))  # That time tells how long it has been idle.
     git.git(root, "update-ref", "-d", f"{OLD_REFS}/{worktree_id}")
     return True
 
 
+def _complete_worktree(record: Record) -> None:
+    root = record["root"]
+    record["moves"] = record.get("moves", {}) | {root: record["path"]}
+    if git.run(root, "config", "--bool", "core.sparseCheckout").stdout.strip() == b"true":
+        record["sparse_tree"] = record["before_setup"]
+    manifest_path = Path(record["path"]).parent / _MANIFEST
+    is_ready = record.get("state", "ready") == "ready"
+    if is_ready and not manifest_path.exists() and object_store.holds(record["objects"], record["base"]):
+        _as_plain_json().write(manifest_path, {"files": _stamps_of_base(record), "given": {}})
+
+
+def _stamps_of_base(record: Record) -> dict[str, str]:
+    """Return the files for the manifest of a worktree of the first release, which kept none.
+
+    Its base holds files as git would commit them. So only git can tell which of them are unchanged.
+    """
+    objects = record["objects"]
+    checkout = record["path"]
+    base = trees.entries(objects, record["base"])
+    stamps = {path: ALWAYS_READ for path, entry in base.items() if entry.mode != trees.SUBMODULE}
+    if git.root_of(checkout) != os.path.realpath(checkout):
+        return stamps
+    changed = trees.differences(objects, record["base"], checkouts.committable_tree(checkout, objects))
+    for path in stamps.keys() - changed.keys():
+        full = os.path.join(checkout, path)
+        if os.path.lexists(full):
+            stamps[path] = stamp(os.lstat(full))
+    return stamps
+
+
+def _complete_selection(record: Record) -> None:
+    """Make a selection the origin of its own files. It had noted only the folder that each came from."""
+    if record.get("taken_from") and object_store.holds(record["objects"], record["base"], record["tree"]):
+        changed = trees.differences(record["objects"], record["base"], record["tree"])
+        record["origins"] = [{"candidate": record["id"], "path": path} for path in changed]
+
+
 def _old_records(*paths: Path) -> dict[Path, Record]:
+    """Return those of the records in these files that await their upgrade."""
     found = {}
     for path in paths:
-        record = read_record(path, dict)
-        if record and (not record.get("objects") or record.get("awaits_upgrade")):
+        record = _as_plain_json().read(path)
+        if record and record.get("awaits_upgrade"):
             found[path] = record
     return found
 
 
 def _find_root(record: Record, cwd: str) -> str | None:
+    """Return the record's repository: where it was, or at `cwd`."""
     old_root: str = record["root"]
     is_still_there = git.root_of(old_root) == old_root
     if is_still_there and _knows(old_root, record):
@@ -102,7 +167,10 @@ def _knows(root: str, record: Record) -> bool:
 def _trees_named_by(record: Record) -> list[str]:
     applied = record.get("applied")
     named = [record.get(name) for name in _TREE_FIELDS]
-    named += applied if isinstance(applied, list) else [applied]
+    if isinstance(applied, list):
+        named += applied
+    else:
+        named.append(applied)  # A worktree names one tree, and a snapshot several.
     return [tree for tree in named if tree]
 
 
@@ -159,7 +227,9 @@ def _leave_our_commit(root: str, record: Record, users_commit: str) -> None:
     if is_on_a_branch or not builds_on_ours:
         return  # A branch is the user's to keep or to delete.
     if git.resolve(checkout, "HEAD") != our_commit:
-        boundary = ["--not", users_commit] if users_commit else []
+        boundary = []
+        if users_commit:
+            boundary = ["--not", users_commit]
         bundle = own_folder / ".commits-before-upgrade.bundle"
         git.git(checkout, "bundle", "create", "--quiet", str(bundle), "HEAD", *boundary)
     git.git(checkout, "read-tree", "--reset", users_tree)

@@ -218,7 +218,7 @@ class Turn:
         workplace = self._workplace
         if workplace is None:
             return
-        await workplace.make_ready(self._session.request.policy)
+        await workplace.begin_turn(self._session.request.policy)
         workplace.start_copying()
         adapter = self._agent.adapter
         if adapter.prompt_via != "protocol":

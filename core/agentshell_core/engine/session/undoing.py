@@ -11,6 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ...agents.adapter import Agent
+from ...model import caller
 from ...model.calls import NEVER_WRITING, Call
 from ...model.commands.live import Undo
 from ...model.errors import UsageError
@@ -91,9 +92,7 @@ def _undo_files(data: Path, session: SessionView, command: Undo, undoing: Undoin
     unrecorded = []
     for number in undoing.undone:
         record = turn_history.record_of(data, session.transcript, number)
-        if record and not record.is_in_worktree and not os.path.isdir(record.root):  # The project may have moved.
-            _point_at_checkout(record, project_root(session.record.home or session.record.cwd))
-        if record and record.root in _checkouts_of(session.record):
+        if record and _find_checkout(record, session.record):
             records.append(record)
         elif record or _may_have_written(session, number):
             unrecorded.append(number)
@@ -107,6 +106,24 @@ def _undo_files(data: Path, session: SessionView, command: Undo, undoing: Undoin
     files = rewinding.undo(data, records, command.include, record_id, dry_run=command.dry_run)
     notes = _notes(session, undoing.undone, records)
     return replace(undoing, files=files.changed, doubtful=files.doubtful, notes=notes)
+
+
+def _find_checkout(record: TurnRecord, session: SessionRecord) -> bool:
+    """Point a turn's record at where its checkout is now, and say whether an undo may act there."""
+    if record.project and not turn_records.is_where_it_was(record):
+        turn_records.follow_project(record, caller.absolute("."))
+        return True
+    if not (record.is_in_worktree or os.path.isdir(record.root)):
+        _point_at_checkout(record, project_root(session.home or session.cwd))
+    return _may_act_in(record, session)
+
+
+def _may_act_in(record: TurnRecord, session: SessionRecord) -> bool:
+    """Say whether a record is of the session's checkout. After a move, only the project's id shows that."""
+    if record.root in _checkouts_of(session):
+        return True
+    is_where_the_user_is = record.root == project_root(caller.absolute("."))
+    return bool(record.project) and is_where_the_user_is
 
 
 def _checkouts_of(record: SessionRecord) -> set[str]:
@@ -149,7 +166,10 @@ def _notes(session: SessionView, undone: list[int], records: list[TurnRecord]) -
     for record in records:
         notes += record.notes
     if records and records[0].root != project_root(session.record.cwd):
-        notes.append(f"These files are in {tilde(records[0].root)}. The session's worktree stays as it is.")
+        note = f"These files are in {tilde(records[0].root)}."
+        if session.record.worktree:
+            note += " The session's worktree stays as it is."
+        notes.append(note)
 
     # Anything but an edit within the workspace may have had effects that stay.
     titles = []
@@ -174,9 +194,11 @@ def _redo(data: Path, session: SessionView, agent: Agent, command: Undo) -> Undo
         raise UsageError("There is no undo to take back.")
     files: dict[str, str] = {}
     for record in _records_to_redo(data, session, undo):
-        if record.root not in _checkouts_of(session.record):
+        if record.project:
+            turn_records.follow_project(record, caller.absolute("."))
+        elif record.root not in _checkouts_of(session.record):
             _point_at_checkout(record, project_root(session.record.cwd))
-        if record.root not in _checkouts_of(session.record):
+        if not _may_act_in(record, session.record):
             raise UsageError(f"That undo was made in {record.root}. If the project has moved, run this inside it.")
         files |= rewinding.restore(data, record, dry_run=command.dry_run)
     standing = sorted({*transcript.standing, *undo.undone})

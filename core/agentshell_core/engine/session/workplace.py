@@ -13,8 +13,8 @@ from ...model.errors import AgentShellError, ProjectGone
 from ...model.events import Asked, Event, Tool
 from ...model.rules import Policy
 from ...sandbox.commands import executor_for_commands
-from ...system.threads import Wakeup, in_thread, until_stopped
-from ...workspace.worktree import manifest, preparing, private_git, provisioning, rebuilding, snapshots
+from ...system.threads import Wakeup, even_if_cancelled, in_thread, until_stopped
+from ...workspace.worktree import git_redirect, manifest, preparing, provisioning, rebuilding, snapshots
 from ...workspace.worktree.shared_state import SharedStateGuard
 from ...workspace.worktree.worktrees import Worktree
 from ..services import Services
@@ -37,6 +37,7 @@ class Workplace:
         self._copying: anyio.CancelScope | None = None
         self._copy_ended = Wakeup()
         self._running_tools: dict[str, Tool] = {}
+        self._git_redirect: git_redirect.GitRedirect | None = None
 
     async def make_ready(self, policy: Policy) -> None:
         """Get the worktree ready for a turn. One that was rebuilt is set up again."""
@@ -44,6 +45,27 @@ class Workplace:
             await in_thread(self._ensure_folder)
             if self.worktree.needs_set_up:
                 await self._set_up_again(policy)
+
+    async def begin_turn(self, policy: Policy) -> None:
+        """Get the worktree ready, and lead git there to the agent's private repository until `end_turn`."""
+        await self.make_ready(policy)
+        if self._git_redirect is None:
+            await even_if_cancelled(self._redirect_git)
+
+    def _redirect_git(self) -> None:
+        try:
+            self._git_redirect = git_redirect.begin(self.worktree)
+        except OSError as error:
+            raise AgentShellError(f"Cannot prepare the worktree {self.worktree.path}: {error}.") from None
+
+    def _lead_git_back(self) -> None:
+        redirect = self._git_redirect
+        self._git_redirect = None
+        try:
+            if redirect:
+                redirect.end()
+        except OSError as error:
+            raise AgentShellError(f"Cannot write the .git file of {self.worktree.path}: {error.strerror}.") from None
 
     async def make_ready_for_commands(self, policy: Policy) -> None:
         """Give a rebuilt worktree its dependencies and its set-up, for a command that the user runs in it."""
@@ -65,7 +87,7 @@ class Workplace:
         await in_thread(worktree.save)
 
     def _ensure_folder(self) -> None:
-        """Rebuild the folder if it has gone since the session was opened, and show its sandbox the user's commits."""
+        """Rebuild the folder if it has gone since the session was opened."""
         services = self._services
         if not self.worktree.has_folder():
             rebuilt = rebuilding.ensure_folder(services.data, self.worktree.path, services.config, self.worktree.root)
@@ -76,7 +98,6 @@ class Workplace:
         try:
             manifest.require_readable(self.worktree)
             self.worktree.mark_used()
-            private_git.catch_up(self.worktree)
         except OSError as error:
             raise AgentShellError(f"Cannot prepare the worktree {self.worktree.path}: {error}.") from None
 
@@ -136,5 +157,6 @@ class Workplace:
         if self._copying:
             self._copying.cancel()
             await self.copied()
+        await in_thread(self._lead_git_back)
         take = partial(snapshots.take, self._services.data, self.worktree, agent, ephemeral=ephemeral)
         return (await in_thread(take)).tree

@@ -15,11 +15,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ...system.stored_json import DamagedRecord, JsonFormat
 from ..git import blobs, object_store, project_identity, trees
 from ..git.trees import Difference
-from ..records import DamagedRecord, read_record, write_record
 from ..worktree import snapshots
-from ..worktree.snapshots import Snapshot
 from .change_sets import ChangeSet
 from .edits import Content, Edit
 
@@ -30,6 +29,8 @@ Action = Literal["apply", "undo", "elsewhere"]
 
 
 class ApplyRecord(Struct, kw_only=True):
+    """Describes one apply, or one undo of an apply."""
+
     id: str  # Ids sort by time.
     time: float
     action: Action
@@ -40,6 +41,9 @@ class ApplyRecord(Struct, kw_only=True):
     overwritten: dict[str, Content] = {}  # The files as they were before.
     has_steps: bool = False  # It changed at least one file.
     stands: bool = False  # It is an apply that was finished, and that has not been undone.
+
+
+FORMAT = JsonFormat("apply-record", f"{FOLDER}/*/*.json", ApplyRecord)
 
 
 def _folder(data: Path, root: str) -> Path:
@@ -53,7 +57,7 @@ def _entries_in(folder: Path) -> list[ApplyRecord]:
     for path in sorted(folder.glob("*.json")):
         # Without a damaged entry the worst that happens is a conflict, which is better than no apply at all.
         with contextlib.suppress(DamagedRecord):
-            entry = read_record(path, ApplyRecord)
+            entry = FORMAT.read(path)
             if entry:
                 found.append(entry)
     return found
@@ -82,19 +86,19 @@ def versions_of(data: Path, history: list[ApplyRecord], candidate: str) -> dict[
     """Return, for each path, the changes of this candidate that were ever applied, oldest first."""
     versions: dict[str, list[Difference]] = {}
     recorded = [entry.brought[candidate] for entry in history if candidate in entry.brought]
-    for changes in (*_applied_by_earlier_release(data, candidate), *recorded):
+    for changes in (*_applied_trees_of(data, candidate), *recorded):
         for path, difference in changes.items():
             versions.setdefault(path, []).append(difference)
     return versions
 
 
-def _applied_by_earlier_release(data: Path, candidate: str) -> list[dict[str, Difference]]:
-    """Return the changes that only a snapshot's own list of applied trees knows of."""
+def _applied_trees_of(data: Path, candidate: str) -> list[dict[str, Difference]]:
+    """Return the changes in the trees that a snapshot lists as applied. An older apply is recorded only there."""
     found = []
     for name in (candidate, f"{candidate}-copy"):
         with contextlib.suppress(DamagedRecord):
-            snapshot = read_record(snapshots.record_path(data, name), Snapshot)
-            if snapshot is None or not snapshot.objects:
+            snapshot = snapshots.read(data, name)
+            if snapshot is None:
                 continue
             for tree in snapshot.applied:
                 if object_store.holds(snapshot.objects, snapshot.base, tree):
@@ -127,7 +131,7 @@ def add(
     for changes in brought.values():
         named |= {side.blob for difference in changes.values() for side in difference if side}
     # With the entry first, a kill leaves nothing kept that no entry would ever release.
-    write_record(_folder(data, root) / f"{entry.id}.json", entry)
+    FORMAT.write(_folder(data, root) / f"{entry.id}.json", entry)
     object_store.keep(objects, _kept_name(entry), blobs.tree_holding(objects, named))
     return entry.id
 
@@ -138,10 +142,10 @@ def _kept_name(entry: ApplyRecord) -> str:
 
 def set_standing(data: Path, root: str, entry_id: str, *, stands: bool) -> None:
     path = _folder(data, root) / f"{entry_id}.json"
-    entry = read_record(path, ApplyRecord)
+    entry = FORMAT.read(path)
     if entry:
         entry.stands = stands
-        write_record(path, entry)
+        FORMAT.write(path, entry)
 
 
 def expire(data: Path) -> None:

@@ -8,18 +8,19 @@ from typing import NamedTuple
 
 from ...model.errors import AgentShellError, Conflict, UsageError
 from ...model.text import some, well_formed
-from ..git import checkouts, git, object_store, trees
+from ..git import checkouts, git, object_store
 from ..git.trees import Difference
-from ..records import read_record
 from ..worktree import snapshots
 from ..worktree.snapshots import Snapshot
 from . import applied, change_sets, committing, copied_files, edits, outstanding, transaction
 from .change_sets import ChangeSet
 from .edits import Content, Edit
-from .outstanding import FileChange
+from .file_changes import FileChange
 
 
 class ApplyResult(NamedTuple):
+    """Says which files an apply or its undo has changed, with notes for the user."""
+
     files: list[str]
     notes: list[str]
     snapshot: str | None = None
@@ -28,6 +29,7 @@ class ApplyResult(NamedTuple):
 
 
 def not_held_note(snapshot: Snapshot) -> list[str]:
+    """Return the note that names what the agent made and a snapshot cannot hold, if there is any."""
     if not snapshot.not_held:
         return []
     return [f"Ignored paths and nested repositories are not included: {some(snapshot.not_held)}, in {snapshot.path}."]
@@ -37,12 +39,14 @@ def changed_nothing(notes: list[str]) -> UsageError:
     return UsageError(" ".join(["This candidate changed nothing that git can hold.", *notes]))
 
 
-def apply(data: Path, snapshot: Snapshot, commit_message: str | None = None) -> ApplyResult:
+def apply(
+    data: Path, snapshot: Snapshot, commit_message: str | None = None, *, discard_mine: bool = False
+) -> ApplyResult:
     """Apply a snapshot of this machine as `apply_work` does, and mark it as applied."""
-    work = change_sets.of_snapshot(snapshot)
+    work = change_sets.of_snapshot(snapshot, discard_mine=discard_mine)
     if commit_message is not None:
         work.borrowed = copied_files.files(snapshot, work, git.resolve(snapshot.root, "HEAD"))
-    outcome = apply_work(data, work, commit_message, not_held_note(snapshot))
+    outcome = apply_work(data, work, commit_message, work.spared_note() + not_held_note(snapshot))
     try:
         _mark(data, snapshot.id, snapshot.tree, is_applied=True)
     except AgentShellError as error:
@@ -52,7 +56,7 @@ def apply(data: Path, snapshot: Snapshot, commit_message: str | None = None) -> 
 
 def _mark(data: Path, snapshot_id: str, tree: str | None, *, is_applied: bool) -> None:
     """Note in a snapshot whether this tree of it is applied. It is read anew, since a turn may have ended meanwhile."""
-    snapshot = read_record(snapshots.record_path(data, snapshot_id), Snapshot)
+    snapshot = snapshots.read(data, snapshot_id)
     if snapshot is None or tree is None:
         return
     snapshot.applied = [each for each in snapshot.applied if each != tree]
@@ -72,12 +76,13 @@ def apply_work(data: Path, work: ChangeSet, commit_message: str | None, cautions
         committing.require_nothing_in_progress(work.root)
     with transaction.alone(work.root) as notes, object_store.writing(work.objects):
         files = outstanding.file_changes(data, work)
+        if not files and work.spared:
+            raise UsageError(" ".join(["Nothing was changed.", *cautions]))
         if not files:
             raise changed_nothing(cautions)
         advice = "Save the candidate as a branch or a patch, and merge it by hand."
         with _explaining_failures(advice, work.session):
             steps, edited = _plan(work, files)
-            discarded = _discarded_work(work, steps)
             journal = transaction.journal_for(work.root, work.objects, steps)
             brought = applied.brought_by(work)
             entry = applied.add(data, work.root, work.objects, "apply", work.session, steps, brought)
@@ -90,44 +95,11 @@ def apply_work(data: Path, work: ChangeSet, commit_message: str | None, cautions
             applied.set_standing(data, work.root, entry, stands=True)
     if edited:
         notes.append(f"You have changed lines of this work in {some(edited)} since it was applied. Your lines stay.")
-    if discarded:
-        notes.append(
-            f"The candidate discarded your uncommitted work in {some(discarded)}, so that is gone from your files. "
-            "To get it back, run: agentshell apply --undo"
-        )
     outcome = ApplyResult([well_formed(step.path) for step in steps], notes, work.id)
     if commit_message is not None:
         # This is outside the lock, since a hook may run agentshell.
         outcome = _with_commit(outcome, work, files, commit_message)
     return outcome._replace(notes=outcome.notes + cautions)
-
-
-def _discarded_work(work: ChangeSet, steps: list[Edit]) -> list[str]:
-    """Return the files of which these steps leave none of the user's uncommitted work.
-
-    An agent that tidies its worktree with `git stash`, `git checkout .` or `git clean` makes such changes unawares.
-    """
-    # A change that a follow-up takes back is not among the work's changes, and was not the user's.
-    changing = [step for step in steps if step.before and step.path in work.changes]
-    if not changing:
-        return []
-    head = git.resolve(work.root, "HEAD")
-    committed = {}
-    if head:
-        committed = trees.entries(work.root, head)
-    discarded = []
-    for step in changing:
-        in_head = committed.get(step.path)
-        was_uncommitted = edits.entry_of(step.before) != in_head and work.changes[step.path].old not in (None, in_head)
-        if was_uncommitted and edits.entry_of(step.after) in (None, in_head):
-            discarded.append(step.path)
-    if not discarded:
-        return []
-    # A file also differs from its commit if git converts it, and only git knows whether it has changed.
-    status = git.fields(work.root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-    uncommitted = {line[3:] for line in status} | checkouts.unwatched_paths(work.root)
-    renamed = edits.renames(work.objects, work.changes)
-    return [well_formed(path) for path in discarded if path in uncommitted and path not in renamed]
 
 
 def _with_commit(outcome: ApplyResult, work: ChangeSet, files: Mapping[str, FileChange], message: str) -> ApplyResult:

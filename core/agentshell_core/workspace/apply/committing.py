@@ -14,7 +14,7 @@ from ..git import blobs, git, object_store, trees
 from ..git.trees import TreeEntry
 from . import own_changes, transaction
 from .change_sets import ChangeSet
-from .outstanding import FileChange
+from .file_changes import FileChange
 from .own_changes import NewTree
 
 # A file of git's that shows an operation in progress, with that operation's command. The first that exists counts.

@@ -1,16 +1,16 @@
 """The journal of a change to the user's files: every step, and the folders that come and go with them."""
 
 import base64
-import json
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from ...system.files import data_dir
+from ...system.stored_json import JsonFormat
 from ..git import blobs, object_store, trees
-from ..records import DamagedRecord, write_record
 from .edits import Edit
 
 # Under this name the store keeps the contents of a journal that held them itself.
@@ -18,6 +18,8 @@ KEPT_FOR_OLD_JOURNALS = "applied-by-old-journals"
 
 
 class Journal(Struct, kw_only=True):
+    """Lists what one transaction does, so that it can be finished or taken back."""
+
     objects: str  # The store that holds the contents which its steps name.
     steps: list[Edit]
     snapshot: str | None = None  # These three are set for an apply: whose work it is, and its entry in the record.
@@ -32,28 +34,26 @@ class Journal(Struct, kw_only=True):
         return {content.blob for step in self.steps for content in (step.before, step.after) if content}
 
 
+# Journals are in the user's repository, as `.git/agentshell/pending` and `last`, and not in the data folder.
+FORMAT = JsonFormat("journal", "", Journal)
+
+
 def read(root: str, path: Path) -> Journal | None:
     """Return the journal in this file of the checkout at `root`, or None if there is no such file."""
-    try:
-        fields = json.loads(path.read_bytes())
-        if "objects" in fields:
-            return msgspec.convert(fields, Journal)
-        journal = _with_contents_moved_out(root, fields)
-    except FileNotFoundError:
-        return None
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, msgspec.ValidationError):
-        raise DamagedRecord(path) from None
-    write_record(path, journal)
-    return journal
+    upgrades = {0: partial(_with_contents_moved_out, root)}
+    return replace(FORMAT, upgrades=upgrades).read(path)
 
 
-def _with_contents_moved_out(root: str, fields: dict[str, Any]) -> Journal:
+def _with_contents_moved_out(root: str, fields: dict[str, Any]) -> dict[str, Any]:
     """Convert a journal of an earlier release, which held each file's bytes, by putting those into the store."""
+    if "objects" in fields:
+        return fields
     objects = object_store.of_checkout(data_dir(), root)
+    stored = set()
     with object_store.writing(objects):
         for step in fields["steps"]:
             for content in filter(None, (step["before"], step["after"])):
                 content["blob"] = trees.store_bytes(objects, base64.b64decode(content.pop("data")))
-        journal = msgspec.convert(fields | {"objects": objects}, Journal)
-        object_store.keep(objects, KEPT_FOR_OLD_JOURNALS, blobs.tree_holding(objects, journal.blobs()))
-    return journal
+                stored.add(content["blob"])
+        object_store.keep(objects, KEPT_FOR_OLD_JOURNALS, blobs.tree_holding(objects, stored))
+    return fields | {"objects": objects}

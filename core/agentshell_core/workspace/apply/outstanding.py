@@ -17,33 +17,10 @@ from ..git.trees import TreeEntry
 from ..worktree.origins import Origin
 from . import applied, edits
 from .change_sets import ChangeSet
+from .file_changes import FileChange, Version
 
 _WORD = re.compile(rb"\w+|\S")
 _LETTER_OR_DIGIT = re.compile(rb"[\w\x80-\xff]")
-
-
-class Version(NamedTuple):
-    """A version of a file that a candidate has brought before. None stands for no file."""
-
-    entry: TreeEntry | None
-    is_replaced_whole: bool  # Otherwise only some hunks are applied now, and its other hunks stay.
-    is_latest: bool  # Nothing was applied to the file after it, and it was not undone.
-
-
-class FileChange(NamedTuple):
-    """Says what is wanted of one file, and which versions were applied to it before, newest first."""
-
-    base: TreeEntry | None
-    wanted: TreeEntry | None
-    earlier: list[Version]
-
-    def entries(self) -> list[TreeEntry]:
-        every = (self.base, self.wanted, *(version.entry for version in self.earlier))
-        return [entry for entry in every if entry]
-
-    def converted(self, convert: Callable[[TreeEntry | None], TreeEntry | None]) -> "FileChange":
-        earlier = [version._replace(entry=convert(version.entry)) for version in self.earlier]
-        return FileChange(convert(self.base), convert(self.wanted), earlier)
 
 
 class StartingPoint(NamedTuple):

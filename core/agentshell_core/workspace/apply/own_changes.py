@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from ...model.errors import UsageError
 from ...model.text import some, well_formed
-from ..git import blobs, checkouts, conversion, git, trees
+from ..git import blobs, checkouts, git, trees
 from ..git.trees import Difference, TreeEntry
-from . import edits, outstanding
+from . import conversion, edits, outstanding
 from .change_sets import ChangeSet
-from .outstanding import FileChange
+from .file_changes import FileChange
 
 
 class DependsOnUncommittedWork(UsageError):

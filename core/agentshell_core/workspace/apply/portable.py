@@ -43,8 +43,14 @@ def pack(snapshot: Snapshot, warnings: list[str]) -> PortableWork:
         submodules=[os.fsencode(path) for path in work.submodules],
         made_by_setup=[os.fsencode(path) for path in work.made_by_setup],
         borrowed=[(os.fsencode(path), os.fsencode(source)) for path, source in copies.items()],
-        warnings=applying.not_held_note(snapshot) + warnings,
+        warnings=_spared_note(work) + applying.not_held_note(snapshot) + warnings,
     )
+
+
+def _spared_note(work: ChangeSet) -> list[str]:
+    if not work.spared:
+        return []
+    return [f"The candidate had discarded uncommitted work of that machine in {some(work.spared)}. That was left out."]
 
 
 def _portable_files(objects: str, entries: list[TreeEntry]) -> dict[TreeEntry | None, PortableFile]:

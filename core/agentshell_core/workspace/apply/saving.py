@@ -5,31 +5,26 @@ from pathlib import Path
 from ...model.errors import UsageError
 from ...model.text import some
 from ...system.files import write_output
-from ..git import checkouts, conversion, git, object_store, trees
+from ..git import checkouts, git, object_store, trees
 from ..git.changes import patch
-from ..records import read_record
 from ..worktree import snapshots
 from ..worktree.snapshots import Snapshot
-from . import applying, case_twins, change_sets, copied_files, outstanding, own_changes
+from . import applying, case_twins, change_sets, conversion, copied_files, outstanding, own_changes
 from .change_sets import ChangeSet
-from .outstanding import FileChange
+from .file_changes import FileChange
 from .own_changes import DependsOnUncommittedWork, NewTree
-
-# An earlier release started a worktree on a commit of the user's uncommitted changes, with this author.
-_OUR_OWN_AUTHOR = "agentshell@localhost"
-_OUR_OWN_SUBJECT = "Uncommitted changes, as agentshell found them"
 
 
 def _work_of(snapshot: Snapshot) -> ChangeSet:
     work = change_sets.of_snapshot(snapshot)
     if not work.changes:
-        raise applying.changed_nothing(applying.not_held_note(snapshot))
+        raise applying.changed_nothing(work.spared_note() + applying.not_held_note(snapshot))
     return work
 
 
 def mark_saved(data: Path, snapshot: Snapshot) -> None:
     """Note that this tree of the snapshot exists elsewhere. It is read anew, since a turn may have ended meanwhile."""
-    latest = read_record(snapshots.record_path(data, snapshot.id), Snapshot) or snapshot
+    latest = snapshots.read(data, snapshot.id) or snapshot
     latest.saved = snapshot.tree
     latest.save(data)
 
@@ -46,7 +41,7 @@ def save_patch(data: Path, snapshot: Snapshot, path: Path, *, overwrite: bool = 
         new = trees.edited(objects, snapshot.base, {name: file.wanted for name, file in files.items()})
         write_output(path, patch(objects, old, new, binary=True), overwrite=overwrite)
     mark_saved(data, snapshot)
-    return _letter_case_note(work)
+    return work.spared_note() + _letter_case_note(work)
 
 
 def _letter_case_note(work: ChangeSet) -> list[str]:
@@ -122,11 +117,6 @@ def _start_in_history(root: str, start: str) -> str | None:
     commit = start and git.resolve(root, start)
     if not commit:
         return None
-    described = git.git(root, "log", "-1", "--no-show-signature", "--format=%ae %s", commit, "--")
-    if described == f"{_OUR_OWN_AUTHOR} {_OUR_OWN_SUBJECT}":
-        commit = git.resolve(root, f"{commit}^")
-        if commit is None:
-            return None
     if git.run(root, "merge-base", "--is-ancestor", commit, "HEAD").returncode == 0:
         return commit
     if git.git(root, "for-each-ref", "--count=1", f"--contains={commit}", "refs/heads", "refs/remotes", "refs/tags"):

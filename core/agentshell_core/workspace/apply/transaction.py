@@ -15,13 +15,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ...model.errors import AgentShellError, Conflict, UsageError
 from ...model.text import some
 from ...system.files import APPLYING_FOLDER
+from ...system.stored_json import JsonFormat
 from ..git import blobs, git, trees
-from ..records import read_record, write_record
 from ..turns import activity
 from . import case_twins, edits, journals
 from .edits import Content, Edit
@@ -29,6 +30,17 @@ from .journals import Journal
 
 _STAGING_PREFIX = ".agentshell-apply-"
 _STAGED_MARK = "staged"
+
+
+class Reminder(Struct):
+    """Names a checkout in which an apply has begun, so that any later command finds it after a kill."""
+
+    root: str
+
+
+REMINDER_FORMAT = JsonFormat(
+    "apply-reminder", f"{APPLYING_FOLDER}/{_STAGING_PREFIX}*", Reminder, upgrades={0: lambda root: {"root": root}}
+)
 
 
 def own_folder(root: str) -> Path:
@@ -135,8 +147,8 @@ def carry_out(data: Path, root: str, journal: Journal, *, becomes_last: bool = T
     journal.staging = _new_staging_name()
     reminder = data / APPLYING_FOLDER / journal.staging
     try:
-        write_record(reminder, root)
-        write_record(folder / "pending", journal)
+        REMINDER_FORMAT.write(reminder, Reminder(root))
+        journals.FORMAT.write(folder / "pending", journal)
         with activity.writing(data, root, [step.path for step in journal.steps]):
             _write(root, journal, Path(root, journal.staging))
         if becomes_last:
@@ -320,11 +332,11 @@ def recover_everywhere(data: Path) -> dict[str, str]:
     notes: dict[str, str] = {}
     for reminder in (data / APPLYING_FOLDER).glob(f"{_STAGING_PREFIX}*"):
         try:
-            root = read_record(reminder, str)
-            if root and git.root_of(root):
-                with alone(root, wait=False) as said:
-                    if said:
-                        notes[root] = said[0]
+            begun = REMINDER_FORMAT.read(reminder)
+            if begun and git.root_of(begun.root):
+                with alone(begun.root, wait=False) as recovery_notes:
+                    if recovery_notes:
+                        notes[begun.root] = recovery_notes[0]
             reminder.unlink(missing_ok=True)
         except Timeout:
             continue  # That apply is still running.

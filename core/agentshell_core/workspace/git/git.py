@@ -1,4 +1,4 @@
-"""git through its CLI. These calls block, so the event loop runs them in threads."""
+"""Running git through its CLI. These calls block, so the event loop runs them in threads."""
 
 import os
 import re
@@ -12,6 +12,7 @@ from typing import IO
 
 from ...model import caller
 from ...model.errors import AgentShellError, ProjectGone, UsageError
+from . import true_pointer
 
 REDIRECTING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 _OBJECT_VARIABLES = ("GIT_OBJECT_DIRECTORY", "GIT_QUARANTINE_PATH")
@@ -50,18 +51,24 @@ _GENERAL_STEP = "See whether `git status` works there, then try again."
 
 
 class GitError(AgentShellError):
-    pass
+    """Reports a git command that failed, with a next step for the user."""
 
 
 def _command(folder: str, args: Iterable[str], *, runs_hooks: bool = False) -> list[str]:
-    settings = [] if runs_hooks else [part for setting in _SETTINGS for part in ("-c", setting)]
-    return ["git", "-C", folder, *settings, *args]
+    command = ["git", "-C", folder]
+    if not runs_hooks:
+        for setting in _SETTINGS:
+            command += ["-c", setting]
+    return [*command, *args]
 
 
-def _environment(*, runs_hooks: bool = False) -> dict[str, str]:
+def _environment(folder: str, *, runs_hooks: bool = False) -> dict[str, str]:
+    """Return the caller's variables, without those that would lead git to another repository than that of `folder`."""
     left_out = (*REDIRECTING_VARIABLES, *_OBJECT_VARIABLES)
-    inherited = {name: value for name, value in caller.variables().items() if name not in left_out}
-    return inherited | ({} if runs_hooks else _VARIABLES)
+    environment = {name: value for name, value in caller.variables().items() if name not in left_out}
+    if not runs_hooks:
+        environment |= _VARIABLES
+    return environment | true_pointer.variables(os.fspath(folder))
 
 
 def _cannot_run(error: OSError) -> GitError:
@@ -71,13 +78,16 @@ def _cannot_run(error: OSError) -> GitError:
 def run(
     folder: str, *args: str, env: Mapping[str, str] = {}, stdin: bytes = b"", runs_hooks: bool = False
 ) -> subprocess.CompletedProcess[bytes]:
-    """With `runs_hooks` it acts as the user's own git would, with none of our settings."""
+    """Run git in `folder` and return the finished process, whatever its exit code.
+
+    With `runs_hooks` it acts as the user's own git would, with none of our settings.
+    """
     try:
         return subprocess.run(
             _command(folder, args, runs_hooks=runs_hooks),
             input=stdin,
             capture_output=True,
-            env=_environment(runs_hooks=runs_hooks) | dict(env),
+            env=_environment(folder, runs_hooks=runs_hooks) | dict(env),
             umask=caller.umask(),
             start_new_session=True,  # Ctrl+C must not stop it half-way through the repository's files.
         )
@@ -97,7 +107,7 @@ def reading(folder: str, *args: str, stdin: bytes = b"") -> Iterator[IO[bytes]]:
                 stdin=given,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                env=_environment(),
+                env=_environment(folder),
             )
         except OSError as error:
             raise _cannot_run(error) from None
@@ -107,7 +117,7 @@ def reading(folder: str, *args: str, stdin: bytes = b"") -> Iterator[IO[bytes]]:
 
 
 def failure(folder: str, command: str, done: subprocess.CompletedProcess[bytes]) -> GitError:
-    """The error for a failed command, with its cause and a next step."""
+    """Return the error for a failed command, with its cause and a next step."""
     cause = " ".join(done.stderr.decode(errors="replace").split())[:600].rstrip(".")
     if done.returncode < 0:
         cause = f"it was killed ({signal.strsignal(-done.returncode)}) {cause}".strip()
@@ -121,6 +131,7 @@ def failure(folder: str, command: str, done: subprocess.CompletedProcess[bytes])
 
 
 def output(folder: str, *args: str, env: Mapping[str, str] = {}, stdin: bytes = b"") -> bytes:
+    """Return a command's output as bytes. Raises `GitError` if it fails."""
     done = run(folder, *args, env=env, stdin=stdin)
     if done.returncode:
         raise failure(folder, args[0], done)
@@ -128,11 +139,12 @@ def output(folder: str, *args: str, env: Mapping[str, str] = {}, stdin: bytes = 
 
 
 def git(folder: str, *args: str, env: Mapping[str, str] = {}, stdin: bytes = b"") -> str:
+    """Return a command's output as text, without its last line break. Raises `GitError` if it fails."""
     return os.fsdecode(output(folder, *args, env=env, stdin=stdin)).removesuffix("\n")
 
 
 def fields(folder: str, *args: str, env: Mapping[str, str] = {}, stdin: bytes = b"") -> list[str]:
-    """The output of a command that was given -z. Paths in it can be opened, whatever their bytes."""
+    """Return the fields that a command with -z prints. Paths among them can be opened, whatever their bytes."""
     return os.fsdecode(output(folder, *args, env=env, stdin=stdin)).split("\0")[:-1]
 
 
@@ -147,6 +159,7 @@ def quoted(path: str | Path) -> str:
 
 
 def root_of(folder: str) -> str | None:
+    """Return the top folder of the checkout around `folder`, or None if there is none."""
     try:
         return git(folder, "rev-parse", "--show-toplevel")
     except GitError:
@@ -154,6 +167,7 @@ def root_of(folder: str) -> str | None:
 
 
 def require_root(folder: str) -> str:
+    """Do as `root_of` does, but raise a plain error if there is none."""
     done = run(folder, "rev-parse", "--show-toplevel")
     if b"not a git repository" in done.stderr:
         raise UsageError(f"{folder} is not in a git repository, and worktrees need one. Run: git init")
@@ -163,11 +177,12 @@ def require_root(folder: str) -> str:
 
 
 def own_path(root: str, name: str) -> Path:
-    """Where a file of git's own, such as `index`, is for this checkout."""
+    """Return where a file of git's own, such as `index`, is for this checkout."""
     return Path(root, git(root, "rev-parse", "--git-path", name))
 
 
 def resolve(root: str, name: str, kind: str = "commit") -> str | None:
+    """Return the id of the object of this kind that `name` leads to, or None if there is none."""
     done = run(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{{kind}}}")
     return done.stdout.decode().strip() or None
 
@@ -177,7 +192,13 @@ def tree_of(root: str, commit: str) -> str:
 
 
 def commit(root: str, tree: str, message: str, *parents: str | None, as_user: bool = False) -> str:
+    """Make a commit object and return its id. No ref moves.
+
+    Its author is agentshell, or with `as_user` the user if git knows who that is.
+    """
     user_is_known = as_user and run(root, "var", "GIT_COMMITTER_IDENT").returncode == 0
     options = [part for parent in parents if parent for part in ("-p", parent)]
-    identity = {} if user_is_known else _IDENTITY
+    identity = _IDENTITY
+    if user_is_known:
+        identity = {}
     return git(root, "commit-tree", "--no-gpg-sign", "-m", message, *options, tree, env=identity)

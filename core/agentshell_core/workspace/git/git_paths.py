@@ -1,4 +1,4 @@
-"""The paths in a checkout through which git can be made to run a program."""
+"""Finding git's own files for a checkout, and the paths through which git can be made to run a program."""
 
 import os
 import re
@@ -12,18 +12,20 @@ from ...model.result import Enforcement
 from ...model.rules import Policy
 from ...model.text import some
 from ...policy.paths import PathDenies
-from . import git, trees
+from . import git, trees, true_pointer
 
 _NAMES_A_PROGRAM = re.compile(r"filter\..*|diff\.external|diff\..*\.(textconv|command)|merge\..*\.driver")
 
 
 def git_folders(root: str) -> tuple[Path, Path]:
-    """The checkout's own, and the one that it shares with the repository's other checkouts."""
-    own = Path(root, ".git")
+    """Return the checkout's own git folder, and the one that it shares with the repository's other checkouts."""
+    own = true_pointer.beside(root) or Path(root, ".git")
     if own.is_file():
         own = Path(root, os.fsdecode(own.read_bytes()).removeprefix("gitdir: ").strip())
     common = own / "commondir"
-    shared = own / os.fsdecode(common.read_bytes()).strip() if common.is_file() else own
+    shared = own
+    if common.is_file():
+        shared = own / os.fsdecode(common.read_bytes()).strip()
     return own.resolve(), shared.resolve()
 
 
@@ -41,27 +43,31 @@ def is_known_to_git(checkout: str) -> bool:
 
 
 def of_submodules(root: str) -> list[str]:
-    """Each one's `.git`, or its whole folder if it has none. git looks into them by itself."""
-    found, listed = [], git.output(root, "ls-files", "--stage", "-z")
+    """Return each submodule's `.git`, or its whole folder if it has none. git looks into them by itself."""
+    found = []
+    listed = git.output(root, "ls-files", "--stage", "-z")
     if trees.SUBMODULE.encode() + b" " not in listed:
         return []
     for line in os.fsdecode(listed).split("\0"):
         if line.startswith(trees.SUBMODULE):
             folder = os.path.join(root, line.partition("\t")[2])
-            has_checkout = os.path.exists(os.path.join(folder, ".git"))
-            found += [os.path.join(folder, ".git"), *of_submodules(folder)] if has_checkout else [folder]
+            if os.path.exists(os.path.join(folder, ".git")):
+                found += [os.path.join(folder, ".git"), *of_submodules(folder)]
+            else:
+                found.append(folder)
     return found
 
 
 def named_by_config(root: str, *, with_hooks: bool) -> list[str]:
-    """The config's own files, its folder of hooks, and its filters' scripts. They need not exist."""
-    fields, found = git.fields(root, "config", "--list", "--show-origin", "-z"), []
+    """Return the config's own files, its folder of hooks, and its filters' scripts. They need not exist."""
+    fields = git.fields(root, "config", "--list", "--show-origin", "-z")
+    found = []
     for origin, setting in zip(fields[::2], fields[1::2], strict=True):
         name, _, value = setting.partition("\n")
         if origin.startswith("file:"):
             found.append(origin.removeprefix("file:"))
-        if name == "core.hookspath":
-            found += [value] * with_hooks
+        if name == "core.hookspath" and with_hooks:
+            found.append(value)
         elif name.startswith("include") and origin.startswith("file:"):
             found.append(os.path.join(os.path.dirname(origin.removeprefix("file:")), caller.expand_user(value)))
         elif _NAMES_A_PROGRAM.fullmatch(name):
@@ -73,19 +79,25 @@ def named_by_config(root: str, *, with_hooks: bool) -> list[str]:
 def held_by_git(root: str, paths: Sequence[str]) -> list[str]:
     """Return the tracked files at or under these paths, of which the repository has a copy."""
     inside = [os.path.relpath(path, root) for path in paths if path.startswith(f"{root}/")]
-    listing = ("ls-files", "-z", "--cached", "--")
-    return [os.path.join(root, path) for path in git.fields(root, *listing, *inside)] if inside else []
+    if not inside:
+        return []
+    tracked = git.fields(root, "ls-files", "-z", "--cached", "--", *inside)
+    return [os.path.join(root, path) for path in tracked]
 
 
 def with_copies_in_git(rows: list[Enforcement], policy: Policy, cwd: str, copies: Sequence[str]) -> list[Enforcement]:
-    """The sandbox cannot hide one of git's objects."""
-    denies, reasons = PathDenies(cwd), {}
-    for rule in (rule for rule in policy.denies if rule.kind == "read" and rule.pattern):
-        if names := [os.path.relpath(path, cwd) for path in copies if denies.covers(rule, path)]:
+    """Lower the rating of each read deny that covers one of `copies`, since the sandbox cannot hide git's objects."""
+    denies = PathDenies(cwd)
+    reasons = {}
+    for rule in policy.denies:
+        if rule.kind != "read" or not rule.pattern:
+            continue
+        names = [os.path.relpath(path, cwd) for path in copies if denies.covers(rule, path)]
+        if names:
             reasons[f"deny {rule}"] = f"git can show its copy of {some(names, 3)}, which is tracked"
-    return [
-        replace(row, level="partial", reason=reasons[row.rule], fix="bash", sandbox_closes=False)
-        if row.rule in reasons and row.sandbox_closes and row.level == "enforced"
-        else row
-        for row in rows
-    ]
+    rated = []
+    for row in rows:
+        if row.rule in reasons and row.sandbox_closes and row.level == "enforced":
+            row = replace(row, level="partial", reason=reasons[row.rule], fix="bash", sandbox_closes=False)
+        rated.append(row)
+    return rated

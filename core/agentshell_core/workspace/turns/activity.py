@@ -6,17 +6,29 @@ writer holds a lock on it, which the kernel frees after a kill, and the file's t
 
 import contextlib
 import fcntl
-import json
 import os
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import Struct
+
+from ...model.errors import AgentShellError
 from ...system.files import checkout_folder, is_locked
+from ...system.stored_json import JsonFormat
 
 _KEPT_SECONDS = 24 * 3600
 _RUNNING = ".running"
+
+
+class WrittenPaths(Struct):
+    """The content of a spell's file. `paths` is None for a command."""
+
+    paths: list[str] | None = None
+
+
+FORMAT = JsonFormat("activity", "checkouts/*/activity/*", WrittenPaths, upgrades={0: lambda paths: {"paths": paths}})
 
 
 class Others(NamedTuple):
@@ -34,12 +46,15 @@ class Spell:
 
     def __init__(self, data: Path, root: str, writer: str, paths: Iterable[str] | None) -> None:
         self._descriptor: int | None = None
+        written = WrittenPaths()
+        if paths is not None:
+            written.paths = list(paths)
         with contextlib.suppress(OSError):
             self._path = _folder(data, root) / f"{writer}.{os.urandom(6).hex()}{_RUNNING}"
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._descriptor = os.open(self._path, os.O_CREAT | os.O_WRONLY, 0o600)
             fcntl.flock(self._descriptor, fcntl.LOCK_EX)
-            self._path.write_text(json.dumps(None if paths is None else list(paths)))
+            self._path.write_text(FORMAT.encode(written))  # In place, since the lock is on this very file.
 
     def end(self) -> None:
         if self._descriptor is None:
@@ -92,8 +107,12 @@ def _spells(folder: Path, own_writer: str, since: float) -> Iterator[tuple[float
         for path in folder.glob(pattern):
             if path.name.startswith(f"{own_writer}."):
                 continue
-            with contextlib.suppress(OSError, ValueError):
-                is_running = path.suffix == _RUNNING and is_locked(path)
-                ended = time.time() if is_running else path.stat().st_mtime
-                if ended >= since:
-                    yield ended, json.loads(path.read_text())
+            with contextlib.suppress(OSError, AgentShellError):
+                ended = path.stat().st_mtime
+                if path.suffix == _RUNNING and is_locked(path):
+                    ended = time.time()
+                if ended < since:
+                    continue
+                written = FORMAT.read(path)
+                if written:
+                    yield ended, written.paths

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ...model import caller
 from ...model.text import some
 from ...system.files import is_locked, project_root
 from ..git import git, head_moves, ignore_rules, object_store, trees
@@ -250,6 +251,8 @@ def begin(data: Path, record: TurnRecord, read_tree: Callable[[], str], left_out
     The paths in `left_out` count as ignored.
     """
     root = record.root
+    if not record.is_in_worktree:
+        turn_records.note_project(record)
     record.rules[""] = ignore_rules.read(root) + "".join(map(ignore_rules.rule_for, left_out))
     for submodule in submodules.checked_out(root):
         record.rules[f"{submodule}/"] = ignore_rules.read(os.path.join(root, submodule))
@@ -265,7 +268,11 @@ def finished_record(data: Path, record_id: str) -> TurnRecord | None:
     if record is None or record.after is not None:
         return record
     alive = _alive_path(data, record_id)
-    if is_locked(alive) or not os.path.isdir(record.root):
+    if is_locked(alive):
+        return None
+    if record.project:
+        turn_records.follow_project(record, caller.absolute("."))
+    if not os.path.isdir(record.root):
         return None
     try:
         last_heartbeat = alive.stat().st_mtime

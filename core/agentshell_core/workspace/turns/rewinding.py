@@ -63,7 +63,11 @@ def undo(
         for turn in turns:
             steps = _kept_private(steps, turn.private_files)
         if steps and not dry_run:
-            _record_undo(data, TurnRecord(id=undo_id, root=root, objects=objects, head=turns[-1].head), steps)
+            last = turns[-1]
+            undo_record = TurnRecord(id=undo_id, root=root, objects=objects, head=last.head)
+            if last.project:
+                turn_records.note_project(undo_record)
+            _record_undo(data, undo_record, steps)
             _carry_out(data, root, objects, steps)
     return UndoneFiles(_in_words(steps), {well_formed(path): doubts[path] for path in staying})
 

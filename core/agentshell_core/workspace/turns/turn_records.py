@@ -5,16 +5,17 @@ A record is a file in `turns/` in the data folder. The object store keeps its co
 """
 
 import contextlib
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
-from ...model.errors import AgentShellError
-from ..git import git, object_store, trees
+from ...model.errors import AgentShellError, UsageError
+from ...system.stored_json import JsonFormat
+from ..git import git, object_store, project_identity, trees
 from ..git.trees import TreeEntry
-from ..records import read_record, write_record
 
 # agent     One of the turn's calls made the change.
 # doubtful  It may be the agent's, or somebody else's.
@@ -50,6 +51,8 @@ class TurnRecord(Struct, kw_only=True):
     id: str
     root: str
     objects: str
+    project: str = ""  # The id of the user's repository, by which it is found after a move. A worktree's has none.
+    root_inode: int = 0  # That of the folder `root`, which shows that it is the same after it has lost that id.
     changes: list[Change] = []
     before: str | None = None  # The files when the turn began, as a tree.
     after: str | None = None  # None until the turn has ended.
@@ -71,9 +74,13 @@ class TurnRecord(Struct, kw_only=True):
     @property
     def shown_changes(self) -> list[Change]:
         """The changes that its diff shows. The doubtful ones count only where there is nothing better to go by."""
-        shows_doubtful = self.is_in_worktree or self.reports_no_calls
-        owners = ("agent", "doubtful") if shows_doubtful else ("agent",)
+        owners = ["agent"]
+        if self.is_in_worktree or self.reports_no_calls:
+            owners.append("doubtful")
         return [change for change in self.changes if change.owner in owners]
+
+
+FORMAT = JsonFormat("turn", "turns/*.json", TurnRecord)
 
 
 def path_of(data: Path, record_id: str) -> Path:
@@ -82,7 +89,7 @@ def path_of(data: Path, record_id: str) -> Path:
 
 def find(data: Path, record_id: str) -> TurnRecord | None:
     """Return the record, unless it or its content is gone."""
-    record = read_record(path_of(data, record_id), TurnRecord)
+    record = FORMAT.read(path_of(data, record_id))
     if record is None:
         return None
     record.objects = str(data / object_store.FOLDER / Path(record.objects).name)  # The data folder may have moved.
@@ -93,8 +100,43 @@ def find(data: Path, record_id: str) -> TurnRecord | None:
     return record
 
 
+def note_project(record: TurnRecord) -> None:
+    """Note which repository the record's checkout is, so that no other one at its path is ever taken for it."""
+    with contextlib.suppress(AgentShellError, OSError):  # In a read-only repository, the path alone has to do.
+        record.root_inode = os.stat(record.root).st_ino
+        record.project = project_identity.assign(record.root)
+
+
+def is_where_it_was(record: TurnRecord) -> bool:
+    """Say whether the folder at the record's path is still the checkout in which its changes were made."""
+    if not os.path.isdir(record.root):
+        return False
+    if not record.project or project_identity.read(record.root) == record.project:
+        return True
+    # After `rm -rf .git` the folder is the same, and has lost its id with its history. A clone has that history.
+    has_the_history = bool(record.head and git.resolve(record.root, record.head))
+    return os.stat(record.root).st_ino == record.root_inode and not has_the_history
+
+
+def follow_project(record: TurnRecord, cwd: str) -> None:
+    """Point a record that names its project at the checkout around `cwd`, if the project has moved there.
+
+    Raises a plain error if the project is in neither place.
+    """
+    if is_where_it_was(record):
+        return
+    new_root = project_identity.new_root(record.project, record.root, cwd)
+    if new_root:
+        record.root = new_root
+        return
+    whereabouts = f"The repository in which this session worked is no longer at {record.root}"
+    if os.path.isdir(record.root):
+        whereabouts += ", where another one is now"
+    raise UsageError(f"Nothing was changed. {whereabouts}. If it has moved, run this command where it is now.")
+
+
 def save(data: Path, record: TurnRecord) -> None:
-    write_record(path_of(data, record.id), record)
+    FORMAT.write(path_of(data, record.id), record)
 
 
 def keep_content(record: TurnRecord, changes: Iterable[Change]) -> None:

@@ -1,6 +1,7 @@
-"""Keeping the commits that were made in a worktree while its folder is put away.
+"""Keeping the commits that the user has made in a worktree while its folder is put away.
 
-Only the worktree's HEAD may lead to them, so `git gc` would drop them. They wait in a bundle beside our records.
+Only the worktree's HEAD may lead to them, so `git gc` would drop them. They wait in a bundle beside our records. An
+agent's commits need no such care, since they are in its private repository.
 """
 
 import os

@@ -11,16 +11,15 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from ...model.errors import AgentShellError
+from ...system.stored_json import DamagedRecord, JsonFormat
 from ..git import checkouts, git, git_paths, object_store, project_identity, spelling, trees
 from ..git.trees import TreeEntry
-from ..records import DamagedRecord, read_record, write_record
-from . import ignored
+from . import ignored, private_git
 from .ignored import Kind
-from .own_output import stamp
 from .relocation import Relocation
+from .stamps import ALWAYS_READ, stamp
 from .worktrees import MANIFEST, Worktree
 
-_ALWAYS_READ = "?"  # The stamp of a file whose times cannot show whether it has changed.
 _IGNORE_FILE = ".gitignore"
 
 
@@ -31,6 +30,9 @@ class Manifest(Struct):
     given: dict[str, str]  # The ignored files that it was given, each with its stamp.
     given_paths: list[str] = []  # The files and folders that it was given. Nothing in them enters a snapshot.
     spelled: dict[str, str] = {}  # The files of its base that a disk which ignores case has under another spelling.
+
+
+FORMAT = JsonFormat("manifest", f"worktrees/*/{MANIFEST}", Manifest)
 
 
 class Reading(NamedTuple):
@@ -83,10 +85,10 @@ def record(worktree: Worktree, given: Iterable[str], dependencies: Iterable[str]
     for path, status in _statuses(worktree.path, listed):
         # A write within the same tick of the file system's clock leaves no trace.
         clock_tick = 10_000_000 if status.st_ctime_ns % 10**9 else 2 * 10**9
-        files[path] = stamp(status) if now - status.st_ctime_ns > clock_tick else _ALWAYS_READ
+        files[path] = stamp(status) if now - status.st_ctime_ns > clock_tick else ALWAYS_READ
     manifest = Manifest(files, {}, list(dependencies), spelling.other_spellings(worktree.path, files))
     _add_given(worktree, manifest, given)
-    write_record(worktree.own_folder / MANIFEST, manifest)
+    FORMAT.write(worktree.own_folder / MANIFEST, manifest)
 
 
 def _repoint_links(worktree: Worktree, links: list[str]) -> None:
@@ -113,15 +115,13 @@ def extend(worktree: Worktree, *, given: Iterable[str] = (), always_read: Iterab
     """Add to the manifest. The files in `always_read` enter every snapshot, also where git ignores them."""
     manifest = load(worktree)
     _add_given(worktree, manifest, given)
-    manifest.files |= dict.fromkeys(always_read, _ALWAYS_READ)
-    write_record(worktree.own_folder / MANIFEST, manifest)
+    manifest.files |= dict.fromkeys(always_read, ALWAYS_READ)
+    FORMAT.write(worktree.own_folder / MANIFEST, manifest)
 
 
 def load(worktree: Worktree) -> Manifest:
-    """Return the worktree's manifest. It is empty for a worktree of the first release, which had none."""
-    if worktree.state == "unrecorded":
-        return Manifest({}, {})
-    manifest = read_record(worktree.own_folder / MANIFEST, Manifest)
+    """Return the worktree's manifest."""
+    manifest = FORMAT.read(worktree.own_folder / MANIFEST)
     if manifest is None:
         raise DamagedRecord(worktree.own_folder / MANIFEST)
     return manifest
@@ -133,8 +133,6 @@ def load(worktree: Worktree) -> Manifest:
 def read(worktree: Worktree, *, naming_the_rest: bool = True) -> Reading:
     """Write the worktree's present content into the object store, and return its trees."""
     require_readable(worktree)
-    if worktree.state == "unrecorded":
-        return Reading(worktree.base, checkouts.committable_tree(worktree.path, worktree.objects), [])
     folder = worktree.path
     objects = worktree.objects
     manifest = load(worktree)
@@ -182,7 +180,7 @@ def _present_stamps(worktree: Worktree, manifest: Manifest) -> dict[str, str]:
 
 def _new_paths(worktree: Worktree, manifest: Manifest) -> tuple[list[str], list[str]]:
     """Return the new files that are not ignored or were added by force, and the new nested repositories."""
-    listed: set[str] = set()
+    listed = set(private_git.staged_paths(worktree))
     for prefix in ("", *(f"{each}/" for each in worktree.submodules)):
         repository = os.path.join(worktree.path, prefix)
         if os.path.exists(os.path.join(repository, ".git")):

@@ -14,6 +14,7 @@ from pathlib import Path
 from ..git import trees
 from . import ignored
 from .ignored import Kind
+from .stamps import stamp
 from .worktrees import Worktree
 
 # A larger change to one folder of dependencies is an installation, which can be repeated.
@@ -35,11 +36,6 @@ class OwnOutput:
     files: list[str] = field(default_factory=list)
     in_dependencies: list[str] = field(default_factory=list)  # Small changes to dependencies, such as a patched file.
     installations: list[str] = field(default_factory=list)  # The dependencies that have changed too much to be kept.
-
-
-def stamp(status: os.stat_result) -> str:
-    """Return a text that changes whenever the file does."""
-    return f"{status.st_mode} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
 
 
 def find(worktree: Worktree, held: Collection[str], given: Mapping[str, str]) -> OwnOutput:

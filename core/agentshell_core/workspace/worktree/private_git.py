@@ -1,10 +1,10 @@
-"""The repository that a worktree has inside the sandbox.
+"""The repository that an agent has in its worktree.
 
-There its `.git` file leads to a small repository of its own, which borrows the user's objects and has a copy of the
-user's refs. So the agent can commit, branch and stash, while the user's repository is read-only to it.
+While the agent works, the worktree's `.git` file leads to a small repository of its own, which borrows the user's
+objects and has a copy of the user's refs. So the agent can commit, branch and stash, and nothing of that reaches the
+user's repository. Its work is read from its files, and never from its commits.
 
-Everything in that repository is the agent's word. We never run git in it, never follow a link in it, and only take
-its commits over.
+Everything in that repository is the agent's word. We never run git in it, and never follow a link in it.
 """
 
 import contextlib
@@ -44,11 +44,20 @@ def _create(worktree: Worktree) -> None:
     for source in (shared / "info/exclude", shared / "info/attributes", *hooks):
         if source.is_file():
             shutil.copy2(source, private / source.relative_to(shared))
-    for name in ("HEAD", "index", "info/sparse-checkout"):
+    (private / "HEAD").write_bytes(_real_head(worktree))
+    for name in ("index", "info/sparse-checkout"):
         if (own / name).is_file():
             shutil.copy2(own / name, private / name)
     (worktree.own_folder / _SHARED_HEAD).write_text(git.resolve(worktree.path, "HEAD") or "")
     (worktree.own_folder / _SHARED_REFS).write_text("")
+
+
+def _real_head(worktree: Worktree) -> bytes:
+    """Return the text of the real worktree's HEAD. git is asked, since a repository may keep its refs in a table."""
+    branch = git.run(worktree.path, "symbolic-ref", "--quiet", "HEAD").stdout
+    if branch:
+        return b"ref: " + branch
+    return git.output(worktree.path, "rev-parse", "HEAD")
 
 
 def catch_up(worktree: Worktree) -> None:
@@ -68,6 +77,7 @@ def catch_up(worktree: Worktree) -> None:
 
 
 def _config(worktree: Worktree, included: list[Path]) -> bytes:
+    """Return the private repository's config, which includes the user's."""
     object_format = git.git(worktree.root, "rev-parse", "--show-object-format")
     lines = ["[include]", *(f"path = {git.quoted(path)}" for path in included)]
     lines += ["[core]", "repositoryformatversion = 1", "bare = false", "[gc]", "auto = 0"]
@@ -111,7 +121,7 @@ def _parse_refs(text: str) -> dict[str, str]:
 
 
 def _follow_real_head(worktree: Worktree, own_git_folder: Path) -> None:
-    """Go to the commit that the user has made or checked out in the worktree, outside the sandbox."""
+    """Go to the commit that the user has made or checked out in the worktree, between two turns."""
     record = worktree.own_folder / _SHARED_HEAD
     agreed = record.read_text()
     real_head = git.resolve(worktree.path, "HEAD")
@@ -119,19 +129,22 @@ def _follow_real_head(worktree: Worktree, own_git_folder: Path) -> None:
         return
     agents_head = _head_of(worktree.private_git)
     branch = _text_of(worktree.private_git, "HEAD").removeprefix("ref: ")
-    is_on_branch = (
-        branch.startswith("refs/heads/") and git.run(worktree.root, "check-ref-format", branch).returncode == 0
-    )
+    is_on_branch = _is_branch_name(worktree, branch)
     builds_on_it = git.run(worktree.root, "merge-base", "--is-ancestor", agreed, real_head).returncode == 0
-    if is_on_branch and agents_head == agreed and builds_on_it:
+    only_moves_forward = agents_head == agreed and builds_on_it
+    if is_on_branch and only_moves_forward:
         _write(worktree, branch, f"{real_head}\n".encode())
     else:
-        if agents_head not in (None, real_head) and not is_on_branch and not (agents_head == agreed and builds_on_it):
+        if agents_head not in (None, real_head) and not is_on_branch and not only_moves_forward:
             # Nothing else leads to the agent's last commit.
             _write(worktree, f"refs/heads/earlier-{str(agents_head)[:12]}", f"{agents_head}\n".encode())
         _write(worktree, "HEAD", f"{real_head}\n".encode())
     _write(worktree, "index", (own_git_folder / "index").read_bytes())
     record.write_text(real_head)
+
+
+def _is_branch_name(worktree: Worktree, name: str) -> bool:
+    return name.startswith("refs/heads/") and git.run(worktree.root, "check-ref-format", name).returncode == 0
 
 
 def _write(worktree: Worktree, name: str, content: bytes) -> None:
@@ -152,6 +165,7 @@ def _text_of(private: Path, name: str) -> str:
 
 
 def _head_of(private: Path) -> str | None:
+    """Return the commit that the private repository is at, if it has one."""
     head = _text_of(private, "HEAD")
     if head.startswith("ref: ") and head.isprintable():
         name = head.removeprefix("ref: ")
@@ -161,25 +175,24 @@ def _head_of(private: Path) -> str | None:
     return None
 
 
-def take_commits_over(worktree: Worktree) -> None:
-    """Bring the real worktree to the commit that the agent is at. git hashes each object anew on the way."""
-    record = worktree.own_folder / _SHARED_HEAD
-    if not record.exists():
+def staged_paths(worktree: Worktree) -> list[str]:
+    """Return the paths in the agent's index. Only that shows which ignored files it has added by force."""
+    index = worktree.private_git / "index"
+    if index.is_symlink() or not index.is_file():
+        return []
+    listed = git.run(worktree.path, "ls-files", "-z", "--cached", "--sparse", env={"GIT_INDEX_FILE": str(index)})
+    return [path for path in os.fsdecode(listed.stdout).split("\0") if path and not path.endswith("/")]
+
+
+def drop_if_unused(worktree: Worktree) -> None:
+    """Delete the private repository if the agent has stored nothing in it. It is made again when it is needed."""
+    private = worktree.private_git
+    if not (worktree.own_folder / _POINTER).exists():
         return
-    agreed = record.read_text()
-    head = _head_of(worktree.private_git)
-    if head is None or head == agreed:
+    alternates = private / "objects/info/alternates"
+    stored = [path for folder in ("objects", "refs") for path in (private / folder).rglob("*") if path.is_file()]
+    has_left_its_commit = _head_of(private) != ((worktree.own_folder / _SHARED_HEAD).read_text() or None)
+    if has_left_its_commit or stored not in ([], [alternates]):
         return
-    if (git.resolve(worktree.path, "HEAD") or "") != agreed:
-        raise git.GitError("You have committed in its worktree meanwhile.")
-    objects = worktree.private_git / "objects"
-    for path in (objects, *objects.rglob("*")):
-        if path.is_symlink() or not (path.is_file() or path.is_dir()):
-            raise git.GitError(f"{objects} holds something that is no plain file.")
-    borrowing = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": git.quoted(objects)}
-    wanted = f"{head}\n^{agreed}\n" if agreed else f"{head}\n"
-    pack = git.output(worktree.root, "pack-objects", "--revs", "--stdout", "-q", env=borrowing, stdin=wanted.encode())
-    git.git(worktree.root, "unpack-objects", "-q", "--strict", stdin=pack)
-    git.git(worktree.path, "update-ref", "--no-deref", "HEAD", head)
-    git.git(worktree.path, "read-tree", "--reset", head)
-    record.write_text(head)
+    (worktree.own_folder / _POINTER).unlink()
+    delete_folder(private)

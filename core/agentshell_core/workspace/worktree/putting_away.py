@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ...model.errors import AgentShellError
 from ..git import git, git_paths, object_store, trees
-from . import agent_commits, manifest, own_output, snapshots, worktrees
+from . import agent_commits, manifest, own_output, private_git, snapshots, worktrees
 from .worktrees import PutAway, Worktree, delete_folder
 
 # What a rebuilt worktree makes again, in its own folder.
@@ -32,7 +32,6 @@ def put_away(data: Path, worktree: Worktree) -> None:
             _record_lost_folder(data, worktree)
         worktree.state = "put away"
         worktree.has_dependencies = False
-        worktree.shared_refs = []
         worktree.save()
     clear_folder(data, worktree)
     if not any(worktree.kept_files.iterdir()):
@@ -52,6 +51,7 @@ def clear_folder(data: Path, worktree: Worktree) -> None:
     if not worktree.start and git.root_of(worktree.root):
         # In a repository with no commit the worktree was on a branch of ours. The bundle holds its commits.
         git.run(worktree.root, "update-ref", "-d", f"refs/heads/{worktree.id}")
+    private_git.drop_if_unused(worktree)
     for name in _REBUILT:
         path = worktree.own_folder / name
         delete_folder(path)

@@ -1,6 +1,7 @@
-"""Worktrees share the user's stash, branches, tags and config. This finds the git commands that would change those.
+"""Finding the git commands by which an agent would leave its worktree and change the user's repository.
 
-It is a guard rail against habits such as `git stash pop`, not a sandbox: a script can run the same commands.
+In its worktree an agent has a private repository. This is a guard rail against such lines as `git -C ~/project stash
+pop`, and no sandbox: a script can run the same commands.
 """
 
 import os
@@ -11,7 +12,7 @@ from pathlib import Path
 from ...model import caller
 from ...policy import globs, shell
 from ..git import git
-from .worktrees import Worktree, stash_list
+from .worktrees import Worktree
 
 _OPTIONS_WITH_A_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
 _ALWAYS_SHARED = {"gc", "prune", "repack", "maintenance", "filter-branch", "filter-repo"}
@@ -23,27 +24,26 @@ _SHARED_SUBCOMMANDS = {
     "notes": {"add", "append", "copy", "edit", "merge", "remove", "prune"},
     "config": {"set", "unset", "edit", "rename-section", "remove-section"},
 }
+_STASH_ACTIONS_THAT_ONLY_READ = ("list", "show", "create")
 _CHANGES_A_REF = re.compile(r"-[a-z]*[dDmMCfu][a-z]*|--(delete|move|force|set-upstream-to.*|unset-upstream)")
 _CHANGES_CONFIG = re.compile(r"-e|--(add|edit|unset|unset-all|replace-all|rename-section|remove-section)")
 _READS_OR_OWN_CONFIG = re.compile(r"-[lf]|--(get.*|list|file.*|worktree)|get|list")
 
 
 class SharedStateGuard:
-    """One for each agent, since it remembers which stash entries that agent has made."""
+    """Objects to git commands that change the stash, refs or config in the user's own checkout."""
 
     def __init__(self, worktree: Worktree) -> None:
         self._worktree = worktree
-        self._own_stashes: set[str] = set()
-        self._stashes_before_push: list[str] | None = None
 
     def objection(self, command_line: str, cwd: str, allowed: Sequence[str] = ()) -> str | None:
-        """What the line would change that the agent did not make, if anything.
+        """Say what of the user's the line would change, or return None if it changes nothing.
 
         `allowed` are the user's allow patterns. One lifts the guard if it names the subcommand, as `git stash*` does.
         """
         if "git" not in command_line:
             return None
-        script, pushes_so_far = shell.parse(command_line), 0
+        script = shell.parse(command_line)
         folder = os.path.join(self._worktree.path, cwd)
         for command in script.commands + script.hidden:
             program, *words = [word.text for word in command.words] or [""]
@@ -52,87 +52,63 @@ class SharedStateGuard:
             if os.path.basename(program) != "git":
                 continue
             where, (name, *arguments) = _split_global_options(folder, words)
-            lifting = (pattern for pattern in allowed if pattern.startswith(f"git {name}"))
-            if not self._is_shared(where) or any(globs.matches_command(each, command.text) for each in lifting):
+            lifting = [pattern for pattern in allowed if pattern.startswith(f"git {name}")]
+            is_lifted = any(globs.matches_command(pattern, command.text) for pattern in lifting)
+            if is_lifted or not self._is_users_checkout(where):
                 continue
-            if name == "stash":
-                problem, pushes_so_far = self._stash(arguments, pushes_so_far)
-            else:
-                problem = self._other(name, arguments)
+            problem = self._problem_with(name, arguments)
             if problem:
                 return problem
         return None
 
-    def _is_shared(self, folder: str) -> bool:
+    def _is_users_checkout(self, folder: str) -> bool:
         real = Path(os.path.realpath(folder))
-        return any(real.is_relative_to(os.path.realpath(each)) for each in (self._worktree.path, self._worktree.root))
+        if real.is_relative_to(os.path.realpath(self._worktree.path)):
+            return False
+        return real.is_relative_to(os.path.realpath(self._worktree.root))
 
-    def _stash(self, arguments: list[str], pushes_so_far: int) -> tuple[str | None, int]:
-        """The objection, and how many entries this command line has on top of the stash afterwards."""
-        action = arguments[0] if arguments and not arguments[0].startswith("-") else "push"
-        if action in ("list", "show", "create"):
-            return None, pushes_so_far
-        stashes = self._current_stashes()
-        if action in ("push", "save", "store"):
-            if stashes and stashes[0] not in (*self._worktree.stashes, *self._own_stashes):
-                return "somebody else is using the shared stash now; commit instead", pushes_so_far
-            self._stashes_before_push = stashes
-            has_changes = git.run(self._worktree.path, "diff", "--quiet", "--ignore-submodules", "HEAD").returncode == 1
-            has_paths = "--" in arguments or any(os.path.lexists(Path(self._worktree.path, w)) for w in arguments[1:])
-            return None, 1 if has_changes and not has_paths else pushes_so_far
-        named = [word for word in arguments[1:] if not word.startswith("-")][action == "branch" :]
-        if action == "apply" and named and not named[0].startswith("stash") and not named[0].isdecimal():
-            return None, pushes_so_far
-        if action != "clear" and named in ([], ["stash@{0}"], ["0"]):
-            if pushes_so_far:
-                return None, pushes_so_far - (action != "apply")
-            if stashes and stashes[0] in self._own_stashes:
-                return None, 0
-        if stashes and self._own_stashes.issuperset(stashes):
-            return None, 0
-        return "the stash is shared with the user, and that entry may not be the agent's own", 0
-
-    def _current_stashes(self) -> list[str]:
-        """An entry is the agent's own if it is the only one that has appeared since the agent was let push."""
-        stashes, before = stash_list(self._worktree.root), self._stashes_before_push
-        if before is not None and stashes and stashes[1:] == before:
-            made_on = git.resolve(self._worktree.root, f"{stashes[0]}^")
-            if made_on == git.resolve(self._worktree.path, "HEAD"):
-                self._own_stashes.add(stashes[0])
-        self._stashes_before_push = None
-        return stashes
-
-    def _other(self, name: str, arguments: list[str]) -> str | None:
+    def _problem_with(self, name: str, arguments: list[str]) -> str | None:
         operands = [word for word in arguments if not word.startswith("-")]
-        if name in _ALWAYS_SHARED or (operands and operands[0] in _SHARED_SUBCOMMANDS.get(name, ())):
-            return f"git {name} would change the repository that the worktree shares with the user"
-        if name == "config" and not any(map(_READS_OR_OWN_CONFIG.fullmatch, arguments)):
-            writes = len(operands) > 1 or any(map(_CHANGES_CONFIG.fullmatch, arguments))
-            return "git's config is shared with the user; use git -c instead" if writes else None
+        action = next(iter(operands), "")
+        changes_stash = name == "stash" and action not in _STASH_ACTIONS_THAT_ONLY_READ
+        if changes_stash or name in _ALWAYS_SHARED or action in _SHARED_SUBCOMMANDS.get(name, ()):
+            return f"git {name} would change the user's repository; work in the worktree"
+        if name == "config" and _writes_config(arguments, operands):
+            return "that config is the user's; work in the worktree"
         for ref in _refs_changed(name, arguments, operands):
-            is_users = any(f"{prefix}{ref}" in self._worktree.shared_refs for prefix in ("", "refs/heads/"))
-            is_users_tag = f"refs/tags/{ref}" in self._worktree.shared_refs and name == "tag"
-            if is_users or is_users_tag or ref.startswith(("refs/stash", "refs/remotes/")):
-                return f"{ref} is the user's; work on a new branch, or use --detach"
+            if git.run(self._worktree.root, "show-ref", "--quiet", "--", ref).returncode == 0:
+                return f"{ref} is the user's; work in the worktree"
         return None
 
 
+def _writes_config(arguments: list[str], operands: list[str]) -> bool:
+    if any(map(_READS_OR_OWN_CONFIG.fullmatch, arguments)):
+        return False
+    return len(operands) > 1 or any(map(_CHANGES_CONFIG.fullmatch, arguments))
+
+
 def _split_global_options(folder: str, words: list[str]) -> tuple[str, list[str]]:
-    """The folder in which git works, and its words from the subcommand on."""
+    """Return the folder in which git works, and its words from the subcommand on."""
     while words and words[0].startswith("-"):
         if words[0] == "-C" and len(words) > 1:
             folder = os.path.join(folder, caller.expand_user(words[1]))
-        words = words[2 if words[0] in _OPTIONS_WITH_A_VALUE else 1 :]
+        if words[0] in _OPTIONS_WITH_A_VALUE:
+            words = words[1:]
+        words = words[1:]
     return folder, words or [""]
 
 
 def _refs_changed(name: str, arguments: list[str], operands: list[str]) -> list[str]:
-    """Checking a branch out counts, since the next commit would move it."""
+    """Return the refs that a command would change. Checking a branch out counts, since a commit would move it."""
     if name in ("branch", "tag") and any(map(_CHANGES_A_REF.fullmatch, arguments)):
         only_first = {"-f", "--force"} & set(arguments) and not {"-d", "-D", "-m", "--delete"} & set(arguments)
-        return operands[:1] if only_first else operands
+        if only_first:
+            return operands[:1]
+        return operands
     if name in ("checkout", "switch") and not {"--detach", "-d", "-b", "-c", "--"} & set(arguments):
-        return operands[:1] if len(operands) == 1 or {"-B", "-C"} & set(arguments) else []
+        if len(operands) == 1 or {"-B", "-C"} & set(arguments):
+            return operands[:1]
+        return []
     if name == "update-ref":
         return operands[:1]
     if name == "rebase" and "--onto" not in arguments:

@@ -8,12 +8,11 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ...model import caller
 from ...model.errors import AgentShellError, UsageError
+from ...system.stored_json import JsonFormat
 from .. import upgrading
-from ..git import git, object_store, project_identity, trees
-from ..records import read_record, write_record
-from . import manifest, worktrees
+from ..git import object_store, project_identity, trees
+from . import git_redirect, manifest, worktrees
 from .origins import Origin
 from .relocation import Relocation
 from .worktrees import Worktree
@@ -50,7 +49,10 @@ class Snapshot(Struct, kw_only=True):
         return self.tree == self.base
 
     def save(self, data: Path) -> None:
-        write_record(record_path(data, self.id), self)
+        FORMAT.write(record_path(data, self.id), self)
+
+
+FORMAT = JsonFormat("snapshot", "snapshots/*.json", Snapshot, upgrades={0: upgrading.mark_snapshot})
 
 
 def record_path(data: Path, worktree_id: str) -> Path:
@@ -59,25 +61,24 @@ def record_path(data: Path, worktree_id: str) -> Path:
 
 def find(data: Path, worktree_path: str) -> Snapshot | None:
     """Return the latest snapshot of the worktree at this path, if it has one."""
-    return _read(data, worktrees.id_of(worktree_path))
+    return read(data, worktrees.id_of(worktree_path))
 
 
-def _read(data: Path, worktree_id: str) -> Snapshot | None:
-    """Read a snapshot's record. One of an earlier release is upgraded first."""
-    snapshot = read_record(record_path(data, worktree_id), Snapshot)
-    if snapshot is None or (snapshot.objects and not snapshot.awaits_upgrade):
+def read(data: Path, worktree_id: str) -> Snapshot | None:
+    """Return the snapshot with this id, if there is one. One of an earlier release is upgraded first."""
+    snapshot = FORMAT.read(record_path(data, worktree_id))
+    if snapshot is None or not snapshot.awaits_upgrade:
         return snapshot
-    if upgrading.upgrade(data, worktree_id, caller.absolute(".")):
-        return read_record(record_path(data, worktree_id), Snapshot)
+    if upgrading.upgrade(data, worktree_id):
+        return FORMAT.read(record_path(data, worktree_id))
     snapshot.objects = object_store.of_object(data, snapshot.tree)
-    snapshot.awaits_upgrade = True
     return snapshot
 
 
 def find_unstored(data: Path, reference: str) -> Snapshot | None:
     """By the id of an ephemeral session or of a selection, or a unique prefix of it."""
     paths = data.glob(f"snapshots/{glob.escape(reference.lower())}*.json") if reference.isalnum() else []
-    records = (_read(data, path.stem) for path in paths)
+    records = (read(data, path.stem) for path in paths)
     found = [snapshot for snapshot in records if snapshot and (snapshot.ephemeral or snapshot.taken_from)]
     if len(found) > 1:
         raise UsageError(f"{reference!r} fits several sessions: {', '.join(each.session for each in found[:5])}.")
@@ -110,6 +111,7 @@ def of_base(worktree: Worktree) -> Snapshot:
 
 
 def take(data: Path, worktree: Worktree, agent: str, *, ephemeral: bool = False) -> Snapshot:
+    """Record the worktree's present content as its snapshot, and return that."""
     with object_store.writing(worktree.objects):
         return _store(data, worktree, manifest.read(worktree), agent, ephemeral)
 
@@ -136,7 +138,9 @@ def require(data: Path, worktree_path: str, agent: str, cwd: str, checked_tree: 
 
     So does a worktree of the first release, for which `checked_tree` is what its comparison recorded.
     """
-    if snapshot := find(data, worktree_path):
+    _mend_after_kill(worktree_path)
+    snapshot = find(data, worktree_path)
+    if snapshot:
         return follow_move(data, snapshot, cwd)
     worktree = worktrees.load(worktree_path)
     if worktree.state == "preparing":
@@ -150,6 +154,14 @@ def require(data: Path, worktree_path: str, agent: str, cwd: str, checked_tree: 
     return take(data, worktree, agent)
 
 
+def _mend_after_kill(worktree_path: str) -> None:
+    """Lead back a `.git` file that a killed turn has left redirected. The snapshot does not depend on that."""
+    with contextlib.suppress(AgentShellError, OSError):
+        worktree = worktrees.load(worktree_path)
+        if worktree.has_folder():
+            git_redirect.lead_back_if_idle(worktree)
+
+
 def follow_worktree(worktree: Worktree, cwd: str) -> None:
     """If the worktree's repository has moved and `cwd` is in it, point the worktree and its record there."""
     if worktree.awaits_upgrade and upgrading.upgrade(worktree.own_folder.parents[1], worktree.id, cwd):
@@ -157,7 +169,7 @@ def follow_worktree(worktree: Worktree, cwd: str) -> None:
     root = project_identity.new_root(worktree.project, worktree.root, cwd)
     if root is None:
         return
-    git.run(root, "worktree", "repair", worktree.path)
+    git_redirect.follow_repository(worktree, root)
     relocation = Relocation({worktree.root: root})
     worktree.dependencies = {target: relocation.path(source) for target, source in worktree.dependencies.items()}
     worktree.moves[root] = worktree.path
@@ -168,7 +180,7 @@ def follow_worktree(worktree: Worktree, cwd: str) -> None:
 def follow_move(data: Path, snapshot: Snapshot, cwd: str) -> Snapshot:
     """If the snapshot's repository has moved and `cwd` is in it, point the snapshot there. Return the snapshot."""
     if snapshot.awaits_upgrade and upgrading.upgrade(data, snapshot.id, cwd):
-        _take_fields_from(snapshot, _read(data, snapshot.id) or snapshot)
+        _take_fields_from(snapshot, read(data, snapshot.id) or snapshot)
     with contextlib.suppress(AgentShellError):  # The snapshot does not need its folder.
         follow_worktree(worktrees.load(snapshot.path), cwd)
     root = project_identity.new_root(snapshot.project, snapshot.root, cwd)

@@ -1,8 +1,8 @@
 """Keeping the user's untracked and ignored files out of an agent's commits.
 
-A worktree shares its objects with the user's repository. So an agent's `git add --all` would store the user's notes
-and data there, and a push of its branch would publish them. To prevent that, the agent's git is told to ignore the
-files that the worktree was given. The setting travels in its environment, and applies to this one worktree alone.
+An agent's `git add --all` would take in the user's notes and data, and a push of its branch would publish them. To
+prevent that, the agent's git is told to ignore the files that the worktree was given. The setting travels in its
+environment, and applies to this one worktree alone.
 """
 
 import os

@@ -12,12 +12,11 @@ from typing import Literal
 from filelock import FileLock
 from msgspec import Struct
 
-from ...model import caller
 from ...model.errors import AgentShellError, UsageError
+from ...system.stored_json import JsonFormat
 from .. import upgrading
-from ..git import checkouts, git, git_paths, object_store, project_identity, trees
+from ..git import checkouts, git, git_paths, object_store, project_identity, trees, true_pointer
 from ..git.trees import TreeEntry
-from ..records import read_record, write_record
 from . import commands, staging_guard, submodules
 from .relocation import Relocation
 from .start import Start, spellings_of
@@ -27,8 +26,7 @@ MANIFEST = ".manifest.json"
 USED_MARK = ".used"  # Its time says when the worktree was last opened.
 FINISHED_MARK = ".finished"  # The winner of its task was applied, and it has not been opened since.
 
-# `temporary` is for a check. `unrecorded` was made by the first release, which kept no manifest of its files.
-WorktreeState = Literal["preparing", "ready", "put away", "temporary", "unrecorded"]
+WorktreeState = Literal["preparing", "ready", "put away", "temporary"]  # A temporary one is for a check.
 
 
 class PutAway(Struct, kw_only=True):
@@ -54,7 +52,7 @@ class Worktree(Struct, kw_only=True):
     sparse_tree: str | None = None  # What git checked out of that commit, if that was not all of it.
     base: str  # The tree from which changes are measured: the start, byte for byte, and what set-up has added.
     before_setup: str | None = None
-    state: WorktreeState = "unrecorded"
+    state: WorktreeState = "ready"
     put_away: PutAway | None = None
     submodules: list[str] = []
     moves: dict[str, str] = {}  # Each of the user's folders, with its counterpart here.
@@ -68,8 +66,6 @@ class Worktree(Struct, kw_only=True):
     left_out: list[str] = []  # The user's own ignored paths that have no counterpart.
     virtual_environment: str | None = None  # The copy of one from outside the repository.
     import_paths: list[str] = []  # These overrule an editable install that was not copied.
-    shared_refs: list[str] = []  # The branches and tags that existed at the start.
-    stashes: list[str] = []
     awaits_upgrade: bool = False  # An earlier release made it, and its repository has not been found since.
     applied: str | None = None  # These two were written by the first release. Snapshots keep them now.
     saved: str | None = None
@@ -81,7 +77,7 @@ class Worktree(Struct, kw_only=True):
 
     @property
     def private_git(self) -> Path:
-        """The repository that it has within the sandbox."""
+        """The repository in which its agent commits, branches and stashes."""
         return self.own_folder / ".private-git"
 
     @property
@@ -98,7 +94,7 @@ class Worktree(Struct, kw_only=True):
         return self.state != "put away" and os.path.exists(os.path.join(self.path, ".git"))
 
     def save(self) -> None:
-        write_record(self.own_folder / RECORD, self)
+        FORMAT.write(self.own_folder / RECORD, self)
 
     def mark_used(self) -> None:
         """Put off the unasked removal of its folder."""
@@ -122,6 +118,9 @@ class Worktree(Struct, kw_only=True):
             earlier = changed.get("PYTHONPATH") or environment.get("PYTHONPATH")
             changed["PYTHONPATH"] = os.pathsep.join(filter(None, [earlier, *self.import_paths]))
         return changed | staging_guard.variables(self.path, self.private_git, environment)
+
+
+FORMAT = JsonFormat("worktree", f"worktrees/*/{RECORD}", Worktree, upgrades={0: upgrading.mark_worktree})
 
 
 def is_id(name: str) -> bool:
@@ -155,11 +154,6 @@ def locked(own_folder: Path) -> Iterator[None]:
             os.close(descriptor)
 
 
-def stash_list(root: str) -> list[str]:
-    """Newest first."""
-    return git.run(root, "rev-list", "--walk-reflogs", "refs/stash", "--").stdout.decode().split()
-
-
 def new_record(data: Path, name: str, start: Start, cwd: str) -> Worktree:
     """Return the record of a worktree that is yet to be made. `data` is agentshell's data folder."""
     root = start.root
@@ -175,8 +169,6 @@ def new_record(data: Path, name: str, start: Start, cwd: str) -> Worktree:
         state="preparing",
         submodules=start.submodules,
         moves=dict.fromkeys(spellings_of(root, cwd), path),
-        shared_refs=git.git(root, "for-each-ref", "--format=%(refname)", "refs/heads", "refs/tags").split("\n"),
-        stashes=stash_list(root),
     )
 
 
@@ -272,21 +264,25 @@ def _write(worktree: Worktree, path: str, entry: TreeEntry, content: bytes, earl
 def find(path: str) -> Worktree | None:
     """Return the record of the worktree at `path`, if it has one. A record of an earlier release is upgraded first."""
     record_path = Path(path).parent / RECORD
-    worktree = read_record(record_path, Worktree)
-    if worktree is None or (worktree.objects and not worktree.awaits_upgrade):
+    worktree = FORMAT.read(record_path)
+    if worktree is None or not worktree.awaits_upgrade:
         return worktree
     data = record_path.parents[2]
-    if upgrading.upgrade(data, worktree.id, caller.absolute(".")):
-        return read_record(record_path, Worktree)
+    if upgrading.upgrade(data, worktree.id):
+        return FORMAT.read(record_path)
     worktree.objects = object_store.of_object(data, worktree.base)
-    worktree.awaits_upgrade = True
     return worktree
 
 
 def load(path: str) -> Worktree:
+    """Return the record of the worktree at `path`, or raise a plain error."""
     worktree = find(path)
     if worktree is None:
-        raise UsageError(f"The worktree {path} has been removed.")
+        raise UsageError(
+            f"The worktree {path} has been removed with its snapshot, as `agentshell clean --force` does. "
+            "Its work can no longer be applied, checked or continued. "
+            f"To read its conversation, run: agentshell sessions show {id_of(path).partition('-')[0]}"
+        )
     return worktree
 
 
@@ -302,6 +298,7 @@ def remove_checkout(data: Path, root: str, path: str) -> None:
         trash = _new_trash(data)
         if os.path.lexists(path):
             os.rename(path, trash)
+        (Path(path).parent / true_pointer.FILE_NAME).unlink(missing_ok=True)
         git.run(root, "worktree", "remove", "--force", "--force", path)
     delete_folder(trash)
 

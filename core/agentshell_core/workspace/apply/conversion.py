@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from functools import partial
 
-from ..apply.outstanding import FileChange
-from . import blobs, git, object_store, trees
-from .trees import TreeEntry
+from ..git import blobs, git, object_store, trees
+from ..git.trees import TreeEntry
+from .file_changes import FileChange
 
 _LINE_ENDING_ATTRIBUTES = ("text", "eol", "crlf")
 _REWRITING_ATTRIBUTES = ("filter", "ident", "working-tree-encoding")

@@ -1,0 +1,93 @@
+"""Leading a worktree's `.git` file to its private repository while an agent works there.
+
+Whatever the agent then adds, commits, branches or stashes stays out of the user's repository. Afterwards the file leads
+back, so that the user's own git never runs in a repository whose config an agent has written.
+
+Each redirect holds a shared lock, which the kernel frees after a kill. Whoever ends the last one leads the file back.
+"""
+
+import contextlib
+import fcntl
+import os
+import stat
+from pathlib import Path
+from typing import IO
+
+from ..git import git, git_paths, true_pointer
+from . import private_git
+from .worktrees import Worktree
+
+_LOCK = ".git-redirect-lock"
+
+
+class GitRedirect:
+    """Keeps a worktree's `.git` file redirected until `end` is called."""
+
+    def __init__(self, worktree: Worktree, lock: IO[bytes]) -> None:
+        self._worktree = worktree
+        self._lock = lock
+
+    def end(self) -> None:
+        """Lead the file back, unless somebody else still works in the worktree. It blocks."""
+        self._lock.close()
+        lead_back_if_idle(self._worktree)
+
+
+def begin(worktree: Worktree) -> GitRedirect:
+    """Bring the private repository up to date, and lead the worktree's `.git` file there. It blocks."""
+    with contextlib.ExitStack() as on_failure:
+        lock = on_failure.enter_context(open(worktree.own_folder / _LOCK, "ab"))
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        if true_pointer.beside(worktree.path) is None:
+            _save_true_pointer(worktree)
+        private_pointer = private_git.prepare(worktree)
+        _write_git_file(worktree, private_pointer.read_bytes())
+        on_failure.pop_all()
+    return GitRedirect(worktree, lock)
+
+
+def lead_back_if_idle(worktree: Worktree) -> None:
+    """Make the `.git` file lead to the user's repository again, unless a redirect is in force. A kill leaves none."""
+    pointer = true_pointer.beside(worktree.path)
+    if pointer is None or not os.path.isdir(worktree.path):
+        return
+    with open(worktree.own_folder / _LOCK, "ab") as lock, contextlib.suppress(BlockingIOError):
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        _write_git_file(worktree, pointer.read_bytes())
+
+
+def follow_repository(worktree: Worktree, root: str) -> None:
+    """Connect the worktree with its repository again, which has moved to `root`."""
+    pointer = true_pointer.beside(worktree.path)
+    lead_back_if_idle(worktree)
+    git.run(root, "worktree", "repair", worktree.path)
+    if pointer and worktree.has_folder():
+        pointer.unlink()
+        _save_true_pointer(worktree)
+
+
+def _save_true_pointer(worktree: Worktree) -> None:
+    own_git_folder, _ = git_paths.git_folders(worktree.path)
+    draft = worktree.own_folder / f"{true_pointer.FILE_NAME}.{os.urandom(4).hex()}"
+    draft.write_bytes(b"gitdir: " + bytes(own_git_folder) + b"\n")
+    draft.replace(worktree.own_folder / true_pointer.FILE_NAME)
+
+
+def _write_git_file(worktree: Worktree, content: bytes) -> None:
+    """Give the worktree a `.git` file with this content, whatever an agent has put at that path."""
+    path = Path(worktree.path, ".git")
+    with contextlib.suppress(FileNotFoundError):
+        status = path.lstat()
+        is_plain_file = stat.S_ISREG(status.st_mode) and status.st_nlink == 1 and os.access(path, os.R_OK | os.W_OK)
+        if stat.S_ISDIR(status.st_mode):
+            # The agent has made a repository of its own there, which may hold commits.
+            path.rename(worktree.own_folder / f".replaced-git-{os.urandom(4).hex()}")
+        elif not is_plain_file:
+            path.unlink()
+        elif status.st_size == len(content) and path.read_bytes() == content:
+            return
+    # A plain file is written in place. Replacing it would detach what a sandbox has mounted over it.
+    flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+    with open(os.open(path, flags, 0o666), "wb") as file:
+        file.write(content)
+        file.truncate()
