@@ -205,7 +205,7 @@ def test_whatever_was_overwritten_can_be_brought_back(project, tmp_path):
     write_files(project, {"notes": "only here", "f": numbered(l2="uncommitted")})
     first = Candidate(project).turn({"notes": None, "f": numbered(l2="first")})
     second = Candidate(project).turn({"g": numbered(l2="second")})
-    first.apply()
+    first.apply(discard_mine=True)
     second.apply()
     undo(project)
     cli_json("clean", "--force")

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import threading
@@ -147,12 +148,14 @@ def test_a_check_uses_the_dependencies_that_the_candidate_declared(project):
 def test_git_commands_that_leave_the_worktree_to_change_the_users_repository_are_refused(project):
     git(project, "tag", "v1")
     changing = ["stash pop", "branch -D main", "tag -d v1", "config user.name x", "gc", "remote remove origin"]
-    refused = [f"git -C {project} {words}" for words in changing]
-    refused.append(f"cd {project} && git update-ref -d refs/heads/main")
+    checkout = shlex.quote(str(project))
+    refused = [f"git -C {checkout} {words}" for words in changing]
+    refused.append(f"cd {checkout} && git update-ref -d refs/heads/main")
     allowed = [f"git {words}" for words in changing]
-    allowed += [f"git -C {project} stash list", f"git -C {project} config user.name", "cd /tmp/other && git gc"]
+    allowed += [f"git -C {checkout} stash list", f"git -C {checkout} config user.name", "cd /tmp/other && git gc"]
     data, _ = in_worktree(f"[may(command=c) for c in {refused + allowed!r}]", "--no-sandbox")
     assert [tool["title"] for tool in data["tools"] if tool["status"] == "denied"] == refused
-    lifted = f"say(json.dumps(may(command='cd {project} && git stash pop')))"
+    line = f"cd {checkout} && git stash pop"
+    lifted = f"say(json.dumps(may(command={line!r})))"
     data, _ = in_worktree(lifted, "--no-sandbox", "--allow", "bash:git stash*", "--allow", "bash:cd *")
     assert json.loads(data["response"]) is True

@@ -48,7 +48,7 @@ def tree_of_commit(root: str, objects: str, commit: str | None) -> str:
 
 
 def unwatched_paths(root: str) -> set[str]:
-    """The files that git was told not to look at: assume-unchanged, skip-worktree, or outside a sparse checkout."""
+    """Return the files that git does not look at: assume-unchanged, skip-worktree, or outside a sparse checkout."""
     return {line[2:] for line in git.fields(root, "ls-files", "-v", "-z") if line[0] == "S" or line[0].islower()}
 
 
@@ -60,33 +60,44 @@ def corrections(objects: str, folder: str, tree: str, commit: str | None = None)
     """
     listed = trees.entries(objects, tree)
     files = [path for path, entry in listed.items() if entry.mode != trees.SUBMODULE]
-    suspects = unwatched_paths(folder) & listed.keys()
-    converts_everything = git.run(folder, "config", "core.autocrlf").stdout.strip().lower() not in (b"", b"false")
-    maybe_converted = set(files) if converts_everything else set()
-    in_lfs = set()
-    attributes = git.fields(folder, "check-attr", "--all", "-z", "--stdin", stdin=git.nul_separated(files))
-    for path, name, value in zip(attributes[::3], attributes[1::3], attributes[2::3], strict=True):
-        if (name, value) == ("filter", "lfs"):
-            in_lfs.add(path)
-        elif name in _REWRITING_ATTRIBUTES and value != "unset":
-            suspects.add(path)
-        elif name in _LINE_ENDING_ATTRIBUTES and value != "unset":
-            maybe_converted.add(path)
-    suspects |= _of_another_size(objects, folder, {path: listed[path] for path in maybe_converted - suspects})
-    suspects -= {path for path in in_lfs if os.path.lexists(os.path.join(folder, path))}
-    if in_lfs and commit:
-        committed = trees.entries(folder, commit)
-        suspects |= {path for path in in_lfs if committed.get(path) != listed[path]}
+    suspects = _may_differ_on_disk(objects, folder, {path: listed[path] for path in files}, commit)
     on_disk = trees.store_files(objects, folder, sorted(suspects))
     edits = {path: on_disk.get(path) for path in suspects if on_disk.get(path) != listed[path]}
     for old_name, new_name in spelling.renamed_by_case(folder, files).items():
         edits[new_name] = edits.get(old_name, listed[old_name])
         edits[old_name] = None
-    return edits | dict.fromkeys(listed.keys() - set(files))
+    submodules = listed.keys() - set(files)  # Our trees hold their files in their place.
+    return edits | dict.fromkeys(submodules)
+
+
+def _may_differ_on_disk(objects: str, folder: str, files: dict[str, TreeEntry], commit: str | None) -> set[str]:
+    """Return the files that have to be read, because git overlooks them or converts them."""
+    suspects = unwatched_paths(folder) & files.keys()
+    maybe_converted: set[str] = set()
+    if git.run(folder, "config", "core.autocrlf").stdout.strip().lower() not in (b"", b"false"):
+        maybe_converted.update(files)
+    in_lfs = set()
+    attributes = git.fields(folder, "check-attr", "--all", "-z", "--stdin", stdin=git.nul_separated(files))
+    for path, name, value in zip(attributes[::3], attributes[1::3], attributes[2::3], strict=True):
+        if name == "filter" and value == "lfs":
+            in_lfs.add(path)
+        elif name in _REWRITING_ATTRIBUTES and value != "unset":
+            suspects.add(path)
+        elif name in _LINE_ENDING_ATTRIBUTES and value != "unset":
+            maybe_converted.add(path)
+    suspects |= _of_another_size(objects, folder, {path: files[path] for path in maybe_converted - suspects})
+    suspects -= {path for path in in_lfs if os.path.lexists(os.path.join(folder, path))}
+    if in_lfs and commit:
+        committed = trees.entries(folder, commit)
+        suspects |= {path for path in in_lfs if committed.get(path) != files[path]}
+    return suspects
 
 
 def _of_another_size(objects: str, folder: str, files: dict[str, TreeEntry]) -> set[str]:
-    """Converting line endings changes a file's size, so the others need not be read."""
+    """Return the files whose size on disk is not that of their blob.
+
+    Converting line endings changes a file's size, so the others need not be read.
+    """
     if not files:
         return set()
     blobs = "".join(f"{entry.blob}\n" for entry in files.values()).encode()
@@ -102,12 +113,13 @@ def _size(path: str) -> str | None:
 
 
 def is_lfs_pointer_to(pointer: bytes, content: bytes) -> bool:
+    """Say whether `pointer` is the text by which Git LFS names `content`."""
     match = _LFS_POINTER.match(pointer[:1024])
     return bool(match and hashlib.sha256(content).hexdigest().encode() == match[1])
 
 
 def diff_of_checkout(data: Path, cwd: str, base: str | None = None, commit: str | None = None) -> str:
-    """One commit, everything since the fork from `base`, or else the uncommitted changes."""
+    """Return the patch of one commit, of everything since the fork from `base`, or else of the uncommitted changes."""
     root = git.root_of(cwd)
     if root is None:
         raise UsageError(f"{cwd} is not in a git repository, so there is no diff to review.")
@@ -119,7 +131,9 @@ def diff_of_checkout(data: Path, cwd: str, base: str | None = None, commit: str 
         old = git.resolve(root, f"{named}^")
         new = named
     else:
-        old = git.git(root, "merge-base", named, "HEAD") if base and named else named
+        old = named
+        if base and named:
+            old = git.git(root, "merge-base", named, "HEAD")
         new = committable_tree(root, objects)
     # It runs in the checkout, so that a partial clone can fetch the old files.
     env = object_store.borrowing(root, objects)

@@ -110,8 +110,8 @@ def _seen_from_the_root(rule: str, folder: str) -> str:
     """Rewrite a rule of a folder's own ignore file, so that it means the same at the root."""
     if not folder:
         return rule
-    negation = "!" if rule.startswith("!") else ""
     pattern = rule.removeprefix("!")
+    negation = rule.removesuffix(pattern)
     is_anchored = "/" in pattern.rstrip(" ").removesuffix("/")
     if is_anchored:
         return f"{negation}/{_literal(folder)}/{pattern.removeprefix('/')}"

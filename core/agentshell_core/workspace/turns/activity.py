@@ -32,14 +32,14 @@ FORMAT = JsonFormat("activity", "checkouts/*/activity/*", WrittenPaths, upgrades
 
 
 class Others(NamedTuple):
-    """What others have done: when they last wrote to each path, and when one of their commands last ran."""
+    """Says when other writers last wrote to each path, and when one of their commands last ran."""
 
     wrote: dict[str, float]
     ran_a_command: float
 
 
 class Spell:
-    """One writer's spell of writing. `paths` is None for a command, which may write anywhere.
+    """Tells other turns that a writer is at work, until `end`. `paths` is None for a command, which may write anywhere.
 
     It is only a hint for others, so a data folder that cannot be written does not stop the writer.
     """

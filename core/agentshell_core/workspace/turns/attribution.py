@@ -224,7 +224,9 @@ class TurnWatch:
         if call.began is not None and changed < call.began:
             return OUTSIDE_ITS_CALLS
         if call.ended is not None and changed > call.ended:
-            return _AFTER_THE_KILL if self._was_killed else _AFTER_THE_CALL
+            if self._was_killed:
+                return _AFTER_THE_KILL
+            return _AFTER_THE_CALL
         return ""
 
     def _save(self) -> None:

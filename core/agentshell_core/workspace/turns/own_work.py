@@ -61,5 +61,7 @@ def _taken_out(objects: str, change: Change, current: TreeEntry | None) -> TreeE
         merged = git.run(folder, "merge-file", "--stdout", "--theirs", *names)
     if merged.returncode:
         return change.old  # It is no text.
-    mode = change.old.mode if current.mode == change.new.mode else current.mode
+    mode = current.mode
+    if current.mode == change.new.mode:
+        mode = change.old.mode
     return TreeEntry(mode, trees.store_bytes(objects, merged.stdout))

@@ -151,7 +151,9 @@ def _with_lfs_content(root: str, objects: str, changes: list[Change]) -> list[Ch
         return changes
     replaced = []
     for change in changes:
-        match = _LFS_OBJECT_ID.match(blobs.beginning(objects, change.old.blob)) if change.old else None
+        match = None
+        if change.old:
+            match = _LFS_OBJECT_ID.match(blobs.beginning(objects, change.old.blob))
         if match and change.old:
             name = match[1].decode()
             for content in trees.store_files(objects, str(lfs_folder / name[:2] / name[2:4]), [name]).values():
@@ -163,7 +165,10 @@ def _with_lfs_content(root: str, objects: str, changes: list[Change]) -> list[Ch
 @contextlib.contextmanager
 def _alone(root: str, objects: str, *, dry_run: bool) -> Iterator[None]:
     """Hold the checkout's lock, and word the failures of what is done within."""
-    lock = transaction.settled(root) if dry_run else transaction.alone(root)
+    if dry_run:
+        lock = transaction.settled(root)
+    else:
+        lock = transaction.alone(root)
     with lock, object_store.writing(objects):
         try:
             yield

@@ -24,7 +24,10 @@ Owner = Literal["agent", "doubtful", "other"]
 
 
 class Change(Struct, frozen=True):
-    """One file's change between two looks. None stands for no file. `doubt` says why the owner is not known."""
+    """Describes one file's change between two looks.
+
+    None stands for no file, and `doubt` says why the owner is unknown.
+    """
 
     path: str
     old: TreeEntry | None

@@ -40,7 +40,9 @@ def save(worktree: Worktree) -> tuple[str, str]:
     if head in ("", worktree.start, shared_commit):
         bundle.unlink(missing_ok=True)
     else:
-        boundary = ["--not", shared_commit] if shared_commit else []
+        boundary = []
+        if shared_commit:
+            boundary = ["--not", shared_commit]
         git.git(worktree.path, "bundle", "create", "--quiet", str(bundle), "HEAD", *boundary)
     return head, branch
 

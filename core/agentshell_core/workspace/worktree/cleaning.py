@@ -24,7 +24,7 @@ from .worktrees import Worktree
 
 @dataclass
 class Cleaner:
-    """One round of cleaning. `data` is agentshell's data folder."""
+    """Carries out one round of cleaning. `data` is agentshell's data folder."""
 
     data: Path
     is_open: Callable[[str, str], bool]  # It is given a worktree's id and path, and says whether a session has it.

@@ -13,20 +13,23 @@ from ...model.errors import AgentShellError
 from ..git import trees
 from .relocation import Relocation, may_hold_paths
 
-# Both make copy-on-write clones where the file system offers them.
-_COPY = ["cp", "-c", "-R", "-P", "-p"] if sys.platform == "darwin" else ["cp", "-a", "--reflink=auto"]
+# With either set of options, cp makes copy-on-write clones where the file system offers them.
+if sys.platform == "darwin":
+    _COPY_OPTIONS = ["-c", "-R", "-P", "-p"]
+else:
+    _COPY_OPTIONS = ["-a", "--reflink=auto"]
 _FILES_PER_BATCH = 2000
 _NAMES_PER_BATCH = 200
 _LOW_PRIORITY = 10
 
 
 class CopyStopped(Exception):
-    pass
+    """The copy was stopped on request, and is incomplete."""
 
 
 @dataclass
 class Survey:
-    """What one walk over a file or folder has found. Paths are relative to `source`, and "" is itself."""
+    """Holds what one walk over a file or folder has found. Paths are relative to `source`, which itself is ""."""
 
     source: str
     size: int = 0
@@ -36,11 +39,13 @@ class Survey:
 
 
 def survey(source: str, limit: float) -> Survey:
-    """It stops early once the size is past the limit."""
+    """Walk over a file or folder before it is copied. The walk stops early once the size is past the limit."""
     found = Survey(source)
 
     def walk(relative: str) -> int:
-        counts, folder = {}, os.path.join(source, relative)
+        """Survey one folder, and return how many files and folders it holds."""
+        counts = {}
+        folder = os.path.join(source, relative)
         folder_name = os.path.basename(relative)
         with os.scandir(folder) as listing:
             for entry in listing:
@@ -70,12 +75,15 @@ def survey(source: str, limit: float) -> Survey:
 
 
 def _joined(folder: str, relative: str) -> str:
-    return os.path.join(folder, relative) if relative else folder
+    if not relative:
+        return folder
+    return os.path.join(folder, relative)
 
 
 def _batches(found: Survey, target: str, relative: str = "") -> list[list[str]]:
-    """The arguments of cp commands that can run side by side. Large folders are made here, and split up."""
-    source, destination = _joined(found.source, relative), _joined(target, relative)
+    """Return the arguments of cp commands that can run side by side. Large folders are made here, and split up."""
+    source = _joined(found.source, relative)
+    destination = _joined(target, relative)
     if relative not in found.large_folders:
         return [[source, destination]]
     os.mkdir(destination)
@@ -90,18 +98,21 @@ def _batches(found: Survey, target: str, relative: str = "") -> list[list[str]]:
         files += count
         if files >= _FILES_PER_BATCH or len(names) >= _NAMES_PER_BATCH:
             batches.append([*names, destination])
-            names, files = [], 0
-    return [*batches, [*names, destination]] if names else batches
+            names = []
+            files = 0
+    if names:
+        batches.append([*names, destination])
+    return batches
 
 
 def copy(found: Survey, target: str, relocation: Relocation, stop: threading.Event | None = None) -> None:
     """Copy to `target`, which does not exist yet, and repoint its links and scripts."""
-    program = shutil.which(_COPY[0], path=os.defpath) or _COPY[0]  # The system's own, which knows these options.
+    program = shutil.which("cp", path=os.defpath) or "cp"  # The system's own, which knows these options.
 
     def run(arguments: list[str]) -> None:
         if stop and stop.is_set():
             raise CopyStopped
-        command = [program, *_COPY[1:], "--", *arguments]
+        command = [program, *_COPY_OPTIONS, "--", *arguments]
         with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, process_group=0) as process:
             with contextlib.suppress(OSError):  # The agent is starting at the same time, and comes first.
                 os.setpriority(os.PRIO_PROCESS, process.pid, _LOW_PRIORITY)
@@ -114,7 +125,8 @@ def copy(found: Survey, target: str, relocation: Relocation, stop: threading.Eve
     for relative in found.links:
         link = _joined(target, relative)
         old = os.readlink(link)
-        if (new := relocation.link_target(_joined(found.source, relative), old)) != old:
+        new = relocation.link_target(_joined(found.source, relative), old)
+        if new != old:
             os.unlink(link)
             os.symlink(new, link)
     for relative in found.pointing_files:

@@ -9,6 +9,8 @@ from ..git import git, trees
 
 
 class Kind(Enum):
+    """Says what an ignored path is for, which decides whether a worktree gets it."""
+
     DEPENDENCY = "dependency"  # The project needs it to run, so a worktree gets a copy.
     GENERATED = "generated"  # Left among the sources by an installation, and needed like a dependency.
     CACHE = "cache"  # Made again when needed, and never worth a word.
@@ -41,7 +43,7 @@ _NEVER_SETTINGS = ("worktrees", "node_modules", ".git", ".env", ".env.*", "auth.
 _PATHSPECS_AT_ONCE = 500
 
 
-def _named(parts: Iterable[str], patterns: Sequence[str]) -> bool:
+def _any_is_named(parts: Iterable[str], patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(part, pattern) for part in parts for pattern in patterns)
 
 
@@ -50,25 +52,32 @@ def is_python_environment(folder: str) -> bool:
 
 
 def is_certain_cache(path: str) -> bool:
-    """Nobody means to keep this, also where no ignore rule says so."""
+    """Say whether nobody means to keep this path, also where no ignore rule says so."""
     return not _CERTAIN_CACHES.isdisjoint(path.split("/"))
 
 
 def kind_of(folder: str, path: str) -> Kind:
-    parts, full = path.split("/"), os.path.join(folder, path)
+    """Tell the kind of an ignored path in the checkout `folder`, mostly by its name."""
+    parts = path.split("/")
+    full = os.path.join(folder, path)
     if is_certain_cache(path):
         return Kind.CACHE
     if os.path.isdir(full) and (not _DEPENDENCY_FOLDERS.isdisjoint(parts) or is_python_environment(full)):
         return Kind.DEPENDENCY
-    if _named(parts, _CACHES):
+    if _any_is_named(parts, _CACHES):
         return Kind.CACHE
-    if _named(parts, _BUILD_OUTPUT):
+    if _any_is_named(parts, _BUILD_OUTPUT):
         return Kind.BUILD_OUTPUT
-    return Kind.GENERATED if _named(parts[-1:], _GENERATED) else Kind.OTHER
+    if _any_is_named(parts[-1:], _GENERATED):
+        return Kind.GENERATED
+    return Kind.OTHER
 
 
 def list_ignored(folder: str, submodules: Sequence[str] = ()) -> dict[str, Kind]:
-    """Every ignored path, in submodules too. A folder that is ignored as a whole stands for all that it holds."""
+    """Return every ignored path, in submodules too.
+
+    A folder that is ignored as a whole stands for all that it holds.
+    """
     found = {}
     for prefix in ("", *(f"{each}/" for each in submodules)):
         repository = os.path.join(folder, prefix)
@@ -85,14 +94,19 @@ def list_ignored(folder: str, submodules: Sequence[str] = ()) -> dict[str, Kind]
 
 
 def _whole_environment(folder: str, path: str) -> str:
-    """A virtual environment can ignore its own contents, and git then lists those one by one."""
+    """Return the virtual environment that directly holds this path, or else the path.
+
+    An environment can ignore its own contents, and git then lists those one by one.
+    """
     parent = os.path.dirname(path)
     ignores_itself = parent and os.path.exists(os.path.join(folder, parent, ".gitignore"))
-    return parent if ignores_itself and is_python_environment(os.path.join(folder, parent)) else path
+    if ignores_itself and is_python_environment(os.path.join(folder, parent)):
+        return parent
+    return path
 
 
 def _environments_in(folder: str, path: str) -> list[str]:
-    """Such as .direnv/python-3.12 or .venvs/test."""
+    """Return the Python environments directly in a folder, such as .direnv/python-3.12 or .venvs/test."""
     full = os.path.join(folder, path)
     if "env" not in os.path.basename(path).lower() or not trees.is_real_folder(full):
         return []
@@ -100,7 +114,7 @@ def _environments_in(folder: str, path: str) -> list[str]:
 
 
 def agent_settings(folder: str, ignored: Iterable[str], names: Sequence[str]) -> list[str]:
-    """The ignored files that are, or are inside, one of `names` at any level. Sign-ins and logs are left out."""
+    """Return the ignored files that are, or are inside, one of `names` at any level. Sign-ins and logs are left out."""
     candidates = list(ignored)
     candidates += [name for name in names if trees.is_under(name, candidates)]
     tops = [path for path in candidates if any(f"/{name}/" in f"/{path}/" for name in names)]
@@ -108,7 +122,7 @@ def agent_settings(folder: str, ignored: Iterable[str], names: Sequence[str]) ->
     while tops:
         path = tops.pop()
         full = os.path.join(folder, path)
-        if _named(path.split("/"), _NEVER_SETTINGS) or is_certain_cache(path):
+        if _any_is_named(path.split("/"), _NEVER_SETTINGS) or is_certain_cache(path):
             continue
         if trees.is_real_folder(full):
             tops += [f"{path}/{name}" for name in os.listdir(full)]
@@ -118,10 +132,12 @@ def agent_settings(folder: str, ignored: Iterable[str], names: Sequence[str]) ->
 
 
 def matching(folder: str, ignored: Sequence[str], patterns: Sequence[str]) -> list[str]:
-    """The paths at or under the ignored ones that match these lines of .gitignore syntax."""
+    """Return the paths at or under the ignored ones that match these lines of .gitignore syntax."""
+    if not patterns:
+        return []
     options = ["-z", "--others", "--ignored", "--directory", *(f"--exclude={pattern}" for pattern in patterns)]
     found: list[str] = []
-    for start in range(0, len(ignored) if patterns else 0, _PATHSPECS_AT_ONCE):
+    for start in range(0, len(ignored), _PATHSPECS_AT_ONCE):
         found += git.fields(folder, "ls-files", *options, "--", *ignored[start : start + _PATHSPECS_AT_ONCE])
     paths = [path.rstrip("/") for path in found]
     return [path for path in paths if trees.is_under(path, ignored)]

@@ -24,7 +24,7 @@ _IGNORE_FILE = ".gitignore"
 
 
 class Manifest(Struct):
-    """What a worktree held when it was ready for its agent."""
+    """Lists what a worktree held when it was ready for its agent."""
 
     files: dict[str, str]  # The files of its base, each with its stamp.
     given: dict[str, str]  # The ignored files that it was given, each with its stamp.
@@ -36,7 +36,7 @@ FORMAT = JsonFormat("manifest", f"worktrees/*/{MANIFEST}", Manifest)
 
 
 class Reading(NamedTuple):
-    """A worktree's content, as trees in the object store."""
+    """Holds a worktree's content, as trees in the object store."""
 
     base: str  # The worktree's, plus any files that a sparse checkout has revealed since.
     tree: str
@@ -83,12 +83,20 @@ def record(worktree: Worktree, given: Iterable[str], dependencies: Iterable[str]
     now = time.time_ns()
     files = {}
     for path, status in _statuses(worktree.path, listed):
-        # A write within the same tick of the file system's clock leaves no trace.
-        clock_tick = 10_000_000 if status.st_ctime_ns % 10**9 else 2 * 10**9
-        files[path] = stamp(status) if now - status.st_ctime_ns > clock_tick else ALWAYS_READ
+        files[path] = _trusted_stamp(status, now)
     manifest = Manifest(files, {}, list(dependencies), spelling.other_spellings(worktree.path, files))
     _add_given(worktree, manifest, given)
     FORMAT.write(worktree.own_folder / MANIFEST, manifest)
+
+
+def _trusted_stamp(status: os.stat_result, now_ns: int) -> str:
+    """Return a file's stamp, unless it is so new that a write within the same tick of the clock would not show."""
+    clock_tick_ns = 10_000_000
+    if status.st_ctime_ns % 10**9 == 0:  # This file system counts whole seconds, or even pairs of them.
+        clock_tick_ns = 2 * 10**9
+    if now_ns - status.st_ctime_ns > clock_tick_ns:
+        return stamp(status)
+    return ALWAYS_READ
 
 
 def _repoint_links(worktree: Worktree, links: list[str]) -> None:
@@ -270,5 +278,7 @@ def _ignored_work(worktree: Worktree, manifest: Manifest, held: Collection[str])
         files = (file for file in _files_under(worktree.path, path) if not trees.is_under(file, dependencies))
         statuses = _statuses(worktree.path, (file for file in files if file not in held))
         if any(stamp(status) != manifest.given.get(file) for file, status in statuses):
-            found.append(f"{path}/" if trees.is_real_folder(os.path.join(worktree.path, path)) else path)
+            if trees.is_real_folder(os.path.join(worktree.path, path)):
+                path += "/"
+            found.append(path)
     return found

@@ -1,4 +1,4 @@
-"""What a worktree gets beyond git's files: the agents' settings, listed files, and the project's dependencies."""
+"""Giving a worktree what git does not: the agents' settings, listed files, and the project's dependencies."""
 
 import glob
 import math
@@ -16,7 +16,7 @@ from ...system.files import read_text
 from ..git import trees
 from . import build_folders, copying, ignored, own_output
 from .ignored import Kind
-from .python_environments import find_outside_installs
+from .python_environments import OutsideInstalls, find_outside_installs
 from .relocation import Relocation
 from .start import Start
 from .worktrees import RECORD, Worktree, delete_folder
@@ -28,12 +28,14 @@ _SPACE_KEPT_FREE = 200 * 2**20
 
 
 def _listed_paths(start: Start, globs: Sequence[str]) -> list[str]:
-    """What `worktree.copy` in the config and the repository's .worktreeinclude name."""
+    """Return the paths that `worktree.copy` in the config and the repository's .worktreeinclude name."""
     root = start.root
     matches = [name for pattern in globs for name in glob.glob(pattern.strip(), root_dir=root, include_hidden=True)]
     found = [name for name in map(os.path.normpath, matches) if name.split(os.sep)[0] not in ("", ".", "..", ".git")]
-    if (path := Path(root, INCLUDE_FILE)).is_file():
-        patterns = [line for line in map(str.strip, read_text(path).split("\n")) if line and not line.startswith("#")]
+    include_file = Path(root, INCLUDE_FILE)
+    if include_file.is_file():
+        lines = [line.strip() for line in read_text(include_file).split("\n")]
+        patterns = [line for line in lines if line and not line.startswith("#")]
         searched = [path for path, kind in start.ignored.items() if kind not in _NEEDED]
         found += ignored.matching(root, searched, patterns)
     return found
@@ -60,6 +62,11 @@ def include_files(worktree: Worktree, start: Start, globs: Sequence[str], settin
         worktree.included.append(path)
     lacking = [path for path in others if not os.path.lexists(os.path.join(worktree.path, path))]
     worktree.left_out = [path for path in lacking if start.ignored[path] in (Kind.OTHER, Kind.SECRET)]
+    return _notes_on(lacking, needed, start)
+
+
+def _notes_on(lacking: list[str], needed: list[str], start: Start) -> list[str]:
+    """Name the user's paths that a worktree lacks. Caches, and the folders above a dependency, are not worth it."""
     secrets = [path for path in lacking if start.ignored[path] is Kind.SECRET]
     named = [path for path in lacking if start.ignored[path] not in (Kind.CACHE, Kind.SECRET)]
     named = [path for path in named if not any(trees.is_under(each, [path]) for each in needed)]
@@ -73,7 +80,10 @@ def include_files(worktree: Worktree, start: Start, globs: Sequence[str], settin
 
 
 def _make_parents(worktree: Worktree, path: str) -> bool:
-    """False if a file or a link is in the way. Through a link, the copy could land in the user's own folders."""
+    """Make the folders above a path, and return False if a file or a link is in the way.
+
+    Through a link, the copy could land in the user's own folders.
+    """
     for parent in trees.parents_of(path):
         folder = os.path.join(worktree.path, parent)
         if not os.path.lexists(folder):
@@ -86,25 +96,50 @@ def _make_parents(worktree: Worktree, path: str) -> bool:
 def plan_dependencies(worktree: Worktree, start: Start, check: str | None) -> None:
     """Record what is to be copied and where it will point, so that an agent can start before the copy is there."""
     for path, kind in start.ignored.items():
-        if kind in _NEEDED and not trees.is_under(os.path.dirname(path), worktree.relative_dependencies()):
-            source, target = os.path.join(start.root, path), os.path.join(worktree.path, path)
-            real_source = os.path.realpath(source)
-            if kind is Kind.DEPENDENCY and not Path(real_source).is_relative_to(start.root):
-                source, worktree.moves[real_source] = real_source, target  # A link to a folder elsewhere.
-            worktree.dependencies[target] = source
+        if kind not in _NEEDED or trees.is_under(os.path.dirname(path), worktree.relative_dependencies()):
+            continue
+        source = os.path.join(start.root, path)
+        target = os.path.join(worktree.path, path)
+        real_source = os.path.realpath(source)
+        is_link_to_elsewhere = kind is Kind.DEPENDENCY and not Path(real_source).is_relative_to(start.root)
+        if is_link_to_elsewhere:
+            source = real_source
+            worktree.moves[real_source] = target
+        worktree.dependencies[target] = source
     outside = find_outside_installs(start.root, caller.variables(), check)
-    if outside.virtual_environment and os.path.realpath(outside.virtual_environment) not in worktree.moves:
-        target = worktree.virtual_environment = str(worktree.own_folder / ".environment")
-        worktree.dependencies[target] = os.path.realpath(outside.virtual_environment)
-        worktree.moves |= dict.fromkeys([outside.virtual_environment, worktree.dependencies[target]], target)
+    if outside.virtual_environment:
+        _plan_outside_environment(worktree, outside.virtual_environment)
+    _overrule_editable_installs(worktree, outside)
+
+
+def _plan_outside_environment(worktree: Worktree, environment: str) -> None:
+    """Plan a copy, beside the checkout, of a virtual environment from outside the repository."""
+    source = os.path.realpath(environment)
+    if source in worktree.moves:
+        return
+    target = str(worktree.own_folder / ".environment")
+    worktree.virtual_environment = target
+    worktree.dependencies[target] = source
+    worktree.moves[environment] = target
+    worktree.moves[source] = target
+
+
+def _overrule_editable_installs(worktree: Worktree, outside: OutsideInstalls) -> None:
+    """Set the import paths by which Python finds the worktree's packages before the user's."""
     relocation = Relocation(worktree.moves)
     worktree.import_paths = [relocation.path(folder) for folder in outside.folders]
-    if packages := {name: path for name, path in outside.packages.items() if name.isidentifier()}:
-        (links := worktree.own_folder / ".imports").mkdir()
-        for name, path in packages.items():
-            suffix = "" if os.path.isdir(path) else ".py"
-            (links / f"{name}{suffix}").symlink_to(relocation.path(path).removesuffix(suffix) + suffix)
-        worktree.import_paths.append(str(links))
+    packages = {name: path for name, path in outside.packages.items() if name.isidentifier()}
+    if not packages:
+        return
+    links = worktree.own_folder / ".imports"
+    links.mkdir()
+    for name, path in packages.items():
+        counterpart = relocation.path(path)
+        if os.path.isdir(path):
+            (links / name).symlink_to(counterpart)
+        else:
+            (links / f"{name}.py").symlink_to(counterpart.removesuffix(".py") + ".py")
+    worktree.import_paths.append(str(links))
 
 
 def use_dependencies_of(worktree: Worktree, other: Worktree) -> None:
@@ -132,25 +167,30 @@ def mark_supplied(worktree: Worktree) -> None:
 
 
 def copy_dependencies(worktree: Worktree, limit_mb: float, stop: threading.Event) -> list[str]:
-    """Each appears whole or not at all. The notes say what was brought, and what was not and why."""
-    incoming, relocation = worktree.own_folder / ".incoming", Relocation(worktree.moves)
+    """Copy the planned dependencies, and return notes on what was brought, and on what was not and why.
+
+    Each appears whole or not at all.
+    """
+    incoming = worktree.own_folder / ".incoming"
+    relocation = Relocation(worktree.moves)
     delete_folder(incoming)
     incoming.mkdir()
-    brought, problems, total = [], [], 0
+    brought = []
+    problems = []
+    total = 0
     for number, (target, source) in enumerate(worktree.dependencies.items()):
         is_inside = Path(target).is_relative_to(worktree.path)
-        name = os.path.relpath(target, worktree.path) if is_inside else tilde(source)
+        name = tilde(source)
+        if is_inside:
+            name = os.path.relpath(target, worktree.path)
         if os.path.lexists(target) or (is_inside and not _make_parents(worktree, name)):
             continue
         try:
-            found = copying.survey(source, allowed := limit_mb * 2**20 - total)
+            allowed = limit_mb * 2**20 - total
+            found = copying.survey(source, allowed)
             if found.size > allowed:
                 raise AgentShellError(f"it would take them past {limit_mb:g} MB. Raise worktree.dependencies_mb")
-            if found.size > (free := shutil.disk_usage(incoming).free) - _SPACE_KEPT_FREE:
-                raise AgentShellError(
-                    f"it needs {figures.size(found.size)}, and {figures.size(free)} are free. "
-                    "Free some space, move AGENTSHELL_DATA, or set worktree.dependencies_mb = 0 to copy none"
-                )
+            _require_space(incoming, found.size)
             copying.copy(found, str(incoming / str(number)), relocation, stop)
             os.rename(incoming / str(number), target)
         except copying.CopyStopped:
@@ -161,11 +201,26 @@ def copy_dependencies(worktree: Worktree, limit_mb: float, stop: threading.Event
             brought.append(name)
             total += found.size
     delete_folder(incoming)
+    _complete_dependencies(worktree)
+    if not brought:
+        return problems
+    return [f"Worktrees get a copy of {some(brought)} ({figures.size(total)}).", *problems]
+
+
+def _require_space(folder: Path, size: int) -> None:
+    free = shutil.disk_usage(folder).free
+    if size > free - _SPACE_KEPT_FREE:
+        raise AgentShellError(
+            f"it needs {figures.size(size)}, and {figures.size(free)} are free. "
+            "Free some space, move AGENTSHELL_DATA, or set worktree.dependencies_mb = 0 to copy none"
+        )
+
+
+def _complete_dependencies(worktree: Worktree) -> None:
+    """Put back what the agent had changed in its dependencies before a clean, and record that they are there."""
     mark_supplied(worktree)
     changes = worktree.kept_dependency_changes
     own_output.carry(changes, worktree.path, own_output.files_in(changes))
     worktree.has_dependencies = True
     worktree.save()
     delete_folder(changes)
-    summary = [f"Worktrees get a copy of {some(brought)} ({figures.size(total)})."] if brought else []
-    return summary + problems

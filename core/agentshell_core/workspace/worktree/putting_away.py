@@ -41,7 +41,7 @@ def put_away(data: Path, worktree: Worktree) -> None:
 
 
 def clear_folder(data: Path, worktree: Worktree) -> None:
-    """Of a worktree that is put away: leave its own files in `kept_files`, and nothing at its path."""
+    """Leave the own files of a worktree that is put away in `kept_files`, and nothing at its path."""
     if not worktree.kept_files.exists():
         if os.path.isdir(worktree.path):
             os.rename(worktree.path, worktree.kept_files)

@@ -29,11 +29,12 @@ class OutsideInstalls(NamedTuple):
 
 
 def find_outside_installs(root: str, environment: Mapping[str, str], check: str | None) -> OutsideInstalls:
-    """All the paths in the result, but for the environment's own, are inside `root`."""
+    """Find what Python environments outside `root` import from inside it."""
     in_use = [environment.get("VIRTUAL_ENV", "")]
     if not in_use[0] and os.path.exists(os.path.join(root, "poetry.lock")):
         in_use = _poetry_environments(environment)
-    virtual_environment, folders = None, []
+    virtual_environment = None
+    folders = []
     packages: dict[str, str] = {}
     for prefix in dict.fromkeys(filter(None, [*in_use, *_other_prefixes(root, environment, check or "")])):
         if _is_inside(prefix, root):
@@ -51,14 +52,17 @@ def _is_inside(path: str, root: str) -> bool:
 
 
 def _poetry_environments(environment: Mapping[str, str]) -> list[str]:
-    """Poetry finds its environment by the project's path, so in a worktree it would start an empty one."""
-    caches = "~/Library/Caches" if sys.platform == "darwin" else environment.get("XDG_CACHE_HOME") or "~/.cache"
+    """List Poetry's environments. It finds one by the project's path, so in a worktree it would start an empty one."""
+    caches = environment.get("XDG_CACHE_HOME") or "~/.cache"
+    if sys.platform == "darwin":
+        caches = "~/Library/Caches"
     cache = environment.get("POETRY_CACHE_DIR") or os.path.join(caller.expand_user(caches), "pypoetry")
     folder = environment.get("POETRY_VIRTUALENVS_PATH") or os.path.join(cache, "virtualenvs")
     return sorted(glob.glob(f"{glob.escape(folder)}/*"), reverse=True)
 
 
 def _other_prefixes(root: str, environment: Mapping[str, str], check: str) -> Iterator[str]:
+    """Yield the folders of further Python installations that a check might use. Some may be empty texts."""
     yield from (environment.get(name, "") for name in ("CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT"))
     programs = [shutil.which(name, path=caller.search_path(environment)) for name in ("python", "python3", "pytest")]
     programs += map(caller.expand_user, re.findall(r"[~/][^\s'\"]*/bin/[\w.-]+", check))
@@ -67,18 +71,20 @@ def _other_prefixes(root: str, environment: Mapping[str, str], check: str) -> It
         home = Path(caller.expand_user(environment.get("HOME", "~")))
         yield str(home / ".local")
         yield from map(str, Path(environment.get("PYENV_ROOT") or home / ".pyenv").glob("versions/*"))
-        if (listed := home / ".conda/environments.txt").is_file():
+        listed = home / ".conda/environments.txt"
+        if listed.is_file():
             yield from listed.read_text(errors="replace").splitlines()
 
 
 def _pointers(prefix: str) -> Iterator[tuple[str | None, str]]:
-    """Each path that an environment imports from, with the package's name unless it is a whole folder of them."""
+    """Yield each path that an environment imports from, with the package's name unless it is a folder of packages."""
     for site in glob.glob(f"{glob.escape(prefix)}/lib/python*/site-packages"):
         for name in glob.glob("*.pth", root_dir=site):
             lines = _read(os.path.join(site, name)).splitlines()
             yield from ((None, line.strip()) for line in lines if line.startswith("/"))
         for name in glob.glob("__editable__*finder.py", root_dir=site):
-            if match := _MAPPED_PACKAGES.search(_read(os.path.join(site, name))):
+            match = _MAPPED_PACKAGES.search(_read(os.path.join(site, name)))
+            if match:
                 try:
                     yield from ast.literal_eval(match[1]).items()
                 except (ValueError, SyntaxError):

@@ -1,4 +1,4 @@
-"""A candidate's content when its turn ended. Checks, diffs, reports and `apply` all name this, never the folder."""
+"""Recording a candidate's content when its turn ends. Checks, diffs and `apply` use that, and never the folder."""
 
 import contextlib
 import glob
@@ -19,7 +19,7 @@ from .worktrees import Worktree
 
 
 class Snapshot(Struct, kw_only=True):
-    """The latest of one worktree. It outlives the folder, and the object store keeps its trees under its id."""
+    """Records the latest content of one worktree. It outlives the folder, and the object store keeps its trees."""
 
     id: str  # The worktree's, which starts with its first session's.
     agent: str
@@ -76,17 +76,19 @@ def read(data: Path, worktree_id: str) -> Snapshot | None:
 
 
 def find_unstored(data: Path, reference: str) -> Snapshot | None:
-    """By the id of an ephemeral session or of a selection, or a unique prefix of it."""
-    paths = data.glob(f"snapshots/{glob.escape(reference.lower())}*.json") if reference.isalnum() else []
+    """Return the snapshot of an ephemeral session or of a selection, by its id or a unique prefix of that."""
+    if not reference.isalnum():
+        return None
+    paths = data.glob(f"snapshots/{glob.escape(reference.lower())}*.json")
     records = (read(data, path.stem) for path in paths)
     found = [snapshot for snapshot in records if snapshot and (snapshot.ephemeral or snapshot.taken_from)]
     if len(found) > 1:
         raise UsageError(f"{reference!r} fits several sessions: {', '.join(each.session for each in found[:5])}.")
-    return found[0] if found else None
+    return next(iter(found), None)
 
 
 def hold_base(worktree: Worktree) -> None:
-    """The worktree is ready for its agent."""
+    """Keep the worktree's base in the store, and record that it is ready for its agent."""
     object_store.keep(worktree.objects, worktree.id, worktree.before_setup or worktree.base, worktree.base)
     worktree.state = "ready"
     worktree.mark_used()
@@ -94,7 +96,7 @@ def hold_base(worktree: Worktree) -> None:
 
 
 def of_base(worktree: Worktree) -> Snapshot:
-    """What the worktree held before its agent began."""
+    """Return an unsaved snapshot of what the worktree held before its agent began."""
     return Snapshot(
         id=worktree.id,
         agent="",
@@ -124,19 +126,25 @@ def _store(data: Path, worktree: Worktree, reading: manifest.Reading, agent: str
         base=reading.base,
         tree=reading.tree,
         not_held=reading.not_held,
-        applied=earlier.applied if earlier else list(filter(None, [worktree.applied])),
-        saved=earlier.saved if earlier else worktree.saved,
-        ephemeral=earlier.ephemeral if earlier else ephemeral,
+        ephemeral=ephemeral,
+        saved=worktree.saved,
     )
+    if earlier:
+        snapshot.applied = earlier.applied
+        snapshot.saved = earlier.saved
+        snapshot.ephemeral = earlier.ephemeral
+    elif worktree.applied:
+        snapshot.applied = [worktree.applied]
     object_store.keep(snapshot.objects, snapshot.id, snapshot.base, snapshot.tree)
     snapshot.save(data)
     return snapshot
 
 
 def require(data: Path, worktree_path: str, agent: str, cwd: str, checked_tree: str | None = None) -> Snapshot:
-    """The snapshot, in the repository where that is now. A turn that was killed has none yet, and gets one here.
+    """Return a worktree's snapshot, pointed at where its repository is now.
 
-    So does a worktree of the first release, for which `checked_tree` is what its comparison recorded.
+    A turn that was killed has left none, so one is taken here. The same goes for a worktree of the first release, for
+    which `checked_tree` is what its comparison recorded.
     """
     _mend_after_kill(worktree_path)
     snapshot = find(data, worktree_path)
@@ -196,10 +204,13 @@ def _take_fields_from(record: Struct, upgraded: Struct) -> None:
 
 
 def require_objects(snapshot: Snapshot) -> None:
+    """Raise a plain error if the snapshot's repository or its files are gone."""
     project_identity.require_present(snapshot.root)
     if not object_store.holds(snapshot.objects, snapshot.tree):
-        folder = f" Its files are still in {snapshot.path}." if os.path.isdir(snapshot.path) else ""
-        raise UsageError(f"This snapshot is missing from {snapshot.objects}.{folder}")
+        message = f"This snapshot is missing from {snapshot.objects}."
+        if os.path.isdir(snapshot.path):
+            message += f" Its files are still in {snapshot.path}."
+        raise UsageError(message)
 
 
 def _read_now(worktree: Worktree) -> manifest.Reading:
@@ -223,7 +234,7 @@ def later_reading(snapshot: Snapshot) -> manifest.Reading | None:
 
 
 def with_later_edits(data: Path, snapshot: Snapshot) -> Snapshot:
-    """A new snapshot with what was written by hand, or by a turn that was killed.
+    """Return a new snapshot with what was written by hand, or by a turn that was killed.
 
     Files that have gone from the folder stay in it: outside a turn, that is how a half-removed folder looks.
     """
@@ -233,8 +244,7 @@ def with_later_edits(data: Path, snapshot: Snapshot) -> Snapshot:
         return snapshot
     if reading is None:
         return snapshot
-    written = {
-        path: new for path, (_, new) in trees.differences(snapshot.objects, snapshot.tree, reading.tree).items() if new
-    }
+    differences = trees.differences(snapshot.objects, snapshot.tree, reading.tree)
+    written = {path: difference.new for path, difference in differences.items() if difference.new}
     reading = reading._replace(tree=trees.edited(snapshot.objects, snapshot.tree, written))
     return _store(data, worktrees.load(snapshot.path), reading, snapshot.agent, snapshot.ephemeral)

@@ -16,7 +16,7 @@ from .ignored import Kind, list_ignored
 
 
 class Start(NamedTuple):
-    """What a new worktree is made from."""
+    """Describes what a new worktree is made from."""
 
     root: str
     objects: str  # The store that holds `tree`.
@@ -62,7 +62,9 @@ def start_from_tree(root: str, objects: str, commit: str, tree: str, *, has_subm
     If the user has pruned `commit` since, their present commit takes its place.
     """
     existing_commit = git.resolve(root, commit or "HEAD") or git.resolve(root, "HEAD") or ""
-    modules = submodules.checked_out(root) if has_submodules else []
+    modules = []
+    if has_submodules:
+        modules = submodules.checked_out(root)
     secrets = _secrets_among(root, secret_files.untracked_paths(root, modules))
     return Start(root, objects, existing_commit, tree, modules, list_ignored(root, modules) | secrets, [])
 

@@ -10,7 +10,7 @@ from ..git.trees import TreeEntry
 
 
 def checked_out(root: str) -> list[str]:
-    """The paths of the submodules that have a checkout, at every level, outermost first."""
+    """Return the paths of the submodules that have a checkout, at every level, outermost first."""
     found = []
     for line in git.fields(root, "ls-files", "--stage", "-z"):
         if line.startswith(trees.SUBMODULE):
@@ -39,7 +39,8 @@ def give_history(source: str, folder: str) -> None:
     objects = git.own_path(source, "objects").resolve()
     Path(folder, ".git/objects/info/alternates").write_bytes(bytes(objects) + b"\n")
     for name in ("shallow", "info/exclude"):
-        if (own := git.own_path(source, name)).exists():
+        own = git.own_path(source, name)
+        if own.exists():
             Path(folder, ".git", name).parent.mkdir(exist_ok=True)
             shutil.copyfile(own, Path(folder, ".git", name))
     if head:

@@ -30,7 +30,7 @@ WorktreeState = Literal["preparing", "ready", "put away", "temporary"]  # A temp
 
 
 class PutAway(Struct, kw_only=True):
-    """What a worktree held when its folder was removed. That includes edits made after its last snapshot."""
+    """Records what a worktree held when its folder was removed, with the edits made after its last snapshot."""
 
     base: str
     tree: str
@@ -41,7 +41,7 @@ class PutAway(Struct, kw_only=True):
 
 
 class Worktree(Struct, kw_only=True):
-    """Our record of one worktree. It stays when the folder is put away."""
+    """Describes one worktree. This record stays when the folder is put away."""
 
     id: str
     path: str
@@ -82,12 +82,12 @@ class Worktree(Struct, kw_only=True):
 
     @property
     def kept_files(self) -> Path:
-        """Where the agent's own ignored files are while the folder is being put away or rebuilt."""
+        """The folder that holds the agent's own ignored files while the worktree is being put away or rebuilt."""
         return self.own_folder / ".kept"
 
     @property
     def kept_dependency_changes(self) -> Path:
-        """Where the files that the agent changed in its dependencies wait until those have been copied again."""
+        """The folder in which the agent's changes to its dependencies wait until those have been copied again."""
         return self.own_folder / ".kept-in-dependencies"
 
     def has_folder(self) -> bool:
@@ -109,7 +109,7 @@ class Worktree(Struct, kw_only=True):
         return commands.repointed(command, self.moves, self.left_out)
 
     def variables(self, environment: Mapping[str, str]) -> dict[str, str]:
-        """The changes to an environment that make it point here instead of into the user's tree."""
+        """Return the changes to an environment that make it point here instead of into the user's tree."""
         missing = [os.path.join(self.path, path) for path in self.left_out]
         changed = Relocation(self.moves).variables(environment, lambda path: not trees.is_under(path, missing))
         if self.virtual_environment:
@@ -129,11 +129,12 @@ def is_id(name: str) -> bool:
 
 
 def id_of(path: str) -> str:
+    """Return the id of the worktree whose checkout is at `path`."""
     return Path(path).parent.name
 
 
 def _bookkeeping_lock(data: Path) -> FileLock:
-    """git's own records of worktrees are not safe against two changes at once."""
+    """Return the lock on git's own records of worktrees, which are not safe against two changes at once."""
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
     return FileLock(data / "worktrees.lock")
 
@@ -203,7 +204,9 @@ def write_start(worktree: Worktree, start: Start) -> tuple[str, str | None]:
         if wanted is None:
             in_submodules = submodules.present_files(start.root, objects, start.submodules, left_out=start.ignored)
             wanted = trees.edited(objects, checked_out, in_submodules)
-        sparse_tree = checked_out if None in corrections.values() else None
+        sparse_tree = None
+        if None in corrections.values():
+            sparse_tree = checked_out
         object_store.keep(objects, worktree.id, wanted, sparse_tree or wanted)
     written = lay_out(worktree, checked_out, wanted)
     if start.commit:
@@ -253,7 +256,9 @@ def _write(worktree: Worktree, path: str, entry: TreeEntry, content: bytes, earl
     if entry.mode == trees.LINK:
         full.symlink_to(Relocation(worktree.moves).path(os.fsdecode(content)))
         return
-    permissions = 0o777 if entry.mode == trees.EXECUTABLE else 0o666
+    permissions = 0o666
+    if entry.mode == trees.EXECUTABLE:
+        permissions = 0o777
     with open(os.open(full, os.O_WRONLY | os.O_CREAT, permissions), "wb") as file:
         file.write(content)
     if int(full.stat().st_mtime) <= int(earlier_time):  # Python's bytecode cache tells versions apart by the second.
@@ -329,11 +334,12 @@ def empty_trash(data: Path) -> None:
 
 
 def delete_folder(folder: Path) -> None:
-    """Also where a tool has left folders read-only, as Go does."""
+    """Delete a folder of ours, also where a tool has left folders in it read-only, as Go does."""
     shutil.rmtree(folder, ignore_errors=True)
     for parent, names, _ in os.walk(folder):
         for name in names:
-            if trees.is_real_folder(inner := os.path.join(parent, name)):
+            inner = os.path.join(parent, name)
+            if trees.is_real_folder(inner):
                 with contextlib.suppress(OSError):
                     os.chmod(inner, 0o700)
     shutil.rmtree(folder, ignore_errors=True)
