@@ -18,7 +18,7 @@ from agentshell_core.model.commands.rules import (
     VerifyPolicy,
 )
 from agentshell_core.model.errors import UsageError
-from agentshell_core.model.result import Enforcement, Level
+from agentshell_core.model.result import Enforcement, EnforcementLevel
 from agentshell_core.model.rules import Policy
 
 from . import output
@@ -26,7 +26,7 @@ from .agents import chosen_agents
 from .calling import with_client
 from .common import given, options
 
-_MARKS: dict[Level, str] = {"enforced": "✓", "partial": "◐", "unenforced": "✗"}
+_MARKS: dict[EnforcementLevel, str] = {"enforced": "✓", "partial": "◐", "unenforced": "✗"}
 
 
 def _holes(rules: list[tuple[Enforcement, ...]], is_sandboxed: bool) -> list[str]:

@@ -9,7 +9,7 @@ from .events import RateLimit
 from .result import Result
 from .text import one_line, tilde
 
-State = Literal["healthy", "unverified", "missing", "unusable", "signed_out", "failing"]
+HealthState = Literal["healthy", "unverified", "missing", "unusable", "signed_out", "failing"]
 
 
 class Health(Struct, kw_only=True):
@@ -19,7 +19,7 @@ class Health(Struct, kw_only=True):
     """
 
     agent: str
-    state: State = "unverified"
+    state: HealthState = "unverified"
     version: str | None = None
     path: str | None = None
     reason: str | None = None
@@ -47,7 +47,7 @@ class Health(Struct, kw_only=True):
             return AgentExecutionError(self.probe)
         return AgentShellError(self.reason)
 
-    def fail(self, state: State, reason: str, fix: str) -> None:
+    def fail(self, state: HealthState, reason: str, fix: str) -> None:
         self.state = state
         self.reason = one_line(reason, 500)
         self.fix = fix

@@ -24,7 +24,7 @@ ToolKind = Literal[
     "output",
     "other",
 ]
-Level = Literal["enforced", "partial", "unenforced"]
+EnforcementLevel = Literal["enforced", "partial", "unenforced"]
 Verified = Literal["held", "broken", "untested"]
 
 
@@ -36,7 +36,7 @@ class Enforcement(Struct, frozen=True):
 
     agent: str
     rule: str
-    level: Level
+    level: EnforcementLevel
     reason: str
     fix: str | None = None
     sandbox_closes: bool = False  # It is the sandbox that makes it `enforced`, or that would.

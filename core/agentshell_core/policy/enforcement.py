@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..model.result import Level
+from ..model.result import EnforcementLevel
 from ..model.rules import Policy, Rule
 
 
 class Strength(NamedTuple):
     """How far one restriction holds, and why. `fix` is a further deny that would close the gap."""
 
-    level: Level
+    level: EnforcementLevel
     reason: str
     fix: str | None = None
 

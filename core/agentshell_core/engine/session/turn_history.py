@@ -10,7 +10,7 @@ from ...model.transcript import ToolCall, Transcript
 from ...system.files import project_root
 from ...workspace.git import git, ignore_rules, object_store, trees
 from ...workspace.turns import attribution, own_work, turn_records
-from ...workspace.turns.turn_records import Change, TurnRecord
+from ...workspace.turns.turn_records import RecordedChange, TurnRecord
 
 _NOT_NOTED = "an earlier version of agentshell did not note who changed it"
 
@@ -73,7 +73,7 @@ def from_two_trees(data: Path, result: Result) -> TurnRecord | None:
     record.is_in_worktree = result.workspace.worktree is not None
     record.reports_no_calls = True
     for path, (old, new) in trees.differences(objects, before, after).items():
-        record.changes.append(Change(path, old, new))
+        record.changes.append(RecordedChange(path, old, new))
     return record
 
 
@@ -97,7 +97,7 @@ def _paths_edited(transcript: Transcript, number: int, cwd: str) -> set[str]:
     return paths
 
 
-def _attributed(record: TurnRecord, named: set[str]) -> list[Change]:
+def _attributed(record: TurnRecord, named: set[str]) -> list[RecordedChange]:
     """Return an old record's changes without the ignored files, and with those that no edit has named as doubtful."""
     assert record.before is not None
     if not os.path.isdir(record.root):
@@ -112,5 +112,5 @@ def _attributed(record: TurnRecord, named: set[str]) -> list[Change]:
         if os.path.join(record.root, change.path) in named or record.is_in_worktree:
             changes.append(change)
         else:
-            changes.append(Change(change.path, change.old, change.new, "doubtful", _NOT_NOTED))
+            changes.append(RecordedChange(change.path, change.old, change.new, "doubtful", _NOT_NOTED))
     return changes

@@ -25,7 +25,7 @@ from .edits import Content, Edit
 FOLDER = "applied"
 KEPT_SECONDS = 30 * 24 * 3600
 # `elsewhere` is an apply of this project's candidate in a clone on another machine.
-Action = Literal["apply", "undo", "elsewhere"]
+ApplyAction = Literal["apply", "undo", "elsewhere"]
 
 
 class ApplyRecord(Struct, kw_only=True):
@@ -33,7 +33,7 @@ class ApplyRecord(Struct, kw_only=True):
 
     id: str  # Ids sort by time.
     time: float
-    action: Action
+    action: ApplyAction
     session: str
     root: str
     objects: str
@@ -110,7 +110,7 @@ def add(
     data: Path,
     root: str,
     objects: str,
-    action: Action,
+    action: ApplyAction,
     session: str,
     steps: list[Edit],
     brought: dict[str, dict[str, Difference]],

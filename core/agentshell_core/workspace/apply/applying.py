@@ -15,7 +15,7 @@ from ..worktree.snapshots import Snapshot
 from . import applied, change_sets, committing, copied_files, edits, outstanding, transaction
 from .change_sets import ChangeSet
 from .edits import Content, Edit
-from .file_changes import FileChange
+from .file_changes import WantedChange
 
 
 class ApplyResult(NamedTuple):
@@ -102,7 +102,7 @@ def apply_work(data: Path, work: ChangeSet, commit_message: str | None, cautions
     return outcome._replace(notes=outcome.notes + cautions)
 
 
-def _with_commit(outcome: ApplyResult, work: ChangeSet, files: Mapping[str, FileChange], message: str) -> ApplyResult:
+def _with_commit(outcome: ApplyResult, work: ChangeSet, files: Mapping[str, WantedChange], message: str) -> ApplyResult:
     try:
         commit, notes = committing.commit(work, files, message)
     except (AgentShellError, OSError) as error:
@@ -121,7 +121,7 @@ def _explaining_failures(advice_on_conflict: str, session: str | None = None) ->
         raise AgentShellError(f"Nothing was changed. Cannot use {place}: {error.strerror}.") from None
 
 
-def _plan(work: ChangeSet, files: Mapping[str, FileChange]) -> tuple[list[Edit], list[str]]:
+def _plan(work: ChangeSet, files: Mapping[str, WantedChange]) -> tuple[list[Edit], list[str]]:
     """Return the steps that bring what is outstanding, and the files in which the user has edited applied lines."""
     on_disk = edits.read_files(work.root, work.objects, files)
     unwatched = checkouts.unwatched_paths(work.root)

@@ -14,7 +14,7 @@ from ..git import blobs, git, object_store, trees
 from ..git.trees import TreeEntry
 from . import own_changes, transaction
 from .change_sets import ChangeSet
-from .file_changes import FileChange
+from .file_changes import WantedChange
 from .own_changes import NewTree
 
 # A file of git's that shows an operation in progress, with that operation's command. The first that exists counts.
@@ -49,7 +49,7 @@ def require_nothing_in_progress(root: str) -> None:
             )
 
 
-def commit(work: ChangeSet, files: Mapping[str, FileChange], message: str) -> tuple[str | None, list[str]]:
+def commit(work: ChangeSet, files: Mapping[str, WantedChange], message: str) -> tuple[str | None, list[str]]:
     """Commit what HEAD lacks of this work, with the user's hooks, identity and signing.
 
     Returns the commit's short id, which is None if HEAD lacks nothing, and notes for the user.

@@ -5,15 +5,15 @@ from functools import partial
 
 from ..git import blobs, git, object_store, trees
 from ..git.trees import TreeEntry
-from .file_changes import FileChange
+from .file_changes import WantedChange
 
 _LINE_ENDING_ATTRIBUTES = ("text", "eol", "crlf")
 _REWRITING_ATTRIBUTES = ("filter", "ident", "working-tree-encoding")
 
 
 def as_added(
-    root: str, objects: str, files: Mapping[str, FileChange], committed: Mapping[str, TreeEntry]
-) -> dict[str, FileChange]:
+    root: str, objects: str, files: Mapping[str, WantedChange], committed: Mapping[str, TreeEntry]
+) -> dict[str, WantedChange]:
     """Convert every version of these files. The new blobs go into our store, and never into the user's repository.
 
     `committed` holds the files of the commit that they will be put on.
@@ -42,7 +42,7 @@ def as_added(
     return converted
 
 
-def _attributes(root: str, files: Mapping[str, FileChange]) -> dict[str, dict[str, str]]:
+def _attributes(root: str, files: Mapping[str, WantedChange]) -> dict[str, dict[str, str]]:
     fields = git.fields(root, "check-attr", "--all", "-z", "--stdin", stdin=git.nul_separated(files))
     attributes: dict[str, dict[str, str]] = {path: {} for path in files}
     for path, name, value in zip(fields[::3], fields[1::3], fields[2::3], strict=True):

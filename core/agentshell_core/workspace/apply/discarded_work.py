@@ -19,7 +19,7 @@ from ..git.splices import Splice
 from ..git.trees import Difference, TreeEntry
 from ..worktree.snapshots import Snapshot
 from . import conversion, edits
-from .file_changes import FileChange
+from .file_changes import WantedChange
 
 
 class SparedChanges(NamedTuple):
@@ -38,7 +38,7 @@ def spare(snapshot: Snapshot, changes: Mapping[str, Difference]) -> SparedChange
     for path, (old, new) in changes.items():
         is_edit_of_untracked = new is not None and path not in committed
         if old != committed.get(path) and path not in by_setup and not is_edit_of_untracked:
-            suspects[path] = FileChange(old, new, [])
+            suspects[path] = WantedChange(old, new, [])
     result = SparedChanges(dict(changes), [])
     if not suspects:
         return result
@@ -85,7 +85,7 @@ def _is_so_already(snapshot: Snapshot, path: str, entry: TreeEntry | None) -> bo
     return edits.entry_of(content) == entry
 
 
-def _with_users_hunks(objects: str, in_commit: TreeEntry, file: FileChange, on_disk: TreeEntry) -> TreeEntry | None:
+def _with_users_hunks(objects: str, in_commit: TreeEntry, file: WantedChange, on_disk: TreeEntry) -> TreeEntry | None:
     """Return the candidate's file with the user's discarded hunks put back, or None if it has discarded none.
 
     `file` is as git would store it, and `on_disk` is the candidate's version as it was in its worktree.

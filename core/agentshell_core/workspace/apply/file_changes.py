@@ -14,7 +14,7 @@ class Version(NamedTuple):
     is_latest: bool  # Nothing was applied to the file after it, and it was not undone.
 
 
-class FileChange(NamedTuple):
+class WantedChange(NamedTuple):
     """Says what is wanted of one file, and which versions were applied to it before, newest first."""
 
     base: TreeEntry | None
@@ -25,6 +25,6 @@ class FileChange(NamedTuple):
         every = (self.base, self.wanted, *(version.entry for version in self.earlier))
         return [entry for entry in every if entry]
 
-    def converted(self, convert: Callable[[TreeEntry | None], TreeEntry | None]) -> "FileChange":
+    def converted(self, convert: Callable[[TreeEntry | None], TreeEntry | None]) -> "WantedChange":
         earlier = [version._replace(entry=convert(version.entry)) for version in self.earlier]
-        return FileChange(convert(self.base), convert(self.wanted), earlier)
+        return WantedChange(convert(self.base), convert(self.wanted), earlier)

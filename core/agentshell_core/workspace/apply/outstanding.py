@@ -17,7 +17,7 @@ from ..git.trees import TreeEntry
 from ..worktree.origins import Origin
 from . import applied, edits
 from .change_sets import ChangeSet
-from .file_changes import FileChange, Version
+from .file_changes import Version, WantedChange
 
 _WORD = re.compile(rb"\w+|\S")
 _LETTER_OR_DIGIT = re.compile(rb"[\w\x80-\xff]")
@@ -28,17 +28,17 @@ class StartingPoint(NamedTuple):
     was_edited: bool = False  # The user has rewritten some lines that were applied.
 
 
-def file_changes(data: Path, work: ChangeSet) -> dict[str, FileChange]:
+def file_changes(data: Path, work: ChangeSet) -> dict[str, WantedChange]:
     """Return the files that this work changes, and those in which it takes back what was applied."""
     history = applied.entries(data, work.root)
     candidates = {origin.candidate for origin in work.origins} or {work.id}
     versions = {candidate: applied.versions_of(data, history, candidate) for candidate in candidates}
     origins = work.origins or [Origin(work.id, path) for path in versions[work.id]]
     latest = _latest_versions(history)
-    files = {path: FileChange(old, new, []) for path, (old, new) in work.changes.items()}
+    files = {path: WantedChange(old, new, []) for path, (old, new) in work.changes.items()}
     for origin in origins:
         for base, brought in reversed(versions[origin.candidate].get(origin.path, [])):
-            file = files.setdefault(origin.path, FileChange(base, base, []))
+            file = files.setdefault(origin.path, WantedChange(base, base, []))
             is_latest = (origin.candidate, brought) in latest.get(origin.path, [])
             version = Version(brought, origin.is_whole, is_latest)
             if base == file.base and version not in file.earlier:
@@ -60,7 +60,7 @@ def _latest_versions(history: list[applied.ApplyRecord]) -> dict[str, list[tuple
     return latest
 
 
-def starting_point(objects: str, file: FileChange, current: TreeEntry | None) -> StartingPoint:
+def starting_point(objects: str, file: WantedChange, current: TreeEntry | None) -> StartingPoint:
     """Return the version from which the change to a file goes on, now that the file is `current`."""
     base = file.base
     if not file.earlier or current == base:
@@ -94,7 +94,7 @@ def _own_mode(mode: str, current: TreeEntry, replaced: list[TreeEntry]) -> str:
     return mode
 
 
-def _base_with_applied_lines(objects: str, file: FileChange, current: TreeEntry) -> tuple[str | None, bool]:
+def _base_with_applied_lines(objects: str, file: WantedChange, current: TreeEntry) -> tuple[str | None, bool]:
     """Return the base with the earlier hunks that are in `current`, and whether the user has edited one of them.
 
     The blob is None if there is no such hunk, or if the file is no text.

@@ -12,7 +12,7 @@ from ..git import blobs, checkouts, git, trees
 from ..git.trees import Difference, TreeEntry
 from . import conversion, edits, outstanding
 from .change_sets import ChangeSet
-from .file_changes import FileChange
+from .file_changes import WantedChange
 
 
 class DependsOnUncommittedWork(UsageError):
@@ -26,10 +26,10 @@ class DependsOnUncommittedWork(UsageError):
 class NewTree(NamedTuple):
     tree: str
     parent_tree: str
-    files: dict[str, FileChange]  # The work's files, as `git add` would store them.
+    files: dict[str, WantedChange]  # The work's files, as `git add` would store them.
 
 
-def on_commit(work: ChangeSet, files: Mapping[str, FileChange], commit: str | None) -> NewTree:
+def on_commit(work: ChangeSet, files: Mapping[str, WantedChange], commit: str | None) -> NewTree:
     """Return the tree of `commit` with the changes to these files. Raises `DependsOnUncommittedWork`."""
     in_submodules = [path for path in work.changes if trees.is_under(path, work.submodules)]
     if in_submodules:
@@ -51,7 +51,7 @@ def on_commit(work: ChangeSet, files: Mapping[str, FileChange], commit: str | No
 
 
 def on_files(
-    work: ChangeSet, files: Mapping[str, FileChange], below: Mapping[str, TreeEntry], commit: str | None
+    work: ChangeSet, files: Mapping[str, WantedChange], below: Mapping[str, TreeEntry], commit: str | None
 ) -> tuple[dict[str, TreeEntry | None], list[str]]:
     """Return the entries that change when the work is put on `below`, and the paths at which it does not fit."""
     differences = {}

@@ -11,7 +11,7 @@ from ..worktree import snapshots
 from ..worktree.snapshots import Snapshot
 from . import applying, case_twins, change_sets, conversion, copied_files, outstanding, own_changes
 from .change_sets import ChangeSet
-from .file_changes import FileChange
+from .file_changes import WantedChange
 from .own_changes import DependsOnUncommittedWork, NewTree
 
 
@@ -33,7 +33,7 @@ def save_patch(data: Path, snapshot: Snapshot, path: Path, *, overwrite: bool = 
     """Write the patch that leads from the files which the candidate found to those which it left. Returns notes."""
     work = _work_of(snapshot)
     objects = work.objects
-    files = {name: FileChange(old, new, []) for name, (old, new) in work.changes.items()}
+    files = {name: WantedChange(old, new, []) for name, (old, new) in work.changes.items()}
     with object_store.writing(objects):
         head_tree = checkouts.tree_of_commit(work.root, objects, git.resolve(work.root, "HEAD"))
         files = conversion.as_added(work.root, objects, files, trees.entries(objects, head_tree))

@@ -23,7 +23,7 @@ from ..worktree import submodules
 from . import activity, turn_records
 from .activity import Others, Spell
 from .file_watch import FileWatch
-from .turn_records import Change, Owner, TurnRecord, WritingCall
+from .turn_records import ChangeOwner, RecordedChange, TurnRecord, WritingCall
 
 HEARTBEAT_SECONDS = 0.1
 _MISSED_HEARTBEATS = 3  # For so long after the last one, a killed turn's calls count as still running.
@@ -170,7 +170,7 @@ class TurnWatch:
             for path, (old, new) in sorted(found.items()):
                 calls = [call for call, paths in named if paths is None or trees.is_under(path, paths)]
                 owner, doubt = self._owner_of(path, calls, others)
-                record.changes.append(Change(path, old, new, owner, doubt))
+                record.changes.append(RecordedChange(path, old, new, owner, doubt))
         if within is None:
             record.looked = began
             self._looked_at = {}
@@ -185,7 +185,7 @@ class TurnWatch:
         self._moves.committed.update(moves.committed)
         self.record.head = head
 
-    def _owner_of(self, path: str, calls: list[WritingCall], others: Others) -> tuple[Owner, str]:
+    def _owner_of(self, path: str, calls: list[WritingCall], others: Others) -> tuple[ChangeOwner, str]:
         """Decide whose a change is, and say why if that is in doubt. `calls` are those that could have made it."""
         since = self._looked_at.get(path, self.record.looked)
         is_named = any(call.paths is not None for call in calls)
@@ -288,7 +288,7 @@ def _alive_path(data: Path, record_id: str) -> Path:
     return turn_records.path_of(data, record_id).with_suffix(".alive")
 
 
-def _as_the_agents(change: Change) -> Change:
+def _as_the_agents(change: RecordedChange) -> RecordedChange:
     if change.doubt == OUTSIDE_ITS_CALLS:
         return replace(change, owner="agent", doubt="")
     return change

@@ -12,7 +12,7 @@ from ...model.result import TurnTrees
 from ..git import git, object_store, trees
 from ..git.trees import TreeEntry
 from . import turn_records
-from .turn_records import Change, TurnRecord
+from .turn_records import RecordedChange, TurnRecord
 
 
 def of_turns(records: Sequence[TurnRecord]) -> TurnTrees:
@@ -29,11 +29,11 @@ def of_turns(records: Sequence[TurnRecord]) -> TurnTrees:
 def carried_over(objects: str, work: TurnTrees, present_tree: str) -> TurnTrees:
     """Return the trees that show the same work in the files as they are now."""
     differences = trees.differences(objects, work.before, work.after)
-    changes = [Change(path, old, new) for path, (old, new) in differences.items()]
+    changes = [RecordedChange(path, old, new) for path, (old, new) in differences.items()]
     return TurnTrees(without(objects, present_tree, changes), present_tree)
 
 
-def without(objects: str, tree: str, changes: Sequence[Change]) -> str:
+def without(objects: str, tree: str, changes: Sequence[RecordedChange]) -> str:
     """Return the tree with these changes, which are given oldest first, taken out of it."""
     if not changes:
         return tree
@@ -45,7 +45,7 @@ def without(objects: str, tree: str, changes: Sequence[Change]) -> str:
     return trees.edited(objects, tree, edits)
 
 
-def _taken_out(objects: str, change: Change, current: TreeEntry | None) -> TreeEntry | None:
+def _taken_out(objects: str, change: RecordedChange, current: TreeEntry | None) -> TreeEntry | None:
     """Return the file without this change. Lines that somebody else has changed too go back, so no work is hidden."""
     if current == change.new:
         return change.old

@@ -17,7 +17,7 @@ from ..apply.edits import Content, Edit
 from ..git import blobs, git, object_store, trees
 from ..git.trees import Difference, TreeEntry
 from . import turn_records
-from .turn_records import Change, TurnRecord
+from .turn_records import RecordedChange, TurnRecord
 
 _COPY_SUFFIX = ".undone"
 _LFS_OBJECT_ID = re.compile(rb"version https://git-lfs\S+\n(?:.*\n)*?oid sha256:([0-9a-f]{64})\n")
@@ -124,7 +124,9 @@ def _chosen(doubtful: list[str], include: Sequence[str]) -> set[str]:
     return chosen
 
 
-def _with_half_moves_doubted(objects: str, changes: list[Change], on_disk: dict[str, Content | None]) -> list[Change]:
+def _with_half_moves_doubted(
+    objects: str, changes: list[RecordedChange], on_disk: dict[str, Content | None]
+) -> list[RecordedChange]:
     """Doubt a file that was moved from a path which will not get it back. Otherwise it would be in neither place."""
     doubtful_paths = {change.path for change in changes if change.owner == "doubtful"}
     removals = [change for change in changes if change.new is None and change.path in doubtful_paths]
@@ -144,7 +146,7 @@ def _with_half_moves_doubted(objects: str, changes: list[Change], on_disk: dict[
     return doubted
 
 
-def _with_lfs_content(root: str, objects: str, changes: list[Change]) -> list[Change]:
+def _with_lfs_content(root: str, objects: str, changes: list[RecordedChange]) -> list[RecordedChange]:
     """Replace Git LFS's pointers, as which its files are first recorded, by the content that LFS has for them."""
     lfs_folder = Path(root, git.git(root, "rev-parse", "--git-common-dir"), "lfs/objects")
     if not lfs_folder.is_dir():
@@ -179,7 +181,7 @@ def _alone(root: str, objects: str, *, dry_run: bool) -> Iterator[None]:
             raise AgentShellError(f"Nothing was changed. Cannot read {error.filename}: {error.strerror}.") from None
 
 
-def _taken_back(objects: str, changes: Sequence[Change], on_disk: dict[str, Content | None]) -> dict[str, Edit]:
+def _taken_back(objects: str, changes: Sequence[RecordedChange], on_disk: dict[str, Content | None]) -> dict[str, Edit]:
     """Return an edit for each file on disk that takes its changes back, the latest first. One in conflict has none."""
     contents = edits.contents_of([entry for change in changes for entry in (change.old, change.new)])
     results = dict(on_disk)
@@ -194,13 +196,13 @@ def _taken_back(objects: str, changes: Sequence[Change], on_disk: dict[str, Cont
     return {path: Edit(path, on_disk[path], result) for path, result in results.items()}
 
 
-def _joined(changes: Sequence[Change]) -> list[Change]:
+def _joined(changes: Sequence[RecordedChange]) -> list[RecordedChange]:
     """Make one change of those that follow each other in a file with nothing between them."""
-    by_path: dict[str, list[Change]] = {}
+    by_path: dict[str, list[RecordedChange]] = {}
     for change in changes:
         earlier = by_path.setdefault(change.path, [])
         if earlier and earlier[-1].new == change.old:
-            earlier[-1] = Change(change.path, earlier[-1].old, change.new)
+            earlier[-1] = RecordedChange(change.path, earlier[-1].old, change.new)
         else:
             earlier.append(change)
     return [change for chain in by_path.values() for change in chain if change.old != change.new]
@@ -235,7 +237,7 @@ def _free_name(root: str, path: str) -> str:
 def _record_undo(data: Path, record: TurnRecord, steps: list[Edit]) -> None:
     """Store what these steps remove and overwrite. A record that a killed attempt has left is added to."""
     record = turn_records.find(data, record.id) or record
-    changes = [Change(step.path, edits.entry_of(step.before), edits.entry_of(step.after)) for step in steps]
+    changes = [RecordedChange(step.path, edits.entry_of(step.before), edits.entry_of(step.after)) for step in steps]
     record.changes += changes
     for step in steps:
         if step.before and not step.before.is_link and not step.before.mode & stat.S_IROTH:

@@ -20,10 +20,10 @@ from ..git.trees import TreeEntry
 # agent     One of the turn's calls made the change.
 # doubtful  It may be the agent's, or somebody else's.
 # other     An apply, another session or git itself made it.
-Owner = Literal["agent", "doubtful", "other"]
+ChangeOwner = Literal["agent", "doubtful", "other"]
 
 
-class Change(Struct, frozen=True):
+class RecordedChange(Struct, frozen=True):
     """Describes one file's change between two looks.
 
     None stands for no file, and `doubt` says why the owner is unknown.
@@ -32,11 +32,11 @@ class Change(Struct, frozen=True):
     path: str
     old: TreeEntry | None
     new: TreeEntry | None
-    owner: Owner = "agent"
+    owner: ChangeOwner = "agent"
     doubt: str = ""
 
-    def reversed(self) -> "Change":
-        return Change(self.path, self.new, self.old, self.owner, self.doubt)
+    def reversed(self) -> "RecordedChange":
+        return RecordedChange(self.path, self.new, self.old, self.owner, self.doubt)
 
 
 class WritingCall(Struct, kw_only=True):
@@ -56,7 +56,7 @@ class TurnRecord(Struct, kw_only=True):
     objects: str
     project: str = ""  # The id of the user's repository, by which it is found after a move. A worktree's has none.
     root_inode: int = 0  # That of the folder `root`, which shows that it is the same after it has lost that id.
-    changes: list[Change] = []
+    changes: list[RecordedChange] = []
     before: str | None = None  # The files when the turn began, as a tree.
     after: str | None = None  # None until the turn has ended.
     is_in_worktree: bool = False
@@ -75,7 +75,7 @@ class TurnRecord(Struct, kw_only=True):
         return self.id.partition("-")[0]
 
     @property
-    def shown_changes(self) -> list[Change]:
+    def shown_changes(self) -> list[RecordedChange]:
         """The changes that its diff shows. The doubtful ones count only where there is nothing better to go by."""
         owners = ["agent"]
         if self.is_in_worktree or self.reports_no_calls:
@@ -142,7 +142,7 @@ def save(data: Path, record: TurnRecord) -> None:
     FORMAT.write(path_of(data, record.id), record)
 
 
-def keep_content(record: TurnRecord, changes: Iterable[Change]) -> None:
+def keep_content(record: TurnRecord, changes: Iterable[RecordedChange]) -> None:
     """Keep the record's trees and the blobs of these changes in the store."""
     wanted = [tree for tree in (record.before, record.after) if tree]
     blobs = {entry.blob for change in changes for entry in (change.old, change.new) if entry}
