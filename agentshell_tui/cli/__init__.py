@@ -87,7 +87,7 @@ def agentshell(context: click.Context) -> None:
     Example:
       agentshell demo
     """
-    from agentshell_core.client import local  # --version and usage errors start faster without it.
+    from agentshell_core.client import local  # `--version` starts faster without it.
 
     context.obj = {}  # For each repository, a note on what was done about an apply that was cut short.
     if local.has_unfinished_apply(local.data_dir()):

@@ -1,6 +1,7 @@
 """The errors that agentshell raises on purpose."""
 
 from collections.abc import Iterable
+from difflib import get_close_matches
 
 from .result import Result
 from .text import some, well_formed
@@ -74,8 +75,6 @@ class Conflict(AgentShellError):
 
 def unknown(what: str, given: str, valid: Iterable[str]) -> UsageError:
     """Return the error for a misspelt name, with the nearest valid one."""
-    from difflib import get_close_matches
-
     names = list(valid)
     message = f"Unknown {what} {given!r}."
     nearest = get_close_matches(given.lower(), names, n=1, cutoff=0.4)

@@ -29,14 +29,14 @@ class Image(Struct, frozen=True):
 
     @property
     def base64(self) -> str:
-        import base64
+        import base64  # Most runs send no image, and start faster without it.
 
         return base64.b64encode(self.data).decode()
 
     @property
     def note(self) -> ImageNote:
         """Return what a transcript holds of this image. Its file is named after its content."""
-        import hashlib
+        import hashlib  # Loading OpenSSL would add to the start of every run.
 
         extension = self.media_type.removeprefix("image/") if self.media_type in MEDIA_TYPES else "image"
         digest = hashlib.sha256(self.data).hexdigest()[:24]

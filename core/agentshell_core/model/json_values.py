@@ -2,6 +2,7 @@
 
 import json
 import math
+from datetime import datetime
 from typing import Any
 
 from .text import well_formed
@@ -81,8 +82,6 @@ def count(value: object, *keys: str) -> int | None:
 
 def seconds_at(timestamp: str) -> float | None:
     """Return an ISO 8601 time in seconds since the epoch, or None if it cannot be read."""
-    from datetime import datetime
-
     try:
         return datetime.fromisoformat(timestamp).timestamp()
     except (ValueError, OverflowError):

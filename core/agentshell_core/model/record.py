@@ -55,6 +55,6 @@ def outside_id(protocol: str, session_id: str) -> str:
 
     It is the same in every process, so that two cannot adopt one session under two locks.
     """
-    import hashlib
+    import hashlib  # Loading OpenSSL would add to the start of every run.
 
     return hashlib.sha256(f"{protocol}:{session_id}".encode()).hexdigest()[:12]

@@ -207,6 +207,7 @@ class Catalog:
     def delete(self, record: SessionRecord) -> None:
         """Delete a session that is not in use, with the records of its turns and of its task."""
         self.require_unused(record)
+        # Every run loads this module, and starts faster without these.
         from ..workspace.turns import turn_records
         from . import task_records
 
