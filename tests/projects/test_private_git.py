@@ -26,7 +26,7 @@ def state_of(repo):
 def test_an_unconfined_agent_commits_and_branches_in_a_repository_of_its_own(project):
     configure({"p": ACTOR})
     before = state_of(project)
-    line = "git switch -qc mine; mv draft renamed; echo x > kept.log; git add -f notes renamed kept.log"
+    line = "git switch -qc mine; cat draft > renamed; rm draft; echo x > kept.log; git add -f notes renamed kept.log"
     line += "; git commit -qm leak; echo more >> f; git stash -q"
     data = cli_json("run", "-a", "p", "--worktree", "--no-sandbox", "--access=full", f"DO shell({line!r})")
     assert state_of(project) == before
