@@ -6,34 +6,56 @@ Run as a script, it ends the trees of an agentshell that was itself killed. So i
 import contextlib
 import os
 import sys
+from collections.abc import Iterable
 
 import psutil
 
 
 def members(variable: str, limits: range, leader: int | None = None) -> list[psutil.Process]:
     """List the marked processes, those in the sessions that they or `leader` lead, and all their descendants."""
-    parent_of: dict[psutil.Process, int] = {}
-    session_of: dict[psutil.Process, int] = {}
+    session_of = _read_sessions()
     found: set[psutil.Process] = set()
-    for pid in psutil.pids():
+    for process in session_of:
         with contextlib.suppress(psutil.Error, OSError):
-            process = psutil.Process(pid)
-            session = os.getsid(pid)
-            parent_of[process] = process.ppid()
-            session_of[process] = session
             if _is_marked(process, variable, limits):
                 found.add(process)
 
     # Take only the sessions that the tree leads. An editor that was handed its environment lives in the user's session.
     leaders = {leader, *(process.pid for process in found)}
     found |= {process for process, session in session_of.items() if session in leaders}
+    if not found:
+        return []  # This is the usual case, which need not pay for reading every process's parent.
 
+    parent_of = _read_parents(session_of)
     while True:
         pids = {process.pid for process in found}
         new_children = {process for process, parent in parent_of.items() if parent in pids} - found
         if not new_children:
             return list(found)
         found |= new_children
+
+
+def _read_sessions() -> dict[psutil.Process, int]:
+    """Return the session of each process that could belong to a tree.
+
+    Each tree starts in a session of its own, so session 0 is left out. It holds the kernel's threads, which are most of
+    the processes on many machines.
+    """
+    session_of = {}
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.Error, OSError):
+            session = os.getsid(pid)
+            if session != 0:
+                session_of[psutil.Process(pid)] = session
+    return session_of
+
+
+def _read_parents(processes: Iterable[psutil.Process]) -> dict[psutil.Process, int]:
+    parent_of = {}
+    for process in processes:
+        with contextlib.suppress(psutil.Error, OSError):
+            parent_of[process] = process.ppid()
+    return parent_of
 
 
 def end(variable: str, limits: range, leader: int | None = None) -> None:
