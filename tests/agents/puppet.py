@@ -14,19 +14,23 @@ stop = "end_turn"
 
 
 def raw(data):
+    """Print these bytes as they are."""
     out.write(data)
     out.flush()
 
 
 def line(**message):
+    """Return a JSON-RPC message as a line."""
     return json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n"
 
 
 def update(kind, /, **fields):
+    """Return the line for an update of the session."""
     return line(method="session/update", params={"sessionId": "p", "update": {"sessionUpdate": kind, **fields}})
 
 
 def chunk(text):
+    """Return the line that `say` would print."""
     return update("agent_message_chunk", content={"type": "text", "text": text})
 
 
@@ -39,10 +43,12 @@ def think(text):
 
 
 def tool(name, **fields):
+    """Report a call without asking first. By default it has completed."""
     raw(update("tool_call", toolCallId=name, **{"title": name, "kind": "other", "status": "completed"} | fields))
 
 
 def request(method, **params):
+    """Send agentshell a request, and return its response."""
     raw(line(id="r", method=method, params=params))
     return next(message for message in map(json.loads, sys.stdin.buffer) if message.get("id") == "r")
 
@@ -64,12 +70,14 @@ def write(name, text):
 
 
 def until_cancelled():
+    """Wait until the user stops the turn, and then end it as cancelled."""
     global stop
     next(message for message in map(json.loads, sys.stdin.buffer) if message.get("method") == "session/cancel")
     stop = "cancelled"
 
 
 def run_until_cancelled(command):
+    """Run a command until it ends or the user stops the turn. A stop leaves it running."""
     process = subprocess.Popen(command.split())
     while process.poll() is None:
         if select.select([sys.stdin], [], [], 0.01)[0]:
@@ -78,6 +86,7 @@ def run_until_cancelled(command):
 
 
 def until_file(name):
+    """Wait until the test makes this file in its home."""
     while not Path(os.environ["HOME"], name).exists():
         time.sleep(0.01)
 
@@ -90,7 +99,10 @@ for message in map(json.loads, sys.stdin.buffer):
     elif message.get("method") == "session/load":
         say("An old answer, replayed.")
     elif message.get("method") == "session/prompt":
-        prompt, stop, usage = message["params"]["prompt"][0]["text"], "end_turn", None
+        # The test's code can read `prompt`, and can set `stop` and `usage`.
+        prompt = message["params"]["prompt"][0]["text"]
+        stop = "end_turn"
+        usage = None
         exec(sys.argv[1])
         result = {"stopReason": stop, "usage": usage}
     if "id" in message:

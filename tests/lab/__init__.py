@@ -21,10 +21,13 @@ _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin"
 
 
 def is_at_least(agent, *version):
-    """Of the CLI that is installed in the lab."""
-    manifests = (folder / "package.json" for folder in (_BIN / agent).resolve().parents)
-    found = next((json.loads(path.read_text()).get("version") for path in manifests if path.exists()), None)
-    return found is None or tuple(map(int, re.findall(r"\d+", found))) >= version
+    """Say whether the lab's CLI has at least this version. An unknown version counts as new."""
+    for folder in (_BIN / agent).resolve().parents:
+        manifest = folder / "package.json"
+        if manifest.exists():
+            installed = json.loads(manifest.read_text()).get("version")
+            return installed is None or tuple(map(int, re.findall(r"\d+", installed))) >= version
+    return True
 
 
 def has_mcp(agent):
@@ -117,7 +120,7 @@ _ENV = {
 
 
 def absence():
-    """Why the lab cannot run here, or None."""
+    """Return why the lab cannot run here, or None if it can."""
     if not all((_BIN / agent).exists() for agent in AGENTS):
         return "the real CLIs are not installed: run tests/lab/install-agents"
     if not all(shutil.which(tool, path=_SYSTEM_PATH) for tool in ("unshare", "nsenter", "ip")):
@@ -126,7 +129,10 @@ def absence():
 
 
 class Lab:
-    """`env` is the whole environment to run in. Its PATH holds wrappers that start each CLI off the network."""
+    """A new home in which the real CLIs talk to a scripted model.
+
+    `env` is the whole environment to run in. Its PATH holds wrappers that start each CLI off the network.
+    """
 
     def __init__(self):
         (INSTALLED / "homes").mkdir(exist_ok=True)
@@ -140,8 +146,15 @@ class Lab:
         path = f"{self.home}/bin:{Path(sys.executable).parent}:{INSTALLED}/node/bin:{_SYSTEM_PATH}"
         self.env = _ENV | {"HOME": str(self.home), "PATH": path}
         self._share_caches()
+        self._start_model()
+        self._write_wrappers()
+
+    def _start_model(self):
+        """Start the scripted model in a new network namespace, which has only loopback."""
         model = [sys.executable, HERE / "scripted_model.py", "18080", self.home / "scripts.json", self.home / "log"]
-        isolate = ["unshare", "--net", *([] if _ROOT else ["--map-root-user"])]
+        isolate = ["unshare", "--net"]
+        if not _ROOT:
+            isolate.append("--map-root-user")
         self._model = subprocess.Popen(
             [*isolate, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *model],
             stdin=subprocess.PIPE,
@@ -149,7 +162,12 @@ class Lab:
             env=self.env,
         )
         assert self._model.stdout.readline() == b"ready\n"
-        enter = f"nsenter --target {self._model.pid} --net{'' if _ROOT else ' --user --preserve-credentials'}"
+
+    def _write_wrappers(self):
+        """Write a script for each program that starts it in the model's network. `offline` does so for any command."""
+        enter = f"nsenter --target {self._model.pid} --net"
+        if not _ROOT:
+            enter += " --user --preserve-credentials"
         network = shlex.quote(os.readlink(f"/proc/{self._model.pid}/ns/net"))
         programs = {agent: _BIN / agent for agent in AGENTS} | {"bwrap": shutil.which("bwrap", path=_SYSTEM_PATH)}
         for name, program in (programs | {"offline": "/usr/bin/env"}).items():
@@ -159,41 +177,50 @@ class Lab:
                 self.write(f"bin/{name}", f"#!/bin/sh\n{script}\n").chmod(0o755)
 
     def _share_caches(self):
-        """Node compiles a CLI, and Copilot unpacks itself, once for all homes. Each takes seconds."""
+        """Let Node compile a CLI, and Copilot unpack itself, once for all homes. Each takes seconds."""
         self.env["NODE_COMPILE_CACHE"] = str(INSTALLED / "caches/node")
-        (unpacked := INSTALLED / "caches/copilot").mkdir(parents=True, exist_ok=True)
+        unpacked = INSTALLED / "caches/copilot"
+        unpacked.mkdir(parents=True, exist_ok=True)
         (self.home / ".cache/copilot").mkdir(parents=True)
         (self.home / ".cache/copilot/pkg").symlink_to(unpacked)
 
     def write(self, name, content):
+        """Write a file in the lab's home, and return its path. Anything but text is written as JSON."""
         path = self.home / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content if isinstance(content, str) else json.dumps(content))
         return path
 
     def merge(self, name, content):
+        """Add keys to a JSON file in the lab's home."""
         path = self.home / name
-        self.write(name, (json.loads(path.read_text()) if path.exists() else {}) | content)
+        if path.exists():
+            content = json.loads(path.read_text()) | content
+        self.write(name, content)
 
     def trust_for_gemini(self):
-        """As its first screen asks the user to. Until then it starts no MCP server."""
+        """Trust the project, as Gemini CLI's first screen asks the user to. Until then it starts no MCP server."""
         self.write(".gemini/trustedFolders.json", {str(self.work): "TRUST_FOLDER"})
 
     def script(self, **scripts):
+        """Give the model more scripts. A prompt that holds [[name]] plays the script of that name."""
         self.scripts |= scripts
         self.write("scripts.json", self.scripts)
 
     def requests(self):
-        """The bodies that have reached the model."""
+        """Return the body of each request that has reached the model."""
         log = self.home / "log"
-        return [json.loads(line)["body"] for line in log.read_text().splitlines()] if log.exists() else []
+        if not log.exists():
+            return []
+        return [json.loads(line)["body"] for line in log.read_text().splitlines()]
 
     def headers(self):
-        """Those of the last request, in lower case."""
+        """Return the headers of the last request, with their names in lower case."""
         last = json.loads((self.home / "log").read_text().splitlines()[-1])
         return {name.lower(): value for name, value in last["headers"].items()}
 
     def heard(self, since=0):
+        """Return the requests from this number on as one text, in which a test can look for a word."""
         return json.dumps(self.requests()[since:])
 
     def __enter__(self):

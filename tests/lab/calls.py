@@ -8,15 +8,17 @@ WITH_SUBAGENTS = ("claude", "codex", "opencode", "copilot", "qwen")
 
 
 def step(name, arguments, **more):
+    """Return a step in which the model calls one tool."""
     return {"tool": {"name": name, "input": arguments, **more}}
 
 
 def codex_script(name, arguments):
-    """Every model in Codex's catalogue but the oldest calls its tools from JavaScript."""
+    """Return a step that calls a tool from JavaScript, as every model in Codex's catalogue but the oldest does."""
     return step("exec", f"text(await tools.{name}({json.dumps(arguments)}))")
 
 
 def qwen_deferred(name, arguments):
+    """Return a step for a tool that Qwen offers only through `tool_call`."""
     return step("tool_call", {"name": name, "arguments": arguments})
 
 
@@ -54,7 +56,7 @@ def read(agent, path):
 
 
 def fetch(agent):
-    """None for Codex, whose one web tool the provider runs."""
+    """Return a step that fetches the lab's page, or None for Codex, whose one web tool the provider runs."""
     return {
         "claude": step("WebFetch", {"url": WEB, "prompt": "Read it."}),
         "opencode": step("webfetch", {"url": WEB, "format": "text"}),
@@ -79,7 +81,7 @@ def mcp(agent, server="lab", tool="canary"):
 
 
 def delegate(agent, prompt):
-    """The steps that start a subagent, in the way that is the CLI's default. Qwen is told to try another way."""
+    """Return the steps that start a subagent in the CLI's default way. Qwen is told to try another way."""
     task = {"description": "a helper", "prompt": prompt}
     general = task | {"subagent_type": "general-purpose"}
     spawn = {"message": prompt, "task_name": "helper", "fork_turns": "none"}

@@ -29,5 +29,6 @@ def answer(request, canary):
 
 if __name__ == "__main__":
     for line in sys.stdin:
-        if reply := answer(json.loads(line), Path(sys.argv[1])):
+        reply = answer(json.loads(line), Path(sys.argv[1]))
+        if reply:
             print(json.dumps(reply), flush=True)

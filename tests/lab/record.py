@@ -10,7 +10,7 @@ FOLDER = HERE.parent / "fixtures" / "recordings"
 
 
 def scrub(value):
-    """Without the vendors' system prompts and tool lists, which no driver reads."""
+    """Return a message without the vendors' system prompts and tool lists, which no driver reads."""
     if isinstance(value, dict):
         return {
             key: scrub(item) for key, item in value.items() if len(json.dumps(item)) < 2500 or isinstance(item, dict)
@@ -19,6 +19,7 @@ def scrub(value):
 
 
 def record(agent, scene):
+    """Play one script to a CLI, and save what it printed, with neutral paths in place of this machine's."""
     with Lab() as lab:
         steps = [calls.bash(agent, "echo héllo"), calls.edit(agent, "new.txt"), calls.bash(agent, "rm new.txt")]
         lab.script(tools=[*steps, {"thinking": "All done.", "text": "Two of **three** worked. ✓"}])
