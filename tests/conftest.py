@@ -1,6 +1,7 @@
 """Every test gets a home, a config and a store of its own, and finds no real agent."""
 
 import compileall
+import gc
 import os
 import resource
 import shutil
@@ -13,9 +14,6 @@ from hypothesis import settings
 from . import helpers, tiers
 from .caseless import caseless_folder  # noqa: F401 (It is a fixture.)
 from .helpers import git, stop_host
-
-settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
-settings.load_profile("seeded")
 
 _RLIMIT_LOCKS = 10
 _INHERITED_VARIABLES = ("PYTEST", "TEXTUAL_SNAPSHOT", "AGENT_LAB", "TMPDIR")
@@ -37,8 +35,10 @@ def pytest_configure(config):
     _clear_agentshells_mark()
     _cache_bytecode()
     helpers.starts_from_cold = tiers.is_at_least_full(config)
-    names_no_path = config.args_source != pytest.Config.ArgsSource.ARGS
-    if config.getoption("quick") and names_no_path:
+    examples = tiers.hypothesis_examples(config)
+    settings.register_profile("seeded", derandomize=True, max_examples=examples, deadline=None, database=None)
+    settings.load_profile("seeded")
+    if config.getoption("quick") and not tiers.names_paths(config):
         config.args = [str(path) for path in tiers.quick_paths(config)]
 
 
@@ -46,6 +46,12 @@ def pytest_collection_modifyitems(config, items):
     selected = tiers.select(config, items)
     config.hook.pytest_deselected(items=list(set(items) - set(selected)))
     items[:] = selected
+
+
+def pytest_collection_finish():
+    """Collect garbage as seldom as `agentshell` does, and never trace the modules and tests that are loaded by now."""
+    gc.set_threshold(100_000, 20, 100)
+    gc.freeze()
 
 
 def _clear_agentshells_mark():

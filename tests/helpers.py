@@ -33,7 +33,6 @@ STUBBORN = f"signal.signal(15, signal.SIG_IGN); {DETACH}; say('UPNOW'); time.sle
 
 # Only a test that fails waits this many seconds, so the limit is generous enough for a loaded machine.
 PATIENCE = 120
-_POLL_SECONDS = 0.01
 
 # conftest.py sets this for the tiers that start each command as a new Python.
 starts_from_cold = False
@@ -127,27 +126,36 @@ def png(side=64):
 async def until(condition, seconds=PATIENCE, what=None):
     """Wait until `condition()` is true, and return its value. A timeout names `what`, or else shows the condition."""
     __tracebackhide__ = True  # pytest then reports the line that waited.
-    deadline = time.monotonic() + seconds
-    while True:
+    for pause in _pauses(seconds):
         value = condition()
         if value:
             return value
-        if time.monotonic() > deadline:
-            raise AssertionError(f"Waited {seconds} s for: {what or _describe(condition)}")
-        await asyncio.sleep(_POLL_SECONDS)
+        await asyncio.sleep(pause)
+    raise AssertionError(f"Waited {seconds} s for: {what or _describe(condition)}")
 
 
 def block_until(condition, seconds=PATIENCE, what=None):
     """Do what `until` does, in a test that has no event loop."""
     __tracebackhide__ = True
-    deadline = time.monotonic() + seconds
-    while True:
+    for pause in _pauses(seconds):
         value = condition()
         if value:
             return value
-        if time.monotonic() > deadline:
-            raise AssertionError(f"Waited {seconds} s for: {what or _describe(condition)}")
-        time.sleep(_POLL_SECONDS)
+        time.sleep(pause)
+    raise AssertionError(f"Waited {seconds} s for: {what or _describe(condition)}")
+
+
+def _pauses(seconds):
+    """Yield the pause after each look at a condition. The last look comes when the time is up.
+
+    The pauses grow, since some conditions render a screen or list all processes, and would slow what they wait for.
+    """
+    start = time.monotonic()
+    waited = 0
+    while waited < seconds:
+        yield min(0.005 + waited / 10, 0.05)
+        waited = time.monotonic() - start
+    yield 0
 
 
 def _describe(condition):
@@ -185,10 +193,20 @@ def processes():
     They are found by their home or their directory. By agentshell's own marks, we would miss whatever it misses.
     """
     found = []
-    for process in psutil.process_iter(["environ", "name", "cwd", "cmdline"]):
-        if _belongs_to_this_test(process) and not _is_agentshell_or_test_rig(process):
-            found.append(process)
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.Error, OSError):
+            if _is_kernel_thread(pid):
+                continue
+            process = psutil.Process(pid)
+            process.info = process.as_dict(["environ", "name", "cwd", "cmdline"])
+            if _belongs_to_this_test(process) and not _is_agentshell_or_test_rig(process):
+                found.append(process)
     return found
+
+
+def _is_kernel_thread(pid):
+    """Tell this cheaply, since they may be most of the processes. Nothing that we start can enter their session."""
+    return os.getsid(pid) == 0 and os.getsid(0) != 0
 
 
 def _belongs_to_this_test(process):

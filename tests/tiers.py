@@ -2,8 +2,10 @@
 
 --quick      The files in QUICK_FILES: something of each layer, for use while editing.
 (no option)  Every test that has no mark.
---full       Also those marked `full`, such as the ones that need another language's tools. CI runs this.
+--full       Also those marked `full`: the slow ones, and those that need another language's tools. CI runs this.
 --thorough   Also those marked `thorough`, and every case on every CLI.
+
+Whoever names a file or a folder gets its `full` tests too, unless they also say --quick.
 """
 
 import pytest
@@ -35,6 +37,17 @@ def is_at_least_full(config):
     return config.getoption("full") or config.getoption("thorough")
 
 
+def names_paths(config):
+    return config.args_source == pytest.Config.ArgsSource.ARGS
+
+
+def hypothesis_examples(config):
+    """Return how many examples each property test tries."""
+    if is_at_least_full(config):
+        return 60
+    return 15
+
+
 def quick_paths(config):
     """Return the paths of the quick tier's files. One that has been renamed must not drop out unnoticed."""
     paths = [config.rootpath / "tests" / name for name in QUICK_FILES]
@@ -49,7 +62,8 @@ def select(config, tests):
     if config.getoption("thorough"):
         return tests
     selected = [test for test in tests if not _is_only_for_thorough_runs(test)]
-    if not config.getoption("full"):
+    wants_slow_tests = config.getoption("full") or (names_paths(config) and not config.getoption("quick"))
+    if not wants_slow_tests:
         selected = [test for test in selected if not test.get_closest_marker("full")]
     return _on_one_cli_where_marked(selected)
 

@@ -28,7 +28,7 @@ import time
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ", "LD_")
 _SERVER_ENVIRONMENT = {"LANG": "C.UTF-8"}
 _PRELOADED_PACKAGES = ("agentshell_core", "agentshell_tui.cli")
-_PRELOADED_MODULES = ("anyio._backends._asyncio", "importlib.metadata")
+_PRELOADED_MODULES = ("anyio._backends._asyncio", "importlib.metadata", "tree_sitter", "tree_sitter_bash", "wcwidth")
 # On import, this module draws the number by which an agentshell knows its own processes. Each fork draws again.
 _RELOADED_MODULE = "agentshell_core.execution.marks"
 
@@ -128,6 +128,8 @@ def import_agentshell():
 
 # The rest runs in the server and its forks.
 
+_exit_codes = []  # In a fork, this gets the code with which the command asks to exit.
+
 
 def _reap_ended_forks(_signal_number, _frame):
     with contextlib.suppress(ChildProcessError):
@@ -169,10 +171,24 @@ def _become_the_command(request):
     os.environ.update(request["env"])
     importlib.reload(sys.modules[_RELOADED_MODULE])
     sys.argv[1:] = request["arguments"]
-    runpy.run_module("agentshell_tui", run_name="__main__", alter_sys=True)
+    try:
+        runpy.run_module("agentshell_tui", run_name="__main__", alter_sys=True)
+    except SystemExit as exit_request:
+        _exit_codes.append(exit_request.code)
+        raise
+
+
+def _exit_without_freeing_memory():
+    """Run as the last exit handler. To free the server's objects, a fork would first have to copy them all."""
+    if _exit_codes and isinstance(_exit_codes[0], int):
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(_exit_codes[0])
 
 
 def _serve():
+    atexit.register(_exit_without_freeing_memory)  # Handlers run in reverse order.
     import_agentshell()
     assert threading.active_count() == 1, "An import has started a thread, which a fork would not have."
     gc.freeze()  # Or each fork would copy the memory of all these objects when it collects garbage.

@@ -1,10 +1,10 @@
 """Retries, parts of a candidate, commits and diffs, without the UI."""
 
-import sys
 
 import pytest
 
 from ..helpers import cli, cli_json, configure, executable, git
+from ..projects.samples import PYTEST
 
 pytestmark = pytest.mark.usefixtures("repo")
 TWO_FILES = "write('a.txt', Path('a.txt').read_text().replace('one', 'ONE')); write('src/b.txt', 'b')"
@@ -16,7 +16,7 @@ def test_a_failed_check_goes_back_until_it_passes_or_the_retries_are_used(repo):
     learner = counting + "'test_x::test_made' in prompt and 'walrus' in prompt and write('made', '')"
     configure({"learner": learner, "stuck": counting + "say('no')", "quick": "write('made', 'x')"})
     agents = ["-a", "learner", "-a", "stuck", "-a", "quick"]
-    done = cli_json("compare", *agents, "--check", f"{sys.executable} -m pytest -q -p no:xdist", "--retries", 2, "go")
+    done = cli_json("compare", *agents, "--check", PYTEST, "--retries", 2, "go")
     found = {
         each["agent"]: (each["rounds"], each["check"]["passed"], each["input_tokens"]) for each in done["candidates"]
     }

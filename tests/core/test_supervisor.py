@@ -170,7 +170,8 @@ async def test_stop_ends_the_command_that_the_agent_leaves_running():
         await until(lambda: "sleep" not in [process.info["name"] for process in processes()], 5)
 
 
-async def test_cancelling_at_200_random_moments_leaves_nothing(tmp_path, monkeypatch):
+@pytest.mark.parametrize("moments", [20, pytest.param(200, marks=pytest.mark.full)])
+async def test_cancelling_at_random_moments_leaves_nothing(tmp_path, monkeypatch, moments):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     monkeypatch.setenv("TMPDIR", str(scratch))
@@ -184,7 +185,7 @@ async def test_cancelling_at_200_random_moments_leaves_nothing(tmp_path, monkeyp
         await asyncio.wait([task])
         return task.cancelled() or task.result().status == "succeeded"
 
-    for _ in range(50):
+    for _ in range(moments // 4):
         assert all(await asyncio.gather(*(cancel_after(rng.random() ** 2 * 0.35) for _ in range(4))))
     with contextlib.suppress(AssertionError):
         await until(lambda: not processes() and psutil.Process().num_fds() <= descriptors, 10)

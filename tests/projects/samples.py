@@ -21,8 +21,9 @@ def test_double():
     assert double(2) == 4
 """
 NEEDS_A_SERVER = "\n\ndef test_server():\n    raise ConnectionError('no server')\n"
-# Without the plugins of our own suite, which take longer to load than these tests take to run.
-PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q"
+# The plugins of our own suite take longer to load than these tests take to run. And a quarter of the remaining time
+# would go to the garbage collections with which pytest looks for unraisable exceptions.
+PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q -p no:unraisableexception"
 # Nothing of ours reaches this pytest, so the check gives only its exit code.
 WITHOUT_REPORT = f'env -i HOME="$HOME" AGENTSHELL_CANDIDATE="$AGENTSHELL_CANDIDATE" {PYTEST}'.replace(
     "python", shlex.quote(sys.executable)

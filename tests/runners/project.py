@@ -28,6 +28,9 @@ TOOL_VARIABLES = {
     "CARGO_NET_OFFLINE": "true",
     "npm_config_update_notifier": "false",
 }
+if not PYTHON_TOOLS.exists():
+    # The checks then find our own pytest. Loading the plugins of our suite would make each run three times as long.
+    TOOL_VARIABLES |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "xdist.plugin"}
 
 
 def require(*tools):
