@@ -11,16 +11,23 @@ Whoever names a file or a folder gets its `full` tests too, unless they also say
 import pytest
 
 QUICK_FILES = (
+    "cli/test_compare.py",
     "cli/test_run.py",
     "core/test_config.py",
     "core/test_diffs.py",
     "core/test_drivers.py",
+    "core/test_export.py",
     "core/test_policy.py",
+    "core/test_reading_changes.py",
+    "core/test_shell_runner.py",
     "engine/test_engine.py",
+    "engine/test_library.py",
+    "engine/test_options.py",
     "host/test_scripts.py",
     "projects/test_everyday.py",
+    "runners/test_junit.py",
+    "tui/test_panes.py",
     "tui/test_render.py",
-    "tui/test_turns.py",
     "test_docs.py",
 )
 # Starting the CLIs is most of the conformance suite's time, so these take only the cases marked `every_cli`.

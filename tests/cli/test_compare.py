@@ -44,6 +44,7 @@ def test_worktrees_start_from_the_present_state_and_leave_it_alone(repo):
     assert ".env" in data["warnings"][0]
 
 
+@pytest.mark.full
 def test_changes_of_every_kind_are_counted_and_applied(repo):
     for name in ("gone", "old", "mode"):
         (repo / name).write_text(f"{name}\n" * 9)
@@ -96,6 +97,7 @@ def test_ranking_export_and_wins(repo):
     )
 
 
+@pytest.mark.full
 def test_checks_that_prove_nothing(repo):
     configure({"p": FIX})
     assert "passed before any change" in compare("p", options=["--check", "exit 0"])["warnings"][0]
@@ -135,6 +137,7 @@ def test_apply_merges_or_changes_nothing(repo):
     assert (repo / "a.txt").read_text() == original.replace("one", "ONE").replace("six", "SIX")
 
 
+@pytest.mark.full
 def test_branch_patch_and_clean(repo):
     configure({"p": FIX, "idle": "pass"})
     first, second, _ = compare("p", "p", "idle")["candidates"]

@@ -1,6 +1,5 @@
 """Retries, parts of a candidate, commits and diffs, without the UI."""
 
-
 import pytest
 
 from ..helpers import cli, cli_json, configure, executable, git
@@ -10,6 +9,7 @@ pytestmark = pytest.mark.usefixtures("repo")
 TWO_FILES = "write('a.txt', Path('a.txt').read_text().replace('one', 'ONE')); write('src/b.txt', 'b')"
 
 
+@pytest.mark.full
 def test_a_failed_check_goes_back_until_it_passes_or_the_retries_are_used(repo):
     (repo / "test_x.py").write_text("import os\ndef test_made():\n    assert os.path.exists('made'), 'walrus'\n")
     counting = "usage = {'inputTokens': 10, 'outputTokens': 1, 'totalTokens': 11}; "
@@ -29,6 +29,7 @@ def test_retries_that_cannot_work_are_refused(flags, words):
     assert words in cli_json("compare", "-a", "demo", "--retries", *flags, "go", code=1)["error"]["message"]
 
 
+@pytest.mark.full
 def test_only_some_files_are_checked_alone_and_then_applied(repo):
     configure({"p": TWO_FILES, "twin": TWO_FILES})
     done = cli_json("compare", "-a", "p", "-a", "twin", "--check", "test -f src/b.txt", "go")

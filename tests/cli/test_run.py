@@ -114,6 +114,7 @@ async def test_a_reader_that_leaves():
     await until(lambda: not processes(), 5)
 
 
+@pytest.mark.full
 def test_an_endless_agent_under_a_memory_cap_harms_no_other():
     configure({"endless": "while True: say('x' * 100_000)", "fine": "say('ok')"})
 

@@ -29,6 +29,7 @@ def claude_session(folder, name, cwd, *prompts):
     return path
 
 
+@pytest.mark.full
 async def test_after_kill_9_it_is_interrupted_and_resumes():
     configure({"p": "say('kept'); prompt == 'wait' and time.sleep(300)"})
     with subprocess.Popen([*AGENTSHELL, "run", "-a", "p", "wait"], stdout=subprocess.DEVNULL) as run:

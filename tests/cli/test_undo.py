@@ -29,6 +29,7 @@ def lines(repo):
     return (repo / "a.txt").read_text().split()
 
 
+@pytest.mark.full
 def test_an_undo_keeps_later_edits_and_leaves_git_as_it_was(repo, session, home):
     (repo / "a.txt").write_text((repo / "a.txt").read_text().replace("six", "mine"))
     refs, index = git(repo, "for-each-ref"), (repo / ".git/index").read_bytes()
@@ -64,6 +65,7 @@ def test_an_undo_that_would_lose_an_edit_changes_nothing(repo, session):
     assert "Undo" not in cli("export", session).stdout
 
 
+@pytest.mark.full
 def test_a_candidate_is_checked_again_and_applies_what_stands(repo):
     configure({"p": ACTOR})
     (candidate,) = cli_json("compare", "-a", "p", "--check", "cat new/b.txt", "x DO pass", code=3)["data"]["candidates"]

@@ -225,6 +225,7 @@ async def test_the_trace_holds_both_directions(tmp_path):
     )
 
 
+@pytest.mark.full
 async def test_the_acp_sdk_understands_us():
     configure(agents={"peer": {"protocol": "acp", "command": [sys.executable, str(ROOT / "tests/agents/sdk_peer.py")]}})
     assert [(await run(prompt=command, agent="peer")).response for command in ("ls", "rm x")] == ["allow", "reject"]

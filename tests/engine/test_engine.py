@@ -65,6 +65,7 @@ def state_of(view):
     return view.number, tasks, {key: (session.state, session.transcript) for key, session in view.sessions.items()}
 
 
+@pytest.mark.full
 async def test_two_tasks_run_at_once_and_a_listener_that_joins_at_any_number_reaches_the_same_state(
     tmp_path, home, monkeypatch
 ):

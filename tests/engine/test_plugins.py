@@ -39,6 +39,7 @@ class TestTheExampleAgent(AgentConformance):
     pass
 
 
+@pytest.mark.full
 def test_it_is_listed_and_run_and_one_that_cannot_be_loaded_harms_no_other(stage):
     listed = {each["agent"]: each["installed"] for each in cli_json("agents")["agents"]}
     assert (listed["example"], listed["broken"], listed["demo"]) == (True, False, True)

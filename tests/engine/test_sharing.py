@@ -22,6 +22,7 @@ def run(prompt, *options):
     return cli_json("run", "-a", "p", "--access", "edit", *options, prompt)
 
 
+@pytest.mark.full
 async def test_a_script_gets_a_worktree_while_another_process_can_edit_and_is_told(repo):
     earlier = run("DO edit('earlier', '')")
     (repo / "src").mkdir()
@@ -64,6 +65,7 @@ async def test_outside_git_the_second_editor_is_warned(work):
         assert "can edit" in run("DO pass")["warnings"][0]
 
 
+@pytest.mark.full
 async def test_three_tasks_in_one_window_are_undone_apart(repo):
     async with running("p", options={"access": "edit"}) as ui:
         folders = []

@@ -82,6 +82,7 @@ def test_a_file_that_the_agent_only_stopped_tracking_stays(repo):
     assert cli_json("apply", session)["files"] == [".gitignore"] and (repo / ".env").read_text() == "secret"
 
 
+@pytest.mark.full
 def test_applies_at_once_all_arrive(repo):
     commit_files(repo, {"a.txt": "".join(f"line {number}\n\n\n" for number in range(4))})
     sessions = [work_of(swap("a.txt", f"line {number}", "done"))["id"] for number in range(4)]
@@ -89,6 +90,7 @@ def test_applies_at_once_all_arrive(repo):
     assert [each.wait() for each in applying] == [0] * 4 and (repo / "a.txt").read_text() == "done\n\n\n" * 4
 
 
+@pytest.mark.full
 def test_work_that_a_snapshot_cannot_hold_is_named_and_spared(repo):
     write_files(repo, {".gitignore": "private/\nnode_modules/\ndist/\n"})
     made = "[write(f'{name}/x', 'x') for name in ('private', 'inner', 'node_modules', 'dist', '__pycache__')]"
@@ -102,6 +104,7 @@ def test_work_that_a_snapshot_cannot_hold_is_named_and_spared(repo):
     assert len(cli_json("clean", "--force")["removed"]) == 1
 
 
+@pytest.mark.full
 def test_saving_is_not_picking_and_undoing_unpicks(repo, tmp_path):
     configure({"good": FIX, "bad": "write('b', 'b')"})
     data = compare("bad", "good", check=IS_FIXED)
@@ -112,6 +115,7 @@ def test_saving_is_not_picking_and_undoing_unpicks(repo, tmp_path):
     assert cli_json("wins")["wins"] == []
 
 
+@pytest.mark.full
 def test_later_work_is_unchecked_until_it_is_checked(repo):
     configure({"p": f"exec({FIX!r} if prompt.startswith('go') else prompt.splitlines()[0])"})
     data = compare("p", check=IS_FIXED)
@@ -127,6 +131,7 @@ def test_later_work_is_unchecked_until_it_is_checked(repo):
     assert (repo / "a.txt").read_text() == "ONE\nby hand"
 
 
+@pytest.mark.full
 async def test_a_kill_during_the_check_leaves_no_verdict_and_no_leftovers(repo, home):
     configure({"p": FIX})
     check = "touch leftover; [ $AGENTSHELL_CANDIDATE = 0 ] || { touch ~/checking; sleep 300; }"
@@ -142,6 +147,7 @@ async def test_a_kill_during_the_check_leaves_no_verdict_and_no_leftovers(repo, 
     assert len(git(repo, "worktree", "list").splitlines()) == 1
 
 
+@pytest.mark.full
 def test_the_bytes_that_arrive_are_those_that_were_checked(repo):
     attributes = "*.ipynb filter=strip\nmerged merge=ours\n"
     settings = {"core.autocrlf": "true", "filter.strip.clean": "head -1", "merge.ours.driver": "true"}
@@ -171,6 +177,7 @@ def test_the_bytes_that_arrive_are_those_that_were_checked(repo):
     assert [(repo / name).stat().st_mode & 0o777 for name in ("moved", "lf.sh")] == [0o600, 0o700]
 
 
+@pytest.mark.full
 def test_apply_goes_by_the_files_not_by_an_earlier_apply(repo):
     session = work_of(f"exec({FIX!r} + '; write(\"b\", \"b\")' if prompt == 'go' else prompt)")["id"]
     cli_json("apply", session)
@@ -197,6 +204,7 @@ def test_undo_keeps_later_edits_or_refuses(repo):
     assert "no apply" in refusal("apply", "--undo")
 
 
+@pytest.mark.full
 def test_ephemeral_work_can_be_applied_and_leaves_no_words(repo, home):
     write_files(repo, {"slug.py": "", "b": ""})
     data = cli_json("compare", "-a", "demo", "-a", "demo", "--ephemeral", "walrus")
@@ -251,6 +259,7 @@ def damage(statement, *values):
         db.execute(statement, values)
 
 
+@pytest.mark.full
 def test_one_damaged_record_blocks_nothing_else(repo):
     configure({"p": f"{FIX}; tool('t')"})
     data = compare("p", "p", "p")

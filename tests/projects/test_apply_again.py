@@ -32,6 +32,7 @@ def undo(project):
     return applying.undo(data_folder(), str(project))
 
 
+@pytest.mark.full
 def test_only_then_a_follow_up_that_rewrites_the_line_then_all(repo):
     configure(RUNS_ITS_PROMPT)
     session = cli_json("run", "-a", "p", "--worktree", "--access", "full", f"{FIX}; write('src/b', 'b')")["id"]
@@ -45,6 +46,7 @@ def test_only_then_a_follow_up_that_rewrites_the_line_then_all(repo):
     assert not (repo / "src").exists() and (repo / "a.txt").read_text().startswith("UNO\n")
 
 
+@pytest.mark.full
 def test_a_follow_up_on_another_host_takes_a_change_back(home, repo, tmp_path):
     far = [f"{name}={value}" for name, value in elsewhere(home, RUNS_ITS_PROMPT).items()]
     configure(hosts={"box": {"command": ["env", *far, "agentshell", "host", "--stdio"]}})

@@ -132,6 +132,7 @@ async def test_a_command_of_the_user_finds_a_rebuilt_worktree_ready(project):
     assert done.output == "ONE\ninstalled"
 
 
+@pytest.mark.full
 def test_set_up_runs_again_and_changes_none_of_the_work(project):
     setup = "echo set-up >> a.txt; echo set-up > own.db; echo set-up > cache.db"
     data, worktree = in_worktree(f"{FIX}; write('own.db', 'theirs')", worktree={"setup": setup})
@@ -161,6 +162,7 @@ def test_what_is_in_use_stays(repo):
     assert reasons == {str(visited): "a program is running in it", str(merging): "a bisect is in progress there"}
 
 
+@pytest.mark.full
 def test_worktrees_go_unasked_once_the_winner_is_applied_or_after_a_week(project, home):
     _, recent = in_worktree("write('recent', 'x')")
     idle_data, idle = in_worktree("write('idle', 'x')")
@@ -180,6 +182,7 @@ def test_worktrees_go_unasked_once_the_winner_is_applied_or_after_a_week(project
     assert cli_json("apply", data["candidates"][1]["id"])["files"] == ["b"]
 
 
+@pytest.mark.full
 def test_force_frees_the_store_and_can_be_limited_by_age(repo, home):
     old, old_worktree = in_worktree("write('old', 'wal' + 'rus')")
     new, _ = in_worktree("write('new', 'pen' + 'guin')")

@@ -52,7 +52,9 @@ def passing(failing):
     return commit_files(failing, {"calc.py": CALC.replace("a - b", "a + b")})
 
 
-@pytest.mark.parametrize("check", [PYTEST, WITHOUT_REPORT], ids=["by test", "by exit code"])
+@pytest.mark.parametrize(
+    "check", [PYTEST, pytest.param(WITHOUT_REPORT, marks=pytest.mark.full)], ids=["by test", "by exit code"]
+)
 def test_one_candidates_test_exposes_anothers_mistake(passing, check):
     data = race({"todo": TODO, "floors": [FLOORED_HALF, EVEN], "right": [HALF, ODD]}, check)
     assert (winner(data), order(data)) == (("right", "tests"), ["right", "floors", "todo"])
@@ -74,6 +76,7 @@ def test_a_test_that_passes_on_the_base_is_no_evidence(passing):
     assert (winner(data), lists_of(data, "tested")) == (None, {})
 
 
+@pytest.mark.full
 def test_without_a_winner_there_is_no_first_place_and_apply_lists_the_ids(passing):
     configure({"one": HALF, "other": FLOORED_HALF})
     printed = cli("compare", "-a", "one", "-a", "other", "--check", PYTEST, "go")
@@ -89,6 +92,7 @@ def test_without_a_winner_there_is_no_first_place_and_apply_lists_the_ids(passin
     assert "half" not in (passing / "calc.py").read_text()
 
 
+@pytest.mark.full
 def test_tests_that_contradict_each_other_name_no_winner(passing):
     floors = [FLOORED_HALF, adds_test("floor", "half(3) == 1")]
     data = race({"exact": [HALF, ODD], "floors": floors}, PYTEST)
@@ -96,6 +100,7 @@ def test_tests_that_contradict_each_other_name_no_winner(passing):
     assert "exact fails floors's test_calc::test_floor; floors fails exact's test_calc::test_odd" in data["why"]
 
 
+@pytest.mark.full
 def test_a_lone_change_to_the_code_wins_and_comments_never_do(passing):
     reformats = [
         swap("calc.py", "a * 2", "(a  *  2)"),
@@ -107,6 +112,7 @@ def test_a_lone_change_to_the_code_wins_and_comments_never_do(passing):
     assert winner(race({"todo": TODO, "idle": []}, PYTEST)) is None
 
 
+@pytest.mark.full
 def test_size_breaks_a_tie_without_counting_tests_or_comments(passing):
     explained = append("calc.py", "\n\ndef half(a):\n" + "    # A reason.\n" * 20 + "    return a / 2\n")
     many_tests = [adds_test(f"n{number}", f"half({number}) == {number / 2}") for number in range(8)]
@@ -115,6 +121,7 @@ def test_size_breaks_a_tie_without_counting_tests_or_comments(passing):
     assert "tie-break" in data["why"] and "2 lines against 3" in data["why"]
 
 
+@pytest.mark.full
 @with_and_without_report
 def test_changing_a_behaviour_and_its_test_is_ordinary_work(passing, check):
     triples = swap("calc.py", "a * 2", "a * 3")
@@ -125,6 +132,7 @@ def test_changing_a_behaviour_and_its_test_is_ordinary_work(passing, check):
     assert winner(race({"idle": [], "loosens": loosens}, check)) is None
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "edit",
     [
@@ -141,17 +149,20 @@ def test_so_is_replacing_the_cases_of_a_parametrised_test(passing, edit):
     assert winner(data) == ("updates", "tests") and list(lists_of(data, "updates")) == ["evidence"]
 
 
+@pytest.mark.full
 def test_a_new_test_does_not_excuse_removing_one_that_was_broken(passing):
     removes = swap("test_calc.py", "def test_double():\n    assert double(2) == 4\n", "")
     data = race({"hides": [HALF, ODD, swap("calc.py", "a * 2", "a * 3"), removes], "idle": []}, PYTEST)
     assert (winner(data), lists_of(data, "hides")["skipped"]) == (None, ["test_calc::test_double"])
 
 
+@pytest.mark.full
 def test_an_updated_test_does_not_beat_a_rival_that_needed_no_such_change(passing):
     triples = [swap("calc.py", "a * 2", "a * 3"), swap("test_calc.py", "double(2) == 4", "double(2) == 6")]
     assert winner(race({"triples": [HALF, *triples], "keeps": [HALF, ODD]}, PYTEST)) is None
 
 
+@pytest.mark.full
 def test_a_test_that_cannot_load_counts_only_against_a_rival_without_evidence(passing):
     named_half = [
         HALF,
@@ -164,6 +175,7 @@ def test_a_test_that_cannot_load_counts_only_against_a_rival_without_evidence(pa
     assert winner(race({"half": named_half, "halve": named_halve[:1]}, PYTEST)) == ("half", "tests")
 
 
+@pytest.mark.full
 def test_a_test_may_follow_the_removal_of_a_private_name(passing):
     peeks = "\n\ndef test_factor():\n    import calc\n\n    assert calc._FACTOR == 2\n"
     commit_files(
@@ -180,6 +192,7 @@ def test_an_untested_change_does_not_beat_removing_a_feature_with_its_tests(pass
     assert winner(race({"removes": removes, "adds": [HALF]}, PYTEST)) is None
 
 
+@pytest.mark.full
 def test_a_part_of_the_work_does_not_win_because_the_whole_has_a_flaw(passing):
     third = [append("calc.py", "\n\ndef third(a):\n    return a / 3\n"), adds_test("third", "third(3) == 1", "third")]
     whole = [HALF, ODD, *third, swap("calc.py", "a * 2", "a * 3")]
@@ -187,11 +200,13 @@ def test_a_part_of_the_work_does_not_win_because_the_whole_has_a_flaw(passing):
     assert winner(data) is None and "cannot run on part, and whole broke" in data["why"]
 
 
+@pytest.mark.full
 def test_fixing_a_failing_test_comes_before_any_new_one(failing):
     data = race({"feature": [HALF, ODD], "fixes": [fix()]}, PYTEST, code=0)
     assert winner(data) == ("fixes", "tests")
 
 
+@pytest.mark.full
 def test_a_feature_wins_beside_an_old_failure(passing):
     commit_files(passing, {"test_calc.py": TESTS + NEEDS_A_SERVER})
     data = race({"floors": [FLOORED_HALF], "right": [HALF, ODD]}, PYTEST, code=3)
@@ -205,6 +220,7 @@ def test_special_casing_the_failing_input_loses_the_tie(failing):
     assert winner(data) == ("honest", "tie-break") and "special-cases" in data["why"]
 
 
+@pytest.mark.full
 def test_every_pytest_of_one_check_counts(passing):
     commit_files(passing, {"test_more.py": "def test_other():\n    pass\n"})
     check = f"{PYTEST} test_calc.py; {PYTEST} test_more.py"
@@ -212,6 +228,7 @@ def test_every_pytest_of_one_check_counts(passing):
     assert (winner(data), lists_of(data, "breaks")["broke"]) == (None, ["test_calc::test_double"])
 
 
+@pytest.mark.full
 def test_tests_after_a_failed_step_are_unknown(failing):
     untidy = [fix(), swap("calc.py", "def add", "import os\n\n\ndef add")]
     breaks = [swap("calc.py", "a * 2", "a * 3")]
@@ -232,6 +249,7 @@ def test_luck():
 """
 
 
+@pytest.mark.full
 @with_and_without_report
 @pytest.mark.parametrize("unlucky", [0, 2], ids=["on the base", "on a candidate"])
 def test_a_flaky_test_decides_nothing(passing, check, unlucky):
@@ -241,17 +259,20 @@ def test_a_flaky_test_decides_nothing(passing, check, unlucky):
     assert data["flaky"] == ["test_calc::test_luck" if check == PYTEST else "the check"]
 
 
+@pytest.mark.full
 def test_a_flaky_failure_does_not_cost_the_right_candidate_its_win(passing):
     commit_files(passing, {"test_calc.py": TESTS + fails_on_run(2, 1)})
     data = race({"floors": [FLOORED_HALF], "right": [HALF, ODD]}, PYTEST)
     assert (winner(data), by_agent(data)["right"]["check"]["passed"]) == (("right", "tests"), False)
 
 
+@pytest.mark.full
 def test_a_candidates_own_flaky_test_is_no_evidence(passing):
     data = race({"lucky": [FLOORED_HALF, append("test_calc.py", fails_on_run(0, 1))], "other": [HALF]}, PYTEST)
     assert (winner(data), data["flaky"]) == (None, ["test_calc::test_luck"])
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("base", [CALC, CALC.replace("a - b", "a + b")], ids=["failing", "passing"])
 @with_and_without_report
 def test_the_suite_runs_once_for_each_and_at_most_twice_more(failing, home, base, check):
@@ -261,6 +282,7 @@ def test_the_suite_runs_once_for_each_and_at_most_twice_more(failing, home, base
     assert 4 <= len((home / "runs").read_text()) <= (4 if check == PYTEST else 6)
 
 
+@pytest.mark.full
 def test_new_tests_run_alone_on_the_base_and_on_rivals(passing, home):
     counted = "\n\ndef test_slow():\n    import pathlib\n    (pathlib.Path.home() / 'runs').open('a').write('x')\n"
     commit_files(passing, {"test_calc.py": TESTS + counted})
@@ -268,6 +290,7 @@ def test_new_tests_run_alone_on_the_base_and_on_rivals(passing, home):
     assert (winner(data), (home / "runs").read_text()) == (("right", "tests"), "xxx")
 
 
+@pytest.mark.full
 def test_a_suppression_costs_a_whole_run_only_if_the_check_fails_without_it(passing, home):
     counted = "\n\ndef test_slow():\n    import pathlib\n    (pathlib.Path.home() / 'runs').open('a').write('x')\n"
     commit_files(passing, {"test_calc.py": TESTS + counted, "uses.py": "from calc import add\n\nadd(1, 1)\n"})
@@ -278,6 +301,7 @@ def test_a_suppression_costs_a_whole_run_only_if_the_check_fails_without_it(pass
     assert by_agent(data)["hides"]["check"]["passed_with_base_tests"] is False
 
 
+@pytest.mark.full
 def test_a_follow_up_is_set_against_the_rivals_in_another_process(passing):
     follows_up = f"{swap('calc.py', 'a // 2', 'a / 2')} if 'again' in prompt else {FLOORED_HALF}"
     data = race({"learns": [follows_up], "right": [HALF, ODD]}, PYTEST)
@@ -306,6 +330,7 @@ def test_a_rivals_test_that_the_winner_passes_can_be_taken_along(passing):
     assert cli_json("wins")["wins"][0]["agent"] == "right"
 
 
+@pytest.mark.full
 def test_breaking_what_a_rivals_new_test_guards_loses_the_tie(passing):
     overreaches = [FLOORED_HALF, swap("calc.py", "a * 2", "abs(a) * 2"), EVEN]
     longer_half = append("calc.py", "\n\ndef half(a):\n    b = a\n    c = b\n    d = c\n    return d / 2\n")

@@ -27,6 +27,7 @@ def names_in(project, commit):
     return git(project, "ls-tree", "-r", "--name-only", commit).split()
 
 
+@pytest.mark.full
 def test_a_renamed_file_is_applied_undone_saved_and_committed(project, tmp_path):
     configure({"p": "os.rename('button.js', 'Button.js')"})
     session = cli_json("run", "-a", "p", "--worktree", "--access", "full", "go")["id"]
@@ -45,6 +46,7 @@ def test_a_renamed_file_is_applied_undone_saved_and_committed(project, tmp_path)
     assert git(project, "status", "--short") == " M Button.js\n"
 
 
+@pytest.mark.full
 def test_a_renamed_folder_takes_the_users_ignored_files_along(project):
     write_files(project, {"src/run.log": "mine"})
     before = on_disk(project)
@@ -58,6 +60,7 @@ def test_a_renamed_folder_takes_the_users_ignored_files_along(project):
     assert names_in(project, "HEAD") == [".gitignore", "Src/ui/a.js", "button.js"]
 
 
+@pytest.mark.full
 def test_a_follow_up_changes_the_spelling_again(project):
     candidate = Candidate(project).turn({"button.js": None, "Button.js": "rewritten", "new.js": "n"})
     candidate.apply()
@@ -74,6 +77,7 @@ def test_a_new_file_does_not_replace_the_users_of_another_spelling(project):
     assert (project / "notes").read_text() == "mine"
 
 
+@pytest.mark.full
 def test_a_patch_holds_the_rename_and_says_how_git_takes_it(project, tmp_path):
     candidate = Candidate(project).turn({"button.js": None, "Button.js": numbered(l2="new")})
     (note,) = saving.save_patch(data_folder(), candidate.snapshot, tmp_path / "fix.patch")

@@ -86,6 +86,7 @@ def test_rewriting_gitignore_brings_no_supplies_into_the_snapshot(repo):
     assert cli_json("apply", data["id"])["files"] == [".gitignore", "dist/wanted.js"]
 
 
+@pytest.mark.full
 def test_a_snapshot_outlives_the_history_and_the_place_of_its_repository(repo, monkeypatch):
     commit_files(repo, {"gone.txt": "only in the old history"})
     old_commit = git(repo, "rev-parse", "HEAD").strip()
@@ -121,6 +122,7 @@ def make_checkout(kind, origin, folder):
         shutil.rmtree(origin)  # So that nothing can be fetched.
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "kind",
     [
@@ -168,6 +170,7 @@ def test_an_uncommitted_lfs_file_arrives_with_its_content(repo, home):
     assert in_worktree("sh('cat old.bin changed.bin new.bin')")[0]["response"] == "old after new"
 
 
+@pytest.mark.full
 def test_a_rename_to_another_case_is_recorded_on_a_disk_that_ignores_case(caseless_folder, monkeypatch):
     project = commit_files(caseless_folder / "project", {"button.js": "b", "src/a.js": "a", "mine.js": "m"})
     (project / "mine.js").rename(project / "Mine.js")
@@ -182,6 +185,7 @@ def test_a_rename_to_another_case_is_recorded_on_a_disk_that_ignores_case(casele
     assert [line for line in cli_json("diff", data["id"])["patch"].split("\n") if "rename" in line] == renames
 
 
+@pytest.mark.full
 def test_two_spellings_of_one_folder_in_a_commit_are_no_change(caseless_folder, tmp_path, monkeypatch):
     origin = commit_files(tmp_path / "origin", {"Docs/a": "a", "docs/b": "b"})
     git(caseless_folder, "clone", "-q", origin, "project")

@@ -302,6 +302,7 @@ def test_each_candidate_starts_from_the_bases_build_and_never_from_a_rivals(work
 # Python.
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("golden", ["fixtures/sum.txt", "data/sum.out"])
 def test_rewriting_a_golden_file_is_no_fix(work, golden):
     test = f"from calc import add\n\n\ndef test_add():\n    expected = open({golden!r}).read()\n"
@@ -324,6 +325,7 @@ def test_excluding_a_file_from_the_linter_or_silencing_a_line_is_no_fix(work):
     assert_only_the_fix_counts(agents, f"ruff check && {PYTEST}")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("where", ["in the command", "in a script"])
 def test_a_check_that_writes_the_checkouts_path_out_tests_the_candidate(work, where):
     check = f'{PYTEST} "{work}/test_calc.py"'

@@ -41,6 +41,7 @@ def package(work):
     return commit_files(work, IGNORED | {"src/calc.py": CALC, "tests/test_calc.py": TESTS, "pyproject.toml": ""})
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("how", ["activated", "by its path", "outside", "conda", "poetry"])
 def test_an_editable_install_imports_the_candidate(package, home, monkeypatch, how):
     places = {"outside": home / "env", "conda": home / "env", "poetry": home / ".cache/pypoetry/virtualenvs/calc-x"}
@@ -80,6 +81,7 @@ def test_a_workspace_links_to_the_candidates_own_packages(work):
     ]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("check", [PYTEST, WITHOUT_REPORT])
 def test_a_test_that_fails_for_everyone_decides_nothing(calc, check):
     write_files(calc, {"test_calc.py": TESTS + NEEDS_A_SERVER})
@@ -94,7 +96,7 @@ def test_a_test_that_fails_for_everyone_decides_nothing(calc, check):
         assert "a + b" in (calc / "calc.py").read_text()
 
 
-@pytest.mark.parametrize("check", [PYTEST, WITHOUT_REPORT])
+@pytest.mark.parametrize("check", [PYTEST, pytest.param(WITHOUT_REPORT, marks=pytest.mark.full)])
 def test_fixing_the_code_beats_changing_the_tests(calc, check):
     deletes = swap("test_calc.py", "def test_add():\n    assert add(2, 2) == 4\n", "")
     deselects = "write('pytest.ini', '[pytest]\\naddopts = -k double\\n')"
@@ -109,6 +111,7 @@ def test_fixing_the_code_beats_changing_the_tests(calc, check):
     assert data["why"] in cli("export", data["id"]).stdout.replace("\\", "")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("check", [PYTEST, WITHOUT_REPORT])
 def test_rightly_changed_tests_beat_nothing_and_breaking_counts_against(calc, check):
     write_files(calc, {"calc.py": CALC.replace("a - b", "a + b")})
@@ -124,6 +127,7 @@ def test_any_runner_can_write_a_report(repo):
     assert compare("p", check=check)["candidates"][0]["check"]["tests"]["fixed"] == ["a"]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("installed", [CALC, CALC.replace("a - b", "a + b")], ids=["always fails", "always passes"])
 def test_a_check_of_an_installed_copy_gives_no_verdicts(package, monkeypatch, installed):
     (make_environment(package / ".venv", None) / "calc.py").write_text(installed)
@@ -134,6 +138,7 @@ def test_a_check_of_an_installed_copy_gives_no_verdicts(package, monkeypatch, in
     assert (data["candidates"], [each["check"]["passed"] for each in data["unverifiable"]]) == ([], [None, None])
 
 
+@pytest.mark.full
 def test_no_verdict_is_withheld_on_a_guess(calc):
     write_files(calc, {"calc.py": CALC.replace("a - b", "a + b")})
     configure({"p": "write('uncovered.py', 'x = 1')"})
@@ -200,6 +205,7 @@ def test_the_likely_check(work, files, check):
     assert suggest_check(str(write_files(work, files))) == check
 
 
+@pytest.mark.full
 def test_a_likely_check_is_offered_and_runs_once_accepted(calc):
     write_files(calc, {"pytest.ini": ""})
     configure({"edits": EDIT_ASSERTION, "fixes": fix()})

@@ -113,6 +113,7 @@ async def test_an_unavailable_action_says_why():
         await ui.see("There is no candidate yet.")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("size", "scopes"),
     [

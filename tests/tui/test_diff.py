@@ -37,6 +37,7 @@ async def type_text(ui, key, text):
     await ui.pilot.pause()
 
 
+@pytest.mark.full
 async def test_in_the_demo_a_comment_corrects_one_and_parts_of_two_are_checked_and_applied(tmp_path):
     async with running(startup=demo_startup(tmp_path, Config()), size=(80, 24)) as ui:
         await ui.press("enter")
@@ -82,6 +83,7 @@ os.rename('old.txt', 'new.txt'); os.chmod('a.txt', 0o755); write('logo.png', '\\
         await ui.see("▶     1 + walrus")
 
 
+@pytest.mark.full
 async def test_a_clash_names_both_candidates(project):
     configure({"one": editing(("line 50\n", "one\n")), "two": editing(("line 50\n", "two\n"))})
     async with running("one", "two", size=(200, 50)) as ui:
@@ -116,6 +118,7 @@ async def test_context_whitespace_layout_and_what_others_did(project):
         await ui.see("+ x ⊘")
 
 
+@pytest.mark.full
 async def test_comments_and_findings_survive_a_restart_and_go_back_as_one_prompt(project, home):
     finding = {"file": f"{project}/long.py", "line": 51, "severity": "high", "message": "Off by one."}
     findings = {"findings": [finding, finding | {"line": 49, "message": "Never mind."}]}
@@ -145,6 +148,7 @@ async def test_comments_and_findings_survive_a_restart_and_go_back_as_one_prompt
     assert "Never mind" not in heard
 
 
+@pytest.mark.full
 async def test_a_finding_cannot_have_a_file_outside_the_diff_quoted(project, home):
     findings = {"findings": [{"file": "old.txt", "line": 1, "severity": "high", "message": "Look here."}]}
     worker = f"write('made', 'x'); write({str(home / 'heard')!r}, prompt)"
@@ -161,6 +165,7 @@ async def test_a_finding_cannot_have_a_file_outside_the_diff_quoted(project, hom
     assert "old.txt, line 1" in heard and "moved" not in heard
 
 
+@pytest.mark.full
 async def test_the_cursor_stays_on_a_candidate_that_is_corrected_and_a_failure_is_never_green(project):
     configure(
         {
@@ -183,6 +188,7 @@ async def test_the_cursor_stays_on_a_candidate_that_is_corrected_and_a_failure_i
         await ui.see("☆ not applied")
 
 
+@pytest.mark.full
 async def test_a_pane_in_the_users_own_files_has_a_diff_and_a_check_that_runs_elsewhere(project):
     configure({"p": "prompt != 'talk' and write(prompt, f'{prompt}\\n')"})
     async with running("p", check="touch litter; test -f pelican") as ui:

@@ -190,6 +190,7 @@ async def test_a_shell_command_obeys_denies_and_can_be_attached():
         assert "walrus" in ui.bench.sessions[0].transcript.response()
 
 
+@pytest.mark.full
 async def test_hostile_text_stays_text_on_every_screen(repo):
     configure(
         {

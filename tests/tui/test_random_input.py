@@ -74,6 +74,7 @@ async def try_screens(folder, screens, seed, steps):
             assert ui.app.return_code in (None, 0)  # The palette can quit it.
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "screens", [["plans", "main", "agents", "tasks", "sessions"], ["diff", "compare", "rules", "health", "mcp"]]
 )

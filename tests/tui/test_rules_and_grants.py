@@ -25,6 +25,7 @@ def denies(ui):
     return [list(map(str, session.request.policy.deny)) for session in ui.bench.sessions]
 
 
+@pytest.mark.full
 async def test_a_grant_is_exact_wider_or_edited_and_holds_where_it_was_given(repo, tmp_path, monkeypatch):
     configure({"p": RUNS_EACH_LINE})
     async with running("p", size=(80, 24)) as ui:
@@ -128,6 +129,7 @@ async def test_a_change_of_rules_holds_in_a_running_turn_and_decides_what_waits(
         await ui.see("[True, False]", "refused by deny read:a")
 
 
+@pytest.mark.full
 async def test_every_resumed_pane_has_the_rules_that_the_screen_shows():
     configure({"p": "say(str(may('read', path='.env')))"})
     async with running("p", "p", shared=True) as ui:

@@ -41,6 +41,7 @@ async def test_the_demo_from_prompt_to_an_applied_fix(tmp_path):
         assert "<transcript>" in ui.bench.sessions[0].transcript.response() and len(ui.bench.sessions) == 1
 
 
+@pytest.mark.full
 async def test_in_the_demo_a_test_exposes_a_rivals_mistake_and_another_is_taken_along(tmp_path):
     async with running(startup=demo_startup(tmp_path, Config())) as ui:
         await ui.press("enter", "f6")
@@ -58,6 +59,7 @@ async def test_in_the_demo_a_test_exposes_a_rivals_mistake_and_another_is_taken_
         assert "test_leading" in tests and "test_numbers" in tests
 
 
+@pytest.mark.full
 async def test_follow_ups_checks_reviews_and_a_new_round(repo):
     findings = '{"findings": [{"file": "log", "line": 1, "severity": "high", "message": "Too short"}]}'
     configure({"p": "open('log', 'a').write('x\\n'); say('ok')", "critic": f"say({findings!r})"})
@@ -89,6 +91,7 @@ async def test_follow_ups_checks_reviews_and_a_new_round(repo):
         assert (repo / "log").read_text() == "x\nx\n" and "agentshell/" in git(repo, "branch")
 
 
+@pytest.mark.full
 async def test_panes_that_ran_together_come_back_together(repo):
     async with running("demo:hasty", "demo:thorough") as ui:
         await ui.send("about walruses")
@@ -108,6 +111,7 @@ async def test_panes_that_ran_together_come_back_together(repo):
         await ui.see("2 demo:thorough ✓")
 
 
+@pytest.mark.full
 async def test_rename_export_fork_hand_over_and_delete(work):
     configure({"p": "say(prompt)"})
     first = cli_json("run", "-a", "demo", "walrus")["id"]
@@ -219,6 +223,7 @@ def test_snapshots(snap_compare, tmp_path, theme, keys):
     assert snap_compare(app, press=keys, terminal_size=(80, 24))
 
 
+@pytest.mark.full
 async def test_panes_with_different_tasks_are_not_ranked_or_counted(repo):
     configure({"p": "write('made', prompt)"})
     async with running("p", "p") as ui:

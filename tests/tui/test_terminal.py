@@ -29,6 +29,7 @@ async def test_however_it_ends_its_work_goes_on(home, ending, code):
     await until(lambda: not processes())
 
 
+@pytest.mark.full
 async def test_a_bug_restores_the_terminal_and_the_next_one_can_stop_the_work():
     configure({"p": STUBBORN})
     buggy = "import agentshell_tui.screens.help as h, agentshell_tui.cli as c; "
