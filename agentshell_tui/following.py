@@ -1,7 +1,7 @@
 """What the window does about each update from a host: repaint, notify, hand prompts back, and recover."""
 
 from agentshell_core.client.link import HostClient
-from agentshell_core.model.commands.host import Watch
+from agentshell_core.client.task_control import watch_in_window
 from agentshell_core.model.errors import AgentShellError
 from agentshell_core.model.events import Answered, Asked, Finished, Rewound
 from agentshell_core.model.updates import (
@@ -135,8 +135,8 @@ class UpdateFollower:
                 ui.attempt(self._replace(bench))
 
     async def _take_unsent(self, bench: Workbench) -> None:
-        unsent = await bench.client.call(Watch(bench.task.id))
-        self._ui.take_back(bench, unsent)
+        unsent = await watch_in_window(bench.client, bench.task.id)
+        self._ui.take_back(bench, [as_typed(message) for message in unsent])
 
     async def _replace(self, gone: Workbench) -> None:
         """Drop a task that the host no longer has open. If it was on screen, reopen it or start a new one."""

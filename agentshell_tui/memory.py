@@ -7,12 +7,11 @@ from pathlib import Path
 
 import msgspec
 
-from agentshell_core.client.local import write_atomic
+from agentshell_core.client.local import DamagedRecord, JsonFormat, NewerRecord
 from agentshell_core.model.errors import AgentShellError
 
 MAX_HISTORY = 200
 MAX_REMEMBERED_PROMPT = 20_000
-_FILE_NAME = "ui.json"
 _changing = threading.Lock()
 
 
@@ -26,11 +25,22 @@ class WindowMemory(msgspec.Struct):
     lineups: dict[str, list[str]] = {}  # The panes that each directory had last.
 
 
+FORMAT = JsonFormat("window", "ui.json", WindowMemory)
+
+
 def recall(folder: Path) -> WindowMemory:
     """Read what is remembered in a data folder. A missing or broken file counts as empty."""
     try:
-        return msgspec.json.decode((folder / _FILE_NAME).read_bytes(), type=WindowMemory)
-    except (OSError, msgspec.DecodeError):
+        return _read(folder)
+    except NewerRecord:
+        return WindowMemory()
+
+
+def _read(folder: Path) -> WindowMemory:
+    """Read the file as `recall` does, but raise if it is a later release's, which must not be replaced."""
+    try:
+        return FORMAT.read(folder / FORMAT.pattern) or WindowMemory()
+    except DamagedRecord:
         return WindowMemory()
 
 
@@ -46,8 +56,8 @@ def remember(
 
     `theme` is the chosen theme and the config's. `draft` and `lineup` each begin with the directory that they are for.
     """
-    with _changing:
-        memory = recall(folder)
+    with _changing, contextlib.suppress(AgentShellError, OSError):
+        memory = _read(folder)
         if theme:
             memory.theme, memory.configured_theme = theme
         if draft:
@@ -61,16 +71,15 @@ def remember(
         if sent and len(sent) <= MAX_REMEMBERED_PROMPT:
             others = [prompt for prompt in memory.history if prompt != sent]
             memory.history = [*others, sent][-MAX_HISTORY:]
-        with contextlib.suppress(AgentShellError, OSError):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_atomic(folder / _FILE_NAME, msgspec.json.encode(memory).decode())
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        FORMAT.write(folder / FORMAT.pattern, memory)
 
 
 def forget(folder: Path, is_unwanted: Callable[[str], bool]) -> None:
     """Remove some prompts from the history. Unlike `remember`, this raises if the file cannot be written."""
     with _changing:
-        memory = recall(folder)
+        memory = _read(folder)
         kept = [prompt for prompt in memory.history if not is_unwanted(prompt)]
         if kept != memory.history:
             memory.history = kept
-            write_atomic(folder / _FILE_NAME, msgspec.json.encode(memory).decode())
+            FORMAT.write(folder / FORMAT.pattern, memory)

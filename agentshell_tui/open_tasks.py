@@ -10,11 +10,13 @@ from anyio.abc import TaskGroup, TaskStatus
 from agentshell_core.client.client import task_group
 from agentshell_core.client.link import HostClient, connect_to_host
 from agentshell_core.client.routes import InProcessRoute, NoPlaceForHost, Route, host_name, route_to
-from agentshell_core.model.commands.host import FindTask, Release, StopTask, Watch
+from agentshell_core.client.task_control import stop_task, watch_in_window
+from agentshell_core.model.commands.host import FindTask, Release
 from agentshell_core.model.errors import AgentShellError, UsageError
 from agentshell_core.model.tasks import TaskSummary
 from agentshell_core.model.updates import Update
 
+from .image_marks import as_typed
 from .startup import Startup
 from .workbench import Workbench
 
@@ -137,9 +139,9 @@ class OpenTasks:
             bench = self.bench_of(client, task_id)
             if bench:
                 return bench
-            unsent = await client.call(Watch(task_id))
+            unsent = await watch_in_window(client, task_id)
             bench = Workbench(client, client.view.tasks[task_id], self._startup, self._on_change)
-            bench.take_back(unsent)
+            bench.take_back([as_typed(message) for message in unsent])
             await bench.refresh_agents()
             return self._add(bench)
 
@@ -173,8 +175,8 @@ class OpenTasks:
         """Stop every task that is at work. Its queued prompts go into its draft."""
 
         async def stop(bench: Workbench) -> None:
-            unsent = await bench.client.call(StopTask(bench.task.id))
-            bench.take_back(unsent)
+            unsent = await stop_task(bench.client, bench.task.id)
+            bench.take_back([as_typed(message) for message in unsent])
 
         async with task_group() as stopping:
             for bench in self.at_work:

@@ -2,10 +2,12 @@
 
 from collections.abc import Awaitable, Callable
 
-from agentshell_core.model.commands.host import Release, StopTask
+from agentshell_core.client.task_control import stop_task
+from agentshell_core.model.commands.host import Release
 
 from ..action_types import Action, ActionGroup
 from ..base_app import BaseApp
+from ..image_marks import as_typed
 from ..open_tasks import ListedTask
 from ..screens.dialogs import LineDialog, ask, confirm
 from ..screens.tasks import TasksScreen, describe_place
@@ -55,8 +57,8 @@ async def start_elsewhere(screen: TasksScreen) -> None:
 async def stop(ui: BaseApp, row: ListedTask) -> None:
     if await confirm(ui, "Stop this task?", f"{row.task.title}\nWhat it has done so far is kept.", "Stop it"):
         bench = await ui.tasks.open(row.client, row.task.id)
-        unsent = await row.client.call(StopTask(row.task.id))
-        ui.take_back(bench, unsent)
+        unsent = await stop_task(row.client, row.task.id)
+        ui.take_back(bench, [as_typed(message) for message in unsent])
 
 
 async def close(ui: BaseApp, row: ListedTask) -> None:

@@ -1,41 +1,24 @@
-"""`agentshell host`: the background process itself."""
+"""`agentshell host` looks at or stops the background process itself."""
 
 import sys
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
+from functools import partial
 
 import click
 
-from agentshell_core.client import local
-from agentshell_core.model.commands.host import StopHost
+from agentshell_core.client import host_control, local
+from agentshell_core.client.routes import Route, route_to
+from agentshell_core.model.config import Config
 from agentshell_core.model.errors import UsageError
-from agentshell_core.model.tasks import TaskSummary
 
 from . import output
+from .calling import run_until_signal
 from .common import options
 
-if TYPE_CHECKING:  # `--stdio` only passes bytes on, and need not load it.
-    from agentshell_core.client.link import HostClient
 
-T = TypeVar("T")
-
-
-def _if_running(name: str | None, work: "Callable[[HostClient], Awaitable[T]]") -> T | None:
-    from agentshell_core.client.link import connect_to_host
-    from agentshell_core.client.routes import NoHost, route_to
-    from agentshell_core.model.config import Config
-
-    from .calling import run_until_signal
-
-    async def connect_and_work() -> T:
-        route = route_to(name, Config() if name is None else local.load_config(), local.data_dir())
-        async with connect_to_host(route, may_start=False) as client:
-            return await work(client)
-
-    try:
-        return run_until_signal(connect_and_work)
-    except NoHost:
-        return None
+def _route_to(name: str | None) -> Route:
+    """Return the route to a host. This machine's needs no config, so a mistake there cannot keep it from stopping."""
+    config = Config() if name is None else local.load_config()
+    return route_to(name, config, local.data_dir())
 
 
 @click.group("host", invoke_without_command=True)
@@ -48,7 +31,8 @@ def host_command(context: click.Context, stdio: bool) -> None:
     Example:
       agentshell host status
     """
-    if stdio == (context.invoked_subcommand is not None):
+    has_subcommand = context.invoked_subcommand is not None
+    if stdio == has_subcommand:
         raise UsageError("Give one of status, stop and --stdio.")
     if stdio and sys.stdin.isatty():
         raise UsageError("--stdio is for another agentshell, which reaches it with --host. It takes no terminal.")
@@ -65,15 +49,12 @@ def status(host: str | None) -> int:
     Example:
       agentshell host status --json
     """
-
-    async def describe(client: "HostClient") -> dict[str, object]:
-        welcome = client.link.welcome
-        assert welcome
-        return {"running": True, "pid": welcome.pid, "socket": welcome.socket, "version": welcome.version}
-
-    if (data := _if_running(host, describe)) is None:
+    welcome = run_until_signal(partial(host_control.describe_host, _route_to(host)))
+    if welcome is None:
         return output.succeed({"running": False, "pid": None, "socket": None, "version": None}, "No host is running.")
-    return output.succeed(data, "The host is running: process {pid}, version {version}, at {socket}".format(**data))
+    data = {"running": True, "pid": welcome.pid, "socket": welcome.socket, "version": welcome.version}
+    text = f"The host is running: process {welcome.pid}, version {welcome.version}, at {welcome.socket}"
+    return output.succeed(data, text)
 
 
 @host_command.command("stop")
@@ -85,10 +66,9 @@ def stop(host: str | None) -> int:
     Example:
       agentshell host stop
     """
-    interrupted: list[TaskSummary] | None = _if_running(host, lambda client: client.call(StopHost()))
+    interrupted = run_until_signal(partial(host_control.stop_host, _route_to(host), local.data_dir()))
     if interrupted is None:
         return output.succeed({"stopped": False, "interrupted": []}, "No host is running.")
-    if host is None:
-        local.wait_for_host_to_end(local.data_dir())
-    lines = ["Stopped the host.", *(f"Interrupted {task.id}: {task.title}" for task in interrupted)]
+    lines = ["Stopped the host."]
+    lines += [f"Interrupted {task.id}: {task.title}" for task in interrupted]
     return output.succeed({"stopped": True, "interrupted": [task.id for task in interrupted]}, "\n".join(lines))

@@ -1,11 +1,13 @@
-"""`agentshell ps`, `send`, `answer` and `stop`: the host's tasks, for scripts."""
+"""`agentshell ps`, `send`, `answer` and `stop` let a script list and steer the host's tasks."""
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import click
 
+from agentshell_core.client.task_control import answer_oldest, send_follow_up, stop_task
 from agentshell_core.model import figures
-from agentshell_core.model.commands.host import AnswerOldest, FollowUp, ListTasks, StopTask
+from agentshell_core.model.commands.host import ListTasks
 from agentshell_core.model.errors import AgentShellError
 from agentshell_core.model.tasks import TaskSummary
 from agentshell_core.model.text import one_line, plural, tilde
@@ -16,27 +18,59 @@ from .calling import with_host
 from .common import MESSAGE, options
 from .prompts import read_message
 
-
-def _data(task: TaskSummary, host: str | None) -> dict[str, Any]:
-    times = {"created": figures.timestamp(task.created), "updated": figures.timestamp(task.updated)}
-    names = ("id", "title", "cwd", "state", "sessions", "comparison", "best", "cost")
-    return {name: getattr(task, name) for name in names} | times | {"host": host}
+_HEADER = ["Id", "State", "Title", "Agents", "Age", "Cost", "Result", "Where"]
 
 
-def _row(task: TaskSummary, host: str | None) -> list[str]:
-    facts = [figures.age(task.created), task_words.cost(task), task_words.verdict(task)[0]]
-    place = f"{host}:{task.cwd}" if host else tilde(task.cwd)
+class _TaskOnHost(NamedTuple):
+    task: TaskSummary
+    host: str | None
+
+
+def _as_json(task: TaskSummary, host: str | None) -> dict[str, Any]:
+    return {
+        "id": task.id,
+        "title": task.title,
+        "cwd": task.cwd,
+        "state": task.state,
+        "sessions": task.sessions,
+        "comparison": task.comparison,
+        "best": task.best,
+        "cost": task.cost,
+        "unsent": task.unsent,
+        "created": figures.timestamp(task.created),
+        "updated": figures.timestamp(task.updated),
+        "host": host,
+    }
+
+
+def _as_row(task: TaskSummary, host: str | None) -> list[str]:
     agents = ", ".join(session.agent for session in task.sessions)
-    return [task.id, task.state, one_line(task.title, 40), one_line(agents, 30), *facts, place]
+    verdict, _ = task_words.verdict(task)
+    place = f"{host}:{task.cwd}" if host else tilde(task.cwd)
+    return [
+        task.id,
+        task.state,
+        one_line(task.title, 40),
+        one_line(agents, 30),
+        figures.age(task.created),
+        task_words.cost(task),
+        verdict,
+        place,
+    ]
 
 
-def _table(tasks: list[tuple[TaskSummary, str | None]]) -> str:
-    if not tasks:
+def _as_text(listed: list[_TaskOnHost]) -> str:
+    """Return the table of tasks, followed by their waiting requests and their unsent prompts."""
+    if not listed:
         return "No tasks. Start one with --detach, or in the UI."
-    header = ["Id", "State", "Title", "Agents", "Age", "Cost", "Result", "Where"]
-    lines = [output.table([header, *(_row(*each) for each in tasks)])]
-    for task, _ in tasks:
-        lines += [f"{each.id} ({each.agent}) asks: {each.asked.in_words}" for each in task.sessions if each.asked]
+    rows = [_as_row(task, host) for task, host in listed]
+    lines = [output.table([_HEADER, *rows])]
+    for task, _ in listed:
+        for session in task.sessions:
+            if session.asked:
+                lines.append(f"{session.id} ({session.agent}) asks: {session.asked.in_words}")
+        for prompt in task.unsent:
+            lines.append(f"{task.id} has not sent: {one_line(prompt, 200)}")
     return "\n".join(lines)
 
 
@@ -50,20 +84,23 @@ def ps_command(hosts: tuple[str, ...]) -> int:
     Example:
       agentshell ps --host box
     """
-    tasks: list[tuple[TaskSummary, str | None]] = []
+    listed: list[_TaskOnHost] = []
     problems = []
     for host in dict.fromkeys(hosts or (None,)):
         try:
-            listed = with_host(host, lambda client: client.call(ListTasks()), may_start=False)
+            tasks = with_host(host, lambda client: client.call(ListTasks()), may_start=False)
         except AgentShellError as error:
             problems.append(str(error))
         else:
-            tasks += [(task, host) for task in listed]
-    tasks.sort(key=lambda each: each[0].urgency)
-    data = {"tasks": [_data(*each) for each in tasks]}
-    if problems:
-        return output.fail(" ".join(problems), data if tasks else None, text=_table(tasks) if tasks else "")
-    return output.succeed(data, _table(tasks))
+            listed += [_TaskOnHost(task, host) for task in tasks]
+    listed.sort(key=lambda each: each.task.urgency)
+
+    data = {"tasks": [_as_json(task, host) for task, host in listed]}
+    if not problems:
+        return output.succeed(data, _as_text(listed))
+    if not listed:
+        return output.fail(" ".join(problems))
+    return output.fail(" ".join(problems), data, text=_as_text(listed))
 
 
 @click.command("send")
@@ -91,8 +128,10 @@ def send_command(
       agentshell send 3f9a "Add a test for it"
     """
     message = read_message(prompt, prompt_file, images, attachments, compact=compact)
-    command = FollowUp(reference, message.text, message.images, message.files, steer, model, effort, plan)
-    sessions = with_host(host, lambda client: client.call(command))
+    send = partial(
+        send_follow_up, reference=reference, message=message, steer=steer, model=model, effort=effort, plan=plan
+    )
+    sessions = with_host(host, send)
     return output.succeed({"sessions": sessions}, f"Sent to {plural(len(sessions), 'session')}.")
 
 
@@ -108,11 +147,13 @@ def answer_command(reference: str, decision: str, text: str, host: str | None) -
     Example:
       agentshell answer 3f9a allow
     """
-    command = AnswerOldest(reference, decision == "allow", text)
-    session = with_host(host, lambda client: client.call(command), may_start=False)
-    data = {"session": session.id, "agent": session.agent, "asked": session.asked, "allowed": command.allowed}
-    done, what = "Allowed" if command.allowed else "Refused", session.asked.in_words if session.asked else ""
-    return output.succeed(data, f"{done} for {session.agent}. {what}")
+    allowed = decision == "allow"
+    answer = partial(answer_oldest, reference=reference, allowed=allowed, text=text)
+    session = with_host(host, answer, may_start=False)
+    assert session.asked
+    data = {"session": session.id, "agent": session.agent, "asked": session.asked, "allowed": allowed}
+    verb = "Allowed" if allowed else "Refused"
+    return output.succeed(data, f"{verb} for {session.agent}. {session.asked.in_words}")
 
 
 @click.command("stop")
@@ -125,5 +166,8 @@ def stop_command(reference: str, host: str | None) -> int:
     Example:
       agentshell stop 3f9a
     """
-    unsent = with_host(host, lambda client: client.call(StopTask(reference)), may_start=False)
-    return output.succeed({"unsent": unsent}, "\n".join(["Stopped.", *(f"Not sent: {each}" for each in unsent)]))
+    messages = with_host(host, partial(stop_task, reference=reference), may_start=False)
+    unsent = [message.text for message in messages]
+    lines = ["Stopped."]
+    lines += [f"Not sent: {prompt}" for prompt in unsent]
+    return output.succeed({"unsent": unsent}, "\n".join(lines))

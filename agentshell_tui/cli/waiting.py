@@ -1,4 +1,4 @@
-"""`agentshell wait`, and the part of `run` and `compare` that leaves their work to a host."""
+"""This module has `agentshell wait`, and the part of `run` and `compare` that leaves their work to a host."""
 
 import math
 from collections.abc import Awaitable, Callable
@@ -7,7 +7,7 @@ import click
 
 from agentshell_core.client.client import Client
 from agentshell_core.client.detaching import wait_for
-from agentshell_core.model.commands.host import StopTask
+from agentshell_core.client.task_control import stop_task
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.tasks import TaskOutcome
 from agentshell_core.model.transcript import Transcript
@@ -20,63 +20,98 @@ from .ranking import print_ranking
 from .turn_printer import TurnPrinter
 
 
-def _print(outcome: TaskOutcome, reference: str, host: str | None) -> int:
+def _print_outcome(outcome: TaskOutcome, reference: str, host: str | None) -> int:
+    """Print an outcome as the command that started its task would have, and return that command's exit code."""
+    for prompt in outcome.returned:
+        output.note(f"warning: this prompt was not sent, and only you can send it again: {prompt}")
+    if outcome.state != "interrupted":  # Otherwise the error names them.
+        for prompt in outcome.held:
+            output.note(f"warning: this prompt is not sent yet, and goes before the next one: {prompt}")
     if outcome.form == "run":
-        printer, transcript = TurnPrinter(), Transcript()
-        for event in outcome.last_turn:
-            transcript.apply(event)
-            printer.print(transcript, event)
-        assert printer.result
-        if outcome.state == "interrupted":
-            return output.fail(_interrupted(reference), printer.result)
-        return printer.conclude(printer.result)
-    data = outcome.comparison.data() if outcome.comparison else None
+        return _print_run(outcome, reference)
+    return _print_comparison(outcome, reference, host)
+
+
+def _print_run(outcome: TaskOutcome, reference: str) -> int:
+    printer = TurnPrinter()
+    transcript = Transcript()
+    for event in outcome.last_turn:
+        transcript.apply(event)
+        printer.print(transcript, event)
+    assert printer.result
     if outcome.state == "interrupted":
-        return output.fail(_interrupted(reference), data)
-    if outcome.comparison is None:
+        return output.fail(_interruption_in_words(outcome, reference), printer.result)
+    return printer.conclude(printer.result)
+
+
+def _print_comparison(outcome: TaskOutcome, reference: str, host: str | None) -> int:
+    comparison = outcome.comparison
+    if outcome.state == "interrupted":
+        data = comparison.data() if comparison else None
+        return output.fail(_interruption_in_words(outcome, reference), data)
+    if comparison is None or not comparison.candidates:
         return output.fail("No agent ran to its end.")
-    return print_ranking(outcome.comparison, outcome.suggested_check, host)
+    return print_ranking(comparison, outcome.suggested_check, host)
 
 
-def _interrupted(reference: str) -> str:
-    return f'Interrupted: the host ended in the middle of this work. To resume it: agentshell send {reference} "Go on"'
+def _interruption_in_words(outcome: TaskOutcome, reference: str) -> str:
+    lines = [
+        f'Interrupted: the host ended in the middle of this work. To resume it: agentshell send {reference} "Go on"'
+    ]
+    if outcome.held:
+        lines.append(f"That first sends these unsent prompts, unless you drop them with: agentshell stop {reference}")
+        lines += [f"  {prompt}" for prompt in outcome.held]
+    return "\n".join(lines)
 
 
-async def _wait_aloud(client: Client, reference: str, timeout: float | None = None) -> TaskOutcome:
-    """A connection that is down is never silent, since the wait could then last for ever."""
-    last_said: str | None = None
+async def _wait_and_report_drops(client: Client, reference: str, timeout: float | None = None) -> TaskOutcome:
+    """Wait for a task, and say so whenever the connection is down, since the wait could then last for ever."""
+    last_problem: str | None = None
 
-    def tell_of_drops(update: Update) -> None:
-        nonlocal last_said
-        if isinstance(update, LinkChanged) and update.problem != last_said:
-            output.note(f"warning: {update.problem} Trying again." if update.problem else "note: connected again")
-            last_said = update.problem
+    def report(update: Update) -> None:
+        nonlocal last_problem
+        if not isinstance(update, LinkChanged) or update.problem == last_problem:
+            return
+        last_problem = update.problem
+        if update.problem:
+            output.note(f"warning: trying to connect again. {update.problem}")
+        else:
+            output.note("note: connected again")
 
-    with client.observing(tell_of_drops):
+    with client.observing(report):
         return await wait_for(client, reference, timeout)
 
 
 def leave_to_host(host: str | None, start: Callable[[Client], Awaitable[str]], *, detach: bool) -> int:
-    """Without `detach` it waits for the result, and a signal stops the work as it would in this process."""
-    if detach:
-        task = with_host(host, start)
-        if output.mode == "jsonl":
-            output.dump({"type": "detached", "id": task})
-            return 0
-        return output.succeed({"id": task}, task)
+    """Start a task in a host, and return the command's exit code.
 
-    started: list[str] = []
+    With `detach` it prints the task's id. Otherwise it waits for the result, and a signal stops the work as it would
+    in this process.
+    """
+    if detach:
+        return _print_id(with_host(host, start))
+
+    task_id = ""
 
     async def start_then_wait(client: Client) -> TaskOutcome:
-        started.append(await start(client))
-        return await _wait_aloud(client, started[0])
+        nonlocal task_id
+        task_id = await start(client)
+        return await _wait_and_report_drops(client, task_id)
 
     try:
-        return _print(with_host(host, start_then_wait), started[0], host)
+        outcome = with_host(host, start_then_wait)
     except output.Signalled:
-        if started:
-            with_host(host, lambda client: client.call(StopTask(started[0])))
+        if task_id:
+            with_host(host, lambda client: stop_task(client, task_id))
         raise
+    return _print_outcome(outcome, task_id, host)
+
+
+def _print_id(task_id: str) -> int:
+    if output.mode == "jsonl":
+        output.dump({"type": "detached", "id": task_id})
+        return 0
+    return output.succeed({"id": task_id}, task_id)
 
 
 @click.command("wait")
@@ -93,5 +128,5 @@ def wait_command(reference: str, timeout: float | None, host: str | None) -> int
     """
     if timeout is not None and not (math.isfinite(timeout) and timeout >= 0):
         raise UsageError("--timeout must be a number of seconds.")
-    outcome = with_host(host, lambda client: _wait_aloud(client, reference, timeout), may_start=False)
-    return _print(outcome, reference, host)
+    outcome = with_host(host, lambda client: _wait_and_report_drops(client, reference, timeout), may_start=False)
+    return _print_outcome(outcome, reference, host)

@@ -1,4 +1,4 @@
-"""The library's front door."""
+"""This module is the library: `AgentShell` runs one agent, and `compare` runs several."""
 
 import asyncio
 import contextlib
@@ -32,10 +32,12 @@ from .model.result import Result, Workspace
 
 
 class AgentShell:
-    """One agent, named as `name[:model]`. Each call starts its process and ends it, except within `session`."""
+    """Runs one agent, named as `name[:model]`. Each call starts its process and ends it, except within `session`."""
 
     def __init__(self, agent: str, *, config: Config | None = None) -> None:
-        self._config, self._data, self._spec = config or local.load_config(), local.data_dir(), agent
+        self._config = config or local.load_config()
+        self._data = local.data_dir()
+        self._spec = agent
         self._name, self._model = local.resolve_agent(self._config, agent)
 
     def _connect(self) -> AbstractAsyncContextManager[Client]:
@@ -46,7 +48,10 @@ class AgentShell:
             return await client.call(command)
 
     def _spec_for(self, options: Options) -> str:
-        return self._name if options.model else self._spec
+        """Return the agent to ask for. A `model` among the options wins over the one in the agent's name."""
+        if options.model:
+            return self._name
+        return self._spec
 
     async def execute(
         self, cwd: StrPath, prompt: str, *, images: Images = (), **options: Unpack[OptionKeywords]
@@ -81,12 +86,14 @@ class AgentShell:
     async def _one_turn(
         self, cwd: str, prompt: str, images: Images, keywords: OptionKeywords, on_event: Callable[[Event], None]
     ) -> Result:
+        """Run one turn in a task of its own. Our own errors come back as a failed result."""
         try:
             options = _read_options(keywords)
+            agent = self._spec_for(options)
             async with (
                 self._connect() as client,
                 converse(
-                    client, solo_task(cwd, options), self._spec_for(options), on_event=lambda _, event: on_event(event)
+                    client, solo_task(cwd, options), agent, on_event=lambda _, event: on_event(event)
                 ) as conversation,
             ):
                 return await conversation.turn(local.read_message(prompt, images))
@@ -97,7 +104,7 @@ class AgentShell:
     async def session(
         self, cwd: StrPath, *, on_request: OnRequest | None = None, **options: Unpack[OptionKeywords]
     ) -> AsyncIterator[Conversation]:
-        """A conversation on one process. With `on_request`, the access level is `ask` unless you give another."""
+        """Hold a conversation on one process. With `on_request`, the access level is `ask` unless you give another."""
         given = _read_options(options)
         task = solo_task(absolute(cwd), given, attended=on_request is not None, keeps_processes=True)
         async with (
@@ -113,23 +120,28 @@ class AgentShell:
         return await self._call(Examine(self._name, absolute(cwd), True, model or self._model, timeout, dict(env)))
 
     async def list_models(self, cwd: StrPath = ".") -> list[str]:
-        """The CLI's own list. It is a hint: any name passes through."""
+        """Return the CLI's own list of models. It is a hint: any name passes through."""
         return (await self._call(ListModels(self._name, absolute(cwd)))).models
 
     async def list_commands(self, cwd: StrPath = ".", *, trust_workspace: bool = False) -> list[AgentCommand]:
-        """The CLI's own commands and skills. A prompt that starts with `/name` runs one."""
+        """Return the CLI's own commands and skills. A prompt that starts with `/name` runs one."""
         return await self._call(ListCommands(self._name, absolute(cwd), trust_workspace))
 
     async def list_mcp_servers(self) -> list[MCPServerSpec]:
+        """Return the MCP servers in the CLI's own settings. Their secrets are not masked."""
         (found,) = await self._call(ListMcpServers([self._name]))
         _raise_if_any(found.error)
         return found.servers
 
     async def add_mcp_server(self, server: MCPServerSpec) -> None:
-        _raise_if_any((await self._call(AddMcpServer(server, [self._name])))[self._name])
+        """Add an MCP server to the CLI's own settings."""
+        errors = await self._call(AddMcpServer(server, [self._name]))
+        _raise_if_any(errors[self._name])
 
     async def remove_mcp_server(self, name: str) -> None:
-        _raise_if_any((await self._call(RemoveMcpServer(name, [self._name])))[self._name])
+        """Remove an MCP server from the CLI's own settings."""
+        errors = await self._call(RemoveMcpServer(name, [self._name]))
+        _raise_if_any(errors[self._name])
 
 
 def _read_options(keywords: OptionKeywords) -> Options:
@@ -156,7 +168,9 @@ async def compare(
 ) -> Comparison:
     """Give agents the same prompt, in one git worktree each, as `agentshell compare` does."""
     config = config or local.load_config()
-    specs = config.expand([agents] if isinstance(agents, str) else agents)
+    if isinstance(agents, str):
+        agents = [agents]
+    specs = config.expand(agents)
     if not specs or (jobs is not None and jobs < 1):
         raise UsageError("agents needs at least one name, and jobs must be at least 1.")
     async with connect(config, naming="arguments") as client:

@@ -11,12 +11,14 @@ import stat
 import msgspec
 import pytest
 
+from agentshell_core.client.host_control import describe_host
+from agentshell_core.client.routes import LocalRoute
 from agentshell_core.host import peers, protocol
 from agentshell_core.model.commands.host import ListTasks, Watch
 from agentshell_core.model.commands.live import OpenTask
 
 from ..helpers import AGENTSHELL, configure, files, host_process, until
-from .helpers import connected, in_state, raw_client, result_of, start, state_of
+from .helpers import connected, data, in_state, raw_client, result_of, start, state_of
 
 pytestmark = pytest.mark.usefixtures("work")
 
@@ -100,14 +102,19 @@ async def test_a_client_that_never_reads_holds_up_nobody_and_later_gets_it_all(h
             await until(lambda: "THEEND" in json.dumps(stuck.next("Batch")))
 
 
-async def test_a_client_of_another_version_can_look_after_a_busy_host_and_replaces_an_idle_one(home):
+async def test_a_client_of_another_version_leaves_a_busy_host_alone_and_replaces_an_idle_one(home, monkeypatch):
     configure({"p": "until_file('go'); say('done')"})
     async with connected() as client:
         task, old = await start(client), host_process()
         with raw_client() as newer:
             newer.greet(protocol.PROTOCOL + 1)
-            assert newer.call(ListTasks())["reply"][0]["id"] == task
-            assert "is still in use" in newer.call(OpenTask(None))["failure"]["message"]
+            assert f"process {old.pid}" in newer.next("Goodbye")["message"]
+        with monkeypatch.context() as upgraded:
+            upgraded.setattr(protocol, "PROTOCOL", protocol.PROTOCOL + 1)
+            with pytest.raises(protocol.OtherVersion, match=rf"process {old.pid}\b.*is still in use"):
+                async with connected():
+                    pass
+            assert (await describe_host(LocalRoute(data()))).pid == old.pid
         (home / "go").touch()
         assert (await result_of(client, task)).status == "succeeded"
 

@@ -8,8 +8,10 @@ import time
 import pytest
 
 from agentshell_core.client.detaching import wait_for
+from agentshell_core.client.task_control import send_follow_up, stop_task
 from agentshell_core.host import address
-from agentshell_core.model.commands.host import FollowUp, StopHost, Watch
+from agentshell_core.model.commands.host import StopHost
+from agentshell_core.model.message import Message
 
 from ..helpers import DETACH, cli_json, configure, host_process, processes, stop_host, until
 from .helpers import connected, data, in_state, result_of, start, start_compare
@@ -41,15 +43,15 @@ async def test_a_killed_host_leaves_no_agent_and_its_task_resumes(repo):
     async with connected() as client:
         task = await start_compare(client, ["p"], "go", "test -f half.txt -a -f whole.txt")
         await until(lambda: client.view.tasks[task].sessions[0].transcript.response())
-        await client.call(FollowUp(task, "queued"))
+        await send_follow_up(client, task, Message("queued"))
         time.sleep(1)  # The most text that may be lost.
         host_process().kill()
         await in_state(client, task, "interrupted")
         await until(lambda: not processes())
         assert client.view.tasks[task].sessions[0].transcript.response() == "so far"
-        assert await client.call(Watch(task)) == ["queued"]
+        assert await stop_task(client, task) == [Message("queued")]
         assert "Interrupted" in cli_json("wait", task, code=1)["error"]["message"]
-        await client.call(FollowUp(task, "more"))
+        await send_follow_up(client, task, Message("more"))
         (candidate,) = (await wait_for(client, task)).comparison.candidates.values()
         assert candidate.check.passed and candidate.result.status == "succeeded"
 
@@ -64,5 +66,5 @@ async def test_stopping_the_host_names_what_it_interrupts():
     assert not processes()
     assert [each["state"] for each in cli_json("ps")["tasks"]] == ["interrupted"]
     async with connected() as client:
-        await client.call(FollowUp(task, "again"))
+        await send_follow_up(client, task, Message("again"))
         assert (await result_of(client, task)).response == "again"

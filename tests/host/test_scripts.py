@@ -4,9 +4,11 @@ import json
 
 import pytest
 
-from agentshell_core.model.commands.host import AnswerOldest, FollowUp, StopTask, Watch
+from agentshell_core.client.task_control import answer_oldest, send_follow_up, stop_task
+from agentshell_core.model.commands.host import Watch
 from agentshell_core.model.commands.task_rules import Answer
 from agentshell_core.model.errors import UsageError
+from agentshell_core.model.message import Message
 
 from ..helpers import cli, cli_json, configure, host_process, processes, until
 from .helpers import connected, in_state, result_of, start, start_compare, state_of
@@ -69,7 +71,7 @@ async def test_what_cannot_start_leaves_no_task():
             with pytest.raises(UsageError, match=words):
                 await start(client, agent, **options)
         with pytest.raises(UsageError, match="No task"):
-            await client.call(StopTask("feed"))
+            await stop_task(client, "feed")
         assert not client.view.summaries
 
 
@@ -80,7 +82,7 @@ async def test_the_first_answer_wins():
         await second.call(Watch(task))
         (session,) = second.view.tasks[task].sessions
         (request,) = await until(lambda: list(session.transcript.waiting))
-        await first.call(AnswerOldest(task, allowed=False))
+        await answer_oldest(first, task, allowed=False)
         await second.call(Answer(session.id, request, allowed=True))
         await until(lambda: session.transcript.response())
         assert session.transcript.response() == "go: False"
@@ -95,8 +97,8 @@ async def test_agents_past_the_limit_queue_and_prompts_that_were_never_sent_come
         for task in (second, third):
             await in_state(client, task, "queued")
         assert state_of(client, first) == "running" and len(processes()) == 1
-        await client.call(FollowUp(third, "four"))
-        assert await client.call(StopTask(third)) == ["three", "four"]
+        await send_follow_up(client, third, Message("four"))
+        assert await stop_task(client, third) == [Message("three"), Message("four")]
         (home / "one").touch()
         (home / "two").touch()
         assert (await result_of(client, second)).response == "two"

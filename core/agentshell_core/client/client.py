@@ -1,4 +1,4 @@
-"""The client: it sends commands, and folds the engine's updates into a view."""
+"""This module has the client, which sends commands and folds the engine's updates into a view."""
 
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -19,13 +19,17 @@ from ..system.threads import Wakeup, task_group
 from . import local
 from .connection import Batches, Connection
 
+# The UI may not import the system's package, and so gets `task_group` from here.
 __all__ = ["Client", "attach", "connect", "task_group"]
 AskConsent = Callable[[CannotConfine], Awaitable[bool]]
 
 
 class Client:
+    """Talks to one engine. `view` is all that it knows of that, and `naming` is how errors spell options."""
+
     def __init__(self, connection: Connection, naming: Naming, view: EngineView) -> None:
-        self.connection, self.view = connection, view
+        self.connection = connection
+        self.view = view
         self.naming: Naming = naming
         self.ask_consent: AskConsent | None = None  # It stays None where there is nobody to ask.
         self._observers: list[Callable[[Update], None]] = []
@@ -53,14 +57,21 @@ class Client:
 
     async def until(self, condition: Callable[[], object]) -> None:
         """Wait until an update has made the condition true."""
-        await self._changed.until(lambda: condition() or not self._is_following)
-        if not condition():
+        await self.until_or_timeout(condition, None)
+
+    async def until_or_timeout(self, condition: Callable[[], object], seconds: float | None) -> None:
+        """Wait until the condition is true or the time is up, even while a link to a host is down.
+
+        Time during which this process is suspended does not count.
+        """
+        await self._changed.until(lambda: condition() or not self._is_following, seconds)
+        if not (self._is_following or condition()):
             await anyio.lowlevel.checkpoint()  # If it closed because we were all cancelled, that is what to raise.
             raise AgentShellError("The connection to the engine has closed.")
 
     @contextlib.contextmanager
     def observing(self, observer: Callable[[Update], None]) -> Iterator[None]:
-        """The observer gets each update as soon as the view shows it."""
+        """Within this block, call the observer with each update as soon as the view shows it."""
         self._observers.append(observer)
         try:
             yield
@@ -68,6 +79,7 @@ class Client:
             self._observers.remove(observer)
 
     async def follow(self, batches: Batches) -> None:
+        """Fold the engine's updates into the view until they end."""
         try:
             async for batch in batches:
                 for numbered in batch:
@@ -96,7 +108,7 @@ async def attach(
 async def connect(
     config: Config, *, data: Path | None = None, naming: Naming = "flags", executor: Executor | None = None
 ) -> AsyncIterator[Client]:
-    """A client with an engine of its own, in this process. Leaving it ends every agent."""
+    """Give a client with an engine of its own, in this process. Leaving the block ends every agent."""
     from ..host.forwarding import reachable_engine  # A client of a host never loads it.
     from .in_process import InProcess
 

@@ -1,4 +1,4 @@
-"""How commands reach an engine, and its updates come back."""
+"""This module declares how commands reach an engine, and how its updates come back."""
 
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
@@ -12,7 +12,13 @@ Batches = AsyncIterator[list[Numbered]]
 
 
 class Connection(Protocol):
-    async def call(self, command: Command[Reply], naming: Naming) -> tuple[Reply, int]:
-        """The reply, and the number of the last update before it. `naming` is how errors spell options."""
+    """Leads to an engine, either in this process or in a host."""
 
-    def listen(self, after: int) -> AbstractAsyncContextManager[Batches]: ...
+    async def call(self, command: Command[Reply], naming: Naming) -> tuple[Reply, int]:
+        """Return a command's reply, and the number of the last update before it.
+
+        `naming` is how errors spell options.
+        """
+
+    def listen(self, after: int) -> AbstractAsyncContextManager[Batches]:
+        """Give the updates that follow the one with this number."""

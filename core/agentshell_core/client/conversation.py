@@ -1,4 +1,4 @@
-"""One agent over one or many turns, for `run`, `review` and the library."""
+"""This module talks with one agent over one or many turns, for `run`, `review` and the library."""
 
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
@@ -30,12 +30,16 @@ OnRequest = Callable[[Asked], Awaitable[bool | str]]
 
 
 class Conversation:
+    """Sends prompts to one open session, and hands its requests to `on_request`."""
+
     def __init__(self, client: Client, view: SessionView, group: TaskGroup, on_request: OnRequest | None) -> None:
         self.view = view
-        self._client, self._group, self._on_request = client, group, on_request
-        self._unread: deque[Event] | None = None  # The events of the turn that somebody is reading.
+        self._client = client
+        self._group = group
+        self._on_request = on_request
+        self._unread: deque[Event] | None = None  # These are the events of the turn that somebody is reading.
         self._is_sending = False
-        self._deciding: dict[str, anyio.CancelScope] = {}
+        self._deciding: dict[str, anyio.CancelScope] = {}  # This has each request that `on_request` is busy with.
         self._callback_error: Exception | None = None
 
     @property
@@ -58,22 +62,16 @@ class Conversation:
     async def stream(self, prompt: str | Message, *, images: Images = ()) -> AsyncGenerator[Event, None]:
         """Yield a turn's events, ending with one `Finished`, also on failure. Leaving early interrupts the turn."""
         message = prompt if isinstance(prompt, Message) else local.read_message(prompt, images)
-        while self.view.is_busy or self._is_sending:  # One turn at a time.
-            await self._client.until(lambda: not self.view.is_busy)
-            await anyio.lowlevel.checkpoint()
-        unread = self._unread = deque[Event]()
-        is_finished, self._is_sending = False, True
+        await self._wait_for_earlier_turns()
+        unread = deque[Event]()
+        self._unread = unread
+        is_finished = False
         try:
-            try:
-                await self._client.call(Send.of([self.id], message))
-            finally:
-                self._is_sending = False
+            await self._send(message)
             while not is_finished:
-                await self._client.until(lambda: unread or not self.view.is_busy)
-                if not unread:
-                    unread.append(Finished(self._never_began()))
-                event = unread.popleft()
-                if is_finished := isinstance(event, Finished):
+                event = await self._next_event(unread)
+                is_finished = isinstance(event, Finished)
+                if is_finished:
                     await self._client.until(lambda: not self.view.is_busy or self._unread is not unread)
                     self._raise_callback_error()
                 yield event
@@ -83,6 +81,26 @@ class Conversation:
                 if not is_finished:
                     self.interrupt_soon()
 
+    async def _wait_for_earlier_turns(self) -> None:
+        while self.view.is_busy or self._is_sending:
+            await self._client.until(lambda: not self.view.is_busy)
+            await anyio.lowlevel.checkpoint()
+
+    async def _send(self, message: Message) -> None:
+        """Send a prompt. Other turns wait meanwhile, although the view does not show the session as busy yet."""
+        self._is_sending = True
+        try:
+            await self._client.call(Send([self.id], message))
+        finally:
+            self._is_sending = False
+
+    async def _next_event(self, unread: deque[Event]) -> Event:
+        """Wait for the turn's next event. A turn that was stopped before it began has none, and gets a `Finished`."""
+        await self._client.until(lambda: unread or not self.view.is_busy)
+        if unread:
+            return unread.popleft()
+        return Finished(self._never_began())
+
     def _never_began(self) -> Result:
         workspace = Workspace(self.view.request.cwd, self.view.record.worktree)
         reason = "Stopped before it began."
@@ -90,7 +108,7 @@ class Conversation:
 
     async def steer(self, prompt: str, *, images: Images = ()) -> None:
         """Put a prompt into the running turn, whose events then show `Steered`. If none runs, it starts one."""
-        await self._client.call(Send.of([self.id], local.read_message(prompt, images), steer=True))
+        await self._client.call(Send([self.id], local.read_message(prompt, images), steer=True))
 
     async def configure(
         self,
@@ -100,12 +118,13 @@ class Conversation:
         plan: bool | None = None,
         instructions: str | None = None,
     ) -> None:
-        """From the next turn on. An empty string means the CLI's default."""
+        """Change these settings from the next turn on. An empty string means the CLI's default."""
         await self._client.call(Configure(self.id, model, effort, plan=plan, instructions=instructions))
 
     async def carry_out(self, plan: str | None = None) -> Result:
         """Approve the agent's last plan, or this one in its place, and let the agent make its changes."""
-        if not (plan := plan or self.view.transcript.plan()):
+        plan = plan or self.view.transcript.plan()
+        if not plan:
             raise UsageError("There is no plan to carry out. Ask for one with plan=True.")
         await self.configure(plan=False)
         return await self.send(order_to_carry_out(plan))
@@ -134,27 +153,39 @@ class Conversation:
         await self._client.call(Stop([self.id]))
 
     def interrupt_soon(self) -> None:
+        """Have the running turn stopped in the background, for a caller that cannot wait."""
         if self.view.is_busy and not self._group.cancel_scope.cancel_called:
             self._group.start_soon(self.interrupt)
 
     def _raise_callback_error(self) -> None:
-        error, self._callback_error = self._callback_error, None
+        error = self._callback_error
+        self._callback_error = None
         if error:
             raise error
 
     def take(self, event: Event) -> None:
+        """Act on one of the session's events, and keep it for whoever reads the turn."""
         if self._unread is not None:
             self._unread.append(event)
         if isinstance(event, Asked) and self._on_request:
             self._deciding[event.id] = anyio.CancelScope()
             self._group.start_soon(self._decide, self._on_request, event, self._deciding[event.id])
-        elif isinstance(event, Answered | Finished):
-            for request_id in [event.id] if isinstance(event, Answered) else list(self._deciding):
-                if scope := self._deciding.pop(request_id, None):
-                    scope.cancel()
+        elif isinstance(event, Answered):
+            self._stop_deciding(event.id)
+        elif isinstance(event, Finished):
+            for request_id in list(self._deciding):
+                self._stop_deciding(request_id)
+
+    def _stop_deciding(self, request_id: str) -> None:
+        scope = self._deciding.pop(request_id, None)
+        if scope:
+            scope.cancel()
 
     async def _decide(self, on_request: OnRequest, asked: Asked, scope: anyio.CancelScope) -> None:
-        """A callback that raises allows nothing: the turn is stopped, and its error reaches whoever sent the prompt."""
+        """Have the callback answer a request.
+
+        One that raises allows nothing: the turn is stopped, and its error reaches whoever sent the prompt.
+        """
         with scope:
             try:
                 decision = await on_request(asked)
@@ -169,7 +200,10 @@ class Conversation:
 
 
 def solo_task(cwd: str | None, options: Options, *, attended: bool = False, keeps_processes: bool = False) -> OpenTask:
-    """For one agent, which may only read unless the options give it more, or somebody is there to ask."""
+    """Return the command that opens a task for one agent.
+
+    That may only read, unless the options give it more or somebody is there to ask.
+    """
     if options.worktree and options.shared:
         raise UsageError(f"Give {option('worktree')} or {option('shared')}, not both.")
     isolation: Isolation = "auto"
@@ -183,7 +217,7 @@ def solo_task(cwd: str | None, options: Options, *, attended: bool = False, keep
 
 @asynccontextmanager
 async def open_task(client: Client, command: OpenTask) -> AsyncIterator[str]:
-    """When this is left, the task's agents have ended, and the client has seen their last events."""
+    """Open a task and give its id. After the block its agents have ended, and their last events have arrived."""
     task = await client.call(command)
     try:
         yield task
@@ -203,7 +237,10 @@ async def converse(
     on_request: OnRequest | None = None,
     on_event: Callable[[Conversation, Event], None] = lambda *_: None,
 ) -> AsyncIterator[Conversation]:
-    """`on_event` also gets the `Finished` of a turn that is cut short by leaving this."""
+    """Open a task with one agent, and give a conversation with that.
+
+    `on_event` gets every event, also the `Finished` of a turn that is cut short by leaving the block.
+    """
     conversation: Conversation | None = None
 
     def observe(update: Update) -> None:

@@ -1,14 +1,12 @@
-"""Leaving work to a host, and coming back for it: what `--detach`, `wait` and `apply --host` do."""
+"""This module leaves work to a host and comes back for it, as `--detach`, `wait` and `apply --host` do."""
 
 import contextlib
-import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-import anyio
 from msgspec.structs import replace
 
-from ..model.commands.host import FindTask, ReadOutcome
+from ..model.commands.host import FindTask, ReadOutcome, Release, StoreTask
 from ..model.commands.live import AddSession, CloseTask, OpenTask, Send
 from ..model.commands.work import ApplyPacked, NoteTaken, PackWork
 from ..model.errors import AgentShellError, UsageError
@@ -17,6 +15,7 @@ from ..model.naming import option
 from ..model.options import Options
 from ..model.tasks import AT_WORK, TaskOrSession, TaskOutcome
 from ..model.work import DeliveryReport
+from ..system import awake
 from .client import Client
 from .comparing import ComparisonRequest, add_candidates, comparison_task
 from .conversation import solo_task
@@ -25,59 +24,74 @@ from .link import LinkLost
 
 @asynccontextmanager
 async def _task_to_leave(client: Client, command: OpenTask) -> AsyncIterator[str]:
-    """It is closed again if it cannot be started."""
+    """Open a task for the block to start, and return only once that is stored.
+
+    A task that cannot be started or stored is closed again, since its id would lead nowhere.
+    """
     if command.options.ephemeral:
         raise UsageError(f"A host keeps the result until you ask for it, so it cannot honour {option('ephemeral')}.")
     task = await client.call(command)
     try:
         yield task
-    except UsageError:
+        await client.call(StoreTask(task))
+    except LinkLost:
+        raise
+    except AgentShellError:
         await client.call(CloseTask(task))
+        await client.call(Release(task, unlist=True))
         raise
 
 
 async def start_run(
     client: Client, agent: str | None, cwd: str | None, options: Options, message: Message, *, waits_at_ask: bool
 ) -> str:
-    """The task's id."""
+    """Start one agent in the host, and return the task's id."""
     command = replace(solo_task(cwd, options), detached="run", waits_at_ask=waits_at_ask)
     async with _task_to_leave(client, command) as task:
         session = await client.call(AddSession(task, agent, "solo"))
-        await client.call(Send.of([session], message, all_or_none=True))
+        await client.call(Send([session], message, all_or_none=True))
     return task
 
 
 async def start_comparison(client: Client, request: ComparisonRequest, message: Message, *, waits_at_ask: bool) -> str:
-    """The task's id, which is also the comparison's."""
+    """Start a comparison in the host, and return the task's id, which is also the comparison's."""
     command = replace(comparison_task(request), detached="compare", waits_at_ask=waits_at_ask)
     async with _task_to_leave(client, command) as task:
         sessions = await add_candidates(client, client.view.tasks[task], request)
-        await client.call(Send.of(sessions, message, all_or_none=True))
+        await client.call(Send(sessions, message, all_or_none=True))
     return task
 
 
-def _is_at_work(client: Client, target: TaskOrSession) -> bool:
-    summary = client.view.summaries.get(target.task)
-    if summary and target.session:
-        return any(each.id == target.session and each.state in AT_WORK for each in summary.sessions)
-    return summary is not None and summary.is_at_work
+def _is_at_work(client: Client, named: TaskOrSession) -> bool:
+    summary = client.view.summaries.get(named.task)
+    if summary is None:
+        return False
+    if named.session:
+        return any(session.id == named.session and session.state in AT_WORK for session in summary.sessions)
+    return summary.is_at_work
 
 
 async def wait_for(client: Client, reference: str, timeout: float | None = None) -> TaskOutcome:
-    """It outlasts a dropped connection, and the host itself."""
-    deadline = math.inf if timeout is None else anyio.current_time() + timeout
-    target = await client.call(FindTask(reference))
+    """Wait for a task or a session to end, and return its outcome.
+
+    The wait outlasts a dropped connection, and the host itself. Time during which we are suspended does not count.
+    """
+    began = awake.now()
+    named = await client.call(FindTask(reference))
 
     def is_over() -> bool:
-        return client.view.link_problem is None and not _is_at_work(client, target)
+        return client.view.link_problem is None and not _is_at_work(client, named)
 
     while True:
-        with anyio.CancelScope(deadline=deadline):
-            await client.until(is_over)
+        seconds_left = None
+        if timeout is not None:
+            seconds_left = timeout - (awake.now() - began)
+        await client.until_or_timeout(is_over, seconds_left)
         if not is_over():
-            raise AgentShellError(f"Timed out: {reference} is not done after {timeout:g} s. See: agentshell ps")
+            advice = client.view.link_problem or "See: agentshell ps"
+            raise AgentShellError(f"Timed out: {reference} is not done after {timeout:g} s. {advice}")
         with contextlib.suppress(LinkLost):
-            outcome = await client.call(ReadOutcome(target.session or target.task))
+            outcome = await client.call(ReadOutcome(named.session or named.task))
             if outcome.state not in AT_WORK:
                 return outcome
 
@@ -87,9 +101,10 @@ async def apply_from(
 ) -> DeliveryReport:
     """Bring work that was done on another machine into the clone at `cwd`."""
     work = await remote.call(PackWork(reference))
-    kept = await here.call(ApplyPacked(work, cwd, commit_message))
+    report = await here.call(ApplyPacked(work, cwd, commit_message))
     try:
         await remote.call(NoteTaken(work.session, work.tree))
     except AgentShellError as error:
-        return replace(kept, warnings=[*kept.warnings, f"The other machine does not know that it was applied. {error}"])
-    return kept
+        warning = f"The other machine does not know that it was applied. {error}"
+        return replace(report, warnings=[*report.warnings, warning])
+    return report

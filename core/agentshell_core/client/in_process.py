@@ -1,4 +1,4 @@
-"""The connection to an engine in the client's own process."""
+"""This module connects a client to an engine in its own process."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -11,6 +11,8 @@ from .connection import Batches
 
 
 class InProcess:
+    """Is a `Connection` that calls the engine directly, and encodes nothing."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 

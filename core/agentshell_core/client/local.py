@@ -1,4 +1,8 @@
-"""What a client does on its own machine, with no engine: its config, its files, and an early start of a CLI."""
+"""This module has what a client does with no engine: it reads its config and files, and starts a CLI early.
+
+The UI and the commands may import only `client` and `model`, so it also passes on the few helpers that they need.
+Its imports inside functions keep the start of `run` short, which needs none of them.
+"""
 
 import contextlib
 import os
@@ -31,10 +35,14 @@ from ..system.files import (
     write_atomic,
     write_output,
 )
+from ..system.stored_json import DamagedRecord, JsonFormat, NewerRecord
 
 __all__ = [
     "MAX_INPUT_BYTES",
+    "DamagedRecord",
     "Images",
+    "JsonFormat",
+    "NewerRecord",
     "agent_names",
     "config_path",
     "data_dir",
@@ -51,7 +59,6 @@ __all__ = [
     "resolve_agent",
     "start_early",
     "start_host",
-    "wait_for_host_to_end",
     "write_atomic",
     "write_output",
 ]
@@ -64,8 +71,9 @@ def agent_names(config: Config) -> list[str]:
 
 
 def resolve_agent(config: Config, spec: str) -> tuple[str, str | None]:
-    """The agent's name and the model in `name[:model]`. Raises `UsageError` for an agent that does not exist."""
-    return Roster(config).name_in(spec), spec.partition(":")[2].strip() or None
+    """Return the agent's name and the model in `name[:model]`. Raise `UsageError` if there is no such agent."""
+    _, _, model = spec.partition(":")
+    return Roster(config).name_in(spec), model.strip() or None
 
 
 def has_unfinished_apply(data: Path) -> bool:
@@ -80,14 +88,8 @@ def start_host(data: Path) -> None:
         starting.start_unless_running(data)
 
 
-def wait_for_host_to_end(data: Path) -> None:
-    from ..host import starting
-
-    if successor := starting.connect(data, may_start=False):
-        successor.close()
-
-
 def relay_to_host(data: Path) -> None:
+    """Pass the client on stdin and stdout through to this machine's host."""
     from ..host.relay import relay
 
     relay(data)
@@ -106,9 +108,13 @@ def read_options(values: Mapping[str, object], host: str | None = None) -> Optio
 
 
 def read_message(text: str, images: Images = (), files: Iterable[str] = ()) -> Message:
-    """`files` are those whose text the caller has put into the prompt."""
-    paths = [absolute(each) for each in ([images] if isinstance(images, str | os.PathLike) else images)]
-    return Message(text, tuple(map(_read_image, paths)), tuple(map(well_formed, (*paths, *files))))
+    """Return a prompt with its images read from disk. `files` are those whose text the caller has put into it."""
+    if isinstance(images, str | os.PathLike):
+        images = [images]
+    image_paths = [absolute(path) for path in images]
+    pictures = tuple(_read_image(path) for path in image_paths)
+    sources = tuple(well_formed(path) for path in (*image_paths, *files))
+    return Message(text, pictures, sources)
 
 
 def _read_image(path: str) -> Image:

@@ -1,4 +1,4 @@
-"""The ways to a host: this machine's socket, a command such as ssh, or a host inside this process."""
+"""This module has the ways to a host: this machine's socket, a command such as ssh, or a host inside this process."""
 
 import contextlib
 import re
@@ -13,11 +13,11 @@ from typing import Protocol
 
 import anyio
 import anyio.to_thread
-from anyio.abc import ByteReceiveStream, ByteStream, UNIXSocketStream
+from anyio.abc import ByteReceiveStream, ByteStream, Process, UNIXSocketStream
 from anyio.streams.stapled import StapledByteStream
 
 from ..execution.executor import Executor
-from ..host import protocol, starting
+from ..host import address, liveness, protocol, starting
 from ..host.address import NoPlaceForHost
 from ..model.config import Config
 from ..model.errors import AgentShellError, UsageError
@@ -25,90 +25,130 @@ from ..model.text import one_line
 from ..system.threads import task_group
 from . import local
 
+# The UI may not import the host's package, and so gets `NoPlaceForHost` from here.
 __all__ = ["CommandRoute", "InProcessRoute", "LocalRoute", "NoHost", "NoPlaceForHost", "Route", "host_name", "route_to"]
+
 _STDERR_KEPT = 2000
+_LONGEST_REMOTE_SILENCE = 20
+_SSH_NAME = re.compile(r"[\w\[][^\s'\"`$;&|<>()\\]*")  # It can be taken for neither an option nor shell syntax.
 
 
 class NoHost(AgentShellError):
-    """None is running, and none was to be started."""
+    """Reports that no host is running, and that none was to be started."""
+
+    def __init__(self) -> None:
+        super().__init__("No host is running.")
 
 
 class Route(Protocol):
-    name: str | None  # As given to --host. None is this machine.
-    outlives_us: bool
+    """Opens connections to one host."""
+
+    name: str | None  # This is the name given to --host. None is this machine.
+    outlives_us: bool  # The host's tasks go on when this process ends.
 
     def open(self, *, may_start: bool, may_prompt: bool) -> AbstractAsyncContextManager[ByteStream]:
-        """A stream on which the next message is `Hello`. With `may_prompt`, ssh can ask on the terminal."""
+        """Open a stream on which the next message is `Hello`. With `may_prompt`, ssh can ask on the terminal."""
 
-    def last_words(self) -> str:
-        """What is known about why the latest stream ended."""
+    def why_it_ended(self) -> str:
+        """Return what is known about why the latest stream ended, which may be nothing."""
+
+    def error_for_silence(self, seconds: int) -> AgentShellError | None:
+        """Return the error for a host that has sent nothing for so long, or None while that is still normal."""
 
 
 class InProcessRoute:
-    """Its tasks end with it. It is for the demo, and for reading the tasks' records while no host runs."""
+    """Runs a host inside this process, whose tasks end with it.
+
+    It serves the demo, and reads the tasks' records while no host runs.
+    """
 
     name: str | None = None
     outlives_us = False
 
     def __init__(self, data: Path, config: Config, executor: Executor = local.executor) -> None:
-        self._data, self._config, self._executor = data, config, executor
+        self._data = data
+        self._config = config
+        self._executor = executor
 
     @asynccontextmanager
     async def open(self, *, may_start: bool, may_prompt: bool) -> AsyncIterator[ByteStream]:
-        near, far = [await UNIXSocketStream.from_socket(end) for end in socket.socketpair()]
-        async with task_group() as group, near:
-            group.start_soon(self._serve, far)
-            yield near
+        our_socket, hosts_socket = socket.socketpair()
+        our_end = await UNIXSocketStream.from_socket(our_socket)
+        hosts_end = await UNIXSocketStream.from_socket(hosts_socket)
+        async with task_group() as group, our_end:
+            group.start_soon(self._serve, hosts_end)
+            yield our_end
 
     async def _serve(self, stream: ByteStream) -> None:
-        """No cancellation reaches the agents: they are ended in good order once the stream has closed."""
-        from ..host.server import running_host
+        """Run the host until the stream closes. No cancellation reaches its agents, which it ends in good order."""
+        from ..host.server import running_host  # A client of a real host starts faster for never loading the engine.
 
         with anyio.CancelScope(shield=True):
             async with running_host(self._data, self._executor, own_config=self._config) as host:
                 await host.serve(stream, "user")
 
-    def last_words(self) -> str:
+    def why_it_ended(self) -> str:
         return ""
+
+    def error_for_silence(self, seconds: int) -> AgentShellError | None:
+        return None  # It cannot freeze without us.
 
 
 class LocalRoute:
-    """With `reads_records`, it does without a host where none runs and none may be started."""
+    """Leads to this machine's host, through its socket.
+
+    With `reads_records`, it falls back on a host in this process where none runs and none may be started.
+    """
 
     name: str | None = None
     outlives_us = True
 
     def __init__(self, data: Path, *, reads_records: bool = False) -> None:
-        self._data, self._reads_records = data, reads_records
+        self._data = data
+        self._reads_records = reads_records
+        self._is_on_the_socket = False
 
     @asynccontextmanager
     async def open(self, *, may_start: bool, may_prompt: bool) -> AsyncIterator[ByteStream]:
         connect = partial(starting.connect, self._data, may_start=may_start)
-        if connection := await anyio.to_thread.run_sync(connect, abandon_on_cancel=True):
+        connection = await anyio.to_thread.run_sync(connect, abandon_on_cancel=True)
+        self._is_on_the_socket = connection is not None
+        if connection:
             async with await UNIXSocketStream.from_socket(connection) as stream:
                 await stream.send(protocol.lines(protocol.Introduction.of_this_process()))
                 yield stream
         elif self._reads_records:
-            async with InProcessRoute(self._data, Config()).open(may_start=False, may_prompt=False) as own:
-                yield own
+            async with InProcessRoute(self._data, Config()).open(may_start=False, may_prompt=False) as own_stream:
+                yield own_stream
         else:
-            raise NoHost("No host is running.")
+            raise NoHost
 
-    def last_words(self) -> str:
-        return starting.last_words(self._data)
+    def why_it_ended(self) -> str:
+        return starting.crash_message(self._data)
+
+    def error_for_silence(self, seconds: int) -> AgentShellError | None:
+        if not self._is_on_the_socket or seconds <= protocol.PING_SECONDS:
+            return None
+        pid = address.host_pid(self._data)
+        if liveness.is_silent_too_long(pid, seconds):
+            return liveness.HostNotAnswering(pid)
+        return None
 
 
 class CommandRoute:
-    """The command's stdin and stdout lead to `agentshell host --stdio` somewhere else."""
+    """Leads to a host elsewhere, through the stdin and stdout of a command that runs `agentshell host --stdio`."""
 
     outlives_us = True
 
     def __init__(self, name: str, config: Config) -> None:
         self.name: str | None = host_name(name, config)
         settings = config.hosts.get(self.name)
-        if not (settings and settings.command) and not re.fullmatch(r"[\w\[][^\s'\"`$;&|<>()\\]*", self.name):
+        if settings and settings.command:
+            self._command = settings.command
+        elif _SSH_NAME.fullmatch(self.name):
+            self._command = ["ssh", self.name, "agentshell", "host", "--stdio"]
+        else:
             raise UsageError(f"{name!r} is no name that ssh takes, and has no command under [hosts] in the config.")
-        self._command = (settings and settings.command) or ["ssh", self.name, "agentshell", "host", "--stdio"]
         self._stderr = b""
 
     @asynccontextmanager
@@ -120,31 +160,49 @@ class CommandRoute:
             raise AgentShellError(f"Cannot run {shlex.join(self._command)}: {error}.") from None
         assert process.stdin and process.stdout and process.stderr
         async with process, task_group() as group:
-            group.start_soon(self._keep_stderr, process.stderr)
+            group.start_soon(self._keep_end_of_stderr, process.stderr)
             try:
                 yield StapledByteStream(process.stdin, process.stdout)
             finally:
-                with anyio.move_on_after(0.5, shield=True), contextlib.suppress(*protocol.STREAM_ERRORS):
-                    await process.stdin.aclose()
-                    await process.wait()
-                with contextlib.suppress(ProcessLookupError):
-                    process.kill()
+                await _end_process(process)
                 group.cancel_scope.cancel()
 
-    async def _keep_stderr(self, stderr: ByteReceiveStream) -> None:
+    async def _keep_end_of_stderr(self, stderr: ByteReceiveStream) -> None:
         async for data in stderr:
             self._stderr = (self._stderr + data)[-_STDERR_KEPT:]
 
-    def last_words(self) -> str:
+    def why_it_ended(self) -> str:
         said = one_line(self._stderr.decode(errors="replace"), 300)
-        return f"`{shlex.join(self._command)}` said: {said}" if said else ""
+        if not said:
+            return ""
+        return f"`{shlex.join(self._command)}` said: {said}"
+
+    def error_for_silence(self, seconds: int) -> AgentShellError | None:
+        if seconds < _LONGEST_REMOTE_SILENCE:
+            return None
+        return AgentShellError(f"The host {self.name} does not answer. {self.why_it_ended()}".strip())
+
+
+async def _end_process(process: Process) -> None:
+    """Give a command a moment to end by itself once its input has closed, and then kill it."""
+    assert process.stdin
+    with anyio.move_on_after(0.5, shield=True), contextlib.suppress(*protocol.STREAM_ERRORS):
+        await process.stdin.aclose()
+        await process.wait()
+    with contextlib.suppress(ProcessLookupError):
+        process.kill()
 
 
 def host_name(given: str, config: Config) -> str:
-    """The config's names ignore letter case. ssh's own aliases do not."""
+    """Return a host's name as we spell it. The config's names ignore letter case, but ssh's own aliases do not."""
     name = given.strip()
-    return name.lower() if name.lower() in config.hosts else name
+    if name.lower() in config.hosts:
+        return name.lower()
+    return name
 
 
 def route_to(name: str | None, config: Config, data: Path) -> Route:
-    return LocalRoute(data) if name is None else CommandRoute(name, config)
+    """Return the route to the host that --host names, or else to this machine's."""
+    if name is None:
+        return LocalRoute(data)
+    return CommandRoute(name, config)

@@ -1,19 +1,21 @@
-"""Opening a task again from its record, after a host has put it away or has ended."""
+"""This module opens a task again from its record, after a host has put it away or has ended."""
 
 import contextlib
+import dataclasses
 import os
 import time
+from typing import NamedTuple
 
 import anyio
-from msgspec.structs import replace
 
+from ..model.commands.live import OpenTask
 from ..model.comparison import Comparison
 from ..model.errors import DamagedItem, ProjectGone
 from ..model.events import Finished
 from ..model.options import Options
 from ..model.updates import SessionEvent
 from ..store.comparisons import find_comparison
-from ..store.task_records import TaskRecord, TaskSessionRecord
+from ..store.task_records import TaskRecord, TaskSessionRecord, TaskSettings
 from ..system.threads import in_thread
 from .engine import Engine
 from .services import Services
@@ -21,18 +23,61 @@ from .session.session_setup import SessionSetup, rebuild_worktree_at, setup_for_
 from .task import Task
 
 
+class _SessionToReopen(NamedTuple):
+    member: TaskSessionRecord
+    setup: SessionSetup
+    is_placed: bool  # It has a place of work. One whose worktree is gone gets a new one, and not the user's own files.
+
+
+def settings_of(task: Task) -> TaskSettings:
+    """Return what to store of how a task was opened. That leaves out its environment, which can hold secrets."""
+    command = task.opened_with
+    return TaskSettings(
+        cwd=task.state.cwd,
+        options=command.options.without("env"),
+        access=command.access,
+        isolation=command.isolation,
+        attended=command.attended,
+        keeps_processes=command.keeps_processes,
+        uses_saved_rules=command.uses_saved_rules,
+        check=command.check,
+        jobs=command.jobs,
+        retries=command.retries,
+        detached=command.detached,
+        waits_at_ask=command.waits_at_ask,
+        more_denies=command.more_denies,
+    )
+
+
+def _command_to_reopen(settings: TaskSettings) -> OpenTask:
+    return OpenTask(
+        cwd=settings.cwd,
+        options=settings.options.after("restart"),
+        access=settings.access,
+        isolation=settings.isolation,
+        attended=settings.attended,
+        keeps_processes=settings.keeps_processes,
+        uses_saved_rules=settings.uses_saved_rules,
+        check=settings.check,
+        jobs=settings.jobs,
+        retries=settings.retries,
+        detached=settings.detached,
+        waits_at_ask=settings.waits_at_ask,
+        more_denies=settings.more_denies,
+    )
+
+
 async def reopen_task(engine: Engine, record: TaskRecord) -> None:
-    """It gets the environment of the present caller, since its first one's was never stored."""
+    """Open a task with all its sessions. It gets the present caller's environment, since none is ever stored."""
     services = engine.services
-    options = record.opening.options.after("restart")
-    task = Task(services, replace(record.opening, options=options), record.id)
-    openings = await in_thread(lambda: [_opening(services, record, member) for member in record.members])
-    comparison = await in_thread(_comparison, services, record)
+    task = Task(services, _command_to_reopen(record.settings), record.id)
+    sessions = [await in_thread(_read_session, services, record, member) for member in record.members]
+    comparison = await in_thread(_read_comparison, services, record)
     await engine.add(task)
     try:
         await task.take_up(record.state, comparison)
-        for member, (opening, is_placed) in zip(record.members, openings, strict=True):
-            await task.add(opening, member.role, is_placed=is_placed)
+        for member, setup, is_placed in sessions:
+            await task.add(dataclasses.replace(setup, unsent=member.queue), member.role, is_placed=is_placed)
             if member.refusal:
                 services.updates.publish(SessionEvent(member.id, Finished(member.refusal)))
     except BaseException:
@@ -41,30 +86,33 @@ async def reopen_task(engine: Engine, record: TaskRecord) -> None:
         raise
 
 
-def _opening(services: Services, task: TaskRecord, member: TaskSessionRecord) -> tuple[SessionSetup, bool]:
-    """And whether it has a place of work. One whose worktree is gone gets a new one, and not the user's own files."""
+def _read_session(services: Services, task: TaskRecord, member: TaskSessionRecord) -> _SessionToReopen:
+    """Read a session from the store, and rebuild its worktree. One that has had no turn is set up anew."""
+    is_reviewer = member.role == "reviewer"
     stored = next((each for each in services.store.find(member.id) if each.id == member.id), None)
     if stored is None:
-        opening = setup_for_request(services.roster.agent(member.agent), member.request)
-        opening = opening.with_id(member.id).with_title(task.summary.title)
-        return opening, member.role == "reviewer"
+        setup = setup_for_request(services.roster.agent(member.agent), member.request)
+        setup = setup.with_id(member.id).with_title(task.summary.title)
+        return _SessionToReopen(member, setup, is_placed=is_reviewer)
+
     with contextlib.suppress(ProjectGone):
         rebuild_worktree_at(services.catalog, stored.cwd, task.state.cwd)
     has_its_folder = os.path.isdir(stored.cwd)
-    opening = setup_from_record(
-        services.catalog, stored, None, None if has_its_folder else task.state.cwd, Options(), "inspect"
-    )
-    return opening, has_its_folder or member.role == "reviewer"
+    other_folder = None if has_its_folder else task.state.cwd
+    setup = setup_from_record(services.catalog, stored, None, other_folder, Options(), "inspect")
+    return _SessionToReopen(member, setup, is_placed=has_its_folder or is_reviewer)
 
 
-def _comparison(services: Services, record: TaskRecord) -> Comparison:
+def _read_comparison(services: Services, record: TaskRecord) -> Comparison:
+    """Return the task's stored comparison, or else an empty one."""
     with contextlib.suppress(DamagedItem):  # The sessions are whole without it, and `doctor` names it.
-        if stored := find_comparison(services.store, record.comparison):
+        stored = find_comparison(services.store, record.comparison)
+        if stored:
             return stored
     return Comparison(
         id=record.comparison,
         created=time.time(),
         cwd=record.state.cwd,
         check=record.check,
-        retries=record.opening.retries,
+        retries=record.settings.retries,
     )

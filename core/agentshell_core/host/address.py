@@ -1,4 +1,4 @@
-"""Where a data folder's host listens, and the lock that lets there be only one."""
+"""This module knows where a data folder's host listens, and has the lock that lets there be only one."""
 
 import fcntl
 import os
@@ -11,10 +11,11 @@ _MAX_SOCKET_PATH = 100  # Linux takes 107 bytes, and macOS 103.
 
 
 class NoPlaceForHost(AgentShellError):
-    """Its folder or its socket cannot be made."""
+    """Reports that the host's folder or socket cannot be made."""
 
 
 def _private_folder(folder: Path) -> Path:
+    """Return the folder, after making sure that it exists and that only this user can enter it."""
     try:
         folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -44,17 +45,25 @@ def socket_path(data: Path, suffix: str = "") -> Path:
 
 
 def lock_path(data: Path) -> Path:
-    """The running host holds it, and has written its pid into it."""
+    """Return the file that the running host keeps locked. It holds that host's pid."""
     return host_folder(data) / "lock"
 
 
+def host_pid(data: Path) -> int | None:
+    """Return the pid of the latest host, which may have ended, or None if the lock names none."""
+    try:
+        return int(lock_path(data).read_text().partition("\n")[0])
+    except (OSError, ValueError):
+        return None
+
+
 def crash_path(data: Path) -> Path:
-    """What the latest host printed, which is nothing unless it crashed."""
+    """Return the file with what the latest host printed, which is nothing unless it crashed."""
     return host_folder(data) / "stderr"
 
 
 def take_lock(data: Path) -> int | None:
-    """The descriptor that holds it, or None if a host has it. The kernel frees the lock of a host that dies."""
+    """Take the host's lock and return its descriptor, or None if a host has it. The kernel frees a dead host's."""
     descriptor = os.open(lock_path(data), os.O_CREAT | os.O_RDWR, 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

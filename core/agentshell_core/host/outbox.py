@@ -1,4 +1,4 @@
-"""The updates that one client has not been sent yet. Adding never waits, so no client holds up an agent."""
+"""This module holds the updates that one client has not been sent yet."""
 
 from collections.abc import Iterable, Iterator
 
@@ -6,11 +6,14 @@ from ..model.events import Text, Thinking, Tool
 from ..model.updates import SessionEvent, Update
 
 MAX_WAITING_BYTES = 32 * 2**20
-_BYTES_PER_UPDATE = 500
+_BYTES_PER_UPDATE = 500  # This is an estimate for all of an update but its text.
 
 
 class Outbox:
-    """Past its limit it forgets them all and `has_overflowed`. The client then gets the present state instead."""
+    """Collects one client's updates. Adding never waits, so no client holds up an agent.
+
+    Past its limit it forgets them all and sets `has_overflowed`. The client must then be sent the present state.
+    """
 
     def __init__(self) -> None:
         self.has_overflowed = False
@@ -23,17 +26,24 @@ class Outbox:
     def add(self, update: Update) -> None:
         self._size += _BYTES_PER_UPDATE + _text_length(update)
         if self._size > MAX_WAITING_BYTES:
-            self.has_overflowed, self._updates = True, []
+            self.has_overflowed = True
+            self._updates = []
         else:
             self._updates.append(update)
 
     def take(self) -> list[Update]:
-        updates, self._updates, self._size, self.has_overflowed = self._updates, [], 0, False
+        """Empty the outbox, and return what it held."""
+        updates = self._updates
+        self._updates = []
+        self._size = 0
+        self.has_overflowed = False
         return list(_with_text_joined(updates))
 
 
 def _text_length(update: Update) -> int:
-    event = update.event if type(update) is SessionEvent else None
+    if type(update) is not SessionEvent:
+        return 0
+    event = update.event
     if type(event) is Text or type(event) is Thinking:
         return len(event.text)
     if type(event) is Tool:
@@ -42,16 +52,21 @@ def _text_length(update: Update) -> int:
 
 
 def _with_text_joined(updates: Iterable[Update]) -> Iterator[Update]:
-    """Each session's deltas become one, also where another session's lie between them."""
-    unsent: dict[str, list[str]] = {}
+    """Yield the updates with each session's text deltas joined, also where another session's lie between them."""
+    deltas: dict[str, list[str]] = {}
 
-    def joined(sessions: list[str]) -> Iterator[Update]:
-        return (SessionEvent(each, Text("".join(unsent.pop(each)))) for each in sessions if each in unsent)
+    def take_text_of(sessions: list[str]) -> Iterator[Update]:
+        for session in sessions:
+            if session in deltas:
+                yield SessionEvent(session, Text("".join(deltas.pop(session))))
 
     for update in updates:
-        if type(update) is SessionEvent and type(update.event) is Text:
-            unsent.setdefault(update.session, []).append(update.event.text)
-        else:
-            yield from joined([update.session] if type(update) is SessionEvent else list(unsent))
+        if type(update) is not SessionEvent:
+            yield from take_text_of(list(deltas))
             yield update
-    yield from joined(list(unsent))
+        elif type(update.event) is Text:
+            deltas.setdefault(update.session, []).append(update.event.text)
+        else:
+            yield from take_text_of([update.session])
+            yield update
+    yield from take_text_of(list(deltas))

@@ -1,4 +1,4 @@
-"""Who is at the other end of a Unix socket, as the kernel knows it."""
+"""This module asks the kernel who is at the other end of a Unix socket."""
 
 import os
 import socket
@@ -12,27 +12,40 @@ from ..execution import marks
 
 # user      The host's own user.
 # agent     The same user, but in a program that some agentshell has started.
-# stranger  Another user.
+# stranger  Another user, or somebody whom the kernel does not name.
 Peer = Literal["user", "agent", "stranger"]
-_MACOS_LEVEL, _MACOS_CREDENTIALS, _MACOS_PID = 0, 1, 2  # SOL_LOCAL, LOCAL_PEERCRED and LOCAL_PEERPID.
+
+# Python has no names for these constants of macOS.
+_SOL_LOCAL = 0
+_LOCAL_PEERCRED = 1
+_LOCAL_PEERPID = 2
+_SIZE_OF_XUCRED = 76
 
 
 def _user_and_process(connection: socket.socket) -> tuple[int, int]:
+    """Return the peer's uid and pid."""
     if sys.platform == "linux":
-        pid, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
+        pid, uid, _ = struct.unpack("iII", credentials)
         return uid, pid
-    _, uid = struct.unpack_from("II", connection.getsockopt(_MACOS_LEVEL, _MACOS_CREDENTIALS, 76))
-    return uid, connection.getsockopt(_MACOS_LEVEL, _MACOS_PID)
+    credentials = connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERCRED, _SIZE_OF_XUCRED)
+    _, uid = struct.unpack_from("II", credentials)
+    return uid, connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID)
 
 
 def identify(connection: socket.socket) -> Peer:
-    """A process that cannot be looked at, such as one that has exited already, counts as an agent."""
-    uid, pid = _user_and_process(connection)
+    """Say who has connected. A process that cannot be looked at, such as one that has exited, counts as an agent."""
+    try:
+        uid, pid = _user_and_process(connection)
+    except OSError:  # On macOS this is ENOTCONN once the peer has closed its end.
+        return "stranger"
     if uid != os.getuid():
         return "stranger"
     try:
         process = psutil.Process(pid)
         descends_from_us = any(parent.pid == os.getpid() for parent in process.parents())
-        return "agent" if descends_from_us or marks.is_inside_a_tree(pid, process.environ()) else "user"
+        if descends_from_us or marks.is_inside_a_tree(pid, process.environ()):
+            return "agent"
     except (psutil.Error, OSError):
         return "agent"
+    return "user"

@@ -1,4 +1,4 @@
-"""What a host and a client say to each other: one JSON object a line.
+"""This module declares what a host and a client say to each other, which is one JSON object a line.
 
     client  Introduction, Hello, then any of Call, Cancel and Ping
     host    Welcome, then any of Batch, TasksListed, Response and Pong, and at last perhaps Goodbye
@@ -6,8 +6,8 @@
 The `Introduction` comes from whoever is at the socket. Over ssh that is `host --stdio`, so the client's own
 environment never travels.
 
-`PROTOCOL` rises with any change to a command or an update. The messages here, `TaskSummary` and the
-`LASTING_COMMANDS` may only gain fields with defaults, so that any client can look after any host's work.
+`PROTOCOL` rises with any change to a command or an update. A host serves no client with another number. `Introduction`,
+`Hello`, `Welcome` and `Goodbye` may only gain fields with defaults, so that any two versions can find that out.
 """
 
 import functools
@@ -28,19 +28,20 @@ from ..model.errors import AgentShellError, CannotConfine, ComparisonBusy, Confl
 from ..model.json_values import plain
 from ..model.naming import Naming
 from ..model.updates import TasksListed, Update
+from ..system import awake
 from ..system.files import config_path
 
 PROTOCOL = 2
 MAX_REQUEST_BYTES = 64 * 2**20
-PING_SECONDS = 5.0  # Over a command such as ssh, where a dead connection gives no other sign.
+_READ_SIZE = 2**20
+PING_SECONDS = 2  # A frozen host and a dead ssh connection give no sign but their silence.
 COMMANDS: list[type[Command[Any]]] = [
     each
     for module in (agents, host, live, reviewing, rules, stored, task_rules, trust, work)
     for each in vars(module).values()
     if isinstance(each, type) and issubclass(each, Command) and each is not Command
 ]
-READING_COMMANDS = (host.ListTasks, host.FindTask, host.ReadOutcome)
-LASTING_COMMANDS = (*READING_COMMANDS, host.FollowUp, host.AnswerOldest, host.StopTask, host.StopHost)
+READING_COMMANDS = (host.ListTasks, host.FindTask, host.ReadOutcome)  # An agent may send only these.
 STREAM_ERRORS = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
 
@@ -49,7 +50,7 @@ class _Message(Struct, frozen=True, tag=True):
 
 
 class Introduction(_Message, frozen=True):
-    """In bytes, since neither a variable nor a path need be UTF-8."""
+    """Gives the client's environment and directory. They are bytes, since neither need be UTF-8."""
 
     variables: list[tuple[bytes, bytes]]
     cwd: bytes
@@ -58,7 +59,8 @@ class Introduction(_Message, frozen=True):
 
     @classmethod
     def of_this_process(cls) -> "Introduction":
-        os.umask(umask := os.umask(0o077))
+        umask = os.umask(0o077)  # The only way to read it is to set it.
+        os.umask(umask)
         try:
             cwd = os.getcwdb()
         except FileNotFoundError:
@@ -72,18 +74,23 @@ class Introduction(_Message, frozen=True):
 
 
 class Hello(_Message, frozen=True):
-    """A client that comes back names the host `instance` that it knew, its last update, and the tasks that it had."""
+    """Opens the conversation.
+
+    A client that reconnects names the host `instance` that it knew, its last update, and the tasks that it watched.
+    """
 
     protocol: int
-    may_start: bool = True  # For `host --stdio`, if it finds no host.
+    may_start: bool = True  # It lets `host --stdio` start a host if it finds none.
     is_agent: bool = False  # A host on another machine cannot see that for itself.
-    pings: bool = False
+    pings: bool = False  # The host may drop this client once its pings cease.
     instance: str = ""
     after: int = 0
     watching: list[str] = []
 
 
 class Call(_Message, frozen=True):
+    """Sends a command. It is decoded by itself, so that a bad one fails alone and does not end the connection."""
+
     id: int
     command: Raw
     naming: Naming = "flags"
@@ -98,6 +105,8 @@ class Ping(_Message, frozen=True):
 
 
 class Welcome(_Message, frozen=True):
+    """Says which host this is. `instance` differs for each start of a host."""
+
     protocol: int
     version: str
     pid: int
@@ -106,13 +115,15 @@ class Welcome(_Message, frozen=True):
 
 
 class Batch(_Message, frozen=True):
-    """All that concerns the client's tasks, up to the engine's update with this number."""
+    """Holds all that concerns the client's tasks, up to the engine's update with this number."""
 
     number: int
     updates: list[Update]
 
 
 class Failure(Struct, frozen=True):
+    """Carries a command's error to the client, which raises it again."""
+
     kind: Literal["usage", "conflict", "unconfined", "busy", "other"]
     message: str
     conflicts: list[str] = []
@@ -139,7 +150,7 @@ class Failure(Struct, frozen=True):
 
 
 class Response(_Message, frozen=True):
-    """It follows the updates that its command has caused."""
+    """Answers a call. It follows the updates that its command has caused."""
 
     id: int
     reply: Raw = Raw(b"null")
@@ -151,7 +162,11 @@ class Pong(_Message, frozen=True):
 
 
 class Goodbye(_Message, frozen=True):
-    """`retiring` makes way for a client's other version, and `absent` is from `host --stdio`, which found no host."""
+    """Says why the connection ends.
+
+    `retiring` means that the host makes way for the client's version. `absent` comes from `host --stdio`, which found
+    no host.
+    """
 
     cause: Literal["refused", "stopped", "retiring", "absent"]
     message: str = ""
@@ -169,6 +184,7 @@ def encode(value: object) -> bytes:
 
 
 def lines(*messages: ToHost | ToClient) -> bytes:
+    """Return the messages as they travel, each on a line of its own."""
     return b"".join(encode(message) + b"\n" for message in messages)
 
 
@@ -178,6 +194,7 @@ def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
 
 
 def decode(data: bytes | Raw, kind: Any) -> Any:
+    """Read JSON as a value of this type, or raise UsageError."""
     try:
         return _decoder(kind).decode(data)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
@@ -195,23 +212,43 @@ def _any_command() -> Any:
 
 
 class LineReader:
-    """Raises `FrameTooLong` past `limit`, and `TimeoutError` if not one byte comes for `patience` seconds."""
+    """Reads lines from a stream.
+
+    It raises `FrameTooLong` for a line past `limit`, and `TimeoutError` if not one byte comes for `patience` seconds.
+    Time during which this process is suspended does not count.
+    """
 
     def __init__(self, stream: ByteReceiveStream, limit: int) -> None:
         self.patience: float | None = None
-        self._stream, self._framer = stream, Lines(limit)
+        self.bytes_received = 0
+        self._stream = stream
+        self._framer = Lines(limit)
         self._ready: deque[bytes] = deque()
 
     async def next(self) -> bytes:
         while not self._ready:
-            with anyio.fail_after(self.patience):
-                self._ready.extend(self._framer.feed(await self._stream.receive(2**20)))
+            received = await self._receive()
+            self.bytes_received += len(received)
+            self._ready.extend(self._framer.feed(received))
         return self._ready.popleft()
 
+    async def _receive(self) -> bytes:
+        if self.patience is None:
+            return await self._stream.receive(_READ_SIZE)
+        deadline = awake.now() + self.patience
+        while awake.now() < deadline:
+            with anyio.move_on_after(deadline - awake.now()):
+                return await self._stream.receive(_READ_SIZE)
+        raise TimeoutError
 
-def other_version(welcome: Welcome) -> str:
-    return (
-        f"The host (process {welcome.pid}) is of another agentshell, version {welcome.version}, and is still in use. "
-        "ps, wait, send, answer and stop work with it. It makes way once its work is done and its windows are closed, "
-        "or at once with: agentshell host stop"
-    )
+
+class OtherVersion(UsageError):
+    """Reports a host that speaks another protocol, and has work or windows that keep it from making way."""
+
+    def __init__(self, welcome: Welcome) -> None:
+        self.welcome = welcome
+        super().__init__(
+            f"The host (process {welcome.pid}) is of another agentshell, version {welcome.version}, and is still in "
+            "use. It makes way once its work is done and its windows are closed. To interrupt that work, run on its "
+            "machine: agentshell host stop"
+        )

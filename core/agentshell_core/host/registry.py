@@ -1,4 +1,4 @@
-"""The host's list of tasks: it keeps their records current, and opens and puts away the tasks themselves.
+"""This module has the host's list of tasks. It keeps their records current, and opens and puts away the tasks.
 
 A task is open while it has work or a client watches it. Otherwise it is put away, which ends its processes and frees
 its sessions, and only its record is left.
@@ -14,9 +14,10 @@ from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from ..engine.engine import Engine
-from ..engine.reopening import reopen_task
+from ..engine.reopening import reopen_task, settings_of
 from ..model.errors import AgentShellError, UsageError
-from ..model.events import Text, Thinking, Tool
+from ..model.events import Prompt, Text, Thinking, Tool
+from ..model.message import Message
 from ..model.tasks import TaskOrSession, TaskSummary
 from ..model.updates import Numbered, SessionEvent, SessionIdle
 from ..store import task_records
@@ -31,21 +32,30 @@ _log = logging.getLogger(__name__)
 
 
 class TaskRegistry:
-    """`changed` is notified whenever a summary has changed, or a task has been opened or put away."""
+    """Holds a record for each of a host's tasks.
+
+    `changed` is notified whenever a summary has changed, or a task has been opened or put away.
+    """
 
     def __init__(self, engine: Engine, group: TaskGroup, changed: Wakeup) -> None:
         self.records: dict[str, TaskRecord] = {}
-        self.version = 0  # Rises with each change of the records.
-        self._engine, self._group, self._changed = engine, group, changed
-        self._data, self._view = engine.services.data, engine.services.updates.view
-        self._watchers: dict[str, set[object]] = {}
-        self._outdated: set[str] = set()  # Tasks that have changed since their record was made.
-        self._unsaved: set[str] = set()
-        self._in_transit: set[str] = set()  # Being opened or put away. Their records stay as they are meanwhile.
+        self.version = 0  # This rises with each change of the records.
+        self._engine = engine
+        self._group = group
+        self._changed = changed
+        self._data = engine.services.data
+        self._view = engine.services.updates.view
+        # For each task, this maps whoever keeps it open to whether they show its unsent prompts to the user.
+        self._watchers: dict[str, dict[object, bool]] = {}
+        self._outdated: set[str] = set()  # These tasks have changed since their record was made.
+        self._unsaved: set[str] = set()  # These records have changed since they were written.
+        self._write_errors: dict[str, str] = {}  # These records could not be written, and are tried with each save.
+        self._in_transit: set[str] = set()  # These are being opened or put away, and their records stay as they are.
         self._has_chores = Wakeup()
         self._disk = anyio.Lock()
 
     async def start(self) -> None:
+        """Read the stored records, and from now on keep them current."""
         await self.reload()
         self._engine.services.updates.observers.append(self._note)
         self._group.start_soon(self._refresh_when_outdated)
@@ -56,47 +66,60 @@ class TaskRegistry:
         return not (self._engine.tasks or self._in_transit)
 
     def listed(self) -> list[TaskSummary]:
+        """Return the tasks that the user sees, starting with those that need them."""
         found = [record.summary for record in self.records.values() if record.summary.is_listed]
         return sorted(found, key=lambda summary: summary.urgency)
 
     def find(self, reference: str) -> TaskOrSession:
-        """A session that has been in several tasks means the one that it is in now."""
-        prefix, found = reference.strip().lower(), dict[str, TaskOrSession]()
-        for record in sorted(self.records.values(), key=lambda each: (self._is_open(each.id), each.summary.updated)):
-            named = {member.id: TaskOrSession(record.id, member.id) for member in record.members}
-            named |= dict.fromkeys((record.comparison, record.id), TaskOrSession(record.id))
-            found |= {name: target for name, target in named.items() if prefix and name.startswith(prefix)}
-        if len(set(found.values())) > 1:
-            raise UsageError(f"{reference!r} fits several: {', '.join(list(found)[:5])}.")
-        if not found:
+        """Return what an id or its prefix names. A session that has been in several tasks means its latest."""
+        self.refresh()
+        named: dict[str, TaskOrSession] = {}
+        oldest_first = sorted(self.records.values(), key=lambda each: (self._is_open(each.id), each.summary.updated))
+        for record in oldest_first:
+            is_open = self.is_wholly_open(record.id)
+            for member in record.members:
+                named[member.id] = TaskOrSession(record.id, member.id, is_open)
+            named[record.comparison] = TaskOrSession(record.id, None, is_open)
+            named[record.id] = TaskOrSession(record.id, None, is_open)
+
+        prefix = reference.strip().lower()
+        matching_ids = [each for each in named if prefix and each.startswith(prefix)]
+        matches = {named[each] for each in matching_ids}
+        if len(matches) > 1:
+            raise UsageError(f"{reference!r} fits several: {', '.join(matching_ids[:5])}.")
+        if not matches:
             raise UsageError(f"No task of the host has the id {reference!r}. See: agentshell ps")
-        return found.popitem()[1]
+        return matches.pop()
 
     def _is_open(self, task_id: str) -> bool:
         return task_id in self._engine.tasks and task_id in self._view.tasks
 
-    def _is_of_a_client(self, task_id: str) -> bool:
-        """The engine opens and closes tasks of its own too, such as for a live probe."""
-        return task_id in self.records or task_id in self._watchers
-
     def is_wholly_open(self, task_id: str) -> bool:
+        """Say whether a task is open, and neither being opened nor being put away."""
         return self._is_open(task_id) and task_id not in self._in_transit
+
+    def _belongs_to_a_client(self, task_id: str) -> bool:
+        """Say whether a client opened this task. The engine has tasks of its own too, such as for a live probe."""
+        return task_id in self.records or task_id in self._watchers
 
     # Keeping the records current.
 
     def _note(self, numbered: Numbered) -> None:
-        update, task_id = numbered.update, numbered.task
+        """Take note of one of the engine's updates."""
+        update = numbered.update
         if type(update) is SessionEvent and type(update.event) in (Text, Thinking, Tool):
+            return  # These are nearly all updates, and change no record.
+        if not self._belongs_to_a_client(numbered.task):
             return
-        if not self._is_of_a_client(task_id):
-            return
-        if type(update) is SessionIdle and not self._watchers.get(task_id) and (record := self.records.get(task_id)):
-            returned = filter(None, [update.lost_prompt, *update.unsent])
-            unsent = [*record.unsent, *(message.text for message in returned)]
-            self._set(task_id, replace(record, unsent=tuple(dict.fromkeys(unsent))))
-        self._outdate(task_id)
+        record = self.records.get(numbered.task)
+        if record and record.id not in self._in_transit:
+            if type(update) is SessionIdle:
+                self._keep_returned_prompts(record, update)
+            elif type(update) is SessionEvent and type(update.event) is Prompt:
+                self._forget_returned_prompt(record, update.event.text)
+        self._mark_outdated(numbered.task)
 
-    def _outdate(self, task_id: str) -> None:
+    def _mark_outdated(self, task_id: str) -> None:
         self._outdated.add(task_id)
         self._has_chores.notify()
 
@@ -106,22 +129,36 @@ class TaskRegistry:
             self.refresh()
 
     def refresh(self) -> None:
-        outdated, self._outdated = self._outdated - self._in_transit, set()
+        """Bring the records of changed tasks up to date, and begin to put away those that nobody needs open."""
+        outdated = self._outdated - self._in_transit
+        self._outdated = set()
         for task_id in outdated:
-            earlier = self.records.get(task_id)
-            if not self._is_open(task_id):  # A client has closed it, or a bug has ended it.
-                self._set(task_id, summaries.interrupted(earlier) if earlier and earlier.is_worth_keeping else None)
-                continue
-            record = summaries.record_of(self._view.tasks[task_id], self._engine.tasks[task_id].opened_with, earlier)
-            if record.summary.is_at_work or self._watchers.get(task_id):
-                self._set(task_id, record)
-                self._unlist_earlier_homes(record)
+            if self._is_open(task_id):
+                self._refresh_open_task(task_id)
             else:
-                self._begin_putting_away(record)
+                self._refresh_closed_task(task_id)
         self._changed.notify()
 
-    def _unlist_earlier_homes(self, record: TaskRecord) -> None:
-        """A session that is resumed in a new task is listed only there."""
+    def _refresh_open_task(self, task_id: str) -> None:
+        task = self._engine.tasks[task_id]
+        queues = {session.id: session.unsent_messages for session in task.sessions.values()}
+        record = summaries.record_of(task.view, settings_of(task), queues, self.records.get(task_id))
+        if record.summary.is_at_work or task_id in self._watchers:
+            self._set(task_id, record)
+            self._unlist_earlier_tasks_of_its_sessions(record)
+        else:
+            self._begin_putting_away(record)
+
+    def _refresh_closed_task(self, task_id: str) -> None:
+        """Settle the record of a task that a client has closed, or that a bug has ended."""
+        record = self.records.get(task_id)
+        if record and record.is_worth_keeping:
+            self._set(task_id, summaries.interrupted(record))
+        else:
+            self._set(task_id, None)
+
+    def _unlist_earlier_tasks_of_its_sessions(self, record: TaskRecord) -> None:
+        """See to it that a session which is resumed in a new task is listed only there."""
         sessions = {member.id for member in record.members}
         for other in list(self.records.values()):
             is_put_away = other.summary.is_listed and not self._is_open(other.id)
@@ -129,6 +166,7 @@ class TaskRegistry:
                 self._set(other.id, summaries.closed_by_user(other))
 
     def _set(self, task_id: str, record: TaskRecord | None) -> None:
+        """Replace a task's record, or with None delete it. The disk follows shortly."""
         if record == self.records.get(task_id):
             return
         if record:
@@ -141,15 +179,46 @@ class TaskRegistry:
         self._changed.notify()
 
     def unlist(self, task_id: str) -> None:
+        """Take a task off the list, unless it is at work."""
         self.refresh()
-        if (record := self.records.get(task_id)) and not record.summary.is_at_work:
+        record = self.records.get(task_id)
+        if record and not record.summary.is_at_work:
             self._set(task_id, summaries.closed_by_user(record))
 
-    def take_unsent(self, task_id: str) -> list[str]:
-        if (record := self.records.get(task_id)) is None:
+    # Unsent prompts.
+
+    def _keep_returned_prompts(self, record: TaskRecord, idle: SessionIdle) -> None:
+        """Keep the prompts that a session gives back, unless a window is there to show them to the user."""
+        is_shown_by_a_window = any(self._watchers.get(record.id, {}).values())
+        if is_shown_by_a_window:
+            return
+        returned = list(record.returned)
+        if idle.lost_prompt:
+            returned.append(idle.lost_prompt)
+        returned += idle.unsent
+        self._set(record.id, summaries.with_returned(record, returned))
+
+    def _forget_returned_prompt(self, record: TaskRecord, text: str) -> None:
+        """Drop a returned prompt that the user has now sent again."""
+        others = [message for message in record.returned if message.text != text]
+        self._set(record.id, summaries.with_returned(record, others))
+
+    async def take_unsent(self, task_id: str, session_id: str | None) -> list[Message]:
+        """Remove the unsent prompts from a task's record, and return them. An open session keeps its own queue."""
+        await self.until_settled(task_id)
+        record = self.records.get(task_id)
+        if record is None:
             return []
-        self._set(task_id, replace(record, unsent=()))
-        return list(record.unsent)
+        taken: list[Message] = []
+        if session_id is None:
+            taken += record.returned
+            record = summaries.with_returned(record, ())
+        if not self._is_open(task_id):
+            taken += summaries.held_prompts(record, session_id)
+            record = summaries.without_queues(record, session_id)
+        self._set(task_id, record)
+        await self.save()
+        return taken
 
     # The records on disk.
 
@@ -160,14 +229,23 @@ class TaskRegistry:
             await anyio.sleep(_SAVE_SECONDS)
 
     async def save(self) -> None:
-        """When it returns, the disk shows everything that had happened when it was called."""
+        """Write everything that has happened so far to the disk. A failure is logged, and stops no task."""
         self.refresh()
         async with self._disk:
-            unsaved, self._unsaved = {each: self.records.get(each) for each in self._unsaved}, set()
-            if unsaved:
-                await even_if_cancelled(self._write, unsaved)
+            due = {task_id: self.records.get(task_id) for task_id in (*self._unsaved, *self._write_errors)}
+            self._unsaved = set()
+            if due:
+                self._write_errors = await even_if_cancelled(self._write, due)
 
-    def _write(self, records: dict[str, TaskRecord | None]) -> None:
+    async def require_saved(self, task_id: str) -> None:
+        """Save the records, and raise if this task's could not be written."""
+        await self.save()
+        if task_id in self._write_errors:
+            raise AgentShellError(f"The task cannot be stored. {self._write_errors[task_id]}")
+
+    def _write(self, records: dict[str, TaskRecord | None]) -> dict[str, str]:
+        """Write or delete each record, and return why for each task where that failed."""
+        errors = {}
         for task_id, record in records.items():
             try:
                 if record and record.is_worth_keeping:
@@ -176,19 +254,23 @@ class TaskRegistry:
                     task_records.delete(self._data, task_id)
             except (AgentShellError, OSError) as error:
                 _log.warning("Task %s is not being saved: %s", task_id, error)
+                errors[task_id] = str(error)
+        return errors
 
     async def reload(self) -> None:
-        """Other processes delete, resume and check the sessions of tasks that are put away."""
+        """Read the records of the tasks that are put away again, since other processes delete and check sessions."""
         async with self._disk:
-            stored = {record.id: record for record in await in_thread(self._read)}
-            ours = {*self._engine.tasks, *self._in_transit, *self._unsaved}
-            self.records = {key: record for key, record in stored.items() if key not in ours} | {
-                key: record for key, record in self.records.items() if key in ours
-            }
+            stored = await in_thread(self._read)
+            newer_than_the_disk = {*self._engine.tasks, *self._in_transit, *self._unsaved, *self._write_errors}
+            records = {record.id: record for record in stored if record.id not in newer_than_the_disk}
+            for task_id in newer_than_the_disk & self.records.keys():
+                records[task_id] = self.records[task_id]
+            self.records = records
             self.version += 1
             self._changed.notify()
 
     def _read(self) -> list[TaskRecord]:
+        """Return the stored records, and delete the files of finished tasks past the limit."""
         newest_first = sorted(task_records.load_all(self._data), key=lambda record: -record.summary.updated)
         for record in newest_first[MAX_FINISHED:]:
             if not record.summary.is_at_work:
@@ -197,44 +279,47 @@ class TaskRegistry:
         return [self._with_present_verdict(summaries.interrupted(record)) for record in newest_first]
 
     def _with_present_verdict(self, record: TaskRecord) -> TaskRecord:
+        """Return the record with the best candidate that the store names now."""
         if not (record.summary.is_listed and record.summary.best):
             return record
-        comparison = None
+        best = None
         with contextlib.suppress(AgentShellError):
             comparison = find_comparison(self._engine.services.store, record.comparison)
-        best = summaries.best_of(comparison) if comparison else None
+            if comparison:
+                best = summaries.best_of(comparison)
         return replace(record, summary=replace(record.summary, best=best))
 
     # Opening and putting away.
 
-    def hold(self, task_id: str, watcher: object) -> None:
-        self._watchers.setdefault(task_id, set()).add(watcher)
+    def hold(self, task_id: str, watcher: object, *, shows_unsent: bool = False) -> None:
+        """Keep a task open until this watcher releases it."""
+        watchers = self._watchers.setdefault(task_id, {})
+        watchers[watcher] = shows_unsent or watchers.get(watcher, False)
 
     def release(self, task_id: str, watcher: object) -> None:
-        watchers = self._watchers.get(task_id, set())
-        watchers.discard(watcher)
+        watchers = self._watchers.get(task_id, {})
+        watchers.pop(watcher, None)
         if not watchers:
             self._watchers.pop(task_id, None)
-        self._outdate(task_id)
+        self._mark_outdated(task_id)
 
-    async def settled(self, task_id: str) -> None:
-        """Returns when the task is wholly open or wholly put away."""
+    async def until_settled(self, task_id: str) -> None:
+        """Wait until the task is wholly open or wholly put away."""
         self.refresh()
         await self._changed.until(lambda: task_id not in self._in_transit)
 
     @asynccontextmanager
-    async def opened(self, task_id: str, engine: Engine) -> AsyncIterator[None]:
-        """The task is open within this. If it was put away, it is opened as the caller of `engine`."""
-        self.hold(task_id, watcher := object())
+    async def holding(self, task_id: str) -> AsyncIterator[None]:
+        """Keep a task from being put away within this block."""
+        watcher = object()
+        self.hold(task_id, watcher)
         try:
-            await self.settled(task_id)
-            if not self._is_open(task_id):
-                await self._reopen(task_id, engine)
             yield
         finally:
             self.release(task_id, watcher)
 
-    async def _reopen(self, task_id: str, engine: Engine) -> None:
+    async def reopen(self, task_id: str, engine: Engine) -> None:
+        """Open a task that is put away, with the environment of the caller that `engine` acts for."""
         if task_id not in self.records:
             raise UsageError(f"The task {task_id} is gone.")
         self._in_transit.add(task_id)
@@ -242,7 +327,7 @@ class TaskRegistry:
             await reopen_task(engine, self.records[task_id])
         finally:
             self._in_transit.discard(task_id)
-            self._outdate(task_id)
+            self._mark_outdated(task_id)
             self._changed.notify()
 
     def _begin_putting_away(self, record: TaskRecord) -> None:
@@ -250,7 +335,7 @@ class TaskRegistry:
         self._group.start_soon(self._put_away, record)
 
     async def _put_away(self, record: TaskRecord) -> None:
-        """It is shown as done only when its sessions are free, so that a script can go straight on to `clean`."""
+        """Close a task, and only then show its last record, so that a script which sees it done can run `clean`."""
         with anyio.CancelScope(shield=True):
             await self._engine.close_task(record.id)
             self._set(record.id, record if record.is_worth_keeping else None)
@@ -259,14 +344,19 @@ class TaskRegistry:
         self._changed.notify()
 
     async def put_all_away(self) -> list[TaskSummary]:
-        """Returns those that this has interrupted."""
+        """Close every task, and return those that this has interrupted."""
         self.refresh()
         await self._changed.until(lambda: not self._in_transit)
-        self._outdated.update(filter(self._is_of_a_client, self._engine.tasks))
+        self._outdated.update(filter(self._belongs_to_a_client, self._engine.tasks))
         self.refresh()
+
+        interrupted = []
         still_open = [record for record in self.records.values() if self.is_wholly_open(record.id)]
         for record in still_open:
-            self._begin_putting_away(summaries.interrupted(record))
+            last_record = summaries.interrupted(record)
+            self._begin_putting_away(last_record)
+            if record.summary.is_at_work:
+                interrupted.append(last_record.summary)
         await self._changed.until(lambda: not self._in_transit)
         await self.save()
-        return [summaries.interrupted(record).summary for record in still_open if record.summary.is_at_work]
+        return interrupted

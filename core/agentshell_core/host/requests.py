@@ -1,4 +1,7 @@
-"""Carrying out one client's commands: those in `model/commands/host.py` here, and all others in the engine."""
+"""This module carries out one client's commands.
+
+Those in `model/commands/host.py` are about the list of tasks, and are handled here. All others go to the engine.
+"""
 
 from collections.abc import Awaitable, Callable
 from functools import cached_property
@@ -10,164 +13,103 @@ from ..engine.handlers import handle
 from ..engine.task import Task
 from ..model.caller import Caller, acting_for
 from ..model.commands import Command
-from ..model.commands.host import (
-    AnswerOldest,
-    FindTask,
-    FollowUp,
-    ListTasks,
-    ReadOutcome,
-    Release,
-    StopHost,
-    StopTask,
-    Watch,
-)
-from ..model.commands.live import Configure, OpenTask, Send, Stop
+from ..model.commands.host import FindTask, ListTasks, ReadOutcome, Release, StopHost, StoreTask, TakeUnsent, Watch
+from ..model.commands.live import OpenTask
 from ..model.config import Config
-from ..model.errors import UsageError
-from ..model.events import Answered
-from ..model.message import Message
-from ..model.naming import option
-from ..model.tasks import SessionSummary, TaskOrSession, TaskOutcome, TaskSummary
+from ..model.tasks import TaskOutcome, TaskSummary
 from .outcomes import read_outcome
 from .registry import TaskRegistry
 from .subscription import Subscription
 
 
-class Requests:
-    """A `config` of None is read from the caller's file when it is first needed."""
+class RequestHandler:
+    """Carries out commands as one client. A `config` of None is read from that client's file when it is needed."""
 
     def __init__(
         self,
-        shared: Engine,
-        board: TaskRegistry,
+        shared_engine: Engine,
+        registry: TaskRegistry,
         subscription: Subscription,
         stop_host: Callable[[], Awaitable[list[TaskSummary]]],
         caller: Caller | None,
         config: Config | None,
     ) -> None:
-        self._shared, self._board, self._subscription, self._stop_host = shared, board, subscription, stop_host
-        self._caller, self._config = caller, config
+        self._shared_engine = shared_engine
+        self._registry = registry
+        self._subscription = subscription
+        self._stop_host = stop_host
+        self._caller = caller
+        self._config = config
 
     @cached_property
-    def _engine(self) -> Engine:
-        """Not before it is needed, so that a mistake in the config does not stand in the way of `ps` or `stop`."""
-        services = self._shared.services.for_caller(self._caller, self._config or load_config())
-        return self._shared.with_services(services)
+    def _clients_engine(self) -> Engine:
+        """Return the engine as it acts for this client.
+
+        It is made only when needed, so that a mistake in the config does not stand in the way of `ps` or `stop`.
+        """
+        services = self._shared_engine.services.for_caller(self._caller, self._config or load_config())
+        return self._shared_engine.with_services(services)
 
     async def carry_out(self, command: Command[Any]) -> object:
+        """Carry out any command, and return its reply."""
         with acting_for(self._caller):
             match command:
                 case OpenTask():
                     return await self._open_task(command)
                 case ListTasks():
-                    await self._board.save()
-                    await self._board.reload()
-                    return self._board.listed()
+                    return await self._list_tasks()
                 case FindTask():
-                    return self._find(command.reference)
+                    return self._registry.find(command.reference)
                 case Watch():
-                    await self.watch(command.task)
-                    return self._board.take_unsent(command.task)
+                    await self._watch(command)
                 case Release():
                     await self._release(command)
-                case FollowUp():
-                    return await self._follow_up(command)
-                case StopTask():
-                    return await self._stop_task(command)
-                case AnswerOldest():
-                    return await self._answer_oldest(command)
+                case TakeUnsent():
+                    return await self._registry.take_unsent(command.task, command.session)
+                case StoreTask():
+                    await self._registry.require_saved(command.task)
                 case ReadOutcome():
                     return await self._read_outcome(command)
                 case StopHost():
                     return await self._stop_host()
-                case Send():
-                    await self._send(command)
                 case _:
-                    return await handle(self._engine, command)
+                    return await handle(self._engine_for(command), command)
         return None
 
-    def _find(self, reference: str) -> TaskOrSession:
-        self._board.refresh()
-        return self._board.find(reference)
+    def _engine_for(self, command: Command[Any]) -> Engine:
+        """Return the engine of the open task that a command is for, or else this client's own."""
+        engine = self._shared_engine.for_command(command)
+        if engine is self._shared_engine:
+            return self._clients_engine
+        return engine
 
     async def _open_task(self, command: OpenTask) -> str:
-        task = Task(self._engine.services, command)
-        self._board.hold(task.id, self)  # Or it would be put away at once, having nothing to do.
-        try:
-            await self._engine.add(task)
-            self._subscription.add(task.id)
-        finally:
-            self._board.release(task.id, self)
+        """Open a task that this client watches from its first moment, since an idle one is put away at once."""
+        task = Task(self._clients_engine.services, command)
+        async with self._registry.holding(task.id):
+            await self._clients_engine.add(task)
+            self._subscription.add(task.id, shows_unsent=command.detached is None)
         return task.id
 
-    async def watch(self, task_id: str) -> None:
-        with acting_for(self._caller):
-            async with self._board.opened(task_id, self._engine):
-                self._subscription.add(task_id)
+    async def _list_tasks(self) -> list[TaskSummary]:
+        await self._registry.save()
+        await self._registry.reload()
+        return self._registry.listed()
+
+    async def _watch(self, command: Watch) -> None:
+        async with self._registry.holding(command.task):
+            await self._registry.until_settled(command.task)
+            if not self._registry.is_wholly_open(command.task):
+                await self._registry.reopen(command.task, self._clients_engine)
+            self._subscription.add(command.task, shows_unsent=command.shows_unsent)
 
     async def _release(self, command: Release) -> None:
         if command.unlist:
-            self._board.unlist(command.task)
+            self._registry.unlist(command.task)
         self._subscription.remove(command.task)
-        await self._board.settled(command.task)
-
-    async def _send(self, command: Send) -> None:
-        """The reply waits for the record, so that a task whose id has been printed survives any kill."""
-        await handle(self._engine, command)
-        await self._board.save()
-
-    async def _follow_up(self, command: FollowUp) -> list[str]:
-        target = self._find(command.reference)
-        async with self._board.opened(target.task, self._engine):
-            sessions = self._shared.task(target.task).view.sessions
-            ids = (
-                [target.session] if target.session else [each.id for each in sessions if each.state.role != "reviewer"]
-            )
-            if not ids:
-                raise UsageError(f"The task {target.task} has no session to send to.")
-            if command.model and len({each.agent.name for each in sessions if each.id in ids}) > 1:
-                raise UsageError(f"These agents differ, so {option('model')} needs the id of one session.")
-            for each in ids if (command.model, command.effort, command.plan) != (None, None, None) else ():
-                await handle(self._engine, Configure(each, command.model, command.effort, plan=command.plan))
-            message = Message(command.prompt, command.images, command.files)
-            await self._send(Send.of(ids, message, all_or_none=True, steer=command.steer))
-        return ids
-
-    async def _stop_task(self, command: StopTask) -> list[str]:
-        target = self._find(command.reference)
-        if not self._board.records[target.task].summary.is_at_work:
-            return []
-        async with self._board.opened(target.task, self._shared):
-            task = self._shared.task(target.task)
-            view, updates = task.view, self._shared.services.updates
-            sessions = [each for each in view.sessions if target.session in (None, each.id)]
-            unsent = await handle(self._shared, Stop([each.id for each in sessions]))
-            await updates.until(lambda: not any(each.is_busy and each.id in task.sessions for each in sessions))
-            if target.session is None:
-                task.stop_checking()
-            await updates.until(lambda: target.session or not view.state.is_checking)
-        await self._board.settled(target.task)
-        return [message.text for message in unsent]
-
-    async def _answer_oldest(self, command: AnswerOldest) -> SessionSummary:
-        target = self._find(command.reference)
-        summary = self._board.records[target.task].summary
-        own = next((each for each in summary.sessions if each.id == target.session), None)
-        asker = own or summary.oldest_asker
-        if asker is None or asker.asked is None:
-            raise UsageError(f"No request of {target.session or target.task} is waiting.")
-        session = self._shared.session(asker.id)
-        async with session.answering:
-            asked = session.waiting_request(asker.asked.id)
-            if asked is None:
-                raise UsageError("Somebody else has just answered that request.")
-            if asked.kind == "question" and command.allowed and not command.text:
-                choices = f" It offers: {', '.join(asked.options)}." if asked.options else ""
-                raise UsageError(f"This is a question: {asked.title}{choices} Answer it with {option('text')}.")
-            session.answer(Answered(asked.id, command.allowed, command.text))
-        return asker
+        await self._registry.until_settled(command.task)
 
     async def _read_outcome(self, command: ReadOutcome) -> TaskOutcome:
-        await self._board.settled(self._find(command.reference).task)
-        target = self._find(command.reference)
-        return await read_outcome(self._shared.services, self._board.records[target.task], target)
+        await self._registry.until_settled(self._registry.find(command.reference).task)
+        named = self._registry.find(command.reference)  # The task may have gone during that wait.
+        return await read_outcome(self._shared_engine.services, self._registry.records[named.task], named.session)

@@ -1,4 +1,4 @@
-"""Reaching this machine's host, and starting it if there is none. These functions block.
+"""This module reaches this machine's host, and starts it if there is none. Its functions block.
 
 The client takes the lock and binds the socket itself, and hands both to the new host. So two clients that start at
 once get one host, and both can connect before it has loaded.
@@ -15,25 +15,32 @@ from pathlib import Path
 from ..execution import marks
 from ..model import caller
 from ..model.errors import AgentShellError
-from . import address
+from ..system import awake
+from . import address, liveness
 
 FROM_AN_AGENT = (
     "This comes from a program that agentshell started, such as an agent or a check. Such a program may list and "
     "wait for the host's tasks, but not start, answer or change one. To delegate, use run or compare without --detach."
 )
-_PATIENCE = 30.0  # For a host that is ending, and so holds the lock but no longer listens.
 _NEEDED_BY_PYTHON = ("HOME", "PATH", "LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONUTF8")
+_POLL_SECONDS = 0.02
+_CONNECT_SECONDS = 1.0
+_ROOM_FOR_A_PID = b" " * 16
 
 
 def connect(data: Path, *, may_start: bool) -> socket.socket | None:
-    """None if no host runs and none may be started."""
-    deadline = time.monotonic() + _PATIENCE
+    """Return a connection to the host, or None if no host runs and none may be started."""
+    waiting_since: float | None = None
     try:
-        while time.monotonic() < deadline:
-            if connection := _try_to_connect(address.socket_path(data)):
+        while True:
+            connection = _try_to_connect(address.socket_path(data))
+            if connection:
                 return connection
-            if (lock := address.take_lock(data)) is None:
-                time.sleep(0.02)
+            lock = address.take_lock(data)
+            if lock is None:
+                if waiting_since is None:
+                    waiting_since = awake.now()
+                _wait_for_lock_holder(data, awake.now() - waiting_since)
                 continue
             try:
                 if not may_start:
@@ -43,23 +50,33 @@ def connect(data: Path, *, may_start: bool) -> socket.socket | None:
                 os.close(lock)
     except OSError as error:
         raise address.NoPlaceForHost(f"Cannot start a host in {data}: {error}.") from None
-    holder = address.lock_path(data).read_text().strip()
-    raise AgentShellError(f"The host (process {holder}) does not listen at {address.socket_path(data)}. End it.")
+
+
+def _wait_for_lock_holder(data: Path, seconds_so_far: float) -> None:
+    """Pause for a host that holds the lock but does not listen, as one does while it ends its agents."""
+    pid = address.host_pid(data)
+    is_frozen = liveness.is_silent_too_long(pid, seconds_so_far) and liveness.is_suspended(pid)
+    if is_frozen or seconds_so_far > liveness.LONGEST_SILENCE:
+        raise liveness.HostNotAnswering(pid)
+    time.sleep(_POLL_SECONDS)
 
 
 def start_unless_running(data: Path) -> None:
+    """Start a host if none runs, without connecting to it. Whoever connects later reports an unusable folder."""
     with contextlib.suppress(OSError):
-        if (lock := address.take_lock(data)) is not None:
-            try:
-                _start(data, lock)
-            finally:
-                os.close(lock)
+        lock = address.take_lock(data)
+        if lock is None:
+            return
+        try:
+            _start(data, lock)
+        finally:
+            os.close(lock)
 
 
 def _try_to_connect(path: Path) -> socket.socket | None:
     connection = socket.socket(socket.AF_UNIX)
     try:
-        connection.settimeout(_PATIENCE)
+        connection.settimeout(_CONNECT_SECONDS)
         connection.connect(str(path))
         connection.settimeout(None)
     except OSError:
@@ -68,18 +85,26 @@ def _try_to_connect(path: Path) -> socket.socket | None:
     return connection
 
 
-def _own_environment(data: Path) -> dict[str, str]:
-    """As little as it can run with. Each task brings its client's environment, and so no key is the host's."""
+def _host_environment(data: Path) -> dict[str, str]:
+    """Return the fewest variables that a host can run with.
+
+    Each task brings its client's environment, so the host itself holds nobody's keys.
+    """
     variables = caller.variables()
-    kept = {name: variables[name] for name in _NEEDED_BY_PYTHON if name in variables}
-    if import_path := variables.get("PYTHONPATH"):
-        kept["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, import_path.split(os.pathsep)))
-    return kept | {"AGENTSHELL_DATA": os.path.abspath(data)}
+    environment = {name: variables[name] for name in _NEEDED_BY_PYTHON if name in variables}
+    import_path = variables.get("PYTHONPATH")
+    if import_path:
+        environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, import_path.split(os.pathsep)))
+    environment["AGENTSHELL_DATA"] = os.path.abspath(data)
+    return environment
 
 
 def _start(data: Path, lock: int) -> None:
+    """Start a host, and hand it the lock that we hold."""
     if marks.is_inside_a_tree():  # The host would end with that agent, and take the user's tasks with it.
         raise AgentShellError(FROM_AN_AGENT)
+    # This blanks the last host's pid. It also meets a full disk here, where the error can still reach the user.
+    os.pwrite(lock, _ROOM_FOR_A_PID, 0)
     path = address.socket_path(data)
     path.unlink(missing_ok=True)  # We hold the lock, so whatever is there is stale.
     with socket.socket(socket.AF_UNIX) as listener, address.crash_path(data).open("wb") as stderr:
@@ -92,16 +117,20 @@ def _start(data: Path, lock: int) -> None:
             stdout=subprocess.DEVNULL,
             stderr=stderr,
             cwd="/",
-            env=_own_environment(data),
+            env=_host_environment(data),
             pass_fds=(listener.fileno(), lock),
             start_new_session=True,
         )
     if started.returncode:
-        raise AgentShellError(f"The host could not start. {last_words(data)}")
+        raise AgentShellError(f"The host could not start. {crash_message(data)}")
 
 
-def last_words(data: Path) -> str:
-    """The last line of a host that has crashed, or nothing."""
+def crash_message(data: Path) -> str:
+    """Return the last line that a crashed host printed, or an empty string if it did not crash."""
     path = address.crash_path(data)
-    lines = path.read_text(errors="replace").strip().splitlines() if path.exists() else []
-    return f"{lines[-1]} (See {path})" if lines else ""
+    if not path.exists():
+        return ""
+    lines = path.read_text(errors="replace").strip().splitlines()
+    if not lines:
+        return ""
+    return f"{lines[-1]} (See {path})"

@@ -1,4 +1,4 @@
-"""What one client is told: every update of the tasks that it watches, and the summaries of all."""
+"""This module decides what one client is told: every update of the tasks that it watches, and the summaries of all."""
 
 from ..engine.update_log import UpdateLog
 from ..model.tasks import TaskSummary
@@ -10,27 +10,30 @@ from .registry import TaskRegistry
 
 
 class Subscription:
-    """`changed` is notified when there is news."""
+    """Keeps one client's tasks open, and gathers its news. `changed` is notified when there is some."""
 
-    def __init__(self, log: UpdateLog, board: TaskRegistry, changed: Wakeup) -> None:
-        self._log, self._board, self._changed = log, board, changed
+    def __init__(self, log: UpdateLog, registry: TaskRegistry, changed: Wakeup) -> None:
+        self._log = log
+        self._registry = registry
+        self._changed = changed
         self._tasks: set[str] = set()
         self._outbox = Outbox()
-        self._told: dict[str, TaskSummary] | None = None
+        self._told_summaries: dict[str, TaskSummary] | None = None
         self._told_version = -1
         log.observers.append(self._note)
 
     def end(self) -> None:
         self._log.observers.remove(self._note)
         for task_id in self._tasks:
-            self._board.release(task_id, self)
+            self._registry.release(task_id, self)
 
     def _note(self, numbered: Numbered) -> None:
-        if numbered.task in self._tasks:
-            self._tell(numbered.update)
-            if type(numbered.update) is TaskClosed:
-                self._tasks.discard(numbered.task)
-                self._board.release(numbered.task, self)
+        if numbered.task not in self._tasks:
+            return
+        self._tell(numbered.update)
+        if type(numbered.update) is TaskClosed:
+            self._tasks.discard(numbered.task)
+            self._registry.release(numbered.task, self)
 
     def _tell(self, *updates: Update) -> None:
         had_news = bool(self._outbox)
@@ -39,54 +42,77 @@ class Subscription:
         if not had_news:
             self._changed.notify()
 
-    def add(self, task_id: str) -> None:
+    def add(self, task_id: str, *, shows_unsent: bool) -> None:
+        """Begin to watch an open task. With `shows_unsent`, this client hands unsent prompts back to the user."""
+        self._registry.hold(task_id, self, shows_unsent=shows_unsent)
         if task_id not in self._tasks:
             self._tasks.add(task_id)
-            self._board.hold(task_id, self)
             self._tell(*self._log.view.tasks[task_id].as_updates())
 
     def remove(self, task_id: str) -> None:
-        """To this client it looks closed."""
-        if task_id in self._tasks:
-            self._tasks.discard(task_id)
-            self._board.release(task_id, self)
-            sessions = [each.id for each in self._log.view.sessions.values() if each.state.task == task_id]
-            self._tell(TaskClosed(task_id), *map(SessionClosed, sessions))
+        """Stop watching a task. To this client it then looks closed."""
+        if task_id not in self._tasks:
+            return
+        self._tasks.discard(task_id)
+        self._registry.release(task_id, self)
+        self._tell(TaskClosed(task_id))
+        for session in self._log.view.sessions.values():
+            if session.state.task == task_id:
+                self._tell(SessionClosed(session.id))
 
-    def go_on_after(self, number: int, task_ids: list[str]) -> bool:
-        """For a client that comes back. False if the updates that it has missed are no longer all kept."""
-        missed = self._log.kept_after(number)
-        if missed is None or not all(map(self._board.is_wholly_open, task_ids)):
+    def resume_after(self, number: int, task_ids: list[str]) -> bool:
+        """Queue the updates that a reconnecting client has missed, and say whether that was possible.
+
+        It is not if the engine no longer has them all, or if one of the tasks has been closed meanwhile.
+        """
+        missed_of_all_tasks = self._log.kept_after(number)
+        if missed_of_all_tasks is None or not all(map(self._registry.is_wholly_open, task_ids)):
             return False
-        missed = [each for each in missed if each.task in task_ids]
-        if any(type(each.update) is TaskClosed for each in missed):
+        missed = [each.update for each in missed_of_all_tasks if each.task in task_ids]
+        if any(type(update) is TaskClosed for update in missed):
             return False
         for task_id in task_ids:
             self._tasks.add(task_id)
-            self._board.hold(task_id, self)
-        self._tell(*(each.update for each in missed))
+            self._registry.hold(task_id, self)
+        self._tell(*missed)
         return True
 
     @property
     def has_news(self) -> bool:
-        return bool(self._outbox) or self._told_version != self._board.version
+        return bool(self._outbox) or self._told_version != self._registry.version
 
-    def take_news(self, *, afresh: bool = False) -> list[Batch | TasksListed]:
-        """With `afresh`, the client's tasks come whole, in place of whatever it has."""
-        view, afresh = self._log.view, afresh or self._outbox.has_overflowed
+    def take_news(self, *, whole_state: bool = False) -> list[Batch | TasksListed]:
+        """Return what to send now. With `whole_state`, the client's tasks come whole, in place of whatever it has."""
+        has_overflowed = self._outbox.has_overflowed
         updates = self._outbox.take()
-        if afresh:
-            updates = [StateReplaced([update for each in self._tasks for update in view.tasks[each].as_updates()])]
-        batches = [Batch(view.number, updates)] if updates else []
-        return [*batches, *self._take_listing()]
+        if whole_state or has_overflowed:
+            updates = [self._whole_state()]
+        news: list[Batch | TasksListed] = []
+        if updates:
+            news.append(Batch(self._log.view.number, updates))
+        listing = self._take_listing()
+        if listing:
+            news.append(listing)
+        return news
 
-    def _take_listing(self) -> list[TasksListed]:
-        if self._told_version == self._board.version:
-            return []
-        earlier, present = self._told, {summary.id: summary for summary in self._board.listed()}
-        self._told, self._told_version = present, self._board.version
+    def _whole_state(self) -> StateReplaced:
+        updates: list[Update] = []
+        for task_id in self._tasks:
+            updates.extend(self._log.view.tasks[task_id].as_updates())
+        return StateReplaced(updates)
+
+    def _take_listing(self) -> TasksListed | None:
+        """Return how the list of tasks differs from what the client was last told, or None if it does not."""
+        if self._told_version == self._registry.version:
+            return None
+        earlier = self._told_summaries
+        present = {summary.id: summary for summary in self._registry.listed()}
+        self._told_summaries = present
+        self._told_version = self._registry.version
         if earlier is None:
-            return [TasksListed(list(present.values()), is_whole=True)]
-        changed = [summary for key, summary in present.items() if summary != earlier.get(key)]
+            return TasksListed(list(present.values()), is_whole=True)
+        changed = [summary for summary in present.values() if summary != earlier.get(summary.id)]
         removed = list(earlier.keys() - present.keys())
-        return [TasksListed(changed, removed)] if changed or removed else []
+        if changed or removed:
+            return TasksListed(changed, removed)
+        return None

@@ -1,56 +1,106 @@
-"""From a task as it is now to its summary and its record."""
+"""This module turns an open task into its summary and its record. Its functions change nothing."""
 
 import time
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from ..model.commands.live import OpenTask
 from ..model.comparison import Comparison
 from ..model.events import Finished
+from ..model.message import Message
 from ..model.result import Result
 from ..model.tasks import AT_WORK, Activity, BestCandidate, SessionSummary, TaskSummary, WaitingRequest, most_urgent
 from ..model.text import one_line
 from ..model.views import SessionView, TaskView
-from ..store.task_records import TaskRecord, TaskSessionRecord
+from ..store.task_records import TaskRecord, TaskSessionRecord, TaskSettings
 
-_MAX_DETAIL = 2000
+_MAX_DETAIL = 2000  # Every client is sent every summary, so long texts are cut.
+_MAX_TITLE = 80
 
 
-def record_of(task: TaskView, opening: OpenTask, earlier: TaskRecord | None) -> TaskRecord:
-    summary = _summary_of(task, earlier.summary if earlier else None)
-    is_closed_by_user = earlier is not None and earlier.is_closed_by_user and not summary.is_at_work
-    options = opening.options.without("env")
-    return TaskRecord(
+def record_of(
+    task: TaskView, settings: TaskSettings, queues: Mapping[str, tuple[Message, ...]], earlier: TaskRecord | None
+) -> TaskRecord:
+    """Return an open task's record. `queues` has each session's unsent prompts, and `earlier` is its last record."""
+    if earlier:
+        summary = _summary_of(task, earlier.summary)
+        is_closed_by_user = earlier.is_closed_by_user and not summary.is_at_work
+        returned = earlier.returned
+    else:
+        summary = _summary_of(task, None)
+        is_closed_by_user = False
+        returned = ()
+    record = TaskRecord(
         summary=replace(summary, is_listed=bool(summary.title) and not is_closed_by_user),
-        opening=replace(opening, cwd=task.state.cwd, options=options),
+        settings=settings,
         state=task.state,
         comparison=task.comparison.id,
         check=task.comparison.check,
-        members=tuple(map(_member, task.sessions)),
-        unsent=earlier.unsent if earlier else (),
+        members=tuple(_session_record(session, queues.get(session.id, ())) for session in task.sessions),
         is_closed_by_user=is_closed_by_user,
     )
+    return with_returned(record, returned)
+
+
+# Unsent prompts.
+
+
+def held_prompts(record: TaskRecord, session_id: str | None = None) -> list[Message]:
+    """Return the prompts that wait for the task to be resumed, or only those for one of its sessions."""
+    at_work = {session.id for session in record.summary.sessions if session.state in AT_WORK}
+    held: list[Message] = []
+    for member in record.members:
+        if member.id not in at_work and session_id in (None, member.id):
+            # A prompt for several agents is in the queue of each, and the user wrote it only once.
+            held += [message for message in member.queue if message not in held]
+    return held
+
+
+def with_returned(record: TaskRecord, returned: Iterable[Message]) -> TaskRecord:
+    """Return the record with these as its returned prompts, and with a summary that shows all its unsent ones."""
+    distinct = tuple(dict.fromkeys(returned))
+    shown = tuple(_shortened(message.text) for message in [*distinct, *held_prompts(record)])
+    return replace(record, returned=distinct, summary=replace(record.summary, unsent=shown))
+
+
+def without_queues(record: TaskRecord, session_id: str | None = None) -> TaskRecord:
+    """Return the record with the queue of one session emptied, or else those of all."""
+    members = []
+    for member in record.members:
+        if session_id in (None, member.id):
+            member = replace(member, queue=())
+        members.append(member)
+    return with_returned(replace(record, members=tuple(members)), record.returned)
+
+
+# Tasks that are not open.
 
 
 def interrupted(record: TaskRecord) -> TaskRecord:
-    """As it stands once its host has ended. One that had nothing left to do stays as it is."""
+    """Return the record as it stands once its host has ended. One that had nothing left to do keeps its state.
+
+    A detached task keeps its queues for when it is resumed. A window's task hands them back to the user instead, who
+    sees how far the agent got before sending them again.
+    """
     if not record.summary.is_at_work:
-        return record
-    sessions = [
-        replace(each, state="interrupted", asked=None) if each.state in AT_WORK else each
-        for each in record.summary.sessions
-    ]
-    queued = [prompt for member in record.members for prompt in member.queue]
-    return replace(
-        record,
-        summary=replace(record.summary, state="interrupted", sessions=tuple(sessions)),
-        members=tuple(replace(member, queue=()) for member in record.members),
-        unsent=tuple(dict.fromkeys([*record.unsent, *queued])),
-    )
+        return with_returned(record, record.returned)
+    sessions = []
+    for session in record.summary.sessions:
+        if session.state in AT_WORK:
+            session = replace(session, state="interrupted", asked=None)
+        sessions.append(session)
+    record = replace(record, summary=replace(record.summary, state="interrupted", sessions=tuple(sessions)))
+    if record.state.detached:
+        return with_returned(record, record.returned)
+    return with_returned(without_queues(record), [*record.returned, *held_prompts(record)])
 
 
 def closed_by_user(record: TaskRecord) -> TaskRecord:
+    """Return the record of a task that has left the list."""
     return replace(record, is_closed_by_user=True, summary=replace(record.summary, is_listed=False))
+
+
+# Summaries.
 
 
 def best_of(comparison: Comparison) -> BestCandidate | None:
@@ -59,34 +109,50 @@ def best_of(comparison: Comparison) -> BestCandidate | None:
     That is so for one agent with no check, and for agents with different prompts.
     """
     groups = comparison.groups()
-    if len(groups) != 1 or (len(groups[0]) == 1 and comparison.check is None):
+    if len(groups) != 1:
         return None
-    best = groups[0][0]
+    rivals = groups[0]
+    if len(rivals) == 1 and comparison.check is None:
+        return None
+    best = rivals[0]
     if best.result.status != "succeeded":
         verdict = best.result.status.replace("_", " ")
     elif best.check is None:
         verdict = "not checked"
-    elif best.check.passed is not None and best.check.passed != best.good:
-        verdict = "only old failures" if best.good else "weakened tests"
-    else:
+    elif best.check.passed is None or best.check.passed == best.good:
         verdict = best.check.verdict
+    elif best.good:
+        verdict = "only old failures"
+    else:
+        verdict = "weakened tests"
     was_checked = best.check is not None and not best.check.pending
-    is_undecided = len(groups[0]) > 1 and comparison.winner is None
+    is_undecided = len(rivals) > 1 and comparison.winner is None
     return BestCandidate(best.result.id, best.label, verdict, was_checked, was_checked and best.good, is_undecided)
 
 
 def _summary_of(task: TaskView, earlier: TaskSummary | None) -> TaskSummary:
-    earlier_sessions = {each.id: each for each in earlier.sessions} if earlier else {}
-    sessions = tuple(_session_summary(each, earlier_sessions.get(each.id)) for each in task.sessions)
-    states = [each.state for each in sessions]
-    state = most_urgent([*states, "running"] if task.state.is_checking else states)
-    now = time.time()
+    earlier_sessions = {}
+    if earlier:
+        earlier_sessions = {session.id: session for session in earlier.sessions}
+    sessions = tuple(_session_summary(session, earlier_sessions.get(session.id)) for session in task.sessions)
+
+    states = [session.state for session in sessions]
+    if task.state.is_checking:
+        states.append("running")
+    state = most_urgent(states)
+
+    created = updated = time.time()
+    if earlier and earlier.title:  # A task's age counts from its first prompt.
+        created = earlier.created
+    if earlier and earlier.state == state:
+        updated = earlier.updated
+
     return TaskSummary(
         id=task.id,
         title=next(filter(None, map(_title, task.sessions)), ""),
         cwd=task.state.cwd,
-        created=earlier.created if earlier and earlier.title else now,
-        updated=earlier.updated if earlier and earlier.state == state else now,
+        created=created,
+        updated=updated,
         state=state,
         sessions=sessions,
         comparison=task.comparison.id if task.comparison.candidates else None,
@@ -95,52 +161,67 @@ def _summary_of(task: TaskView, earlier: TaskSummary | None) -> TaskSummary:
 
 
 def _title(session: SessionView) -> str:
-    """Empty only before its first prompt."""
-    title = session.record.title or one_line("".join(each.text for each in session.state.queue[:1]), 80)
-    return title or ("(refused)" if session.transcript.results else "")
+    """Return a session's title, which is empty only before its first prompt."""
+    if session.record.title:
+        return session.record.title
+    if session.state.queue:
+        return one_line(session.state.queue[0].text, _MAX_TITLE)
+    if session.transcript.results:
+        return "(refused)"
+    return ""
 
 
 def _session_summary(session: SessionView, earlier: SessionSummary | None) -> SessionSummary:
-    transcript = session.transcript
-    asked = _oldest_request(session, earlier.asked if earlier else None)
+    asked = _oldest_request(session, earlier)
     state: Activity
     if asked:
         state = "waiting"
+    elif session.state.phase == "waiting":
+        state = "queued"
     elif session.is_busy:
-        state = "queued" if session.state.phase == "waiting" else "running"
+        state = "running"
+    elif earlier and earlier.state == "interrupted":
+        state = "interrupted"
     else:
-        state = "interrupted" if earlier and earlier.state == "interrupted" else "done"
-    status = transcript.results[-1].status if transcript.results else None
+        state = "done"
+    results = session.transcript.results
+    status = results[-1].status if results else None
     cost = session.total("cost")
     return SessionSummary(id=session.id, agent=session.label, state=state, status=status, asked=asked, cost=cost)
 
 
-def _oldest_request(session: SessionView, earlier: WaitingRequest | None) -> WaitingRequest | None:
-    exchange = next(iter(session.transcript.waiting.values()), None) if session.is_busy else None
-    if exchange is None:
+def _oldest_request(session: SessionView, earlier: SessionSummary | None) -> WaitingRequest | None:
+    """Return the request of this session that has waited longest for an answer, if any waits."""
+    if not (session.is_busy and session.transcript.waiting):
         return None
-    asked = exchange.asked
-    since = earlier.since if earlier and earlier.id == asked.id else time.time()
-    detail = asked.detail if len(asked.detail) <= _MAX_DETAIL else f"{asked.detail[:_MAX_DETAIL]}…"
-    return WaitingRequest(asked.id, asked.kind, one_line(asked.title, _MAX_DETAIL), detail, since)
+    asked = next(iter(session.transcript.waiting.values())).asked
+    since = time.time()
+    if earlier and earlier.asked and earlier.asked.id == asked.id:
+        since = earlier.asked.since
+    return WaitingRequest(asked.id, asked.kind, one_line(asked.title, _MAX_DETAIL), _shortened(asked.detail), since)
 
 
-def _member(session: SessionView) -> TaskSessionRecord:
+def _shortened(text: str) -> str:
+    if len(text) <= _MAX_DETAIL:
+        return text
+    return f"{text[:_MAX_DETAIL]}…"
+
+
+def _session_record(session: SessionView, queue: tuple[Message, ...]) -> TaskSessionRecord:
     state = session.state
-    request = replace(state.request, cwd=state.record.home or state.request.cwd, check=None)
-    refusal = _last_turn_if_refused(session)
     return TaskSessionRecord(
         id=session.id,
         agent=session.agent.name,
         role=state.role,
-        request=request,
-        queue=tuple(each.text for each in state.queue),
-        refusal=refusal,
+        request=replace(state.request, cwd=state.record.home or state.request.cwd, check=None),
+        queue=queue,
+        refusal=_last_turn_if_refused(session),
     )
 
 
 def _last_turn_if_refused(session: SessionView) -> Result | None:
-    """A refusal is a `Finished` with no `Prompt` before it."""
+    """Return the last result if its turn was refused, which shows as a `Finished` with no `Prompt` before it."""
     last_two = session.transcript.blocks[-2:]
-    is_refusal = bool(last_two) and all(isinstance(block, Finished) for block in last_two)
-    return session.transcript.results[-1] if is_refusal else None
+    if last_two and all(isinstance(block, Finished) for block in last_two):
+        return session.transcript.results[-1]
+    return None

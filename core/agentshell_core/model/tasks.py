@@ -62,7 +62,10 @@ class BestCandidate(Struct, frozen=True):
 
 
 class TaskSummary(Struct, frozen=True, kw_only=True):
-    """Sums up a task. `updated` is when its state last changed."""
+    """Sums up a task. `updated` is when its state last changed.
+
+    `unsent` has the start of each prompt that no agent has got, and that none will get until the user acts.
+    """
 
     id: str
     title: str
@@ -73,6 +76,7 @@ class TaskSummary(Struct, frozen=True, kw_only=True):
     sessions: tuple[SessionSummary, ...] = ()
     comparison: str | None = None
     best: BestCandidate | None = None
+    unsent: tuple[str, ...] = ()
     is_listed: bool = True  # False before its first prompt, and once the user has closed it.
 
     @property
@@ -123,17 +127,24 @@ def most_urgent(states: Iterable[Activity]) -> Activity:
 
 
 class TaskOrSession(Struct, frozen=True):
-    """Says what an id names: a task, or one session of it."""
+    """Says what an id names: a task, or one session of it. A task that is not open has only its record."""
 
     task: str
     session: str | None = None
+    is_open: bool = False
 
 
 class TaskOutcome(Struct, frozen=True, kw_only=True):
-    """Holds what `wait` prints. For `run` that is `last_turn`, and for `compare` the `comparison`."""
+    """Holds what `wait` prints. For `run` that is `last_turn`, and for `compare` the `comparison`.
+
+    No agent has got the prompts in `held` and `returned`. Those that are held are sent when the task is resumed. Those
+    that are returned were written for an answer that did not come, and only the user can send them again.
+    """
 
     form: Headless
     state: Activity
     last_turn: list[Event] = []
     comparison: Comparison | None = None
     suggested_check: str | None = None
+    held: list[str] = []
+    returned: list[str] = []

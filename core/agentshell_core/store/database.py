@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from ..model.errors import StoreError
+from ..system import disk
 from ..system.files import file_lock
 
 # Entry n takes a database from version n to n + 1. Released entries never change.
@@ -67,4 +68,6 @@ def transaction(path: Path) -> Iterator[sqlite3.Connection]:
     except (sqlite3.Error, OSError, UnicodeError) as error:
         error_name = getattr(error, "sqlite_errorname", "")
         is_damage = error_name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+        if not is_damage and disk.is_full(path):  # SQLite mostly calls that an I/O error.
+            raise StoreError(f"Cannot use the session store {path}: the disk is full.") from None
         raise StoreError(f"Cannot use the session store {path}: {error}.", is_damage=is_damage) from None

@@ -7,17 +7,39 @@ import logging
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
-from ..model.commands.live import OpenTask
+from ..model.message import Message
+from ..model.options import Options
 from ..model.request import Request
 from ..model.result import Result
-from ..model.state import Role, TaskState
+from ..model.rules import Access, Rule
+from ..model.state import Headless, Isolation, Role, TaskState
 from ..model.tasks import TaskSummary
-from ..workspace.records import DamagedRecord, read_record, write_record
+from ..system.stored_json import DamagedRecord, JsonFormat, NewerRecord
 
 _log = logging.getLogger(__name__)
+
+
+class TaskSettings(Struct, frozen=True, kw_only=True):
+    """Holds the settings that a task was opened with. `OpenTask` explains them.
+
+    That command is not stored itself, because a command may change freely between releases and a file may not.
+    """
+
+    cwd: str
+    options: Options
+    access: Access
+    isolation: Isolation
+    attended: bool
+    keeps_processes: bool
+    uses_saved_rules: bool
+    check: str | None
+    jobs: int | None
+    retries: int = 0
+    detached: Headless | None = None
+    waits_at_ask: bool = False
+    more_denies: tuple[Rule, ...] = ()
 
 
 class TaskSessionRecord(Struct, frozen=True, kw_only=True):
@@ -27,23 +49,23 @@ class TaskSessionRecord(Struct, frozen=True, kw_only=True):
     agent: str
     role: Role
     request: Request
-    queue: tuple[str, ...] = ()
-    refusal: Result | None = None  # Its last turn, if that was refused before it began.
+    queue: tuple[Message, ...] = ()  # These prompts go to the agent first when the task is resumed.
+    refusal: Result | None = None  # This is its last turn, if that was refused before it began.
 
 
 class TaskRecord(Struct, frozen=True, kw_only=True):
     """Holds all that a host needs to reopen a task, but no environment.
 
-    `unsent` are prompts that no agent got, and that go back to the user.
+    `returned` are prompts that no agent got and none will get. They wait here until the user takes them back.
     """
 
     summary: TaskSummary
-    opening: OpenTask
+    settings: TaskSettings
     state: TaskState
     comparison: str
     check: str | None
     members: tuple[TaskSessionRecord, ...]
-    unsent: tuple[str, ...] = ()
+    returned: tuple[Message, ...] = ()
     is_closed_by_user: bool = False
 
     @property
@@ -56,49 +78,49 @@ class TaskRecord(Struct, frozen=True, kw_only=True):
         return bool(self.summary.title) and not any(member.request.ephemeral for member in self.members)
 
 
+def _upgrade_from_version_0(stored: dict[str, Any]) -> dict[str, Any]:
+    """Upgrade a record that holds the command `OpenTask`, its prompts as bare text, and the path of its schema."""
+    settings = stored.pop("opening")
+    del settings["type"]
+    stored["settings"] = settings
+
+    options = settings.setdefault("options", {})
+    if isinstance(options.get("schema"), str):
+        schemas = [member["request"].get("schema") for member in stored["members"]]
+        options["schema"] = next(filter(None, schemas), None)
+
+    stored["returned"] = [{"text": text} for text in stored.pop("unsent", [])]
+    for member in stored["members"]:
+        member["queue"] = [{"text": text} for text in member.get("queue", [])]
+    return stored
+
+
+FORMAT = JsonFormat("task", "tasks/*.json", TaskRecord, upgrades={0: _upgrade_from_version_0})
+
+
 def _path(data: Path, task_id: str) -> Path:
     return data / "tasks" / f"{task_id}.json"
 
 
 def save(data: Path, record: TaskRecord) -> None:
-    write_record(_path(data, record.id), record)
+    FORMAT.write(_path(data, record.id), record)
 
 
 def delete(data: Path, task_id: str) -> None:
     _path(data, task_id).unlink(missing_ok=True)
 
 
-def _load(path: Path) -> TaskRecord | None:
-    """Read a task's record, also one of an earlier release. The result is None if the file has gone."""
-    stored = read_record(path, dict[str, Any])
-    if stored is None:
-        return None
-    try:
-        _upgrade_schema_option(stored)
-        return msgspec.convert(stored, TaskRecord)
-    except (LookupError, TypeError, AttributeError, msgspec.ValidationError):
-        raise DamagedRecord(path) from None
-
-
-def _upgrade_schema_option(stored: dict[str, Any]) -> None:
-    """Replace the path of the schema's file, which an earlier release stored, by the schema that its sessions got."""
-    options = stored["opening"].get("options", {})
-    if not isinstance(options.get("schema"), str):
-        return
-    schemas = [member["request"].get("schema") for member in stored["members"]]
-    options["schema"] = next(filter(None, schemas), None)
-
-
 def load_all(data: Path) -> list[TaskRecord]:
-    """Return all task records. A damaged one is passed over, and its sessions are still in the store."""
+    """Return all task records. One that cannot be read is passed over, and its sessions are still in the store."""
     records = []
-    for path in data.glob("tasks/*.json"):
+    for path in data.glob(FORMAT.pattern):
         try:
-            record = _load(path)
-            if record:
-                records.append(record)
-        except DamagedRecord:
-            _log.warning("%s is damaged, so its task is not listed", path)
+            record = FORMAT.read(path)
+        except (DamagedRecord, NewerRecord) as error:
+            _log.warning("A task is not listed. %s", error)
+            continue
+        if record:
+            records.append(record)
     return records
 
 

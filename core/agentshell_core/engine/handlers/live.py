@@ -25,6 +25,7 @@ from ...model.commands.live import (
     SetCheck,
     SetIsolation,
     Stop,
+    StopChecks,
     Undo,
     Withdraw,
 )
@@ -192,6 +193,11 @@ async def stop(engine: Engine, command: Stop) -> list[Message]:
             else:
                 unsent.append(message)
     return unsent
+
+
+@handler
+async def stop_checks(engine: Engine, command: StopChecks) -> None:
+    engine.task(command.task).stop_checking()
 
 
 @handler

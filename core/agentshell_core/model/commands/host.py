@@ -1,10 +1,11 @@
-"""Commands to a host, about all its tasks. `host/requests.py` carries them out, and a bare engine has none of them.
+"""Declares the commands about a host's list of tasks. `host/requests.py` carries them out, and no bare engine does.
 
+They find a task, and open it or put it away. All work on a task is done with the engine's own commands.
 A `reference` is the id of a task, of its comparison or of one of its sessions, or a unique prefix of that.
 """
 
-from ..images import Image
-from ..tasks import SessionSummary, TaskOrSession, TaskOutcome, TaskSummary
+from ..message import Message
+from ..tasks import TaskOrSession, TaskOutcome, TaskSummary
 from . import Command
 
 
@@ -16,13 +17,19 @@ class ListTasks(Command[list[TaskSummary]], frozen=True):
 
 
 class FindTask(Command[TaskOrSession], frozen=True):
+    """Say which task, and perhaps which of its sessions, a reference names."""
+
     reference: str
 
 
-class Watch(Command[list[str]], frozen=True):
-    """Keep a task open and get its updates. The reply is the prompts that went unsent while nobody watched."""
+class Watch(Command[None], frozen=True):
+    """Open a task if it is put away, keep it open, and get its updates.
+
+    A window sets `shows_unsent`: it hands the prompts in `SessionIdle` back to the user, so the host keeps none.
+    """
 
     task: str
+    shows_unsent: bool = False
 
 
 class Release(Command[None], frozen=True):
@@ -32,34 +39,25 @@ class Release(Command[None], frozen=True):
     unlist: bool = False
 
 
-class FollowUp(Command[list[str]], frozen=True):
-    """Queue a prompt for a session, or for all of a task's but its reviewers. The reply is their ids."""
+class TakeUnsent(Command[list[Message]], frozen=True):
+    """Take the unsent prompts that the host keeps for a task. An open session's queue is not among them.
 
-    reference: str
-    prompt: str
-    images: tuple[Image, ...] = ()
-    files: tuple[str, ...] = ()
-    steer: bool = False
-    model: str | None = None  # This and the next two are as in `Configure`.
-    effort: str | None = None
-    plan: bool | None = None
+    With a `session`, take only those that wait to be sent to it.
+    """
+
+    task: str
+    session: str | None = None
 
 
-class StopTask(Command[list[str]], frozen=True):
-    """Stop a task, and return once it has stopped. The reply is the prompts that were still queued."""
+class StoreTask(Command[None], frozen=True):
+    """Return once the task's record is on disk, so that it survives any kill. Fail if it cannot be written."""
 
-    reference: str
-
-
-class AnswerOldest(Command[SessionSummary], frozen=True):
-    """Answer the request that has waited longest. The reply is the session as it was when it asked."""
-
-    reference: str
-    allowed: bool
-    text: str = ""
+    task: str
 
 
 class ReadOutcome(Command[TaskOutcome], frozen=True):
+    """Read what a task or a session has come to, without opening it."""
+
     reference: str
 
 

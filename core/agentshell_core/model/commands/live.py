@@ -122,6 +122,12 @@ class Stop(Command[list[Message]], frozen=True):
     sessions: list[str]
 
 
+class StopChecks(Command[None], frozen=True):
+    """Stop the checks that belong to no session: those of the base, of selections, and between the candidates."""
+
+    task: str
+
+
 class Configure(Command[None], frozen=True):
     """Change a session's settings from its next turn on.
 
