@@ -64,7 +64,7 @@ async def run_comparison(
         task = client.view.tasks[task_id]
         sessions = await add_candidates(client, task, request)
         until_closed.enter_context(client.observing(lambda update: observer(task, update)))
-        await client.call(Send.of(sessions, message, all_or_none=True))
+        await client.call(Send(sessions, message, all_or_none=True))
         await client.until(lambda: not task.is_at_work)
     return task.comparison
 

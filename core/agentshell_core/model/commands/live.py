@@ -90,10 +90,6 @@ class Send(Command[None], frozen=True):
     all_or_none: bool = False  # If any session would refuse the message, that error is raised and none gets it.
     steer: bool = False  # The message goes into the turn that is running, if one is. It implies `all_or_none`.
 
-    @classmethod
-    def of(cls, sessions: list[str], message: Message, *, all_or_none: bool = False, steer: bool = False) -> "Send":
-        return cls(sessions, message, all_or_none=all_or_none, steer=steer)
-
 
 class Undo(Command[Undoing], frozen=True):
     """Take back the last turn, or all from `turn` on. `redo` takes the last undo back instead.
