@@ -1,4 +1,6 @@
-"""`agentshell doctor`, `agents`, `models` and `commands`."""
+"""The commands that ask about the agents themselves: `doctor`, `agents`, `models` and `commands`."""
+
+from typing import Any, NamedTuple
 
 import click
 
@@ -24,9 +26,40 @@ from .common import complete_agent, options
 
 
 async def chosen_agents(client: Client, config: Config, specs: tuple[str, ...]) -> list[AgentInfo]:
-    """The named agents, or else all but the demo."""
-    agents = await client.call(ListAgents(list(dict.fromkeys(config.expand(specs)))))
-    return [agent for agent in agents if specs or agent.name != DEMO]
+    """Return the agents that the user has named, or else all but the demo."""
+    distinct_specs = list(dict.fromkeys(config.expand(specs)))
+    agents = await client.call(ListAgents(distinct_specs))
+    if specs:
+        return agents
+    return [agent for agent in agents if agent.name != DEMO]
+
+
+class _Findings(NamedTuple):
+    """Holds all that `doctor` has found out."""
+
+    cards: list[Health]
+    environment: Environment
+    store: StoreHealth
+
+
+async def _examine_everything(client: Client, probes: list[Examine], folder: str, *, repair: bool) -> _Findings:
+    """Probe the agents, the machine and the store, all at once."""
+    store = None
+    if repair:
+        # The probes read the store, so it is repaired first.
+        store = await client.call(ExamineStore(repair=True))
+    cards: dict[int, Health] = {}
+
+    async def examine(position: int) -> None:
+        cards[position] = await client.call(probes[position])
+
+    async with task_group() as group:
+        for position in range(len(probes)):
+            group.start_soon(examine, position)
+        environment = await client.call(DescribeMachine(folder))
+        if store is None:
+            store = await client.call(ExamineStore())
+    return _Findings([cards[position] for position in sorted(cards)], environment, store)
 
 
 @click.command("doctor")
@@ -43,30 +76,52 @@ def doctor_command(
     Example:
       agentshell doctor -a claude --live
     """
-    config, folder = local.load_config(), absolute(cwd or ".")
+    config = local.load_config()
+    folder = absolute(cwd or ".")
 
-    async def examine_all(client: Client) -> tuple[list[Health], Environment, StoreHealth]:
+    async def examine(client: Client) -> _Findings:
         chosen = await chosen_agents(client, config, agents)
-        store = await client.call(ExamineStore(repair=True)) if repair else None
-        found: dict[AgentInfo, Health] = {}
+        probes = [Examine(agent.name, folder, live, agent.model or model, timeout) for agent in chosen]
+        return await _examine_everything(client, probes, folder, repair=repair)
 
-        async def examine(agent: AgentInfo) -> None:
-            found[agent] = await client.call(Examine(agent.name, folder, live, agent.model or model, timeout))
-
-        async with task_group() as group:
-            for agent in chosen:
-                group.start_soon(examine, agent)
-            machine = await client.call(DescribeMachine(folder))
-            store = store or await client.call(ExamineStore())
-        return [found[agent] for agent in chosen], machine, store
-
-    cards, environment, store = with_client(examine_all, config)
+    cards, environment, store = with_client(examine, config)
     data = health_report.without_secrets({"agents": cards, "environment": environment, "store": store}, config)
     if output.mode == "plain":
-        output.say(f"{health_report.bug_report(cards, environment, config)}\n\n{health_report.store_report(store)}")
-    if agents and (bad := [f"{each.agent} is {each.state.replace('_', ' ')}" for each in cards if each.exception]):
-        return output.fail(f"{', '.join(bad)}.", data)
+        output.say(health_report.bug_report(cards, environment, config))
+        output.say()
+        output.say(health_report.store_report(store))
+
+    # Few users have every agent, so one that does not work is a failure only if it was asked for by name.
+    problems = [f"{card.agent} is {card.state.replace('_', ' ')}" for card in cards if card.exception]
+    if agents and problems:
+        return output.fail(f"{', '.join(problems)}.", data)
     return output.succeed(data)
+
+
+def _agent_data(agent: AgentInfo) -> dict[str, Any]:
+    """Return an agent as `agents --json` gives it."""
+    return {
+        "agent": agent.name,
+        "label": agent.label,
+        "protocol": agent.protocol,
+        "installed": agent.is_installed,
+        "verified": agent.tested_version is not None,
+        "tested_version": agent.tested_version,
+        "oldest_version": agent.oldest_version,
+        "options": {option: option in agent.options for option in OPTIONS},
+        "abilities": {ability: ability in agent.abilities for ability in ABILITIES},
+        "efforts": agent.efforts or None,
+    }
+
+
+def _options_table(agents: list[AgentInfo]) -> str:
+    """Return the table of the options that each agent can honour, with a column that says whether it is installed."""
+    header, *rows = capabilities(agents)
+    table = [[header[0], "installed", *header[1:]]]
+    for agent, row in zip(agents, rows, strict=True):
+        installed = "yes" if agent.is_installed else "no"
+        table.append([row[0], installed, *row[1:]])
+    return output.table(table)
 
 
 @click.command("agents")
@@ -79,27 +134,15 @@ def agents_command() -> int:
       agentshell agents
     """
     agents = call(ListAgents())
-    data = [
-        {
-            "agent": agent.name,
-            "label": agent.label,
-            "protocol": agent.protocol,
-            "installed": agent.is_installed,
-            "verified": agent.tested_version is not None,
-            "tested_version": agent.tested_version,
-            "oldest_version": agent.oldest_version,
-            "options": {option: option in agent.options for option in OPTIONS},
-            "abilities": {ability: ability in agent.abilities for ability in ABILITIES},
-            "efforts": agent.efforts or None,
-        }
-        for agent in agents
+    lines = [
+        _options_table(agents),
+        "",
+        output.table(abilities({agent.name: agent.abilities for agent in agents})),
+        "Every agent can plan first and undo a turn. One that cannot rewind is told the transcript.",
+        "",
     ]
-    cells = ["installed", *("yes" if agent.is_installed else "no" for agent in agents)]
-    rows = [[row[0], cell, *row[1:]] for row, cell in zip(capabilities(agents), cells, strict=True)]
-    efforts = [f"{agent.name} efforts: {', '.join(agent.efforts)}" for agent in agents if agent.efforts]
-    in_a_session = output.table(abilities({agent.name: agent.abilities for agent in agents}))
-    for_all = "Every agent can plan first and undo a turn. One that cannot rewind is told the transcript."
-    return output.succeed({"agents": data}, "\n".join([output.table(rows), "", in_a_session, for_all, "", *efforts]))
+    lines += [f"{agent.name} efforts: {', '.join(agent.efforts)}" for agent in agents if agent.efforts]
+    return output.succeed({"agents": [_agent_data(agent) for agent in agents]}, "\n".join(lines))
 
 
 @click.command("models")
@@ -114,11 +157,10 @@ def models_command(name: str, cwd: str | None) -> int:
     """
     (agent,) = call(ListAgents([name]))
     listed = call(ListModels(agent.name, absolute(cwd or ".")))
-    models = listed.models
-    nothing = f"{agent.name} lists no models. Is it signed in? See: agentshell doctor -a {agent.name}"
-    return output.succeed(
-        {"agent": agent.name, "models": models, "efforts": listed.efforts or None}, "\n".join(models) or nothing
-    )
+    text = "\n".join(listed.models)
+    if not listed.models:
+        text = f"{agent.name} lists no models. Is it signed in? See: agentshell doctor -a {agent.name}"
+    return output.succeed({"agent": agent.name, "models": listed.models, "efforts": listed.efforts or None}, text)
 
 
 @click.command("commands")

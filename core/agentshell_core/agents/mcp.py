@@ -13,7 +13,7 @@ class McpSupport(NamedTuple):
     """Describes where a CLI keeps its MCP servers, and how to add and remove one.
 
     A change goes through the CLI's own `mcp` command if `add_arguments` or `remove_options` gives arguments for it.
-    Where they give None, agentshell edits the CLI's file.
+    Where they give None, and for a server that may hold a secret, agentshell edits the CLI's file.
     """
 
     files: Callable[[Mapping[str, str]], list[Path]]  # A new server goes into the first that exists.
@@ -30,6 +30,12 @@ def usual_entry(server: MCPServerSpec) -> Json:
     return {"command": server.command, "args": server.args, "env": server.env}
 
 
+def entry_with_type(server: MCPServerSpec) -> Json:
+    """Return a server's entry for a CLI that wants the transport named."""
+    transport = "http" if server.url else "stdio"
+    return {"type": transport} | usual_entry(server)
+
+
 def entry_with_http_url(server: MCPServerSpec) -> Json:
     """Return a server's entry for a CLI to which the key `url` means the older SSE transport."""
     if server.url:
@@ -38,23 +44,14 @@ def entry_with_http_url(server: MCPServerSpec) -> Json:
 
 
 def with_url_option(server: MCPServerSpec, *more: str) -> list[str]:
-    """Return the arguments for an `mcp add` that takes `--url URL --header NAME=VALUE`."""
+    """Return the arguments for an `mcp add` that takes `NAME --url URL`."""
     if server.command:
-        return _local_server_arguments(server, server.command, more)
-    return [server.name, *_headers(server, "="), *more, *flags({"--url": server.url})]
+        return [server.name, *more, "--", server.command, *server.args]
+    return [server.name, *more, *flags({"--url": server.url})]
 
 
 def with_transport_option(server: MCPServerSpec, *more: str) -> list[str]:
-    """Return the arguments for an `mcp add` that takes `--transport http NAME URL --header 'NAME: VALUE'`."""
+    """Return the arguments for an `mcp add` that takes `--transport http NAME URL`."""
     if server.command:
-        return _local_server_arguments(server, server.command, more)
-    return ["--transport", "http", server.name, server.url or "", *_headers(server, ": "), *more]
-
-
-def _local_server_arguments(server: MCPServerSpec, command: str, more: tuple[str, ...]) -> list[str]:
-    variables = flags({"--env": tuple(f"{key}={value}" for key, value in server.env.items())})
-    return [server.name, *variables, *more, "--", command, *server.args]
-
-
-def _headers(server: MCPServerSpec, separator: str) -> list[str]:
-    return flags({"--header": tuple(f"{key}{separator}{value}" for key, value in server.headers.items())})
+        return [server.name, *more, "--", server.command, *server.args]
+    return ["--transport", "http", server.name, server.url or "", *more]

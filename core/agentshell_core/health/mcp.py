@@ -1,9 +1,12 @@
 """Lists, adds and removes the user's MCP servers in each CLI.
 
-Listing reads the CLI's config file. Changes go through the CLI's own command where it has one.
+Listing reads the CLI's config file. Changes go through the CLI's own command where it has one, unless they hold a
+secret, which `ps` would show there.
 """
 
 import json
+import os
+import stat
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,9 +22,10 @@ from ..model.agents import BUILT_IN_CLIS
 from ..model.errors import AgentShellError, UsageError
 from ..model.json_values import Json, first_string, obj, string, strings
 from ..model.mcp import MCPServerSpec
-from ..model.secrets import without_values
 from ..model.text import one_line, uncoloured
 from ..system.files import read_text, read_toml, write_atomic
+
+_OPEN_TO_OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
 class NoSuchServer(UsageError):
@@ -85,14 +89,31 @@ def list_servers(agent: Agent, env: Mapping[str, str] | None = None) -> list[MCP
     return servers
 
 
-async def _run_own_command(executor: Executor, agent: Agent, arguments: list[str], secrets: Sequence[str] = ()) -> None:
-    """Run the CLI's own `mcp` command. If it fails, its output is quoted without the `secrets`."""
+async def _run_own_command(executor: Executor, agent: Agent, arguments: list[str]) -> None:
+    """Run the CLI's own `mcp` command. A file that was private stays so, even if the CLI replaces it."""
     env = locating.environment(agent)
     argv = [*locating.require(agent, env), "mcp", *arguments]
+    private_files = [path for path in _support(agent).files(env) if _is_private(path)]
     done = await run_program(executor, argv, env.get("HOME", "/"), env, 30)
+    for path in private_files:
+        _make_private(path)
     if done.exit_code != 0:
-        said = without_values(uncoloured(done.output), filter(None, secrets))
-        raise AgentShellError(f"`{agent.name} mcp {arguments[0]}` failed: {one_line(said, 400)}")
+        said = one_line(uncoloured(done.output), 400)
+        raise AgentShellError(f"`{agent.name} mcp {arguments[0]}` failed: {said}")
+
+
+def _is_private(path: Path) -> bool:
+    return os.path.isfile(path) and not path.stat().st_mode & _OPEN_TO_OTHERS
+
+
+def _make_private(path: Path) -> None:
+    """Take from all other users their access to a file, if it exists."""
+    if not os.path.isfile(path) or _is_private(path):
+        return
+    try:
+        path.chmod(stat.S_IMODE(path.stat().st_mode) & ~_OPEN_TO_OTHERS)
+    except OSError as error:
+        raise UsageError(f"Cannot make {path} private, as a file with a token must be: {error.strerror}.") from None
 
 
 def _with_toml_member(text: str, table: str, name: str, entry: Json) -> str:
@@ -110,14 +131,15 @@ async def add_server(executor: Executor, agent: Agent, server: MCPServerSpec) ->
     if any(each.name == server.name for each in list_servers(agent)):
         raise UsageError(f"{agent.name} already has a server named {server.name}. Remove it first.")
     arguments = support.add_arguments(server)
-    if arguments:
-        secrets = [*server.env.values(), *server.headers.values()]
-        await _run_own_command(executor, agent, ["add", *arguments], secrets)
+    if arguments and not server.may_hold_secret:
+        await _run_own_command(executor, agent, ["add", *arguments])
         return
     files = support.files(locating.environment(agent))
     path = next(filter(Path.exists, files), files[0])
     text = read_text(path) if path.exists() else ""
     with_member = _with_toml_member if path.suffix == ".toml" else jsonc.with_member
+    if server.may_hold_secret:
+        _make_private(path)  # A file that does not exist yet is written as a private one.
     write_atomic(path, with_member(text, support.table, server.name, support.file_entry(server)))
 
 

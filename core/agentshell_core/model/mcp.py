@@ -49,6 +49,11 @@ class MCPServerSpec(Struct, frozen=True):
             headers=dict.fromkeys(self.headers, MASK),
         )
 
+    @property
+    def may_hold_secret(self) -> bool:
+        """Whether it has a variable, a header, or an argument or URL with something to mask."""
+        return self.masked() != self
+
     def summary(self) -> str:
         """Return the server on one line, with values masked."""
         shown = self.masked()

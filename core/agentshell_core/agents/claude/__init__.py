@@ -7,7 +7,7 @@ from ...model.agents import ABILITIES, OPTIONS
 from ...policy.enforcement import rate_gated
 from ..adapter import Adapter, OldHole, folder_from
 from ..home_files import HomeFiles, within
-from ..mcp import McpSupport, with_transport_option
+from ..mcp import McpSupport, entry_with_type, with_transport_option
 from ..own_sessions import JsonLinesSessions
 from .driver import EFFORTS, ClaudeDriver
 from .launch import launch
@@ -76,5 +76,6 @@ ADAPTER = Adapter(
         lambda env: [_servers_file(env)],
         add_arguments=lambda server: with_transport_option(server, "--scope", "user"),
         remove_options=("--scope", "user"),
+        file_entry=entry_with_type,
     ),
 )

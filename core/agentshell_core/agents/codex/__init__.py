@@ -8,7 +8,7 @@ from ...model.json_values import Json
 from ...model.mcp import MCPServerSpec
 from ..adapter import Adapter
 from ..home_files import HomeFiles, within
-from ..mcp import McpSupport, with_url_option
+from ..mcp import McpSupport, usual_entry, with_url_option
 from ..trust.declarations import ProjectFiles, json_settings, text_settings, toml_settings
 from . import rules
 from .allowances import home, loophole
@@ -26,6 +26,8 @@ def _add_arguments(server: MCPServerSpec) -> list[str] | None:
 
 
 def _file_entry(server: MCPServerSpec) -> Json:
+    if server.command:
+        return usual_entry(server)
     entry: Json = {"url": server.url}
     if server.headers:
         entry["http_headers"] = server.headers

@@ -10,7 +10,7 @@ from ...policy.enforcement import rate_gated
 from ..adapter import Adapter, Launch, folder_from
 from ..claude import project_files as claude_files
 from ..home_files import HomeFiles, within
-from ..mcp import McpSupport, with_transport_option
+from ..mcp import McpSupport, entry_with_type, with_transport_option
 from ..trust.declarations import ProjectFiles, json_settings, program, prompt_file
 from .driver import EFFORTS, CopilotDriver
 from .rehearsal import rehearsal
@@ -92,6 +92,7 @@ ADAPTER = Adapter(
     skills_folder=lambda env: _home(env) / "skills",
     own_sessions=CopilotSessions(lambda env: (_home(env), "session-state/*/events.jsonl"), read_line),
     mcp=McpSupport(
-        lambda env: [_home(env) / "mcp-config.json"], add_arguments=with_transport_option, remove_options=()
+        lambda env: [_home(env) / "mcp-config.json"], add_arguments=with_transport_option, remove_options=(),
+        file_entry=lambda server: entry_with_type(server) | {"tools": ["*"]},
     ),
 )

@@ -7,7 +7,7 @@ from ...model import caller
 from ...policy.enforcement import rate_gated
 from ..adapter import Adapter, folder_from
 from ..home_files import HomeFiles, within
-from ..mcp import McpSupport, with_url_option
+from ..mcp import McpSupport, usual_entry, with_url_option
 from ..own_sessions import JsonLinesSessions
 from ..trust.declarations import ProjectFiles, json_settings, program
 from .driver import PiDriver
@@ -70,5 +70,6 @@ ADAPTER = Adapter(
         lambda env: [_home(env) / "mcp.json"],
         add_arguments=lambda server: with_url_option(server, "--exposure", "direct"),
         remove_options=(),
+        file_entry=lambda server: usual_entry(server) | {"exposure": "direct"},
     ),
 )
