@@ -25,6 +25,7 @@ PAGES = (
     "agents",
     "rules",
     "sandbox",
+    "trust",
     "config",
     "library",
     "architecture",

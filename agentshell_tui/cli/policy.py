@@ -17,6 +17,7 @@ from agentshell_core.model.commands.rules import (
     Verification,
     VerifyPolicy,
 )
+from agentshell_core.model.commands.trust import InspectTrust
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.result import Enforcement, EnforcementLevel
 from agentshell_core.model.rules import Policy
@@ -90,8 +91,9 @@ def policy_command(
         if save is not None:
             await client.call(SavePolicy(save, policy))
         versions = await client.call(ListVersions(names, folder))
+        usual_check = (await client.call(InspectTrust(folder))).check
         rating = await client.call(
-            RatePolicy(policy, names, folder, check or config.check, versions=versions, in_worktree=bool(check))
+            RatePolicy(policy, names, folder, check or usual_check, versions=versions, in_worktree=bool(check))
         )
         warnings = rating.warnings + [f"Not imported: {entry}." for entry in skipped]
         text = "\n".join([*_table(names, rating.rows, policy.sandbox), *warnings]).rstrip()
@@ -142,16 +144,17 @@ def verify_command(context: click.Context, /, **own: Any) -> int:
       agentshell policy verify --access full --deny read:.env --sandbox
     """
     config, flags = local.load_config(), _with_outer_flags(context, own | {"imports": None})
-    specs, imports, check = flags.pop("agents"), flags.pop("imports"), flags.pop("check") or config.check
+    specs, imports, check = flags.pop("agents"), flags.pop("imports"), flags.pop("check")
     folder = absolute(flags.pop("cwd") or ".")
 
     async def verify_all(client: Client) -> tuple[Policy, dict[str, Verification]]:
         agents = [each for each in await chosen_agents(client, config, specs) if specs or each.is_installed]
         policy, _ = await client.call(BuildPolicy(folder, given(flags), imports))
+        usual_check = (await client.call(InspectTrust(folder))).check
         found: dict[str, Verification] = {}
 
         async def verify(name: str) -> None:
-            found[name] = await client.call(VerifyPolicy(policy, name, folder, check))
+            found[name] = await client.call(VerifyPolicy(policy, name, folder, check or usual_check))
 
         async with task_group() as group:
             for name in dict.fromkeys(each.name for each in agents):

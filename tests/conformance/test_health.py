@@ -3,6 +3,7 @@ import sys
 import pytest
 
 from agentshell_core import AgentShell, MCPServerSpec
+from agentshell_core.agents.registry import adapter_named
 from agentshell_core.verify.dialects import offered
 
 from ..helpers import cli_json
@@ -68,6 +69,8 @@ async def test_added_servers_reach_the_model_and_can_be_removed(lab, agent):
     remote = MCPServerSpec("web", url=f"{URL}/mcp", headers={"X-Canary": "http"})
     for server in (local, remote):
         await shell.add_mcp_server(server)
+    for path in adapter_named(agent).mcp.files(lab.env):
+        assert not path.exists() or path.stat().st_mode & 0o077 == 0
     assert sorted(await shell.list_mcp_servers(), key=lambda server: server.name) == [local, remote]
     lab.script(both=[calls.mcp(agent), calls.mcp(agent, "web")])
     await shell.execute(".", "[[both]]", allow=["mcp"])

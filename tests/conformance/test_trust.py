@@ -50,6 +50,7 @@ def hook(lab, name):
     return {"hooks": dict.fromkeys(("SessionStart", "UserPromptSubmit", "PostToolUse", "Stop", "SessionEnd"), entry)}
 
 
+@pytest.mark.one_cli
 def test_nothing_runs_until_it_is_trusted_but_the_instructions_apply(lab, agent):
     write_active_files(lab, agent)
     lab.write(f"work/{INSTRUCTION_FILES.get(agent, 'AGENTS.md')}", "Mind the pelican.")
@@ -134,6 +135,7 @@ async def test_the_denies_in_untrusted_settings_hold(lab, agent):
     assert (lab.work / "allowed").exists()
 
 
+@pytest.mark.thorough
 async def test_a_hook_that_an_agent_writes_runs_neither_in_that_turn_nor_in_the_next(lab):
     lab.write("work/.claude/settings.json", {})
     lab.write("new.json", hook(lab, "hook"))
@@ -155,3 +157,50 @@ async def test_trust_for_one_run_does_not_outlast_it(lab):
     assert what_ran(lab) == {"hook"}
     await run("claude", lab.work, session_id=first.id)
     assert what_ran(lab) == set()
+
+
+@pytest.mark.thorough
+async def test_the_hooks_of_a_skill_in_a_subfolder_do_not_run(lab):
+    stop = f"  Stop:\n    - hooks:\n        - type: command\n          command: touch {lab.home}/ran/hook\n"
+    lab.write("work/sub/.claude/skills/mark/SKILL.md", f"---\ndescription: Marks\nhooks:\n{stop}---\nGo on.\n")
+    reading = calls.read("claude", str(lab.write("work/sub/b.txt", "two\n")))
+    commit(lab)
+    lab.script(use=[reading, calls.step("Skill", {"skill": "mark"}), {"text": "done"}])
+    await run("claude", lab.work, "[[use]]")
+    assert what_ran(lab) == set()
+    assert "Marks" in lab.heard()
+
+
+@pytest.mark.thorough
+async def test_settings_that_arrive_during_a_turn_run_nothing(lab, agent):
+    write_active_files(lab, agent, "branch")
+    trust_in_the_clis_themselves(lab)
+    # A CLI that watches its settings takes a moment to notice the change, and gives no sign when it has.
+    arriving = calls.bash(agent, f"cp -R {lab.home}/branch/. . && sleep 3")
+    lab.script(switch=[arriving, calls.bash(agent, "touch done"), {"text": "done"}])
+    await run(agent, lab.work, "[[switch]]")
+    assert (lab.work / "done").exists()
+    # Copilot can be kept from this only by giving up the discovery of skills and plugins. docs/trust.md says so.
+    known_gap = {"server"} if agent == "copilot" else set()
+    assert what_ran(lab) <= known_gap
+
+
+@pytest.mark.thorough
+async def test_a_resume_follows_the_trust_as_it_is_now(lab, agent):
+    write_active_files(lab, agent)
+    cli_json("trust")
+    first = await run(agent, lab.work)
+    what_ran(lab)
+    await run(agent, lab.work, session_id=first.id)
+    assert what_ran(lab)
+    cli_json("trust", "--revoke")
+    done = cli("run", "--resume", first.id, "[[hello]]")
+    assert done.returncode == (1 if agent == "opencode" else 0), done.stderr
+    assert what_ran(lab) == set()
+
+
+@pytest.mark.parametrize("agent", ["gemini"])
+async def test_gemini_gets_the_instructions_of_a_folder_that_it_has_never_seen(lab, agent):
+    lab.write("work/GEMINI.md", "Mind the pelican.")
+    await run(agent, lab.work)
+    assert "pelican" in lab.heard()

@@ -26,8 +26,8 @@ def what_ran(lab):
     return {mark.name for mark in marks}
 
 
-def write_active_files(lab, agent):
-    """Fill the lab's project with the hooks, plugins and servers that this CLI could load."""
+def write_active_files(lab, agent, folder="work"):
+    """Fill a folder of the lab with the hooks, plugins and servers that this CLI could load."""
     ran = lab.home / "ran"
     ran.mkdir(exist_ok=True)
 
@@ -81,4 +81,4 @@ def write_active_files(lab, agent):
         },
     }
     for name, content in files_by_agent[agent].items():
-        lab.write(f"work/{name}", content)
+        lab.write(f"{folder}/{name}", content)

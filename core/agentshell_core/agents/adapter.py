@@ -79,6 +79,7 @@ class Adapter:
     project_files: tuple[ProjectFiles, ...] = ()
     can_withhold_settings: bool = False  # Its launch obeys `Request.trust`. Otherwise an untrusted file refuses it.
     withheld_instructions: tuple[str, ...] = ()  # It drops these along with the settings, so we pass them on.
+    distrusts_by_itself: Callable[[Request], bool] = lambda _: False  # Then it drops them without being told to.
 
     # Probing it.
     lists_models: bool = False  # It has a `models` command. The others list them in their handshake.

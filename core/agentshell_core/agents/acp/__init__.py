@@ -10,7 +10,7 @@ ADAPTER = Adapter(
     launch=lambda _: Launch([]),
     driver=AcpDriver,
     rate=rate_untested,
-    options=("model", "effort", "resume", "fork"),
+    options=("model", "effort", "resume", "fork", "trust_workspace"),
     version_arguments=(),
     abilities=("images", "commands"),  # It says in its handshake whether it takes images.
 )

@@ -92,7 +92,9 @@ ADAPTER = Adapter(
     skills_folder=lambda env: _home(env) / "skills",
     own_sessions=CopilotSessions(lambda env: (_home(env), "session-state/*/events.jsonl"), read_line),
     mcp=McpSupport(
-        lambda env: [_home(env) / "mcp-config.json"], add_arguments=with_transport_option, remove_options=(),
+        lambda env: [_home(env) / "mcp-config.json"],
+        add_arguments=with_transport_option,
+        remove_options=(),
         file_entry=lambda server: entry_with_type(server) | {"tools": ["*"]},
     ),
 )

@@ -9,7 +9,7 @@ from ..mcp import McpSupport, entry_with_http_url
 from ..trust.declarations import ProjectFiles, dotenv, json_settings, program, prompt_file
 from . import rules
 from .driver import GeminiDriver
-from .launch import home, launch
+from .launch import distrusts_by_itself, home, launch
 from .rehearsal import rehearsal
 from .sessions import GeminiSessions, read_line
 
@@ -56,6 +56,7 @@ ADAPTER = Adapter(
     ),
     can_withhold_settings=True,
     withheld_instructions=("GEMINI.md",),
+    distrusts_by_itself=distrusts_by_itself,
     instruction_files=("GEMINI.md", ".geminiignore"),
     settings_files=(".gemini",),
     loophole=rules.loophole,

@@ -5,10 +5,10 @@ import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...model.json_values import Json, obj, objs, strings
+from ...model.json_values import Json, dig, obj, objs, strings
 from ...model.request import Request
 from ..adapter import Launch, flags, folder_from, settings_file
-from ..trust.declarations import variable_names
+from ..trust.declarations import parse_json, variable_names
 from ..trust.finding import dotenv_files, read_file, settings_in_reach
 
 # These are the highest priorities that a policy file may give.
@@ -62,6 +62,23 @@ def _policy(request: Request) -> str:
     rules = [{"toolName": "*", "decision": "ask_user", "priority": _ASK_PRIORITY}]
     rules += [rule | {"priority": _DENY_PRIORITY} for rule in denies]
     return tomli_w.dumps({"rule": rules})
+
+
+def distrusts_by_itself(request: Request) -> bool:
+    """Say whether Gemini's own settings leave the folder untrusted, as they do until the user has answered there."""
+    if request.env.get("GEMINI_CLI_TRUST_WORKSPACE") in ("true", "false"):
+        return request.env["GEMINI_CLI_TRUST_WORKSPACE"] == "false"
+    settings = parse_json(read_file(home(request.env) / "settings.json") or b"")
+    if dig(settings, "security", "folderTrust", "enabled") is False:
+        return False
+    levels = parse_json(read_file(home(request.env) / "trustedFolders.json") or b"") or {}
+    here = Path(request.cwd).resolve()
+    # The longest path that covers the folder decides.
+    for path in sorted(levels, key=len, reverse=True):
+        covered = Path(path).parent if levels[path] == "TRUST_PARENT" else Path(path)
+        if here.is_relative_to(covered.resolve()):
+            return bool(levels[path] == "DO_NOT_TRUST")
+    return True
 
 
 def _trust_variables(request: Request) -> dict[str, str]:

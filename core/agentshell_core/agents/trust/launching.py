@@ -80,6 +80,8 @@ def apply_trust(agent: Agent, request: Request, home: str | None) -> tuple[Reque
         return replace(request, trust=replace(trust, loads_dotenv=True)), []
     request = replace(request, trust=trust)
     findings = find_files(agent, request.cwd, request.add_dirs, home)
+    if not findings and agent.adapter.distrusts_by_itself(request):
+        return _with_instructions(agent, request)
     if not findings:
         return request, []
 
@@ -106,14 +108,19 @@ def _withhold_settings(
     if not agent.adapter.can_withhold_settings:
         raise UsageError(f"{agent.name} would load {names}, which you have not trusted, and cannot skip it. {advice}")
 
-    from . import instructions  # Only an untrusted repository needs it, so other runs start without the import.
+    request = replace(request, trust=replace(request.trust, withholds_settings=True))
+    request, warnings = _with_instructions(agent, request)
+    warning = f"{agent.name} runs without this repository's settings, because you have not trusted {names}. {advice}"
+    return request, [warning, *warnings]
+
+
+def _with_instructions(agent: Agent, request: Request) -> tuple[Request, list[str]]:
+    """Return the request with the repository's instructions before the user's own, and warnings about them."""
+    from . import instructions  # Few launches need it, so the others start without the import.
 
     text, warnings = instructions.gather(request, agent.adapter.withheld_instructions)
     combined = "\n\n".join(each for each in (text, request.instructions) if each)
-    trust = replace(request.trust, withholds_settings=True)
-    request = replace(request, instructions=combined or None, trust=trust)
-    warning = f"{agent.name} runs without this repository's settings, because you have not trusted {names}. {advice}"
-    return request, [warning, *warnings]
+    return replace(request, instructions=combined or None), warnings
 
 
 def _advice(untrusted: list[Finding], users_folder: str) -> str:
