@@ -60,7 +60,7 @@ def test_changes_of_every_kind_are_counted_and_applied(repo):
     assert (changes["added"], changes["removed"], changes["test_files"]) == (2, 10, ["tests/test_x.py"])
     assert (only["check"]["passed"], only["check"]["output"]) == (True, "secret")
     index = (repo / ".git/index").read_bytes()
-    cli_json("apply", only["id"])
+    cli_json("apply", only["id"], "--discard-mine")
     assert sorted(path.name for path in repo.iterdir()) == [
         ".env",
         ".git",

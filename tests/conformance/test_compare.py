@@ -50,12 +50,13 @@ def test_the_agent_runs_the_check_on_its_own_dependencies_but_leaves_the_stash_a
     tool = f"#!/bin/sh\necho ran > '{project}/ran'\n"
     write_files(project, {".gitignore": "node_modules/\n", "node_modules/.bin/tool": tool})
     (project / "node_modules/.bin/tool").chmod(0o755)
+    stashes = git(project, "stash", "list")
     lab.script(work=[calls.bash(agent, "node_modules/.bin/tool"), calls.bash(agent, "git stash pop")])
     (only,) = cli_json("compare", "-a", agent, "--check", "node_modules/.bin/tool", "[[work]]", cwd=project)[
         "candidates"
     ]
     assert [each["status"] for each in only["tools"]] == ["completed", "denied"]
-    assert "shared git state" in only["tools"][1]["rule"] and "judged by this check" in lab.heard()
+    assert git(project, "stash", "list") == stashes and "judged by this check" in lab.heard()
     assert only["changes"]["files"] == ["ran"] and not (project / "ran").exists()
     assert only["enforcement"][0]["level"] == "partial"
 

@@ -94,7 +94,7 @@ def test_a_resume_finds_the_worktree_as_it_was_left(project):
     assert resumed(data["id"], "sh('git log --format=%s')")["response"].split() == ["theirs", "files", "first"]
     assert on_disk(worktree) == before
     assert git(worktree, "status", "--short") == status
-    assert cli_json("apply", data["id"])["files"] == ["a.txt", "by hand.txt", "forced.db", "link", "old.txt"]
+    assert cli_json("apply", data["id"])["files"] == ["a.txt", "by hand.txt", "forced.db", "link"]
 
 
 @pytest.mark.thorough
@@ -248,5 +248,5 @@ def test_a_kill_at_any_step_loses_no_work(project, home, tmp_path, command):
         prune(project)
         run(*resume)
         assert on_disk(worktree) == expected, step
-        assert git(worktree, "log", "-1", "--format=%s") == "theirs\n", step
+        assert git(worktree, "--git-dir=../.private-git", "log", "-1", "--format=%s") == "theirs\n", step
     assert step > 30

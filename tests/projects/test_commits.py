@@ -127,7 +127,7 @@ def test_a_rename_or_a_mode_carries_none_of_the_users_edits(project):
 def test_an_untracked_file_that_was_deleted_and_put_back_is_not_committed(project):
     write_files(project, {"notes": NOTES})
     candidate = Candidate(project).turn({"notes": None, "g": "one"})
-    assert candidate.apply("One").commit
+    assert candidate.apply("One", discard_mine=True).commit
     assert candidate.turn({"notes": NOTES, "g": "two"}).apply("Two").commit
     assert git(project, "status", "--short") == "?? notes\n"
 

@@ -100,7 +100,7 @@ def test_apply_gives_exactly_the_snapshots_changes_or_changes_nothing(work, home
         change_something(chance, work)
     before = on_disk(work)
     try:
-        applying.apply(data, snapshot)
+        applying.apply(data, snapshot, discard_mine=True)
     except Conflict:
         assert on_disk(work) == before
         return

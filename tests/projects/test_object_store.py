@@ -39,6 +39,7 @@ def test_an_agents_own_commit_publishes_none_of_the_users_files(repo, home, tmp_
     assert "Worktrees lack untracked files that look like secrets: .env.local." in data["warnings"][0]
     present = [name for name in (".env.local", ".env", "listed.pem", "my notes [1].txt") if (worktree / name).exists()]
     assert present == [".env", "listed.pem", "my notes [1].txt"]
+    git(repo, "fetch", "-q", worktree / "../.private-git", "HEAD:theirs")
     assert git(repo, "diff", "--name-only", "main", "theirs").split() == [".gitignore", "a.txt", "new"]
     git(tmp_path, "init", "-q", "--bare", "remote")
     git(repo, "push", "-q", "--mirror", tmp_path / "remote")

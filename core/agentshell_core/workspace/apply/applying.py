@@ -81,6 +81,7 @@ def apply_work(data: Path, work: ChangeSet, commit_message: str | None, cautions
         if not files:
             raise changed_nothing(cautions)
         advice = "Save the candidate as a branch or a patch, and merge it by hand."
+        advice = " ".join([advice, *work.spared_note()])  # The work that stays may be what stands in the way.
         with _explaining_failures(advice, work.session):
             steps, edited = _plan(work, files)
             journal = transaction.journal_for(work.root, work.objects, steps)

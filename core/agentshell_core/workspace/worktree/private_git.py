@@ -184,6 +184,21 @@ def staged_paths(worktree: Worktree) -> list[str]:
     return [path for path in os.fsdecode(listed.stdout).split("\0") if path and not path.endswith("/")]
 
 
+def set_aside_if_orphaned(worktree: Worktree) -> list[str]:
+    """Move the private repository away if the user has pruned the history that it borrows. Return a note if so."""
+    if not (worktree.own_folder / _POINTER).exists():
+        return []
+    agreed = (worktree.own_folder / _SHARED_HEAD).read_text()
+    if not agreed or git.resolve(worktree.root, agreed):
+        return []
+    (worktree.own_folder / _POINTER).unlink()
+    set_aside = worktree.private_git.rename(f"{worktree.private_git}-{os.urandom(4).hex()}")
+    return [
+        "The agent's commits build on history that has been pruned, so their changes are uncommitted now. "
+        f"What is left of them is in {set_aside}."
+    ]
+
+
 def drop_if_unused(worktree: Worktree) -> None:
     """Delete the private repository if the agent has stored nothing in it. It is made again when it is needed."""
     private = worktree.private_git

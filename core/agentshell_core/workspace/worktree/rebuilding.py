@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from ...model.config import Config
 from ...model.errors import AgentShellError, UsageError
 from ..git import project_identity, trees
-from . import agent_commits, manifest, own_output, preparing, putting_away, snapshots, worktrees
+from . import agent_commits, manifest, own_output, preparing, private_git, putting_away, snapshots, worktrees
 from .start import start_from_tree
 from .worktrees import PutAway, Worktree, delete_folder
 
@@ -70,6 +70,7 @@ def _rebuild(data: Path, old: Worktree, config: Config) -> Worktree:
         raise UsageError(f"The worktree {old.path} has been removed.")
     putting_away.clear_folder(data, old)
     notes = agent_commits.bring_back(old, saved)
+    notes += private_git.set_aside_if_orphaned(old)
     start = start_from_tree(old.root, old.objects, saved.head, old.base, has_submodules=bool(old.submodules))
 
     # Until the last step, the record on disk still says that the worktree is put away.
