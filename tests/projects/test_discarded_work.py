@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from agentshell_core.model.errors import UsageError
+from agentshell_core.model.errors import Conflict, UsageError
 from agentshell_core.workspace.apply import saving
 
 from ..helpers import git
@@ -72,6 +72,23 @@ def test_edits_and_renames_of_the_users_work_apply(project):
     result = Candidate(project).turn(changes).apply()
     assert result.notes == []
     assert files_of(project) == {name: text for name, text in changes.items() if text}
+
+
+def test_writing_in_the_place_of_discarded_lines_is_a_conflict(project):
+    candidate = tidied(project).turn({"f": numbered(l1="the agent's")})
+    with pytest.raises(Conflict, match="--discard-mine"):
+        candidate.apply()
+    assert files_of(project) == MINE
+
+
+def test_so_is_replacing_a_whole_passage_that_is_not_committed(work):
+    commit_files(work, {"f": numbered()})
+    write_files(work, {"f": numbered() + "my first\nmy second\nmy third\n"})
+    with pytest.raises(Conflict):
+        Candidate(work).turn({"f": numbered() + "the agent's\n"}).apply()
+    edited = numbered() + "my first\nimproved\nmy third\n"
+    assert Candidate(work).turn({"f": edited}).apply().notes == []
+    assert (work / "f").read_text() == edited
 
 
 def test_it_stays_where_git_converts_line_endings(project):
