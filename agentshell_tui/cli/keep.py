@@ -117,6 +117,7 @@ def diff_command(reference: str, against: str | None, last_turn: bool, cwd: str 
 @click.argument("reference", metavar="ID", required=False)
 @click.option("--only", multiple=True, type=click.Path(), help="Just this file or folder, checked by itself first.")
 @click.option("--with-tests", is_flag=True, help="Also take its rivals' tests that it passes, checked first.")
+@click.option("--discard-mine", is_flag=True, help="Also remove your uncommitted work where the candidate did.")
 @click.option("--commit", "message", metavar="MESSAGE", help="Also commit it, and nothing else of yours.")
 @click.option("--branch", metavar="NAME", help="Save it as a new branch instead.")
 @click.option("--patch", type=click.Path(path_type=Path), metavar="FILE", help="Save it as a patch instead.")
@@ -131,6 +132,7 @@ def apply_command(
     reference: str | None,
     only: tuple[str, ...],
     with_tests: bool,
+    discard_mine: bool,
     message: str | None,
     branch: str | None,
     patch: Path | None,
@@ -156,6 +158,8 @@ def apply_command(
     has_options_for_a_candidate = saves or only or with_tests or message is not None
     if sum(purposes) != 1 or (reference is None and has_options_for_a_candidate):
         raise UsageError("Give either the ID of a candidate or a comparison, or --undo or --recover alone.")
+    if discard_mine and (reference is None or saves or (host is not None and not there)):
+        raise UsageError("--discard-mine is for applying a candidate to the files that it started from.")
     if only and with_tests:
         raise UsageError("Give --only or --with-tests, not both.")
     if saves and message is not None:
@@ -180,7 +184,7 @@ def apply_command(
         if host is not None and not there:
             kept = _apply_from(host, reference, folder, message)
         else:
-            kept = call(Apply(reference, folder, message), host=acting_host)
+            kept = call(Apply(reference, folder, message, discard_mine), host=acting_host)
         return _report_applied(kept, wanted_commit=message is not None)
     except Conflict as conflict:
         return output.fail(str(conflict), {"id": conflict.session, "conflicts": conflict.files})

@@ -7,7 +7,8 @@ import pytest
 from agentshell_core.model.errors import Conflict, UsageError
 from agentshell_core.workspace.apply import saving
 
-from ..helpers import git
+from ..acting import ACTOR
+from ..helpers import cli_json, configure, git
 from .candidates import Candidate, data_folder, numbered
 from .samples import commit_files, write_files
 
@@ -58,6 +59,15 @@ def test_it_goes_when_the_user_asks_and_is_not_brought_back(project):
     again = candidate.apply()
     assert (again.files, again.notes) == ([], [])
     assert git(project, "status", "--short") == "?? new\n"
+
+
+def test_the_command_deletes_an_untracked_file_only_when_asked(project):
+    configure({"p": ACTOR})
+    session = cli_json("run", "-a", "p", "--worktree", "--access=full", "DO shell('rm notes; touch new')")["id"]
+    applied = cli_json("apply", session)
+    assert applied["files"] == ["new"]
+    assert "uncommitted work in notes" in applied["warnings"][0]
+    assert cli_json("apply", session, "--discard-mine")["files"] == ["notes"]
 
 
 def test_a_candidate_that_only_discards_changes_nothing(project):

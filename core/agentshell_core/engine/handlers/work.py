@@ -65,7 +65,8 @@ async def apply(engine: Engine, command: Apply) -> DeliveryReport:
     services = engine.services
     async with changing_work(engine, command.reference, directory(command.cwd)) as (work, runner):
         warnings = await in_thread(cautions, work)
-        result = await in_thread(applying.apply, services.data, work.snapshot, command.commit_message)
+        apply_snapshot = partial(applying.apply, discard_mine=command.discard_mine)
+        result = await in_thread(apply_snapshot, services.data, work.snapshot, command.commit_message)
         if runner and work.comparison:
             try:
                 await runner.pick(work.session)

@@ -14,6 +14,7 @@ class Apply(Command[DeliveryReport], frozen=True):
     reference: str
     cwd: str
     commit_message: str | None = None
+    discard_mine: bool = False  # Also remove the user's uncommitted work where the candidate has discarded it.
 
 
 class Save(Command[DeliveryReport], frozen=True):
