@@ -1,4 +1,6 @@
-"""The actions of the compare screen: checking, correcting, picking and keeping candidates."""
+"""The actions of the compare screen: checking, correcting, picking and applying candidates."""
+
+from dataclasses import replace
 
 from agentshell_core.model.commands.live import Pick, SetCheck
 from agentshell_core.model.commands.reviewing import SetRetries
@@ -15,6 +17,7 @@ from ..screens.base import Page
 from ..screens.compare import CompareScreen
 from ..screens.dialogs import InfoDialog, LineDialog, ask, confirm
 from ..screens.diff import DiffScreen
+from .candidate import APPLY, DIFF_AGAINST, REPLY, REVIEW, SEND_COMMENTS, SEND_FAILURE, in_footer
 from .flows import applying, correcting
 from .flows.candidates import about_candidate, no_candidate, on_candidate
 from .flows.exporting import export_sessions
@@ -34,6 +37,8 @@ def open_diff_or_test(screen: CompareScreen) -> None:
 
 
 def diff_against(screen: CompareScreen) -> None:
+    """Ask what to diff against, and switch to the view that shows the diff."""
+
     async def choose_and_show(candidate: Candidate) -> None:
         if await correcting.choose_rival(screen, candidate):
             screen.action_view("diff")
@@ -123,50 +128,15 @@ ACTIONS = ActionGroup(
             unavailable=no_candidate,
             footer="Diff",
         ),
-        Action(
-            "apply",
-            "a",
-            "Apply the candidate to your files, or the parts that you chose",
-            on_candidate(applying.apply),
-            unavailable=about_candidate(applying.why_nothing_to_apply),
-            footer="Apply",
-        ),
+        APPLY,
         Action(
             "view", "v", "Switch between answers, diff, tests and check", CompareScreen.show_next_view, footer="View"
         ),
-        Action(
-            "reply",
-            "i",
-            "Reply to this candidate alone",
-            on_candidate(correcting.reply),
-            unavailable=about_candidate(correcting.why_no_agent),
-            footer="Reply",
-        ),
-        Action(
-            "failure",
-            "f",
-            "Send its failed check back to it",
-            on_candidate(correcting.send_failure),
-            unavailable=about_candidate(correcting.why_no_failure_to_send),
-            footer="Send failure",
-        ),
+        in_footer(REPLY, "Reply"),
+        in_footer(SEND_FAILURE, "Send failure"),
         Action("check", "c", "Set the check, and run it again", set_check, footer="Check"),
-        Action(
-            "review",
-            "r",
-            "Have another agent review the candidate",
-            on_candidate(correcting.cross_review),
-            unavailable=no_candidate,
-            footer="Review",
-        ),
-        Action(
-            "against",
-            "d",
-            "Diff against the base or another candidate",
-            diff_against,
-            unavailable=no_candidate,
-            footer="Against",
-        ),
+        in_footer(REVIEW, "Review"),
+        replace(DIFF_AGAINST, run=diff_against, footer="Against"),
         Action(
             "pick",
             "space",
@@ -175,13 +145,7 @@ ACTIONS = ActionGroup(
             unavailable=no_candidate,
             footer="Pick",
         ),
-        Action(
-            "send",
-            "s",
-            "Send your comments",
-            on_candidate(correcting.send_comments),
-            unavailable=about_candidate(correcting.why_no_comments),
-        ),
+        SEND_COMMENTS,
         Action("retries", "R", "Set how often a failed check goes back by itself", set_retries),
         Action(
             "branch",

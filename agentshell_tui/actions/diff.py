@@ -17,8 +17,8 @@ from ..render.diff.document import Place
 from ..render.diff.items import Code, Heading, Item, Remark
 from ..screens.dialogs import ChoiceDialog, LineDialog, TextDialog, ask
 from ..screens.diff import DiffScreen
-from .flows import applying, correcting
-from .flows.candidates import about_candidate, no_candidate, on_candidate
+from .candidate import APPLY, DIFF_AGAINST, REPLY, REVIEW, SEND_COMMENTS, SEND_FAILURE, in_footer
+from .flows.candidates import no_candidate
 
 _FILE_LIST_WIDTH = 70
 _LINES_QUOTED = 4
@@ -371,14 +371,7 @@ ACTIONS = ActionGroup(
             unavailable=no_file,
             footer="Comment",
         ),
-        Action(
-            "send",
-            "s",
-            "Send the comments to the agent, or to all",
-            on_candidate(correcting.send_comments),
-            unavailable=about_candidate(correcting.why_no_comments),
-            footer="Send",
-        ),
+        in_footer(SEND_COMMENTS, "Send"),
         Action(
             "choose",
             "space",
@@ -387,14 +380,7 @@ ACTIONS = ActionGroup(
             unavailable=cannot_choose_here,
             footer="Choose",
         ),
-        Action(
-            "apply",
-            "a",
-            "Check and apply what is chosen, or else apply the candidate",
-            on_candidate(applying.apply),
-            unavailable=about_candidate(applying.why_nothing_to_apply),
-            footer="Apply",
-        ),
+        APPLY,
         Action(
             "files",
             "l",
@@ -470,34 +456,10 @@ ACTIONS = ActionGroup(
         ),
         Action("whitespace", "w", "Ignore whitespace, or show it", toggle_whitespace, footer="Whitespace"),
         Action("layout", "u", "Switch between unified and side by side", toggle_layout),
-        Action(
-            "against",
-            "d",
-            "Diff against the base or another candidate",
-            on_candidate(correcting.choose_rival),
-            unavailable=no_candidate,
-        ),
-        Action(
-            "reply",
-            "i",
-            "Reply to this candidate alone",
-            on_candidate(correcting.reply),
-            unavailable=about_candidate(correcting.why_no_agent),
-        ),
-        Action(
-            "failure",
-            "f",
-            "Send its failed check back to it",
-            on_candidate(correcting.send_failure),
-            unavailable=about_candidate(correcting.why_no_failure_to_send),
-        ),
-        Action(
-            "review",
-            "r",
-            "Have another agent review the candidate",
-            on_candidate(correcting.cross_review),
-            unavailable=no_candidate,
-        ),
+        DIFF_AGAINST,
+        REPLY,
+        SEND_FAILURE,
+        REVIEW,
         Action("copy", "y", "Copy the line or the range", copy, unavailable=no_file),
         Action("up", "up,k", "Go up", partial(move_by_line, step=-1)),
         Action("down", "down,j", "Go down", partial(move_by_line, step=1)),
