@@ -1,4 +1,4 @@
-"""How a command reaches an engine: through a client, until it is done or a signal arrives."""
+"""This module connects a command to an engine, and runs its work until that is done or a signal arrives."""
 
 import signal
 import sys
@@ -27,7 +27,7 @@ SECONDS_FOR_A_BUSY_COMPARISON = 120
 
 
 async def _until_signal(work: Callable[[], Awaitable[T]]) -> T:
-    """A signal cancels the work, and raises `Signalled` once that has cleaned up. A second one ends us at once."""
+    """Run the work. A signal cancels it, and raises `Signalled` once it has cleaned up. A second ends us at once."""
     signals = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # It is ignored under nohup.
         signals.append(signal.SIGHUP)
@@ -52,6 +52,7 @@ async def _until_signal(work: Callable[[], Awaitable[T]]) -> T:
 
 
 def run_until_signal(work: Callable[[], Awaitable[T]]) -> T:
+    """Run the work in an event loop of its own, until it is done or a signal arrives."""
     return anyio.run(_until_signal, work)
 
 
@@ -67,7 +68,7 @@ async def _ask_consent(error: CannotConfine) -> bool:
 
 
 def with_client(work: Callable[[Client], Awaitable[T]], config: Config | None = None) -> T:
-    """With an engine in this process. That outlasts a signal, so that the work can still close its task."""
+    """Run the work with an engine in this process. That outlasts a signal, so the work can still close its task."""
 
     async def run() -> T:
         async with connect(config or local.load_config()) as client:
@@ -78,7 +79,8 @@ def with_client(work: Callable[[Client], Awaitable[T]], config: Config | None = 
 
 
 def host_client(name: str | None, *, may_start: bool = True) -> "AbstractAsyncContextManager[HostClient]":
-    """Of the host that --host names, or else of this machine's. `may_start` is about this machine's."""
+    """Connect to the host that --host names, or else to this machine's, which is started only with `may_start`."""
+    # A command that keeps to its own process starts faster without these.
     from agentshell_core.client.link import connect_to_host
     from agentshell_core.client.routes import CommandRoute, LocalRoute
 
@@ -88,6 +90,8 @@ def host_client(name: str | None, *, may_start: bool = True) -> "AbstractAsyncCo
 
 
 def with_host(name: str | None, work: "Callable[[HostClient], Awaitable[T]]", *, may_start: bool = True) -> T:
+    """Run the work with a client of a host, as `host_client` chooses it."""
+
     async def connect_and_work() -> T:
         async with host_client(name, may_start=may_start) as client:
             client.ask_consent = _ask_consent

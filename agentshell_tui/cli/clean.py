@@ -1,4 +1,4 @@
-"""`agentshell clean`."""
+"""This module has the command `agentshell clean`."""
 
 import math
 
@@ -7,6 +7,7 @@ import click
 from agentshell_core.model.commands.work import Clean
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.text import plural
+from agentshell_core.model.work import Cleaned
 
 from . import output
 from .calling import call
@@ -30,21 +31,28 @@ def clean_command(
     """
     if days is not None and not math.isfinite(days):
         raise UsageError("--older-than takes a number of days.")
-    folder = None if everywhere else folder_on(host, cwd)
+    folder = None
+    if not everywhere:
+        folder = folder_on(host, cwd)
     outcomes = call(Clean(folder, list(references), force=force, older_than_days=days or 0), host=host)
     removed = [each for each in outcomes if not each.reason]
     kept = [each for each in outcomes if each.reason]
+    return output.succeed({"removed": removed, "kept": kept}, _summary(removed, kept, force=force))
 
+
+def _summary(removed: list[Cleaned], kept: list[Cleaned], *, force: bool) -> str:
+    """Say how many worktrees went, and why each of the others stays."""
     if force:
         lines = [f"Removed {plural(len(removed), 'worktree')} for good."]
     elif removed:
         lines = [f"Removed {plural(len(removed), 'worktree')}. The work can still be applied or resumed."]
     else:
         lines = ["Removed 0 worktrees."]
-    lines += [
-        f"The ignored files that were written there stay in {each.path}." for each in removed if each.has_own_files
-    ]
-    lines += [f"Kept {each.path}: {each.reason}." for each in kept]
-    if any(each.discardable for each in kept):
+    for worktree in removed:
+        if worktree.has_own_files:
+            lines.append(f"The ignored files that were written there stay in {worktree.path}.")
+    for worktree in kept:
+        lines.append(f"Kept {worktree.path}: {worktree.reason}.")
+    if any(worktree.discardable for worktree in kept):
         lines.append("To discard that work, give --force.")
-    return output.succeed({"removed": removed, "kept": kept}, "\n".join(lines))
+    return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""`agentshell compare` and `check`."""
+"""This module has the commands `agentshell compare` and `check`."""
 
 from functools import partial
 from typing import Any
@@ -25,35 +25,44 @@ from .ranking import print_ranking
 
 
 class _Reporter:
-    """Each agent's progress on stderr, and what there is to show if the comparison is interrupted."""
+    """This shows each agent's progress on stderr, and remembers the task in case the comparison is interrupted."""
 
     def __init__(self) -> None:
         self.task: TaskView | None = None
-        self._progress: dict[str, tuple[SessionView, Progress]] = {}
+        self._sessions: dict[str, SessionView] = {}
+        self._progress: dict[str, Progress] = {}
         self._noted: set[str] = set()
         self._shown_run: CheckProgress | None = None
 
     def __call__(self, task: TaskView, update: Update) -> None:
         if self.task is None:
             self.task = task
-            self._progress = {each.id: (each, Progress(f"[{each.label}] ")) for each in task.sessions}
+            for session in task.sessions:
+                self._sessions[session.id] = session
+                self._progress[session.id] = Progress(f"[{session.label}] ")
         if isinstance(update, SessionEvent):
-            session, progress = self._progress[update.session]
-            if isinstance(update.event, Prompt):
-                is_retry = session.transcript.turns > 1
-                progress.note(
-                    "the check failed, and goes back to it" if is_retry else f"started in {session.request.cwd}"
-                )
-            if isinstance(update.event, Notice) and update.event.text in task.comparison.notes:
-                self._note_once(update.event.text)
-            else:
-                progress(update.event)
+            self._show_event(task, update)
         elif isinstance(update, ComparisonChanged):
             self._show_run(task)
         elif isinstance(update, SessionIdle):
             candidate = task.comparison.candidates.get(update.session)
             if candidate and candidate.check:
-                self._progress[update.session][1].note(f"check {candidate.check.verdict}")
+                self._progress[update.session].note(f"check {candidate.check.verdict}")
+
+    def _show_event(self, task: TaskView, update: SessionEvent) -> None:
+        session = self._sessions[update.session]
+        progress = self._progress[update.session]
+        event = update.event
+        if isinstance(event, Prompt):
+            is_retry = session.transcript.turns > 1
+            if is_retry:
+                progress.note("the check failed, and goes back to it")
+            else:
+                progress.note(f"started in {session.request.cwd}")
+        if isinstance(event, Notice) and event.text in task.comparison.notes:
+            self._note_once(event.text)
+        else:
+            progress(event)
 
     def _show_run(self, task: TaskView) -> None:
         """Say which run of the check has begun, and how many are left."""
@@ -69,13 +78,25 @@ class _Reporter:
             self._noted.add(text)
             output.note(f"note: {text}")
 
-    @property
-    def worktrees(self) -> list[str]:
-        return [session.record.worktree for session, _ in self._progress.values() if session.record.worktree]
+    def report_interruption(self, exit_code: int) -> int:
+        """Say where the work so far is and how to go on, and return the exit code."""
+        message = "Interrupted."
+        worktrees = [session.record.worktree for session in self._sessions.values() if session.record.worktree]
+        if worktrees:
+            message += f" The work so far is in: {', '.join(worktrees)}"
+        if self.task is None:
+            return output.fail(message, None, exit_code)
+        comparison = self.task.comparison
+        if comparison.check:
+            message += f"\nTo finish checking it: agentshell check {comparison.id}"
+        return output.fail(message, comparison.data(), exit_code)
 
 
 def _conclude(comparison: Comparison, host: str | None = None) -> int:
-    suggestion = call(SuggestCheck(comparison.cwd), host=host) if comparison.lacks_a_check else None
+    """Print the ranking, with a check to try if there was none, and return the exit code."""
+    suggestion = None
+    if comparison.lacks_a_check:
+        suggestion = call(SuggestCheck(comparison.cwd), host=host)
     return print_ranking(comparison, suggestion, host)
 
 
@@ -105,7 +126,7 @@ def compare_command(
     Example:
       agentshell compare -a claude -a codex --check "pytest -q" "Fix the failing test"
     """
-    config, reporter = local.load_config(), _Reporter()
+    config = local.load_config()
     specs = config.expand(agents or config.default_agents)
     if not specs:
         raise UsageError("Name the agents to compare, as in: -a claude -a codex")
@@ -113,6 +134,7 @@ def compare_command(
     request_options = given(request_flags, host)
     request = ComparisonRequest(specs, folder_on(host, cwd), request_options, check, jobs, retries)
     if detach or host is not None:
+        # A comparison in this process starts faster without these.
         from agentshell_core.client.detaching import start_comparison
 
         from .waiting import leave_to_host
@@ -120,16 +142,15 @@ def compare_command(
         start = partial(start_comparison, request=request, message=message, waits_at_ask=detach)
         return leave_to_host(host, start, detach=detach)
 
-    async def compete(client: Client) -> Comparison:
+    reporter = _Reporter()
+
+    async def compare_here(client: Client) -> Comparison:
         return await run_comparison(client, request, message, reporter)
 
     try:
-        return _conclude(with_client(compete, config))
+        return _conclude(with_client(compare_here, config))
     except output.Signalled as signalled:
-        where = f" The work so far is in: {', '.join(reporter.worktrees)}" if reporter.worktrees else ""
-        if reporter.task and reporter.task.comparison.check:
-            where += f"\nTo finish checking it: agentshell check {reporter.task.comparison.id}"
-        return output.fail(f"Interrupted.{where}", reporter.task and reporter.task.comparison.data(), signalled.code)
+        return reporter.report_interruption(signalled.code)
 
 
 @click.command("check")
@@ -144,4 +165,5 @@ def check_command(reference: str, check: str | None, sandbox: bool | None, cwd: 
     Example:
       agentshell check 3f9a --check "pytest -q"
     """
-    return _conclude(call(CheckAgain(reference, folder_on(host, cwd), check, sandbox), host=host), host)
+    comparison = call(CheckAgain(reference, folder_on(host, cwd), check, sandbox), host=host)
+    return _conclude(comparison, host)

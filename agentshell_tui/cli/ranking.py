@@ -1,4 +1,4 @@
-"""A comparison as `compare`, `check` and `wait` print it, and its exit code."""
+"""This module prints a comparison for `compare`, `check` and `wait`, and gives their exit code."""
 
 import shlex
 
@@ -9,17 +9,24 @@ from agentshell_core.model.text import plural
 
 from . import output
 
+_NONE_PASSED = 3  # The exit code.
+
 
 def _command(host: str | None, *words: str) -> str:
-    host_flag = ["--host", host] if host else []
-    return shlex.join(["agentshell", *words, *host_flag])
+    """Return an agentshell command line that the user can paste, for the same host."""
+    arguments = ["agentshell", *words]
+    if host:
+        arguments += ["--host", host]
+    return shlex.join(arguments)
 
 
 def _scoreboard(comparison: Comparison, host: str | None) -> str:
+    """Return the table of candidates, the decision, what to know before trusting it, and what to do next."""
     ranked = comparison.ranked()
     names = comparison.names()
     rows = [[*scoreboard.row(comparison, each), each.result.id] for each in ranked]
-    lines = [output.table([[*scoreboard.header(comparison), "Id"], *rows]), "", comparison.decision().reason]
+    header = [*scoreboard.header(comparison), "Id"]
+    lines = [output.table([header, *rows]), "", comparison.decision().reason]
     lines += comparison.caveats()
     for candidate in ranked:
         lines += [f"{names[candidate.result.id]}: {remark}" for remark in scoreboard.remarks(comparison, candidate)]
@@ -31,7 +38,8 @@ def _next_steps(comparison: Comparison, host: str | None) -> list[str]:
     winner = comparison.winner
     if winner:
         steps.append(f"Keep the winner: {_command(host, 'apply', winner.result.id)}")
-        count = sum(map(len, tests_to_take(winner, comparison.ranked()).values()))
+        tests_by_rival = tests_to_take(winner, comparison.ranked())
+        count = sum(len(names) for names in tests_by_rival.values())
         if count:
             taking = _command(host, "apply", winner.result.id, "--with-tests")
             steps.append(f"Or with {plural(count, 'test')} by its rivals: {taking}")
@@ -47,6 +55,7 @@ def _has_plan(candidate: Candidate) -> bool:
 
 
 def _plans(comparison: Comparison, host: str | None) -> str:
+    """Return each agent's plan under its name, and last the agents that made none."""
     texts = []
     for candidate in sorted(comparison.ranked(), key=lambda each: not _has_plan(each)):
         result = candidate.result
@@ -65,7 +74,9 @@ def print_ranking(comparison: Comparison, suggested_check: str | None, host: str
     if any(map(_has_plan, ranked)):
         return output.succeed(data, _plans(comparison, host))
 
-    board = _scoreboard(comparison, host) if ranked else ""
+    board = ""
+    if ranked:
+        board = _scoreboard(comparison, host)
     if suggested_check:
         offer = _command(host, "check", comparison.id, "--check", suggested_check)
         board += f"\nNo check has run. To rank them by their tests:  {offer}"
@@ -74,5 +85,5 @@ def print_ranking(comparison: Comparison, suggested_check: str | None, host: str
     if not any(each.result.status == "succeeded" for each in ranked):
         return output.fail("No agent ran to its end.", data, text=board)
     if comparison.is_check_blind:
-        return output.fail("The check cannot see the worktrees.", data, 3, text=board)
-    return output.fail("No candidate passed its check.", data, 3, text=board)
+        return output.fail("The check cannot see the worktrees.", data, _NONE_PASSED, text=board)
+    return output.fail("No candidate passed its check.", data, _NONE_PASSED, text=board)

@@ -1,4 +1,4 @@
-"""`agentshell diff`, `apply` and `wins`."""
+"""This module has the commands `agentshell diff`, `apply` and `wins`."""
 
 from pathlib import Path
 
@@ -18,24 +18,27 @@ from .calling import call, host_client, with_client
 from .common import folder_on, options
 
 
-def _report(data: dict[str, object], lines: list[str], warnings: list[str]) -> int:
+def _succeed(data: dict[str, object], lines: list[str], warnings: list[str]) -> int:
+    """Print a command's result with its warnings, and return the exit code."""
     text = "\n".join([*lines, *(f"warning: {warning}" for warning in warnings)])
     return output.succeed(data | {"warnings": warnings}, text)
 
 
 def _undo(cwd: str, recovered: dict[str, str], host: str | None) -> int:
+    """Take the last apply back. `recovered` has a note for each repository whose apply was just found cut short."""
     for root, note in recovered.items():
         if host is None and Path(cwd).resolve().is_relative_to(root):  # The last apply was the one that was cut short.
-            return _report({"files": []}, [], [note])
+            return _succeed({"files": []}, [], [note])
     undone = call(UndoApply(cwd), host=host)
     lines = [f"Took the last apply back in {plural(len(undone.files), 'file')} in {undone.root}.", *undone.files]
     if not undone.files:
         lines = [f"Nothing was changed, since your files in {undone.root} no longer hold the last apply."]
-    return _report({"files": undone.files}, lines, undone.warnings)
+    return _succeed({"files": undone.files}, lines, undone.warnings)
 
 
 def _apply_from(host: str, reference: str, cwd: str, message: str | None) -> DeliveryReport:
-    from agentshell_core.client.detaching import apply_from
+    """Fetch a candidate's work from another machine, and apply it to the clone at `cwd`."""
+    from agentshell_core.client.detaching import apply_from  # An apply on one machine starts faster without it.
 
     async def fetch_and_apply(here: Client) -> DeliveryReport:
         async with host_client(host) as remote:
@@ -45,54 +48,60 @@ def _apply_from(host: str, reference: str, cwd: str, message: str | None) -> Del
 
 
 def _recover(cwd: str, folder: str, host: str | None) -> int:
+    """Copy all that applies have overwritten into a new folder."""
     files = call(CopyOverwritten(cwd, folder), host=host)
     lines = [f"Wrote {plural(len(files), 'file')} into {folder}.", *files]
-    return _report({"folder": folder, "files": files}, lines, [])
+    return _succeed({"folder": folder, "files": files}, lines, [])
 
 
-def _data_of(kept: DeliveryReport) -> dict[str, object]:
+def _data_of(report: DeliveryReport) -> dict[str, object]:
+    """Return the JSON of an apply. Saving has the same keys, and fills in the branch and the patch."""
     return {
-        "id": kept.session,
-        "snapshot": kept.snapshot,
-        "files": kept.files,
+        "id": report.session,
+        "snapshot": report.snapshot,
+        "files": report.files,
         "branch": None,
-        "commit": kept.commit,
+        "commit": report.commit,
         "patch": None,
     }
 
 
-def _whose_changes(kept: DeliveryReport, article: str = "the") -> str:
-    if kept.agent == SELECTION:
+def _whose_changes(report: DeliveryReport, article: str = "the") -> str:
+    if report.agent == SELECTION:
         return f"{article} selected changes"
-    return f"{kept.agent}'s changes"
+    return f"{report.agent}'s changes"
 
 
-def _report_saved(kept: DeliveryReport, branch: str | None, patch: Path | None) -> int:
-    data = _data_of(kept)
+def _report_saved(report: DeliveryReport, branch: str | None, patch: Path | None) -> int:
+    data = _data_of(report)
     lines = []
     if branch:
         data["branch"] = branch
-        lines.append(f"Saved {_whose_changes(kept)} as the branch {branch}.")
+        lines.append(f"Saved {_whose_changes(report)} as the branch {branch}.")
     if patch:
         data["patch"] = str(patch)
-        lines.append(f"Saved {_whose_changes(kept)} as {patch}.")
-    return _report(data, lines, kept.warnings)
+        lines.append(f"Saved {_whose_changes(report)} as {patch}.")
+    return _succeed(data, lines, report.warnings)
 
 
-def _report_applied(kept: DeliveryReport, *, wanted_commit: bool) -> int:
-    lines = [f"Applied {_whose_changes(kept)} to {plural(len(kept.files), 'file')} in {kept.root}.", *kept.files]
-    if not kept.files and kept.warnings:  # One may say that the user has rewritten some of the work.
-        lines = [f"Nothing more of {_whose_changes(kept)} is to be applied in {kept.root}."]
-    elif not kept.files:
-        lines = [f"{_whose_changes(kept, article='The')} are already applied in {kept.root}."]
-    if kept.commit:
-        lines.append(f"Committed as {kept.commit}.")
-    elif kept.was_committed_before:
+def _report_applied(report: DeliveryReport, *, wanted_commit: bool) -> int:
+    """Print what was applied. It is a failure if a commit was wanted and none was made."""
+    lines = [
+        f"Applied {_whose_changes(report)} to {plural(len(report.files), 'file')} in {report.root}.",
+        *report.files,
+    ]
+    if not report.files and report.warnings:  # One may say that the user has rewritten some of the work.
+        lines = [f"Nothing more of {_whose_changes(report)} is to be applied in {report.root}."]
+    elif not report.files:
+        lines = [f"{_whose_changes(report, article='The')} are already applied in {report.root}."]
+    if report.commit:
+        lines.append(f"Committed as {report.commit}.")
+    elif report.was_committed_before:
         lines.append("They are already committed.")
     elif wanted_commit:
-        data = _data_of(kept) | {"warnings": kept.warnings}
-        return output.fail(" ".join(kept.warnings), data, text="\n".join(lines))
-    return _report(_data_of(kept), lines, kept.warnings)
+        data = _data_of(report) | {"warnings": report.warnings}
+        return output.fail(" ".join(report.warnings), data, text="\n".join(lines))
+    return _succeed(_data_of(report), lines, report.warnings)
 
 
 @click.command("diff")
@@ -152,42 +161,59 @@ def apply_command(
       agentshell apply 3f9a
     """
     saves = branch is not None or patch is not None
+    commits = message is not None
     if there and host is None:
         raise UsageError("--there needs --host.")
     purposes = [reference is not None, undo, recover is not None]
-    has_options_for_a_candidate = saves or only or with_tests or message is not None
+    has_options_for_a_candidate = saves or only or with_tests or commits
     if sum(purposes) != 1 or (reference is None and has_options_for_a_candidate):
         raise UsageError("Give either the ID of a candidate or a comparison, or --undo or --recover alone.")
     if discard_mine and (reference is None or saves or (host is not None and not there)):
         raise UsageError("--discard-mine is for applying a candidate to the files that it started from.")
     if only and with_tests:
         raise UsageError("Give --only or --with-tests, not both.")
-    if saves and message is not None:
+    if saves and commits:
         raise UsageError("--commit is for changes that are applied. Leave it out to save a branch or a patch.")
     if host is not None and saves and not there:
         raise UsageError("A branch or a patch is saved on the machine that has the work. To do that, add --there.")
-    acting_host = host if there else None
-    folder = folder_on(acting_host, cwd)
+
+    # The work is on `host`. The repository that changes is there too with --there, and otherwise on this machine.
+    repository_host = host if there else None
+    folder = folder_on(repository_host, cwd)
     try:
         if recover is not None:
-            return _recover(folder, folder_on(acting_host, recover), acting_host)
+            return _recover(folder, folder_on(repository_host, recover), repository_host)
         if reference is None:
-            return _undo(folder, recovered, acting_host)
-        folder_of_the_work = "." if host and not there else folder
-        if only:
-            reference = call(SelectFiles(reference, folder_of_the_work, list(only)), host=host)
-        if with_tests:
-            reference = call(SelectWithTests(reference, folder_of_the_work), host=host)
-        if saves:
-            path = folder_on(acting_host, str(patch)) if patch else None
-            return _report_saved(call(Save(reference, folder, branch, path, force), host=acting_host), branch, patch)
+            return _undo(folder, recovered, repository_host)
         if host is not None and not there:
-            kept = _apply_from(host, reference, folder, message)
-        else:
-            kept = call(Apply(reference, folder, message, discard_mine), host=acting_host)
-        return _report_applied(kept, wanted_commit=message is not None)
+            reference = _narrowed(reference, ".", only, with_tests, host)
+            return _report_applied(_apply_from(host, reference, folder, message), wanted_commit=commits)
+
+        reference = _narrowed(reference, folder, only, with_tests, host)
+        if saves:
+            return _save(reference, folder, branch, patch, force, host)
+        report = call(Apply(reference, folder, message, discard_mine), host=host)
+        return _report_applied(report, wanted_commit=commits)
     except Conflict as conflict:
         return output.fail(str(conflict), {"id": conflict.session, "conflicts": conflict.files})
+
+
+def _narrowed(reference: str, cwd: str, only: tuple[str, ...], with_tests: bool, host: str | None) -> str:
+    """Return the id of what is to be applied. For --only and --with-tests, that is a new and checked selection."""
+    if only:
+        return call(SelectFiles(reference, cwd, list(only)), host=host)
+    if with_tests:
+        return call(SelectWithTests(reference, cwd), host=host)
+    return reference
+
+
+def _save(reference: str, cwd: str, branch: str | None, patch: Path | None, overwrite: bool, host: str | None) -> int:
+    """Save a candidate's changes as a branch, a patch or both."""
+    patch_path = None
+    if patch:
+        patch_path = folder_on(host, str(patch))
+    report = call(Save(reference, cwd, branch, patch_path, overwrite), host=host)
+    return _report_saved(report, branch, patch)
 
 
 @click.command("wins")
@@ -201,5 +227,7 @@ def wins_command() -> int:
     """
     table = call(ListWins())
     rows = [[each.agent, each.model or UNKNOWN, str(each.wins), str(each.entered)] for each in table]
-    text = output.table([["Agent", "Model", "Won", "Of"], *rows]) if rows else "No picks yet. Compare, then apply one."
+    text = "No picks yet. Compare, then apply one."
+    if rows:
+        text = output.table([["Agent", "Model", "Won", "Of"], *rows])
     return output.succeed({"wins": table}, text)
