@@ -24,7 +24,7 @@ from agentshell_core.store.store import Store
 from agentshell_tui.cli import calling
 
 from ..helpers import AGENTSHELL, block_until, cli, cli_json, configure, processes, until
-from .helpers import data
+from .helpers import connected, data
 
 pytestmark = pytest.mark.usefixtures("repo")
 
@@ -103,7 +103,7 @@ def start_comparison(start, holder, check="true"):
     return fast, lambda: data_of(terminal)
 
 
-@pytest.mark.parametrize("holder", ["host", "terminal"])
+@pytest.mark.parametrize("holder", ["host", pytest.param("terminal", marks=pytest.mark.full)])
 def test_applying_some_files_loses_no_candidate_that_finishes_meanwhile(repo, gates, start, holder):
     is_the_selection = '[ "$(head -n1 a.txt)" = fast ] && ! test -f b.txt'
     check = f"if {is_the_selection}; then {wait_at(gates / 'selection')}; fi"
@@ -127,7 +127,7 @@ def test_applying_some_files_loses_no_candidate_that_finishes_meanwhile(repo, ga
     assert stored().picked == fast
 
 
-@pytest.mark.parametrize("holder", ["host", "terminal"])
+@pytest.mark.parametrize("holder", [pytest.param("host", marks=pytest.mark.full), "terminal"])
 def test_a_pick_stays_when_the_task_stores_its_next_candidate(gates, start, holder):
     fast, finish = start_comparison(start, holder)
     comparison = stored().id
@@ -145,6 +145,7 @@ def test_a_pick_stays_when_the_task_stores_its_next_candidate(gates, start, hold
     assert set(stored_by_agent()) == {"fast", "slow"}
 
 
+@pytest.mark.full
 async def test_a_library_call_takes_picks_and_their_undoing_from_another_engine(repo, gates):
     comparing = asyncio.create_task(agentshell_core.compare(["fast", "slow"], repo, "go", check="true"))
     fast = await until(lambda: running_session() and checked("fast"))
@@ -160,6 +161,7 @@ async def test_a_library_call_takes_picks_and_their_undoing_from_another_engine(
     assert not list(data().glob("writers/*"))
 
 
+@pytest.mark.full
 async def test_a_program_that_an_open_task_started_may_not_change_its_comparison(repo, gates):
     comparing = asyncio.create_task(agentshell_core.compare(["fast", "slow"], repo, "go", check="true"))
     fast = await until(lambda: running_session() and checked("fast"))
@@ -172,6 +174,7 @@ async def test_a_program_that_an_open_task_started_may_not_change_its_comparison
     assert not (repo / "b.txt").exists()
 
 
+@pytest.mark.full
 def test_a_second_command_says_whom_it_waits_for_and_both_changes_stay(gates, start):
     fast = cli_json("compare", "-a", "fast", "go")["candidates"][0]["id"]
     check = wait_at(gates / "check")
@@ -190,6 +193,7 @@ def test_a_second_command_says_whom_it_waits_for_and_both_changes_stay(gates, st
     assert stored().candidates[fast].check.passed
 
 
+@pytest.mark.full
 def test_a_command_gives_up_on_a_comparison_that_stays_busy(repo, monkeypatch):
     fast = cli_json("compare", "-a", "fast", "go")["candidates"][0]["id"]
     monkeypatch.setattr(calling, "SECONDS_FOR_A_BUSY_COMPARISON", 0)
@@ -203,6 +207,7 @@ def test_a_command_gives_up_on_a_comparison_that_stays_busy(repo, monkeypatch):
     assert not (repo / "b.txt").exists()
 
 
+@pytest.mark.full
 async def test_a_suspended_compare_is_named_and_never_carries_the_command_out(repo, gates, start, monkeypatch):
     monkeypatch.setattr(forwarded_calls, "SECONDS_FOR_A_GREETING", 0.2)
     fast, finish = start_comparison(start, "terminal")
@@ -266,6 +271,7 @@ async def test_an_open_task_shows_a_check_and_forgets_a_session_that_others_aske
     assert list(stored().candidates) == [slow]
 
 
+@pytest.mark.full
 async def test_a_second_task_goes_on_with_a_copy_of_a_comparison_that_is_open(gates):
     (gates / "slow").touch()
     async with connect(load_config()) as first, connect(load_config()) as second:
@@ -278,3 +284,15 @@ async def test_a_second_task_goes_on_with_a_copy_of_a_comparison_that_is_open(ga
 
         await second.call(Apply(fast, "."))
         await first.until(lambda: task.comparison.picked == fast)
+
+
+@pytest.mark.full
+async def test_the_id_of_a_task_that_resumed_a_comparison_means_that_comparison():
+    fast = cli_json("compare", "-a", "fast", "go")["candidates"][0]["id"]
+    async with connected() as window:
+        task_id = await window.call(OpenTask(os.getcwd(), Options(), "edit", attended=True))
+        await window.call(ResumeSessions(task_id, fast))
+        assert [each["id"] for each in cli_json("ps")["tasks"]] == [task_id]
+
+        assert cli_json("apply", task_id)["id"] == fast
+        await until(lambda: window.view.tasks[task_id].comparison.picked == fast)

@@ -1,6 +1,7 @@
-"""This module finds what an id means. Every command that takes the id of a session or of a comparison asks `resolve`.
+"""This module finds what an id means. Every command that takes the id of a session or a comparison asks `resolve`.
 
-An id may be cut short, as long as only one thing fits it. A session is also found by the id that its CLI gave it.
+An id may be cut short, as long as only one thing fits it. A session is also found by the id that its CLI gave it,
+and a comparison by the id of its task.
 """
 
 import contextlib
@@ -11,7 +12,7 @@ from ..model.comparison import Comparison
 from ..model.errors import StoreError, UsageError
 from ..model.record import SessionRecord
 from ..model.text import well_formed
-from ..store import comparisons
+from ..store import comparisons, task_records
 from ..store.catalog import Catalog
 from ..store.store import Store
 from ..workspace.worktree import snapshots
@@ -59,10 +60,23 @@ def resolve(catalog: Catalog, reference: str, open_comparisons: Mapping[str, Com
         if snapshot:
             entered = next(iter(comparisons.comparisons_with(store, snapshot.session)), None)
             return Referent(snapshot.session, entered, unstored=snapshot)
+        of_task = _comparison_of_task(store, reference)
+        if of_task:
+            return Referent(None, of_task)
 
     # This comes last, since it may read through all the sessions that the CLIs hold.
     record = catalog.get(reference)
     return Referent(record.id, _comparison_with_latest_work(store, record), record)
+
+
+def _comparison_of_task(store: Store, reference: str) -> Comparison | None:
+    """Return the comparison of a host's task. Their ids differ if the task has resumed earlier sessions."""
+    tasks = [task for task in task_records.load_all(store.folder) if task.id.startswith(reference.lower())]
+    if len(tasks) > 1:
+        raise UsageError(f"{reference!r} fits several tasks: {', '.join(task.id for task in tasks[:5])}.")
+    if not tasks:
+        return None
+    return comparisons.find_comparison(store, tasks[0].comparison)
 
 
 def _record_if_readable(store: Store, session: str) -> SessionRecord | None:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Services:
-    """These are the things that a task or a command works with, as one caller's config has set them up."""
+    """This object holds what a task or a command works with, as one caller's config has set it up."""
 
     def __init__(self, config: Config, data: Path, executor: Executor, forwarder: Forwarder) -> None:
         self.config = config

@@ -82,7 +82,7 @@ class LockHolder(Struct, frozen=True):
 
 
 class ComparisonLock(_FileLock):
-    """Only the holder of this lock may store the comparison."""
+    """This lock gives its holder the sole right to store one comparison."""
 
     def __init__(self, folder: Path, comparison_id: str) -> None:
         super().__init__(folder / _COMPARISON_LOCKS / comparison_id)

@@ -18,10 +18,14 @@ def work_statuses(store: Store, records: Sequence[SessionRecord]) -> dict[str, W
     for comparison_id in {record.comparison for record in records if record.comparison}:
         with contextlib.suppress(AgentShellError):
             comparison = find_comparison(store, comparison_id)
-            if comparison and comparison.picked and len(comparison.candidates) > 1:
+            if comparison is None or len(comparison.candidates) < 2:
+                continue
+            if comparison.picked:
                 ranks[comparison.picked] = "picked"
-            elif comparison and comparison.winner and len(comparison.candidates) > 1:
-                ranks[comparison.winner.result.id] = "best"
+                continue
+            winner = comparison.decision().winner
+            if winner:
+                ranks[winner] = "best"
     statuses = {record.id: WorkStatus(ranks.get(record.id), _fate(store, record)) for record in records}
     return {key: each for key, each in statuses.items() if each != WorkStatus()}
 
