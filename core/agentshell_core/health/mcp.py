@@ -118,7 +118,7 @@ def _make_private(path: Path) -> None:
 
 def _with_toml_member(text: str, table: str, name: str, entry: Json) -> str:
     """Return TOML text with one entry added. The file is the user's, so its comments and layout stay."""
-    import tomlkit
+    import tomlkit  # It is slow to load, and only adding a server to a TOML file needs it.
 
     document = tomlkit.parse(text)
     document.setdefault(table, tomlkit.table(is_super_table=True))[name] = entry
