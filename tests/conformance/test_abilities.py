@@ -51,7 +51,7 @@ async def test_a_steer_reaches_the_running_turn(lab, agent):
         async for event in session.stream("[[wait]]"):
             if isinstance(event, Tool) and not any(isinstance(each, Tool) for each in events):
                 await session.steer("walrus [[turn]]")
-                await asyncio.sleep(1)
+                await asyncio.sleep(1)  # A CLI reports a steer only when it takes it, which is after this command.
                 (lab.work / "go").touch()
             events.append(event)
     assert [event.text for event in events if isinstance(event, Steered)] == ["walrus [[turn]]"]

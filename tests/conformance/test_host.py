@@ -68,7 +68,7 @@ async def test_a_new_terminal_shows_two_finished_and_one_waiting(lab, home, wher
             terminal.expect("✓ 2 done")
             terminal.type(CTRL_Y)
             terminal.expect("cp tracked asked.txt")
-            terminal.drain(1)
+            terminal.drain(1)  # A request ignores keys for its first moments, so that typing cannot answer it.
             terminal.type("y")
             terminal.expect("compares them", 90)
             terminal.type(F6)

@@ -125,7 +125,7 @@ async def test_waiting_for_the_user_is_neither_idleness_nor_the_agents_time():
     configure({"p": "say(str(may(command='make')))"})
 
     async def decide(_):
-        await asyncio.sleep(3.3)
+        await asyncio.sleep(3.3)  # The user takes longer than both limits.
         return True
 
     started = time.monotonic()
@@ -148,13 +148,20 @@ async def test_an_endless_agent_meets_a_limit(code, setting):
     assert result.status == "failed" and f"limits.{setting}" in result.reason and result.response.startswith("kept")
 
 
-async def test_a_dead_process_is_replaced_and_its_replay_is_not_news():
+async def test_a_dead_process_is_replaced_and_its_replay_is_not_news(monkeypatch):
+    started = []
+
+    class NotedProcess(supervisor.Process):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            started.append(self)
+
+    monkeypatch.setattr(supervisor, "Process", NotedProcess)
     configure({"p": "say(str(os.getpid()))"})
     async with AgentShell("p").session(".") as session:
         first, second = await session.send("one"), await session.send("two")
         os.kill(int(first.response), 9)
-        await until(lambda: not psutil.pid_exists(int(first.response)))
-        await asyncio.sleep(0.05)
+        await until(lambda: started[-1].exit_code is not None, what="the session to see that its process has died")
         third = await session.send("three")
     assert first.response == second.response != third.response
     assert third.response.isdigit() and third.session_id == first.session_id

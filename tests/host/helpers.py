@@ -18,10 +18,12 @@ from ..helpers import until
 
 
 def data():
+    """Return this test's data folder."""
     return Path(os.environ["AGENTSHELL_DATA"])
 
 
 def connected():
+    """Return a context that gives a client of this test's host, and starts the host if need be."""
     return connect_to_host(LocalRoute(data()))
 
 
@@ -35,6 +37,7 @@ async def start_compare(client, agents, prompt, check=None, **options):
 
 
 async def result_of(client, task):
+    """Wait until the task stops working, and return the result of its last turn."""
     return (await wait_for(client, task, 180)).last_turn[-1].result
 
 
@@ -43,14 +46,20 @@ def state_of(client, task):
 
 
 async def in_state(client, task, state):
-    await until(lambda: task in client.view.summaries and state_of(client, task) == state)
+    """Wait until the host lists the task in this state."""
+
+    def has_reached_it():
+        return task in client.view.summaries and state_of(client, task) == state
+
+    await until(has_reached_it, what=f"task {task} to be {state}")
 
 
 class RawClient:
-    """It speaks the protocol by hand, and reads only when it is told to."""
+    """This client speaks the protocol by hand, and reads only when it is told to."""
 
     def __init__(self, connection):
-        self.connection, self._lines = connection, connection.makefile("rb")
+        self.connection = connection
+        self._lines = connection.makefile("rb")
 
     def greet(self, number=protocol.PROTOCOL):
         self.connection.sendall(protocol.lines(protocol.Introduction.of_this_process(), protocol.Hello(number)))
@@ -63,12 +72,14 @@ class RawClient:
         return self.next("Response")
 
     def next(self, *kinds):
+        """Read on to the next message of one of these kinds, and return it."""
         messages = (json.loads(line) for line in self._lines if line.strip())
         return next(message for message in messages if message["type"] in kinds)
 
 
 @contextmanager
 def raw_client():
+    """Connect a `RawClient` to this test's host, and start the host if need be."""
     with starting.connect(data(), may_start=True) as connection:
         connection.settimeout(180)
         yield RawClient(connection)

@@ -7,13 +7,12 @@ import shlex
 import shutil
 import socket
 import subprocess
-import time
 from pathlib import Path
 
 import psutil
 import pytest
 
-from ..helpers import stop_host
+from ..helpers import block_until, stop_host
 
 _SYSTEM_PATH = "/usr/sbin:/usr/bin:/bin"
 
@@ -54,11 +53,13 @@ class Sshd:
 
     def start(self):
         self._server = subprocess.Popen(self._command, cwd="/", env={})
-        while self._server.poll() is None:
-            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self._port)):
-                return
-            time.sleep(0.01)
-        raise AssertionError(f"sshd did not start: {self._command[-1].read_text()}")
+        block_until(self._is_listening, what="sshd to listen")
+
+    def _is_listening(self):
+        assert self._server.poll() is None, f"sshd did not start: {self._command[-1].read_text()}"
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self._port)):
+            return True
+        return False
 
     def cut(self):
         """End every connection without a word, and take no new one until `start`."""
