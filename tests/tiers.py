@@ -25,6 +25,7 @@ QUICK_FILES = (
     "engine/test_options.py",
     "host/test_scripts.py",
     "projects/test_everyday.py",
+    "projects/test_sandbox.py",
     "runners/test_junit.py",
     "tui/test_panes.py",
     "tui/test_render.py",
