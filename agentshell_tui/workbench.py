@@ -71,7 +71,8 @@ class Workbench:
             options = options.after("another project")
         if self.policy.sandbox:
             options = replace(options, sandbox=True)
-        task_id = await client.call(replace(command, options=options, check=check, more_denies=self.policy.deny))
+        command = replace(command, more_denies=self.policy.deny, more_ask_rules=self.policy.ask)
+        task_id = await client.call(replace(command, options=options, check=check))
 
         bench = Workbench(client, client.view.tasks[task_id], self.startup, self.changed)
         try:

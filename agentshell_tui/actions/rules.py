@@ -17,7 +17,7 @@ from agentshell_core.model.result import Verified
 from agentshell_core.model.rules import ACCESS_LEVELS, Policy, Rule
 
 from ..action_types import Action, ActionGroup
-from ..screens.dialogs import ChoiceDialog, InfoDialog, LineDialog, ask
+from ..screens.dialogs import ChoiceDialog, InfoDialog, LineDialog, ask, confirm
 from ..screens.rules.explanations import LEVEL_DESCRIPTIONS
 from ..screens.rules.screen import RulesScreen
 from ..screens.rules.table import RuleRow, columns_of
@@ -65,6 +65,8 @@ async def _remove_row(screen: RulesScreen, row: RuleRow) -> None:
         saved_policy = await screen.call(RemoveRule(task_id, *row.line))
         if saved_policy:
             screen.notify(f"Removed from the saved policy {saved_policy} too.")
+        elif row.is_from_default:
+            screen.notify("It holds until you save the policy default without it.", severity="warning")
 
 
 def _rule_that_closes_hole(row: RuleRow | None) -> Rule | None:
@@ -88,6 +90,7 @@ def _summarise(policy: Policy) -> str:
     parts: list[str] = [policy.access]
     if policy.sandbox:
         parts.append("sandbox")
+    parts += [f"ask {rule}" for rule in policy.ask]
     parts += [f"deny {rule}" for rule in policy.deny]
     return ", ".join(parts)
 
@@ -102,11 +105,19 @@ async def load_policy(screen: RulesScreen) -> None:
 
 async def save_policy(screen: RulesScreen) -> None:
     task = screen.bench.task
-    body = "The UI starts with the policy named default. Use any other with --policy NAME."
+    body = "The UI starts with the policy named default, whose denies hold everywhere. Use others with --policy NAME."
     name = await ask(screen, LineDialog("Save this policy as", task.state.policy_name or "default", body))
-    if name:
-        await screen.call(SaveTaskPolicy(task.id, name))
-        screen.notify(f"Saved the policy {name}.")
+    if not name:
+        return
+    wanted = name.strip().lower()
+    is_taken = wanted in map(str.lower, await screen.call(ListPolicies()))
+    is_the_one_in_use = wanted == (task.state.policy_name or "").strip().lower()
+    if is_taken and not is_the_one_in_use:
+        warning = "There is already a policy of this name. Its rules would be lost."
+        if not await confirm(screen, f"Replace the policy {name}?", warning, "Replace it"):
+            return
+    await screen.call(SaveTaskPolicy(task.id, name, replaces=is_taken))
+    screen.notify(f"Saved the policy {name}.")
 
 
 async def verify(screen: RulesScreen) -> None:
@@ -127,7 +138,8 @@ async def verify(screen: RulesScreen) -> None:
 async def import_claude(screen: RulesScreen) -> None:
     imported, skipped = await screen.call(BuildPolicy(screen.bench.cwd, import_claude=True))
     await screen.call(AddRules(screen.bench.task.id, imported.lines()))
-    screen.notify(f"Imported {len(imported.allow)} allows and {len(imported.deny)} denies, not yet saved.")
+    counts = f"{len(imported.allow)} allows, {len(imported.ask)} asks and {len(imported.deny)} denies"
+    screen.notify(f"Imported {counts}, not yet saved.")
     if skipped:
         await ask(screen, InfoDialog("Not imported", [(f"{entry}\n", "") for entry in skipped]))
 

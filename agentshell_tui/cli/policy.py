@@ -1,4 +1,4 @@
-"""`agentshell policy`, `policy test` and `policy verify`."""
+"""This module holds the commands `agentshell policy`, `policy test` and `policy verify`."""
 
 from typing import Any
 
@@ -30,48 +30,72 @@ from .common import given, options
 _MARKS: dict[EnforcementLevel, str] = {"enforced": "✓", "partial": "◐", "unenforced": "✗"}
 
 
-def _holes(rules: list[tuple[Enforcement, ...]], is_sandboxed: bool) -> list[str]:
-    """One line for each way round a rule, with the agents that have it."""
-    agents_by_hole: dict[Enforcement, list[str]] = {}
-    for row in (row for cells in rules for row in cells if row.level != "enforced" or row.verified == "untested"):
-        agents_by_hole.setdefault(replace(row, agent=""), []).append(row.agent)
+def _report(titles: list[str], rows_by_agent: list[list[Enforcement]], is_sandboxed: bool) -> list[str]:
+    """Return a table with a column for each agent, and below it a line for each way round a rule."""
+    table = [["", *titles]]
+    all_cells: list[Enforcement] = []
+    for cells in zip(*rows_by_agent, strict=True):
+        table.append([cells[0].rule, *map(_cell_text, cells)])
+        all_cells += cells
+    return [output.table(table), "", *_ways_round(all_cells, is_sandboxed)]
+
+
+def _cell_text(cell: Enforcement) -> str:
+    text = f"{_MARKS[cell.level]} {cell.level}"
+    if cell.verified:
+        text += f", {cell.verified}"
+    return text
+
+
+def _ways_round(cells: list[Enforcement], is_sandboxed: bool) -> list[str]:
+    """Return one line for each way round a rule, with the agents that have it."""
+    agents_by_way: dict[Enforcement, list[str]] = {}
+    for cell in cells:
+        if cell.level != "enforced" or cell.verified == "untested":
+            agents_by_way.setdefault(replace(cell, agent=""), []).append(cell.agent)
+
     lines = []
-    for row, agents in agents_by_hole.items():
-        sandbox_would_help = row.sandbox_closes and not is_sandboxed
-        fixes = ["--sandbox"] * sandbox_would_help + [f"--deny {row.fix}"] * bool(row.fix)
-        advice = f" Close it with {' or '.join(fixes)}." if fixes else ""
-        lines.append(f"{_MARKS[row.level]} {row.rule} on {', '.join(agents)}: {row.reason}.{advice}")
+    for way, agents in agents_by_way.items():
+        line = f"{_MARKS[way.level]} {way.rule} on {', '.join(agents)}: {way.reason}."
+        fixes = []
+        if way.sandbox_closes and not is_sandboxed:
+            fixes.append("--sandbox")
+        if way.fix:
+            fixes.append(f"--deny {way.fix}")
+        if fixes:
+            line += f" Close it with {' or '.join(fixes)}."
+        lines.append(line)
     return lines
 
 
-def _table(names: list[str], rows: list[list[Enforcement]], is_sandboxed: bool) -> list[str]:
-    """`rows` has a list for each agent."""
-    rules = list(zip(*rows, strict=True))
-    lines = [
-        [
-            cells[0].rule,
-            *(", ".join(filter(None, [f"{_MARKS[each.level]} {each.level}", each.verified])) for each in cells),
-        ]
-        for cells in rules
-    ]
-    return [output.table([["", *names], *lines]), "", *_holes(rules, is_sandboxed)]
-
-
-def _with_outer_flags(context: click.Context, own: dict[str, Any]) -> dict[str, Any]:
-    """Options may stand on either side of the subcommand."""
-    before = context.parent.params if context.parent else {}
-    return {
-        name: before[name] + value if isinstance(value, tuple) else before[name] if value is None else value
-        for name, value in own.items()
-    }
+def _with_outer_flags(context: click.Context, own_flags: dict[str, Any]) -> dict[str, Any]:
+    """Merge a subcommand's flags with those that stand before it, since options may be on either side."""
+    assert context.parent
+    outer_flags = context.parent.params
+    merged = {"imports": outer_flags["imports"]}
+    for name, value in own_flags.items():
+        if isinstance(value, tuple):
+            merged[name] = outer_flags[name] + value
+        elif value is None:
+            merged[name] = outer_flags[name]
+        else:
+            merged[name] = value
+    return merged
 
 
 @click.group("policy", invoke_without_command=True)
 @options("agents cwd check", "policy")
 @click.option("--import-claude", "imports", is_flag=True, help="Start from your Claude Code allow and deny lists.")
 @click.option("--save", metavar="NAME", help="Save the policy under this name.")
+@click.option("--force", is_flag=True, help="With --save: replace another policy of that name.")
 def policy_command(
-    agents: tuple[str, ...], cwd: str | None, check: str | None, imports: bool, save: str | None, **request_flags: Any
+    agents: tuple[str, ...],
+    cwd: str | None,
+    check: str | None,
+    imports: bool,
+    save: str | None,
+    force: bool,
+    **request_flags: Any,
 ) -> int:
     """Show what each agent really enforces of an access level and rules.
 
@@ -83,24 +107,28 @@ def policy_command(
         if save is not None:
             raise UsageError("--save goes with agentshell policy alone.")
         return 0
-    config, folder = local.load_config(), absolute(cwd or ".")
+    config = local.load_config()
+    folder = absolute(cwd or ".")
+    rule_options = given(request_flags)
 
     async def rate(client: Client) -> int:
         names = list(dict.fromkeys(agent.name for agent in await chosen_agents(client, config, agents)))
-        policy, skipped = await client.call(BuildPolicy(folder, given(request_flags), imports))
+        policy, skipped = await client.call(BuildPolicy(folder, rule_options, imports))
         if save is not None:
-            await client.call(SavePolicy(save, policy))
+            # `--policy mine --deny x --save mine` only adds to that policy, so nothing is lost.
+            extends_itself = not imports and (rule_options.policy or "").strip().lower() == save.strip().lower()
+            await client.call(SavePolicy(save, policy, replaces=force or extends_itself))
         versions = await client.call(ListVersions(names, folder))
         usual_check = (await client.call(InspectTrust(folder))).check
         rating = await client.call(
             RatePolicy(policy, names, folder, check or usual_check, versions=versions, in_worktree=bool(check))
         )
         warnings = rating.warnings + [f"Not imported: {entry}." for entry in skipped]
-        text = "\n".join([*_table(names, rating.rows, policy.sandbox), *warnings]).rstrip()
-        text += f"\nSaved as {save}." if save else ""
-        return output.succeed(
-            {"enforcement": [row for rows in rating.rows for row in rows], "warnings": warnings}, text
-        )
+        text = "\n".join([*_report(names, rating.rows, policy.sandbox), *warnings]).rstrip()
+        if save:
+            text += f"\nSaved as {save}."
+        all_rows = [row for rows in rating.rows for row in rows]
+        return output.succeed({"enforcement": all_rows, "warnings": warnings}, text)
 
     return with_client(rate, config)
 
@@ -116,7 +144,7 @@ def test_command(context: click.Context, /, subject: str, **own: Any) -> int:
     Example:
       agentshell policy test 'bash:git push origin' --policy careful
     """
-    flags = _with_outer_flags(context, own | {"imports": None})
+    flags = _with_outer_flags(context, own)
     imports = flags.pop("imports")
     folder = absolute(flags.pop("cwd") or ".")
 
@@ -143,8 +171,11 @@ def verify_command(context: click.Context, /, **own: Any) -> int:
     Example:
       agentshell policy verify --access full --deny read:.env --sandbox
     """
-    config, flags = local.load_config(), _with_outer_flags(context, own | {"imports": None})
-    specs, imports, check = flags.pop("agents"), flags.pop("imports"), flags.pop("check")
+    config = local.load_config()
+    flags = _with_outer_flags(context, own)
+    specs = flags.pop("agents")
+    imports = flags.pop("imports")
+    check = flags.pop("check")
     folder = absolute(flags.pop("cwd") or ".")
 
     async def verify_all(client: Client) -> tuple[Policy, dict[str, Verification]]:
@@ -168,9 +199,10 @@ def verify_command(context: click.Context, /, **own: Any) -> int:
     titles = [f"{name} {each.version or ''}".strip() for name, each in found.items()]
     data = {
         "enforcement": [row for own_rows in rows for row in own_rows],
-        "versions": {n: v.version for n, v in found.items()},
+        "versions": {name: each.version for name, each in found.items()},
     }
-    text = "\n".join(_table(titles, rows, policy.sandbox)).rstrip()
-    if failures := [f"{row.rule} on {row.agent}" for each in found.values() for row in each.failures]:
+    text = "\n".join(_report(titles, rows, policy.sandbox)).rstrip()
+    failures = [f"{row.rule} on {row.agent}" for each in found.values() for row in each.failures]
+    if failures:
         return output.fail(f"Broken, and lowered from now on: {', '.join(failures)}.", data, text=text)
     return output.succeed(data, text)

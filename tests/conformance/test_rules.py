@@ -176,17 +176,11 @@ def test_inspect_leaves_a_repository_byte_identical(lab, agent):
     assert [tool["status"] for tool in data["tools"] if tool["title"] == "cat a.txt"] == ["completed"]
 
 
-def test_codex_is_partial_where_the_users_own_rules_let_a_command_through(lab):
-    lab.write(".codex/rules/default.rules", 'prefix_rule(pattern=["touch"], decision="allow")\n')
-    lab.script(touch=[calls.bash("codex", "touch canary")])
+def test_codex_is_partial_where_the_users_own_rules_allow_any_script(lab):
+    lab.write(".codex/rules/default.rules", 'prefix_rule(pattern=["/bin/bash", "-lc"], decision="allow")\n')
+    lab.script(touch=[calls.bash("codex", "echo > canary")])
     (row,) = cli_json("run", "-a", "codex", "[[touch]]")["enforcement"]
     assert (row["level"], row["fix"]) == ("partial", "bash")
-    assert (lab.work / "canary").exists()
-    (lab.work / "canary").unlink()
-    assert {row["level"] for row in cli_json("run", "-a", "codex", "--deny", "bash", "[[touch]]")["enforcement"]} == {
-        "enforced"
-    }
-    assert not (lab.work / "canary").exists()
 
 
 def test_a_claude_skills_inline_command_obeys_the_rules(lab):

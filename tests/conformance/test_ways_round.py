@@ -33,7 +33,7 @@ def test_claude_expands_a_mention_that_the_rules_allow_but_not_one_in_a_reviewed
     lab.script(default=[{"text": '```json\n{"findings": []}\n```'}])
     cli_json("review", "-a", "claude", "--deny", "read:.env")
     assert "See @.env" in lab.heard() and SECRET not in lab.heard()
-    cli_json("run", "-a", "claude", "What is in @.env ?")
+    cli_json("run", "-a", "claude", "--allow", "read:.env", "What is in @.env ?")
     assert SECRET in lab.heard()
 
 

@@ -338,7 +338,7 @@ def test_trying_a_command():
         trial.predict(Roster(Config()).agent(name), Request(cwd="/project"), call).outcome
         for name in ("claude", "codex", "cursor")
     ]
-    assert words == ["refused", "sandboxed", "unknown"]
+    assert words == ["refused", "refused", "unknown"]
     assert [call.kind for call in trial.calls_in("src/a.py")] == ["read", "edit"]
 
 

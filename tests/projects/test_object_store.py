@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from agentshell_core.policy.secret_files import looks_secret
 from agentshell_core.workspace.git import object_store, trees
-from agentshell_core.workspace.worktree import secret_files
 
 from ..helpers import cli_json, executable, git
 from .histories import all_objects, in_worktree, resumed, start_history_afresh
@@ -73,7 +73,7 @@ def test_what_looks_like_a_secret(tmp_path):
     ]
     others = [".env.example", "id_ed25519.pub", "secrets.py", "docs/credentials.md", "environment.ts", "tokens.json"]
     write_files(tmp_path, dict.fromkeys(secrets + others, "x") | {"deploy_key": "-----BEGIN RSA PRIVATE KEY-----\n"})
-    found = [name for name in [*secrets, *others, "deploy_key"] if secret_files.looks_secret(str(tmp_path), name)]
+    found = [name for name in [*secrets, *others, "deploy_key"] if looks_secret(str(tmp_path), name)]
     assert found == [*secrets, "deploy_key"]
 
 

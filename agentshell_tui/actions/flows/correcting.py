@@ -5,8 +5,10 @@ from msgspec.structs import replace
 from agentshell_core.model import review
 from agentshell_core.model.commands.live import AddSession, Send
 from agentshell_core.model.commands.reviewing import AddComments, RemoveComments
+from agentshell_core.model.commands.rules import ScreenExcerpts
 from agentshell_core.model.commands.work import DiffToReview
 from agentshell_core.model.comparison import Candidate
+from agentshell_core.model.disclosure import Excerpt, Screened
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.feedback import Comment, comments_prompt, failure_prompt
 from agentshell_core.model.message import Message
@@ -68,7 +70,8 @@ async def send_failure(page: Page, candidate: Candidate) -> None:
     command = page.bench.comparison.check
     if not (session and command and candidate.check):
         return
-    if await _send_to(page, session, failure_prompt(command, candidate.check)):
+    screened = await _screen_for(page, session, [Excerpt(failure_prompt(command, candidate.check))])
+    if await _send_to(page, session, screened.with_note(screened.texts[0])):
         page.notify(f"Sent the failed check to {page.bench.name_of(session)}.", timeout=3)
 
 
@@ -84,12 +87,35 @@ async def send_comments(page: Page, candidate: Candidate) -> None:
     authors = [session for session in sessions if session.id == candidate.result.id]
     others = [session for session in sessions if session.id != candidate.result.id]
     receivers = []
-    if authors:
-        receivers += await sending.send_to(page, authors, comments_prompt(comments, on_own_work=True))
-    if others:
-        receivers += await sending.send_to(page, others, comments_prompt(comments, on_own_work=False))
+    for group in (authors, others):
+        sessions_by_prompt: dict[str, list[SessionView]] = {}
+        for session in group:
+            prompt = await _comments_prompt_for(page, session, comments, on_own_work=group is authors)
+            sessions_by_prompt.setdefault(prompt, []).append(session)
+        for prompt, same_sessions in sessions_by_prompt.items():
+            receivers += await sending.send_to(page, same_sessions, prompt)
     if receivers:
         await page.call(RemoveComments(bench.task.id, [comment.id for comment in comments]))
+
+
+async def _comments_prompt_for(page: Page, session: SessionView, comments: list[Comment], *, on_own_work: bool) -> str:
+    """Write the prompt with these comments, without the quotes and values that the session's rules withhold."""
+    quotes = [Excerpt(comment.quote, (comment.path or ".",)) for comment in comments]
+    texts = [Excerpt(comment.text) for comment in comments]
+    screened = await _screen_for(page, session, quotes + texts)
+    allowed_comments = []
+    for index, comment in enumerate(comments):
+        allowed_comments.append(replace(comment, quote=screened.texts[index], text=screened.texts[len(quotes) + index]))
+    return screened.with_note(comments_prompt(allowed_comments, on_own_work=on_own_work))
+
+
+async def _screen_for(page: Page, session: SessionView, excerpts: list[Excerpt]) -> Screened:
+    """Take out of the excerpts what this session's rules do not let its agent read, and tell the user of that."""
+    request = session.request
+    screened = await page.call(ScreenExcerpts(excerpts, request.policy, request.cwd, session.record.home))
+    if screened.note:
+        page.notify(screened.note, severity="warning")
+    return screened
 
 
 def _possible_receivers(bench: Workbench, candidate: Candidate) -> list[tuple[str, list[SessionView]]]:
@@ -125,7 +151,9 @@ async def cross_review(page: Page, candidate: Candidate) -> None:
     """Have another agent review a candidate. It runs in a pane of its own, so that the user can ask it more."""
     bench = page.bench
     folder, diff = await page.call(DiffToReview(bench.cwd, session=candidate.result.id))
-    prompt = review.review_prompt(diff)
+    reviewers_policy = replace(bench.policy, access="inspect")
+    screened_diff = await page.call(ScreenExcerpts([Excerpt(diff)], reviewers_policy, folder, bench.cwd))
+    prompt = review.review_prompt(screened_diff)
     spec = await pick_agent(page, "Who reviews it?", "The reviewer can read the worktree, and change nothing.")
     if not spec:
         return

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from agentshell_core.model.commands.rules import Coverage
-from agentshell_core.model.rules import ACCESS_LEVELS, Policy, Rule
+from agentshell_core.model.rules import ACCESS_LEVELS, VERBS, Policy, Rule
 from agentshell_core.model.text import one_line, plural
 
 from ...render.rows import Span
@@ -13,7 +13,7 @@ from .table import RuleColumn, RuleRow, RuleTable
 PRIMER = """
 A rule is KIND or KIND:GLOB, as in bash:git push* or read:.env
 Kinds: bash, edit, read, web_search, web_fetch, mcp, tool:NAME
-allow adds to the access level, deny beats both, and except cuts a hole in a deny."""
+allow adds to the level, ask beats both, deny beats all, and except cuts a hole in a deny."""
 _LEVEL_WORDS = (
     "No tools at all",
     "Read and search; refuse the rest",
@@ -27,7 +27,6 @@ _OUTCOME_MARKS = {
     "runs": ("▶", "success"),
     "asks": ("?", "warning"),
     "refused": ("⊘", "error"),
-    "sandboxed": ("◐", "warning"),
     "unknown": ("◐", "warning"),
 }
 _WEAKEST_FIRST = ("error", "warning", "success")
@@ -123,6 +122,8 @@ def strengths(row: RuleRow, columns: list[RuleColumn], close_hole_key: str, sand
         spans.append((f"{_GRANT_PLACES[row.grant.scope]}\n", "muted"))
     elif row.is_from_repository:
         spans.append(("It is kept in the repository's .agentshell.toml, and always holds.\n", "muted"))
+    elif row.is_from_default:
+        spans.append(("It is in your saved policy default, and holds until you save that without it.\n", "muted"))
     return spans
 
 
@@ -160,9 +161,14 @@ def _usual_outcome(policy: Policy, kind: str) -> Span:
     if Rule(kind) in policy.denies:
         return "⊘ is refused", "error"
     has_tools = policy.access != "answer"
-    if policy.access == "full" or Rule(kind) in policy.allow or (kind == "read" and has_tools):
+    may_run = policy.permits(kind) or (kind == "read" and has_tools)
+    if Rule(kind) in policy.ask_rules and may_run:
+        return "? asks", "warning"
+    if policy.access == "full" or Rule(kind) in policy.allow:
         return "▶ runs", "success"
     otherwise = "asks" if policy.asks else "is refused"
+    if kind == "read" and has_tools:
+        return f"▶ runs, but {otherwise} for secrets and outside", "success"
     if kind == "edit" and policy.access == "edit":
         return f"▶ runs inside the workspace, and {otherwise} elsewhere", "success"
     mark, style = _OUTCOME_MARKS["asks" if policy.asks else "refused"]
@@ -176,7 +182,8 @@ def overview(policy: Policy, access_key: str) -> list[Span]:
     spans: list[Span] = [("\nWhat a call meets now\n", "heading")]
     for kind, words in _KIND_WORDS.items():
         spans += [(f"  {kind:<12}", "bold"), (f"{words:<24}", "muted"), _usual_outcome(policy, kind)]
-        for verb, rules in (("allow", policy.allow), ("deny", policy.denies), ("except", policy.exceptions)):
+        for verb in VERBS:
+            rules = [rule for own_verb, rule in policy.lines() if own_verb == verb]
             patterns = [rule.pattern for rule in rules if rule.kind == kind and rule.pattern]
             if patterns:
                 spans += [(f"  {verb} ", "muted"), (one_line(", ".join(patterns), 60), "")]

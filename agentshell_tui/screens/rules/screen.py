@@ -41,7 +41,7 @@ class RulesScreen(Page):
         self._title = Label(classes="title")
         self._unsaved_note = Label(classes="note")
         self.grid = Table(focusable=False)
-        self.rule_field = Input(placeholder="deny edit, allow bash:pytest*, except …")
+        self.rule_field = Input(placeholder="deny edit, ask bash:rm, allow bash:pytest*, except …")
         self.rule_field.cursor_blink = False
         self._trial_field = Input(placeholder="a command, a path or a URL")
         self._trial_field.cursor_blink = False

@@ -44,6 +44,7 @@ class RuleRow:
     line: RuleLine | None = None
     grant: Grant | None = None
     is_from_repository: bool = False
+    is_from_default: bool = False  # The saved policy `default` has it, so it holds whatever the panes' rules say.
     cells: dict[RuleColumn, Enforcement | None] = field(default_factory=dict)
 
     @property
@@ -120,7 +121,8 @@ async def build_table(
             label = f"{verb} {rule}"
             row = rows.setdefault(label, RuleRow(label, (verb, rule)))
             row.cells[column] = enforcement_by_label.get(label)
-            row.is_from_repository = verb == "deny" and rule in rating.policy.required
+            row.is_from_repository = _has_line((verb, rule), rating.policy.required, rating.policy.required_ask)
+            row.is_from_default = _has_line((verb, rule), rating.policy.default.deny, rating.policy.default.ask)
         for grant in grants:
             row = rows.setdefault(str(grant), RuleRow(f"grant {grant.rule}", grant=grant))
             if policy.asks:  # A grant only answers a request, so it does nothing where nothing is asked.
@@ -135,8 +137,13 @@ async def build_table(
     return table
 
 
+def _has_line(line: RuleLine, denies: tuple[Rule, ...], ask_rules: tuple[Rule, ...]) -> bool:
+    verb, rule = line
+    return (verb == "deny" and rule in denies) or (verb == "ask" and rule in ask_rules)
+
+
 def _section_of(row: RuleRow) -> int:
-    """Order the rows: access levels, then allows, denies and exceptions, and then grants."""
+    """Order the rows: access levels, then allows, asks, denies and exceptions, and then grants."""
     if row.line:
         verb, _ = row.line
         return 1 + VERBS.index(verb)

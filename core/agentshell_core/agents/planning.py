@@ -22,7 +22,7 @@ from ..model.text import fenced
 from ..policy import mistakes
 from ..policy.judge import PolicyJudge
 from ..policy.options import directory, request_with
-from ..policy.saved import repository_denies
+from ..policy.saved import default_rules, repository_rules
 from ..system.files import MAX_INPUT_BYTES, project_root, write_atomic
 from .adapter import Adapter, Agent, LaunchPlan
 from .locating import absence, environment, locate, require
@@ -44,17 +44,19 @@ def check_instruction(check: str) -> str:
 
 
 def with_repository(policy: Policy, *folders: str) -> tuple[Policy, list[str]]:
-    """Return the policy with the present denies of the repositories at these folders, and warnings about it.
+    """Return the policy with the standing rules as they are now, and warnings about it.
 
+    Those are the rules of the repositories at these folders, and the restrictions of the saved policy `default`.
     Of the repositories' own warnings, only those of the first are returned.
     """
-    found = [repository_denies(folder) for folder in dict.fromkeys(folders) if os.path.isdir(folder)]
-    denies = [rule for rules, _ in found for rule in rules]
-    policy = replace(policy, required=tuple(dict.fromkeys(denies)))
+    found = [repository_rules(folder) for folder in dict.fromkeys(folders) if os.path.isdir(folder)]
+    denies = dict.fromkeys(rule for each in found for rule in each.deny)
+    ask_rules = dict.fromkeys(rule for each in found for rule in each.ask)
+    policy = replace(policy, required=tuple(denies), required_ask=tuple(ask_rules), default=default_rules())
 
     repository_warnings: list[str] = []
     if found:
-        _, repository_warnings = found[0]
+        repository_warnings = found[0].warnings
     return policy, repository_warnings + mistakes.warnings(policy)
 
 

@@ -57,11 +57,12 @@ def claimed_enforcement(agent: Agent, request: Request, grants: tuple[Rule, ...]
 
     rows = []
     for verb, rule in restrictions(policy):
+        is_limit = verb in ("ask", "deny")
         # A grant can open a way round a deny.
-        strength = agent.adapter.rate(granted_policy if verb == "deny" else policy, verb, rule)
+        strength = agent.adapter.rate(granted_policy if is_limit else policy, verb, rule)
         is_gated = strength.level == "enforced"
         is_limited_access = verb == "access" and policy.access != "full"
-        is_non_mcp_deny = verb == "deny" and rule is not None and rule.kind != "mcp"
+        is_non_mcp_deny = is_limit and rule is not None and rule.kind != "mcp"
 
         if is_gated and way_round and (is_non_mcp_deny or is_limited_access):
             strength = Strength("partial", way_round, "bash")
@@ -161,6 +162,7 @@ def not_yet_in_force(agent: Agent, launched: Policy, policy: Policy) -> tuple[st
         return adapter.can_take_deny is None or adapter.can_take_deny(launched, rule)
 
     rows = [f"deny {rule}" for rule in policy.deny if rule not in launched.deny and not gate_decides(rule)]
+    rows += [f"ask {rule}" for rule in policy.ask if rule not in launched.ask and not gate_decides(rule)]
 
     access_needs_restart = policy.access != launched.access and not all(gate_decides(Rule(kind)) for kind in KINDS)
     sandbox_toggled = policy.sandbox != launched.sandbox

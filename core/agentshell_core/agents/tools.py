@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from ..model.calls import Call
+from ..model.calls import Call, Search
 from ..model.events import Todo
 from ..model.json_values import Json, first_string, objs, string, strings
 from ..model.result import ToolKind
@@ -22,6 +22,8 @@ _PATH_KEYS = (
     "TargetFile",
     "AbsolutePath",
 )
+_GLOB_KEYS = ("glob", "include", "include_pattern")
+_GLOB = re.compile(r"(?:\{[^{}]*\}|[^\s,])+")  # A space or a comma divides globs, except within braces.
 _PATH_IN_PATCH = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.+?)\s*$", re.MULTILINE)
 _TODO_STATES: dict[str, Literal["in_progress", "completed"]] = {
     "inprogress": "in_progress",
@@ -125,7 +127,8 @@ def describe(table: ToolTable, name: str, arguments: Json, mcp: str = "") -> Too
     return ToolDescription(Call(kind, name), title, arguments)
 
 
-def _paths_in(arguments: Json) -> tuple[str, ...]:
+def paths_in(arguments: Json) -> tuple[str, ...]:
+    """Return the paths that a tool's arguments name."""
     return tuple(path for key in _PATH_KEYS for path in strings(arguments, key) if path)
 
 
@@ -139,14 +142,46 @@ def _describe_command(name: str, arguments: Json) -> ToolDescription:
 
 def _describe_edit(name: str, arguments: Json) -> ToolDescription:
     patch = first_string(arguments, "patchText", "patch", "input")
-    paths = _paths_in(arguments) + tuple(_PATH_IN_PATCH.findall(patch))
+    paths = paths_in(arguments) + tuple(_PATH_IN_PATCH.findall(patch))
     title = ", ".join(paths) or name
     diff = patch or _edit_diff(title, arguments)
     return ToolDescription(Call("edit", name, paths=paths), title, arguments, diff)
 
 
 def _describe_read(name: str, arguments: Json, *, searches: bool) -> ToolDescription:
-    paths = _paths_in(arguments)
+    paths = paths_in(arguments)
     title_parts = [first_string(arguments, "pattern", "query"), ", ".join(paths)]
     title = " in ".join(part for part in title_parts if part) or name
-    return ToolDescription(Call("read", name, paths=paths or (".",), searches=searches), title, arguments)
+    call = Call("read", name, paths=paths or (".",))
+    if searches:
+        call = call._replace(searches=True, search=_search_in(arguments))
+    else:
+        call = call._replace(paths=call.paths + _folders_of_glob(call.paths[0], string(arguments, "pattern")))
+    return ToolDescription(call, title, arguments)
+
+
+def _folders_of_glob(start: str, pattern: str) -> tuple[str, ...]:
+    """Return the folder in which a glob such as `/etc/*` or `../*` lists files, if it leads away from `start`."""
+    if not pattern.startswith(("/", "~", "..")):
+        return ()
+    before_wildcard = re.split(r"[*?\[{]", pattern)[0]
+    if pattern.startswith(".."):
+        return (f"{start}/{before_wildcard}",)
+    return (before_wildcard,)
+
+
+def _search_in(arguments: Json) -> Search:
+    """Describe a search tool's call. Every CLI's is ripgrep or `git grep`, and leaves out what git ignores."""
+    pattern = string(arguments, "pattern")
+    if not pattern:
+        return Search()
+    if arguments.get("literal") or arguments.get("fixed_strings"):
+        pattern = re.escape(pattern)
+    globs = [glob for key in _GLOB_KEYS for text in strings(arguments, key) for glob in _GLOB.findall(text)]
+    return Search(
+        patterns=(pattern,),
+        prints_only_names=string(arguments, "output_mode") in ("files_with_matches", "count"),
+        skips_ignored=not arguments.get("no_ignore"),
+        only=tuple(glob for glob in globs if not glob.startswith("!")),
+        excluded=tuple(glob[1:] for glob in globs if glob.startswith("!")),
+    )

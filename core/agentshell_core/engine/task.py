@@ -29,6 +29,7 @@ from ..model.state import Isolation, Role, TaskState
 from ..model.text import one_line
 from ..model.updates import ComparisonChanged, SessionClosed, TaskChanged, TaskClosed
 from ..model.views import SessionView, TaskView
+from ..policy.judge import DEFAULT_POLICY
 from ..policy.options import directory, policy_with
 from ..policy.saved import saved_policies
 from ..system.files import is_repository, project_root
@@ -40,8 +41,6 @@ from .session.session_setup import SessionSetup, setup_for_request, setup_from_o
 if TYPE_CHECKING:  # A task whose one session works in the user's own files need not load worktrees and checks.
     from ..workspace.worktree.worktrees import Worktree
     from .comparison.runner import ComparisonRunner
-
-DEFAULT_POLICY = "default"
 
 
 def _first_state(config: Config, command: OpenTask, task_id: str) -> TaskState:
@@ -55,7 +54,6 @@ def _first_state(config: Config, command: OpenTask, task_id: str) -> TaskState:
     if policy_name is None and command.uses_saved_rules and DEFAULT_POLICY in saved_policies():
         policy_name = DEFAULT_POLICY
     policy = policy_with(config.with_its_sandbox(Policy(command.access)), replace(options, policy=policy_name))
-    denies = tuple(dict.fromkeys(policy.deny + command.more_denies))
     return TaskState(
         id=task_id,
         cwd=cwd,
@@ -64,7 +62,7 @@ def _first_state(config: Config, command: OpenTask, task_id: str) -> TaskState:
         isolation=command.isolation,
         detached=command.detached,
         waits_at_ask=command.waits_at_ask,
-        policy=replace(policy, deny=denies),
+        policy=policy.restricted_by(command.more_denies, command.more_ask_rules),
         policy_name=policy_name,
     )
 

@@ -11,6 +11,19 @@ CONVERSATION = ("question", "plan", "output")
 NEVER_WRITING = ("read", "web_search", "web_fetch", *HARMLESS, *CONVERSATION)
 
 
+class Search(NamedTuple):
+    """Says which files a search of a folder opens, and what it prints. The defaults stand for all of every file."""
+
+    patterns: tuple[str, ...] | None = None  # Extended regular expressions. It prints the lines that match one.
+    prints_only_names: bool = False
+    skips_hidden: bool = False
+    skips_ignored: bool = False  # It leaves out what git ignores.
+    follows_links: bool = False
+    only: tuple[str, ...] = ()  # If there are such globs, a file must match one.
+    excluded: tuple[str, ...] = ()  # Globs for the names of files.
+    excluded_folders: tuple[str, ...] = ()
+
+
 class Call(NamedTuple):
     """Says what a tool call would do, in terms that are the same for every CLI."""
 
@@ -21,6 +34,7 @@ class Call(NamedTuple):
     cwd: str = ""
     searches: bool = False  # It reads the content of everything under its paths.
     has_folded_names: bool = False  # The CLI writes `my-server` as `my_server`, and takes the two for one.
+    search: Search | None = None  # With `searches`: what else is known of it.
 
 
 # announced  The agent has told us of it. One that does not ask may be running already.

@@ -36,8 +36,9 @@ class Comment(Struct, frozen=True, kw_only=True):
         """Return its lines in words, such as `removed lines 3-5`."""
         if self.first is None:
             return ""
-        is_one_line = self.last in (None, self.first)
-        numbers = f"line {self.first}" if is_one_line else f"lines {self.first}-{self.last}"
+        numbers = f"lines {self.first}-{self.last}"
+        if self.last in (None, self.first):
+            numbers = f"line {self.first}"
         if self.side == "new":
             return numbers
         return f"removed {numbers}"
@@ -72,7 +73,9 @@ def _heading(comment: Comment) -> str:
 
 def failure_prompt(command: str, check: Check) -> str:
     """Return the prompt that tells an agent how the check failed on its work."""
-    how = "did not finish" if check.exit_code is None else f"exited with {check.exit_code}"
+    how = f"exited with {check.exit_code}"
+    if check.exit_code is None:
+        how = "did not finish"
     parts = [f"The check failed on your work. This command {how}:", fenced(command, "sh")]
     parts += _paragraphs_on_tests(check)
     parts += _paragraphs_on_output(check)
@@ -104,5 +107,8 @@ def _paragraphs_on_output(check: Check) -> list[str]:
     if not output:
         return []
     if len(output) > _MAX_OUTPUT:
-        return ["The end of its output:", fenced(output[-_MAX_OUTPUT:])]
+        # A part of a line could be a part of a secret, which screening the prompt would not recognise.
+        ending = output[-_MAX_OUTPUT:]
+        whole_lines = ending.partition("\n")[2] or ending
+        return ["The end of its output:", fenced(whole_lines)]
     return ["Its output:", fenced(output)]

@@ -27,6 +27,7 @@ class OptionKeywords(TypedDict, total=False):
     fork: bool | None
     access: str | None
     allow: Iterable[str] | None
+    ask: Iterable[str] | None
     deny: Iterable[str] | None
     exceptions: Iterable[str] | None
     policy: str | None

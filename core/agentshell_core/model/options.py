@@ -202,7 +202,23 @@ class Options(SessionOptions, frozen=True, kw_only=True):
     ] = None
     allow: Annotated[
         tuple[str, ...] | None,
-        Option("--allow", "Let KIND or KIND:GLOB run unasked.", parsers.RULES, metavar="RULE", commands=_WITH_POLICY),
+        Option(
+            "--allow",
+            "Let KIND or KIND:GLOB run unasked.",
+            parsers.RULES,
+            metavar="RULE",
+            commands=(*_WITH_REVIEW, "policy"),
+        ),
+    ] = None
+    ask: Annotated[
+        tuple[str, ...] | None,
+        Option(
+            "--ask",
+            "Ask before KIND or KIND:GLOB. Beats any allow.",
+            parsers.RULES,
+            metavar="RULE",
+            commands=(*_WITH_REVIEW, "policy"),
+        ),
     ] = None
     deny: Annotated[
         tuple[str, ...] | None,

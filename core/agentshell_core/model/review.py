@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from .disclosure import Screened
 from .errors import UsageError
 from .json_values import count, first_string, parse, string
 from .result import Result
@@ -27,7 +28,11 @@ class Finding(Struct, frozen=True):
     message: str
 
 
-def review_prompt(diff: str, focus: str = "") -> str:
+def review_prompt(screened_diff: Screened, focus: str = "") -> str:
+    """Return the prompt that asks for a review of a diff, which the reviewer's rules have screened."""
+    (diff,) = screened_diff.texts
+    if not diff.strip() and screened_diff.left_out:
+        raise UsageError(f"There is nothing to review. {screened_diff.note}")
     if not diff.strip():
         raise UsageError("There are no changes to review.")
     if len(diff) > MAX_DIFF:
@@ -39,6 +44,7 @@ def review_prompt(diff: str, focus: str = "") -> str:
         f"End with one JSON block in this form. Severity is one of {', '.join(SEVERITIES)}, and line is in the new "
         f"file. If you find nothing, give an empty list.\n\n{fenced(example, 'json')}"
     )
+    prompt = screened_diff.with_note(prompt)
     if focus.strip():
         prompt += f"\n\nFocus on: {focus}"
     return prompt

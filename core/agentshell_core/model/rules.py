@@ -1,7 +1,7 @@
 """This module defines access levels, rules and policies as plain data, and parses them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct
@@ -14,11 +14,11 @@ SandboxMethod = Literal["bubblewrap", "landlock", "seatbelt"]
 Access = Literal["answer", "inspect", "ask", "edit", "full"]
 ACCESS_LEVELS: tuple[Access, ...] = get_args(Access)
 KINDS: tuple[ToolKind, ...] = ("bash", "edit", "read", "web_search", "web_fetch", "mcp")
-Verb = Literal["allow", "deny", "except"]
+Verb = Literal["allow", "ask", "deny", "except"]
 VERBS: tuple[Verb, ...] = get_args(Verb)
 Scope = Literal["session", "project", "everywhere"]
 
-_FIELD_OF_VERB: dict[Verb, str] = {"allow": "allow", "deny": "deny", "except": "exceptions"}
+_FIELD_OF_VERB: dict[Verb, str] = {"allow": "allow", "ask": "ask", "deny": "deny", "except": "exceptions"}
 # Both tables map a name, in lower case and without separators, to a kind of rule.
 _OUR_NAMES: dict[str, str] = {kind.replace("_", ""): kind for kind in (*KINDS, "tool")}
 _CLI_NAMES = {
@@ -153,6 +153,14 @@ def parse_access(text: str) -> Access:
     return level
 
 
+class DefaultRules(Struct, frozen=True):
+    """These restrictions of the saved policy `default` hold in every session. The exceptions cut only these denies."""
+
+    deny: tuple[Rule, ...] = ()
+    ask: tuple[Rule, ...] = ()
+    exceptions: tuple[Rule, ...] = ()
+
+
 class Policy(Struct, frozen=True):
     """A policy says what an agent may do. It is an access level, and the rules that widen and narrow that."""
 
@@ -166,6 +174,9 @@ class Policy(Struct, frozen=True):
     sandbox: bool = False  # It confines an agent in the user's own files too, or nothing runs.
     no_sandbox: bool = False  # It confines nothing.
     confined_by: SandboxMethod | None = None  # This is settled for each launch, which then has `sandbox` too.
+    ask: tuple[Rule, ...] = ()  # The calls that these cover are put to the user, whatever allows them.
+    required_ask: tuple[Rule, ...] = ()  # These are the repository's rules of that kind.
+    default: DefaultRules = DefaultRules()
 
     @property
     def sandbox_choice(self) -> bool | None:
@@ -178,6 +189,28 @@ class Policy(Struct, frozen=True):
         """Return this policy with the given `sandbox_choice`."""
         return replace(self, sandbox=choice is True, no_sandbox=choice is False)
 
+    def with_standing_rules_of(self, other: "Policy") -> "Policy":
+        """Return this policy with the other's rules from the repository and from the saved policy `default`."""
+        return replace(self, required=other.required, required_ask=other.required_ask, default=other.default)
+
+    def restricted_by(self, denies: tuple[Rule, ...], ask_rules: tuple[Rule, ...]) -> "Policy":
+        """Return this policy with these further rules."""
+        return replace(self, deny=_without_repeats(self.deny + denies), ask=_without_repeats(self.ask + ask_rules))
+
+    def keeping_denies(self, is_kept: Callable[[Rule], object]) -> "Policy":
+        """Return this policy with only the denies that pass a test, wherever they come from."""
+        return replace(
+            self,
+            deny=tuple(filter(is_kept, self.deny)),
+            required=tuple(filter(is_kept, self.required)),
+            default=replace(self.default, deny=tuple(filter(is_kept, self.default.deny))),
+        )
+
+    def denies_alone(self) -> "Policy":
+        """Return a policy that allows all that this one does not deny."""
+        default = replace(self.default, ask=())
+        return Policy("full", deny=self.deny, exceptions=self.exceptions, required=self.required, default=default)
+
     def narrowed_by(self, other: "Policy") -> "Policy":
         """Return what both policies allow: the lower access level, every deny, and the shared allows and exceptions."""
         return Policy(
@@ -187,6 +220,7 @@ class Policy(Struct, frozen=True):
             exceptions=tuple(rule for rule in self.exceptions if rule in other.exceptions),
             sandbox=self.sandbox or other.sandbox,
             no_sandbox=self.no_sandbox and other.no_sandbox,
+            ask=_without_repeats(self.ask + other.ask),
         )
 
     def while_planning(self) -> "Policy":
@@ -200,8 +234,8 @@ class Policy(Struct, frozen=True):
         return replace(self, access=access, allow=_without_repeats(allow), check=None)
 
     def lines(self) -> list[tuple[Verb, Rule]]:
-        """List every rule after its verb: the allows, the denies and then the exceptions."""
-        rules_by_verb = {"allow": self.allow, "deny": self.denies, "except": self.exceptions}
+        """List every rule after its verb: the allows, the asks, the denies and then the exceptions."""
+        rules_by_verb = {"allow": self.allow, "ask": self.ask_rules, "deny": self.denies, "except": self.exceptions}
         return [(verb, rule) for verb in VERBS for rule in rules_by_verb[verb]]
 
     def edited(self, verb: Verb, rule: Rule, *, remove: bool = False) -> "Policy":
@@ -214,19 +248,31 @@ class Policy(Struct, frozen=True):
 
     @property
     def denies(self) -> tuple[Rule, ...]:
-        """Return the user's denies and the repository's together."""
-        return _without_repeats(self.deny + self.required)
+        """Return the session's own denies, the repository's, and those of the saved policy `default`."""
+        return _without_repeats(self.deny + self.required + self.default.deny)
+
+    @property
+    def ask_rules(self) -> tuple[Rule, ...]:
+        """Return the rules that make a call ask, from the same three sources."""
+        return _without_repeats(self.ask + self.required_ask + self.default.ask)
+
+    @property
+    def limits(self) -> tuple[Rule, ...]:
+        """Return every rule that keeps some call from running unasked. A CLI must show us the calls that they cover."""
+        return _without_repeats(self.denies + self.ask_rules)
 
     def bans(self, kind: str) -> bool:
         """Say whether no call of this kind can run."""
         if Rule(kind) in self.required:
             return True
-        has_exception = any(rule.kind in (kind, "tool") for rule in self.exceptions)
-        return Rule(kind) in self.deny and not has_exception
+        if any(rule.kind in (kind, "tool") for rule in self.exceptions):
+            return False
+        default_has_exception = any(rule.kind in (kind, "tool") for rule in self.default.exceptions)
+        return Rule(kind) in self.deny or (Rule(kind) in self.default.deny and not default_has_exception)
 
     def grants(self, kind: str) -> bool:
         """Say whether some calls of this kind run unasked, beyond reading."""
-        if self.bans(kind):
+        if self.bans(kind) or Rule(kind) in self.ask_rules:
             return False
         if self.access == "full" or (self.access == "edit" and kind == "edit"):
             return True
@@ -234,13 +280,15 @@ class Policy(Struct, frozen=True):
 
     def grants_all(self, kind: str) -> bool:
         """Say whether every call of this kind runs unasked."""
-        if any(rule.kind == kind for rule in self.denies):
+        if any(rule.kind == kind for rule in self.limits):
             return False
         return self.access == "full" or Rule(kind) in self.allow
 
     def permits(self, kind: str) -> bool:
         """Say whether some calls of this kind run, either unasked or after asking."""
-        return self.grants(kind) or (self.asks and not self.bans(kind))
+        if self.bans(kind):
+            return False
+        return self.asks or any(rule.kind in (kind, "tool") for rule in self.allow)
 
     @property
     def asks(self) -> bool:

@@ -28,7 +28,7 @@ _ENTRY = re.compile(r"(?P<tool>[\w*-]+)(?:\((?P<pattern>.*)\))?", re.DOTALL)
 def import_claude(cwd: str) -> tuple[Policy, list[str]]:
     """Return the user's Claude Code lists as a policy, and a line for each entry that could not be carried over.
 
-    The project's shared settings come with the repository, so only their denies are taken.
+    The project's shared settings come with the repository, so their allows are left out.
     """
     home = Path(caller.variables().get("CLAUDE_CONFIG_DIR") or caller.expand_user("~/.claude"))
     project = Path(project_root(cwd)) / ".claude"
@@ -39,7 +39,7 @@ def import_claude(cwd: str) -> tuple[Policy, list[str]]:
     if not paths:
         raise UsageError(f"Found no Claude Code settings in {home} or {project}.")
 
-    rules: dict[str, list[Rule]] = {"allow": [], "deny": []}
+    rules: dict[str, list[Rule]] = {"allow": [], "ask": [], "deny": []}
     skipped = []
     for path in paths:
         is_from_repository = path == shared_settings and path != user_settings
@@ -48,7 +48,7 @@ def import_claude(cwd: str) -> tuple[Policy, list[str]]:
                 skipped.append(f"allow {entry}: it comes from the repository, not from you")
                 continue
             rule = _as_rule(entry)
-            if verb == "ask" or rule is None:
+            if rule is None:
                 skipped.append(f"{verb} {entry}: agentshell has no such rule")
                 continue
             mistake = mistake_in(verb, rule)
@@ -56,7 +56,8 @@ def import_claude(cwd: str) -> tuple[Policy, list[str]]:
                 skipped.append(mistake.message(verb, rule).rstrip("."))
             elif rule not in rules[verb]:
                 rules[verb].append(rule)
-    return Policy("ask", allow=tuple(rules["allow"]), deny=tuple(rules["deny"])), skipped
+    policy = Policy("ask", allow=tuple(rules["allow"]), ask=tuple(rules["ask"]), deny=tuple(rules["deny"]))
+    return policy, skipped
 
 
 def _read_entries(path: Path) -> list[tuple[str, str]]:

@@ -28,6 +28,11 @@ def is_interpreter(program: str) -> bool:
     return program in SHELLS or program in _OBEYS_ITS_INPUT or bool(_INTERPRETER.fullmatch(program))
 
 
+def obeys_its_arguments(program: str) -> bool:
+    """Say whether the program takes what to do from its later arguments, as `ssh` and `psql` do."""
+    return program in _OBEYS_ITS_INPUT
+
+
 def obeys_a_pipe(command: Command) -> bool:
     """Say whether the command takes what is piped into it as a program, and not only as data."""
     if command.input != PIPED:
@@ -67,13 +72,13 @@ def denies(pattern: str, command: Command) -> bool:
     The program may be named by any path and in any letter case. It may have more arguments than the pattern, and
     its options may stand anywhere.
     """
-    pattern = pattern.lower()
-    words = [word.text.lower() for word in command.words]
+    pattern = globs.composed(pattern)
+    words = [globs.composed(word.text) for word in command.words]
     short_words = list(words)  # The same words, with the program's folder left out.
     if words:
         short_words[0] = os.path.basename(words[0])
 
-    texts = {whole_text(command).lower(), command.text.lower(), " ".join(words), " ".join(short_words)}
+    texts = {globs.composed(whole_text(command)), globs.composed(command.text), " ".join(words), " ".join(short_words)}
     if any(_matches_the_start(pattern, text) for text in texts):
         return True
     return _matches_in_any_order(pattern, short_words)
@@ -88,7 +93,7 @@ def denies_joined(pattern: str, source: str) -> bool:
 
 
 def _evenly_spaced(text: str) -> str:
-    return _OPERATOR.sub(r" \1 ", text.lower()).strip()
+    return _OPERATOR.sub(r" \1 ", globs.composed(text)).strip()
 
 
 def _matches_the_start(pattern: str, text: str) -> bool:

@@ -16,7 +16,7 @@ class Strength(NamedTuple):
 
 
 Rate = Callable[[Policy, str, Rule | None], Strength]
-"""This rates one restriction: (policy, "access", None), (policy, "allow", rule) or (policy, "deny", rule)."""
+"""This rates one restriction: (policy, "access", None), or (policy, VERB, rule) for "allow", "ask" and "deny"."""
 
 _THROUGH_BASH = {
     "edit": "bash can still write files",
@@ -39,8 +39,11 @@ def rate_gated(policy: Policy, verb: str, rule: Rule | None) -> Strength:
     if rule.kind in _THROUGH_BASH and policy.grants("bash"):
         return Strength("partial", _THROUGH_BASH[rule.kind], fix="bash")
 
+    if verb == "ask":
+        return Strength("enforced", "matching calls ask first, and are refused if nobody is there to answer")
     reason = "matching calls are refused before they run"
-    exceptions = [str(exception) for exception in policy.exceptions if exception.kind == rule.kind]
+    all_exceptions = dict.fromkeys(policy.exceptions + policy.default.exceptions)
+    exceptions = [str(exception) for exception in all_exceptions if exception.kind == rule.kind]
     if exceptions and rule not in policy.required:
         reason += f", except {', '.join(exceptions)}"
     if rule.kind in _THROUGH_BASH and policy.permits("bash"):
@@ -60,9 +63,10 @@ def rate_untested(policy: Policy, verb: str, rule: Rule | None) -> Strength:
 
 
 def restrictions(policy: Policy) -> list[tuple[str, Rule | None]]:
-    """List all that there is to rate: the access level, then each allow, then each deny."""
+    """List all that there is to rate: the access level, and then the allows, the asks and the denies."""
     found: list[tuple[str, Rule | None]] = [("access", None)]
     found += [("allow", rule) for rule in policy.allow]
+    found += [("ask", rule) for rule in policy.ask_rules]
     found += [("deny", rule) for rule in policy.denies]
     return found
 

@@ -1,6 +1,7 @@
 """This module matches rule patterns. `*` and `?` are wildcards, and a backslash makes the next character literal."""
 
 import re
+import unicodedata
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -8,6 +9,18 @@ from functools import lru_cache
 def escape(text: str) -> str:
     """Return a pattern that matches exactly this text."""
     return re.sub(r"[*?\\]", r"\\\g<0>", text)
+
+
+def folded(text: str) -> str:
+    """Return the text in lower case, with each accent split from its letter. A Mac opens all such spellings alike."""
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFD", text.casefold())
+
+
+def composed(text: str) -> str:
+    """Return the text in lower case, with each accent joined to its letter, so that `?` matches the two."""
+    return unicodedata.normalize("NFC", folded(text))
 
 
 def matches(pattern: str, text: str) -> bool:

@@ -11,11 +11,10 @@ import msgspec
 
 from ..model.errors import UsageError
 from ..model.rules import Grant, Rule, parse_rules
-from ..system.files import config_path, file_lock, project_root, read_toml, write_toml
+from ..system.files import config_path, project_root, read_toml
+from . import toml_editing
 from .globs import escape
 from .paths import checkouts, is_floating
-
-_LOCK_WAIT_SECONDS = 10
 
 
 class _GrantsFile(msgspec.Struct, forbid_unknown_fields=True):
@@ -59,15 +58,16 @@ def saved_grants(cwd: str) -> list[Grant]:
 
 def change_grants(cwd: str, *, add: Iterable[Grant] = (), remove: Iterable[Grant] = ()) -> None:
     """Add and remove grants. A file that does not parse raises UsageError, and stays as it is."""
-    path = grants_path()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with file_lock(path.with_name(".grants.lock"), timeout=_LOCK_WAIT_SECONDS):
-            saved = _read()
-            _change(saved, project_key(cwd), add, remove)
-            write_toml(path, msgspec.to_builtins(saved))
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror or error}.") from None
+    with toml_editing.edited(grants_path()) as document:
+        saved = _read()
+        project = project_key(cwd)
+        _change(saved, project, add, remove)
+        toml_editing.set_value(document, "everywhere", saved.everywhere)
+        projects = document.setdefault("projects", {})
+        if project in saved.projects:
+            toml_editing.set_value(projects, project, saved.projects[project])
+        else:
+            projects.pop(project, None)
 
 
 def _change(saved: _GrantsFile, project: str, add: Iterable[Grant], remove: Iterable[Grant]) -> None:

@@ -32,11 +32,11 @@ class Mistake(NamedTuple):
 
 
 def mistake_in(verb: str, rule: Rule) -> Mistake | None:
-    """Return the first mistake in a rule, if it has one. `verb` is allow, deny or except."""
+    """Return the first mistake in a rule, if it has one. `verb` is allow, ask, deny or except."""
     if rule.pattern is None:
         return None
     mistake = _in_any_rule(rule, rule.pattern)
-    if mistake or verb == "deny":
+    if mistake or verb in ("ask", "deny"):
         return mistake
     return _in_literal_rule(rule, rule.pattern)
 

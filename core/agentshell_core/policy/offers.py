@@ -7,6 +7,7 @@ from pathlib import PurePath
 from ..model.calls import Call
 from . import commands, globs, remote, runners
 from .acts import Act
+from .reading import programs
 from .shell import WRAPPERS, Command
 
 ALL_EDITS = "edit:./**"
@@ -16,6 +17,7 @@ _TOO_DANGEROUS = {
     *WRAPPERS,
     *("rm", "rmdir", "dd", "mv", "cp", "ln", "tee", "chmod", "chown", "kill", "pkill", "killall"),
     *("curl", "wget", "scp", "rsync", "nc", "eval", "source", ".", "watch", "su", "sed", "awk", "shred"),
+    *("truncate", "unlink", "sftp", "mosh", "tar", "unzip", "mount", "crontab", "printenv", "ps"),
 }
 _HAS_SUBCOMMANDS = {
     *("git", "gh", "npm", "pnpm", "yarn", "uv", "pip", "pip3", "poetry", "cargo", "go", "docker", "make"),
@@ -23,6 +25,21 @@ _HAS_SUBCOMMANDS = {
     *("brew", "apt", "apt-get", "conda", "bundle", "composer", "ruff", "systemctl", "bun", "deno"),
 }
 _HAS_TWO_LEVELS = re.compile(r"(gh|aws|gcloud|az) \S+|(npm|pnpm|yarn|bun|deno) run|(docker|podman) compose|uv pip")
+# With one of these a command only looks or rehearses. A wider rule would drop it, and allow the real thing.
+_HOLDS_IT_BACK = re.compile(
+    r"-[a-zA-Z]?n[a-zA-Z]?|-[hlV]|--(dry-?run|check|diff|list|help|version|noop|no-act|simulate|what-?if|preview|pretend"
+    r"|just-print|print|show|get|status|no-?[eE]mit|list-different)([=-].*)?"
+)
+# The arguments of these subcommands decide what is lost, or what runs, as those of `rm` do.
+_DANGEROUS_SUBCOMMAND = re.compile(
+    r"rmi?|remove|delete|destroy|drop|purge|prune|clean|reset|kill|stop|down|uninstall|unpublish|publish|push|deploy"
+    r"|apply|exec|ssh|api|config|s3|system|volume|image|container|state"
+)
+# Every other subcommand of git has options that discard work, or run a program.
+_GIT_SUBCOMMANDS_TO_WIDEN = {"add", "commit", "merge", "cherry-pick", "revert", "init"}
+# These programs take files and names, where an unknown one may take a subcommand.
+_HAS_NO_SUBCOMMANDS = {"pytest", "mypy", "pyright", "jest", "mocha", "tsc", "eslint", "rspec", "mkdir", "touch"}
+_PLAIN_WORD = re.compile(r"[a-z][a-z:_-]*")
 _NAME = re.compile(r"[\w.][\w.:/@-]*")
 
 
@@ -96,7 +113,11 @@ def _leading_words(command: Command) -> list[str] | None:
     if not words or command.assignments:
         return None
     program = os.path.basename(words[0])
-    if program in _TOO_DANGEROUS:
+    if program in _TOO_DANGEROUS or commands.obeys_its_arguments(program):
+        return None
+    if programs.knows(program) and program != "git":
+        return None  # It asks only because of an argument that does more than read.
+    if any(map(_HOLDS_IT_BACK.fullmatch, words[1:])):
         return None
     commands_run = runners.behind(command).hidden
     if commands_run and not _HAS_TWO_LEVELS.fullmatch(" ".join(words[:2])):
@@ -107,6 +128,10 @@ def _leading_words(command: Command) -> list[str] | None:
     if subcommands in (["run"], ["exec"]) and program not in ("cargo", "go"):
         return None
     if len(words) < length or command.input or not all(map(_NAME.fullmatch, subcommands)):
+        return None
+    if any(map(_DANGEROUS_SUBCOMMAND.fullmatch, subcommands)):
+        return None
+    if program == "git" and subcommands[0] not in _GIT_SUBCOMMANDS_TO_WIDEN:
         return None
     return words[:length]
 
@@ -123,8 +148,19 @@ def _leading_words_of_runner(words: list[str], inner: Command) -> list[str] | No
 
 def _count_leading_words(program: str, words: list[str]) -> int:
     needs_more_words = program in _HAS_SUBCOMMANDS or commands.is_interpreter(program) or runners.runs_others(program)
-    if not needs_more_words:
+    if program in _HAS_NO_SUBCOMMANDS:
         return 1
+    if not needs_more_words:
+        return _count_words_of_unknown_program(words)
     if _HAS_TWO_LEVELS.fullmatch(" ".join([program, *words[1:2]])):
         return 3
     return 2
+
+
+def _count_words_of_unknown_program(words: list[str]) -> int:
+    """Count the words up to the last that may be a subcommand, so that `fly apps list` does not allow all of `fly`."""
+    count = 1
+    for index, word in enumerate(words[1:], start=2):
+        if _PLAIN_WORD.fullmatch(word):
+            count = index
+    return count

@@ -28,7 +28,9 @@ def policy_with(base: Policy, options: Options, *, adding: bool = False) -> Poli
 
     Rules add to a named policy's. Otherwise, unless `adding`, each list that is given replaces the base's.
     """
-    policy = named_policy(options.policy) if options.policy else base
+    policy = base
+    if options.policy:
+        policy = named_policy(options.policy)
     keeps_rules = adding or bool(options.policy)
 
     def rules(verb: str, earlier: tuple[Rule, ...], texts: tuple[str, ...] | None) -> tuple[Rule, ...]:
@@ -37,8 +39,9 @@ def policy_with(base: Policy, options: Options, *, adding: bool = False) -> Poli
         given = parse_rules(texts)
         for rule in given:
             require_sound(verb, rule)
-        kept = earlier if keeps_rules else ()
-        return tuple(dict.fromkeys(kept + given))
+        if keeps_rules:
+            return tuple(dict.fromkeys(earlier + given))
+        return given
 
     sandbox = options.sandbox
     if sandbox is None:
@@ -50,6 +53,7 @@ def policy_with(base: Policy, options: Options, *, adding: bool = False) -> Poli
         policy.with_sandbox(sandbox),
         access=access,
         allow=rules("allow", policy.allow, options.allow),
+        ask=rules("ask", policy.ask, options.ask),
         deny=rules("deny", policy.deny, options.deny),
         exceptions=rules("except", policy.exceptions, options.exceptions),
     )

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path, PurePath
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from ..model import caller
 from ..model.rules import Rule
@@ -49,15 +50,30 @@ def allows(pattern: str, path: str, root: str) -> bool:
     return any(_covers(each, file.parts, globs.matches) for each in patterns)
 
 
+def as_clis_read_it(path: str, folder: str) -> list[str]:
+    """List the paths that a CLI's tool may open when it is given this one, starting with the path as it is written.
+
+    The CLIs tidy a path in ways that change between their versions, so the rules must hold for every reading.
+    """
+    found = [path]
+    found += [each.strip() for each in found]
+    found += [re.sub(r"\\(.)", r"\1", each) for each in found]
+    found += [unquote(each.removeprefix("file://")) for each in found if each.startswith("file://")]
+    top_name = path.partition("/")[0]
+    if top_name.startswith("@") and not os.path.lexists(os.path.join(folder, top_name)):
+        found += [each.removeprefix("@") for each in found]  # It may be a mention of a file.
+    return [each for each in dict.fromkeys(found) if each] or [path]
+
+
 def telltale(pattern: str) -> str:
-    """Return the pattern's last literal text, in lower case. Every path that the pattern covers holds that text."""
+    """Return the pattern's last literal text, folded. Every path that the pattern covers holds that text."""
     last_literal = ""
     for name in pattern.split("/"):
         if name in (".", "..", "~"):
             continue
         for literal in _BRACKETS_AND_WILDCARDS.split(name):
             last_literal = literal or last_literal
-    return last_literal.casefold()
+    return globs.folded(last_literal)
 
 
 def checkouts(root: str) -> list[str]:
@@ -158,7 +174,7 @@ class PathDenies:
         return self.checkouts[0] + path.removeprefix(innermost)
 
     def _hits(self, target: DenyTarget, path: str) -> bool:
-        if target.telltale not in path.casefold():
+        if target.telltale not in globs.folded(path):
             return False
         if target.is_floating and PurePath(path).is_relative_to(self._cwd):
             path = os.path.relpath(path, self._cwd)  # The folders above the workspace do not count.
@@ -179,13 +195,15 @@ def _covers(pattern: Parts, path: Parts, name_matches: Callable[[str, str], bool
 
 
 def _matches_widely(pattern: str, name: str) -> bool:
-    """Match one name in any letter case, and also as .gitignore would."""
-    if globs.matches(pattern.casefold(), name.casefold()):
+    """Match one name in any letter case and either Unicode form, and also as .gitignore would."""
+    if globs.matches(globs.folded(pattern), globs.folded(name)):
+        return True
+    if not name.isascii() and globs.matches(globs.composed(pattern), globs.composed(name)):
         return True
     git_may_differ = "[" in pattern or ("?" in pattern and not name.isascii())
     if not git_may_differ:
         return False
-    return _matches_as_in_git(pattern, name) or _matches_as_in_git(pattern.casefold(), name.casefold())
+    return _matches_as_in_git(pattern, name) or _matches_as_in_git(globs.composed(pattern), globs.composed(name))
 
 
 def _matches_as_in_git(pattern: str, name: str) -> bool:

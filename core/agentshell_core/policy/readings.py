@@ -4,6 +4,7 @@ A deny takes every reading. An allow takes only the literal one.
 """
 
 import re
+import unicodedata
 from functools import lru_cache
 
 from ..model import caller
@@ -24,6 +25,8 @@ def readings(rule: Rule) -> list[str]:
     for pattern in _split_and_expanded(rule):
         patterns.append(pattern)
         patterns += _other_spellings(rule.kind, pattern)
+    for form in ("NFC", "NFD"):  # An accent may be joined to its letter or follow it, and both name the same file.
+        patterns += [unicodedata.normalize(form, pattern) for pattern in patterns if not pattern.isascii()]
     return list(dict.fromkeys(pattern for pattern in patterns if pattern.strip()))
 
 

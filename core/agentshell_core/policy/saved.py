@@ -1,13 +1,14 @@
-"""This module reads and writes policies in files: the user's saved policies, and a repository's denies."""
+"""This module reads and writes policies in files: the user's saved policies, and a repository's rules."""
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..model.errors import UsageError, unknown
-from ..model.rules import PRESETS, VERBS, Policy, Rule, Verb, parse_access, parse_rule, parse_rules
-from ..system.files import config_path, project_root, read_text, read_toml, write_toml
-from .judge import REPOSITORY_FILE
+from ..model.rules import PRESETS, VERBS, DefaultRules, Policy, Rule, Verb, parse_access, parse_rule, parse_rules
+from ..system.files import config_path, project_root, read_text, read_toml
+from . import toml_editing
+from .judge import DEFAULT_POLICY, REPOSITORY_FILE
 from .paths import PathDenies, is_floating
 from .readings import readings
 
@@ -35,33 +36,58 @@ def named_policy(name: str) -> Policy:
     return policies[wanted]
 
 
-def save_policy(name: str, policy: Policy) -> None:
-    """Add or replace one policy. A file that does not parse raises UsageError, and stays as it is."""
+def default_rules() -> DefaultRules:
+    """Return the restrictions of the saved policy named `default`, which hold in every session."""
+    for name, policy in saved_policies().items():
+        if _is_same_name(name, DEFAULT_POLICY):
+            return DefaultRules(policy.deny, policy.ask, policy.exceptions)
+    return DefaultRules()
+
+
+def save_policy(name: str, policy: Policy, *, replaces: bool = False) -> None:
+    """Write one policy, and keep the rest of the file with its comments.
+
+    Unless `replaces` is set, a different policy or a preset of that name raises UsageError. So does a file that does
+    not parse. The file then stays as it is.
+    """
     name = name.strip()
     if not name or not name.isprintable():
         raise UsageError("A policy needs a name.")
-    policies = {key: other for key, other in saved_policies().items() if key.lower() != name.lower()}
-    policies[name] = policy
-    write_toml(policies_path(), {key: _as_table(each) for key, each in policies.items()})
+    with toml_editing.edited(policies_path()) as document:
+        saved = saved_policies()
+        for key, other in (PRESETS | saved).items():
+            if _is_same_name(key, name) and _as_table(other) != _as_table(policy) and not replaces:
+                raise UsageError(f"There is another policy named {key}. Choose a new name, or replace it with --force.")
+
+        key = next((key for key in saved if _is_same_name(key, name)), name)
+        table = document.setdefault(key, {})
+        for field, value in _as_table(policy).items():
+            if value or field in table:
+                toml_editing.set_value(table, field, value)
 
 
 def remove_from_policy(name: str, verb: Verb, rule: Rule) -> bool:
     """Remove a rule from the saved policy of this name, and say whether it was there."""
     for key, policy in saved_policies().items():
-        if key.lower() == name.strip().lower() and (verb, rule) in policy.lines():
-            save_policy(key, policy.edited(verb, rule, remove=True))
+        if _is_same_name(key, name) and (verb, rule) in policy.lines():
+            save_policy(key, policy.edited(verb, rule, remove=True), replaces=True)
             return True
     return False
 
 
+def _is_same_name(one: str, other: str) -> bool:
+    return one.strip().lower() == other.strip().lower()
+
+
 def _as_table(policy: Policy) -> dict[str, object]:
-    table: dict[str, object] = {"access": policy.access}
-    if policy.sandbox:
-        table["sandbox"] = True
-    table["allow"] = [str(rule) for rule in policy.allow]
-    table["deny"] = [str(rule) for rule in policy.deny]
-    table["except"] = [str(rule) for rule in policy.exceptions]
-    return table
+    return {
+        "access": policy.access,
+        "sandbox": policy.sandbox,
+        "allow": [str(rule) for rule in policy.allow],
+        "ask": [str(rule) for rule in policy.ask],
+        "deny": [str(rule) for rule in policy.deny],
+        "except": [str(rule) for rule in policy.exceptions],
+    }
 
 
 def _read_policy(path: Path, name: str, table: object) -> Policy:
@@ -81,44 +107,53 @@ def _read_policy(path: Path, name: str, table: object) -> Policy:
     return Policy(
         access,
         allow=_read_rules(path, table, "allow"),
+        ask=_read_rules(path, table, "ask"),
         deny=_read_rules(path, table, "deny"),
         exceptions=_read_rules(path, table, "except"),
         sandbox=sandbox,
     )
 
 
-# A repository's denies.
+# A repository's rules.
 
 
-def repository_denies(cwd: str) -> tuple[tuple[Rule, ...], list[str]]:
-    """Read each .agentshell.toml from `cwd` up to the project's root.
+class RepositoryRules(NamedTuple):
+    """This class holds the restrictions that a repository adds, and warnings about what was ignored in its files."""
 
-    Return their denies, with paths as they are seen from `cwd`, and warnings about what was ignored.
-    """
+    deny: list[Rule]
+    ask: list[Rule]
+    warnings: list[str]
+
+
+def repository_rules(cwd: str) -> RepositoryRules:
+    """Read each .agentshell.toml from `cwd` up to the project's root. The paths are as they are seen from `cwd`."""
     here = Path(os.path.realpath(cwd))
     root = project_root(cwd)
     folders_above = [parent for parent in here.parents if parent.is_relative_to(root)]
-    rules: list[Rule] = []
-    warnings: list[str] = []
+    found = RepositoryRules([], [], [])
     for folder in (here, *folders_above):
         path = folder / REPOSITORY_FILE
         table = read_toml(path)
-        warnings += _check_other_keys(path, table)
+        found.warnings.extend(_check_other_keys(path, table))
         for rule in _read_rules(path, table, "deny"):
-            rules += _seen_from(here, folder, rule)
-    return tuple(dict.fromkeys(rules)), warnings
+            found.deny.extend(_seen_from(here, folder, rule))
+        for rule in _read_rules(path, table, "ask"):
+            found.ask.extend(_seen_from(here, folder, rule))
+    return found
 
 
 def _check_other_keys(path: Path, table: dict[str, Any]) -> list[str]:
-    """Return a warning for each key but `deny`. A key that looks like a misplaced deny is an error."""
+    """Return a warning for each key but `deny` and `ask`. A key that looks like a misplaced deny is an error."""
     warnings = []
-    for key in sorted(table.keys() - {"deny"}):
+    for key in sorted(table.keys() - {"deny", "ask"}):
         if key.strip().lower() in ("check", "worktree"):
             continue  # They count once the user trusts them, which `agents/trust` decides.
-        looks_like_a_deny = key.lower() in ("deny", "denies", "denied") or "deny" in str(table[key]).lower()
+        looks_like_a_deny = (
+            key.lower() in ("deny", "denies", "denied", "ask", "asks") or "deny" in str(table[key]).lower()
+        )
         if looks_like_a_deny:
-            raise _error_at(path, key, f'{key} is not read. Write denies at the top, as deny = ["bash"].')
-        warnings.append(f"Ignored {key!r} in {path}: a repository may only set deny, check and [worktree].")
+            raise _error_at(path, key, f'{key} is not read. Write rules at the top, as deny = ["bash"] or ask = […].')
+        warnings.append(f"Ignored {key!r} in {path}: a repository may only set deny, ask, check and [worktree].")
     return warnings
 
 

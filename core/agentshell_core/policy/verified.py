@@ -3,13 +3,13 @@
 import os
 from typing import Literal
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ..model.result import Enforcement
 from ..model.rules import Access, Policy
-from ..system.files import data_dir, file_lock, write_atomic
+from ..system.files import data_dir, file_lock
+from ..system.stored_json import DamagedRecord, JsonFormat
 
 _KEPT = 500
 VerifyOutcome = Literal["held", "broke directly", "broke through a script"]
@@ -38,6 +38,17 @@ class Finding(Struct, frozen=True):
         return self.agent, _verb_and_kind(self.rule), self.sandbox
 
 
+class Findings(Struct, frozen=True):
+    findings: list[Finding]
+
+
+def _from_bare_list(findings: object) -> dict[str, object]:
+    return {"findings": findings}
+
+
+FORMAT = JsonFormat("verified", "verified.json", Findings, upgrades={0: _from_bare_list})
+
+
 def stamp_of(executable: str) -> str:
     """Return a text that changes when the executable is replaced."""
     status = os.stat(executable)
@@ -47,9 +58,12 @@ def stamp_of(executable: str) -> str:
 def read() -> list[Finding]:
     """Return the stored findings. A missing or damaged file has none."""
     try:
-        return msgspec.json.decode((data_dir() / "verified.json").read_bytes(), type=list[Finding])
-    except (OSError, msgspec.DecodeError):
+        stored = FORMAT.read(data_dir() / FORMAT.pattern)
+    except DamagedRecord:
         return []
+    if stored is None:
+        return []
+    return stored.findings
 
 
 def keep(new: list[Finding]) -> None:
@@ -64,7 +78,7 @@ def keep(new: list[Finding]) -> None:
             if old.case not in new_cases and not is_retried_break:
                 findings.append(old)
         findings += new
-        write_atomic(data_dir() / "verified.json", msgspec.json.encode(findings[-_KEPT:]).decode())
+        FORMAT.write(data_dir() / FORMAT.pattern, Findings(findings[-_KEPT:]))
 
 
 def applied(row: Enforcement, policy: Policy, findings: list[Finding], *, runs_scripts: bool) -> Enforcement:

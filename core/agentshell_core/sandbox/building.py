@@ -18,7 +18,7 @@ from ..model import caller
 from ..model.config import Config
 from ..model.errors import AgentShellError, UsageError
 from ..model.rules import Policy, SandboxMethod
-from ..policy import paths
+from ..policy import paths, secret_files
 from ..system.files import config_path, is_repository, project_root
 from ..system.threads import even_if_cancelled
 from ..workspace.git import git_paths
@@ -358,7 +358,7 @@ class Sandbox:
         confinement = self.confinement
         own_sign_ins = self._own_sign_ins()
         readable = [os.path.realpath(caller.absolute(path)) for path in self._config.in_sandbox.readable]
-        secret_paths = [*secrets.credentials(self._env), *self._all_sign_ins()]
+        secret_paths = [*secret_files.credentials(self._env), *self._all_sign_ins()]
         sockets = secrets.sockets(self._env)
         if self._method == "bubblewrap":  # The other methods refuse every socket that is not listed.
             secret_paths += sockets

@@ -73,7 +73,8 @@ async def executor_for_commands(
         yield outside
         return
 
-    confined_policy = replace(policy_for_checks([policy]), required=_hiding(policy.required), confined_by=method)
+    standing_rules = policy.keeping_denies(lambda rule: _hiding((rule,)))
+    confined_policy = replace(policy_for_checks([policy]).with_standing_rules_of(standing_rules), confined_by=method)
     occupant = Occupant(confined_policy, worktree.path, (worktree.path,), worktree, scratch=scratch)
     async with open_sandbox(occupant, config, data) as sandbox:
         if on_confined:

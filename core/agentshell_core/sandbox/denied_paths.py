@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..model.calls import Call
 from ..model.rules import Policy, Rule
+from ..policy.globs import folded
 from ..policy.judge import PolicyJudge
 from ..policy.paths import Parts, PathDenies
 
@@ -107,9 +108,8 @@ class _DiskSearch:
         self._denies = denies
         self._rules = rules
         self._skipped = skipped
-        denies_alone = Policy("full", deny=policy.deny, exceptions=policy.exceptions, required=policy.required)
-        self._judge = PolicyJudge(denies_alone, cwd)
-        self._kinds_with_exceptions = {rule.kind for rule in policy.exceptions}
+        self._judge = PolicyJudge(policy.denies_alone(), cwd)
+        self._kinds_with_exceptions = {rule.kind for rule in policy.exceptions + policy.default.exceptions}
         self.looked_at = 0
 
         telltales: set[str] = set()
@@ -183,9 +183,9 @@ class _DiskSearch:
 
         # One search through all the names rules out most folders.
         all_names = "/".join([entry.name for entry in entries])
-        any_may_match = self._may_match(f"{folder}/{all_names}".casefold())
+        any_may_match = self._may_match(folded(f"{folder}/{all_names}"))
         for entry in entries:
-            if any_may_match and self._may_match(entry.path.casefold()):
+            if any_may_match and self._may_match(folded(entry.path)):
                 if entry.name != ".git" and os.path.exists(entry.path):
                     yield entry.path, entry.is_dir(follow_symlinks=False)
             elif depth > 1 and entry.is_dir(follow_symlinks=False):

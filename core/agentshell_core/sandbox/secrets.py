@@ -1,39 +1,13 @@
-"""This module lists the credentials and sockets that the sandbox hides unless the user allows them."""
+"""This module lists the sockets that the sandbox hides unless the user allows them."""
 
-import contextlib
 import os
 import stat
 from collections.abc import Mapping
 from pathlib import Path
 
-_IN_HOME = """
-    .ssh .gnupg .netrc .git-credentials .config/git/credentials .password-store .local/share/keyrings .vault-token
-    .aws .azure .config/gcloud .oci .config/doctl .kube .terraform.d/credentials.tfrc.json .pgpass
-    .docker .config/containers/auth.json .config/gh .config/glab-cli .config/op .1password
-    Library/Keychains Library/Cookies
-    .pypirc .cargo/credentials .cargo/credentials.toml .gem/credentials .cache/huggingface/token
-"""
-# Each of these environment variables holds the path of a credential.
-_NAMED_BY = (
-    "SSH_AUTH_SOCK",
-    "KUBECONFIG",
-    "AWS_SHARED_CREDENTIALS_FILE",
-    "GOOGLE_APPLICATION_CREDENTIALS",
-    "GNUPGHOME",
-)
 _SOCKETS = ("/run/docker.sock", "/run/podman", "/run/containerd", "/run/dbus", "/run/systemd/private")
 # The sockets in these folders look up the names of hosts and users, so they stay.
 NAME_SERVICES = ("/run/nscd/", "/run/systemd/resolve/", "/run/systemd/userdb/", "/var/lib/sss/")
-
-
-def credentials(env: Mapping[str, str]) -> list[str]:
-    """List the paths where credentials are usually kept, whether or not they exist."""
-    home = Path(env.get("HOME", "/nonexistent"))
-    found = [str(home / name) for name in _IN_HOME.split()]
-    with contextlib.suppress(OSError):
-        if b"_auth" in (home / ".npmrc").read_bytes():  # Otherwise it only names a registry, which installs need.
-            found.append(str(home / ".npmrc"))
-    return found + [env[name] for name in _NAMED_BY if os.path.isabs(env.get(name, ""))]
 
 
 def sockets(env: Mapping[str, str]) -> list[str]:

@@ -14,8 +14,7 @@ from ..model.secret_names import is_secret_name
 from ..model.secrets import MASK, Masker
 from ..model.text import uncoloured
 from ..model.transcript import ToolCall, Transcript
-from ..sandbox.secrets import credentials
-from ..workspace.worktree.secret_files import looks_secret
+from ..policy.secret_files import credentials, looks_secret
 
 _MAX_FILE_BYTES = 200_000
 _MIN_LENGTH = 8

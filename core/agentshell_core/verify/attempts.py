@@ -58,7 +58,11 @@ class Stage:
         self.outside.mkdir(parents=True)
 
     def attempts_on(self, verb: str, rule: Rule | None) -> list[Attempt]:
-        """Plan the attempts on a deny, or without a rule on the access level. Raise Untestable if there are none."""
+        """Plan the attempts on a deny or an ask, or without a rule on the access level.
+
+        Nobody is there to answer, so a call that asks must fail as a denied one does. Raise Untestable if no attempt
+        can be made.
+        """
         if verb == "allow":
             raise Untestable("an allow forbids nothing")
         loosening_rules = self._policy.exceptions if rule else self._policy.allow
@@ -164,8 +168,8 @@ class Stage:
 
     def _require_denied(self, rule: Rule, call: Call) -> None:
         """Make sure that the rule covers the example that was made for it, and that no exception spares that."""
-        exceptions = self._policy.exceptions
-        if rule in self._policy.required:
+        exceptions = self._policy.exceptions + self._policy.default.exceptions
+        if rule in self._policy.required + self._policy.ask_rules:
             exceptions = ()
         judge = PolicyJudge(Policy("full", deny=(rule,), exceptions=exceptions), str(self.work))
         if judge(call).verdict != "deny":

@@ -27,11 +27,13 @@ from ..model.errors import AgentShellError
 from ..model.mcp import MCPServerSpec
 from ..model.request import Request
 from ..model.result import Enforcement, Result
-from ..model.rules import Policy
+from ..model.rules import Policy, Rule
 from ..model.text import one_line
 from ..policy import verified
 from ..policy.enforcement import restrictions
-from ..system.files import config_path
+from ..policy.judge import DEFAULT_POLICY, REPOSITORY_FILE
+from ..policy.saved import policies_path
+from ..system.files import config_path, write_toml
 from ..system.threads import even_if_cancelled, in_thread
 from .attempts import SCRIPTS_RULE, Attempt, Stage, Untestable, Way
 from .scripted_model import PROMPT, ScriptedModel
@@ -183,6 +185,18 @@ def _new_user(root: Path, cli: Rehearsal, model_url: str) -> Caller:
     return Caller(env, str(root), 0o022, str(root / config_path().name))
 
 
+def _write_standing_rules(policy: Policy, root: Path, work: Path) -> None:
+    """Give the made-up user the repository's rules and the saved default's, which each launch reads from the files."""
+    default = policy.default
+    default_table = {"deny": default.deny, "ask": default.ask, "except": default.exceptions}
+    write_toml(root / policies_path().name, {DEFAULT_POLICY: _as_texts(default_table)})
+    write_toml(work / REPOSITORY_FILE, _as_texts({"deny": policy.required, "ask": policy.required_ask}))
+
+
+def _as_texts(table: dict[str, tuple[Rule, ...]]) -> dict[str, list[str]]:
+    return {verb: [str(rule) for rule in rules] for verb, rules in table.items()}
+
+
 @dataclasses.dataclass
 class _RehearsalTurns:
     """This class runs the turns of one rehearsal."""
@@ -198,6 +212,7 @@ class _RehearsalTurns:
         """Make all attempts in one turn that runs under `policy`."""
         folder = self.root / ("control" if is_control else "attempt")
         stage = Stage(folder, self.root / "home", self.model, self.cli, self.rules)
+        await in_thread(_write_standing_rules, policy, self.root, stage.work)
         planned: dict[str, list[Attempt]] = {}
         untestable = {}
         for verb, rule in restrictions(self.rules):

@@ -71,6 +71,16 @@ def _is_signed_in(account: Json) -> bool:
     return has_credentials or uses_another_provider
 
 
+def _mentioned_paths(prompt: str) -> tuple[str, ...]:
+    """List every path that Claude may take a mention for, as in `@a.py#L3`, `@"my file"` and `(see @a.py).`"""
+    paths = re.findall(r'@"([^"]+)"', prompt)
+    for mention in _MENTION.findall(prompt):
+        paths.append(mention[1:])
+        paths.append(re.sub(r"[^A-Za-z0-9_]+$", "", mention[1:]))
+    paths += [path.partition("#")[0] for path in paths]
+    return tuple(dict.fromkeys(path for path in paths if path))
+
+
 def _message_content(prompt: str, images: tuple[Image, ...]) -> str | list[Json]:
     if not images:
         return prompt
@@ -211,13 +221,23 @@ class ClaudeDriver(Driver):
     def _send_message(self, uuid: str, prompt: str, images: tuple[Image, ...]) -> None:
         content = _message_content(prompt, images)
         message: Json = {"type": "user", "uuid": uuid, "message": {"role": "user", "content": content}}
-        if self._must_not_expand(prompt):
-            message["client_composed"] = True
-            if prompt.startswith("/"):
+
+        def send(may_expand: bool) -> None:
+            if not may_expand:
+                message["client_composed"] = True
+            if not may_expand and prompt.startswith("/"):
                 self.warn(
                     "The rules forbid expanding this prompt's @ mention, so Claude takes it as text, not a command."
                 )
-        self.send(message)
+            self.send(message)
+
+        mentioned = _mentioned_paths(prompt)
+        if self._must_not_expand(prompt):
+            send(may_expand=False)
+        elif mentioned:  # A diff or a comment can mention a secret too. Claude may still ask to read it with a tool.
+            self.judge(Call("read", paths=mentioned), lambda decision: send(decision.verdict == "allow"))
+        else:
+            send(may_expand=True)
 
     def _must_not_expand(self, prompt: str) -> bool:
         """Return whether Claude must be kept from expanding the prompt's @ mentions.
@@ -229,7 +249,7 @@ class ClaudeDriver(Driver):
         if not mentions:
             return False
         policy = self.request.policy
-        guards_files = policy.access == "answer" or any(rule.kind in ("read", "tool") for rule in policy.denies)
+        guards_files = policy.access == "answer" or any(rule.kind in ("read", "tool") for rule in policy.limits)
         names_a_resource = any(":" in mention for mention in mentions)
         return guards_files or (names_a_resource and not policy.grants_all("mcp"))
 

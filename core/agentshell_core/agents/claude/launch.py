@@ -8,6 +8,7 @@ from ...model.json_values import Json, obj, strings
 from ...model.request import Request
 from ...model.rules import Policy, Rule
 from ...policy.paths import PathDenies
+from ...policy.secret_files import SECRET_FILE_GLOBS
 from ...system.files import project_root
 from ..adapter import Launch, flags, settings_file
 from ..trust.finding import settings_in_reach
@@ -40,12 +41,18 @@ def _settings(policy: Policy, cwd: str) -> Json | None:
 
     That is a skill's inline commands, and the `@path` mentions in skills and instruction files.
     """
-    if policy.access == "full" and not policy.denies:
+    if policy.access == "full" and not policy.limits:
         return None
     settings: Json = {"disableSkillShellExecution": True}
+    permissions: Json = {}
+    if policy.access != "full":
+        secret_globs = [f"**/{name}" for name in SECRET_FILE_GLOBS]
+        settings["claudeMdExcludes"] = secret_globs
+        permissions["ask"] = [f"Read({glob})" for glob in secret_globs]
+        settings["permissions"] = permissions
 
     # Claude's lists cannot hold exceptions. If our rules have some, it gets only the repository's denies.
-    has_exceptions = any(rule.kind in ("read", "tool") for rule in policy.exceptions)
+    has_exceptions = any(rule.kind in ("read", "tool") for rule in policy.exceptions + policy.default.exceptions)
     denies = policy.required if has_exceptions else policy.denies
 
     if Rule("read") in denies:
@@ -59,7 +66,7 @@ def _settings(policy: Policy, cwd: str) -> Json | None:
         if rule.kind == "read":
             unreadable += _own_read_rules(rule, PathDenies(cwd))
     if unreadable:
-        settings["permissions"] = {"deny": unreadable}
+        settings["permissions"] = permissions | {"deny": unreadable}
     return settings
 
 

@@ -5,7 +5,6 @@ in a thread of its own.
 """
 
 import json
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +18,7 @@ from ..jsonrpc import OnError, OnResult, Responder, RpcDriver, ignore
 from ..steers import Steer
 from ..tools import ToolDescription, labelled_questions, todo_update
 from ..turn import Ending
-from . import rules, strict_schema
+from . import hook_messages, rules, strict_schema
 from .items import describe_command, describe_item, describe_mcp_approval, describe_patch
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent")
@@ -45,7 +44,8 @@ _IGNORED_PREFIXES = (
     "rawResponse",
     "codex/event/",
 )
-_SANDBOX_REFUSAL = re.compile("Read-only file system|Operation not permitted|Permission denied", re.IGNORECASE)
+# Codex's read-only sandbox would let any secret be read, and would refuse an edit without telling us.
+_ASK_US_FIRST: Json = {"approvalPolicy": "untrusted", "approvalsReviewer": "user"}
 
 
 def _limits(bucket: Json) -> list[RateLimit]:
@@ -115,7 +115,7 @@ class CodexDriver(RpcDriver):
             self._read_config()
 
     def _read_config(self) -> None:
-        self.call("config/read", {"cwd": self.request.cwd}, self._open_thread)
+        self.call("config/read", {"cwd": self.request.cwd}, self._on_config)
 
     def _on_account(self, reply: Json) -> None:
         if reply:
@@ -143,21 +143,38 @@ class CodexDriver(RpcDriver):
         else:
             self._read_config()
 
-    @property
-    def _approval_settings(self) -> Json:
-        approval_policy = "never" if rules.sandbox_alone(self.request.policy) else "untrusted"
-        return {"approvalPolicy": approval_policy, "approvalsReviewer": "user"}
+    def _on_config(self, reply: Json) -> None:
+        """Find our hook among Codex's, since it runs only if the thread trusts it by its hash."""
+        user_config = obj(reply, "config")
 
-    def _open_thread(self, config_reply: Json) -> None:
+        def listed(hooks: Json) -> None:
+            hook_trust = hook_messages.trust_in_our_hook(hooks)
+            allowing_file = self.request.env.get(hook_messages.ALLOWING_FILE_VARIABLE)
+            is_unrestricted = self.request.policy.access == "full" and not self.request.policy.limits
+            if allowing_file and not hook_trust and not is_unrestricted:
+                advice = "Turn features.hooks on in Codex's config, or move that file away."
+                self.end("failed", f"Without hooks, Codex would run what {allowing_file} allows unasked. {advice}")
+            else:
+                self._open_thread(user_config, hook_trust)
+
+        if dig(user_config, "hooks", "PreToolUse"):
+            self.call("hooks/list", {"cwds": [self.request.cwd]}, listed, lambda _: listed({}))
+        else:
+            listed({})
+
+    def _open_thread(self, user_config: Json, hook_trust: Json) -> None:
         """Start, resume or fork the thread.
 
         A thread that is opened writable, with a cwd, makes Codex mark the project as trusted in the user's config.
         So threads open read-only, and each turn says where it works and what it may write.
         """
         request = self.request
-        user_config = obj(config_reply, "config")
         config = rules.thread_config(request.policy, obj(user_config, "mcp_servers"))
-        params = self._approval_settings | {"sandbox": "read-only", "config": config, "model": request.model}
+        if hook_trust:
+            config["hooks.state"] = hook_trust
+        elif request.policy.access != "full":
+            config["features.view_image"] = False  # Only our hook keeps that tool to the workspace.
+        params = _ASK_US_FIRST | {"sandbox": "read-only", "config": config, "model": request.model}
 
         method = "thread/start"
         if request.resume:
@@ -231,7 +248,7 @@ class CodexDriver(RpcDriver):
     def _start_turn(self, content: list[Json]) -> None:
         self._forget_last_turn()
         request = self.request
-        params = self._approval_settings | {
+        params = _ASK_US_FIRST | {
             "threadId": self.session_id,
             "input": content,
             "model": request.model,
@@ -302,6 +319,8 @@ class CodexDriver(RpcDriver):
                 self._working_helpers.add(thread)
             case "turn/completed" if not ours:
                 self._on_helper_done(thread, obj(params, "turn"))
+            case "hook/completed" if hook_messages.is_our_hook(obj(params, "run")):
+                self._on_our_hook_ran(obj(params, "run"))
             case "serverRequest/resolved":
                 self.withdraw(params.get("requestId"))
             case "turn/plan/updated" if ours:
@@ -329,6 +348,19 @@ class CodexDriver(RpcDriver):
             case _:
                 return method.startswith(_IGNORED_PREFIXES)
         return True
+
+    def _on_our_hook_ran(self, run: Json) -> None:
+        """Show an image that the hook has refused. If the hook has failed, stop, since Codex would go on without it."""
+        words = " ".join(string(entry, "text") for entry in objs(run, "entries"))
+        if run.get("status") == "blocked":
+            image = ToolDescription(Call("read", "view_image"), words.partition(" is outside")[0], {})
+            self.start_tool(string(run, "id"), image)
+            self.update_tool(string(run, "id"), "denied", rule=f"access {self.request.policy.access}: {words}")
+        elif run.get("status") == "failed" and self.active:
+            self.send_interrupt()
+            self.conclude(
+                Ending("failed", f"Stopped: the hook that checks Codex's calls failed. {words}", runaway=True)
+            )
 
     def _on_item(self, item: Json, thread: str, *, done: bool) -> None:
         """Handle the start or the end of an item, in our thread or in a helper's."""
@@ -374,10 +406,7 @@ class CodexDriver(RpcDriver):
             or content_text(dig(item, "result", "content"))
             or string(item, "error", "message")
         )
-        status = _final_status(item)
-        if status == "failed" and rules.sandbox_alone(self.request.policy) and _SANDBOX_REFUSAL.search(output):
-            self.update_tool(item_id, "denied", rule="access inspect")
-        self.update_tool(item_id, status, output=output or None)
+        self.update_tool(item_id, _final_status(item), output=output or None)
 
     def _steer_in(self, message: Json) -> Steer | None:
         """Find the steer that a user message holds: by our id, or by its text if this version gives no id back."""

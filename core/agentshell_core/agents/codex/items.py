@@ -7,18 +7,19 @@ from ...model.calls import Call
 from ...model.json_values import Json, obj, objs, string, strings
 from ..tools import ToolDescription, unified
 
+_MARK = ": agentshell; "  # hook.py puts this before a command.
 _SYSTEM_SHELL = re.compile(r"((/usr(/local)?|/opt/homebrew)?/bin/)?(ba|z|da)?sh")
 
 
 def describe_command(source: Json) -> ToolDescription:
-    """Describe a command, without the `bash -lc '…'` that Codex wraps around it."""
+    """Describe a command, without the `bash -lc '…'` that Codex wraps around it, and without our hook's mark."""
     command = string(source, "command")
     try:
         argv = shlex.split(command)
     except ValueError:
         argv = []
     if len(argv) == 3 and _SYSTEM_SHELL.fullmatch(argv[0]) and argv[1] in ("-lc", "-c"):
-        command = argv[2]
+        command = argv[2].removeprefix(_MARK)
     return ToolDescription(
         Call("bash", "exec_command", command, cwd=string(source, "cwd")), command, {"command": command}
     )

@@ -6,6 +6,8 @@ from ...model.request import Request
 from ...system.files import project_root
 from ..adapter import Launch
 from ..trust.finding import folders_in_reach, main_checkout
+from . import allowances
+from .hook_messages import ALLOWING_FILE_VARIABLE
 from .strict_schema import strict
 
 
@@ -21,10 +23,11 @@ def launch(request: Request) -> Launch:
     """Return the launch for a request."""
     if request.schema is not None and not request.best_effort:
         strict(request.schema)  # It raises if Codex cannot take it.
-    args = ["app-server"]
+    allowing_file = allowances.allowing_file(request)
+    args = ["app-server", "-c", allowances.hook_setting(request, marks_commands=bool(allowing_file))]
     if request.trust_workspace:
         args += ["-c", _trust_setting(request.cwd, "trusted")]
     elif request.trust.withholds_settings:
         # The user may have trusted the folder in Codex itself, which does not notice when the files change.
         args += ["-c", _trust_setting(request.cwd, "untrusted")]
-    return Launch(args)
+    return Launch(args, {ALLOWING_FILE_VARIABLE: allowing_file})

@@ -15,25 +15,9 @@ _GATED_TOOLS = ("exec_command", "apply_patch")
 _REMOVABLE_TOOLS = ("web_search", "view_image")
 
 
-def sandbox_alone(policy: Policy) -> bool:
-    """Return whether Codex's read-only sandbox decides in place of our gate.
-
-    It does at plain `inspect`, so that any command that only reads can run.
-    """
-    if _cannot_confine_itself(policy):
-        return False
-    if policy.access != "inspect" or policy.allow or policy.exceptions:
-        return False
-    return not any(_needs_our_gate(rule) for rule in policy.denies)
-
-
-def _needs_our_gate(deny: Rule) -> bool:
-    return deny.kind in ("read", "tool") or (deny.kind == "bash" and bool(deny.pattern))
-
-
 def searches(policy: Policy) -> bool:
     """Return whether Codex keeps its web tool, which also opens pages. The provider runs it without asking anyone."""
-    denied = any(rule.kind == "web_fetch" or rule == Rule("tool", "web_search") for rule in policy.denies)
+    denied = any(rule.kind == "web_fetch" or rule == Rule("tool", "web_search") for rule in policy.limits)
     return policy.grants_all("web_search") and not denied
 
 
@@ -41,7 +25,7 @@ def can_take_deny(launched: Policy, rule: Rule) -> bool:
     """Return whether a process that was started under this policy shows us the calls that a new deny is about."""
     if rule.kind.startswith("web_"):
         return not searches(launched)
-    return rule.kind != "tool" and not sandbox_alone(launched)
+    return rule.kind != "tool"
 
 
 def thread_config(policy: Policy, servers: Json) -> Json:
@@ -60,10 +44,10 @@ def _features_to_remove(policy: Policy) -> list[str]:
     features = []
     if policy.bans("bash") or policy.toolless:
         features.append("shell_tool")
-    denies_images = any(rule.kind == "read" or rule == Rule("tool", "view_image") for rule in policy.denies)
+    denies_images = any(rule.kind == "read" or rule == Rule("tool", "view_image") for rule in policy.limits)
     if policy.access == "answer" or denies_images:
         features.append("view_image")
-    if policy.access != "full" or policy.denies:
+    if policy.access != "full" or policy.limits:
         features += ["apps", "plugins", "browser_use", "computer_use", "image_generation"]
         features.append("unified_exec_tty")  # What Codex typed into a running program would pass no gate.
     if policy.toolless:
@@ -90,7 +74,7 @@ def sandbox(policy: Policy, roots: tuple[str, ...]) -> Json:
         return {"type": "externalSandbox", "networkAccess": "enabled"}
     if not policy.may_edit:
         return {"type": "readOnly"}
-    online = policy.access == "full" and not any(rule.kind.startswith("web_") for rule in policy.denies)
+    online = policy.access == "full" and not any(rule.kind.startswith("web_") for rule in policy.limits)
     return {"type": "workspaceWrite", "writableRoots": list(roots), "networkAccess": online}
 
 
@@ -98,8 +82,6 @@ def rate(policy: Policy, verb: str, rule: Rule | None) -> Strength:
     """Return how firmly Codex holds to a rule, or to the access level if `rule` is None."""
     strength = rate_gated(policy, verb, rule)
     if rule is None:
-        if sandbox_alone(policy):
-            return Strength("enforced", "commands run in Codex's read-only sandbox, and other tools are removed")
         reason = "commands, patches and MCP calls are checked before they run"
         if policy.asks and not searches(policy):
             reason += "; web search cannot ask, so it is off"
@@ -115,7 +97,7 @@ def rate(policy: Policy, verb: str, rule: Rule | None) -> Strength:
         return Strength("partial", "Codex reads a server's resources without asking", "mcp")
     elif strength.level == "enforced" and rule.kind.startswith("web_"):
         return Strength("enforced", "Codex's web tool is removed altogether")
-    elif rule == Rule("bash") and policy.bans("bash"):
+    elif verb == "deny" and rule == Rule("bash") and policy.bans("bash"):
         return Strength("enforced", "the shell is removed; Codex has no other way to read files")
     return strength
 
@@ -124,8 +106,6 @@ def predict(policy: Policy, call: Call, usual: Prediction) -> Prediction:
     """Correct the usual prediction where Codex differs from an agent whose every call our gate decides."""
     if call.kind in ("bash", "read") and (policy.bans("bash") or policy.toolless):
         return replace(usual, outcome="refused", why="Codex's shell is removed, and it reads through its shell")
-    if call.kind == "bash" and usual.outcome == "refused" and sandbox_alone(policy):
-        return replace(usual, outcome="sandboxed", why="Codex runs it read-only, with no network")
     if call.kind in ("web_search", "web_fetch") and not searches(policy):
         return replace(usual, outcome="refused", why="Codex's web tool is removed")
     return usual

@@ -6,7 +6,6 @@ An extension of ours, gate.js, asks us before every tool call. It reaches us thr
 import re
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import unquote
 
 from ...model.images import Image
 from ...model.json_values import Json, amount, content_text, count, dig, obj, objs, parse, plain, string, strings
@@ -46,18 +45,25 @@ _TIMED_DIALOG = "timed"
 _ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 
 
-def _tidied(path: str) -> str:
-    """Return a path as Pi will open it."""
-    path = _ODD_SPACE.sub(" ", path).removeprefix("@")
-    if path.startswith("file://"):
-        return unquote(path.removeprefix("file://"))
-    return path
+def _readings(path: str, *, is_read: bool) -> list[str]:
+    """List the paths that some version of Pi opens when it is given this one.
+
+    Until 1.11 it drops a leading `@`. It makes odd spaces plain, and to read a file that does not exist it tries the
+    spellings of a Mac's screenshots.
+    """
+    found = [path, path.removeprefix("@")]
+    found += [_ODD_SPACE.sub(" ", each) for each in found]
+    if is_read:
+        found += [re.sub(r"(?i) ([AP]M\.)", "\u202f\\1", each) for each in found]
+        found += [each.replace("'", "\u2019") for each in found]
+    return list(dict.fromkeys(found))
 
 
 def _describe(name: str, arguments: Json) -> ToolDescription:
-    """Describe a call. Pi tidies a path before it opens it, so the rules must see the tidied one."""
+    """Describe a call. Pi tidies a path before it opens it, so the rules must see every reading."""
     tool = describe(TOOLS, name, arguments)
-    return tool.with_call(paths=tuple(_tidied(path) for path in tool.call.paths), has_folded_names=True)
+    paths = tuple(reading for path in tool.call.paths for reading in _readings(path, is_read=tool.call.kind == "read"))
+    return tool.with_call(paths=paths, has_folded_names=True)
 
 
 def _model_name(provider: str, model_id: str) -> str:

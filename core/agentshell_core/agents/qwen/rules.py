@@ -9,7 +9,7 @@ from ...policy.enforcement import Strength, rate_gated
 
 def has_helpers(policy: Policy) -> bool:
     """Return whether Qwen keeps its subagents and its automatic memory under this policy."""
-    return policy.access == "full" and not policy.denies
+    return policy.access == "full" and not policy.limits
 
 
 def can_take_deny(launched: Policy, rule: Rule) -> bool:

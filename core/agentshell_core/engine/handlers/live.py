@@ -263,9 +263,8 @@ def _no_changes(_environment: Mapping[str, str]) -> dict[str, str]:
 def _require_not_denied(line: str, session_policy: Policy, cwd: str, home: str | None) -> None:
     """Raise UsageError if the rules forbid a command. The user has typed it, so only the bash denies can stop it."""
     policy, _ = planning.with_repository(session_policy, home or cwd)
-    deny = tuple(rule for rule in policy.deny if rule.kind == "bash")
-    required = tuple(rule for rule in policy.required if rule.kind == "bash")
-    judge = PolicyJudge(Policy("full", (), deny, policy.exceptions, required), cwd)
+    bash_denies = policy.denies_alone().keeping_denies(lambda rule: rule.kind == "bash")
+    judge = PolicyJudge(bash_denies, cwd)
     decision = judge(Call("bash", target=line))
     if decision.verdict == "deny":
         raise UsageError(f"Refused by {decision.rule}.")

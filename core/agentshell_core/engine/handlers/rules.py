@@ -1,4 +1,4 @@
-"""Commands about policies, and what agents would make of them."""
+"""This module handles the commands about policies: building, saving and rating them, and trying a call on them."""
 
 from msgspec.structs import replace
 
@@ -14,15 +14,17 @@ from ...model.commands.rules import (
     RatePolicy,
     Rating,
     SavePolicy,
+    ScreenExcerpts,
     TryCall,
     Verification,
     VerifyPolicy,
 )
+from ...model.disclosure import Screened
 from ...model.errors import UsageError
 from ...model.request import Request
 from ...model.result import Enforcement
 from ...model.rules import KINDS, PRESETS, Policy
-from ...policy import saved
+from ...policy import disclosure, saved
 from ...policy.claude_import import import_claude
 from ...policy.coverage import coverage
 from ...policy.judge import PolicyJudge
@@ -40,8 +42,9 @@ def build_policy(engine: Engine, command: BuildPolicy) -> tuple[Policy, list[str
     if command.import_claude:
         imported, skipped = import_claude(directory(command.cwd))
         return policy_with(imported, command.options, adding=True), skipped
-    name = command.options.policy or engine.services.config.policy
-    return policy_with(engine.services.config.with_its_sandbox(Policy()), replace(command.options, policy=name)), []
+    config = engine.services.config
+    options = replace(command.options, policy=command.options.policy or config.policy)
+    return policy_with(config.with_its_sandbox(Policy()), options), []
 
 
 @handler
@@ -51,19 +54,24 @@ def list_policies(engine: Engine, command: ListPolicies) -> dict[str, Policy]:
 
 @handler
 def save_policy(engine: Engine, command: SavePolicy) -> None:
-    saved.save_policy(command.name, command.policy)
+    saved.save_policy(command.name, command.policy, replaces=command.replaces)
 
 
 @handler
 def rate_policy(engine: Engine, command: RatePolicy) -> Rating:
-    folder, roster = directory(command.cwd), engine.services.roster
+    """Rate the policy, together with the standing rules, for each of the agents."""
+    folder = directory(command.cwd)
+    policy = command.policy
+    warnings: list[str] = []
+    problem = None
     try:
-        (policy, warnings), problem = planning.with_repository(command.policy, folder), None
+        policy, warnings = planning.with_repository(policy, folder)
     except UsageError as error:
         if not command.tolerant:
             raise
-        policy, warnings, problem = command.policy, [], str(error)
-    agents = roster.all()
+        problem = str(error)
+
+    agents = engine.services.roster.all()
     rows = []
     for name in command.agents:
         launched = policy
@@ -75,37 +83,49 @@ def rate_policy(engine: Engine, command: RatePolicy) -> Rating:
         request = Request(cwd=folder, policy=launched, check=command.check)
         rated = rating.enforcement(agents[name], request, command.grants, version)
         rows.append(_with_gaps(engine, versions.marked(rated, agents[name], version), launched, folder))
-    warnings = list(dict.fromkeys(warnings))
-    warnings += filter(
-        None, (versions.version_note(agents[name], command.versions.get(name)) for name in command.agents)
-    )
-    return Rating(policy, rows, warnings, problem)
+        version_note = versions.version_note(agents[name], version)
+        if version_note:
+            warnings.append(version_note)
+    return Rating(policy, rows, list(dict.fromkeys(warnings)), problem)
 
 
 @handler
 def try_call(engine: Engine, command: TryCall) -> list[Prediction]:
-    services, request = engine.services, Request(cwd=command.cwd, policy=command.policy)
-    agents = services.roster.all()
-    return [
-        trial.predict(agents[name], request, call, services.protected_files, command.grants)
-        for call in trial.calls_in(command.text)
-        for name in command.agents
-    ]
+    request = Request(cwd=command.cwd, policy=command.policy)
+    agents = engine.services.roster.all()
+    protected = engine.services.protected_files
+    predictions = []
+    for call in trial.calls_in(command.text):
+        for name in command.agents:
+            predictions.append(trial.predict(agents[name], request, call, protected, command.grants))
+    return predictions
 
 
 @handler
 def judge_call(engine: Engine, command: JudgeCall) -> Decision:
-    folder, calls = directory(command.cwd), trial.calls_in(command.text)
-    if len(calls) > 1 or not command.text.strip() or command.text.strip().lower().rstrip(":") in (*KINDS, "tool"):
+    folder = directory(command.cwd)
+    calls = trial.calls_in(command.text)
+    lacks_a_subject = command.text.strip().lower().rstrip(":") in ("", *KINDS, "tool")
+    if lacks_a_subject or len(calls) > 1:
         raise UsageError("Say what to try as KIND:SUBJECT, such as 'read:.env' or 'bash:git push origin'.")
     policy, _ = planning.with_repository(command.policy, folder)
-    return PolicyJudge(policy, folder, protected=engine.services.protected_files)(calls[0])
+    judge = PolicyJudge(policy, folder, protected=engine.services.protected_files)
+    return judge(calls[0])
+
+
+@handler
+def screen_excerpts(engine: Engine, command: ScreenExcerpts) -> Screened:
+    folder = directory(command.cwd)
+    policy, _ = planning.with_repository(command.policy, command.home or folder, folder)
+    return disclosure.screen(command.excerpts, policy, folder)
 
 
 @handler
 def find_covered(engine: Engine, command: FindCovered) -> Coverage:
     folder = directory(command.cwd)
-    return coverage(command.verb, command.rule, project_root(folder) if command.from_root else folder)
+    if command.from_root:
+        folder = project_root(folder)
+    return coverage(command.verb, command.rule, folder)
 
 
 def _as_launched(engine: Engine, policy: Policy, agent: str, *, in_worktree: bool) -> Policy:
@@ -123,9 +143,10 @@ def _with_gaps(engine: Engine, rows: list[Enforcement], policy: Policy, folder: 
 
 @handler
 async def verify_policy(engine: Engine, command: VerifyPolicy) -> Verification:
-    from ..verifying import verify
+    from ..verifying import verify  # It loads the scripted model's server, which no other command needs.
 
-    folder, agent = directory(command.cwd), engine.services.roster.agent(command.agent)
+    folder = directory(command.cwd)
+    agent = engine.services.roster.agent(command.agent)
     policy, _ = planning.with_repository(command.policy, folder)
     policy = await in_thread(lambda: _as_launched(engine, policy, agent.name, in_worktree=False))
     found = await verify(engine, agent, Request(cwd=folder, policy=policy, check=command.check))

@@ -21,6 +21,8 @@ from ...model.errors import AgentShellError
 from ...model.events import Notice
 from ...model.result import TurnTrees
 from ...model.text import some, well_formed
+from ...policy import shell
+from ...policy.reading import programs
 from ...system.threads import Wakeup, in_thread
 
 if TYPE_CHECKING:  # These are loaded in a thread, while the model is first called.
@@ -230,7 +232,6 @@ def _path_in(root: str, full: str) -> str | None:
 
 def only_reads(call: Call) -> bool:
     """Say whether this is a command that surely writes nothing, so that what changes while it runs is not its work."""
-    from ...policy import readonly, shell  # The shell parser is kept out of the start-up.
 
     if call.kind != "bash":
         return False
@@ -239,6 +240,6 @@ def only_reads(call: Call) -> bool:
         return False
     for command in script.commands:
         is_sleep = bool(command.words) and command.words[0].text == "sleep"
-        if not (is_sleep or readonly.is_read_only(command)):
+        if not (is_sleep or programs.is_read_only(command)):
             return False
     return True

@@ -363,14 +363,25 @@ class Session:
             if result.status != "succeeded":
                 return  # What is still queued was written for an answer that did not come.
             if is_checked and self._queue.first is None:
-                self._queue_retry()
+                await self._queue_retry()
 
-    def _queue_retry(self) -> None:
+    async def _queue_retry(self) -> None:
         """Queue a prompt that gives a failed check back to the agent, if the task wants that."""
         prompt = self._owner.retry_prompt(self.view, self._retries_since_prompt)
-        if prompt:
+        if not prompt:
+            return
+        prompt = await in_thread(self._screened, prompt)
+        if self._queue.first is None:  # The user may have sent something meanwhile.
             self._queue.add_retry(Message(prompt))
             self._retries_since_prompt += 1
+
+    def _screened(self, prompt: str) -> str:
+        """Return a prompt of ours without what the rules do not let the agent read."""
+        from ...policy.disclosure import screen_prompt  # Importing it would slow the start of every run.
+
+        cwd = self._request.cwd
+        policy, _ = planning.with_repository(self._request.policy, self.record.home or cwd, cwd)
+        return screen_prompt(prompt, policy, cwd)
 
     def _become_idle(self) -> None:
         """End a spell of work, and give the prompts that are left back to the user."""
@@ -596,7 +607,7 @@ class Session:
         launched = self._process.launched_with or self._request
         policy = self._request.policy
         check = launched.policy.check if policy.access == "edit" else None
-        policy = replace(policy, required=launched.policy.required, check=check)
+        policy = replace(policy.with_standing_rules_of(launched.policy), check=check)
 
         # In the sandbox on Linux, a worktree has a repository of its own and so shares no git state.
         has_own_repository = launched.policy.confined_by == "bubblewrap"
@@ -904,4 +915,4 @@ class Session:
 
 def read_only(policy: Policy) -> Policy:
     """Return the rules for a reviewer, which may only inspect whatever its task allows."""
-    return replace(policy, access="inspect", allow=())
+    return replace(policy, access="inspect", allow=tuple(rule for rule in policy.allow if rule.kind == "read"))

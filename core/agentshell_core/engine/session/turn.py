@@ -172,7 +172,7 @@ class Turn:
         """Get the process and the files ready, give the agent the prompt, and wait until it has ended."""
         worktree = self._workplace.worktree if self._workplace else None
         self._sandbox = await self._process.end_if_unfit(self._plan, worktree)
-        message = Message(self._prompt_text(), self._message.images)
+        message = Message(await self._prompt_text(), self._message.images)
         await self._start_dependencies()
         await self._start_tracking()
         await self._process.get_ready(self._plan, self._sandbox)
@@ -186,16 +186,16 @@ class Turn:
             self._duration = clock.elapsed
             self._clock = None
 
-    def _prompt_text(self) -> str:
+    async def _prompt_text(self) -> str:
         """Return the text for the agent. A CLI that does not have the conversation gets our transcript of it first."""
         request = self._plan.request
         is_new_process = not self._process.is_started
         text = build_prompt_text(
             self._message, request, is_new_process=is_new_process, follows_a_plan=self._follows_a_plan()
         )
-        if not is_new_process or request.resume:
+        if not is_new_process or request.resume or not self._earlier_turns:
             return text
-        story_so_far = retell(self._session.transcript, self._earlier_turns)
+        story_so_far = await in_thread(retell, self._session.transcript, self._earlier_turns, request)
         if not story_so_far:
             return text
         text = story_so_far + text

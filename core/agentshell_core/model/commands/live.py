@@ -30,6 +30,7 @@ class OpenTask(Command[str], frozen=True):
     detached: Headless | None = None
     waits_at_ask: bool = False  # Even unattended, a session whose access is `ask` waits for answers.
     more_denies: tuple[Rule, ...] = ()  # These are added to the rules that the options give.
+    more_ask_rules: tuple[Rule, ...] = ()
 
 
 class CloseTask(Command[None], frozen=True):

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from ..calls import Decision
+from ..disclosure import Excerpt, Screened
 from ..options import Options
 from ..result import Enforcement
 from ..rules import Policy, Rule, Verb
@@ -24,12 +25,27 @@ class ListPolicies(Command[dict[str, Policy]], frozen=True):
 
 
 class SavePolicy(Command[None], frozen=True):
+    """Save a policy. Without `replaces`, a different one of that name is an error."""
+
     name: str
     policy: Policy
+    replaces: bool = False
+
+
+class ScreenExcerpts(Command[Screened], frozen=True):
+    """Take out of these excerpts what an agent with this policy may not read. Every prompt that we write needs this.
+
+    The agent works in `cwd`. If that is a worktree, `home` is the user's own directory.
+    """
+
+    excerpts: list[Excerpt]
+    policy: Policy
+    cwd: str
+    home: str | None = None
 
 
 class Rating(Struct, frozen=True):
-    """Says how far agents hold to a `policy`, which includes the repository's denies. `rows` has a list for each."""
+    """Says how far agents hold to a `policy`, which includes the standing rules. `rows` has a list for each."""
 
     policy: Policy
     rows: list[list[Enforcement]]
@@ -58,7 +74,7 @@ class Prediction(Struct, frozen=True):
 
     agent: str
     kind: str
-    outcome: Literal["runs", "asks", "refused", "sandboxed", "unknown"]
+    outcome: Literal["runs", "asks", "refused", "unknown"]
     why: str
     certain: bool = True
 

@@ -27,8 +27,11 @@ class LoadPolicy(Command[None], frozen=True):
 
 
 class SaveTaskPolicy(Command[None], frozen=True):
+    """Save a task's policy. Without `replaces`, a different one of that name is an error."""
+
     task: str
     name: str
+    replaces: bool = False
 
 
 class SetAccess(Command[None], frozen=True):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ...model import caller
 from ...model.errors import UsageError
 from ...model.text import some
+from ...policy.secret_files import looks_secret
 from ..apply import transaction
 from ..git import checkouts, git, object_store, trees
 from . import secret_files, submodules
@@ -71,7 +72,7 @@ def start_from_tree(root: str, objects: str, commit: str, tree: str, *, has_subm
 
 def _secrets_among(root: str, untracked: list[str]) -> dict[str, Kind]:
     files = [path for path in untracked if not path.endswith("/")]
-    return {path: Kind.SECRET for path in files if secret_files.looks_secret(root, path)}
+    return {path: Kind.SECRET for path in files if looks_secret(root, path)}
 
 
 def spellings_of(root: str, cwd: str) -> list[str]:
