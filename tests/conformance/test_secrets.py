@@ -101,13 +101,13 @@ def test_a_failed_check_goes_back_without_the_secrets_that_it_printed(lab):
 
 
 @pytest.mark.parametrize(
-    "command", [["review"], ["run", "--plan", "--access", "full", "Plan."]], ids=["review", "plan"]
+    "command", [["review"], ["run", "--plan", "--access", "full"]], ids=["review", "plan"]
 )
 def test_what_codexs_own_rules_allow_cannot_discard_work_and_a_refused_edit_is_shown(lab, command):
     lab.write(".codex/rules/default.rules", 'prefix_rule(pattern=["git", "checkout"], decision="allow")\n')
     lab.write("work/a.txt", "uncommitted\n")
-    lab.script(default=[calls.bash("codex", "git checkout -- a.txt"), calls.edit("codex", "new.txt"), *FINDINGS])
-    data = cli_json(*command, "-a", "codex")
+    lab.script(discard=[calls.bash("codex", "git checkout -- a.txt"), calls.edit("codex", "new.txt"), *FINDINGS])
+    data = cli_json(*command, "-a", "codex", "[[discard]]")
     assert (lab.work / "a.txt").read_text() == "uncommitted\n"
     shown = [(tool["title"], tool["status"]) for tool in data["tools"]]
     assert shown == [("git checkout -- a.txt", "denied"), ("new.txt", "denied")]
