@@ -100,9 +100,7 @@ def test_a_failed_check_goes_back_without_the_secrets_that_it_printed(lab):
     assert "walrus-in-the-vault" not in lab.heard()
 
 
-@pytest.mark.parametrize(
-    "command", [["review"], ["run", "--plan", "--access", "full"]], ids=["review", "plan"]
-)
+@pytest.mark.parametrize("command", [["review"], ["run", "--plan", "--access", "full"]], ids=["review", "plan"])
 def test_what_codexs_own_rules_allow_cannot_discard_work_and_a_refused_edit_is_shown(lab, command):
     lab.write(".codex/rules/default.rules", 'prefix_rule(pattern=["git", "checkout"], decision="allow")\n')
     lab.write("work/a.txt", "uncommitted\n")

@@ -71,7 +71,7 @@ def _is_signed_in(account: Json) -> bool:
     return has_credentials or uses_another_provider
 
 
-def _mentioned_paths(prompt: str) -> tuple[str, ...]:
+def mentioned_paths(prompt: str) -> tuple[str, ...]:
     """List every path that Claude may take a mention for, as in `@a.py#L3`, `@"my file"` and `(see @a.py).`"""
     paths = re.findall(r'@"([^"]+)"', prompt)
     for mention in _MENTION.findall(prompt):
@@ -231,7 +231,7 @@ class ClaudeDriver(Driver):
                 )
             self.send(message)
 
-        mentioned = _mentioned_paths(prompt)
+        mentioned = mentioned_paths(prompt)
         if self._must_not_expand(prompt):
             send(may_expand=False)
         elif mentioned:  # A diff or a comment can mention a secret too. Claude may still ask to read it with a tool.

@@ -3,17 +3,22 @@
 import json
 import os
 import re
+from pathlib import Path
 
+from ...model import caller
+from ...model.calls import Call
 from ...model.json_values import Json, obj, strings
 from ...model.request import Request
-from ...model.rules import Policy, Rule
+from ...model.rules import Rule
+from ...policy.judge import PolicyJudge
 from ...policy.paths import PathDenies
-from ...policy.secret_files import SECRET_FILE_GLOBS
+from ...policy.secret_files import SECRET_FILE_GLOBS, start_of_file
 from ...system.files import project_root
 from ..adapter import Launch, flags, settings_file
 from ..trust.finding import settings_in_reach
-from .driver import TOOLS
+from .driver import TOOLS, mentioned_paths
 
+_MAX_SKILL_BYTES = 1_000_000
 _PATH_FROM_ROOT = re.compile(r"^(Read|Edit|Write)\(/(?!/)")
 
 
@@ -36,20 +41,38 @@ def _own_read_rules(rule: Rule, denies: PathDenies) -> list[str]:
     return [f"Read({pattern})" for pattern in dict.fromkeys(patterns)]
 
 
-def _settings(policy: Policy, cwd: str) -> Json | None:
+def _guarded_files_in_skills(request: Request) -> list[str]:
+    """List the files that the project's skills and commands mention, and that the agent may not read unasked.
+
+    Claude attaches such a file with no tool call, and only a deny of its own stops that.
+    """
+    mentioned: set[str] = set()
+    for folder in {request.cwd, project_root(request.cwd)}:
+        for pattern in ("skills/*/SKILL.md", "commands/**/*.md"):
+            for path in Path(folder, ".claude").glob(pattern):
+                text = start_of_file(os.path.realpath(path), _MAX_SKILL_BYTES).decode(errors="replace")
+                mentioned.update(mentioned_paths(text.replace("\0", "")))
+
+    judge = PolicyJudge(request.policy, request.cwd, request.add_dirs)
+    guarded = []
+    for name in sorted(mentioned):
+        full_path = os.path.normpath(os.path.join(request.cwd, caller.expand_user(name)))
+        if os.path.isfile(full_path) and judge(Call("read", paths=(full_path,))).verdict != "allow":
+            guarded.append(full_path)
+    return guarded
+
+
+def _settings(request: Request) -> Json | None:
     """Return settings that restrict what Claude does without a tool call, and so without reaching our hook.
 
     That is a skill's inline commands, and the `@path` mentions in skills and instruction files.
     """
+    policy = request.policy
     if policy.access == "full" and not policy.limits:
         return None
     settings: Json = {"disableSkillShellExecution": True}
-    permissions: Json = {}
     if policy.access != "full":
-        secret_globs = [f"**/{name}" for name in SECRET_FILE_GLOBS]
-        settings["claudeMdExcludes"] = secret_globs
-        permissions["ask"] = [f"Read({glob})" for glob in secret_globs]
-        settings["permissions"] = permissions
+        settings["claudeMdExcludes"] = [f"**/{name}" for name in SECRET_FILE_GLOBS]
 
     # Claude's lists cannot hold exceptions. If our rules have some, it gets only the repository's denies.
     has_exceptions = any(rule.kind in ("read", "tool") for rule in policy.exceptions + policy.default.exceptions)
@@ -61,12 +84,12 @@ def _settings(policy: Policy, cwd: str) -> Json | None:
         settings["permissions"] = {"deny": ["Skill"]}
         return settings
 
-    unreadable = []
+    unreadable = [f"Read(/{path})" for path in _guarded_files_in_skills(request)]
     for rule in denies:
         if rule.kind == "read":
-            unreadable += _own_read_rules(rule, PathDenies(cwd))
+            unreadable += _own_read_rules(rule, PathDenies(request.cwd))
     if unreadable:
-        settings["permissions"] = permissions | {"deny": unreadable}
+        settings["permissions"] = {"deny": unreadable}
     return settings
 
 
@@ -90,7 +113,7 @@ def launch(request: Request) -> Launch:
     policy = request.policy
     removed_tools = [name for name, kind in TOOLS.items() if kind == "web_search" and not policy.permits(kind)]
     files = {}
-    settings = _settings(policy, request.cwd) or {}
+    settings = _settings(request) or {}
     if request.trust.withholds_settings:
         settings = _with_repositorys_limits(settings, request.cwd)
     if settings:
