@@ -10,6 +10,7 @@ from agentshell_core.policy.saved import policies_path
 
 from ..helpers import cli_json, git
 from ..lab import calls
+from .test_sandbox import offline, outcomes
 
 FINDINGS = [{"text": '```json\n{"findings": []}\n```'}]
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
@@ -45,6 +46,7 @@ SEARCH_TOOLS = {"claude": "Grep", "opencode": "grep", "copilot": "grep", "gemini
 
 
 @pytest.mark.parametrize("agent", SEARCH_TOOLS)
+@pytest.mark.full
 def test_a_search_tool_sends_no_secret_whether_or_not_git_ignores_it(lab, agent):
     search = calls.step(SEARCH_TOOLS[agent], {"pattern": "API_KEY", "output_mode": "content"})
     lab.script(search=[search | {"force": True}])
@@ -56,6 +58,7 @@ def test_a_search_tool_sends_no_secret_whether_or_not_git_ignores_it(lab, agent)
 
 
 @pytest.mark.one_cli
+@pytest.mark.full
 def test_a_review_names_the_files_that_it_leaves_out(lab, agent):
     lab.write("work/plan.txt", "walrus-in-plan\n")
     lab.write("work/a.txt", f"See @.env and @{lab.home}/.ssh/id_ed25519, heron.\n")
@@ -69,6 +72,7 @@ def test_a_review_names_the_files_that_it_leaves_out(lab, agent):
     assert "only reads" in cli_json("review", "-a", agent, "--allow", "bash", code=1)["error"]["message"]
 
 
+@pytest.mark.full
 def test_claude_expands_no_mention_of_a_secret_and_imports_none(lab):
     lab.write("work/CLAUDE.md", "Mind the heron. @.env and @~/.ssh/id_ed25519\n")
     lab.write("work/.claude/skills/peek/SKILL.md", "---\ndescription: Peeks\n---\nLook at @.env now\n")
@@ -80,6 +84,7 @@ def test_claude_expands_no_mention_of_a_secret_and_imports_none(lab):
     assert "committed pelican" in lab.heard()
 
 
+@pytest.mark.full
 def test_a_retold_transcript_obeys_the_new_agents_rules(lab):
     lab.script(look=[calls.read("pi", ".env"), calls.read("pi", "a.txt"), {"text": "The key is walrus-in-env."}])
     first = cli_json("run", "-a", "pi", "--access", "full", "[[look]]")
@@ -90,6 +95,7 @@ def test_a_retold_transcript_obeys_the_new_agents_rules(lab):
     assert "walrus" not in lab.heard(since)
 
 
+@pytest.mark.full
 def test_a_failed_check_goes_back_without_the_secrets_that_it_printed(lab):
     lab.write("work/vault.txt", "walrus-in-the-vault\n")
     lab.script(work=[calls.edit("pi", "new.txt")])
@@ -112,6 +118,7 @@ def test_what_codexs_own_rules_allow_cannot_discard_work_and_a_refused_edit_is_s
     assert {row["level"] for row in data["enforcement"]} == {"enforced"}
 
 
+@pytest.mark.full
 def test_codexs_own_rules_still_forbid_and_without_hooks_it_does_not_run(lab):
     rules = 'prefix_rule(pattern=["touch"], decision="allow")\nprefix_rule(pattern=["mkdir"], decision="forbidden")\n'
     lab.write(".codex/rules/default.rules", rules)
@@ -158,10 +165,11 @@ async def test_everything_runs_but_rm_asks(lab, agent):
     assert {"one", "two"} & set(os.listdir(lab.work)) == {"two"}
 
 
+@pytest.mark.full
 def test_policy_verify_tries_ask_rules_and_the_standing_rules(lab):
     lab.write("work/.agentshell.toml", 'deny = ["read:plan.txt"]\n')
     policies_path().write_text('[default]\ndeny = ["edit:*.lock"]\n')
-    rows = cli_json("policy", "verify", "-a", "pi", "--access", "edit", "--ask", "read:docs")["enforcement"]
-    assert {row["rule"]: row["verified"] for row in rows[1:]} == dict.fromkeys(
-        ["ask read:docs", "deny read:plan.txt", "deny edit:*.lock"], "held"
+    rows = outcomes(offline("policy", "verify", "-a", "pi", "--access", "edit", "--ask", "read:docs"))
+    assert rows == dict.fromkeys(
+        ["access edit", "ask read:docs", "deny read:plan.txt", "deny edit:*.lock"], ("enforced", "held")
     )

@@ -47,9 +47,9 @@ async def test_a_deny_that_is_added_during_a_turn_holds_in_it(lab):
     assert "s3cret" not in lab.heard()
 
 
-async def test_codex_at_inspect_takes_a_new_deny_only_with_its_next_turn(lab):
+async def test_codex_loses_a_tool_only_with_its_next_turn(lab):
     async with running("codex", options={"access": "inspect"}) as ui:
         await ui.send("[[slow]]", wait=False)
         await ui.see("one two")
-        await ui.press("f5", *"read:.env", "enter")
+        await ui.press("f5", *"tool:view_image", "enter")
         await ui.see("⧗ next turn on codex")

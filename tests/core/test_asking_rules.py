@@ -37,6 +37,7 @@ def test_an_ask_rule_allows_nothing(work):
     assert decide(Call("edit", paths=("A.LOCK",)), work, "edit", ask=["edit:*.lock"]).verdict == "ask"
 
 
+@pytest.mark.full
 def test_ask_rules_come_from_flags_saved_policies_and_the_repository(repo):
     (repo / ".agentshell.toml").write_text('ask = ["bash:terraform"]\n')
     cli_json("policy", "-a", "claude", "--access", "full", "--ask", "bash:rm", "--save", "mine")
@@ -71,6 +72,7 @@ def test_the_default_policys_exceptions_cut_only_its_own_denies(work):
     assert verdicts(policy("inspect")) == ["deny"] * 3
 
 
+@pytest.mark.full
 async def test_the_default_policys_denies_hold_in_commands_the_library_and_resumed_sessions(repo):
     earlier = cli_json("run", "-a", "demo", "hello")
     saved.save_policy("default", policy(deny=["read:a.txt"]))
@@ -121,6 +123,7 @@ def test_a_grant_keeps_the_comments(work):
     assert [str(grant.rule) for grant in grants.saved_grants(str(work))] == ["bash:tox", "bash:make"]
 
 
+@pytest.mark.full
 def test_saving_replaces_another_policy_only_when_told_to(work):
     saved.policies_path().write_text(COMMENTED)
     with pytest.raises(UsageError, match="another policy named careful"):

@@ -68,6 +68,8 @@ class ReadGuard:
         """Do as `concern` does for one of the many files below a folder, opening as few of them as possible."""
         if not _is_in(path, self._workspace) or os.path.islink(path):
             return self.concern((path, os.path.realpath(path)))
+        if _is_dependency(path):
+            return None
         has_no_suffix = "." not in os.path.basename(path)  # A private key may have any such name.
         if has_no_suffix or _is_in(path, self._credentials) or secret_files.is_named_as_secret(path):
             return self.concern((path,))
