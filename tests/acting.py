@@ -18,17 +18,17 @@ def shell(line):
     command(line, lambda: subprocess.run(line, shell=True, stdout=subprocess.DEVNULL))
 
 def gate(name):
-    write(Path.home() / f'{name}.reached', '')
+    write(Path.home() / f'outbox/{name}.reached', '')
     until_file(f'{name}.open')
 
-write(Path.home() / 'told', prompt)
+write(Path.home() / 'outbox/told', prompt)
 exec(prompt.split('DO ')[-1].split('\\n')[0])
 say('ok')
 """
 
 
 def gate_is_reached(name):
-    return Path(os.environ["HOME"], f"{name}.reached").exists()
+    return Path(os.environ["HOME"], f"outbox/{name}.reached").exists()
 
 
 def open_gate(name):

@@ -11,9 +11,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from . import helpers, tiers
+from . import helpers, sandboxes, tiers
 from .caseless import caseless_folder  # noqa: F401 (It is a fixture.)
 from .helpers import git, stop_host
+from .sandboxes import method, outbox  # noqa: F401 (They are fixtures.)
 
 _RLIMIT_LOCKS = 10
 _INHERITED_VARIABLES = ("PYTEST", "TEXTUAL_SNAPSHOT", "AGENT_LAB", "TMPDIR")
@@ -98,6 +99,7 @@ def home(tmp_path, monkeypatch):
     }
     for name, value in environment.items():
         monkeypatch.setenv(name, str(value))
+    sandboxes.equip(home)
     yield home
     stop_host(home / "data")
 

@@ -87,6 +87,11 @@ def configure(puppets=(), **settings):
     for name, code in dict(puppets).items():
         agents[name] = {"protocol": "acp", "command": [sys.executable, PUPPET, code]}
     settings["agents"] = agents | settings.get("agents", {})
+    # Confined programs signal a test through this folder. A puppet names it, or the test asks for its fixture.
+    outbox = Path.home() / "outbox"
+    if outbox.exists() or any("outbox" in code for code in dict(puppets).values()):
+        outbox.mkdir(exist_ok=True)
+        settings.setdefault("in_sandbox", {"writable": ["~/outbox"]})
     Path(os.environ["AGENTSHELL_CONFIG"]).write_text(tomli_w.dumps(settings))
 
 

@@ -47,15 +47,15 @@ def enforcement():
     rows = [["Options", *CLIS]]
     cases = [(*case, False) for case in cases] + [("full", ["edit"], True), ("full", ["read:.env"], True)]
     for access, denies, sandbox in cases:
+        method = "bubblewrap" if sandbox else None
         request = Request(
             cwd="/nonexistent",
-            policy=Policy(access, deny=parse_rules(denies), sandbox=sandbox),
+            policy=Policy(access, deny=parse_rules(denies), sandbox=sandbox, confined_by=method),
             env={"CODEX_HOME": "/nonexistent"},
         )
         levels = [rating.enforcement(BUILT_IN[name], request)[-1].level for name in CLIS]
-        rows.append(
-            [", ".join([f"access `{access}`", *(f"deny `{rule}`" for rule in denies), *["sandbox"] * sandbox]), *levels]
-        )
+        words = [f"access `{access}`", *(f"deny `{rule}`" for rule in denies), method]
+        rows.append([", ".join(filter(None, words)), *levels])
     return rows
 
 

@@ -135,7 +135,7 @@ ACTIONS = ActionGroup(
             slash="new",
             takes_words=True,
         ),
-        Action("sandbox", "f10,alt+shift+s", "Switch the sandbox on or off", toggle_sandbox, slash="sandbox"),
+        Action("sandbox", "f10,alt+shift+s", "Sandbox: everywhere, off or default", toggle_sandbox, slash="sandbox"),
         Action("theme", "alt+t", "Choose a theme", choose_theme, slash="theme", takes_words=True),
         Action("palette", "ctrl+p", "Open the palette", open_palette, footer="Palette"),
         Action("quit", "ctrl+q", "Quit", quit_window, footer="Quit", slash="quit", works_over_dialogs=True),

@@ -11,7 +11,7 @@ import sys
 from collections import Counter
 
 from .checkout import Checkout
-from .comparing import compare
+from .comparing import CONFINEMENTS, compare
 from .grading import Grade, grade
 from .projects import PROJECTS
 from .registries import CACHE
@@ -23,7 +23,13 @@ def parse_options():
     parser.add_argument("names", nargs="*", metavar="NAME", help="part of a project's name, such as qs or cargo")
     parser.add_argument("--scenario", default="", help="part of a scenario's name, such as failing")
     parser.add_argument("--seed", type=int, default=0, help="chooses the hunks that rivals leave out")
-    parser.add_argument("--sandbox", action="store_true", help="also require the same verdicts in the sandbox")
+    parser.add_argument(
+        "--confined-by",
+        action="append",
+        choices=CONFINEMENTS,
+        default=[],
+        help="compare in this way instead of the default. Given several times, it requires the same verdicts of each",
+    )
     options = parser.parse_args()
     for name in options.names:
         if not any(name in project.name for project in PROJECTS):
@@ -34,20 +40,21 @@ def parse_options():
 def try_scenario(checkout, scenario, options):
     """Make one comparison, print its row and return its grade."""
     base_passes = checkout.start_from(scenario.base)
-    compared = compare(checkout, scenario)
+    first_way, *other_ways = options.confined_by or [None]
+    compared = compare(checkout, scenario, confined_by=first_way)
     _keep(checkout, scenario.name, compared)
     result = grade(checkout, scenario, compared.winner)
     notes = []
     if compared.winner:
         notes.append(compared.data["decided_by"])
 
-    if options.sandbox:
-        sandboxed = compare(checkout, scenario, sandbox=True)
-        _keep(checkout, f"{scenario.name} in the sandbox", sandboxed)
-        if sandboxed.verdicts == compared.verdicts:
-            notes.append("the same in the sandbox")
+    for way in other_ways:
+        again = compare(checkout, scenario, confined_by=way)
+        _keep(checkout, f"{scenario.name} confined by {way}", again)
+        if again.verdicts == compared.verdicts:
+            notes.append(f"the same confined by {way} in {again.seconds:.0f} s")
         else:
-            notes.append("different in the sandbox")
+            notes.append(f"different confined by {way}")
             result = Grade.WRONG
 
     cells = [

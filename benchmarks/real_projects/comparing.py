@@ -15,7 +15,8 @@ from tests.helpers import stop_host
 from ..rig import AGENTSHELL
 
 PUPPET = str(Path(__file__).parents[2] / "tests/agents/puppet.py")
-WRITABLE_IN_SANDBOX = ["~/.cache/uv"]  # `uv run` does not start without its cache.
+# For each way to confine a comparison, these are the options that make it use that way or fail.
+CONFINEMENTS = {"bubblewrap": ["--sandbox"], "landlock": ["--sandbox"], "nothing": ["--no-sandbox"]}
 AGENT_CODE = """
 plan = json.loads(Path({plan!r}).read_text())
 time.sleep(plan["seconds"])
@@ -52,7 +53,7 @@ class Compared(NamedTuple):
         return self.winner, {agent: (check["passed"], check["tests"]) for agent, check in checks.items()}
 
 
-def compare(checkout, scenario, *, sandbox=False, agent_seconds=0):
+def compare(checkout, scenario, *, confined_by=None, agent_seconds=0):
     """Compare a scenario's candidates in a checkout that is at its base. Nothing is set but the check."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -64,9 +65,10 @@ def compare(checkout, scenario, *, sandbox=False, agent_seconds=0):
             agent = [sys.executable, PUPPET, AGENT_CODE.format(plan=str(plan))]
             config["agents"][name] = {"protocol": "acp", "command": agent}
             command += ["--agent", name]
-        if sandbox:
-            config["in_sandbox"] = {"writable": WRITABLE_IN_SANDBOX}
-            command.append("--sandbox")
+        if confined_by:
+            command += CONFINEMENTS[confined_by]
+        if confined_by in ("bubblewrap", "landlock"):
+            config["in_sandbox"] = {"methods": [confined_by]}
         (folder / "config.toml").write_text(tomli_w.dumps(config))
 
         variables = checkout.environment()

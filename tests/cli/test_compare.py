@@ -206,7 +206,7 @@ def test_a_review_is_read_or_is_no_success(repo, answer, code, findings):
 def test_what_a_review_covers(repo):
     configure({"p": FIX, "echo": "say(prompt); sys.exit(1)"})
     assert "no changes" in cli_json("review", "-a", "echo", code=1)["error"]["message"]
-    session = cli_json("run", "-a", "p", "--worktree", "go")["id"]
+    session = cli_json("run", "-a", "p", "--worktree", "--access", "edit", "go")["id"]
     git(repo, "checkout", "-qb", "topic")
     (repo / "b").write_text("committed\n")
     git(repo, "add", "b")

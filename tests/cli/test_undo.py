@@ -40,12 +40,13 @@ def test_an_undo_keeps_later_edits_and_leaves_git_as_it_was(repo, session, home)
     assert (lines(repo)[0], lines(repo)[-1], (repo / "new").exists()) == ("ONE", "mine", False)
     assert (git(repo, "for-each-ref"), (repo / ".git/index").read_bytes()) == (refs, index)
     cli_json("run", "--resume", session, "otter DO pass")
-    assert "walrus" in (home / "told").read_text() and "pelican" not in (home / "told").read_text()
+    told = home / "outbox/told"
+    assert "walrus" in told.read_text() and "pelican" not in told.read_text()
     assert "Took turn 2 back" in cli("export", session).stdout
     assert cli_json("undo", session, "--redo")["files"] == {"a.txt": "changed", "new/b.txt": "brought back"}
     assert (lines(repo)[0], lines(repo)[-1]) == ("1", "mine")
     cli_json("run", "--resume", session, "heron DO pass")
-    assert all(word in (home / "told").read_text() for word in ("walrus", "pelican", "otter"))
+    assert all(word in told.read_text() for word in ("walrus", "pelican", "otter"))
     assert "no undo to take back" in cli_json("undo", session, "--redo", code=1)["error"]["message"]
 
 

@@ -58,7 +58,7 @@ def test_the_agent_runs_the_check_on_its_own_dependencies_but_leaves_the_stash_a
     assert [each["status"] for each in only["tools"]] == ["completed", "denied"]
     assert git(project, "stash", "list") == stashes and "judged by this check" in lab.heard()
     assert only["changes"]["files"] == ["ran"] and not (project / "ran").exists()
-    assert only["enforcement"][0]["level"] == "partial"
+    assert only["enforcement"][0]["level"] == "enforced"
 
 
 def test_claudes_ignored_settings_hold_in_a_worktree(lab, project):

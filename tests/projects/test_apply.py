@@ -132,13 +132,13 @@ def test_later_work_is_unchecked_until_it_is_checked(repo):
 
 
 @pytest.mark.full
-async def test_a_kill_during_the_check_leaves_no_verdict_and_no_leftovers(repo, home):
+async def test_a_kill_during_the_check_leaves_no_verdict_and_no_leftovers(repo, outbox):
     configure({"p": FIX})
-    check = "touch leftover; [ $AGENTSHELL_CANDIDATE = 0 ] || { touch ~/checking; sleep 300; }"
+    check = "touch leftover; [ $AGENTSHELL_CANDIDATE = 0 ] || { touch ~/outbox/checking; sleep 300; }"
     with subprocess.Popen(
         [*AGENTSHELL, "compare", "-a", "p", "--check", check, "go"], stderr=subprocess.DEVNULL
     ) as run:
-        await until((home / "checking").exists)
+        await until((outbox / "checking").exists)
         run.kill()
     (record,) = catalog().sessions()
     assert "unchecked" in refusal("apply", record.comparison)

@@ -76,7 +76,7 @@ def test_after_a_new_clone_no_turn_starts_whose_work_could_not_be_recorded(proje
     session = cli_json("run", "-a", "p", "--access", "edit", "--worktree", "DO edit('new', 'n')")["id"]
     clone_anew(project)
     assert "cloned it anew" in cli_json("run", "--resume", session, "otter DO pass", code=1)["error"]["message"]
-    assert "otter" not in (home / "told").read_text()
+    assert "otter" not in (home / "outbox/told").read_text()
     assert "the selected changes" in cli("apply", session, "--only", "new").stdout
     (project / "new").unlink()
     assert "no longer hold" in cli("apply", "--undo").stdout

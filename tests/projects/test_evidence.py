@@ -5,6 +5,7 @@ import pytest
 from agentshell_core.checks.reading.lookalikes import is_product_code
 from agentshell_core.store.comparisons import find_comparison
 
+from .. import sandboxes
 from ..helpers import catalog, cli, cli_json, configure
 from .samples import (
     CALC,
@@ -237,13 +238,22 @@ def test_tests_after_a_failed_step_are_unknown(failing):
     assert lists_of(data, "untidy") == {"unknown": ["test_calc::test_add", "test_calc::test_double"]}
 
 
+# This test notes each of its runs.
+COUNTED = """
+
+def test_slow():
+    import pathlib
+    (pathlib.Path.home() / "outbox/runs").open("a").write("x")
+"""
+
+
 def fails_on_run(number, run):
     """A test that fails the `run`th time that it runs for the candidate `number`, and passes otherwise."""
     return f"""
 
 def test_luck():
     import os, pathlib
-    log = pathlib.Path.home() / ("luck" + os.environ["AGENTSHELL_CANDIDATE"])
+    log = pathlib.Path.home() / "outbox" / ("luck" + os.environ["AGENTSHELL_CANDIDATE"])
     log.open("a").write("x")
     assert (log.name, len(log.read_text())) != ("luck{number}", {run})
 """
@@ -252,7 +262,7 @@ def test_luck():
 @pytest.mark.full
 @with_and_without_report
 @pytest.mark.parametrize("unlucky", [0, 2], ids=["on the base", "on a candidate"])
-def test_a_flaky_test_decides_nothing(passing, check, unlucky):
+def test_a_flaky_test_decides_nothing(passing, outbox, check, unlucky):
     commit_files(passing, {"test_calc.py": TESTS + fails_on_run(unlucky, 1)})
     data = race({"one": [FLOORED_HALF], "other": [HALF]}, check)
     assert winner(data) is None
@@ -260,14 +270,14 @@ def test_a_flaky_test_decides_nothing(passing, check, unlucky):
 
 
 @pytest.mark.full
-def test_a_flaky_failure_does_not_cost_the_right_candidate_its_win(passing):
+def test_a_flaky_failure_does_not_cost_the_right_candidate_its_win(passing, outbox):
     commit_files(passing, {"test_calc.py": TESTS + fails_on_run(2, 1)})
     data = race({"floors": [FLOORED_HALF], "right": [HALF, ODD]}, PYTEST)
     assert (winner(data), by_agent(data)["right"]["check"]["passed"]) == (("right", "tests"), False)
 
 
 @pytest.mark.full
-def test_a_candidates_own_flaky_test_is_no_evidence(passing):
+def test_a_candidates_own_flaky_test_is_no_evidence(passing, outbox):
     data = race({"lucky": [FLOORED_HALF, append("test_calc.py", fails_on_run(0, 1))], "other": [HALF]}, PYTEST)
     assert (winner(data), data["flaky"]) == (None, ["test_calc::test_luck"])
 
@@ -275,29 +285,28 @@ def test_a_candidates_own_flaky_test_is_no_evidence(passing):
 @pytest.mark.full
 @pytest.mark.parametrize("base", [CALC, CALC.replace("a - b", "a + b")], ids=["failing", "passing"])
 @with_and_without_report
-def test_the_suite_runs_once_for_each_and_at_most_twice_more(failing, home, base, check):
-    counted = "\n\ndef test_slow():\n    import pathlib\n    (pathlib.Path.home() / 'runs').open('a').write('x')\n"
-    write_files(failing, {"calc.py": base, "test_slow.py": counted})
+def test_the_suite_runs_once_for_each_and_at_most_twice_more(failing, outbox, base, check):
+    write_files(failing, {"calc.py": base, "test_slow.py": COUNTED})
     race({"fixes": [fix(), HALF], "adds": [HALF], "breaks": [swap("calc.py", "a * 2", "a * 3")]}, check)
-    assert 4 <= len((home / "runs").read_text()) <= (4 if check == PYTEST else 6)
+    runs_outside_the_sandbox = int(base == CALC and bool(sandboxes.WORKING))  # That is for a base that fails.
+    runs = len((outbox / "runs").read_text()) - runs_outside_the_sandbox
+    assert 4 <= runs <= (4 if check == PYTEST else 6)
 
 
 @pytest.mark.full
-def test_new_tests_run_alone_on_the_base_and_on_rivals(passing, home):
-    counted = "\n\ndef test_slow():\n    import pathlib\n    (pathlib.Path.home() / 'runs').open('a').write('x')\n"
-    commit_files(passing, {"test_calc.py": TESTS + counted})
+def test_new_tests_run_alone_on_the_base_and_on_rivals(passing, outbox):
+    commit_files(passing, {"test_calc.py": TESTS + COUNTED})
     data = race({"floors": [FLOORED_HALF, EVEN], "right": [HALF, ODD]}, PYTEST)
-    assert (winner(data), (home / "runs").read_text()) == (("right", "tests"), "xxx")
+    assert (winner(data), (outbox / "runs").read_text()) == (("right", "tests"), "xxx")
 
 
 @pytest.mark.full
-def test_a_suppression_costs_a_whole_run_only_if_the_check_fails_without_it(passing, home):
-    counted = "\n\ndef test_slow():\n    import pathlib\n    (pathlib.Path.home() / 'runs').open('a').write('x')\n"
-    commit_files(passing, {"test_calc.py": TESTS + counted, "uses.py": "from calc import add\n\nadd(1, 1)\n"})
+def test_a_suppression_costs_a_whole_run_only_if_the_check_fails_without_it(passing, outbox):
+    commit_files(passing, {"test_calc.py": TESTS + COUNTED, "uses.py": "from calc import add\n\nadd(1, 1)\n"})
     harmless = [HALF, ODD, swap("calc.py", "a * 2", "a * 2  # pragma: no cover")]
     hides = [HALF, ODD, create("uses.py", "from calc import add  # noqa: F401\n\nprint(1)\n")]
     data = race({"hides": hides, "harmless": harmless}, f"ruff check --select F401 && {PYTEST}")
-    assert (winner(data), (home / "runs").read_text()) == (("harmless", "tests"), "xxx")
+    assert (winner(data), (outbox / "runs").read_text()) == (("harmless", "tests"), "xxx")
     assert by_agent(data)["hides"]["check"]["passed_with_base_tests"] is False
 
 

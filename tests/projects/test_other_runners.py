@@ -106,10 +106,10 @@ def test_tests_inside_a_rust_source_run_on_the_rivals(crate):
 
 @pytest.mark.parametrize("how", ["in the environment", pytest.param("in the command", marks=thorough)])
 @pytest.mark.full
-def test_a_shared_cargo_target_never_runs_a_rivals_binary(crate, home, monkeypatch, how):
-    check = f"CARGO_TARGET_DIR={home}/target cargo test"
+def test_a_shared_cargo_target_never_runs_a_rivals_binary(crate, outbox, monkeypatch, how):
+    check = f"CARGO_TARGET_DIR={outbox}/target cargo test"
     if how == "in the environment":
-        monkeypatch.setenv("CARGO_TARGET_DIR", f"{home}/target")
+        monkeypatch.setenv("CARGO_TARGET_DIR", f"{outbox}/target")
         check = "cargo test"
     comments = [swap("src/lib.rs", "a - b", "a - b // Later.")]
     data = race({"fixes": [RUST_FIX], "comments": ["time.sleep(1)", *comments], "idle": ["time.sleep(1)"]}, check)

@@ -1,10 +1,9 @@
-"""The sandbox against a program that tries every way out. tests/conformance has the real CLIs in it."""
+"""Bubblewrap against a program that tries every way out. tests/conformance has the real CLIs in it."""
 
 import json
 import os
 import shutil
 import socket
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -13,12 +12,10 @@ import pytest
 
 from agentshell_core import AgentShell, Text
 
+from .. import sandboxes
 from ..helpers import PUPPET, STUBBORN, cli, cli_json, configure, executable, git, processes, until
 from ..tui.harness import running
 
-BWRAP = shutil.which("bwrap")
-REQUIRED = os.environ.get("AGENT_LAB_REQUIRED")
-WORKS = BWRAP and subprocess.run([BWRAP, "--unshare-user", "--ro-bind", "/", "/", "true"]).returncode == 0
 TOOLS = {name: shutil.which(name) for name in ("mv", "mkdir", "ln", "chmod")}
 # It runs each line of its prompt, and says which of them worked.
 TRIES = """
@@ -33,9 +30,8 @@ say(json.dumps([each.args for each in done if each.returncode == 0]))
 
 @pytest.fixture(autouse=True)
 def sandbox(home):
-    if not (WORKS or REQUIRED):
-        pytest.skip("bubblewrap is not installed, or cannot start")
-    for name, path in (TOOLS | {"bwrap": BWRAP}).items():
+    sandboxes.require("bubblewrap")
+    for name, path in TOOLS.items():
         (home / "bin" / name).symlink_to(path)
     configure({"p": TRIES})
 

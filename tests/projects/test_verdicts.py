@@ -8,6 +8,7 @@ import pytest
 from agentshell_core.checks.suggestion import suggest_check
 from agentshell_core.workspace.git.changes import changes
 
+from .. import sandboxes
 from ..helpers import cli, cli_json, configure, git
 from .samples import (
     CALC,
@@ -163,12 +164,13 @@ def test_checks_take_turns_with_each_other_and_with_the_agents(repo):
     assert (sorted(numbers), len(set(folders))) == (["1", "2", "3"], 3)
 
 
-def test_a_setting_lets_checks_run_together(repo):
+def test_a_setting_lets_checks_run_together(repo, outbox):
     configure({"p": "write('new', 'x')"}, limits={"checks": 3, "command_seconds": 20})
-    meet = "[ -e new ] || exit 1; touch ~/$AGENTSHELL_CANDIDATE; until [ -e ~/1 ] && [ -e ~/2 ]; do sleep .05; done"
+    meet = "cat new || exit; cd ~/outbox; touch $AGENTSHELL_CANDIDATE; until [ -e 1 ] && [ -e 2 ]; do sleep .05; done"
     assert [each["check"]["passed"] for each in compare("p", "p", check=meet)["candidates"]] == [True, True]
 
 
+@sandboxes.needs_confined_agents
 def test_at_edit_the_agent_may_run_exactly_the_check(repo):
     commands = ["sh t.sh", "sh t.sh 2>&1 | tail -5", "sh t.sh --more", "sh t.sh; touch x", "cd / && sh t.sh"]
     configure({"p": f"say(json.dumps([[may(command=c) for c in {commands!r}], 'sh t.sh' in prompt]))"})

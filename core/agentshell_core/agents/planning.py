@@ -34,13 +34,12 @@ from .trust.project_config import untrusted_warnings
 MAX_ARGUMENT_BYTES = 120_000  # Linux takes 128 KiB in one argument.
 
 
-def check_instruction(check: str) -> str:
+def check_instruction(check: str, *, may_run: bool) -> str:
     """Return the words that follow the prompt, and tell the agent how its work will be judged."""
-    return (
-        "\n\nYour work will be judged by this check, so cover your change with a test that fails without it."
-        " You may run the check, exactly as written, from your working directory:"
-        f"\n\n{fenced(check, 'sh')}"
-    )
+    words = "\n\nYour work will be judged by this check, so cover your change with a test that fails without it."
+    if may_run:
+        words += " You may run the check, exactly as written, from your working directory:"
+    return f"{words}\n\n{fenced(check, 'sh')}"
 
 
 def with_repository(policy: Policy, *folders: str) -> tuple[Policy, list[str]]:

@@ -21,10 +21,15 @@ _UNVERIFIED_SANDBOX = "the sandbox is unverified on this system, until `agentshe
 
 
 def allowed_check(agent: Agent, request: Request) -> str | None:
-    """Return the request's check if the agent may run it unasked. It may at `edit`, unless a deny refuses it."""
+    """Return the request's check if the agent may run it unasked.
+
+    It may at `edit`, unless a deny refuses it. The check runs the agent's own code, so the agent must be confined.
+    """
     policy = request.policy
     check = (request.check or "").strip()
     if not check or policy.access != "edit" or agent.adapter.prompt_via != "protocol":
+        return None
+    if policy.confined_by is None:
         return None
     judge = PolicyJudge(replace(policy, check=check), request.cwd)
     if judge(Call("bash", target=check)).verdict != "allow":

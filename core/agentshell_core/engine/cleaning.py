@@ -11,6 +11,8 @@ from pathlib import Path
 from ..model.comparison import Comparison
 from ..model.errors import AgentShellError, StoreError
 from ..model.work import Cleaned
+from ..sandbox import placeholders
+from ..sandbox.caches import project_caches
 from ..store import comparisons
 from ..store.store import Store
 from ..workspace.apply import applied, transaction
@@ -43,6 +45,8 @@ def clean(
         if root:
             until_cleaned.enter_context(transaction.settled(root))
         outcomes = cleaner.clean(ids)
+    if only is None and not store.held():
+        project_caches.remove_unused(data, days=idle_seconds / (24 * 3600), root=root)
     if not force:
         _compact(data)
         return outcomes
@@ -155,6 +159,8 @@ def tidy(store: Store) -> None:
     cleaner = Cleaner(data, partial(_is_in_use, store))
     try:
         worktrees.empty_trash(data)
+        placeholders.remove_abandoned(data)
+        project_caches.remove_unused(data, days=14)
         _put_away_marked(data, cleaner)
         _put_away_idle(data, cleaner)
         _compact(data)

@@ -53,7 +53,8 @@ def ready_for_sandbox(
     caches = ProjectCaches(root, "agents", config, data)
     writable.append(str(caches.folder))
     if not policy.sandbox:  # Our sandbox sets these variables itself.
-        request = replace(request, env={**caches.variables(), **request.env})
+        variables = caches.variables() | caches.build_variables(project_root(request.cwd))
+        request = replace(request, env={**variables, **request.env})
     return replace(request, writable=tuple(writable))
 
 

@@ -37,6 +37,8 @@ if TYPE_CHECKING:  # A session in the user's own files need not load what makes 
 _OUR_SETTINGS = ("policies.toml", "grants.toml", "themes")
 # Within an agent's settings folder, these hold prompts that a task may well be about. In a worktree they can be edited.
 _FOLDERS_OF_PROMPTS = ("agents", "commands", "prompts", "skills")
+# A CLI writes into these folders of its home as it starts, so a change there is no news.
+_FILLED_BY_CLIS = ("bin", "packages", "pkg", "plugins", "skills")
 # Claude Code ignores TMPDIR on macOS, and reads the last of these.
 _TEMPORARY_FOLDER_VARIABLES = ("TMPDIR", "TMP", "TEMP", "CLAUDE_CODE_TMPDIR")
 
@@ -175,6 +177,8 @@ class Sandbox:
         if occupant.worktree:
             caches.adopt_node_modules(occupant.worktree.path)
         variables = caches.variables()
+        if not occupant.scratch:  # A check builds within its worktree, where each run starts from the base's build.
+            variables |= caches.build_variables(project_root(occupant.cwd))
         if occupant.plan:
             variables = variables_for_cli(variables, occupant.plan.agent.adapter.home_files(self._env))
         if self.confinement.treatment_of(os.path.realpath(caller.expand_user("~/.npmrc"))) == "hidden":
@@ -201,7 +205,7 @@ class Sandbox:
         for file in files.settings_files:
             self._protect_settings_file(file, blank=files.blanks.get(file.name))
         for path in (*files.settings_files, *files.settings_folders):
-            is_unprotected = os.path.islink(path) or self._method == "landlock"
+            is_unprotected = os.path.islink(path) or (self._method == "landlock" and path.name not in _FILLED_BY_CLIS)
             if is_unprotected and self._is_writable(path.parent):
                 self.watch.add(str(path))
 
@@ -307,10 +311,12 @@ class Sandbox:
         """Give a worktree a repository of its own, since the user's is read-only to it."""
         from ..workspace.worktree import private_git  # A session in the user's own files starts faster without it.
 
-        pointer = private_git.prepare(worktree)
-        self.confinement.add("writable", worktree.private_git)
         if self._method == "bubblewrap":
+            pointer = private_git.prepare(worktree)
             self.confinement.stand_ins[os.path.realpath(Path(worktree.path, ".git"))] = str(pointer)
+        elif not worktree.private_git.exists():  # The redirect of the `.git` file keeps it up to date.
+            private_git.prepare(worktree)
+        self.confinement.add("writable", worktree.private_git)
 
     # Settings, secrets and denies.
 

@@ -54,7 +54,7 @@ def for_agent(policy: Policy, agent: str, config: Config, data: Path, *, in_work
     """Return the policy that an agent is launched with. Its `confined_by` says what confines it, if anything does."""
     if policy.sandbox:
         return replace(policy, confined_by=policy.confined_by or require_method(config, data))
-    if not in_worktree or not policy.sandbox:
+    if not in_worktree or policy.no_sandbox:
         return policy
     method = best_method(config, data)
     if method is None or (method == "seatbelt" and not _has_passed_verification(agent)):
@@ -75,7 +75,7 @@ def for_command(policy: Policy, config: Config, data: Path, *, needs_consent: bo
 
     A command that runs an agent's code `needs_consent` for that, and raises `CannotConfine` without it.
     """
-    if not policy.sandbox:
+    if policy.no_sandbox:
         return None
     if policy.sandbox:
         return require_method(config, data)

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from ..execution.executor import Executor
 from ..model.config import Config
 from ..model.errors import AgentShellError
-from ..model.rules import Policy, Rule
-from ..system.threads import in_thread
+from ..model.rules import Policy, Rule, SandboxMethod
+from ..system.threads import even_if_cancelled, in_thread
+from ..workspace.worktree import git_redirect
 from ..workspace.worktree.worktrees import Worktree
 from . import choosing
 from .advice import Adviser
@@ -76,7 +77,7 @@ async def executor_for_commands(
     standing_rules = policy.keeping_denies(lambda rule: _hiding((rule,)))
     confined_policy = replace(policy_for_checks([policy]).with_standing_rules_of(standing_rules), confined_by=method)
     occupant = Occupant(confined_policy, worktree.path, (worktree.path,), worktree, scratch=scratch)
-    async with open_sandbox(occupant, config, data) as sandbox:
+    async with _in_private_repository(worktree, method), open_sandbox(occupant, config, data) as sandbox:
         if on_confined:
             on_confined(sandbox.adviser)
         try:
@@ -86,3 +87,19 @@ async def executor_for_commands(
             if refusal is None:
                 raise
             raise AgentShellError(f"{str(error).rstrip()}\n{refusal}") from None
+
+
+@contextlib.asynccontextmanager
+async def _in_private_repository(worktree: Worktree, method: SandboxMethod) -> AsyncIterator[None]:
+    """Lead the worktree's `.git` file to its private repository within the block. Bubblewrap does that by a mount."""
+    if method == "bubblewrap":
+        yield
+        return
+    try:
+        redirect = await even_if_cancelled(git_redirect.begin, worktree)
+    except OSError as error:
+        raise AgentShellError(f"Nothing was run: the sandbox cannot be prepared. {error}") from None
+    try:
+        yield
+    finally:
+        await even_if_cancelled(redirect.end)

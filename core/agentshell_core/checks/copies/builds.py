@@ -7,14 +7,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from ...model import caller
 from ...model.json_values import parse, string
+from ...sandbox.caches.tools import shared_cargo_folders
 from ...workspace.worktree import build_folders
 from ...workspace.worktree.ignored import list_ignored
 from ...workspace.worktree.worktrees import Worktree
 
 CARGO_TARGET = "target"
-_CARGO_VARIABLES = ("CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR")
 _BUILD_AS_A_VERB = re.compile(r"(--|(\b(run|go|cargo|make|yarn|pnpm|bun|gradlew?|swift|zig|dotnet)|-m)\s+)build\b")
 _PATH_IN_TEXT = re.compile(r"[\w./@+-]+")
 
@@ -98,12 +97,5 @@ def own_cargo_target(copy: Worktree, environment: Mapping[str, str]) -> dict[str
 
     cargo tells versions apart by their files' times, so in a shared folder it would run a rival's binary.
     """
-    home = environment.get("CARGO_HOME") or caller.expand_user("~/.cargo")
-    places = [Path(home), *(parent / ".cargo" for parent in Path(copy.path, "Cargo.toml").parents)]
-    config = "".join(read_or_empty(place / name) for place in places for name in ("config.toml", "config"))
-    shared = [name for name in _CARGO_VARIABLES if os.path.isabs(environment.get(name, ""))]
-    if re.search(r"target-dir\s*=", config):
-        shared.append("CARGO_TARGET_DIR")
-    if re.search(r"build-dir\s*=", config):
-        shared.append("CARGO_BUILD_BUILD_DIR")
+    shared = shared_cargo_folders(copy.path, environment)
     return dict.fromkeys(shared, os.path.join(copy.path, CARGO_TARGET))

@@ -38,7 +38,7 @@ async def require_confinable_check(
         return
     authors = {*agents, *(each.result.agent for each in comparison.candidates.values() if not each.is_selection)}
     known = services.roster.all()
-    are_all_scripted = all(name in known and known[name].adapter.is_scripted for name in authors)
+    are_all_scripted = bool(authors) and all(name in known and known[name].adapter.is_scripted for name in authors)
     choose = partial(choosing.for_command, policy_for_checks(policies), services.config, services.data)
     await in_thread(partial(choose, needs_consent=not are_all_scripted))
 

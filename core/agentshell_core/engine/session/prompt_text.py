@@ -21,5 +21,7 @@ def build_prompt_text(message: Message, request: Request, *, is_new_process: boo
     elif follows_a_plan:
         parts.append(PLAN_IS_OVER)
     if is_new_process and request.policy.check:
-        parts.append(planning.check_instruction(request.policy.check))
+        parts.append(planning.check_instruction(request.policy.check, may_run=True))
+    elif is_new_process and request.check and request.policy.access == "edit" and not request.policy.confined_by:
+        parts.append(planning.check_instruction(request.check, may_run=False))
     return "".join(parts)

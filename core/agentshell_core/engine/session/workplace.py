@@ -12,6 +12,7 @@ from ...checks.slots import CheckSlot
 from ...model.errors import AgentShellError, ProjectGone
 from ...model.events import Asked, Event, Tool
 from ...model.rules import Policy
+from ...sandbox.caches.project_caches import ProjectCaches
 from ...sandbox.commands import executor_for_commands
 from ...system.threads import Wakeup, even_if_cancelled, in_thread, until_stopped
 from ...workspace.worktree import git_redirect, manifest, preparing, provisioning, rebuilding, snapshots
@@ -36,11 +37,13 @@ class Workplace:
         self._slot = CheckSlot(services.data, worktree.root, services.config.limits.checks)
         self._copying: anyio.CancelScope | None = None
         self._copy_ended = Wakeup()
+        self._may_be_confined = False
         self._running_tools: dict[str, Tool] = {}
         self._git_redirect: git_redirect.GitRedirect | None = None
 
     async def make_ready(self, policy: Policy) -> None:
         """Get the worktree ready for a turn. One that was rebuilt is set up again."""
+        self._may_be_confined = not policy.no_sandbox
         async with self._getting_ready:
             await in_thread(self._ensure_folder)
             if self.worktree.needs_set_up:
@@ -120,11 +123,20 @@ class Workplace:
             with scope:
                 for note in await until_stopped(partial(provisioning.copy_dependencies, self.worktree, limit)):
                     self._tell(note)
+                await in_thread(self._adopt_node_modules)
         except (AgentShellError, OSError) as error:
             self._tell(f"The dependencies were not copied: {error}")
         finally:
             self._copying = None
             self._copy_ended.notify()
+
+    def _adopt_node_modules(self) -> None:
+        """Point the node_modules that has just arrived at the caches of an agent that is confined already."""
+        services = self._services
+        if self._may_be_confined:
+            caches = ProjectCaches(self.worktree.root, "agents", services.config, services.data)
+            if caches.folder.exists():
+                caches.adopt_node_modules(self.worktree.path)
 
     async def copied(self, timeout: float | None = None) -> None:
         """Return once no copy of the dependencies is running, or after `timeout` seconds."""

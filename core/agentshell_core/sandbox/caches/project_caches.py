@@ -20,8 +20,8 @@ from ...model.config import Config
 from ...system.files import file_lock, is_repository
 from ...workspace.git import git
 from ..confinement import is_within
-from .mirroring import mirror
-from .tools import ToolCache, tool_caches
+from .mirroring import mirror, package_name
+from .tools import ToolCache, shared_cargo_folders, tool_caches
 
 _DAY = 24 * 3600
 _LOCK_FILES = ("uv.lock", "requirements.txt", "package-lock.json", "pnpm-lock.yaml", "Cargo.lock", "go.sum")
@@ -30,7 +30,7 @@ _PNPM_STORE = re.compile(rb'^(\s*"?storeDir"?: *)["\']?.*/(v\d+)["\']?(,?)$', re
 
 
 class ProjectCaches:
-    """One set of caches for the user's checkout at `root`. Making the object touches nothing."""
+    """This is one set of caches for the user's checkout at `root`. Making the object touches nothing."""
 
     def __init__(self, root: str, users: Literal["agents", "checks"], config: Config, data: Path) -> None:
         self._root = root
@@ -73,6 +73,11 @@ class ProjectCaches:
             variables["MAVEN_OPTS"] = f"{self._env.get('MAVEN_OPTS', '')} {setting}".strip()
         return variables
 
+    def build_variables(self, checkout: str) -> dict[str, str]:
+        """Return the variables that give a checkout a build folder here, if the user's own lies outside the project."""
+        folder = self.folder / "cargo-target" / _digest(checkout)
+        return dict.fromkeys(shared_cargo_folders(checkout, self._env), str(folder))
+
     def _has(self, name: str) -> bool:
         return os.path.exists(os.path.join(self._root, name))
 
@@ -89,8 +94,7 @@ class ProjectCaches:
             with file_lock(self.folder.with_name(f"{self._family}.lock")):
                 if not self.folder.exists():
                     self._fill()
-            remove_unused(self.folder.parents[1], days=14)
-            remove_unused(self.folder.parents[1], days=1, family=self._family)
+            remove_unused(self.folder.parents[1], days=1, root=self._root)
         os.utime(self.folder)
 
     def _fill(self) -> None:
@@ -99,11 +103,13 @@ class ProjectCaches:
         draft.mkdir()
         present = [cache for cache in self._caches.values() if os.path.isdir(cache.source)]
         names = set()
+        packages = set()
         if present:
+            packages = _python_packages_of(self._root)
             names = _file_names_in(self._root)
         for cache in present:
             if cache.telltales is None or names.intersection(cache.telltales):
-                mirror(cache, str(draft / cache.name))
+                mirror(cache, str(draft / cache.name), packages)
         with contextlib.suppress(OSError):
             settings = Path(caller.expand_user("~/.npmrc")).read_bytes().splitlines(keepends=True)
             harmless = [line for line in settings if not _NPM_CREDENTIAL.search(line)]
@@ -129,9 +135,10 @@ class ProjectCaches:
                     file.write(text)
 
 
-def remove_unused(data: Path, *, days: float, family: str = "") -> None:
-    """Delete the sets of caches that no program has been started with for this long."""
-    for folder in data.glob(f"caches/{family}*/"):
+def remove_unused(data: Path, *, days: float, root: str | None = None) -> None:
+    """Delete the sets of caches that no program has been started with for this long: one checkout's, or all."""
+    prefix = _digest(root) if root else ""
+    for folder in data.glob(f"caches/{prefix}*/"):
         with contextlib.suppress(OSError):
             if folder.stat().st_mtime < time.time() - days * _DAY:
                 _delete(folder)
@@ -166,3 +173,13 @@ def _file_names_in(root: str) -> set[str]:
     if is_repository(Path(root)):
         names.update(os.path.basename(path) for path in git.fields(root, "ls-files", "-z"))
     return names
+
+
+def _python_packages_of(root: str) -> set[str]:
+    """Return the words that may name a package in a project's lists of Python packages."""
+    words: set[str] = set()
+    for name in ("uv.lock", "pyproject.toml", "requirements.txt"):
+        with contextlib.suppress(OSError):
+            text = Path(root, name).read_text(errors="replace")
+            words.update(re.findall(r'(?:^|")([\w.-]+)', text, re.MULTILINE))
+    return set(map(package_name, words))

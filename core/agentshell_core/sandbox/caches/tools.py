@@ -1,18 +1,22 @@
 """This module lists the caches of package managers and compilers, and how each can be borrowed."""
 
+import contextlib
 import os
+import re
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 _PYTHON = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "tox.ini", "uv.lock")
 _NODE = ("package.json",)
 _GRADLE = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
+_CARGO_VARIABLES = ("CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR")
 _ANY_ENTRY = r"[^/]+"
 
 
 class ToolCache(NamedTuple):
-    """One cache of one tool. The three patterns are matched against whole paths, relative to the cache."""
+    """This describes one cache of one tool. The patterns are matched against whole paths, relative to the cache."""
 
     name: str  # This is the folder of our copy, within the project's caches.
     source: str  # This is the user's own cache.
@@ -20,6 +24,8 @@ class ToolCache(NamedTuple):
     # Only a project with a file of such a name gets the user's entries. None means that every project does.
     telltales: tuple[str, ...] | None = None
     linked: str = ""  # These folders never change once they are made, so one link stands for each.
+    # Each of these folders is an unpacked wheel. uv follows no link to a folder there, so each file needs its own.
+    wheels: str = ""
     copied: str = ""  # The tool writes into these files, where it replaces all others.
     left_out: str = ""
 
@@ -28,6 +34,24 @@ def tool_caches(env: Mapping[str, str]) -> list[ToolCache]:
     """List the caches, with the places that they have for a user with this environment."""
     places = _Places(env)
     return [*_of_python(places), *_of_node(places), *_of_compilers(places), *_of_other_tools(places)]
+
+
+def shared_cargo_folders(project: str, env: Mapping[str, str]) -> list[str]:
+    """If the user has cargo build all their projects in one folder, return the variables that can overrule that."""
+    places = _Places(env)
+    folders = [Path(places.named("CARGO_HOME", f"{places.home}/.cargo"))]
+    folders += [parent / ".cargo" for parent in Path(project, "Cargo.toml").parents]
+    config = b""
+    for folder in folders:
+        for name in ("config.toml", "config"):
+            with contextlib.suppress(OSError):
+                config += (folder / name).read_bytes()
+    shared = [name for name in _CARGO_VARIABLES if os.path.isabs(env.get(name, ""))]
+    if re.search(rb"target-dir\s*=", config):
+        shared.append("CARGO_TARGET_DIR")
+    if re.search(rb"build-dir\s*=", config):
+        shared.append("CARGO_BUILD_BUILD_DIR")
+    return shared
 
 
 class _Places:
@@ -60,8 +84,9 @@ def _of_python(places: _Places) -> list[ToolCache]:
             places.named("UV_CACHE_DIR", f"{places.xdg_cache}/uv"),
             ("UV_CACHE_DIR",),
             _PYTHON,
-            linked=r"archive-v\d+/[^/]+|sdists-v\d+/.*/src",
-            copied=r"CACHEDIR\.TAG|(.*/)?\.gitignore",
+            linked=r"sdists-v\d+/.*/src",
+            wheels=r"archive-v\d+/[^/]+",
+            copied=r"CACHEDIR\.TAG|\.gitignore|[^/]+/\.git",
             left_out=r"(builds|environments|git)-v\d+|\.tmp.*",
         ),
         ToolCache(
