@@ -116,6 +116,10 @@ docker run -p 8080:80 -u 1000:1000 web
 mysql -u root -p shop
 postgres://app:${DB_PASSWORD}@db/shop
 use_auth_token=True
+TOKEN = re.compile(rf"{STRING} | x")
+secret = lookup(name, default) or fallback
+credentials = '%s:%s' % (user, passwd)
+secret_paths = [path for path in paths]
 from auth import token
 """.strip().splitlines()
 

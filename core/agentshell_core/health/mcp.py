@@ -136,7 +136,9 @@ async def add_server(executor: Executor, agent: Agent, server: MCPServerSpec) ->
         return
     files = support.files(locating.environment(agent))
     path = next(filter(Path.exists, files), files[0])
-    text = read_text(path) if path.exists() else ""
+    text = ""
+    if path.exists():
+        text = read_text(path)
     with_member = _with_toml_member if path.suffix == ".toml" else jsonc.with_member
     if server.may_hold_secret:
         _make_private(path)  # A file that does not exist yet is written as a private one.

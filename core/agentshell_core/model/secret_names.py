@@ -37,6 +37,7 @@ _ABOUT_A_SECRET = _set_of("""
     user username model field input label placeholder hint prompt message error text title header prefix regex re
     pattern policy expiry expires expiration ttl timeout lifetime age days hours minutes seconds ms at index enabled
     disabled required visible valid sock class list env var scope version stdin
+    paths files folder folders
 """)
 
 

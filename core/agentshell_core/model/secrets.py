@@ -54,13 +54,14 @@ _XML_ELEMENT = r"<(?P<name>[\w.-]{2,100})>(?![$\[{])(?P<value>[^<\n]+)</(?P=name
 # This matches an opening quote and the value, without the closing quote.
 _QUOTED = r"""(\\")(?:(?!\\").)+(?=\\")|(")(?:\\.|[^"\\\n])+|(')[^'\n]+"""
 _BARE = r"""(?!\\?["'`])(?:(?!&[\w-]+=|;[A-Z]\w*=|["'`](?:[\s,;)]|$))\S)+"""
-_PLACEHOLDER = r"\[masked\]|\$\{.*|\$[A-Z_]+|\$\(.*|\{\{.*|\{\w+\}|<[\w -]+>|\*+|\.{3}|…"
+_PLACEHOLDER = r"\[masked\]|\$\{.*|\$[A-Z_]+|\$\(.*|\{\{.*|\{\w*\}(?::\{\w*\})?|%s(?::%s)?|<[\w -]+>|\*+|\.{3}|…"
 # In source code, what follows a secret's name is often a type, a call or a variable, and not the secret.
 _KEYWORD_OR_CALL = (
     r"(?:(?i:none|null|nil|undefined|true|false|str|string|bytes|int|number|bool|boolean|any|await|new|not|typeof"
     r"|lambda|async|function|yes|no|required|optional)|[{\[(|>]+[-+]?|\{\}|\[\]|\(\))[,;:)]*"
     r"|[!&*(]*[A-Za-z_][\w.:?]*!?[(\[<](?:['\"].*|.*[()\[\]>'\",;])?"
 )
+_START_OF_AN_EXPRESSION = r"""[A-Za-z_][\w.]*[(\[]|[(\[{]|[rfb]{1,2}["'][^"']*[{\\]"""
 _IDENTIFIER = r"[!&*]*(?P<path>[A-Za-z_$][\w$]*(?:(?:\??\.|->|::)[A-Za-z_]\w*)*)(?P<end>[!?,;)}]*)"
 _OPERATOR = r" +(?:[=|+?]|\|\||&&|\?\?|[=!]==?|if|or|and|as) "
 _CODE_BEFORE_NAME = r"(?:\b(?:const|let|var|val|mut|final|return) +|[(,] ?)$"
@@ -236,6 +237,8 @@ def _is_code(name: re.Match[str], value: re.Match[str]) -> bool:
         return True
     if _is_shell_setting(name):
         return False
+    if name["sign"].endswith(" = ") and _pattern(_START_OF_AN_EXPRESSION).match(word):
+        return True
     before = _before_on_its_line(name)
     if name["name"].startswith(("self.", "this.")) or name["sign"].strip() in (":=", "=>"):
         return True

@@ -21,7 +21,7 @@ _MIN_LENGTH = 8
 _MIN_LENGTH_OF_A_NAMED_SECRET = 4
 # A tool may put a line's number, its file's name or a diff's sign before it.
 _LINE_PREFIX = re.compile(r"^(?:[\w./~-]+:\d+:|[\w./~-]*\.env[\w.-]*:| *\d+(?:\t|→|: |\| |\. |:)|[+-](?!-))")
-_SETTING = re.compile(r"""\s*(?:export\s+|- )?["']?(?P<name>[\w./:@-]*?[\w.-]+)["']?\s*(?:=|:\s)\s*(?P<value>\S.*)""")
+_SETTING = re.compile(r"""\s*(?:export\s+|- )?["']?(?P<name>[\w./:@-]{1,200}?)["']?\s*(?:=|:\s)\s*(?P<value>\S.*)""")
 _VARIABLE = re.compile(r"(?:export\s+)?[A-Z_][A-Z\d_]*=")
 _JSON_MEMBER = re.compile(r'"([\w.-]+)"\s*:\s*"((?:\\.|[^"\\])+)"')
 _PATH_LIKE = re.compile(r"[^\s\"'`;|&<>()=,]+")

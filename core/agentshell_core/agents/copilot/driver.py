@@ -147,7 +147,7 @@ class CopilotDriver(RpcDriver):
             params["excludedTools"] = ["web_search"]
         if request.add_dirs:
             params["additionalDirectories"] = list(request.add_dirs)
-        if request.trust_workspace:
+        if request.trust_workspace and not session_id:  # Copilot refuses a resume that has this parameter.
             params["trustWorkingDirectory"] = "session"
         if request.trust.withholds_settings:
             params["enableConfigDiscovery"] = False

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from ...model import jsonc
 from ...model.json_values import Json
+from ...model.text import plural
 
 
 class ActivePart(NamedTuple):
@@ -72,8 +73,8 @@ def parse_toml(data: bytes) -> Json | None:
 
 def program(data: bytes) -> ActivePart | None:
     """Read a file that is code, and so is active as a whole."""
-    line_count = len(data.splitlines())
-    return ActivePart(data, [f"code, {line_count} line{'' if line_count == 1 else 's'}"])
+    length = plural(len(data.splitlines()), "line")
+    return ActivePart(data, [f"code, {length}"])
 
 
 def text_settings(data: bytes) -> ActivePart | None:

@@ -13,7 +13,7 @@ from ...model.json_values import Json
 from ...model.text import well_formed
 from ...model.trust import ActiveFile
 from ...system.files import MAX_INPUT_BYTES, project_root
-from .declarations import ActivePart, ProjectFiles, as_text, parse_json, program
+from .declarations import ActivePart, ProjectFiles, Reader, as_text, parse_json, program
 
 _MAX_FOLDERS = 20_000  # A symlink can lead a search into any tree, however large.
 _SCRIPT_SUFFIXES = (".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".pl", ".php")
@@ -135,13 +135,20 @@ def _active_parts_in(folder: Path, declared: Sequence[ProjectFiles]) -> dict[Pat
     parts = {}
     for files in declared:
         for path in matching_files(folder, files.pattern):
-            data = read_file(path)
-            if data is None:
-                continue
-            part = _too_large(path) if len(data) > MAX_INPUT_BYTES else files.read(data)
+            part = _read_part(path, files.read)
             if part:
                 parts[path] = part
     return parts
+
+
+def _read_part(path: Path, read: Reader) -> ActivePart | None:
+    """Return a file's active part, or None if it has none or cannot be read."""
+    data = read_file(path)
+    if data is None:
+        return None
+    if len(data) > MAX_INPUT_BYTES:
+        return _too_large(path)
+    return read(data)
 
 
 def _too_large(path: Path) -> ActivePart:
@@ -164,10 +171,9 @@ def _add_named_scripts(parts: dict[Path, ActivePart], folder: Path, root: str) -
         if not parts[source].may_name_scripts:
             continue
         for script in _scripts_named_in(parts[source], (source.parent, folder, Path(root)), (folder, Path(root))):
-            data = None if script in parts else read_file(script)
-            if data is None:
+            if script in parts:
                 continue
-            part = _too_large(script) if len(data) > MAX_INPUT_BYTES else program(data)
+            part = _read_part(script, program)
             if part:
                 parts[script] = part._replace(effects=[f"{part.effects[0]}, named in {source.name}"])
                 waiting.append(script)

@@ -34,7 +34,9 @@ def gather(request: Request, patterns: Sequence[str]) -> tuple[str, list[str]]:
     while waiting:
         path, folder = waiting.pop(0)
         real_path = os.path.realpath(path)
-        data = None if real_path in seen else read_file(path)
+        if real_path in seen:
+            continue
+        data = read_file(path)
         if data is None:
             continue
         seen.add(real_path)
