@@ -182,13 +182,10 @@ def test_at_edit_the_agent_may_run_exactly_the_check(repo):
         assert refused["response"] == "[[false, false, false, false, false], false]"
 
 
-def test_the_rows_that_the_check_gets_round_are_partial(work):
-    def levels(*options):
-        rows = cli_json("policy", "-a", "claude", "--access", "edit", "--deny", "read:.env", *options)["enforcement"]
-        return [(row["level"], "check" in row["reason"].split(",")[0].split()) for row in rows[:2]]
-
-    assert levels("--check", "pytest") == [("partial", True)] * 2
-    assert levels() == levels("--check", "pytest", "--deny", "bash") == [("enforced", False)] * 2
+def test_a_check_weakens_no_row_of_an_unconfined_agent_since_it_may_not_run_it(work):
+    options = ["--access", "edit", "--deny", "read:.env", "--check", "pytest", "--no-sandbox"]
+    rows = cli_json("policy", "-a", "claude", *options)["enforcement"]
+    assert [row["level"] for row in rows[:2]] == ["enforced", "enforced"]
 
 
 @pytest.mark.parametrize(
