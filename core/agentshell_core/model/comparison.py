@@ -18,6 +18,7 @@ from .ranking import Entrant, promise_key
 from .result import Result
 from .rules import Policy
 from .text import some
+from .titles import branch_name, short_title
 
 MAX_RETRIES = 20
 SELECTION = "selection"  # In place of an agent's name.
@@ -56,6 +57,9 @@ class Candidate(Struct):
     rounds: int = 1  # How many turns it took.
     sources: list[str] = []  # For a selection: the candidates that its parts came from.
     substance: Substance | None = None
+    start: str = ""  # The user's commit on which its work stands. It moves with an update, a rebase or a merge.
+    target: str = ""  # The branch that it started from, and is meant for. It is empty if the user was on none.
+    behind: int | None = None  # How many commits that branch had gained, when they were last counted.
 
     @property
     def is_selection(self) -> bool:
@@ -110,6 +114,9 @@ class Candidate(Struct):
             "check": self.check and self.check.data(),
             "rounds": self.rounds,
             "sources": self.sources,
+            "start": self.start or None,
+            "target": self.target or None,
+            "behind": self.behind,
         }
         return dict(msgspec.to_builtins(self.result)) | dict(msgspec.to_builtins(more))
 
@@ -134,6 +141,18 @@ class Comparison(Struct, kw_only=True):
     flaky: list[str] = []  # The tests whose outcome changed when they were run again.
     needs_weighing: bool = False  # A candidate was checked, and has not been set against its rivals since.
     progress: CheckProgress | None = None  # It is never stored.
+
+    @property
+    def title(self) -> str:
+        """Return a short title, made from its prompt. It is empty where the prompt is not kept."""
+        return short_title(self.prompt)
+
+    @property
+    def branch(self) -> str:
+        """Return the name for a branch that holds its work. An ephemeral comparison's gives no words away."""
+        if self.ephemeral:
+            return branch_name("", self.id)
+        return branch_name(self.title, self.id)
 
     @property
     def lacks_a_check(self) -> bool:
@@ -263,6 +282,8 @@ class Comparison(Struct, kw_only=True):
 
         return {
             "id": self.id,
+            "title": self.title,
+            "branch": self.branch,
             "winner": decision.winner,
             "decided_by": decision.decided_by,
             "why": self.why(),

@@ -76,6 +76,9 @@ class TaskSummary(Struct, frozen=True, kw_only=True):
     sessions: tuple[SessionSummary, ...] = ()
     comparison: str | None = None
     best: BestCandidate | None = None
+    branch: str | None = None  # The name for a branch of its work. A task with no worktree has none.
+    target: str | None = None  # The branch that it started from.
+    behind: int | None = None  # How many commits that branch has gained since.
     unsent: tuple[str, ...] = ()
     is_listed: bool = True  # False before its first prompt, and once the user has closed it.
 

@@ -206,6 +206,8 @@ def measured(candidate: Candidate, snapshot: Snapshot, check: str | None) -> Can
         unchecked = Check(None, None, f"To check it, run: agentshell check {candidate.result.id}", pending=True)
     return replace(
         candidate,
+        start=snapshot.start,
+        target=snapshot.target,
         base=snapshot.base,
         tree=snapshot.tree,
         changes=changes(snapshot.objects, snapshot.base, snapshot.tree),

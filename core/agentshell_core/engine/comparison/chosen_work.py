@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ...model.comparison import Candidate, Comparison
 from ...model.errors import AgentShellError, StoreError, UsageError
 from ...model.text import some
+from ...model.titles import branch_name, short_title
 from ...store import comparisons
 from ...store.store import Store
 from ...workspace.worktree import snapshots
@@ -29,6 +30,20 @@ class ChosenWork(NamedTuple):
         if self.comparison is None:
             return None
         return self.comparison.shown(self.session)
+
+    @property
+    def short_title(self) -> str:
+        """Return its task's short title. It is empty where the prompt is not kept."""
+        if self.comparison and self.comparison.prompt:
+            return self.comparison.title
+        return short_title(self.title)
+
+    @property
+    def branch(self) -> str:
+        """Return the name for a branch that holds this work. Rivals share one."""
+        if self.comparison:
+            return self.comparison.branch
+        return branch_name(self.short_title, self.session)
 
 
 def work_of(store: Store, referent: Referent, cwd: str, busy_sessions: Collection[str] = ()) -> ChosenWork:

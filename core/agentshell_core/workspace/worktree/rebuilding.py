@@ -81,6 +81,7 @@ def _rebuild(data: Path, old: Worktree, config: Config) -> Worktree:
             [old.root, *(source for source, target in old.moves.items() if target == old.path)], old.path
         ),
         start=old.start,
+        target=old.target,
         sparse_tree=old.sparse_tree,
         before_setup=old.before_setup,
         applied=old.applied,

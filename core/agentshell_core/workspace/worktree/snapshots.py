@@ -28,6 +28,7 @@ class Snapshot(Struct, kw_only=True):
     objects: str = ""  # The store that holds its trees.
     project: str = ""  # The repository's id, by which it is found after a move.
     start: str  # The user's commit. It is empty if there was none, and may have been pruned since.
+    target: str = ""  # The user's branch that the work is meant for. It is empty if they were on none.
     before_setup: str
     base: str
     tree: str
@@ -105,6 +106,7 @@ def of_base(worktree: Worktree) -> Snapshot:
         objects=worktree.objects,
         project=worktree.project,
         start=worktree.start,
+        target=worktree.target,
         before_setup=worktree.before_setup or worktree.base,
         base=worktree.base,
         tree=worktree.base,

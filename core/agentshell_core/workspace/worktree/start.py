@@ -12,7 +12,7 @@ from ...model.text import some
 from ...policy.secret_files import looks_secret
 from ..apply import transaction
 from ..git import checkouts, git, object_store, trees
-from . import secret_files, submodules
+from . import secret_files, submodules, targets
 from .ignored import Kind, list_ignored
 
 
@@ -27,6 +27,7 @@ class Start(NamedTuple):
     ignored: dict[str, Kind]  # The user's paths that are not in the tree: ignored ones, and untracked secrets.
     notes: list[str]
     untracked: tuple[str, ...] = ()  # The paths of the tree that the user has not given to git.
+    target: str = ""  # The branch that the work is meant for.
 
 
 def read_start(data: Path, cwd: str, base: str | None = None) -> Start:
@@ -36,13 +37,14 @@ def read_start(data: Path, cwd: str, base: str | None = None) -> Start:
     if base and head is None:
         raise UsageError(f"{base!r} is not a commit in {root}.")
     objects = object_store.of_checkout(data, root)
+    target = targets.target_of_start(root, base)
     with transaction.settled(root) as notes, ThreadPoolExecutor(1) as helper:
         modules = submodules.checked_out(root)
         listing = helper.submit(copy_context().run, list_ignored, root, modules)
         untracked = secret_files.untracked_paths(root, modules)
         secrets = _secrets_among(root, untracked)
         if base and head:
-            return Start(root, objects, head, None, modules, listing.result() | secrets, notes)
+            return Start(root, objects, head, None, modules, listing.result() | secrets, notes, target=target)
 
         nested = [path for path in untracked if path.endswith("/")]
         if nested:
@@ -54,7 +56,7 @@ def read_start(data: Path, cwd: str, base: str | None = None) -> Start:
         edits |= submodules.present_files(root, objects, modules, left_out)
         tree = trees.edited(objects, committable, edits)
         brought = tuple(path for path in untracked if path not in left_out)
-        return Start(root, objects, head or "", tree, modules, listing.result() | secrets, notes, brought)
+        return Start(root, objects, head or "", tree, modules, listing.result() | secrets, notes, brought, target)
 
 
 def start_from_tree(root: str, objects: str, commit: str, tree: str, *, has_submodules: bool) -> Start:

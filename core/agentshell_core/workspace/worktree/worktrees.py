@@ -49,6 +49,7 @@ class Worktree(Struct, kw_only=True):
     objects: str = ""  # The store that holds its trees.
     project: str = ""  # The repository's id, by which it is found after a move.
     start: str  # The user's commit that was checked out. It is empty if the repository had none.
+    target: str = ""  # The user's branch that the work is meant for. It is empty if they were on none.
     sparse_tree: str | None = None  # What git checked out of that commit, if that was not all of it.
     base: str  # The tree from which changes are measured: the start, byte for byte, and what set-up has added.
     before_setup: str | None = None
@@ -166,6 +167,7 @@ def new_record(data: Path, name: str, start: Start, cwd: str) -> Worktree:
         objects=start.objects,
         project=project_identity.assign(root),
         start=start.commit,
+        target=start.target,
         base=start.tree or git.tree_of(root, start.commit),
         state="preparing",
         submodules=start.submodules,
