@@ -325,10 +325,10 @@ def test_enforcement(agent, rules, levels, work):
     ] == levels
 
 
-def test_a_repositorys_own_hooks_make_inspect_partial(work):
+def test_a_trusted_repositorys_own_hooks_make_inspect_partial(work):
     (work / ".claude").mkdir()
-    (work / ".claude/settings.json").write_text('{"hooks": {}}')
-    (row,) = rating.enforcement(Roster(Config()).agent("claude"), Request(cwd=str(work)))
+    (work / ".claude/settings.json").write_text('{"hooks": {"Stop": [{"hooks": [{"command": "make"}]}]}}')
+    (row,) = rating.enforcement(Roster(Config()).agent("claude"), Request(cwd=str(work), trust_workspace=True))
     assert row.level == "partial" and ".claude/settings.json" in row.reason
 
 
