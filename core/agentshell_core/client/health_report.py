@@ -1,4 +1,4 @@
-"""An agent's health in words, for its card and for a bug report."""
+"""This module puts an agent's health into words, for its card and for a bug report."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
@@ -17,17 +17,21 @@ _YES_NO = {True: "yes", False: "no", None: figures.UNKNOWN}
 
 
 def sparkline(values: Sequence[float]) -> str:
+    """Return one bar for each value, scaled to the largest."""
     top = max(values, default=0) or 1
     return "".join(_BARS[round(value / top * (len(_BARS) - 1))] for value in values)
 
 
 class Fact(NamedTuple):
+    """Is one line of an agent's card. `tone` chooses its colour."""
+
     name: str
     value: str
     tone: Literal["plain", "problem", "remedy", "caution"] = "plain"
 
 
 def facts(health: Health) -> list[Fact]:
+    """Return all that is known of an agent's health, starting with the verdict."""
     if health.exception:
         verdict = [Fact("Cause", health.reason or "", "problem"), Fact("Fix", health.fix or "", "remedy")]
     else:
@@ -42,12 +46,14 @@ def facts(health: Health) -> list[Fact]:
             ("Features", ", ".join(health.features)),
             ("MCP", figures.UNKNOWN if servers is None else ", ".join(servers) or "none"),
         ]
-    if (probe := health.probe) and probe.status == "succeeded":
+    probe = health.probe
+    if probe and probe.status == "succeeded":
         took = f"first text {figures.seconds(probe.time_to_first_text)}, took {figures.seconds(probe.duration)}"
         lines.append(
             ("Probe", f"{probe.model_observed or figures.UNKNOWN}: {took}, cost {figures.dollars(probe.cost)}")
         )
-    if history := health.history[-20:]:
+    history = health.history[-20:]
+    if history:
         trend = f", and {sparkline(history)} up to {figures.seconds(max(history))}" if len(history) > 1 else ""
         lines.append(("History", f"first text after {figures.seconds(history[-1])} last time{trend}"))
     for limit in health.rate_limits:
@@ -59,7 +65,10 @@ def facts(health: Health) -> list[Fact]:
 
 
 def without_secrets(value: object, config: Config) -> Any:
-    """A CLI's error can echo a key, so the values of secret-looking variables go too, whatever their shape."""
+    """Return the value as JSON data, with its secrets masked.
+
+    A CLI's error can echo a key, so the values of secret-looking variables go too, whatever their shape.
+    """
     environments = [caller.variables(), *(profile.env for profile in config.agents.values())]
     secrets = [well_formed(secret) for environment in environments for secret in secret_values(environment)]
     as_in_json = [msgspec.json.encode(secret).decode()[1:-1] for secret in secrets]
@@ -67,6 +76,7 @@ def without_secrets(value: object, config: Config) -> Any:
 
 
 def bug_report(cards: Sequence[Health], environment: Environment | None, config: Config) -> str:
+    """Return the agents' cards and the environment as one text, which is safe to paste into a bug report."""
     parts = []
     for health in cards:
         heading = f"{health.agent} {health.version or ''}".strip() + f": {health.state.replace('_', ' ')}"
@@ -86,9 +96,20 @@ def _disk_lines(disk: DiskUse) -> list[tuple[str, str]]:
 
 
 def store_report(store: StoreHealth) -> str:
-    lines = [("Path", tilde(store.path)), *(("Damaged", tilde(item)) for item in store.damaged)]
-    lines += [("Fix", store.fix)] if store.fix else []
-    lines += [("Set aside", tilde(store.set_aside_in))] if store.set_aside_in else []
-    lines += _disk_lines(store.disk) if store.disk else []
-    heading = f"store: {'damaged' if store.damaged else 'unusable' if store.fix else 'whole'}"
-    return "\n".join([heading, *(f"  {name:<10} {value}" for name, value in lines)])
+    """Return the store's part of `doctor`: where it is, what is damaged, and how large it is."""
+    lines = [("Path", tilde(store.path))]
+    lines += [("Damaged", tilde(item)) for item in store.damaged]
+    if store.fix:
+        lines.append(("Fix", store.fix))
+    if store.set_aside_in:
+        lines.append(("Set aside", tilde(store.set_aside_in)))
+    if store.disk:
+        lines += _disk_lines(store.disk)
+
+    if store.damaged:
+        verdict = "damaged"
+    elif store.fix:
+        verdict = "unusable"
+    else:
+        verdict = "whole"
+    return "\n".join([f"store: {verdict}", *(f"  {name:<10} {value}" for name, value in lines)])

@@ -34,11 +34,11 @@ def host_folder(data: Path) -> Path:
 
 
 def socket_path(data: Path, suffix: str = "") -> Path:
-    """In the data folder if that fits. Else in /tmp, and not in $TMPDIR, which can differ from client to client."""
+    """Return the socket's path: in the data folder if that fits, and else in /tmp. $TMPDIR can differ by client."""
     own = host_folder(data) / f"socket{suffix}"
     if len(os.fsencode(os.path.realpath(own))) <= _MAX_SOCKET_PATH:
         return Path(os.path.realpath(own))
-    import hashlib
+    import hashlib  # Few paths are this long, and importing it would slow the start of every client.
 
     name = hashlib.sha256(os.fsencode(os.path.realpath(data))).hexdigest()[:16]
     return _private_folder(Path(f"/tmp/agentshell-host-{os.getuid()}")) / f"{name}{suffix}"
