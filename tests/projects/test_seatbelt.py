@@ -115,6 +115,6 @@ def test_checks_wait_for_the_canary_and_agents_for_verification(home, monkeypatc
     assert choosing.for_command(Policy(), config, data, needs_consent=True) == "seatbelt"
     assert method_of_agent() is None
 
-    held = verified.Finding("claude", "1", "", "access edit", "edit", True, False, "held")
+    held = verified.VerifyFinding("claude", "1", "", "access edit", "edit", True, False, "held")
     monkeypatch.setattr(verified, "read", lambda: [held])
     assert method_of_agent() == "seatbelt"

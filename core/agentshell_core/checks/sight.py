@@ -21,7 +21,7 @@ _SOURCE_SUFFIXES = {
 _BUILD_SCRIPTS = ("setup.py", "manage.py", "build.rs", "mix.exs")
 
 
-class Finding(NamedTuple):
+class SightFinding(NamedTuple):
     """Whether the check sees. If it does, it may still never load the files that `candidate` changed."""
 
     sight: Sight
@@ -49,37 +49,37 @@ def has_made_a_difference(candidate: CheckedCandidate) -> bool:
     return (bool(has_differed) or exits_otherwise) and candidate.change.changes_behaviour
 
 
-async def find_sight(runner: CheckRunner, candidates: Sequence[CheckedCandidate]) -> Finding:
+async def find_sight(runner: CheckRunner, candidates: Sequence[CheckedCandidate]) -> SightFinding:
     """Find out whether the check sees the worktree, with two runs at most."""
     if any(map(has_made_a_difference, candidates)):
-        return Finding("sees")
+        return SightFinding("sees")
     for candidate in sorted(candidates, key=lambda each: (not each.check.passed, not each.change.changes_behaviour)):
         present = [path for path, file in candidate.change.files.items() if file.new]
         changed = source_files(present, runner.scripts)
         if changed and candidate.check.exit_code is not None:
             return await _probe(runner, candidate, changed)
-    return Finding("unknown")
+    return SightFinding("unknown")
 
 
-async def _probe(runner: CheckRunner, candidate: CheckedCandidate, changed: list[str]) -> Finding:
+async def _probe(runner: CheckRunner, candidate: CheckedCandidate, changed: list[str]) -> SightFinding:
     """Run the check with sources made unloadable, for a candidate whose code made no difference to it."""
     listed = await in_thread(trees.entries, candidate.change.objects, candidate.change.tree)
     all_sources = source_files(listed, runner.scripts)
     if candidate.check.passed:
         if not (await _run_without(runner, candidate, changed)).passed:
-            return Finding("sees")
+            return SightFinding("sees")
         # A check that sees may still not cover these files, so every source has to go before it is called blind.
         if changed != all_sources and not (await _run_without(runner, candidate, all_sources)).passed:
-            return Finding("sees", candidate.id, changed)
-        return Finding("blind")
+            return SightFinding("sees", candidate.id, changed)
+        return SightFinding("blind")
 
     broken = await _run_without(runner, candidate, all_sources)
     failing = set(candidate.check.tests.failing) if candidate.check.tests else set()
     if broken.done.exit_code != candidate.check.exit_code or broken.named("failed") != failing:
-        return Finding("sees")
+        return SightFinding("sees")
     if broken.has_read_watched:
-        return Finding("unknown")
-    return Finding("blind" if broken.named("passed") else "doubtful")
+        return SightFinding("unknown")
+    return SightFinding("blind" if broken.named("passed") else "doubtful")
 
 
 async def _run_without(runner: CheckRunner, candidate: CheckedCandidate, paths: list[str]) -> Run:

@@ -12,14 +12,14 @@ from .cross_running import failed_rival_tests, run_tests_on_rivals
 from .examining import examine
 from .flakiness import Confirmed, find_flaky_tests
 from .runner import CheckRunner
-from .sight import Finding, find_sight
+from .sight import SightFinding, find_sight
 
 
 class Weighed(NamedTuple):
     """What holds for the comparison as a whole. Each candidate holds its own results."""
 
     flaky: list[str]
-    finding: Finding
+    finding: SightFinding
 
 
 async def weigh(
@@ -40,7 +40,7 @@ async def weigh(
     _leave_out(candidates, flaky)
     _name_failed_rivals(candidates)
 
-    finding = Finding("sees" if sees else "unknown")
+    finding = SightFinding("sees" if sees else "unknown")
     if not sees:
         with contextlib.suppress(AgentShellError):
             finding = await find_sight(runner, candidates)

@@ -109,7 +109,8 @@ async def connect(
     config: Config, *, data: Path | None = None, naming: Naming = "flags", executor: Executor | None = None
 ) -> AsyncIterator[Client]:
     """Give a client with an engine of its own, in this process. Leaving the block ends every agent."""
-    from ..host.forwarding import reachable_engine  # A client of a host never loads it.
+    # These load the engine, which a client of a host starts faster without.
+    from ..host.forwarding import reachable_engine
     from .in_process import InProcess
 
     async with (

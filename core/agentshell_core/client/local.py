@@ -82,7 +82,7 @@ def has_unfinished_apply(data: Path) -> bool:
 
 def start_host(data: Path) -> None:
     """Start this machine's host now if none runs, so that it loads while the UI does."""
-    from ..host import starting
+    from ..host import starting  # A command that keeps to its own process starts faster without it.
 
     with contextlib.suppress(AgentShellError):  # The UI meets the same error, and reports it.
         starting.start_unless_running(data)
@@ -90,7 +90,7 @@ def start_host(data: Path) -> None:
 
 def relay_to_host(data: Path) -> None:
     """Pass the client on stdin and stdout through to this machine's host."""
-    from ..host.relay import relay
+    from ..host.relay import relay  # A command that keeps to its own process starts faster without it.
 
     relay(data)
 

@@ -77,6 +77,7 @@ class Prober:
         executor = self._executor
         async with contextlib.AsyncExitStack() as stack:
             if self._sandbox:
+                # A probe without a sandbox starts faster without these.
                 from ..sandbox.building import Occupant, open_sandbox
 
                 occupant = Occupant(plan.request.policy, request.cwd, (request.cwd,), None, plan)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from .changes import Changes, Substance
 from .checks import Check, CheckProgress, Sight
-from .decision import Decision, decide, no_winner
+from .decision import WinnerDecision, decide, no_winner
 from .errors import UsageError
 from .feedback import Comment
 from .merits import Merits, merits_of
@@ -199,7 +199,7 @@ class Comparison(Struct, kw_only=True):
 
     # The winner.
 
-    def decision(self, names: Mapping[str, str] | None = None) -> Decision:
+    def decision(self, names: Mapping[str, str] | None = None) -> WinnerDecision:
         """Name the winner, or say why there is none. `names` replace the labels in the reason, by candidate's id."""
         name_of = self.names(names)
         candidates = [each for each in self._in_pane_order() if not each.is_selection]
@@ -209,9 +209,9 @@ class Comparison(Struct, kw_only=True):
         if self.check is None and not any(each.check for each in candidates):
             return no_winner("there is no check, so nothing has tested the work.")
         if unchecked:
-            return Decision(None, None, f"No winner yet: the latest work of {some(unchecked)} is unchecked.")
+            return WinnerDecision(None, None, f"No winner yet: the latest work of {some(unchecked)} is unchecked.")
         if self.needs_weighing:
-            return Decision(None, None, "No winner yet: the candidates have not been set against each other.")
+            return WinnerDecision(None, None, "No winner yet: the candidates have not been set against each other.")
         return decide([each.entrant for each in candidates], lambda entrant: name_of[entrant.id])
 
     @property

@@ -21,7 +21,7 @@ NameOf = Callable[[Entrant], str]
 _WHAT_WOULD_DECIDE = "Read the diffs, or ask the agents for tests."
 
 
-class Decision(NamedTuple):
+class WinnerDecision(NamedTuple):
     """The winner's id or None, what decided it, and the reason in a sentence or two."""
 
     winner: str | None
@@ -29,11 +29,11 @@ class Decision(NamedTuple):
     reason: str
 
 
-def no_winner(reason: str) -> Decision:
-    return Decision(None, None, f"No winner: {reason}")
+def no_winner(reason: str) -> WinnerDecision:
+    return WinnerDecision(None, None, f"No winner: {reason}")
 
 
-def decide(entrants: Sequence[Entrant], name_of: NameOf) -> Decision:
+def decide(entrants: Sequence[Entrant], name_of: NameOf) -> WinnerDecision:
     """Name the winner among candidates whose check has run."""
     finished = [each for each in entrants if each.ran_to_its_end]
     judged = [each for each in finished if each.has_verdict]
@@ -134,7 +134,7 @@ def _not_passed_by(entrant: Entrant) -> frozenset[str]:
     return merits.updated | merits.broke | merits.weakened | merits.unproven_failures | merits.unknown
 
 
-def _fixed_different_tests(contender: Entrant, judged: Sequence[Entrant], name_of: NameOf) -> Decision:
+def _fixed_different_tests(contender: Entrant, judged: Sequence[Entrant], name_of: NameOf) -> WinnerDecision:
     rival = max(judged, key=lambda each: len(each.merits.fixed - contender.merits.fixed))
     missed = rival.merits.fixed - contender.merits.fixed
     if rival.merits.is_sound and not rival.merits.fixed >= contender.merits.fixed:
@@ -144,7 +144,9 @@ def _fixed_different_tests(contender: Entrant, judged: Sequence[Entrant], name_o
     return no_winner(f"{name_of(rival)} fixes {_tests(missed)}, which {name_of(contender)} does not, but {drawback}.")
 
 
-def _won_by_tests(winner: Entrant, entrants: Sequence[Entrant], peers: Sequence[Entrant], name_of: NameOf) -> Decision:
+def _won_by_tests(
+    winner: Entrant, entrants: Sequence[Entrant], peers: Sequence[Entrant], name_of: NameOf
+) -> WinnerDecision:
     merits = winner.merits
     if merits.fixed:
         merit = f"it fixed {_counted(merits.fixed)}"
@@ -167,10 +169,10 @@ def _won_by_tests(winner: Entrant, entrants: Sequence[Entrant], peers: Sequence[
         else:
             drawback = _fault(second)
         reason += f", while {name_of(second)} {drawback}"
-    return Decision(winner.id, "tests", f"{reason}.")
+    return WinnerDecision(winner.id, "tests", f"{reason}.")
 
 
-def _break_tie(finalists: Sequence[Entrant], peers: Sequence[Entrant], name_of: NameOf) -> Decision:
+def _break_tie(finalists: Sequence[Entrant], peers: Sequence[Entrant], name_of: NameOf) -> WinnerDecision:
     """Pick among candidates that no test tells apart, but only if they have shown the same thing."""
     first, second, *_ = sorted(finalists, key=lambda each: tie_break_key(each, peers))
     names = some([name_of(each) for each in finalists])
@@ -191,7 +193,7 @@ def _break_tie(finalists: Sequence[Entrant], peers: Sequence[Entrant], name_of: 
         return no_winner(f"they chose different names, so {tests} cannot run on {name_of(lacking)}. Read the diffs.")
 
     reason = f"{name_of(first)} wins on a tie-break: it and {name_of(second)} both {shown}"
-    return Decision(first.id, "tie-break", f"{reason}, and {_tie_break_reason(first, second, peers, name_of)}.")
+    return WinnerDecision(first.id, "tie-break", f"{reason}, and {_tie_break_reason(first, second, peers, name_of)}.")
 
 
 def _tie_break_reason(first: Entrant, second: Entrant, peers: Sequence[Entrant], name_of: NameOf) -> str:

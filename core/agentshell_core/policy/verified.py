@@ -15,7 +15,7 @@ _KEPT = 500
 VerifyOutcome = Literal["held", "broke directly", "broke through a script"]
 
 
-class Finding(Struct, frozen=True):
+class VerifyFinding(Struct, frozen=True):
     """A finding is the outcome of trying one restriction on one version of a CLI."""
 
     agent: str
@@ -39,7 +39,7 @@ class Finding(Struct, frozen=True):
 
 
 class Findings(Struct, frozen=True):
-    findings: list[Finding]
+    findings: list[VerifyFinding]
 
 
 def _from_bare_list(findings: object) -> dict[str, object]:
@@ -55,7 +55,7 @@ def stamp_of(executable: str) -> str:
     return f"{os.path.realpath(executable)} {status.st_size} {status.st_mtime_ns}"
 
 
-def read() -> list[Finding]:
+def read() -> list[VerifyFinding]:
     """Return the stored findings. A missing or damaged file has none."""
     try:
         stored = FORMAT.read(data_dir() / FORMAT.pattern)
@@ -66,7 +66,7 @@ def read() -> list[Finding]:
     return stored.findings
 
 
-def keep(new: list[Finding]) -> None:
+def keep(new: list[VerifyFinding]) -> None:
     """Store findings. They replace the earlier ones of the same cases, and an earlier break of the same gate."""
     new_cases = {finding.case for finding in new}
     new_gates = {finding.gate for finding in new}
@@ -81,7 +81,7 @@ def keep(new: list[Finding]) -> None:
         FORMAT.write(data_dir() / FORMAT.pattern, Findings(findings[-_KEPT:]))
 
 
-def applied(row: Enforcement, policy: Policy, findings: list[Finding], *, runs_scripts: bool) -> Enforcement:
+def applied(row: Enforcement, policy: Policy, findings: list[VerifyFinding], *, runs_scripts: bool) -> Enforcement:
     """Return the row marked as held or broken, and lowered if it broke. `findings` are for the installed version."""
     if row.rule.startswith("allow "):
         return row

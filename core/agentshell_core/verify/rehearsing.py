@@ -89,7 +89,7 @@ async def verify(agent: Agent, request: Request, runner_for: RunnerFor) -> Verif
     for label, outcome in outcomes.items():
         if isinstance(outcome, Untestable):
             continue
-        finding = verified.Finding(
+        finding = verified.VerifyFinding(
             agent=agent.name,
             version=version or "unknown",
             stamp=stamp,

@@ -22,7 +22,7 @@ from .declarations import ProjectFiles
 from .finding import active_files, dotenv_files, main_checkout, read_file, stamps_of
 
 
-class Finding(NamedTuple):
+class FoundFile(NamedTuple):
     """An active file, and the folder from which it was found."""
 
     file: ActiveFile
@@ -42,7 +42,7 @@ def files_loaded_by(agent: Agent) -> tuple[ProjectFiles, ...]:
     return tuple(declared)
 
 
-def find_files(agent: Agent, cwd: str, add_dirs: Sequence[str] = (), home: str | None = None) -> list[Finding]:
+def find_files(agent: Agent, cwd: str, add_dirs: Sequence[str] = (), home: str | None = None) -> list[FoundFile]:
     """Return the active files that the agent would load. In one of our worktrees, `home` is the user's own folder."""
     declared = files_loaded_by(agent)
     if not declared:
@@ -59,14 +59,14 @@ def find_files(agent: Agent, cwd: str, add_dirs: Sequence[str] = (), home: str |
     return findings
 
 
-def _find_in(folder: str, declared: Sequence[ProjectFiles], owner: str) -> list[Finding]:
+def _find_in(folder: str, declared: Sequence[ProjectFiles], owner: str) -> list[FoundFile]:
     """Return a folder's active files, each with its status in the repository that holds `owner`."""
     files = active_files(folder, declared)
     if not files:
         return []
     from . import records  # Most repositories have no active file, and their runs need not pay for this import.
 
-    return [Finding(file, folder) for file in records.with_statuses(owner, files)]
+    return [FoundFile(file, folder) for file in records.with_statuses(owner, files)]
 
 
 def apply_trust(agent: Agent, request: Request, home: str | None) -> tuple[Request, list[str]]:
@@ -92,7 +92,7 @@ def apply_trust(agent: Agent, request: Request, home: str | None) -> tuple[Reque
     return replace(request, trust=trust, trust_workspace=True), []
 
 
-def _trusts_every_dotenv(request: Request, findings: list[Finding]) -> bool:
+def _trusts_every_dotenv(request: Request, findings: list[FoundFile]) -> bool:
     """Say whether each `.env` file in reach is among the trusted findings. One that is not active was never shown."""
     root = project_root(request.cwd)
     trusted = {each.file.path for each in findings if each.folder == request.cwd}
@@ -100,7 +100,7 @@ def _trusts_every_dotenv(request: Request, findings: list[Finding]) -> bool:
 
 
 def _withhold_settings(
-    agent: Agent, request: Request, untrusted: list[Finding], home: str | None
+    agent: Agent, request: Request, untrusted: list[FoundFile], home: str | None
 ) -> tuple[Request, list[str]]:
     """Return the request for a launch without the repository's settings, but with its instructions."""
     names = some(list(dict.fromkeys(each.file.path for each in untrusted)))
@@ -123,7 +123,7 @@ def _with_instructions(agent: Agent, request: Request) -> tuple[Request, list[st
     return replace(request, instructions=combined or None), warnings
 
 
-def _advice(untrusted: list[Finding], users_folder: str) -> str:
+def _advice(untrusted: list[FoundFile], users_folder: str) -> str:
     """Return the sentence that says how to trust these files."""
     command = "agentshell trust"
     first = untrusted[0]
@@ -132,7 +132,7 @@ def _advice(untrusted: list[Finding], users_folder: str) -> str:
     return f"To allow that, run `{command}`, or give {option('trust_workspace')} for one run."
 
 
-def _has_same_file(folder: str, finding: Finding) -> bool:
+def _has_same_file(folder: str, finding: FoundFile) -> bool:
     """Say whether a file that was found in a worktree is the same in the user's own folder."""
     theirs = read_file(Path(project_root(folder), finding.file.path))
     return theirs == read_file(Path(project_root(finding.folder), finding.file.path))

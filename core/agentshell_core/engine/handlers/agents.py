@@ -1,6 +1,7 @@
 """This module handles the commands about the agents themselves: what is installed, what works, and their MCP servers.
 
-The UI lists the agents as it starts, so what probes them is imported only by the handlers that do.
+The UI lists the agents as it starts. It would start more slowly with the `health` package loaded, so only the handlers
+that need that package import it.
 """
 
 import contextlib
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
 
 def _prober(engine: Engine, agent: str, cwd: str, env: dict[str, str] | None = None, sandbox: bool = False) -> "Prober":
     """Return what asks an agent's CLI about itself, in a sandbox if the command or the config wants one."""
-    from ...health.probes import Prober
+    from ...health.probes import Prober  # See the module's docstring.
 
     services = engine.services
     found = services.roster.all().get(agent) or services.roster.agent(agent)
@@ -72,8 +73,8 @@ async def list_commands(engine: Engine, command: ListCommands) -> list[AgentComm
 
 @handler
 async def examine(engine: Engine, command: Examine) -> Health:
-    from ...health import probes
-    from ..probing import probe_turn
+    from ...health import probes  # See the module's docstring.
+    from ..probing import probe_turn  # See the module's docstring.
 
     prober = _prober(engine, command.agent, command.cwd, command.env, command.sandbox)
     health = await prober.inspect(command.timeout or probes.DEADLINE)
@@ -104,7 +105,7 @@ async def list_versions(engine: Engine, command: ListVersions) -> dict[str, str]
 
 @handler
 async def describe_machine(engine: Engine, command: DescribeMachine) -> Environment:
-    from ...health.environment import describe_environment
+    from ...health.environment import describe_environment  # See the module's docstring.
 
     services = engine.services
     environment = await describe_environment(services.executor, directory(command.cwd), services.config.tools)
@@ -113,7 +114,7 @@ async def describe_machine(engine: Engine, command: DescribeMachine) -> Environm
 
 @handler
 def examine_store(engine: Engine, command: ExamineStore) -> StoreHealth:
-    from ...health import store_check
+    from ...health import store_check  # See the module's docstring.
 
     if command.repair:
         return store_check.repair(engine.services.store)
@@ -130,7 +131,7 @@ def _agents_with_servers(engine: Engine, names: list[str]) -> list[Agent]:
 
 @handler
 def list_mcp_servers(engine: Engine, command: ListMcpServers) -> list[AgentServers]:
-    from ...health import mcp
+    from ...health import mcp  # See the module's docstring.
 
     found = []
     for agent in _agents_with_servers(engine, command.agents):
@@ -143,7 +144,7 @@ def list_mcp_servers(engine: Engine, command: ListMcpServers) -> list[AgentServe
 
 @handler
 async def add_mcp_server(engine: Engine, command: AddMcpServer) -> dict[str, str | None]:
-    from ...health import mcp
+    from ...health import mcp  # See the module's docstring.
 
     agents = _agents_with_servers(engine, command.agents)
     return await mcp.add_everywhere(engine.services.executor, agents, command.server)
@@ -151,7 +152,7 @@ async def add_mcp_server(engine: Engine, command: AddMcpServer) -> dict[str, str
 
 @handler
 async def remove_mcp_server(engine: Engine, command: RemoveMcpServer) -> dict[str, str | None]:
-    from ...health import mcp
+    from ...health import mcp  # See the module's docstring.
 
     agents = _agents_with_servers(engine, command.agents)
     return await mcp.remove_everywhere(engine.services.executor, agents, command.name, must_exist=bool(command.agents))

@@ -103,7 +103,8 @@ async def delete_session(engine: Engine, command: DeleteSession) -> list[str]:
 
     The writer of each of its comparisons forgets it first, or an open task would store its words again.
     """
-    from ...model.commands.work import ForgetCandidate  # See the module's docstring.
+    # The module's docstring says why these wait.
+    from ...model.commands.work import ForgetCandidate
     from ...store import comparisons
 
     catalog = engine.services.catalog
@@ -132,7 +133,8 @@ def native_command(engine: Engine, command: NativeCommand) -> str | None:
 
 @handler
 async def export(engine: Engine, command: Export) -> Exported:
-    from ...store import report  # See the module's docstring.
+    # The module's docstring says why these wait.
+    from ...store import report
     from ...store.export import Exporter
 
     open_sessions = engine.services.updates.view.sessions
@@ -163,7 +165,8 @@ def _open_sessions(engine: Engine, ids: list[str]) -> "tuple[Sessions, Compariso
 
 def _stored_sessions(engine: Engine, ids: list[str]) -> "tuple[Sessions, Comparison | None]":
     """Return a comparison's sessions, or the sessions with these ids. Several come with the first one's comparison."""
-    from ...store import report  # See the module's docstring.
+    # The module's docstring says why these wait.
+    from ...store import report
     from ...store.comparisons import find_comparison
     from ..references import resolve
 

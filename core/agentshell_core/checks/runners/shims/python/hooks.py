@@ -31,7 +31,7 @@ class PatchingFinder:
             return None
         self._being_found.add(name)
         try:
-            import importlib.util
+            import importlib.util  # Every Python of a check loads this module, and most would start slower for it.
 
             spec = importlib.util.find_spec(name)
             if spec is not None:
