@@ -6,7 +6,7 @@ Its tool calls carry no arguments, so what they do is read from their titles and
 import re
 from typing import Any
 
-from ...model.calls import Call
+from ...model.calls import Call, Search
 from ...model.json_values import Json, count, obj, objs, string
 from ..acp.driver import AcpDriver, text_of
 from ..tools import ToolDescription, kinds
@@ -117,7 +117,8 @@ class GeminiDriver(AcpDriver):
             return usual._replace(call=Call(kind, name, title, cwd=_directory_of_command(call)), title=title)
         if kind == "search":
             # Gemini does not say where it searches, but it cannot leave its workspace.
-            return usual._replace(call=Call("read", name, paths=(".", *self.request.add_dirs), searches=True))
+            paths = (".", *self.request.add_dirs)
+            return usual._replace(call=Call("read", name, paths=paths, searches=True, search=_search_in(name, title)))
         if kind == "web_fetch":
             return usual._replace(call=Call(kind, name, _only_url_in(title)))
 
@@ -127,6 +128,14 @@ class GeminiDriver(AcpDriver):
         if name in _NAMED_BY_THEIR_FILE:
             title = ", ".join(paths)
         return usual._replace(call=Call(kind, name, paths=paths), title=title or name)
+
+
+def _search_in(name: str, title: str) -> Search:
+    """Describe a search by its title, which starts with the quoted pattern. That may be a regex or plain text."""
+    quoted = re.fullmatch(r"'([^']+)'[^']*", title)
+    if name != "grep_search" or not quoted:
+        return Search()
+    return Search(patterns=(quoted[1], re.escape(quoted[1])))
 
 
 def _directory_of_command(call: Json) -> str:

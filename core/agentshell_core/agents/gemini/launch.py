@@ -59,7 +59,11 @@ def _policy(request: Request) -> str:
         denies.append({"toolName": "*", "decision": "deny"})
     elif not request.policy.permits("web_search"):
         denies.append({"toolName": "google_web_search", "decision": "deny"})
-    rules = [{"toolName": "*", "decision": "ask_user", "priority": _ASK_PRIORITY}]
+    rules = [
+        # Gemini runs what it takes for a safe command, such as `cat .env`, unasked, unless the rule has a pattern.
+        {"toolName": "run_shell_command", "argsPattern": "command", "decision": "ask_user", "priority": _ASK_PRIORITY},
+        {"toolName": "*", "decision": "ask_user", "priority": _ASK_PRIORITY - 1},
+    ]
     rules += [rule | {"priority": _DENY_PRIORITY} for rule in denies]
     return tomli_w.dumps({"rule": rules})
 
