@@ -33,6 +33,7 @@ class DiffReading:
     is_side_by_side: bool | None = None  # None lets the width decide.
     # The identities of the files that are marked as read. So the same change is read in every candidate that has it.
     read: set[tuple[str | None, ...]] = field(default_factory=set)
+    commit_messages: dict[str, str] = field(default_factory=dict)  # By candidate: those that have not landed yet.
     _chosen: dict[_FileVersion, frozenset[Hunk] | None] = field(default_factory=dict)  # Hunks, or _WHOLE_FILE.
 
     def current(self, comparison: Comparison) -> Candidate | None:

@@ -32,7 +32,7 @@ async def changing_comparison(
     """
     runner = engine.services.open_comparisons.get(comparison_id)
     if runner:
-        with runner.borrowed(), _shown_as_checking(engine, comparison_id, runs_checks):
+        with runner.borrowed(), shown_as_checking(engine, comparison_id, runs_checks):
             yield runner
         return
     if engine.serves_another_process:
@@ -66,7 +66,8 @@ async def changing_work(
 
 
 @contextlib.contextmanager
-def _shown_as_checking(engine: Engine, comparison_id: str, runs_checks: bool) -> Iterator[None]:
+def shown_as_checking(engine: Engine, comparison_id: str, runs_checks: bool = True) -> Iterator[None]:
+    """Have the comparison's task, if it is open, show that it is checking. Stopping the task ends the block."""
     with contextlib.ExitStack() as until_done:
         for view in engine.services.updates.view.tasks.values():
             if runs_checks and view.comparison.id == comparison_id:

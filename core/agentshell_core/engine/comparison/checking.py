@@ -91,17 +91,7 @@ class ComparisonChecker:
     async def _using_runner(self, command: str, cwd: str, snapshot: Snapshot) -> AsyncIterator[CheckRunner]:
         """Give the runner of the present check, which is made on first use and stays open within the block."""
         if self._runner is None:
-            services = self._services
-            settings = CheckSettings(
-                command=command,
-                folder=os.path.relpath(cwd, snapshot.path),
-                data=services.data,
-                config=services.config,
-                executor=services.executor,
-                sandbox=self._policy,
-                claim=self._claim,
-            )
-            self._runner = CheckRunner(settings, self._show_progress)
+            self._runner = self._new_runner(command, cwd, snapshot)
         self._users += 1
         try:
             yield self._runner
@@ -110,6 +100,29 @@ class ComparisonChecker:
                 await self._close_retired()
             self._users -= 1
             self._became_idle.notify()
+
+    def _new_runner(self, command: str, cwd: str, snapshot: Snapshot) -> CheckRunner:
+        services = self._services
+        settings = CheckSettings(
+            command=command,
+            folder=os.path.relpath(cwd, snapshot.path),
+            data=services.data,
+            config=services.config,
+            executor=services.executor,
+            sandbox=self._policy,
+            claim=self._claim,
+        )
+        return CheckRunner(settings, self._show_progress)
+
+    @contextlib.asynccontextmanager
+    async def fresh_runner(self, cwd: str, snapshot: Snapshot) -> AsyncIterator[CheckRunner]:
+        """Give a runner of the present check that shares nothing with earlier runs, for a project that has moved on."""
+        await require_confinable_check(self._services, self._comparison, [self._policy])
+        runner = self._new_runner(self._comparison.check or "", cwd, snapshot)
+        try:
+            yield runner
+        finally:
+            await runner.close()
 
     def _show_progress(self, progress: CheckProgress | None) -> None:
         self._comparison.progress = progress

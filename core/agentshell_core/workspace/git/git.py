@@ -71,6 +71,11 @@ def _environment(folder: str, *, runs_hooks: bool = False) -> dict[str, str]:
     return environment | true_pointer.variables(os.fspath(folder))
 
 
+def users_environment(folder: str) -> dict[str, str]:
+    """Return the variables for a git that is to act in `folder` as the user's own would."""
+    return _environment(folder, runs_hooks=True)
+
+
 def _cannot_run(error: OSError) -> GitError:
     return GitError(f"Cannot run git: {error.strerror}. Check that git is installed and on PATH.")
 

@@ -175,6 +175,20 @@ def _head_of(private: Path) -> str | None:
     return None
 
 
+def latest_commit(worktree: Worktree) -> str | None:
+    """Return the commit that a worktree is at: the agent's, unless the user has made one there since its last turn."""
+    real_head = None
+    if worktree.put_away:
+        real_head = worktree.put_away.head or None
+    elif worktree.has_folder():
+        real_head = git.resolve(worktree.path, "HEAD")
+    if not (worktree.own_folder / _POINTER).exists():
+        return real_head
+    if real_head in (None, (worktree.own_folder / _SHARED_HEAD).read_text()):
+        return _head_of(worktree.private_git)
+    return real_head
+
+
 def staged_paths(worktree: Worktree) -> list[str]:
     """Return the paths in the agent's index. Only that shows which ignored files it has added by force."""
     index = worktree.private_git / "index"
