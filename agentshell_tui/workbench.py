@@ -42,6 +42,7 @@ class Workbench:
         self.current: SessionView | None = None
         self.draft = ""  # The unsent prompt, while another task is on screen.
         self.has_unseen_end = False  # A turn has ended while another task was on screen.
+        self.offered_check: str | None = None  # An earlier task's check. It runs here only once the user takes it.
         self.reading = DiffReading()
         self._pane_order: list[str] = []
         self._targeted: set[str] = set()
@@ -60,21 +61,23 @@ class Workbench:
     async def start_another(self, client: HostClient, cwd: str) -> "Workbench":
         """Open a task with the options that the window was started with, and with this task's agents and denies.
 
-        What belongs to one repository, such as the check, comes along only if the new task works in the same folder.
+        What belongs to one repository comes along only if the new task works in the same folder. Even then the check
+        is only offered: one that was typed for this task may pass whatever the next one does.
         """
         command = _open_task_command(self.startup, cwd)
         options = command.options
-        check = None
-        if client is self.client and cwd == self.cwd:
-            check = self.comparison.check or ""
-        else:
+        is_same_folder = client is self.client and cwd == self.cwd
+        if not is_same_folder:
             options = options.after("another project")
         if self.policy.sandbox:
             options = replace(options, sandbox=True)
         command = replace(command, more_denies=self.policy.deny, more_ask_rules=self.policy.ask)
-        task_id = await client.call(replace(command, options=options, check=check))
+        task_id = await client.call(replace(command, options=options, check=None))
 
         bench = Workbench(client, client.view.tasks[task_id], self.startup, self.changed)
+        earlier_check = self.offered_check or self.comparison.check
+        if is_same_folder and earlier_check != bench.comparison.check:
+            bench.offered_check = earlier_check
         try:
             await bench.refresh_agents()
             await bench.open_panes([each.label for each in self.task.sessions if each.state.role != "reviewer"])

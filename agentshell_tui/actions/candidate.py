@@ -6,8 +6,11 @@ Each screen lists them in its own order, and with `in_footer` where they are to 
 from dataclasses import replace
 from typing import Any
 
+from agentshell_core.model.comparison import Candidate
+
 from ..action_types import Action
-from .flows import applying, correcting
+from ..screens.base import Page
+from .flows import applying, correcting, own_files, worktree_shell
 from .flows.candidates import about_candidate, no_candidate, on_candidate
 
 
@@ -16,12 +19,26 @@ def in_footer(action: Action[Any], footer: str) -> Action[Any]:
     return replace(action, footer=footer)
 
 
+async def _apply_or_commit(page: Page, candidate: Candidate) -> None:
+    """Apply a candidate's work. If that is in the user's files already, what is left to do is to commit it."""
+    if own_files.is_in_own_files(candidate):
+        await own_files.commit(page, candidate)
+    else:
+        await applying.apply(page, candidate)
+
+
+def _why_nothing_to_apply_or_commit(page: Page, candidate: Candidate) -> str | None:
+    if own_files.is_in_own_files(candidate):
+        return own_files.why_not_in_own_files(page, candidate)
+    return applying.why_nothing_to_apply(page, candidate)
+
+
 APPLY: Action[Any] = Action(
     "apply",
     "a",
-    "Apply the candidate to your files, or the parts that you chose",
-    on_candidate(applying.apply),
-    unavailable=about_candidate(applying.why_nothing_to_apply),
+    "Apply the candidate or the parts that you chose. In your own files, commit them",
+    on_candidate(_apply_or_commit),
+    unavailable=about_candidate(_why_nothing_to_apply_or_commit),
     footer="Apply",
 )
 SEND_COMMENTS: Action[Any] = Action(
@@ -51,6 +68,13 @@ REVIEW: Action[Any] = Action(
     "Have another agent review the candidate",
     on_candidate(correcting.cross_review),
     unavailable=no_candidate,
+)
+SHELL: Action[Any] = Action(
+    "shell",
+    "exclamation_mark",
+    "Open your shell in the worktree. What you change becomes part of the candidate",
+    on_candidate(worktree_shell.open_shell),
+    unavailable=about_candidate(worktree_shell.why_no_shell),
 )
 DIFF_AGAINST: Action[Any] = Action(
     "against",

@@ -17,7 +17,7 @@ from ..screens.base import Page
 from ..screens.compare import CompareScreen
 from ..screens.dialogs import InfoDialog, LineDialog, ask, confirm
 from ..screens.diff import DiffScreen
-from .candidate import APPLY, DIFF_AGAINST, REPLY, REVIEW, SEND_COMMENTS, SEND_FAILURE, in_footer
+from .candidate import APPLY, DIFF_AGAINST, REPLY, REVIEW, SEND_COMMENTS, SEND_FAILURE, SHELL, in_footer
 from .flows import applying, correcting
 from .flows.candidates import about_candidate, no_candidate, on_candidate
 from .flows.exporting import export_sessions
@@ -49,9 +49,10 @@ def diff_against(screen: CompareScreen) -> None:
 
 async def set_check(screen: CompareScreen) -> None:
     body = "A shell command that passes when the task is done. It runs on a copy of each candidate."
-    proposal = screen.comparison.check or screen.suggested_check or ""
+    proposal = screen.bench.offered_check or screen.comparison.check or screen.suggested_check or ""
     check = await ask(screen, LineDialog("Check", proposal, body))
     if check is not None:
+        screen.bench.offered_check = None
         await screen.call(SetCheck(screen.bench.task.id, check or None))
 
 
@@ -146,6 +147,7 @@ ACTIONS = ActionGroup(
             footer="Pick",
         ),
         SEND_COMMENTS,
+        SHELL,
         Action("retries", "R", "Set how often a failed check goes back by itself", set_retries),
         Action(
             "branch",

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from agentshell_core.model.commands.reviewing import AddComments, LocateFile, ReadBlob, RemoveComments, TakeInEdits
 from agentshell_core.model.comparison import Candidate
-from agentshell_core.model.diffs import FileDiff, Gap
+from agentshell_core.model.diffs import FileDiff, Gap, Hunk, Part
 from agentshell_core.model.feedback import Comment
 from agentshell_core.model.record import new_id
 from agentshell_core.model.text import one_line, plural
@@ -17,8 +17,9 @@ from ..render.diff.document import Place
 from ..render.diff.items import Code, Heading, Item, Remark
 from ..screens.dialogs import ChoiceDialog, LineDialog, TextDialog, ask
 from ..screens.diff import DiffScreen
-from .candidate import APPLY, DIFF_AGAINST, REPLY, REVIEW, SEND_COMMENTS, SEND_FAILURE, in_footer
-from .flows.candidates import no_candidate
+from .candidate import APPLY, DIFF_AGAINST, REPLY, REVIEW, SEND_COMMENTS, SEND_FAILURE, SHELL, in_footer
+from .flows import own_files
+from .flows.candidates import about_candidate, no_candidate, on_candidate
 
 _FILE_LIST_WIDTH = 70
 _LINES_QUOTED = 4
@@ -64,8 +65,6 @@ def cannot_choose_file(screen: DiffScreen) -> str | None:
         return no_file(screen)
     if not bench.reading.is_against_base(bench.comparison, candidate):
         return "Parts are chosen from all of a candidate's changes. Show those first."
-    if candidate.result.workspace.worktree is None:
-        return "This agent worked in your own files, so its changes are there already."
     return None
 
 
@@ -83,6 +82,13 @@ def cannot_choose_here(screen: DiffScreen) -> str | None:
     if file.has_hunks_to_pick and screen.bench.reading.ignores_whitespace:
         return f"This hunk hides changes of whitespace. {screen.key('diff.whitespace')} shows them."
     return None
+
+
+def cannot_discard(screen: DiffScreen) -> str | None:
+    reason = about_candidate(own_files.why_not_in_own_files)(screen)
+    if reason or screen.bench.reading.parts:
+        return reason
+    return cannot_choose_here(screen)
 
 
 # Moving.
@@ -334,15 +340,32 @@ def copy(screen: DiffScreen) -> None:
 def choose(screen: DiffScreen, *, whole_file: bool = False) -> None:
     """Choose the hunk under the cursor or the whole file, or take that choice back."""
     file = screen.file
-    item = screen.item
     candidate = screen.panel.candidate
     if file is None or candidate is None:
         return
-    hunk = None
-    if not whole_file and file.has_hunks_to_pick and isinstance(item, Code | Remark) and item.change:
-        hunk = item.change.hunk
+    hunk = None if whole_file else _hunk_under_cursor(screen, file)
     screen.bench.reading.toggle(candidate, file, hunk)
     screen.bench.changed()
+
+
+def _hunk_under_cursor(screen: DiffScreen, file: FileDiff) -> Hunk | None:
+    """Return the hunk that the cursor is on, or None where it stands for the whole file."""
+    item = screen.item
+    if file.has_hunks_to_pick and isinstance(item, Code | Remark) and item.change:
+        return item.change.hunk
+    return None
+
+
+def discard(screen: DiffScreen) -> None:
+    """Take the chosen parts out of the user's files, or with none the hunk or the file under the cursor."""
+    file = screen.file
+    candidate = screen.panel.candidate
+    if file is None or candidate is None:
+        return
+    hunk = _hunk_under_cursor(screen, file)
+    hunks = (hunk,) if hunk else None
+    under_cursor = Part(candidate.result.id, candidate.tree or "", file.path, hunks)
+    screen.ui.attempt(own_files.discard(screen, candidate, under_cursor))
 
 
 def drop_choices(screen: DiffScreen) -> None:
@@ -450,6 +473,20 @@ ACTIONS = ActionGroup(
             partial(choose, whole_file=True),
             unavailable=cannot_choose_file,
         ),
+        Action(
+            "discard",
+            "D",
+            "Take the hunk, the file or the chosen parts out of your own files",
+            discard,
+            unavailable=cannot_discard,
+        ),
+        Action(
+            "bring_back",
+            "Z",
+            "Bring back what you discarded last",
+            on_candidate(own_files.bring_back),
+            unavailable=about_candidate(own_files.why_not_in_own_files),
+        ),
         Action("drop_choices", "X", "Choose nothing", drop_choices),
         Action(
             "last_turn", "t", "Switch between all changes and the last turn's", toggle_last_turn, footer="Last turn"
@@ -460,6 +497,7 @@ ACTIONS = ActionGroup(
         REPLY,
         SEND_FAILURE,
         REVIEW,
+        SHELL,
         Action("copy", "y", "Copy the line or the range", copy, unavailable=no_file),
         Action("up", "up,k", "Go up", partial(move_by_line, step=-1)),
         Action("down", "down,j", "Go down", partial(move_by_line, step=1)),

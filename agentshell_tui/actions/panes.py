@@ -22,7 +22,7 @@ from ..screens.dialogs import ChoiceDialog, ask
 from ..screens.main.screen import MainScreen
 from ..screens.plans import PlansScreen
 from ..workbench import Workbench
-from .flows import pane_sessions, switching_tasks, undoing
+from .flows import pane_sessions, switching_tasks, undoing, worktree_shell
 from .flows.submitting import submit
 
 
@@ -193,6 +193,17 @@ def open_diff(screen: MainScreen) -> None:
         screen.ui.push_screen(diff_screen_class())
 
 
+def no_shell(screen: MainScreen) -> str | None:
+    bench = screen.bench
+    if bench.current is None or bench.current.id not in bench.comparison.candidates:
+        return "A shell opens in the pane's worktree once a turn has ended."
+    return worktree_shell.why_no_shell(screen, bench.comparison.shown(bench.current.id))
+
+
+async def open_shell(page: Page, session: SessionView) -> None:
+    await worktree_shell.open_shell(page, page.bench.comparison.shown(session.id))
+
+
 def open_plans(screen: MainScreen) -> None:
     screen.ui.push_screen(PlansScreen(screen.bench.sessions, screen))
 
@@ -347,6 +358,14 @@ ACTIONS = ActionGroup(
         Action("page_up", "pageup", "Scroll the pane up", page_up, unavailable=no_pane),
         Action("page_down", "pagedown", "Scroll the pane down", page_down, unavailable=no_pane),
         Action("diff", "alt+d", "Read the pane's diff", open_diff, unavailable=no_diff, slash="diff"),
+        Action(
+            "shell",
+            "alt+shift+s",
+            "Open your shell in the pane's worktree",
+            on_pane(open_shell),
+            unavailable=no_shell,
+            slash="shell",
+        ),
         Action(
             "copy",
             "alt+c",

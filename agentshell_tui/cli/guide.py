@@ -21,6 +21,7 @@ PAGES = (
     "diffs",
     "worktrees",
     "applying",
+    "finishing",
     "sessions",
     "agents",
     "rules",

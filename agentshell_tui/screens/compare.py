@@ -263,8 +263,9 @@ class CompareScreen(Page):
             return f"{one_line(comparison.check)}, retries {comparison.retries}"
         if comparison.check:
             return one_line(comparison.check)
-        if self.suggested_check:
-            return f"no check yet: {self.key('compare.check')} offers {self.suggested_check}"
+        offer = self.bench.offered_check or self.suggested_check
+        if offer:
+            return f"no check yet: {self.key('compare.check')} offers {one_line(offer)}"
         return ""
 
     def _show_remarks(self, chosen: Candidate | None) -> None:

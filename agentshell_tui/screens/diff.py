@@ -113,7 +113,15 @@ class DiffScreen(Page):
             spans += self._offer(plural(len(comments), "comment"), "warning", "diff.send", "to send")
         if reading.parts:
             count = sum(len(part.hunks or ()) or 1 for part in reading.parts)  # A whole file counts as one part.
-            spans += self._offer(f"{plural(count, 'part')} chosen", "primary", "diff.apply", "to check and apply")
+            chosen = f"{plural(count, 'part')} chosen"
+            if candidate.result.workspace.worktree:
+                spans += self._offer(chosen, "primary", "diff.apply", "to check and apply")
+            else:
+                spans += self._offer(chosen, "primary", "diff.apply", "to commit")
+                spans += [(", ", "muted"), (self.key("diff.discard"), "key"), (" to discard", "muted")]
+        elif candidate.tree and not candidate.result.workspace.worktree:
+            spans += self._offer("In your files", "muted", "diff.apply", "to commit")
+            spans += [(", ", "muted"), (self.key("diff.discard"), "key"), (" to discard a hunk", "muted")]
         return spans
 
     def _what_it_is_against(self, candidate: Candidate) -> Span:

@@ -3,6 +3,7 @@
 import re
 
 from agentshell_core.model.errors import UsageError
+from agentshell_core.model.text import one_line
 
 from ...base_app import BaseApp
 from ...screens.base import Page
@@ -25,7 +26,11 @@ async def start_task(page: Page, place: str = "") -> None:
     else:
         client = await ui.tasks.connect(None)
         folder = place
-    ui.show_task(await ui.tasks.start_another(client, folder, like=bench))
+    new_bench = await ui.tasks.start_another(client, folder, like=bench)
+    ui.show_task(new_bench)
+    if new_bench.offered_check:
+        keys = f"{ui.keymap.label('app.compare')}, then {ui.keymap.label('compare.check')}"
+        ui.notify(f"To check this task with {one_line(new_bench.offered_check, 60)} too, press {keys}.")
 
 
 async def show_waiting_task(ui: BaseApp) -> bool:

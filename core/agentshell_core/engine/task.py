@@ -19,7 +19,7 @@ from ..agents import planning
 from ..agents.trust.project_config import with_project_settings
 from ..execution.command import StickyShell
 from ..model.commands.live import OpenTask, Send
-from ..model.comparison import Comparison, require_retries
+from ..model.comparison import Candidate, Comparison, require_retries
 from ..model.config import Config
 from ..model.errors import AgentShellError, ComparisonBusy, UsageError
 from ..model.naming import option
@@ -374,6 +374,16 @@ class Task:
         for candidate in candidates.values():
             if candidate.is_selection:
                 self._check_in_background(partial(runner.check_latest, candidate.result.id, self.state.cwd))
+
+    def check_candidate(self, candidate: Candidate) -> None:
+        """Check a candidate as it is given, in the background. Its session stays free meanwhile."""
+        runner = self.comparison_runner
+
+        async def check_and_weigh() -> None:
+            await runner.assess(replace(candidate, check=None), self.state.cwd)
+            self.before_idle(candidate.result.id)
+
+        self._check_in_background(check_and_weigh)
 
     def next_round(self, winner: str | None) -> None:
         """Start a new comparison from the user's files, with the winner alone or else with every candidate."""

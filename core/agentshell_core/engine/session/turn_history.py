@@ -9,7 +9,7 @@ from ...model.result import Result, TurnTrees
 from ...model.transcript import ToolCall, Transcript
 from ...system.files import project_root
 from ...workspace.git import git, ignore_rules, object_store, trees
-from ...workspace.turns import attribution, own_work, turn_records
+from ...workspace.turns import attribution, discarding, own_work, turn_records
 from ...workspace.turns.turn_records import RecordedChange, TurnRecord
 
 _NOT_NOTED = "an earlier version of agentshell did not note who changed it"
@@ -31,15 +31,28 @@ def record_of(data: Path, transcript: Transcript, number: int) -> TurnRecord | N
 
 def work_in(data: Path, transcript: Transcript, cwd: str, *, last_turn: bool = False) -> TurnTrees | None:
     """Return the agent's changes in the turns that are not undone, or None if none was recorded in this checkout."""
-    root = project_root(cwd)
     numbers = transcript.standing
     if last_turn:
         numbers = numbers[-1:]
-    records = [record_of(data, transcript, number) for number in numbers]
-    here = [record for record in records if record and record.root == root]
-    if not here:
+    records = _records_in(data, transcript, cwd, numbers)
+    if not records:
         return None
-    return own_work.of_turns(here)
+    work = own_work.of_turns(list(records.values()))
+    if last_turn:
+        return work
+    last = max(records)
+    return TurnTrees(work.before, discarding.without_discarded(data, records[last].session, last, work.after))
+
+
+def standing_records(data: Path, transcript: Transcript, cwd: str) -> dict[int, TurnRecord]:
+    """Return the records of the turns that are not undone and worked in this checkout, by number and oldest first."""
+    return _records_in(data, transcript, cwd, transcript.standing)
+
+
+def _records_in(data: Path, transcript: Transcript, cwd: str, numbers: list[int]) -> dict[int, TurnRecord]:
+    root = project_root(cwd)
+    records = {number: record_of(data, transcript, number) for number in numbers}
+    return {number: record for number, record in records.items() if record and record.root == root}
 
 
 def work_if_readable(data: Path, transcript: Transcript, cwd: str) -> TurnTrees | None:

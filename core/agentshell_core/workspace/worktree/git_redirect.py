@@ -4,20 +4,24 @@ Whatever the agent then adds, commits, branches or stashes stays out of the user
 back, so that the user's own git never runs in a repository whose config an agent has written.
 
 Each redirect holds a shared lock, which the kernel frees after a kill. Whoever ends the last one leads the file back.
+The user's shell in the worktree holds another lock, and no redirect begins while that is held.
 """
 
 import contextlib
 import fcntl
 import os
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from ...model.errors import UsageError
 from ..git import git, git_paths, true_pointer
 from . import private_git
 from .worktrees import Worktree
 
 _LOCK = ".git-redirect-lock"
+_SHELL_LOCK = ".shell-lock"
 
 
 class GitRedirect:
@@ -38,12 +42,40 @@ def begin(worktree: Worktree) -> GitRedirect:
     with contextlib.ExitStack() as on_failure:
         lock = on_failure.enter_context(open(worktree.own_folder / _LOCK, "ab"))
         fcntl.flock(lock, fcntl.LOCK_SH)
+        _require_no_shell(worktree)
         if true_pointer.beside(worktree.path) is None:
             _save_true_pointer(worktree)
         private_pointer = private_git.prepare(worktree)
         _write_git_file(worktree, private_pointer.read_bytes())
         on_failure.pop_all()
     return GitRedirect(worktree, lock)
+
+
+def _require_no_shell(worktree: Worktree) -> None:
+    with open(worktree.own_folder / _SHELL_LOCK, "ab") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"Your shell is open in {worktree.path}. Exit it, and send the prompt again.") from None
+
+
+@contextlib.contextmanager
+def held_for_user(worktree: Worktree) -> Iterator[None]:
+    """Have the `.git` file lead to the user's repository, and keep it so within the block.
+
+    The user's prompt runs git after every command, and would run whatever the private repository's config names.
+    """
+    with open(worktree.own_folder / _SHELL_LOCK, "ab") as shell_lock:
+        fcntl.flock(shell_lock, fcntl.LOCK_SH)
+        with open(worktree.own_folder / _LOCK, "ab") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UsageError(f"An agent is at work in {worktree.path}. Let it finish, or stop it.") from None
+            pointer = true_pointer.beside(worktree.path)
+            if pointer:
+                _write_git_file(worktree, pointer.read_bytes())
+        yield
 
 
 def lead_back_if_idle(worktree: Worktree) -> None:

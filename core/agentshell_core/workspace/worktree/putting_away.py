@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ...model.errors import AgentShellError
 from ..git import git, git_paths, object_store, trees
-from . import agent_commits, manifest, own_output, private_git, snapshots, worktrees
+from . import agent_commits, manifest, own_output, ports, private_git, snapshots, worktrees
 from .worktrees import PutAway, Worktree, delete_folder
 
 # What a rebuilt worktree makes again, in its own folder.
@@ -52,6 +52,7 @@ def clear_folder(data: Path, worktree: Worktree) -> None:
         # In a repository with no commit the worktree was on a branch of ours. The bundle holds its commits.
         git.run(worktree.root, "update-ref", "-d", f"refs/heads/{worktree.id}")
     private_git.drop_if_unused(worktree)
+    ports.give_up(worktree.own_folder)
     for name in _REBUILT:
         path = worktree.own_folder / name
         delete_folder(path)

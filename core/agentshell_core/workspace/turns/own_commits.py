@@ -1,0 +1,56 @@
+"""Committing an agent's changes that are in the user's own files already, and none of the user's other work."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...model.errors import UsageError
+from ...model.finishing import OwnCommit, OwnWorkToCommit
+from ...model.result import TurnTrees
+from ...model.text import well_formed
+from ..apply import change_sets, committing, copied_files
+from ..apply.file_changes import Version, WantedChange
+from ..git import git, object_store, trees
+from . import own_files, own_work, turn_records
+from .turn_records import TurnRecord
+
+
+def earlier_trees(records: Sequence[TurnRecord], tree: str) -> list[str]:
+    """Return the work in `tree` as it stood after each turn but the last, newest first.
+
+    The turns' own trees will not do. They lack the user's later edits, which would then look like the agent's.
+    """
+    found = []
+    for record in reversed(records[1:]):
+        with object_store.writing(record.objects):
+            tree = own_work.without(record.objects, tree, record.shown_changes)
+            turn_records.keep_trees(record.objects, record.session, tree)
+        found.append(tree)
+    return found
+
+
+def commit(work: OwnWorkToCommit, message: str) -> OwnCommit:
+    """Commit what HEAD lacks of this work. The user's files stay as they are. It blocks."""
+    if not message.strip():
+        raise UsageError("The commit message is empty.")
+    committing.require_nothing_in_progress(work.root)
+    chosen = TurnTrees(work.base, work.tree)
+    snapshot = own_files.as_snapshot(Path(work.data), work.session, work.root, chosen, with_later_edits=False)
+    # Nothing is written to the user's files, so there is no work of theirs to spare.
+    change_set = change_sets.of_snapshot(snapshot, discard_mine=True)
+    change_set.borrowed = copied_files.files(snapshot, change_set, git.resolve(work.root, "HEAD"))
+    committed, notes = committing.commit(change_set, _wanted_changes(snapshot.objects, work), message)
+    return OwnCommit(committed, notes)
+
+
+def _wanted_changes(objects: str, work: OwnWorkToCommit) -> dict[str, WantedChange]:
+    """Return each file's change with its earlier versions, so that a follow-up can rewrite what was committed."""
+    differences = trees.differences(objects, work.base, work.tree)
+    files = {path: WantedChange(old, new, []) for path, (old, new) in differences.items()}
+    whole_files = set(work.whole_files)
+    for earlier_tree in work.earlier:
+        for path, (old, version) in trees.differences(objects, work.base, earlier_tree).items():
+            is_whole = well_formed(path) in whole_files
+            if is_whole or path in files:
+                file = files.setdefault(path, WantedChange(old, old, []))
+                file.earlier.append(Version(version, is_replaced_whole=is_whole, is_latest=False))
+    return files
