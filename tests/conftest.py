@@ -6,6 +6,7 @@ import os
 import resource
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -32,7 +33,9 @@ def pytest_addoption(parser):
     tiers.add_options(parser)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_configure(config):
+    _keep_workers_apart(config)
     _clear_agentshells_mark()
     _cache_bytecode()
     helpers.starts_from_cold = tiers.is_at_least_full(config)
@@ -53,6 +56,14 @@ def pytest_collection_finish():
     """Collect garbage as seldom as `agentshell` does, and never trace the modules and tests that are loaded by now."""
     gc.set_threshold(100_000, 20, 100)
     gc.freeze()
+
+
+def _keep_workers_apart(config):
+    """Give each worker its own folder in /tmp. A sandbox sees all of the one that holds its project."""
+    if hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="agentshell-tests-", ignore_cleanup_errors=True)
+        config.add_cleanup(folder.cleanup)
+        config.option.basetemp = os.path.join(folder.name, "tmp")
 
 
 def _clear_agentshells_mark():

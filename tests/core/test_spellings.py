@@ -188,14 +188,8 @@ def test_every_rule_in_the_docs_is_sound_and_their_examples_hold():
     named = {rule for _, rule in re.findall(r"""([`"'])((?:bash|read|edit|web_fetch|mcp|tool):.+?)\1""", text)}
     named |= {str(rule) for preset in PRESETS.values() for rule in preset.deny if rule.pattern}
     policy_with(Policy(), read_options({"deny": sorted(named)}))
-    assert (
-        sorted(
-            named
-            - {part for pair in examples for part in pair}
-            - {"tool:NAME", "bash:git push origin", "bash:git stash*"}
-        )
-        == []
-    )
+    named_only_in_prose = {"tool:NAME", "bash:git push origin", "bash:git stash*", "bash:cat *", "read:~/notes"}
+    assert named - {part for pair in examples for part in pair} - named_only_in_prose == set()
 
 
 @pytest.mark.parametrize("text", ["read:!keep.txt", "read:$NO_SUCH_FOLDER/x", "read:{1..9999}"])

@@ -136,7 +136,8 @@ def test_in_a_worktree_git_works_and_the_users_repository_is_out_of_reach(repo, 
     ]
     worked, data = attempt([*allowed, *forbidden], "--worktree", "--deny=read:.env")
     assert worked == allowed and git(repo, "rev-parse", "main") == main and "mine" not in git(repo, "branch")
-    assert git(data["workspace"]["worktree"], "log", "-1", "--format=%s") == "mine\n"
+    agents_repository = os.path.join(os.path.dirname(data["workspace"]["worktree"]), ".private-git")
+    assert git(repo, f"--git-dir={agents_repository}", "log", "-1", "--format=%s") == "mine\n"
     assert json.loads(cli_json("run", "--resume", data["id"], "git log mine")["final_text"]) == ["git log mine"]
     assert cli_json("apply", data["id"])["files"] == [".gitattributes", "a.txt"]
     git(repo, "fsck")

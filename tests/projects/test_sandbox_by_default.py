@@ -50,6 +50,34 @@ async def test_a_test_that_an_agent_wrote_cannot_delete_a_folder_in_the_home(rep
     assert any("list ~/thesis under in_sandbox.writable" in note for note in comparison.notes), comparison.notes
 
 
+# Like bubblewrap when a socket that it was to hide has just gone, it fails if the command holds a word from ~/failures.
+UNLUCKY_BUBBLEWRAP = """
+failures = os.path.expanduser("~/failures")
+words = open(failures).read().split()
+for word in words:
+    if word in sys.argv[-1]:
+        words.remove(word)
+        open(failures, "w").write(" ".join(words))
+        sys.exit("bwrap: Can't create file /run/gone.sock: Read-only file system")
+os.execv({bwrap!r}, ["bwrap", *sys.argv[1:]])
+"""
+
+
+@pytest.mark.parametrize(("failures", "passed"), [("a_puppet a_check", True), ("a_check " * 8, None)])
+async def test_a_sandbox_that_fails_to_start_is_tried_again_and_fails_no_candidate(repo, home, failures, passed):
+    sandboxes.require("bubblewrap")
+    (home / "bin/bwrap").unlink()
+    executable(home / "bin/bwrap", UNLUCKY_BUBBLEWRAP.format(bwrap=sandboxes.BWRAP))
+    (home / "failures").write_text(failures)
+    configure({"p": "write('a.txt', 'a_puppet')"})
+    comparison = await compare(["p"], ".", "go", check="test -s a.txt # a_check")
+    candidate = only_candidate(comparison)
+    assert candidate.result.status == "succeeded"
+    assert candidate.check.passed is passed
+    assert comparison.base_check.passed is passed
+    assert "a_puppet" not in (home / "failures").read_text()
+
+
 async def test_an_agent_in_a_worktree_writes_only_there_and_reads_no_credential(repo, home, method):
     (home / ".ssh").mkdir()
     (home / ".ssh/id_ed25519").write_text("s3cret")

@@ -23,7 +23,7 @@ from ..model.completed import Completed
 from ..model.config import Config
 from ..model.errors import AgentShellError
 from ..model.rules import Policy
-from ..sandbox import choosing
+from ..sandbox import bubblewrap, choosing
 from ..sandbox.advice import Adviser
 from ..sandbox.commands import executor_for_commands
 from ..system.threads import even_if_cancelled, in_thread, until_stopped
@@ -289,6 +289,10 @@ class CheckRunner:
             watched = [os.path.join(copy.worktree.path, path) for path in request.watched]
             await _prepare_in_thread(partial(_forget_reads, watched))
             run = await self._execute(copy.worktree, request, progress)
+            if _sandbox_has_failed(run):
+                run = await self._execute(copy.worktree, request, progress)
+            if _sandbox_has_failed(run):
+                raise AgentShellError(f"The sandbox could not start: {run.done.stderr.strip()}")
         finally:
             self._on_progress(None)
         if request.purpose == "own" and self._build_folders:
@@ -468,6 +472,12 @@ async def _prepare_in_thread(work: Callable[[], T]) -> T:
 async def _remove(lane: _Lane) -> None:
     with anyio.CancelScope(shield=True), contextlib.suppress(AgentShellError):  # `clean` removes what is left.
         await lane.cleanup.aclose()
+
+
+def _sandbox_has_failed(run: Run) -> bool:
+    """Return whether the check was never started. Its exit code then says nothing about the code."""
+    done = run.done
+    return done.exit_code == 1 and not done.stdout and bubblewrap.has_failed_to_mount(done.stderr)
 
 
 def _focus_of(request: RunRequest) -> Focus | None:

@@ -46,6 +46,7 @@ def settings_of(task: Task) -> TaskSettings:
         detached=command.detached,
         waits_at_ask=command.waits_at_ask,
         more_denies=command.more_denies,
+        more_ask_rules=command.more_ask_rules,
     )
 
 
@@ -64,6 +65,7 @@ def _command_to_reopen(settings: TaskSettings) -> OpenTask:
         detached=settings.detached,
         waits_at_ask=settings.waits_at_ask,
         more_denies=settings.more_denies,
+        more_ask_rules=settings.more_ask_rules,
     )
 
 

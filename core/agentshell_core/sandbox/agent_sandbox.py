@@ -21,7 +21,7 @@ from ..model.rules import Policy
 from ..model.text import some, tilde
 from ..system.files import is_repository, project_root
 from ..workspace.git import git_paths
-from . import choosing
+from . import bubblewrap, choosing
 from .building import Occupant, Sandbox
 from .caches.project_caches import ProjectCaches
 from .denied_paths import DeniedPaths
@@ -95,6 +95,10 @@ class AgentSandbox:
         if self._sandbox is None:
             self._sandbox = Sandbox(self._occupant, self._config, self._data, self.denied)
         return self._sandbox.executor(outside)
+
+    def has_failed_to_start(self, errors: str) -> bool:
+        """Say whether these errors show that the agent was never started, and that a new sandbox may do."""
+        return bubblewrap.has_failed_to_mount(errors)
 
     def can_stand_for(self, wanted: "AgentSandbox") -> bool:
         """Say whether this sandbox still protects all that a new one would, so that its process can go on."""

@@ -1,6 +1,7 @@
 """This module turns a confinement into bubblewrap's command line, for Linux."""
 
 import os
+import re
 import shutil
 
 from ..model import caller
@@ -11,6 +12,16 @@ IF_FAILING = (
     "It needs user namespaces. On Debian, set the sysctl kernel.unprivileged_userns_clone to 1. On Ubuntu, give bwrap"
     " an AppArmor profile, or set kernel.apparmor_restrict_unprivileged_userns to 0. A container must allow them too."
 )
+_FAILED_MOUNT = re.compile(r"(^|: )bwrap: Can't [^\n]*$")
+
+
+def has_failed_to_mount(errors: str) -> bool:
+    """Say whether a program's errors are only bubblewrap's own, from before it started that program.
+
+    That happens when a socket or a file that it was to hide is removed in the moment in which it starts. A sandbox
+    that is built anew no longer lists that path.
+    """
+    return bool(_FAILED_MOUNT.search(errors.strip()))
 
 
 def program() -> str | None:

@@ -40,6 +40,7 @@ class TaskSettings(Struct, frozen=True, kw_only=True):
     detached: Headless | None = None
     waits_at_ask: bool = False
     more_denies: tuple[Rule, ...] = ()
+    more_ask_rules: tuple[Rule, ...] = ()
 
 
 class TaskSessionRecord(Struct, frozen=True, kw_only=True):

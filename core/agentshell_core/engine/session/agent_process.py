@@ -103,6 +103,8 @@ class AgentProcess:
         supervisor = self._supervisor
         assert supervisor is not None, "get_ready comes first"
         ending = await supervisor.turn(message, clock, request, steers)
+        if self.sandbox and not supervisor.has_shaken_hands and self.sandbox.has_failed_to_start(ending.reason or ""):
+            ending = ending._replace(needs_restart=True)
         report = CliReport(supervisor.version, supervisor.has_shaken_hands, supervisor.mark, tuple(supervisor.unread))
         return ending, report
 
