@@ -93,7 +93,9 @@ def until_file(name):
 
 for message in map(json.loads, sys.stdin.buffer):
     result = {"protocolVersion": 1, "agentCapabilities": {"loadSession": True}}
-    if message.get("method") == "session/new":
+    if message.get("method") == "initialize":
+        exec(os.environ.get("PUPPET_AT_START", ""))
+    elif message.get("method") == "session/new":
         result = {"sessionId": f"puppet-{os.urandom(6).hex()}"}
         raw(update("available_commands_update", availableCommands=[{"name": "greet", "description": "Says hi"}]))
     elif message.get("method") == "session/load":

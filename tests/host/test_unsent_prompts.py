@@ -9,7 +9,7 @@ from agentshell_core.model.images import image_of
 from agentshell_core.model.message import Message
 from agentshell_core.store import task_records
 
-from ..helpers import cli, cli_json, configure, png, until
+from ..helpers import cli, cli_json, configure, host_process, png, until
 from .helpers import connected, data, in_state, result_of, start
 
 pytestmark = pytest.mark.usefixtures("work")
@@ -37,6 +37,42 @@ async def test_a_queued_prompt_is_shown_after_the_hosts_stop_and_is_sent_on_resu
         assert (await result_of(client, task)).status == "succeeded"
         assert client.view.summaries[task].unsent == ()
     assert (work / "heard").read_text() == "Fix the parser|Go on|"
+
+
+def stored_queues():
+    """Return the texts of the prompts that the task records on disk would send first."""
+    members = [member for record in task_records.load_all(data()) for member in record.members]
+    return [message.text for member in members for message in member.queue]
+
+
+@pytest.mark.parametrize("ending", ["stop", pytest.param("kill", marks=pytest.mark.full)])
+async def test_a_prompt_whose_agent_was_still_starting_is_sent_on_resume(work, home, monkeypatch, ending):
+    monkeypatch.setenv("PUPPET_AT_START", "write('starting', ''); until_file('started')")
+    configure({"p": "open('heard', 'a').write(prompt.splitlines()[-1] + '|')"})
+    async with connected() as client:
+        task = await start(client, prompt="Fix the parser")
+        await until((work / "starting").exists)
+        if ending == "stop":
+            await client.call(StopHost())
+        else:
+            host_process().kill()
+    await until(lambda: not host_process())
+    assert f"{task} has not sent: Fix the parser" in cli("ps").stdout
+
+    (home / "started").touch()
+    async with connected() as client:
+        await send_follow_up(client, task, Message("Go on"))
+        assert (await result_of(client, task)).status == "succeeded"
+    assert (work / "heard").read_text() == "Fix the parser|Go on|"
+
+
+async def test_a_prompt_leaves_the_stored_queue_when_a_silent_agent_gets_it(work):
+    configure({"p": "write('heard', prompt); until_cancelled()"})
+    async with connected() as client:
+        task = await start(client, prompt="Fix the parser")
+        await until((work / "heard").exists)
+        await until(lambda: stored_queues() == [])
+        assert await stop_task(client, task) == []
 
 
 async def test_stop_prints_and_drops_the_prompts_of_an_interrupted_task(work):

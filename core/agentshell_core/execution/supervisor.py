@@ -56,6 +56,8 @@ class Hooks(NamedTuple):
     # While this says no, our replies are held back, and so are the tool calls that wait for them.
     may_proceed: Callable[[], bool] = lambda: True
     on_call: Callable[[CallNews], None] = lambda _: None
+    # This is called once in a turn, when its prompt has gone to the agent. A handshake can come before that.
+    on_prompt_sent: Callable[[], None] = lambda: None
     # This is called once the agent's processes are gone, and perhaps more than once.
     on_end: Callable[[], None] = lambda: None
 
@@ -98,6 +100,7 @@ class Supervisor:
         self._stderr = HeadAndTail(_STDERR_KEPT)
         self._stopping: Ending | None = None  # How the turn ends, once we have decided to stop it.
         self._our_bug: Exception | None = None
+        self._has_prompt_to_send = False
         self._bytes_received = 0
         self._characters_kept = 0
         self._command_starts: dict[str, float] = {}  # When each unfinished shell command was let through.
@@ -157,6 +160,7 @@ class Supervisor:
         """
         self._reset_for_a_turn()
         self._clock = clock
+        self._has_prompt_to_send = True
         try:
             self._driver.begin(message.text, message.images, wanted)
             self._driver.turn.steers.untaken += map(Steer, steers)
@@ -339,9 +343,19 @@ class Supervisor:
             self._send_outbox()
 
         is_held_back = bool(driver.outbox)
+        if self._has_prompt_to_send and not is_held_back:
+            self._note_if_prompt_is_sent()
         clock_has_changed = self._clock.set_paused(driver.waiting or is_held_back)
         if clock_has_changed or is_held_back or not driver.active:
             self._changed.notify()
+
+    def _note_if_prompt_is_sent(self) -> None:
+        """Tell the owner if the prompt has just gone out. A stop drops the lines that were held back instead."""
+        was_given_at_launch = self._adapter.prompt_via != "protocol"
+        was_written = self._driver.active and not self._stopping
+        if was_given_at_launch or was_written:
+            self._has_prompt_to_send = False
+            self._hooks.on_prompt_sent()
 
     def _report_events(self) -> None:
         events = self._driver.events

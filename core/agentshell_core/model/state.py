@@ -65,6 +65,7 @@ class SessionState(Struct, frozen=True, kw_only=True):
     phase: Phase = "idle"
     phase_began: float = 0.0
     queue: tuple[QueuedPrompt, ...] = ()  # They are in the order in which the agent gets them, so steers come first.
+    has_prompt_under_way: bool = False  # Its turn has opened, but its agent does not have the user's prompt yet.
     grants: tuple[Rule, ...] = ()  # These hold for this session alone, and are not stored.
     is_placed: bool = False  # It has a place of work, and moves only if another session can edit that too.
     is_locked_elsewhere: bool = False

@@ -156,6 +156,7 @@ class Session:
         # What it is doing.
         self._queue = PromptQueue(setup.unsent)
         self._turn: Turn | None = None
+        self._prompt_under_way: Message | None = None  # It has left the queue, but the agent does not have it yet.
         self._phase: Phase = "idle"
         self._phase_began = time.time()
         self._wants_check = False
@@ -187,7 +188,10 @@ class Session:
     @property
     def unsent_messages(self) -> tuple[Message, ...]:
         """Return the user's prompts and steers that the agent has not taken yet, whole and in order."""
-        return tuple(self._queue.user_messages)
+        messages = self._queue.user_messages
+        if self._prompt_under_way:
+            messages.insert(0, self._prompt_under_way)
+        return tuple(messages)
 
     @property
     def pending_steers(self) -> list[Message]:
@@ -235,7 +239,7 @@ class Session:
             self.closed.set()
 
     def _open(self) -> None:
-        hooks = Hooks(self.emit, self._judge, self._may_proceed, self._on_call)
+        hooks = Hooks(self.emit, self._judge, self._may_proceed, self._on_call, self._on_prompt_sent)
         self._process = AgentProcess(self._services, self._group, hooks)
         if self._recorder:
             self._group.start_soon(self._recorder.run)
@@ -412,6 +416,8 @@ class Session:
 
         message = entry.message
         self._queue.remove(entry)
+        if entry.kind != "retry":
+            self._prompt_under_way = message
         if not message.is_compaction:
             self._is_placed = True
         self._enter("running")
@@ -517,6 +523,7 @@ class Session:
         self._record.status = result.status
         self.emit(Finished(result))
         self._turn = None
+        self._prompt_under_way = None
         self._has_unused_worktree = False
         self._queue.turn_steers_into_prompts()
         self._update_record()
@@ -553,6 +560,10 @@ class Session:
             self._publish()
         elif isinstance(event, Started):
             self._note_cli_session(event.session_id)
+
+    def _on_prompt_sent(self) -> None:
+        self._prompt_under_way = None
+        self._publish()
 
     def _warn(self, text: str) -> None:
         self.emit(Notice(text))
@@ -904,6 +915,7 @@ class Session:
             phase=self._phase,
             phase_began=self._phase_began,
             queue=self._queue.summary(),
+            has_prompt_under_way=self._prompt_under_way is not None,
             grants=self._grants,
             is_placed=self._is_placed,
             is_locked_elsewhere=self._is_locked_elsewhere,
