@@ -76,8 +76,8 @@ def test_an_id_may_be_cut_short_and_loosely_typed_while_only_one_thing_fits_it()
     assert (comparison.session, comparison.comparison.id) == (None, "abc111111111")
     assert resolve(catalog(), " ABD ").session == "abd333333333"
     for reference, complaint in [
-        ("ab", "fits both session"),
-        ("abc1", "fits several comparisons"),
+        ("ab", "fits several ids: abc111111111, abc122222222.*abd333333333"),
+        ("abc1", "fits several ids"),
         ("fff", "There is no session"),
         (" ", "is empty"),
     ]:

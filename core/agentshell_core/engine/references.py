@@ -1,17 +1,17 @@
-"""This module finds what an id means. Every command that takes the id of a session or a comparison asks `resolve`.
+"""This module finds what an id means. `whole_id` reads the user's text, so that it means the same in every command.
 
-An id may be cut short, as long as only one thing fits it. A session is also found by the id that its CLI gave it,
-and a comparison by the id of its task.
+An id may be cut short, as long as only one session, comparison or task fits it. A session is also found by the id that
+its CLI gave it, and a comparison by the id of its task.
 """
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from ..model.comparison import Comparison
 from ..model.errors import StoreError, UsageError
 from ..model.record import SessionRecord
-from ..model.text import well_formed
+from ..model.text import some, well_formed
 from ..store import comparisons, task_records
 from ..store.catalog import Catalog
 from ..store.store import Store
@@ -28,55 +28,95 @@ class Referent(NamedTuple):
     unstored: Snapshot | None = None  # Those two are known by their snapshot instead.
 
 
+def whole_id(store: Store, reference: str, unstored_ids: Collection[str] = ()) -> str | None:
+    """Return the id that the user's text stands for, or None if nothing fits. It blocks.
+
+    Raise UsageError if several things fit. `unstored_ids` are those of open things, which may not be stored yet. They
+    are found even if the store cannot be read.
+    """
+    reference = _cleaned(reference)
+    prefix = reference.lower()
+    if prefix in unstored_ids:
+        return prefix
+    fitting = {each for each in unstored_ids if each.startswith(prefix)}
+    try:
+        fitting |= _stored_ids_that_fit(store, reference)
+    except StoreError:
+        if not fitting:
+            raise
+    if prefix in fitting:
+        return prefix
+    if len(fitting) > 1:
+        raise UsageError(f"{reference!r} fits several ids: {some(sorted(fitting))}. Type more of it.")
+    return next(iter(fitting), None)
+
+
+def _cleaned(reference: str) -> str:
+    reference = well_formed(reference).strip()
+    if not reference:
+        raise UsageError("The id is empty.")
+    return reference
+
+
+def _stored_ids_that_fit(store: Store, reference: str) -> set[str]:
+    prefix = reference.lower()
+    fitting = {record.id for record in store.find(reference)}
+    fitting.update(comparisons.ids_starting_with(store, prefix))
+    fitting.update(task_records.ids_starting_with(store.folder, prefix))
+    fitting.update(snapshots.sessions_starting_with(store.folder, prefix))
+    return fitting
+
+
 def resolve(catalog: Catalog, reference: str, open_comparisons: Mapping[str, Comparison] = {}) -> Referent:
-    """Return what an id stands for. Raise UsageError if nothing fits it, or if several things do. It blocks.
+    """Return the session or the comparison that an id stands for, or raise UsageError. It blocks.
 
     `open_comparisons` are those of this engine's tasks, by id. They are found even if they could not be stored.
     """
     store = catalog.store
-    reference = well_formed(reference).strip()
-    if not reference:
-        raise UsageError("The session id is empty.")
-
-    if reference in open_comparisons:
-        return Referent(None, open_comparisons[reference])
+    open_ids = set(open_comparisons)
     for comparison in open_comparisons.values():
-        if reference in comparison.candidates:
-            return Referent(reference, comparison, _record_if_readable(store, reference))
+        open_ids.update(comparison.candidates)
 
-    comparison_ids = comparisons.ids_starting_with(store, reference.lower())
-    records = store.find(reference)
-    if records and comparison_ids:
-        raise UsageError(f"{reference!r} fits both session {records[0].id} and comparison {comparison_ids[0]}.")
-    if len(comparison_ids) > 1:
-        raise UsageError(f"{reference!r} fits several comparisons: {', '.join(comparison_ids)}.")
-    if comparison_ids:
-        named = comparisons.find_comparison(store, comparison_ids[0])
-        if named:
-            return Referent(None, named)
-
-    if not records:
-        snapshot = snapshots.find_unstored(store.folder, reference)
-        if snapshot:
-            entered = next(iter(comparisons.comparisons_with(store, snapshot.session)), None)
-            return Referent(snapshot.session, entered, unstored=snapshot)
-        of_task = _comparison_of_task(store, reference)
-        if of_task:
-            return Referent(None, of_task)
-
+    found_id = whole_id(store, reference, open_ids)
+    if found_id:
+        referent = _open_referent(store, found_id, open_comparisons) or _stored_referent(store, found_id)
+        if referent:
+            return referent
     # This comes last, since it may read through all the sessions that the CLIs hold.
     record = catalog.get(reference)
     return Referent(record.id, _comparison_with_latest_work(store, record), record)
 
 
-def _comparison_of_task(store: Store, reference: str) -> Comparison | None:
-    """Return the comparison of a host's task. Their ids differ if the task has resumed earlier sessions."""
-    tasks = [task for task in task_records.load_all(store.folder) if task.id.startswith(reference.lower())]
-    if len(tasks) > 1:
-        raise UsageError(f"{reference!r} fits several tasks: {', '.join(task.id for task in tasks[:5])}.")
-    if not tasks:
-        return None
-    return comparisons.find_comparison(store, tasks[0].comparison)
+def _open_referent(store: Store, found_id: str, open_comparisons: Mapping[str, Comparison]) -> Referent | None:
+    if found_id in open_comparisons:
+        return Referent(None, open_comparisons[found_id])
+    for comparison in open_comparisons.values():
+        if found_id in comparison.candidates:
+            return Referent(found_id, comparison, _record_if_readable(store, found_id))
+    return None
+
+
+def _stored_referent(store: Store, found_id: str) -> Referent | None:
+    """Return what a whole id names. A task of one session has that session's id, and then the session is meant."""
+    for record in store.find(found_id):
+        return Referent(record.id, _comparison_with_latest_work(store, record), record)
+
+    comparison = comparisons.find_comparison(store, found_id)
+    if comparison:
+        return Referent(None, comparison)
+
+    snapshot = snapshots.find_unstored(store.folder, found_id)
+    if snapshot:
+        entered = next(iter(comparisons.comparisons_with(store, snapshot.session)), None)
+        return Referent(snapshot.session, entered, unstored=snapshot)
+
+    # A task's id differs from its comparison's if the task has resumed earlier sessions.
+    for task in task_records.load_all(store.folder):
+        if task.id == found_id:
+            comparison = comparisons.find_comparison(store, task.comparison)
+    if comparison:
+        return Referent(None, comparison)
+    return None
 
 
 def _record_if_readable(store: Store, session: str) -> SessionRecord | None:

@@ -13,6 +13,7 @@ import anyio
 from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
+from ..engine import references
 from ..engine.engine import Engine
 from ..engine.reopening import reopen_task, settings_of
 from ..model.errors import AgentShellError, UsageError
@@ -70,8 +71,21 @@ class TaskRegistry:
         found = [record.summary for record in self.records.values() if record.summary.is_listed]
         return sorted(found, key=lambda summary: summary.urgency)
 
-    def find(self, reference: str) -> TaskOrSession:
-        """Return what an id or its prefix names. A session that has been in several tasks means its latest."""
+    async def find(self, reference: str) -> TaskOrSession:
+        """Return the task, or the session of a task, that the user's text stands for."""
+        store = self._engine.services.store
+        found_id = await in_thread(references.whole_id, store, reference, set(self._by_id()))
+        return self.with_id(found_id or reference)
+
+    def with_id(self, whole_id: str) -> TaskOrSession:
+        """Return the task, or the session of a task, that has this whole id."""
+        named = self._by_id().get(whole_id)
+        if named is None:
+            raise UsageError(f"No task of the host has the id {whole_id!r}. See: agentshell ps")
+        return named
+
+    def _by_id(self) -> dict[str, TaskOrSession]:
+        """Return what each id in the records names. A session that has been in several tasks is that of its latest."""
         self.refresh()
         named: dict[str, TaskOrSession] = {}
         oldest_first = sorted(self.records.values(), key=lambda each: (self._is_open(each.id), each.summary.updated))
@@ -81,15 +95,7 @@ class TaskRegistry:
                 named[member.id] = TaskOrSession(record.id, member.id, is_open)
             named[record.comparison] = TaskOrSession(record.id, None, is_open)
             named[record.id] = TaskOrSession(record.id, None, is_open)
-
-        prefix = reference.strip().lower()
-        matching_ids = [each for each in named if prefix and each.startswith(prefix)]
-        matches = {named[each] for each in matching_ids}
-        if len(matches) > 1:
-            raise UsageError(f"{reference!r} fits several: {', '.join(matching_ids[:5])}.")
-        if not matches:
-            raise UsageError(f"No task of the host has the id {reference!r}. See: agentshell ps")
-        return matches.pop()
+        return named
 
     def _is_open(self, task_id: str) -> bool:
         return task_id in self._engine.tasks and task_id in self._view.tasks

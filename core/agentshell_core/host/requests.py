@@ -59,7 +59,7 @@ class RequestHandler:
                 case ListTasks():
                     return await self._list_tasks()
                 case FindTask():
-                    return self._registry.find(command.reference)
+                    return await self._registry.find(command.reference)
                 case Watch():
                     await self._watch(command)
                 case Release():
@@ -110,6 +110,7 @@ class RequestHandler:
         await self._registry.until_settled(command.task)
 
     async def _read_outcome(self, command: ReadOutcome) -> TaskOutcome:
-        await self._registry.until_settled(self._registry.find(command.reference).task)
-        named = self._registry.find(command.reference)  # The task may have gone during that wait.
+        named = await self._registry.find(command.reference)
+        await self._registry.until_settled(named.task)
+        named = self._registry.with_id(named.session or named.task)  # The task may have gone during that wait.
         return await read_outcome(self._shared_engine.services, self._registry.records[named.task], named.session)

@@ -111,6 +111,11 @@ def delete(data: Path, task_id: str) -> None:
     _path(data, task_id).unlink(missing_ok=True)
 
 
+def ids_starting_with(data: Path, prefix: str) -> list[str]:
+    """Return the ids of the stored tasks that start so, without reading their records."""
+    return [path.stem for path in data.glob(FORMAT.pattern) if path.stem.startswith(prefix)]
+
+
 def load_all(data: Path) -> list[TaskRecord]:
     """Return all task records. One that cannot be read is passed over, and its sessions are still in the store."""
     records = []

@@ -76,16 +76,20 @@ def read(data: Path, worktree_id: str) -> Snapshot | None:
     return snapshot
 
 
-def find_unstored(data: Path, reference: str) -> Snapshot | None:
-    """Return the snapshot of an ephemeral session or of a selection, by its id or a unique prefix of that."""
-    if not reference.isalnum():
-        return None
-    paths = data.glob(f"snapshots/{glob.escape(reference.lower())}*.json")
-    records = (read(data, path.stem) for path in paths)
-    found = [snapshot for snapshot in records if snapshot and (snapshot.ephemeral or snapshot.taken_from)]
-    if len(found) > 1:
-        raise UsageError(f"{reference!r} fits several sessions: {', '.join(each.session for each in found[:5])}.")
-    return next(iter(found), None)
+def sessions_starting_with(data: Path, prefix: str) -> set[str]:
+    """Return the ids that start so, of the sessions and selections that have a snapshot."""
+    if not prefix.isalnum():
+        return set()
+    return {path.stem.partition("-")[0] for path in data.glob(f"snapshots/{prefix}*.json")}
+
+
+def find_unstored(data: Path, session: str) -> Snapshot | None:
+    """Return the snapshot of the ephemeral session or the selection with this whole id."""
+    for path in data.glob(f"snapshots/{glob.escape(session)}*.json"):
+        snapshot = read(data, path.stem)
+        if snapshot and (snapshot.ephemeral or snapshot.taken_from):
+            return snapshot
+    return None
 
 
 def hold_base(worktree: Worktree) -> None:
