@@ -11,6 +11,8 @@ import pytest
 import agentshell_core
 from agentshell_core.client.client import connect
 from agentshell_core.config import load_config
+from agentshell_core.execution import marks
+from agentshell_core.execution.executor import LocalExecutor
 from agentshell_core.host import forwarded_calls
 from agentshell_core.model.commands.live import AddSession, CloseSession, OpenTask, ResumeSessions, Send
 from agentshell_core.model.commands.stored import DeleteSession
@@ -162,14 +164,28 @@ async def test_a_library_call_takes_picks_and_their_undoing_from_another_engine(
 
 
 @pytest.mark.full
-async def test_a_program_that_an_open_task_started_may_not_change_its_comparison(repo, gates):
+async def test_a_library_programs_own_child_may_change_its_comparison(repo, gates):
     comparing = asyncio.create_task(agentshell_core.compare(["fast", "slow"], repo, "go", check="true"))
     fast = await until(lambda: running_session() and checked("fast"))
-    arguments = [*AGENTSHELL, "apply", fast]
-    child = await asyncio.to_thread(subprocess.run, arguments, capture_output=True, text=True)
+    child = await asyncio.to_thread(subprocess.run, [*AGENTSHELL, "apply", fast], capture_output=True, text=True)
     (gates / "slow").touch()
 
-    assert "a program that agentshell started" in child.stderr
+    assert child.returncode == 0, child.stderr
+    assert (await comparing).picked == fast
+
+
+@pytest.mark.full
+async def test_a_program_that_an_open_task_started_may_not_change_its_comparison(repo, gates, monkeypatch):
+    monkeypatch.setattr(marks, "is_inside_a_tree", lambda *_: False)  # Its ancestors alone must give it away.
+    comparing = asyncio.create_task(agentshell_core.compare(["fast", "slow"], repo, "go", check="true"))
+    fast = await until(lambda: running_session() and checked("fast"))
+    through_a_shell = ["sh", "-c", '"$@"; exit', "sh", *AGENTSHELL, "apply", fast]
+    launched = LocalExecutor().start(through_a_shell, str(repo), os.environ)
+    _, errors = await asyncio.to_thread(launched.popen.communicate)
+    marks.end_tree(launched.mark)
+    (gates / "slow").touch()
+
+    assert b"a program that agentshell started" in errors
     assert (await comparing).picked is None
     assert not (repo / "b.txt").exists()
 

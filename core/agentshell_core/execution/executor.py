@@ -69,5 +69,5 @@ class LocalExecutor:
             umask=caller.umask(),
             start_new_session=True,
         )
-        marks.set_limit(popen.pid, mark)
+        marks.note_leader(popen.pid, mark)
         return Launched(popen, mark, time.time())

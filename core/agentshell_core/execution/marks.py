@@ -38,6 +38,7 @@ _ALL_OURS = Mark(f"{_VARIABLE}{_OWN_NUMBER:x}_", range(_OWN_NUMBER * _MAX_TREES,
 _TREE_SCRIPT = os.path.join(os.path.dirname(__file__), "tree.py")
 _serial = itertools.count()
 _live: set[Mark] = set()  # These are the trees that have not been ended yet.
+_leaders: dict[Mark, int] = {}  # These are the ids of the processes with which those trees began.
 
 
 @cache
@@ -75,11 +76,17 @@ def new_mark() -> Mark:
     return mark
 
 
-def set_limit(pid: int, mark: Mark) -> None:
-    """Put the mark into a process's resource limit, where the system has one."""
+def note_leader(pid: int, mark: Mark) -> None:
+    """Note the process with which a tree begins, and put the mark into its resource limit where the system has one."""
+    _leaders[mark] = pid
     if sys.platform == "linux":
         with contextlib.suppress(OSError, ValueError):  # It has exited already, or the hard limit is lower.
             resource.prlimit(pid, _RLIMIT_LOCKS, (mark.limits.start, resource.RLIM_INFINITY))
+
+
+def leaders() -> set[int]:
+    """Return the ids of the processes with which our own living trees began."""
+    return set(_leaders.values())
 
 
 def is_inside_a_tree(pid: int = 0, variables: Iterable[str] | None = None) -> bool:
@@ -100,3 +107,4 @@ def end_tree(mark: Mark, leader: int | None = None) -> None:
 
     tree.end(mark.variable, mark.limits, leader)
     _live.discard(mark)
+    _leaders.pop(mark, None)

@@ -115,7 +115,8 @@ async def serve(engine: Engine, stream: SocketStream) -> None:
 
 async def _greet_and_answer(engine: Engine, stream: SocketStream) -> None:
     # A check is any shell command, and it would run with this process's rights, outside the sender's sandbox.
-    if peers.identify(stream.extra(SocketAttribute.raw_socket)) != "user":
+    peer = peers.identify(stream.extra(SocketAttribute.raw_socket), trusts_other_children=True)
+    if peer != "user":
         await _send(stream, Response(0, failure=Failure.of(UsageError(_NOT_FOR_AGENTS))))
         return
     await _send(stream, Response(0, Raw(protocol.encode(protocol.PROTOCOL))))

@@ -33,8 +33,15 @@ def _user_and_process(connection: socket.socket) -> tuple[int, int]:
     return uid, connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID)
 
 
-def identify(connection: socket.socket) -> Peer:
-    """Say who has connected. A process that cannot be looked at, such as one that has exited, counts as an agent."""
+def identify(connection: socket.socket, *, trusts_other_children: bool = False) -> Peer:
+    """Say who has connected. A process that cannot be looked at, such as one that has exited, counts as an agent.
+
+    All that descends from a host is an agent's or a check's. A program that uses the library starts processes of its
+    own too, and `trusts_other_children` takes those for the user's.
+    """
+    suspects = {os.getpid()}
+    if trusts_other_children:
+        suspects = marks.leaders()
     try:
         uid, pid = _user_and_process(connection)
     except OSError:  # On macOS this is ENOTCONN once the peer has closed its end.
@@ -43,8 +50,10 @@ def identify(connection: socket.socket) -> Peer:
         return "stranger"
     try:
         process = psutil.Process(pid)
-        descends_from_us = any(parent.pid == os.getpid() for parent in process.parents())
-        if descends_from_us or marks.is_inside_a_tree(pid, process.environ()):
+        line_of_descent = {parent.pid for parent in process.parents()}
+        if pid != os.getpid():
+            line_of_descent.add(pid)
+        if line_of_descent & suspects or marks.is_inside_a_tree(pid, process.environ()):
             return "agent"
     except (psutil.Error, OSError):
         return "agent"
