@@ -109,13 +109,13 @@ def call(command: Command[Reply], config: Config | None = None, *, host: str | N
 
 async def _call_patiently(command: Command[Reply], client: Client) -> Reply:
     """Send a command until its comparison is free. Tell the user who is in the way, and give up after a limit."""
-    deadline = anyio.current_time() + SECONDS_FOR_A_BUSY_COMPARISON
+    deadline = local.seconds_awake() + SECONDS_FOR_A_BUSY_COMPARISON
     last_told = ""
     while True:
         try:
             return await client.call(command)
         except ComparisonBusy as busy:
-            seconds_left = deadline - anyio.current_time()
+            seconds_left = deadline - local.seconds_awake()
             if seconds_left <= 0:
                 raise ComparisonBusy(f"{busy} Gave up after {SECONDS_FOR_A_BUSY_COMPARISON} s.") from None
             if str(busy) != last_told:

@@ -23,6 +23,7 @@ from ..model.naming import option
 from ..model.options import Options, parse_options
 from ..model.rules import Access
 from ..model.text import well_formed
+from ..system import awake
 from ..system.files import (
     APPLYING_FOLDER,
     MAX_INPUT_BYTES,
@@ -78,6 +79,11 @@ def resolve_agent(config: Config, spec: str) -> tuple[str, str | None]:
 
 def has_unfinished_apply(data: Path) -> bool:
     return any((data / APPLYING_FOLDER).glob("*"))
+
+
+def seconds_awake() -> float:
+    """Return the time for a timeout. It leaves out the time during which this process was suspended."""
+    return awake.now()
 
 
 def start_host(data: Path) -> None:

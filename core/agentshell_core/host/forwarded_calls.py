@@ -27,7 +27,7 @@ from ..model.caller import Caller, acting_for
 from ..model.commands import Command, Reply
 from ..model.errors import AgentShellError, ComparisonBusy, UsageError
 from ..store.locks import LockHolder
-from ..system.threads import in_thread, task_group
+from ..system.threads import in_thread, task_group, time_limit
 from . import peers, protocol
 from .protocol import Failure, Introduction, LineReader, Pong, Response
 
@@ -51,7 +51,7 @@ async def call(command: Command[Reply], holder: LockHolder) -> Reply:
     process = f"Process {holder.pid}, which has this comparison open,"
     async with contextlib.AsyncExitStack() as until_done:
         try:
-            with anyio.fail_after(SECONDS_FOR_A_GREETING):
+            async with time_limit(SECONDS_FOR_A_GREETING):
                 stream = await until_done.enter_async_context(await anyio.connect_unix(holder.socket))
                 reader = LineReader(stream, _MAX_REPLY_BYTES)
                 greeting: Response = protocol.decode(await reader.next(), Response)
@@ -63,7 +63,7 @@ async def call(command: Command[Reply], holder: LockHolder) -> Reply:
             raise UsageError(f"{process} is of another version of agentshell. Use that one, or let it finish.")
 
         try:
-            with anyio.fail_after(SECONDS_OF_SILENCE):
+            async with time_limit(SECONDS_OF_SILENCE):
                 await stream.send(protocol.lines(_introduction()) + protocol.encode(command) + b"\n")
             response = await _response_from(reader)
         except protocol.STREAM_ERRORS:
@@ -81,16 +81,13 @@ def _introduction() -> Introduction:
 
 
 async def _response_from(reader: LineReader) -> Response:
-    """Wait for the response. Silent seconds are counted one by one, so that our own suspension counts as only one."""
-    silent_seconds = 0
-    while silent_seconds < SECONDS_OF_SILENCE:
-        silent_seconds += 1
-        with anyio.move_on_after(1):
-            message = protocol.decode(await reader.next(), Response | Pong)
-            if isinstance(message, Response):
-                return message
-            silent_seconds = 0
-    raise TimeoutError
+    """Wait for the response, as long as the holder keeps showing that it is alive."""
+    while True:
+        async with time_limit(SECONDS_OF_SILENCE):
+            line = await reader.next()
+        message = protocol.decode(line, Response | Pong)
+        if isinstance(message, Response):
+            return message
 
 
 def _reply_in(response: Response, reply_type: Any) -> object:
@@ -121,7 +118,7 @@ async def _greet_and_answer(engine: Engine, stream: SocketStream) -> None:
         return
     await _send(stream, Response(0, Raw(protocol.encode(protocol.PROTOCOL))))
     reader = LineReader(stream, protocol.MAX_REQUEST_BYTES)
-    with anyio.fail_after(SECONDS_OF_SILENCE):
+    async with time_limit(SECONDS_OF_SILENCE):
         introduction: Introduction = protocol.decode(await reader.next(), Introduction)
         command = protocol.decode_command(Raw(await reader.next()))
 
@@ -135,7 +132,7 @@ async def _greet_and_answer(engine: Engine, stream: SocketStream) -> None:
 
 
 async def _send(stream: SocketStream, message: Response | Pong) -> None:
-    with anyio.fail_after(SECONDS_OF_SILENCE):
+    async with time_limit(SECONDS_OF_SILENCE):
         await stream.send(protocol.lines(message))
 
 

@@ -60,6 +60,24 @@ async def task_group() -> AsyncIterator[TaskGroup]:
         raise error from error.__cause__
 
 
+@asynccontextmanager
+async def time_limit(seconds: float) -> AsyncIterator[None]:
+    """Cancel the block and raise TimeoutError after this long. Time during which we are suspended does not count."""
+
+    async def cancel_when_due(scope: anyio.CancelScope) -> None:
+        deadline = awake.now() + seconds
+        while awake.now() < deadline:
+            await anyio.sleep(deadline - awake.now())
+        scope.cancel()
+
+    async with task_group() as group:
+        group.start_soon(cancel_when_due, group.cancel_scope)
+        yield
+        group.cancel_scope.cancel()
+        return
+    raise TimeoutError
+
+
 class Wakeup:
     """A wakeup lets tasks sleep until something may have changed. It forgets a `notify` that nobody waits for."""
 
