@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from agentshell_core.store.store import Store
+from agentshell_core.workspace.worktree import snapshots
+
 from ..fixtures.make_old_folders import unpack
 from ..helpers import catalog, cli_json, configure, git
 from .histories import all_objects, prune
@@ -44,6 +47,15 @@ def test_the_first_command_takes_our_records_out_of_the_repository(old):
     assert (worktree / "committed.txt").read_text() == "by the agent"
     git(project, "fetch", "-q", worktree.parent / ".commits-before-upgrade.bundle")
     assert git(project, "log", "-1", "--format=%s", "FETCH_HEAD") == "by-the-agent\n"
+
+
+@pytest.mark.parametrize("old", RELEASES, indirect=True)
+def test_work_that_was_applied_is_still_known_as_applied(old):
+    _, sessions = old
+    cli_json("wins")
+    worktree = catalog().get(sessions["applied"]).worktree
+    snapshot = snapshots.find(Store().folder, worktree)
+    assert snapshot.applied == [snapshot.tree]
 
 
 @pytest.mark.parametrize("old", ["4e19475"], indirect=True)

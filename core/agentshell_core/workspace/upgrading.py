@@ -60,7 +60,8 @@ def upgrade(data: Path, worktree_id: str, cwd: str = ".") -> bool:
 
 def _upgrade(data: Path, worktree_id: str, cwd: str) -> bool:
     own_folder = data / "worktrees" / worktree_id
-    old_records = _old_records(own_folder / _WORKTREE_RECORD, data / "snapshots" / f"{worktree_id}.json")
+    snapshot_path = data / "snapshots" / f"{worktree_id}.json"
+    old_records = _old_records(own_folder / _WORKTREE_RECORD, snapshot_path)
     if not old_records:
         return True
     first = next(iter(old_records.values()))
@@ -78,6 +79,9 @@ def _upgrade(data: Path, worktree_id: str, cwd: str) -> bool:
     if os.path.isfile(os.path.join(first["path"], ".git")):
         if root != first["root"]:
             git.run(root, "worktree", "repair", first["path"])
+        was_delivered = first.get("applied") or first.get("saved")
+        if was_delivered and not snapshot_path.exists():
+            old_records[snapshot_path] = _write_first_snapshot(snapshot_path, first, objects)
         if users_commit != first["start"]:
             _leave_our_commit(root, first, users_commit)
     project = project_identity.assign(root)
@@ -95,7 +99,28 @@ def _upgrade(data: Path, worktree_id: str, cwd: str) -> bool:
     return True
 
 
+def _write_first_snapshot(path: Path, worktree: Record, objects: str) -> Record:
+    """Give a worktree of the first release a snapshot, which takes over what was applied and saved. Return it.
+
+    That release kept no snapshots. It took the work to be what git would commit in the folder.
+    """
+    with object_store.writing(objects):
+        tree = checkouts.committable_tree(worktree["path"], objects)
+        object_store.keep(objects, worktree["id"], tree)
+    shared_fields = ("id", "path", "root", "start", "before_setup", "base", "submodules", "saved")
+    snapshot = {name: worktree[name] for name in shared_fields if name in worktree}
+    snapshot.update(agent="", tree=tree, awaits_upgrade=True)
+    if worktree.get("applied"):
+        snapshot["applied"] = [worktree["applied"]]
+    _as_plain_json().write(path, snapshot)
+    times = (Path(worktree["path"]).parent / _WORKTREE_RECORD).stat()
+    os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))  # It has been idle for as long as its worktree.
+    return snapshot
+
+
 def _complete_worktree(record: Record) -> None:
+    record.pop("applied", None)  # Its snapshot has these two now.
+    record.pop("saved", None)
     root = record["root"]
     record["moves"] = record.get("moves", {}) | {root: record["path"]}
     if git.run(root, "config", "--bool", "core.sparseCheckout").stdout.strip() == b"true":

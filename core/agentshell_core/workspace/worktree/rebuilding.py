@@ -84,8 +84,6 @@ def _rebuild(data: Path, old: Worktree, config: Config) -> Worktree:
         target=old.target,
         sparse_tree=old.sparse_tree,
         before_setup=old.before_setup,
-        applied=old.applied,
-        saved=old.saved,
     )
     worktrees.add_checkout(data, worktree, start.commit)
     agent_commits.return_to_branch(worktree, saved)

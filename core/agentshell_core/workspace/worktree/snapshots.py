@@ -133,14 +133,11 @@ def _store(data: Path, worktree: Worktree, reading: manifest.Reading, agent: str
         tree=reading.tree,
         not_held=reading.not_held,
         ephemeral=ephemeral,
-        saved=worktree.saved,
     )
     if earlier:
         snapshot.applied = earlier.applied
         snapshot.saved = earlier.saved
         snapshot.ephemeral = earlier.ephemeral
-    elif worktree.applied:
-        snapshot.applied = [worktree.applied]
     object_store.keep(snapshot.objects, snapshot.id, snapshot.base, snapshot.tree)
     snapshot.save(data)
     return snapshot
@@ -155,6 +152,7 @@ def require(data: Path, worktree_path: str, agent: str, cwd: str, checked_tree: 
     _mend_after_kill(worktree_path)
     snapshot = find(data, worktree_path)
     if snapshot:
+        snapshot.agent = snapshot.agent or agent  # One that a clean-up or an upgrade has taken names none.
         return follow_move(data, snapshot, cwd)
     worktree = worktrees.load(worktree_path)
     if worktree.state == "preparing":

@@ -68,8 +68,6 @@ class Worktree(Struct, kw_only=True):
     virtual_environment: str | None = None  # The copy of one from outside the repository.
     import_paths: list[str] = []  # These overrule an editable install that was not copied.
     awaits_upgrade: bool = False  # An earlier release made it, and its repository has not been found since.
-    applied: str | None = None  # These two were written by the first release. Snapshots keep them now.
-    saved: str | None = None
 
     @property
     def own_folder(self) -> Path:
