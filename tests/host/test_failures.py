@@ -3,7 +3,6 @@
 import asyncio
 import os
 import socket
-import time
 
 import pytest
 
@@ -11,9 +10,10 @@ from agentshell_core.client.detaching import wait_for
 from agentshell_core.client.task_control import send_follow_up, stop_task
 from agentshell_core.host import address
 from agentshell_core.model.commands.host import StopHost
+from agentshell_core.model.events import Text
 from agentshell_core.model.message import Message
 
-from ..helpers import DETACH, cli_json, configure, host_process, processes, stop_host, until
+from ..helpers import DETACH, catalog, cli_json, configure, host_process, processes, stop_host, until
 from .helpers import connected, data, in_state, result_of, start, start_compare
 
 pytestmark = pytest.mark.usefixtures("work")
@@ -44,7 +44,8 @@ async def test_a_killed_host_leaves_no_agent_and_its_task_resumes(repo):
         task = await start_compare(client, ["p"], "go", "test -f half.txt -a -f whole.txt")
         await until(lambda: client.view.tasks[task].sessions[0].transcript.response())
         await send_follow_up(client, task, Message("queued"))
-        time.sleep(1)  # The most text that may be lost.
+        session = client.view.tasks[task].sessions[0].record
+        await until(lambda: Text("so far") in catalog().events(session))
         host_process().kill()
         await in_state(client, task, "interrupted")
         await until(lambda: not processes())
