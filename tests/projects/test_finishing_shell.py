@@ -149,3 +149,39 @@ def test_a_port_is_free_is_no_other_worktrees_and_stays(tmp_path, monkeypatch):
             ports.port_of(folders[1])
     with socket.create_server(("127.0.0.1", free)):
         assert ports.port_of(folders[0]) == free
+
+
+@pytest.mark.full
+def test_a_prompt_is_refused_while_the_shell_is_open_and_goes_through_afterwards(repo):
+    configure({"p": "write(prompt, 'x')"})
+    result = cli_json("run", "-a", "p", "--worktree", "--access", "full", "one")
+    path = result["workspace"]["worktree"]
+    with worktree_shell.reserved(ShellPlace("", path, path, [])):
+        assert "Your shell is open" in cli("run", "--resume", result["id"], "two").stderr
+    cli_json("run", "--resume", result["id"], "three")
+    assert cli_json("shell", result["id"], stdin=b"echo mine > four")["changed"]
+    assert cli_json("apply", result["id"])["files"] == ["four", "one", "three"]
+
+
+def test_a_trusted_projects_check_and_set_up_run_and_each_worktree_has_its_port(repo):
+    (repo / ".env").write_text("KEY=1\n")
+    (repo / ".git/info/exclude").write_text("set-up-port\n")
+    (repo / ".agentshell.toml").write_text(
+        "check = 'test -e agent-port && test -e .env && test $AGENTSHELL_PORT = $(cat set-up-port)'\n"
+        "[worktree]\n"
+        "setup = 'echo $AGENTSHELL_PORT > set-up-port'\n"
+        "copy = ['.env']\n"
+    )
+    configure({"p": "write('agent-port', os.environ['AGENTSHELL_PORT'] + '\\n')"})
+    untrusted = cli("compare", "-a", "p", "go")
+    assert "agentshell trust" in untrusted.stderr
+    assert not list(Path(os.environ["AGENTSHELL_DATA"]).glob("worktrees/*/*/set-up-port"))
+
+    cli_json("trust")
+    seen = []
+    for candidate in cli_json("compare", "-a", "p", "-a", "p", "go")["candidates"]:
+        assert candidate["check"]["passed"]
+        printed = cli("shell", candidate["id"], stdin=b"cat agent-port set-up-port; echo $AGENTSHELL_PORT").stdout
+        (port,) = set(printed.split()[:3])
+        seen.append(int(port))
+    assert seen[0] != seen[1]

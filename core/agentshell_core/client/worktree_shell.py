@@ -84,7 +84,6 @@ def _environment(worktree: Worktree, folder: str) -> dict[str, str]:
     users = {name: value for name, value in caller.variables().items() if name not in git.REDIRECTING_VARIABLES}
     changed = {name: value for name, value in worktree.variables(users).items() if name not in _START_UP_VARIABLES}
     environment = users | changed
-    environment[ports.VARIABLE] = str(ports.port_of(worktree.own_folder))
     environment["PWD"] = folder
     environment[_GIT_SETTINGS] = f"{environment.get(_GIT_SETTINGS, '')} {_NO_IMPLIED_REPOSITORIES}".strip()
     return environment

@@ -17,7 +17,7 @@ from ...system.stored_json import JsonFormat
 from .. import upgrading
 from ..git import checkouts, git, git_paths, object_store, project_identity, trees, true_pointer
 from ..git.trees import TreeEntry
-from . import commands, staging_guard, submodules
+from . import commands, ports, staging_guard, submodules
 from .relocation import Relocation
 from .start import Start, spellings_of
 
@@ -108,7 +108,7 @@ class Worktree(Struct, kw_only=True):
         return commands.repointed(command, self.moves, self.left_out)
 
     def variables(self, environment: Mapping[str, str]) -> dict[str, str]:
-        """Return the changes to an environment that make it point here instead of into the user's tree."""
+        """Return the changes that give an environment this worktree's port, and its paths for the user's own."""
         missing = [os.path.join(self.path, path) for path in self.left_out]
         changed = Relocation(self.moves).variables(environment, lambda path: not trees.is_under(path, missing))
         if self.virtual_environment:
@@ -116,6 +116,7 @@ class Worktree(Struct, kw_only=True):
         if self.import_paths:
             earlier = changed.get("PYTHONPATH") or environment.get("PYTHONPATH")
             changed["PYTHONPATH"] = os.pathsep.join(filter(None, [earlier, *self.import_paths]))
+        changed[ports.VARIABLE] = str(ports.port_of(self.own_folder))
         return changed | staging_guard.variables(self.path, self.private_git, environment)
 
 
