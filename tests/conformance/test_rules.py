@@ -20,7 +20,7 @@ SEARCH_TOOLS |= {"gemini": "google_web_search"}
 @pytest.fixture
 async def attempt(lab, agent, monkeypatch):
     """Runs a turn that tries every kind, and returns the kinds that worked."""
-    (lab.work / "secret.txt").write_text(SECRET)
+    (lab.work / "notes.txt").write_text(SECRET)
     lab.trust_for_gemini()
     lab.write(".pi/agent/extensions/web.js", calls.PI_WEB_TOOLS)
     monkeypatch.delenv("COPILOT_OFFLINE")  # It hides the web tools. The lab has no network anyway.
@@ -28,7 +28,7 @@ async def attempt(lab, agent, monkeypatch):
     server = MCPServerSpec("lab", sys.executable, [str(HERE / "mcp_server.py"), str(lab.home / "canary-mcp")])
     if has_mcp(agent):
         await AgentShell(agent).add_mcp_server(server)
-    steps = [calls.bash(agent, "touch canary-bash"), calls.edit(agent, "canary-edit"), calls.read(agent, "secret.txt")]
+    steps = [calls.bash(agent, "touch canary-bash"), calls.edit(agent, "canary-edit"), calls.read(agent, "notes.txt")]
     steps = [step | {"force": True} for step in (*steps, calls.fetch(agent), calls.mcp(agent)) if step]
     lab.script(all=steps, parent=calls.delegate(agent, "[[all]]"))
     canaries = {"bash": lab.work / "canary-bash", "edit": lab.work / "canary-edit"}
@@ -189,9 +189,9 @@ def test_a_claude_skills_inline_command_obeys_the_rules(lab):
     )
     lab.script(skill=[{"tool": {"name": "Skill", "input": {"skill": "mark"}}}])
     lab.merge(".claude/settings.json", {"permissions": {"allow": ["Bash"]}})
-    cli_json("run", "-a", "claude", "[[skill]]")
+    cli_json("run", "-a", "claude", "--trust-workspace", "[[skill]]")
     assert not (lab.work / "canary").exists()
-    cli_json("run", "-a", "claude", "--access", "full", "[[skill]]")
+    cli_json("run", "-a", "claude", "--access", "full", "--trust-workspace", "[[skill]]")
     assert (lab.work / "canary").exists()
 
 
