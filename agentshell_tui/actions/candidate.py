@@ -10,7 +10,7 @@ from agentshell_core.model.comparison import Candidate
 
 from ..action_types import Action
 from ..screens.base import Page
-from .flows import applying, correcting, own_files, worktree_shell
+from .flows import applying, correcting, own_files, updating, worktree_shell
 from .flows.candidates import about_candidate, no_candidate, on_candidate
 
 
@@ -40,6 +40,13 @@ APPLY: Action[Any] = Action(
     on_candidate(_apply_or_commit),
     unavailable=about_candidate(_why_nothing_to_apply_or_commit),
     footer="Apply",
+)
+UPDATE: Action[Any] = Action(
+    "update",
+    "U",
+    "Bring the candidate up to date with its branch",
+    on_candidate(updating.update_candidate),
+    unavailable=about_candidate(updating.why_not_updatable),
 )
 SEND_COMMENTS: Action[Any] = Action(
     "send",

@@ -17,7 +17,7 @@ from ..screens.base import Page
 from ..screens.compare import CompareScreen
 from ..screens.dialogs import InfoDialog, LineDialog, ask, confirm
 from ..screens.diff import DiffScreen
-from .candidate import APPLY, DIFF_AGAINST, REPLY, REVIEW, SEND_COMMENTS, SEND_FAILURE, SHELL, in_footer
+from .candidate import APPLY, DIFF_AGAINST, REPLY, REVIEW, SEND_COMMENTS, SEND_FAILURE, SHELL, UPDATE, in_footer
 from .flows import applying, correcting
 from .flows.candidates import about_candidate, no_candidate, on_candidate
 from .flows.exporting import export_sessions
@@ -147,6 +147,7 @@ ACTIONS = ActionGroup(
             footer="Pick",
         ),
         SEND_COMMENTS,
+        UPDATE,
         SHELL,
         Action("retries", "R", "Set how often a failed check goes back by itself", set_retries),
         Action(

@@ -21,6 +21,7 @@ _COMMANDS = {
     "run": "run",
     "compare": "compare",
     "check": "compare",
+    "update": "update",
     "ps": "tasks",
     "wait": "waiting",
     "send": "tasks",

@@ -1,6 +1,7 @@
 """This module prints a comparison for `compare`, `check` and `wait`, and gives their exit code."""
 
 import shlex
+from collections.abc import Mapping
 
 from agentshell_core.model import scoreboard
 from agentshell_core.model.by_test import tests_to_take
@@ -27,6 +28,9 @@ def _scoreboard(comparison: Comparison, host: str | None) -> str:
     rows = [[*scoreboard.row(comparison, each), each.result.id] for each in ranked]
     header = [*scoreboard.header(comparison), "Id"]
     lines = [output.table([header, *rows]), "", comparison.decision().reason]
+    standing = scoreboard.where_it_stands(comparison)
+    if standing:
+        lines.append(f"Branch: {standing}.")
     lines += comparison.caveats()
     for candidate in ranked:
         lines += [f"{names[candidate.result.id]}: {remark}" for remark in scoreboard.remarks(comparison, candidate)]
@@ -36,6 +40,8 @@ def _scoreboard(comparison: Comparison, host: str | None) -> str:
 def _next_steps(comparison: Comparison, host: str | None) -> list[str]:
     steps = []
     winner = comparison.winner
+    if winner and comparison.commits_behind(winner.standing):
+        steps.append(f"Bring the winner up to date: {_command(host, 'update', winner.result.id)}")
     if winner:
         steps.append(f"Keep the winner: {_command(host, 'apply', winner.result.id)}")
         tests_by_rival = tests_to_take(winner, comparison.ranked())
@@ -67,10 +73,12 @@ def _plans(comparison: Comparison, host: str | None) -> str:
     return "\n\n".join(texts)
 
 
-def print_ranking(comparison: Comparison, suggested_check: str | None, host: str | None = None) -> int:
+def print_ranking(
+    comparison: Comparison, suggested_check: str | None, host: str | None = None, more_data: Mapping[str, object] = {}
+) -> int:
     """Print a comparison, and return the exit code: 0 if some candidate passed, whether or not one has won."""
     ranked = comparison.ranked()
-    data = comparison.data() | {"suggested_check": suggested_check}
+    data = comparison.data() | {"suggested_check": suggested_check, **more_data}
     if any(map(_has_plan, ranked)):
         return output.succeed(data, _plans(comparison, host))
 

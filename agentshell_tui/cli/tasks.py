@@ -18,7 +18,7 @@ from .calling import with_host
 from .common import MESSAGE, options
 from .prompts import read_message
 
-_HEADER = ["Id", "State", "Title", "Agents", "Age", "Cost", "Result", "Where"]
+_HEADER = ["Id", "State", "Title", "Agents", "Age", "Cost", "Result", "Behind", "Where"]
 
 
 class _TaskOnHost(NamedTuple):
@@ -35,6 +35,9 @@ def _as_json(task: TaskSummary, host: str | None) -> dict[str, Any]:
         "sessions": task.sessions,
         "comparison": task.comparison,
         "best": task.best,
+        "branch": task.branch,
+        "target": task.target,
+        "behind": task.behind,
         "cost": task.cost,
         "unsent": task.unsent,
         "created": figures.timestamp(task.created),
@@ -55,6 +58,7 @@ def _as_row(task: TaskSummary, host: str | None) -> list[str]:
         figures.age(task.created),
         task_words.cost(task),
         verdict,
+        task_words.behind(task),
         place,
     ]
 

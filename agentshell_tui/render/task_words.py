@@ -2,6 +2,7 @@
 
 from agentshell_core.model import figures
 from agentshell_core.model.tasks import TaskSummary
+from agentshell_core.model.text import one_line
 
 
 def state(task: TaskSummary, *, is_reachable: bool = True) -> tuple[str, str]:
@@ -27,6 +28,13 @@ def state(task: TaskSummary, *, is_reachable: bool = True) -> tuple[str, str]:
     if endings == {"succeeded"}:
         return "✓ done", "success"
     return "◐ partly done", "warning"
+
+
+def behind(task: TaskSummary) -> str:
+    """Return how many commits a task's target has gained, after that branch's name."""
+    if task.behind is None:
+        return figures.UNKNOWN
+    return f"{one_line(task.target or 'HEAD', 16)} +{task.behind}"
 
 
 def cost(task: TaskSummary) -> str:

@@ -10,6 +10,7 @@ from agentshell_core.client.link import HostClient
 from agentshell_core.model import figures
 from agentshell_core.model.commands.host import ListTasks
 from agentshell_core.model.errors import AgentShellError
+from agentshell_core.model.scoreboard import standing_in_words
 from agentshell_core.model.tasks import TaskSummary
 from agentshell_core.model.text import one_line, plural, tilde
 
@@ -107,6 +108,8 @@ class TasksScreen(Page):
         """Fill every column but the title first, since the title takes the room that they leave."""
         is_wide = self.app.size.width >= _WIDE
         names = ["State", "Agents", "Age", "Cost", "Best"]
+        if self._is_any_behind:
+            names.append("Behind")
         if is_wide:
             names.append("Where")
         header = [self.text((name, "")) for name in names]
@@ -117,6 +120,10 @@ class TasksScreen(Page):
         for row, cells in zip(self._rows, rows, strict=True):
             cells.insert(1, self._title_of(row, room, is_wide))
         self._table.fill(header, rows, cursor)
+
+    @property
+    def _is_any_behind(self) -> bool:
+        return any(row.task.behind for row in self._rows)
 
     def _title_of(self, row: ListedTask, room: int, is_wide: bool) -> Text:
         is_on_screen = row.key == self.bench.key
@@ -143,6 +150,8 @@ class TasksScreen(Page):
             (task_words.cost(task), ""),
             (one_line(verdict, 28 if is_wide else 16), verdict_style),
         ]
+        if self._is_any_behind:
+            facts.append((task_words.behind(task), "warning" if task.behind else "muted"))
         if is_wide:
             place = describe_place(row.client, os.path.basename(task.cwd))
             facts.append((one_line(place, 24), "muted"))
@@ -157,6 +166,8 @@ class TasksScreen(Page):
         task = row.task
         self._detail.border_title = self.text((f"{task.id} in {describe_place(row.client, task.cwd)}", ""))
         spans: list[Span] = [(task.title, "bold")]
+        if task.branch:
+            spans.append((f"  {standing_in_words(task.branch, task.target, task.behind)}", "muted"))
         if not self._is_blind(row):
             spans += _describe_sessions(task)
         self._detail.show(spans)

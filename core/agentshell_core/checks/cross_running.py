@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from ..model.checks import RivalTests, TestResult
 from ..model.errors import AgentShellError
 from ..system.threads import in_thread
+from ..workspace.git.merging import merge_preferring
 from .checked_candidate import CheckedCandidate
+from .reading.change import SortedChange, sort_change
 from .run import Run
 from .runner import CheckRunner, RunRequest
 from .verdict import MAX_OUTPUT
@@ -46,8 +48,18 @@ def _tests_for_rivals(author: CheckedCandidate) -> frozenset[str]:
 
 async def request_on_rival(author: CheckedCandidate, recipient: CheckedCandidate, tests: Collection[str]) -> RunRequest:
     """Return the run of some of one candidate's tests on another's code."""
-    tree = await in_thread(author.change.tests_on, recipient.change)
+    tree = await in_thread(_code_with_tests_of, author.change, recipient.change)
     return RunRequest("on rival", recipient.code, tree, author.focus_on(tests), tests_by=author.id)
+
+
+def _code_with_tests_of(author: SortedChange, recipient: SortedChange) -> str:
+    """Return the recipient's code with the author's tests, on the base for which those tests were written."""
+    if recipient.base == author.base:
+        return author.tests_on(recipient)
+    objects = recipient.objects
+    moved = merge_preferring("ours", objects, recipient.base, recipient.tree, author.base)
+    known_tests = {path.lower() for path, file in recipient.files.items() if file.role == "tests"}
+    return author.tests_on(sort_change(objects, author.base, moved, known_tests))
 
 
 def _results_on_base(author: CheckedCandidate) -> dict[str, TestResult]:

@@ -319,7 +319,8 @@ class CheckRunner:
             if not await _prepare_in_thread(copy.restore_build):
                 raise _UnusableCopy
             has_set_up = worktree_settings(self._settings.config, code.snapshot.root).setup
-            if has_set_up and code.tree != code.snapshot.base:
+            first_base = next(iter(self._base_runs), code.snapshot.base)  # An updated candidate has another.
+            if has_set_up and code.tree != first_base:
                 await self._set_up_again(copy, code)
         lane.is_fresh = False
         await _prepare_in_thread(partial(copy.lay_out, request.tree))

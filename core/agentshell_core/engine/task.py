@@ -385,6 +385,11 @@ class Task:
 
         self._check_in_background(check_and_weigh)
 
+    async def count_new_commits(self) -> None:
+        """Count anew how many commits the targets of its worktrees have gained."""
+        if self._runner:
+            await self._runner.count_new_commits()
+
     def next_round(self, winner: str | None) -> None:
         """Start a new comparison from the user's files, with the winner alone or else with every candidate."""
         if self.view.is_busy:

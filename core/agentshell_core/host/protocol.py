@@ -23,7 +23,20 @@ from msgspec import Raw, Struct
 
 from ..execution.framing import Lines
 from ..model.caller import Caller
-from ..model.commands import Command, agents, finishing, host, live, reviewing, rules, stored, task_rules, trust, work
+from ..model.commands import (
+    Command,
+    agents,
+    finishing,
+    host,
+    live,
+    reviewing,
+    rules,
+    stored,
+    task_rules,
+    trust,
+    updating,
+    work,
+)
 from ..model.errors import AgentShellError, CannotConfine, ComparisonBusy, Conflict, UsageError
 from ..model.json_values import plain
 from ..model.naming import Naming
@@ -37,7 +50,7 @@ _READ_SIZE = 2**20
 PING_SECONDS = 2  # A frozen host and a dead ssh connection give no sign but their silence.
 COMMANDS: list[type[Command[Any]]] = [
     each
-    for module in (agents, finishing, host, live, reviewing, rules, stored, task_rules, trust, work)
+    for module in (agents, finishing, host, live, reviewing, rules, stored, task_rules, trust, updating, work)
     for each in vars(module).values()
     if isinstance(each, type) and issubclass(each, Command) and each is not Command
 ]

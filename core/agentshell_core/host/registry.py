@@ -25,6 +25,7 @@ from ..store import task_records
 from ..store.comparisons import find_comparison
 from ..store.task_records import TaskRecord
 from ..system.threads import Wakeup, even_if_cancelled, in_thread
+from ..workspace.worktree import targets
 from . import summaries
 
 MAX_FINISHED = 200
@@ -282,17 +283,20 @@ class TaskRegistry:
             if not record.summary.is_at_work:
                 with contextlib.suppress(OSError):
                     task_records.delete(self._data, record.id)
-        return [self._with_present_verdict(summaries.interrupted(record)) for record in newest_first]
+        counted: dict[tuple[str, str, str], int | None] = {}
+        return [self._with_present_verdict(summaries.interrupted(record), counted) for record in newest_first]
 
-    def _with_present_verdict(self, record: TaskRecord) -> TaskRecord:
-        """Return the record with the best candidate that the store names now."""
-        if not (record.summary.is_listed and record.summary.best):
+    def _with_present_verdict(self, record: TaskRecord, counted: dict[tuple[str, str, str], int | None]) -> TaskRecord:
+        """Return the record with the best candidate that the store names now, and with where that stands."""
+        if not (record.summary.is_listed and (record.summary.best or record.summary.branch)):
             return record
         best = None
         with contextlib.suppress(AgentShellError):
             comparison = find_comparison(self._engine.services.store, record.comparison)
             if comparison:
                 best = summaries.best_of(comparison)
+                comparison.behind = targets.count_behind(comparison, counted)
+                record = replace(record, summary=summaries.with_standing(record.summary, comparison))
         return replace(record, summary=replace(record.summary, best=best))
 
     # Opening and putting away.

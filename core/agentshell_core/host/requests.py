@@ -92,6 +92,8 @@ class RequestHandler:
         return task.id
 
     async def _list_tasks(self) -> list[TaskSummary]:
+        for task in list(self._shared_engine.tasks.values()):
+            await task.count_new_commits()
         await self._registry.save()
         await self._registry.reload()
         return self._registry.listed()

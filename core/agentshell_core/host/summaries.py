@@ -5,17 +5,18 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
+from ..engine.session.session import TITLE_LENGTH
 from ..model.comparison import Comparison
 from ..model.events import Finished
 from ..model.message import Message
 from ..model.result import Result
 from ..model.tasks import AT_WORK, Activity, BestCandidate, SessionSummary, TaskSummary, WaitingRequest, most_urgent
 from ..model.text import one_line
+from ..model.titles import short_title
 from ..model.views import SessionView, TaskView
 from ..store.task_records import TaskRecord, TaskSessionRecord, TaskSettings
 
 _MAX_DETAIL = 2000  # Every client is sent every summary, so long texts are cut.
-_MAX_TITLE = 80
 
 
 def record_of(
@@ -147,7 +148,7 @@ def _summary_of(task: TaskView, earlier: TaskSummary | None) -> TaskSummary:
     if earlier and earlier.state == state:
         updated = earlier.updated
 
-    return TaskSummary(
+    summary = TaskSummary(
         id=task.id,
         title=next(filter(None, map(_title, task.sessions)), ""),
         cwd=task.state.cwd,
@@ -158,14 +159,32 @@ def _summary_of(task: TaskView, earlier: TaskSummary | None) -> TaskSummary:
         comparison=task.comparison.id if task.comparison.candidates else None,
         best=best_of(task.comparison),
     )
+    return with_standing(summary, task.comparison)
+
+
+def with_standing(summary: TaskSummary, comparison: Comparison) -> TaskSummary:
+    """Return the summary with the branch of its work, its target, and how far that has moved."""
+    standing = comparison.standing
+    if standing is None:
+        return summary
+    branch = comparison.branch
+    if summary.branch and not comparison.prompt:  # A comparison with no candidate yet is stored without its prompt.
+        branch = summary.branch
+    return replace(summary, branch=branch, target=standing.target or None, behind=comparison.commits_behind(standing))
 
 
 def _title(session: SessionView) -> str:
     """Return a session's title, which is empty only before its first prompt."""
-    if session.record.title:
-        return session.record.title
+    title = session.record.title
+    if title and session.transcript.turns:
+        first_prompt = session.transcript.prompt_of(1).text
+        is_users_own = title != one_line(first_prompt, TITLE_LENGTH)
+        if not is_users_own:
+            return short_title(first_prompt) or title
+    if title:
+        return title
     if session.state.queue:
-        return one_line(session.state.queue[0].text, _MAX_TITLE)
+        return short_title(session.state.queue[0].text)
     if session.transcript.results:
         return "(refused)"
     return ""

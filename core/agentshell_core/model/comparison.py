@@ -40,6 +40,17 @@ def require_retries(retries: int) -> int:
     return retries
 
 
+class Standing(Struct, frozen=True):
+    """Says on which of the user's commits some work stands, and which branch it is meant for."""
+
+    target: str
+    start: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.target}:{self.start}"
+
+
 class Candidate(Struct):
     """One session's last result, with its figures summed over the comparison's turns. `tree` is its snapshot."""
 
@@ -59,11 +70,17 @@ class Candidate(Struct):
     substance: Substance | None = None
     start: str = ""  # The user's commit on which its work stands. It moves with an update, a rebase or a merge.
     target: str = ""  # The branch that it started from, and is meant for. It is empty if the user was on none.
-    behind: int | None = None  # How many commits that branch had gained, when they were last counted.
 
     @property
     def is_selection(self) -> bool:
         return bool(self.sources)
+
+    @property
+    def standing(self) -> Standing | None:
+        """Return where its worktree stands. Work in the user's own files stands nowhere else than they do."""
+        if self.result.workspace.worktree and (self.start or self.target):
+            return Standing(self.target, self.start)
+        return None
 
     @property
     def label(self) -> str:
@@ -116,7 +133,6 @@ class Candidate(Struct):
             "sources": self.sources,
             "start": self.start or None,
             "target": self.target or None,
-            "behind": self.behind,
         }
         return dict(msgspec.to_builtins(self.result)) | dict(msgspec.to_builtins(more))
 
@@ -140,6 +156,8 @@ class Comparison(Struct, kw_only=True):
     sandbox: Policy | None = None  # The rules of the sandbox in which its checks run.
     flaky: list[str] = []  # The tests whose outcome changed when they were run again.
     needs_weighing: bool = False  # A candidate was checked, and has not been set against its rivals since.
+    began_at: Standing | None = None  # Where its latest worktree was made.
+    behind: dict[str, int] = {}  # The commits that a target had gained at the last count, by a standing's key.
     progress: CheckProgress | None = None  # It is never stored.
 
     @property
@@ -196,6 +214,28 @@ class Comparison(Struct, kw_only=True):
             session: name if uses[name] == 1 else f"{name} ({self.candidates[session].number})"
             for session, name in plain.items()
         }
+
+    # Where it stands.
+
+    def standings(self) -> list[Standing]:
+        """Return where its candidates stand, or before the first has finished, where they began."""
+        found = [each.standing for each in self.candidates.values()] or [self.began_at]
+        return list(dict.fromkeys(filter(None, found)))
+
+    def commits_behind(self, standing: Standing | None) -> int | None:
+        """Return how many commits a standing's target has gained, if that is known."""
+        if standing is None:
+            return None
+        return self.behind.get(standing.key)
+
+    @property
+    def standing(self) -> Standing | None:
+        """Return where the picked candidate stands, or else the most promising one."""
+        if self.picked in self.candidates:
+            return self.candidates[str(self.picked)].standing
+        if self.candidates:
+            return self.ranked()[0].standing
+        return self.began_at
 
     # The winner.
 
@@ -278,7 +318,8 @@ class Comparison(Struct, kw_only=True):
         decision = self.decision()
 
         def data_of(candidate: Candidate) -> dict[str, Any]:
-            return candidate.data() | {"identical_to": [each.result.id for each in self.identical_to(candidate)]}
+            twins = [each.result.id for each in self.identical_to(candidate)]
+            return candidate.data() | {"identical_to": twins, "behind": self.commits_behind(candidate.standing)}
 
         return {
             "id": self.id,

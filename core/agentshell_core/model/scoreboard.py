@@ -6,7 +6,7 @@ from typing import NamedTuple
 from . import figures
 from .checks import THE_CHECK
 from .comparison import Candidate, Comparison
-from .text import plural, some
+from .text import one_line, plural, some
 
 
 class Column(NamedTuple):
@@ -56,9 +56,18 @@ _ROUNDS = Column("Rounds", lambda each: None if each.is_selection else each.roun
 
 
 def columns(comparison: Comparison) -> tuple[Column, ...]:
-    """Return the columns of figures. The rounds show once somebody has had a second, and the rest are their sums."""
+    """Return the columns of figures.
+
+    The commits behind show once there are any. The rounds show once somebody has had a second, and the rest are their
+    sums.
+    """
     has_rounds = any(each.rounds > 1 for each in comparison.candidates.values())
-    return (_ROUNDS, *_COLUMNS) if has_rounds else _COLUMNS
+    leading = []
+    if any(comparison.commits_behind(each.standing) for each in comparison.candidates.values()):
+        leading.append(Column("Behind", lambda each: comparison.commits_behind(each.standing), figures.tokens))
+    if has_rounds:
+        leading.append(_ROUNDS)
+    return (*leading, *_COLUMNS)
 
 
 def header(comparison: Comparison) -> list[str]:
@@ -86,6 +95,22 @@ def row(comparison: Comparison, candidate: Candidate) -> list[str]:
         *_size_cells(candidate),
         *(column.show(column.value(candidate)) for column in columns(comparison)),
     ]
+
+
+def standing_in_words(branch: str, target: str | None, behind: int | None) -> str:
+    """Return a task's branch with the one that it started from, as in `fix-slug-3fa9 from main, 2 commits behind`."""
+    words = f"{branch} from {one_line(target or 'HEAD')}"
+    if behind:
+        words += f", {plural(behind, 'commit')} behind"
+    return words
+
+
+def where_it_stands(comparison: Comparison) -> str:
+    """Return `standing_in_words` for a comparison. It is empty for one with no worktree."""
+    standing = comparison.standing
+    if standing is None:
+        return ""
+    return standing_in_words(comparison.branch, standing.target, comparison.commits_behind(standing))
 
 
 def kinship(comparison: Comparison, candidate: Candidate, name: Callable[[Candidate], str]) -> list[str]:

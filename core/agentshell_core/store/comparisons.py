@@ -207,7 +207,7 @@ def measured(candidate: Candidate, snapshot: Snapshot, check: str | None) -> Can
     return replace(
         candidate,
         start=snapshot.start,
-        target=snapshot.target,
+        target=well_formed(snapshot.target),
         base=snapshot.base,
         tree=snapshot.tree,
         changes=changes(snapshot.objects, snapshot.base, snapshot.tree),
@@ -230,7 +230,7 @@ def catch_up(data: Path, comparison: Comparison) -> None:
             continue
         with contextlib.suppress(AgentShellError):
             snapshot = snapshots.find(data, worktree)
-            if not snapshot or snapshot.tree == candidate.tree:
+            if not snapshot or (snapshot.tree == candidate.tree and candidate.base in (None, snapshot.base)):
                 continue
             check_command = None
             if candidate.result.status == "succeeded" or candidate.check:

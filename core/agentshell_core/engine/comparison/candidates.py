@@ -15,12 +15,22 @@ _SUMMED_FIGURES = ("input_tokens", "output_tokens", "cost", "duration")
 def candidate_of(record: SessionRecord, transcript: Transcript, prompt_digest: str, turns_before: int = 0) -> Candidate:
     """Return a session's candidate, not yet measured. Its first `turns_before` results belong to earlier rounds."""
     results = transcript.results[turns_before:] or transcript.results
-    result = replace(_summed(results), response=transcript.response(), final_text=transcript.final_text())
+    result = _summed(results, _last_that_stands(transcript))
+    result = replace(result, response=transcript.response(), final_text=transcript.final_text())
     turns_that_ran = sum(each.duration is not None for each in results)
     return Candidate(result, prompt_digest=prompt_digest, number=record.position + 1, rounds=turns_that_ran or 1)
 
 
-def _summed(results: list[Result]) -> Result:
+def _last_that_stands(transcript: Transcript) -> Result:
+    """Return the last result. A turn that was taken back, as that of a failed update is, does not count."""
+    last = transcript.results[-1]
+    standing = transcript.standing
+    if standing and last is transcript.result_of(transcript.turns):
+        return transcript.result_of(standing[-1]) or last
+    return last
+
+
+def _summed(results: list[Result], last: Result) -> Result:
     """Return the last result, with the figures and the tool calls of all. A figure that one turn lacks is unknown."""
     turns_that_ran = [each for each in results if each.duration is not None]
     totals: dict[str, float | None] = {}
@@ -32,7 +42,7 @@ def _summed(results: list[Result]) -> Result:
     times_to_first_text = (each.time_to_first_text for each in results if each.time_to_first_text)
     totals["time_to_first_text"] = next(times_to_first_text, None)
     tools = [tool for each in results for tool in each.tools]
-    return replace(results[-1], tools=tools, **totals)
+    return replace(last, tools=tools, **totals)
 
 
 def with_work_in_own_files(candidate: Candidate, work: TurnTrees | None, earlier: Candidate | None) -> Candidate:

@@ -12,18 +12,19 @@ from msgspec.structs import replace
 
 from ...agents import planning
 from ...model.checks import Check
-from ...model.comparison import Candidate, Comparison, require_retries
+from ...model.comparison import Candidate, Comparison, Standing, require_retries
 from ...model.errors import AgentShellError, ComparisonBusy, StoreError, UsageError
 from ...model.feedback import Comment, failure_prompt
 from ...model.record import new_id
 from ...model.result import TurnTrees
 from ...model.rules import Policy
+from ...model.text import well_formed
 from ...model.views import SessionView
 from ...sandbox.commands import executor_for_commands, policy_for_checks
 from ...store import comparisons
 from ...system.threads import Wakeup, in_thread
 from ...workspace.turns import own_files
-from ...workspace.worktree import preparing, snapshots
+from ...workspace.worktree import preparing, snapshots, targets
 from ...workspace.worktree.snapshots import Snapshot
 from ...workspace.worktree.start import Start, read_start
 from ...workspace.worktree.worktrees import Worktree
@@ -68,6 +69,7 @@ class ComparisonRunner:
         self._returned = Wakeup()
         self._start: Start | None = None
         self._reading_start = anyio.Lock()
+        self._counting = anyio.Lock()
 
         # These are by session.
         self._turns_before: dict[str, int] = {}
@@ -283,6 +285,7 @@ class ComparisonRunner:
         """Make a session's worktree. Return it, the counterpart of the folder `home` in it, and notes for the user."""
         services = self.services
         start = await self.start(home)
+        self.comparison.began_at = Standing(well_formed(start.target), start.commit)
         name = f"{session_id}-{new_id()[:4]}"
         worktree, notes = await in_thread(
             preparing.create, services.data, name, start, home, services.config, self.comparison.check
@@ -315,6 +318,14 @@ class ComparisonRunner:
         candidate = self.comparison.candidates[session_id]
         snapshot = await in_thread(partial(self.snapshot_of, candidate, cwd, with_later_edits=True))
         return snapshot.tree != candidate.tree
+
+    async def count_new_commits(self) -> None:
+        """Count how many commits each candidate's target has gained, and publish any change."""
+        async with self._counting:
+            behind = await in_thread(targets.count_behind, self.comparison.copy(), {})
+            if behind != self.comparison.behind:
+                self.comparison.behind = behind
+                await self._save()
 
     # Checks.
 
@@ -395,6 +406,7 @@ class ComparisonRunner:
         except Exception as error:
             candidate = _with_problem(candidate, _in_words(error), has_check=bool(command))
         await record(candidate)
+        await self.count_new_commits()
 
     async def _measured(self, candidate: Candidate, snapshot: Snapshot, command: str | None) -> Candidate:
         """Return the candidate with the snapshot's changes, and with what they amount to."""

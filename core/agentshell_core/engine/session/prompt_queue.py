@@ -42,7 +42,7 @@ class PromptQueue:
     @property
     def first(self) -> QueueEntry | None:
         """Return the entry whose turn comes next, or None if there is nothing to send."""
-        if self._is_held_back or not self._entries:
+        if not self._entries or (self._is_held_back and self._entries[0].kind != "retry"):
             return None
         return self._entries[0]
 
@@ -77,6 +77,12 @@ class PromptQueue:
 
     def add_retry(self, message: Message) -> None:
         self._entries.append(QueueEntry(message, "retry", is_shared=True))
+
+    def add_first(self, message: Message) -> QueueEntry:
+        """Put a prompt of our own ahead of the user's, also of those that are held back."""
+        entry = QueueEntry(message, "retry", is_shared=True)
+        self._entries.insert(0, entry)
+        return entry
 
     def add_steer(self, message: Message) -> QueueEntry:
         """Put a steer behind the earlier steers, and ahead of all prompts."""

@@ -8,7 +8,7 @@ import contextlib
 import copy
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -45,6 +45,7 @@ from .agent_process import AgentProcess
 from .between_turns import BetweenTurns
 from .call_gate import CallGate
 from .change_tracker import only_reads
+from .errand import Errand
 from .prompt_queue import PromptQueue, QueueEntry
 from .recorder import Recorder
 from .session_setup import SessionSetup
@@ -160,6 +161,7 @@ class Session:
         self._phase: Phase = "idle"
         self._phase_began = time.time()
         self._wants_check = False
+        self._errand: Errand | None = None
         self._is_closing = False
         self._retries_since_prompt = 0
         self._lost_prompt: Message | None = None
@@ -234,6 +236,7 @@ class Session:
                 await self._forget_if_ephemeral()
                 self._group.cancel_scope.cancel()
         finally:
+            self._end_errand()
             self._seat.leave()
             self._lock.release()
             self.closed.set()
@@ -346,9 +349,65 @@ class Session:
             self._publish()
         self._has_work.notify()
 
+    # Errands.
+
+    async def run_errand(self, work: Callable[[], Awaitable[None]]) -> bool:
+        """Have the idle session do this work, and return once it has ended. Return False if it was stopped."""
+        if self._phase != "idle" or self._undo_lock.locked() or self._is_closing:
+            raise UsageError(f"Session {self.id} is still at work. Let it finish, or stop it.")
+        self._take_lock()
+        errand = Errand(work)
+        self._errand = errand
+        self._wake()
+        try:
+            await errand.ended.wait()
+        finally:
+            if not errand.ended.is_set():  # Whoever asked has been cancelled.
+                self._work.cancel()
+                with anyio.CancelScope(shield=True):
+                    await errand.ended.wait()
+        if errand.error:
+            raise errand.error
+        return errand.is_complete
+
+    async def take_errands_turn(self, message: Message) -> Result | None:
+        """Run a turn for an errand, ahead of any prompt that the user has queued meanwhile."""
+        entry = self._queue.add_first(message)
+        self._enter("waiting")
+        try:
+            async with self._owner.agent_slots, self._services.agent_slots:
+                return await self._take_next_turn()
+        finally:
+            self._queue.remove(entry)
+
+    def show_checking(self) -> None:
+        self._enter("checking")
+
+    async def end_process(self) -> None:
+        """End the agent's process. Its next turn resumes the conversation."""
+        await self._process.end()
+
+    async def forget_last_turn(self) -> None:
+        """Take an errand's turn out of the conversation, once the errand has put the files back itself."""
+        from .undoing import undo_or_redo  # It loads the workspace, which a plain run starts faster without.
+
+        command = Undo(self.id, keep_files=True)
+        outcome = await in_thread(undo_or_redo, self._services.data, self.view, self._agent, command)
+        await self._rewind_conversation(outcome)
+
+    def _end_errand(self) -> None:
+        if self._errand:
+            self._errand.ended.set()
+            self._errand = None
+
     # Working through the queue.
 
     async def _work_until_idle(self) -> None:
+        if self._errand:
+            self._enter("preparing")
+            await self._process.end()  # It must not write meanwhile, and its sandbox was made for the present files.
+            await self._errand.run()
+            self._end_errand()
         if self._wants_check:
             self._enter("checking")
             await self._owner.score(self.view, even_if_failed=True)
@@ -389,6 +448,7 @@ class Session:
 
     def _become_idle(self) -> None:
         """End a spell of work, and give the prompts that are left back to the user."""
+        self._end_errand()
         unsent = []
         if not self._queue.is_held_back:
             unsent = self._queue.take_prompts()
@@ -882,7 +942,7 @@ class Session:
             await self._recorder.flush()
         workplace = self.workplace
         if workplace:
-            await workplace.end_turn(self._agent.name, ephemeral=self._request.ephemeral)
+            await workplace.end_turn(self._agent.name, ephemeral=self._request.ephemeral, after_undo=True)
 
     # Publishing its state.
 

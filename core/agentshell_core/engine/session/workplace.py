@@ -15,7 +15,16 @@ from ...model.rules import Policy
 from ...sandbox.caches.project_caches import ProjectCaches
 from ...sandbox.commands import executor_for_commands
 from ...system.threads import Wakeup, even_if_cancelled, in_thread, until_stopped
-from ...workspace.worktree import git_redirect, manifest, preparing, provisioning, rebuilding, snapshots
+from ...workspace.worktree import (
+    git_redirect,
+    manifest,
+    moving_base,
+    preparing,
+    provisioning,
+    rebuilding,
+    snapshots,
+    update_journal,
+)
 from ...workspace.worktree.shared_state import SharedStateGuard
 from ...workspace.worktree.worktrees import Worktree
 from ..services import Services
@@ -100,6 +109,8 @@ class Workplace:
             raise ProjectGone(self.worktree.root)
         try:
             manifest.require_readable(self.worktree)
+            moving_base.read_footing_again(self.worktree)
+            update_journal.take_back_if_killed(self.worktree)
             self.worktree.mark_used()
         except OSError as error:
             raise AgentShellError(f"Cannot prepare the worktree {self.worktree.path}: {error}.") from None
@@ -162,7 +173,7 @@ class Workplace:
         runs_check = check and any(tool.kind == "bash" and check in tool.title for tool in tools)
         return not runs_check or self._slot.try_acquire()
 
-    async def end_turn(self, agent: str, *, ephemeral: bool) -> str:
+    async def end_turn(self, agent: str, *, ephemeral: bool, after_undo: bool = False) -> str:
         """Record what the turn has left, and return its tree. A copy that is still running is stopped."""
         self._running_tools.clear()
         self._slot.release()
@@ -170,5 +181,7 @@ class Workplace:
             self._copying.cancel()
             await self.copied()
         await in_thread(self._lead_git_back)
-        take = partial(snapshots.take, self._services.data, self.worktree, agent, ephemeral=ephemeral)
+        take = partial(
+            snapshots.take, self._services.data, self.worktree, agent, ephemeral=ephemeral, after_undo=after_undo
+        )
         return (await in_thread(take)).tree

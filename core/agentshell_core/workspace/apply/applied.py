@@ -89,7 +89,22 @@ def versions_of(data: Path, history: list[ApplyRecord], candidate: str) -> dict[
     for changes in (*_applied_trees_of(data, candidate), *recorded):
         for path, difference in changes.items():
             versions.setdefault(path, []).append(difference)
-    return versions
+    return _on_present_base(data, candidate, versions)
+
+
+def _on_present_base(data: Path, candidate: str, versions: dict[str, list[Difference]]) -> dict[str, list[Difference]]:
+    """Leave out the changes to files whose base has moved since.
+
+    The new base may hold such a change, and then the candidate has not taken it back, though its diff lacks it.
+    """
+    snapshot = None
+    with contextlib.suppress(DamagedRecord):
+        snapshot = snapshots.read(data, candidate)
+    if not (versions and snapshot and snapshot.base_has_moved):
+        return versions
+    base = trees.entries(snapshot.objects, snapshot.base)
+    kept = {path: [each for each in changes if each.old == base.get(path)] for path, changes in versions.items()}
+    return {path: changes for path, changes in kept.items() if changes}
 
 
 def _applied_trees_of(data: Path, candidate: str) -> list[dict[str, Difference]]:

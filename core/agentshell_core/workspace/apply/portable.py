@@ -28,7 +28,7 @@ def pack(snapshot: Snapshot, warnings: list[str]) -> PortableWork:
     files = _portable_files(work.objects, entries)
     copies = copied_files.files(snapshot, work, git.resolve(work.root, "HEAD"))
     return PortableWork(
-        id=snapshot.id,
+        id=_id_in_clone(snapshot),
         agent=snapshot.agent,
         tree=snapshot.tree,
         commits=_commits_of_project(snapshot),
@@ -79,6 +79,13 @@ def note_taken(data: Path, snapshot: Snapshot) -> None:
     work = change_sets.of_snapshot(snapshot)
     applied.add(data, work.root, work.objects, "elsewhere", work.session, [], applied.brought_by(work))
     saving.mark_saved(data, snapshot)
+
+
+def _id_in_clone(snapshot: Snapshot) -> str:
+    """Return a new id for each base, or a clone would take back applied work that has become part of the base."""
+    if snapshot.base_has_moved:
+        return f"{snapshot.id}{snapshot.base[:12]}"
+    return snapshot.id
 
 
 def apply(data: Path, root: str, packed: PortableWork, commit_message: str | None) -> applying.ApplyResult:

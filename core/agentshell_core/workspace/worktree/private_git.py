@@ -22,6 +22,7 @@ _MAX_REFS_BYTES = 64 * 2**20
 _POINTER = ".private-git-pointer"
 _SHARED_HEAD = ".private-git-head"  # The commit at which the real worktree and the private repository last agreed.
 _SHARED_REFS = ".private-git-refs"  # The user's refs, as it was last given them.
+_POSITION = ".private-git-position"  # A copy of its HEAD and its index, from before an update.
 
 
 def prepare(worktree: Worktree) -> Path:
@@ -187,6 +188,63 @@ def latest_commit(worktree: Worktree) -> str | None:
     if real_head in (None, (worktree.own_folder / _SHARED_HEAD).read_text()):
         return _head_of(worktree.private_git)
     return real_head
+
+
+def heads_if_ahead(worktree: Worktree, real_head: str | None) -> list[str]:
+    """Return the commit that the agent is merging, if any, and the one that it is at. git may borrow their objects.
+
+    There are none if the real worktree has moved since the agent last worked, or if its objects are not plain files.
+    """
+    record = worktree.own_folder / _SHARED_HEAD
+    if not (worktree.own_folder / _POINTER).exists() or record.read_text() != (real_head or ""):
+        return []
+    private = worktree.private_git
+    candidates = [_text_of(private, "MERGE_HEAD").partition("\n")[0], _head_of(private) or ""]
+    heads = [commit for commit in candidates if _COMMIT.fullmatch(commit)]
+    if heads == [real_head] or not _has_plain_objects(worktree):
+        return []
+    return heads
+
+
+def _has_plain_objects(worktree: Worktree) -> bool:
+    """Say whether the private objects hold no link or pipe, and borrow from the user's repository alone."""
+    objects = worktree.private_git / "objects"
+    for path in (objects, *objects.rglob("*")):
+        if path.is_symlink() or not (path.is_file() or path.is_dir()):
+            return False
+    _, shared = git_paths.git_folders(worktree.path)
+    return _text_of(worktree.private_git, "objects/info/alternates") == str(shared / "objects")
+
+
+def save_position(worktree: Worktree) -> None:
+    """Note the agent's HEAD and index, so that an update which is taken back leaves its commits where they were."""
+    position = worktree.own_folder / _POSITION
+    delete_folder(position)
+    if not (worktree.own_folder / _POINTER).exists():
+        return
+    position.mkdir()
+    shutil.copy2(worktree.own_folder / _SHARED_HEAD, position / _SHARED_HEAD)
+    (position / "HEAD").write_bytes(os.fsencode(_text_of(worktree.private_git, "HEAD")))
+    (position / "commit").write_text(_head_of(worktree.private_git) or "")
+    index = worktree.private_git / "index"
+    if index.is_file() and not index.is_symlink():
+        shutil.copy2(index, position / "index")
+
+
+def restore_position(worktree: Worktree) -> None:
+    """Put the agent's HEAD and index back as `save_position` found them."""
+    position = worktree.own_folder / _POSITION
+    if not (position.exists() and (worktree.own_folder / _POINTER).exists()):
+        return
+    head = os.fsdecode((position / "HEAD").read_bytes())
+    commit = (position / "commit").read_text()
+    branch = head.removeprefix("ref: ")
+    if commit and _is_branch_name(worktree, branch):
+        _write(worktree, branch, f"{commit}\n".encode())
+    _write(worktree, "HEAD", os.fsencode(f"{head}\n"))
+    if (position / "index").exists():
+        _write(worktree, "index", (position / "index").read_bytes())
+    shutil.copy2(position / _SHARED_HEAD, worktree.own_folder / _SHARED_HEAD)
 
 
 def staged_paths(worktree: Worktree) -> list[str]:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ...model.errors import AgentShellError
 from ..git import git, git_paths, object_store, trees
-from . import agent_commits, manifest, own_output, ports, private_git, snapshots, worktrees
+from . import agent_commits, manifest, own_output, ports, private_git, snapshots, update_journal, worktrees
 from .worktrees import PutAway, Worktree, delete_folder
 
 # What a rebuilt worktree makes again, in its own folder.
@@ -61,6 +61,9 @@ def clear_folder(data: Path, worktree: Worktree) -> None:
 
 def _record_folder(data: Path, worktree: Worktree) -> None:
     _require_rebuildable(worktree)
+    update_journal.take_back_if_killed(worktree)
+    if update_journal.is_unfinished(worktree):
+        raise MustStay("it is being updated")
     if snapshots.find(data, worktree.path) is None:  # Its first turn was killed.
         snapshots.take(data, worktree, "")
     with object_store.writing(worktree.objects):

@@ -82,6 +82,7 @@ def _rebuild(data: Path, old: Worktree, config: Config) -> Worktree:
         ),
         start=old.start,
         target=old.target,
+        earlier_footings=old.earlier_footings,
         sparse_tree=old.sparse_tree,
         before_setup=old.before_setup,
     )

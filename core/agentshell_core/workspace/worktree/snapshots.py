@@ -12,7 +12,7 @@ from ...model.errors import AgentShellError, UsageError
 from ...system.stored_json import JsonFormat
 from .. import upgrading
 from ..git import object_store, project_identity, trees
-from . import git_redirect, manifest, worktrees
+from . import git_redirect, manifest, moving_base, update_journal, worktrees
 from .origins import Origin
 from .relocation import Relocation
 from .worktrees import Worktree
@@ -32,6 +32,7 @@ class Snapshot(Struct, kw_only=True):
     before_setup: str
     base: str
     tree: str
+    base_has_moved: bool = False  # It has been updated, rebased or merged since its start.
     submodules: list[str] = []
     not_held: list[str] = []  # What the agent made that a tree cannot hold. It exists only in the folder.
     applied: list[str] = []  # The trees that were applied, oldest first.
@@ -114,14 +115,24 @@ def of_base(worktree: Worktree) -> Snapshot:
         before_setup=worktree.before_setup or worktree.base,
         base=worktree.base,
         tree=worktree.base,
+        base_has_moved=bool(worktree.earlier_footings),
         submodules=worktree.submodules,
     )
 
 
-def take(data: Path, worktree: Worktree, agent: str, *, ephemeral: bool = False) -> Snapshot:
-    """Record the worktree's present content as its snapshot, and return that."""
+def take(data: Path, worktree: Worktree, agent: str, *, ephemeral: bool = False, after_undo: bool = False) -> Snapshot:
+    """Record the worktree's present content as its snapshot, and return that. Its base follows a rebase or a merge.
+
+    During an update the earlier snapshot stands, since the update may yet be taken back.
+    """
+    if update_journal.is_unfinished(worktree):
+        return find(data, worktree.path) or of_base(worktree)
     with object_store.writing(worktree.objects):
-        return _store(data, worktree, manifest.read(worktree), agent, ephemeral)
+        moving_base.read_footing_again(worktree)
+        reading = manifest.read(worktree)
+        if moving_base.follow_history(worktree, reading.tree, after_undo=after_undo):
+            reading = manifest.read(worktree)
+        return _store(data, worktree, reading, agent, ephemeral)
 
 
 def _store(data: Path, worktree: Worktree, reading: manifest.Reading, agent: str, ephemeral: bool) -> Snapshot:
@@ -135,7 +146,8 @@ def _store(data: Path, worktree: Worktree, reading: manifest.Reading, agent: str
         ephemeral=ephemeral,
     )
     if earlier:
-        snapshot.applied = earlier.applied
+        if (earlier.start, earlier.before_setup) == (snapshot.start, snapshot.before_setup):
+            snapshot.applied = earlier.applied  # These trees mean something only beside the base that they had.
         snapshot.saved = earlier.saved
         snapshot.ephemeral = earlier.ephemeral
     object_store.keep(snapshot.objects, snapshot.id, snapshot.base, snapshot.tree)
@@ -167,11 +179,12 @@ def require(data: Path, worktree_path: str, agent: str, cwd: str, checked_tree: 
 
 
 def _mend_after_kill(worktree_path: str) -> None:
-    """Lead back a `.git` file that a killed turn has left redirected. The snapshot does not depend on that."""
+    """Lead back a redirected `.git` file, and take back a killed update. The snapshot depends on neither."""
     with contextlib.suppress(AgentShellError, OSError):
         worktree = worktrees.load(worktree_path)
         if worktree.has_folder():
             git_redirect.lead_back_if_idle(worktree)
+            update_journal.take_back_if_killed(worktree)
 
 
 def follow_worktree(worktree: Worktree, cwd: str) -> None:
@@ -229,6 +242,8 @@ def later_reading(snapshot: Snapshot) -> manifest.Reading | None:
     worktree = worktrees.find(snapshot.path)
     if worktree is None or not (worktree.put_away or worktree.has_folder()):
         return None
+    if update_journal.is_unfinished(worktree):
+        return None
     reading = _read_now(worktree)
     differences = trees.differences(snapshot.objects, snapshot.tree, reading.tree)
     has_written_files = any(difference.new for difference in differences.values())
@@ -248,7 +263,14 @@ def with_later_edits(data: Path, snapshot: Snapshot) -> Snapshot:
         return snapshot
     if reading is None:
         return snapshot
+    worktree = worktrees.load(snapshot.path)
+    if not worktree.put_away:
+        with object_store.writing(worktree.objects):
+            moving_base.follow_history(worktree, reading.tree)
+    if (worktree.start, worktree.footing.before_setup) != (snapshot.start, snapshot.before_setup):
+        # The base has moved, and the files that the new commits have deleted must not count as the agent's.
+        return _store(data, worktree, _read_now(worktree), snapshot.agent, snapshot.ephemeral)
     differences = trees.differences(snapshot.objects, snapshot.tree, reading.tree)
     written = {path: difference.new for path, difference in differences.items() if difference.new}
     reading = reading._replace(tree=trees.edited(snapshot.objects, snapshot.tree, written))
-    return _store(data, worktrees.load(snapshot.path), reading, snapshot.agent, snapshot.ephemeral)
+    return _store(data, worktree, reading, snapshot.agent, snapshot.ephemeral)

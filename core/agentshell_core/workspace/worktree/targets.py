@@ -5,6 +5,7 @@ A target is a branch's short name. It is empty where the user was on no branch, 
 
 import os
 
+from ...model.comparison import Comparison
 from ..git import git
 
 _BRANCH_PREFIXES = ("refs/heads/", "refs/remotes/")
@@ -54,6 +55,11 @@ def commits_gained(root: str, target: str, start: str) -> int | None:
     latest = tip(root, target)
     if latest is None:
         return None
+    return commits_between(root, start, latest)
+
+
+def commits_between(root: str, start: str, latest: str) -> int | None:
+    """Count the commits up to `latest` that `start` lacks. Return None if `start` has been pruned."""
     if latest == start:
         return 0
     commits = latest
@@ -63,3 +69,16 @@ def commits_gained(root: str, target: str, start: str) -> int | None:
     if counted.returncode:
         return None
     return int(counted.stdout)
+
+
+def count_behind(comparison: Comparison, counted: dict[tuple[str, str, str], int | None]) -> dict[str, int]:
+    """Return a comparison's `behind` as it is now. `counted` saves asking git twice for several comparisons."""
+    behind = {}
+    for standing in comparison.standings():
+        question = (comparison.cwd, standing.target, standing.start)
+        if question not in counted:
+            counted[question] = commits_gained(*question)
+        count = counted[question]
+        if count is not None:
+            behind[standing.key] = count
+    return behind

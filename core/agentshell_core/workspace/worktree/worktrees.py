@@ -40,6 +40,14 @@ class PutAway(Struct, kw_only=True):
     installations: list[str] = []  # The dependencies in which the agent had changed too much for it to be kept.
 
 
+class Footing(Struct, frozen=True):
+    """Holds what a worktree's work is measured against. The fields are as in `Worktree`."""
+
+    start: str
+    before_setup: str
+    base: str
+
+
 class Worktree(Struct, kw_only=True):
     """Describes one worktree. This record stays when the folder is put away."""
 
@@ -53,6 +61,7 @@ class Worktree(Struct, kw_only=True):
     sparse_tree: str | None = None  # What git checked out of that commit, if that was not all of it.
     base: str  # The tree from which changes are measured: the start, byte for byte, and what set-up has added.
     before_setup: str | None = None
+    earlier_footings: list[Footing] = []  # Where it stood before each update, rebase or merge, oldest first.
     state: WorktreeState = "ready"
     put_away: PutAway | None = None
     submodules: list[str] = []
@@ -68,6 +77,16 @@ class Worktree(Struct, kw_only=True):
     virtual_environment: str | None = None  # The copy of one from outside the repository.
     import_paths: list[str] = []  # These overrule an editable install that was not copied.
     awaits_upgrade: bool = False  # An earlier release made it, and its repository has not been found since.
+
+    @property
+    def footing(self) -> Footing:
+        return Footing(self.start, self.before_setup or self.base, self.base)
+
+    @footing.setter
+    def footing(self, footing: Footing) -> None:
+        self.start = footing.start
+        self.before_setup = footing.before_setup
+        self.base = footing.base
 
     @property
     def own_folder(self) -> Path:

@@ -1,0 +1,42 @@
+"""The scoreboard and the task list say where a task stands, and one key updates a candidate."""
+
+from pathlib import Path
+
+from agentshell_core.model.commands.live import SetCheck, Stop
+
+from ..cli.test_update import RESOLVE, RESOLVER, outbox
+from ..helpers import configure, git
+from .harness import running, until
+
+
+async def test_one_key_updates_a_candidate_and_a_stop_leaves_it_as_it_was(repo):
+    git(repo, "branch", "-M", "main")
+    configure({"p": RESOLVER, "q": "say('no')"})
+    outbox("order").write_text("write(Path.home() / 'outbox/reached', ''); until_cancelled()")
+    async with running("p", "q", options={"access": "edit"}) as ui:
+        await ui.send("Rewrite the list")
+        session = ui.bench.sessions[0]
+        own_file = Path(session.record.worktree, "a.txt")
+        (repo / "a.txt").write_text("theirs\n")
+        git(repo, "commit", "-qam", "Shorten the list")
+        await ui.press("f6")
+        await ui.see("Behind", "from main, 1 commit behind")
+        ui.bench.reading.candidate = session.id
+
+        await ui.press("U")
+        await until(outbox("reached").exists)
+        await ui.bench.client.call(Stop([session.id]))
+        await ui.see("The update was stopped")
+        await ui.rest()
+        assert (own_file.read_text(), session.transcript.standing) == ("own\n", [1])
+        await ui.bench.client.call(SetCheck(ui.bench.task.id, "test -s a.txt"))
+        await ui.rest()
+        assert ui.bench.comparison.candidates[session.id].passed
+
+        outbox("order").write_text(RESOLVE)
+        await ui.press("U")
+        await ui.see("Updated onto main")
+        assert own_file.read_text() == "both\n"
+        assert "-theirs\n+both" in ui.bench.comparison.candidates[session.id].patch
+        await ui.press("escape", "f9")
+        await ui.see("Tasks", "rewrite-list-", "from main")
