@@ -83,7 +83,7 @@ def test_an_update_that_is_stopped_or_killed_leaves_the_candidate_as_it_was(repo
 
 
 def test_the_prompt_holds_nothing_of_a_file_that_the_agent_may_not_read(repo):
-    done = in_conflict(repo, "say('cannot')", "--deny", "read(a.txt)", "--best-effort", "--no-sandbox")
+    done = in_conflict(repo, "say('cannot')", "--deny", "read:a.txt", "--best-effort", "--no-sandbox")
     cli_json("update", done["id"], code=1)
     told = outbox("told").read_text()
     assert "theirs\n" not in told and "Left out" in told
