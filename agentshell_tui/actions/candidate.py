@@ -48,6 +48,13 @@ UPDATE: Action[Any] = Action(
     on_candidate(updating.update_candidate),
     unavailable=about_candidate(updating.why_not_updatable),
 )
+LAND: Action[Any] = Action(
+    "land",
+    "L",
+    "Land the candidate: apply it, and commit it with a message that its agent drafts",
+    on_candidate(applying.land),
+    unavailable=about_candidate(applying.why_nothing_to_keep),
+)
 SEND_COMMENTS: Action[Any] = Action(
     "send",
     "s",

@@ -17,7 +17,7 @@ from ..screens.base import Page
 from ..screens.compare import CompareScreen
 from ..screens.dialogs import InfoDialog, LineDialog, ask, confirm
 from ..screens.diff import DiffScreen
-from .candidate import APPLY, DIFF_AGAINST, REPLY, REVIEW, SEND_COMMENTS, SEND_FAILURE, SHELL, UPDATE, in_footer
+from .candidate import APPLY, DIFF_AGAINST, LAND, REPLY, REVIEW, SEND_COMMENTS, SEND_FAILURE, SHELL, UPDATE, in_footer
 from .flows import applying, correcting
 from .flows.candidates import about_candidate, no_candidate, on_candidate
 from .flows.exporting import export_sessions
@@ -130,6 +130,7 @@ ACTIONS = ActionGroup(
             footer="Diff",
         ),
         APPLY,
+        in_footer(LAND, "Land"),
         Action(
             "view", "v", "Switch between answers, diff, tests and check", CompareScreen.show_next_view, footer="View"
         ),

@@ -11,6 +11,7 @@ from ..image_marks import as_typed
 from ..open_tasks import ListedTask
 from ..screens.dialogs import LineDialog, ask, confirm
 from ..screens.tasks import TasksScreen, describe_place
+from .flows import landing_tasks
 from .flows.switching_tasks import start_task
 
 
@@ -100,6 +101,21 @@ ACTIONS = ActionGroup(
             "Start a task in another folder, or on another machine",
             start_elsewhere,
             footer="Elsewhere",
+        ),
+        Action(
+            "land",
+            "L",
+            "Land the task: apply and commit its winner",
+            landing_tasks.land_chosen,
+            unavailable=landing_tasks.why_not_this_task,
+            footer="Land",
+        ),
+        Action(
+            "land_several",
+            "A",
+            "Land several finished tasks, in order",
+            landing_tasks.land_several,
+            unavailable=landing_tasks.why_no_tasks,
         ),
         Action("stop", "s", "Stop the task", on_task(stop), unavailable=not_at_work, footer="Stop"),
         Action(

@@ -33,6 +33,7 @@ _COMMANDS = {
     "shell": "shell",
     "commit": "own_files",
     "discard": "own_files",
+    "land": "land",
     "undo": "undo",
     "clean": "clean",
     "wins": "applying",

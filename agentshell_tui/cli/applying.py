@@ -3,105 +3,37 @@
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
-from agentshell_core.client.client import Client
 from agentshell_core.model.commands.reviewing import SelectFiles, SelectWithTests
 from agentshell_core.model.commands.work import Apply, CopyOverwritten, ListWins, ReadDiff, Save, UndoApply
-from agentshell_core.model.comparison import SELECTION
 from agentshell_core.model.errors import Conflict, UsageError
 from agentshell_core.model.figures import UNKNOWN
 from agentshell_core.model.text import plural
-from agentshell_core.model.work import DeliveryReport
 
-from . import output
-from .calling import call, host_client, with_client
+from . import apply_outcomes, delivering, output
+from .apply_outcomes import Outcome
+from .calling import call
 from .common import folder_on, options
-
-
-def _succeed(data: dict[str, object], lines: list[str], warnings: list[str]) -> int:
-    """Print a command's result with its warnings, and return the exit code."""
-    text = "\n".join([*lines, *(f"warning: {warning}" for warning in warnings)])
-    return output.succeed(data | {"warnings": warnings}, text)
 
 
 def _undo(cwd: str, recovered: dict[str, str], host: str | None) -> int:
     """Take the last apply back. `recovered` has a note for each repository whose apply was just found cut short."""
     for root, note in recovered.items():
         if host is None and Path(cwd).resolve().is_relative_to(root):  # The last apply was the one that was cut short.
-            return _succeed({"files": []}, [], [note])
+            return Outcome({"files": []}, [], [note]).show()
     undone = call(UndoApply(cwd), host=host)
     lines = [f"Took the last apply back in {plural(len(undone.files), 'file')} in {undone.root}.", *undone.files]
     if not undone.files:
         lines = [f"Nothing was changed, since your files in {undone.root} no longer hold the last apply."]
-    return _succeed({"files": undone.files}, lines, undone.warnings)
-
-
-def _apply_from(host: str, reference: str, cwd: str, message: str | None) -> DeliveryReport:
-    """Fetch a candidate's work from another machine, and apply it to the clone at `cwd`."""
-    from agentshell_core.client.detaching import apply_from  # An apply on one machine starts faster without it.
-
-    async def fetch_and_apply(here: Client) -> DeliveryReport:
-        async with host_client(host) as remote:
-            return await apply_from(remote, reference, here, cwd, message)
-
-    return with_client(fetch_and_apply)
+    return Outcome({"files": undone.files}, lines, undone.warnings).show()
 
 
 def _recover(cwd: str, folder: str, host: str | None) -> int:
     """Copy all that applies have overwritten into a new folder."""
     files = call(CopyOverwritten(cwd, folder), host=host)
     lines = [f"Wrote {plural(len(files), 'file')} into {folder}.", *files]
-    return _succeed({"folder": folder, "files": files}, lines, [])
-
-
-def _data_of(report: DeliveryReport) -> dict[str, object]:
-    """Return the JSON of an apply. Saving has the same keys, and fills in the branch and the patch."""
-    return {
-        "id": report.session,
-        "snapshot": report.snapshot,
-        "files": report.files,
-        "branch": None,
-        "commit": report.commit,
-        "patch": None,
-    }
-
-
-def _whose_changes(report: DeliveryReport, article: str = "the") -> str:
-    if report.agent == SELECTION:
-        return f"{article} selected changes"
-    return f"{report.agent}'s changes"
-
-
-def _report_saved(report: DeliveryReport, branch: str | None, patch: Path | None) -> int:
-    data = _data_of(report)
-    lines = []
-    if branch:
-        data["branch"] = branch
-        lines.append(f"Saved {_whose_changes(report)} as the branch {branch}.")
-    if patch:
-        data["patch"] = str(patch)
-        lines.append(f"Saved {_whose_changes(report)} as {patch}.")
-    return _succeed(data, lines, report.warnings)
-
-
-def _report_applied(report: DeliveryReport, *, wanted_commit: bool) -> int:
-    """Print what was applied. It is a failure if a commit was wanted and none was made."""
-    lines = [
-        f"Applied {_whose_changes(report)} to {plural(len(report.files), 'file')} in {report.root}.",
-        *report.files,
-    ]
-    if not report.files and report.warnings:  # One may say that the user has rewritten some of the work.
-        lines = [f"Nothing more of {_whose_changes(report)} is to be applied in {report.root}."]
-    elif not report.files:
-        lines = [f"{_whose_changes(report, article='The')} are already applied in {report.root}."]
-    if report.commit:
-        lines.append(f"Committed as {report.commit}.")
-    elif report.was_committed_before:
-        lines.append("They are already committed.")
-    elif wanted_commit:
-        data = _data_of(report) | {"warnings": report.warnings}
-        return output.fail(" ".join(report.warnings), data, text="\n".join(lines))
-    return _succeed(_data_of(report), lines, report.warnings)
+    return Outcome({"folder": folder, "files": files}, lines).show()
 
 
 @click.command("diff")
@@ -123,14 +55,15 @@ def diff_command(reference: str, against: str | None, last_turn: bool, cwd: str 
 
 
 @click.command("apply")
-@click.argument("reference", metavar="ID", required=False)
+@click.argument("references", metavar="[ID]...", nargs=-1)
 @click.option("--only", multiple=True, type=click.Path(), help="Just this file or folder, checked by itself first.")
 @click.option("--with-tests", is_flag=True, help="Also take its rivals' tests that it passes, checked first.")
 @click.option("--discard-mine", is_flag=True, help="Also remove your uncommitted work where the candidate did.")
 @click.option("--commit", "message", metavar="MESSAGE", help="Also commit it, and nothing else of yours.")
+@click.option("--keep-commits", is_flag=True, help="With --commit or --branch: keep the agent's own commits.")
 @click.option("--branch", metavar="NAME", help="Save it as a new branch instead.")
 @click.option("--patch", type=click.Path(path_type=Path), metavar="FILE", help="Save it as a patch instead.")
-@click.option("--force", is_flag=True, help="Overwrite the patch file.")
+@click.option("--force", is_flag=True, help="Apply it although the merged result fails, or overwrite the patch file.")
 @click.option("--undo", is_flag=True, help="Take this repository's last apply back.")
 @click.option("--recover", type=click.Path(), metavar="FOLDER", help="Copy all that applies overwrote to a new folder.")
 @click.option("--there", is_flag=True, help="With --host: act in that machine's repository, not in your clone here.")
@@ -138,11 +71,12 @@ def diff_command(reference: str, against: str | None, last_turn: bool, cwd: str 
 @click.pass_obj
 def apply_command(
     recovered: dict[str, str],
-    reference: str | None,
+    references: tuple[str, ...],
     only: tuple[str, ...],
     with_tests: bool,
     discard_mine: bool,
     message: str | None,
+    keep_commits: bool,
     branch: str | None,
     patch: Path | None,
     force: bool,
@@ -154,7 +88,8 @@ def apply_command(
 ) -> int:
     """Bring a candidate's changes into your files. A comparison's id means its winner.
 
-    If your files have moved on, the changes are merged. On a conflict or a failure nothing changes.
+    If your files have moved on, the changes are merged, and the result is checked first. On a conflict or a new
+    failure nothing changes. Several candidates are applied in order.
 
     \b
     Example:
@@ -164,12 +99,18 @@ def apply_command(
     commits = message is not None
     if there and host is None:
         raise UsageError("--there needs --host.")
-    purposes = [reference is not None, undo, recover is not None]
-    has_options_for_a_candidate = saves or only or with_tests or commits
-    if sum(purposes) != 1 or (reference is None and has_options_for_a_candidate):
+    purposes = [bool(references), undo, recover is not None]
+    has_options_for_a_candidate = saves or only or with_tests or commits or keep_commits
+    if sum(purposes) != 1 or (not references and has_options_for_a_candidate):
         raise UsageError("Give either the ID of a candidate or a comparison, or --undo or --recover alone.")
-    if discard_mine and (reference is None or saves or (host is not None and not there)):
+    if discard_mine and (not references or saves or (host is not None and not there)):
         raise UsageError("--discard-mine is for applying a candidate to the files that it started from.")
+    if len(references) > 1 and has_options_for_a_candidate:
+        raise UsageError("Several candidates can only be applied whole. To commit each, use: agentshell land ID...")
+    if keep_commits and not (commits or branch is not None):
+        raise UsageError("--keep-commits needs --commit or --branch.")
+    if keep_commits and host is not None and not there:
+        raise UsageError("An agent's commits stay on its machine. To keep them there, add --there.")
     if only and with_tests:
         raise UsageError("Give --only or --with-tests, not both.")
     if saves and commits:
@@ -180,22 +121,30 @@ def apply_command(
     # The work is on `host`. The repository that changes is there too with --there, and otherwise on this machine.
     repository_host = host if there else None
     folder = folder_on(repository_host, cwd)
+    is_for_a_clone = host is not None and not there
+
+    def deliver(reference: str) -> Outcome:
+        if host is not None and is_for_a_clone:
+            reference = _narrowed(reference, ".", only, with_tests, host)
+            report = delivering.apply_from(host, reference, folder, message)
+            return apply_outcomes.of_applied(report, wanted_commit=commits)
+        reference = _narrowed(reference, folder, only, with_tests, host)
+        if saves:
+            save = Save(reference, folder, branch, overwrite=force, keeps_commits=keep_commits)
+            return _save(save, patch, host)
+        command = Apply(reference, folder, message, discard_mine, force=force, keeps_commits=keep_commits)
+        return apply_outcomes.of_applied(delivering.apply(command, host), wanted_commit=commits)
+
     try:
         if recover is not None:
             return _recover(folder, folder_on(repository_host, recover), repository_host)
-        if reference is None:
+        if undo:
             return _undo(folder, recovered, repository_host)
-        if host is not None and not there:
-            reference = _narrowed(reference, ".", only, with_tests, host)
-            return _report_applied(_apply_from(host, reference, folder, message), wanted_commit=commits)
-
-        reference = _narrowed(reference, folder, only, with_tests, host)
-        if saves:
-            return _save(reference, folder, branch, patch, force, host)
-        report = call(Apply(reference, folder, message, discard_mine), host=host)
-        return _report_applied(report, wanted_commit=commits)
+        if len(references) > 1:
+            return apply_outcomes.show_in_order(references, deliver)
+        return deliver(references[0]).show()
     except Conflict as conflict:
-        return output.fail(str(conflict), {"id": conflict.session, "conflicts": conflict.files})
+        return apply_outcomes.of_conflict(conflict).show()
 
 
 def _narrowed(reference: str, cwd: str, only: tuple[str, ...], with_tests: bool, host: str | None) -> str:
@@ -207,13 +156,12 @@ def _narrowed(reference: str, cwd: str, only: tuple[str, ...], with_tests: bool,
     return reference
 
 
-def _save(reference: str, cwd: str, branch: str | None, patch: Path | None, overwrite: bool, host: str | None) -> int:
+def _save(command: Save, patch: Path | None, host: str | None) -> Outcome:
     """Save a candidate's changes as a branch, a patch or both."""
-    patch_path = None
-    if patch:
-        patch_path = folder_on(host, str(patch))
-    report = call(Save(reference, cwd, branch, patch_path, overwrite), host=host)
-    return _report_saved(report, branch, patch)
+    if patch is None:
+        return apply_outcomes.of_saved(delivering.save(command, host), command.branch)
+    report = delivering.save(replace(command, patch=folder_on(host, str(patch))), host)
+    return apply_outcomes.of_saved(report, command.branch, str(patch))
 
 
 @click.command("wins")

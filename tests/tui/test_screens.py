@@ -80,6 +80,8 @@ async def test_follow_ups_checks_reviews_and_a_new_round(repo):
         await ui.press("escape", "b")
         await ui.see("Save as the branch")
         await ui.press("enter")
+        await ui.see("Commit on")
+        await ui.press("enter")
         await ui.see("Saved the branch")
         await ui.press("a")
         await ui.see("Apply this?")

@@ -14,7 +14,7 @@ from ..model.message import Message
 from ..model.naming import option
 from ..model.options import Options
 from ..model.tasks import AT_WORK, TaskOrSession, TaskOutcome
-from ..model.work import DeliveryReport
+from ..model.work import DeliveryReport, PortableWork
 from ..system import awake
 from .client import Client
 from .comparing import ComparisonRequest, add_candidates, comparison_task
@@ -98,13 +98,16 @@ async def wait_for(client: Client, reference: str, timeout: float | None = None)
 
 async def apply_from(
     remote: Client, reference: str, here: Client, cwd: str, commit_message: str | None = None
-) -> DeliveryReport:
-    """Bring work that was done on another machine into the clone at `cwd`."""
+) -> tuple[PortableWork, DeliveryReport]:
+    """Bring work that was done on another machine into the clone at `cwd`, and return it with the report.
+
+    With a message, the clone must be ready for a commit. The caller then makes that with `committing.commit_packed`.
+    """
     work = await remote.call(PackWork(reference))
-    report = await here.call(ApplyPacked(work, cwd, commit_message))
+    report = await here.call(ApplyPacked(work, cwd, commit_message, client_commits=True))
     try:
         await remote.call(NoteTaken(work.session, work.tree))
     except AgentShellError as error:
         warning = f"The other machine does not know that it was applied. {error}"
-        return replace(report, warnings=[*report.warnings, warning])
-    return report
+        return work, replace(report, warnings=[*report.warnings, warning])
+    return work, report

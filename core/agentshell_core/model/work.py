@@ -4,9 +4,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+from .landing import MergedCheck
+
 
 class DeliveryReport(Struct, frozen=True, kw_only=True):
-    """A session's work was applied or saved, or an apply was taken back."""
+    """A session's work was applied or saved, or an apply was taken back. See `was_stopped` first."""
 
     session: str
     agent: str = ""
@@ -14,8 +16,18 @@ class DeliveryReport(Struct, frozen=True, kw_only=True):
     snapshot: str | None = None
     files: list[str] = []
     commit: str | None = None
+    commits: list[str] = []  # Where the agent's commits were kept, there are several, and `commit` is the last.
     was_committed_before: bool = False  # A commit was asked for, and HEAD holds all of the work already.
     warnings: list[str] = []
+    merged_check: MergedCheck | None = None  # It is None if what landed was what had been checked.
+    # A client that makes the commit itself needs these two.
+    snapshot_id: str = ""
+    checked_on: str | None = None  # The user's commit for which the check stands.
+
+    @property
+    def was_stopped(self) -> bool:
+        """Say whether nothing was written, because the merged result did not pass the check."""
+        return self.merged_check is not None and self.merged_check.stops
 
 
 class PortableFile(Struct, frozen=True):
@@ -49,6 +61,8 @@ class PortableWork(Struct, frozen=True, kw_only=True):
     agent: str
     tree: str
     commits: list[str]
+    start: str = ""  # The commit that it stands on.
+    has_check: bool = False
     changes: list[PortableChange]
     origins: list[PortableOrigin] = []
     submodules: list[bytes] = []

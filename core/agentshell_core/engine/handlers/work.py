@@ -5,6 +5,8 @@ import os
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ...checks.suggestion import suggest_check
 from ...model import caller
 from ...model.commands.work import (
@@ -30,15 +32,16 @@ from ...model.commands.work import (
 )
 from ...model.comparison import Comparison
 from ...model.errors import AgentShellError, StoreError, UsageError
+from ...model.landing import CommitChoice
 from ...model.record import SessionRecord
-from ...model.text import one_line, well_formed
+from ...model.text import well_formed
 from ...model.transcript import ToolCall, Transcript
 from ...model.work import Cleaned, DeliveryReport, PortableWork, Wins
 from ...policy.options import directory
 from ...store import comparisons
 from ...system.threads import in_thread
 from ...workspace import sample
-from ...workspace.apply import applying, overwritten, portable, saving, transaction
+from ...workspace.apply import applying, committing, overwritten, portable, saving, transaction
 from ...workspace.apply.applying import ApplyResult
 from ...workspace.git import git, object_store
 from ...workspace.git.changes import patch
@@ -49,31 +52,50 @@ from ..comparison import rechecking
 from ..comparison.changing import changing_comparison, changing_work, find_work, read_work, resolve_id
 from ..comparison.chosen_work import ChosenWork, cautions
 from ..engine import Engine
+from ..landing import authors, checked_apply
 from ..session import turn_history
 from ..session.session_setup import rebuild_worktree_at
 from . import handle_step, handler
 
 _SECONDS_PER_DAY = 24 * 3600
-_MAX_SUBJECT_WIDTH = 72
 
 # Applying and saving.
 
 
 @handler
 async def apply(engine: Engine, command: Apply) -> DeliveryReport:
-    """Merge a candidate's changes into the user's files, and record it as their pick."""
+    """Merge a candidate's changes into the user's files if the result passes, and record it as their pick."""
     services = engine.services
     async with changing_work(engine, command.reference, directory(command.cwd)) as (work, runner):
+        snapshot = work.snapshot
+        if command.tree not in (None, snapshot.tree):
+            raise UsageError("This candidate has changed meanwhile. Look at it again.")
+        await in_thread(snapshots.require_objects, snapshot)
+        await in_thread(_require_that_it_can_commit, snapshot.root, command.commit_message)
         warnings = await in_thread(cautions, work)
-        apply_snapshot = partial(applying.apply, discard_mine=command.discard_mine)
-        result = await in_thread(apply_snapshot, services.data, work.snapshot, command.commit_message)
-        if runner and work.comparison:
+        checked = await checked_apply.apply(engine, runner, work, command)
+        result = checked.result or ApplyResult([], [])
+        if checked.result and command.commit_message is not None and not command.client_commits:
+            choice = CommitChoice(command.commit_message, command.keeps_commits)
+            commit = partial(applying.commit_applied, discard_mine=command.discard_mine, checked_on=checked.checked_on)
+            committed = await in_thread(commit, services.data, snapshot, choice)
+            result = committed._replace(files=result.files, notes=committed.notes + result.notes)
+        if checked.result and runner and work.comparison:
             try:
                 await runner.pick(work.session)
             except StoreError as error:
                 warnings.append(f"The pick was not counted. {error}")
-    await in_thread(cleaning.put_away_finished, services.store, work)
-    return _report_of(result, work.session, work.agent, work.snapshot.root, work.snapshot.tree, warnings)
+    if checked.result:
+        await in_thread(cleaning.put_away_finished, services.store, work)
+    report = _report_of(result, work.session, work.agent, snapshot.root, snapshot.tree, warnings)
+    return replace(report, merged_check=checked.merged_check, snapshot_id=snapshot.id, checked_on=checked.checked_on)
+
+
+def _require_that_it_can_commit(root: str, message: str | None) -> None:
+    """Refuse before anything is checked or written, if a commit is wanted and is sure to fail."""
+    if message is not None:
+        committing.require_message(message)
+        committing.require_nothing_in_progress(root)
 
 
 def _report_of(
@@ -87,6 +109,7 @@ def _report_of(
         files=result.files,
         warnings=result.notes + warnings,
         commit=result.commit,
+        commits=result.commits,
         was_committed_before=result.was_committed_before,
     )
 
@@ -106,8 +129,10 @@ def _write_branch_and_patch(data: Path, work: ChosenWork, command: Save) -> list
     """Write what the command asks for, and return the warnings."""
     warnings = []
     if command.branch is not None:
-        message = one_line(work.title, _MAX_SUBJECT_WIDTH) or f"Changes by {work.agent}"
-        warnings += saving.save_branch(data, work.snapshot, command.branch, message)
+        message = command.message or authors.plain_message(work)
+        warnings += saving.save_branch(
+            data, work.snapshot, command.branch, message, keeps_commits=command.keeps_commits
+        )
     if command.patch is not None:
         warnings += saving.save_patch(data, work.snapshot, Path(command.patch), overwrite=command.overwrite)
     warnings += applying.not_held_note(work.snapshot)
@@ -119,14 +144,19 @@ def _write_branch_and_patch(data: Path, work: ChosenWork, command: Save) -> list
 async def pack_work(engine: Engine, command: PackWork) -> PortableWork:
     work = await find_work(engine, command.reference, directory("."))
     warnings = await in_thread(cautions, work)
-    return await in_thread(portable.pack, work.snapshot, warnings)
+    has_check = bool(work.comparison and work.comparison.check)
+    return await in_thread(partial(portable.pack, work.snapshot, warnings, has_check=has_check))
 
 
 @handler
 def apply_packed(engine: Engine, command: ApplyPacked) -> DeliveryReport:
     work = command.work
     root = git.require_root(directory(command.cwd))
-    result = portable.apply(engine.services.data, root, work, command.commit_message)
+    _require_that_it_can_commit(root, command.commit_message)
+    message = command.commit_message
+    if command.client_commits:
+        message = None
+    result = portable.apply(engine.services.data, root, work, message)
     return _report_of(result, work.session, work.agent, root, work.tree, [])
 
 

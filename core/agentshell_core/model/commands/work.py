@@ -9,12 +9,21 @@ class Apply(Command[DeliveryReport], frozen=True):
     """Apply a candidate's work to the user's files.
 
     `reference` is a session's id, or a comparison's for its winner. A conflict raises `Conflict`.
+    If the merged result newly fails the check, nothing is written, and the report says that it was stopped.
     """
 
     reference: str
     cwd: str
     commit_message: str | None = None
     discard_mine: bool = False  # Also remove the user's uncommitted work where the candidate has discarded it.
+    force: bool = False  # Do not check the merged result.
+    keeps_commits: bool = False  # The agent's own commits come first, and the message is for the rest.
+    client_commits: bool = False  # The client will make the commit itself, where the user's terminal is.
+    tree: str | None = None  # The snapshot that the user has looked at. It is refused if there is a later one.
+
+    @property
+    def commits(self) -> bool:
+        return self.commit_message is not None
 
 
 class Save(Command[DeliveryReport], frozen=True):
@@ -25,6 +34,8 @@ class Save(Command[DeliveryReport], frozen=True):
     branch: str | None = None
     patch: str | None = None
     overwrite: bool = False
+    message: str | None = None  # For the branch's commit. None takes the task's title.
+    keeps_commits: bool = False
 
 
 class PackWork(Command[PortableWork], frozen=True):
@@ -39,6 +50,7 @@ class ApplyPacked(Command[DeliveryReport], frozen=True):
     work: PortableWork
     cwd: str
     commit_message: str | None = None
+    client_commits: bool = False
 
 
 class NoteTaken(Command[None], frozen=True):

@@ -2,17 +2,20 @@
 
 import contextlib
 import os
+import shlex
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from ...model.errors import AgentShellError, Conflict, UsageError
+from ...model.landing import CommitChoice
 from ...model.text import some, well_formed
 from ..git import checkouts, git, object_store
 from ..git.trees import Difference
-from ..worktree import snapshots
+from ..worktree import snapshots, targets
 from ..worktree.snapshots import Snapshot
-from . import applied, change_sets, committing, copied_files, edits, outstanding, transaction
+from . import applied, change_sets, committing, copied_files, edits, kept_commits, outstanding, transaction
 from .change_sets import ChangeSet
 from .edits import Content, Edit
 from .file_changes import WantedChange
@@ -24,8 +27,13 @@ class ApplyResult(NamedTuple):
     files: list[str]
     notes: list[str]
     snapshot: str | None = None
-    commit: str | None = None
+    commits: list[str] = []  # Their short ids, oldest first.
     was_committed_before: bool = False  # A commit was asked for, and HEAD holds all of the work already.
+
+    @property
+    def commit(self) -> str | None:
+        """Return the last commit, if any was made."""
+        return next(reversed(self.commits), None)
 
 
 def not_held_note(snapshot: Snapshot) -> list[str]:
@@ -71,8 +79,7 @@ def apply_work(data: Path, work: ChangeSet, commit_message: str | None, cautions
     Without a commit the changes are left unstaged. `cautions` are passed on to the user, whatever comes of it.
     """
     if commit_message is not None:
-        if not commit_message.strip():
-            raise UsageError("The commit message is empty.")
+        committing.require_message(commit_message)
         committing.require_nothing_in_progress(work.root)
     with transaction.alone(work.root) as notes, object_store.writing(work.objects):
         files = outstanding.file_changes(data, work)
@@ -80,10 +87,8 @@ def apply_work(data: Path, work: ChangeSet, commit_message: str | None, cautions
             raise UsageError(" ".join(["Nothing was changed.", *cautions]))
         if not files:
             raise changed_nothing(cautions)
-        advice = "Save the candidate as a branch or a patch, and merge it by hand."
-        advice = " ".join([advice, *work.spared_note()])  # The work that stays may be what stands in the way.
-        with _explaining_failures(advice, work.session):
-            steps, edited = _plan(work, files)
+        steps, edited = plan(work, files)
+        with _explaining_failures():
             journal = transaction.journal_for(work.root, work.objects, steps)
             brought = applied.brought_by(work)
             entry = applied.add(data, work.root, work.objects, "apply", work.session, steps, brought)
@@ -99,20 +104,52 @@ def apply_work(data: Path, work: ChangeSet, commit_message: str | None, cautions
     outcome = ApplyResult([well_formed(step.path) for step in steps], notes, work.id)
     if commit_message is not None:
         # This is outside the lock, since a hook may run agentshell.
-        outcome = _with_commit(outcome, work, files, commit_message)
+        committed = commit_work(work, files, committing.as_one(commit_message))
+        outcome = committed._replace(files=outcome.files, notes=notes + committed.notes, snapshot=work.id)
     return outcome._replace(notes=outcome.notes + cautions)
 
 
-def _with_commit(outcome: ApplyResult, work: ChangeSet, files: Mapping[str, WantedChange], message: str) -> ApplyResult:
+def commit_applied(
+    data: Path,
+    snapshot: Snapshot,
+    choice: CommitChoice,
+    *,
+    discard_mine: bool = False,
+    checked_on: str | None = None,
+    on_terminal: bool = False,
+) -> ApplyResult:
+    """Commit a snapshot that has been applied. If that is refused, a note says why."""
+    work = change_sets.of_snapshot(snapshot, discard_mine=discard_mine)
+    work.borrowed = copied_files.files(snapshot, work, git.resolve(snapshot.root, "HEAD"))
+    planner = committing.as_one(choice.message)
+    if choice.keeps_commits:
+        planner = partial(kept_commits.plan, snapshot, work, message=choice.message)
+    files = outstanding.file_changes(data, work)
+    return commit_work(work, files, planner, checked_on=checked_on, on_terminal=on_terminal)
+
+
+def commit_work(
+    work: ChangeSet,
+    files: Mapping[str, WantedChange],
+    planner: committing.Planner,
+    *,
+    checked_on: str | None = None,
+    on_terminal: bool = False,
+) -> ApplyResult:
+    """Commit work that is in the user's files. A refusal becomes a note, since the apply stands."""
     try:
-        commit, notes = committing.commit(work, files, message)
+        made, notes = committing.commit_in_steps(work, files, planner, checked_on=checked_on, on_terminal=on_terminal)
     except (AgentShellError, OSError) as error:
-        return outcome._replace(notes=[*outcome.notes, f"It was applied, but not committed. {error}"])
-    return outcome._replace(notes=outcome.notes + notes, commit=commit, was_committed_before=commit is None)
+        return not_committed(error)
+    return ApplyResult([], notes, commits=made, was_committed_before=not made)
+
+
+def not_committed(error: Exception) -> ApplyResult:
+    return ApplyResult([], [f"It was applied, but not committed. {error}"])
 
 
 @contextlib.contextmanager
-def _explaining_failures(advice_on_conflict: str, session: str | None = None) -> Iterator[None]:
+def _explaining_failures(advice_on_conflict: str = "", session: str | None = None) -> Iterator[None]:
     try:
         yield
     except Conflict as conflict:
@@ -122,8 +159,29 @@ def _explaining_failures(advice_on_conflict: str, session: str | None = None) ->
         raise AgentShellError(f"Nothing was changed. Cannot use {place}: {error.strerror}.") from None
 
 
-def _plan(work: ChangeSet, files: Mapping[str, WantedChange]) -> tuple[list[Edit], list[str]]:
+def plan(work: ChangeSet, files: Mapping[str, WantedChange]) -> tuple[list[Edit], list[str]]:
     """Return the steps that bring what is outstanding, and the files in which the user has edited applied lines."""
+    try:
+        with _explaining_failures():
+            return _plan(work, files)
+    except Conflict as conflict:
+        # The user's work that stays may be what stands in the way.
+        advice = " ".join([_way_out_of_conflict(work), *work.spared_note()])
+        raise Conflict(conflict.files, advice, work.session) from None
+
+
+def _way_out_of_conflict(work: ChangeSet) -> str:
+    by_hand = "the candidate as a branch or a patch, and merge it by hand."
+    if work.start is None or work.origins or work.start == (git.resolve(work.root, "HEAD") or ""):
+        return f"Save {by_hand}"
+    update = f"agentshell update {work.session}"
+    present = targets.present_branch(work.root)
+    if present and present != work.target:
+        update += f" --onto {shlex.quote(well_formed(present))}"
+    return f"To have its agent resolve that, run `{update}`. Or save {by_hand}"
+
+
+def _plan(work: ChangeSet, files: Mapping[str, WantedChange]) -> tuple[list[Edit], list[str]]:
     on_disk = edits.read_files(work.root, work.objects, files)
     unwatched = checkouts.unwatched_paths(work.root)
     differences = {}

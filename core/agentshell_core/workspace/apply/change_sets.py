@@ -21,6 +21,8 @@ class ChangeSet(Struct, kw_only=True):
     changes: dict[str, Difference]
     origins: list[Origin] = []  # For a selection. A whole candidate has none.
     spared: list[str] = []  # The paths at which the discarding of the user's uncommitted work was left out.
+    start: str | None = None  # The commit that it stands on. Work from another machine has none.
+    target: str = ""  # The branch that it is meant for.
     # The rest matters only for a branch or a commit.
     submodules: list[str] = []
     made_by_setup: set[str] = set()  # Changed files that neither the user nor the agent made.
@@ -58,6 +60,8 @@ def of_snapshot(snapshot: Snapshot, *, discard_mine: bool = False) -> ChangeSet:
         changes=changes,
         origins=snapshot.origins,
         spared=spared,
+        start=snapshot.start,
+        target=snapshot.target,
         submodules=snapshot.submodules,
         made_by_setup={path for path, (old, _) in by_setup.items() if old is None and path in changes},
     )

@@ -4,7 +4,7 @@ The commit is made from the candidate and from HEAD, never from the user's files
 was applied just now or earlier, and an attempt that was refused can be repeated.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from filelock import FileLock
@@ -12,9 +12,10 @@ from filelock import FileLock
 from ...model.errors import AgentShellError, UsageError
 from ..git import blobs, git, object_store, trees
 from ..git.trees import TreeEntry
-from . import own_changes, transaction
+from . import own_changes, transaction, user_commits
 from .change_sets import ChangeSet
 from .file_changes import WantedChange
+from .kept_commits import PlannedCommit
 from .own_changes import NewTree
 
 # A file of git's that shows an operation in progress, with that operation's command. The first that exists counts.
@@ -26,9 +27,9 @@ _IN_PROGRESS = {
     "CHERRY_PICK_HEAD": "cherry-pick",
     "REVERT_HEAD": "revert",
 }
-# Before it commits, git compares every file with the index. With these it does not read a large one whole.
-_STREAMING = ("-c", "core.bigFileThreshold=32m", "-c", "core.packedGitWindowSize=8m", "-c", "core.packedGitLimit=64m")
-_LONGEST_QUOTE = 1000
+
+Planner = Callable[[NewTree, str | None], list[PlannedCommit]]
+"""Splits the way from a commit to a new tree into several commits."""
 
 
 class _Index(NamedTuple):
@@ -36,6 +37,11 @@ class _Index(NamedTuple):
 
     entries: dict[str, TreeEntry]
     unwatched: dict[str, set[str]]
+
+
+def require_message(message: str) -> None:
+    if not message.strip():
+        raise UsageError("The commit message is empty.")
 
 
 def require_nothing_in_progress(root: str) -> None:
@@ -49,40 +55,80 @@ def require_nothing_in_progress(root: str) -> None:
             )
 
 
-def commit(work: ChangeSet, files: Mapping[str, WantedChange], message: str) -> tuple[str | None, list[str]]:
+def commit(
+    work: ChangeSet, files: Mapping[str, WantedChange], message: str, *, on_terminal: bool = False
+) -> tuple[str | None, list[str]]:
+    """Do as `commit_in_steps` does, with one commit. Its id is None if HEAD lacks nothing."""
+    made, notes = commit_in_steps(work, files, as_one(message), on_terminal=on_terminal)
+    return next(iter(made), None), notes
+
+
+def as_one(message: str) -> Planner:
+    return lambda new, _: [PlannedCommit(new.tree, message)]
+
+
+def commit_in_steps(
+    work: ChangeSet,
+    files: Mapping[str, WantedChange],
+    planner: Planner,
+    *,
+    checked_on: str | None = None,
+    on_terminal: bool = False,
+) -> tuple[list[str], list[str]]:
     """Commit what HEAD lacks of this work, with the user's hooks, identity and signing.
 
-    Returns the commit's short id, which is None if HEAD lacks nothing, and notes for the user.
+    Returns the commits' short ids, and notes for the user. If `checked_on` is given, HEAD must still be there.
     What the user had staged stays staged, and what was not stays unstaged.
     """
     root = work.root
     with FileLock(transaction.own_folder(root) / "commit-lock"):
+        require_nothing_in_progress(root)
         head = git.resolve(root, "HEAD")
+        if checked_on not in (None, head or ""):
+            raise UsageError("Another commit was made after the merged result was checked. Try again.")
         with object_store.writing(work.objects):
             new = own_changes.on_commit(work, files, head)
-            object_store.copy_out(work.objects, root, new.tree, beyond=new.parent_tree)
-        committed = None
-        if new.tree != new.parent_tree:
-            _run_git_commit(root, head, new.tree, message)
-            committed = git.git(root, "rev-parse", "--short", "HEAD")
+            planned = []
+            if new.tree != new.parent_tree:
+                planned = planner(new, head)
+        made = _make_commits(work, new, head, planned, on_terminal)
         try:
             with object_store.writing(work.objects):
                 _bring_index_up_to_date(work, new)
         except AgentShellError as error:
-            return committed, [f"It is committed, but git's index is out of date. {error} Then repeat this command."]
-    return committed, []
+            return made, [f"It is committed, but git's index is out of date. {error} Then repeat this command."]
+    return made, []
 
 
-def _run_git_commit(root: str, head: str | None, tree: str, message: str) -> None:
-    with trees.scratch_index() as env:
-        git.git(root, "read-tree", tree, env=env)
-        if git.resolve(root, "HEAD") != head:
-            raise UsageError("Another commit was made at this very moment. Try again.")
-        command = (*_STREAMING, "commit", "--quiet", "--file=-")
-        done = git.run(root, *command, env=env, stdin=message.encode(errors="replace"), runs_hooks=True)
-    if done.returncode:
-        said = (done.stdout + done.stderr).decode(errors="replace").strip()[-_LONGEST_QUOTE:]
-        raise UsageError(f"git said: {said or 'nothing, so a hook may have refused.'}")
+def _make_commits(
+    work: ChangeSet, new: NewTree, head: str | None, planned: list[PlannedCommit], on_terminal: bool
+) -> list[str]:
+    """Make the commits on the user's branch. If one is refused, the branch goes back to where it was."""
+    root = work.root
+    made: list[str] = []
+    tip = head
+    try:
+        for each in planned:
+            object_store.copy_out(work.objects, root, each.tree, beyond=new.parent_tree)
+            user_commits.commit_on_head(root, tip, each.tree, each.message, on_terminal=on_terminal)
+            tip = git.resolve(root, "HEAD")
+            made.append(git.git(root, "rev-parse", "--short", "HEAD"))
+    except AgentShellError:
+        if tip and made:
+            _take_back(root, tip, head)
+        raise
+    return made
+
+
+def _take_back(root: str, tip: str, head: str | None) -> None:
+    """Move the branch back from our last commit, since a part of the work was never checked by itself.
+
+    If somebody else has committed meanwhile, git refuses, and the commits stay.
+    """
+    if head is None:
+        git.run(root, "update-ref", "-d", "HEAD", tip)
+    else:
+        git.run(root, "update-ref", "-m", "agentshell: a later commit was refused", "HEAD", head, tip)
 
 
 def _read_index(root: str) -> _Index:

@@ -12,7 +12,7 @@ from ..git import blobs, git, object_store, trees
 from ..git.trees import Difference, TreeEntry
 from ..worktree.origins import Origin
 from ..worktree.snapshots import Snapshot
-from . import applied, applying, change_sets, copied_files, saving
+from . import applied, applying, change_sets, committing, copied_files, outstanding, saving
 from .change_sets import ChangeSet
 
 MAX_BYTES = 40 * 2**20
@@ -20,7 +20,7 @@ _COMMITS_NAMED = 1000
 _MODES = (trees.FILE, trees.EXECUTABLE, trees.LINK)
 
 
-def pack(snapshot: Snapshot, warnings: list[str]) -> PortableWork:
+def pack(snapshot: Snapshot, warnings: list[str], *, has_check: bool = False) -> PortableWork:
     """Return the snapshot's changes with their contents. It may have none, and so take back all that was applied."""
     work = change_sets.of_snapshot(snapshot)
     entries = [entry for difference in work.changes.values() for entry in difference if entry]
@@ -32,6 +32,8 @@ def pack(snapshot: Snapshot, warnings: list[str]) -> PortableWork:
         agent=snapshot.agent,
         tree=snapshot.tree,
         commits=_commits_of_project(snapshot),
+        start=snapshot.start,
+        has_check=has_check,
         changes=[
             PortableChange(os.fsencode(path), files.get(old), files.get(new))
             for path, (old, new) in work.changes.items()
@@ -99,7 +101,24 @@ def apply(data: Path, root: str, packed: PortableWork, commit_message: str | Non
     objects = object_store.of_checkout(data, root)
     with object_store.writing(objects):
         work = _unpack(root, objects, packed)
-    return applying.apply_work(data, work, commit_message, packed.warnings)
+    warnings = list(packed.warnings)
+    if packed.has_check and packed.start != git.resolve(root, "HEAD"):
+        warnings.append(
+            "This clone is at another commit than the work was checked on, and another machine's check is never run "
+            "here. Run it yourself."
+        )
+    return applying.apply_work(data, work, commit_message, warnings)
+
+
+def commit_applied(
+    data: Path, root: str, packed: PortableWork, message: str, *, on_terminal: bool
+) -> applying.ApplyResult:
+    """Commit another machine's work, which has been applied to the clone at `root`."""
+    objects = object_store.of_checkout(data, root)
+    with object_store.writing(objects):
+        work = _unpack(root, objects, packed)
+    files = outstanding.file_changes(data, work)
+    return applying.commit_work(work, files, committing.as_one(message), on_terminal=on_terminal)
 
 
 def _require_readable(packed: PortableWork) -> None:

@@ -9,7 +9,18 @@ from ..git import checkouts, git, object_store, trees
 from ..git.changes import patch
 from ..worktree import snapshots
 from ..worktree.snapshots import Snapshot
-from . import applying, case_twins, change_sets, conversion, copied_files, outstanding, own_changes
+from . import (
+    applying,
+    case_twins,
+    change_sets,
+    committing,
+    conversion,
+    copied_files,
+    kept_commits,
+    outstanding,
+    own_changes,
+    user_commits,
+)
 from .change_sets import ChangeSet
 from .file_changes import WantedChange
 from .own_changes import DependsOnUncommittedWork, NewTree
@@ -59,22 +70,49 @@ def _letter_case_note(work: ChangeSet) -> list[str]:
     ]
 
 
-def save_branch(data: Path, snapshot: Snapshot, name: str, message: str) -> list[str]:
-    """Make a branch with one commit, which holds the candidate's changes and nothing else. Returns notes."""
-    work = _work_of(snapshot)
-    root = work.root
+def save_branch(
+    data: Path, snapshot: Snapshot, name: str, message: str, *, keeps_commits: bool = False, on_terminal: bool = False
+) -> list[str]:
+    """Make a branch that holds the candidate's changes and nothing else. Returns notes."""
+    root = snapshot.root
+    snapshots.require_objects(snapshot)
     if name.startswith("-") or name == "HEAD" or git.run(root, "check-ref-format", f"refs/heads/{name}").returncode:
         raise UsageError(f"{name!r} is not a valid branch name.")
     _require_free_name(root, name)
+    tip, notes = make_commits(data, snapshot, message, keeps_commits=keeps_commits, on_terminal=on_terminal)
+    git.git(root, "branch", name, tip)
+    mark_saved(data, snapshot)
+    return notes
+
+
+def make_commits(
+    data: Path, snapshot: Snapshot, message: str, *, keeps_commits: bool = False, on_terminal: bool = False
+) -> tuple[str, list[str]]:
+    """Make the commits of a branch with the candidate's changes, and return the last with notes. No ref moves.
+
+    With `keeps_commits` the agent's own commits come first, and `message` is for what it left uncommitted.
+    """
+    committing.require_message(message)
+    work = _work_of(snapshot)
     with object_store.writing(work.objects):
         parent, new = _on_fitting_commit(data, snapshot, work)
-        object_store.copy_out(work.objects, root, new.tree, beyond=new.parent_tree)
-    git.git(root, "branch", name, git.commit(root, new.tree, message, parent, as_user=True))
-    mark_saved(data, snapshot)
+        planned = [kept_commits.PlannedCommit(new.tree, message)]
+        if keeps_commits:
+            planned = kept_commits.plan(snapshot, work, new, parent, message) or planned
+    parents = []
+    if parent:
+        parents.append(parent)
+    for each in planned:
+        object_store.copy_out(work.objects, work.root, each.tree, beyond=new.parent_tree)
+        try:
+            tip = user_commits.make_commit(work.root, each.tree, parents, each.message, on_terminal=on_terminal)
+        except UsageError as error:
+            raise UsageError(f"No branch was made. {error}") from None
+        parents = [tip]
     notes = _left_out_note(snapshot, work, new)
     if parent != (snapshot.start or None):
         notes.append("The branch starts from another commit than the candidate did, so its check has not run there.")
-    return notes
+    return tip, notes
 
 
 def _require_free_name(root: str, name: str) -> None:

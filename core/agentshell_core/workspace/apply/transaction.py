@@ -63,6 +63,19 @@ def alone(root: str, *, wait: bool = True) -> Iterator[list[str]]:
         yield _recover(root, folder)
 
 
+@contextlib.contextmanager
+def landing(root: str) -> Iterator[None]:
+    """Hold off other applies between working out a merged result and writing it. Take this before `alone`."""
+    folder = own_folder(root)
+    try:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        lock = FileLock(folder / "landing-lock").acquire()
+    except OSError as error:
+        raise AgentShellError(f"Cannot write {folder}: {error.strerror}.") from None
+    with lock:
+        yield
+
+
 def settled(root: str) -> contextlib.AbstractContextManager[list[str]]:
     """Hold off applies while the user's files are read. It leaves no trace where nothing was ever applied."""
     if own_folder(root).exists():

@@ -1,0 +1,137 @@
+"""Landing finished tasks from the list of tasks: one, or several in an order that the user chooses."""
+
+from typing import NamedTuple
+
+from agentshell_core.model.commands.landing import DescribeWork
+from agentshell_core.model.commands.work import Apply
+from agentshell_core.model.errors import AgentShellError, UsageError
+from agentshell_core.model.text import one_line, plural
+
+from ...open_tasks import ListedTask
+from ...render import task_words
+from ...render.rows import Span
+from ...screens.dialogs import ChoiceDialog, InfoDialog, ask
+from ...screens.tasks import TasksScreen
+from ...workbench import Workbench
+from . import applying, delivering
+
+_GO_ON = -1
+
+
+class _Queued(NamedTuple):
+    """This is a task whose message has been written."""
+
+    title: str
+    bench: Workbench
+    command: Apply
+
+
+def _can_land(row: ListedTask) -> bool:
+    return not row.task.is_at_work and row.task.best is not None
+
+
+def why_not_this_task(screen: TasksScreen) -> str | None:
+    if screen.chosen is None or not _can_land(screen.chosen):
+        return "Only a finished task with a candidate can be landed."
+    return None
+
+
+def why_no_tasks(screen: TasksScreen) -> str | None:
+    if not any(map(_can_land, screen.ui.tasks.listed())):
+        return "There is no finished task with a candidate."
+    return None
+
+
+async def land_chosen(screen: TasksScreen) -> None:
+    if screen.chosen:
+        await _land_in_order(screen, [screen.chosen])
+
+
+async def land_several(screen: TasksScreen) -> None:
+    rows = await _ask_for_order(screen, list(filter(_can_land, screen.ui.tasks.listed())))
+    if rows:
+        await _land_in_order(screen, rows)
+
+
+async def _ask_for_order(screen: TasksScreen, rows: list[ListedTask]) -> list[ListedTask]:
+    """Let the user pick tasks one by one. Picking one again takes it out."""
+    order: list[int] = []
+    cursor = 0
+    while True:
+        choices = [(_label_of(row, index, order), index) for index, row in enumerate(rows)]
+        if order:
+            choices.append(([(f"Land {plural(len(order), 'task')}, in this order", "bold")], _GO_ON))
+        body = "Enter adds a task or takes it out. Each is checked on what the earlier ones have left."
+        picked = await ask(screen, ChoiceDialog("Land which tasks?", choices, body, start=cursor))
+        if picked is None:
+            return []
+        if picked == _GO_ON:
+            return [rows[index] for index in order]
+        if picked in order:
+            order.remove(picked)
+            cursor = picked
+        else:
+            order.append(picked)
+            cursor = picked + 1
+
+
+def _label_of(row: ListedTask, index: int, order: list[int]) -> list[Span]:
+    place = "    "
+    if index in order:
+        place = f"{order.index(index) + 1:>2}. "
+    verdict, style = task_words.verdict(row.task, names_agent=False)
+    return [(place, "bold"), (one_line(row.task.title, 48), ""), (f"  {verdict}", style)]
+
+
+async def _land_in_order(screen: TasksScreen, rows: list[ListedTask]) -> None:
+    """Ask for every message first, so that the checks need nobody to wait for them. The first failure ends it."""
+    queue = []
+    for row in rows:
+        queued = await _prepare(screen, row)
+        if queued is None:
+            return
+        queue.append(queued)
+
+    spans: list[Span] = []
+    landed = 0
+    for queued in queue:
+        words, has_landed = await _land(screen, queued)
+        spans += words
+        if not has_landed:
+            break
+        landed += 1
+    spans += [(f"– {queued.title}\nIt was not tried.\n", "muted") for queued in queue[landed + 1 :]]
+    await ask(screen.ui, InfoDialog(f"Landed {landed} of {plural(len(queue), 'task')}", spans))
+
+
+async def _prepare(screen: TasksScreen, row: ListedTask) -> _Queued | None:
+    """Put a task behind the list, and ask for the message of its pick or its winner."""
+    bench = await screen.ui.tasks.open(row.client, row.task.id)
+    screen.ui.show_task(bench, goes_home=False)
+    title = one_line(row.task.title, 68)
+    try:
+        work = await screen.call(DescribeWork(bench.comparison.id, bench.cwd))
+    except AgentShellError as error:
+        raise UsageError(f"{title}: {error}") from None
+    command = await applying.ask_how_to_land(screen, bench.comparison.shown(work.session), work)
+    if command is None:
+        return None
+    return _Queued(title, bench, command)
+
+
+async def _land(screen: TasksScreen, queued: _Queued) -> tuple[list[Span], bool]:
+    """Land one task. Return the words for that, and whether it is committed."""
+    screen.ui.show_task(queued.bench, goes_home=False)
+    failed = (f"✗ {queued.title}\n", "error")
+    try:
+        report = await delivering.deliver(screen, queued.command)
+    except AgentShellError as error:
+        return [failed, (f"{error}\n", "")], False
+    if report is None:
+        return [failed, ("Its merged result fails the check.\n", "")], False
+    queued.bench.set_blind(False)
+    details = (f"{applying.what_changed(report)}\n", "")
+    if delivering.lacks_commit(report):
+        return [failed, details], False
+    queued.bench.reading.commit_messages.clear()
+    return [(f"✓ {queued.title}\n", "success"), details], True

@@ -1,0 +1,1 @@
+"""This package lands a candidate: it checks the merged result, applies it, and has its commit message drafted."""
