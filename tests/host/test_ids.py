@@ -10,8 +10,8 @@ from agentshell_core.model.errors import UsageError
 from agentshell_core.model.record import SessionRecord
 from agentshell_core.store.store import Store
 
-from ..helpers import catalog, configure
-from .helpers import connected, result_of, start
+from ..helpers import catalog, cli_json, configure
+from .helpers import connected, result_of, start, start_compare
 
 pytestmark = pytest.mark.usefixtures("work")
 
@@ -34,3 +34,22 @@ async def test_the_host_takes_the_same_spellings_and_refuses_the_same_prefixes()
             await stop_task(client, task[:6])
         with pytest.raises(UsageError, match="No task of the host"):
             await wait_for(client, namesake)
+
+
+async def test_the_id_that_a_detached_resume_prints_names_its_session():
+    configure({"p": "say(prompt)"})
+    session = cli_json("run", "-a", "p", "first")["id"]
+    task = cli_json("run", "--detach", "--resume", session, "second")["id"]
+    assert cli_json("wait", task)["response"] == "second"
+    assert resolve(catalog(), task[:6]).session == session
+    assert cli_json("run", "--resume", task, "third")["id"] == session
+
+
+@pytest.mark.full
+async def test_a_command_for_one_session_lists_those_of_a_comparison(repo):
+    configure({"p": "say('done')", "q": "say('done')"})
+    async with connected() as client:
+        task = await start_compare(client, ["p", "q"], "go")
+        await wait_for(client, task)
+    with pytest.raises(UsageError, match=r"is a comparison.*\(p\), .*\(q\)"):
+        catalog().get(task[:6])

@@ -111,11 +111,10 @@ def _stored_referent(store: Store, found_id: str) -> Referent | None:
         return Referent(snapshot.session, entered, unstored=snapshot)
 
     # A task's id differs from its comparison's if the task has resumed earlier sessions.
-    for task in task_records.load_all(store.folder):
-        if task.id == found_id:
-            comparison = comparisons.find_comparison(store, task.comparison)
-    if comparison:
-        return Referent(None, comparison)
+    for task in task_records.load_starting_with(store.folder, found_id):
+        comparison = comparisons.find_comparison(store, task.comparison)
+        if comparison:
+            return Referent(None, comparison)
     return None
 
 

@@ -109,11 +109,11 @@ class Catalog:
             yield record, sessions, entry
 
     def lookup(self, reference: str) -> SessionRecord | None:
-        """Find a session by our id, a unique prefix of it, or the CLI's own id."""
+        """Find a session by our id, a unique prefix of it, the CLI's own id, or the id of a task that has only it."""
         reference = well_formed(reference).strip()
         if not reference:
             raise UsageError("The session id is empty.")
-        found = self.store.find(reference)
+        found = self.store.find(reference) or self._sole_sessions_of_tasks(reference.lower())
         if not found:
             found = [record for record, *_ in self._outside(naming=reference) if record.session_id == reference]
         if not found and len(reference) <= 12:
@@ -122,12 +122,35 @@ class Catalog:
             raise UsageError(f"{reference!r} fits several sessions: {', '.join(each.id for each in found[:5])}.")
         return found[0] if found else None
 
+    def _sole_sessions_of_tasks(self, prefix: str) -> list[SessionRecord]:
+        """Return the session of each task that has one only. Their ids differ if the task has resumed the session."""
+        from . import task_records  # Every run loads this module, and starts faster without it.
+
+        found = []
+        for task in task_records.load_starting_with(self.store.folder, prefix):
+            if len(task.members) == 1:
+                found += self.store.find(task.members[0].id)
+        return found
+
     def get(self, reference: str) -> SessionRecord:
         """Find a session as `lookup` does, and raise an error if there is none."""
         record = self.lookup(reference)
         if record:
             return record
+        members = self._sessions_of_comparison(well_formed(reference).strip().lower())
+        if members:
+            listed = ", ".join(f"{each.id} ({each.agent})" for each in members)
+            raise UsageError(f"{reference!r} is a comparison. Give the id of one of its sessions: {listed}.")
         raise UsageError(f"There is no session {reference!r}. See: agentshell sessions list --all")
+
+    def _sessions_of_comparison(self, prefix: str) -> list[SessionRecord]:
+        """Return the sessions of the one comparison whose id starts so, in the order of their panes."""
+        from . import comparisons  # Every run loads this module, and starts faster without it.
+
+        fitting = comparisons.ids_starting_with(self.store, prefix)
+        if len(fitting) != 1:
+            return []
+        return sorted(self.store.sessions(comparison=fitting[0]), key=lambda record: record.position)
 
     def history(self, record: SessionRecord) -> tuple[list[Event], list[Event]]:
         """Return a session's events in two lists: those that our store holds, then those that it does not."""

@@ -118,10 +118,15 @@ def ids_starting_with(data: Path, prefix: str) -> list[str]:
 
 def load_all(data: Path) -> list[TaskRecord]:
     """Return all task records. One that cannot be read is passed over, and its sessions are still in the store."""
+    return load_starting_with(data, "")
+
+
+def load_starting_with(data: Path, prefix: str) -> list[TaskRecord]:
+    """Return the readable records of the tasks whose id starts so."""
     records = []
-    for path in data.glob(FORMAT.pattern):
+    for task_id in ids_starting_with(data, prefix):
         try:
-            record = FORMAT.read(path)
+            record = FORMAT.read(_path(data, task_id))
         except (DamagedRecord, NewerRecord) as error:
             _log.warning("A task is not listed. %s", error)
             continue
