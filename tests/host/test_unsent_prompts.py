@@ -1,15 +1,18 @@
 """A prompt that no agent has got is sent on resume, or is shown."""
 
+import asyncio
+
 import pytest
 from msgspec.structs import replace
 
 from agentshell_core.client.task_control import send_follow_up, stop_task, watch_in_window
-from agentshell_core.model.commands.host import ListTasks, StopHost
+from agentshell_core.model.commands.host import ListTasks, Release, StopHost
+from agentshell_core.model.errors import UsageError
 from agentshell_core.model.images import image_of
 from agentshell_core.model.message import Message
 from agentshell_core.store import task_records
 
-from ..helpers import cli, cli_json, configure, host_process, png, until
+from ..helpers import catalog, cli, cli_json, configure, host_process, png, until
 from .helpers import connected, data, in_state, result_of, start
 
 pytestmark = pytest.mark.usefixtures("work")
@@ -105,3 +108,23 @@ async def test_a_stored_prompt_keeps_its_image():
     task_records.save(data(), replace(record, returned=(message,)))
     async with connected() as client:
         assert await stop_task(client, record.id) == [message, Message("Look")]
+
+
+@pytest.mark.full
+async def test_send_refuses_a_session_that_another_run_has_resumed(home):
+    configure({"p": "say('up'); prompt == 'elsewhere' and until_file('go')"})
+    async with connected() as client:
+        task = await start(client)
+        await result_of(client, task)
+        await client.call(Release(task))
+        elsewhere = asyncio.create_task(asyncio.to_thread(cli_json, "run", "--resume", task, "elsewhere"))
+        try:
+            await until(lambda: catalog().get(task).status == "running")
+            with pytest.raises(UsageError, match="in use by another run"):
+                await send_follow_up(client, task, Message("Too early"))
+            assert "Another process" in (await result_of(client, task)).reason
+        finally:
+            (home / "go").touch()
+            await elsewhere
+        await send_follow_up(client, task, Message("Now"))
+        assert (await result_of(client, task)).status == "succeeded"

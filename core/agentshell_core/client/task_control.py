@@ -68,6 +68,9 @@ async def send_follow_up(
             sessions = [session for session in sessions if session.state.role != "reviewer"]
         if not sessions:
             raise UsageError(f"The task {named.task} has no session to send to.")
+        for session in sessions:
+            if session.state.is_locked_elsewhere:
+                raise UsageError(f"Session {session.id} is in use by another run. Send the prompt after that.")
         agents = {session.agent.name for session in sessions}
         if model and len(agents) > 1:
             raise UsageError(f"These agents differ, so {option('model')} needs the id of one session.")

@@ -78,11 +78,14 @@ def _last_turn(events: list[Event], member: TaskSessionRecord) -> list[Event]:
     if transcript.results:
         result = replace(transcript.results[-1], response=transcript.response(), final_text=transcript.final_text())
     else:
+        reason = "Stopped before it began."
+        if transcript.turns:
+            reason = "Another process is running this session's latest turn."
         result = Result(
             id=member.id,
             agent=member.agent,
             status="cancelled",
-            reason="Stopped before it began.",
+            reason=reason,
             workspace=Workspace(member.request.cwd),
         )
     before_the_end = [event for event in turn if not isinstance(event, Finished)]
