@@ -19,7 +19,7 @@ CHECK = "sh check.sh"
 USE = "write('uses-old', 'yes')"
 REMOVE = "os.remove('has-old')"
 
-# It runs the Python after DO in a prompt, drafts a message when it is asked to, and corrects a merged failure.
+# It runs the Python after DO in a prompt, drafts a message when it is asked to, and mends what it is told of.
 WORKER = """
 def shell(line):
     subprocess.run(line, shell=True, check=True, stdout=subprocess.DEVNULL)
@@ -31,6 +31,8 @@ elif 'fail together' in prompt:
     write(Path.home() / 'outbox/told', prompt)
     os.remove('uses-old')
     write('corrected', 'yes')
+elif 'Resolve the conflicts' in prompt:
+    write('has-old', 'both')
 else:
     exec(prompt.split('DO ')[-1].split('\\n')[0])
 """

@@ -20,7 +20,7 @@ from .common import folder_on, options
 
 
 class _Flags(NamedTuple):
-    """These are the answers that the user has given beforehand."""
+    """Holds the answers that the user has given beforehand."""
 
     message: str | None
     keeps_commits: bool | None
@@ -123,7 +123,10 @@ def _choose(work: WorkToLand, flags: _Flags, folder: str, host: str | None) -> C
     notes = [f"This lands {work.session}: {work.title}", *work.warnings]
     if keeps_commits:
         notes.append("The message is for what the agent has left uncommitted.")
-    edited = committing.edit_message(folder_on(None, None) if host else work.root, draft.message, notes)
+    folder_with_git_config = work.root
+    if host:
+        folder_with_git_config = folder_on(None, None)
+    edited = committing.edit_message(folder_with_git_config, draft.message, notes)
     if not edited:
         raise UsageError("Nothing was changed, because the commit message is empty.")
     return CommitChoice(edited, keeps_commits)

@@ -4,7 +4,7 @@ import pytest
 
 from ..helpers import AGENTSHELL, executable, git
 from ..landing import CHECK, REMOVE, USE, colleague, heard, is_signed, make_project, sign_with_ssh, subjects
-from ..projects.samples import write_files
+from ..projects.samples import commit_files, write_files
 from .harness import running, until
 from .terminal import Terminal
 
@@ -59,12 +59,31 @@ async def test_one_key_sends_a_merged_failure_to_the_agent_and_the_correction_la
         await ui.press("enter")
         await until(lambda: ui.bench.current_candidate.changes.files == ["corrected"])
         await ui.rest()
+        assert ui.bench.current_candidate.start == git(project, "rev-parse", "HEAD").strip()
         assert "drop-old" in heard("told") and "old is gone" in heard("told")
         await ui.press("L")
         await ui.see("Commit on main", "feat: drafted")
         await ui.press("enter")
         await ui.see("committed as")
     assert git(project, "show", "--format=", "--name-only").split() == ["corrected"]
+
+
+async def test_after_a_conflict_one_key_has_the_agent_resolve_it(project):
+    async with running("p", options=IN_A_WORKTREE) as ui:
+        await finish(ui, "Change it\nDO write('has-old', 'mine')")
+        commit_files(project, {"has-old": "theirs"})
+        await ui.press("f6", "L")
+        await ui.see("feat: drafted")
+        await ui.press("enter")
+        await ui.see("It conflicts", "has-old")
+        await ui.press("enter")
+        await ui.see("resolved conflicts")
+        await ui.rest()
+        await ui.press("L")
+        await ui.see("Commit on main")
+        await ui.press("enter")
+        await ui.see("committed as")
+    assert git(project, "show", "HEAD:has-old") == "both"
 
 
 async def test_the_dialog_offers_to_discard_what_the_candidate_discarded(project):

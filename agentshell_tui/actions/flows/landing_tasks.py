@@ -128,7 +128,7 @@ async def _land(screen: TasksScreen, queued: _Queued) -> tuple[list[Span], bool]
     except AgentShellError as error:
         return [failed, (f"{error}\n", "")], False
     if report is None:
-        return [failed, ("Its merged result fails the check.\n", "")], False
+        return [failed, ("It was stopped, and nothing of it was written.\n", "")], False
     queued.bench.set_blind(False)
     details = (f"{applying.what_changed(report)}\n", "")
     if delivering.lacks_commit(report):

@@ -56,11 +56,7 @@ def read(snapshot: Snapshot) -> History:
     head = private_git.latest_commit(worktree)
     if head in (None, snapshot.start):
         return History([], {})
-    env = {}
-    private_objects = worktree.private_git / "objects"
-    if trees.is_real_folder(private_objects):
-        env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = git.quoted(private_objects)
-
+    env = private_git.lending_variables(worktree)
     own_only = [str(head), "--not", snapshot.start or "HEAD", "HEAD", "--remotes"]
     if snapshot.target:
         own_only.append(f"refs/heads/{snapshot.target}")

@@ -206,13 +206,20 @@ def heads_if_ahead(worktree: Worktree, real_head: str | None) -> list[str]:
     return heads
 
 
+def lending_variables(worktree: Worktree) -> dict[str, str]:
+    """Return the variables with which git, run in the user's checkout, also finds the agent's objects if it may."""
+    if not _has_plain_objects(worktree):
+        return {}
+    return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": git.quoted(worktree.private_git / "objects")}
+
+
 def _has_plain_objects(worktree: Worktree) -> bool:
     """Say whether the private objects hold no link or pipe, and borrow from the user's repository alone."""
     objects = worktree.private_git / "objects"
     for path in (objects, *objects.rglob("*")):
         if path.is_symlink() or not (path.is_file() or path.is_dir()):
             return False
-    _, shared = git_paths.git_folders(worktree.path)
+    _, shared = git_paths.git_folders(worktree.root)  # The worktree's own folder may have been put away.
     return _text_of(worktree.private_git, "objects/info/alternates") == str(shared / "objects")
 
 
