@@ -167,8 +167,11 @@ class AgentShellApp(BaseApp):
         self.exit(return_code=128 + number)
 
     def action_help_quit(self) -> None:
-        """Answer a Ctrl+C that has nothing to copy or clear."""
-        self.notify(f"{self.keymap.label('main.stop')} stops the agents, and {self.keymap.label('app.quit')} quits.")
+        """Answer a Ctrl+C or a Ctrl+D that has nothing to copy, clear or delete."""
+        stop_key = self.keymap.label("main.stop")
+        if stop_key == "Esc":
+            stop_key = "Esc twice"
+        self.notify(f"{stop_key} stops the agents, and {self.keymap.label('app.quit')} quits.")
 
     @property
     def has_unsaved_rules(self) -> bool:
@@ -202,6 +205,8 @@ class AgentShellApp(BaseApp):
     # Keys.
 
     async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.MouseDown) and not event.is_forwarded:
+            self._note_input(event)
         if isinstance(event, events.Key):
             self.main.panes.yield_to_key()
             may_be_bound = not (event.is_forwarded or event.is_printable)
@@ -210,6 +215,12 @@ class AgentShellApp(BaseApp):
         elif isinstance(event, events.Paste) and isinstance(self.focused, Input):
             event.text = inert(event.text)  # What is typed there can become a file's name, or a title.
         await super().on_event(event)
+
+    def _note_input(self, event: events.Key | events.MouseDown) -> None:
+        if isinstance(event, events.Key) and event.key == "escape":
+            self.escape_guard.note_escape()
+        else:
+            self.escape_guard.note_other_input()
 
     async def _act_after_typing(self, key: str) -> bool:
         """Run a key's binding once the focused field has taken the letters before it. Return whether one ran.

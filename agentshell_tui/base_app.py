@@ -19,9 +19,11 @@ from agentshell_core.model.text import inert
 
 from . import memory, terminal
 from .action_types import ActionGroup
+from .escape_guard import EscapeGuard
 from .keymap import Keymap, scope_of
 from .open_tasks import OpenTasks
 from .startup import Startup
+from .terminal_input import InputDriver
 from .themes import Palette, load_palettes
 from .workbench import Workbench
 
@@ -50,11 +52,12 @@ class BaseApp(App[bool], inherit_bindings=False):
 
     def __init__(self, startup: Startup, action_groups: Mapping[str, ActionGroup[Any]]) -> None:
         # Under NO_COLOR, Textual paints in greys unless it is told to use the terminal's own colours.
-        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
+        super().__init__(driver_class=InputDriver, ansi_color=True if "NO_COLOR" in os.environ else None)
         self.startup = startup
         self.keymap = Keymap(startup.config.keys, action_groups)
         self.keymap.bind(self, "app")
         self.remembered = memory.recall(startup.data)
+        self.escape_guard = EscapeGuard()
         self.is_asking_to_quit = False
         self.user_has_quit = False
         self.palettes = load_palettes()

@@ -189,6 +189,21 @@ class Workbench:
         """The candidate that the compare screen and the diff screen are on."""
         return self.reading.current(self.comparison)
 
+    @property
+    def candidates(self) -> list[Candidate]:
+        """The candidates in the order of their panes. Selections, and those whose pane has closed, come last."""
+        after_all_panes = len(self._pane_order) + 1
+        return sorted(self.comparison.ranked(), key=lambda each: self.pane_number(each) or after_all_panes)
+
+    def pane_number(self, candidate: Candidate) -> int | None:
+        """Return the number of a candidate's pane, or None if it has none.
+
+        This is not `Candidate.number`, which follows the task's own order and so would give a blind name away.
+        """
+        if candidate.result.id not in self._pane_order:
+            return None
+        return self._pane_order.index(candidate.result.id) + 1
+
     def comments_on(self, candidate: Candidate) -> list[Comment]:
         return [comment for comment in self.comparison.comments if comment.candidate == candidate.result.id]
 
@@ -291,6 +306,23 @@ class Workbench:
             return name, "primary"
         style = self.accent(session) if session else f"@{candidate.result.agent}"
         return one_line(candidate.label, 28), style
+
+    def numbered_name(self, candidate: Candidate) -> tuple[str, str]:
+        """Return a candidate's display name after its pane's number, as the top line has it, and its style."""
+        name, style = self.candidate_name(candidate)
+        number = self.pane_number(candidate)
+        if number is None:
+            return name, style
+        return f"{number} {name}", style
+
+    def short_name(self, candidate: Candidate) -> str:
+        """Return what stands for a candidate where there is little room: its pane's number, if it has a pane."""
+        number = self.pane_number(candidate)
+        if number is not None:
+            return str(number)
+        if candidate.is_selection:
+            return candidate.label
+        return "closed"
 
     def colour_key(self, session: SessionView) -> str | None:
         """Return the name under which the palette has a session's colour, or None if that would give it away."""

@@ -163,7 +163,7 @@ async def list_files(screen: DiffScreen) -> None:
 def move_by_candidate(screen: DiffScreen, step: int) -> None:
     current = screen.bench.current_candidate
     if current:
-        ids = [candidate.result.id for candidate in screen.bench.comparison.ranked()]
+        ids = [candidate.result.id for candidate in screen.bench.candidates]
         screen.action_show(ids.index(current.result.id) + step)
 
 

@@ -16,6 +16,7 @@ from agentshell_core.model.views import SessionView
 
 from .. import terminal
 from ..action_types import Action, ActionGroup
+from ..escape_guard import CONFIRM_SECONDS
 from ..image_marks import as_typed, image_mark, pasted_images
 from ..screens.base import Page
 from ..screens.dialogs import ChoiceDialog, ask
@@ -95,8 +96,17 @@ def stop(screen: MainScreen) -> None:
         had_completions = screen.prompt.dismiss_choices()
         is_in_a_field = isinstance(screen.focused, Input)
         if not (had_completions or is_in_a_field or screen.requests.took_the_focus):
-            screen.ui.attempt(_stop_targets(screen))
+            _stop_if_meant(screen)
     screen.set_focus(screen.prompt)
+
+
+def _stop_if_meant(screen: MainScreen) -> None:
+    """Stop the targets, unless this is a single Esc. That key also goes back, so it may be one too many."""
+    intent = screen.ui.escape_guard.judge_stop()
+    if intent == "stop":
+        screen.ui.attempt(_stop_targets(screen))
+    elif intent == "unconfirmed" and any(session.is_busy for session in screen.bench.targets):
+        screen.notify("Press Esc again to stop.", timeout=CONFIRM_SECONDS)
 
 
 async def _stop_targets(screen: MainScreen) -> None:
@@ -183,6 +193,13 @@ def page_up(screen: MainScreen) -> None:
 def page_down(screen: MainScreen) -> None:
     if screen.panes.current:
         screen.panes.current.view.action_page_down()
+
+
+def repaint(screen: MainScreen) -> None:
+    """Do what Ctrl+L does in a shell: show the latest output on a screen that is drawn anew."""
+    for pane in screen.panes.panes:
+        pane.view.action_follow()
+    screen.refresh(layout=True)
 
 
 def open_diff(screen: MainScreen) -> None:
@@ -282,7 +299,12 @@ ACTIONS = ActionGroup(
     "Panes",
     [
         Action(
-            "stop", "escape", "Stop the targeted runs, and take back queued prompts", stop, footer="Stop", slash="stop"
+            "stop",
+            "escape",
+            "Stop the targeted runs, and take back queued prompts. Esc takes two presses",
+            stop,
+            footer="Stop",
+            slash="stop",
         ),
         Action(
             "target",
@@ -357,7 +379,8 @@ ACTIONS = ActionGroup(
         ),
         Action("page_up", "pageup", "Scroll the pane up", page_up, unavailable=no_pane),
         Action("page_down", "pagedown", "Scroll the pane down", page_down, unavailable=no_pane),
-        Action("diff", "alt+d", "Read the pane's diff", open_diff, unavailable=no_diff, slash="diff"),
+        Action("redraw", "ctrl+l", "Redraw the screen, and scroll the panes to their ends", repaint, slash="redraw"),
+        Action("diff", "alt+shift+d", "Read the pane's diff", open_diff, unavailable=no_diff, slash="diff"),
         Action(
             "shell",
             "alt+shift+s",
@@ -454,7 +477,7 @@ ACTIONS = ActionGroup(
         ),
         Action(
             "history",
-            "ctrl+up,alt+up",
+            "ctrl+r,ctrl+up,alt+up",
             "Search the prompts that you have sent",
             search_history,
             unavailable=no_history,

@@ -13,10 +13,17 @@ ACTIONS = ActionGroup(
             "Send. @path completes a file, /name runs an action, !command runs a shell command",
             Prompt.action_send,
         ),
-        Action("newline", "shift+enter,ctrl+j", "Add a line. A backslash before Enter does too", Prompt.action_newline),
+        Action(
+            "newline",
+            "shift+enter,alt+enter,ctrl+j",
+            "Add a line. A backslash before Enter does too",
+            Prompt.action_newline,
+        ),
         Action(
             "clear", "ctrl+c", "Clear the prompt, or copy what is selected. Ctrl+Z brings it back", Prompt.action_clear
         ),
+        Action("delete", "ctrl+d", "Delete the character under the cursor", Prompt.delete_character),
+        Action("delete_word", "alt+d", "Delete to the end of the word", Prompt.action_delete_word_right),
         Action("complete", "tab", "Complete, or move on to the panes", Prompt.action_complete),
         Action(
             "earlier",

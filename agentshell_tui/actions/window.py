@@ -115,14 +115,14 @@ ACTIONS = ActionGroup(
         ),
         Action(
             "sessions",
-            "f3,ctrl+r",
+            "f3",
             "Find and resume sessions",
             toggle_screen("sessions"),
             footer="Sessions",
             slash="sessions",
         ),
-        Action("health", "f4,ctrl+d", "See what works", toggle_screen("health"), footer="Health", slash="health"),
-        Action("rules", "f5,ctrl+l", "Edit access and rules", toggle_screen("rules"), footer="Rules", slash="rules"),
+        Action("health", "f4", "See what works", toggle_screen("health"), footer="Health", slash="health"),
+        Action("rules", "f5", "Edit access and rules", toggle_screen("rules"), footer="Rules", slash="rules"),
         Action(
             "compare", "f6,ctrl+s", "Compare the results", toggle_screen("compare"), footer="Compare", slash="compare"
         ),

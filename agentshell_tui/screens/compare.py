@@ -40,6 +40,14 @@ def _bar(share: float, cells: int) -> str:
     return ("━" * (halves // 2) + "╸" * (halves % 2)).ljust(cells + 1)
 
 
+def _ordinal(place: int) -> str:
+    """Write a place as `1st` or `2nd`, so that it is not taken for the pane's number beside it."""
+    if place % 100 in (11, 12, 13):
+        return f"{place}th"
+    suffix = {1: "st", 2: "nd", 3: "rd"}.get(place % 10, "th")
+    return f"{place}{suffix}"
+
+
 def _document(markdown: str) -> Transcript:
     return Transcript.of([events.Text(markdown)])
 
@@ -167,14 +175,14 @@ class CompareScreen(Page):
         return [self.text(*cell) for cell in cells]
 
     def _place_cell(self, candidate: Candidate) -> list[Span]:
-        place = self.comparison.places().get(candidate.result.id, figures.UNKNOWN)
-        spans = [(str(place), "")]
+        place = self.comparison.places().get(candidate.result.id)
+        spans = [(_ordinal(place) if place else figures.UNKNOWN, "")]
         if self.comparison.picked == candidate.result.id:
             spans.append(("★", "warning"))
         return spans
 
     def _name_cell(self, candidate: Candidate) -> list[Span]:
-        spans = [self.bench.candidate_name(candidate)]
+        spans = [self.bench.numbered_name(candidate)]
         twins = self.comparison.identical_to(candidate)
         if twins:
             spans.append((f" = {self._name_of(twins[0])}", "muted"))

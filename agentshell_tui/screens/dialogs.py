@@ -173,7 +173,10 @@ class LineDialog(Dialog[str]):
 class TextDialog(Dialog[str]):
     """Asks for text that may have several lines."""
 
-    BINDINGS = [Binding("enter", "submit", priority=True), Binding("shift+enter,ctrl+j", "newline", priority=True)]
+    BINDINGS = [
+        Binding("enter", "submit", priority=True),
+        Binding("shift+enter,alt+enter,ctrl+j", "newline", priority=True),
+    ]
 
     def __init__(self, title: str, value: str = "", body: Sequence[Span] = ()) -> None:
         super().__init__(title, body)

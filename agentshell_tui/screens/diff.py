@@ -60,10 +60,10 @@ class DiffScreen(Page):
         return self.view.document.item_at(self.view.cursor)
 
     def action_show(self, index: int) -> None:
-        """Show the candidate at an index of the ranking, wrapping around. A click on its tab runs this."""
-        ranked = self.bench.comparison.ranked()
-        if ranked:
-            self.bench.reading.candidate = ranked[index % len(ranked)].result.id
+        """Show the candidate at an index of the tabs, wrapping around. A click on its tab runs this."""
+        candidates = self.bench.candidates
+        if candidates:
+            self.bench.reading.candidate = candidates[index % len(candidates)].result.id
             self.bench.changed()
 
     def redraw(self) -> None:
@@ -82,18 +82,17 @@ class DiffScreen(Page):
         bench = self.bench
         current = bench.current_candidate
         tabs: list[Span] = [("Diff ", "bold")]
-        for index, candidate in enumerate(bench.comparison.ranked()):
-            place = index + 1
+        for index, candidate in enumerate(bench.candidates):
             click = f"!screen.show({index})"
-            name, name_style = bench.candidate_name(candidate)
+            name, name_style = bench.numbered_name(candidate)
             verdict, verdict_style = verdict_of(candidate, bench.session(candidate.result.id))
             if current and candidate.result.id == current.result.id:
-                tabs.append((f" #{place} {name} ", f"{name_style} reverse{click}"))
+                tabs.append((f" {name} ", f"{name_style} reverse{click}"))
                 tabs.append((f" {verdict} ", verdict_style + click))
             else:
-                label = f" #{place} {name} " if names_all else f" #{place} "
+                label = name if names_all else bench.short_name(candidate)
                 mark = verdict[0]
-                tabs.append((label, name_style + click))
+                tabs.append((f" {label} ", name_style + click))
                 tabs.append((f"{mark} ", verdict_style + click))
         return tabs
 
@@ -131,7 +130,7 @@ class DiffScreen(Page):
         rival = bench.reading.rival(bench.comparison, candidate)
         if rival is None:
             return "All changes", "muted"
-        name, _ = bench.candidate_name(rival)
+        name, _ = bench.numbered_name(rival)
         return f"Against {name}", "warning"
 
     def _offer(self, state: str, style: str, action_id: str, outcome: str) -> list[Span]:

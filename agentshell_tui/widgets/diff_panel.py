@@ -46,7 +46,7 @@ class DiffPanel(Horizontal):
         self._wanted: object = None
         self._place_shown: object = None
         self._fetched: dict[tuple[str, str, bool], list[FileDiff]] = {}
-        self._places: dict[str, Span] = {}
+        self._short_names: dict[str, Span] = {}
 
     def compose(self) -> ComposeResult:
         yield from (self._list, self.view)
@@ -68,7 +68,7 @@ class DiffPanel(Horizontal):
         comparison = bench.comparison
         candidate = reading.current(comparison)
         trees = candidate and reading.trees(comparison, candidate)
-        everyone = [(each.result.id, each.tree, bench.candidate_name(each)) for each in comparison.ranked()]
+        everyone = [(each.result.id, each.tree, bench.numbered_name(each)) for each in bench.candidates]
         wanted = (candidate and candidate.result.id, trees, reading.ignores_whitespace, everyone)
         if wanted != self._wanted:
             self._wanted = wanted
@@ -128,12 +128,11 @@ class DiffPanel(Horizontal):
         """Fetch the other candidates' diffs, to show who else changed each file."""
         bench = self._bench
         others = dict[str, list[OtherVersion]]()
-        self._places = {}
-        for place, other in enumerate(bench.comparison.ranked(), 1):
+        self._short_names = {}
+        for other in bench.candidates:
             if other.result.id != candidate.result.id and other.base and other.tree and not other.is_selection:
-                text, style = bench.candidate_name(other)
-                name = f"#{place} {text}"
-                self._places[name] = (f"#{place}", style)
+                name, style = bench.numbered_name(other)
+                self._short_names[name] = (bench.short_name(other), style)
                 try:
                     files = await self._files(other.base, other.tree)
                 except AgentShellError:  # Its own diff says why.
@@ -207,7 +206,7 @@ class DiffPanel(Horizontal):
             self.view.go_to(Place(row), near_top=True)
         elif row - len(document.files) < len(self.paths_of_others):
             path = self.paths_of_others[row - len(document.files)]
-            owners = (each for each in bench.comparison.ranked() if each.changes and path in each.changes.files)
+            owners = (each for each in bench.candidates if each.changes and path in each.changes.files)
             bench.reading.candidate = next((each.result.id for each in owners), bench.reading.candidate)
             self.view.wanted_path = path
             bench.changed()
@@ -249,7 +248,7 @@ class DiffPanel(Horizontal):
         else:
             path = self.paths_of_others[row - len(document.files)]
             name_style = "muted"
-        after += self._places_of_others(path, file)
+        after += self._numbers_of_others(path, file)
         room = max(8, width - width_of(before) - width_of(after) - 1)
         name = one_line(path, 1000)
         while cell_len(name) > room:
@@ -257,14 +256,14 @@ class DiffPanel(Horizontal):
         padding = " " * (room - cell_len(name))
         return [*before, (name + padding, name_style), *after]
 
-    def _places_of_others(self, path: str, own: FileDiff | None) -> list[Span]:
-        """List the places of the others who changed a file, each after `=` if its change is the same as `own`."""
+    def _numbers_of_others(self, path: str, own: FileDiff | None) -> list[Span]:
+        """List the panes of the others who changed a file, each after `=` if its change is the same as `own`."""
         spans: list[Span] = []
         lead = " also " if own else " only "
         for other in self.view.document.others.get(path, ()):
-            place, style = self._places.get(other.name[0], ("?", ""))
+            number, style = self._short_names.get(other.name[0], ("?", ""))
             if own is not None and other.file.identity == own.identity:
-                place = f"={place}"
-            spans += [(lead, "muted"), (place, style)]
+                number = f"={number}"
+            spans += [(lead, "muted"), (number, style)]
             lead = " "
         return spans

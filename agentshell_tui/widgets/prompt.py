@@ -165,6 +165,13 @@ class Prompt(TextBox):
         else:
             self.app.action_help_quit()
 
+    def delete_character(self) -> None:
+        """Delete the character under the cursor. Where a shell would exit, in an empty prompt, say how to quit."""
+        if self.text:
+            self.action_delete_right()
+        else:
+            self.app.action_help_quit()
+
     @property
     def _shows_history(self) -> bool:
         """Tell whether it shows a past prompt that is neither edited nor entered. The arrows pass over its lines."""

@@ -27,7 +27,7 @@ async def test_seven_panes_stream_follow_up_ask_and_stop(lab):
         await until(
             lambda: ui.screen.count("one two") >= 7 and all("two" in s.transcript.response() for s in ui.bench.sessions)
         )
-        await ui.press("escape")
+        await ui.press("escape", "escape")
         await ui.rest()
         assert [status_of(session).span[0] for session in ui.bench.sessions] == ["■ stopped"] * 7
     assert not processes()

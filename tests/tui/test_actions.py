@@ -150,7 +150,8 @@ def test_no_name_or_key_is_used_twice_in_a_group():
 
 def test_every_function_key_has_an_alternative():
     for group in ACTION_GROUPS.values():
-        assert not [each for each in group.actions if each.keys[0] == "f" and each.keys[1:].isdigit()]
+        with_one_function_key = [each for each in group.actions if each.keys[0] == "f" and each.keys[1:].isdigit()]
+        assert not [each for each in with_one_function_key if not each.slash]
 
 
 def test_the_main_screens_actions_load_no_other_full_screen_but_the_plans():

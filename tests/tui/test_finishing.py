@@ -22,7 +22,7 @@ async def test_hunks_in_the_users_own_files_are_discarded_brought_back_and_commi
         await ui.send("Name some animals")
         assert verdict(ui) is False
         file.write_text(numbered(l2="walrus", l4="pelican", l8="heron", l12="mine"))
-        await ui.press("alt+d")
+        await ui.press("alt+shift+d")
         await ui.see("+ walrus", "D to discard a hunk")
 
         await ui.press("]", "D")

@@ -53,7 +53,7 @@ async def test_the_queue(home):
         await ui.press("up")
         assert (ui.prompt.value, ui.bench.sessions[0].state.queue) == ("third", (QueuedPrompt("second"),))
         await until(ui.bench.sessions[0].transcript.response)
-        await ui.press("escape")
+        await ui.press("escape", "escape")
         await ui.see("■ stopped")
         assert ui.prompt.value == "second\n\nthird"
         await ui.send("one", wait=False)

@@ -48,7 +48,7 @@ async def test_a_queued_prompt_comes_back_with_its_image(shot):
         assert ui.prompt.value == typed
 
         await queue(ui, typed)
-        await ui.press("escape")
+        await ui.press("escape", "escape")
         await ui.see("■ stopped")
         assert ui.prompt.value == typed
 
@@ -59,7 +59,7 @@ async def test_a_queued_prompt_comes_back_though_the_draft_holds_its_letters(wor
         await start_long_turn(ui)
         await queue(ui, "commit")
         ui.prompt.value = "why uncommitted"
-        await ui.press("escape")
+        await ui.press("escape", "escape")
         await ui.see("■ stopped")
         assert ui.prompt.value == "commit\n\nwhy uncommitted"
 
@@ -73,7 +73,7 @@ async def test_a_pending_steer_and_a_queued_prompt_both_show_and_both_come_back(
         ui.prompt.value = "right now"
         await ui.press("alt+i")
         await ui.see("not taken yet: right now", "queued (Up edits): afterwards")
-        await ui.press("escape")
+        await ui.press("escape", "escape")
         await until(lambda: ui.prompt.value == "right now\n\nafterwards")
 
 

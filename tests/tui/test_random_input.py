@@ -23,7 +23,7 @@ WAYS_IN = {
     "rules": ["f5"],
     "compare": ["f6"],
     "tasks": ["f9"],
-    "diff": ["alt+d"],
+    "diff": ["alt+shift+d"],
     "plans": ["alt+j"],
     "mcp": ["f4", "m"],
 }

@@ -67,10 +67,10 @@ async def apply(page: Page, candidate: Candidate) -> None:
 
 
 def _with_names(page: Page, message: str) -> str:
-    """Replace each candidate's id with its place and name as the diff shows them, which keeps a blind name blind."""
-    for place, candidate in enumerate(page.bench.comparison.ranked(), start=1):
-        name, _ = page.bench.candidate_name(candidate)
-        message = message.replace(candidate.result.id, f"#{place} {name}")
+    """Replace each candidate's id with its number and name as the diff shows them, which keeps a blind name blind."""
+    for candidate in page.bench.candidates:
+        name, _ = page.bench.numbered_name(candidate)
+        message = message.replace(candidate.result.id, name)
     return message
 
 

@@ -135,9 +135,9 @@ async def choose_rival(page: Page, candidate: Candidate) -> bool:
     """Let the user choose what this candidate's diff is shown against. Return False if they decline."""
     bench = page.bench
     choices = [([("The base", "")], "")]
-    for other in bench.comparison.ranked():
+    for other in bench.candidates:
         if other.tree and other.result.id != candidate.result.id:
-            choices.append(([bench.candidate_name(other)], other.result.id))
+            choices.append(([bench.numbered_name(other)], other.result.id))
     chosen = await ask(page, ChoiceDialog("Diff against", choices))
     if chosen is None:
         return False

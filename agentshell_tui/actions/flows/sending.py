@@ -17,6 +17,7 @@ from ...image_marks import as_typed, split_images
 from ...prompt_sources import TaskSources
 from ...screens.base import Page
 from ...screens.dialogs import ChoiceDialog, ask, confirm
+from ...screens.main.screen import MainScreen
 from .trusting import agree_on_trust
 
 
@@ -81,7 +82,18 @@ async def send_to(
         await page.call(Attend(task.id))
     ids = [session.id for session in sessions]
     await page.call(Send(ids, message, all_or_none=bool(abilities), steer=steer))
+    _scroll_to_end(page, ids)
     return sessions
+
+
+def _scroll_to_end(page: Page, session_ids: list[str]) -> None:
+    """Scroll these sessions' panes to where the answer will come. One that shows a request stays on it."""
+    main = page.ui.find_owner(MainScreen)
+    if main is None:
+        return
+    for pane in main.panes.panes:
+        if pane.session.id in session_ids and not pane.request.asked:
+            pane.view.action_follow()
 
 
 def _abilities_needed(message: Message, steer: bool) -> list[str]:
