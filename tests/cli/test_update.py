@@ -17,6 +17,7 @@ else:
     write('a.txt', 'own\\n')
 """
 RESOLVE = "may('edit', lambda: write('a.txt', 'both\\n'), path='a.txt')"
+IS_REWRITTEN = 'read line < a.txt; test "$line" = own || test "$line" = both'
 
 
 @pytest.fixture(autouse=True)
@@ -41,7 +42,7 @@ def in_conflict(repo, order, *flags):
 
 
 def test_the_agent_resolves_a_conflict_and_the_work_is_checked_again_and_applies(repo):
-    done = in_conflict(repo, RESOLVE, "--check", "grep -q own a.txt || grep -q both a.txt")
+    done = in_conflict(repo, RESOLVE, "--check", IS_REWRITTEN)
     assert (done["title"], done["branch"]) == ("Rewrite the list", f"rewrite-list-{done['id'][:4]}")
     cli_json("clean")
     updated = cli_json("update", done["id"])
@@ -70,7 +71,7 @@ def test_an_update_that_fails_leaves_the_candidate_as_it_was(repo, order, words)
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
 def test_an_update_that_is_stopped_or_killed_leaves_the_candidate_as_it_was(repo, sent):
     order = "write('half', 'x'); write(Path.home() / 'outbox/reached', ''); until_cancelled()"
-    done = in_conflict(repo, order, "--check", "grep -q own a.txt")
+    done = in_conflict(repo, order, "--check", IS_REWRITTEN)
     (candidate,) = done["candidates"]
     folder = Path(candidate["workspace"]["worktree"])
     before = files(folder)

@@ -141,14 +141,14 @@ class _CandidateUpdate:
             await runner.check_latest(self._work.session, self._command.cwd)
 
     async def _update_files(self) -> UpdateReport:
-        """Merge, and have the conflicts resolved. Anything but success leaves the files and the talk as they were."""
+        """Merge, and have the conflicts resolved. Anything but success leaves the files and the conversation as they were."""
         session = self._session
         command = self._command
         worktree = await self._worktree()
         update = WorktreeUpdate(
             self._services.data, worktree, self._work.agent, command.onto, with_uncommitted=command.with_uncommitted
         )
-        turns_before = session.transcript.turns if session else 0
+        turns_before = self._turns_taken()
         try:
             conflicts = await even_if_cancelled(update.begin)
             await anyio.lowlevel.checkpoint()
@@ -161,12 +161,17 @@ class _CandidateUpdate:
             raise UsageError(f"{error} {_AS_IT_WAS}") from None
         finally:
             with anyio.CancelScope(shield=True):
-                has_failed_turn = self._report is None and session and session.transcript.turns > turns_before
+                has_failed_turn = self._report is None and self._turns_taken() > turns_before
                 if session and has_failed_turn:
                     await session.end_process()
                 await in_thread(update.close)
                 if session and has_failed_turn:
                     await session.forget_last_turn()
+
+    def _turns_taken(self) -> int:
+        if self._session is None:
+            return 0
+        return self._session.transcript.turns
 
     async def _worktree(self) -> Worktree:
         """Return the work's worktree, with its folder in place."""
