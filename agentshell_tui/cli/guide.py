@@ -21,6 +21,7 @@ PAGES = (
     "diffs",
     "worktrees",
     "applying",
+    "landing",
     "finishing",
     "sessions",
     "agents",

@@ -141,7 +141,7 @@ class _CandidateUpdate:
             await runner.check_latest(self._work.session, self._command.cwd)
 
     async def _update_files(self) -> UpdateReport:
-        """Merge, and have the conflicts resolved. Anything but success leaves the files and the conversation as they were."""
+        """Merge, and have the conflicts resolved. A failure leaves the files and the conversation as they were."""
         session = self._session
         command = self._command
         worktree = await self._worktree()
