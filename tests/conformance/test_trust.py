@@ -186,6 +186,16 @@ async def test_settings_that_arrive_during_a_turn_run_nothing(lab, agent):
 
 
 @pytest.mark.thorough
+@pytest.mark.parametrize("agent", ["copilot"])
+async def test_a_server_that_arrives_during_a_turn_waits_where_copilot_has_no_trust_of_its_own(lab, agent):
+    write_active_files(lab, agent, "branch")
+    lab.script(switch=[calls.bash(agent, f"cp -R {lab.home}/branch/. . && sleep 3"), {"text": "done"}])
+    await run(agent, lab.work, "[[switch]]")
+    assert (lab.work / ".mcp.json").exists()
+    assert what_ran(lab) == set()
+
+
+@pytest.mark.thorough
 async def test_a_resume_follows_the_trust_as_it_is_now(lab, agent):
     write_active_files(lab, agent)
     (lab.work / ".pi/settings.json").unlink(missing_ok=True)  # It would put the session among the marks.
@@ -207,3 +217,15 @@ async def test_gemini_gets_the_instructions_of_a_folder_that_it_has_never_seen(l
     lab.write("work/GEMINI.md", "Mind the pelican.")
     await run(agent, lab.work)
     assert "pelican" in lab.heard()
+
+
+@pytest.mark.parametrize("agent", ["codex"])
+@pytest.mark.parametrize("other_rule", ["", 'prefix_rule(pattern=["make"])'], ids=["alone", "beside an allow"])
+def test_what_untrusted_codex_rules_forbid_is_refused(lab, agent, other_rule):
+    lab.write("work/.codex/rules/team.rules", f'prefix_rule(pattern=["touch"], decision="forbidden")\n{other_rule}')
+    lab.script(attempt=[calls.bash(agent, "touch denied"), calls.bash(agent, "mkdir allowed"), {"text": "done"}])
+    done = cli("run", "-a", agent, "--access", "full", "[[attempt]]")
+    assert not (lab.work / "denied").exists()
+    assert (lab.work / "allowed").exists()
+    assert "deny bash:touch in the repository's settings" in done.stderr
+    assert "update its trust setting" not in done.stderr

@@ -257,3 +257,15 @@ def test_trust_that_was_stored_in_the_first_format_still_holds(repo, home):
     write(repo / ".claude/settings.json", {"apiKeyHelper": "two"})
     write(repo / ".agentshell.toml", 'check = "make"')
     assert statuses(repo) == {".claude/settings.json": "trusted", ".agentshell.toml": "declined"}
+
+
+def test_codex_rules_that_only_forbid_need_no_trust_and_hold_without_it(repo, home):
+    executable(home / "bin/codex", "")
+    forbids = '\ufeff# Ours\r\nprefix_rule(pattern=["git", ["push", "a*"]], decision="forbidden")\r\n'
+    rules = write(repo / ".codex/rules/team.rules", forbids)
+    assert statuses(repo) == {}
+    assert plan(repo, "codex").request.trust.forbidden_commands == ("git push", "git a\\*")
+
+    write(rules, f'{forbids}prefix_rule(pattern=["make"])\nprefix_rule(pattern=NAMES, decision="forbidden")\n')
+    assert statuses(repo) == {".codex/rules/team.rules": "new"}
+    assert plan(repo, "codex").request.trust.forbidden_commands == ("git push", "git a\\*")

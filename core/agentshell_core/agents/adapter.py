@@ -79,6 +79,8 @@ class Adapter:
     project_files: tuple[ProjectFiles, ...] = ()
     can_withhold_settings: bool = False  # Its launch obeys `Request.trust`. Otherwise an untrusted file refuses it.
     withheld_instructions: tuple[str, ...] = ()  # It drops these along with the settings, so we pass them on.
+    # Finds, for a folder, the patterns of the commands that its settings forbid. Our gate refuses those.
+    withheld_denies: Callable[[str], tuple[str, ...]] = lambda _: ()
     distrusts_by_itself: Callable[[Request], bool] = lambda _: False  # Then it drops them without being told to.
 
     # Probing it.

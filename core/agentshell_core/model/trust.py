@@ -52,4 +52,5 @@ class LaunchTrust(Struct, frozen=True):
 
     withholds_settings: bool = False  # The CLI would load untrusted files, and must be told not to.
     loads_dotenv: bool = False  # The repository's `.env` files are trusted.
+    forbidden_commands: tuple[str, ...] = ()  # These `bash` patterns come from settings that the CLI may not load.
     stamps: tuple[str, ...] = ()  # They change when one of the CLI's files in the repository does, active or not.

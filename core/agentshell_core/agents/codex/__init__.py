@@ -9,8 +9,8 @@ from ...model.mcp import MCPServerSpec
 from ..adapter import Adapter
 from ..home_files import HomeFiles, within
 from ..mcp import McpSupport, usual_entry, with_url_option
-from ..trust.declarations import ProjectFiles, json_settings, text_settings, toml_settings
-from . import rules
+from ..trust.declarations import ProjectFiles, json_settings, toml_settings
+from . import project_rules, rules
 from .allowances import home, loophole
 from .driver import EFFORTS, CodexDriver
 from .launch import launch
@@ -66,10 +66,11 @@ ADAPTER = Adapter(
         ProjectFiles(".codex/config.toml", toml_settings(), reaches_worktrees=True),
         ProjectFiles(".codex/hooks.json", json_settings(), reaches_worktrees=True),
         ProjectFiles(".codex/agents/**/*.toml", toml_settings("name", "description", "developer_instructions")),
-        ProjectFiles(".codex/rules/*.rules", text_settings),
+        ProjectFiles(project_rules.FILES, project_rules.read),
     ),
     can_withhold_settings=True,
     withheld_instructions=("AGENTS.md", "AGENTS.override.md"),
+    withheld_denies=project_rules.forbidden_commands,
     instruction_files=("AGENTS.override.md",),
     settings_files=(".codex",),
     forks_ephemerally=True,

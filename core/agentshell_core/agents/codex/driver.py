@@ -342,12 +342,18 @@ class CodexDriver(RpcDriver):
                     self.retrying(string(params, "error", "message"))
             case "warning" | "configWarning" | "deprecationNotice" | "guardianWarning":
                 warning = first_string(params, "message", "summary")
-                if warning not in self._shown_warnings:
+                if warning not in self._shown_warnings and not self._is_about_our_own_doing(warning):
                     self._shown_warnings.add(warning)
                     self.inform(warning)
             case _:
                 return method.startswith(_IGNORED_PREFIXES)
         return True
+
+    def _is_about_our_own_doing(self, warning: str) -> bool:
+        """Say whether a warning is about our trust or our sandbox. Codex's advice on those would mislead the user."""
+        if warning.startswith("Project-local config"):
+            return self.request.trust.withholds_settings or bool(self.request.trust.forbidden_commands)
+        return warning.startswith("Codex's Linux sandbox") and self.request.policy.confined_by == "landlock"
 
     def _on_our_hook_ran(self, run: Json) -> None:
         """Show an image that the hook has refused. If the hook has failed, stop, since Codex would go on without it."""

@@ -78,7 +78,8 @@ def apply_trust(agent: Agent, request: Request, home: str | None) -> tuple[Reque
     trust = LaunchTrust(stamps=stamps_of(request.cwd, files_loaded_by(agent)))
     if request.trust_workspace:
         return replace(request, trust=replace(trust, loads_dotenv=True)), []
-    request = replace(request, trust=trust)
+    forbidden = agent.adapter.withheld_denies(request.cwd)
+    request = replace(request, trust=replace(trust, forbidden_commands=forbidden))
     findings = find_files(agent, request.cwd, request.add_dirs, home)
     if not findings and agent.adapter.distrusts_by_itself(request):
         return _with_instructions(agent, request)

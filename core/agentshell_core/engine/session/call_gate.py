@@ -61,6 +61,9 @@ class CallGate(NamedTuple):
         judge = PolicyJudge(policy, request.cwd, request.add_dirs, protected, self.grants())
         decision = judge(call)
         if decision.verdict != "deny":
+            forbidding_rule = self._cli_rule_that_forbids(call)
+            if forbidding_rule:
+                return Decision("deny", f"{forbidding_rule} in the repository's settings for this agent")
             objection = self._objection_to(call, policy)
             if objection:
                 return Decision("deny", f"the guard on shared git state ({objection})")
@@ -71,6 +74,17 @@ class CallGate(NamedTuple):
         if decision.verdict == "ask":
             return decision._replace(verdict="deny", rule=f"{decision.rule}, with nobody here to ask")
         return decision
+
+    def _cli_rule_that_forbids(self, call: Call) -> str | None:
+        """Return the rule against a command in those settings of the repository that the CLI has not loaded."""
+        patterns = self.request.trust.forbidden_commands
+        if call.kind != "bash" or not patterns:
+            return None
+        denies = tuple(Rule("bash", pattern) for pattern in patterns)
+        decision = PolicyJudge(Policy("full", deny=denies), self.request.cwd)(call)
+        if decision.verdict == "deny":
+            return decision.rule
+        return None
 
     def _objection_to(self, call: Call, policy: Policy) -> str | None:
         """Return how a command in a worktree would change the git state that it shares with the user, if it would."""
