@@ -21,6 +21,10 @@ SMTP_PASS_BACKUP=«tr0ub4dor»
 MYSQL_PWD=«opensesame»
 TOKEN_GITHUB=«abcdef»
 OPENAI_KEY_2=«abcdef123456»
+MAPS_KEY = "«q7Lm2Xv9Rt4k»"
+MAPS_KEY = "«kqPzRwXbnYtrLm»"
+MAPS_KEY="«pelican»"
+SECRET_KEY = "«pelican»"
 SESSION_SALT=«pinchofit»
 NEXT_AUTH_SECRET=«longandrandom»
   - POSTGRES_PASSWORD=«example_pw»
@@ -100,6 +104,9 @@ passwordField = "password"
 tokenizer = "gpt2"
 max_tokens=4096
 PRIMARY_KEY = "id"
+VERSION_KEY = "schema_version"
+const THEME_KEY = 'app.theme.v2';
+STATE_KEY: Final = "lastOpenedFile"
 key = "name"
 author: Ada
 PWD=/home/me/project
@@ -169,6 +176,13 @@ def test_a_value_is_masked_when_a_program_prints_it(work, home):
     text = exported(work, Tool("1", "bash", "Bash", "make run", "failed", output=output))
     assert "tried [masked], [masked] and [masked] in production, not your-mailer-here" in text
     assert "walrus" not in text
+
+
+def test_the_value_of_a_secret_variable_is_masked(work, monkeypatch):
+    monkeypatch.setenv("CLOUD_TOKEN", "quiet-walrus-7")
+    monkeypatch.setenv("STAGE", "grey-heron")
+    call = Tool("1", "bash", "Bash", "make run", "failed", output="tried quiet-walrus-7 on grey-heron")
+    assert "tried [masked] on grey-heron" in exported(work, call)
 
 
 def test_keys_json_and_edits_count_too(work):

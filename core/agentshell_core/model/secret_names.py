@@ -62,6 +62,12 @@ def is_secret_name(name: str) -> bool:
     return _ABOUT_A_SECRET.isdisjoint(words[places[-1] + 1 :])
 
 
+def may_name_any_key(name: str) -> bool:
+    """Say whether a secret's name is one only by the word KEY, which also ends names such as VERSION_KEY."""
+    words = words_of(name)
+    return "key" in words and not any(_is_secret_word(words, place, False) for place in range(len(words)))
+
+
 def _is_secret_word(words: list[str], place: int, is_upper_case: bool) -> bool:
     word = words[place]
     word_before = words[place - 1] if place else ""

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from .secret_names import is_secret_name, words_of
+from .secret_names import is_secret_name, may_name_any_key, words_of
 
 MASK = "[masked]"
 # These are the formats that their issuers mark with a prefix. The groups `kept` and `login` are not masked.
@@ -65,6 +65,8 @@ _START_OF_AN_EXPRESSION = r"""[A-Za-z_][\w.]*[(\[]|[(\[{]|[rfb]{1,2}["'][^"']*[{
 _IDENTIFIER = r"[!&*]*(?P<path>[A-Za-z_$][\w$]*(?:(?:\??\.|->|::)[A-Za-z_]\w*)*)(?P<end>[!?,;)}]*)"
 _OPERATOR = r" +(?:[=|+?]|\|\||&&|\?\?|[=!]==?|if|or|and|as) "
 _CODE_BEFORE_NAME = r"(?:\b(?:const|let|var|val|mut|final|return) +|[(,] ?)$"
+_PLAIN_WORD = r"(?:[A-Za-z][a-z]{0,11}+(?:[A-Z][a-z]{2,11}+){0,3}+|[A-Z]{2,12}+|v\d{1,2})"
+_PLAIN_WORDS = rf"[_@$.]{{0,2}}{_PLAIN_WORD}(?:[-_.:/ ]{{1,2}}{_PLAIN_WORD}){{0,4}}[_:]{{0,2}}"
 _SECRET_VARIABLE_NAME = "(?i)KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL"
 _MIN_SECRET_LENGTH = 8
 _MIN_LENGTH_WITHIN_A_WORD = 12
@@ -202,6 +204,8 @@ def _value_after(name: re.Match[str]) -> tuple[int, int] | None:
         value_start = start + len(opening_quote)
         if _pattern(_PLACEHOLDER).fullmatch(text, value_start, quoted.end()):
             return None
+        if _is_constant_for_a_lookup(name, text[value_start : quoted.end()]):
+            return None
         return value_start, quoted.end()
 
     bare = _pattern(_BARE).match(text, start)
@@ -213,6 +217,13 @@ def _value_after(name: re.Match[str]) -> tuple[int, int] | None:
         rest_of_line = _pattern(r"[^\n]*\S").match(text, start) or bare
         return start, rest_of_line.end()
     return start, bare.end()
+
+
+def _is_constant_for_a_lookup(name: re.Match[str], value: str) -> bool:
+    """Say whether this is code such as `VERSION_KEY = "schema_version"`, whose value is made of plain words."""
+    if _is_shell_setting(name) or "=" not in name["sign"] or not may_name_any_key(name["name"]):
+        return False
+    return bool(_pattern(_PLAIN_WORDS).fullmatch(value))
 
 
 def _closes_a_string(name: re.Match[str]) -> bool:

@@ -1,6 +1,7 @@
 """Finds the values that came from files of secrets, so that an export can mask them wherever they appear.
 
 They are taken from two places: what the session's tool calls showed of such files, and those files as they are now.
+The values of the secret variables in our environment count too, since an agent gets those.
 """
 
 import os
@@ -33,7 +34,7 @@ _COMMON_VALUE = re.compile(
 
 
 def teach(masker: Masker, record: SessionRecord, transcript: Transcript) -> None:
-    """Make the masker know each value from a file of secrets that this session could have seen."""
+    """Make the masker know each value from a file of secrets, or from a secret variable, that it may meet."""
     paths = set(_usual_files(record))
     for block in transcript.blocks:
         if not isinstance(block, ToolCall):
@@ -45,6 +46,9 @@ def teach(masker: Masker, record: SessionRecord, transcript: Transcript) -> None
                 _learn_from_call(masker, call)
     for path in paths:
         _learn_from_text(masker, _read(path))
+    for name, value in caller.variables().items():
+        if is_secret_name(name) and not value.startswith("/"):
+            _learn_setting(masker, name, value)
 
 
 def _usual_files(record: SessionRecord) -> Iterator[str]:
