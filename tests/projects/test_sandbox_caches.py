@@ -22,8 +22,10 @@ import pytest
 
 from agentshell_core import compare
 from agentshell_core.model.config import Config
+from agentshell_core.sandbox.caches import mirroring
 from agentshell_core.sandbox.caches.project_caches import ProjectCaches
 
+from .. import sandboxes
 from ..helpers import cli_json, configure, files, git
 from ..runners.project import TOOL_VARIABLES, require
 
@@ -228,3 +230,64 @@ def test_a_cache_that_the_user_has_made_writable_is_used_as_it_is(repo, home):
     variables = ProjectCaches(str(repo), "checks", config, home / "data").variables()
     assert "UV_CACHE_DIR" not in variables
     assert "GOCACHE" in variables
+
+
+WRITES_THROUGH_THE_LINK = """
+link="$UV_CACHE_DIR/archive-v0/x/tiny.py"
+[ -L "$link" ] && cat "$link" > seen
+echo changed >> "$link"
+true > "$link"
+python -c 'import os, sys; os.truncate(sys.argv[1], 0)' "$link"
+python -c 'import os, sys; os.link(os.path.realpath(sys.argv[1]), "hard"); open("hard", "w")' "$link"
+rm "$UV_TOOL_DIR/tool/program"
+touch "$UV_TOOL_DIR/tool/added"
+cat seen
+"""
+
+
+async def test_a_write_through_a_link_does_not_reach_the_users_cache(repo, home, method):
+    write_files(repo, {"pyproject.toml": "", "write.sh": WRITES_THROUGH_THE_LINK})
+    wheel = {".cache/uv/archive-v0/x/tiny.py": "the user's", ".cache/uv/archive-v0/x/tiny-1.dist-info/RECORD": ""}
+    write_files(home, wheel | {".local/share/uv/tools/tool/program": "the user's"})
+    before = users_caches(home)
+    configure({"p": RUNS_ITS_PROMPT})
+    comparison = await compare(["p"], ".", "bash write.sh", check="bash write.sh && cat a.txt", access="full")
+    [candidate] = comparison.candidates.values()
+    assert candidate.result.final_text == "worked"
+    assert comparison.base_check.passed
+    assert users_caches(home) == before
+
+
+def test_an_agent_builds_apart_from_the_users_shared_cargo_folder(repo, home, method, monkeypatch):
+    monkeypatch.setenv("CARGO_TARGET_DIR", str(home / "target"))
+    configure({"p": "write(os.environ['CARGO_TARGET_DIR'] + '/debug/app', ''); say(os.environ['CARGO_TARGET_DIR'])"})
+    folders = [cli_json("run", "-a", "p", "--worktree", "--access", "full", "go")["final_text"] for _ in range(2)]
+    assert all(Path(folder, "debug/app").exists() for folder in folders)
+    assert folders[0] != folders[1]
+    assert not (home / "target").exists()
+
+
+@sandboxes.needs_confined_agents
+@pytest.mark.parametrize("folder", [".", "web"])
+def test_pnpm_is_pointed_at_our_store_when_its_packages_arrive_after_the_agent(repo, home, folder):
+    record = f"storeDir: {home}/.local/share/pnpm/store/v10\n"
+    write_files(repo / folder, {".gitignore": "node_modules\n", "package.json": "{}", "pnpm-lock.yaml": ""})
+    write_files(repo / folder, {"node_modules/.modules.yaml": record})
+    shows = f"say(Path('{folder}/node_modules/.modules.yaml').read_text() + os.environ['pnpm_config_store_dir'])"
+    configure({"p": f"may(command='pnpm add tiny', then=lambda: {shows})"})
+    shown = cli_json("run", "-a", "p", "--worktree", "--access", "full", "go")["final_text"]
+    setting, our_store = shown.split("\n")
+    assert setting == f'storeDir: "{our_store}/v10"'
+    assert (repo / folder / "node_modules/.modules.yaml").read_text() == record
+
+
+def test_the_projects_in_subfolders_get_their_caches(repo, home, monkeypatch):
+    monkeypatch.setattr(mirroring, "_MAX_ENTRIES_OF_OTHER_WHEELS", 0)
+    write_files(repo, {"api/requirements.txt": "tiny\n", "billing/pom.xml": ""})
+    git(repo, "add", "-A")
+    write_files(home, {".cache/uv/archive-v0/x/tiny-1.dist-info/RECORD": "", ".m2/repository/tiny.jar": ""})
+    caches = ProjectCaches(str(repo), "checks", Config(), home / "data")
+    caches.ensure()
+    assert (caches.folder / "uv/archive-v0/x/tiny-1.dist-info/RECORD").exists()
+    assert (caches.folder / "maven/tiny.jar").exists()
+    assert str(caches.folder / "maven") in caches.variables()["MAVEN_OPTS"]

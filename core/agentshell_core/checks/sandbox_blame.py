@@ -80,4 +80,7 @@ def _advice_without_a_refusal(run: Run, command: str) -> str:
     hidden = run.adviser.hidden_paths_named_in("\n".join([text, *used_values]))
     if hidden:
         return advice_on_hidden(hidden[0])
+    about_variables = run.adviser.advice_on_variables(text)
+    if about_variables:
+        return f"{about_variables} {_GENERAL_ADVICE}"
     return _GENERAL_ADVICE

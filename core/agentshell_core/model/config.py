@@ -36,6 +36,7 @@ class WorktreeSettings(Struct, frozen=True, forbid_unknown_fields=True):
 class SandboxSettings(Struct, frozen=True, forbid_unknown_fields=True):
     writable: list[str] = []
     readable: list[str] = []  # Credentials and sockets that would be hidden.
+    variables: list[str] = []  # Environment variables with keys, which a check or a set-up would not get.
     check_network: bool = True
     methods: tuple[SandboxMethod, ...] = ("bubblewrap", "landlock", "seatbelt")
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..model import caller
 from ..model.naming import option
-from ..model.text import one_line, tilde
+from ..model.text import one_line, some, tilde
 from .confinement import Confinement, is_within
 from .denied_paths import DeniedPaths
 
@@ -56,6 +56,17 @@ class Adviser(NamedTuple):
     def hidden_paths_named_in(self, text: str) -> list[str]:
         """List what the text names and the sandbox hides. Many errors about a socket do not give its path."""
         return list(dict.fromkeys(path for path in self._paths_in(text) if self._is_hidden(path)))
+
+    def advice_on_variables(self, output: str = "") -> str | None:
+        """Say which variables were withheld, if any were. Where the output names some of them, name only those."""
+        withheld = self.confinement.withheld_variables
+        if not withheld:
+            return None
+        names = [name for name in withheld if name in output] or withheld
+        return (
+            f"The sandbox withholds {some(names)} from it. "
+            "To pass a variable in, list it under in_sandbox.variables in the config."
+        )
 
     def _paths_in(self, text: str) -> list[str]:
         """List the paths that a text may name. Those that are spelt out in full come first."""

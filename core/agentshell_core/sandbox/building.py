@@ -236,6 +236,8 @@ class Sandbox:
             self.confinement.add("writable", folder)
             variables.update(dict.fromkeys(_TEMPORARY_FOLDER_VARIABLES, folder))
         variables["TMPPREFIX"] = os.path.join(folder, "zsh")  # zsh keeps its here-documents there.
+        java_options = self._env.get("JAVA_TOOL_OPTIONS", "")  # Java ignores TMPDIR.
+        variables["JAVA_TOOL_OPTIONS"] = f'"-Djava.io.tmpdir={folder}" {java_options}'.strip()
 
     def _hide_temporary_folders(self) -> None:
         """Replace the shared temporary folders by empty ones, which hides the sockets in them too.

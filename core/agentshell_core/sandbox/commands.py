@@ -6,14 +6,16 @@ from functools import reduce
 
 from msgspec.structs import replace
 
+from ..agents.trust.project_config import worktree_settings
 from ..execution.executor import Executor
+from ..model import caller
 from ..model.config import Config
 from ..model.errors import AgentShellError
 from ..model.rules import Policy, Rule, SandboxMethod
 from ..system.threads import even_if_cancelled, in_thread
 from ..workspace.worktree import git_redirect
 from ..workspace.worktree.worktrees import Worktree
-from . import choosing
+from . import choosing, secret_variables
 from .advice import Adviser
 from .building import Occupant, open_sandbox
 
@@ -78,15 +80,22 @@ async def executor_for_commands(
     confined_policy = replace(policy_for_checks([policy]).with_standing_rules_of(standing_rules), confined_by=method)
     occupant = Occupant(confined_policy, worktree.path, (worktree.path,), worktree, scratch=scratch)
     async with _in_private_repository(worktree, method), open_sandbox(occupant, config, data) as sandbox:
+        sandbox.confinement.withheld_variables = await in_thread(_keys_to_withhold, worktree, config)
         if on_confined:
             on_confined(sandbox.adviser)
         try:
             yield sandbox.executor(outside)
         except AgentShellError as error:
             refusal = next(sandbox.adviser.refusals_in(str(error)), None)
-            if refusal is None:
+            advice = refusal or sandbox.adviser.advice_on_variables()
+            if advice is None:
                 raise
-            raise AgentShellError(f"{str(error).rstrip()}\n{refusal}") from None
+            raise AgentShellError(f"{str(error).rstrip()}\n{advice}") from None
+
+
+def _keys_to_withhold(worktree: Worktree, config: Config) -> list[str]:
+    commands = [worktree.check or "", worktree_settings(config, worktree.root).setup or ""]
+    return secret_variables.withheld(caller.variables(), worktree.root, commands, config.in_sandbox.variables)
 
 
 @contextlib.asynccontextmanager

@@ -29,6 +29,7 @@ class Confinement:
     has_network: bool = True
     has_keychain: bool = False  # On macOS, an agent's CLI keeps its sign-in there.
     variables: dict[str, str] = field(default_factory=dict)
+    withheld_variables: list[str] = field(default_factory=list)
 
     def add(self, treatment: Treatment, *paths: str | os.PathLike[str]) -> None:
         """Give a treatment to those of the paths that exist. A path that already has a stricter one keeps that."""

@@ -44,6 +44,8 @@ class SandboxExecutor:
         """Return the command line and the environment that run this command inside the sandbox."""
         confined_argv = [*self._prefix, *argv]
         confined_env = {**env, **self._confinement.variables}
+        for name in self._confinement.withheld_variables:
+            confined_env.pop(name, None)
         return confined_argv, confined_env
 
     def start(self, argv: Sequence[str], cwd: str, env: Mapping[str, str]) -> Launched:

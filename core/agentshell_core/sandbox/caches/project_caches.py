@@ -68,7 +68,7 @@ class ProjectCaches:
         if "go/pkg/mod" in self._caches:  # Go keeps what it knows of checksums in the first folder of this list.
             users_path = self._env.get("GOPATH") or caller.expand_user("~/go")
             variables["GOPATH"] = os.pathsep.join([str(self.folder / "go"), users_path])
-        if "maven" in self._caches and self._has("pom.xml"):
+        if "maven" in self._caches:
             setting = f"-Dmaven.repo.local={self.folder / 'maven'}"
             variables["MAVEN_OPTS"] = f"{self._env.get('MAVEN_OPTS', '')} {setting}".strip()
         return variables
@@ -105,8 +105,9 @@ class ProjectCaches:
         names = set()
         packages = set()
         if present:
-            packages = _python_packages_of(self._root)
-            names = _file_names_in(self._root)
+            files = _files_in(self._root)
+            packages = _python_packages_of(self._root, files)
+            names = set(map(os.path.basename, files))
         for cache in present:
             if cache.telltales is None or names.intersection(cache.telltales):
                 mirror(cache, str(draft / cache.name), packages)
@@ -118,7 +119,17 @@ class ProjectCaches:
 
     def adopt_node_modules(self, checkout: str) -> None:
         """Tell pnpm that a worktree's node_modules came from our store. It refuses to add to those of another."""
-        record = os.path.join(os.path.realpath(checkout), "node_modules", ".modules.yaml")
+        # A session in the user's own files starts faster without this.
+        from ...workspace.worktree import worktrees
+
+        folders = {"node_modules"}
+        worktree = worktrees.find(checkout)
+        if worktree:
+            folders.update(worktree.relative_dependencies())
+        for folder in folders:
+            self._adopt(os.path.join(os.path.realpath(checkout), folder, ".modules.yaml"))
+
+    def _adopt(self, record: str) -> None:
         if "pnpm-store" not in self._caches or os.path.realpath(record) != record or not os.path.isfile(record):
             return
         store = os.fsencode(self.folder / "pnpm-store")
@@ -167,19 +178,22 @@ def _digest(facts: object) -> str:
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:10]
 
 
-def _file_names_in(root: str) -> set[str]:
-    """Return the names of the project's top files, and of its tracked files at any depth."""
-    names = set(os.listdir(root))
+def _files_in(root: str) -> set[str]:
+    """Return the paths of the project's top files, and of its tracked files at any depth."""
+    paths = set(os.listdir(root))
     if is_repository(Path(root)):
-        names.update(os.path.basename(path) for path in git.fields(root, "ls-files", "-z"))
-    return names
+        paths.update(git.fields(root, "ls-files", "-z"))
+    return paths
 
 
-def _python_packages_of(root: str) -> set[str]:
-    """Return the words that may name a package in a project's lists of Python packages."""
+def _python_packages_of(root: str, files: set[str]) -> set[str]:
+    """Return the words that may name a package in the lists of Python packages among a project's files."""
     words: set[str] = set()
-    for name in ("uv.lock", "pyproject.toml", "requirements.txt"):
-        with contextlib.suppress(OSError):
-            text = Path(root, name).read_text(errors="replace")
-            words.update(re.findall(r'(?:^|")([\w.-]+)', text, re.MULTILINE))
+    for path in files:
+        if os.path.basename(path) not in ("uv.lock", "pyproject.toml", "requirements.txt"):
+            continue
+        if os.path.isfile(os.path.join(root, path)):
+            with contextlib.suppress(OSError):
+                text = Path(root, path).read_text(errors="replace")
+                words.update(re.findall(r'(?:^|")([\w.-]+)', text, re.MULTILINE))
     return set(map(package_name, words))

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -77,12 +78,20 @@ def named_by_config(root: str, *, with_hooks: bool) -> list[str]:
 
 
 def held_by_git(root: str, paths: Sequence[str]) -> list[str]:
-    """Return the tracked files at or under these paths, of which the repository has a copy."""
+    """Return the files at or under these paths of which the repository has a copy: in its index, or in any commit."""
     inside = [os.path.relpath(path, root) for path in paths if path.startswith(f"{root}/")]
     if not inside:
         return []
     tracked = git.fields(root, "ls-files", "-z", "--cached", "--", *inside)
-    return [os.path.join(root, path) for path in tracked]
+    committed = _ever_committed(root, git.git(root, "rev-parse", "--all"), tuple(inside))
+    return [os.path.join(root, path) for path in dict.fromkeys([*tracked, *committed])]
+
+
+@lru_cache(maxsize=8)
+def _ever_committed(root: str, refs: str, paths: tuple[str, ...]) -> list[str]:
+    """List the files that some commit has added. That walks the whole history, so it is kept until `refs` change."""
+    options = ["--all", "--full-history", "--no-renames", "--no-follow", "--no-show-signature", "--diff-filter=A"]
+    return git.fields(root, "log", *options, "--root", "--format=", "--name-only", "-z", "--", *paths)
 
 
 def with_copies_in_git(rows: list[Enforcement], policy: Policy, cwd: str, copies: Sequence[str]) -> list[Enforcement]:
@@ -94,7 +103,7 @@ def with_copies_in_git(rows: list[Enforcement], policy: Policy, cwd: str, copies
             continue
         names = [os.path.relpath(path, cwd) for path in copies if denies.covers(rule, path)]
         if names:
-            reasons[f"deny {rule}"] = f"git can show its copy of {some(names, 3)}, which is tracked"
+            reasons[f"deny {rule}"] = f"git can show its copy of {some(names, 3)}, which was committed or staged"
     rated = []
     for row in rows:
         if row.rule in reasons and row.sandbox_closes and row.level == "enforced":

@@ -80,16 +80,24 @@ async def set_up(executor: SetUpExecutor, worktree: Worktree, config: Config) ->
     """Run the user's set-up command, if there is one. What it leaves is part of the base, and no agent's change."""
     if not worktree_settings(config, worktree.root).setup:
         return
-    done = await _run_set_up(executor, worktree, config)
+    failure = await _run_set_up(executor, worktree, config)
     await in_thread(_add_to_base, worktree)
-    _require_success(worktree, done)
+    if failure:
+        raise failure
 
 
-async def _run_set_up(executor: SetUpExecutor, worktree: Worktree, config: Config) -> Completed:
+async def _run_set_up(executor: SetUpExecutor, worktree: Worktree, config: Config) -> AgentShellError | None:
+    """Run the set-up command, and return its failure, which the executor's sandbox may have explained."""
     command = worktree_settings(config, worktree.root).setup or ""
     variables = worktree.variables(caller.variables())
-    async with executor as entered:
-        return await run_shell(entered, command, worktree.path, timeout=config.limits.command_seconds, env=variables)
+    timeout = config.limits.command_seconds
+    try:
+        async with executor as entered:
+            done = await run_shell(entered, command, worktree.path, timeout=timeout, env=variables)
+            _require_success(worktree, done)
+    except AgentShellError as failure:
+        return failure
+    return None
 
 
 def _require_success(worktree: Worktree, done: Completed) -> None:
@@ -118,12 +126,13 @@ async def set_up_again(executor: SetUpExecutor, worktree: Worktree, config: Conf
     try:
         tree = await in_thread(_copy_work_aside, worktree)
         try:
-            done = await _run_set_up(executor, worktree, config)
+            failure = await _run_set_up(executor, worktree, config)
         finally:
             await even_if_cancelled(_put_work_back, worktree, tree)
     except OSError as error:
         raise AgentShellError(f"Cannot set the worktree {worktree.path} up: {error}.") from None
-    _require_success(worktree, done)
+    if failure:
+        raise failure
 
 
 def _aside(worktree: Worktree) -> Path:
