@@ -183,6 +183,13 @@ def test_the_whole_project_is_readable_from_a_subfolder_and_from_a_worktree(proj
     assert decide(tool("Read", file_path=f"{project}/.env"), tmp_path / "other").verdict == "ask"
 
 
+def test_pythons_own_library_is_readable_wherever_it_is_installed(project, home):
+    write(home, {"conda/lib/python3.12/os.py": "", "conda/lib/python3.12/json/decoder.py": ""})
+    write(home, {"notes/lib/python3.12/plan.txt": ""})
+    assert decide("cat ~/conda/lib/python3.12/json/decoder.py", project).verdict == "allow"
+    assert decide("cat ~/notes/lib/python3.12/plan.txt", project).verdict == "ask"
+
+
 READING_A_SECRET = r"""
 cat .env
 cat api/.env.local

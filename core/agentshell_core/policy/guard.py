@@ -21,6 +21,7 @@ Concern = Literal["may hold secrets", "is outside the workspace"]
 DEPENDENCY_FOLDERS = frozenset(("node_modules", "site-packages", "dist-packages"))
 _TEST_FOLDER = re.compile(r"(^|/)(tests?|__tests__|testdata|spec|fixtures?|examples?)/")
 _OF_A_PROCESS = re.compile(r"/+(proc/(self|thread-self|\d+)|dev/fd)(/|$)")
+_PYTHONS_LIBRARY = re.compile(r".*/lib/(python|pypy)\d\.\d+t?(?=/|$)")
 _INSTALLED = """
     /bin /sbin /lib /lib64 /usr/bin /usr/sbin /usr/lib /usr/lib64 /usr/libexec /usr/include /usr/share
     /usr/local/bin /usr/local/lib /usr/local/include /usr/local/share /usr/local/go /usr/local/Cellar
@@ -110,6 +111,9 @@ class ReadGuard:
 
     def _is_installed(self, path: str) -> bool:
         if _is_dependency(path) or _is_in(path, self._readable_places):
+            return True
+        library = _PYTHONS_LIBRARY.match(path)  # A virtual environment's Python may be installed anywhere.
+        if library and os.path.isfile(f"{library[0]}/os.py"):
             return True
         folder = os.path.dirname(path)
         return folder in self._program_folders and os.path.isfile(path) and os.access(path, os.X_OK)
