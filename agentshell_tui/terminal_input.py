@@ -8,7 +8,6 @@ import codecs
 import os
 import re
 import select
-import threading
 import time
 import unicodedata
 from collections.abc import Iterator
@@ -44,20 +43,28 @@ class InputDriver(linux_driver.LinuxDriver):
 
     def start_application_mode(self) -> None:
         """Take over the terminal, and also ask it where each key would be on a US keyboard."""
+        self._end_earlier_reader()
         super().start_application_mode()  # type: ignore[no-untyped-call]
         # There is no writer if the program was continued in the background, where it may not use the terminal.
         if self._writer_thread and not constants.DISABLE_KITTY_KEY:
             self.write(f"\x1b[<u\x1b[>{_KITTY_FLAGS}u")  # This takes back Textual's request, and makes ours.
             self.flush()
 
+    def _end_earlier_reader(self) -> None:
+        """End the thread that reads the terminal, if there is one.
+
+        Textual starts another at every SIGCONT, which a hang-up sends too. The first would keep the program alive.
+        """
+        if self._key_thread and self._key_thread.is_alive():
+            self.exit_event.set()
+            self._key_thread.join()
+            self.exit_event.clear()
+
     def run_input_thread(self) -> None:
         """Pass the terminal's input on as events, until the driver stops."""
         parser = InputParser()
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         while not self.exit_event.is_set():
-            # At every SIGCONT, which a hang-up sends too, Textual starts another reader. It ends only the newest.
-            if self._key_thread is not threading.current_thread():
-                return
             for message in parser.events_of(self._read_text(decoder)):
                 self.process_message(message)
         self._read_text(decoder)  # The last reports of the mouse would otherwise be typed into the user's shell.

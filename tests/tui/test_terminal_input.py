@@ -114,7 +114,7 @@ def test_textual_still_garbles_long_text_from_an_input_method():
 
 
 def test_textual_still_cannot_read_a_keys_place():
-    assert "ALTERNATE_KEYS" not in inspect.getsource(LinuxDriver), "InputDriver.start_application_mode can go."
+    assert "ALTERNATE_KEYS" not in inspect.getsource(LinuxDriver), "_KITTY_FLAGS can go."
     with pytest.raises(ValueError, match="1089::99"):  # Once it can, _simplify_kitty_key need not choose the key.
         read_by_textual(CTRL_C_IN_CYRILLIC)
 
