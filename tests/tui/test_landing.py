@@ -108,15 +108,15 @@ async def test_several_tasks_land_in_the_chosen_order_until_one_fails(project):
         await ui.app.perform("app.tasks")
         await until(lambda: [row.task.state for row in ui.app.tasks.listed() if row.task.best] == ["done", "done"])
         await ui.press("A")
-        await ui.see("Land which tasks?")
-        await ui.click("Remove the old thing")
-        await ui.see("1. Remove")
-        await ui.click("Use the old thing")
-        await ui.click("Land 2 tasks")
+        await ui.see("Land which tasks?", "Remove the old thing")
+        await ui.press("enter", "enter")
+        await ui.see("1. Remove", "2. Use", "Land 2 tasks")
+        await ui.press("enter")
         for file in ("has-old", "uses-old"):
             await ui.see("Commit on main", file, "feat: drafted")
             await ui.press("enter")
-        await ui.click("Leave it for now")
+        await ui.see("The merged result fails")
+        await ui.press("escape")
         await ui.see("Landed 1 of 2 tasks", "✓ Remove the old thing", "✗ Use the old thing")
     assert git(project, "show", "--format=", "--name-only").split() == ["has-old"]
     assert git(project, "status", "--short") == ""

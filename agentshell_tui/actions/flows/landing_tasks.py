@@ -10,12 +10,12 @@ from agentshell_core.model.text import one_line, plural
 from ...open_tasks import ListedTask
 from ...render import task_words
 from ...render.rows import Span
-from ...screens.dialogs import ChoiceDialog, InfoDialog, ask
+from ...screens.dialogs import InfoDialog, ask
+from ...screens.ordering import OrderDialog
 from ...screens.tasks import TasksScreen
 from ...workbench import Workbench
 from . import applying, delivering
 
-_GO_ON = -1
 
 
 class _Queued(NamedTuple):
@@ -48,39 +48,20 @@ async def land_chosen(screen: TasksScreen) -> None:
 
 
 async def land_several(screen: TasksScreen) -> None:
-    rows = await _ask_for_order(screen, list(filter(_can_land, screen.ui.tasks.listed())))
-    if rows:
-        await _land_in_order(screen, rows)
+    rows = list(filter(_can_land, screen.ui.tasks.listed()))
+    body = "Enter adds a task or takes it out. Each is checked on what the earlier ones have left."
+    order = await ask(screen, OrderDialog("Land which tasks?", list(map(_label_of, rows)), body, _words_to_go_on))
+    if order:
+        await _land_in_order(screen, [rows[position] for position in order])
 
 
-async def _ask_for_order(screen: TasksScreen, rows: list[ListedTask]) -> list[ListedTask]:
-    """Let the user pick tasks one by one. Picking one again takes it out."""
-    order: list[int] = []
-    cursor = 0
-    while True:
-        choices = [(_label_of(row, index, order), index) for index, row in enumerate(rows)]
-        if order:
-            choices.append(([(f"Land {plural(len(order), 'task')}, in this order", "bold")], _GO_ON))
-        body = "Enter adds a task or takes it out. Each is checked on what the earlier ones have left."
-        picked = await ask(screen, ChoiceDialog("Land which tasks?", choices, body, start=cursor))
-        if picked is None:
-            return []
-        if picked == _GO_ON:
-            return [rows[index] for index in order]
-        if picked in order:
-            order.remove(picked)
-            cursor = picked
-        else:
-            order.append(picked)
-            cursor = picked + 1
-
-
-def _label_of(row: ListedTask, index: int, order: list[int]) -> list[Span]:
-    place = "    "
-    if index in order:
-        place = f"{order.index(index) + 1:>2}. "
+def _label_of(row: ListedTask) -> list[Span]:
     verdict, style = task_words.verdict(row.task, names_agent=False)
-    return [(place, "bold"), (one_line(row.task.title, 48), ""), (f"  {verdict}", style)]
+    return [(one_line(row.task.title, 48), ""), (f"  {verdict}", style)]
+
+
+def _words_to_go_on(count: int) -> str:
+    return f"Land {plural(count, 'task')}, in this order"
 
 
 async def _land_in_order(screen: TasksScreen, rows: list[ListedTask]) -> None:
