@@ -17,7 +17,6 @@ from ...workbench import Workbench
 from . import applying, delivering
 
 
-
 class _Queued(NamedTuple):
     """This is a task whose message has been written."""
 
