@@ -27,6 +27,8 @@ _DAY = 24 * 3600
 _LOCK_FILES = ("uv.lock", "requirements.txt", "package-lock.json", "pnpm-lock.yaml", "Cargo.lock", "go.sum")
 _NPM_CREDENTIAL = re.compile(rb"_auth|_password|^\s*key\s*=|://[^/\s]*@", re.IGNORECASE)
 _PNPM_STORE = re.compile(rb'^(\s*"?storeDir"?: *)["\']?.*/(v\d+)["\']?(,?)$', re.MULTILINE)
+# After each install, pyenv's pip renews the user's shims, and exits with 1 if they are read-only. This hook stops that.
+_PYENV_HOOK = "pyenv-rehash() { :; }\nexport -f pyenv-rehash\n"
 
 
 class ProjectCaches:
@@ -68,6 +70,9 @@ class ProjectCaches:
         if "go/pkg/mod" in self._caches:  # Go keeps what it knows of checksums in the first folder of this list.
             users_path = self._env.get("GOPATH") or caller.expand_user("~/go")
             variables["GOPATH"] = os.pathsep.join([str(self.folder / "go"), users_path])
+        if "pyenv" in self._env.get("PATH", ""):
+            hook_folders = [str(self.folder / "pyenv"), self._env.get("PYENV_HOOK_PATH")]
+            variables["PYENV_HOOK_PATH"] = os.pathsep.join(filter(None, hook_folders))
         if "maven" in self._caches:
             setting = f"-Dmaven.repo.local={self.folder / 'maven'}"
             variables["MAVEN_OPTS"] = f"{self._env.get('MAVEN_OPTS', '')} {setting}".strip()
@@ -115,6 +120,8 @@ class ProjectCaches:
             settings = Path(caller.expand_user("~/.npmrc")).read_bytes().splitlines(keepends=True)
             harmless = [line for line in settings if not _NPM_CREDENTIAL.search(line)]
             (draft / self.npm_settings.name).write_bytes(b"".join(harmless))
+        (draft / "pyenv/exec").mkdir(parents=True)
+        (draft / "pyenv/exec/keep-shims.bash").write_text(_PYENV_HOOK)
         draft.rename(self.folder)
 
     def adopt_node_modules(self, checkout: str) -> None:
