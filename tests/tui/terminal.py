@@ -23,6 +23,8 @@ class Terminal:
         def own_the_terminal():
             fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
+        # Once pytest has loaded readline, children inherit its COLUMNS and LINES, which `os.environ` does not show.
+        options.setdefault("env", os.environ)
         self.started = time.perf_counter()
         self.process = subprocess.Popen(
             command,
