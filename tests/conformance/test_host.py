@@ -6,8 +6,6 @@ import signal
 
 import pytest
 
-from agentshell_tui.widgets.request_bar import READING_TIME
-
 from ..helpers import AGENTSHELL, cli_json, git, until
 from ..host.sshd import Sshd
 from ..lab import calls
@@ -29,10 +27,8 @@ def script_three_tasks(lab):
 
 
 def submit(terminal, prompt):
-    terminal.type(prompt)
-    terminal.expect(prompt)
-    terminal.output.clear()  # An earlier task has shown the same call.
-    terminal.type("\r")
+    terminal.drain(0.1)
+    terminal.type(f"{prompt}\r")
     terminal.expect("/wait", 90)
 
 
@@ -72,8 +68,7 @@ async def test_a_new_terminal_shows_two_finished_and_one_waiting(lab, home, wher
             terminal.expect("✓ 2 done")
             terminal.type(CTRL_Y)
             terminal.expect("cp tracked asked.txt")
-            # A request ignores keys for this long, so that typing cannot answer it. Nothing shows when that is over.
-            terminal.drain(READING_TIME)
+            terminal.drain(1)  # A request ignores keys for its first moments, so that typing cannot answer it.
             terminal.type("y")
             terminal.expect("compares them", 90)
             terminal.type(F6)
