@@ -22,7 +22,7 @@ from agentshell_core.model.updates import Update
 
 from . import memory
 from .actions.catalog import ACTION_GROUPS
-from .actions.flows import resuming, submitting
+from .actions.flows import pull_requests, resuming, submitting
 from .base_app import BaseApp
 from .following import UpdateFollower
 from .image_marks import as_typed
@@ -141,10 +141,14 @@ class AgentShellApp(BaseApp):
             gc.freeze()  # What the start has made stays for good, so the collector need not trace it again.
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 asyncio.get_running_loop().add_signal_handler(number, self._exit_on_signal, number)
+        self.set_interval(pull_requests.SECONDS_BETWEEN_LOOKS, self._follow_pull_requests)
         if self.startup.browse:
             await self.perform("app.sessions")
         else:
             self.attempt(self._resume_and_send_first_prompt())
+
+    def _follow_pull_requests(self) -> None:
+        self.run_worker(pull_requests.follow(self), group="pull requests", exclusive=True)
 
     async def _resume_and_send_first_prompt(self) -> None:
         startup = self.startup

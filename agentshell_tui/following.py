@@ -15,7 +15,7 @@ from agentshell_core.model.updates import (
     Update,
 )
 
-from .actions.flows import sending
+from .actions.flows import pull_requests, sending
 from .base_app import BaseApp
 from .image_marks import as_typed
 from .screens.main.screen import MainScreen
@@ -52,6 +52,8 @@ class UpdateFollower:
                     bench.follow_task()
             case TasksListed():
                 self._announce_other_tasks(client, update)
+                for task in self._news.with_pull_request(client.host, update.removed):
+                    self._ui.attempt(pull_requests.announce_if_merged(self._ui, client, task))
             case LinkChanged():
                 self._link_changed(client, update.problem)
             case TaskClosed():

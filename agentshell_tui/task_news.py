@@ -33,7 +33,19 @@ class TaskNews:
             elif earlier and earlier.is_at_work and not task.is_at_work:
                 state, _ = task_words.state(task)
                 announcements.append(Announcement(task, f"{title}: {state}"))
+            elif earlier and task.pull_request and _has_new_feedback(earlier, task):
+                announcements.append(Announcement(task, f"{title}: pull request {task.pull_request.headline}"))
         return announcements
+
+    def with_pull_request(self, host: str | None, removed: list[str]) -> list[TaskSummary]:
+        """Return those of the tasks which have left the list that had a pull request. A merge may be the reason."""
+        last_seen = [self._last_seen.get((host, task_id)) for task_id in removed]
+        return [task for task in last_seen if task and task.pull_request]
+
+
+def _has_new_feedback(earlier: TaskSummary, task: TaskSummary) -> bool:
+    had_feedback = earlier.pull_request is not None and earlier.pull_request.has_feedback
+    return task.pull_request is not None and task.pull_request.has_feedback and not had_feedback
 
 
 def _requests(task: TaskSummary | None) -> set[tuple[str, str]]:

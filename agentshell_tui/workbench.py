@@ -18,6 +18,7 @@ from agentshell_core.model.commands.work import CreateSample
 from agentshell_core.model.comparison import Candidate, Comparison
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.feedback import Comment
+from agentshell_core.model.pull_requests import PullRequest
 from agentshell_core.model.rules import Policy
 from agentshell_core.model.state import Isolation
 from agentshell_core.model.text import one_line
@@ -57,6 +58,12 @@ class Workbench:
         bench = cls(client, client.view.tasks[task_id], startup, on_change)
         await bench.refresh_agents()
         return bench
+
+    @property
+    def pull_request(self) -> PullRequest | None:
+        """The task's pull request, as its host last heard of it."""
+        summary = self.client.view.summaries.get(self.task.id)
+        return summary.pull_request if summary else None
 
     async def start_another(self, client: HostClient, cwd: str) -> "Workbench":
         """Open a task with the options that the window was started with, and with this task's agents and denies.

@@ -10,7 +10,7 @@ from agentshell_core.model.comparison import Candidate
 
 from ..action_types import Action
 from ..screens.base import Page
-from .flows import applying, correcting, own_files, updating, worktree_shell
+from .flows import applying, correcting, own_files, pull_requests, updating, worktree_shell
 from .flows.candidates import about_candidate, no_candidate, on_candidate
 
 
@@ -75,6 +75,20 @@ SEND_FAILURE: Action[Any] = Action(
     "Send its failed check back to it",
     on_candidate(correcting.send_failure),
     unavailable=about_candidate(correcting.why_no_failure_to_send),
+)
+PULL_REQUEST: Action[Any] = Action(
+    "pull_request",
+    "P",
+    "Push the candidate, and open or update its pull request",
+    on_candidate(pull_requests.publish),
+    unavailable=about_candidate(pull_requests.why_nothing_to_publish),
+)
+SEND_FEEDBACK: Action[Any] = Action(
+    "feedback",
+    "F",
+    "Send the pull request's failing logs and comments to its agent",
+    on_candidate(pull_requests.send_feedback),
+    unavailable=about_candidate(pull_requests.why_no_feedback),
 )
 REVIEW: Action[Any] = Action(
     "review",

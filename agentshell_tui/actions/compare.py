@@ -17,7 +17,20 @@ from ..screens.base import Page
 from ..screens.compare import CompareScreen
 from ..screens.dialogs import InfoDialog, LineDialog, ask, confirm
 from ..screens.diff import DiffScreen
-from .candidate import APPLY, DIFF_AGAINST, LAND, REPLY, REVIEW, SEND_COMMENTS, SEND_FAILURE, SHELL, UPDATE, in_footer
+from .candidate import (
+    APPLY,
+    DIFF_AGAINST,
+    LAND,
+    PULL_REQUEST,
+    REPLY,
+    REVIEW,
+    SEND_COMMENTS,
+    SEND_FAILURE,
+    SEND_FEEDBACK,
+    SHELL,
+    UPDATE,
+    in_footer,
+)
 from .flows import applying, correcting
 from .flows.candidates import about_candidate, no_candidate, on_candidate
 from .flows.exporting import export_sessions
@@ -147,6 +160,8 @@ ACTIONS = ActionGroup(
             unavailable=no_candidate,
             footer="Pick",
         ),
+        in_footer(PULL_REQUEST, "PR"),
+        SEND_FEEDBACK,
         SEND_COMMENTS,
         UPDATE,
         SHELL,

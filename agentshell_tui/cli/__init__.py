@@ -34,6 +34,7 @@ _COMMANDS = {
     "commit": "own_files",
     "discard": "own_files",
     "land": "land",
+    "pr": "pr",
     "undo": "undo",
     "clean": "clean",
     "wins": "applying",

@@ -20,7 +20,7 @@ from . import output
 from .calling import call, with_client
 from .common import MESSAGE, folder_on, given, options
 from .progress import Progress
-from .prompts import read_message
+from .prompts import prompt_or_issue, read_message
 from .ranking import print_ranking
 
 
@@ -130,8 +130,9 @@ def compare_command(
     specs = config.expand(agents or config.default_agents)
     if not specs:
         raise UsageError("Name the agents to compare, as in: -a claude -a codex")
-    message = read_message(prompt, prompt_file, images, attachments)
     request_options = given(request_flags, host)
+    prompt = prompt_or_issue(prompt, prompt_file, request_options.issue)
+    message = read_message(prompt, prompt_file, images, attachments)
     request = ComparisonRequest(specs, folder_on(host, cwd), request_options, check, jobs, retries)
     if detach or host is not None:
         # A comparison in this process starts faster without these.

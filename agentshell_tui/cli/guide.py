@@ -22,6 +22,7 @@ PAGES = (
     "worktrees",
     "applying",
     "landing",
+    "pull-requests",
     "finishing",
     "sessions",
     "agents",

@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 
 from agentshell_core.client import local
+from agentshell_core.model import issues
 from agentshell_core.model.caller import absolute
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.message import COMPACT, Message, with_attachments
@@ -26,6 +27,13 @@ def _read_stdin(what: str) -> str:
     if sys.stdin is None or sys.stdin.isatty():
         raise UsageError(f"Give {what}: as an argument, from a file, or on stdin.")
     return local.decode(sys.stdin.buffer.read(local.MAX_INPUT_BYTES + 1), f"{what.capitalize()} on stdin")
+
+
+def prompt_or_issue(prompt: str | None, prompt_file: str | None, issue: int | None) -> str | None:
+    """Return the prompt argument. With --issue the user need not write one, and stdin is then not read."""
+    if prompt is None and prompt_file is None and issue:
+        return issues.default_prompt(issue)
+    return prompt
 
 
 def read_prompt(prompt: str | None, prompt_file: str | None) -> str:

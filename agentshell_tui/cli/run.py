@@ -14,7 +14,7 @@ from agentshell_core.model.result import Result
 
 from . import output
 from .common import MESSAGE, folder_on, given, one_agent, options, with_latest
-from .prompts import read_message
+from .prompts import prompt_or_issue, read_message
 from .turn_printer import TurnPrinter
 
 if TYPE_CHECKING:  # They are loaded only once the agent has been started.
@@ -56,6 +56,7 @@ def run_command(
     folder = None  # That means here, or where a resumed session has worked.
     if cwd and not latest:
         folder = folder_on(host, cwd)
+    prompt = prompt_or_issue(prompt, prompt_file, request_options.issue)
     message = read_message(prompt, prompt_file, images, attachments, compact=compact)
     if detach or host is not None:
         # A run in this process starts faster without these.

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import click
 
+from agentshell_core.client.pull_requests import list_tasks
 from agentshell_core.client.task_control import answer_oldest, send_follow_up, stop_task
 from agentshell_core.model import figures
-from agentshell_core.model.commands.host import ListTasks
 from agentshell_core.model.errors import AgentShellError
 from agentshell_core.model.tasks import TaskSummary
 from agentshell_core.model.text import one_line, plural, tilde
@@ -38,6 +38,7 @@ def _as_json(task: TaskSummary, host: str | None) -> dict[str, Any]:
         "branch": task.branch,
         "target": task.target,
         "behind": task.behind,
+        "pull_request": task.pull_request.data() if task.pull_request else None,
         "cost": task.cost,
         "unsent": task.unsent,
         "created": figures.timestamp(task.created),
@@ -64,7 +65,7 @@ def _as_row(task: TaskSummary, host: str | None) -> list[str]:
 
 
 def _as_text(listed: list[_TaskOnHost]) -> str:
-    """Return the table of tasks, followed by their waiting requests and their unsent prompts."""
+    """Return the table of tasks, followed by their waiting requests, pull requests and unsent prompts."""
     if not listed:
         return "No tasks. Start one with --detach, or in the UI."
     rows = [_as_row(task, host) for task, host in listed]
@@ -73,6 +74,8 @@ def _as_text(listed: list[_TaskOnHost]) -> str:
         for session in task.sessions:
             if session.asked:
                 lines.append(f"{session.id} ({session.agent}) asks: {session.asked.in_words}")
+        if task.pull_request:
+            lines.append(f"{task.id} has pull request {task.pull_request.in_words} {task.pull_request.url}")
         for prompt in task.unsent:
             lines.append(f"{task.id} has not sent: {one_line(prompt, 200)}")
     return "\n".join(lines)
@@ -92,7 +95,7 @@ def ps_command(hosts: tuple[str, ...]) -> int:
     problems = []
     for host in dict.fromkeys(hosts or (None,)):
         try:
-            tasks = with_host(host, lambda client: client.call(ListTasks()), may_start=False)
+            tasks = with_host(host, list_tasks, may_start=False)
         except AgentShellError as error:
             problems.append(str(error))
         else:

@@ -18,7 +18,7 @@ from ..image_marks import image_mark
 from ..startup import Startup, demo_startup
 from . import output
 from .common import folder_on, given, options, with_latest
-from .prompts import read_prompt
+from .prompts import prompt_or_issue, read_prompt
 
 
 @contextmanager
@@ -92,7 +92,8 @@ def open_command(
       agentshell open -a claude -a codex:gpt-5.4 "Why is startup slow?"
     """
     config = local.load_config()
-    text = _first_prompt(prompt, prompt_file)
+    request_options = given(request_flags, host)
+    text = _first_prompt(prompt_or_issue(prompt, prompt_file, request_options.issue), prompt_file)
     local.read_message("", images)  # An image that cannot be sent is refused before the terminal is taken over.
     marks = [image_mark(absolute(path)) for path in images]
     draft = ""
@@ -102,7 +103,6 @@ def open_command(
         draft = " ".join(marks)
     folder = folder_on(host, cwd)
     specs = config.expand(agents)
-    request_options = given(request_flags, host)
     if latest:
         first_spec = next(iter(specs), None)
         request_options = with_latest(request_options, folder, first_spec, host)

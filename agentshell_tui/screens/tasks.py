@@ -7,15 +7,15 @@ from rich.text import Text
 from textual.app import ComposeResult
 
 from agentshell_core.client.link import HostClient
+from agentshell_core.client.pull_requests import list_tasks
 from agentshell_core.model import figures
-from agentshell_core.model.commands.host import ListTasks
 from agentshell_core.model.errors import AgentShellError
 from agentshell_core.model.scoreboard import standing_in_words
 from agentshell_core.model.tasks import TaskSummary
 from agentshell_core.model.text import one_line, plural, tilde
 
 from ..open_tasks import ListedTask
-from ..render import task_words
+from ..render import pull_request_words, task_words
 from ..render.rows import Span
 from ..widgets.label import KeyBar, Label
 from .base import Page, Table, column_widths
@@ -57,7 +57,7 @@ class TasksScreen(Page):
         for client in list(self.ui.tasks.clients.values()):
             if client.view.link_problem is None:
                 with contextlib.suppress(AgentShellError):  # The line about its host says why.
-                    await client.call(ListTasks())
+                    await list_tasks(client)
 
     def on_resize(self) -> None:
         self.redraw()
@@ -143,6 +143,9 @@ class TasksScreen(Page):
         task = row.task
         agents = " ".join(sorted(session.agent.partition(":")[0] for session in task.sessions))
         verdict, verdict_style = task_words.verdict(task, names_agent=not self._is_blind(row))
+        if task.pull_request:  # From then on, the forge has the last word on the work.
+            verdict = task.pull_request.headline
+            verdict_style = pull_request_words.style(task.pull_request)
         facts = [
             task_words.state(task, is_reachable=row.client.view.link_problem is None),
             (one_line(agents, 26 if is_wide else 13), ""),
@@ -168,6 +171,8 @@ class TasksScreen(Page):
         spans: list[Span] = [(task.title, "bold")]
         if task.branch:
             spans.append((f"  {standing_in_words(task.branch, task.target, task.behind)}", "muted"))
+        if task.pull_request:
+            spans.append((f"\nPull request {task.pull_request.in_words}", pull_request_words.style(task.pull_request)))
         if not self._is_blind(row):
             spans += _describe_sessions(task)
         self._detail.show(spans)

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ..forges import branch_content
 from ..model.errors import UsageError
 from ..model.landing import CommitChoice, WorkToLand
+from ..model.pull_requests import PullRequestPlan
 from ..model.work import DeliveryReport, PortableWork
 from ..workspace.apply import applying, portable, saving
 from ..workspace.apply.applying import ApplyResult
@@ -18,7 +20,14 @@ from ..workspace.worktree import snapshots
 from ..workspace.worktree.snapshots import Snapshot
 
 # The UI may not import the workspace, and so gets two of these from here.
-__all__ = ["commit_applied", "commit_packed", "edit_message", "needs_terminal", "save_branch"]
+__all__ = [
+    "commit_applied",
+    "commit_for_pull_request",
+    "commit_packed",
+    "edit_message",
+    "needs_terminal",
+    "save_branch",
+]
 
 
 def _snapshot(data: Path, snapshot_id: str, tree: str | None) -> Snapshot:
@@ -36,6 +45,11 @@ def _with_outcome(report: DeliveryReport, outcome: ApplyResult) -> DeliveryRepor
         was_committed_before=outcome.was_committed_before,
         warnings=outcome.notes + report.warnings,
     )
+
+
+def commit_for_pull_request(plan: PullRequestPlan, data: Path, on_terminal: bool) -> str:
+    """Make the commit that a plan is to push, and return its id."""
+    return branch_content.make_commit(plan, data, on_terminal)
 
 
 def commit_applied(

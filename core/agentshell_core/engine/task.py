@@ -94,6 +94,7 @@ class Task:
             services = services.for_caller(services.caller, config)
         self.services = services
         self.opened_with = command
+        self._issue_to_quote = command.options.issue  # It goes into the first prompt only.
         self.state = _first_state(services.config, command, task_id or new_id())
         self.keeps_processes = command.keeps_processes
         self.uses_saved_rules = command.uses_saved_rules
@@ -264,6 +265,12 @@ class Task:
 
     async def send(self, sessions: list[Session], command: Send) -> None:
         """Queue a message for these sessions of the task."""
+        if self._issue_to_quote and not command.message.is_compaction:
+            from .quoting_issues import with_issue  # Every other run starts faster without the forges.
+
+            views = [session.view for session in sessions]
+            message = await with_issue(command.message, self._issue_to_quote, self.state.cwd, views)
+            command = replace(command, message=message)
         all_or_none = command.all_or_none or command.steer
         if all_or_none:
             self._require_that_all_take(sessions, command)
@@ -271,6 +278,8 @@ class Task:
             self.read_files_anew()  # The sessions that get this prompt share one reading of the user's files.
             if all_or_none:
                 await self.comparison_runner.start()
+        if not command.message.is_compaction:
+            self._issue_to_quote = None
         is_shared = len(sessions) > 1
         for session in sessions:
             session.send(

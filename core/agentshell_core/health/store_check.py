@@ -14,6 +14,7 @@ from ..model.errors import AgentShellError, StoreError
 from ..model.events import Event
 from ..model.health import StoreHealth
 from ..model.record import SessionRecord
+from ..store import pull_requests
 from ..store.database import transaction
 from ..store.store import Store
 from ..store.timings import Timing
@@ -65,6 +66,11 @@ def _damaged_paths(data: Path) -> list[Path]:
     for path in sorted(data.glob("snapshots/*.json")):
         try:
             snapshots.FORMAT.read(path)
+        except DamagedRecord:
+            found.append(path)
+    for path in sorted(data.glob(pull_requests.FORMAT.pattern)):
+        try:
+            pull_requests.FORMAT.read(path)
         except DamagedRecord:
             found.append(path)
     return found

@@ -30,6 +30,7 @@ from ..model.commands import (
     host,
     landing,
     live,
+    pull_requests,
     reviewing,
     rules,
     stored,
@@ -51,7 +52,21 @@ _READ_SIZE = 2**20
 PING_SECONDS = 2  # A frozen host and a dead ssh connection give no sign but their silence.
 COMMANDS: list[type[Command[Any]]] = [
     each
-    for module in (agents, finishing, host, landing, live, reviewing, rules, stored, task_rules, trust, updating, work)
+    for module in (
+        agents,
+        finishing,
+        host,
+        landing,
+        live,
+        pull_requests,
+        reviewing,
+        rules,
+        stored,
+        task_rules,
+        trust,
+        updating,
+        work,
+    )
     for each in vars(module).values()
     if isinstance(each, type) and issubclass(each, Command) and each is not Command
 ]

@@ -21,8 +21,9 @@ from ..model.events import Prompt, Text, Thinking, Tool
 from ..model.message import Message
 from ..model.tasks import TaskOrSession, TaskSummary
 from ..model.updates import Numbered, SessionEvent, SessionIdle
-from ..store import task_records
+from ..store import pull_requests, task_records
 from ..store.comparisons import find_comparison
+from ..store.pull_requests import PushRecord
 from ..store.task_records import TaskRecord
 from ..system.threads import Wakeup, even_if_cancelled, in_thread
 from ..workspace.worktree import targets
@@ -53,6 +54,7 @@ class TaskRegistry:
         self._unsaved: set[str] = set()  # These records have changed since they were written.
         self._write_errors: dict[str, str] = {}  # These records could not be written, and are tried with each save.
         self._in_transit: set[str] = set()  # These are being opened or put away, and their records stay as they are.
+        self._pushes: list[PushRecord] = []
         self._has_chores = Wakeup()
         self._disk = anyio.Lock()
 
@@ -174,6 +176,8 @@ class TaskRegistry:
 
     def _set(self, task_id: str, record: TaskRecord | None) -> None:
         """Replace a task's record, or with None delete it. The disk follows shortly."""
+        if record:
+            record = summaries.with_pull_request(record, self._pushes)
         if record == self.records.get(task_id):
             return
         if record:
@@ -273,6 +277,17 @@ class TaskRegistry:
             for task_id in newer_than_the_disk & self.records.keys():
                 records[task_id] = self.records[task_id]
             self.records = records
+            self.version += 1
+            self._changed.notify()
+        await self.read_pull_requests()
+
+    async def read_pull_requests(self) -> None:
+        """Show each task's pull request as it is stored now. Any process may have pushed or asked the forge."""
+        async with self._disk:
+            self._pushes = await in_thread(pull_requests.load_all, self._data)
+        shown = {key: summaries.with_pull_request(record, self._pushes) for key, record in self.records.items()}
+        if shown != self.records:  # Nothing needs saving, since the next reading finds the same.
+            self.records = shown
             self.version += 1
             self._changed.notify()
 

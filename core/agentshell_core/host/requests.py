@@ -12,7 +12,7 @@ from ..engine.engine import Engine
 from ..engine.handlers import handle
 from ..engine.task import Task
 from ..model.caller import Caller, acting_for
-from ..model.commands import Command
+from ..model.commands import Command, pull_requests
 from ..model.commands.host import FindTask, ListTasks, ReadOutcome, Release, StopHost, StoreTask, TakeUnsent, Watch
 from ..model.commands.live import OpenTask
 from ..model.config import Config
@@ -72,6 +72,14 @@ class RequestHandler:
                     return await self._read_outcome(command)
                 case StopHost():
                     return await self._stop_host()
+                case (
+                    pull_requests.PublishPullRequest()
+                    | pull_requests.RefreshPullRequest()
+                    | pull_requests.RefreshStalePullRequests()
+                    | pull_requests.ReadFeedback()
+                    | pull_requests.NoteFeedbackSent()
+                ):
+                    return await self._change_pull_request(command)
                 case _:
                     return await handle(self._engine_for(command), command)
         return None
@@ -91,6 +99,13 @@ class RequestHandler:
             self._subscription.add(task.id, shows_unsent=command.detached is None)
         return task.id
 
+    async def _change_pull_request(self, command: Command[Any]) -> object:
+        """Have the engine carry the command out, and show the outcome in the list. One that fails may have got far."""
+        try:
+            return await handle(self._clients_engine, command)
+        finally:
+            await self._registry.read_pull_requests()
+
     async def _list_tasks(self) -> list[TaskSummary]:
         for task in list(self._shared_engine.tasks.values()):
             await task.count_new_commits()
@@ -100,6 +115,7 @@ class RequestHandler:
 
     async def _watch(self, command: Watch) -> None:
         async with self._registry.holding(command.task):
+            await self._registry.read_pull_requests()
             await self._registry.until_settled(command.task)
             if not self._registry.is_wholly_open(command.task):
                 await self._registry.reopen(command.task, self._clients_engine)

@@ -14,6 +14,7 @@ from ..model.tasks import AT_WORK, Activity, BestCandidate, SessionSummary, Task
 from ..model.text import one_line
 from ..model.titles import short_title
 from ..model.views import SessionView, TaskView
+from ..store.pull_requests import PushRecord
 from ..store.task_records import TaskRecord, TaskSessionRecord, TaskSettings
 
 _MAX_DETAIL = 2000  # Every client is sent every summary, so long texts are cut.
@@ -99,6 +100,21 @@ def interrupted(record: TaskRecord) -> TaskRecord:
 def closed_by_user(record: TaskRecord) -> TaskRecord:
     """Return the record of a task that has left the list."""
     return replace(record, is_closed_by_user=True, summary=replace(record.summary, is_listed=False))
+
+
+def with_pull_request(record: TaskRecord, pushes: Iterable[PushRecord]) -> TaskRecord:
+    """Return the record with its pull request. A merged one closes the task, unless that has worked since."""
+    for push in pushes:
+        is_of_a_lone_session = any(push.id.startswith(f"{member.id}-") for member in record.members)
+        if push.id != record.comparison and not is_of_a_lone_session:
+            continue
+        pull_request = push.pull_request
+        summary = replace(record.summary, branch=push.destination.branch, pull_request=pull_request)
+        record = replace(record, summary=summary)
+        is_merged = pull_request is not None and pull_request.state == "merged"
+        if pull_request and is_merged and not summary.is_at_work and summary.updated <= pull_request.asked:
+            return closed_by_user(record)
+    return record
 
 
 # Summaries.

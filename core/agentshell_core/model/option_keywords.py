@@ -37,4 +37,5 @@ class OptionKeywords(TypedDict, total=False):
     worktree: bool | None
     shared: bool | None
     base: str | None
+    issue: int | None
     resume: str | None

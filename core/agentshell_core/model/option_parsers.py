@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -61,6 +62,13 @@ def _positive_number(value: float, context: ParseContext) -> float:
     return value
 
 
+def _issue_number(value: int | str, context: ParseContext) -> int:
+    digits = str(value).strip().removeprefix("#")
+    if not re.fullmatch(r"0*[1-9][0-9]{0,8}", digits):
+        raise UsageError(f"{context.option} takes an issue's number, such as 12.")
+    return int(digits)
+
+
 def _path(value: StrPath, context: ParseContext) -> str:
     return context.locate(value)
 
@@ -93,6 +101,7 @@ TEXT = Parser(_text, "str", "word")
 LOWER_CASE_TEXT = Parser(_lower_case_text, "str", "word")
 RULES = Parser(_words, "Iterable[str]", "words")
 POSITIVE_NUMBER = Parser(_positive_number, "float", "number")
+ISSUE_NUMBER = Parser(_issue_number, "int", "word")
 PATH = Parser(_path, "StrPath", "path")
 PATHS = Parser(_paths, "Iterable[StrPath]", "paths")
 VARIABLES = Parser(_variables, "Mapping[str, str]", "words")

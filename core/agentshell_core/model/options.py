@@ -293,6 +293,17 @@ class Options(SessionOptions, frozen=True, kw_only=True):
             survives=_IN_THE_SAME_PROJECT,
         ),
     ] = None
+    issue: Annotated[
+        int | None,
+        Option(
+            "--issue",
+            "Start from this issue of the project's forge.",
+            parsers.ISSUE_NUMBER,
+            metavar="N",
+            commands=("run", "open", "compare"),
+            survives=(),
+        ),
+    ] = None
 
     # The session's options that were given with their default value, as by `--no-plan`. They end an earlier setting.
     cleared: tuple[str, ...] = ()

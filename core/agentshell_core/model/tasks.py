@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from .comparison import Comparison
 from .events import Event
+from .pull_requests import PullRequest
 from .result import Status
 from .state import Headless
 
@@ -79,6 +80,7 @@ class TaskSummary(Struct, frozen=True, kw_only=True):
     branch: str | None = None  # The name for a branch of its work. A task with no worktree has none.
     target: str | None = None  # The branch that it started from.
     behind: int | None = None  # How many commits that branch has gained since.
+    pull_request: PullRequest | None = None
     unsent: tuple[str, ...] = ()
     is_listed: bool = True  # False before its first prompt, and once the user has closed it.
 

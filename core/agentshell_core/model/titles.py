@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+from .issues import quoted_in
 from .secrets import MASK, Masker
 from .text import inert
 
@@ -21,6 +22,9 @@ def short_title(prompt: str) -> str:
 
     A title gets into commits and pull requests, so a secret in it is masked.
     """
+    issue = quoted_in(prompt[:_LOOKED_AT])
+    if issue and issue.is_whole_task:
+        prompt = issue.title
     line = Masker()(_first_line(prompt))
     for end in _SENTENCE_END.finditer(line):
         if end.start() >= _SHORTEST_SENTENCE:

@@ -271,9 +271,12 @@ class Transcript:
         """Return the text of the last turn that is not undone."""
         return _said_in(self._last_standing_turn())
 
-    def final_text(self) -> str:
-        """Return the part of the response after the last call. Ticking off a to-do list after the answer is no call."""
-        blocks = self._last_standing_turn()
+    def final_text(self, turn: int | None = None) -> str:
+        """Return the part of the response after the last call. Ticking off a to-do list after the answer is no call.
+
+        It is that of the last turn that is not undone, unless another `turn` is named.
+        """
+        blocks = self.turn(turn) if turn else self._last_standing_turn()
         last_call = 0
         for index, block in enumerate(blocks):
             if isinstance(block, ToolCall) and block.kind not in _AFTERWORDS:

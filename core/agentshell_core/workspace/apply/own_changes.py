@@ -17,6 +17,7 @@ from .file_changes import WantedChange
 
 class DependsOnUncommittedWork(UsageError):
     def __init__(self, files: list[str]) -> None:
+        self.files = files
         super().__init__(
             f"These changes depend on work of yours that is not committed, in: {some(files, 20)}. "
             "If that belongs in the repository, commit it first and try again."

@@ -1,0 +1,1 @@
+"""This package plans a pull request, publishes it, and follows its checks and its review."""
