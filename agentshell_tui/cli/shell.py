@@ -16,8 +16,10 @@ from .common import folder_on, options
 _EXIT_CODE_FOR_NO_PASS = 3
 
 
-def _require_consent(warning: str) -> None:
-    """Ask whether to open the shell in spite of this warning, and raise unless the user says yes."""
+def _require_consent(warning: str | None) -> None:
+    """If there is a warning, ask whether to open the shell anyway, and raise unless the user says yes."""
+    if warning is None:
+        return
     if output.mode != "plain" or not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         raise UsageError(f"{warning} To open the shell anyway, give --yes.")
     output.note(warning)
@@ -43,9 +45,8 @@ def shell_command(reference: str, yes: bool, cwd: str | None) -> int:
     for note in place.notes:
         output.note(f"warning: {note}")
     with worktree_shell.reserved(place) as shell:
-        warning = None if yes else shell.warning()
-        if warning:
-            _require_consent(warning)
+        if not yes:
+            _require_consent(shell.warning())
         output.note(shell.greeting())
         # With --json, stdout is for the one object alone.
         shell.run(stdout=sys.stderr if output.mode == "json" else None)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from ..helpers import cli, cli_json, configure, git
+from ..helpers import AGENTSHELL, cli, cli_json, configure, executable, git
+from ..tui.terminal import Terminal
 from .candidates import numbered
 
 
@@ -103,8 +104,26 @@ def test_a_commit_is_refused_for_work_on_uncommitted_lines_by_a_hook_and_for_bad
     assert "not committed, in: long.txt" in cli("commit", session, "-m", "No").stderr
     assert "did not change a.txt" in cli("commit", session, "a.txt", "-m", "No").stderr
     assert "message is empty" in cli("commit", session, "new.txt", "-m", " ").stderr
+    assert "--message" in cli("commit", session, "new.txt").stderr
     hook = project / ".git/hooks/pre-commit"
     hook.write_text("#!/bin/sh\necho not today; exit 1\n")
     hook.chmod(0o755)
     assert "not today" in cli("commit", session, "new.txt", "-m", "No").stderr
     assert git(project, "rev-parse", "HEAD") == head
+
+
+@pytest.mark.full
+def test_on_a_terminal_the_draft_is_edited_and_a_hook_can_ask(project, home, monkeypatch):
+    draft = "<commit-message>Add a file</commit-message>"
+    configure({"p": f"say({draft!r}) if 'diff --git' in prompt else write('new.txt', 'new')"})
+    session = turn("go")
+    edit_draft = "text = open(sys.argv[1]).read(); open(sys.argv[1], 'w').write(text.replace('a file', 'the file'))"
+    monkeypatch.setenv("GIT_EDITOR", str(executable(home / "editor", edit_draft)))
+    hook = project / ".git/hooks/pre-commit"
+    hook.write_text("#!/bin/sh\necho Sure?; read answer </dev/tty; test $answer = yes\n")
+    hook.chmod(0o755)
+    with Terminal([*AGENTSHELL, "commit", session]) as terminal:
+        terminal.expect("Sure?")
+        terminal.type("yes\n")
+        assert terminal.wait() == 0
+    assert git(project, "log", "-1", "--format=%s") == "Add the file\n"

@@ -2,6 +2,8 @@
 
 import pytest
 
+from agentshell_tui.actions.catalog import ACTION_GROUPS
+
 from ..helpers import AGENTSHELL, configure, git
 from ..projects.candidates import numbered
 from .harness import running, until
@@ -17,7 +19,10 @@ async def test_hunks_in_the_users_own_files_are_discarded_brought_back_and_commi
     file = repo / "a.txt"
     file.write_text(numbered())
     git(repo, "commit", "-qam", "numbered")
-    configure({"p": f"write('a.txt', {numbered(l2='walrus', l4='pelican', l8='heron')!r})"})
+    work = f"write('a.txt', {numbered(l2='walrus', l4='pelican', l8='heron')!r})"
+    animals = "' and '.join(name for name in ('pelican', 'heron') if '+' + name in prompt)"
+    draft = f"say('<commit-message>Add ' + {animals} + '</commit-message>')"
+    configure({"p": f"{draft} if 'diff --git' in prompt else {work}"})
     async with running("p", check="case $(cat a.txt) in *walrus*) false; esac") as ui:
         await ui.send("Name some animals")
         assert verdict(ui) is False
@@ -38,9 +43,16 @@ async def test_hunks_in_the_users_own_files_are_discarded_brought_back_and_commi
         await ui.press("g", "]", "]", "space")
         await ui.see("1 part chosen: a to commit")
         await ui.press("a")
-        await ui.see("Commit message")
+        await ui.see("The agent drafted this")
+        hook = repo / ".git/hooks/pre-commit"
+        hook.write_text("#!/bin/sh\necho not today; exit 1\n")
+        hook.chmod(0o755)
+        await ui.press("enter")
+        await ui.see("Nothing was committed", "not today", "Add pelican")
+        hook.unlink()
         await ui.press("enter")
         await ui.see("Committed as")
+        assert git(repo, "log", "-1", "--format=%s") == "Add pelican\n"
         assert git(repo, "show", "HEAD:a.txt") == numbered(l4="pelican")
 
         ui.app.clear_notifications()
@@ -92,3 +104,10 @@ def test_one_key_opens_a_shell_whose_changes_are_checked(repo, monkeypatch):
         terminal.expect("AGENTSHELL_PORT=")
         terminal.type("rm litter; exit\n")
         terminal.expect("✓ passed")
+
+
+@pytest.mark.parametrize("scope", ["main", "compare", "diff"])
+def test_no_two_actions_of_a_screen_with_a_shell_share_a_default_key(scope):
+    actions = [*ACTION_GROUPS[scope].actions, *ACTION_GROUPS["app"].actions]
+    keys = [key for action in actions for key in action.keys.split(",") if key]
+    assert [key for key in keys if keys.count(key) > 1] == []

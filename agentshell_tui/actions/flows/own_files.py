@@ -1,13 +1,19 @@
 """Finishing an agent's work in the user's own files: discarding some of it, and committing it."""
 
-from agentshell_core.model.commands.finishing import BringBack, ChooseOwnWork, CommitOwnWork, Discard
+from functools import partial
+
+from agentshell_core.client import own_commits
+from agentshell_core.model.commands.finishing import BringBack, ChooseOwnWork, CommitOwnWork, Discard, DraftOwnMessage
 from agentshell_core.model.comparison import Candidate
 from agentshell_core.model.diffs import Part
 from agentshell_core.model.errors import AgentShellError, UsageError
-from agentshell_core.model.text import some
+from agentshell_core.model.finishing import OwnCommit, OwnWorkToCommit
+from agentshell_core.model.text import one_line, some
 
 from ...screens.base import Page
-from ...screens.dialogs import TextDialog, ask
+from ...screens.commit_message import CommitMessageDialog
+from ...screens.dialogs import ask
+from .terminal_git import run_git_work
 
 
 def is_in_own_files(candidate: Candidate) -> bool:
@@ -59,14 +65,37 @@ async def bring_back(page: Page, candidate: Candidate) -> None:
 async def commit(page: Page, candidate: Candidate) -> None:
     """Commit the parts that the user has chosen, or with none all of the agent's changes."""
     bench = page.bench
-    work = await page.call(ChooseOwnWork(candidate.result.id, bench.cwd, _chosen_parts(page, candidate)))
-    message = await ask(page, TextDialog("Commit message", work.title))
-    if not message:
+    parts = _chosen_parts(page, candidate)
+    work = await page.call(ChooseOwnWork(candidate.result.id, bench.cwd, parts))
+    done = await _ask_and_commit(page, work, is_all=not parts)
+    if done is None:
         return
-    done = await page.call(CommitOwnWork(work, message))
     bench.reading.drop_choices()
     bench.changed()
     outcome = "That is committed already."
     if done.commit:
         outcome = f"Committed as {done.commit}."
     page.notify(" ".join([outcome, *done.warnings]))
+
+
+async def _ask_and_commit(page: Page, work: OwnWorkToCommit, *, is_all: bool) -> OwnCommit | None:
+    """Ask for the message, and commit. If that is refused, as by a hook, show why above the user's message."""
+    client = page.bench.client
+    what = "The parts that you chose"
+    if is_all:
+        what = "All of the agent's changes"
+    body = [(f"{what}, in {one_line(some(work.files), 200) or 'what it had committed'}.", "muted")]
+    drafting = partial(client.call, DraftOwnMessage(work))
+    dialog = CommitMessageDialog("Commit message", work.title, body, drafting=drafting)
+    while True:
+        choice = await ask(page, dialog)
+        if choice is None:
+            return None
+        try:
+            if client.host:
+                return await client.call(CommitOwnWork(work, choice.message))
+            return await run_git_work(page.ui, work.root, partial(own_commits.commit, work, choice.message))
+        except AgentShellError as error:
+            dialog = CommitMessageDialog(
+                "Nothing was committed", choice.message, [(one_line(str(error), 400), "warning")]
+            )

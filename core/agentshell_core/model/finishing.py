@@ -15,6 +15,7 @@ class OwnWorkToCommit(Struct, frozen=True, kw_only=True):
     """Names the chosen part of an agent's changes in the user's own files, as trees of the object store."""
 
     session: str
+    agent: str
     title: str  # It stands in for a drafted message.
     data: str  # The data folder on the engine's machine.
     root: str

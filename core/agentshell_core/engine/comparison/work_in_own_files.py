@@ -10,7 +10,8 @@ from ...model.diffs import Part
 from ...model.errors import UsageError
 from ...model.finishing import OwnWorkToCommit
 from ...model.result import TurnTrees
-from ...model.text import one_line, well_formed
+from ...model.text import well_formed
+from ...model.titles import short_title
 from ...model.transcript import Transcript
 from ...store import comparisons
 from ...system.threads import in_thread
@@ -27,14 +28,13 @@ from . import selections
 from .changing import changing_comparison, resolve_id
 from .runner import ComparisonRunner
 
-_MAX_SUBJECT_WIDTH = 72
-
 
 @dataclass(frozen=True)
 class WorkInOwnFiles:
     """This is what a session's diff shows, with the records of the turns that made it."""
 
     session: str
+    agent: str
     title: str
     snapshot: Snapshot
     records: list[TurnRecord]
@@ -66,9 +66,12 @@ class WorkInOwnFiles:
             whole_files = set()
             for each in (tree, *earlier):
                 whole_files.update(map(well_formed, trees.differences(objects, snapshot.base, each)))
+        if not (parts or whole_files):
+            raise UsageError("This agent has no changes left in your files, so there is nothing to commit.")
         return OwnWorkToCommit(
             session=self.session,
-            title=one_line(self.title, _MAX_SUBJECT_WIDTH),
+            agent=self.agent,
+            title=short_title(self.title) or f"Changes by {self.agent}",
             data=str(data),
             root=snapshot.root,
             base=snapshot.base,
@@ -116,11 +119,12 @@ async def _read(engine: Engine, referent: Referent, candidate: Candidate | None)
     services = engine.services
     session = referent.session or ""
     view = services.updates.view.sessions.get(session)
-    record = view.record if view else referent.record
+    record = referent.record
+    if view:
+        record = view.record
     if record is None or record.worktree:
         raise UsageError(f"{session} did not work in your own files. To take its work, run: agentshell apply {session}")
-    is_running = view.is_busy if view else record.status == "running"
-    if is_running:
+    if session in engine.busy_sessions() or (view is None and record.status == "running"):
         raise UsageError(f"Session {session} is still running.")
     if view:
         transcript = view.transcript
@@ -141,4 +145,4 @@ async def _read(engine: Engine, referent: Referent, candidate: Candidate | None)
     snapshot = await in_thread(
         lambda: own_files.as_snapshot(services.data, session, last.root, work, with_later_edits=False)
     )
-    return WorkInOwnFiles(session, record.title, snapshot, list(records.values()), transcript.turns)
+    return WorkInOwnFiles(session, record.agent, record.title, snapshot, list(records.values()), transcript.turns)

@@ -3,17 +3,26 @@
 from msgspec.structs import replace
 
 from ...model.checks import Check
-from ...model.commands.finishing import BringBack, ChooseOwnWork, CommitOwnWork, Discard, PrepareShell, TakeInWorktree
+from ...model.commands.finishing import (
+    BringBack,
+    ChooseOwnWork,
+    CommitOwnWork,
+    Discard,
+    DraftOwnMessage,
+    PrepareShell,
+    TakeInWorktree,
+)
 from ...model.comparison import Candidate
 from ...model.errors import UsageError
 from ...model.finishing import OwnCommit, OwnFilesChange, OwnWorkToCommit, ShellPlace, TakenIn
+from ...model.landing import Draft
 from ...model.rules import Policy
 from ...policy.options import directory
 from ...system.threads import in_thread, task_group
 from ...workspace.turns import discarding, own_commits
 from ...workspace.worktree import snapshots, worktrees
 from ...workspace.worktree.worktrees import Worktree
-from ..comparison.changing import changing_work
+from ..comparison.changing import changing_work, resolve_id
 from ..comparison.chosen_work import ChosenWork
 from ..comparison.runner import ComparisonRunner
 from ..comparison.work_in_own_files import WorkInOwnFiles, changing_own_work
@@ -74,8 +83,20 @@ async def choose_own_work(engine: Engine, command: ChooseOwnWork) -> OwnWorkToCo
 
 
 @handler
+async def draft_own_message(engine: Engine, command: DraftOwnMessage) -> Draft:
+    from ..landing import drafting  # It loads all that runs an agent, which the other commands do not need.
+
+    work = command.work
+    snapshot = await in_thread(own_commits.snapshot_of, work)
+    referent = await resolve_id(engine, work.session)
+    return await drafting.draft_message(
+        engine, ChosenWork(work.session, work.agent, work.title, snapshot, referent.comparison)
+    )
+
+
+@handler
 def commit_own_work(engine: Engine, command: CommitOwnWork) -> OwnCommit:
-    return own_commits.commit(command.work, command.message)
+    return own_commits.commit(command.work, command.message, on_terminal=False)
 
 
 # In a worktree.

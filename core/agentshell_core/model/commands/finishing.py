@@ -2,6 +2,7 @@
 
 from ..diffs import Part
 from ..finishing import OwnCommit, OwnFilesChange, OwnWorkToCommit, ShellPlace, TakenIn
+from ..landing import Draft
 from . import Command
 
 
@@ -28,6 +29,12 @@ class ChooseOwnWork(Command[OwnWorkToCommit], frozen=True):
     cwd: str
     parts: list[Part] = []
     paths: list[str] = []
+
+
+class DraftOwnMessage(Command[Draft], frozen=True):
+    """Do as `DraftMessage` does, for that work."""
+
+    work: OwnWorkToCommit
 
 
 class CommitOwnWork(Command[OwnCommit], frozen=True):

@@ -10,6 +10,7 @@ from ...model.text import well_formed
 from ..apply import change_sets, committing, copied_files
 from ..apply.file_changes import Version, WantedChange
 from ..git import git, object_store, trees
+from ..worktree.snapshots import Snapshot
 from . import own_files, own_work, turn_records
 from .turn_records import TurnRecord
 
@@ -28,17 +29,22 @@ def earlier_trees(records: Sequence[TurnRecord], tree: str) -> list[str]:
     return found
 
 
-def commit(work: OwnWorkToCommit, message: str) -> OwnCommit:
+def snapshot_of(work: OwnWorkToCommit) -> Snapshot:
+    """Return the chosen changes as a snapshot that is not saved."""
+    chosen = TurnTrees(work.base, work.tree)
+    return own_files.as_snapshot(Path(work.data), work.session, work.root, chosen, with_later_edits=False)
+
+
+def commit(work: OwnWorkToCommit, message: str, on_terminal: bool) -> OwnCommit:
     """Commit what HEAD lacks of this work. The user's files stay as they are. It blocks."""
     if not message.strip():
         raise UsageError("The commit message is empty.")
-    committing.require_nothing_in_progress(work.root)
-    chosen = TurnTrees(work.base, work.tree)
-    snapshot = own_files.as_snapshot(Path(work.data), work.session, work.root, chosen, with_later_edits=False)
+    snapshot = snapshot_of(work)
     # Nothing is written to the user's files, so there is no work of theirs to spare.
     change_set = change_sets.of_snapshot(snapshot, discard_mine=True)
     change_set.borrowed = copied_files.files(snapshot, change_set, git.resolve(work.root, "HEAD"))
-    committed, notes = committing.commit(change_set, _wanted_changes(snapshot.objects, work), message)
+    files = _wanted_changes(snapshot.objects, work)
+    committed, notes = committing.commit(change_set, files, message, on_terminal=on_terminal)
     return OwnCommit(committed, notes)
 
 
