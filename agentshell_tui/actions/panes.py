@@ -383,7 +383,7 @@ ACTIONS = ActionGroup(
         Action("diff", "alt+shift+d", "Read the pane's diff", open_diff, unavailable=no_diff, slash="diff"),
         Action(
             "shell",
-            "alt+shift+s",
+            "alt+shift+o",
             "Open your shell in the pane's worktree",
             on_pane(open_shell),
             unavailable=no_shell,
