@@ -141,3 +141,24 @@ def test_rivals_on_different_bases_are_tested_on_their_own_work(repo):
     for candidate in by_agent.values():
         assert candidate["changes"]["files"] == ["calc.py", "test_own.py"]
         assert candidate["check"]["tests"]["failed_rivals"] == []
+
+
+@pytest.mark.full
+def test_the_set_up_runs_on_the_new_base_and_is_no_part_of_the_diff(repo):
+    commit_files(repo, {"version": "1\n"})
+    configure({"p": "write('b.txt', 'own')"}, worktree={"setup": "read v < version; echo $v > built"})
+    done = cli_json("compare", "-a", "p", "--check", 'read v < version; read b < built; test "$v" = "$b"', "go")
+    commit_files(repo, {"version": "2\n"})
+    updated = cli_json("update", done["id"])
+    (candidate,) = updated["candidates"]
+    assert (candidate["changes"]["files"], candidate["check"]["passed"]) == (["b.txt"], True)
+    assert updated["base_check"]["passed"]
+
+
+def test_an_update_whose_check_fails_is_kept_and_exits_as_check_does(repo):
+    configure({"p": "write('b.txt', 'own')"})
+    done = cli_json("compare", "-a", "p", "--ephemeral", "--check", "test -f b.txt && test ! -f theirs", "go")
+    commit_files(repo, {"theirs": "theirs\n"})
+    failed = cli_json("update", done["id"], code=3)["data"]
+    assert (failed["update"]["moved"], failed["branch"]) == (True, f"task-{done['id'][:4]}")
+    assert (failed["candidates"][0]["check"]["passed"], failed["candidates"][0]["behind"]) == (False, 0)

@@ -1,11 +1,12 @@
 """The scoreboard and the task list say where a task stands, and one key updates a candidate."""
 
+import asyncio
 from pathlib import Path
 
 from agentshell_core.model.commands.live import SetCheck, Stop
 
 from ..cli.test_update import RESOLVE, RESOLVER, outbox
-from ..helpers import configure, git
+from ..helpers import cli_json, configure, git
 from .harness import running, until
 
 
@@ -40,3 +41,17 @@ async def test_one_key_updates_a_candidate_and_a_stop_leaves_it_as_it_was(repo):
         assert "-theirs\n+both" in ui.bench.comparison.candidates[session.id].patch
         await ui.press("escape", "f9")
         await ui.see("Tasks", "rewrite-list-", "from main")
+
+
+async def test_the_command_updates_a_candidate_that_a_window_has_open(repo):
+    configure({"p": RESOLVER, "q": "say('no')"})
+    outbox("order").write_text(RESOLVE)
+    async with running("p", "q", options={"access": "edit"}) as ui:
+        await ui.send("Rewrite the list")
+        session = ui.bench.sessions[0]
+        (repo / "a.txt").write_text("theirs\n")
+        git(repo, "commit", "-qam", "Shorten the list")
+        updated = await asyncio.to_thread(cli_json, "update", session.id)
+        assert updated["update"]["resolved"] == ["a.txt"]
+        await until(lambda: "-theirs\n+both" in ui.bench.comparison.candidates[session.id].patch)
+        assert session.transcript.standing == [1, 2]
