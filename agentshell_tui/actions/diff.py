@@ -17,7 +17,7 @@ from ..render.diff.document import Place
 from ..render.diff.items import Code, Heading, Item, Remark
 from ..screens.dialogs import ChoiceDialog, LineDialog, TextDialog, ask
 from ..screens.diff import DiffScreen
-from .candidate import APPLY, DIFF_AGAINST, REPLY, REVIEW, SEND_COMMENTS, SEND_FAILURE, SHELL, in_footer
+from .candidate import APPLY, DIFF_AGAINST, REPLY, REVIEW, SEND_COMMENTS, SEND_FAILURE, SHELL, UPDATE, in_footer
 from .flows import own_files
 from .flows.candidates import about_candidate, no_candidate, on_candidate
 
@@ -496,6 +496,7 @@ ACTIONS = ActionGroup(
         DIFF_AGAINST,
         REPLY,
         SEND_FAILURE,
+        UPDATE,
         REVIEW,
         SHELL,
         Action("copy", "y", "Copy the line or the range", copy, unavailable=no_file),

@@ -1,5 +1,6 @@
 """The compare screen: the scoreboard, and below it the answers, a diff, the tests or the check's output."""
 
+import contextlib
 from typing import Literal, get_args
 
 from rich.text import Text
@@ -8,6 +9,8 @@ from textual.containers import Horizontal
 
 from agentshell_core.model import events, figures, scoreboard
 from agentshell_core.model.by_test import TestRow, rows_by_test
+from agentshell_core.model.commands.updating import CountNewCommits
+from agentshell_core.model.errors import AgentShellError
 from agentshell_core.model.commands.work import SuggestCheck
 from agentshell_core.model.comparison import Candidate, Comparison
 from agentshell_core.model.text import fenced, one_line, plural
@@ -26,6 +29,7 @@ DetailView = Literal["answers", "diff", "tests", "check"]
 _VIEWS: tuple[DetailView, ...] = get_args(DetailView)
 
 _MAX_SIDE_BY_SIDE = 5
+_COUNT_COMMITS_SECONDS = 5
 _BARS_FROM_WIDTH = 120
 _LONG_BARS_FROM_WIDTH = 140
 _MINOR_COLUMNS = ("First text", "Tools", "Tokens", "Files", "Time")  # They make room in this order.
@@ -93,6 +97,17 @@ class CompareScreen(Page):
     def on_mount(self) -> None:
         self.redraw()
         self.load("suggestion", self._suggest_check)
+        self.set_interval(_COUNT_COMMITS_SECONDS, self._count_new_commits)
+        self._count_new_commits()
+
+    def _count_new_commits(self) -> None:
+        """Ask how far the user's branch has moved, since they commit in another window."""
+
+        async def count() -> None:
+            with contextlib.suppress(AgentShellError):  # A lost host is reported elsewhere.
+                await self.bench.client.call(CountNewCommits(self.bench.task.id))
+
+        self.load("commits", count)
 
     async def _suggest_check(self) -> None:
         self.suggested_check = await self.call(SuggestCheck(self.bench.cwd))
@@ -145,7 +160,7 @@ class CompareScreen(Page):
         working = [self.bench.name_of(session) for session in self.bench.sessions if session.is_busy]
         if working:
             return f"  ● waiting for {', '.join(working)}", "primary"
-        return f"  {one_line(self.comparison.prompt)}", "muted"
+        return f"  {self.comparison.title}  {scoreboard.where_it_stands(self.comparison)}".rstrip(), "muted"
 
     # The scoreboard.
 

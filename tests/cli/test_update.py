@@ -157,8 +157,8 @@ def test_the_set_up_runs_on_the_new_base_and_is_no_part_of_the_diff(repo):
 
 def test_an_update_whose_check_fails_is_kept_and_exits_as_check_does(repo):
     configure({"p": "write('b.txt', 'own')"})
-    done = cli_json("compare", "-a", "p", "--ephemeral", "--check", "test -f b.txt && test ! -f theirs", "go")
+    done = cli_json("compare", "-a", "p", "--check", "test -f b.txt && test ! -f theirs", "go")
     commit_files(repo, {"theirs": "theirs\n"})
     failed = cli_json("update", done["id"], code=3)["data"]
-    assert (failed["update"]["moved"], failed["branch"]) == (True, f"task-{done['id'][:4]}")
+    assert failed["update"]["moved"]
     assert (failed["candidates"][0]["check"]["passed"], failed["candidates"][0]["behind"]) == (False, 0)

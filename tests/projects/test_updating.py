@@ -56,7 +56,8 @@ def updating(candidate, onto=None, **options):
 def update(candidate, resolutions=None, **options):
     """Update a candidate, writing these files in its agent's place. Return the conflicts and the report."""
     with updating(candidate, **options) as under_way:
-        conflicts = under_way.begin()
+        under_way.begin()
+        conflicts = under_way.merge()
         write_files(candidate.folder, resolutions or {})
         report = under_way.finish()
     candidate.turn()
@@ -185,6 +186,7 @@ def test_leftover_markers_leave_the_candidate_and_its_commits_as_they_were(proje
     colleague_commits(project)
     with updating(candidate) as under_way, pytest.raises(UsageError, match="left conflict markers"):
         under_way.begin()
+        under_way.merge()
         agent_runs(candidate, "true")
         write_files(candidate.folder, left)
         under_way.finish()
@@ -205,6 +207,7 @@ def test_a_commit_during_the_update_is_left_for_the_next(project):
     chosen = head(project)
     with updating(candidate) as under_way:
         under_way.begin()
+        under_way.merge()
         with pytest.raises(UsageError, match="being updated already"):
             update(candidate)
         commit_files(project, {"later": "later\n"})

@@ -5,7 +5,9 @@ checked. If the session is open, all that is an errand of it. Otherwise the sess
 """
 
 import contextlib
+import os
 from collections.abc import AsyncIterator
+from functools import partial
 
 import anyio
 import anyio.lowlevel
@@ -20,14 +22,16 @@ from ...model.disclosure import Excerpt
 from ...model.errors import AgentShellError, UsageError
 from ...model.message import Message
 from ...model.options import Options
+from ...model.rules import Policy
 from ...model.text import some
 from ...model.updating import UpdateConflict, UpdateReport, conflicts_prompt
 from ...policy import disclosure
 from ...policy.options import directory
-from ...system.threads import even_if_cancelled, in_thread
+from ...sandbox.commands import executor_for_commands
+from ...system.threads import even_if_cancelled, in_thread, until_stopped
 from ...workspace.apply.updating import WorktreeUpdate
-from ...workspace.worktree import rebuilding
-from ...workspace.worktree.worktrees import Worktree
+from ...workspace.worktree import preparing, provisioning, rebuilding, snapshots, worktrees
+from ...workspace.worktree.worktrees import Footing, Worktree
 from ..engine import Engine
 from ..session.session import Session
 from ..session.session_setup import setup_from_record
@@ -150,7 +154,11 @@ class _CandidateUpdate:
         )
         turns_before = self._turns_taken()
         try:
-            conflicts = await even_if_cancelled(update.begin)
+            footing = await in_thread(update.begin)
+            has_set_up_output = worktree.footing.base != worktree.footing.before_setup
+            if footing and has_set_up_output:
+                await self._set_up_new_base(update, worktree, footing)
+            conflicts = await in_thread(update.merge)
             await anyio.lowlevel.checkpoint()
             if conflicts:
                 await self._have_resolved(update.branch, conflicts)
@@ -167,6 +175,28 @@ class _CandidateUpdate:
                 await in_thread(update.close)
                 if session and has_failed_turn:
                     await session.forget_last_turn()
+
+    async def _set_up_new_base(self, update: WorktreeUpdate, worktree: Worktree, footing: Footing) -> None:
+        """Run the set-up command on the new commit, in a throw-away worktree. Its earlier output is out of date."""
+        services = self._services
+        config = services.config
+        policy = config.with_its_sandbox(Policy())
+        if self._session:
+            policy, _ = planning.with_repository(self._session.request.policy, worktree.root)
+        name = f"{self._work.session}-update{os.urandom(3).hex()}"
+        path = services.data / "worktrees" / name / os.path.basename(worktree.path)
+        snapshot = replace(snapshots.of_base(worktree), start=footing.start)
+        create = partial(preparing.create_for_check, services.data, name, snapshot, footing.before_setup, None)
+        lock = services.store.lock(name)  # This keeps `clean` away.
+        lock.acquire()
+        try:
+            copy = await in_thread(create, config, worktree.check or "")
+            await until_stopped(partial(provisioning.copy_dependencies, copy, config.worktree.dependencies_mb))
+            await preparing.set_up(executor_for_commands(services.executor, policy, copy, config), copy, config)
+            await in_thread(update.use_base, copy.base)
+        finally:
+            await even_if_cancelled(worktrees.remove, services.data, path.parent, worktree.root, str(path))
+            lock.release()
 
     def _turns_taken(self) -> int:
         if self._session is None:

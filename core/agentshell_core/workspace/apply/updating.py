@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from msgspec.structs import replace
+
 from ...model.errors import AgentShellError, UsageError
 from ...model.text import some, well_formed
 from ...model.updating import UpdateConflict, UpdateReport
@@ -24,7 +26,7 @@ _MAX_FILES_QUOTED = 20
 
 
 class WorktreeUpdate:
-    """This is one update of one worktree. Call `begin`, let the agent resolve the conflicts, and call `finish`.
+    """This is one update of one worktree. Call `begin` and `merge`, have the conflicts resolved, and call `finish`.
 
     Always call `close` at the end, which takes an unfinished update back. The commit is chosen once, so whatever the
     user commits meanwhile is left for the next update.
@@ -43,6 +45,7 @@ class WorktreeUpdate:
         self._target = worktree.target
         self._gained: int | None = 0
         self._footing: Footing | None = None  # It stays None if the worktree is up to date.
+        self._snapshot: Snapshot | None = None  # The candidate as the update found it.
         self._marked_tree = ""
         self._conflicts: dict[str, MarkedConflict] = {}
 
@@ -53,24 +56,39 @@ class WorktreeUpdate:
 
     # Merging.
 
-    def begin(self) -> list[UpdateConflict]:
-        """Merge the target's latest commit into the worktree's files, and return the conflicts."""
+    def begin(self) -> Footing | None:
+        """Choose the commit, and return the footing on it. That is None if the worktree is up to date."""
         worktree = self._worktree
         with self._writing():
             self._lock = update_journal.lock(worktree)
             update_journal.take_back(worktree)
             commit = self._choose_commit()
             _require_no_operation(worktree)
-            snapshot = snapshots.take(self._data, worktree, self._agent)
+            self._snapshot = snapshots.take(self._data, worktree, self._agent)
             self._footing = self._new_footing(commit)
-            if self._footing is None:
-                return []
+            if self._footing:
+                object_store.keep(worktree.objects, worktree.id, self._footing.before_setup, self._footing.base)
+        return self._footing
+
+    def use_base(self, tree: str) -> None:
+        """Take this tree as the new base. It is what the set-up command has made of the new files."""
+        assert self._footing is not None
+        object_store.keep(self._worktree.objects, self._worktree.id, tree)
+        self._footing = replace(self._footing, base=tree)
+
+    def merge(self) -> list[UpdateConflict]:
+        """Merge the new base into the worktree's files, and return the conflicts."""
+        if self._footing is None or self._snapshot is None:
+            return []
+        worktree = self._worktree
+        commit = self._footing.start
+        with self._writing():
             self._gained = targets.commits_between(worktree.root, worktree.start, commit)
             self._note_moved_submodules(commit)
-            merged = self._merge(snapshot, self._footing)
+            merged = self._merged(self._snapshot, self._footing)
             self._marked_tree, self._conflicts = conflicts.mark(worktree.objects, merged, self.branch)
             described = self._describe(merged, commit)
-            self._write_files(snapshot.tree, commit)
+            self._write_files(self._snapshot.tree, commit)
         return described
 
     @contextlib.contextmanager
@@ -115,6 +133,8 @@ class WorktreeUpdate:
     def _new_footing(self, commit: str) -> Footing | None:
         """Return where the worktree is to stand, or None if it stands there already."""
         worktree = self._worktree
+        if commit == worktree.start and not self._with_uncommitted:
+            return None
         if self._with_uncommitted:
             present = read_start(self._data, worktree.root)
             if present.commit != commit or present.tree is None:
@@ -127,7 +147,7 @@ class WorktreeUpdate:
             return None
         return footing
 
-    def _merge(self, snapshot: Snapshot, footing: Footing) -> Merged:
+    def _merged(self, snapshot: Snapshot, footing: Footing) -> Merged:
         """Merge the candidate's own changes onto the new base."""
         objects = snapshot.objects
 
@@ -147,10 +167,8 @@ class WorktreeUpdate:
 
     def _write_files(self, present_tree: str, commit: str) -> None:
         worktree = self._worktree
-        assert self._footing is not None
         changed = trees.differences(worktree.objects, present_tree, self._marked_tree)
         _require_room(worktree, present_tree, [path for path, (old, _) in changed.items() if old is None])
-        object_store.keep(worktree.objects, worktree.id, self._footing.before_setup, self._footing.base)
         object_store.keep(worktree.objects, worktree.id, self._marked_tree)
         update_journal.begin(worktree, present_tree)
         manifest.extend(worktree, always_read=changed)  # A new file counts, also if a pattern ignores it.
