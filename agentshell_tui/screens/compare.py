@@ -10,9 +10,9 @@ from textual.containers import Horizontal
 from agentshell_core.model import events, figures, scoreboard
 from agentshell_core.model.by_test import TestRow, rows_by_test
 from agentshell_core.model.commands.updating import CountNewCommits
-from agentshell_core.model.errors import AgentShellError
 from agentshell_core.model.commands.work import SuggestCheck
 from agentshell_core.model.comparison import Candidate, Comparison
+from agentshell_core.model.errors import AgentShellError
 from agentshell_core.model.text import fenced, one_line, plural
 from agentshell_core.model.transcript import Transcript
 
