@@ -12,7 +12,7 @@ from agentshell_core.workspace.apply import applying, merged_results
 from agentshell_core.workspace.git import trees
 
 from ..helpers import cli, cli_json, git
-from ..landing import REMOVE, USE, colleague, make_project, subjects, task
+from ..landing import CHECK, REMOVE, USE, colleague, make_project, subjects, task
 from .candidates import Candidate, data_folder
 from .samples import PYTEST, commit_files, write_files
 
@@ -57,7 +57,8 @@ def test_of_two_tasks_that_fail_together_the_second_is_stopped_and_the_third_not
 @pytest.mark.full
 def test_land_refuses_work_that_failed_its_own_check(project):
     fine = task("write('other', 'x')")
-    failing = task("write('uses-nothing', 'x')")
+    compared = cli_json("compare", "-a", "p", "--check", CHECK, "DO write('uses-nothing', 'x')", code=3)
+    failing = compared["data"]["candidates"][0]["id"]
     assert "has not passed its check" in cli_json("land", fine, failing, "--yes", code=1)["error"]["message"]
     assert git(project, "status", "--short") == "" and len(subjects(project)) == 1
     (landed,) = cli_json("land", failing, "-m", "Anyway", "--force")["landed"]
