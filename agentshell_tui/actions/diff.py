@@ -17,7 +17,7 @@ from ..render.diff.document import Place
 from ..render.diff.items import Code, Heading, Item, Remark
 from ..screens.dialogs import ChoiceDialog, LineDialog, TextDialog, ask
 from ..screens.diff import DiffScreen
-from .candidate import APPLY, DIFF_AGAINST, REPLY, REVIEW, SEND_COMMENTS, SEND_FAILURE, SHELL, UPDATE, in_footer
+from .candidate import APPLY, DIFF_AGAINST, LAND, REPLY, REVIEW, SEND_COMMENTS, SEND_FAILURE, SHELL, UPDATE, in_footer
 from .flows import own_files
 from .flows.candidates import about_candidate, no_candidate, on_candidate
 
@@ -404,6 +404,7 @@ ACTIONS = ActionGroup(
             footer="Choose",
         ),
         APPLY,
+        LAND,
         Action(
             "files",
             "l",

@@ -82,6 +82,7 @@ async def test_follow_ups_checks_reviews_and_a_new_round(repo):
         await ui.press("enter")
         await ui.see("Commit on")
         await ui.press("enter")
+        branch = ui.bench.comparison.branch
         await ui.see("Saved the branch")
         await ui.press("a")
         await ui.see("Apply this?")
@@ -90,7 +91,7 @@ async def test_follow_ups_checks_reviews_and_a_new_round(repo):
         await ui.see("own worktree")
         await ui.send("three")
         assert [each.changes.added for each in ui.bench.comparison.ranked()] == [1, 1]
-        assert (repo / "log").read_text() == "x\nx\n" and "agentshell/" in git(repo, "branch")
+        assert (repo / "log").read_text() == "x\nx\n" and f"  {branch}" in git(repo, "branch")
 
 
 @pytest.mark.full
