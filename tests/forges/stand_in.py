@@ -284,7 +284,8 @@ def _github(forge, method, path, query, sent):
             pull.body = sent.get("body", pull.body)
             return _github_pull(forge, pull)
         case "GET", ["actions", "jobs", job, "logs"]:
-            lines = [*forge.log(job).split("\n"), "##[error]Process completed with exit code 1.", "Post job cleanup."]
+            coloured = f"\x1b[31m{forge.log(job)}\x1b[0m"
+            lines = [*coloured.split("\n"), "##[error]Process completed with exit code 1.", "Post job cleanup."]
             return "".join(f"2026-01-02T03:04:05.0000000Z {line}\n" for line in lines)
         case "GET", ["issues", number]:
             title, body, _ = forge.issue(repository, number)

@@ -17,6 +17,8 @@ Answer = TypeVar("Answer")
 
 _SECONDS = 30
 _SIGNED_OUT = re.compile(r"HTTP 401|auth login|Unauthorized")
+# A recent `gh` prints a coloured log only with this flag, which an older one refuses. We make the text inert.
+_ALLOW_ESCAPES = "--allow-escape-sequences"
 _WEB_ADDRESS = re.compile(r"https?://[!-~]+")
 # A question to the user would hang, and a notice of a new release would get into our errors.
 _QUIET = {"NO_COLOR": "1", "GH_PROMPT_DISABLED": "1", "GH_NO_UPDATE_NOTIFIER": "1", "GLAB_CHECK_UPDATE": "false"}
@@ -122,6 +124,8 @@ class Forge(ABC):
             arguments += ["--input=-", "--header=Content-Type: application/json"]
             stdin = json.dumps(payload).encode()
         done = await self._run(*arguments, stdin=stdin)
+        if done.exit_code and method == "GET" and _ALLOW_ESCAPES in done.complaint:
+            done = await self._run(*arguments, _ALLOW_ESCAPES)
         if done.exit_code == 0:
             return done.stdout
         if _SIGNED_OUT.search(done.complaint):
