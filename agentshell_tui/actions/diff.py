@@ -17,7 +17,20 @@ from ..render.diff.document import Place
 from ..render.diff.items import Code, Heading, Item, Remark
 from ..screens.dialogs import ChoiceDialog, LineDialog, TextDialog, ask
 from ..screens.diff import DiffScreen
-from .candidate import APPLY, DIFF_AGAINST, LAND, REPLY, REVIEW, SEND_COMMENTS, SEND_FAILURE, SHELL, UPDATE, in_footer
+from .candidate import (
+    APPLY,
+    DIFF_AGAINST,
+    LAND,
+    PULL_REQUEST,
+    REPLY,
+    REVIEW,
+    SEND_COMMENTS,
+    SEND_FAILURE,
+    SEND_FEEDBACK,
+    SHELL,
+    UPDATE,
+    in_footer,
+)
 from .flows import own_files
 from .flows.candidates import about_candidate, no_candidate, on_candidate
 
@@ -498,6 +511,8 @@ ACTIONS = ActionGroup(
         REPLY,
         SEND_FAILURE,
         UPDATE,
+        PULL_REQUEST,
+        SEND_FEEDBACK,
         REVIEW,
         SHELL,
         Action("copy", "y", "Copy the line or the range", copy, unavailable=no_file),

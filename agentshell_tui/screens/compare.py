@@ -16,7 +16,7 @@ from agentshell_core.model.errors import AgentShellError
 from agentshell_core.model.text import fenced, one_line, plural
 from agentshell_core.model.transcript import Transcript
 
-from ..render import results_by_test
+from ..render import pull_request_words, results_by_test
 from ..render.rows import Span
 from ..render.status import CHECKS, STATUSES, status_of
 from ..widgets.diff_panel import DiffPanel
@@ -307,6 +307,12 @@ class CompareScreen(Page):
         if self.ranked:
             decision = comparison.decision(self._names_by_id())
             spans.append((decision.reason, "success" if decision.winner else ""))
+        pull_request = self.bench.pull_request
+        if pull_request:
+            words = f"\nPull request {pull_request.in_words}"
+            if pull_request.has_feedback:
+                words += f" {self.key('compare.feedback')} sends that to the agent."
+            spans += [(words, pull_request_words.style(pull_request)), (f" {pull_request.url}", "muted")]
         spans += [(f"\n· {one_line(remark, 300)}", "warning") for remark in remarks]
         self._remarks.show(spans)
 
