@@ -98,7 +98,7 @@ def test_one_key_opens_a_shell_whose_changes_are_checked(repo, monkeypatch):
     configure({"p": "write('litter', 'x'); write('kept', 'x')"})
     with Terminal([*AGENTSHELL, "open", "-a", "p", "--worktree", "--check", "test ! -e litter", "go"]) as terminal:
         terminal.expect("✓ done")
-        terminal.type("\x1bd")
+        terminal.type("\x1bD")
         terminal.expect("✗ failed")
         terminal.type("!")
         terminal.expect("AGENTSHELL_PORT=")
