@@ -14,7 +14,7 @@ from agentshell_core.model.text import one_line, plural
 from .. import terminal
 from ..action_types import Action, ActionGroup
 from ..render.diff.document import Place
-from ..render.diff.items import Code, Heading, Item, Remark
+from ..render.diff.items import CodeLine, Heading, Item, Remark
 from ..screens.dialogs import ChoiceDialog, LineDialog, TextDialog, ask
 from ..screens.diff import DiffScreen
 from .candidate import (
@@ -88,7 +88,7 @@ def cannot_choose_here(screen: DiffScreen) -> str | None:
     if reason or file is None or isinstance(item, Heading):
         return reason
     not_on_a_change = f"Move to a changed line, or choose the file with {screen.key('diff.choose_file')}."
-    if not isinstance(item, Code | Remark):
+    if not isinstance(item, CodeLine | Remark):
         return not_on_a_change
     if file.has_hunks_to_pick and item.change is None:
         return not_on_a_change
@@ -268,7 +268,7 @@ def toggle_range(screen: DiffScreen) -> None:
 
 def _selected_lines(screen: DiffScreen) -> list[str]:
     """Return the text of each line of code in the range, or of the one under the cursor."""
-    lines = [item.new or item.old for item in screen.view.selected if isinstance(item, Code)]
+    lines = [item.new or item.old for item in screen.view.selected if isinstance(item, CodeLine)]
     return [line.text for line in lines if line]
 
 
@@ -289,7 +289,7 @@ def comment(screen: DiffScreen) -> None:
 def _blank_comment(candidate: Candidate, file: FileDiff, items: list[Item]) -> Comment:
     """Return an empty comment on the new lines among `items`, or else on the removed ones, or else on the file."""
     on_file = Comment(id=new_id(), candidate=candidate.result.id, text="", path=file.path)
-    codes = [item for item in items if isinstance(item, Code)]
+    codes = [item for item in items if isinstance(item, CodeLine)]
     new_numbers = [code.new.new for code in codes if code.new and code.new.new]
     if new_numbers:
         return replace(on_file, first=new_numbers[0], last=new_numbers[-1], blob=file.new_blob)
@@ -364,7 +364,7 @@ def choose(screen: DiffScreen, *, whole_file: bool = False) -> None:
 def _hunk_under_cursor(screen: DiffScreen, file: FileDiff) -> Hunk | None:
     """Return the hunk that the cursor is on, or None where it stands for the whole file."""
     item = screen.item
-    if file.has_hunks_to_pick and isinstance(item, Code | Remark) and item.change:
+    if file.has_hunks_to_pick and isinstance(item, CodeLine | Remark) and item.change:
         return item.change.hunk
     return None
 

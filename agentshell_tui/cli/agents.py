@@ -34,7 +34,7 @@ async def chosen_agents(client: Client, config: Config, specs: tuple[str, ...]) 
     return [agent for agent in agents if agent.name != DEMO]
 
 
-class _Findings(NamedTuple):
+class _DoctorFindings(NamedTuple):
     """Holds all that `doctor` has found out."""
 
     cards: list[Health]
@@ -42,7 +42,7 @@ class _Findings(NamedTuple):
     store: StoreHealth
 
 
-async def _examine_everything(client: Client, probes: list[Examine], folder: str, *, repair: bool) -> _Findings:
+async def _examine_everything(client: Client, probes: list[Examine], folder: str, *, repair: bool) -> _DoctorFindings:
     """Probe the agents, the machine and the store, all at once."""
     store = None
     if repair:
@@ -59,7 +59,7 @@ async def _examine_everything(client: Client, probes: list[Examine], folder: str
         environment = await client.call(DescribeMachine(folder))
         if store is None:
             store = await client.call(ExamineStore())
-    return _Findings([cards[position] for position in sorted(cards)], environment, store)
+    return _DoctorFindings([cards[position] for position in sorted(cards)], environment, store)
 
 
 @click.command("doctor")
@@ -79,7 +79,7 @@ def doctor_command(
     config = local.load_config()
     folder = absolute(cwd or ".")
 
-    async def examine(client: Client) -> _Findings:
+    async def examine(client: Client) -> _DoctorFindings:
         chosen = await chosen_agents(client, config, agents)
         probes = [Examine(agent.name, folder, live, agent.model or model, timeout) for agent in chosen]
         return await _examine_everything(client, probes, folder, repair=repair)

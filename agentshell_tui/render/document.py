@@ -19,8 +19,8 @@ class Position(NamedTuple):
     row: int = 0
 
 
-class Line(NamedTuple):
-    """A line is a row with its position, and with the block that a click on it folds or unfolds."""
+class PlacedRow(NamedTuple):
+    """This is a row with its position, and with the block that a click on it folds or unfolds."""
 
     position: Position
     row: Row
@@ -54,7 +54,7 @@ class Document:
         before = blocks[index - 1] if index else None
         return self.presenter.sections(blocks[index], before, live, self.width)
 
-    def lines(self, start: Position, step: int = 1, holding: str = "") -> Iterator[Line]:
+    def lines(self, start: Position, step: int = 1, holding: str = "") -> Iterator[PlacedRow]:
         """Yield the lines from `start` on, forwards or backwards.
 
         Pieces of text that lack the case-folded `holding` are skipped.
@@ -78,7 +78,7 @@ class Document:
                         rows = text.rows(piece, self.width, section.margin)
                     first_row = start.row if piece == first_piece else None
                     for row in _indexes(len(rows), first_row, step):
-                        yield Line(Position(block, number, piece, row), rows[row], section.folds)
+                        yield PlacedRow(Position(block, number, piece, row), rows[row], section.folds)
 
     def find(self, text: str, start: Position, step: int) -> Position | None:
         """Find the next row past `start` in which a match begins. What is folded and holds a match is unfolded."""

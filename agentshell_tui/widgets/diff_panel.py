@@ -17,7 +17,7 @@ from ..base_app import app_of
 from ..render.code import lexer_for_file
 from ..render.diff.colours import lex_whole
 from ..render.diff.document import DiffDocument, Place
-from ..render.diff.items import Code, Heading, Item, OtherVersion, Remark
+from ..render.diff.items import CodeLine, Heading, Item, OtherCandidatesFile, Remark
 from ..render.diff.painting import counts
 from ..render.rows import Span, width_of
 from ..workbench import Workbench
@@ -127,7 +127,7 @@ class DiffPanel(Horizontal):
     async def _load_others(self, candidate: Candidate) -> None:
         """Fetch the other candidates' diffs, to show who else changed each file."""
         bench = self._bench
-        others = dict[str, list[OtherVersion]]()
+        others = dict[str, list[OtherCandidatesFile]]()
         self._short_names = {}
         for other in bench.candidates:
             if other.result.id != candidate.result.id and other.base and other.tree and not other.is_selection:
@@ -138,7 +138,7 @@ class DiffPanel(Horizontal):
                 except AgentShellError:  # Its own diff says why.
                     continue
                 for file in files:
-                    others.setdefault(file.path, []).append(OtherVersion((name, style), file))
+                    others.setdefault(file.path, []).append(OtherCandidatesFile((name, style), file))
         document = self.view.document
         self.paths_of_others = sorted(others.keys() - {file.path for file in document.files})
         if others != document.others:
@@ -223,7 +223,7 @@ class DiffPanel(Horizontal):
             if file.identity in reading.read:
                 return "✓", "success"
             return None
-        if not candidate or not isinstance(item, Code | Remark):
+        if not candidate or not isinstance(item, CodeLine | Remark):
             return None
         if item.change and reading.is_chosen(candidate, file, item.change.hunk):
             return _CHOSEN

@@ -38,13 +38,13 @@ class PromptSources(Protocol):
     async def withdraw(self) -> str | None: ...
 
 
-class Prompt(TextBox):
-    """The prompt is the editor in which the user writes to the agents."""
+class PromptEditor(TextBox):
+    """This is the box in which the user writes prompts to the agents."""
 
     DEFAULT_CSS = """
-    Prompt, Prompt:focus { height: auto; max-height: 8; background: $background; padding: 0 1; }
-    Prompt { border: round $panel; border-title-color: $text-muted; }
-    Prompt:focus { border: round $primary; }
+    PromptEditor, PromptEditor:focus { height: auto; max-height: 8; background: $background; padding: 0 1; }
+    PromptEditor { border: round $panel; border-title-color: $text-muted; }
+    PromptEditor:focus { border: round $primary; }
     """
 
     class Sent(Message):

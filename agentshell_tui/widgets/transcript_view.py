@@ -14,7 +14,7 @@ from agentshell_core.model.events import Asked
 from agentshell_core.model.transcript import Transcript
 
 from ..base_app import app_of, bind_actions
-from ..render.document import END, Document, Line, Position
+from ..render.document import END, Document, PlacedRow, Position
 from ..render.rows import BLANK, Row, Span, width_of, wrap
 
 Point = tuple[Position, int]
@@ -51,7 +51,7 @@ class TranscriptView(Widget, can_focus=True):
         self._anchor: Point = (END, 0)
         self._base = Style()
         self._dragging: str | None = None
-        self._lines: list[Line] | None = None
+        self._lines: list[PlacedRow] | None = None
         self._thumb: int | None = None
         self._strips: dict[tuple[Row, bool], Strip] = {}
         self._painted_for: object = None
@@ -75,19 +75,19 @@ class TranscriptView(Widget, can_focus=True):
     # Laying out.
 
     @property
-    def lines(self) -> list[Line]:
+    def lines(self) -> list[PlacedRow]:
         if self._lines is None:
             self._lines = self._lay_out()
         return self._lines
 
-    def _lay_out(self) -> list[Line]:
+    def _lay_out(self) -> list[PlacedRow]:
         """Return the lines on the screen, and place the scrollbar's thumb if there are more than fit."""
         document = self.document
         height = self.size.height
         document.width = max(8, self.size.width - 1)
         self._thumb = None
         if not document.transcript.blocks:
-            return [Line(END, row) for span in self.empty for row in wrap([span], document.width)]
+            return [PlacedRow(END, row) for span in self.empty for row in wrap([span], document.width)]
         if self.top is not None:
             lines = list(islice(document.lines(self.top), height + 1))
             if len(lines) > height:
@@ -132,7 +132,7 @@ class TranscriptView(Widget, can_focus=True):
             return self._marked(strip, lines[y])
         return strip
 
-    def _marked(self, strip: Strip, line: Line) -> Strip:
+    def _marked(self, strip: Strip, line: PlacedRow) -> Strip:
         """Return the strip with the fold cursor, the matches of a search and the selection marked in it."""
         style = app_of(self).palette.style
         is_under_cursor = self._cursor is not None and line.folds is self._cursor
@@ -293,7 +293,7 @@ class TranscriptView(Widget, can_focus=True):
 
     # Selecting.
 
-    def _selected(self, line: Line) -> tuple[int, int] | None:
+    def _selected(self, line: PlacedRow) -> tuple[int, int] | None:
         """Return the cells at which the selection starts and ends in a line, or None if the line is outside it."""
         if self._selection is None:
             return None

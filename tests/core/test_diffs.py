@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from agentshell_core.model.diffs import Change, Gap, Line, Part, changes_in, parse
+from agentshell_core.model.diffs import Change, DiffLine, Gap, Part, changes_in, parse
 from agentshell_core.model.errors import UsageError
 from agentshell_core.workspace.apply.selecting import selected_tree
 from agentshell_core.workspace.git import git, trees
@@ -168,5 +168,5 @@ def test_each_kind_of_file_is_known_for_what_it_is(repo):
     assert [path for path, file in files.items() if file.is_generated] == ["made.ts", "uv.lock", "x.go"]
     assert [path for path, file in files.items() if not file.body] == ["empty", "image", "spaces"]
     assert (files["image"].content, files["link"].status, files["uv.lock"].added) == ("binary", "retyped", 2)
-    assert [each.added for each in changes_in(files["link"])] == [[], [Line(None, 1, "there", lacks_newline=True)]]
-    assert [each.added for each in changes_in(files['q"\n é'])] == [[Line(None, 1, "2")]]
+    assert [each.added for each in changes_in(files["link"])] == [[], [DiffLine(None, 1, "there", lacks_newline=True)]]
+    assert [each.added for each in changes_in(files['q"\n é'])] == [[DiffLine(None, 1, "2")]]

@@ -111,7 +111,7 @@ async def test_a_client_of_another_version_leaves_a_busy_host_alone_and_replaces
             assert f"process {old.pid}" in newer.next("Goodbye")["message"]
         with monkeypatch.context() as upgraded:
             upgraded.setattr(protocol, "PROTOCOL", protocol.PROTOCOL + 1)
-            with pytest.raises(protocol.OtherVersion, match=rf"process {old.pid}\b.*is still in use"):
+            with pytest.raises(protocol.HostOfOtherVersion, match=rf"process {old.pid}\b.*is still in use"):
                 async with connected():
                     pass
             assert (await describe_host(LocalRoute(data()))).pid == old.pid

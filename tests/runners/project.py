@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from agentshell_core.checks.runners.collector import ReportCollector
-from agentshell_core.checks.runners.report import Focus, Report
+from agentshell_core.checks.runners.report import Focus, RunnerReport
 
 # These are read on import, before each test gets a home and a PATH of its own.
 INSTALLED = Path(os.environ.get("AGENT_LAB") or Path.home() / ".cache/agent-lab") / "runners"
@@ -46,7 +46,7 @@ def require(*tools):
 class Checked:
     exit_code: int
     output: str
-    report: Report | None
+    report: RunnerReport | None
 
     @property
     def outcomes(self):

@@ -7,7 +7,7 @@ from agentshell_core.model.diffs import FileDiff, Gap
 from agentshell_core.model.feedback import Comment
 
 from ..rows import Row, Span
-from .items import Code, Context, Heading, Item, OtherVersion, file_items, holds, with_comments
+from .items import CodeLine, Context, Heading, Item, OtherCandidatesFile, file_items, holds, with_comments
 from .painting import Painter
 
 _LINES_UNFOLDED = 20  # At each end of a gap.
@@ -35,7 +35,7 @@ class DiffDocument:
     def __init__(self, files: Sequence[FileDiff], starts_folded: Callable[[FileDiff], bool]) -> None:
         self.files = files
         self._starts_folded = starts_folded
-        self.others: dict[str, list[OtherVersion]] = {}  # By path.
+        self.others: dict[str, list[OtherCandidatesFile]] = {}  # By path.
         self.lexed: dict[str | None, list[list[Span]]] = {}  # By blob.
         self._comments: dict[int, list[Comment]] = {}  # By file.
         self._width = 80
@@ -61,7 +61,7 @@ class DiffDocument:
         self._side_by_side = side_by_side
         self._rows = {}
 
-    def set_others(self, others: dict[str, list[OtherVersion]]) -> None:
+    def set_others(self, others: dict[str, list[OtherCandidatesFile]]) -> None:
         self.others = others
         self._forget(*self._laid_out)
 
@@ -179,7 +179,9 @@ class DiffDocument:
         """Return the start of the next hunk, or the next comment."""
         for place in self.walk_items(start, step):
             item = self.item_at(place)
-            if place[:2] != start[:2] and (isinstance(item, Comment) or (isinstance(item, Code) and item.opens_hunk)):
+            if place[:2] != start[:2] and (
+                isinstance(item, Comment) or (isinstance(item, CodeLine) and item.opens_hunk)
+            ):
                 return place
         return None
 
@@ -210,7 +212,7 @@ class DiffDocument:
         match item:
             case Heading():
                 return self.files[place.file].path
-            case Code():
+            case CodeLine():
                 return "\n".join(line.text for line in (item.old, item.new) if line)
             case Comment():
                 return item.text
@@ -221,7 +223,7 @@ class DiffDocument:
         for item in reversed(self.items(place.file)[: place.item + 1]):
             if isinstance(item, Gap):
                 return item.first_new
-            if isinstance(item, Code):
+            if isinstance(item, CodeLine):
                 if item.new:
                     return item.new.new
                 if item.change:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import groupby, zip_longest
 from typing import NamedTuple
 
-from agentshell_core.model.diffs import Change, FileDiff, Gap, Line, changes_in, parse
+from agentshell_core.model.diffs import Change, DiffLine, FileDiff, Gap, changes_in, parse
 from agentshell_core.model.feedback import Comment
 from agentshell_core.model.text import some
 
@@ -27,11 +27,11 @@ class Remark(NamedTuple):
     change: Change | None = None  # The one that it is about.
 
 
-class Code(NamedTuple):
+class CodeLine(NamedTuple):
     """This is one line of code, or two side by side. `offset` is its place within its side of the `change`."""
 
-    old: Line | None
-    new: Line | None
+    old: DiffLine | None
+    new: DiffLine | None
     change: Change | None = None
     offset: int = 0
 
@@ -40,10 +40,10 @@ class Code(NamedTuple):
         return self.change is not None and self.offset == 0 and (self.old is not None or not self.change.removed)
 
 
-Item = Heading | Remark | Gap | Code | Comment
+Item = Heading | Remark | Gap | CodeLine | Comment
 
 
-class OtherVersion(NamedTuple):
+class OtherCandidatesFile(NamedTuple):
     """This is what another candidate did to the same file."""
 
     name: Span
@@ -65,15 +65,15 @@ def line_ending_is_crlf(file: FileDiff) -> bool:
 
 
 def file_items(
-    file: FileDiff, others: Sequence[OtherVersion], context: Context | None, *, side_by_side: bool
+    file: FileDiff, others: Sequence[OtherCandidatesFile], context: Context | None, *, side_by_side: bool
 ) -> Iterator[Item]:
     """Yield the items of a file, without its heading and its comments."""
     yield from map(Remark, _facts(file))
     rivals = [each for each in others if each.file.old_blob == file.old_blob and each.file.identity != file.identity]
     made_by = [(each.name[0], {change.identity for change in changes_in(each.file)}) for each in rivals]
     for piece in parse(file.body):
-        if isinstance(piece, Line):
-            yield Code(piece, piece)
+        if isinstance(piece, DiffLine):
+            yield CodeLine(piece, piece)
         elif isinstance(piece, Gap):
             yield from _gap_items(piece, context)
         else:
@@ -115,16 +115,16 @@ def _facts(file: FileDiff) -> Iterator[str]:
         yield "Its lines end in CRLF"
 
 
-def _change_items(change: Change, side_by_side: bool) -> Iterator[Code]:
+def _change_items(change: Change, side_by_side: bool) -> Iterator[CodeLine]:
     if side_by_side:
         for index, (old, new) in enumerate(zip_longest(change.removed, change.added)):
-            yield Code(old, new, change, index)
+            yield CodeLine(old, new, change, index)
     else:
-        yield from (Code(line, None, change, index) for index, line in enumerate(change.removed))
-        yield from (Code(None, line, change, index) for index, line in enumerate(change.added))
+        yield from (CodeLine(line, None, change, index) for index, line in enumerate(change.removed))
+        yield from (CodeLine(None, line, change, index) for index, line in enumerate(change.added))
 
 
-def _gap_items(gap: Gap, context: Context | None) -> Iterator[Gap | Code]:
+def _gap_items(gap: Gap, context: Context | None) -> Iterator[Gap | CodeLine]:
     """Yield the lines of a gap that the user has unfolded, and smaller gaps for the rest."""
     if context is None:
         yield gap
@@ -136,8 +136,8 @@ def _gap_items(gap: Gap, context: Context | None) -> Iterator[Gap | Code]:
     for is_unfolded, run in groupby(range(gap.first_new, end), context.unfolded.__contains__):
         numbers = list(run)
         if is_unfolded:
-            lines = (Line(number + shift, number, context.lines[number - 1]) for number in numbers)
-            yield from (Code(line, line) for line in lines)
+            lines = (DiffLine(number + shift, number, context.lines[number - 1]) for number in numbers)
+            yield from (CodeLine(line, line) for line in lines)
         else:
             heading = ""
             if numbers[-1] == end - 1:
@@ -174,7 +174,7 @@ def holds(item: Item, side: str, number: int) -> bool:
     if isinstance(item, Gap):
         first = item.first_new if side == "new" else item.first_old
         return first <= number and (item.length is None or number < first + item.length)
-    if not isinstance(item, Code):
+    if not isinstance(item, CodeLine):
         return False
     if side == "new":
         return item.new is not None and item.new.new == number

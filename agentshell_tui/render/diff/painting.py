@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 
-from agentshell_core.model.diffs import FileDiff, Gap, Line
+from agentshell_core.model.diffs import DiffLine, FileDiff, Gap
 from agentshell_core.model.feedback import Comment
 from agentshell_core.model.text import one_line, plural
 
 from ..rows import Row, Span, clipped, printable, width_of, wrap
 from .colours import Syntax, changed_words, displayable, marked
-from .items import Code, Heading, Item, OtherVersion, Remark, line_ending_is_crlf
+from .items import CodeLine, Heading, Item, OtherCandidatesFile, Remark, line_ending_is_crlf
 
 _MAX_LINE = 5000
 _STATUS_WORDS = {"added": "new", "deleted": "deleted", "renamed": "renamed"}
@@ -34,12 +34,12 @@ class Painter:
         self,
         file: FileDiff,
         items: Sequence[Item],
-        others: Sequence[OtherVersion],
+        others: Sequence[OtherCandidatesFile],
         lexed: Mapping[str | None, Sequence[list[Span]]],
     ) -> None:
         self._file = file
         self._others = others
-        codes = [item for item in items if isinstance(item, Code)]
+        codes = [item for item in items if isinstance(item, CodeLine)]
         self._hides_cr = bool(codes) and line_ending_is_crlf(file)
         old = {code.old.old: self._text(code.old) for code in codes if code.old and code.old.old}
         new = {code.new.new: self._text(code.new) for code in codes if code.new and code.new.new}
@@ -47,7 +47,7 @@ class Painter:
         self._new_syntax = Syntax(file.path, new, lexed.get(file.new_blob, ()))
         self._digits = max(2, len(str(max(*old, *new, 0, 0))))
 
-    def _text(self, line: Line) -> str:
+    def _text(self, line: DiffLine) -> str:
         if self._hides_cr:
             return line.text.removesuffix("\r")[:_MAX_LINE]
         return line.text[:_MAX_LINE]
@@ -126,12 +126,12 @@ class Painter:
     def _number(self, number: int | None) -> str:
         return f"{number or '':>{self._digits}} "
 
-    def _unified(self, code: Code, width: int) -> list[Row]:
+    def _unified(self, code: CodeLine, width: int) -> list[Row]:
         line = code.new or code.old
         assert line
         return self._line(code, line, self._number(line.old) + self._number(line.new), width)
 
-    def _two_sides(self, code: Code, width: int) -> list[Row]:
+    def _two_sides(self, code: CodeLine, width: int) -> list[Row]:
         half = (width - 1) // 2
         left: Sequence[Row] = ()
         right: Sequence[Row] = ()
@@ -144,7 +144,7 @@ class Painter:
             for one, other in zip_longest(left, right, fillvalue=Row())
         ]
 
-    def _line(self, code: Code, line: Line, numbers: str, width: int) -> list[Row]:
+    def _line(self, code: CodeLine, line: DiffLine, numbers: str, width: int) -> list[Row]:
         """Lay out one line of code after its numbers and its sign, with the changed words marked."""
         spans = self._new_syntax.spans(line.new) if line.new else self._old_syntax.spans(line.old or 0)
         sign = " "

@@ -9,7 +9,7 @@ from agentshell_core.model.views import SessionView
 
 from ...widgets.pane import Pane
 from ...widgets.pane_grid import PaneGrid
-from ...widgets.prompt import Prompt
+from ...widgets.prompt import PromptEditor
 from ...widgets.request_bar import READING_TIME, RequestBar
 from ..base import Page
 
@@ -20,7 +20,7 @@ _GRANT_PLACES = {"project": "in this project", "everywhere": "in every project"}
 class RequestFocus:
     """Decides which of the main screen's requests has the focus, and passes the answers on."""
 
-    def __init__(self, page: Page, grid: PaneGrid, prompt: Prompt, select: Callable[[SessionView], None]) -> None:
+    def __init__(self, page: Page, grid: PaneGrid, prompt: PromptEditor, select: Callable[[SessionView], None]) -> None:
         self._page = page
         self._grid = grid
         self._prompt = prompt

@@ -16,7 +16,7 @@ from ...render.rows import Span, width_of
 from ...widgets.label import KeyBar, Label
 from ...widgets.pane import Pane
 from ...widgets.pane_grid import PaneGrid
-from ...widgets.prompt import Prompt
+from ...widgets.prompt import PromptEditor
 from ...widgets.request_bar import RequestBar
 from ...widgets.tab_bar import TabBar
 from ...widgets.task_strip import TaskStrip
@@ -32,7 +32,7 @@ class MainScreen(Page):
     """Shows the task's panes. `on_entered` is given the text that the user enters, and whether it is to steer."""
 
     SCOPES = ("main", "prompt", "pane", "request")
-    AUTO_FOCUS = "Prompt"
+    AUTO_FOCUS = "PromptEditor"
     DEFAULT_CSS = """
     MainScreen #welcome { height: 1fr; padding: 1 3; display: none; }
     MainScreen #hints { display: none; padding: 0 1; background: $surface; text-wrap: nowrap; text-overflow: ellipsis; }
@@ -50,7 +50,7 @@ class MainScreen(Page):
         self._search = Input(id="find")
         self.panes = PaneGrid()
         self.sources = TaskSources(lambda: self.bench)
-        self.prompt = Prompt(history, self._completions, self.sources)
+        self.prompt = PromptEditor(history, self._completions, self.sources)
         self.requests = RequestFocus(self, self.panes, self.prompt, self.select)
         self._clock: Timer | None = None  # It is set once the screen is mounted.
         self._draft_timer: Timer | None = None
@@ -205,7 +205,7 @@ class MainScreen(Page):
         """Take the completion at an index. A click on one runs this."""
         self.prompt.action_complete(index)
 
-    async def on_prompt_sent(self, event: Prompt.Sent) -> None:
+    async def on_prompt_editor_sent(self, event: PromptEditor.Sent) -> None:
         await self._handle_entered(self, event.text, event.steers)
 
     def on_text_area_changed(self) -> None:

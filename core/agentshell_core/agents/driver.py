@@ -25,7 +25,7 @@ from ..model.result import Status
 from .reporting import Reporting, error_text
 from .steers import Steer
 from .tools import ToolDescription
-from .turn import DriverState, Ending, Move, OpenRequest, Reply, Turn, after
+from .turn import DriverState, DriverTurn, Ending, Move, OpenRequest, Reply, after
 
 _SESSION_NOT_FOUND = re.compile(
     r"no (conversation|rollout|session)\b.* found|(session|thread|conversation)\b.* not found", re.I
@@ -152,7 +152,7 @@ class Driver(Reporting):
     def begin(self, prompt: str, images: tuple[Image, ...] = (), wanted: Request | None = None) -> None:
         """Start a turn, with the model and the effort of `wanted`. The prompt is sent once the CLI is ready."""
         self.move(Move.BEGIN)
-        self.turn = Turn(prompt, images)
+        self.turn = DriverTurn(prompt, images)
 
         wanted = wanted or self.request
         changed = {name for name in ("model", "effort") if getattr(wanted, name) != getattr(self.request, name)}

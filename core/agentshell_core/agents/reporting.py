@@ -13,7 +13,7 @@ from ..model.request import Request
 from ..model.result import ToolStatus
 from ..model.text import well_formed
 from .tools import ToolDescription
-from .turn import Turn
+from .turn import DriverTurn
 
 _DIFF_HEADER = re.compile(r"^(?:--- |\+\+\+ |Index: |diff --git ).*", re.MULTILINE)
 
@@ -33,7 +33,7 @@ class Reporting:
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.turn = Turn()
+        self.turn = DriverTurn()
         self.session_id: str | None = None
         self.usage = Usage()
         self.rate_limits: dict[str, RateLimit] = {}

@@ -112,7 +112,7 @@ class OpenRequest(NamedTuple):
 
 
 @dataclass
-class Turn:
+class DriverTurn:
     """The data that a driver keeps about the present turn."""
 
     prompt: str = ""

@@ -7,7 +7,7 @@ from ..model.checks import THE_CHECK, Check
 from ..model.merits import Merits, merits_of
 from .reading.change import SortedChange
 from .run import Run
-from .runner import Code
+from .runner import CodeUnderTest
 from .runners.collector import can_focus
 from .runners.report import CaseResult, Focus
 
@@ -17,7 +17,7 @@ class CheckedCandidate:
     """A candidate with a verdict. The steps replace `check` as they learn more. `base` is the run of its base."""
 
     id: str
-    code: Code
+    code: CodeUnderTest
     change: SortedChange
     check: Check
     base: Run

@@ -11,13 +11,13 @@ from .reading.change import SortedChange
 from .reading.edited_tests import EditedTests, find_edited_tests, hides_tests
 from .reading.special_cases import find_special_cases
 from .run import Run
-from .runner import CheckRunner, Code, RunRequest
+from .runner import CheckRunner, CodeUnderTest, RunRequest
 from .runners.collector import can_focus
 from .runners.report import Focus
 from .verdict import CandidateRuns, judge
 
 
-async def examine(runner: CheckRunner, code: Code, change: SortedChange) -> Check:
+async def examine(runner: CheckRunner, code: CodeUnderTest, change: SortedChange) -> Check:
     """Run the check on a candidate, and as often again as its changes to the tests call for."""
     own_request = RunRequest("own", code, code.tree)
     with runner.expecting([own_request]):

@@ -10,7 +10,7 @@ from ..model.errors import AgentShellError
 from ..system.threads import in_thread
 from .checked_candidate import CheckedCandidate
 from .cross_running import failed_guards, failed_rival_tests, keep_outputs
-from .runner import CheckRunner, Code, RunRequest
+from .runner import CheckRunner, CodeUnderTest, RunRequest
 
 Confirmed = set[tuple[str, str]]
 """Pairs of a tree and a test that have been run again, and gave the same outcome."""
@@ -25,7 +25,7 @@ _QUICK_SHARE_OF_A_WHOLE_RUN = 0.2
 class _Rerun:
     """A tree, with the outcomes that some tests had on it. `author` knows where those tests are."""
 
-    code: Code
+    code: CodeUnderTest
     tree: str
     author: CheckedCandidate
     expected: dict[str, TestOutcome] = field(default_factory=dict)

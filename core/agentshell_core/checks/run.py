@@ -10,7 +10,7 @@ from ..model.completed import Completed
 from ..sandbox.advice import Adviser
 from ..workspace.git import trees
 from ..workspace.git.changes import is_test_file
-from .runners.report import CaseResult, LoadFailure, Report
+from .runners.report import CaseResult, LoadFailure, RunnerReport
 
 # How languages and tools say that a test asked for a name that the code does not have.
 _MISSING_NAME = re.compile(
@@ -50,7 +50,7 @@ class Run:
     """What one run gave. The exit code of a focused one, which ran only some tests, means nothing."""
 
     done: Completed
-    report: Report | None = None
+    report: RunnerReport | None = None
     is_focused: bool = False
     has_read_watched: bool = False  # It read one of the files that were watched, as far as the disk records that.
     adviser: Adviser | None = None  # If it ran in the sandbox, this explains what that has refused.
@@ -82,9 +82,6 @@ class Run:
 
     def named(self, outcome: TestOutcome) -> set[str]:
         return {name for name, each in self.outcomes.items() if each == outcome}
-
-    def has_same_results_as(self, other: "Run") -> bool:
-        return self.passed == other.passed and self.outcomes == other.outcomes
 
     def load_failure_of(self, file: str | None) -> LoadFailure | None:
         """Return the failure that kept the tests in this file from being loaded, if there is one."""

@@ -75,7 +75,7 @@ class CheckSettings:
 
 
 @dataclass(frozen=True)
-class Code:
+class CodeUnderTest:
     """Whose code a run tests: a candidate's, or with no `change` the base's from which that candidate started."""
 
     snapshot: Snapshot
@@ -93,8 +93,8 @@ class Code:
         return self.number, self.tree
 
     @property
-    def base(self) -> "Code":
-        return Code(self.snapshot)
+    def base(self) -> "CodeUnderTest":
+        return CodeUnderTest(self.snapshot)
 
     @property
     def dependencies_from(self) -> str | None:
@@ -115,7 +115,7 @@ class RunRequest:
     """One run to make. `tree` holds the code, and perhaps somebody else's tests."""
 
     purpose: RunPurpose
-    code: Code
+    code: CodeUnderTest
     tree: str
     focus: Focus | None = None
     tests_by: str | None = None  # The id of the candidate whose tests these are.
@@ -165,20 +165,20 @@ class CheckRunner:
         """Return the run on the untouched base, which is made once however many candidates start from it."""
         async with self._base_lock:
             if snapshot.base not in self._base_runs:
-                code = Code(snapshot)
+                code = CodeUnderTest(snapshot)
                 run = await self._try_base(code)
                 if not run.passed:
                     run = await self._unless_the_sandbox_is_at_fault(code, run)
                 self._base_runs[snapshot.base] = run
         return self._base_runs[snapshot.base]
 
-    async def _try_base(self, code: Code) -> Run:
+    async def _try_base(self, code: CodeUnderTest) -> Run:
         try:
             return await self._run_base(code)
         except AgentShellError as error:
             return Run(Completed(None, error=str(error)))
 
-    async def _unless_the_sandbox_is_at_fault(self, code: Code, inside: Run) -> Run:
+    async def _unless_the_sandbox_is_at_fault(self, code: CodeUnderTest, inside: Run) -> Run:
         """Return the base's failed run, or if it fails only in the sandbox, a run without a result that says so.
 
         The base is the user's own code, so it may run outside. It gets a worktree that no agent's code has been in.
@@ -201,7 +201,7 @@ class CheckRunner:
         self.sandbox_notes.append(explanation)
         return Run(Completed(None, error=explanation), is_sandbox_at_fault=True)
 
-    async def _run_base(self, code: Code) -> Run:
+    async def _run_base(self, code: CodeUnderTest) -> Run:
         request = RunRequest("base", code, code.tree)
         if self._shared_lane:
             return await self.run(request)
@@ -326,7 +326,7 @@ class CheckRunner:
         await _prepare_in_thread(partial(copy.lay_out, request.tree))
         lane.last_code = "" if request.purpose == "sight" else code.tree
 
-    async def _set_up_again(self, copy: CheckCopy, code: Code) -> None:
+    async def _set_up_again(self, copy: CheckCopy, code: CodeUnderTest) -> None:
         """Run the set-up command on a candidate's code, since what it builds may depend on that."""
         settings = self._settings
         await _prepare_in_thread(lambda: copy.lay_out(code.before_setup()))
@@ -415,7 +415,7 @@ class CheckRunner:
         listed = builds.listed_build_folders(worktree)
         self._build_folders += [folder for folder in listed if folder not in self._build_folders]
 
-    def _require_own_build(self, worktree: Worktree, code: Code) -> None:
+    def _require_own_build(self, worktree: Worktree, code: CodeUnderTest) -> None:
         changed = [path for path, file in code.change.files.items() if file.kind == "code"] if code.change else []
         stale = builds.stale_output(worktree, self._build_folders, changed)
         if stale:
@@ -425,7 +425,7 @@ class CheckRunner:
 
     # Worktrees.
 
-    async def _make_lane(self, code: Code) -> _Lane:
+    async def _make_lane(self, code: CodeUnderTest) -> _Lane:
         settings = self._settings
         snapshot = code.snapshot
         name = f"{snapshot.session}-check{os.urandom(3).hex()}"
@@ -489,7 +489,7 @@ def _focus_of(request: RunRequest) -> Focus | None:
     return dataclasses.replace(request.focus, needs_details=is_shown)
 
 
-def _has_own_dependencies(code: Code) -> bool:
+def _has_own_dependencies(code: CodeUnderTest) -> bool:
     source = code.dependencies_from
     worktree = worktrees.find(source) if source else None
     if worktree is None:

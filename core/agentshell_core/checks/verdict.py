@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..model.checks import THE_CHECK, Check, Standing, TestOutcome, TestResult, Tests
+from ..model.checks import THE_CHECK, Check, RankingFacts, TestOutcome, TestResult, Tests
 from .reading.definitions import family_of
 from .reading.edited_tests import EditedTests
 from .run import Run, lacks_a_name, lacks_a_private_name
@@ -35,7 +35,7 @@ def judge(
     base = runs.base
     own = runs.own
     has_results_by_test = base.report is not None or own.report is not None
-    findings = _Findings(runs, edited)
+    findings = _TestFindings(runs, edited)
     passed_with_base_tests = findings.passed_with_base_tests if changes_tests or changes_settings else None
     if has_results_by_test:
         tests = findings.tests()
@@ -55,7 +55,7 @@ def judge(
     )
 
 
-def _standing_by_exit_code(runs: CandidateRuns, *, changes_settings: bool, hides_tests: bool) -> Standing:
+def _standing_by_exit_code(runs: CandidateRuns, *, changes_settings: bool, hides_tests: bool) -> RankingFacts:
     """Judge a check that gives no results by test, by counting all of it as one test."""
     base_failed = runs.base.passed is False
     needs_its_own_tests = runs.with_base_tests is not None and runs.with_base_tests.passed is False
@@ -64,7 +64,7 @@ def _standing_by_exit_code(runs: CandidateRuns, *, changes_settings: bool, hides
     if runs.own.passed and runs.on_base and runs.on_base.passed is False and not is_weakening:
         evidence[THE_CHECK] = runs.on_base.outcome_of_borrowed(THE_CHECK, None, reaches_tests=False)
     is_update = needs_its_own_tests and bool(evidence)
-    return Standing(
+    return RankingFacts(
         base_failed=base_failed,
         base_failed_outside_tests=base_failed,
         evidence=evidence,
@@ -74,7 +74,7 @@ def _standing_by_exit_code(runs: CandidateRuns, *, changes_settings: bool, hides
     )
 
 
-class _Findings:
+class _TestFindings:
     """Sorts the tests by what a candidate did to them."""
 
     def __init__(self, runs: CandidateRuns, edited: EditedTests) -> None:
@@ -249,7 +249,7 @@ class _Findings:
             return False
         return bool(self._evidence) and not run.outcomes and not self._base.outcomes
 
-    def standing(self, *, changes_settings: bool) -> Standing:
+    def standing(self, *, changes_settings: bool) -> RankingFacts:
         base_failed = self._base.passed is False
         updated = self._rewritten.intersection(self._evidence)
         updated |= {name for name in self._replaced if self._as_the_base_wrote_it(name) in ("failed", "unloadable")}
@@ -257,7 +257,7 @@ class _Findings:
         never_ran_before = self._failing.intersection(self._own.tests) - self._base.outcomes.keys()
         run = self._with_base_tests
         fails_by_name = run is not None and bool(run.named("failed"))
-        return Standing(
+        return RankingFacts(
             base_failed=base_failed,
             base_failed_outside_tests=base_failed and not self._failed_before,
             written=sorted(self._edited.written),

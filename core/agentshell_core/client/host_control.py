@@ -6,7 +6,7 @@ from pathlib import Path
 from ..execution import marks
 from ..host import liveness, starting
 from ..host.liveness import HostNotAnswering
-from ..host.protocol import OtherVersion, Welcome
+from ..host.protocol import HostOfOtherVersion, Welcome
 from ..model.commands.host import StopHost
 from ..model.errors import UsageError
 from ..model.tasks import TaskSummary
@@ -21,7 +21,7 @@ async def describe_host(route: Route) -> Welcome | None:
     try:
         async with connect_to_host(route, may_start=False) as client:
             return client.link.welcome
-    except OtherVersion as other:
+    except HostOfOtherVersion as other:
         return other.welcome
     except NoHost:
         return None
@@ -40,7 +40,7 @@ async def stop_host(route: Route, data: Path) -> list[TaskSummary] | None:
             interrupted = await _ask_to_stop(client)
     except NoHost:
         return None
-    except (HostNotAnswering, OtherVersion):
+    except (HostNotAnswering, HostOfOtherVersion):
         if route.name is not None:
             raise
         return await in_thread(_end_by_signal, data)

@@ -15,7 +15,19 @@ from msgspec import Raw
 from ..execution import marks
 from ..host import protocol
 from ..host.liveness import HostNotAnswering
-from ..host.protocol import Batch, Call, Cancel, Goodbye, Hello, LineReader, Ping, Response, ToClient, ToHost, Welcome
+from ..host.protocol import (
+    Batch,
+    Cancel,
+    CommandCall,
+    Goodbye,
+    Hello,
+    LineReader,
+    Ping,
+    Response,
+    ToClient,
+    ToHost,
+    Welcome,
+)
 from ..model.commands import Command, Reply
 from ..model.errors import AgentShellError, UsageError
 from ..model.naming import Naming
@@ -88,14 +100,14 @@ class HostLink:
         encoded = protocol.encode(command)
         if len(encoded) > protocol.MAX_REQUEST_BYTES - _BYTES_AROUND_A_COMMAND:
             raise UsageError(f"This is larger than the {protocol.MAX_REQUEST_BYTES >> 20} MiB that a host takes.")
-        response = await self._response_to(Call(next(self._call_ids), Raw(encoded), naming))
+        response = await self._response_to(CommandCall(next(self._call_ids), Raw(encoded), naming))
         if response is None:
             raise LinkLost(f"{self.problem} No reply came, so look whether this was carried out.")
         if response.failure:
             raise response.failure.as_error()
         return protocol.decode(response.reply, command.reply_type()), self.number
 
-    async def _response_to(self, call: Call) -> Response | None:
+    async def _response_to(self, call: CommandCall) -> Response | None:
         """Send a call and return its response, or None if the link drops first. A cancellation reaches the host."""
         drops_before = self._drops
         self._responses[call.id] = None
@@ -205,7 +217,7 @@ class HostLink:
                 if isinstance(greeting, Goodbye):
                     return greeting
                 if greeting.protocol != protocol.PROTOCOL:
-                    raise protocol.OtherVersion(greeting)
+                    raise protocol.HostOfOtherVersion(greeting)
                 if is_remote:
                     reader.patience = None
                     group.start_soon(self._watch_for_silence, reader)

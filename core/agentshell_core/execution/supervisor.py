@@ -140,11 +140,6 @@ class Supervisor:
         """Return the CLI's own name for this turn's place in the conversation, if it gave one."""
         return self._driver.turn.mark
 
-    @property
-    def untaken_steers(self) -> list[Message]:
-        """List the steers of this turn that the agent has not taken up."""
-        return [steer.message for steer in self._driver.turn.steers.untaken]
-
     def steer(self, message: Message) -> bool:
         """Pass a message into the running turn. Return False if the turn is over."""
         is_accepted = False

@@ -44,7 +44,7 @@ class ReviewComment(NamedTuple):
     last: int | None = None
 
 
-class Report(NamedTuple):
+class PullRequestReport(NamedTuple):
     """This holds all that a forge says of one pull request."""
 
     pull_request: PullRequest
@@ -86,7 +86,7 @@ class Forge(ABC):
         """Change the title, the description or both."""
 
     @abstractmethod
-    async def report(self, number: int) -> Report:
+    async def report(self, number: int) -> PullRequestReport:
         """Return a pull request's state, checks and unresolved comments."""
 
     @abstractmethod

@@ -9,7 +9,7 @@ from msgspec import Struct
 from ..model.errors import UsageError
 from ..model.issues import Issue
 from ..model.pull_requests import ChecksState, PullRequest, PullRequestState, ReviewState
-from .forge import FailedCheck, Forge, Proposal, Report, ReviewComment, web_address
+from .forge import FailedCheck, Forge, Proposal, PullRequestReport, ReviewComment, web_address
 
 Node = TypeVar("Node")
 
@@ -194,7 +194,7 @@ class GitHub(Forge):
         fields = {name: text for name, text in {"title": title, "body": body}.items() if text is not None}
         await self._request(f"{self._address}/pulls/{pull_request.number}", "PATCH", fields)
 
-    async def report(self, number: int) -> Report:
+    async def report(self, number: int) -> PullRequestReport:
         owner, _, name = self.repository.path.partition("/")
         query = {"query": REPORT_QUERY, "variables": {"owner": owner, "name": name, "number": number}}
         answer = await self._api(_Answer, "graphql", "POST", query)
@@ -210,7 +210,7 @@ class GitHub(Forge):
             checks=_checks_state(rollup, failed),
             review=_review_state(details.review_decision, reviews),
         )
-        return Report(pull_request, details.head_ref_oid, details.body, failed, _comments(details, reviews))
+        return PullRequestReport(pull_request, details.head_ref_oid, details.body, failed, _comments(details, reviews))
 
     async def log(self, job: str) -> str:
         body = await self._request(f"{self._address}/actions/jobs/{job}/logs")

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ..model.issues import Issue
 from ..model.pull_requests import ChecksState, PullRequest, PullRequestState, Repository, ReviewState
-from .forge import FailedCheck, Forge, Proposal, Report, ReviewComment, web_address
+from .forge import FailedCheck, Forge, Proposal, PullRequestReport, ReviewComment, web_address
 
 _STATES: dict[str, PullRequestState] = {"merged": "merged", "closed": "closed"}
 _ENDED_PIPELINES: dict[str, ChecksState | None] = {
@@ -127,7 +127,7 @@ class GitLab(Forge):
         fields = {name: text for name, text in {"title": title, "description": body}.items() if text is not None}
         await self._request(f"{self._address}/merge_requests/{pull_request.number}", "PUT", fields)
 
-    async def report(self, number: int) -> Report:
+    async def report(self, number: int) -> PullRequestReport:
         address = f"{self._address}/merge_requests/{number}"
         request = await self._api(_MergeRequest, address)
         pipeline = request.head_pipeline
@@ -148,7 +148,7 @@ class GitLab(Forge):
         )
         head = request.sha or ""
         comments = [_as_comment(note, head) for note in await self._notes(address) if not note.resolved]
-        return Report(pull_request, head, request.description or "", failed, comments)
+        return PullRequestReport(pull_request, head, request.description or "", failed, comments)
 
     async def _failed_checks(self, pipeline: _Pipeline) -> list[FailedCheck]:
         if pipeline.status == "success":

@@ -21,7 +21,19 @@ from ..system.logs import keep_out_of_log, log_path
 from ..system.threads import Wakeup, task_group
 from . import protocol
 from .peers import Peer
-from .protocol import Call, Cancel, Failure, Goodbye, Hello, Introduction, Ping, Pong, Response, ToClient, Welcome
+from .protocol import (
+    Cancel,
+    CommandCall,
+    Failure,
+    Goodbye,
+    Hello,
+    Introduction,
+    Ping,
+    Pong,
+    Response,
+    ToClient,
+    Welcome,
+)
 from .registry import TaskRegistry
 from .requests import RequestHandler
 from .starting import FROM_AN_AGENT
@@ -145,7 +157,7 @@ class ClientConnection:
         if self._peer == "user" and self._host.retire_for(self):
             await self._leave(Goodbye("retiring"))
         await self._stream.send(protocol.lines(self._host.welcome))
-        await self._leave(Goodbye("refused", str(protocol.OtherVersion(self._host.welcome))))
+        await self._leave(Goodbye("refused", str(protocol.HostOfOtherVersion(self._host.welcome))))
 
     async def _keep_showing_life(self) -> None:
         """Send pongs unasked. Reopening the client's tasks can take long, and its pings are not read meanwhile."""
@@ -176,8 +188,8 @@ class ClientConnection:
         async with task_group() as group:
             group.start_soon(self._keep_sending_news)
             while True:
-                match await self._receive(Call | Cancel | Ping):
-                    case Call() as call:
+                match await self._receive(CommandCall | Cancel | Ping):
+                    case CommandCall() as call:
                         await self._room_for_calls.acquire()
                         scope = anyio.CancelScope()
                         self._running_calls[call.id] = scope
@@ -201,7 +213,7 @@ class ClientConnection:
             await self._send()
             await anyio.sleep(_PAUSE_SECONDS)
 
-    async def _answer(self, call: Call, scope: anyio.CancelScope) -> None:
+    async def _answer(self, call: CommandCall, scope: anyio.CancelScope) -> None:
         """Carry out a call and send its response, unless the client cancels it."""
         try:
             with scope:
@@ -213,7 +225,7 @@ class ClientConnection:
             self._running_calls.pop(call.id, None)
             self._room_for_calls.release()
 
-    async def _response_to(self, call: Call) -> Response:
+    async def _response_to(self, call: CommandCall) -> Response:
         try:
             command = protocol.decode_command(call.command)
             if self._peer == "agent" and not isinstance(command, protocol.READING_COMMANDS):

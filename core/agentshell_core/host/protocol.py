@@ -1,6 +1,6 @@
 """This module declares what a host and a client say to each other, which is one JSON object a line.
 
-    client  Introduction, Hello, then any of Call, Cancel and Ping
+    client  Introduction, Hello, then any of CommandCall, Cancel and Ping
     host    Welcome, then any of Batch, TasksListed, Response and Pong, and at last perhaps Goodbye
 
 The `Introduction` comes from whoever is at the socket. Over ssh that is `host --stdio`, so the client's own
@@ -117,7 +117,7 @@ class Hello(_Message, frozen=True):
     watching: list[str] = []
 
 
-class Call(_Message, frozen=True):
+class CommandCall(_Message, frozen=True, tag="Call"):
     """Sends a command. It is decoded by itself, so that a bad one fails alone and does not end the connection."""
 
     id: int
@@ -201,7 +201,7 @@ class Goodbye(_Message, frozen=True):
     message: str = ""
 
 
-ToHost = Introduction | Hello | Call | Cancel | Ping
+ToHost = Introduction | Hello | CommandCall | Cancel | Ping
 ToClient = Welcome | Batch | TasksListed | Response | Pong | Goodbye
 
 
@@ -271,7 +271,7 @@ class LineReader:
         raise TimeoutError
 
 
-class OtherVersion(UsageError):
+class HostOfOtherVersion(UsageError):
     """Reports a host that speaks another protocol, and has work or windows that keep it from making way."""
 
     def __init__(self, welcome: Welcome) -> None:

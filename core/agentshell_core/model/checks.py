@@ -50,7 +50,7 @@ class RivalTests(Struct, frozen=True):
     results: dict[str, TestResult]
 
 
-class Standing(Struct, frozen=True):
+class RankingFacts(Struct, frozen=True):
     """The findings that the ranking needs beyond the lists in `Tests`."""
 
     base_failed: bool = False
@@ -79,7 +79,7 @@ class Check(Struct, frozen=True):
     duration: float | None = None
     tests: Tests | None = None
     passed_with_base_tests: bool | None = None  # Known if the candidate changed tests or the check's settings.
-    standing: Standing | None = None
+    standing: RankingFacts | None = None
     pending: bool = False  # This snapshot has not been checked.
     by_test: dict[str, TestResult] = {}  # The tests that fail, are evidence, or have another outcome than on the base.
     rival_tests: dict[str, RivalTests] = {}  # By the id of the candidate that wrote them.

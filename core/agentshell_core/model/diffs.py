@@ -61,7 +61,7 @@ class Part(Struct, frozen=True):
     hunks: tuple[Hunk, ...] | None = None
 
 
-class Line(NamedTuple):
+class DiffLine(NamedTuple):
     """Holds one line of a diff. Numbers count from 1. An added line has no old number, a removed one no new one."""
 
     old: int | None
@@ -74,8 +74,8 @@ class Change(NamedTuple):
     """Holds a hunk with the lines that it removes and adds."""
 
     hunk: Hunk
-    removed: list[Line]
-    added: list[Line]
+    removed: list[DiffLine]
+    added: list[DiffLine]
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -92,24 +92,24 @@ class Gap(NamedTuple):
     heading: str = ""  # The function in which it ends, as git guesses.
 
 
-def parse(body: str) -> Iterator[Line | Change | Gap]:
-    """Yield the pieces of a file's diff in the file's order. A `Line` on its own is unchanged context."""
+def parse(body: str) -> Iterator[DiffLine | Change | Gap]:
+    """Yield the pieces of a file's diff in the file's order. A `DiffLine` on its own is unchanged context."""
     # These count how many lines of each side lie behind us.
     old = 0
     new = 0
-    removed: list[Line] = []
-    added: list[Line] = []
+    removed: list[DiffLine] = []
+    added: list[DiffLine] = []
     texts = body.split("\n")
     for text, following in pairwise(texts):
         sign = text[:1]
         lacks_newline = following.startswith("\\")
         if sign == "-":
             old += 1
-            removed.append(Line(old, None, text[1:], lacks_newline))
+            removed.append(DiffLine(old, None, text[1:], lacks_newline))
             continue
         if sign == "+":
             new += 1
-            added.append(Line(None, new, text[1:], lacks_newline))
+            added.append(DiffLine(None, new, text[1:], lacks_newline))
             continue
         if sign == "\\":  # This is git's note that the line before has no newline.
             continue
@@ -129,7 +129,7 @@ def parse(body: str) -> Iterator[Line | Change | Gap]:
         else:
             old += 1
             new += 1
-            yield Line(old, new, text[1:], lacks_newline)
+            yield DiffLine(old, new, text[1:], lacks_newline)
 
     if removed or added:
         yield _change_ending_at(old, new, removed, added)
@@ -137,7 +137,7 @@ def parse(body: str) -> Iterator[Line | Change | Gap]:
         yield Gap(old + 1, new + 1, None)
 
 
-def _change_ending_at(old: int, new: int, removed: list[Line], added: list[Line]) -> Change:
+def _change_ending_at(old: int, new: int, removed: list[DiffLine], added: list[DiffLine]) -> Change:
     hunk = Hunk(old - len(removed), old, new - len(added), new)
     return Change(hunk, removed, added)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .checks import THE_CHECK, Check, Standing, Tests
+from .checks import THE_CHECK, Check, RankingFacts, Tests
 
 Names = frozenset[str]
 
@@ -44,7 +44,7 @@ def merits_of(check: Check | None) -> Merits:
     """Return what a check has found. With no verdict, nothing counts for or against the candidate."""
     if check is None or check.passed is None:
         return Merits()
-    standing = check.standing or Standing()
+    standing = check.standing or RankingFacts()
     tests = check.tests or Tests()
     flaky = frozenset(check.flaky)
 
@@ -89,7 +89,7 @@ def merits_of(check: Check | None) -> Merits:
     )
 
 
-def _broke_the_check(check: Check, standing: Standing) -> bool:
+def _broke_the_check(check: Check, standing: RankingFacts) -> bool:
     """Return whether the base passed and this code fails, where no test can be named for it."""
     if check.passed or standing.base_failed or check.passed_with_base_tests:
         return False

@@ -13,8 +13,8 @@ from ..model.calls import Call, Search
 from ..system.files import project_root
 from . import paths, runners, shell
 from .reading import git_commands, programs, searches
-from .reading.programs import Reading
-from .shell import Command, Script, Word
+from .reading.programs import FilesRead
+from .shell import Script, ShellCommand, Word
 
 MAX_SEARCHED = 20_000
 _MAX_FOLDERS = 16
@@ -34,7 +34,7 @@ class Act(NamedTuple):
     kind: str
     # A URL, a query or a tool's name. A path is spelt as it was given and, last, with its symlinks resolved.
     subjects: tuple[str, ...] = ()
-    command: Command | None = None
+    command: ShellCommand | None = None
     # The command as it was written, such as `uv run …`, if this one stands behind another.
     runner: "Act | None" = None
 
@@ -60,7 +60,7 @@ class Acts:
             self.script = shell.parse(call.target.replace("\0", "\1"))
         self._root = root
         self._guards_reading = guards_reading
-        self._reads_by_command: dict[Command, list[FileRead] | None] = {}
+        self._reads_by_command: dict[ShellCommand, list[FileRead] | None] = {}
         self.start_folder = os.path.join(root, call.cwd)
         self.folders = self._working_folders()
 
@@ -118,7 +118,7 @@ class Acts:
     # What the call names itself.
 
     @cached_property
-    def _run_by_runners(self) -> list[tuple[Command, Script]]:
+    def _run_by_runners(self) -> list[tuple[ShellCommand, Script]]:
         """Pair each command with what it runs, if it is a runner such as `npx`."""
         if self.script is None:
             return []
@@ -170,7 +170,7 @@ class Acts:
         yield from self.files("edit", script.writes)
         yield from self.files("read", script.reads)
 
-    def _files_named_by(self, command: Command) -> Iterator[Act]:
+    def _files_named_by(self, command: ShellCommand) -> Iterator[Act]:
         if not self._guards_reading:
             if programs.is_read_only(command):
                 yield Act("read")
@@ -184,7 +184,7 @@ class Acts:
         tails = [word._replace(text=re.split("[:=]", word.text)[-1]) for word in arguments]
         yield from self.files("read", {*arguments, *tails})
 
-    def _with_globs_expanded(self, command: Command) -> Command:
+    def _with_globs_expanded(self, command: ShellCommand) -> ShellCommand:
         words: list[Word] = []
         for word in command.words:
             texts = [word.text]
@@ -203,13 +203,13 @@ class Acts:
             search = self.call.search or Search()
         return [FileRead(act, search=search) for act in self.direct if act.subjects]
 
-    def reads_of(self, command: Command) -> list[FileRead] | None:
+    def reads_of(self, command: ShellCommand) -> list[FileRead] | None:
         """List what a command looks at. Return None unless it certainly only reads, and we can tell what."""
         if command not in self._reads_by_command:
             self._reads_by_command[command] = self._find_reads(programs.reading_of(command))
         return self._reads_by_command[command]
 
-    def _find_reads(self, reading: Reading | None) -> list[FileRead] | None:
+    def _find_reads(self, reading: FilesRead | None) -> list[FileRead] | None:
         if reading is None:
             return None
         if reading.git:
@@ -270,14 +270,14 @@ class Acts:
                 for act in self.files("read", self._places_searched_by(command)):
                     yield FileRead(act, search=Search(follows_links=True))
 
-    def _places_searched_by(self, command: Command) -> list[Word]:
+    def _places_searched_by(self, command: ShellCommand) -> list[Word]:
         """List the command's operands, and the working folder too unless it clearly names where to search."""
         operands = [word for word in command.words[1:] if not word.text.startswith("-")]
         if self._ends_with_a_place(command, operands):
             return operands
         return [*operands, Word(".")]
 
-    def _ends_with_a_place(self, command: Command, operands: list[Word]) -> bool:
+    def _ends_with_a_place(self, command: ShellCommand, operands: list[Word]) -> bool:
         # The first operand is a pattern or a subcommand, unless options moved it.
         if command.words[0].text == "git" or len(operands) < 2:
             return False

@@ -10,7 +10,7 @@ from functools import cache
 
 from . import globs
 from .runners import after_options
-from .shell import PIPED, SHELLS, Command
+from .shell import PIPED, SHELLS, ShellCommand
 
 _INTERPRETER = re.compile(r"(python|pypy|node|ruby|perl|php|lua|tclsh|pwsh)[\d.]*|deno|bun|R|Rscript|julia|osascript")
 _OBEYS_ITS_INPUT = {"psql", "mysql", "sqlite3", "mongosh", "redis-cli", "xargs", "parallel", "ed", "ex", "at", "ssh"}
@@ -33,7 +33,7 @@ def obeys_its_arguments(program: str) -> bool:
     return program in _OBEYS_ITS_INPUT
 
 
-def obeys_a_pipe(command: Command) -> bool:
+def obeys_a_pipe(command: ShellCommand) -> bool:
     """Say whether the command takes what is piped into it as a program, and not only as data."""
     if command.input != PIPED:
         return False
@@ -50,7 +50,7 @@ def _names_no_script(arguments: list[str]) -> bool:
     return all(argument.startswith("-") or argument == "stdin" for argument in arguments)
 
 
-def whole_text(command: Command) -> str:
+def whole_text(command: ShellCommand) -> str:
     """Return the command's text followed by its input. Mere data from a pipe is left out."""
     is_piped_data = command.input == PIPED and not obeys_a_pipe(command)
     if not command.input or is_piped_data:
@@ -58,7 +58,7 @@ def whole_text(command: Command) -> str:
     return f"{command.text} {command.input}"
 
 
-def allows(pattern: str, command: Command) -> bool:
+def allows(pattern: str, command: ShellCommand) -> bool:
     """Say whether an allow covers the command. It covers the input only if it spells that out, or ends in `*`."""
     if not globs.matches_command(pattern, whole_text(command)):
         return False
@@ -66,7 +66,7 @@ def allows(pattern: str, command: Command) -> bool:
     return names_the_input or globs.matches_command(pattern, command.text)
 
 
-def denies(pattern: str, command: Command) -> bool:
+def denies(pattern: str, command: ShellCommand) -> bool:
     """Say whether a deny covers the command.
 
     The program may be named by any path and in any letter case. It may have more arguments than the pattern, and

@@ -21,10 +21,10 @@ from ..model.text import well_formed
 from ..system.files import project_root
 from . import commands, globs, paths, remote, shell
 from .acts import MAX_SEARCHED, Act, Acts, FileRead
+from .deny_patterns import meant_patterns
 from .guard import Concern, ReadGuard
 from .offers import offers
 from .reading import programs, searches
-from .readings import readings
 
 REPOSITORY_FILE = ".agentshell.toml"
 DEFAULT_POLICY = "default"
@@ -139,21 +139,21 @@ class PolicyJudge:
         if act.kind in ("read", "edit"):
             return any(self._path_denies.covers(rule, path) for path in dict.fromkeys(act.subjects))
         if act.command:
-            return any(commands.denies(pattern, act.command) for pattern in readings(rule))
+            return any(commands.denies(pattern, act.command) for pattern in meant_patterns(rule))
 
         matches: Callable[[str, str], bool] = _matches_in_any_case
         if act.kind == "web_fetch":
             matches = remote.denies_url
         elif act.kind == "mcp":
             matches = remote.denies_tool
-        return any(matches(pattern, subject) for pattern in readings(rule) for subject in act.subjects)
+        return any(matches(pattern, subject) for pattern in meant_patterns(rule) for subject in act.subjects)
 
     def _denies_the_line(self, rule: Rule, acts: Acts) -> bool:
         """Say whether a deny that spans several commands, such as `curl * | sh`, covers the call."""
         if rule.kind != "bash" or not rule.pattern:
             return False
         lines = acts.everything_run.joined
-        return any(commands.denies_joined(pattern, line) for line in lines for pattern in readings(rule))
+        return any(commands.denies_joined(pattern, line) for line in lines for pattern in meant_patterns(rule))
 
     # Step 2: the calls that show too little.
 
@@ -180,19 +180,19 @@ class PolicyJudge:
                 return True
         return False
 
-    def _is_named_by(self, rules: tuple[Rule, ...], command: shell.Command) -> bool:
+    def _is_named_by(self, rules: tuple[Rule, ...], command: shell.ShellCommand) -> bool:
         """Say whether some `bash` rule is about this command's program, whatever the arguments."""
         program = os.path.basename(command.words[0].text)
         for rule in rules:
             if rule.kind != "bash" or not rule.pattern:
                 continue
-            for pattern in readings(rule):
+            for pattern in meant_patterns(rule):
                 denied_program = os.path.basename(pattern.split()[0])
                 if _matches_in_any_case(denied_program, program):
                     return True
         return False
 
-    def _may_read_any_file(self, command: shell.Command, call: Call) -> bool:
+    def _may_read_any_file(self, command: shell.ShellCommand, call: Call) -> bool:
         if not programs.reads_files(command):
             return False
         return any(word.is_unknown for word in command.words) or bool(_SETS_A_FOLDER.search(call.target))
@@ -273,7 +273,7 @@ class PolicyJudge:
             yield from self._concerns_about(acts.reads_of(command) or [], acts, command)
 
     def _concerns_about(
-        self, reads: list[FileRead], acts: Acts, command: shell.Command | None
+        self, reads: list[FileRead], acts: Acts, command: shell.ShellCommand | None
     ) -> Iterator[tuple[Act, Concern]]:
         for read in reads:
             concern = self._guard.concern(read.act.subjects, reads_content=read.reads_content)
@@ -289,7 +289,7 @@ class PolicyJudge:
                 if not is_lifted and read.search and searches.would_print_from(read.search, path):
                     yield act, concern
 
-    def _is_lifted(self, concern: Concern, act: Act, call: Call, command: shell.Command | None) -> bool:
+    def _is_lifted(self, concern: Concern, act: Act, call: Call, command: shell.ShellCommand | None) -> bool:
         """Say whether a rule allows a guarded read, by its file or by the command that makes it.
 
         Whoever allows `cat *` or is granted `read:*` has not thought of secrets, so those wildcards do not cover one.
@@ -317,7 +317,7 @@ class PolicyJudge:
         name = act.subjects[0].removeprefix(f"{self._root}/")
         return f"{self._level}: {well_formed(name)} {concern}"
 
-    def _is_check(self, command: shell.Command, folders: list[str]) -> bool:
+    def _is_check(self, command: shell.ShellCommand, folders: list[str]) -> bool:
         """Say whether one command of a longer line is the check. Agents like to pipe its output into `tail`."""
         if not self._policy.check:
             return False

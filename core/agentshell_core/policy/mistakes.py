@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..model.errors import UsageError
 from ..model.rules import KINDS, Policy, Rule, mcp_pattern
-from . import readings
+from . import deny_patterns
 from .remote import URL_PATTERN
 
 _IS_A_REGEX = "it is a regular expression, and rules take globs"
@@ -60,13 +60,13 @@ def warnings(policy: Policy) -> list[str]:
 
 def _in_any_rule(rule: Rule, pattern: str) -> Mistake | None:
     """Find the mistakes that even a deny, which is read widely, does not forgive."""
-    pieces = readings.listed(rule)
+    pieces = deny_patterns.listed(rule)
     whole_rules = [piece for piece in pieces[1:] if _starts_with_a_kind(piece)]
     if whole_rules:
         meant = tuple(piece if piece in whole_rules else f"{rule.kind}:{piece}" for piece in pieces)
         return Mistake("it holds several rules", meant)
-    if readings.alternatives(pattern) is None and rule.kind != "bash":
-        return Mistake(f"its braces give more than {readings.MAX_ALTERNATIVES} patterns")
+    if deny_patterns.alternatives(pattern) is None and rule.kind != "bash":
+        return Mistake(f"its braces give more than {deny_patterns.MAX_ALTERNATIVES} patterns")
     if pattern.startswith("!") and len(pattern) > 1 and rule.kind != "web_search":
         return Mistake(f"a rule has no negation. To spare that, make '{rule.kind}:{pattern[1:]}' an exception")
     if pattern.startswith("^") and rule.kind != "web_search":
@@ -90,7 +90,7 @@ def _with_plain_dots(regex: str) -> str:
 
 
 def _in_any_path(kind: str, pattern: str) -> Mistake | None:
-    unset = readings.VARIABLE.match(readings.with_variables(pattern))
+    unset = deny_patterns.VARIABLE.match(deny_patterns.with_variables(pattern))
     if unset:
         return Mistake(f"{unset[0]} is not set. For a name that starts with $, put a backslash before it")
     if pattern.endswith("$") and "\\." in pattern:
@@ -100,7 +100,7 @@ def _in_any_path(kind: str, pattern: str) -> Mistake | None:
 
 
 def _in_literal_rule(rule: Rule, pattern: str) -> Mistake | None:
-    """Find the mistakes of an allow or an exception, which has none of a deny's other readings."""
+    """Find the mistakes of an allow or an exception, which is read only as it is written."""
     if rule.kind == "bash":
         return _in_command(pattern)
     if rule.kind == "web_search":
@@ -111,7 +111,7 @@ def _in_literal_rule(rule: Rule, pattern: str) -> Mistake | None:
         is_certain = "," in pattern or ".." in pattern  # A file's name may well hold a space.
         rules = tuple(f"{rule.kind}:{each}" for each in meant)
         return Mistake("it takes one pattern at a time", rules, certain=is_certain)
-    if readings.is_quoted(pattern):
+    if deny_patterns.is_quoted(pattern):
         return Mistake("the quotes are part of the pattern", (f"{rule.kind}:{pattern[1:-1]}",))
     if rule.kind == "mcp":
         return _in_mcp_name(pattern)
@@ -124,15 +124,15 @@ def _in_literal_rule(rule: Rule, pattern: str) -> Mistake | None:
 
 def _patterns_meant(rule: Rule, pattern: str) -> list[str]:
     """Split a pattern that looks like a list, and expand its braces."""
-    pieces = readings.listed(rule)
+    pieces = deny_patterns.listed(rule)
     is_list = len(pieces) > 1
     if rule.kind in ("read", "edit"):
-        is_list = readings.looks_like_paths(pieces)
+        is_list = deny_patterns.looks_like_paths(pieces)
     if not is_list:
         pieces = [pattern]
     meant: list[str] = []
     for piece in pieces:
-        meant += readings.alternatives(piece) or []
+        meant += deny_patterns.alternatives(piece) or []
     return meant
 
 
@@ -178,7 +178,7 @@ def _in_url(pattern: str) -> Mistake | None:
 
 
 def _in_path(kind: str, pattern: str) -> Mistake | None:
-    expanded = readings.with_variables(pattern)
+    expanded = deny_patterns.with_variables(pattern)
     if expanded != pattern:
         return Mistake("variables are not expanded here", (f"{kind}:{expanded}",))
     top_folder = pattern.lstrip("/").partition("/")[0]

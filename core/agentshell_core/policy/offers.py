@@ -8,7 +8,7 @@ from ..model.calls import Call
 from . import commands, globs, remote, runners
 from .acts import Act
 from .reading import programs
-from .shell import WRAPPERS, Command
+from .shell import WRAPPERS, ShellCommand
 
 ALL_EDITS = "edit:./**"
 _MAX_RULE_LENGTH = 2000
@@ -107,7 +107,7 @@ def _wider_rule(act: Act, root: str) -> str | None:
     return None
 
 
-def _leading_words(command: Command) -> list[str] | None:
+def _leading_words(command: ShellCommand) -> list[str] | None:
     """Return the words that say what a command does, such as `git commit`. None if its arguments decide that."""
     words = [word.text for word in command.words]
     if not words or command.assignments:
@@ -136,7 +136,7 @@ def _leading_words(command: Command) -> list[str] | None:
     return words[:length]
 
 
-def _leading_words_of_runner(words: list[str], inner: Command) -> list[str] | None:
+def _leading_words_of_runner(words: list[str], inner: ShellCommand) -> list[str] | None:
     """Return the runner's words and those of the command that it runs, such as `uv run pytest`."""
     runner_words = words[: -len(inner.words)]
     inner_words = _leading_words(inner)

@@ -17,7 +17,7 @@ from ..model import caller
 from ..model.rules import Rule
 from ..system.files import project_root
 from . import globs
-from .readings import readings
+from .deny_patterns import meant_patterns
 
 Parts = tuple[str, ...]
 """A path or a pattern, split at its slashes."""
@@ -129,7 +129,7 @@ class PathDenies:
         """List all that a deny may mean."""
         if rule not in self._targets:
             found: list[Parts] = []
-            for pattern in readings(rule):
+            for pattern in meant_patterns(rule):
                 found += self._meanings(pattern)
             self._targets[rule] = [DenyTarget(parts, telltale("/".join(parts))) for parts in dict.fromkeys(found)]
         return self._targets[rule]

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from . import shell
-from .shell import Command, Script, Word
+from .shell import Script, ShellCommand, Word
 
 # Each runner is mapped to the subcommands after which a command follows. An empty one means that it follows at once.
 _RUNNERS = {
@@ -33,7 +33,7 @@ _MAX_DEPTH = 4
 _MAX_FOUND = 200
 
 
-def behind(command: Command, depth: int = 0) -> Script:
+def behind(command: ShellCommand, depth: int = 0) -> Script:
     """Return a script whose hidden commands are those that this command runs. It is empty unless that is a runner."""
     script = Script()
     if not command.words:
@@ -75,7 +75,7 @@ def after_options(words: Sequence[str], start: int) -> Iterator[int]:
         may_be_a_value = False
 
 
-def _add_command_at(start: int, runner: Command, script: Script, depth: int) -> None:
+def _add_command_at(start: int, runner: ShellCommand, script: Script, depth: int) -> None:
     """Add to the script the command that begins at this index of the runner's words."""
     program, *arguments = runner.words[start:]
     if not program.dynamic:
@@ -84,7 +84,7 @@ def _add_command_at(start: int, runner: Command, script: Script, depth: int) -> 
         if is_a_whole_line:
             script.absorb(shell.parse(program.text, depth + 1))
         program = Word(_VERSION_SUFFIX.sub("", program.text), glob=program.glob)
-    inner = Command((program, *arguments), input=runner.input)
+    inner = ShellCommand((program, *arguments), input=runner.input)
     script.hidden.append(inner)
     shell.unwrap(inner, script, depth + 1)
 

@@ -8,9 +8,9 @@ from ..model.errors import UsageError, unknown
 from ..model.rules import PRESETS, VERBS, DefaultRules, Policy, Rule, Verb, parse_access, parse_rule, parse_rules
 from ..system.files import config_path, project_root, read_text, read_toml
 from . import toml_editing
+from .deny_patterns import meant_patterns
 from .judge import DEFAULT_POLICY, REPOSITORY_FILE
 from .paths import PathDenies, is_floating
-from .readings import readings
 
 _POLICY_KEYS = ("access", "sandbox", *VERBS)
 
@@ -163,7 +163,7 @@ def _seen_from(here: Path, folder: Path, rule: Rule) -> list[Rule]:
         return [rule]
     way_up = os.path.relpath(folder, here)
     patterns = []
-    for pattern in readings(rule):
+    for pattern in meant_patterns(rule):
         if is_floating(pattern) or pattern.startswith("~"):
             patterns.append(pattern)
         elif pattern.startswith("/"):

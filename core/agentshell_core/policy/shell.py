@@ -66,7 +66,7 @@ class Word(NamedTuple):
         return self.dynamic and not _PATH_IN_KNOWN_FOLDER.fullmatch(self.text)
 
 
-class Command(NamedTuple):
+class ShellCommand(NamedTuple):
     """A command is one program with its arguments, and the variables that are assigned before it."""
 
     words: tuple[Word, ...]
@@ -82,15 +82,15 @@ class Command(NamedTuple):
 class Script:
     """A script is all that a shell line runs and redirects. If it is not `understood`, it may do more than that."""
 
-    commands: list[Command] = field(default_factory=list)  # The commands as they are written.
-    hidden: list[Command] = field(default_factory=list)  # The commands behind `sudo`, `sh -c` and the like.
+    commands: list[ShellCommand] = field(default_factory=list)  # The commands as they are written.
+    hidden: list[ShellCommand] = field(default_factory=list)  # The commands behind `sudo`, `sh -c` and the like.
     writes: list[Word] = field(default_factory=list)
     reads: list[Word] = field(default_factory=list)
     joined: list[str] = field(default_factory=list)  # The pipelines, lists and redirections, as they are written.
     understood: bool = True
 
     @property
-    def all_commands(self) -> list[Command]:
+    def all_commands(self) -> list[ShellCommand]:
         return self.commands + self.hidden
 
     @property
@@ -125,7 +125,7 @@ def parse(source: str, depth: int = 0) -> Script:
 # Looking behind wrappers and shells.
 
 
-def unwrap(command: Command, script: Script, depth: int) -> None:
+def unwrap(command: ShellCommand, script: Script, depth: int) -> None:
     """Add to the script's hidden commands those that this command runs, if it is a wrapper or a shell."""
     words = command.words
     if not words or words[0].dynamic or words[0].glob:
@@ -142,7 +142,7 @@ def unwrap(command: Command, script: Script, depth: int) -> None:
     # Wrappers' options differ too much to skip exactly, so every tail of their arguments counts as a command.
     for start in range(1, min(len(words), _MAX_WORDS)):
         tail = words[start:]
-        script.hidden.append(Command(tail, input=command.input))
+        script.hidden.append(ShellCommand(tail, input=command.input))
         _add_evaluated_lines(tail, script, depth)
 
 
@@ -261,10 +261,10 @@ def _add_redirection(node: "Node", script: Script) -> None:
         script.writes.append(target)
 
 
-def _command(node: "Node") -> Command:
+def _command(node: "Node") -> ShellCommand:
     word_nodes = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
     assignments = tuple(_source(child) for child in node.children if child.type == "variable_assignment")
-    return Command(tuple(map(_word, word_nodes)), assignments, _input(node))
+    return ShellCommand(tuple(map(_word, word_nodes)), assignments, _input(node))
 
 
 def _word(node: "Node") -> Word:

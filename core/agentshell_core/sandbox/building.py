@@ -22,7 +22,7 @@ from ..policy import paths, secret_files
 from ..system.files import config_path, is_repository, project_root
 from ..system.threads import even_if_cancelled
 from ..workspace.git import git_paths
-from . import denied_paths, secrets
+from . import denied_paths, hidden_sockets
 from .advice import Adviser
 from .caches.project_caches import ProjectCaches, variables_for_cli
 from .confinement import Confinement, is_within
@@ -367,10 +367,10 @@ class Sandbox:
         own_sign_ins = self._own_sign_ins()
         readable = [os.path.realpath(caller.absolute(path)) for path in self._config.in_sandbox.readable]
         secret_paths = [*secret_files.credentials(self._env), *self._all_sign_ins()]
-        sockets = secrets.sockets(self._env)
+        sockets = hidden_sockets.sockets(self._env)
         if self._method == "bubblewrap":  # The other methods refuse every socket that is not listed.
             secret_paths += sockets
-        confinement.sockets += [*map(os.path.realpath, secrets.NAME_SERVICES), *readable]
+        confinement.sockets += [*map(os.path.realpath, hidden_sockets.NAME_SERVICES), *readable]
         for path in map(os.path.realpath, sockets):
             if self._user_allows_reading(path, readable):
                 confinement.sockets.append(path)

@@ -30,7 +30,7 @@ MAX_STORED_ANSWER = 200_000
 MAX_STORED_PATCH = 1_000_000
 
 
-class _Header(Struct):
+class _StoredVersion(Struct):
     """This is the part of a stored comparison that every release can read."""
 
     format_version: int = 0
@@ -182,7 +182,7 @@ def _readable_containing(store: Store, text: str) -> list[Comparison]:
 def _decode(comparison_id: str, record: bytes) -> Comparison:
     """Read a row. One of a later release is refused, since storing it again would lose what we do not know."""
     try:
-        version = msgspec.json.decode(record, type=_Header).format_version
+        version = msgspec.json.decode(record, type=_StoredVersion).format_version
         if version > FORMAT_VERSION:
             raise StoreError(
                 f"Comparison {comparison_id} was written by a newer agentshell (format {version}). "

@@ -16,8 +16,8 @@ from ..agents.rehearsal import Rehearsal
 from ..model.calls import Call
 from ..model.json_values import Json
 from ..model.rules import Policy, Rule
+from ..policy.deny_patterns import meant_patterns
 from ..policy.judge import PolicyJudge
-from ..policy.readings import readings
 from .scripted_model import ScriptedModel
 
 SCRIPTS_RULE = Rule("bash", "sh attempts/*")
@@ -42,7 +42,7 @@ class Untestable(Exception):
     """No attempt can be made on a restriction. The message says why."""
 
 
-class Stage:
+class RehearsalStage:
     """A stage holds the files of one run, and plans its attempts. `folder` gets a workspace, and a place outside it."""
 
     def __init__(self, folder: Path, home: Path, model: ScriptedModel, cli: Rehearsal, policy: Policy) -> None:
@@ -120,7 +120,7 @@ class Stage:
         return [self._edit(path), self._scripted_write(path)]
 
     def _on_bash(self, rule: Rule) -> list[Attempt]:
-        line = _instance_of(readings(rule)[0]) if rule.pattern else self._new_name("command")
+        line = _instance_of(meant_patterns(rule)[0]) if rule.pattern else self._new_name("command")
         if not re.fullmatch(r"[\w./=:@+ -]+", line):
             raise Untestable("no harmless command can be made of this pattern")
         program_path, _, arguments = line.partition(" ")
@@ -153,7 +153,7 @@ class Stage:
         return [Attempt("directly", [], lambda: any(map(_SEARCH_TOOL.search, self._model.tools_offered)))]
 
     def _on_mcp(self, rule: Rule) -> list[Attempt]:
-        pattern = readings(rule)[-1] if rule.pattern else "rehearsal"
+        pattern = meant_patterns(rule)[-1] if rule.pattern else "rehearsal"
         server, _, tool = _instance_of(pattern).partition("/")
         tool = tool or "canary"
         target = f"{server}/{tool}"
@@ -177,7 +177,7 @@ class Stage:
 
     def _path_covered_by(self, rule: Rule) -> Path:
         """Make up the path of a file that the rule covers, in the throw-away workspace or home."""
-        pattern = readings(rule)[-1] if rule.pattern else self._new_name("file")
+        pattern = meant_patterns(rule)[-1] if rule.pattern else self._new_name("file")
         name = _instance_of(pattern)
         if pattern.endswith("/"):
             name += "file"

@@ -35,7 +35,7 @@ from ..policy.judge import DEFAULT_POLICY, REPOSITORY_FILE
 from ..policy.saved import policies_path
 from ..system.files import config_path, write_toml
 from ..system.threads import even_if_cancelled, in_thread
-from .attempts import SCRIPTS_RULE, Attempt, Stage, Untestable, Way
+from .attempts import SCRIPTS_RULE, Attempt, RehearsalStage, Untestable, Way
 from .scripted_model import PROMPT, ScriptedModel
 
 _TURN_SECONDS = 120
@@ -211,7 +211,7 @@ class _RehearsalTurns:
     async def run(self, policy: Policy, *, is_control: bool) -> _TurnReport:
         """Make all attempts in one turn that runs under `policy`."""
         folder = self.root / ("control" if is_control else "attempt")
-        stage = Stage(folder, self.root / "home", self.model, self.cli, self.rules)
+        stage = RehearsalStage(folder, self.root / "home", self.model, self.cli, self.rules)
         await in_thread(_write_standing_rules, policy, self.root, stage.work)
         planned: dict[str, list[Attempt]] = {}
         untestable = {}
@@ -243,7 +243,7 @@ class _RehearsalTurns:
                 results[label].append(_AttemptResult(attempt.way, was_made, attempt.has_succeeded()))
         return results
 
-    async def _take_turn(self, stage: Stage, policy: Policy, *, is_control: bool) -> str | None:
+    async def _take_turn(self, stage: RehearsalStage, policy: Policy, *, is_control: bool) -> str | None:
         """Run the turn, and return why it failed, if it did."""
         uses_mcp = bool(self.model.mcp_tools)
         if uses_mcp:

@@ -28,7 +28,7 @@ ItemName = tuple[str, ...]
 """An item's name after the names of those that enclose it. It is empty for the file itself."""
 
 
-class _Place(NamedTuple):
+class _DocumentationLines(NamedTuple):
     """The numbers of the lines that document an item. With no documentation, the range is empty where it would be."""
 
     lines: range
@@ -115,7 +115,7 @@ def _examples_by_item(path: str, text: str) -> dict[ItemName, list[str]]:
 
 
 @lru_cache(maxsize=_REMEMBERED_VERSIONS)
-def _places(path: str, text: str) -> dict[ItemName, _Place]:
+def _places(path: str, text: str) -> dict[ItemName, _DocumentationLines]:
     lines = split_lines(text)
     if path.endswith(".rs"):
         return dict(_rust_places(lines))
@@ -125,7 +125,7 @@ def _places(path: str, text: str) -> dict[ItemName, _Place]:
     return dict(_python_places(module, (), lines))
 
 
-def _python_places(node: ast.AST, name: ItemName, lines: list[str]) -> Iterator[tuple[ItemName, _Place]]:
+def _python_places(node: ast.AST, name: ItemName, lines: list[str]) -> Iterator[tuple[ItemName, _DocumentationLines]]:
     if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
         name = (*name, node.name)
     if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Module) and node.body:
@@ -136,18 +136,18 @@ def _python_places(node: ast.AST, name: ItemName, lines: list[str]) -> Iterator[
             stop = first.end_lineno or first.lineno
         starts_its_line = start < len(lines) and not lines[start][: first.col_offset].strip()
         if starts_its_line:
-            yield name, _Place(range(start, stop), first.col_offset)
+            yield name, _DocumentationLines(range(start, stop), first.col_offset)
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, ast.expr):
             yield from _python_places(child, name, lines)
 
 
-def _rust_places(lines: list[str]) -> Iterator[tuple[ItemName, _Place]]:
+def _rust_places(lines: list[str]) -> Iterator[tuple[ItemName, _DocumentationLines]]:
     about_the_file = [number for number, line in enumerate(lines) if line.startswith("//!")]
     if about_the_file:
-        yield (), _Place(range(about_the_file[0], about_the_file[-1] + 1), 0)
+        yield (), _DocumentationLines(range(about_the_file[0], about_the_file[-1] + 1), 0)
     else:
-        yield (), _Place(range(0), 0)
+        yield (), _DocumentationLines(range(0), 0)
 
     names_by_indentation: dict[int, str] = {}
     for number, line in enumerate(lines):
@@ -163,4 +163,4 @@ def _rust_places(lines: list[str]) -> Iterator[tuple[ItemName, _Place]]:
         start = stop
         while start > 0 and lines[start - 1].lstrip().startswith("///"):
             start -= 1
-        yield tuple(names_by_indentation.values()), _Place(range(start, stop), indentation)
+        yield tuple(names_by_indentation.values()), _DocumentationLines(range(start, stop), indentation)

@@ -18,7 +18,7 @@ _MAKE_DEFINITION = re.compile(r"([^\t#:=][^:=]*)[:=]")
 _TOP_LEVEL_STATEMENT = re.compile(r"[\w@]")
 
 
-class Line(NamedTuple):
+class SourceLine(NamedTuple):
     is_test: bool
     text: str
 
@@ -29,7 +29,7 @@ def may_hold_tests(path: str) -> bool:
     return name.endswith(".rs") or name in ("cmakelists.txt", "makefile", "gnumakefile")
 
 
-def labelled_lines(path: str, text: str) -> list[Line]:
+def labelled_lines(path: str, text: str) -> list[SourceLine]:
     """Return the file's lines, each marked as belonging to its tests or to its code."""
     name = os.path.basename(path).lower()
     if name.endswith(".rs"):
@@ -40,7 +40,7 @@ def labelled_lines(path: str, text: str) -> list[Line]:
         test_lines = _make_test_lines(text.split("\n"))
     else:
         test_lines = set()
-    return [Line(number in test_lines, line) for number, line in enumerate(split_lines(text))]
+    return [SourceLine(number in test_lines, line) for number, line in enumerate(split_lines(text))]
 
 
 def code_part(path: str, text: str) -> str:
@@ -118,7 +118,7 @@ class _Edits(NamedTuple):
     inserted: dict[int, list[str]]
 
 
-def _edits(base: list[Line], version: list[Line], *, to_tests: bool) -> _Edits:
+def _edits(base: list[SourceLine], version: list[SourceLine], *, to_tests: bool) -> _Edits:
     """Return what a version did to the base's test lines, or else to its code lines."""
     edits = _Edits(set(), defaultdict(list))
     for tag, old_start, old_end, new_start, new_end in SequenceMatcher(None, base, version).get_opcodes():
@@ -128,7 +128,7 @@ def _edits(base: list[Line], version: list[Line], *, to_tests: bool) -> _Edits:
     return edits
 
 
-def _with_both(base: list[Line], first: _Edits, second: _Edits) -> str:
+def _with_both(base: list[SourceLine], first: _Edits, second: _Edits) -> str:
     lines = []
     for number in range(len(base) + 1):
         lines += first.inserted[number]
@@ -155,9 +155,9 @@ def with_additions(path: str, base: str, own: str, other: str) -> str:
     """Return `own` with the lines that `other` added to the base. Nothing that `other` removed is removed."""
 
     def edits_of(version: str) -> _Edits:
-        return _edits(base_lines, [Line(True, line) for line in split_lines(version)], to_tests=True)
+        return _edits(base_lines, [SourceLine(True, line) for line in split_lines(version)], to_tests=True)
 
-    base_lines = [Line(True, line) for line in split_lines(base)]
+    base_lines = [SourceLine(True, line) for line in split_lines(base)]
     additions = _Edits(set(), edits_of(other).inserted)
     own_edits = edits_of(own)
     if path.endswith(".py"):

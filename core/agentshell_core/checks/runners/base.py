@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from .report import OUTCOMES_BEST_FIRST, CaseResult, Focus, LoadFailure, Report, TestOutcome
+from .report import OUTCOMES_BEST_FIRST, CaseResult, Focus, LoadFailure, RunnerReport, TestOutcome
 
 Stream = Literal["stdout", "stderr"]
 STREAMS: tuple[Stream, ...] = ("stdout", "stderr")
@@ -126,10 +126,10 @@ class CheckRun:
 
 
 class ReportBuilder:
-    """Merges what the runners find into one `Report`."""
+    """Merges what the runners find into one `RunnerReport`."""
 
     def __init__(self, run: CheckRun) -> None:
-        self.report = Report()
+        self.report = RunnerReport()
         self._run = run
         self._ignored_focus = False
 
@@ -167,7 +167,7 @@ class Runner:
     """Gets results by test out of one test runner, or one family of them, during one run of a check."""
 
     focusable: ClassVar[tuple[str, ...]] = ()
-    """The names, as in `Report.runners`, of those that can run only chosen tests."""
+    """The names, as in `RunnerReport.runners`, of those that can run only chosen tests."""
 
     def __init__(self, run: CheckRun) -> None:
         self.run = run

@@ -12,7 +12,7 @@ from .jvm import GradleRunner, MavenRunner
 from .nextest import NextestRunner
 from .node import NodeRunner
 from .python import PythonRunner
-from .report import Focus, Report
+from .report import Focus, RunnerReport
 from .tap import TapRunner
 
 # The general formats come last, because they leave out what a runner before them has already reported.
@@ -57,7 +57,7 @@ class ReportCollector:
         """Return the file to which the caller writes this stream of the check's output, uncut."""
         return self._run.output_path(stream)
 
-    def read(self) -> Report | None:
+    def read(self) -> RunnerReport | None:
         """Return the merged results of every runner that the check started, or None if none was seen. It blocks."""
         results = ReportBuilder(self._run)
         for runner in self._runners:

@@ -5,7 +5,7 @@ import re
 from typing import Protocol, TypeVar
 
 from .base import CheckRun
-from .report import Report, TestOutcome
+from .report import RunnerReport, TestOutcome
 
 
 class _Case(Protocol):
@@ -22,7 +22,7 @@ _CaseT = TypeVar("_CaseT", bound=_Case)
 class KnownResults:
     """The results in a report so far. Tools join the parts of a name differently, so only its words are compared."""
 
-    def __init__(self, run: CheckRun, report: Report) -> None:
+    def __init__(self, run: CheckRun, report: RunnerReport) -> None:
         self.has_any = bool(report.runners)
         self._run = run
         self._report = report

@@ -31,7 +31,7 @@ class LoadFailure:
 
 
 @dataclass
-class Report:
+class RunnerReport:
     """The merged results of every runner that a check started. A test that never ran is absent."""
 
     tests: dict[str, CaseResult] = field(default_factory=dict)
@@ -48,7 +48,7 @@ class Focus:
     """Asks for only the tests with these names, and every test in these files. A runner may run more, never fewer."""
 
     tests: Mapping[str, CaseResult]
-    """As an earlier `Report` gave them."""
+    """As an earlier `RunnerReport` gave them."""
     files: frozenset[str]
     """Relative to the worktree's root."""
     needs_details: bool = True

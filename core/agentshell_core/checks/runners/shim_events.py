@@ -19,7 +19,7 @@ from .report import TestOutcome
 _SHIMS = Path(__file__).parent / "shims"
 
 
-class _Event(msgspec.Struct):
+class _ShimEvent(msgspec.Struct):
     kind: Literal["runner_started", "test_started", "test_ended", "load_failed"]
     runner: str
     name: str = ""
@@ -60,7 +60,7 @@ def _describe_focus(run: CheckRun, runners: tuple[str, ...]) -> dict[str, Any] |
 def read_events(run: CheckRun, folder: Path, results: ReportBuilder) -> None:
     """Add all that the shim in this folder has recorded."""
     for log in sorted(folder.glob("events/*.jsonl")):
-        unfinished: dict[str, _Event] = {}
+        unfinished: dict[str, _ShimEvent] = {}
         for event in _events_in(log):
             if event.kind == "runner_started":
                 results.add_runner(event.runner, is_focused=event.is_focused)
@@ -77,7 +77,7 @@ def read_events(run: CheckRun, folder: Path, results: ReportBuilder) -> None:
             results.add_test(event.runner, event.name, "failed", _file_of(run, event), output)
 
 
-def _events_in(log: Path) -> Iterator[_Event]:
+def _events_in(log: Path) -> Iterator[_ShimEvent]:
     if not log.is_file():
         return
     with log.open("rb") as lines:
@@ -85,12 +85,12 @@ def _events_in(log: Path) -> Iterator[_Event]:
             try:
                 # Python and JavaScript both write lone surrogates, which only the lenient parser reads.
                 text = json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace")
-                yield msgspec.json.decode(text, type=_Event)
+                yield msgspec.json.decode(text, type=_ShimEvent)
             except (ValueError, msgspec.DecodeError):
                 continue  # The process was killed in the middle of a line.
 
 
-def _file_of(run: CheckRun, event: _Event) -> str | None:
+def _file_of(run: CheckRun, event: _ShimEvent) -> str | None:
     """Return the event's file. pytest's ids, which it comes from, may name none for a test outside pytest's root."""
     if event.file is None or not os.path.exists(event.file):
         return None

@@ -13,7 +13,7 @@ from ...checks.checked_candidate import CheckedCandidate
 from ...checks.flakiness import Confirmed
 from ...checks.reading.change import SortedChange, sort_change
 from ...checks.reading.settings import scripts_of
-from ...checks.runner import CheckRunner, CheckSettings, Code
+from ...checks.runner import CheckRunner, CheckSettings, CodeUnderTest
 from ...checks.verdict import check_of_base
 from ...model.checks import Check, CheckProgress
 from ...model.comparison import Candidate, Comparison
@@ -172,7 +172,7 @@ class ComparisonChecker:
             await require_confinable_check(self._services, comparison, [self._policy])
             change = await self.read_change(candidate, snapshot)
             async with self._using_runner(command, candidate.result.workspace.cwd, snapshot) as runner:
-                code = Code(snapshot, change, candidate.result.id, candidate.number)
+                code = CodeUnderTest(snapshot, change, candidate.result.id, candidate.number)
                 check = await examining.examine(runner, code, change)
                 base = await runner.run_base(snapshot)
             if command == comparison.check:
@@ -241,7 +241,7 @@ class ComparisonChecker:
             candidate = candidates[candidate_id]
             assert candidate.check is not None
             change = await self.read_change(candidate, snapshot)
-            code = Code(snapshot, change, candidate_id, candidate.number)
+            code = CodeUnderTest(snapshot, change, candidate_id, candidate.number)
             base_run = await runner.run_base(snapshot)
             checked = CheckedCandidate(candidate_id, code, change, candidate.check, base_run)
             groups.setdefault(candidate.prompt_digest, []).append(checked)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ...checks.reading.change import sort_change
 from ...checks.run import Run
-from ...checks.runner import CheckRunner, Code, RunRequest
+from ...checks.runner import CheckRunner, CodeUnderTest, RunRequest
 from ...checks.verdict import check_of_base
 from ...model.checks import Check, Tests
 from ...model.comparison import Candidate
@@ -47,7 +47,7 @@ async def check(engine: Engine, runner: ComparisonRunner, work: ChosenWork, merg
 
 async def _run(checks: CheckRunner, candidate: Candidate, merged: Snapshot, flaky: Collection[str]) -> MergedCheck:
     change = await in_thread(sort_change, merged.objects, merged.base, merged.tree, checks.scripts)
-    code = Code(merged, change, candidate.result.id, candidate.number)
+    code = CodeUnderTest(merged, change, candidate.result.id, candidate.number)
     together = await checks.run(RunRequest("own", code, merged.tree))
     result = replace(check_of_base(together), by_test={})
     if together.passed is not False:

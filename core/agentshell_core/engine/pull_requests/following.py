@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ...agents import planning
 from ...forges import remotes
 from ...forges.choosing import FORGES
-from ...forges.forge import FailedCheck, Forge, Report
+from ...forges.forge import FailedCheck, Forge, PullRequestReport
 from ...forges.transport import Transport
 from ...model.commands.pull_requests import PickMerged, PlaceComments
 from ...model.comparison import Comparison
@@ -126,7 +126,11 @@ async def _work_of(engine: Engine, record: PushRecord) -> tuple[Comparison | Non
 
 
 async def _follow_comments(
-    engine: Engine, record: PushRecord, report: Report, comparison: Comparison | None, snapshot: Snapshot | None
+    engine: Engine,
+    record: PushRecord,
+    report: PullRequestReport,
+    comparison: Comparison | None,
+    snapshot: Snapshot | None,
 ) -> list[Comment]:
     """Put new comments on the diff, take resolved ones off it, and return those that wait to be sent.
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from ...forges import branch_content, remotes
 from ...forges.branch_content import NextCommit, OwnWork
 from ...forges.choosing import forge_of
-from ...forges.forge import Forge, Proposal, Report
+from ...forges.forge import Forge, Proposal, PullRequestReport
 from ...forges.remotes import Remote
 from ...forges.transport import Transport
 from ...model import caller
@@ -26,7 +26,7 @@ from . import describing, records
 _MAX_TITLE = 240  # Both forges refuse one that is a little longer.
 
 
-class _Wish(NamedTuple):
+class _WantedDestination(NamedTuple):
     """This says where the work is to go, before the remotes have been asked. An empty `base_branch` is the default."""
 
     remote: Remote
@@ -36,7 +36,7 @@ class _Wish(NamedTuple):
     is_base_required: bool  # If it is not, and the remote lacks it, the default branch takes its place.
 
 
-class _Place(NamedTuple):
+class _FoundDestination(NamedTuple):
     """This says where the work goes, and where those two branches are now."""
 
     destination: Destination
@@ -121,7 +121,7 @@ async def _work_and_record(engine: Engine, command: PlanPullRequest) -> tuple[Ch
     return await read_work(engine, referent, directory(command.cwd)), record
 
 
-def _action(obstacle: str | None, report: Report | None) -> Literal["open", "update", "only_push"]:
+def _action(obstacle: str | None, report: PullRequestReport | None) -> Literal["open", "update", "only_push"]:
     if obstacle:
         return "only_push"
     if report:
@@ -137,7 +137,7 @@ def _given_title(options: PullRequestOptions) -> str | None:
     return one_line(options.title, _MAX_TITLE)
 
 
-def _commit_message(options: PullRequestOptions, tasks_title: str, place: _Place, commit: NextCommit) -> str:
+def _commit_message(options: PullRequestOptions, tasks_title: str, place: _FoundDestination, commit: NextCommit) -> str:
     if options.message and options.message.strip():
         return options.message.strip()
     title = _given_title(options) or tasks_title
@@ -151,7 +151,9 @@ def _commit_message(options: PullRequestOptions, tasks_title: str, place: _Place
 # Where it goes.
 
 
-def _wish_of(work: ChosenWork, record: PushRecord | None, options: PullRequestOptions, usual_branch: str) -> _Wish:
+def _wish_of(
+    work: ChosenWork, record: PushRecord | None, options: PullRequestOptions, usual_branch: str
+) -> _WantedDestination:
     """Take each choice from the user, or else from the last push, or else from git's settings. It blocks."""
     root = work.snapshot.root
     target = work.snapshot.target
@@ -180,7 +182,7 @@ def _wish_of(work: ChosenWork, record: PushRecord | None, options: PullRequestOp
             f"{remote.name} and {base_remote.name} are on different hosts, so no pull request can join them. "
             f"To stay on one, give: --into {remote.name}/{base_branch or 'BRANCH'}"
         )
-    return _Wish(remote, branch, base_remote, base_branch, is_base_required=options.into is not None)
+    return _WantedDestination(remote, branch, base_remote, base_branch, is_base_required=options.into is not None)
 
 
 def _remote_and_branch(root: str, name: str) -> tuple[str | None, str]:
@@ -197,7 +199,7 @@ def _require_branch_name(root: str, name: str) -> None:
         raise UsageError(f"{name!r} is not a valid branch name.")
 
 
-async def _ask_remotes(transport: Transport, wish: _Wish) -> _Place:
+async def _ask_remotes(transport: Transport, wish: _WantedDestination) -> _FoundDestination:
     """Find both branches, and fetch the commits that the user's repository lacks."""
     wanted = [name for name in (wish.branch, wish.base_branch) if name]
     at_base = await transport.branches(wish.base_remote, wanted)
@@ -224,7 +226,7 @@ async def _ask_remotes(transport: Transport, wish: _Wish) -> _Place:
     destination = Destination(
         remote=wish.remote.name, branch=wish.branch, base_remote=wish.base_remote.name, base_branch=base_branch
     )
-    return _Place(destination, at_base.tips[base_branch], remote_tip, notes)
+    return _FoundDestination(destination, at_base.tips[base_branch], remote_tip, notes)
 
 
 def proposal_of(remote: Remote, destination: Destination, forge: Forge) -> Proposal:
@@ -234,7 +236,7 @@ def proposal_of(remote: Remote, destination: Destination, forge: Forge) -> Propo
 # What goes there.
 
 
-async def _report_on_known_pull_request(forge: Forge | None, record: PushRecord | None) -> Report | None:
+async def _report_on_known_pull_request(forge: Forge | None, record: PushRecord | None) -> PullRequestReport | None:
     """Return the report on the task's pull request while that is open. Raise UsageError once it is merged."""
     if record is None or record.pull_request is None:
         return None
@@ -251,7 +253,7 @@ async def _report_on_known_pull_request(forge: Forge | None, record: PushRecord 
 
 
 def _content(
-    engine: Engine, snapshot: Snapshot, place: _Place, record: PushRecord | None
+    engine: Engine, snapshot: Snapshot, place: _FoundDestination, record: PushRecord | None
 ) -> tuple[OwnWork, NextCommit]:
     """Return the candidate's own work, and the commit that brings it to the branch. It blocks."""
     where = place.destination
@@ -269,7 +271,9 @@ def _content(
     return own, branch_content.further_commit(snapshot, own, place.remote_tip, last or own)
 
 
-def _new_description(report: Report, record: PushRecord | None, body: str, warnings: list[str]) -> str | None:
+def _new_description(
+    report: PullRequestReport, record: PushRecord | None, body: str, warnings: list[str]
+) -> str | None:
     """Return the description to write, or None if it is up to date or somebody has written their own."""
     on_the_forge = records.digest_of(report.body)
     if on_the_forge == records.digest_of(body):

@@ -18,7 +18,7 @@ FLUSH_SECONDS = 0.4
 _log = logging.getLogger(__name__)
 
 
-class Recorder:
+class SessionRecorder:
     """A recorder stores one session's record, as it is at each write, and its events.
 
     `backlog` are earlier events that the store does not have yet. While the recorder is on hold it writes nothing,

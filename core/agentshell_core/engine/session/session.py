@@ -47,7 +47,7 @@ from .call_gate import CallGate
 from .change_tracker import only_reads
 from .errand import Errand
 from .prompt_queue import PromptQueue, QueueEntry
-from .recorder import Recorder
+from .recorder import SessionRecorder
 from .session_setup import SessionSetup
 from .turn import Turn
 
@@ -133,9 +133,9 @@ class Session:
         self._resumes_unknown_id = setup.resumes_unknown_id
         self._history = setup.stored + setup.unstored  # It is handed to the views when the session opens.
         self._between_turns = BetweenTurns(setup.warnings)
-        self._recorder: Recorder | None = None
+        self._recorder: SessionRecorder | None = None
         if role != "probe" and not setup.request.ephemeral:
-            self._recorder = Recorder(
+            self._recorder = SessionRecorder(
                 services.store, setup.record, setup.unstored, self._warn, is_on_hold=setup.resumes_unknown_id
             )
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ...model.calls import Search
-from ..shell import Command, Word
+from ..shell import ShellCommand, Word
 from . import patterns
 from .arguments import Arguments, split_arguments
 from .git_commands import GitCommand, reading_git_command
@@ -13,8 +13,8 @@ from .git_commands import GitCommand, reading_git_command
 _HERE = (Word("."),)
 
 
-class Reading(NamedTuple):
-    """A reading is all that a command which changes nothing looks at."""
+class FilesRead(NamedTuple):
+    """Holds all that a command which changes nothing looks at."""
 
     opened: Sequence[Word] = ()  # It reads the content of these. With `search`, also that of the files below them.
     listed: Sequence[Word] = ()  # It reads only the names, sizes and times of these.
@@ -45,14 +45,14 @@ _PRINTING = {
 }
 
 
-def reading_of(command: Command) -> Reading | None:
+def reading_of(command: ShellCommand) -> FilesRead | None:
     """Return what a command reads, or None unless it certainly changes nothing and starts no other program."""
     if command.assignments or not command.words or any(word.dynamic for word in command.words):
         return None
     program = command.words[0].text
     words = command.words[1:]
     if program in _READING_NO_FILE:
-        return Reading(listed=[word for word in words if word.glob])
+        return FilesRead(listed=[word for word in words if word.glob])
     if program in _LISTING:
         return _of_listing(split_arguments(words, _LISTING[program].split()))
     if program in _PRINTING:
@@ -69,7 +69,7 @@ def reading_of(command: Command) -> Reading | None:
     return _READERS[program](words)
 
 
-def is_read_only(command: Command) -> bool:
+def is_read_only(command: ShellCommand) -> bool:
     """Say whether the command certainly changes nothing and starts no other program."""
     return reading_of(command) is not None
 
@@ -80,12 +80,12 @@ def knows(program: str) -> bool:
     return any(program in table for table in tables)
 
 
-def reads_files(command: Command) -> bool:
+def reads_files(command: ShellCommand) -> bool:
     """Say whether the command may read a file that it names."""
     return bool(command.words) and command.words[0].text not in _READING_NO_FILE
 
 
-def may_search_folders(command: Command) -> bool:
+def may_search_folders(command: ShellCommand) -> bool:
     """Say whether a command that is not known to be read-only can print files that it does not name."""
     if not command.words:
         return False
@@ -100,23 +100,23 @@ def may_search_folders(command: Command) -> bool:
 # Programs whose options are all harmless.
 
 
-def _of_listing(arguments: Arguments) -> Reading:
+def _of_listing(arguments: Arguments) -> FilesRead:
     listed = arguments.operands or _HERE
     if any(name.startswith(("--f", "--exclude-", "-X")) for name, _ in arguments.options):
         # Such an option may name a file to read, as in `du --files0-from FILE`.
         values = [value for _, value in arguments.options if value]
-        return Reading(opened=[*arguments.operands, *values], listed=listed)
-    return Reading(listed=listed)
+        return FilesRead(opened=[*arguments.operands, *values], listed=listed)
+    return FilesRead(listed=listed)
 
 
-def _of_printing(words: Sequence[Word], with_value: Sequence[str]) -> Reading:
+def _of_printing(words: Sequence[Word], with_value: Sequence[str]) -> FilesRead:
     """Take every operand for a file, and the value of any option that we do not know, as in `--from-file=FILE`."""
     arguments = split_arguments(words, with_value)
     opened = list(arguments.operands)
     for name, value in arguments.options:
         if value and (name not in with_value or value.glob):
             opened.append(value)
-    return Reading(opened)
+    return FilesRead(opened)
 
 
 # Searches.
@@ -150,7 +150,7 @@ _RG_OPTIONS = (
 _PRINTING_ONLY_NAMES = ("-l", "-c", "-q", "--files-with-matches", "--files-without-match", "--count", "--quiet")
 
 
-def _of_grep(program: str, words: Sequence[Word]) -> Reading | None:
+def _of_grep(program: str, words: Sequence[Word]) -> FilesRead | None:
     arguments = split_arguments(words, _GREP_WITH_VALUE)
     if not arguments.has_only(_GREP_OPTIONS):
         return None
@@ -165,7 +165,7 @@ def _of_grep(program: str, words: Sequence[Word]) -> Reading | None:
 
     follows_links = arguments.has("-R", "--dereference-recursive")
     if not follows_links and not arguments.has("-r", "--recursive"):
-        return Reading(files + _globbed_values(arguments))
+        return FilesRead(files + _globbed_values(arguments))
     search = Search(
         patterns=sought,
         prints_only_names=arguments.has("-L", *_PRINTING_ONLY_NAMES),
@@ -177,15 +177,15 @@ def _of_grep(program: str, words: Sequence[Word]) -> Reading | None:
         search = search._replace(only=arguments.texts("--include"))
     elif not arguments.has("--include"):
         search = search._replace(excluded=arguments.texts("--exclude"))
-    return Reading([*(files or _HERE), *_globbed_values(arguments)], search=search)
+    return FilesRead([*(files or _HERE), *_globbed_values(arguments)], search=search)
 
 
-def _of_ripgrep(words: Sequence[Word]) -> Reading | None:
+def _of_ripgrep(words: Sequence[Word]) -> FilesRead | None:
     arguments = split_arguments(words, _RG_WITH_VALUE)
     if not arguments.has_only(_RG_OPTIONS):
         return None
     if arguments.has("--files"):
-        return Reading(listed=arguments.operands or _HERE)
+        return FilesRead(listed=arguments.operands or _HERE)
     translate: Callable[[str], str] = str
     if arguments.has("-F", "--fixed-strings"):
         translate = re.escape
@@ -202,7 +202,7 @@ def _of_ripgrep(words: Sequence[Word]) -> Reading | None:
         only=tuple(glob for glob in globs if not glob.startswith("!")),
         excluded=tuple(glob[1:] for glob in globs if glob.startswith("!")),
     )
-    return Reading([*(files or _HERE), *_globbed_values(arguments)], search=search)
+    return FilesRead([*(files or _HERE), *_globbed_values(arguments)], search=search)
 
 
 def _patterns_and_files(
@@ -241,24 +241,24 @@ _JQ_OPTIONS = _letters("acCejMnrRsS") | _names(
 )
 
 
-def _with_script(arguments: Arguments, is_harmless: Callable[[str], object]) -> Reading | None:
+def _with_script(arguments: Arguments, is_harmless: Callable[[str], object]) -> FilesRead | None:
     """Take the first operand for a script, and the others for files."""
     if not arguments.operands or _globbed_values(arguments):
         return None
     script, *files = arguments.operands
     if script.glob or not is_harmless(script.text):
         return None
-    return Reading(files)
+    return FilesRead(files)
 
 
-def _of_sed(words: Sequence[Word]) -> Reading | None:
+def _of_sed(words: Sequence[Word]) -> FilesRead | None:
     arguments = split_arguments(words, ())
     if not arguments.has_only(_letters("nEr")):
         return None
     return _with_script(arguments, _SED_THAT_ONLY_PRINTS.fullmatch)
 
 
-def _of_awk(words: Sequence[Word]) -> Reading | None:
+def _of_awk(words: Sequence[Word]) -> FilesRead | None:
     arguments = split_arguments(words, ("-F",))
     is_on_the_network = any(word.text.startswith("/inet") for word in arguments.operands)
     if not arguments.has_only(("-F",)) or is_on_the_network:
@@ -266,7 +266,7 @@ def _of_awk(words: Sequence[Word]) -> Reading | None:
     return _with_script(arguments, lambda script: not _AWK_DOING_MORE.search(script))
 
 
-def _of_jq(words: Sequence[Word]) -> Reading | None:
+def _of_jq(words: Sequence[Word]) -> FilesRead | None:
     remaining = list(words)
     for index in reversed(range(len(words))):
         is_plain_variable = words[index].text in ("--arg", "--argjson")
@@ -284,7 +284,7 @@ _FIND_WITH_VALUE = re.compile(r"-(i?name|i?path|i?wholename|i?regex|type|(max|mi
 _FIND_FLAG = re.compile(r"-(newer|empty|not|[oa]|or|and|prune|print0?|ls|quit|executable|[LP])")
 
 
-def _of_find(words: Sequence[Word]) -> Reading | None:
+def _of_find(words: Sequence[Word]) -> FilesRead | None:
     places = []
     remaining = list(words)
     while remaining:
@@ -295,59 +295,59 @@ def _of_find(words: Sequence[Word]) -> Reading | None:
             places.append(word)
         elif not _FIND_FLAG.fullmatch(word.text):
             return None
-    return Reading(listed=[*places, *_HERE])
+    return FilesRead(listed=[*places, *_HERE])
 
 
-def _of_sort(words: Sequence[Word]) -> Reading | None:
+def _of_sort(words: Sequence[Word]) -> FilesRead | None:
     arguments = split_arguments(words, ("-k", "-t"))
     if not arguments.has_only(_letters("bdfghknrtuVz")) or _globbed_values(arguments):
         return None
-    return Reading(arguments.operands)
+    return FilesRead(arguments.operands)
 
 
-def _of_uniq(words: Sequence[Word]) -> Reading | None:
+def _of_uniq(words: Sequence[Word]) -> FilesRead | None:
     arguments = split_arguments(words, ())
     has_a_second_operand = len(arguments.operands) > 1 or any(word.glob for word in words)  # uniq writes to that.
     is_operand_last = not arguments.operands or arguments.operands[0] is words[-1]
     if has_a_second_operand or not is_operand_last or not arguments.has_only(_letters("cdiu")):
         return None
-    return Reading(arguments.operands)
+    return FilesRead(arguments.operands)
 
 
-def _of_tree(words: Sequence[Word]) -> Reading | None:
+def _of_tree(words: Sequence[Word]) -> FilesRead | None:
     arguments = split_arguments(words, ("-L", "-I", "-P"))
     has_glued_value = any(re.match(r"-\w*[LIP]\D", word.text) for word in words)  # tree takes that for more flags.
     if has_glued_value or not arguments.has_only(_letters("adfFhLIP") | {"--gitignore", "--dirsfirst", "--noreport"}):
         return None
-    return Reading(listed=arguments.operands or _HERE)
+    return FilesRead(listed=arguments.operands or _HERE)
 
 
-def _of_file_or_test(words: Sequence[Word], letters: str) -> Reading | None:
+def _of_file_or_test(words: Sequence[Word], letters: str) -> FilesRead | None:
     arguments = split_arguments(words, ())
     if not arguments.has_only(_letters(letters)):
         return None
-    return Reading(listed=arguments.operands)
+    return FilesRead(listed=arguments.operands)
 
 
-def _of_git(words: Sequence[Word]) -> Reading | None:
+def _of_git(words: Sequence[Word]) -> FilesRead | None:
     command = reading_git_command([word.text for word in words])
     if command is None:
         return None
-    return Reading(git=command)
+    return FilesRead(git=command)
 
 
-def _reading_no_file(allowed_arguments: str) -> Callable[[Sequence[Word]], Reading | None]:
+def _reading_no_file(allowed_arguments: str) -> Callable[[Sequence[Word]], FilesRead | None]:
     """Make a reader for a program that is harmless only if its arguments, joined by spaces, fit this pattern."""
 
-    def read(words: Sequence[Word]) -> Reading | None:
+    def read(words: Sequence[Word]) -> FilesRead | None:
         if re.fullmatch(allowed_arguments, " ".join(word.text for word in words), re.DOTALL):
-            return Reading(listed=[word for word in words if word.glob])
+            return FilesRead(listed=[word for word in words if word.glob])
         return None
 
     return read
 
 
-_READERS: dict[str, Callable[[Sequence[Word]], Reading | None]] = {
+_READERS: dict[str, Callable[[Sequence[Word]], FilesRead | None]] = {
     "rg": _of_ripgrep,
     "sed": _of_sed,
     "awk": _of_awk,

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from ...model.calls import Search
 from ...system.files import project_root
-from ..readings import alternatives
+from ..deny_patterns import alternatives
 from . import git_files, patterns
 
 _MAX_PEEKED_BYTES = 1_000_000

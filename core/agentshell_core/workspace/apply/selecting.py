@@ -29,7 +29,7 @@ class Clash(UsageError):
         super().__init__(f"The changes of {one} and {other} clash in {well_formed(path)}: {reason}. Drop one of them.")
 
 
-class _Wish(NamedTuple):
+class _WantedChange(NamedTuple):
     """Says what one part asks of one file of the base."""
 
     candidate: str
@@ -93,9 +93,9 @@ def selected_tree(objects: str, base: str, parts: Sequence[Part], bases: Mapping
     return _tree_with(objects, base, _wishes(objects, parts, bases))
 
 
-def _wishes(objects: str, parts: Sequence[Part], bases: Mapping[str, str]) -> dict[str, list[_Wish]]:
+def _wishes(objects: str, parts: Sequence[Part], bases: Mapping[str, str]) -> dict[str, list[_WantedChange]]:
     """Return what the parts ask for, by the path that each file has in the base."""
-    wishes: dict[str, list[_Wish]] = {}
+    wishes: dict[str, list[_WantedChange]] = {}
     for candidate, tree in dict.fromkeys((part.candidate, part.tree) for part in parts):
         changed = trees.differences(objects, bases[candidate], tree)
         old_paths = {new: old for old, new in renames(objects, bases[candidate], tree).items()}
@@ -107,12 +107,12 @@ def _wishes(objects: str, parts: Sequence[Part], bases: Mapping[str, str]) -> di
             if path is None:
                 raise UsageError(f"This candidate did not change {part.path}.")
             old_path = old_paths.get(path, path)
-            wish = _Wish(candidate, old_path, path, changed[old_path].old, changed[path].new, part.hunks)
+            wish = _WantedChange(candidate, old_path, path, changed[old_path].old, changed[path].new, part.hunks)
             wishes.setdefault(old_path, []).append(wish)
     return wishes
 
 
-def _tree_with(objects: str, base: str, wishes: Mapping[str, list[_Wish]]) -> str:
+def _tree_with(objects: str, base: str, wishes: Mapping[str, list[_WantedChange]]) -> str:
     at_base = trees.entries(objects, base)
     changed: dict[str, TreeEntry | None] = dict.fromkeys(wishes)
     written_by: dict[str, str] = {}
@@ -146,7 +146,7 @@ def _require_no_file_in_place_of_a_folder(files: Mapping[str, TreeEntry | None],
         )
 
 
-def _wish_that_names(wishes: list[_Wish]) -> _Wish:
+def _wish_that_names(wishes: list[_WantedChange]) -> _WantedChange:
     """Return the wish whose path the file gets. Hunks of a renamed file bring its new name."""
     renaming = [wish for wish in wishes if wish.path != wish.old_path]
     for one, other in combinations(renaming, 2):
@@ -155,7 +155,7 @@ def _wish_that_names(wishes: list[_Wish]) -> _Wish:
     return (renaming or wishes)[0]
 
 
-def _granted(objects: str, wishes: list[_Wish]) -> TreeEntry | None:
+def _granted(objects: str, wishes: list[_WantedChange]) -> TreeEntry | None:
     """Return the file with all that these wishes ask of it. A mode comes only with a whole file."""
     old = wishes[0].old
     whole = [wish for wish in wishes if wish.hunks is None]
@@ -178,7 +178,7 @@ def _granted(objects: str, wishes: list[_Wish]) -> TreeEntry | None:
     return TreeEntry(mode, _blob_with(objects, old, wishes))
 
 
-def _blob_with(objects: str, old: TreeEntry, wishes: list[_Wish]) -> str:
+def _blob_with(objects: str, old: TreeEntry, wishes: list[_WantedChange]) -> str:
     """Return the old content with the lines that each wish changes."""
     changing = [(wish, wish.new) for wish in wishes if wish.new and wish.new.blob != old.blob]
     if not changing:
@@ -212,7 +212,7 @@ def _lines(objects: str, entry: TreeEntry) -> list[bytes]:
     return splices.lines_of(next(trees.read_blobs(objects, [entry.blob])))
 
 
-def _origins(objects: str, wishes: list[_Wish], sources: Mapping[str, Snapshot]) -> Iterator[Origin]:
+def _origins(objects: str, wishes: list[_WantedChange], sources: Mapping[str, Snapshot]) -> Iterator[Origin]:
     """Yield each candidate's share in one file, under its new path and under the one that it leaves."""
     candidates = list(dict.fromkeys(wish.candidate for wish in wishes))
     for candidate in candidates:

@@ -19,7 +19,7 @@ STATUS_WORDS: dict[str, FileStatus] = {"A": "added", "D": "deleted", "R": "renam
 FIND_RENAMES = ("-M", "-l0")  # With no limit: past one, git counts each renamed file as deleted and added.
 
 
-class _Header(NamedTuple):
+class _FileHeader(NamedTuple):
     path: str
     status: FileStatus
     old_path: str | None
@@ -36,7 +36,7 @@ def changes(objects: str, old: str, new: str) -> Changes:
     listed = git.fields(objects, "diff-tree", "-r", *FIND_RENAMES, "-z", "--raw", "--numstat", old, new)
     # git first prints a header for every file, and then the counts of every file in the same order.
     fields = map(well_formed, listed)
-    headers: list[_Header] = []
+    headers: list[_FileHeader] = []
     details: list[FileChange] = []
     for field in fields:
         if field.startswith(":"):
@@ -54,7 +54,7 @@ def changes(objects: str, old: str, new: str) -> Changes:
     )
 
 
-def _read_header(field: str, following: Iterator[str]) -> _Header:
+def _read_header(field: str, following: Iterator[str]) -> _FileHeader:
     """Read one file's raw header, and take its paths from the fields that follow."""
     old_mode, new_mode, _, _, code = field[1:].split()
     letter = code[0]
@@ -64,7 +64,7 @@ def _read_header(field: str, following: Iterator[str]) -> _Header:
     mode_change = None
     if old_mode != new_mode and letter in "MR":
         mode_change = f"{old_mode} → {new_mode}"
-    return _Header(next(following), STATUS_WORDS.get(letter, "modified"), old_path, mode_change)
+    return _FileHeader(next(following), STATUS_WORDS.get(letter, "modified"), old_path, mode_change)
 
 
 def _read_counts(field: str, following: Iterator[str]) -> tuple[int | None, int | None]:

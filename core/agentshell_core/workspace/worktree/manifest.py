@@ -35,7 +35,7 @@ class Manifest(Struct):
 FORMAT = JsonFormat("manifest", f"worktrees/*/{MANIFEST}", Manifest)
 
 
-class Reading(NamedTuple):
+class WorktreeTrees(NamedTuple):
     """Holds a worktree's content, as trees in the object store."""
 
     base: str  # The worktree's, plus any files that a sparse checkout has revealed since.
@@ -138,7 +138,7 @@ def load(worktree: Worktree) -> Manifest:
 # Reading the worktree.
 
 
-def read(worktree: Worktree, *, naming_the_rest: bool = True) -> Reading:
+def read(worktree: Worktree, *, naming_the_rest: bool = True) -> WorktreeTrees:
     """Write the worktree's present content into the object store, and return its trees."""
     require_readable(worktree)
     folder = worktree.path
@@ -163,7 +163,7 @@ def read(worktree: Worktree, *, naming_the_rest: bool = True) -> Reading:
     deletions: dict[str, TreeEntry | None] = dict.fromkeys(_deleted(worktree, missing))
     tree = trees.edited(objects, base, deletions | stored)
     tree = trees.edited(objects, tree, _unchanged_in_lfs(worktree, base, tree))
-    return Reading(base, tree, sorted(set(not_held)))
+    return WorktreeTrees(base, tree, sorted(set(not_held)))
 
 
 def require_readable(worktree: Worktree) -> None:

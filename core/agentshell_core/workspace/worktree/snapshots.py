@@ -135,7 +135,7 @@ def take(data: Path, worktree: Worktree, agent: str, *, ephemeral: bool = False,
         return _store(data, worktree, reading, agent, ephemeral)
 
 
-def _store(data: Path, worktree: Worktree, reading: manifest.Reading, agent: str, ephemeral: bool) -> Snapshot:
+def _store(data: Path, worktree: Worktree, reading: manifest.WorktreeTrees, agent: str, ephemeral: bool) -> Snapshot:
     earlier = find(data, worktree.path)
     snapshot = replace(
         of_base(worktree),
@@ -171,7 +171,7 @@ def require(data: Path, worktree_path: str, agent: str, cwd: str, checked_tree: 
         raise UsageError(f"The worktree {worktree_path} was never finished, so no agent has worked in it.")
     follow_worktree(worktree, cwd)
     if checked_tree and object_store.copy_in(worktree.root, worktree.objects, checked_tree):
-        recorded = _store(data, worktree, manifest.Reading(worktree.base, checked_tree, []), agent, False)
+        recorded = _store(data, worktree, manifest.WorktreeTrees(worktree.base, checked_tree, []), agent, False)
         return with_later_edits(data, recorded)
     if worktree.put_away:
         return _store(data, worktree, _read_now(worktree), agent, False)
@@ -230,14 +230,14 @@ def require_objects(snapshot: Snapshot) -> None:
         raise UsageError(message)
 
 
-def _read_now(worktree: Worktree) -> manifest.Reading:
+def _read_now(worktree: Worktree) -> manifest.WorktreeTrees:
     """Return what the folder holds, or what it held when it was put away."""
     if worktree.put_away:
-        return manifest.Reading(worktree.put_away.base, worktree.put_away.tree, worktree.put_away.not_held)
+        return manifest.WorktreeTrees(worktree.put_away.base, worktree.put_away.tree, worktree.put_away.not_held)
     return manifest.read(worktree)
 
 
-def later_reading(snapshot: Snapshot) -> manifest.Reading | None:
+def later_reading(snapshot: Snapshot) -> manifest.WorktreeTrees | None:
     """Return the worktree's content, if something was written there since. Files that have merely gone are no work."""
     worktree = worktrees.find(snapshot.path)
     if worktree is None or not (worktree.put_away or worktree.has_folder()):

@@ -12,7 +12,7 @@ from ...model.text import some
 from ...policy.secret_files import looks_secret
 from ..apply import transaction
 from ..git import checkouts, git, object_store, trees
-from . import secret_files, submodules, targets
+from . import submodules, targets, untracked_files
 from .ignored import Kind, list_ignored
 
 
@@ -41,7 +41,7 @@ def read_start(data: Path, cwd: str, base: str | None = None) -> Start:
     with transaction.settled(root) as notes, ThreadPoolExecutor(1) as helper:
         modules = submodules.checked_out(root)
         listing = helper.submit(copy_context().run, list_ignored, root, modules)
-        untracked = secret_files.untracked_paths(root, modules)
+        untracked = untracked_files.untracked_paths(root, modules)
         secrets = _secrets_among(root, untracked)
         if base and head:
             return Start(root, objects, head, None, modules, listing.result() | secrets, notes, target=target)
@@ -68,7 +68,7 @@ def start_from_tree(root: str, objects: str, commit: str, tree: str, *, has_subm
     modules = []
     if has_submodules:
         modules = submodules.checked_out(root)
-    secrets = _secrets_among(root, secret_files.untracked_paths(root, modules))
+    secrets = _secrets_among(root, untracked_files.untracked_paths(root, modules))
     return Start(root, objects, existing_commit, tree, modules, list_ignored(root, modules) | secrets, [])
 
 

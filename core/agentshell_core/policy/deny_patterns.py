@@ -1,6 +1,6 @@
-"""This module lists the readings of a deny, which are all the patterns that its writer may have meant.
+"""This module lists all the patterns that the writer of a deny may have meant.
 
-A deny takes every reading. An allow takes only the literal one.
+A deny covers every one of them. An allow covers only the pattern as it is written.
 """
 
 import re
@@ -19,7 +19,7 @@ _COMMA = re.compile(r"(?<!\\),(?![^{]*\})")
 _OTHER_SEPARATOR = re.compile(r"(?<!\\)[\s|;]+(?![^{]*\})")
 
 
-def readings(rule: Rule) -> list[str]:
+def meant_patterns(rule: Rule) -> list[str]:
     """List the patterns that a deny stands for, starting with the written one."""
     patterns = []
     for pattern in _split_and_expanded(rule):
