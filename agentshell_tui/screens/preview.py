@@ -1,4 +1,4 @@
-"""A question about a long text, which the user can read whole before it leaves their hands."""
+"""A question about a long text, which the user can read whole before they answer."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -24,8 +24,8 @@ class PreviewDialog(ChoiceDialog[T]):
     PreviewDialog #text { max-height: 50vh; margin-bottom: 1; padding: 0 1; background: $panel; }
     """
 
-    def __init__(self, title: str, text: Sequence[Span], choices: Sequence[tuple[str, T]]) -> None:
-        super().__init__(title, choices)
+    def __init__(self, title: str, text: Sequence[Span], choices: Sequence[tuple[str, T]], body: str = "") -> None:
+        super().__init__(title, choices, body)
         self._text = text
 
     def content(self) -> ComposeResult:

@@ -2,50 +2,39 @@
 
 from collections.abc import Sequence
 
-from textual.app import ComposeResult
-from textual.binding import Binding
-from textual.containers import VerticalScroll
-
 from agentshell_core.model.text import tilde
 from agentshell_core.model.trust import ActiveFile
 
 from ..render.rows import Span
-from ..widgets.label import Label
-from .dialogs import ChoiceDialog
+from .preview import PreviewDialog
 
 
-class TrustDialog(ChoiceDialog[bool]):
+class TrustDialog(PreviewDialog[bool]):
     """Shows all that the files would run, and answers whether the user trusts them.
 
     The cursor starts on the refusal, so that a second Enter after the prompt trusts nothing.
     """
 
-    AUTO_FOCUS = "OptionList"
-    BINDINGS = [Binding("pageup", "page(-1)", priority=True), Binding("pagedown", "page(1)", priority=True)]
     DEFAULT_CSS = """
     TrustDialog > Vertical { width: 100; }
-    TrustDialog #files { max-height: 45vh; margin-bottom: 1; padding: 0 1; background: $panel; }
+    TrustDialog #text { max-height: 45vh; }
     """
 
     def __init__(self, root: str, files: Sequence[ActiveFile]) -> None:
         choices = [("Go on without them", False), ("Trust these files as they are now", True)]
         body = (
             f"These files in {tilde(root)} can start programs as you, or send an agent's requests elsewhere."
-            " The repository's instructions and denies apply either way. PgUp and PgDn scroll."
+            " The repository's instructions and denies apply either way."
         )
-        super().__init__("Trust this repository?", choices, body)
-        self._files = files
+        super().__init__("Trust this repository?", _effects_of(files), choices, body)
 
-    def content(self) -> ComposeResult:
-        spans: list[Span] = []
-        for file in self._files:
-            if spans:
-                spans.append(("\n", ""))
-            spans.append((file.heading, "primary"))
-            spans += [(f"\n  {line}", "") for line in file.effect_lines]
-        yield VerticalScroll(Label(*spans), id="files", can_focus=False)
-        yield from super().content()
 
-    def action_page(self, direction: int) -> None:
-        files = self.query_one("#files", VerticalScroll)
-        files.scroll_relative(y=direction * files.size.height, animate=False)
+def _effects_of(files: Sequence[ActiveFile]) -> list[Span]:
+    """List each file, and below it what it would run."""
+    spans: list[Span] = []
+    for file in files:
+        if spans:
+            spans.append(("\n", ""))
+        spans.append((file.heading, "primary"))
+        spans += [(f"\n  {line}", "") for line in file.effect_lines]
+    return spans

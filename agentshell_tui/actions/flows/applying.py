@@ -25,6 +25,7 @@ from ...screens.base import Page
 from ...screens.dialogs import ChoiceDialog, InfoDialog, LineDialog, ask
 from ...workbench import Workbench
 from . import delivering
+from .candidates import why_still_working
 from .commit_messages import ask_for_message
 from .pickers import pick_file
 from .terminal_git import run_git_work
@@ -34,12 +35,9 @@ _NextStep = Literal["stay", "winner", "round"]
 
 
 def why_nothing_to_keep(page: Page, candidate: Candidate) -> str | None:
-    session = page.bench.session(candidate.result.id)
     if candidate.result.workspace.worktree is None:
         return "This agent worked in your own files, so there is nothing to bring home."
-    if session and session.is_busy:
-        return f"{page.bench.name_of(session)} is still working."
-    return None
+    return why_still_working(page, candidate)
 
 
 def why_nothing_to_apply(page: Page, candidate: Candidate) -> str | None:

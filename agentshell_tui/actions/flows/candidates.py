@@ -33,3 +33,11 @@ def about_candidate(why_not: Callable[[Page, Candidate], str | None]) -> Callabl
         return why_not(page, candidate)
 
     return unavailable
+
+
+def why_still_working(page: Page, candidate: Candidate) -> str | None:
+    """Say that the candidate's agent is in a turn, if it is. Its files may change until that ends."""
+    session = page.bench.session(candidate.result.id)
+    if session and session.is_busy:
+        return f"{page.bench.name_of(session)} is still working."
+    return None

@@ -13,6 +13,7 @@ from agentshell_core.model.text import one_line, some
 from ...screens.base import Page
 from ...screens.commit_message import CommitMessageDialog
 from ...screens.dialogs import ask
+from .candidates import why_still_working
 from .terminal_git import run_git_work
 
 
@@ -22,11 +23,11 @@ def is_in_own_files(candidate: Candidate) -> bool:
 
 def why_not_in_own_files(page: Page, candidate: Candidate) -> str | None:
     """Say why the user cannot discard or commit this candidate's changes where they are, if they cannot."""
-    session = page.bench.session(candidate.result.id)
     if not is_in_own_files(candidate):
         return "This work is in a worktree, and not in your files. Choose the parts that you want, and apply those."
-    if session and session.is_busy:
-        return f"{page.bench.name_of(session)} is still working."
+    still_working = why_still_working(page, candidate)
+    if still_working:
+        return still_working
     if candidate.tree is None:
         return "No changes of its own are known: it wrote nothing, shares its files, or is not in a repository."
     return None

@@ -30,6 +30,7 @@ from ...screens.base import Page
 from ...screens.dialogs import ChoiceDialog, InfoDialog, LineDialog, TextDialog, ask
 from ...screens.preview import PreviewDialog
 from . import sending
+from .candidates import why_still_working
 from .commit_messages import ask_for_message
 from .terminal_git import run_git_work
 
@@ -39,12 +40,9 @@ _Answer = Literal["publish", "draft", "title", "description", "message", "place"
 
 
 def why_nothing_to_publish(page: Page, candidate: Candidate) -> str | None:
-    session = page.bench.session(candidate.result.id)
     if candidate.result.workspace.worktree is None:
         return "This agent worked in your own files. Commit and push those yourself."
-    if session and session.is_busy:
-        return f"{page.bench.name_of(session)} is still working."
-    return None
+    return why_still_working(page, candidate)
 
 
 def why_no_feedback(page: Page, candidate: Candidate) -> str | None:

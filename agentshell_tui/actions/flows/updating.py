@@ -4,6 +4,7 @@ from agentshell_core.model.commands.updating import UpdateCandidate
 from agentshell_core.model.comparison import Candidate
 
 from ...screens.base import Page
+from .candidates import why_still_working
 
 
 def why_not_updatable(page: Page, candidate: Candidate) -> str | None:
@@ -11,10 +12,7 @@ def why_not_updatable(page: Page, candidate: Candidate) -> str | None:
         return "A selection has no worktree. Update the candidates that it came from."
     if not candidate.result.workspace.worktree:
         return "This agent works in your own files, so it is always up to date."
-    session = page.bench.session(candidate.result.id)
-    if session and session.is_busy:
-        return f"{page.bench.name_of(session)} is still working."
-    return None
+    return why_still_working(page, candidate)
 
 
 async def update_candidate(page: Page, candidate: Candidate) -> None:

@@ -11,6 +11,7 @@ from agentshell_core.model.text import inert
 
 from ...screens.base import Page
 from ...screens.dialogs import ChoiceDialog, ask
+from .candidates import why_still_working
 
 if TYPE_CHECKING:
     from agentshell_core.client.worktree_shell import WorktreeShell
@@ -18,16 +19,13 @@ if TYPE_CHECKING:
 
 def why_no_shell(page: Page, candidate: Candidate) -> str | None:
     host = page.bench.client.host
-    session = page.bench.session(candidate.result.id)
     if candidate.result.workspace.worktree is None:
         return "This agent worked in your own files, so it has no worktree."
     if candidate.is_selection:
         return "A selection has no files of its own. Open a shell in a candidate that it came from."
     if host:
         return f"These files are on {host}. Log in there, and run: agentshell shell {candidate.result.id}"
-    if session and session.is_busy:
-        return f"{page.bench.name_of(session)} is still working."
-    return None
+    return why_still_working(page, candidate)
 
 
 async def open_shell(page: Page, candidate: Candidate) -> None:

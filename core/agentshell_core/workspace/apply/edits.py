@@ -6,7 +6,6 @@ A plan names each content by its blob in our object store, at `objects`, and nev
 import errno
 import hashlib
 import os
-import re
 import stat
 import tempfile
 from collections.abc import Collection, Iterable, Mapping
@@ -16,14 +15,13 @@ from msgspec.structs import replace
 
 from ...model import caller
 from ...model.errors import Conflict, UsageError
-from ..git import blobs, git, trees
+from ..git import blobs, git, lfs, trees
 from ..git.trees import Difference, TreeEntry
 from . import case_twins
 
 _EXECUTABLE_BITS = 0o111
 _READABLE_BITS = 0o444
 _SHA1_ID_LENGTH = 40
-_LFS_POINTER = re.compile(rb"version https://git-lfs\S+\n(?:.*\n)*?oid sha256:([0-9a-f]{64})\n")
 
 
 class Content(Struct, frozen=True):
@@ -134,18 +132,6 @@ def read_files(root: str, objects: str, paths: Collection[str]) -> dict[str, Con
     return found | files
 
 
-def is_lfs_pointer_to(objects: str, pointer: str, blob: str) -> bool:
-    """Say whether one blob is the pointer by which Git LFS names the other."""
-    match = _LFS_POINTER.match(blobs.beginning(objects, pointer))
-    if match is None:
-        return False
-    digest = hashlib.sha256()
-    for chunks in blobs.streams(objects, [blob]):
-        for chunk in chunks:
-            digest.update(chunk)
-    return digest.hexdigest().encode() == match[1]
-
-
 def renames(objects: str, differences: Mapping[str, Difference]) -> dict[str, str]:
     """Return each path that goes, with the new path of its file.
 
@@ -201,7 +187,7 @@ def _merged_blob(objects: str, edit: Edit, current: Content | None) -> str | Non
         raise Conflict([edit.path])
     if same_bytes(before, after) and current.is_link == before.is_link:
         return current.blob  # Only the mode changes.
-    if is_lfs_pointer_to(objects, before.blob, current.blob):
+    if lfs.blob_points_to(objects, before.blob, current.blob):
         return wanted
     if after is None or before.is_link or after.is_link or current.is_link:
         raise Conflict([edit.path])

@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..git import blobs, splices, trees
+from ..git import blobs, lfs, splices, trees
 from ..git.splices import Splice
 from ..git.trees import TreeEntry
 from ..worktree.origins import Origin
-from . import applied, edits
+from . import applied
 from .change_sets import ChangeSet
 from .file_changes import Version, WantedChange
 
@@ -77,7 +77,7 @@ def starting_point(objects: str, file: WantedChange, current: TreeEntry | None) 
         return StartingPoint(TreeEntry(_own_mode(mode, current, replaced), current.blob))
     if base and base.blob == current.blob:
         return StartingPoint(TreeEntry(mode, base.blob))
-    if trees.LINK in (mode, current.mode) or (base and edits.is_lfs_pointer_to(objects, base.blob, current.blob)):
+    if trees.LINK in (mode, current.mode) or (base and lfs.blob_points_to(objects, base.blob, current.blob)):
         return StartingPoint(base)
     blob, was_edited = _base_with_applied_lines(objects, file, current)
     if blob:

@@ -4,9 +4,7 @@ There are two readings. What git would commit has been through line-ending conve
 out files that are marked assume-unchanged or skip-worktree. What is on disk is what programs see, and what we compare.
 """
 
-import hashlib
 import os
-import re
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,7 +14,6 @@ from . import git, object_store, spelling, trees
 from .changes import FIND_RENAMES
 from .trees import TreeEntry
 
-_LFS_POINTER = re.compile(rb"version https://git-lfs\S+\n(?:.*\n)*?oid sha256:([0-9a-f]{64})\n")
 _LINE_ENDING_ATTRIBUTES = ("text", "eol", "crlf")
 _REWRITING_ATTRIBUTES = ("filter", "ident", "working-tree-encoding")
 
@@ -110,12 +107,6 @@ def _size(path: str) -> str | None:
         return str(os.lstat(path).st_size)
     except OSError:
         return None
-
-
-def is_lfs_pointer_to(pointer: bytes, content: bytes) -> bool:
-    """Say whether `pointer` is the text by which Git LFS names `content`."""
-    match = _LFS_POINTER.match(pointer[:1024])
-    return bool(match and hashlib.sha256(content).hexdigest().encode() == match[1])
 
 
 def diff_of_checkout(data: Path, cwd: str, base: str | None = None, commit: str | None = None) -> str:

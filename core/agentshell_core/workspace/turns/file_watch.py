@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from ..apply import edits
-from ..git import checkouts, git, ignore_rules, trees
+from ..git import git, ignore_rules, lfs, trees
 from ..git.trees import Difference, TreeEntry
 from ..worktree import ignored
 from ..worktree.ignored import Kind
@@ -15,7 +15,6 @@ from ..worktree.ignored import Kind
 MAX_NEW_FILES = 20_000
 MAX_NEW_BYTES = 200 * 2**20
 _ATTEMPTS = 3
-_LFS_POINTER_SIZE = 1024
 
 _Stamp = tuple[int, ...]
 
@@ -172,9 +171,9 @@ class FileWatch:
         """Say whether this is a file of Git LFS that was touched, and still has the content that its pointer names."""
         if old is None or old.mode != new.mode or not self._uses_lfs():
             return False
-        if int(git.git(self._objects, "cat-file", "-s", old.blob)) > _LFS_POINTER_SIZE:
+        if int(git.git(self._objects, "cat-file", "-s", old.blob)) > lfs.MAX_POINTER_BYTES:
             return False
-        return checkouts.is_lfs_pointer_to(*trees.read_blobs(self._objects, [old.blob, new.blob]))
+        return lfs.is_pointer_to(*trees.read_blobs(self._objects, [old.blob, new.blob]))
 
     def _uses_lfs(self) -> bool:
         try:

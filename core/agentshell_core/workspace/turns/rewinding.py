@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,13 +13,12 @@ from ...model.errors import AgentShellError, Conflict, UsageError
 from ...model.text import some, well_formed
 from ..apply import edits, transaction
 from ..apply.edits import Content, Edit
-from ..git import blobs, git, object_store, trees
+from ..git import blobs, git, lfs, object_store, trees
 from ..git.trees import Difference, TreeEntry
 from . import turn_records
 from .turn_records import RecordedChange, TurnRecord
 
 _COPY_SUFFIX = ".undone"
-_LFS_OBJECT_ID = re.compile(rb"version https://git-lfs\S+\n(?:.*\n)*?oid sha256:([0-9a-f]{64})\n")
 
 
 class UndoneFiles(NamedTuple):
@@ -153,11 +151,10 @@ def _with_lfs_content(root: str, objects: str, changes: list[RecordedChange]) ->
         return changes
     replaced = []
     for change in changes:
-        match = None
+        name = None
         if change.old:
-            match = _LFS_OBJECT_ID.match(blobs.beginning(objects, change.old.blob))
-        if match and change.old:
-            name = match[1].decode()
+            name = lfs.digest_in(blobs.beginning(objects, change.old.blob))
+        if name and change.old:
             for content in trees.store_files(objects, str(lfs_folder / name[:2] / name[2:4]), [name]).values():
                 change = replace(change, old=TreeEntry(change.old.mode, content.blob))
         replaced.append(change)

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from ...model.errors import AgentShellError
 from ...system.stored_json import DamagedRecord, JsonFormat
-from ..git import checkouts, git, git_paths, object_store, project_identity, spelling, trees
+from ..git import checkouts, git, git_paths, lfs, object_store, project_identity, spelling, trees
 from ..git.trees import TreeEntry
 from . import ignored, private_git
 from .ignored import Kind
@@ -261,7 +261,7 @@ def _unchanged_in_lfs(worktree: Worktree, base: str, tree: str) -> dict[str, Tre
     unchanged: dict[str, TreeEntry | None] = {}
     for path, value in zip(filters[::3], filters[2::3], strict=True):
         old, new = pairs[path]
-        if value == "lfs" and checkouts.is_lfs_pointer_to(*trees.read_blobs(worktree.objects, [old.blob, new.blob])):
+        if value == "lfs" and lfs.is_pointer_to(*trees.read_blobs(worktree.objects, [old.blob, new.blob])):
             unchanged[path] = TreeEntry(new.mode, old.blob)
     return unchanged
 
