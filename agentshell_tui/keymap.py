@@ -23,6 +23,7 @@ _SYMBOLS = {
     "underscore": "/",  # Terminals send Ctrl+/ as Ctrl+_.
     "slash": "/",
     "minus": "-",
+    "exclamation_mark": "!",
 }
 _LABELS = _SYMBOLS | {"escape": "Esc", "pageup": "PgUp", "pagedown": "PgDn"}
 _KEY_NAMES = {key.value for key in Keys} | _SYMBOLS.keys()
