@@ -38,7 +38,7 @@ def pytest_configure(config):
     _keep_workers_apart(config)
     _clear_agentshells_mark()
     _cache_bytecode()
-    helpers.starts_from_cold = tiers.is_at_least_full(config)
+    helpers.starts_from_cold = config.getoption("cold")
     examples = tiers.hypothesis_examples(config)
     settings.register_profile("seeded", derandomize=True, max_examples=examples, deadline=None, database=None)
     settings.load_profile("seeded")

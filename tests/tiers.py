@@ -39,6 +39,7 @@ def add_options(parser):
     parser.addoption("--quick", action="store_true", help="Run only some quick tests of each layer.")
     parser.addoption("--full", action="store_true", help="Also run the slower cases, as CI does.")
     parser.addoption("--thorough", action="store_true", help="Run every case on every CLI, and more random input.")
+    parser.addoption("--cold", action="store_true", help="Start a new Python for each command, instead of a fork.")
 
 
 def is_at_least_full(config):
