@@ -86,6 +86,50 @@ def test_a_commit_holds_none_of_the_users_work_and_a_follow_up_can_rewrite_it(pr
     assert cli_json("commit", session, "-m", "Three")["commit"] is None
 
 
+def new_file_with_lines_of_both(project):
+    """Have the agent make a file and go on with it, right next to lines that the user has added. Return its session."""
+    session = turn("write('new.txt', 'one\\n}\\ntwo\\n}\\n')")
+    (project / "new.txt").write_text("one\n}\nmine\n}\ntwo\n}\nmy note\n")
+    return turn("write('new.txt', Path('new.txt').read_text() + 'three\\n')", session)
+
+
+def test_lines_that_the_user_adds_to_the_agents_new_file_are_not_committed(project):
+    session = new_file_with_lines_of_both(project)
+    assert "+m" not in cli_json("diff", session)["patch"]
+    cli_json("commit", session, "-m", "One")
+    assert git(project, "show", "HEAD:new.txt") == "one\n}\ntwo\n}\nthree\n"
+    assert git(project, "status", "--short") == " M new.txt\n"
+
+    turn("write('new.txt', Path('new.txt').read_text().replace('two', 'TWO'))", session)
+    cli_json("commit", session, "new.txt", "-m", "Two")
+    assert git(project, "show", "HEAD:new.txt") == "one\n}\nTWO\n}\nthree\n"
+
+    git(project, "commit", "-qam", "Mine")
+    turn("write('new.txt', Path('new.txt').read_text().replace('one', 'ONE'))", session)
+    cli_json("commit", session, "-m", "Three")
+    assert git(project, "status", "--short") == ""
+
+
+@pytest.mark.full
+def test_lines_that_the_user_adds_to_the_agents_new_file_are_not_discarded(project):
+    session = new_file_with_lines_of_both(project)
+    whole = (project / "new.txt").read_text()
+    cli_json("discard", session, ".")
+    assert sorted((project / "new.txt").read_text().splitlines()) == ["mine", "my note", "}"]
+    assert cli_json("diff", session)["patch"] == ""
+    cli_json("discard", session, "--undo")
+    assert (project / "new.txt").read_text() == whole
+
+
+@pytest.mark.full
+def test_lines_that_the_user_moves_in_the_agents_new_file_are_still_committed(project):
+    session = turn("write('new.txt', 'one\\ntwo\\nthree\\n')")
+    (project / "new.txt").write_text("two\nthree\none\n")
+    turn("write('other.txt', 'x')", session)
+    cli_json("commit", session, "-m", "One")
+    assert git(project, "status", "--short") == ""
+
+
 @pytest.mark.full
 def test_a_follow_up_that_takes_committed_work_back_is_committed_too(project):
     session = turn(replacing("line 2\n", "agent\n") + "write('new.txt', 'new\\n')")

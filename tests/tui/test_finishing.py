@@ -2,6 +2,7 @@
 
 import pytest
 
+from agentshell_core.model.commands.work import CheckAgain
 from agentshell_tui.actions.catalog import ACTION_GROUPS
 
 from ..helpers import AGENTSHELL, configure, git
@@ -63,6 +64,25 @@ async def test_hunks_in_the_users_own_files_are_discarded_brought_back_and_commi
         await ui.see("Committed as")
     assert git(repo, "show", "HEAD:a.txt") == numbered(l2="walrus", l4="pelican", l8="heron")
     assert git(repo, "status", "--short") == " M a.txt\n"
+
+
+@pytest.mark.full
+async def test_lines_added_to_the_agents_new_file_stay_the_users_when_it_is_checked_again(repo):
+    configure({"p": "'diff --git' in prompt or write('new', 'agent\\n')"})
+    async with running("p", check="case $(cat new) in *second) true;; *) false; esac") as ui:
+        await ui.send("Make a file")
+        for text in ("first\nagent\n", "first\nagent\nsecond\n"):
+            (repo / "new").write_text(text)
+            await ui.bench.client.call(CheckAgain(ui.bench.comparison.id, str(repo)))
+        await until(lambda: verdict(ui) is True)
+        await ui.press("alt+shift+d")
+        await ui.see("+ agent", "second")
+        assert "+ first" not in ui.screen and "+ second" not in ui.screen
+        await ui.press("a")
+        await ui.see("Commit message")
+        await ui.press("enter")
+        await ui.see("Committed as")
+    assert git(repo, "show", "HEAD:new") == "agent\n"
 
 
 async def test_a_typed_check_is_offered_to_the_next_task_and_not_run(repo):

@@ -68,17 +68,23 @@ class WorkInOwnFiles:
                 whole_files.update(map(well_formed, trees.differences(objects, snapshot.base, each)))
         if not (parts or whole_files):
             raise UsageError("This agent has no changes left in your files, so there is nothing to commit.")
+
+        users_lines = own_commits.UsersLines(snapshot, self.records)
+        turns = len(self.records)
+        base = users_lines.taken_out_of(snapshot.base, turns=0)
+        tree = users_lines.taken_out_of(tree, turns)
+        earlier = [users_lines.taken_out_of(each, turns - age) for age, each in enumerate(earlier, start=1)]
         return OwnWorkToCommit(
             session=self.session,
             agent=self.agent,
             title=short_title(self.title) or f"Changes by {self.agent}",
             data=str(data),
             root=snapshot.root,
-            base=snapshot.base,
+            base=base,
             tree=tree,
             earlier=earlier,
             whole_files=sorted(whole_files),
-            files=sorted(map(well_formed, trees.differences(objects, snapshot.base, tree))),
+            files=sorted(map(well_formed, trees.differences(objects, base, tree))),
         )
 
 

@@ -9,9 +9,10 @@ from ...model.result import TurnTrees
 from ...model.text import well_formed
 from ..apply import change_sets, committing, copied_files
 from ..apply.file_changes import Version, WantedChange
-from ..git import git, object_store, trees
+from ..git import checkouts, git, object_store, trees
+from ..git.trees import TreeEntry
 from ..worktree.snapshots import Snapshot
-from . import own_files, own_work, turn_records
+from . import new_files, own_files, own_work, turn_records
 from .turn_records import TurnRecord
 
 
@@ -27,6 +28,52 @@ def earlier_trees(records: Sequence[TurnRecord], tree: str) -> list[str]:
             turn_records.keep_trees(record.objects, record.session, tree)
         found.append(tree)
     return found
+
+
+class UsersLines:
+    """This takes out of a commit the lines that the user has added to files which the agent made."""
+
+    def __init__(self, snapshot: Snapshot, records: Sequence[TurnRecord]) -> None:
+        self._objects = snapshot.objects
+        self._records = records
+        self._files = self._uncommitted(snapshot)
+
+    def _agents_versions(self, turns: int) -> dict[str, TreeEntry]:
+        changes = [change for record in self._records[:turns] for change in record.shown_changes]
+        return new_files.as_the_agent_wrote_them(self._objects, changes)
+
+    def _uncommitted(self, snapshot: Snapshot) -> dict[str, TreeEntry]:
+        """Return the user's lines by their file, as the diff's base holds them, unless HEAD has them too."""
+        objects = self._objects
+        with object_store.writing(objects):
+            in_base = trees.entries(objects, snapshot.base)
+            shared = in_base.keys() & self._agents_versions(len(self._records)).keys()
+            if not shared:
+                return {}
+            committed = trees.entries(objects, checkouts.tree_of_commit(snapshot.root, objects, snapshot.start or None))
+            return {
+                path: in_base[path]
+                for path in shared
+                if not new_files.holds_lines_of(objects, committed.get(path), in_base[path])
+            }
+
+    def taken_out_of(self, tree: str, turns: int) -> str:
+        """Return without them a tree that holds the work of so many turns."""
+        if not self._files:
+            return tree
+        objects = self._objects
+        with object_store.writing(objects):
+            entries = trees.entries(objects, tree)
+            agents_versions = self._agents_versions(turns)
+            edits: dict[str, TreeEntry | None] = {}
+            for path, users_version in self._files.items():
+                if entries.get(path) == users_version:
+                    edits[path] = None
+                elif path in entries and path in agents_versions:
+                    edits[path] = new_files.without_users_lines(objects, agents_versions[path], entries[path])
+            tree = trees.edited(objects, tree, edits)
+            turn_records.keep_trees(objects, self._records[-1].session, tree)
+        return tree
 
 
 def snapshot_of(work: OwnWorkToCommit) -> Snapshot:

@@ -48,7 +48,7 @@ def as_snapshot(data: Path, session: str, cwd: str, work: TurnTrees, *, with_lat
     root = git.require_root(cwd)
     objects = object_store.of_checkout(data, root)
     if with_later_edits:
-        work = own_work.carried_over(objects, work, read(data, root))
+        work = own_work.carried_over(objects, work, read(data, root), turn_records.files_made_by(data, session))
         turn_records.keep_trees(objects, session, work.before, work.after)
     return Snapshot(
         id=f"{session}-own",

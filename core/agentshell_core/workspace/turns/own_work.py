@@ -5,13 +5,13 @@ the user, a colleague's commit or another task has changed is in both trees, and
 """
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from ...model.result import TurnTrees
 from ..git import git, object_store, trees
 from ..git.trees import TreeEntry
-from . import turn_records
+from . import new_files, turn_records
 from .turn_records import RecordedChange, TurnRecord
 
 
@@ -22,15 +22,35 @@ def of_turns(records: Sequence[TurnRecord]) -> TurnTrees:
     changes = [change for record in records for change in record.shown_changes]
     with object_store.writing(last.objects):
         base = without(last.objects, last.after, changes)
+        base = _with_users_lines(
+            last.objects, base, last.after, new_files.as_the_agent_wrote_them(last.objects, changes)
+        )
         turn_records.keep_trees(last.objects, last.session, base)
     return TurnTrees(base, last.after)
 
 
-def carried_over(objects: str, work: TurnTrees, present_tree: str) -> TurnTrees:
-    """Return the trees that show the same work in the files as they are now."""
+def carried_over(objects: str, work: TurnTrees, present_tree: str, made_files: Collection[str]) -> TurnTrees:
+    """Return the trees that show the same work in the files as they are now. The agent has made `made_files`."""
     differences = trees.differences(objects, work.before, work.after)
     changes = [RecordedChange(path, old, new) for path, (old, new) in differences.items()]
-    return TurnTrees(without(objects, present_tree, changes), present_tree)
+    agents_versions = {}
+    for path, (old, new) in differences.items():
+        if new and (old is None or path in made_files):
+            agents_versions[path] = new_files.agents_lines(objects, old, new)
+    base = without(objects, present_tree, changes)
+    return TurnTrees(_with_users_lines(objects, base, present_tree, agents_versions), present_tree)
+
+
+def _with_users_lines(objects: str, base: str, present_tree: str, agents_versions: Mapping[str, TreeEntry]) -> str:
+    """Return `base` with the lines that the user has added to the agent's new files, so that they are in no diff."""
+    if not agents_versions:
+        return base
+    present = trees.entries(objects, present_tree)
+    edits: dict[str, TreeEntry | None] = {}
+    for path, version in agents_versions.items():
+        if path in present:
+            edits[path] = new_files.users_lines(objects, version, present[path])
+    return trees.edited(objects, base, edits)
 
 
 def without(objects: str, tree: str, changes: Sequence[RecordedChange]) -> str:

@@ -103,6 +103,17 @@ def find(data: Path, record_id: str) -> TurnRecord | None:
     return record
 
 
+def files_made_by(data: Path, session: str) -> set[str]:
+    """Return the paths at which one of the session's turns has made a new file."""
+    made: set[str] = set()
+    for path in (data / "turns").glob(f"{session}-*.json"):
+        is_a_turn = "-discard-" not in path.name and "-undo" not in path.name
+        record = FORMAT.read(path)
+        if record and is_a_turn:
+            made.update(change.path for change in record.shown_changes if change.old is None)
+    return made
+
+
 def note_project(record: TurnRecord) -> None:
     """Note which repository the record's checkout is, so that no other one at its path is ever taken for it."""
     with contextlib.suppress(AgentShellError, OSError):  # In a read-only repository, the path alone has to do.
