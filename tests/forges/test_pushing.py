@@ -217,6 +217,23 @@ def test_after_an_update_the_branch_gets_a_merge_and_still_shows_only_its_own_wo
 
 
 @pytest.mark.full
+def test_a_colleagues_merge_of_main_is_no_conflict_when_main_changes_those_lines_again(repo, bare):
+    session = finished_work()
+    branch = cli_json("pr", session, "--yes")["branch"]
+    colleague_pushes(bare, "main", "a.txt", "six", "second")
+    clone = colleagues_clone(bare, branch)
+    git(clone, "pull", "-q", "--no-rebase", "origin", "main")
+    git(clone, "push", "-q")
+    colleague_pushes(bare, branch, "b.txt", None, "theirs")
+    colleague_pushes(bare, "main", "a.txt", "second", "third")
+    git(repo, "pull", "-q", "--ff-only")
+    cli_json("update", session)
+    cli_json("pr", session, "--yes")
+    assert git(bare, "show", f"{branch}:a.txt") == "ONE\ntwo\nthree\nfour\nfive\nthird\n"
+    assert git(bare, "diff", "--name-only", f"main...{branch}") == "a.txt\nb.txt\n"
+
+
+@pytest.mark.full
 def test_the_users_hooks_shape_the_commit_and_are_no_colleague(repo, bare):
     formatter = "text = open('a.txt').read().title(); open('a.txt', 'w').write(text); os.system('git add a.txt')"
     executable(repo / ".git/hooks/pre-commit", formatter)

@@ -4,6 +4,7 @@ Two rules shape it. The commit holds the candidate's own changes on a commit tha
 else of the user's is published. And it always descends from the branch's tip, so no push overwrites anything.
 """
 
+import contextlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -126,7 +127,7 @@ def further_commit(snapshot: Snapshot, work: OwnWork, tip: str, last: OwnWork) -
         tip_tree = checkouts.tree_of_commit(root, objects, tip)
         tree = work.tree
         if tip_tree not in (last.tree, work.tree):
-            tree = _with_others_changes(objects, last.tree, work.tree, tip_tree)
+            tree = _with_others_changes(objects, _last_on_shared_base(snapshot, work, tip, last), work.tree, tip_tree)
     if tree != work.tree:
         theirs = sorted(trees.differences(objects, work.tree, tree))
         notes.append(f"The branch keeps what others have pushed to {some(theirs)}. The check has not run with that.")
@@ -143,6 +144,24 @@ def further_commit(snapshot: Snapshot, work: OwnWork, tip: str, last: OwnWork) -
     elif tree == tip_tree:
         parents = []
     return NextCommit(tree, parents, changes(objects, tip_tree, tree).details, notes)
+
+
+def _last_on_shared_base(snapshot: Snapshot, work: OwnWork, tip: str, last: OwnWork) -> str:
+    """Return the work that was last pushed, with the commits of the base that both sides have taken in since.
+
+    Somebody may have merged the base into the branch, as a forge's button does. What that brought is no work of theirs.
+    """
+    root = snapshot.root
+    objects = snapshot.objects
+    shared_commit = git.run(root, "merge-base", work.base_commit, tip).stdout.decode().strip()
+    if shared_commit in ("", last.base_commit) or not _is_ancestor(root, last.base_commit, shared_commit):
+        return last.tree
+    if object_store.holds(objects, last.tree):
+        old_base = checkouts.tree_of_commit(root, objects, last.base_commit)
+        new_base = checkouts.tree_of_commit(root, objects, shared_commit)
+        with contextlib.suppress(UsageError):  # They have resolved a conflict, which is work of theirs.
+            return _with_others_changes(objects, old_base, new_base, last.tree)
+    return last.tree
 
 
 def _with_others_changes(objects: str, last_own_tree: str, own_tree: str, tip_tree: str) -> str:
