@@ -115,6 +115,32 @@ def test_a_branch_is_signed_and_the_users_own_hooks_see_its_files(project):
     assert git(project, "worktree", "list") == worktrees and git(project, "status", "--short") == ""
 
 
+@pytest.mark.parametrize("adding", ["git add f", "git add --all"])
+def test_a_hook_that_formats_and_adds_files_commits_none_of_the_users_work(project, adding):
+    write_files(project, {"f": numbered(l12="mine"), "notes": "private\n"})
+    candidate = Candidate(project).turn({"f": numbered(l2="ugly", l12="mine")})
+    formatter = "text = open('f').read().replace('ugly', 'neat'); open('f', 'w').write(text)"
+    executable(project / ".git/hooks/pre-commit", f"{formatter}; os.system({adding!r})")
+    executable(project / ".git/hooks/commit-msg", "open(sys.argv[1], 'a').write('\\nTicket: 7')")
+    is_signing = sign_with_ssh(project, "")
+    before = subjects(project)
+
+    assert candidate.apply("Tidy").commit
+    assert subjects(project) == ["Tidy", *before] and git(project, "log", "-1").count("Ticket: 7") == 1
+    assert git(project, "show", "HEAD:f") == numbered(l2="neat") and is_signed(project, "HEAD") is is_signing
+    assert (project / "f").read_text() == numbered(l2="neat", l12="mine")
+    assert git(project, "status", "--short") == " M f\n?? notes\n"
+
+
+def test_a_hook_finds_the_installed_tools_and_cannot_add_them_to_a_branch(project):
+    commit_files(project, {".gitignore": "node_modules/\n"})
+    write_files(project, {"node_modules/tool/index.js": ""})
+    executable(project / ".git/hooks/pre-commit", "open('node_modules/tool/index.js'); os.system('git add --all')")
+    Candidate(project).turn({"new": "n"}).branch("hooked")
+    assert git(project, "show", "--format=", "--name-only", "hooked") == "new\n"
+    assert (project / "node_modules/tool/index.js").exists()
+
+
 def test_a_commit_may_have_two_parents_also_with_hooks(project):
     executable(project / ".git/hooks/pre-commit", "pass")
     parents = git(project, "rev-parse", "HEAD^", "HEAD").split()

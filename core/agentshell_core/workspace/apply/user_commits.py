@@ -111,12 +111,56 @@ def edit_message(root: str, draft: str, notes: Sequence[str]) -> str:
 
 
 def commit_on_head(root: str, head: str | None, tree: str, message: str, *, on_terminal: bool = False) -> None:
-    """Commit a tree on the user's branch, which must still be at `head`. Their index and files are not used."""
+    """Commit a tree on the user's branch, which must still be at `head`. Their index and files are not used.
+
+    A hook that runs `git add` does use their files. If that brings in other work of theirs, the commit is made anew.
+    """
     with trees.scratch_index() as env, _message_file(message) as file:
         git.git(root, "read-tree", tree, env=env)
+        other_work = _paths_that_a_hook_must_not_add(root, env)
         if git.resolve(root, "HEAD") != head:
             raise UsageError("Another commit was made at this very moment. Try again.")
         run(root, *_STREAMING, "commit", "--quiet", f"--file={file}", env=env, on_terminal=on_terminal)
+        if not other_work:
+            return
+        committed_tree = git.tree_of(root, "HEAD")
+    if not other_work.isdisjoint(trees.differences(root, tree, committed_tree)):
+        _commit_again_without_other_work(root, head, tree, on_terminal)
+
+
+def _paths_that_a_hook_must_not_add(root: str, env: Mapping[str, str]) -> set[str]:
+    """Return the paths at which the user's files differ from the index in `env`. Without a hook there are none."""
+    if not os.access(_hooks_folder(root) / "pre-commit", os.X_OK):
+        return set()
+    listing = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    lines = git.fields(root, *_STREAMING, *listing, env=env)
+    return {line[3:].removesuffix("/") for line in lines if line[1] != " "}
+
+
+def _commit_again_without_other_work(root: str, head: str | None, tree: str, on_terminal: bool) -> None:
+    """Replace the last commit by one with the same message, and with what the hook makes of `tree` alone."""
+    spoiled = git.git(root, "rev-parse", "HEAD")
+    message = git.output(root, "cat-file", "commit", spoiled).partition(b"\n\n")[2]
+    reason = ("-m", "agentshell: a hook added other work to the commit")
+    options = []
+    if head is None:
+        git.git(root, "update-ref", *reason, "-d", "HEAD", spoiled)
+    else:
+        git.git(root, "update-ref", *reason, "HEAD", head, spoiled)
+        options += ["-p", head]
+        with _checkout_of(root, head, tree) as folder:
+            run(folder, *_users_hooks(root), "hook", "run", "pre-commit", on_terminal=on_terminal)
+            tree = git.git(folder, "write-tree")
+    if _signs(root):
+        options.append("-S")
+    with _message_file(message.decode(errors="replace")) as file:
+        commit = run(root, "commit-tree", *options, "-F", file, tree, on_terminal=on_terminal)
+    git.git(root, "update-ref", "-m", "agentshell: commit", "HEAD", commit, head or "")
+
+
+def _users_hooks(root: str) -> tuple[str, str]:
+    """Return git's option for the user's own hooks. A relative path would lead to those that an agent has written."""
+    return ("-c", f"core.hooksPath={_hooks_folder(root)}")
 
 
 def make_commit(root: str, tree: str, parents: Sequence[str], message: str, *, on_terminal: bool = False) -> str:
@@ -141,10 +185,8 @@ def _commit_in_checkout(root: str, tree: str, parents: Sequence[str], message_fi
         if len(parents) > 1:
             git.own_path(folder, "MERGE_HEAD").write_text("".join(f"{parent}\n" for parent in parents[1:]))
             git.own_path(folder, "MERGE_MODE").write_text("no-ff")  # Or git drops a parent that another builds on.
-        # A relative `core.hooksPath` would lead to the hooks in the tree, which an agent may have written.
-        users_hooks = ("-c", f"core.hooksPath={_hooks_folder(root)}")
         options = ("--quiet", "--allow-empty", f"--file={message_file}")
-        run(folder, *_STREAMING, *users_hooks, "commit", *options, on_terminal=on_terminal)
+        run(folder, *_STREAMING, *_users_hooks(root), "commit", *options, on_terminal=on_terminal)
         return git.git(folder, "rev-parse", "HEAD")
 
 
@@ -166,4 +208,16 @@ def _link_dependencies(root: str, folder: str) -> None:
     for path, kind in list_ignored(root).items():
         has_real_parents = all(trees.is_real_folder(os.path.join(folder, each)) for each in trees.parents_of(path))
         if kind is Kind.DEPENDENCY and has_real_parents and not os.path.lexists(os.path.join(folder, path)):
-            os.symlink(os.path.join(root, path), os.path.join(folder, path))
+            _link_ignored(Path(root, path), Path(folder, path))
+
+
+def _link_ignored(source: Path, place: Path) -> None:
+    """Give a folder's content as links. A link to the folder would not match `name/`, so a hook could `git add` it."""
+    if not source.is_dir():
+        place.symlink_to(source)
+        return
+    place.mkdir()
+    (place / ".gitignore").write_text("*\n")
+    for entry in source.iterdir():
+        if entry.name != ".gitignore":
+            (place / entry.name).symlink_to(entry)
