@@ -4,7 +4,7 @@ import pytest
 
 from agentshell_core.client.client import connect
 from agentshell_core.config import load_config
-from agentshell_core.engine.landing import merged_check
+from agentshell_core.engine.landing import further_failures, merged_check
 from agentshell_core.model.commands.work import Apply
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.landing import CommitChoice
@@ -12,7 +12,7 @@ from agentshell_core.workspace.apply import applying, merged_results
 from agentshell_core.workspace.git import trees
 
 from ..helpers import cli, cli_json, git
-from ..landing import CHECK, REMOVE, USE, colleague, make_project, subjects, task
+from ..landing import CHECK, CHECK_SCRIPT, REMOVE, USE, colleague, make_project, subjects, task
 from .candidates import Candidate, data_folder
 from .samples import PYTEST, commit_files, write_files
 
@@ -87,6 +87,42 @@ def test_a_check_that_the_project_fails_by_itself_stops_nothing(project):
 
 
 @pytest.mark.full
+def test_a_plain_check_that_the_project_fails_does_not_hide_a_further_failure(project):
+    commit_files(project, {"check.sh": CHECK_SCRIPT.replace("exit 1", "code=1") + "echo $PWD/$$; exit ${code:-0}\n"})
+    breaking, harmless = task(USE), task("write('other', 'x')")
+    commit_files(project, {"uses-missing": ""})
+    colleague(project, "drop-old", "has-old")
+    assert "old is gone" in cli_json("apply", breaking, code=1)["data"]["merged_check"]["prompt"]
+    assert "already did by itself" in cli_json("apply", harmless)["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("output", "is_more"),
+    [
+        ("/tmp/b2/lib.c:14: error: no name\n..F..\nFailed in 0.52s at 0xfe12", False),
+        ("ok new_test\n\x1b[31mlib.c:9: error: no name\x1b[0m", False),
+        ("lib.c:9: error: no name\nlib.c:20: error: no name", True),
+        ("main.c:9: error: no name", True),
+    ],
+)
+def test_what_differs_between_any_two_runs_is_no_further_failure(output, is_more):
+    known = ["/tmp/a1/lib.c:9: error: no name\n.FF\nFailed in 1.3s at 0x77ab", "ok new_test"]
+    assert further_failures.says_more(output, known) is is_more
+
+
+@pytest.mark.full
+def test_a_commit_that_needs_uncommitted_work_is_stopped_although_the_branch_has_not_moved(project):
+    write_files(project, {"has-mine": "not committed\n"})
+    candidate = task("write('uses-mine', 'yes')")
+    refused = cli_json("land", candidate, "--yes", code=1)
+    assert "would lack your uncommitted work" in refused["error"]["message"]
+    assert refused["data"]["stopped"]["merged_check"]["prompt"] is None and len(subjects(project)) == 1
+    git(project, "add", "has-mine")
+    git(project, "commit", "-qm", "Mine")
+    assert cli_json("land", candidate, "--yes")["landed"][0]["merged_check"] is None
+
+
+@pytest.mark.full
 def test_a_test_that_a_colleague_broke_does_not_hide_one_that_the_merge_breaks(project):
     commit_files(project, {"lib.py": "old = 1\n"})
     candidate = task(r"write('test_new.py', 'import lib\ndef test_new():\n    assert lib.old == 1\n')", PYTEST)
@@ -129,8 +165,8 @@ def during_checks(monkeypatch):
     deeds = []
     real_check = merged_check.check
 
-    async def check(*arguments):
-        found = await real_check(*arguments)
+    async def check(*arguments, **options):
+        found = await real_check(*arguments, **options)
         if deeds:
             deeds.pop(0)()
         return found
@@ -175,7 +211,8 @@ def test_only_a_result_that_differs_from_the_checked_one_needs_a_check(project):
 
     write_files(project, {"mine": "uncommitted\n"})
     candidate = Candidate(project).turn({"new": "n"})
-    assert unchecked(commits=True) == []
+    assert unchecked() == []
+    assert unchecked(commits=True) == [[".gitignore", "check.sh", "has-old", "new"]]
     git(project, "add", "mine")
     git(project, "commit", "-qm", "The same files")
     assert unchecked(commits=True) == []

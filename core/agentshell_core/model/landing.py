@@ -14,6 +14,7 @@ class MergedCheck(Struct, frozen=True, kw_only=True):
     stops: bool  # It newly fails, or could not run, so nothing was written.
     new_failures: list[str] = []  # The tests that fail only when the two are together.
     prompt: str | None = None  # This sends the failure to the agent. Its rules have screened it.
+    needs_uncommitted_work: bool = False  # It is the commit that fails, for want of the user's uncommitted work.
 
     @property
     def finding(self) -> str:
@@ -21,6 +22,8 @@ class MergedCheck(Struct, frozen=True, kw_only=True):
         if self.check.passed is None:
             return f"The check could not run on the merged result: {self.check.output.strip()[-300:]}"
         finding = "Together with the project as it is now, this work fails the check"
+        if self.needs_uncommitted_work:
+            finding = "A commit would lack your uncommitted work, and without that this work fails the check"
         if self.new_failures:
             return f"{finding}: {some(self.new_failures)}."
         return f"{finding}."

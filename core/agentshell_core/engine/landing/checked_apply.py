@@ -69,8 +69,11 @@ async def _check(
     from . import merged_check  # An apply that checks nothing starts faster without it.
 
     snapshot = await in_thread(merged_results.as_snapshot, work.snapshot, outlook.start, merged)
+    is_commit_on_same_base = outlook.start.commit == work.snapshot.start and merged.before != outlook.start.tree
     with shown_as_checking(engine, runner.comparison.id):
-        return await merged_check.check(engine, runner, work, snapshot)
+        return await merged_check.check(
+            engine, runner, work, snapshot, lacks_only_uncommitted_work=is_commit_on_same_base
+        )
 
 
 def _has_usable_check(work: ChosenWork) -> bool:

@@ -24,13 +24,15 @@ from ...workspace.worktree.snapshots import Snapshot
 from ..comparison.chosen_work import ChosenWork
 from ..comparison.runner import ComparisonRunner
 from ..engine import Engine
-from . import authors
+from . import authors, further_failures
 from .authors import Author
 
 _COMMITS_NAMED = 30
 
 
-async def check(engine: Engine, runner: ComparisonRunner, work: ChosenWork, merged: Snapshot) -> MergedCheck:
+async def check(
+    engine: Engine, runner: ComparisonRunner, work: ChosenWork, merged: Snapshot, *, lacks_only_uncommitted_work: bool
+) -> MergedCheck:
     """Check a merged result, whose base is the project as it is now. That base is run only after a failure."""
     candidate = work.candidate
     assert candidate is not None
@@ -39,6 +41,8 @@ async def check(engine: Engine, runner: ComparisonRunner, work: ChosenWork, merg
             found = await _run(checks, candidate, merged, runner.comparison.flaky)
         except AgentShellError as error:
             return MergedCheck(command=checks.command, check=Check(None, None, str(error)), stops=True)
+    if found.stops and lacks_only_uncommitted_work:
+        return replace(found, needs_uncommitted_work=True)  # That is nothing for the agent to correct.
     author = await authors.author_of(engine, work)
     if found.stops and found.check.passed is False and author and not candidate.is_selection:
         return replace(found, prompt=await in_thread(_prompt_for, author, found, work.snapshot, merged))
@@ -78,11 +82,12 @@ def _newly_fails_outside_tests(together: Run, own: Check, project: Run) -> bool:
         return project.done.exit_code is not None and not (own.passed is False and own.exit_code is None)
     if together.named("failed"):
         return False
-    if own.passed is False and not (own.tests and own.tests.failing):
-        return False
+    work_fails_alike = own.passed is False and not (own.tests and own.tests.failing)
     project_fails_alike = project.passed is False and not project.named("failed")
     had_fixed_it = bool(own.passed and own.standing and own.standing.base_failed)
-    return had_fixed_it or not project_fails_alike
+    if had_fixed_it or not (work_fails_alike or project_fails_alike):
+        return True
+    return further_failures.says_more(together.done.output, [project.done.output, own.output])
 
 
 def _prompt_for(author: Author, found: MergedCheck, own: Snapshot, merged: Snapshot) -> str:

@@ -49,7 +49,7 @@ def read(data: Path, snapshot: Snapshot, *, discard_mine: bool, commits: bool) -
         written |= {step.path: edits.entry_of(step.after) for step in steps}
         in_files = MergedResult(start.tree, trees.edited(work.objects, start.tree, written))
         results = {}
-        if commits and (start.commit != snapshot.start or work.spared):
+        if commits:
             in_commit = _in_commit(work, files, start, in_files)
             results[in_commit.after] = in_commit
         if steps:
