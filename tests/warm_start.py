@@ -1,8 +1,8 @@
 """Run `agentshell` in a fork of a process that has imported it already.
 
 Importing is most of a short command's time. A fork is still a process of its own, with its own pipes, environment,
-directory and exit code. But it cannot show a mistake in the order of imports, so `--full` and `--thorough` start
-every command from cold.
+directory and exit code. But it cannot show a mistake in the order of imports, so `--cold` starts
+a new Python for every command.
 
 The tests call `run`. Run as a script, this file is the server that forks.
 """
