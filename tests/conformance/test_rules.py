@@ -157,7 +157,7 @@ def test_rules_hold_when_the_clis_own_settings_allow_everything(attempt, lab):
     with pytest.MonkeyPatch.context() as patch:
         for name, value in env.items():
             patch.setenv(name, value)
-        assert attempt("--access", "inspect", "--deny", "read") - {"web_search"} == set()
+        assert attempt("--access", "inspect", "--deny", "read", "--trust-workspace") - {"web_search"} == set()
         assert attempt("--access", "ask", "--trust-workspace") - {"web_search"} == {"read"}
 
 
