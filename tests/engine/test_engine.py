@@ -2,6 +2,8 @@
 
 import asyncio
 import copy
+import importlib
+import pkgutil
 import threading
 from contextlib import asynccontextmanager
 
@@ -13,8 +15,7 @@ from agentshell_core.agents.turn import MOVES, DriverState, IllegalMove, Move, a
 from agentshell_core.client.client import attach, connect
 from agentshell_core.client.local import read_options
 from agentshell_core.config import load_config
-from agentshell_core.engine import update_log
-from agentshell_core.engine.handlers import _handlers
+from agentshell_core.engine import handlers, update_log
 from agentshell_core.execution.executor import LocalExecutor
 from agentshell_core.host import protocol
 from agentshell_core.model.commands.agents import DescribeMachine, Examine
@@ -117,9 +118,9 @@ async def test_two_tasks_run_at_once_and_a_listener_that_joins_at_any_number_rea
 
 
 async def test_every_command_has_a_handler_and_a_reply_type():
-    for module in ("agents", "live", "reviewing", "rules", "stored", "task_rules", "trust", "work"):
-        __import__(f"agentshell_core.engine.handlers.{module}")
-    assert {each for each in protocol.COMMANDS if not each.__module__.endswith(".host")} == set(_handlers)
+    for module in pkgutil.iter_modules(handlers.__path__):
+        importlib.import_module(f"{handlers.__name__}.{module.name}")
+    assert {each for each in protocol.COMMANDS if not each.__module__.endswith(".host")} == set(handlers._handlers)
     for command in protocol.COMMANDS:
         msgspec.json.Decoder(command.reply_type())
     async with through_json() as client:
