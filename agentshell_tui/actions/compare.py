@@ -11,7 +11,7 @@ from agentshell_core.model.figures import UNKNOWN
 from agentshell_core.model.text import one_line, plural
 
 from ..action_types import Action, ActionGroup
-from ..render import results_by_test
+from ..render import evidence_rows
 from ..render.rows import Span
 from ..screens.base import Page
 from ..screens.compare import CompareScreen
@@ -44,17 +44,21 @@ def open_diff_or_test(screen: CompareScreen) -> None:
     if test is None:
         screen.ui.push_screen(DiffScreen())
         return
-    names = [screen.bench.candidate_name(candidate) for candidate in screen.ranked]
-    outputs = results_by_test.outputs(test, names, screen.comparison.base_check)
+    names = [screen.bench.candidate_name(candidate) for candidate in screen.candidates]
+    outputs = evidence_rows.outputs(test, names, screen.comparison.base_check)
     screen.ui.push_screen(InfoDialog(test.name, outputs))
 
 
+def show_next_detail(screen: CompareScreen) -> None:
+    screen.board.select_next_kind()
+
+
 def diff_against(screen: CompareScreen) -> None:
-    """Ask what to diff against, and switch to the view that shows the diff."""
+    """Ask what to diff against, and go to the row that shows the diff."""
 
     async def choose_and_show(candidate: Candidate) -> None:
         if await correcting.choose_rival(screen, candidate):
-            screen.action_view("diff")
+            screen.board.select_first("change")
 
     if screen.chosen:
         screen.ui.attempt(choose_and_show(screen.chosen))
@@ -144,9 +148,7 @@ ACTIONS = ActionGroup(
         ),
         APPLY,
         in_footer(LAND, "Land"),
-        Action(
-            "view", "v", "Switch between answers, diff, tests and check", CompareScreen.show_next_view, footer="View"
-        ),
+        Action("view", "v", "Go on to the check's output, the tests, the diff or the answer", show_next_detail),
         in_footer(REPLY, "Reply"),
         in_footer(SEND_FAILURE, "Send failure"),
         Action("check", "c", "Set the check, and run it again", set_check, footer="Check"),

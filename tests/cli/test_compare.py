@@ -116,7 +116,7 @@ def test_an_unknown_figure_never_wins():
     comparison = Comparison(id="x", created=0, cwd=".", candidates=entrants)
     ranked = comparison.ranked()
     assert [each.result.id for each in ranked] == ["b", "c", "a"]
-    assert [column.best(ranked) for column in scoreboard.columns(comparison)] == [None, 9, None, 1, None]
+    assert scoreboard.row(comparison, entrants["a"])[-5:] == ["–"] * 5
 
 
 def test_apply_merges_or_changes_nothing(repo):

@@ -1,6 +1,6 @@
 """Gives the scoreboard's columns, which are the same on the screen, in the terminal and in the report."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from . import figures
@@ -15,21 +15,6 @@ class Column(NamedTuple):
     title: str
     value: Callable[[Candidate], float | None]
     show: Callable[[float | None], str]
-
-    def best(self, candidates: Sequence[Candidate]) -> float | None:
-        """Return the lowest known figure among the contenders, if there are two to compare."""
-        values = [self.value(each) for each in contenders(candidates)]
-        known = [value for value in values if value is not None]
-        if len(set(known)) > 1:
-            return min(known)
-        return None
-
-
-def contenders(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Return those that did the task. Speed is no merit in one that failed, or changed nothing when others did."""
-    good = [each for each in candidates if each.good]
-    working = [each for each in good if each.has_changes]
-    return working or good
 
 
 def _tokens(candidate: Candidate) -> int | None:
@@ -125,32 +110,51 @@ def kinship(comparison: Comparison, candidate: Candidate, name: Callable[[Candid
     return said
 
 
-def _test_remarks(candidate: Candidate) -> list[str]:
-    """Return sentences on what a candidate did to the tests."""
+def _about_tests(lists: dict[str, list[str]]) -> list[str]:
+    """Return a sentence such as "Fixed 2 tests: a, b." for each list that is not empty."""
+    said = []
+    for words, names in lists.items():
+        if names:
+            said.append(f"{words.format(plural(len(names), 'test'))}: {some(names, 3)}.")
+    return said
+
+
+def _test_outcomes(candidate: Candidate) -> list[str]:
+    """Return sentences on the tests that a candidate fixed, broke, brought and fails."""
     check = candidate.check
     if check is None or check.passed is None:
         return []
     merits = candidate.merits
-    said = []
-    if check.tests:
-        tests = check.tests
-        lists = {
+    tests = check.tests
+    if tests is None:
+        if merits.evidence:
+            return ["Its changes to the tests fail without its code."]
+        return []
+    return _about_tests(
+        {
             "Fixed {}": tests.fixed,
             "Broke {}": tests.broke,
             "Covered its change with {}": [name for name in tests.evidence if name not in merits.updated],
             "Updated {} along with the code": sorted(merits.updated),
             "Fails {} by its rivals": tests.failed_rivals,
-            "Skipped or removed {}": tests.skipped,
-            "Rewrote {}": [name for name in tests.rewritten if name not in merits.updated],
             "Fails {}": [name for name in tests.failing if name not in tests.broke],
         }
-        for words, names in lists.items():
-            if names:
-                said.append(f"{words.format(plural(len(names), 'test'))}: {some(names, 3)}.")
+    )
+
+
+def _test_concerns(candidate: Candidate) -> list[str]:
+    """Return sentences on the ways in which a candidate got round the tests."""
+    check = candidate.check
+    if check is None or check.passed is None:
+        return []
+    merits = candidate.merits
+    tests = check.tests
+    said = []
+    if tests:
+        rewritten = [name for name in tests.rewritten if name not in merits.updated]
+        said += _about_tests({"Skipped or removed {}": tests.skipped, "Rewrote {}": rewritten})
         if tests.unknown:
             said.append(f"The check ended before {plural(len(tests.unknown), 'test')} could run.")
-    elif merits.evidence:
-        said.append("Its changes to the tests fail without its code.")
     if THE_CHECK in merits.weakened:
         said.append("It passes only with its own changes to the tests or to the check's settings.")
     if check.standing and check.standing.special_cases:
@@ -158,14 +162,13 @@ def _test_remarks(candidate: Candidate) -> list[str]:
     return said
 
 
-def remarks(comparison: Comparison, candidate: Candidate) -> list[str]:
-    """Return sentences on all that a candidate's row has no room for."""
+def concerns(candidate: Candidate) -> list[str]:
+    """Return sentences on what the user should look at before keeping a candidate, beyond its tests' outcomes."""
     check = candidate.check
     said = []
     if candidate.result.reason:
         said.append(candidate.result.reason)
-    said += kinship(comparison, candidate, lambda each: each.label)
-    said += _test_remarks(candidate)
+    said += _test_concerns(candidate)
     if candidate.substance and candidate.substance.kind in ("whitespace", "comments"):
         said.append(f"It changed only {candidate.substance.kind}.")
     if candidate.changes and candidate.changes.test_files and not candidate.merits.evidence:
@@ -179,3 +182,9 @@ def remarks(comparison: Comparison, candidate: Candidate) -> list[str]:
     elif check and check.could_not_run:
         said.append(f"The check could not run: {check.output[-300:]}")
     return said
+
+
+def remarks(comparison: Comparison, candidate: Candidate) -> list[str]:
+    """Return sentences on all that a candidate's row has no room for."""
+    in_common = kinship(comparison, candidate, lambda each: each.label)
+    return in_common + _test_outcomes(candidate) + concerns(candidate)

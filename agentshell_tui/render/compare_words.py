@@ -1,0 +1,57 @@
+"""The sentences of the compare screen: its verdict, and what a selected cell means."""
+
+from agentshell_core.model.by_test import TestRow
+from agentshell_core.model.checks import Check, TestOutcome, TestResult
+from agentshell_core.model.decision import WinnerDecision
+from agentshell_core.model.text import fenced
+
+from .rows import Span
+
+_ON_THE_CANDIDATE: dict[TestOutcome | None, str] = {
+    "passed": "It passes on this candidate's code",
+    "failed": "It fails on this candidate's code",
+    "unloadable": "It cannot load on this candidate's code, which lacks a name that it needs",
+    "skipped": "It is skipped on this candidate's code",
+    "absent": "It did not run on this candidate's code",
+    None: "It has not been tried on this candidate's code",
+}
+_ON_THE_BASE: dict[TestOutcome, str] = {
+    "passed": "On the base it passes.",
+    "failed": "On the base it fails.",
+    "unloadable": "On the base it cannot load.",
+    "skipped": "On the base it is skipped.",
+    "absent": "It did not run on the base.",
+}
+
+
+def verdict(decision: WinnerDecision) -> tuple[Span, Span]:
+    """Split a decision into its headline, such as `★ pi wins`, and the reason below it."""
+    headline, _, reason = decision.reason.partition(": ")
+    if decision.winner:
+        return (f"★ {headline}", "success bold"), (_as_sentence(reason), "")
+    return (f"○ {headline}", "bold"), (_as_sentence(reason), "")
+
+
+def _as_sentence(reason: str) -> str:
+    """Begin a reason with a capital letter, unless it begins with a candidate's name."""
+    first_word = reason.partition(" ")[0]
+    if first_word in ("it", "no", "nobody", "the", "their", "there", "these", "they"):
+        return reason[0].upper() + reason[1:]
+    return reason
+
+
+def about_test(test: TestRow, result: TestResult | None, base: Check | None) -> str:
+    """Return Markdown that says how a test did on one candidate and on the base, with the output of its failure."""
+    if test.is_flaky:
+        return "Its outcome changed when it was run again, so it counts for nobody and against nobody."
+    outcome = result.after if result else None
+    text = f"{_ON_THE_CANDIDATE[outcome]}. {_ON_THE_BASE[test.before]}"
+
+    output = ""
+    if result and outcome in ("failed", "unloadable"):
+        output = result.output or "No output was kept for this one."
+    elif base and test.author is None and test.name in base.by_test:
+        output = base.by_test[test.name].output
+    if output:
+        text += f"\n\n{fenced(output)}"
+    return text
