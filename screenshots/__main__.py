@@ -40,7 +40,7 @@ async def demo(folder):
         await ui.press("enter")
         await until(lambda: len(ui.bench.comparison.candidates) == 3)
         await ui.rest()
-        await ui.press("f6", "v", "v")
+        await ui.press("ctrl+s")
         await save(ui, "compare")
 
 

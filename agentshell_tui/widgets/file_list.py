@@ -38,6 +38,9 @@ class FileList(Widget):
         self._current = current
         self._show_from(max(current - self.size.height + 2, min(self._top, current - 1)))
 
+    def on_resize(self) -> None:
+        self.show(self._count, self._current)
+
     def _show_from(self, top: int) -> None:
         self._top = max(0, min(top, self._count - self.size.height))
         self.refresh()

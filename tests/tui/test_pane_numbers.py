@@ -15,7 +15,7 @@ async def test_the_winner_in_the_second_pane_is_number_2_until_the_panes_change(
         await ui.send("go")
         ui.app.clear_notifications()
         await ui.press("f6")
-        await ui.see("1st  2 heron", "2nd  1 walrus")
+        await ui.see("★ heron wins", "1 walrus", "2 heron ★")
         await ui.press("enter")
         await ui.see("2 heron  ✓ passed", "only 1")
         assert ui.where("1 walrus") < ui.where("2 heron")
@@ -36,7 +36,7 @@ async def test_without_a_winner_nobody_has_a_place_and_a_closed_pane_has_no_numb
         ui.app.clear_notifications()
         await ui.press("f6")
         await ui.see("1 walrus", "2 heron")
-        assert "1st" not in ui.screen
+        assert "★" not in ui.screen
         await ui.press("escape", "alt+x")
         await until(lambda: len(ui.bench.sessions) == 1)
         await ui.press("alt+shift+d")

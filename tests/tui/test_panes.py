@@ -206,7 +206,7 @@ async def test_hostile_text_stays_text_on_every_screen(repo):
             pane.request.action_refuse()
         await ui.rest()
         ui.app.notify(HOSTILE)
-        for key in ("ctrl+o", "f3", "f6", "v"):
+        for key in ("ctrl+o", "f3", "f6"):
             await ui.press(key)
             await ui.see("[bold]x[/] [@click=app.quit]y ␛]0;title␇")
             assert "\x1b" not in ui.screen

@@ -23,9 +23,8 @@ async def test_the_demo_from_prompt_to_an_applied_fix(tmp_path):
         await until(lambda: len(ui.bench.comparison.candidates) == 3)
         await ui.rest()
         await ui.press("f6")
-        await ui.see("✓ passed", "✗ failed", "+tests", "Agent A", " wins: ")
+        await ui.see("✓ passed", "✗ failed", "with tests", "Agent A", " wins")
         assert "careful" not in ui.screen
-        await ui.press("v")
         await ui.see("slug.py +1 -1", "for word in words")
         await ui.press("d", "down", "enter")
         await ui.see("test_slug.py")
@@ -46,7 +45,6 @@ async def test_in_the_demo_a_test_exposes_a_rivals_mistake_and_another_is_taken_
     async with running(startup=demo_startup(tmp_path, Config())) as ui:
         await ui.press("enter", "f6")
         await ui.see("demo:careful wins", "demo:thorough fails demo:careful's")
-        await ui.press("v", "v")
         await ui.see("test_numbers", "test_leading")
         row = next(line for line in ui.screen.split("\n") if "test_numbers  " in line)
         assert row.split()[2:11] == ["demo:careful", "✗", "failed", "✓", "passed", "✗", "failed", "✗", "failed"]
@@ -108,7 +106,7 @@ async def test_panes_that_ran_together_come_back_together(repo):
         await ui.send("more")
         assert [session.transcript.turns for session in ui.bench.sessions] == [2, 2]
         await ui.press("f6")
-        await ui.see("demo:thorough", "No winner: there is no check")
+        await ui.see("demo:thorough", "No winner", "There is no check")
         comparison = ui.bench.comparison.id
     async with running(options={"resume": comparison}) as ui:
         await ui.see("2 demo:thorough ✓")
