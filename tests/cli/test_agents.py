@@ -150,7 +150,7 @@ def test_each_bad_state_has_its_own_cause_and_fix(home, monkeypatch):
     stand_in(home, "agy", ANTIGRAVITY)
     agents = ["claude", "codex", "pi", "cursor", "antigravity:other", "demo"]
     cards = cli_json("doctor", "--live", "--timeout", 8, *(f"-a{name}" for name in agents), code=1)["data"]["agents"]
-    assert [card["state"] for card in cards] == ["missing", "unusable", "unusable", "signed_out", "failing", "healthy"]
+    assert [card["state"] for card in cards] == ["missing", "slow", "unusable", "signed_out", "failing", "healthy"]
     for card, words in zip(
         cards, ["not on PATH", "within 8 s", "Segfault near [masked]", "Not logged in", "gemini answered"], strict=False
     ):

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-import msgspec
-
 from ..model import caller, figures
 from ..model.config import Config
 from ..model.figures import size
 from ..model.health import DiskUse, Environment, Health, StoreHealth
-from ..model.secrets import Masker, secret_values, without_values
-from ..model.text import tilde, well_formed
+from ..model.secrets import masked_data
+from ..model.text import tilde
 
 _BARS = "▁▂▃▄▅▆▇█"
 _YES_NO = {True: "yes", False: "no", None: figures.UNKNOWN}
@@ -70,9 +68,7 @@ def without_secrets(value: object, config: Config) -> Any:
     A CLI's error can echo a key, so the values of secret-looking variables go too, whatever their shape.
     """
     environments = [caller.variables(), *(profile.env for profile in config.agents.values())]
-    secrets = [well_formed(secret) for environment in environments for secret in secret_values(environment)]
-    as_in_json = [msgspec.json.encode(secret).decode()[1:-1] for secret in secrets]
-    return Masker().everywhere(msgspec.json.decode(without_values(msgspec.json.encode(value).decode(), as_in_json)))
+    return masked_data(value, environments)
 
 
 def bug_report(cards: Sequence[Health], environment: Environment | None, config: Config) -> str:

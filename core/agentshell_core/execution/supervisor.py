@@ -21,7 +21,7 @@ from ..agents.steers import Steer
 from ..agents.turn import DriverState, Ending
 from ..agents.versions import too_old
 from ..model.calls import Call, CallNews, Decision
-from ..model.errors import AgentShellError
+from ..model.errors import AgentShellError, TooSlow
 from ..model.events import Answered, Event, Notice, Text, Thinking, Tool
 from ..model.message import Message
 from ..model.request import Limits, Request
@@ -184,7 +184,7 @@ class Supervisor:
                 self._driver.greeting.rate_limits = list(self._driver.rate_limits.values())
                 return self._driver.greeting
             if self._stopping and self._stopping.status == "timed_out":
-                raise AgentShellError(f"It did not answer the handshake within {timeout:g} s.")
+                raise TooSlow(f"It did not answer the handshake within {timeout:g} s.")
             ending = await self._conclude(process)
             raise AgentShellError(ending.reason)
         finally:

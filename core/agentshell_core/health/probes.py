@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import time
 from collections.abc import Mapping
 
 from msgspec.structs import replace
@@ -15,27 +14,25 @@ from ..agents.versions import too_old, version_note
 from ..execution.command import run_program
 from ..execution.executor import Executor
 from ..execution.supervisor import Hooks, Supervisor
-from ..model import figures
 from ..model.commands.agents import ModelList
 from ..model.config import Config
-from ..model.errors import AgentShellError, StoreError
+from ..model.errors import AgentShellError, TooSlow
 from ..model.health import Health
 from ..model.message import AgentCommand
 from ..model.model_names import is_other_model
-from ..model.naming import flag
 from ..model.request import Limits, Request
 from ..model.result import Result
 from ..model.rules import Policy
 from ..model.text import uncoloured
 from ..store.outside import PROBE_PROMPT
-from ..store.store import Store
-from ..store.timings import timings
+from ..system import awake
 from ..system.files import data_dir
 from ..system.threads import in_thread, task_group
 from . import mcp
 from .environment import empty_folder
+from .last_known import fail_as_signed_out, unprobed
 
-__all__ = ["DEADLINE", "LIVE_DEADLINE", "PROBE_PROMPT", "Prober", "add_history", "judge_live"]
+__all__ = ["DEADLINE", "LIVE_DEADLINE", "PROBE_PROMPT", "Prober", "judge_live"]
 DEADLINE = 45.0  # All the CLIs start at once, and seven need about 20 s on two slow cores.
 LIVE_DEADLINE = 60.0
 _MODEL_LINE = re.compile(r"([^\s]*[^\s:])(\t.*| +- .*)?")
@@ -100,9 +97,11 @@ class Prober:
         """Run one of the CLI's own commands, and return what it prints."""
         argv = [*locating.require(self.agent, self._env), *arguments]
         done = await run_program(self._executor, argv, self._cwd, self._env, timeout, limit=2**20)
+        command = " ".join([self.agent.name, *arguments])
+        if done.has_timed_out:
+            raise TooSlow(f"`{command}` did not finish within {timeout:g} s.")
         if done.exit_code != 0:
             how = "did not finish" if done.exit_code is None else f"exited with code {done.exit_code}"
-            command = " ".join([self.agent.name, *arguments])
             raise AgentShellError(f"`{command}` {how}: {uncoloured(done.output)}".rstrip(": "))
         return uncoloured(done.stdout or done.stderr)
 
@@ -129,17 +128,14 @@ class Prober:
         """Find out everything about the agent's health that costs no tokens."""
         agent = self.agent
         adapter = agent.adapter
-        features = [*(flag(option).removeprefix("--") for option in adapter.options), *adapter.abilities]
-        health = Health(agent=agent.name, features=features)
-        if adapter.tested_version is None:
-            health.notes.append("This adapter is unverified: it has not been tested against the real CLI.")
-        program = locating.locate(agent, self._env)
-        if program is None:
-            health.fail("missing", *locating.absence(agent, self._env))
+        health = unprobed(agent, self._env)
+        if health.state == "missing":
             return health
-        health.path = program[0]
+        started = awake.now()
         problem = await self._start_it(health, timeout)
-        self._judge_start(health, problem)
+        if problem is None:
+            health.seconds_to_start = round(awake.now() - started, 3)
+        self._judge_start(health, problem, timeout)
         self._judge_version(health)
         try:
             if adapter.mcp:
@@ -178,7 +174,7 @@ class Prober:
         health.version = health.version or greeting.version or None
         health.signed_in = greeting.signed_in
         if shakes_hands:
-            health.handshake = problem is None
+            health.handshake = None if isinstance(problem, TooSlow) else problem is None
             return problem
         health.handshake = None
         return problem or version_problem
@@ -192,10 +188,13 @@ class Prober:
         if note:
             health.notes.append(note)
 
-    def _judge_start(self, health: Health, problem: AgentShellError | None) -> None:
+    def _judge_start(self, health: Health, problem: AgentShellError | None, timeout: float) -> None:
         agent = self.agent
         if health.signed_in is False or (problem and says_signed_out(str(problem))):
-            _fail_as_signed_out(health, agent, str(problem or f"{agent.name} is not signed in."))
+            fail_as_signed_out(health, agent, str(problem or f"{agent.name} is not signed in."))
+        elif isinstance(problem, TooSlow):
+            fix = f"give it more time: agentshell doctor -a {agent.name} --timeout {max(3 * timeout, DEADLINE):g}"
+            health.fail("slow", str(problem), fix)
         elif problem:
             fix = f"run {health.path} yourself to see why"
             if agent.adapter.install:
@@ -204,37 +203,6 @@ class Prober:
         else:
             health.reason = "It starts, but has not been sent a prompt."
             health.fix = f"agentshell doctor -a {agent.name} --live"
-
-
-def _fail_as_signed_out(health: Health, agent: Agent, reason: str) -> None:
-    health.signed_in = False
-    health.fail("signed_out", reason, agent.adapter.sign_in or f"sign in to {agent.name}")
-
-
-async def add_history(health: Health, store: Store) -> None:
-    """Add what the agent's stored turns show: its speed, its rate limits and how its last turn went."""
-    earlier = []
-    if health.path:
-        try:
-            earlier = await in_thread(timings, store, health.agent)
-        except StoreError:
-            return
-    health.history = [each.time_to_first_text for each in earlier if each.time_to_first_text is not None]
-    last_reported = next((each.rate_limits for each in reversed(earlier) if each.rate_limits), [])
-    not_yet_reset = [each for each in last_reported if each.resets_at is None or each.resets_at > time.time()]
-    health.rate_limits = health.rate_limits or not_yet_reset
-    if not earlier or health.state != "unverified":
-        return
-
-    last = earlier[-1]
-    age = figures.age(last.at)
-    when = "just now" if age == "now" else f"{age} ago"
-    health.last_turn_succeeded = last.succeeded
-    if last.succeeded:
-        health.fix = None
-        health.reason = f"It starts, and its last turn succeeded, {when}."
-    else:
-        health.reason = f"It starts, and its last turn failed, {when}."
 
 
 def judge_live(health: Health, agent: Agent, result: Result) -> None:
@@ -252,7 +220,9 @@ def judge_live(health: Health, agent: Agent, result: Result) -> None:
     elif health.state == "signed_out":
         pass  # The cause is known already.
     elif says_signed_out(reason):
-        _fail_as_signed_out(health, agent, reason)
+        fail_as_signed_out(health, agent, reason)
+    elif result.status == "timed_out":
+        health.fail("slow", reason, f"give it more time: agentshell doctor -a {agent.name} --live --timeout 300")
     elif "model" in reason.lower():
         health.fail("failing", reason, choose)
     else:

@@ -13,5 +13,10 @@ class Completed(Struct, frozen=True):
     error: str | None = None
 
     @property
+    def has_timed_out(self) -> bool:
+        """Say whether it was ended for taking too long. One that could not start has no duration."""
+        return self.exit_code is None and self.duration > 0
+
+    @property
     def output(self) -> str:
         return "\n".join(part.rstrip("\n") for part in (self.stdout, self.stderr, self.error) if part)

@@ -15,6 +15,10 @@ class UsageError(AgentShellError, ValueError):
     """Reports a bad option, rule, id or file."""
 
 
+class TooSlow(AgentShellError):
+    """Reports that a program has not answered in time. Nothing else is known to be wrong with it."""
+
+
 class CannotConfine(UsageError):
     """Reports that a check would run unconfined, which the user has not agreed to."""
 

@@ -51,6 +51,12 @@ def age(moment: float) -> str:
     return "now"
 
 
+def ago(moment: float) -> str:
+    """Return how long ago a moment was as a part of a sentence, such as `3h ago` or `just now`."""
+    elapsed = age(moment)
+    return "just now" if elapsed == "now" else f"{elapsed} ago"
+
+
 def timestamp(moment: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
 

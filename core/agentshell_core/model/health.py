@@ -9,13 +9,22 @@ from .events import RateLimit
 from .result import Result
 from .text import one_line, tilde
 
-HealthState = Literal["healthy", "unverified", "missing", "unusable", "signed_out", "failing"]
+HealthState = Literal["healthy", "unverified", "missing", "slow", "unusable", "signed_out", "failing"]
+
+
+class PastTurn(Struct, frozen=True):
+    """Says when an earlier turn or live probe ended, how it went, and how many seconds it took."""
+
+    at: float
+    succeeded: bool
+    time_to_first_text: float | None
+    duration: float | None
 
 
 class Health(Struct, kw_only=True):
     """Holds what is known of whether an agent works.
 
-    `history` is the seconds to first text of earlier probes and runs, oldest first.
+    `turns` are its earlier live probes and runs, oldest first, and `history` is their seconds to first text.
     """
 
     agent: str
@@ -33,6 +42,9 @@ class Health(Struct, kw_only=True):
     rate_limits: list[RateLimit] = []
     history: list[float] = []
     last_turn_succeeded: bool | None = None  # Of real work. It is known only while the state is `unverified`.
+    turns: list[PastTurn] = []
+    checked_at: float | None = None  # When it was probed. None if it never was.
+    seconds_to_start: float | None = None
 
     @property
     def healthy(self) -> bool:

@@ -9,7 +9,10 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
+import msgspec
+
 from .secret_names import is_secret_name, may_name_any_key, words_of
+from .text import well_formed
 
 MASK = "[masked]"
 # These are the formats that their issuers mark with a prefix. The groups `kept` and `login` are not masked.
@@ -185,6 +188,14 @@ def without_values(text: str, values: Iterable[str]) -> str:
     for value in sorted(values, key=len, reverse=True):
         text = text.replace(value, MASK)
     return text
+
+
+def masked_data(value: object, environments: Iterable[Mapping[str, str]]) -> Any:
+    """Return the value as JSON data, with its secrets masked, and the values of these secret variables too."""
+    secrets = [well_formed(secret) for environment in environments for secret in secret_values(environment)]
+    as_in_json = [msgspec.json.encode(secret).decode()[1:-1] for secret in secrets]
+    text = without_values(msgspec.json.encode(value).decode(), as_in_json)
+    return Masker().everywhere(msgspec.json.decode(text))
 
 
 def _masked_token(token: re.Match[str]) -> str:

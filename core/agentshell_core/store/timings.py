@@ -18,6 +18,7 @@ class Timing(msgspec.Struct, frozen=True):
     time_to_first_text: float | None
     duration: float | None
     rate_limits: list[RateLimit] = []
+    is_signed_out: bool = False  # It failed because the CLI has no valid credentials.
 
 
 def add_timing(store: Store, agent: str, timing: Timing) -> None:

@@ -5,6 +5,7 @@ that need that package import it.
 """
 
 import contextlib
+import time
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -24,6 +25,7 @@ from ...model.commands.agents import (
     ListModels,
     ListVersions,
     ModelList,
+    RecallHealth,
     RemoveMcpServer,
 )
 from ...model.errors import AgentShellError
@@ -31,7 +33,7 @@ from ...model.health import Environment, Health, StoreHealth
 from ...model.message import AgentCommand
 from ...policy.options import directory
 from ...system.logs import log_path
-from ...system.threads import task_group
+from ...system.threads import in_thread, task_group
 from ..engine import Engine
 from . import handler
 
@@ -73,17 +75,33 @@ async def list_commands(engine: Engine, command: ListCommands) -> list[AgentComm
 
 @handler
 async def examine(engine: Engine, command: Examine) -> Health:
-    from ...health import probes  # See the module's docstring.
+    from ...health import last_known, probes  # See the module's docstring.
     from ..probing import probe_turn  # See the module's docstring.
 
+    store = engine.services.store
     prober = _prober(engine, command.agent, command.cwd, command.env, command.sandbox)
     health = await prober.inspect(command.timeout or probes.DEADLINE)
-    if command.live and health.state not in ("missing", "unusable"):
+    if command.live and health.state not in ("missing", "slow", "unusable"):
         request = prober.live_request(command.model, command.timeout or probes.LIVE_DEADLINE)
         turn = await probe_turn(engine, prober.agent, request, probes.PROBE_PROMPT)
         probes.judge_live(health, prober.agent, turn)
-    await probes.add_history(health, engine.services.store)
+    health.checked_at = time.time()
+
+    # What comes of one call's own variables or model says nothing of the agent as it usually runs.
+    has_failed_on_a_chosen_model = bool(command.model) and health.state == "failing"
+    if health.path and not command.env and not has_failed_on_a_chosen_model:
+        await in_thread(last_known.remember, store, prober.agent, health)
+    await in_thread(last_known.add_turns, store, prober.agent, health)
     return health
+
+
+@handler
+def recall_health(engine: Engine, command: RecallHealth) -> list[Health]:
+    from ...health import last_known  # See the module's docstring.
+
+    known = engine.services.roster.all()
+    agents = [known.get(name) or engine.services.roster.agent(name) for name in command.agents or known]
+    return [last_known.recall(engine.services.store, agent) for agent in agents]
 
 
 @handler

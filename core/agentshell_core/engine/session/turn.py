@@ -238,7 +238,9 @@ class Turn:
         usage = self._session.transcript.usage
         if self._ending.status != "cancelled" and services.keeps_timings:
             has_succeeded = self._ending.status == "succeeded"
-            timing = Timing(time.time(), has_succeeded, self._seconds_to_first_text, self._duration, usage.rate_limits)
+            is_signed_out = self._has_failed and outcome.says_signed_out(self._ending.reason or "")
+            first_text = self._seconds_to_first_text
+            timing = Timing(time.time(), has_succeeded, first_text, self._duration, usage.rate_limits, is_signed_out)
             with contextlib.suppress(StoreError):
                 await in_thread(add_timing, services.store, self._agent.name, timing)
 

@@ -49,6 +49,15 @@ class Examine(Command[Health], frozen=True):
     sandbox: bool = False
 
 
+class RecallHealth(Command[list[Health]], frozen=True):
+    """Give the last known health of these agents, or else of all, at once and without starting any.
+
+    It is what the last `Examine` found, corrected by the turns since. `checked_at` is None if there was none.
+    """
+
+    agents: list[str] = []
+
+
 class ListVersions(Command[dict[str, str]], frozen=True):
     """List the installed version of each of these agents that gives one."""
 
