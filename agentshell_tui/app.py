@@ -216,6 +216,9 @@ class AgentShellApp(BaseApp):
             may_be_bound = not (event.is_forwarded or event.is_printable)
             if may_be_bound and await self._act_after_typing(event.key):
                 return
+            if event.character == "/" and not event.is_forwarded and await self._slash_lists_actions(event.key):
+                await self.perform("app.palette")
+                return
         elif isinstance(event, events.Paste) and isinstance(self.focused, Input):
             event.text = inert(event.text)  # What is typed there can become a file's name, or a title.
         await super().on_event(event)
@@ -233,14 +236,26 @@ class AgentShellApp(BaseApp):
         """
         if not isinstance(self.focused, Input | TextArea):
             return False
-        has_typed = asyncio.Event()
-        if self.focused.call_later(has_typed.set):
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(has_typed.wait(), _TYPING_WAIT_SECONDS)
+        await self._wait_for_typing()
         bound = self.active_bindings.get(key)
         if bound is None or not bound.enabled:
             return False
         return await self.run_action(bound.binding.action, bound.node)
+
+    async def _slash_lists_actions(self, key: str) -> bool:
+        """Say whether a typed `/` opens the palette. It is text in a field that holds some, and beside the prompt."""
+        if self.screen is not self.page or self.page is self.main or key in self.active_bindings:
+            return False
+        await self._wait_for_typing()
+        if isinstance(self.focused, Input):
+            return not self.focused.value
+        return not isinstance(self.focused, TextArea)
+
+    async def _wait_for_typing(self) -> None:
+        has_typed = asyncio.Event()
+        if self.focused and self.focused.call_later(has_typed.set):
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(has_typed.wait(), _TYPING_WAIT_SECONDS)
 
     def find_owner(self, kind: type[T]) -> T | None:
         """Look around the focus first, then among the open screens, and then inside the current pane or screen."""

@@ -54,7 +54,7 @@ class BaseApp(App[bool], inherit_bindings=False):
         # Under NO_COLOR, Textual paints in greys unless it is told to use the terminal's own colours.
         super().__init__(driver_class=InputDriver, ansi_color=True if "NO_COLOR" in os.environ else None)
         self.startup = startup
-        self.keymap = Keymap(startup.config.keys, action_groups)
+        self.keymap = Keymap(startup.config.keys, action_groups, self._has_kitty_keys)
         self.keymap.bind(self, "app")
         self.remembered = memory.recall(startup.data)
         self.escape_guard = EscapeGuard()
@@ -65,6 +65,9 @@ class BaseApp(App[bool], inherit_bindings=False):
             self.register_theme(palette.theme())
         self.theme = self._first_theme()
         self.animation_level = "none"
+
+    def _has_kitty_keys(self) -> bool:
+        return isinstance(self._driver, InputDriver) and self._driver.has_kitty_keys
 
     def _first_theme(self) -> str:
         """Return the theme that the user last chose, unless the config's has changed since then."""

@@ -1,7 +1,7 @@
 """Which keys each action has: its defaults, changed by `[keys]` in the config."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -14,6 +14,7 @@ from agentshell_core.client.local import config_path
 from agentshell_core.model.errors import UsageError, unknown
 
 from .action_types import Action, ActionGroup
+from .released_actions import RELEASED_IDS
 
 _SYMBOLS = {
     "left_square_bracket": "[",
@@ -29,6 +30,11 @@ _LABELS = _SYMBOLS | {"escape": "Esc", "pageup": "PgUp", "pagedown": "PgDn"}
 _KEY_NAMES = {key.value for key in Keys} | _SYMBOLS.keys()
 _MODIFIERS = {"ctrl", "alt", "shift", "super", "meta"}
 _SCOPES_INSIDE_MAIN = {"prompt", "pane", "request"}
+_SCOPES_OF_THE_PROMPT = ("main", "app", "request", "pane")
+# On a Mac, Option types a character, and Ctrl with an arrow or a paging key never leaves the system or the terminal.
+_OFTEN_LOST = re.compile(r"(alt|super|meta)\+.*|ctrl\+(up|down|left|right|pageup|pagedown)")
+# Without the kitty protocol, a terminal sends these as some other key.
+_NEEDS_KITTY = re.compile(r"(ctrl|shift)\+(enter|space|backspace|escape)|ctrl\+(tab|[him0-9]|shift\+.*)")
 
 
 class Keymap:
@@ -37,12 +43,20 @@ class Keymap:
     A key from the config wins: an action that has the same key by default, in the same place, loses it.
     """
 
-    def __init__(self, configured: Mapping[str, str], groups: Mapping[str, ActionGroup[Any]]) -> None:
+    def __init__(
+        self,
+        configured: Mapping[str, str],
+        groups: Mapping[str, ActionGroup[Any]],
+        has_kitty_keys: Callable[[], bool] = lambda: False,
+    ) -> None:
         self.groups = groups
+        self._has_kitty_keys = has_kitty_keys
         self._actions_by_scope: dict[str, dict[str, Action[Any]]] = {}
         self.configured: dict[str, list[str]] = {}
         try:
             for action_id, keys in configured.items():
+                if action_id in RELEASED_IDS and not self.is_action(action_id):
+                    continue
                 self._require_known(action_id)
                 self.configured[action_id] = [_normalise(key) for key in keys.split(",")]
             self._refuse_clashes()
@@ -81,11 +95,27 @@ class Keymap:
     def action(self, action_id: str) -> Action[Any]:
         return self.actions_in(scope_of(action_id))[action_id]
 
+    def commands_in(self, scopes: Sequence[str]) -> dict[str, str]:
+        """Return the id of the action that each `/name` runs where these scopes are in reach, by that name."""
+        commands: dict[str, str] = {}
+        for scope in scopes:
+            if self.groups[scope].in_palette:
+                for action_id, action in self.actions_in(scope).items():
+                    commands.setdefault(action.command, action_id)
+        return commands
+
+    def by_section(self, action_ids: Iterable[str]) -> dict[str, list[str]]:
+        """Return actions under the headings that they are listed under."""
+        sections: dict[str, list[str]] = {}
+        for action_id in action_ids:
+            heading = self.action(action_id).section or self.groups[scope_of(action_id)].heading
+            sections.setdefault(heading, []).append(action_id)
+        return sections
+
     @cached_property
     def slash_commands(self) -> dict[str, str]:
         """The id of the action that each `/name` in the prompt runs, by that name."""
-        actions = self.actions_in("app") | self.actions_in("main")
-        return {action.slash: action_id for action_id, action in actions.items() if action.slash}
+        return self.commands_in(_SCOPES_OF_THE_PROMPT)
 
     @cached_property
     def slash_titles(self) -> dict[str, str]:
@@ -105,10 +135,10 @@ class Keymap:
     # Keys.
 
     def _default_keys(self, action_id: str) -> list[str]:
-        return self.action(action_id).keys.split(",")
+        return self.action(action_id).default_keys
 
     def keys(self, action_id: str) -> list[str]:
-        """Return an action's keys. It has none if the config has given them all to other actions."""
+        """Return an action's keys. A default that the config has given to another action is not among them."""
         if action_id in self.configured:
             return self.configured[action_id]
         taken: set[str] = set()
@@ -121,13 +151,22 @@ class Keymap:
         """Return an action's keys as the user reads them, such as `Ctrl+PgDn`."""
         return [_label(key) for key in self.keys(action_id)]
 
+    def working_labels(self, action_id: str) -> list[str]:
+        """Return those of an action's keys that work in this terminal. One that the user has chosen is taken to."""
+        is_chosen = action_id in self.configured
+        return [_label(key) for key in self.keys(action_id) if is_chosen or self._works_here(key)]
+
+    def _works_here(self, key: str) -> bool:
+        if _NEEDS_KITTY.fullmatch(key):
+            return self._has_kitty_keys()
+        return not _OFTEN_LOST.fullmatch(key)
+
     def label(self, action_id: str) -> str:
-        """Return what a hint should name for an action: its first key, or else its slash command."""
-        labels = self.labels(action_id)
+        """Return what a hint should name for an action: its first key that works in this terminal, or its `/name`."""
+        labels = self.working_labels(action_id)
         if labels:
             return labels[0]
-        slash = self.action(action_id).slash
-        return f"/{slash}" if slash else ""
+        return f"/{self.action(action_id).command}"
 
     def bind(self, node: DOMNode, scope: str) -> None:
         """Give a screen or a widget the keys of a scope, in place of what Textual binds to the same keys."""

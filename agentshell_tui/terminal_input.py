@@ -41,6 +41,8 @@ _POLL_SECONDS = 0.05
 class InputDriver(linux_driver.LinuxDriver):
     """This is Textual's driver, with our parser in place of its own."""
 
+    has_kitty_keys = False  # The terminal has sent a key by the kitty protocol, so it tells Shift+Enter from Enter.
+
     def start_application_mode(self) -> None:
         """Take over the terminal, and also ask it where each key would be on a US keyboard."""
         self._end_earlier_reader()
@@ -66,6 +68,7 @@ class InputDriver(linux_driver.LinuxDriver):
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         while not self.exit_event.is_set():
             for message in parser.events_of(self._read_text(decoder)):
+                self.has_kitty_keys = parser.has_read_kitty_key
                 self.process_message(message)
         self._read_text(decoder)  # The last reports of the mouse would otherwise be typed into the user's shell.
 
@@ -85,6 +88,7 @@ class InputParser(XTermParser):
 
     def __init__(self) -> None:
         super().__init__()
+        self.has_read_kitty_key = False
         self._unread = ""
         self._last_input_at = 0.0
         self._paste: list[str] | None = None  # The pieces so far, while a paste is arriving.
@@ -122,6 +126,7 @@ class InputParser(XTermParser):
 
     def _read_sequence(self, sequence: re.Match[str]) -> Iterator[Message]:
         if sequence["codes"]:
+            self.has_read_kitty_key = True
             yield from self._pass_on_whole(_simplify_kitty_key(sequence))
         elif sequence["with_alt"]:
             yield _alt_key(sequence["with_alt"])

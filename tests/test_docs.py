@@ -29,8 +29,8 @@ DOCUMENTS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def keys():
     keymap = Keymap({}, ACTION_GROUPS)
     rows = [
-        [f"`{name}`", ", ".join(keymap.labels(name)), f"`/{each.slash}`" if each.slash else "", each.title]
-        for scope in ACTION_GROUPS
+        [f"`{name}`", ", ".join(keymap.labels(name)), f"`/{each.command}`" if group.in_palette else "", each.title]
+        for scope, group in ACTION_GROUPS.items()
         for name, each in keymap.actions_in(scope).items()
     ]
     return [["Id", "Keys", "Slash", "Does"], *rows]

@@ -180,8 +180,8 @@ def move_by_candidate(screen: DiffScreen, step: int) -> None:
         screen.action_show(ids.index(current.result.id) + step)
 
 
-async def search(screen: DiffScreen) -> None:
-    text = await ask(screen, LineDialog("Search in the diff", screen.view.sought))
+async def search(screen: DiffScreen, words: str = "") -> None:
+    text = words or await ask(screen, LineDialog("Search in the diff", screen.view.sought))
     if text:
         screen.view.sought = text
         move_by_match(screen, 1)
@@ -457,7 +457,7 @@ ACTIONS = ActionGroup(
             unavailable=no_file,
             footer="Read",
         ),
-        Action("find", "slash,ctrl+f", "Search", search, footer="Search"),
+        Action("find", "ctrl+f", "Search the diff", search, footer="Search", takes_words=True),
         Action("next_match", "n", "Go to the next match", partial(move_by_match, step=1), unavailable=no_search),
         Action(
             "previous_match", "N", "Go to the previous match", partial(move_by_match, step=-1), unavailable=no_search

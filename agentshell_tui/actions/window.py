@@ -1,10 +1,6 @@
 """The actions that work on every screen: opening the other screens, help, the palette, the theme and quitting."""
 
 from collections.abc import Callable
-from functools import partial
-
-from textual.command import SimpleCommand
-from textual.markup import escape
 
 from agentshell_core.model.commands.task_rules import SetSandbox
 from agentshell_core.model.errors import UsageError, unknown
@@ -44,25 +40,9 @@ def show_help(page: Page) -> None:
     page.ui.push_screen(HelpDialog(page.ui.keymap, page.scopes_in_reach))
 
 
-def open_palette(page: Page) -> None:
-    """Offer this screen's actions in Textual's palette, each with its keys and any reason why it is unavailable."""
-    ui = page.ui
-    commands = []
-    for scope in page.scopes_in_reach:
-        if not ui.keymap.groups[scope].in_palette:
-            continue
-        for action_id, action in ui.keymap.actions_in(scope).items():
-            if action_id == "app.palette":
-                continue
-            details = ui.keymap.labels(action_id)
-            if action.slash:
-                details.append(f"/{action.slash}")
-            reason = ui.why_unavailable(action_id)
-            if reason:
-                details.append(f"Unavailable: {reason}")
-            run = partial(ui.perform, action_id)
-            commands.append(SimpleCommand(escape(action.title), run, escape("  ".join(details))))
-    ui.push_screen(ActionPalette(page, commands))
+async def open_palette(page: Page) -> None:
+    """List this screen's actions. This ends once the list takes keys, so that none of `/name` goes elsewhere."""
+    await page.ui.push_screen(ActionPalette(page))
 
 
 async def toggle_sandbox(page: Page) -> None:
@@ -137,7 +117,7 @@ ACTIONS = ActionGroup(
         ),
         Action("sandbox", "f10,alt+shift+s", "Sandbox: everywhere, off or default", toggle_sandbox, slash="sandbox"),
         Action("theme", "alt+t", "Choose a theme", choose_theme, slash="theme", takes_words=True),
-        Action("palette", "ctrl+p", "Open the palette", open_palette, footer="Palette"),
+        Action("palette", "ctrl+p", "List every action", open_palette, footer="Palette", holds_later_keys=True),
         Action("quit", "ctrl+q", "Quit", quit_window, footer="Quit", slash="quit", works_over_dialogs=True),
     ],
 )

@@ -33,6 +33,7 @@ def _as_spans(text: str | Sequence[Span]) -> list[Span]:
 class Dialog(ModalScreen[T | None], Generic[T]):
     """A frame with a title and some text. A subclass adds its widgets in `content`."""
 
+    HINT = "Esc closes"  # The bottom of the frame names the dialog's keys.
     BINDINGS = [Binding("escape", "dismiss", priority=True)]
     DEFAULT_CSS = """
     Dialog { align: center middle; background: $background 55%; }
@@ -58,7 +59,7 @@ class Dialog(ModalScreen[T | None], Generic[T]):
     def compose(self) -> ComposeResult:
         with Vertical() as frame:
             frame.border_title = styled(self, [(one_line(self._heading), "")])
-            frame.border_subtitle = "Esc closes"
+            frame.border_subtitle = self.HINT
             if self._body:
                 yield Label(*_as_spans(self._body), classes="body")
             yield from self.content()

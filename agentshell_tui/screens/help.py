@@ -1,6 +1,6 @@
 """The dialog that F1 opens: every action that works on the present screen, with its keys."""
 
-from ..keymap import Keymap
+from ..keymap import Keymap, scope_of
 from ..render.rows import Span, wrap
 from .dialogs import InfoDialog
 
@@ -25,8 +25,8 @@ def _describe(keymap: Keymap, action_id: str) -> list[Span]:
     keys = "  ".join(keymap.labels(action_id))
     line = [(f"{keys:<{_KEYS_WIDTH}} ", "key"), (action.title, "")]
     title_shows_the_command = "(/" in action.title
-    if action.slash and not title_shows_the_command:
-        line.append((f"  /{action.slash}", "muted"))
+    if keymap.groups[scope_of(action_id)].in_palette and not title_shows_the_command:
+        line.append((f"  /{action.command}", "muted"))
     spans: list[Span] = []
     for row in wrap(line, _WIDTH, hang=_KEYS_WIDTH + 1):
         spans += [*row.margin, *row.spans, ("\n", "")]

@@ -74,7 +74,9 @@ class KeyBar(Label):
         for action_id, title in keymap.key_bar(self._scope):
             click = f"!{action_id}"
             key = keymap.label(action_id).replace("Ctrl+", "^")
-            hint = styled(self, [(f" {key}", f"key{click}"), (f" {title} ", click)])
+            if key.lower() == f"/{title.lower()}":
+                title = ""
+            hint = styled(self, [(f" {key} ", f"key{click}"), (title and f"{title} ", click)])
             if text.cell_len + hint.cell_len <= self.size.width + 1:
                 text += hint
         return text

@@ -1,5 +1,6 @@
 """Run the UI inside the test's process, and drive it by what is on its screen."""
 
+import asyncio
 import os
 from contextlib import asynccontextmanager
 
@@ -74,6 +75,18 @@ class Driver:
         await self.pilot.pause()
         if wait:
             await self.rest()
+
+    async def run(self, command):
+        """Run an action of the present screen by its name, as in `run("/to 1 3")`, whatever its keys are."""
+        name, _, words = command.removeprefix("/").partition(" ")
+        await self.pilot.pause()
+        commands = self.app.keymap.commands_in(self.app.page.scopes_in_reach)
+        assert name in commands, f"This screen has no /{name}:\n{self.screen}"
+        has_run = asyncio.Event()
+        self.app.call_later(self.app.perform, commands[name], words)
+        self.app.call_later(has_run.set)
+        await has_run.wait()
+        await self.pilot.pause()
 
     async def rest(self):
         """Wait until the task has stopped working, and the screen has caught up."""

@@ -5,12 +5,15 @@ import sys
 from dataclasses import replace
 
 import pytest
-from textual.command import CommandList
+from textual import events
+from textual.keys import _character_to_key
+from textual.widgets import Input, OptionList
 
 from agentshell_tui.action_types import Action
 from agentshell_tui.actions import panes
 from agentshell_tui.actions.catalog import ACTION_GROUPS
 from agentshell_tui.keymap import Keymap
+from agentshell_tui.released_actions import RELEASED_IDS
 from agentshell_tui.screens.diff import DiffScreen
 
 from ..helpers import configure
@@ -23,7 +26,7 @@ SCREENS = ("main", "agents", "sessions", "health", "rules", "compare", "tasks", 
 async def search_palette(ui, words):
     """Open the palette and type, and wait until its list has only the one match."""
     await ui.press("ctrl+p", *words)
-    matches = ui.app.screen.query_one(CommandList)
+    matches = ui.app.screen.query_one(OptionList)
     await until(lambda: matches.option_count == 1 and matches.highlighted == 0)
 
 
@@ -47,7 +50,7 @@ async def test_one_entry_gives_an_action_its_key_its_command_its_help_and_its_re
         await ui.press("f1")
         await ui.see("Wave at the walrus  /wave")
         await ui.press("escape")
-        await search_palette(ui, "wave at the walrus")
+        await search_palette(ui, "the walrus")
         await ui.see("Unavailable: Twice is enough.")
         await ui.press("enter")
         await until(lambda: "Twice is enough." in ui.screen and "Unavailable" not in ui.screen)
@@ -74,12 +77,12 @@ async def test_remapped_keys_help_and_the_palette():
 @pytest.mark.parametrize(
     ("chosen", "key", "loser", "left_over"),
     [
-        ("request.reply", "e", "request.edit_rule", ""),
+        ("request.reply", "e", "request.edit_rule", "/edit-rule"),
         ("app.help", "f2", "app.agents", "Ctrl+N"),
         ("app.theme", "ctrl+g", "main.editor", "/editor"),
-        ("prompt.newline", "alt+n", "main.next", "Ctrl+PgDn"),
+        ("prompt.newline", "alt+n", "main.next", "/next"),
         ("request.allow", "ctrl+t", "main.target", "/to"),
-        ("compare.apply", "f9", "app.tasks", "Alt+L"),
+        ("compare.apply", "f9", "app.tasks", "/tasks"),
     ],
 )
 def test_a_key_that_the_user_chose_wins_over_a_default(chosen, key, loser, left_over):
@@ -143,15 +146,47 @@ async def test_every_action_runs_with_nothing_open(size, scopes):
 def test_no_name_or_key_is_used_twice_in_a_group():
     for scope, group in ACTION_GROUPS.items():
         names = [action.name for action in group.actions]
-        keys = [key for action in group.actions for key in action.keys.split(",")]
+        keys = [key for action in group.actions for key in action.default_keys]
         assert len(set(names)) == len(names), scope
         assert len(set(keys)) == len(keys), scope
 
 
-def test_every_function_key_has_an_alternative():
-    for group in ACTION_GROUPS.values():
-        with_one_function_key = [each for each in group.actions if each.keys[0] == "f" and each.keys[1:].isdigit()]
-        assert not [each for each in with_one_function_key if not each.slash]
+def test_a_hint_names_only_a_key_that_works_in_this_terminal():
+    assert Keymap({}, ACTION_GROUPS).label("prompt.newline") == "Ctrl+J"
+    assert Keymap({}, ACTION_GROUPS, lambda: True).label("prompt.newline") == "Shift+Enter"
+    assert Keymap({}, ACTION_GROUPS).label("main.model") == "/model"
+    assert Keymap({"main.model": "alt+m"}, ACTION_GROUPS).label("main.model") == "Alt+M"
+
+
+def test_a_config_that_names_any_released_action_loads():
+    for action_id in RELEASED_IDS:
+        Keymap({action_id: "f12"}, ACTION_GROUPS)
+
+
+async def test_a_slash_lists_the_actions_on_a_screen_without_a_prompt_even_in_a_burst():
+    async with running("demo") as ui:
+        await ui.run("/compare")
+        await ui.press("/")
+        await ui.see("Actions", "/land")
+        await ui.press("escape")
+        for character in "/theme light":
+            ui.app.post_message(events.Key(_character_to_key(character), character))
+        ui.app.post_message(events.Key("enter", None))
+        await until(lambda: ui.app.theme == "light")
+        assert ui.app.screen.SCOPES[0] == "compare"
+
+
+async def test_in_a_search_field_a_slash_lists_the_actions_only_at_the_start():
+    async with running("demo") as ui:
+        await ui.run("/sessions")
+        field = ui.app.screen.query_one(Input)
+        field.focus()
+        await ui.press("/")
+        await ui.see("Enter runs")
+        await ui.press("/")
+        await until(lambda: ui.app.screen is ui.app.page)
+        await ui.press(*"a/b")
+        assert field.value == "/a/b"
 
 
 def test_the_main_screens_actions_load_no_other_full_screen_but_the_plans():

@@ -79,7 +79,7 @@ os.rename('old.txt', 'new.txt'); os.chmod('a.txt', 0o755); write('logo.png', '\\
         await ui.see("It was a plain file, and is now an executable file", "Its lines end in CRLF", "Binary content")
         await ui.see("+ a␍", "[red]␛[2J ⊘ no newline at the end", "Renamed from old.txt", "▸ uv.lock new +1 generated")
         assert "walrus" not in ui.screen and "c␍" not in ui.screen
-        await type_text(ui, "/", "WALRUS")
+        await type_text(ui, "ctrl+f", "WALRUS")
         await ui.see("▶     1 + walrus")
 
 
