@@ -1,4 +1,8 @@
-"""The Textual app: it connects to the host, shows one task at a time, and remembers drafts when it ends."""
+"""The Textual app: it connects to the host, shows one task at a time, and remembers drafts when it ends.
+
+The first paint waits for all that this module imports. Whatever needs the client, a screen or an action belongs in
+`launch.py`, which is loaded after it.
+"""
 
 import asyncio
 import contextlib
@@ -6,31 +10,28 @@ import gc
 import os
 import signal
 import sys
-from functools import cached_property
-from typing import TypeVar
+from importlib import import_module
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from textual import events
-from textual.widgets import Input, TextArea
+from textual.screen import Screen
+from textual.widgets import Input
 
-from agentshell_core.client.client import task_group
-from agentshell_core.client.link import HostClient
-from agentshell_core.model.commands.stored import FindSession
-from agentshell_core.model.errors import AgentShellError, UsageError
-from agentshell_core.model.record import SessionRecord
+from agentshell_core.model.errors import AgentShellError
 from agentshell_core.model.text import inert
-from agentshell_core.model.updates import Update
 
 from . import memory
 from .actions.catalog import ACTION_GROUPS
-from .actions.flows import pull_requests, resuming, submitting
 from .base_app import BaseApp
-from .following import UpdateFollower
 from .image_marks import as_typed
-from .open_tasks import OpenTasks
-from .screens.base import Page
-from .screens.main.screen import MainScreen
+from .screens.opening import OpeningScreen
 from .startup import Startup
-from .workbench import Workbench
+
+if TYPE_CHECKING:
+    from .launch import Launch
+    from .screens.base import Page
+    from .screens.main.screen import MainScreen
+    from .workbench import Workbench
 
 T = TypeVar("T")
 
@@ -56,33 +57,70 @@ class AgentShellApp(BaseApp):
         super().__init__(startup, ACTION_GROUPS)
         self.refusal: AgentShellError | None = None  # Why the window did not start.
         self.ways_back: list[str] = []  # The commands that reopen its tasks, to print once it has quit.
-        self._to_resume: SessionRecord | None = None
-        self._follower: UpdateFollower | None = None  # It is set as soon as the first task is open.
+        self._launch: Launch  # It is set once its module has loaded.
+        self._opening: OpeningScreen | None = None  # It is set until the main screen has taken its place.
+        self._has_task = False
         self._is_redraw_due = False
         self._leaving = asyncio.Event()
 
-    @cached_property
-    def main(self) -> MainScreen:
-        """The screen of the panes. It is made on first use, since a screen takes its keys from the running app."""
-        return MainScreen(self.remembered.history, submitting.handle_entered_text)
+    @property
+    def main(self) -> "MainScreen":
+        """The screen of the panes."""
+        return self._launch.main
 
     @property
-    def page(self) -> Page:
+    def page(self) -> "Page":
         """The topmost screen that is not a dialog."""
-        return next(screen for screen in reversed(self.screen_stack) if isinstance(screen, Page))
+        return self._pages[-1]
 
-    def get_default_screen(self) -> MainScreen:
-        return self.main
+    @property
+    def _pages(self) -> "list[Page]":
+        if self.current_mode == self.DEFAULT_MODE and self._opening:
+            return []
+        return [cast("Page", screen) for screen in self.screen_stack if not screen.is_modal]
+
+    def get_default_screen(self) -> Screen[None]:
+        return self._opening or self.main
 
     # Starting.
 
     async def on_load(self) -> None:
-        """Connect and open the first task, so that a bad option fails before the terminal is taken over."""
-        is_ready = asyncio.Event()
-        self._connection = asyncio.create_task(self._stay_connected(is_ready))
-        self._connection.add_done_callback(lambda _: is_ready.set())
-        await is_ready.wait()
-        if self._follower:
+        """Choose the first screen. A window that does not paint first opens its task before it takes the terminal."""
+        self._connection: asyncio.Task[None] | None = None
+        if self.startup.paints_first:
+            self._opening = OpeningScreen(self._draft_at_start)
+        else:
+            await self._open_task()
+
+    @property
+    def _draft_at_start(self) -> str:
+        """The draft of the folder in which the window starts. A task that it attaches to may have another folder."""
+        if self.startup.attach is not None:
+            return ""
+        return self.startup.draft or self.remembered.drafts.get(self.startup.cwd, "")
+
+    async def on_mount(self) -> None:
+        if not self.is_headless:
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(number, self._exit_on_signal, number)
+        if self._opening:
+            self._opening.call_after_refresh(self.run_worker, self._open_task_behind_the_screen)
+        else:
+            await self._begin()
+
+    async def _open_task_behind_the_screen(self) -> None:
+        await asyncio.to_thread(import_module, ".launch", __package__)  # Keys are echoed meanwhile.
+        await self._open_task()
+        if self._has_task:
+            self.call_later(self._replace_opening_screen)  # In the app's own queue, no later key can overtake it.
+
+    async def _open_task(self) -> None:
+        """Connect and open the first task. If that is refused, keep the reason and end the window."""
+        is_decided = asyncio.Event()
+        self._connection = asyncio.create_task(self._stay_connected(is_decided))
+        self._connection.add_done_callback(lambda _: is_decided.set())
+        await is_decided.wait()
+        if self._has_task:
             return
         try:
             await self._connection
@@ -90,73 +128,56 @@ class AgentShellApp(BaseApp):
             self.refusal = error
             self.exit()
 
-    async def _stay_connected(self, is_ready: asyncio.Event) -> None:
+    async def _stay_connected(self, is_open: asyncio.Event) -> None:
         """Hold the connections until the window ends.
 
         This is an asyncio task of its own, since a task group must be left by the task that entered it.
         """
+        from .launch import Launch
+
+        def note_open() -> None:
+            self._has_task = True
+            is_open.set()
+
+        self.keymap.bind(self, "app")
+        self._launch = Launch(self)
         try:
-            async with task_group() as connections:
-                self.tasks = OpenTasks(self.startup, connections, self._follow, self.redraw_soon)
-                client = await self.tasks.connect_first()
-                self.tasks.current = await self._open_first_task(client)
-                self._follower = UpdateFollower(self, self.main)
-                is_ready.set()
-                await self._leaving.wait()
-                if self.user_has_quit:
-                    await self.tasks.say_goodbye()
-                connections.cancel_scope.cancel()
+            await self._launch.stay_connected(note_open, self._leaving)
         except Exception as error:
-            if not self._follower or self._leaving.is_set():
+            if not self._has_task or self._leaving.is_set():
                 raise
             self.call_later(_raise, error)  # Textual then restores the terminal, and shows the error.
 
-    async def _open_first_task(self, client: HostClient) -> Workbench:
-        startup = self.startup
-        if startup.attach is not None:
-            return await self.tasks.open_named(client, startup.attach)
-        bench = await self.tasks.start_first(client)
-        reference = startup.options.resume
-        if reference is None:
-            last_lineup = self.remembered.lineups.get(bench.place, [])
-            await bench.open_panes(startup.agents, last_lineup)
-        elif len(startup.agents) > 1:
-            raise UsageError("A session is handed over to one agent.")
-        else:
-            self._to_resume = await client.call(FindSession(reference, or_comparison=True))
-        return bench
-
-    def _follow(self, client: HostClient, update: Update) -> None:
-        if self._follower and not self._leaving.is_set():
-            self._follower.handle(client, update)
-
-    async def on_mount(self) -> None:
-        prompt = self.main.prompt
-        prompt.value = self.startup.draft or self.remembered.drafts.get(self.bench.cwd, "")
-        if self.bench.draft:
-            prompt.take_back([self.bench.draft])
-        for warning in self.tasks.warnings:
-            self.notify(warning, severity="warning", timeout=15)
+    async def _begin(self) -> None:
         if not self.is_headless:
             gc.freeze()  # What the start has made stays for good, so the collector need not trace it again.
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                asyncio.get_running_loop().add_signal_handler(number, self._exit_on_signal, number)
-        self.set_interval(pull_requests.SECONDS_BETWEEN_LOOKS, self._follow_pull_requests)
-        if self.startup.browse:
-            await self.perform("app.sessions")
+            gc.enable()
+        await self._launch.begin()
+
+    async def _replace_opening_screen(self) -> None:
+        """Show the main screen, and hand it what was typed meanwhile."""
+        opening = self._opening
+        if opening is None or self._exit:
+            return
+        self.add_mode("main", lambda: self.main)
+        await self.switch_mode("main")
+        await self._begin()
+        self._opening = None
+        self._redraw()
+        has_request = any(session.transcript.waiting for session in self.bench.sessions)
+        is_asking = has_request or self.screen.is_modal or (self.screen is self.main and not self.main.prompt.has_focus)
+        if is_asking:
+            self.main.prompt.paste(opening.all_text)  # No key may answer a question that the user has not seen.
+            return
+        self.main.prompt.put(opening.typed)
+        for event in opening.held:
+            await self.on_event(event)
+
+    def _take_while_opening(self, opening: OpeningScreen, event: events.Key | events.Paste) -> None:
+        if isinstance(event, events.Key) and event.key == "ctrl+c":  # A host that never answers must not trap the user.
+            self._exit_on_signal(signal.SIGINT)
         else:
-            self.attempt(self._resume_and_send_first_prompt())
-
-    def _follow_pull_requests(self) -> None:
-        self.run_worker(pull_requests.follow(self), group="pull requests", exclusive=True)
-
-    async def _resume_and_send_first_prompt(self) -> None:
-        startup = self.startup
-        if self._to_resume:
-            other_agent = next(iter(startup.agents), None)
-            await resuming.resume(self.main, self._to_resume, startup.options, other_agent)
-        if startup.prompt:
-            submitting.submit(self.main, startup.prompt)
+            opening.take(event)
 
     def action_demo(self) -> None:
         """End this window, so that the demo starts in its place."""
@@ -179,18 +200,35 @@ class AgentShellApp(BaseApp):
 
     @property
     def has_unsaved_rules(self) -> bool:
-        return bool(self._follower) and any(bench.task.state.has_unsaved_rules for bench in self.tasks.benches)
+        return self._has_task and any(bench.task.state.has_unsaved_rules for bench in self.tasks.benches)
 
     async def on_unmount(self) -> None:
-        if not self._follower:
+        if self._opening:
+            self._remember_early_typing(self._opening)
+        elif self._has_task:
+            self._remember_tasks()
+        self._leaving.set()
+        if self._connection is None or self.refusal:
             return
+        if self._has_task:
+            await self._connection
+        else:
+            self._connection.cancel()
+            await asyncio.wait([self._connection])
+
+    def _remember_early_typing(self, opening: OpeningScreen) -> None:
+        """Add what was typed to the folder's draft, since the window ends before it had a prompt."""
+        if opening.all_text:
+            folder = self.startup.cwd
+            draft = self.remembered.drafts.get(folder, "") + opening.all_text
+            memory.remember(self.startup.data, draft=(folder, draft))
+
+    def _remember_tasks(self) -> None:
         self._remember_drafts()
         self.ways_back = [bench.way_back for bench in self.tasks.benches if bench.way_back]
         lineup = [session.label for session in self.bench.sessions if session.state.role != "reviewer"]
         if lineup:
             memory.remember(self.startup.data, lineup=(self.bench.place, lineup))
-        self._leaving.set()
-        await self._connection
 
     def _remember_drafts(self) -> None:
         """Save each folder's unsent text. A queued prompt counts as unsent if its task ends with the window."""
@@ -209,6 +247,9 @@ class AgentShellApp(BaseApp):
     # Keys.
 
     async def on_event(self, event: events.Event) -> None:
+        if self._opening and isinstance(event, events.Key | events.Paste):
+            self._take_while_opening(self._opening, event)
+            return
         if isinstance(event, events.Key | events.MouseDown) and not event.is_forwarded:
             self._note_input(event)
         if isinstance(event, events.Key):
@@ -234,6 +275,8 @@ class AgentShellApp(BaseApp):
 
         Over ssh, keys arrive in bursts, and Textual lets a bound key such as Enter overtake the letters around it.
         """
+        from textual.widgets import TextArea  # The first paint does without it.
+
         if not isinstance(self.focused, Input | TextArea):
             return False
         await self._wait_for_typing()
@@ -244,6 +287,8 @@ class AgentShellApp(BaseApp):
 
     async def _slash_lists_actions(self, key: str) -> bool:
         """Say whether a typed `/` opens the palette. It is text in a field that holds some, and beside the prompt."""
+        from textual.widgets import TextArea  # The first paint does without it.
+
         if self.screen is not self.page or self.page is self.main or key in self.active_bindings:
             return False
         await self._wait_for_typing()
@@ -271,14 +316,14 @@ class AgentShellApp(BaseApp):
 
     # The task on screen.
 
-    def show_task(self, bench: Workbench, *, goes_home: bool = True) -> None:
+    def show_task(self, bench: "Workbench", *, goes_home: bool = True) -> None:
         if bench is not self.bench:
             self._switch_to(bench)
         if goes_home:
             self.go_home()
         self._redraw()
 
-    def _switch_to(self, bench: Workbench) -> None:
+    def _switch_to(self, bench: "Workbench") -> None:
         """Swap the tasks and their drafts. The task that leaves the screen goes on, unless it was never used."""
         earlier = self.bench
         prompt = self.main.prompt
@@ -293,7 +338,7 @@ class AgentShellApp(BaseApp):
                 prompt.take_back([earlier.draft])
             self.attempt(self.tasks.let_go(earlier))
 
-    def take_back(self, bench: Workbench, prompts: list[str]) -> None:
+    def take_back(self, bench: "Workbench", prompts: list[str]) -> None:
         if bench is self.bench:
             self.main.prompt.take_back(prompts)
         else:
@@ -306,9 +351,9 @@ class AgentShellApp(BaseApp):
 
     def _redraw(self) -> None:
         self._is_redraw_due = False
-        for screen in self.screen_stack:
-            if isinstance(screen, Page) and screen.is_mounted and not self._exit:
-                screen.redraw()
+        for page in self._pages:
+            if page.is_mounted and not self._exit:
+                page.redraw()
 
 
 def _raise(error: Exception) -> None:

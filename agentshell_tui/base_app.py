@@ -5,7 +5,8 @@ import inspect
 import os
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, TypeVar, cast
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from textual.app import App, SuspendNotSupported
 from textual.binding import Binding
@@ -21,11 +22,13 @@ from . import memory, terminal
 from .action_types import ActionGroup
 from .escape_guard import EscapeGuard
 from .keymap import Keymap, scope_of
-from .open_tasks import OpenTasks
 from .startup import Startup
 from .terminal_input import InputDriver
 from .themes import Palette, load_palettes
-from .workbench import Workbench
+
+if TYPE_CHECKING:  # These load the client, which the first paint does without.
+    from .open_tasks import OpenTasks
+    from .workbench import Workbench
 
 T = TypeVar("T")
 
@@ -48,14 +51,13 @@ class BaseApp(App[bool], inherit_bindings=False):
     # Textual's own Ctrl+Q is not inherited, so that the user can remap it.
     BINDINGS = [Binding("ctrl+c", "help_quit", show=False, system=True)]
 
-    tasks: OpenTasks  # It is set before any screen is shown.
+    tasks: "OpenTasks"  # It is set before the main screen is shown.
 
     def __init__(self, startup: Startup, action_groups: Mapping[str, ActionGroup[Any]]) -> None:
         # Under NO_COLOR, Textual paints in greys unless it is told to use the terminal's own colours.
         super().__init__(driver_class=InputDriver, ansi_color=True if "NO_COLOR" in os.environ else None)
         self.startup = startup
-        self.keymap = Keymap(startup.config.keys, action_groups, self._has_kitty_keys)
-        self.keymap.bind(self, "app")
+        self._action_groups = action_groups
         self.remembered = memory.recall(startup.data)
         self.escape_guard = EscapeGuard()
         self.is_asking_to_quit = False
@@ -68,6 +70,11 @@ class BaseApp(App[bool], inherit_bindings=False):
 
     def _has_kitty_keys(self) -> bool:
         return isinstance(self._driver, InputDriver) and self._driver.has_kitty_keys
+
+    @cached_property
+    def keymap(self) -> Keymap:
+        """The keys of all actions. It is made after the first paint, since checking the config's loads the actions."""
+        return Keymap(self.startup.config.keys, self._action_groups, self._has_kitty_keys)
 
     def _first_theme(self) -> str:
         """Return the theme that the user last chose, unless the config's has changed since then."""
@@ -86,16 +93,16 @@ class BaseApp(App[bool], inherit_bindings=False):
         return self.palettes[self.theme]
 
     @property
-    def bench(self) -> Workbench:
+    def bench(self) -> "Workbench":
         """The workbench of the task that is on screen."""
         return self.tasks.current
 
     @abstractmethod
-    def show_task(self, bench: Workbench, *, goes_home: bool = True) -> None:
+    def show_task(self, bench: "Workbench", *, goes_home: bool = True) -> None:
         """Put a task on screen. `goes_home` also closes every screen above the panes."""
 
     @abstractmethod
-    def take_back(self, bench: Workbench, prompts: list[str]) -> None:
+    def take_back(self, bench: "Workbench", prompts: list[str]) -> None:
         """Put unsent prompts back into a task's prompt box, whether or not that task is on screen."""
 
     @abstractmethod

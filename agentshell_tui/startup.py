@@ -26,6 +26,7 @@ class Startup:
     attach: str | None = None  # A task to show in place of a new one. Empty means the one that needs the user most.
     host: str | None = None
     in_process: bool = False  # The tasks run in the window's own process, and end with it.
+    paints_first: bool = False  # The window takes keys while it opens its task, instead of after that.
     data: Path = field(default_factory=local.data_dir)
 
 

@@ -134,7 +134,7 @@ def resting():
         send(terminal)
         terminal.expect("compares them", 180)
         terminal.drain(8)
-        yield Figure("Memory above idle, 8 panes of 10 MB", (rig.memory(terminal) - idle) / MB, "the text", 80, "MB", 4)
+        yield Figure("Memory above idle, 8 panes of 10 MB", (rig.memory(terminal) - idle) / MB, "the text", 80, "MB", 3)
         before = rig.cpu_seconds(terminal)
         terminal.drain(20)
         yield Figure(
@@ -150,8 +150,10 @@ def _time_to_start(opened):
 
 def starting():
     bare = partial(rig.program, [sys.executable, rig.PROGRAMS / "bare_app.py"])
-    mine, theirs = medians(partial(_time_to_start, ours), partial(_time_to_start, bare), times=11)
-    yield Figure("Start to a typed key's echo", mine, "bare Textual app", theirs, "s", 1.5)
+    programs = (partial(ours, ready=rig.TAKES_KEYS), ours, bare)
+    mine, with_panes, theirs = medians(*(partial(_time_to_start, each) for each in programs), times=11)
+    yield Figure("Start to a typed key's echo", mine, "bare Textual app", theirs, "s", 1.3)
+    yield Figure("Start to the panes, with a new host", with_panes, "bare Textual app", theirs, "s", 2)
     if rig.TOAD:
         (theirs,) = medians(partial(_time_to_start, partial(rig.toad, flood(1))), times=3)
         yield Figure("Start to a typed key's echo", mine, "Toad", theirs, "s", 1)

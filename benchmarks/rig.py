@@ -21,6 +21,7 @@ PROGRAMS = Path(__file__).parent / "programs"
 AGENTSHELL = str(Path(sys.executable).with_name("agentshell"))
 TOAD = os.environ.get("TOAD_BIN")
 READY = "for anything"
+TAKES_KEYS = "You can type already"
 GIVE_UP = 60
 SIZE = (200, 50)
 
@@ -119,8 +120,8 @@ def program(command, agent=None, ready=READY):
         yield terminal
 
 
-def ours(agent=None, panes=1):
-    return program([AGENTSHELL, "open", "--shared", *["-aflood"] * panes], agent)
+def ours(agent=None, panes=1, ready=READY):
+    return program([AGENTSHELL, "open", "--shared", *["-aflood"] * panes], agent, ready)
 
 
 def toad(agent):

@@ -1,8 +1,10 @@
 """`agentshell open`, `demo`, `resume` and `attach`: the commands that start the terminal UI."""
 
+import gc
 import os
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,8 +40,10 @@ def _show(startup: Startup, instead: str) -> int | None:
     """
     if output.mode != "plain" or not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError(f"The terminal UI needs a terminal, and has no JSON. Use instead: {instead}")
+    startup.paints_first = startup.host is None  # ssh may need the terminal to ask for a password.
     if not startup.in_process and startup.host is None:
-        local.start_host(startup.data)
+        threading.Thread(target=local.start_host, args=[startup.data]).start()  # It waits for another Python to boot.
+    gc.disable()  # Loading makes many objects and no garbage. The app switches it on again once it has started.
     # Textual reads this once, on import. The panes pace themselves, so a high rate only lets a key's echo out sooner.
     with _default_variable("TEXTUAL_FPS", "240"):
         from ..app import run_app  # It is slow to load, and the host starts meanwhile.

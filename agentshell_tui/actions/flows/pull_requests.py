@@ -6,7 +6,6 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from agentshell_core.client import committing
 from agentshell_core.client.link import HostClient
 from agentshell_core.client.pull_requests import reference_of, refresh_stale
 from agentshell_core.model.commands.landing import DescribeWork
@@ -64,6 +63,8 @@ async def publish(page: Page, candidate: Candidate) -> None:
         return
     commit = None
     if plan.parents and bench.client.host is None:
+        from agentshell_core.client import committing  # It loads our git code, which would slow the start.
+
         make_commit = partial(committing.commit_for_pull_request, plan, page.ui.startup.data)
         commit = await run_git_work(page.ui, plan.root, make_commit)
     page.notify("Pushing…", timeout=2)

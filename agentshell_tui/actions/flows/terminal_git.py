@@ -7,7 +7,6 @@ from typing import TypeVar
 
 import anyio.to_thread
 
-from agentshell_core.client import committing
 from agentshell_core.model.errors import AgentShellError
 from agentshell_core.model.text import inert
 
@@ -23,6 +22,8 @@ async def run_git_work(
 
     The screen makes way only if the user has hooks or signs. After a failure, what git printed stays until Enter.
     """
+    from agentshell_core.client import committing  # It loads our git code, which would slow the start.
+
     if ui.is_headless or not await anyio.to_thread.run_sync(committing.needs_terminal, root):
         return await anyio.to_thread.run_sync(work, False)
 

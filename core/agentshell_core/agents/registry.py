@@ -1,6 +1,7 @@
 """Finds agents by name: the built-in ones, those of other packages, and the user's profiles.
 
-An adapter is imported when it is first needed, so that a run of one agent does not pay for all.
+An adapter is imported when it is first needed, so that a run of one agent does not pay for all. Reading the
+config needs only names, so even the base of adapters is imported late.
 """
 
 import dataclasses
@@ -11,10 +12,11 @@ from typing import TYPE_CHECKING
 from ..model.agents import BUILT_IN_CLIS, DEMO
 from ..model.config import Config
 from ..model.errors import AgentShellError, unknown
-from .adapter import Adapter, Agent
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
+
+    from .adapter import Adapter, Agent
 
 ENTRY_POINT_GROUP = "agentshell.agents"
 ALIASES = {"claude_code": "claude", "copilot_cli": "copilot"}
@@ -38,8 +40,10 @@ def protocol_names() -> list[str]:
     return [*BUILT_IN_CLIS, *_entry_points(), "acp"]
 
 
-def adapter_named(protocol: str) -> Adapter:
+def adapter_named(protocol: str) -> "Adapter":
     """Import and return the adapter for a protocol."""
+    from .adapter import Adapter
+
     if protocol in (*_BUILT_IN_AGENTS, "acp"):
         adapter: Adapter = import_module(f".{protocol}", __package__).ADAPTER
         return adapter
@@ -75,12 +79,14 @@ class Roster:
             raise unknown("agent", given, [*self.names(), *self._config.lineups])
         return name
 
-    def resolve(self, spec: str) -> tuple[Agent, str | None]:
+    def resolve(self, spec: str) -> tuple["Agent", str | None]:
         """Return the agent and the model in `name[:model]`."""
         return self.agent(spec), spec.partition(":")[2].strip() or None
 
-    def agent(self, spec: str) -> Agent:
+    def agent(self, spec: str) -> "Agent":
         """Return the agent in `name[:model]`, with the settings of its profile if it has one."""
+        from .adapter import Agent
+
         name = self.name_in(spec)
         profile = self._config.agents.get(name)
         if profile is None:
@@ -98,8 +104,10 @@ class Roster:
             instructions=profile.instructions,
         )
 
-    def all(self) -> dict[str, Agent]:
+    def all(self) -> dict[str, "Agent"]:
         """Return every agent by name. One that cannot be loaded from its package shows as missing, with the cause."""
+        from .adapter import Agent
+
         agents = {}
         for name in self.names():
             try:

@@ -1,7 +1,7 @@
 """This module has what a client does with no engine: it reads its config and files, and starts a CLI early.
 
 The UI and the commands may import only `client` and `model`, so it also passes on the few helpers that they need.
-Its imports inside functions keep the start of `run` short, which needs none of them.
+Its imports inside functions keep the start of `run` and of the UI short.
 """
 
 import contextlib
@@ -9,7 +9,6 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from ..agents import planning
 from ..agents.registry import Roster
 from ..config import load_config
 from ..execution.executor import LocalExecutor
@@ -141,6 +140,8 @@ def start_early(config: Config, spec: str, cwd: str, message: Message, options: 
     """
     if options.resume is not None or options.from_transcript or options.worktree or options.base or options.trace:
         return
+    from ..agents import planning  # The UI paints sooner without it.
+
     with contextlib.suppress(AgentShellError):  # The engine meets the same error, and reports it.
         agent, request = planning.new_request(config, spec, cwd, options, access)
         planning.check_message(agent, message, request)

@@ -16,7 +16,7 @@ from ..execution import marks
 from ..model import caller
 from ..model.errors import AgentShellError
 from ..system import awake
-from . import address, liveness
+from . import address
 
 FROM_AN_AGENT = (
     "This comes from a program that agentshell started, such as an agent or a check. Such a program may list and "
@@ -54,6 +54,8 @@ def connect(data: Path, *, may_start: bool) -> socket.socket | None:
 
 def _wait_for_lock_holder(data: Path, seconds_so_far: float) -> None:
     """Pause for a host that holds the lock but does not listen, as one does while it ends its agents."""
+    from . import liveness  # It imports psutil, which would delay the first paint of the UI.
+
     pid = address.host_pid(data)
     is_frozen = liveness.is_silent_too_long(pid, seconds_so_far) and liveness.is_suspended(pid)
     if is_frozen or seconds_so_far > liveness.LONGEST_SILENCE:

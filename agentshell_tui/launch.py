@@ -1,0 +1,92 @@
+"""Opens the window's first task, and holds its connections until it ends.
+
+This module imports the client, the main screen and the actions. The app loads it only after its first paint.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from agentshell_core.client.client import task_group
+from agentshell_core.client.link import HostClient
+from agentshell_core.model.commands.stored import FindSession
+from agentshell_core.model.errors import UsageError
+from agentshell_core.model.record import SessionRecord
+from agentshell_core.model.updates import Update
+
+from .actions.flows import pull_requests, resuming, submitting
+from .base_app import BaseApp
+from .following import UpdateFollower
+from .open_tasks import OpenTasks
+from .screens.main.screen import MainScreen
+from .workbench import Workbench
+
+
+class Launch:
+    """Makes the main screen, and does what the command line has asked of the window."""
+
+    def __init__(self, ui: BaseApp) -> None:
+        self._ui = ui
+        self.main = MainScreen(ui.remembered.history, submitting.handle_entered_text)
+        self._to_resume: SessionRecord | None = None
+        self._follower: UpdateFollower | None = None  # It is set while the window shows its tasks.
+
+    async def stay_connected(self, on_open: Callable[[], None], leaving: asyncio.Event) -> None:
+        """Open the first task, call `on_open`, and hold the connections until `leaving` is set."""
+        ui = self._ui
+        async with task_group() as connections:
+            ui.tasks = OpenTasks(ui.startup, connections, self._follow, ui.redraw_soon)
+            client = await ui.tasks.connect_first()
+            ui.tasks.current = await self._open_first_task(client)
+            self._follower = UpdateFollower(ui, self.main)
+            on_open()
+            await leaving.wait()
+            self._follower = None
+            if ui.user_has_quit:
+                await ui.tasks.say_goodbye()
+            connections.cancel_scope.cancel()
+
+    async def _open_first_task(self, client: HostClient) -> Workbench:
+        ui = self._ui
+        startup = ui.startup
+        if startup.attach is not None:
+            return await ui.tasks.open_named(client, startup.attach)
+        bench = await ui.tasks.start_first(client)
+        reference = startup.options.resume
+        if reference is None:
+            last_lineup = ui.remembered.lineups.get(bench.place, [])
+            await bench.open_panes(startup.agents, last_lineup)
+        elif len(startup.agents) > 1:
+            raise UsageError("A session is handed over to one agent.")
+        else:
+            self._to_resume = await client.call(FindSession(reference, or_comparison=True))
+        return bench
+
+    def _follow(self, client: HostClient, update: Update) -> None:
+        if self._follower:
+            self._follower.handle(client, update)
+
+    async def begin(self) -> None:
+        """Fill the prompt and start what was asked for, once the main screen is up."""
+        ui = self._ui
+        prompt = self.main.prompt
+        prompt.value = ui.startup.draft or ui.remembered.drafts.get(ui.bench.cwd, "")
+        if ui.bench.draft:
+            prompt.take_back([ui.bench.draft])
+        for warning in ui.tasks.warnings:
+            ui.notify(warning, severity="warning", timeout=15)
+        ui.set_interval(pull_requests.SECONDS_BETWEEN_LOOKS, self._follow_pull_requests)
+        if ui.startup.browse:
+            await ui.perform("app.sessions")
+        else:
+            ui.attempt(self._resume_and_send_first_prompt())
+
+    def _follow_pull_requests(self) -> None:
+        self._ui.run_worker(pull_requests.follow(self._ui), group="pull requests", exclusive=True)
+
+    async def _resume_and_send_first_prompt(self) -> None:
+        startup = self._ui.startup
+        if self._to_resume:
+            other_agent = next(iter(startup.agents), None)
+            await resuming.resume(self.main, self._to_resume, startup.options, other_agent)
+        if startup.prompt:
+            submitting.submit(self.main, startup.prompt)
