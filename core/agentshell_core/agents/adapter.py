@@ -58,6 +58,8 @@ class Adapter:
     efforts: tuple[str, ...] = ()  # If this is empty, the CLI lists its efforts once it has started.
     executable: str = ""
     bin_variable: str = ""  # The environment variable that can name another executable.
+    # Where its vendor's installers put it, within the home folder. These are searched after PATH.
+    usual_folders: tuple[str, ...] = (".local/bin",)
     tested_version: str | None = None  # None if the adapter has never run against the real CLI.
     oldest_version: str | None = None  # This version is tested too, and an older one is refused.
     old_holes: tuple[OldHole, ...] = ()
@@ -67,6 +69,7 @@ class Adapter:
     # What to tell the user.
     install: str = ""
     sign_in: str = ""
+    sign_in_arguments: tuple[str, ...] = ()  # They start what `sign_in` describes.
     reopen: tuple[str, ...] = ()  # Arguments that open session {} in the CLI's own interface.
 
     # Its files in a project.

@@ -135,11 +135,15 @@ def describe(agent: Agent, model: str | None = None) -> AgentInfo:
     adapter = agent.adapter
     env = environment(agent)
     _, fix = absence(agent, env)
+    program = locate(agent, env)
+    sign_in_command: tuple[str, ...] = ()
+    if program and adapter.sign_in:
+        sign_in_command = (*program, *adapter.sign_in_arguments)
     return AgentInfo(
         name=agent.name,
         label=adapter.label,
         protocol=adapter.protocol,
-        is_installed=locate(agent, env) is not None,
+        is_installed=program is not None,
         fix=fix,
         tested_version=adapter.tested_version,
         oldest_version=adapter.oldest_version,
@@ -150,6 +154,7 @@ def describe(agent: Agent, model: str | None = None) -> AgentInfo:
         has_mcp=adapter.mcp is not None,
         skills_folder=str(adapter.skills_folder(env)) if adapter.skills_folder else None,
         model=model,
+        sign_in_command=sign_in_command,
     )
 
 

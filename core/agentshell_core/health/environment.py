@@ -65,8 +65,9 @@ async def describe_environment(executor: Executor, cwd: str, tools: list[str]) -
         versions[name] = await _tool_version(executor, name, empty_folder())
 
     async with task_group() as group:
-        for name in {shell, *tools}:
+        for name in {shell, "git", *tools}:
             group.start_soon(ask, name)
         git = await _git_state(executor, cwd)
     system = f"{platform.system()} {platform.release()} {platform.machine()}"
-    return Environment(system, shell, versions[shell], cwd, git, {name: versions[name] for name in tools})
+    tool_versions = {name: versions[name] for name in tools}
+    return Environment(system, shell, versions[shell], cwd, git, tool_versions, git_version=versions["git"])

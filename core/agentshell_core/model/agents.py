@@ -38,6 +38,7 @@ class AgentInfo(Struct, frozen=True, kw_only=True):
     skills_folder: str | None
     abilities: tuple[str, ...] = ()
     model: str | None = None  # As named in `name:model`.
+    sign_in_command: tuple[str, ...] = ()  # The user runs it on a terminal. It is empty if none is known.
 
 
 def _title(option: str) -> str:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from . import git_versions
 from .errors import AgentExecutionError, AgentShellError
 from .events import RateLimit
 from .result import Result
@@ -75,13 +76,19 @@ class Environment(Struct, frozen=True):
     git: str | None
     tools: dict[str, str | None]
     log: str | None = None
+    git_version: str | None = None
+    sandbox: str | None = None  # The method that would confine a program here.
+    sandbox_problem: str | None = None  # Why there is none.
 
     def lines(self) -> list[tuple[str, str]]:
+        git_problem = git_versions.refusal(self.git_version) or git_versions.limitation(self.git_version)
         return [
             ("OS", self.os),
             ("Shell", f"{self.shell} {self.shell_version or ''}".strip()),
             ("Directory", tilde(self.cwd)),
             ("Git", self.git or "not a repository"),
+            *([("Problem", git_problem)] if git_problem else []),
+            ("Sandbox", self.sandbox or f"none. {self.sandbox_problem or ''}".strip()),
             ("Log", tilde(self.log or "none")),
             *((name, version or "not installed") for name, version in self.tools.items()),
         ]

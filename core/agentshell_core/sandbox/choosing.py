@@ -36,7 +36,7 @@ def best_method(config: Config, data: Path) -> SandboxMethod | None:
     return None
 
 
-def _why_none_works(config: Config, data: Path) -> str:
+def why_none_works(config: Config, data: Path) -> str:
     problems = [canary.problem_with(method, data) for method in _methods_to_try(config)]
     sentences = [f"{problem[0].upper()}{problem[1:].rstrip('.')}." for problem in problems if problem]
     return " ".join(sentences) or "in_sandbox.methods in the config lists no method of this system."
@@ -46,7 +46,7 @@ def require_method(config: Config, data: Path) -> SandboxMethod:
     """Return the best method for a sandbox that the user has asked for. Raise UsageError if there is none."""
     method = best_method(config, data)
     if method is None:
-        raise UsageError(f"Nothing was run: the sandbox cannot start. {_why_none_works(config, data)}")
+        raise UsageError(f"Nothing was run: the sandbox cannot start. {why_none_works(config, data)}")
     return method
 
 
@@ -83,7 +83,7 @@ def for_command(policy: Policy, config: Config, data: Path, *, needs_consent: bo
     if method is None and needs_consent and not os.path.exists(data / _CONSENT):
         raise CannotConfine(
             "The check runs code that an agent wrote, and nothing on this machine can confine it. "
-            f"{_why_none_works(config, data)} To run it with all your rights, give {switched_off('sandbox')}."
+            f"{why_none_works(config, data)} To run it with all your rights, give {switched_off('sandbox')}."
         )
     return method
 

@@ -60,6 +60,7 @@ ADAPTER = Adapter(
     oldest_version="0.159.0",
     install="npm install -g @openai/codex",
     sign_in="codex login",
+    sign_in_arguments=("login",),
     reopen=("resume", "{}"),
     mount_points=(".codex", ".agents", ".aws", ".git"),
     project_files=(

@@ -74,6 +74,7 @@ ADAPTER = Adapter(
     framing="length",
     install="npm install -g @github/copilot",
     sign_in="copilot login",
+    sign_in_arguments=("login",),
     reopen=("--resume={}",),
     project_files=_PROJECT_FILES,
     can_withhold_settings=True,

@@ -34,6 +34,7 @@ ADAPTER = Adapter(
     prompt_via="stdin",
     install="see https://cursor.com/cli",
     sign_in="cursor-agent login",
+    sign_in_arguments=("login",),
     reopen=("--resume={}",),
     lists_models=True,
     project_files=(

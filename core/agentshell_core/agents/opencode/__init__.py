@@ -51,10 +51,12 @@ ADAPTER = Adapter(
     abilities=("steer", "images", "compact", "commands", "instructions", "live-model", "subagents"),
     executable="opencode",
     bin_variable="OPENCODE_BIN",
+    usual_folders=(".opencode/bin", ".local/bin", "bin"),
     tested_version="1.19.5",
     oldest_version="1.18.33",
     install="npm install -g opencode-ai",
     sign_in="opencode auth login",
+    sign_in_arguments=("auth", "login"),
     reopen=("--session", "{}"),
     litter=(".git/opencode",),
     # No option keeps it from loading .opencode/plugin, so it does not start beside an untrusted file.

@@ -24,12 +24,13 @@ from ...model.commands.agents import (
     ListMcpServers,
     ListModels,
     ListVersions,
+    MeasureDisk,
     ModelList,
     RecallHealth,
     RemoveMcpServer,
 )
 from ...model.errors import AgentShellError
-from ...model.health import Environment, Health, StoreHealth
+from ...model.health import DiskUse, Environment, Health, StoreHealth
 from ...model.message import AgentCommand
 from ...policy.options import directory
 from ...system.logs import log_path
@@ -124,10 +125,22 @@ async def list_versions(engine: Engine, command: ListVersions) -> dict[str, str]
 @handler
 async def describe_machine(engine: Engine, command: DescribeMachine) -> Environment:
     from ...health.environment import describe_environment  # See the module's docstring.
+    from ...sandbox import choosing  # The UI starts faster without it.
 
     services = engine.services
     environment = await describe_environment(services.executor, directory(command.cwd), services.config.tools)
-    return replace(environment, log=str(log_path(services.data)))
+    sandbox = await in_thread(choosing.best_method, services.config, services.data)
+    problem = None
+    if sandbox is None:
+        problem = await in_thread(choosing.why_none_works, services.config, services.data)
+    return replace(environment, log=str(log_path(services.data)), sandbox=sandbox, sandbox_problem=problem)
+
+
+@handler
+def measure_disk(engine: Engine, command: MeasureDisk) -> DiskUse:
+    from ...health import disk_use  # See the module's docstring.
+
+    return disk_use.measure(engine.services.data)
 
 
 @handler

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from ..agents import AgentInfo
-from ..health import Environment, Health, StoreHealth
+from ..health import DiskUse, Environment, Health, StoreHealth
 from ..mcp import MCPServerSpec
 from ..message import AgentCommand
 from . import Command
@@ -67,6 +67,10 @@ class ListVersions(Command[dict[str, str]], frozen=True):
 
 class DescribeMachine(Command[Environment], frozen=True):
     cwd: str
+
+
+class MeasureDisk(Command[DiskUse], frozen=True):
+    """Count what agentshell holds on disk, without reading the store as `ExamineStore` does."""
 
 
 class ExamineStore(Command[StoreHealth], frozen=True):

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from ...model import caller
+from ...model import caller, git_versions
 from ...model.errors import AgentShellError, ProjectGone, UsageError
 from . import true_pointer
 
@@ -48,6 +48,7 @@ _NEXT_STEPS = (
     (r"bad object|corrupt|unable to read|not a (valid|tree) object", "Look for damage with: git fsck"),
 )
 _GENERAL_STEP = "See whether `git status` works there, then try again."
+_paths_with_a_good_git: set[str] = set()
 
 
 class GitError(AgentShellError):
@@ -121,6 +122,19 @@ def reading(folder: str, *args: str, stdin: bytes = b"") -> Iterator[IO[bytes]]:
         yield process.stdout
 
 
+def _refusal_if_too_old() -> GitError | None:
+    """Return the error for a git that is too old. One that is new enough is asked only once for each PATH."""
+    search_path = caller.search_path(caller.variables())
+    if search_path in _paths_with_a_good_git:
+        return None
+    printed = run("/", "--version", runs_hooks=True).stdout.decode(errors="replace")
+    refusal = git_versions.refusal(printed.removeprefix("git version").strip())
+    if refusal:
+        return GitError(refusal)
+    _paths_with_a_good_git.add(search_path)
+    return None
+
+
 def failure(folder: str, command: str, done: subprocess.CompletedProcess[bytes]) -> GitError:
     """Return the error for a failed command, with its cause and a next step."""
     cause = " ".join(done.stderr.decode(errors="replace").split())[:600].rstrip(".")
@@ -130,6 +144,9 @@ def failure(folder: str, command: str, done: subprocess.CompletedProcess[bytes])
         return GitError(str(ProjectGone(folder)))
     if "not a git repository" in cause:
         return GitError(f"The repository of {folder} is gone. If it has moved, run this command where it is now.")
+    too_old = _refusal_if_too_old() if "usage:" in cause else None
+    if too_old:
+        return too_old
     cause = cause or f"it exited with code {done.returncode}"
     next_step = next((step for said, step in _NEXT_STEPS if re.search(said, cause)), _GENERAL_STEP)
     return GitError(f"git {command} failed in {folder}: {cause}. {next_step}")
@@ -172,12 +189,15 @@ def root_of(folder: str) -> str | None:
 
 
 def require_root(folder: str) -> str:
-    """Do as `root_of` does, but raise a plain error if there is none."""
+    """Do as `root_of` does, but raise a plain error if there is none, or if git is too old to work in it."""
     done = run(folder, "rev-parse", "--show-toplevel")
     if b"not a git repository" in done.stderr:
         raise UsageError(f"{folder} is not in a git repository, and worktrees need one. Run: git init")
     if done.returncode:
         raise failure(folder, "rev-parse", done)
+    too_old = _refusal_if_too_old()
+    if too_old:
+        raise too_old
     return os.fsdecode(done.stdout).removesuffix("\n")
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from ...model import git_versions
 from . import git, trees
 from .trees import TreeEntry
 
@@ -55,7 +56,7 @@ def merge_trees(objects: str, base: str, ours: str, theirs: str) -> Merged:
     their_commit = git.commit(objects, theirs, "Theirs", ancestor)
     done = git.run(objects, *_SETTINGS, "merge-tree", "--write-tree", "-z", our_commit, their_commit)
     if b"usage:" in done.stderr:
-        raise git.GitError("Merging needs git 2.38 or later. Upgrade git, then try again.")
+        raise git.GitError(f"Merging needs git {git_versions.FOR_MERGING} or later. Upgrade git, then try again.")
     if done.returncode not in (0, 1) or not done.stdout:
         raise git.failure(objects, "merge-tree", done)
     fields = iter(os.fsdecode(done.stdout).split("\0"))
