@@ -92,7 +92,7 @@ SEND_FEEDBACK: Action[Any] = Action(
 )
 REVIEW: Action[Any] = Action(
     "review",
-    "r",
+    "",
     "Have another agent review the candidate",
     on_candidate(correcting.cross_review),
     unavailable=no_candidate,
@@ -106,7 +106,7 @@ SHELL: Action[Any] = Action(
 )
 DIFF_AGAINST: Action[Any] = Action(
     "against",
-    "d",
+    "",
     "Diff against the base or another candidate",
     on_candidate(correcting.choose_rival),
     unavailable=no_candidate,

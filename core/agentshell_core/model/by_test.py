@@ -1,4 +1,4 @@
-"""Tests by candidates: the rows of the compare screen's Tests view."""
+"""Tests by candidates: the rows of tests on the compare screen."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
