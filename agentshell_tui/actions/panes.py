@@ -95,7 +95,7 @@ def stop(screen: MainScreen) -> None:
     else:
         had_completions = screen.prompt.dismiss_choices()
         is_in_a_field = isinstance(screen.focused, Input)
-        if not (had_completions or is_in_a_field or screen.requests.took_the_focus):
+        if not (had_completions or is_in_a_field or screen.requests.has_the_focus):
             _stop_if_meant(screen)
     screen.set_focus(screen.prompt)
 

@@ -20,7 +20,7 @@ def nothing_to_allow(bar: RequestBar) -> str | None:
 
 def no_rule(bar: RequestBar) -> str | None:
     if bar.asked and bar.asked.kind != "permission" and not bar.asked.rules:
-        return "Only a request for permission has a rule to keep."
+        return "Only a request for permission has a rule to allow."
     return no_request(bar)
 
 
@@ -45,7 +45,9 @@ ACTIONS = ActionGroup(
             RequestBar.action_widen,
             unavailable=no_wider_rule,
         ),
-        Action("edit_rule", "e", "Edit the rule that would be kept", RequestBar.action_edit_rule, unavailable=no_rule),
+        Action(
+            "edit_rule", "e", "Edit the rule that would be allowed", RequestBar.action_edit_rule, unavailable=no_rule
+        ),
         Action(
             "allow_all",
             "Y",

@@ -12,6 +12,7 @@ from agentshell_core.model.text import one_line, plural
 from agentshell_core.model.transcript import Block, Exchange, Rope, Speech, ToolCall
 from agentshell_core.model.undoing import rewound_in_words
 
+from .numbered_diff import numbered
 from .pieces import Pieces
 from .rows import BLANK, Row, Span, clipped, printable, wrap
 
@@ -245,7 +246,11 @@ class Presenter:
             mode = "markdown" if asked.kind == "plan" else "code"
             yield self._text(exchange, asked.detail, mode, _INDENT)
         if asked.diff:
-            yield self._text(exchange, asked.diff, "diff", _INDENT)
+            yield self._text(exchange, numbered(asked.diff), "numbered", _INDENT)
+        if not answered:
+            for option, description in zip(asked.options, asked.descriptions, strict=False):
+                spans = [(one_line(option, 200), "bold"), (f"  {one_line(description, 2000)}", "muted")]
+                yield Section(wrap(spans, width, (_INDENT,), hang=2))
         if answered:
             decision = "Approved." if answered.allowed else "Declined."
             yield _you_said(answered.text or decision, width)

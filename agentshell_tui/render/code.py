@@ -8,6 +8,7 @@ from pygments.lexer import Lexer
 from pygments.lexers import get_all_lexers, get_lexer_by_name
 from pygments.token import Token, _TokenType
 
+from .numbered_diff import NUMBERED_LINE
 from .rows import Row, Span, wrap
 
 _STYLES: dict[_TokenType, str] = {
@@ -93,11 +94,24 @@ def _diff_style(line: str) -> str:
     return {"+": "success", "-": "error", "@": "name", "*": "name"}.get(line[:1], "")
 
 
+def _numbered_rows(line: str, width: int, margin: tuple[Span, ...]) -> list[Row]:
+    """Lay out a line of `numbered_diff.numbered`. Code that wraps stays clear of the numbers."""
+    parts = NUMBERED_LINE.fullmatch(line)
+    if parts is None:
+        return wrap([(line, "bold" if line.startswith("▸ ") else "muted")], width, margin)
+    number, sign, code = parts.groups()
+    spans = [(number, "muted"), (sign + code, _diff_style(sign))]
+    fill = {"+": "added", "-": "removed"}.get(sign, "block")
+    return wrap(spans, width, margin, len(number) + 2, fill=fill)
+
+
 def plain_rows(text: str, mode: str, width: int, margin: tuple[Span, ...]) -> list[Row]:
-    """Lay out text that is not Markdown. `mode` is `diff`, `output`, or a style for prose."""
+    """Lay out text that is not Markdown. `mode` is `diff`, `numbered`, `output`, or a style for prose."""
     lines = text.split("\n")
     if mode == "diff":
         return [row for line in lines for row in wrap([(line, _diff_style(line))], width, margin, 1, fill="block")]
+    if mode == "numbered":
+        return [row for line in lines for row in _numbered_rows(line, width, margin)]
     if mode == "output":
         return [row for line in lines for row in wrap([(line, "muted")], width, margin, words=False)]
     return [row for line in lines for row in wrap([(line, mode)], width, margin)]

@@ -55,6 +55,13 @@ class PromptEditor(TextBox):
             self.text = text
             self.steers = steers
 
+    class Stepped(Message):
+        """The user has pressed ← or → in the empty prompt, where they move no cursor. `step` is -1 or 1."""
+
+        def __init__(self, step: int) -> None:
+            super().__init__()
+            self.step = step
+
     def __init__(self, sent: list[str], hints: Label, sources: PromptSources) -> None:
         super().__init__(
             highlight_cursor_line=False, placeholder="Ask for anything. @ for files, / for actions, ! for a command"
@@ -152,6 +159,16 @@ class PromptEditor(TextBox):
             self._pasted = {}
             self.load_text("")
         self.post_message(self.Sent(text, steers=steers))
+
+    def action_cursor_left(self, select: bool = False) -> None:
+        super().action_cursor_left(select)
+        if not self.text:
+            self.post_message(self.Stepped(-1))
+
+    def action_cursor_right(self, select: bool = False) -> None:
+        super().action_cursor_right(select)
+        if not self.text:
+            self.post_message(self.Stepped(1))
 
     def action_newline(self) -> None:
         self.put("\n")

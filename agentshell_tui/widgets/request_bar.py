@@ -1,10 +1,8 @@
 """Where the user answers a pane's permission request, question or plan."""
 
-import time
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from rich.cells import cell_len
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Vertical
@@ -19,33 +17,44 @@ from agentshell_core.model.text import one_line
 from agentshell_core.model.views import SessionView
 
 from ..base_app import app_of, bind_actions
-from ..render.rows import Span
+from ..render.rows import Span, width_of
 from .label import Label
 
-READING_TIME = 0.6
-"""A key that comes sooner than this after an answer is a slip, and not meant for whatever has the focus next."""
-
-AnswerHint = tuple[str, str, str]  # This is an action, its key and its title.
 _RULE_SEPARATOR = " ;; "
 
+Offer = Literal["none", "soon", "ready"]
+"""Says whether Enter in the empty prompt answers a bar's request. It does not until the user could have read it."""
 
-def _in_rows(choices: list[AnswerHint], room: int, key_style: str) -> list[Span]:
-    """Lay out the answers side by side, and start a new row where the next would not fit."""
+_MARKED_STYLES: dict[Offer, str] = {"none": "", "soon": "bold", "ready": "warning bold reverse"}
+
+
+class Choice(NamedTuple):
+    """One answer that the bar offers. `action` is the bar's own, which a click on it runs."""
+
+    action: str
+    key: str
+    title: str
+
+
+def _in_rows(items: list[list[Span]], room: int, gap: str) -> list[Span]:
+    """Lay out the items side by side, and start a new row where the next would not fit."""
     spans: list[Span] = []
     used = 0
-    for action, key, title in choices:
-        size = cell_len(f"{key} {title}")
-        if not used:
-            gap = ""
-            used = size
-        elif used + 2 + size <= room:
-            gap = "  "
-            used += 2 + size
-        else:
-            gap = "\n"
-            used = size
-        spans += [(gap, ""), (key, f"{key_style}!{action}"), (f" {title}", f"!{action}")]
+    for item in items:
+        if used and used + len(gap) + width_of(item) <= room:
+            spans.append((gap, ""))
+            used += len(gap)
+        elif used:
+            spans.append(("\n", ""))
+            used = 0
+        spans += item
+        used += width_of(item)
     return spans
+
+
+def _with_keys(choices: list[Choice], room: int) -> list[Span]:
+    items = [[(key, f"key!{action}"), (f" {title}", f"!{action}")] for action, key, title in choices]
+    return _in_rows(items, room, gap="  ")
 
 
 def _substance(asked: Asked) -> tuple[str, str, str | None]:
@@ -53,14 +62,17 @@ def _substance(asked: Asked) -> tuple[str, str, str | None]:
     return asked.title, asked.detail, asked.diff
 
 
-class RequestBar(Vertical, can_focus=True):
-    """This bar shows the first request that waits in a session, with the keys that answer it."""
+class RequestBar(Vertical):
+    """This bar shows the first request that waits in a session, with its answers."""
 
     DEFAULT_CSS = """
     RequestBar { height: auto; max-height: 70%; border-left: thick $warning; padding-left: 1; display: none; }
     RequestBar:focus-within { background: $surface; }
     RequestBar Input { display: none; dock: bottom; }
     """
+
+    class Changed(Message):
+        """The bar shows another request, or none."""
 
     class Done(Message):
         """The bar's request went while it had the focus. `key` is the last that was pressed in it."""
@@ -86,11 +98,11 @@ class RequestBar(Vertical, can_focus=True):
         self._text = Label()
         self._field = Input(compact=True)
         self._field_holds: Literal["reply", "rule"] = "reply"
-        self._rules: list[str] = []  # What a lasting answer would grant.
+        self._rules: list[str] = []  # What a lasting answer would allow.
         self._last_key = ""
-        self._deaf_until = 0.0
+        self._marked = 0  # The choice that Enter in the empty prompt takes.
         self.asked: Asked | None = None
-        self.was_handed_the_focus = False  # After an answer elsewhere, and not by the user's own key.
+        self.offer: Offer = "none"
 
     def compose(self) -> ComposeResult:
         yield self._text
@@ -114,6 +126,8 @@ class RequestBar(Vertical, can_focus=True):
         self.asked = asked
         self._field.value = ""
         self._field.display = False
+        self.offer = "none"
+        self._marked = 0
         self._rules = []
         if asked:
             self._rules = asked.rules or asked.wider_rules
@@ -121,17 +135,17 @@ class RequestBar(Vertical, can_focus=True):
         if self.has_focus_within:  # Or a second key press would answer a request that the user has not read.
             self.screen.set_focus(None)
             self.post_message(self.Done(self._last_key))
+        self.can_focus = False
+        self.post_message(self.Changed())
 
     def ask_again(self) -> None:
         """Show the request again, because the engine did not take the answer."""
         self._answered = None
         self.sync()
 
-    def take_focus(self, *, handed_on: bool) -> None:
-        self.was_handed_the_focus = handed_on
-        self._deaf_until = 0.0
-        if handed_on:
-            self._deaf_until = time.monotonic() + READING_TIME
+    def take_focus(self) -> None:
+        """Show every answer, and take their letters. Only this gives it the focus: a Tab or a stray click never does."""
+        self.can_focus = True
         self.screen.set_focus(self)
 
     def on_focus(self) -> None:
@@ -141,8 +155,25 @@ class RequestBar(Vertical, can_focus=True):
         self.sync()
 
     def on_blur(self) -> None:
-        self.was_handed_the_focus &= self.screen.focused is self
+        self.can_focus = self.screen.focused in (self, None)
         self.sync()
+
+    # Answering from the empty prompt.
+
+    def set_offer(self, offer: Offer) -> None:
+        self.offer = offer
+        if offer == "none":
+            self._marked = 0
+        self.sync()
+
+    def move_mark(self, step: int) -> None:
+        if self.asked:
+            self._marked = (self._marked + step) % len(self._first_choices(self.asked))
+            self.sync()
+
+    async def take_marked_choice(self) -> None:
+        if self.asked:
+            await self.run_action(self._first_choices(self.asked)[self._marked].action)
 
     def _asking_the_same(self) -> list["RequestBar"]:
         """Return the other panes' bars that ask for the same permission."""
@@ -153,40 +184,73 @@ class RequestBar(Vertical, can_focus=True):
 
     # What it shows.
 
-    def _choices(self, **titles: str) -> list[AnswerHint]:
-        return [(action, app_of(self).keymap.label(f"request.{action}"), title) for action, title in titles.items()]
+    def _choices(self, **titles: str) -> list[Choice]:
+        label = app_of(self).keymap.label
+        return [Choice(action, label(f"request.{action}"), title) for action, title in titles.items()]
 
-    def _answers(self, asked: Asked) -> list[AnswerHint]:
+    def _plain_answers(self, asked: Asked) -> list[Choice]:
         if asked.kind == "question":
-            options = [(f"choose({n})", str(n + 1), one_line(option, 80)) for n, option in enumerate(asked.options[:9])]
+            options = [
+                Choice(f"choose({index})", str(index + 1) if index < 9 else "·", one_line(option, 80))
+                for index, option in enumerate(asked.options)
+            ]
             return options + self._choices(reply="Type an answer", refuse="Skip")
         if asked.kind == "plan":
-            return self._choices(allow="Approve", refuse="Refuse", reply="Ask for changes")
-        choices = self._choices(allow="Allow once", refuse="Refuse", reply="Say why")
-        others = self._asking_the_same()
-        if others:
-            choices += self._choices(allow_all=f"Allow all {len(others) + 1}", refuse_all="Refuse all")
+            return self._choices(allow="Approve", reply="Ask for changes", refuse="Refuse")
+        if not self._rules:
+            return self._choices(allow="Yes", refuse="No")
+        return self._choices(allow="Yes", session="Yes for this session", refuse="No")
+
+    def _first_choices(self, asked: Asked) -> list[Choice]:
+        """Return what the bar offers while it does not have the focus."""
+        choices = self._plain_answers(asked)
+        if asked.kind == "permission":
+            choices.append(Choice("more", "", "More"))
         return choices
 
     def _words(self, asked: Asked, count: int) -> list[Span]:
         room = self.size.width or 34
-        key_style = "key" if self.has_focus else "muted"
         spans: list[Span] = []
         if count > 1:
             spans.append((f"1 of {count}: {one_line(asked.detail or asked.title, 200)}\n", "bold"))
-        if not self.has_focus_within:
-            spans.append((f"{app_of(self).keymap.label('main.request')} to answer, or click\n", "warning bold"))
-        spans += _in_rows(self._answers(asked), room, key_style)
-        if self._rules:
-            lasting = self._choices(session="Session", always="Always here", everywhere="Everywhere")
-            if asked.rules and asked.wider_rules:
-                if self._rules == asked.wider_rules:
-                    lasting += self._choices(widen="Exact")
-                else:
-                    lasting += self._choices(widen="Wider")
-            spans += [("\nKeep ", "muted"), (f"{one_line(', '.join(self._rules), 2 * room - 8)}\n", "bold")]
-            spans += _in_rows(lasting + self._choices(edit_rule="Edit"), room, key_style)
-        return spans
+        if self.has_focus_within:
+            return spans + self._every_answer(asked, room)
+        return spans + self._buttons(asked, room)
+
+    def _buttons(self, asked: Asked, room: int) -> list[Span]:
+        """Show the first choices, and below them how to take one."""
+        choices = self._first_choices(asked)
+        buttons = []
+        for index, choice in enumerate(choices):
+            style = _MARKED_STYLES[self.offer] if index == self._marked else ""
+            buttons.append([(f" {choice.title} ", f"{style}!{choice.action}")])
+
+        label = app_of(self).keymap.label
+        if self.offer == "none":
+            hint = f"{label('main.request')} or a click answers"
+        elif choices[self._marked].action == "session":
+            hint = f"{label('prompt.send')} allows {one_line(', '.join(self._rules), 2 * room - 16)}"
+        else:
+            hint = f"{label('prompt.send')} answers, ← → choose"
+        return [*_in_rows(buttons, room, gap=" "), (f"\n {hint}", "muted")]
+
+    def _every_answer(self, asked: Asked, room: int) -> list[Span]:
+        """Show each answer with its letter, and the rule that a lasting one would allow."""
+        choices = self._plain_answers(asked)
+        if asked.kind == "permission":
+            choices += self._choices(reply="No, and say why")
+        others = self._asking_the_same()
+        if others:
+            choices += self._choices(allow_all=f"Yes to all {len(others) + 1}", refuse_all="No to all")
+        spans = _with_keys(choices, room)
+        if not self._rules:
+            return spans
+
+        lasting = self._choices(always="Always here", everywhere="Everywhere")
+        if asked.rules and asked.wider_rules:
+            lasting += self._choices(widen="Exact" if self._rules == asked.wider_rules else "Wider")
+        spans += [("\nAllow ", "muted"), (f"{one_line(', '.join(self._rules), 2 * room - 8)}\n", "bold")]
+        return spans + _with_keys(lasting + self._choices(edit_rule="Edit"), room)
 
     # Its keys.
 
@@ -206,13 +270,12 @@ class RequestBar(Vertical, can_focus=True):
         if not (self.has_focus and event.is_printable):
             return
         self._last_key = event.key
-        if time.monotonic() < self._deaf_until:
-            self._deaf_until = time.monotonic() + READING_TIME  # A key that is held, or typing that goes on.
-            event.stop()
-            event.prevent_default()
-        elif event.key in tuple("123456789"):
+        if event.key in tuple("123456789"):
             event.stop()
             self.action_choose(int(event.key) - 1)
+
+    def action_more(self) -> None:
+        self.take_focus()
 
     def action_choose(self, number: int) -> None:
         if self.asked and number < len(self.asked.options):
@@ -233,18 +296,18 @@ class RequestBar(Vertical, can_focus=True):
         for bar in (*self._asking_the_same(), self):
             bar.action_refuse()
 
-    def _grant(self, scope: Scope) -> None:
+    def _allow_from_now_on(self, scope: Scope) -> None:
         if self._rules:
             self._answer(True, scope=scope)
 
     def action_session(self) -> None:
-        self._grant("session")
+        self._allow_from_now_on("session")
 
     def action_always(self) -> None:
-        self._grant("project")
+        self._allow_from_now_on("project")
 
     def action_everywhere(self) -> None:
-        self._grant("everywhere")
+        self._allow_from_now_on("everywhere")
 
     def action_widen(self) -> None:
         """Switch between the exact rules and the wider ones."""
@@ -288,6 +351,6 @@ class RequestBar(Vertical, can_focus=True):
         except UsageError as error:
             app_of(self).complain(error)
             return
-        self.screen.set_focus(self)
+        self.take_focus()
         self._field.display = False
         self.sync()

@@ -188,6 +188,15 @@ class TranscriptView(Widget, can_focus=True):
             self._shows_a_request = False
         self.redraw()
 
+    def bring_request_into_view(self, asked: Asked | None) -> bool:
+        """Scroll to a request if no row of it is on the screen, and return whether that was needed."""
+        blocks = self.document.transcript.blocks
+        if any(getattr(blocks[line.position.block], "asked", None) is asked for line in self.lines):
+            return False
+        self.top = None
+        self.show_request(asked)
+        return True
+
     @property
     def has_more_below(self) -> bool:
         return self.top is not None and bool(self.lines) and self._thumb not in (None, self.size.height - 1)

@@ -146,6 +146,7 @@ async def test_a_question_is_answered(lab, agent):
 
     async def decide(asked):
         assert (asked.kind, asked.title, asked.options) == ("question", "Which colour?", ["Red", "Blue"])
+        assert asked.descriptions == ([] if agent == "copilot" else ["Red", "Blue"])  # Copilot's options have none.
         return "Ultramarine"
 
     async with AgentShell(agent).session(".", on_request=decide) as session:

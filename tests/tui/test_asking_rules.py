@@ -24,7 +24,9 @@ async def test_reading_a_secret_asks_and_offers_a_rule_for_that_file(work):
     configure({"p": RUNS_THE_PROMPT})
     async with running("p") as ui:
         await ui.send("cat .env", wait=False)
-        await ui.see("Keep read:./.env")
+        await ui.see("Enter answers")
+        await ui.press("right")
+        await ui.see("Enter allows read:./.env")
 
 
 async def test_saving_over_another_policy_asks_first(work):

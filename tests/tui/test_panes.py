@@ -74,10 +74,10 @@ async def test_a_permission_request_waits_in_its_pane_for_a_deliberate_key():
         await ui.send("go", wait=False)
         await ui.see("? needs you", "went on")
         await ui.press(*"yes", "ctrl+y")
-        await ui.see("make a", "Allow once", "bash:make a")
+        await ui.see("make a", "Yes for this session", "bash:make a")
         await ui.press("y")
         for command, keys in (("make b", "s"), ("make c", ["i", *"no", "enter"]), ("make d", "a")):
-            await ui.see(f"bash:{command}")
+            await ui.see(f"  {command}", "a click answers")
             await ui.press("ctrl+y", *keys)
         await ui.see("[True, True, True, False, True]", "You said: no")
         assert ui.prompt.value == "yes" and ui.prompt.has_focus

@@ -1,7 +1,5 @@
 """Requests, grants and the rules screen, as the user meets them."""
 
-import time
-
 import pytest
 
 from agentshell_core.config import load_config
@@ -21,6 +19,12 @@ def kept(folder="."):
     return [(str(each.rule), each.scope) for each in grants.saved_grants(str(folder))]
 
 
+async def go_to_request(ui, rule):
+    await until(lambda: ui.panes[0].request.asked and rule in ui.panes[0].request.asked.rules)
+    await ui.press("ctrl+y")
+    await ui.see(f"Allow {rule}")
+
+
 def denies(ui):
     return [list(map(str, session.request.policy.deny)) for session in ui.bench.sessions]
 
@@ -30,12 +34,12 @@ async def test_a_grant_is_exact_wider_or_edited_and_holds_where_it_was_given(rep
     configure({"p": RUNS_EACH_LINE})
     async with running("p", size=(80, 24)) as ui:
         await ui.send("git commit -m one THEN git commit -m two THEN make a THEN make b", wait=False)
-        await ui.see("Keep bash:git commit -m one")
-        await ui.press("ctrl+y", "w")
-        await ui.see("Keep bash:git commit *")
+        await go_to_request(ui, "bash:git commit -m one")
+        await ui.press("w")
+        await ui.see("Allow bash:git commit *")
         await ui.press("a")
-        await ui.see("Keep bash:make a")
-        await ui.press("ctrl+y", "e", "backspace", "?", "enter", "A")
+        await go_to_request(ui, "bash:make a")
+        await ui.press("e", "backspace", "?", "enter", "A")
         await ui.see("[True, True, True, True]")
     assert kept() == [("bash:git commit *", "project"), ("bash:make ?", "everywhere")]
     assert git(repo, "status", "--porcelain") == ""
@@ -45,8 +49,8 @@ async def test_a_grant_is_exact_wider_or_edited_and_holds_where_it_was_given(rep
     monkeypatch.chdir(tmp_path / "other")
     async with running("p") as ui:
         await ui.send("make c THEN git commit -m three", wait=False)
-        await ui.see("Keep bash:git commit -m three")
-        await ui.press("ctrl+y", "s", "f5")
+        await go_to_request(ui, "bash:git commit -m three")
+        await ui.press("s", "f5")
         await ui.see("grant bash:git commit -m three (session)", "grant bash:make ? (everywhere)")
         await ui.press("down", "ctrl+x")
         await until(lambda: "(session)" not in ui.screen)
@@ -54,7 +58,7 @@ async def test_a_grant_is_exact_wider_or_edited_and_holds_where_it_was_given(rep
         await until(lambda: "(everywhere)" not in ui.screen)
         await ui.press("escape")
         await ui.send("make c", wait=False)
-        await ui.see("Keep bash:make c")
+        await ui.see("Yes for this session")
     assert kept(repo) == [("bash:git commit *", "project")]
 
 
@@ -63,7 +67,7 @@ async def test_a_broken_grants_file_is_named_and_kept():
     grants.grants_path().write_text("everywhere = [")
     async with running("p") as ui:
         await ui.send("make THEN make", wait=False)
-        await ui.see("Keep bash:make")
+        await ui.see("Yes for this session")
         await ui.press("ctrl+y", "a")
         await ui.see("[True, True]", "not saved")
         await ui.press("f5")
@@ -76,38 +80,20 @@ async def test_the_same_request_is_answered_once_and_the_next_is_one_key_away():
     async with running("p", "p", "q", shared=True) as ui:
         await ui.send("make", wait=False)
         await until(lambda: all(pane.request.asked for pane in ui.panes))
-        await ui.see("Allow all 2")
-        await ui.press("ctrl+y", "Y")
-        await until(lambda: ui.screen.count("[True]") == 2 and ui.panes[2].request.has_focus)
-        await until(lambda: time.monotonic() >= ui.panes[2].request._deaf_until)
-        await ui.press("n")
+        await ui.press("ctrl+y")
+        await ui.see("Yes to all 2")
+        await ui.press("Y")
+        await until(lambda: ui.screen.count("[True]") == 2 and ui.panes[2].request.offer == "ready")
+        await ui.press("right", "right", "enter")
         await ui.see("q:False")
         assert ui.prompt.has_focus
-
-
-async def test_a_key_that_comes_too_soon_answers_nothing_and_stays_out_of_the_prompt(monkeypatch):
-    for module in ("widgets.request_bar", "screens.main.request_focus"):
-        monkeypatch.setattr(f"agentshell_tui.{module}.READING_TIME", 600)
-    configure({"p": RUNS_EACH_LINE, "q": "say('q:' + str(may(command='other')))"})
-    async with running("p", "q", shared=True) as ui:
-        await ui.send("make", wait=False)
-        await until(lambda: all(pane.request.asked for pane in ui.panes))
-        await ui.press("y", "enter")
-        await ui.see("'y' was not sent")
-        await ui.press("y", "y", "y")
-        await ui.see("[True]")
-        assert ui.panes[1].request.asked
-        await ui.press("ctrl+y", "y", "y")
-        await ui.see("q:True")
-        assert ui.prompt.value == "" and [each.transcript.turns for each in ui.bench.sessions] == [1, 1]
-        assert not any(each.state.queue for each in ui.bench.sessions)
 
 
 async def test_a_long_request_shows_from_its_start_with_its_keys_at_80_by_24():
     configure({"p": "say(str(may(command='rm -r FIRST\\n' + 'echo more\\n' * 60 + 'echo LAST')))"})
     async with running("p", "p", size=(80, 24), shared=True) as ui:
         await ui.send("go", wait=False)
-        await until(lambda: ui.screen.count("rm -r FIRST") >= 2 and ui.screen.count("y Allow once") == 2)
+        await until(lambda: ui.screen.count("rm -r FIRST") >= 2 and ui.screen.count("Yes for this session") == 2)
         await ui.see("↓ more")
         await ui.press("ctrl+y", *["pagedown"] * 12)
         await ui.see("echo LAST")
@@ -119,7 +105,7 @@ async def test_a_change_of_rules_holds_in_a_running_turn_and_decides_what_waits(
     configure({"p": "first = may(command='make'); until_file('go'); say(str([first, may('read', path='a')]))"})
     async with running("p") as ui:
         await ui.send("go", wait=False)
-        await ui.see("Allow once")
+        await ui.see("Yes for this session")
         await ui.press("f5", *"read:a", "enter")
         await ui.see("Added as: deny read:a")
         await ui.press(*"allow bash:make", "enter")
@@ -180,7 +166,7 @@ async def test_an_offered_rule_is_taken_whatever_the_files_name_and_holds_from_a
     monkeypatch.chdir(repo / "sub")
     async with running("p") as ui:
         await ui.send("go", wait=False)
-        await ui.see("Allow once")
+        await ui.see("Yes for this session")
         await ui.press("ctrl+y", "a")
         await ui.see("[True, True]")
     assert kept(repo) == [("edit:./sub/a.txt,b.txt", "project")]

@@ -16,6 +16,8 @@ from . import sending
 async def handle_entered_text(screen: MainScreen, text: str, steers: bool) -> None:
     """Act on what the user has entered, and add it to the history."""
     bench = screen.bench
+    if not text and not steers and screen.requests.takes_enter():
+        return
     if not text.strip():
         if bench.sessions or bench.installed:
             screen.notify("The prompt is empty.")

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from textual import events
+from textual import events, on
 from textual.app import ComposeResult
 from textual.timer import Timer
 from textual.widgets import Input
@@ -96,6 +96,7 @@ class MainScreen(Page):
             title.append(("  plan first", "warning bold"))
         self.prompt.border_title = self.text(*title)
         self.prompt.border_subtitle = self.text(self._prompt_hint())
+        self.requests.sync()
 
     def _name_targets(self) -> list[Span]:
         """Say which panes get the prompt. If their names do not fit, give only their numbers."""
@@ -159,7 +160,18 @@ class MainScreen(Page):
     # Requests.
 
     def on_request_bar_done(self, event: RequestBar.Done) -> None:
-        self.requests.hand_on_focus(event.key)
+        self.requests.give_focus_back(event.key)
+
+    @on(RequestBar.Changed)
+    @on(PromptEditor.Changed)
+    @on(events.DescendantFocus)
+    @on(events.ScreenResume)
+    @on(events.ScreenSuspend)
+    def _offer_a_request_afresh(self) -> None:
+        self.requests.offer_afresh()
+
+    def on_prompt_editor_stepped(self, event: PromptEditor.Stepped) -> None:
+        self.requests.move_mark(event.step)
 
     def on_request_bar_decided(self, event: RequestBar.Decided) -> None:
         self.ui.attempt(self.requests.send_answer(event.bar, event.answer))

@@ -24,7 +24,7 @@ from ..model.request import Request
 from ..model.result import Status
 from .reporting import Reporting, error_text
 from .steers import Steer
-from .tools import ToolDescription
+from .tools import Question, ToolDescription
 from .turn import DriverState, DriverTurn, Ending, Move, OpenRequest, Reply, after
 
 _SESSION_NOT_FOUND = re.compile(
@@ -421,9 +421,9 @@ class Driver(Reporting):
                 self.emit(Answered(ask_id, allowed=False, withdrawn=True))
 
     def ask_each(
-        self, questions: list[tuple[str, list[str]]], done: Callable[[list[str] | None], None], cli_id: object = None
+        self, questions: list[Question], done: Callable[[list[str] | None], None], cli_id: object = None
     ) -> None:
-        """Ask questions one by one, each a title with its options. `done` gets None if the user declines one."""
+        """Ask questions one by one. `done` gets None if the user declines one."""
         answers: list[str] = []
 
         def answered(allowed: bool, text: str) -> None:
@@ -437,8 +437,8 @@ class Driver(Reporting):
             if len(answers) == len(questions):
                 done(answers)
             else:
-                title, options = questions[len(answers)]
-                self.ask(answered, "question", title, cli_id, options=options)
+                title, options, descriptions = questions[len(answers)]
+                self.ask(answered, "question", title, cli_id, options=options, descriptions=list(descriptions))
 
         advance()
 
@@ -460,7 +460,8 @@ class Driver(Reporting):
                 self.call_news.append(CallNews(tool_id, tool.call, "allowed"))
             reply(allowed, text)
 
-        self.judge(tool.call, lambda decision: self._act_on_decision(decision, tool_id, tool, note_and_reply, cli_id))
+        call = tool.call._replace(replacements=tool.replacements)
+        self.judge(call, lambda decision: self._act_on_decision(decision, tool_id, tool, note_and_reply, cli_id))
 
     def _act_on_decision(
         self, decision: Decision, tool_id: str, tool: ToolDescription, reply: Reply, cli_id: object
@@ -494,7 +495,7 @@ class Driver(Reporting):
             call=shown.call,
             tool_id=tool_id,
             detail=_permission_detail(shown.call, shown.input),
-            diff=shown.diff,
+            diff=self._relative_diff(decision.diff) or shown.diff,
             rules=list(decision.suggested),
             wider_rules=list(decision.wider),
         )

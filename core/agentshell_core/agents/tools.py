@@ -1,15 +1,16 @@
 """Describes a tool call from its name and arguments. The CLIs have a few different names for the same argument."""
 
-import difflib
 import re
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from ..model.calls import Call, Search
+from ..model.calls import Call, Replacement, Search
 from ..model.events import Todo
 from ..model.json_values import Json, first_string, objs, string, strings
 from ..model.result import ToolKind
+from .edits import replacements_in, replacements_in_patch, unified
 
 _PATH_KEYS = (
     "file_path",
@@ -30,7 +31,6 @@ _TODO_STATES: dict[str, Literal["in_progress", "completed"]] = {
     "completed": "completed",
     "done": "completed",
 }
-_MAX_DIFFED_CHARACTERS = 200_000
 
 
 ToolTable = dict[str, ToolKind | Literal["search"]]
@@ -44,28 +44,32 @@ class ToolDescription(NamedTuple):
     input: Json
     diff: str | None = None
     todos: list[Todo] | None = None
+    replacements: tuple[Replacement, ...] = ()
 
     def with_call(self, **changes: Any) -> "ToolDescription":
         """Return a copy in which these fields of `call` are changed."""
         return self._replace(call=self.call._replace(**changes))
+
+    def with_replacements(self, replacements: tuple[Replacement, ...]) -> "ToolDescription":
+        """Return a copy that makes these replacements and has their diff. With none, nothing is changed."""
+        if not replacements:
+            return self
+        diff = "\n".join(unified(each.path, each.old, each.new) for each in replacements)
+        return self._replace(diff=diff or None, replacements=replacements)
+
+
+class Question(NamedTuple):
+    """A question for the user. If its options are explained, `descriptions` has a text for each."""
+
+    title: str
+    options: list[str]
+    descriptions: Sequence[str] = ()
 
 
 def kinds(**names: str) -> ToolTable:
     """Build a table from tool name to kind, given as kind="Name Name". `search` is a read of whole folders."""
     table = {name: kind for kind, listed in names.items() for name in listed.split()}
     return msgspec.convert(table, ToolTable)
-
-
-def unified(path: str, old: str, new: str) -> str:
-    """Return a unified diff of two texts."""
-    before = old.splitlines()
-    after = new.splitlines()
-    if len(old) + len(new) > _MAX_DIFFED_CHARACTERS:
-        # difflib is quadratic at worst, so a large text is shown as replaced whole.
-        removed = [f"-{line}" for line in before]
-        added = [f"+{line}" for line in after]
-        return "\n".join([f"--- {path}", f"+++ {path}", *removed, *added])
-    return "\n".join(difflib.unified_diff(before, after, path, path, lineterm=""))
 
 
 def todos(entries: list[Json]) -> list[Todo]:
@@ -83,23 +87,15 @@ def todo_update(tool_name: str, entries: list[Json]) -> ToolDescription:
     return ToolDescription(Call("todo", tool_name), "To do", {}, todos=todos(entries))
 
 
-def labelled_questions(questions: list[Json]) -> list[tuple[str, list[str]]]:
-    """Convert the arguments of a CLI's question tool to the form that `Driver.ask_each` takes."""
+def labelled_questions(questions: list[Json]) -> list[Question]:
+    """Convert the arguments of a CLI's question tool."""
     converted = []
     for question in questions:
-        labels = [string(option, "label") for option in objs(question, "options")]
-        converted.append((string(question, "question"), labels))
+        options = objs(question, "options")
+        labels = [string(option, "label") for option in options]
+        descriptions = [string(option, "description") for option in options]
+        converted.append(Question(string(question, "question"), labels, descriptions if any(descriptions) else ()))
     return converted
-
-
-def _edit_diff(path: str, arguments: Json) -> str | None:
-    """Return the diff of an edit tool's call, which holds either one replacement or a list of them."""
-    parts = []
-    for edit in objs(arguments, "edits") or [arguments]:
-        old = first_string(edit, "old_string", "oldString", "old_str", "oldText")
-        new = first_string(edit, "new_string", "newString", "new_str", "newText", "content", "file_text", "new_source")
-        parts.append(unified(path, old, new))
-    return "\n".join(parts) or None
 
 
 def describe(table: ToolTable, name: str, arguments: Json, mcp: str = "") -> ToolDescription:
@@ -144,8 +140,10 @@ def _describe_edit(name: str, arguments: Json) -> ToolDescription:
     patch = first_string(arguments, "patchText", "patch", "input")
     paths = paths_in(arguments) + tuple(_PATH_IN_PATCH.findall(patch))
     title = ", ".join(paths) or name
-    diff = patch or _edit_diff(title, arguments)
-    return ToolDescription(Call("edit", name, paths=paths), title, arguments, diff)
+    call = Call("edit", name, paths=paths)
+    if not patch:
+        return ToolDescription(call, title, arguments).with_replacements(replacements_in(title, arguments))
+    return ToolDescription(call, title, arguments, patch, replacements=replacements_in_patch(patch))
 
 
 def _describe_read(name: str, arguments: Json, *, searches: bool) -> ToolDescription:

@@ -24,6 +24,19 @@ class Search(NamedTuple):
     excluded_folders: tuple[str, ...] = ()
 
 
+class Replacement(NamedTuple):
+    """One text that an edit would put in the place of another.
+
+    A patch's hunk takes the `next lines` that match, below the hunk before it and below the line `after`.
+    """
+
+    path: str
+    old: str
+    new: str
+    place: Literal["only match", "every match", "next lines", "whole file"] = "only match"
+    after: str = ""
+
+
 class Call(NamedTuple):
     """Says what a tool call would do, in terms that are the same for every CLI."""
 
@@ -35,6 +48,7 @@ class Call(NamedTuple):
     searches: bool = False  # It reads the content of everything under its paths.
     has_folded_names: bool = False  # The CLI writes `my-server` as `my_server`, and takes the two for one.
     search: Search | None = None  # With `searches`: what else is known of it.
+    replacements: tuple[Replacement, ...] = ()  # What an edit would change. No rule looks at them.
 
 
 # announced  The agent has told us of it. One that does not ask may be running already.
@@ -58,6 +72,7 @@ class Decision(NamedTuple):
     rule: str
     suggested: tuple[str, ...] = ()  # Allow rules that would cover the call, and no other.
     wider: tuple[str, ...] = ()  # Those that would cover its like too.
+    diff: str | None = None  # If the user is asked about an edit: what it would do to the files as they are.
 
 
 Judge = Callable[[Call], Decision]

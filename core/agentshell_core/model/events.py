@@ -78,7 +78,10 @@ class Tool(_Event, frozen=True):
 
 
 class Asked(_Event, frozen=True):
-    """The agent waits for the user. `rules` would allow this very call, and `wider_rules` its like too."""
+    """The agent waits for the user. `rules` would allow this very call, and `wider_rules` its like too.
+
+    If a question explains its `options`, `descriptions` has a text for each.
+    """
 
     id: str
     kind: Literal["permission", "question", "plan"]
@@ -88,6 +91,7 @@ class Asked(_Event, frozen=True):
     options: list[str] = []
     rules: list[str] = []
     wider_rules: list[str] = []
+    descriptions: list[str] = []
 
 
 class Answered(_Event, frozen=True):

@@ -342,7 +342,7 @@ class PolicyJudge:
             if is_protected and _has_wildcard(rule):
                 continue
             if self._allows(rule, act, call, project_root(self._root)):
-                return f"the grant {rule}"
+                return f"allow {rule} (your answer to a request)"
         return None
 
     # Step 5: the rules that ask.

@@ -6,7 +6,7 @@ and Qwen Code are subclasses of this one.
 
 from typing import Any
 
-from ...model.calls import Decision
+from ...model.calls import Decision, Replacement
 from ...model.images import Image
 from ...model.json_values import Json, amount, content_text, count, dig, obj, objs, string
 from ...model.result import ToolStatus
@@ -14,7 +14,7 @@ from ...model.rules import KINDS
 from ...model.text import one_line
 from ..elicitation import Elicitation, elicit
 from ..jsonrpc import Responder
-from ..tools import ToolDescription, describe, kinds, todo_update, unified
+from ..tools import ToolDescription, describe, kinds, todo_update
 from ..turn import Ending, Reply
 from .handshake import AcpHandshake
 
@@ -48,12 +48,15 @@ _STOP_REASONS = {
 }
 
 
-def _diff(call: Json) -> str | None:
-    diffs = []
+def replacements_of(call: Json) -> tuple[Replacement, ...]:
+    """Return the changes in the `content` of a tool call. An agent gives either whole files or the changed parts."""
+    found = []
     for part in objs(call, "content"):
         if part.get("type") == "diff":
-            diffs.append(unified(string(part, "path"), string(part, "oldText"), string(part, "newText")))
-    return "\n".join(diffs) or None
+            old = string(part, "oldText")
+            new = string(part, "newText")
+            found.append(Replacement(string(part, "path"), old, new, "only match" if old else "whole file"))
+    return tuple(found)
 
 
 def text_of(call: Json) -> str:
@@ -201,7 +204,7 @@ class AcpDriver(AcpHandshake):
         title = string(call, "title") or tool.title
         if tool.call.kind == "bash" and tool.call.target:
             title = tool.call.target
-        return tool._replace(title=title, diff=_diff(call) or tool.diff)
+        return tool._replace(title=title).with_replacements(replacements_of(call))
 
     def _merge(self, update: Json) -> tuple[str, Json]:
         """Add an update to what is known of its tool call. Return the call's id and all that is known."""

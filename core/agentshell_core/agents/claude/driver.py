@@ -512,7 +512,7 @@ class ClaudeDriver(Driver):
     def _ask_questions(self, arguments: Json, reply: Reply, request_id: object) -> None:
         """Put the questions to the user. Claude expects the answers to be added to the call's arguments."""
         questions = labelled_questions(objs(arguments, "questions"))
-        titles = [title for title, _ in questions]
+        titles = [question.title for question in questions]
 
         def done(answers: list[str] | None) -> None:
             arguments["answers"] = dict(zip(titles, answers or [], strict=False))

@@ -16,7 +16,7 @@ from ...model.result import ToolStatus
 from ..elicitation import Elicitation, elicit
 from ..jsonrpc import OnError, OnResult, Responder, RpcDriver, ignore
 from ..steers import Steer
-from ..tools import ToolDescription, labelled_questions, todo_update
+from ..tools import Question, ToolDescription, labelled_questions, todo_update
 from ..turn import Ending
 from . import hook_messages, rules, strict_schema
 from .items import describe_command, describe_item, describe_mcp_approval, describe_patch
@@ -442,13 +442,13 @@ class CodexDriver(RpcDriver):
 
     def _ask_while_it_works(self, questions: list[Json]) -> None:
         """Put questions that Codex does not wait for. The answers join its turn, or start one if that has ended."""
-        asked = [(string(each, "title"), strings(each, "options")) for each in questions]
+        asked = [Question(string(each, "title"), strings(each, "options")) for each in questions]
 
         def done(answers: list[str] | None) -> None:
             if answers is None:
                 self._end_if_all_is_done()
                 return
-            text = "\n".join(f"{title} {answer}" for (title, _), answer in zip(asked, answers, strict=True))
+            text = "\n".join(f"{each.title} {answer}" for each, answer in zip(asked, answers, strict=True))
             self._undelivered_answers.append(text)
             if self.turn.held_ending:
                 self._end_if_all_is_done()

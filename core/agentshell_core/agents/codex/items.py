@@ -5,7 +5,8 @@ import shlex
 
 from ...model.calls import Call
 from ...model.json_values import Json, obj, objs, string, strings
-from ..tools import ToolDescription, unified
+from ..edits import unified
+from ..tools import ToolDescription
 
 _MARK = ": agentshell; "  # hook.py puts this before a command.
 _SYSTEM_SHELL = re.compile(r"((/usr(/local)?|/opt/homebrew)?/bin/)?(ba|z|da)?sh")

@@ -13,7 +13,7 @@ from ...model.json_values import Json, amount, count, obj, objs, parse, seconds_
 from ..elicitation import Elicitation, elicit
 from ..jsonrpc import Responder, RpcDriver, ignore
 from ..steers import Steer
-from ..tools import ToolDescription, describe, kinds, todo_update
+from ..tools import Question, ToolDescription, describe, kinds, todo_update
 from ..turn import Move
 from .provider import provider_in
 
@@ -439,7 +439,7 @@ class CopilotDriver(RpcDriver):
                     answer = answers[0] if answers else "The user gave no answer."
                     respond({"answer": answer, "wasFreeform": answer not in choices})
 
-                self.ask_each([(string(params, "question"), choices)], done, respond.id)
+                self.ask_each([Question(string(params, "question"), choices)], done, respond.id)
             case "exitPlanMode.request":
                 self.ask(
                     lambda allowed, text: respond({"approved": allowed, "feedback": text}),

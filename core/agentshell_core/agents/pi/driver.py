@@ -11,7 +11,7 @@ from ...model.images import Image
 from ...model.json_values import Json, amount, content_text, count, dig, obj, objs, parse, plain, string, strings
 from ..driver import Driver
 from ..steers import Steer
-from ..tools import ToolDescription, describe, kinds
+from ..tools import Question, ToolDescription, describe, kinds
 from ..turn import Ending
 
 TOOLS = kinds(
@@ -310,9 +310,11 @@ class PiDriver(Driver):
             self._on_notification(string(request, "message"))
         elif method == "confirm":
             question = f"{title} {string(request, 'message')}".strip()
-            self.ask_each([(question, ["Yes", "No"])], lambda answers: respond(confirmed=answers == ["Yes"]), cli_id)
+            self.ask_each(
+                [Question(question, ["Yes", "No"])], lambda answers: respond(confirmed=answers == ["Yes"]), cli_id
+            )
         elif method in ("select", "input", "editor"):
-            self.ask_each([(title, strings(request, "options"))], answered, cli_id)
+            self.ask_each([Question(title, strings(request, "options"))], answered, cli_id)
         elif not method.startswith("set"):  # setStatus and its like expect no reply.
             respond(cancelled=True)
 

@@ -121,7 +121,7 @@ class QwenDriver(AcpDriver):
         if name == "agent" and (arguments.get("isolation") or arguments.get("working_dir")):
             # This subagent would work in another folder, so it is judged as an unknown tool.
             tool = tool.with_call(kind="other")
-        return tool._replace(diff=super().describe(call).diff or tool.diff)
+        return tool.with_replacements(super().describe(call).replacements)
 
     def on_request(self, method: str, params: Json, respond: Responder) -> bool:
         if method == "craft/drainMidTurnQueue":

@@ -11,6 +11,7 @@ from ...model.request import Request
 from ...model.rules import Policy, Rule
 from ...policy.judge import PolicyJudge
 from ..services import Services
+from .edit_preview import preview
 
 Objection = Callable[[str, str, Sequence[str]], str | None]
 """This is the type of `SharedStateGuard.objection`. It takes a command, its folder and the allowed patterns."""
@@ -29,7 +30,18 @@ class CallGate(NamedTuple):
     shared_state_objection: Objection | None
 
     def decide(self, call: Call) -> Decision:
-        """Return whether the call may run, is refused, or must be put to the user."""
+        """Return whether the call may run, is refused, or must be put to the user. An edit that asks gets its diff."""
+        decision = self._decide_with_planning(call)
+        if decision.verdict != "ask" or not call.replacements:
+            return decision
+        return decision._replace(diff=preview(call.replacements, self.request.cwd, self._may_read))
+
+    def _may_read(self, path: str) -> bool:
+        """Say whether a file is neither a secret nor hidden by a rule. One outside the workspace may be shown."""
+        judge = PolicyJudge(self.request.policy, self.request.cwd, add_dirs=["/"], grants=self.grants())
+        return judge(Call("read", paths=(path,))).verdict == "allow"
+
+    def _decide_with_planning(self, call: Call) -> Decision:
         policy = self.request.policy
         decision = self._decide_under(policy, call)
         if not self.request.plan or decision.verdict == "deny":
