@@ -1,12 +1,13 @@
 """Where the user answers a pane's permission request, question or plan."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.message import Message
+from textual.widget import Widget
 from textual.widgets import Input
 
 from agentshell_core.model.commands.task_rules import Answer
@@ -144,7 +145,7 @@ class RequestBar(Vertical):
         self.sync()
 
     def take_focus(self) -> None:
-        """Show every answer, and take their letters. Only this gives it the focus: a Tab or a stray click never does."""
+        """Show every answer, and take their letters. A Tab or a stray click never gives it the focus."""
         self.can_focus = True
         self.screen.set_focus(self)
 
@@ -209,7 +210,8 @@ class RequestBar(Vertical):
         return choices
 
     def _words(self, asked: Asked, count: int) -> list[Span]:
-        room = self.size.width or 34
+        # The bar has no size of its own while it is hidden, and its answers must not move once they show.
+        room = max(20, cast(Widget, self.parent).size.width - self.gutter.width)
         spans: list[Span] = []
         if count > 1:
             spans.append((f"1 of {count}: {one_line(asked.detail or asked.title, 200)}\n", "bold"))

@@ -7,6 +7,7 @@ import pytest
 from agentshell_core import AgentShell, Text, Thinking, Tool
 from agentshell_core.conformance import AgentConformance, Stage
 from agentshell_core.verify.dialects import offered
+from agentshell_tui.render.numbered_diff import numbered
 
 from ..helpers import cli_json, processes
 from ..lab import calls, is_at_least
@@ -152,6 +153,23 @@ async def test_a_question_is_answered(lab, agent):
     async with AgentShell(agent).session(".", on_request=decide) as session:
         await session.send("[[ask]]")
     assert "Ultramarine" in lab.heard()
+
+
+@pytest.mark.one_cli
+async def test_a_request_for_an_edit_has_the_files_line_numbers(lab, agent):
+    path = str(lab.work / "long.txt")
+    (lab.work / "long.txt").write_text("".join(f"line {number}\n" for number in range(1, 60)))
+    lab.script(change=[calls.read(agent, path), calls.replace(agent, path, "line 41", "changed")])
+    diffs = []
+
+    async def decide(asked):
+        diffs.append(asked.diff)
+        return True
+
+    async with AgentShell(agent).session(".", on_request=decide) as session:
+        await session.send("[[change]]")
+    assert len(diffs) == 1
+    assert "40   line 40\n41 - line 41\n41 + changed\n42   line 42" in numbered(diffs[0])
 
 
 @pytest.mark.parametrize("agent", calls.WITH_SUBAGENTS)

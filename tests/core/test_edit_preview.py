@@ -16,7 +16,7 @@ AT_LINE_10 = "7   line 7|8   line 8|9   line 9|10 - line 10|10 + ten|11   line 1
 PATCH = "*** Begin Patch\n*** Update File: a\n@@ line 8\n line 9\n-line 10\n+ten\n*** End Patch"
 
 
-def shown(folder, content, *, may_read=True, **arguments):
+def shown(folder, content, /, *, may_read=True, **arguments):
     """Return the lines that the user sees for an edit of the file `a`, with bars between them."""
     if content is not None:
         (folder / "a").write_bytes(content.encode())

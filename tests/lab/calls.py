@@ -43,6 +43,20 @@ def edit(agent, path, text="edited"):
     }[agent]
 
 
+def replace(agent, path, old, new):
+    """Return a step that replaces one line of a file."""
+    patch = f"*** Begin Patch\n*** Update File: {path}\n@@\n-{old}\n+{new}\n*** End Patch"
+    return {
+        "claude": step("Edit", {"file_path": path, "old_string": old, "new_string": new}),
+        "codex": codex_script("apply_patch", patch),
+        "opencode": step("edit", {"filePath": path, "oldString": old, "newString": new}),
+        "copilot": step("edit", {"path": path, "old_str": old, "new_str": new}),
+        "pi": step("edit", {"path": path, "edits": [{"oldText": old, "newText": new}]}),
+        "gemini": step("replace", {"file_path": path, "old_string": old, "new_string": new, "instruction": "Do it."}),
+        "qwen": step("edit", {"file_path": path, "old_string": old, "new_string": new}),
+    }[agent]
+
+
 def read(agent, path):
     return {
         "claude": step("Read", {"file_path": path}),

@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Sequence
 
 from ...agents.edits import hunks, lines_of
+from ...model import caller
 from ...model.calls import Replacement
 
 _MAX_BYTES = 5_000_000
@@ -22,7 +23,7 @@ def preview(replacements: Sequence[Replacement], cwd: str, may_read: Callable[[s
     lines = []
     for name in dict.fromkeys(each.path for each in replacements):
         of_this_file = [each for each in replacements if each.path == name]
-        path = os.path.join(cwd, os.path.expanduser(name))
+        path = os.path.join(cwd, caller.expand_user(name))
         lines += [f"--- {name}", f"+++ {name}"]
         try:
             before = _present_text(path, may_read)
