@@ -99,7 +99,8 @@ class OpenTasks:
 
     async def _stay_connected(self, route: Route, is_patient: bool, *, task_status: TaskStatus[HostClient]) -> None:
         is_before_the_screen = not self.clients  # Later, a question from ssh would be printed over the screen.
-        async with connect_to_host(route, is_patient=is_patient, may_prompt=is_before_the_screen) as client:
+        connecting = connect_to_host(route, is_patient=is_patient, may_prompt=is_before_the_screen, takes_outlines=True)
+        async with connecting as client:
             with client.observing(lambda update: self._on_update(client, update)):
                 task_status.started(client)
                 await anyio.sleep_forever()

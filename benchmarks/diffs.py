@@ -17,7 +17,7 @@ from .rig import Bound, Figure, medians, timed
 
 FILES, LINES = 500, 200  # Every fourth line changes, which gives 100 lines of diff in each file.
 _REWRITE = "[path.write_text(path.read_text().replace('limit=0', 'size=1')) for path in Path().glob('*.py')]"
-_ALT_SHIFT_D, _ESCAPE, _DOWN, _PAGE_DOWN = "\x1bD", "\x1b", "\x1b[B", "\x1b[6~"
+_ESCAPE, _DOWN, _PAGE_DOWN = "\x1b", "\x1b[B", "\x1b[6~"
 
 
 def _make_repository(home):
@@ -32,7 +32,9 @@ def _make_repository(home):
 def _time_to_open(terminal):
     terminal.type(_ESCAPE)
     terminal.drain(1)
-    terminal.type(_ALT_SHIFT_D)
+    terminal.type("/diff")
+    terminal.drain(0.3)
+    terminal.type("\r")
     started = time.perf_counter()
     return terminal.expect("value_0_20") - started
 

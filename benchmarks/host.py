@@ -27,7 +27,7 @@ from . import rig
 from .panes import MB, echo_p95
 from .rig import AGENTSHELL, Bound, Figure, flood, medians
 
-_NEW_TASK = "\x1bs"
+_NEW_TASK = "/new\r"
 
 
 def _echo_among_tasks(*, streaming):

@@ -55,7 +55,7 @@ def no_diff(screen: MainScreen) -> str | None:
 
 def no_answer(screen: MainScreen) -> str | None:
     current = screen.bench.current
-    if current and not current.transcript.response():
+    if current and not (current.transcript.outlined or current.transcript.response()):
         return f"{screen.bench.name_of(current)} has no answer to copy yet."
     return no_pane(screen)
 

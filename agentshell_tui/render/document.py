@@ -27,6 +27,7 @@ class PlacedRow(NamedTuple):
     folds: object = None
 
 
+_NOT_HERE_YET = Row((("… loading what came before", "muted"),))  # It stands for all the blocks of an outline.
 _LAST = 2**62
 END = Position(_LAST, _LAST, _LAST, _LAST)
 
@@ -50,6 +51,10 @@ class Document:
 
     def _sections(self, index: int) -> list[Section]:
         blocks = self.transcript.blocks
+        if index == self.transcript.outlined - 1:
+            return [Section([_NOT_HERE_YET])]
+        if index < self.transcript.outlined:
+            return []
         live = self.transcript.open and index == len(blocks) - 1
         before = blocks[index - 1] if index else None
         return self.presenter.sections(blocks[index], before, live, self.width)

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from functools import partial
 
 from textual.app import ComposeResult
 from textual.color import Color
@@ -49,6 +50,7 @@ class Pane(Vertical):
         self.session = session
         self.heard_at = time.monotonic()  # When its agent last said anything.
         self.view = TranscriptView(session.transcript)
+        self.view.fill_outline = partial(app_of(self).bench.client.whole_transcript, session)
         self.request = RequestBar(session, self.view.show_request)
         self._header = Label(classes="header")
         self._steers = Label(classes="queue")

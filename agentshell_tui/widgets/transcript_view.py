@@ -1,5 +1,6 @@
 """A transcript of any length in one widget. Only the rows on the screen are ever laid out."""
 
+from collections.abc import Awaitable, Callable
 from itertools import islice
 
 from rich.cells import cell_len
@@ -43,6 +44,8 @@ class TranscriptView(Widget, can_focus=True):
         if not follow:
             self.top = Position()
         self.empty: list[Span] = []
+        self.fill_outline: Callable[[], Awaitable[object]] | None = None  # It fetches the start of a long transcript.
+        self._is_fetching = False
         self.sought = ""
         self._shows_a_request = False
         self._match: Position | None = None
@@ -71,6 +74,25 @@ class TranscriptView(Widget, can_focus=True):
     def on_resize(self) -> None:
         self._selection = None
         self.redraw()
+        if self.lines and self.lines[0].position.block < self.document.transcript.outlined:
+            self._fetch_all_soon()
+
+    # The start of a long transcript.
+
+    async def fetch_all(self) -> None:
+        """Have the whole transcript in this view, as a search needs. A failure is shown as a message."""
+        if self.fill_outline and self.document.transcript.outlined:
+            await app_of(self).guarded(self.fill_outline)
+            self.redraw()
+
+    def _fetch_all_soon(self) -> None:
+        if self.document.transcript.outlined and not self._is_fetching:
+            self._is_fetching = True
+            self.run_worker(self._fetch_in_background())
+
+    async def _fetch_in_background(self) -> None:
+        await self.fetch_all()
+        self._is_fetching = False
 
     # Laying out.
 
@@ -169,6 +191,12 @@ class TranscriptView(Widget, can_focus=True):
 
     def go_to(self, position: Position) -> None:
         """Put a row at the top, or follow the tail if it is on the last page."""
+        if position != END:
+            self._fetch_all_soon()  # The user is leaving the end, and may go on to the start.
+        if position.block < self.document.transcript.outlined:
+            self.top = position
+            self.redraw()
+            return
         below = sum(1 for _ in islice(self.document.lines(position), self.size.height + 1))
         if below > self.size.height:
             self.top = position
@@ -183,6 +211,8 @@ class TranscriptView(Widget, can_focus=True):
         if asked and (self.top is None or self._shows_a_request):
             self.top = Position(next(places, 0))
             self._shows_a_request = True
+            if self.top.block < self.document.transcript.outlined:
+                self._fetch_all_soon()
         elif not asked and self._shows_a_request:
             self.top = None
             self._shows_a_request = False
@@ -289,6 +319,7 @@ class TranscriptView(Widget, can_focus=True):
                 return
 
     def action_previous_fold(self) -> None:
+        self._fetch_all_soon()
         self._move_cursor(-1)
 
     def action_next_fold(self) -> None:

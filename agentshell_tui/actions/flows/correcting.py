@@ -169,7 +169,7 @@ async def cross_review(page: Page, candidate: Candidate) -> None:
 
 
 async def _add_findings_as_comments(page: Page, bench: Workbench, candidate: Candidate, reviewer: SessionView) -> None:
-    transcript = reviewer.transcript
+    transcript = await bench.client.whole_transcript(reviewer)
     result, findings = review.read_findings(replace(transcript.results[-1], response=transcript.response()))
     if findings is None:
         failed = ("✗ The review failed, so nothing is known about this diff.\n", "error bold")

@@ -102,7 +102,8 @@ async def hand_over(page: Page, session: SessionView, typed: str = "") -> None:
 
 
 async def copy_answer(page: Page, session: SessionView) -> None:
-    page.ui.copy(session.transcript.response(), f"the answer of {page.bench.name_of(session)}")
+    transcript = await page.bench.client.whole_transcript(session)
+    page.ui.copy(transcript.response(), f"the answer of {page.bench.name_of(session)}")
 
 
 async def copy_code(page: Page, session: SessionView) -> None:
@@ -110,7 +111,8 @@ async def copy_code(page: Page, session: SessionView) -> None:
     # This is imported here since the Markdown parser and the highlighter would slow the window's start.
     from ...render.markdown import code_blocks
 
-    blocks = code_blocks(session.transcript.response())
+    transcript = await page.bench.client.whole_transcript(session)
+    blocks = code_blocks(transcript.response())
     if not blocks:
         raise UsageError("The last answer has no code block.")
     chosen: str | None = blocks[0]

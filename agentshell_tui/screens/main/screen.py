@@ -198,16 +198,18 @@ class MainScreen(Page):
         for pane in self.panes.panes:
             pane.view.find("")
 
-    def on_input_changed(self, event: Input.Changed) -> None:
+    async def on_input_changed(self, event: Input.Changed) -> None:
         if event.input is self._search and self.is_searching:
-            self._find_match()
+            await self._find_match()
 
-    def on_input_submitted(self) -> None:
-        self._find_match()
+    async def on_input_submitted(self) -> None:
+        await self._find_match()
 
-    def _find_match(self) -> None:
+    async def _find_match(self) -> None:
         sought = self._search.value
         pane = self.panes.current
+        if pane:
+            await pane.view.fetch_all()
         is_found = pane is not None and pane.view.find(sought)
         self._search.border_subtitle = "No match" if sought and not is_found else _SEARCH_HINT
 

@@ -29,10 +29,12 @@ from ..host.protocol import (
     Welcome,
 )
 from ..model.commands import Command, Reply
+from ..model.commands.host import FillOutline
 from ..model.errors import AgentShellError, UsageError
 from ..model.naming import Naming
+from ..model.transcript import Transcript
 from ..model.updates import LinkChanged, Numbered, StateReplaced, TaskChanged, TaskClosed, TasksListed, Update
-from ..model.views import EngineView
+from ..model.views import EngineView, SessionView
 from ..system.threads import Wakeup, task_group
 from .client import Client
 from .connection import Batches
@@ -60,10 +62,13 @@ class HostLink:
     """Is a client's `Connection` to a host, over as many streams as it takes.
 
     `may_start` lets it start a host. One that `is_patient` keeps trying even if it has never been up. With
-    `may_prompt`, ssh can ask on the terminal until the link first comes up.
+    `may_prompt`, ssh can ask on the terminal until the link first comes up. One that `takes_outlines` gets a long
+    transcript from its end.
     """
 
-    def __init__(self, route: Route, *, may_start: bool, is_patient: bool, may_prompt: bool) -> None:
+    def __init__(
+        self, route: Route, *, may_start: bool, is_patient: bool, may_prompt: bool, takes_outlines: bool = False
+    ) -> None:
         self.route = route
         self.state: LinkState = "down" if is_patient else "connecting"
         self.welcome: Welcome | None = None  # This is from the latest host that the link has been up with.
@@ -72,6 +77,7 @@ class HostLink:
         self._may_ever_start = may_start
         self._may_start = may_start
         self._may_prompt = may_prompt
+        self._takes_outlines = takes_outlines
         self._hosts_last_number = 0
         self._watched_tasks: set[str] = set()
         self._batches_in, self._batches_out = anyio.create_memory_object_stream[list[Numbered]](math.inf)
@@ -258,6 +264,7 @@ class HostLink:
             may_start=self._may_start,
             is_agent=marks.is_inside_a_tree(),
             pings=self.route.name is not None,  # A local host needs none to see that we have gone.
+            takes_outlines=self._takes_outlines,
             instance=self.welcome.instance if self.welcome else "",
             after=self._hosts_last_number,
             watching=sorted(self._watched_tasks),
@@ -346,6 +353,13 @@ class HostClient(Client):
         """Return the name that was given to --host, or None for this machine."""
         return self.link.route.name
 
+    async def whole_transcript(self, session: SessionView) -> Transcript:
+        """Return a session's transcript with all its text, which is fetched if its start is only an outline."""
+        if session.transcript.outlined:
+            await self.call(FillOutline(session.id, session.transcript.outlined))
+            session = self.view.sessions.get(session.id, session)  # The host may have sent the whole task anew.
+        return session.transcript
+
     async def until(self, condition: Callable[[], object]) -> None:
         """Wait until an update has made the condition true. Raise `LinkLost` if the link drops and stays down."""
         while True:
@@ -358,10 +372,17 @@ class HostClient(Client):
 
 @asynccontextmanager
 async def connect_to_host(
-    route: Route, *, may_start: bool = True, is_patient: bool = False, may_prompt: bool = True
+    route: Route,
+    *,
+    may_start: bool = True,
+    is_patient: bool = False,
+    may_prompt: bool = True,
+    takes_outlines: bool = False,
 ) -> AsyncIterator[HostClient]:
     """Give a client of the host at the end of a route. Unless it `is_patient`, raise why that cannot be reached."""
-    link = HostLink(route, may_start=may_start, is_patient=is_patient, may_prompt=may_prompt)
+    link = HostLink(
+        route, may_start=may_start, is_patient=is_patient, may_prompt=may_prompt, takes_outlines=takes_outlines
+    )
     client = HostClient(link)
     async with link.listen(0) as batches, task_group() as group:
         group.start_soon(client.follow, batches)

@@ -134,6 +134,7 @@ class ClientConnection:
         if hello.protocol != host.welcome.protocol:
             await self._turn_other_version_away()
 
+        self._subscription.takes_outlines = hello.takes_outlines
         self._handler = RequestHandler(
             host.engine, host.registry, self._subscription, lambda: host.stop(self), caller, host.own_config
         )

@@ -112,6 +112,7 @@ class Hello(_Message, frozen=True):
     may_start: bool = True  # It lets `host --stdio` start a host if it finds none.
     is_agent: bool = False  # A host on another machine cannot see that for itself.
     pings: bool = False  # The host may drop this client once its pings cease.
+    takes_outlines: bool = False  # It is a window, which asks for the start of a long transcript when it needs it.
     instance: str = ""
     after: int = 0
     watching: list[str] = []

@@ -13,7 +13,17 @@ from ..engine.handlers import handle
 from ..engine.task import Task
 from ..model.caller import Caller, acting_for
 from ..model.commands import Command, pull_requests
-from ..model.commands.host import FindTask, ListTasks, ReadOutcome, Release, StopHost, StoreTask, TakeUnsent, Watch
+from ..model.commands.host import (
+    FillOutline,
+    FindTask,
+    ListTasks,
+    ReadOutcome,
+    Release,
+    StopHost,
+    StoreTask,
+    TakeUnsent,
+    Watch,
+)
 from ..model.commands.live import OpenTask
 from ..model.config import Config
 from ..model.tasks import TaskOutcome, TaskSummary
@@ -64,6 +74,8 @@ class RequestHandler:
                     await self._watch(command)
                 case Release():
                     await self._release(command)
+                case FillOutline():
+                    self._subscription.fill_outline(command.session, command.blocks)
                 case TakeUnsent():
                     return await self._registry.take_unsent(command.task, command.session)
                 case StoreTask():

@@ -1,8 +1,25 @@
 """This module decides what one client is told: every update of the tasks that it watches, and the summaries of all."""
 
+from msgspec.structs import replace
+
 from ..engine.update_log import UpdateLog
+from ..model.errors import UsageError
+from ..model.events import Finished
+from ..model.outlines import outline_length, outlined_events
 from ..model.tasks import TaskSummary
-from ..model.updates import Numbered, SessionClosed, StateReplaced, TaskClosed, TasksListed, Update
+from ..model.transcript import events_of
+from ..model.updates import (
+    Numbered,
+    OutlineFilled,
+    SessionClosed,
+    SessionEvent,
+    SessionOpened,
+    StateReplaced,
+    TaskClosed,
+    TasksListed,
+    Update,
+)
+from ..model.views import SessionView
 from ..system.threads import Wakeup
 from .outbox import Outbox
 from .protocol import Batch
@@ -13,11 +30,13 @@ class Subscription:
     """Keeps one client's tasks open, and gathers its news. `changed` is notified when there is some."""
 
     def __init__(self, log: UpdateLog, registry: TaskRegistry, changed: Wakeup) -> None:
+        self.takes_outlines = False  # The client is a window, which gets a long transcript from its end.
         self._log = log
         self._registry = registry
         self._changed = changed
         self._tasks: set[str] = set()
         self._outbox = Outbox()
+        self._wanted_whole: set[str] = set()  # The sessions whose start the window has asked for.
         self._told_summaries: dict[str, TaskSummary] | None = None
         self._told_version = -1
         log.observers.append(self._note)
@@ -30,10 +49,37 @@ class Subscription:
     def _note(self, numbered: Numbered) -> None:
         if numbered.task not in self._tasks:
             return
-        self._tell(numbered.update)
+        if self.takes_outlines:
+            self._tell(self._for_a_window(numbered.update))
+        else:
+            self._tell(numbered.update)
         if type(numbered.update) is TaskClosed:
             self._tasks.discard(numbered.task)
             self._registry.release(numbered.task, self)
+
+    def _for_a_window(self, update: Update) -> Update:
+        """Return an update without the text that a window has already, or does not need yet."""
+        if type(update) is SessionOpened and update.history:
+            return self._opened(self._log.view.sessions[update.state.id])
+        if type(update) is SessionEvent and type(update.event) is Finished:
+            result = replace(update.event.result, response="", final_text="")
+            return SessionEvent(update.session, Finished(result))
+        return update
+
+    def _opened(self, session: SessionView) -> SessionOpened:
+        """Return the update that gives this client a session. One that is planning comes whole, for its plan."""
+        if not self.takes_outlines or session.id in self._wanted_whole or session.request.plan:
+            return session.as_update()
+        length = outline_length(session.transcript)
+        return SessionOpened(session.state, list(outlined_events(session.transcript, length)), length)
+
+    def fill_outline(self, session_id: str, blocks: int) -> None:
+        """Send the first blocks of a session whole. They go in order with its events, so none is lost or doubled."""
+        session = self._log.view.sessions.get(session_id)
+        if session is None or session.state.task not in self._tasks:
+            raise UsageError(f"Session {session_id} is no longer open.")
+        self._wanted_whole.add(session_id)
+        self._tell(OutlineFilled(session_id, list(events_of(session.transcript.blocks[:blocks]))))
 
     def _tell(self, *updates: Update) -> None:
         had_news = bool(self._outbox)
@@ -47,7 +93,7 @@ class Subscription:
         self._registry.hold(task_id, self, shows_unsent=shows_unsent)
         if task_id not in self._tasks:
             self._tasks.add(task_id)
-            self._tell(*self._log.view.tasks[task_id].as_updates())
+            self._tell(*self._log.view.tasks[task_id].as_updates(self._opened))
 
     def remove(self, task_id: str) -> None:
         """Stop watching a task. To this client it then looks closed."""
@@ -98,7 +144,7 @@ class Subscription:
     def _whole_state(self) -> StateReplaced:
         updates: list[Update] = []
         for task_id in self._tasks:
-            updates.extend(self._log.view.tasks[task_id].as_updates())
+            updates.extend(self._log.view.tasks[task_id].as_updates(self._opened))
         return StateReplaced(updates)
 
     def _take_listing(self) -> TasksListed | None:

@@ -145,9 +145,31 @@ def _said_in(blocks: list[Block]) -> str:
     return "\n\n".join(str(answer.text) for answer in counted)
 
 
+def events_of(blocks: Iterable[Block]) -> Iterator[Event]:
+    """Yield the fewest events that fold into these blocks."""
+    for block in blocks:
+        match block:
+            case Speech() if block.thinking:
+                yield Thinking(str(block.text))
+            case Speech():
+                yield Text(str(block.text))
+            case ToolCall():
+                yield from block.as_events()
+            case Exchange():
+                yield block.asked
+                if block.answered:
+                    yield block.answered
+            case _:
+                yield block
+
+
 @dataclass
 class Transcript:
-    """Holds all that has happened in a session, as blocks in their order. Turns are counted from 1."""
+    """Holds all that has happened in a session, as blocks in their order. Turns are counted from 1.
+
+    In a window, the first `outlined` blocks of a long one lack their text (see `outlines.py`). So whatever reads
+    answers or a call's output there, as `response` does, gets the transcript from `HostClient.whole_transcript`.
+    """
 
     blocks: list[Block] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
@@ -157,6 +179,7 @@ class Transcript:
     open: bool = False
     standing: list[int] = field(default_factory=list)  # The turns that are not undone, counted from 1.
     todos: list[Todo] = field(default_factory=list)  # The agent's latest to-do list.
+    outlined: int = 0
     _turn_starts: list[int] = field(default_factory=list)
     _tools: dict[str, ToolCall] = field(default_factory=dict)
 
@@ -214,20 +237,7 @@ class Transcript:
 
     def as_events(self) -> Iterator[Event]:
         """Yield the fewest events that fold into this transcript."""
-        for block in self.blocks:
-            match block:
-                case Speech() if block.thinking:
-                    yield Thinking(str(block.text))
-                case Speech():
-                    yield Text(str(block.text))
-                case ToolCall():
-                    yield from block.as_events()
-                case Exchange():
-                    yield block.asked
-                    if block.answered:
-                        yield block.answered
-                case _:
-                    yield block
+        yield from events_of(self.blocks)
         yield self.usage
 
     def turn(self, number: int) -> list[Block]:

@@ -36,10 +36,21 @@ class TaskClosed(_Update, frozen=True):
 
 
 class SessionOpened(_Update, frozen=True):
-    """Gives a new session's state, and the events that it has from earlier."""
+    """Gives a new session's state, and the events that it has from earlier.
+
+    A window may get the first `outlined` blocks of that history without their text.
+    """
 
     state: SessionState
     history: list[Event]
+    outlined: int = 0
+
+
+class OutlineFilled(_Update, frozen=True):
+    """Gives one window the events of the blocks that it has only as an outline."""
+
+    session: str
+    events: list[Event]
 
 
 class SessionChanged(_Update, frozen=True):
@@ -101,6 +112,7 @@ Update = (
     | ComparisonChanged
     | TaskClosed
     | SessionOpened
+    | OutlineFilled
     | SessionChanged
     | SessionEvent
     | SessionIdle

@@ -1,12 +1,13 @@
 """Folds the engine's updates into views. The engine and every client keep one, and so reach the same state."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from .agents import AgentInfo
 from .comparison import Comparison
 from .events import Event
+from .outlines import fill_in
 from .record import SessionRecord
 from .request import Request
 from .state import SessionState, TaskState
@@ -16,6 +17,7 @@ from .updates import (
     ComparisonChanged,
     LinkChanged,
     Numbered,
+    OutlineFilled,
     SessionChanged,
     SessionClosed,
     SessionEvent,
@@ -32,9 +34,10 @@ from .updates import (
 class SessionView:
     """Holds one open session: its state and its transcript."""
 
-    def __init__(self, state: SessionState, history: list[Event]) -> None:
+    def __init__(self, state: SessionState, history: list[Event], outlined: int = 0) -> None:
         self.state = state
         self._history = history
+        self._outlined = outlined
         self._transcript: Transcript | None = None
 
     @property
@@ -42,6 +45,7 @@ class SessionView:
         """Return the transcript. A long history is folded only when somebody needs it."""
         if self._transcript is None:
             self._transcript = Transcript.of(self._history)
+            self._transcript.outlined = self._outlined
             self._history = []
         return self._transcript
 
@@ -80,6 +84,10 @@ class SessionView:
             parts.append(getattr(transcript.usage, figure))
         known = [part for part in parts if part is not None]
         return sum(known) if known else None
+
+    def as_update(self) -> SessionOpened:
+        """Return the update that builds this session from nothing."""
+        return SessionOpened(self.state, list(self.transcript.as_events()))
 
     def change(self, state: SessionState) -> None:
         """Take on the session's new state."""
@@ -122,11 +130,11 @@ class TaskView:
         """Say whether a session is busy, or a check of the task's own is running."""
         return self.is_busy or self.state.is_checking
 
-    def as_updates(self) -> Iterator[Update]:
-        """Yield the fewest updates that build this task from nothing."""
+    def as_updates(self, opened: Callable[[SessionView], SessionOpened] = SessionView.as_update) -> Iterator[Update]:
+        """Yield the fewest updates that build this task from nothing. `opened` gives the update for a session."""
         for session in self._all_sessions.values():
             if session.state.task == self.id:
-                yield SessionOpened(session.state, list(session.transcript.as_events()))
+                yield opened(session)
         yield TaskChanged(self.state)
         yield ComparisonChanged(self.id, self.comparison)
 
@@ -181,7 +189,9 @@ class EngineView:
             case SessionEvent():
                 self.sessions[update.session].transcript.apply(update.event)
             case SessionOpened():
-                self.sessions[update.state.id] = SessionView(update.state, update.history)
+                self.sessions[update.state.id] = SessionView(update.state, update.history, update.outlined)
+            case OutlineFilled():
+                fill_in(self.sessions[update.session].transcript, update.events)
             case SessionChanged():
                 self.sessions[update.state.id].change(update.state)
             case SessionClosed():

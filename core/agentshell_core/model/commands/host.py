@@ -39,6 +39,13 @@ class Release(Command[None], frozen=True):
     unlist: bool = False
 
 
+class FillOutline(Command[None], frozen=True):
+    """Have the first `blocks` of a watched session sent whole, as an `OutlineFilled`."""
+
+    session: str
+    blocks: int
+
+
 class TakeUnsent(Command[list[Message]], frozen=True):
     """Take the unsent prompts that the host keeps for a task. An open session's queue is not among them.
 
