@@ -14,7 +14,7 @@ from agentshell_core.client.local import config_path
 from agentshell_core.model.errors import UsageError, unknown
 
 from .action_types import Action, ActionGroup
-from .released_actions import RELEASED_IDS
+from .released_actions import RELEASED_IDS, SUCCESSORS
 
 _SYMBOLS = {
     "left_square_bracket": "[",
@@ -60,8 +60,20 @@ class Keymap:
                 self._require_known(action_id)
                 self.configured[action_id] = [_normalise(key) for key in keys.split(",")]
             self._refuse_clashes()
+            self._pass_on_to_successors(configured)
         except UsageError as error:
             raise UsageError(f"{config_path()}: [keys]: {error}") from None
+
+    def _pass_on_to_successors(self, configured: Mapping[str, str]) -> None:
+        """Give the keys of an old id to the action that it has become, unless the config uses them there otherwise."""
+        for old_id, new_id in SUCCESSORS.items():
+            if old_id not in configured or new_id in self.configured:
+                continue
+            rivals = [other for other in self.configured if _are_active_together(new_id, other)]
+            taken = {key for other in rivals for key in self.configured[other]}
+            keys = [key for key in map(_normalise, configured[old_id].split(",")) if key not in taken]
+            if keys:
+                self.configured[new_id] = keys
 
     def _require_known(self, action_id: str) -> None:
         if not self.is_action(action_id):

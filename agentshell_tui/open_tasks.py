@@ -131,8 +131,10 @@ class OpenTasks:
     async def start_first(self, client: HostClient) -> Workbench:
         return self._add(await Workbench.start(client, self._startup, self._on_change))
 
-    async def start_another(self, client: HostClient, cwd: str, like: Workbench) -> Workbench:
-        return self._add(await like.start_another(client, cwd))
+    async def start_another(
+        self, client: HostClient, cwd: str, like: Workbench, *, with_panes: bool = True
+    ) -> Workbench:
+        return self._add(await like.start_another(client, cwd, with_panes=with_panes))
 
     async def open(self, client: HostClient, task_id: str) -> Workbench:
         """Return the workbench of a host's task, and start watching the task if the window does not yet."""

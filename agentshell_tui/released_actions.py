@@ -29,3 +29,14 @@ _NAMES_BY_SCOPE = {
 }
 
 RELEASED_IDS = frozenset(f"{scope}.{name}" for scope, names in _NAMES_BY_SCOPE.items() for name in names.split())
+
+# These actions have a new id. Keys that a config gives to the old one go to the new one.
+SUCCESSORS = {
+    "tasks.back": "sessions.back",
+    "tasks.open": "sessions.resume",
+    "tasks.request": "sessions.request",
+    "tasks.new": "sessions.new",
+    "tasks.elsewhere": "sessions.elsewhere",
+    "tasks.stop": "sessions.stop",
+    "tasks.close": "sessions.close",
+}

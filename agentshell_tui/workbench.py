@@ -65,7 +65,7 @@ class Workbench:
         summary = self.client.view.summaries.get(self.task.id)
         return summary.pull_request if summary else None
 
-    async def start_another(self, client: HostClient, cwd: str) -> "Workbench":
+    async def start_another(self, client: HostClient, cwd: str, *, with_panes: bool = True) -> "Workbench":
         """Open a task with the options that the window was started with, and with this task's agents and denies.
 
         What belongs to one repository comes along only if the new task works in the same folder. Even then the check
@@ -87,7 +87,8 @@ class Workbench:
             bench.offered_check = earlier_check
         try:
             await bench.refresh_agents()
-            await bench.open_panes([each.label for each in self.task.sessions if each.state.role != "reviewer"])
+            if with_panes:
+                await bench.open_panes([each.label for each in self.task.sessions if each.state.role != "reviewer"])
         except UsageError:
             await client.call(CloseTask(task_id))
             raise

@@ -106,7 +106,7 @@ def _resize_and_open(size):
 
         def reopen():
             with Terminal([rig.AGENTSHELL, "resume"], rig.SIZE, **terminal.home) as browser:
-                browser.expect("1 session")
+                browser.expect("this project")
                 browser.drain(1.5)
                 browser.type("\r")
                 started = time.perf_counter()

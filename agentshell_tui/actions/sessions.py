@@ -1,55 +1,137 @@
-"""The actions of the sessions screen: resuming, forking, exporting, renaming and deleting stored sessions."""
+"""The actions of the sessions screen, on its tasks and on its stored sessions."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 
-from agentshell_core.model.commands.stored import DeleteSession, ListGroup, NativeCommand, RenameSession
+from agentshell_core.model.commands.stored import DeleteSession, FindSession, NativeCommand, RenameSession
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.options import Options
 from agentshell_core.model.record import SessionRecord
 
 from .. import history
 from ..action_types import Action, ActionGroup
-from ..screens.dialogs import ChoiceDialog, LineDialog, ask, confirm
-from ..screens.sessions import SessionsScreen
-from .flows import resuming
+from ..screens.dialogs import ChoiceDialog, LineDialog, ask
+from ..screens.sessions import words
+from ..screens.sessions.entries import Entry, Member
+from ..screens.sessions.screen import SessionsScreen
+from .flows import landing_tasks, resuming, switching_tasks
 from .flows.exporting import export_sessions
 from .flows.pickers import pick_agent
 
 
-def on_session(flow: Callable[[SessionsScreen, SessionRecord], Awaitable[None]]) -> Callable[[SessionsScreen], object]:
-    """Return a handler that runs `flow` on the session that is under the cursor when the key is pressed."""
-    return lambda screen: screen.chosen and flow(screen, screen.chosen)
+def on_entry(flow: Callable[[SessionsScreen, Entry], Awaitable[None]]) -> Callable[[SessionsScreen], object]:
+    """Return a handler that runs `flow` on the entry that is under the cursor when the key is pressed."""
+
+    def run(screen: SessionsScreen) -> object:
+        screen.list.hold_cursor()
+        return screen.chosen and flow(screen, screen.chosen)
+
+    return run
 
 
-def no_session(screen: SessionsScreen) -> str | None:
+# Why an action is unavailable.
+
+
+def no_entry(screen: SessionsScreen) -> str | None:
     if screen.chosen is None:
-        return "There is no session in the list."
+        return "The list is empty."
     return None
 
 
-async def _open(
-    screen: SessionsScreen, record: SessionRecord, *, fork: bool, from_transcript: bool, spec: str | None = None
-) -> None:
-    if await resuming.resume(screen, record, Options(fork=fork, from_transcript=from_transcript), spec):
+def nothing_to_open(screen: SessionsScreen) -> str | None:
+    return None if screen.is_behind_the_search else no_entry(screen)
+
+
+def no_session(screen: SessionsScreen) -> str | None:
+    if screen.chosen and not screen.chosen.used_members:
+        return "No agent has had a prompt here."
+    return no_entry(screen)
+
+
+def no_comparison(screen: SessionsScreen) -> str | None:
+    entry = screen.chosen
+    if entry and entry.is_blind:
+        return "The names of this task's agents are hidden."
+    if entry and not (entry.parent or entry.can_unfold):
+        return "Only a comparison unfolds, and this has one agent."
+    return no_entry(screen)
+
+
+def not_at_work(screen: SessionsScreen) -> str | None:
+    entry = screen.chosen
+    if not (entry and entry.task and entry.task.is_at_work):
+        return "Only a task that is at work can be stopped."
+    return None
+
+
+def still_at_work(screen: SessionsScreen) -> str | None:
+    entry = screen.chosen
+    if entry and entry.task and entry.task.is_at_work:
+        return f"This task is still at work. {screen.key('sessions.stop')} stops it."
+    return no_entry(screen)
+
+
+# Opening.
+
+
+async def _record_of(entry: Entry, member: Member) -> SessionRecord:
+    return member.record or await entry.client.call(FindSession(member.id))
+
+
+async def _one_record(screen: SessionsScreen, entry: Entry, title: str) -> SessionRecord | None:
+    """Return an entry's session. If it has several, ask which."""
+    member = entry.lead
+    if entry.can_unfold and len(entry.used_members) > 1:
+        choices = [(words.agent_with_model(each), each) for each in entry.used_members]
+        member = await ask(screen, ChoiceDialog(title, choices))
+    if member is None:
+        return None
+    return await _record_of(entry, member)
+
+
+def open_once_found(screen: SessionsScreen) -> object:
+    """Open the chosen entry. If Enter has come before the results of the search, open the first of those."""
+    if screen.is_behind_the_search:
+        screen.open_first_result()
+        return None
+    return on_entry(open_entry)(screen)
+
+
+async def open_entry(screen: SessionsScreen, entry: Entry) -> None:
+    ui = screen.ui
+    lead = entry.lead
+    if entry.task:
+        bench = await ui.tasks.open(entry.client, entry.task.id)
+        if lead and (entry.parent or entry.task.state == "waiting"):
+            bench.select(lead.id)
+        ui.show_task(bench)
+    elif lead and await resuming.open_beside(screen, entry.client, await _record_of(entry, lead), Options()):
+        ui.go_home()
+
+
+async def fork(screen: SessionsScreen, entry: Entry) -> None:
+    """Open a copy of a session. An agent that cannot fork is given our transcript instead."""
+    record = await _one_record(screen, entry, "Fork which session?")
+    if record is None:
+        return
+    agent = screen.bench.agent_named(record.agent)
+    cannot_fork = agent is not None and "fork" not in agent.options
+    if await resuming.open_beside(screen, entry.client, record, Options(fork=True, from_transcript=cannot_fork)):
         screen.ui.go_home()
 
 
-async def resume(screen: SessionsScreen, record: SessionRecord) -> None:
-    await _open(screen, record, fork=False, from_transcript=False)
-
-
-async def fork(screen: SessionsScreen, record: SessionRecord) -> None:
-    """Open a copy of a session. An agent that cannot fork is given our transcript instead."""
-    agent = screen.bench.agent_named(record.agent)
-    cannot_fork = agent is not None and "fork" not in agent.options
-    await _open(screen, record, fork=True, from_transcript=cannot_fork)
-
-
-async def hand_over(screen: SessionsScreen, record: SessionRecord) -> None:
+async def hand_over(screen: SessionsScreen, entry: Entry) -> None:
+    record = await _one_record(screen, entry, "Continue which session?")
+    if record is None:
+        return
     spec = await pick_agent(screen, "Continue with", "It gets the transcript so far.")
-    if spec:
-        await _open(screen, record, fork=True, from_transcript=True, spec=spec)
+    options = Options(fork=True, from_transcript=True)
+    if spec and await resuming.open_beside(screen, entry.client, record, options, spec):
+        screen.ui.go_home()
+
+
+# Sessions.
 
 
 async def filter_by_agent(screen: SessionsScreen) -> None:
@@ -60,84 +142,155 @@ async def filter_by_agent(screen: SessionsScreen) -> None:
         screen.filter_by_agent(name or None)
 
 
-async def export(screen: SessionsScreen, record: SessionRecord) -> None:
-    group = await screen.call(ListGroup(record))
-    records: list[SessionRecord] | None = [record]
-    if len(group) > 1:
-        choices = [("This session", [record]), (f"All {len(group)} that ran together", group)]
-        records = await ask(screen, ChoiceDialog("Export", choices))
-    if records:
-        comparison = record.comparison if len(records) > 1 else None
-        await export_sessions(screen, [each.id for each in records], comparison)
+async def export(screen: SessionsScreen, entry: Entry) -> None:
+    ids = [member.id for member in entry.used_members]
+    await export_sessions(screen, ids, entry.id if len(ids) > 1 else None, entry.client)
 
 
-async def rename(screen: SessionsScreen, record: SessionRecord) -> None:
-    title = await ask(screen, LineDialog("Rename", record.title))
-    if title:
-        screen.replace_record(await screen.call(RenameSession(record, title)))
+async def rename(screen: SessionsScreen, entry: Entry) -> None:
+    """Give a title to every session of the row, or of the comparison that the row is in."""
+    title = await ask(screen, LineDialog("Rename", entry.title))
+    if not title:
+        return
+    for member in (entry.parent or entry).used_members:
+        await entry.client.call(RenameSession(await _record_of(entry, member), title))
+    if entry.task:  # A task that its host has put away takes its title anew when it is opened.
+        tasks = screen.ui.tasks
+        bench = await tasks.open(entry.client, entry.task.id)
+        if entry.bench is None:
+            await tasks.let_go(bench)
+    screen.reload()
 
 
-async def delete(screen: SessionsScreen, record: SessionRecord) -> None:
-    body = f"{record.title}\n\nThis cannot be undone. The CLI's own copy stays, but is no longer listed."
-    if await confirm(screen, "Delete this session?", body, "Delete it"):
-        prompts = await screen.call(DeleteSession(record))
-        in_this_window = screen.ui.remembered.history
-        in_this_window[:] = [entry for entry in in_this_window if not history.is_among(entry, prompts)]
-        await asyncio.to_thread(history.forget_prompts, screen.ui.startup.data, prompts)
-        screen.reload()
+async def delete(screen: SessionsScreen, entry: Entry) -> None:
+    question = "Delete this session?"
+    if len(entry.used_members) > 1:
+        question = f"Delete all {len(entry.used_members)} sessions of this comparison?"
+    body = f"{entry.title}\n\nThis cannot be undone. The CLI's own copy stays, but is no longer listed."
+    # Cancel comes first, so that a word and Enter that were meant for the search delete nothing.
+    if not await ask(screen, ChoiceDialog(question, [("Cancel", False), ("Delete it", True)], body)):
+        return
+    try:
+        for member in entry.used_members:
+            prompts = await entry.client.call(DeleteSession(await _record_of(entry, member)))
+            in_this_window = screen.ui.remembered.history
+            in_this_window[:] = [typed for typed in in_this_window if not history.is_among(typed, prompts)]
+            await asyncio.to_thread(history.forget_prompts, screen.ui.startup.data, prompts)
+    finally:
+        screen.refresh_from_hosts()
 
 
-async def copy_native_command(screen: SessionsScreen, record: SessionRecord) -> None:
-    command = await screen.call(NativeCommand(record))
+async def copy_native_command(screen: SessionsScreen, entry: Entry) -> None:
+    record = await _one_record(screen, entry, "Copy the command of which session?")
+    if record is None:
+        return
+    command = await entry.client.call(NativeCommand(record))
     if not command:
         raise UsageError(f"agentshell knows no command that opens this session in {record.agent}.")
     screen.ui.copy(command, command)
 
 
-def go_up(screen: SessionsScreen) -> None:
-    if screen.preview.has_focus:
-        screen.preview.action_up()
-    else:
-        screen.table.action_cursor_up()
+# Tasks.
 
 
-def go_down(screen: SessionsScreen) -> None:
-    if screen.preview.has_focus:
-        screen.preview.action_down()
+def go_to_request(screen: SessionsScreen) -> None:
+    ui = screen.ui
+    ui.go_home()
+    ui.call_later(ui.perform, "main.request")
+
+
+async def start_elsewhere(screen: SessionsScreen) -> None:
+    body = "A folder on this machine, or host:folder for another."
+    place = await ask(screen, LineDialog("New task in", screen.bench.place, body))
+    if place:
+        await switching_tasks.start_task(screen, place)
+
+
+async def stop(screen: SessionsScreen, entry: Entry) -> None:
+    if entry.listed_task:
+        await switching_tasks.stop(screen.ui, entry.listed_task)
+
+
+async def close_or_delete(screen: SessionsScreen, entry: Entry) -> None:
+    if entry.listed_task:
+        await switching_tasks.close(screen.ui, entry.listed_task)
     else:
-        screen.table.action_cursor_down()
+        await delete(screen, entry)
 
 
 ACTIONS = ActionGroup(
     SessionsScreen,
     "Sessions",
     [
-        Action("back", "escape", "Go back", SessionsScreen.go_back, footer="Back"),
+        Action("back", "escape", "Clear the search, or go back", SessionsScreen.step_back, footer="Back"),
         Action(
             "resume",
             "enter",
-            "Resume, with the panes that ran beside it",
-            on_session(resume),
-            unavailable=no_session,
-            footer="Resume",
+            "Open it beside the present task, or go to it",
+            open_once_found,
+            unavailable=nothing_to_open,
+            footer="Open",
+            slash="open",
         ),
+        Action("search", "ctrl+f", "Search titles and contents", SessionsScreen.begin_search, footer="Search"),
         Action(
-            "scope", "ctrl+a", "Switch between this project and all", SessionsScreen.toggle_all_projects, footer="All"
+            "unfold",
+            "space",
+            "Unfold or fold a comparison",
+            SessionsScreen.toggle_fold,
+            unavailable=no_comparison,
+            footer="Unfold",
         ),
-        Action("agent", "ctrl+t", "Filter by agent", filter_by_agent, footer="Agent"),
-        Action("fork", "ctrl+f", "Fork", on_session(fork), unavailable=no_session, footer="Fork"),
-        Action("export", "ctrl+e", "Export", on_session(export), unavailable=no_session, footer="Export"),
-        Action("hand_over", "ctrl+o", "Continue with another agent", on_session(hand_over), unavailable=no_session),
-        Action("rename", "ctrl+k", "Rename", on_session(rename), unavailable=no_session),
-        Action("delete", "ctrl+x", "Delete", on_session(delete), unavailable=no_session),
+        Action("export", "ctrl+e", "Export", on_entry(export), unavailable=no_session, footer="Export"),
+        Action(
+            "scope",
+            "ctrl+a",
+            "Switch between this project and all",
+            SessionsScreen.toggle_all_projects,
+            footer="All projects",
+            slash="projects",
+        ),
+        Action("agent", "", "Filter by agent", filter_by_agent, slash="filter"),
+        Action("fork", "", "Fork: go on in a copy", on_entry(fork), unavailable=no_session),
+        Action("hand_over", "", "Continue with another agent", on_entry(hand_over), unavailable=no_session),
+        Action("rename", "", "Rename", on_entry(rename), unavailable=no_session),
         Action(
             "command",
-            "ctrl+y",
+            "",
             "Copy the command that opens it in its own CLI",
-            on_session(copy_native_command),
+            on_entry(copy_native_command),
             unavailable=no_session,
         ),
-        Action("up", "up", "Go to the previous session", go_up),
-        Action("down", "down", "Go to the next session", go_down),
+        Action(
+            "close",
+            "x",
+            "Close a finished task, or delete an earlier session",
+            on_entry(close_or_delete),
+            unavailable=still_at_work,
+        ),
+        Action("delete", "", "Delete its sessions", on_entry(delete), unavailable=no_session),
+        Action("new", "+", "Start another task here", switching_tasks.start_task, footer="New task", slash="new-here"),
+        Action("elsewhere", "", "Start a task in another folder, or on another machine", start_elsewhere),
+        Action("request", "ctrl+y", "Go to the next request that waits", go_to_request),
+        Action("stop", "", "Stop the task", on_entry(stop), unavailable=not_at_work),
+        Action(
+            "land",
+            "L",
+            "Land the task: apply and commit its winner",
+            landing_tasks.land_chosen,
+            unavailable=landing_tasks.why_not_this_task,
+        ),
+        Action(
+            "land_several",
+            "",
+            "Land several finished tasks, in order",
+            landing_tasks.land_several,
+            unavailable=landing_tasks.why_no_tasks,
+        ),
+        Action("up", "up", "Go to the previous row", partial(SessionsScreen.move, rows=-1)),
+        Action("down", "down", "Go to the next row", partial(SessionsScreen.move, rows=1)),
+        Action("page_up", "pageup", "Go a page up", partial(SessionsScreen.turn_page, direction=-1)),
+        Action("page_down", "pagedown", "Go a page down", partial(SessionsScreen.turn_page, direction=1)),
     ],
+    has_priority=False,  # Letters must arrive in their order, since one that is no key turns the next ones into text.
 )

@@ -106,7 +106,7 @@ ACTIONS = ActionGroup(
         Action(
             "compare", "f6,ctrl+s", "Compare the results", toggle_screen("compare"), footer="Compare", slash="compare"
         ),
-        Action("tasks", "f9,alt+l", "List the tasks", toggle_screen("tasks"), footer="Tasks", slash="tasks"),
+        Action("tasks", "f9,alt+l", "List the tasks", toggle_screen("sessions"), slash="tasks"),
         Action(
             "new_task",
             "alt+s",

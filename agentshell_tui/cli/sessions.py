@@ -1,6 +1,6 @@
 """`agentshell sessions` and `export`."""
 
-import json
+import os
 import sys
 from pathlib import Path
 from typing import Literal
@@ -13,12 +13,13 @@ from agentshell_core.model import figures
 from agentshell_core.model.commands.stored import (
     DeleteSession,
     Export,
-    ExportSettings,
     FindSession,
+    ListMatchingLines,
     ListSessions,
     NativeCommand,
     RenameSession,
 )
+from agentshell_core.model.exports import ExportSettings, file_name, parse_turns
 from agentshell_core.model.record import SessionRecord, summary
 from agentshell_core.model.text import plural, well_formed
 
@@ -34,7 +35,7 @@ def sessions_command() -> None:
 
     \b
     Example:
-      agentshell sessions list --search parser
+      agentshell sessions list --search "parser timeout"
     """
 
 
@@ -60,7 +61,7 @@ def _why_none(search: str, everywhere: bool) -> str:
 
 
 @sessions_command.command("list")
-@click.option("--search", default="", metavar="TEXT", help="Plain text to find in titles and contents.")
+@click.option("--search", default="", metavar="WORDS", help="Find these, in any order, in titles and contents.")
 @click.option("--all", "everywhere", is_flag=True, help="Every project's sessions.")
 @click.option("--limit", type=click.IntRange(1, 10**9), default=50, show_default=True, metavar="N", help="At most N.")
 @options("agents cwd host")
@@ -78,19 +79,32 @@ def list_sessions(
     if not everywhere:
         folder = folder_on(host, cwd)
     agent = one_agent(config, agents, resuming=True)
+    search = well_formed(search)
     # Asking for one more than the limit shows whether there are more.
-    found = call(ListSessions(folder, agent, well_formed(search), limit + 1), config, host=host)
+    found = call(ListSessions(folder, agent, search, limit + 1), config, host=host)
+    matching_lines = {}
+    if search and found:
+        matching_lines = call(ListMatchingLines(found[:limit], search), config, host=host)
     has_more = len(found) > limit
     records = [record for record in found[:limit] if record.status != "damaged"]
     damaged = [record.id for record in found if record.status == "damaged"]
     for session in damaged:
         output.note(f"warning: session {session} is damaged. Delete it, or see: agentshell doctor")
 
-    data = {"sessions": [summary(record) for record in records], "more": has_more, "damaged": damaged}
+    summaries = [summary(record) for record in records]
+    if search:
+        summaries = [each | {"match": matching_lines.get(each["id"])} for each in summaries]
+    data = {"sessions": summaries, "more": has_more, "damaged": damaged}
     if not records:
         return output.succeed(data, _why_none(search, everywhere))
     heading = ["Id", "Agent", "Age", "Turns", "Cost", "Status", "Title"]
-    text = output.table([heading, *map(_row_of, records)])
+    rows = [heading]
+    for record in records:
+        rows.append(_row_of(record))
+        if record.id in matching_lines:
+            under_the_title = [""] * (len(heading) - 1)
+            rows.append([*under_the_title, f"> {matching_lines[record.id]}"])
+    text = output.table(rows)
     if has_more:
         text += "\nThere are more: raise --limit."
     return output.succeed(data, text)
@@ -162,7 +176,15 @@ def delete(reference: str, yes: bool) -> int:
 
 @click.command("export")
 @click.argument("reference", metavar="ID")
-@click.option("-o", "--output", "path", type=click.Path(path_type=Path), metavar="FILE", help="Default: stdout.")
+@click.option(
+    "-o",
+    "--output",
+    "path",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Default: stdout. In a folder, a new file is named after the title.",
+)
+@click.option("--turns", default="1-", metavar="RANGE", help="Only these turns: 3, 2-5 or 4-. Default: all.")
 @click.option("--format", "form", type=click.Choice(["markdown", "json"], case_sensitive=False), default="markdown")
 @click.option("--no-thinking", is_flag=True, help="Leave thinking out.")
 @click.option("--no-tool-output", is_flag=True, help="Leave the output of tools out.")
@@ -172,6 +194,7 @@ def delete(reference: str, yes: bool) -> int:
 def export_command(
     reference: str,
     path: Path | None,
+    turns: str,
     form: Literal["markdown", "json"],
     no_thinking: bool,
     no_tool_output: bool,
@@ -183,14 +206,13 @@ def export_command(
 
     \b
     Example:
-      agentshell export 3f9a -o session.md
+      agentshell export 3f9a --turns 2-5 -o session.md
     """
-    settings = ExportSettings(form, not no_thinking, not no_tool_output, not no_mask)
+    settings = ExportSettings(form, not no_thinking, not no_tool_output, not no_mask, parse_turns(turns))
     exported = call(Export([reference], settings), host=host)
-    if isinstance(exported.content, str):
-        text = exported.content
-    else:
-        text = json.dumps(exported.content, indent=2) + "\n"
+    text = exported.text
+    if path and os.path.isdir(path):
+        path = local.free_path(path / file_name(exported.title, settings))
     if path:
         local.write_output(path, text.encode(), overwrite=force)
     if exported.masked:

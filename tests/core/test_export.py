@@ -64,7 +64,7 @@ def test_no_message_swallows_the_rest(rng):
 def test_code_is_kept_as_written_and_unknown_is_a_dash():
     text = document(Prompt("go"), Text("Use `<b>`:\n\n```html\n<b>\n```"))
     assert "Use `<b>`:\n\n```html\n<b>\n```" in text
-    assert "| claude | – | /project | 1970-01-01T00:00:00Z | – in, – out | – | – |" in text
+    assert "**Date:** 1970-01-01T00:00:00Z · **Tokens:** – in, – out · **Cost:** – · **Status:** –" in text
 
 
 def test_thinking_and_output_can_be_left_out():

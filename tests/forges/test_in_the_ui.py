@@ -49,7 +49,7 @@ async def test_three_keys_open_it_one_sends_its_feedback_and_a_merge_closes_the_
 
         pull.state = "merged"
         await follow()
-        await ui.see("#1 is merged", "0 tasks")
+        await ui.see("#1 is merged", "1 earlier")
         assert ui.bench.comparison.picked
 
 

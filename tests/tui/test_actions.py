@@ -20,7 +20,7 @@ from ..helpers import configure
 from .harness import running, until
 
 pytestmark = pytest.mark.usefixtures("work")
-SCREENS = ("main", "agents", "sessions", "health", "rules", "compare", "tasks", "diff")
+SCREENS = ("main", "agents", "sessions", "health", "rules", "compare", "diff")
 
 
 async def search_palette(ui, words):
@@ -120,7 +120,7 @@ async def test_an_unavailable_action_says_why():
 @pytest.mark.parametrize(
     ("size", "scopes"),
     [
-        ((20, 6), ("main", "tasks")),
+        ((20, 6), ("main", "sessions")),
         pytest.param((20, 6), SCREENS, marks=pytest.mark.thorough),
         pytest.param((80, 24), SCREENS, marks=pytest.mark.thorough),
     ],

@@ -183,7 +183,7 @@ async def test_the_cursor_stays_on_a_candidate_that_is_corrected_and_a_failure_i
         await ui.see("Rounds", "late wins on a tie-break")
         assert ui.app.screen.chosen.label == "late"
         await ui.press("f3")
-        await ui.see("☆ not applied")
+        await ui.see("passed: late", "★ not applied")
 
 
 @pytest.mark.full

@@ -22,7 +22,7 @@ WAYS_IN = {
     "health": ["f4"],
     "rules": ["f5"],
     "compare": ["f6"],
-    "tasks": ["f9"],
+    "export": ["f3", "ctrl+e"],
     "diff": ["alt+shift+d"],
     "plans": ["alt+j"],
     "mcp": ["f4", "m"],
@@ -76,7 +76,7 @@ async def try_screens(folder, screens, seed, steps):
 
 @pytest.mark.full
 @pytest.mark.parametrize(
-    "screens", [["plans", "main", "agents", "tasks", "sessions"], ["diff", "compare", "rules", "health", "mcp"]]
+    "screens", [["plans", "main", "agents", "sessions", "export"], ["diff", "compare", "rules", "health", "mcp"]]
 )
 async def test_random_input_crashes_no_screen(tmp_path, work, screens):
     await try_screens(tmp_path, screens, 0, 30)

@@ -100,9 +100,9 @@ async def test_panes_that_ran_together_come_back_together(repo):
         await ui.send("about walruses")
     cli_json("run", "-a", "demo", "about pelicans")
     async with running(browse=True) as ui:
-        await ui.see("3 sessions", "about pelicans")
+        await ui.see("about walruses", "about pelicans")
         await ui.press(*"WALRUS")
-        await ui.see("2 sessions")
+        await until(lambda: "pelicans" not in ui.screen)
         await ui.press("enter")
         await ui.see("1 demo:hasty ✓", "2 demo:thorough ✓", "worktree")
         await ui.send("more")
@@ -112,40 +112,6 @@ async def test_panes_that_ran_together_come_back_together(repo):
         comparison = ui.bench.comparison.id
     async with running(options={"resume": comparison}) as ui:
         await ui.see("2 demo:thorough ✓")
-
-
-@pytest.mark.full
-async def test_rename_export_fork_hand_over_and_delete(work):
-    configure({"p": "say(prompt)"})
-    first = cli_json("run", "-a", "demo", "walrus")["id"]
-    (work / f"session-{first}.md").write_text("mine")
-    async with running(browse=True) as ui:
-        await ui.see("walrus")
-        await ui.press("ctrl+k", *"Named", "enter")
-        await ui.see("Named")
-        await ui.press("ctrl+e", "enter")
-        await ui.see("Export to")
-        await ui.press("enter")
-        await ui.see("already exists")
-        assert (work / f"session-{first}.md").read_text() == "mine"
-        await ui.press("enter")
-        await until(lambda: (work / f"session-{first}.md").read_text().startswith("# Named"))
-        await ui.press("ctrl+f")
-        await ui.see("Forked from")
-        await ui.press("f3")
-        await ui.see("1 session")
-        await ui.press("ctrl+o")
-        await ui.see("Continue with")
-        await ui.press("enter")
-        await ui.see("To 2 p")
-        await ui.send("go on")
-        assert "walrus" in ui.bench.sessions[1].transcript.response()
-        await ui.press("f3")
-        await ui.see("2 sessions")
-        await ui.press("down", "ctrl+x")
-        await ui.click("Delete it")
-        await ui.see("1 session")
-    assert catalog().lookup(first) is None
 
 
 async def test_a_gone_directory_and_a_lost_session_offer_the_transcript(tmp_path):

@@ -56,7 +56,7 @@ async def test_deleting_a_session_deletes_its_prompts_from_the_history(repo, hom
         await ui.see("the heron")
         await ui.app.perform("sessions.delete")
         await ui.see("Delete this session?")
-        await ui.press("enter")
+        await ui.press("down", "enter")
         await until(lambda: memory.recall(home / "data").history == ["the pelican"])
         assert ui.prompt.sent == ["the pelican"]
 

@@ -12,7 +12,7 @@ from ...render import task_words
 from ...render.rows import Span
 from ...screens.dialogs import InfoDialog, ask
 from ...screens.ordering import OrderDialog
-from ...screens.tasks import TasksScreen
+from ...screens.sessions.screen import SessionsScreen
 from ...workbench import Workbench
 from . import applying, delivering
 
@@ -29,24 +29,28 @@ def _can_land(row: ListedTask) -> bool:
     return not row.task.is_at_work and row.task.best is not None
 
 
-def why_not_this_task(screen: TasksScreen) -> str | None:
-    if screen.chosen is None or not _can_land(screen.chosen):
+def why_not_this_task(screen: SessionsScreen) -> str | None:
+    entry = screen.chosen
+    if not (entry and entry.listed_task and _can_land(entry.listed_task)):
         return "Only a finished task with a candidate can be landed."
+    if entry.parent:
+        return "This lands a task's winner, so choose the task's own row. To land another candidate, open the task."
     return None
 
 
-def why_no_tasks(screen: TasksScreen) -> str | None:
+def why_no_tasks(screen: SessionsScreen) -> str | None:
     if not any(map(_can_land, screen.ui.tasks.listed())):
         return "There is no finished task with a candidate."
     return None
 
 
-async def land_chosen(screen: TasksScreen) -> None:
-    if screen.chosen:
-        await _land_in_order(screen, [screen.chosen])
+async def land_chosen(screen: SessionsScreen) -> None:
+    if screen.chosen and screen.chosen.listed_task:
+        screen.list.hold_cursor()
+        await _land_in_order(screen, [screen.chosen.listed_task])
 
 
-async def land_several(screen: TasksScreen) -> None:
+async def land_several(screen: SessionsScreen) -> None:
     rows = list(filter(_can_land, screen.ui.tasks.listed()))
     body = "Enter adds a task or takes it out. Each is checked on what the earlier ones have left."
     order = await ask(screen, OrderDialog("Land which tasks?", list(map(_label_of, rows)), body, _words_to_go_on))
@@ -63,7 +67,7 @@ def _words_to_go_on(count: int) -> str:
     return f"Land {plural(count, 'task')}, in this order"
 
 
-async def _land_in_order(screen: TasksScreen, rows: list[ListedTask]) -> None:
+async def _land_in_order(screen: SessionsScreen, rows: list[ListedTask]) -> None:
     """Ask for every message first, so that the checks need nobody to wait for them. The first failure ends it."""
     queue = []
     for row in rows:
@@ -81,10 +85,11 @@ async def _land_in_order(screen: TasksScreen, rows: list[ListedTask]) -> None:
             break
         landed += 1
     spans += [(f"– {queued.title}\nIt was not tried.\n", "muted") for queued in queue[landed + 1 :]]
+    screen.reload()
     await ask(screen.ui, InfoDialog(f"Landed {landed} of {plural(len(queue), 'task')}", spans))
 
 
-async def _prepare(screen: TasksScreen, row: ListedTask) -> _Queued | None:
+async def _prepare(screen: SessionsScreen, row: ListedTask) -> _Queued | None:
     """Put a task behind the list, and ask for the message of its pick or its winner."""
     bench = await screen.ui.tasks.open(row.client, row.task.id)
     screen.ui.show_task(bench, goes_home=False)
@@ -99,7 +104,7 @@ async def _prepare(screen: TasksScreen, row: ListedTask) -> _Queued | None:
     return _Queued(title, bench, command)
 
 
-async def _land(screen: TasksScreen, queued: _Queued) -> tuple[list[Span], bool]:
+async def _land(screen: SessionsScreen, queued: _Queued) -> tuple[list[Span], bool]:
     """Land one task. Return the words for that, and whether it is committed."""
     screen.ui.show_task(queued.bench, goes_home=False)
     failed = (f"✗ {queued.title}\n", "error")

@@ -1,7 +1,7 @@
 """Gives one list of sessions: those in our store, and those that the CLIs hold."""
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 
@@ -14,9 +14,10 @@ from ..agents.registry import Roster
 from ..model import caller
 from ..model.config import Config
 from ..model.errors import UsageError
-from ..model.events import Event, Finished, Notice, Prompt
+from ..model.events import Event, Finished, Notice, Prompt, Text, Thinking, Tool
 from ..model.record import SessionRecord, outside_id
 from ..model.result import Result, Workspace
+from ..model.search import matching_line, missing_from, words_of
 from ..model.text import one_line, well_formed
 from ..system.files import project_root
 from . import outside as outside_store
@@ -41,6 +42,16 @@ def _without_our_last_turn(later: list[Event], stored: list[Event]) -> list[Even
     return later[second_turn_start:]
 
 
+def _texts_in(events: list[Event]) -> Iterator[str]:
+    """Yield the texts of these events that a search looks at."""
+    for event in events:
+        if isinstance(event, Prompt | Text | Thinking):
+            yield event.text
+        elif isinstance(event, Tool):
+            yield event.title
+            yield event.output or ""
+
+
 class Catalog:
     """Finds, reads, renames and deletes sessions. An outside session is one that only its CLI holds."""
 
@@ -58,23 +69,52 @@ class Catalog:
         search: str = "",
         limit: int | None = None,
         outside: bool = True,
+        among: Sequence[str] | None = None,
         cancelled: Callable[[], bool] = lambda: False,
     ) -> list[SessionRecord]:
-        """Return the matching sessions, newest first. `project` is a repository's root, or None for all."""
-        search = well_formed(search).strip()
-        records = self.store.sessions(project=project, agent=agent, search=search, limit=limit, cancelled=cancelled)
-        if outside:
+        """Return the matching sessions, newest first. `project` is a repository's root, or None for all.
+
+        A session matches if it holds every word of `search`. `among` looks only at our own sessions with these ids.
+        """
+        words = words_of(search)
+        records = self.store.sessions(
+            project=project, agent=agent, among=among, words=words, limit=limit, cancelled=cancelled
+        )
+        if outside and among is None:
             # If our own sessions fill the list already, no older one from outside can get into it.
             oldest = records[-1].updated if len(records) == limit else 0
-            folded = search.casefold()
             found = (
                 record
                 for record, sessions, entry in self._outside(oldest, cancelled)
                 if project in (None, record.project) and agent in (None, record.agent)
-                if folded in record.title.casefold() or outside_store.mentions(sessions, entry, folded)
+                if all(outside_store.mentions(sessions, entry, word) for word in missing_from(record.title, words))
             )
             records = sorted([*records, *islice(found, limit)], key=lambda record: -record.updated)
         return records[:limit]
+
+    def with_rivals(self, records: list[SessionRecord]) -> list[SessionRecord]:
+        """Return these sessions, followed by the others of their comparisons."""
+        listed = {record.id for record in records}
+        members = self.store.sessions_of([record.comparison for record in records if record.comparison])
+        return records + [member for member in members if member.id not in listed]
+
+    def matching_lines(
+        self, records: Sequence[SessionRecord], search: str, cancelled: Callable[[], bool] = lambda: False
+    ) -> dict[str, str]:
+        """Return the line of each session that best shows the words which its title lacks, by id."""
+        words = words_of(search)
+        lines = {}
+        for record in records:
+            sought = missing_from(record.title, words)
+            if not sought or cancelled():
+                continue
+            if record.source:
+                line = matching_line(_texts_in(self._outside_events(record, record.source)), sought)
+            else:
+                line = self.store.matching_line(record.id, sought, cancelled)
+            if line:
+                lines[record.id] = line
+        return lines
 
     def _outside(
         self, since: float = 0, cancelled: Callable[[], bool] = lambda: False, naming: str = ""

@@ -8,13 +8,14 @@ import msgspec
 
 from ..model import figures
 from ..model.events import Answered, Asked, Finished, Notice, Prompt, Rewound, Steered
+from ..model.exports import TurnRange
 from ..model.record import SessionRecord, summary
 from ..model.secrets import Masker
 from ..model.text import fenced, inert, plural, uncoloured
 from ..model.transcript import Block, Exchange, Speech, ToolCall, Transcript
 from ..model.undoing import rewound_in_words
 from . import known_secrets
-from .markdown import as_typed, contained, details, literal, table
+from .markdown import as_typed, contained, details, literal
 
 _TICKS = {"completed": "x", "in_progress": " ", "pending": " "}
 _RESULT_KEYS_LEFT_OUT = ("response", "final_text")  # The transcript's other blocks hold that text already.
@@ -24,7 +25,7 @@ _SCOPES = {"session": "for this session", "project": "always in this project", "
 
 @dataclass
 class Exporter:
-    """An exporter writes one export. Its fields say whether to include thinking and tool output, and to mask secrets.
+    """An exporter writes one export. Its fields say what to include, and whether to mask secrets.
 
     A Markdown document is built as a list of parts, which are its paragraphs.
     """
@@ -33,9 +34,10 @@ class Exporter:
     tool_output: bool = True
     mask: bool = True
     masker: Masker = field(default_factory=Masker)
+    turns: TurnRange = field(default_factory=TurnRange)
 
     def learn_secrets(self, sessions: Iterable[tuple[SessionRecord, Transcript]]) -> None:
-        """Find the values that came from files of secrets. Call this before anything is written."""
+        """Find the values that came from files of secrets, in any turn. Call this before anything is written."""
         if self.mask:
             for record, transcript in sessions:
                 known_secrets.teach(self.masker, record, transcript)
@@ -52,6 +54,15 @@ class Exporter:
             return self.masker.everywhere(data)
         return data
 
+    def _chosen_part(self, transcript: Transcript) -> Transcript:
+        """Return the blocks and results of the chosen turns. If those are all, return the transcript itself."""
+        numbers = self.turns.among(transcript.turns)
+        if len(numbers) == transcript.turns:
+            return transcript
+        blocks = [block for number in numbers for block in transcript.turn(number)]
+        results = [block.result for block in blocks if isinstance(block, Finished)]
+        return Transcript(blocks=blocks, results=results)
+
     # Markdown.
 
     def code(self, text: object, language: str = "") -> str:
@@ -67,16 +78,19 @@ class Exporter:
 
     def session(self, record: SessionRecord, transcript: Transcript, level: int = 1) -> list[str]:
         """Return the parts for one session. `level` is that of its heading, and above 1 it is one of several."""
-        facts = self._facts_table(record, transcript)
+        part = self._chosen_part(transcript)
+        facts = self._facts(record, part)
         title = f"{record.agent} ({record.id})"
         if level == 1:
             title = self.safe(record.title or "Session")
         parts = [f"{'#' * level} {literal(title)}", facts]
         if record.origin:
             parts.append(f"*{literal(record.origin)}.*")
+        if part is not transcript:
+            parts.append(f"*{_range_in_words(self.turns.among(transcript.turns), transcript.turns)}*")
 
         subheading = "#" * (level + 1)
-        for block in transcript.blocks:
+        for block in part.blocks:
             if isinstance(block, Prompt):
                 parts.append(f"{subheading} Prompt")
                 parts += self._prompt(block)
@@ -85,7 +99,7 @@ class Exporter:
                 parts += self._block(block, level + 1)
         return parts
 
-    def _facts_table(self, record: SessionRecord, transcript: Transcript) -> str:
+    def _facts(self, record: SessionRecord, transcript: Transcript) -> str:
         tokens_in = figures.tokens(transcript.total("input_tokens"))
         tokens_out = figures.tokens(transcript.total("output_tokens"))
         facts = {
@@ -97,7 +111,7 @@ class Exporter:
             "Cost": figures.dollars(transcript.total("cost")),
             "Status": record.status or figures.UNKNOWN,
         }
-        return table(list(facts), [list(facts.values())])
+        return " · ".join(f"**{name}:** {literal(value)}" for name, value in facts.items())
 
     def _line(self, text: str, limit: int = 300) -> str:
         """Return the text as one line without secrets, which shows as it is written."""
@@ -160,12 +174,16 @@ class Exporter:
 
     def data(self, record: SessionRecord, transcript: Transcript) -> dict[str, Any]:
         """Return one session as data for JSON."""
+        part = self._chosen_part(transcript)
         blocks = []
-        for block in transcript.blocks:
+        for block in part.blocks:
             is_thinking = isinstance(block, Speech) and block.thinking
             if self.thinking or not is_thinking:
                 blocks.append(self._block_data(block))
-        return dict(self.masked(summary(record) | {"transcript": blocks}))
+        data = summary(record) | {"transcript": blocks}
+        if part is not transcript:
+            data["exported_turns"] = list(self.turns.among(transcript.turns))
+        return dict(self.masked(data))
 
     def _block_data(self, block: Block) -> dict[str, Any]:
         match block:
@@ -190,6 +208,14 @@ class Exporter:
         data["output"] = str(call.output) if self.tool_output else None
         data["children"] = [self._tool_data(child) for child in call.children]
         return data
+
+
+def _range_in_words(numbers: range, turns: int) -> str:
+    if not numbers:
+        return f"It ended after {plural(turns, 'turn')}, before those that are exported."
+    if len(numbers) == 1:
+        return f"Turn {numbers[0]} of {turns}. The tokens and the cost are this turn's."
+    return f"Turns {numbers[0]} to {numbers[-1]} of {turns}. The tokens and the cost are theirs."
 
 
 def _answer_in_words(asked: Asked, answered: Answered | None) -> str:

@@ -5,7 +5,10 @@ from typing import Any
 
 from ..model import figures, scoreboard
 from ..model.comparison import Candidate, Comparison
+from ..model.errors import UsageError
+from ..model.exports import Exported, ExportSettings
 from ..model.record import SessionRecord
+from ..model.text import one_line, plural
 from ..model.transcript import Transcript
 from .catalog import Catalog
 from .export import Exporter
@@ -25,6 +28,27 @@ def sessions_of(catalog: Catalog, comparison: Comparison) -> Sessions:
         records[record.id] = record
     in_order = sorted(records.values(), key=lambda record: record.position)
     return [(record, Transcript.of(catalog.events(record))) for record in in_order]
+
+
+def export(sessions: Sessions, comparison: Comparison | None, settings: ExportSettings) -> Exported:
+    """Export the sessions. Their comparison judges their last turns, so a range that ends earlier leaves it out."""
+    longest = max((transcript for _, transcript in sessions), key=lambda each: each.turns, default=Transcript())
+    turns = settings.turns
+    if turns.first > max(1, longest.turns):
+        raise UsageError(f"There is no turn {turns.first}. The session has {plural(longest.turns, 'turn')}.")
+    if turns.last is not None and turns.last < longest.turns:
+        comparison = None
+
+    exporter = Exporter(settings.thinking, settings.tool_output, settings.mask, turns=turns)
+    content: str | dict[str, Any]
+    if settings.format == "json":
+        content = data(exporter, sessions, comparison)
+    else:
+        content = markdown(exporter, sessions, comparison)
+    masked = exporter.masker.count
+    title = exporter.safe(sessions[0][0].title) if sessions else ""
+    prompts = [one_line(longest.prompt_of(number).text) for number in range(1, longest.turns + 1)]
+    return Exported(content, masked, title, prompts)
 
 
 def markdown(exporter: Exporter, sessions: Sessions, comparison: Comparison | None = None) -> str:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from ..model.events import Event, Finished, Notice, Text, Thinking, Tool
 from ..model.record import SessionRecord
+from ..model.search import matching_line
 from ..system.files import data_dir
 from . import images
 from .database import transaction
@@ -67,21 +68,37 @@ class Store:
         project: str | None = None,
         agent: str | None = None,
         comparison: str | None = None,
-        search: str = "",
+        among: Sequence[str] | None = None,
+        words: Sequence[str] = (),
         limit: int | None = None,
         cancelled: Callable[[], bool] = lambda: False,
     ) -> list[SessionRecord]:
-        """Return the matching sessions, newest first."""
+        """Return the matching sessions, newest first. Each holds all the case-folded `words`, in any of its parts."""
         equal = {"project": project, "agent": agent, "comparison": comparison}
         conditions = [f"{column} = :{column}" for column, value in equal.items() if value is not None]
-        if search:
-            fold = "lower({})" if search.isascii() else "casefold(CAST({} AS BLOB))"
-            conditions.append(
-                f"""(instr({fold.format("title")}, :search) OR EXISTS
-                (SELECT 1 FROM events WHERE session = sessions.id AND instr({fold.format(_WORDS)}, :search)))"""
-            )
+        values: dict[str, object] = {**equal, "among": encode(among), "limit": limit or -1}
+        if among is not None:
+            conditions.append("id IN (SELECT value FROM json_each(:among))")
+        for name, word in _as_parameters(words).items():
+            in_events = f"SELECT 1 FROM events WHERE session = sessions.id AND {_holds(_WORDS, name, word)}"
+            conditions.append(f"({_holds('title', name, word)} OR EXISTS ({in_events}))")
+            values[name] = word
         query = f"WHERE {' AND '.join(conditions) or 1} ORDER BY updated DESC LIMIT :limit"
-        return self._select(query, equal | {"search": search.casefold(), "limit": limit or -1}, cancelled)
+        return self._select(query, values, cancelled)
+
+    def sessions_of(self, comparisons: Sequence[str]) -> list[SessionRecord]:
+        """Return all the sessions of these comparisons."""
+        return self._select("WHERE comparison IN (SELECT value FROM json_each(?))", [encode(comparisons)])
+
+    def matching_line(self, session: str, words: Sequence[str], cancelled: Callable[[], bool]) -> str | None:
+        """Return the line of a session that holds the most of these case-folded words."""
+        parameters = _as_parameters(words)
+        holds_any = " OR ".join(_holds(_WORDS, name, word) for name, word in parameters.items())
+        query = f"SELECT {_WORDS} FROM events WHERE session = :session AND ({holds_any}) ORDER BY id"
+        with self.transaction() as db:
+            _prepare_for_search(db, cancelled)
+            rows = db.execute(query, parameters | {"session": session})
+            return matching_line((text for (text,) in rows), words)
 
     def find(self, reference: str) -> list[SessionRecord]:
         """Return the session with this id, ours or its CLI's, or else those whose id starts so."""
@@ -91,8 +108,7 @@ class Store:
     def _select(self, query: str, values: object, cancelled: Callable[[], bool] = lambda: False) -> list[SessionRecord]:
         """Return the records that a query selects. A running session whose lock nobody holds is interrupted."""
         with self.transaction() as db:
-            db.create_function("casefold", 1, lambda data: (data or b"").decode(errors="replace").casefold())
-            db.set_progress_handler(cancelled, 20_000)
+            _prepare_for_search(db, cancelled)
             rows = db.execute(f"SELECT {_COLUMNS} FROM sessions {query}", values).fetchall()  # type: ignore[arg-type]
         records = [_record(*row) for row in rows]
         for record in records:
@@ -126,6 +142,24 @@ class Store:
         """Note that the user is told about a topic, and say whether this is the first time."""
         with self.transaction() as db:
             return db.execute("INSERT OR IGNORE INTO mentioned VALUES (?)", (topic,)).rowcount == 1
+
+
+def _prepare_for_search(db: sqlite3.Connection, cancelled: Callable[[], bool]) -> None:
+    db.create_function("casefold", 1, lambda data: (data or b"").decode(errors="replace").casefold())
+    db.set_progress_handler(cancelled, 20_000)
+
+
+def _as_parameters(words: Sequence[str]) -> dict[str, str]:
+    """Name each word for a query. The longest comes first, since it rules the most sessions out."""
+    longest_first = sorted(words, key=len, reverse=True)
+    return {f"word{number}": word for number, word in enumerate(longest_first)}
+
+
+def _holds(expression: str, parameter: str, word: str) -> str:
+    """Return the SQL that asks whether a text holds a word. SQLite's own `lower` is quicker, but knows only ASCII."""
+    if word.isascii():
+        return f"instr(lower({expression}), :{parameter})"
+    return f"instr(casefold(CAST({expression} AS BLOB)), :{parameter})"
 
 
 def _save_record(db: sqlite3.Connection, record: SessionRecord) -> None:

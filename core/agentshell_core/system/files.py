@@ -123,6 +123,16 @@ def write_output(path: Path, data: bytes, *, overwrite: bool = False) -> None:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
 
 
+def free_path(path: Path) -> Path:
+    """Return this path if nothing is there, and else the first free one with a number after its stem."""
+    candidate = path
+    number = 1
+    while os.path.lexists(candidate):
+        number += 1
+        candidate = path.with_stem(f"{path.stem}-{number}")
+    return candidate
+
+
 def is_repository(folder: Path) -> bool:
     """Say whether the folder is a git checkout. An empty .git, which Codex's sandbox leaves behind, does not count."""
     return os.path.isfile(folder / ".git") or os.path.exists(folder / ".git" / "HEAD")

@@ -5,14 +5,14 @@ the handlers that need it.
 """
 
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ...model.commands.stored import (
     DeleteSession,
     Export,
-    Exported,
     FindSession,
     ListGroup,
+    ListMatchingLines,
     ListSessions,
     ListWorkStatuses,
     NativeCommand,
@@ -21,6 +21,7 @@ from ...model.commands.stored import (
 )
 from ...model.errors import AgentShellError, UsageError
 from ...model.events import Event, Prompt, Steered
+from ...model.exports import Exported
 from ...model.record import SessionRecord
 from ...model.transcript import Transcript
 from ...model.work import WorkStatus
@@ -43,16 +44,26 @@ async def list_sessions(engine: Engine, command: ListSessions) -> list[SessionRe
         project = None
         if command.cwd is not None:
             project = project_root(directory(command.cwd))
-        return services.catalog.sessions(
+        records = services.catalog.sessions(
             project=project,
             agent=command.agent and services.roster.name_in(command.agent),
             search=command.search,
             limit=command.limit,
             outside=command.outside,
+            among=command.among,
             cancelled=stop.is_set,
         )
+        if command.with_rivals:
+            return services.catalog.with_rivals(records)
+        return records
 
     return await until_stopped(query)
+
+
+@handler
+async def list_matching_lines(engine: Engine, command: ListMatchingLines) -> dict[str, str]:
+    catalog = engine.services.catalog
+    return await until_stopped(lambda stop: catalog.matching_lines(command.records, command.search, stop.is_set))
 
 
 @handler
@@ -93,8 +104,12 @@ def read_session(engine: Engine, command: ReadSession) -> list[Event]:
 
 
 @handler
-def rename_session(engine: Engine, command: RenameSession) -> SessionRecord:
-    return engine.services.catalog.rename(command.record, command.title)
+async def rename_session(engine: Engine, command: RenameSession) -> SessionRecord:
+    record = await in_thread(engine.services.catalog.rename, command.record, command.title)
+    for task in engine.tasks.values():
+        if record.id in task.sessions:
+            task.sessions[record.id].set_title(record.title)
+    return record
 
 
 @handler
@@ -133,24 +148,14 @@ def native_command(engine: Engine, command: NativeCommand) -> str | None:
 
 @handler
 async def export(engine: Engine, command: Export) -> Exported:
-    # The module's docstring says why these wait.
-    from ...store import report
-    from ...store.export import Exporter
+    from ...store import report  # See the module's docstring.
 
     open_sessions = engine.services.updates.view.sessions
     if all(reference in open_sessions for reference in command.references):
         sessions, comparison = _open_sessions(engine, command.references)
     else:
         sessions, comparison = await in_thread(_stored_sessions, engine, command.references)
-
-    settings = command.settings
-    exporter = Exporter(settings.thinking, settings.tool_output, settings.mask)
-    content: str | dict[str, Any]
-    if settings.format == "json":
-        content = await in_thread(report.data, exporter, sessions, comparison)
-    else:
-        content = await in_thread(report.markdown, exporter, sessions, comparison)
-    return Exported(content, exporter.masker.count)
+    return await in_thread(report.export, sessions, comparison, command.settings)
 
 
 def _open_sessions(engine: Engine, ids: list[str]) -> "tuple[Sessions, Comparison | None]":

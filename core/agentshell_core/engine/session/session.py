@@ -728,6 +728,11 @@ class Session:
         self._request = request
         self._publish()
 
+    def set_title(self, title: str) -> None:
+        """Take the title that the user has given the session in the store."""
+        self._record.title = title
+        self._publish()
+
     def set_policy(self, policy: Policy, *, best_effort: bool) -> None:
         """Replace the session's rules. A reviewer stays read-only whatever they allow."""
         if self.role == "reviewer":

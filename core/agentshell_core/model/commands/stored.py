@@ -1,10 +1,7 @@
 """Commands about stored sessions and comparisons."""
 
-from typing import Any, Literal
-
-from msgspec import Struct
-
 from ..events import Event
+from ..exports import Exported, ExportSettings
 from ..record import SessionRecord
 from ..work import WorkStatus
 from . import Command
@@ -13,7 +10,8 @@ from . import Command
 class ListSessions(Command[list[SessionRecord]], frozen=True):
     """List the sessions of the project that holds `cwd`, or of all projects, newest first.
 
-    `outside` adds those that only the CLIs have.
+    `outside` adds those that only the CLIs have. `with_rivals` adds, beyond the limit and whether or not they match,
+    the sessions that ran together with a listed one. `among` looks only at our own sessions with these ids.
     """
 
     cwd: str | None
@@ -21,6 +19,15 @@ class ListSessions(Command[list[SessionRecord]], frozen=True):
     search: str = ""
     limit: int | None = None
     outside: bool = True
+    with_rivals: bool = False
+    among: list[str] | None = None
+
+
+class ListMatchingLines(Command[dict[str, str]], frozen=True):
+    """Give the line of each session that best matches a search, by id. One whose title holds every word has none."""
+
+    records: list[SessionRecord]
+    search: str
 
 
 class ListWorkStatuses(Command[dict[str, WorkStatus]], frozen=True):
@@ -61,18 +68,6 @@ class NativeCommand(Command[str | None], frozen=True):
     """Give the shell command that opens a session in its CLI's own interface."""
 
     record: SessionRecord
-
-
-class ExportSettings(Struct, frozen=True):
-    format: Literal["markdown", "json"] = "markdown"
-    thinking: bool = True
-    tool_output: bool = True
-    mask: bool = True
-
-
-class Exported(Struct, frozen=True):
-    content: str | dict[str, Any]
-    masked: int  # How many secrets.
 
 
 class Export(Command[Exported], frozen=True):

@@ -1,0 +1,1 @@
+"""The sessions screen: one list of the tasks of all hosts, and of the stored sessions."""
