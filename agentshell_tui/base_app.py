@@ -2,9 +2,11 @@
 
 import asyncio
 import inspect
+import math
 import os
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -13,6 +15,7 @@ from textual.binding import Binding
 from textual.dom import DOMNode
 from textual.notifications import Notification, Notify
 from textual.screen import ModalScreen
+from textual.widgets._toast import ToastRack
 
 from agentshell_core.client import local
 from agentshell_core.model.errors import AgentShellError, UsageError, unknown
@@ -31,6 +34,8 @@ if TYPE_CHECKING:  # These load the client, which the first paint does without.
     from .workbench import Workbench
 
 T = TypeVar("T")
+
+_SECONDS_BEFORE_PROGRESS = 0.3  # Work that ends sooner gets no toast, which would only flash.
 
 
 class _Notification(Notification):
@@ -198,6 +203,34 @@ class BaseApp(App[bool], inherit_bindings=False):
         severity = options.get("severity", "information")
         timeout = options.get("timeout") or self.NOTIFICATION_TIMEOUT
         self.post_message(Notify(_Notification(inert(message), title, severity, timeout, markup=False)))
+
+    @contextmanager
+    def progress(self, words: str) -> Iterator[None]:
+        """Show a toast for exactly as long as the block runs, however it ends."""
+        toast = _Notification(inert(words), timeout=math.inf, markup=False)
+
+        def show() -> None:
+            self._notifications.add(toast)
+            self._refresh_notifications()
+
+        timer = asyncio.get_running_loop().call_later(_SECONDS_BEFORE_PROGRESS, show)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            self._take_down(toast)
+
+    def _take_down(self, toast: Notification) -> None:
+        """Remove a toast from every screen.
+
+        Textual's own way misses one that is just being mounted, and one that shows through a dialog.
+        """
+        del self._notifications[toast]
+        for screen in self.screen_stack:
+            for rack in screen.query_children(ToastRack):
+                for holder in list(rack.children):
+                    if holder.id == rack._toast_id(toast):
+                        holder.remove()
 
     def complain(self, error: Exception) -> None:
         self.notify(str(error), severity="error", timeout=10)

@@ -87,14 +87,7 @@ class UpdateFollower:
         if idle.lost_prompt and session:
             ui.attempt(sending.offer_transcript(self._main, session, idle.lost_prompt))
         elif not bench.is_busy:
-            self._announce_all_finished(bench)
-
-    def _announce_all_finished(self, bench: Workbench) -> None:
-        ui = self._ui
-        ui.alert("all agents have finished")
-        has_plans = any(session.transcript.plan() for session in bench.sessions)
-        if len(bench.comparison.candidates) > 1 and ui.screen is self._main and not has_plans:
-            ui.notify(f"All have finished. {ui.keymap.label('app.compare')} compares them.", timeout=4)
+            ui.alert("all agents have finished")
 
     def _announce_other_tasks(self, client: HostClient, listing: TasksListed) -> None:
         ui = self._ui

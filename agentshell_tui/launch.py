@@ -13,7 +13,7 @@ from agentshell_core.model.errors import UsageError
 from agentshell_core.model.record import SessionRecord
 from agentshell_core.model.updates import Update
 
-from .actions.flows import pull_requests, resuming, submitting
+from .actions.flows import first_run, pull_requests, resuming, submitting
 from .base_app import BaseApp
 from .following import UpdateFollower
 from .open_tasks import OpenTasks
@@ -53,8 +53,7 @@ class Launch:
         bench = await ui.tasks.start_first(client)
         reference = startup.options.resume
         if reference is None:
-            last_lineup = ui.remembered.lineups.get(bench.place, [])
-            await bench.open_panes(startup.agents, last_lineup)
+            await bench.open_panes(startup.agents or bench.usual_agents(ui.remembered))
         elif len(startup.agents) > 1:
             raise UsageError("A session is handed over to one agent.")
         else:
@@ -90,3 +89,5 @@ class Launch:
             await resuming.resume(self.main, self._to_resume, startup.options, other_agent)
         if startup.prompt:
             submitting.submit(self.main, startup.prompt)
+        else:
+            await first_run.get_ready(self.main)

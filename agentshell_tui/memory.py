@@ -23,6 +23,7 @@ class WindowMemory(msgspec.Struct):
     drafts: dict[str, str] = {}  # Each directory's unsent prompt.
     history: list[str] = []  # The prompts that were sent, oldest first.
     lineups: dict[str, list[str]] = {}  # The panes that each directory had last.
+    chosen_agents: list[str] = []  # The answer at the first run. A directory that has had no panes gets these.
 
 
 FORMAT = JsonFormat("window", "ui.json", WindowMemory)
@@ -51,6 +52,7 @@ def remember(
     draft: tuple[str, str] | None = None,
     sent: str = "",
     lineup: tuple[str, list[str]] | None = None,
+    chosen_agents: list[str] | None = None,
 ) -> None:
     """Change what is given, in the file as it is now, since other windows write it too.
 
@@ -68,6 +70,8 @@ def remember(
         if lineup:
             directory, specs = lineup
             memory.lineups[directory] = specs
+        if chosen_agents:
+            memory.chosen_agents = chosen_agents
         if sent and len(sent) <= MAX_REMEMBERED_PROMPT:
             others = [prompt for prompt in memory.history if prompt != sent]
             memory.history = [*others, sent][-MAX_HISTORY:]

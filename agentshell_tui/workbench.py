@@ -3,21 +3,24 @@
 Everything else about the task belongs to the engine. It is read from the client's view, and changed by commands.
 """
 
+import contextlib
 import random
 import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from agentshell_core.client.link import HostClient
 from agentshell_core.model.agents import DEMO, AgentInfo
-from agentshell_core.model.commands.agents import ListAgents
+from agentshell_core.model.commands.agents import Examine, ListAgents, RecallHealth
 from agentshell_core.model.commands.live import AddSession, CloseTask, Configure, OpenTask
+from agentshell_core.model.commands.project import ReadBranch
 from agentshell_core.model.commands.work import CreateSample
 from agentshell_core.model.comparison import Candidate, Comparison
-from agentshell_core.model.errors import UsageError
+from agentshell_core.model.errors import AgentShellError, UsageError
 from agentshell_core.model.feedback import Comment
+from agentshell_core.model.health import Health
 from agentshell_core.model.pull_requests import PullRequest
 from agentshell_core.model.rules import Policy
 from agentshell_core.model.state import Isolation
@@ -26,6 +29,8 @@ from agentshell_core.model.views import SessionView, TaskView
 
 from .diff_reading import DiffReading
 from .drafts import with_prompts_in_front
+from .memory import WindowMemory
+from .render import status
 from .startup import Startup
 
 
@@ -40,9 +45,11 @@ class Workbench:
         self.agents: list[AgentInfo] = []
         self.attachments: list[tuple[str, str]] = []  # Each is a label and a text. They go with the next prompt.
         self.blind = False  # While it is on, the panes are called Agent A, Agent B and so on.
+        self.branch: str | None = None  # That of the user's files. It is empty on none, and None if not known.
         self.current: SessionView | None = None
         self.draft = ""  # The unsent prompt, while another task is on screen.
         self.has_unseen_end = False  # A turn has ended while another task was on screen.
+        self.health: dict[str, Health] = {}  # What is known of each agent, by its name.
         self.offered_check: str | None = None  # An earlier task's check. It runs here only once the user takes it.
         self.reading = DiffReading()
         self._pane_order: list[str] = []
@@ -97,12 +104,42 @@ class Workbench:
     async def refresh_agents(self) -> None:
         self.agents = await self.client.call(ListAgents())
 
-    async def open_panes(self, specs: list[str], last_time: Sequence[str] = ()) -> None:
-        """Open a pane for each spec. With none, use the default agents, those of `last_time`, or all installed ones."""
+    async def refresh_surroundings(self) -> None:
+        """Read what changes outside the window: the project's branch, and what is known of the agents."""
+        with contextlib.suppress(AgentShellError):  # A host that is away is reported elsewhere.
+            if self.task.state.in_git:
+                self.branch = await self.client.call(ReadBranch(self.cwd))
+            self.health = {each.agent: each for each in await self.client.call(RecallHealth())}
+        self.changed()
+
+    async def probe(self, agent: str) -> None:
+        """Find out whether an agent starts and is signed in. It gets no prompt, so this costs nothing."""
+        with contextlib.suppress(AgentShellError):  # Then what was known before stays.
+            found = await self.client.call(Examine(agent, self.cwd, sandbox=self.policy.sandbox))
+            self.health[agent] = found
+        self.changed()
+
+    def usual_agents(self, remembered: WindowMemory) -> list[str]:
+        """Return the agents to start with when none is named, or none if the user has to be asked.
+
+        They are the config's, or else this folder's last, or else those of the first run, or else the only one.
+        """
         config = self.startup.config
+        if config.default_agents:
+            return config.expand(config.default_agents)
         installed = [agent.name for agent in self.installed]
-        still_installed = [spec for spec in last_time if spec.partition(":")[0] in installed]
-        for spec in specs or config.expand(config.default_agents) or still_installed or installed:
+        last_time = remembered.lineups.get(self.place, [])
+        if last_time == installed and not remembered.chosen_agents:
+            last_time = []  # Earlier releases opened every installed agent, so this was nobody's choice.
+        for specs in (last_time, remembered.chosen_agents):
+            still_installed = [spec for spec in specs if spec.partition(":")[0] in installed]
+            if still_installed:
+                return still_installed
+        return installed if len(installed) == 1 else []
+
+    async def open_panes(self, specs: list[str]) -> None:
+        """Open a pane for each spec."""
+        for spec in specs:
             session_id = await self.client.call(AddSession(self.task.id, spec))
             await self.client.call(Configure(session_id))  # This refuses an option that the agent cannot honour.
         self.follow_task()
@@ -124,6 +161,24 @@ class Workbench:
         if self.client.host:
             return f"{self.client.host}:{self.cwd}"
         return self.cwd
+
+    @property
+    def title(self) -> str:
+        """The task's title, which comes from its first prompt."""
+        if self.is_unused:
+            return "New task"
+        summary = self.client.view.summaries.get(self.task.id)
+        return one_line(summary.title if summary else self.comparison.title)
+
+    @property
+    def is_planning(self) -> bool:
+        """Whether every pane that gets the next prompt plans first."""
+        return bool(self.targets) and all(session.request.plan for session in self.targets)
+
+    @property
+    def mode(self) -> str:
+        """What the next prompt may do: `plan`, or else the access level."""
+        return "plan" if self.is_planning else self.policy.access
 
     @property
     def way_back(self) -> str | None:
@@ -212,6 +267,12 @@ class Workbench:
             return None
         return self._pane_order.index(candidate.result.id) + 1
 
+    def candidate_of(self, session: SessionView) -> Candidate | None:
+        """Return a session's work as the user is to see it, once a turn has ended."""
+        if session.id not in self.comparison.candidates:
+            return None
+        return self.comparison.shown(session.id)
+
     def comments_on(self, candidate: Candidate) -> list[Comment]:
         return [comment for comment in self.comparison.comments if comment.candidate == candidate.result.id]
 
@@ -225,6 +286,24 @@ class Workbench:
 
     def session(self, session_id: str) -> SessionView | None:
         return self.task.session(session_id)
+
+    def status_of(self, session: SessionView) -> status.Status:
+        """Return a pane's status, which also heeds its agent's health and its check."""
+        of_the_turn = status.status_of(session)
+        problem = self.problem_of(session)
+        if of_the_turn is status.READY and problem:
+            return status.PROBLEMS[problem.state]
+        candidate = self.candidate_of(session)
+        if of_the_turn is status.STATUSES["succeeded"] and candidate and not session.transcript.plan():
+            return status.status_after_check(candidate)
+        return of_the_turn
+
+    def problem_of(self, session: SessionView) -> Health | None:
+        """Return the health of a pane's agent, if that was found unable to work."""
+        known = self.health.get(session.agent.name)
+        if known and known.state in status.PROBLEMS:
+            return known
+        return None
 
     def follow_task(self) -> None:
         """Give each of the task's sessions a pane. A new one gets prompts if all the others do."""
@@ -304,6 +383,12 @@ class Workbench:
             return f"Agent {letter}"
         return session.label
 
+    def numbered_pane(self, session: SessionView) -> str:
+        """Return a session's display name after its pane's number. A closed pane has no number."""
+        if session.id not in self._pane_order:
+            return self.name_of(session)
+        return f"{self._pane_order.index(session.id) + 1} {self.name_of(session)}"
+
     def candidate_name(self, candidate: Candidate) -> tuple[str, str]:
         """Return a candidate's display name and its style. In blind mode the name is a letter."""
         session = self.session(candidate.result.id)
@@ -316,7 +401,7 @@ class Workbench:
         return one_line(candidate.label, 28), style
 
     def numbered_name(self, candidate: Candidate) -> tuple[str, str]:
-        """Return a candidate's display name after its pane's number, as the top line has it, and its style."""
+        """Return a candidate's display name after its pane's number, and its style."""
         name, style = self.candidate_name(candidate)
         number = self.pane_number(candidate)
         if number is None:

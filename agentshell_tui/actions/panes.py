@@ -23,7 +23,7 @@ from ..screens.dialogs import ChoiceDialog, ask
 from ..screens.main.screen import MainScreen
 from ..screens.plans import PlansScreen
 from ..workbench import Workbench
-from .flows import pane_sessions, switching_tasks, undoing, worktree_shell
+from .flows import access, pane_sessions, switching_tasks, undoing, worktree_shell
 from .flows.submitting import submit
 
 
@@ -42,7 +42,7 @@ def on_pane(flow: Callable[Concatenate[Page, SessionView, ...], Awaitable[None]]
 
 def no_pane(screen: MainScreen) -> str | None:
     if screen.bench.current is None:
-        return f"No pane is open. {screen.key('app.agents')} adds one."
+        return f"No pane is open. {screen.key('main.add')} adds one."
     return None
 
 
@@ -314,6 +314,14 @@ ACTIONS = ActionGroup(
             unavailable=no_pane,
             slash="to",
             takes_words=True,
+        ),
+        Action(
+            "access",
+            "shift+tab",
+            "Switch between ask, edit and plan (/access full)",
+            access.switch_mode,
+            takes_words=True,
+            holds_later_keys=True,
         ),
         Action("request", "ctrl+y", "Go to the next request that waits, here or in another task", go_to_request),
         Action("add", "alt+a", "Add a pane (/add codex:model)", pane_sessions.add, slash="add", takes_words=True),

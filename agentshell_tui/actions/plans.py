@@ -35,7 +35,7 @@ async def carry_out(screen: PlansScreen, view: PlanView) -> None:
     sessions.sort(key=lambda session: session.id != view.session.id)  # The plan's author comes first.
 
     # Each choice is a list of orders, and each order is a session with the plan that it gets.
-    choices = [(bench.name_of(session), [(session, view.plan)]) for session in sessions]
+    choices = [(bench.numbered_pane(session), [(session, view.plan)]) for session in sessions]
     if len(sessions) > 1:
         choices.insert(1, (f"All {len(sessions)} agents", [(session, view.plan) for session in sessions]))
     if len(screen.views) > 1:

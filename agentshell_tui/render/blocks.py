@@ -17,7 +17,7 @@ from .pieces import Pieces
 from .rows import BLANK, Row, Span, clipped, printable, wrap
 
 TOOL_MARKS = {
-    "running": ("●", "warning"),
+    "running": ("●", "primary"),
     "completed": ("✓", "success"),
     "failed": ("✗", "error"),
     "denied": ("⊘", "error"),
@@ -91,7 +91,7 @@ class Presenter:
                 yield from self._prompt(block, width)
             case Rewound():
                 words = one_line(rewound_in_words(block), 1000)
-                yield Section(wrap([(f"↶ {words}", "warning")], width, hang=2))
+                yield Section(wrap([(f"↶ {words}", "primary")], width, hang=2))
             case Speech(thinking=False) if block.retried:
                 yield self._text(block, block.text, "muted")
             case Speech(thinking=False):
@@ -132,7 +132,7 @@ class Presenter:
         result = finished.result
         if result.status == "cancelled":
             mark = "■"
-            style = "warning"
+            style = "muted"
         else:
             mark = "✗"
             style = "error"
@@ -241,7 +241,8 @@ class Presenter:
             if answered.text:
                 yield _you_said(answered.text, width)
             return
-        yield Section(wrap([(f"? {one_line(asked.title, 2000)}", "warning bold")], width, hang=2))
+        style = "bold" if answered else "warning bold"
+        yield Section(wrap([(f"? {one_line(asked.title, 2000)}", style)], width, hang=2))
         if asked.detail:
             mode = "markdown" if asked.kind == "plan" else "code"
             yield self._text(exchange, asked.detail, mode, _INDENT)

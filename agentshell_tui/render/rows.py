@@ -96,3 +96,21 @@ def clipped(spans: Sequence[Span], width: int, margin: tuple[Span, ...] = ()) ->
         return Row(tuple(spans), margin)
     first = wrap(spans, width - 1, margin, words=False)[0]
     return first._replace(spans=(*first.spans, ("…", "muted")))
+
+
+def joined(parts: Sequence[Sequence[Span]], separator: Span = (" · ", "muted")) -> list[Span]:
+    """Return the parts that are not empty as one run of spans, with the separator between them."""
+    spans: list[Span] = []
+    for part in parts:
+        if spans and part:
+            spans.append(separator)
+        spans += part
+    return spans
+
+
+def at_both_ends(left: Sequence[Span], right: Sequence[Span], width: int) -> list[Span]:
+    """Return one line with spans at its left and its right end. If both do not fit, the left ones are cut."""
+    gap = 2 if right else 0
+    room = max(2, width - width_of(right) - gap)
+    shown = clipped(left, room).spans
+    return [*shown, (" " * (room - width_of(shown) + gap), ""), *right]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from agentshell_core.model.checks import Verdict
 from agentshell_core.model.comparison import Candidate
 from agentshell_core.model.figures import day_and_time
+from agentshell_core.model.health import Health, HealthState
 from agentshell_core.model.record import RecordStatus
 from agentshell_core.model.views import SessionView
 
@@ -30,12 +31,18 @@ STATUSES: dict[RecordStatus, Status] = {
     "failed": Status("✗", "failed", "error"),
     "unparsed": Status("✗", "unparsed", "error"),
     "timed_out": Status("✗", "timed out", "error"),
-    "cancelled": Status("■", "stopped", "warning"),
+    "cancelled": Status("■", "stopped", "muted"),
     "running": Status("●", "running", "primary"),
     "interrupted": Status("■", "interrupted", "warning"),
     "damaged": Status("✗", "damaged", "error"),
 }
 
+# These show in place of `ready`, in the pane of an agent that was found unable to work.
+PROBLEMS: dict[HealthState, Status] = {
+    "missing": Status("✗", "not installed", "error"),
+    "unusable": Status("✗", "does not start", "error"),
+    "signed_out": Status("!", "signed out", "warning"),
+}
 
 CHECKS: dict[Verdict, Span] = {
     "passed": ("✓ passed", "success"),
@@ -79,3 +86,32 @@ def status_of(session: SessionView) -> Status:
     if last.limit_resets_at:
         return Status("✗", f"rate-limited until {day_and_time(last.limit_resets_at)}", "error")
     return Status("✗", "rate-limited", "error")
+
+
+def status_after_check(candidate: Candidate) -> Status:
+    """Return the status of a turn that has succeeded. It is done only if the check holds nothing against its work."""
+    check = candidate.check
+    if check is None:
+        return STATUSES["succeeded"]
+    if check.pending:
+        return Status("○", "unchecked", "muted")
+    if check.passed is None:
+        return Status("?", "no verdict", "warning")
+    if not check.passed:
+        return Status("✗", "check failed", "error")
+    if not candidate.merits.is_sound:
+        return Status("!", "tests weakened", "warning")
+    return STATUSES["succeeded"]
+
+
+def sign_in_status(health: Health | None, *, is_being_probed: bool) -> Status:
+    """Return whether an agent is signed in, as far as that is known."""
+    if health and health.state in PROBLEMS:
+        return PROBLEMS[health.state]
+    if health and health.state == "failing":
+        return Status("✗", "failing", "error")
+    if health and health.signed_in:
+        return Status("✓", "signed in", "success")
+    if is_being_probed:
+        return Status("●", "checking", "muted")
+    return Status("○", "sign-in not known", "muted")

@@ -20,7 +20,7 @@ def state(task: TaskSummary, *, is_reachable: bool = True) -> tuple[str, str]:
             return "⧗ queued", "muted"
     endings = {session.status for session in task.sessions} - {None}
     if endings <= {"cancelled"}:
-        return "■ stopped", "warning"
+        return "■ stopped", "muted"
     if "succeeded" not in endings:
         return "✗ failed", "error"
     if task.best and task.best.was_checked and not task.best.good:

@@ -32,7 +32,11 @@ class PlansScreen(Page):
 
     SCOPES = ("plans", "pane")
     AUTO_FOCUS = "PlanView"
-    DEFAULT_CSS = "PlansScreen PlanView { width: 1fr; }"
+    DEFAULT_CSS = """
+    PlansScreen Horizontal { align-horizontal: center; }
+    PlansScreen PlanView { width: 1fr; max-width: 110; }
+    PlansScreen PlanView.framed:focus { border: heavy $primary; }
+    """
 
     def __init__(self, sessions: list[SessionView], main_screen: Page) -> None:
         super().__init__()
@@ -45,7 +49,8 @@ class PlansScreen(Page):
         self.current = self.views[0]
 
     def compose(self) -> ComposeResult:
-        yield Label(("Plans", "bold"), ("  Nothing has been changed yet.", "muted"), classes="title")
+        question = "Is this the plan?" if len(self.views) == 1 else f"Which of the {len(self.views)} plans is best?"
+        yield Label((question, "bold"), ("  Nothing has been changed yet.", "muted"), classes="title")
         yield Horizontal(*self.views)
         yield KeyBar("plans")
 
@@ -64,12 +69,13 @@ class PlansScreen(Page):
         page_start = current_index - current_index % per_page
         first = max(0, min(page_start, len(self.views) - per_page))
         for index, view in enumerate(self.views):
-            title = [(self.bench.name_of(view.session), f"{self.bench.accent(view.session)} bold")]
+            title = [(self.bench.numbered_pane(view.session), f"{self.bench.accent(view.session)} bold")]
             if view.plan != view.original:
-                title.append((" edited", "warning"))
-            marker = "▶ " if view is self.current else ""
+                title.append((" edited", "primary"))
             view.border_title = self.text(*title)
-            view.border_subtitle = f"{marker}{index + 1} of {len(self.views)}"
+            view.border_subtitle = ""
+            if view is self.current and len(self.views) > 1:
+                view.border_subtitle = f"▶ plan {index + 1} of {len(self.views)}"
             view.display = first <= index < first + per_page
 
     def step(self, by: int) -> None:

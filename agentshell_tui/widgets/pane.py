@@ -8,7 +8,6 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.color import Color
 from textual.containers import Vertical
-from textual.css.scalar import Scalar
 from textual.message import Message
 
 from agentshell_core.model import figures
@@ -18,19 +17,23 @@ from agentshell_core.model.text import one_line
 from agentshell_core.model.views import SessionView
 
 from ..base_app import app_of
+from ..render import pane_verdict
 from ..render.blocks import TODO_MARKS
-from ..render.rows import Span
-from ..render.status import needs_user, status_of
+from ..render.rows import Span, joined, width_of
+from ..render.status import needs_user
+from .invitation import Invitation
 from .label import Label, styled
 from .request_bar import RequestBar
 from .transcript_view import TranscriptView
 
 SILENCE_SHOWN = 5
-_ONE_ROW_FROM = 76  # Columns.
+_EDGE_MARGIN = 3  # The columns of the bottom edge that hold no text.
+_NAMES_TOKENS_FROM = 70  # Columns.
+_WORRYING_SILENCE = 60  # Seconds. A shorter one is an agent that thinks, or a command that runs.
 
 
 class Pane(Vertical):
-    """A pane shows one session, in a frame that names its agent and says where it works."""
+    """A pane shows one session, in a frame that names its agent and sums up its work."""
 
     DEFAULT_CSS = """
     Pane { border: round $panel; padding-left: 1; height: 1fr; border-subtitle-align: left; }
@@ -53,14 +56,16 @@ class Pane(Vertical):
         self.view.fill_outline = partial(app_of(self).bench.client.whole_transcript, session)
         self.request = RequestBar(session, self.view.show_request)
         self._header = Label(classes="header")
+        self._invitation = Invitation(session)
         self._steers = Label(classes="queue")
         self._queue = Label(classes="queue")
         self._todos = Label(classes="queue")
         self._frame: object = None
+        self._edge: list[Span] | None = None
         self.is_ready = asyncio.Event()  # Its parts are mounted, and can take the focus.
 
     def compose(self) -> ComposeResult:
-        yield from (self._header, self.view, self._todos, self.request, self._steers, self._queue)
+        yield from (self._header, self._invitation, self.view, self._todos, self.request, self._steers, self._queue)
 
     def on_mount(self) -> None:
         self.is_ready.set()
@@ -69,12 +74,14 @@ class Pane(Vertical):
         self.post_message(self.Clicked(self.session))
 
     def on_resize(self) -> None:
+        self._show_edge()
         self.tick()
 
     def sync(self, number: int, current: bool) -> None:
         """Bring every part up to date with the session."""
         self._show_frame(number, current)
-        self.view.empty = self._welcome()
+        self._show_edge()
+        self._invitation.sync()
         steers = self._pending_steers()
         self._steers.display = bool(steers)
         self._steers.show(steers)
@@ -86,12 +93,11 @@ class Pane(Vertical):
         self.view.redraw()
 
     def _show_frame(self, number: int, current: bool) -> None:
-        """Set the border and its titles, unless they are as they were."""
+        """Set the border and its title, unless they are as they were."""
         app = app_of(self)
         title = self._title(number)
-        place = self._place()
         is_targeted = app.bench.is_targeted(self.session)
-        frame = (title, place, current, is_targeted, app.palette)
+        frame = (title, current, is_targeted, app.palette)
         if frame == self._frame:
             return
         self._frame = frame
@@ -103,7 +109,17 @@ class Pane(Vertical):
             colour = app.palette.muted
         self.styles.border = ("heavy" if current else "round", Color.parse(colour))
         self.border_title = styled(self, title)
-        self.border_subtitle = styled(self, place)
+        self._edge = None  # Its colours may have changed.
+
+    def _show_edge(self) -> None:
+        """Write on the bottom edge. Where the agent works is left out if the weightier facts need the room."""
+        facts = [*self._unusual_rules(), self._verdict()]
+        edge = joined([*facts, [(self._place(), "muted")]])
+        if any(facts) and width_of(edge) > self.size.width - _EDGE_MARGIN:
+            edge = joined(facts)
+        if edge != self._edge:
+            self._edge = edge
+            self.border_subtitle = styled(self, edge)
 
     def _pending_steers(self) -> list[Span]:
         """Say which steers the agent has not taken yet."""
@@ -113,7 +129,7 @@ class Pane(Vertical):
         label = "not taken yet"
         if len(steers) > 1:
             label = f"{len(steers)} not taken yet"
-        return [(f"↳ {label}: ", "warning"), (one_line(steers[-1].text), "")]
+        return [(f"↳ {label}: ", "primary"), (one_line(steers[-1].text), "")]
 
     def _footer(self) -> list[Span]:
         """Say what waits, or what the user can do next."""
@@ -127,15 +143,13 @@ class Pane(Vertical):
             count = "queued"
             if len(queued) > 1:
                 count = f"{len(queued)} queued"
-            return [(f"⧗ {count} ({key('prompt.earlier')} edits): ", "warning"), (one_line(queued[-1].text), "")]
+            return [(f"⧗ {count} ({key('prompt.earlier')} edits): ", "primary"), (one_line(queued[-1].text), "")]
         if state.since_last_turn:
-            return [("Since its turn: ", "warning"), (state.since_last_turn, "")]
+            return [("Since its turn: ", "primary"), (state.since_last_turn, "")]
         if self.session.is_busy or not transcript.results:
             return []
         if transcript.results[-1].is_rate_limited:
             return [(key("main.hand_over"), "key!main.hand_over"), (" goes on with another agent", "warning")]
-        if transcript.plan():
-            return [(key("main.plans"), "key!main.plans"), (" opens the plan, to approve it", "warning")]
         return []
 
     def _todo_line(self) -> list[Span]:
@@ -172,67 +186,61 @@ class Pane(Vertical):
         if session.agent.is_scripted:
             spans.append((" (scripted)", "muted"))
         elif session.agent.tested_version is None:
-            spans.append((" (unverified)", "warning"))
+            spans.append((" (unverified)", "muted"))
         helpers = session.transcript.usage.helper_models
         if helpers:
             spans.append((f" helpers: {one_line(', '.join(helpers))}", "muted"))
         return spans
 
-    def _place(self) -> list[Span]:
-        """Say where the agent works, and what is unusual about its rules."""
+    def _verdict(self) -> list[Span]:
+        """Give the changed lines and what the check has found. During a turn both are out of date, and left out."""
         session = self.session
         bench = app_of(self).bench
-        spans: list[Span] = []
-        if any(row.level == "unenforced" for row in session.state.weak_rules):
-            spans.append(("✗ unenforced rules ", "error bold"))
-        elif session.state.weak_rules:
-            spans.append(("◐ partial rules ", "warning"))
-        if session.request.policy.access != bench.policy.access:
-            spans.append((f"access {session.request.policy.access} ", "warning"))
-        if session.record.worktree:
-            place = f"worktree {session.id[:6]}"
-        elif bench.task.will_isolate(session):
-            place = "own worktree"
-        else:
-            place = f"in {one_line(os.path.basename(session.request.cwd))}/"
-        spans.append((place, "muted"))
-        if not session.request.policy.sandbox and any(row.sandbox_closes for row in session.state.weak_rules):
-            spans.append((f" · {app_of(self).keymap.label('app.sandbox')} sandbox", "muted"))
-        return spans
+        candidate = bench.candidate_of(session)
+        if candidate is None or session.is_busy or session.transcript.plan():
+            return []
+        return joined([pane_verdict.changed_lines(candidate), pane_verdict.check_finding(candidate)])
 
-    def _welcome(self) -> list[Span]:
-        if self.session.agent.is_scripted:
-            words = "A scripted demo agent, with no model behind it. Press Enter to send the prompt."
-        else:
-            words = "Type a prompt below, and press Enter."
-        return [("", ""), (words, "muted")]
+    def _unusual_rules(self) -> list[list[Span]]:
+        """List how this pane differs from what the header says of the task."""
+        session = self.session
+        bench = app_of(self).bench
+        parts: list[list[Span]] = []
+        if any(row.level == "unenforced" for row in session.state.weak_rules):
+            parts.append([("✗ unenforced rules", "error bold")])
+        if session.request.policy.access != bench.policy.access:
+            parts.append([(f"access {session.request.policy.access}", "foreground")])
+        if session.request.plan and not bench.is_planning:
+            parts.append([("plan first", "primary")])
+        return parts
+
+    def _place(self) -> str:
+        session = self.session
+        if session.record.worktree or app_of(self).bench.task.will_isolate(session):
+            return "own worktree"
+        return f"in {one_line(os.path.basename(session.request.cwd))}/"
 
     def tick(self) -> None:
         """Update the header and the to-do line."""
-        spending = self._spending()
         todos = self._todo_line()
         if todos != list(self._todos.spans):
             self._todos.display = bool(todos)
             self._todos.show(todos)
-        rows = 1
-        separator = ""
-        if spending and self.size.width < _ONE_ROW_FROM:
-            rows = 2
-            separator = "\n"
-        elif spending:
-            separator = " · "
-        if self._header.styles.height != Scalar.from_number(rows):
-            self._header.styles.height = rows
-        self._header.show([*self._progress(), (separator, "muted"), (spending, "muted")])
+        header = self._progress()
+        for fact in self._spending():
+            longer = [*header, (f" · {fact}", "muted")]
+            if width_of(longer) <= self.size.width:
+                header = longer
+        self._header.show(header)
 
     def _progress(self) -> list[Span]:
         """Show the status and the clock, with anything that calls for the user's attention."""
         session = self.session
         in_phase = time.time() - session.state.phase_began
-        spans = [status_of(session).span, (f" {self._clock(in_phase)}".rstrip(), "")]
+        spans = [app_of(self).bench.status_of(session).span, (f" {self._clock(in_phase)}".rstrip(), "")]
         silence = min(in_phase, time.monotonic() - self.heard_at)
         if session.state.phase == "running" and silence >= SILENCE_SHOWN and not needs_user(session):
-            spans.append((f" silent {silence:.0f}s", "warning"))
+            spans.append((f" silent {silence:.0f}s", "warning" if silence >= _WORRYING_SILENCE else "muted"))
         share = session.transcript.usage.context_share or 0
         if share >= NEARLY_FULL:
             spans.append((f" context {share:.0%} full", "warning"))
@@ -251,24 +259,22 @@ class Pane(Vertical):
             return figures.seconds(results[-1].duration)
         return ""
 
-    def _spending(self) -> str:
-        """Sum up the cost, the tokens and the context used. What is not known is left out."""
+    def _spending(self) -> list[str]:
+        """List the cost, the context used and the tokens, the weightiest first. What is not known is left out."""
         session = self.session
         facts = []
         cost = session.total("cost")
         if cost is not None:
             facts.append(figures.dollars(cost))
+        share = session.transcript.usage.context_share or 0
+        if 0 < share < NEARLY_FULL:
+            facts.append(f"context {max(0.01, share):.0%}")
         counts = []
         for side in ("in", "out"):
             count = session.total(f"{side}put_tokens")
             if count is not None:
                 counts.append(f"{figures.tokens(count)} {side}")
         if counts:
-            tokens = ", ".join(counts)
-            if self.size.width >= 50:
-                tokens = f"tokens {tokens}"
-            facts.append(tokens)
-        share = session.transcript.usage.context_share or 0
-        if 0 < share < NEARLY_FULL:
-            facts.append(f"context {max(0.01, share):.0%}")
-        return " · ".join(facts)
+            unit = "tokens " if self.size.width >= _NAMES_TOKENS_FROM else ""
+            facts.append(unit + ", ".join(counts))
+        return facts

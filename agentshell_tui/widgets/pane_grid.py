@@ -5,6 +5,7 @@ import math
 import time
 
 from textual.containers import Container
+from textual.message import Message
 
 from agentshell_core.model.views import SessionView
 
@@ -29,12 +30,16 @@ class PaneGrid(Container):
 
     DEFAULT_CSS = "PaneGrid { layout: grid; height: 1fr; }"
 
+    class Rearranged(Message):
+        """The panes have gone from all being in view to one at a time, or back."""
+
     def __init__(self) -> None:
         super().__init__()
         self.panes: list[Pane] = []
         self._by_session: dict[str, Pane] = {}
         self.current: Pane | None = None
         self.zoomed = False
+        self.hides_panes = False
         self._stale: dict[Pane, None] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._not_before = self._painted = 0.0
@@ -79,6 +84,10 @@ class PaneGrid(Container):
         if count and not self.zoomed:
             columns = columns_for(count, size.width, size.height)
         self.styles.grid_size_columns = columns or 1
+        hides_panes = columns is None and count > 1
+        if hides_panes != self.hides_panes:
+            self.hides_panes = hides_panes
+            self.post_message(self.Rearranged())
         for pane in self.panes:
             pane.display = columns is not None or pane is self.current
             span = 1

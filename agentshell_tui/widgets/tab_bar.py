@@ -1,52 +1,35 @@
-"""The top line: every pane's state, hidden ones too, and the access level."""
+"""The line of tabs, which shows every pane's state while some are hidden."""
 
 from agentshell_core.model.text import one_line
 
 from ..base_app import app_of
 from ..render.rows import Span, width_of
-from ..render.status import NEEDS_USER, status_of
+from ..render.status import NEEDS_USER
 from .label import Label
 
 
 class TabBar(Label):
-    """The tab bar has a tab for each pane on the left, and the task's settings on the right."""
+    """The tab bar has a tab for each pane."""
+
+    DEFAULT_CSS = "TabBar { height: 1; padding: 0 1; text-wrap: nowrap; text-overflow: ellipsis; display: none; }"
 
     def on_resize(self) -> None:
         self.sync()
 
     def sync(self) -> None:
         """Show the tabs with as much detail as there is room for."""
-        summary = self._summary()
         for name_length, wordy in ((24, True), (24, False), (8, False), (0, False)):
             tabs = self._tabs(name_length, wordy)
-            room = self.app.size.width - 2 - width_of(tabs + summary)
-            if room >= 0:
+            if width_of(tabs) <= self.app.size.width:
                 break
-        self.show([*tabs, (" " * room, ""), *summary])
-
-    def _summary(self) -> list[Span]:
-        bench = app_of(self).bench
-        summary: list[Span] = []
-        if bench.startup.demo:
-            summary.append(("DEMO  ", "warning bold"))
-        if bench.client.host:
-            summary.append((f"on {one_line(bench.client.host, 20)}  ", "primary bold!app.tasks"))
-        access = f"access {bench.policy.access}"
-        if bench.policy.sandbox:
-            access += ", sandbox"
-        elif bench.policy.no_sandbox:
-            access += ", no sandbox"
-        summary.append((access, "muted!app.rules"))
-        if bench.task.state.isolation == "off":
-            summary.append(("  shared tree", "warning!main.isolation"))
-        return summary
+        self.show(tabs)
 
     def _tabs(self, name_length: int, wordy: bool) -> list[Span]:
         bench = app_of(self).bench
         tabs: list[Span] = []
         for index, session in enumerate(bench.sessions):
             click = f"!screen.show({index})"
-            status = status_of(session)
+            status = bench.status_of(session)
             mark = ""
             if session is bench.current:
                 mark = "underline bold"

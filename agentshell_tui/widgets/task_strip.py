@@ -1,6 +1,5 @@
-"""Above the panes: the other tasks, and a connection that is down."""
+"""Above the panes: a connection that is down, and the other tasks where there is no room for their sidebar."""
 
-import time
 from collections import Counter
 
 from agentshell_core.model.text import one_line
@@ -8,10 +7,10 @@ from agentshell_core.model.text import one_line
 from ..base_app import app_of
 from ..open_tasks import ListedTask
 from ..render import task_words
-from ..render.rows import Span
+from ..render.rows import Span, joined
 from .label import Label
+from .task_sidebar import other_tasks, state_of
 
-_RECENT_SECONDS = 24 * 3600  # Tasks that ended earlier are only in the list.
 _MAX_ROWS = 5
 
 
@@ -20,10 +19,9 @@ class TaskStrip(Label):
 
     DEFAULT_CSS = "TaskStrip { padding: 0 1; text-wrap: nowrap; text-overflow: ellipsis; display: none; }"
 
-    def sync(self) -> None:
+    def sync(self, *, shows_tasks: bool) -> None:
         app = app_of(self)
-        recent = time.time() - _RECENT_SECONDS
-        others = [row for row in app.tasks.off_screen() if row.task.is_at_work or row.task.updated > recent]
+        others = other_tasks(app.tasks) if shows_tasks else []
         lines: list[list[Span]] = []
         problem = app.bench.client.view.link_problem
         if problem:
@@ -33,15 +31,10 @@ class TaskStrip(Label):
         if app.bench.is_unused:
             lines += map(self._row, others[:_MAX_ROWS])
         self.display = bool(lines)
-        spans: list[Span] = []
-        for line in lines:
-            if spans:
-                spans.append(("\n", ""))
-            spans += line
-        self.show(spans)
+        self.show(joined(lines, ("\n", "")))
 
     def _counts(self, others: list[ListedTask]) -> list[Span]:
-        states = Counter(_state(row) for row in others)
+        states = Counter(state_of(row) for row in others)
         spans: list[Span] = [("Other tasks ", "muted!app.tasks")]
         for (state, style), count in states.items():
             symbol, _, words = state.partition(" ")
@@ -49,14 +42,10 @@ class TaskStrip(Label):
         return [*spans, (f" {app_of(self).keymap.label('app.tasks')}", "key!app.tasks"), (" lists", "muted!app.tasks")]
 
     def _row(self, row: ListedTask) -> list[Span]:
-        words, style = _state(row)
+        words, style = state_of(row)
         verdict = ""
         verdict_style = ""
         if row.task.best:
             verdict, verdict_style = task_words.verdict(row.task)
         title = one_line(row.task.title, max(20, self.app.size.width - 24 - len(verdict)))
         return [(f"  {words:<15}", f"{style}!app.tasks"), (f"{title}  ", "!app.tasks"), (verdict, verdict_style)]
-
-
-def _state(row: ListedTask) -> Span:
-    return task_words.state(row.task, is_reachable=row.client.view.link_problem is None)

@@ -86,3 +86,14 @@ def test_a_command_that_fails_is_shown_so(lab, agent):
     lab.script(fail=[calls.bash(agent, "exit 3")])
     (tool,) = cli_json("run", "-a", agent, "--access", "full", "[[fail]]")["tools"]
     assert tool["status"] == ("completed" if agent == "gemini" else "failed")  # Gemini does not tell.
+
+
+async def test_claudes_clear_is_shown_and_the_next_turn_is_counted_in_full(lab):
+    async with AgentShell("claude").session(".") as session:
+        before = await session.send("walrus [[hello]]")
+        cleared = await session.send("/clear")
+        after = await session.send("[[hello]]")
+    notices = [block.text for block in session.view.transcript.turn(2) if isinstance(block, Notice)]
+    assert cleared.status == "succeeded" and notices[0].startswith("The conversation was cleared.")
+    assert "walrus" not in str(lab.requests()[-1])
+    assert before.cost and (after.cost, after.input_tokens) == (before.cost, before.input_tokens)

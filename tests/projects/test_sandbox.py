@@ -279,7 +279,7 @@ def test_rows_tell_the_truth_either_way(repo):
 
 async def test_the_ui_offers_it_where_it_closes_a_row(work):
     async with running("demo", options={"access": "full", "deny": ["read:.env"]}) as ui:
-        await ui.see("◐ partial rules", "F10 sandbox")
+        await ui.see("Some rules hold only in part", "turns the sandbox on")
         await ui.press("f5", "down")
         await ui.see("sandbox in worktrees")
         await ui.press("down")

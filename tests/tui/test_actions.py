@@ -111,7 +111,7 @@ async def test_an_unavailable_action_says_why():
         await ui.press("alt+x")
         await until(lambda: not ui.bench.sessions)
         await ui.press("alt+r")
-        await ui.see("No pane is open. F2 adds one.")
+        await ui.see("No pane is open. /add adds one.")
         await ui.press("f6", "a")
         await ui.see("There is no candidate yet.")
 

@@ -240,7 +240,7 @@ async def test_what_needs_agreement_is_asked_and_loses_no_prompt():
         await until(lambda: ui.prompt.value == "careful now")
         await ui.press("enter")
         await ui.click("Let them share")
-        await ui.see("✓ done", "shared tree")
+        await ui.see("✓ done", "no worktrees")
     async with running("cursor", options={"deny": ["bash"]}) as ui:
         await ui.see("✗ unenforced rules", "(unverified)")
         await ui.send("go")

@@ -104,7 +104,7 @@ async def test_panes_that_ran_together_come_back_together(repo):
         await ui.press(*"WALRUS")
         await until(lambda: "pelicans" not in ui.screen)
         await ui.press("enter")
-        await ui.see("1 demo:hasty ✓", "2 demo:thorough ✓", "worktree")
+        await ui.see("1 demo hasty", "2 demo thorough", "✓ done", "worktree")
         await ui.send("more")
         assert [session.transcript.turns for session in ui.bench.sessions] == [2, 2]
         await ui.press("f6")

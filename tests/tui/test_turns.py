@@ -95,7 +95,7 @@ async def test_a_plan_is_edited_and_given_to_all(tmp_path):
         await ui.press("alt+g")
         await ui.see("plan first")
         await ui.press("enter")
-        await ui.see_times("opens the plan", 3)
+        await ui.see("3 plans are ready")
         await ui.rest()
         assert not any(each.changes.files for each in ui.bench.comparison.ranked())
         await ui.press("alt+j")

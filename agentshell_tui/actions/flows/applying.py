@@ -54,10 +54,10 @@ async def apply(page: Page, candidate: Candidate) -> None:
         await _apply_whole(page, candidate)
         return
     bench.reading.drop_choices()
-    if bench.comparison.check:
-        page.notify("Checking your selection…", timeout=3)
+    words = "Checking your selection…" if bench.comparison.check else "Putting your selection together…"
     try:
-        selection_id = await page.call(Select(bench.task.id, parts))
+        with page.ui.progress(words):
+            selection_id = await page.call(Select(bench.task.id, parts))
     except AgentShellError as error:
         bench.reading.restore_choices(parts)
         raise UsageError(_with_names(page, str(error))) from None
@@ -91,8 +91,8 @@ async def _apply_whole(page: Page, candidate: Candidate) -> None:
     if way is None:
         return
     if way == "with tests":
-        page.notify("Checking it with those tests…", timeout=3)
-        selection_id = await page.call(SelectWithTests(candidate_id, bench.cwd))
+        with page.ui.progress("Checking it with those tests…"):
+            selection_id = await page.call(SelectWithTests(candidate_id, bench.cwd))
         await _offer_selection(page, bench, selection_id)
         return
     command: Apply | None = Apply(candidate_id, bench.cwd, discard_mine=way == "discard mine", tree=candidate.tree)

@@ -21,7 +21,6 @@ from . import sending
 from .terminal_git import run_git_work
 
 _WayOn = Literal["send", "force"]
-_SECONDS_OF_SILENCE = 1
 
 
 def lacks_commit(report: DeliveryReport) -> bool:
@@ -59,15 +58,11 @@ async def deliver(page: Page, command: Apply) -> DeliveryReport | None:
 
 
 async def _apply(page: Page, command: Apply) -> DeliveryReport:
-    ui = page.ui
     words = "Applying…"
     if page.bench.comparison.check and not command.force:
         words = "Checking the merged result…"
-    timer = ui.set_timer(_SECONDS_OF_SILENCE, partial(ui.notify, words, timeout=3))
-    try:
+    with page.ui.progress(words):
         return await page.call(command)
-    finally:
-        timer.stop()
 
 
 async def _offer_update(page: Page, candidate_id: str, conflict: Conflict) -> None:

@@ -19,8 +19,11 @@ async def add(page: Page, specs: str = "") -> None:
     chosen = specs or await pick_agent(page, "Add a pane", "Type name:model to choose the model too.")
     if not chosen:
         return
+    is_planning = bench.is_planning
     for spec in bench.startup.config.expand(chosen.split()):
         session_id = await page.call(AddSession(bench.task.id, spec))
+        if is_planning:
+            await page.call(Configure(session_id, plan=True))
         bench.select(session_id)
 
 

@@ -7,6 +7,7 @@ from agentshell_core.model.agents import DEMO
 from agentshell_core.model.commands.agents import ListModels
 from agentshell_core.model.errors import AgentShellError
 
+from ...render.status import sign_in_status
 from ...screens.base import Page
 from ...screens.dialogs import ChoiceDialog, LineDialog, ask, confirm
 
@@ -19,18 +20,21 @@ async def pick_agent(page: Page, title: str, body: str = "") -> str | None:
         agents = bench.installed + agents
     choices = []
     for agent in agents:
-        label = [(f"{agent.name:<14}", f"@{agent.name} bold"), (agent.label, "muted")]
+        label = [(f"{agent.name:<14}", f"@{agent.name} bold"), (f"{agent.label:<22}", "muted")]
+        known = bench.health.get(agent.name)
+        if known and known.checked_at:
+            label.append(sign_in_status(known, is_being_probed=False).span)
         choices.append((label, agent.name))
     return await ask(page, ChoiceDialog(title, choices, body, typed=str))
 
 
 async def pick_model(page: Page, agent: str) -> str | None:
     """Return the model that the user picks or types. An empty name means the CLI's default."""
-    page.notify(f"Asking {agent} for its models…", timeout=2)
     choices = []
     body = ""
     try:
-        listed = await page.call(ListModels(agent, page.bench.cwd, page.bench.policy.sandbox))
+        with page.ui.progress(f"Asking {agent} for its models…"):
+            listed = await page.call(ListModels(agent, page.bench.cwd, page.bench.policy.sandbox))
         choices = [(model, model) for model in listed.models]
     except AgentShellError as error:
         body = f"{agent} gave no list. {error}"

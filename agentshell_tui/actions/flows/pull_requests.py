@@ -53,8 +53,8 @@ def why_no_feedback(page: Page, candidate: Candidate) -> str | None:
 async def publish(page: Page, candidate: Candidate) -> None:
     """Show what would be pushed and written, and do it once the user agrees."""
     bench = page.bench
-    page.notify("Asking the remote…", timeout=2)
-    plan: PullRequestPlan | None = await page.call(PlanPullRequest(candidate.result.id, bench.cwd))
+    with page.ui.progress("Asking the remote…"):
+        plan: PullRequestPlan | None = await page.call(PlanPullRequest(candidate.result.id, bench.cwd))
     if page.ui.screen is not page or page.bench is not bench:
         return  # The user has gone on, and an Enter that was meant for something else must not push.
     if plan and not plan.changes_nothing:
@@ -67,8 +67,8 @@ async def publish(page: Page, candidate: Candidate) -> None:
 
         make_commit = partial(committing.commit_for_pull_request, plan, page.ui.startup.data)
         commit = await run_git_work(page.ui, plan.root, make_commit)
-    page.notify("Pushing…", timeout=2)
-    published = await bench.client.call(PublishPullRequest(plan, bench.cwd, commit=commit))
+    with page.ui.progress("Pushing…"):
+        published = await bench.client.call(PublishPullRequest(plan, bench.cwd, commit=commit))
     if published.pull_request is None and published.url:
         await ask(page.ui, InfoDialog("Pushed", [(published.in_words, "")]))
     else:
@@ -164,8 +164,8 @@ async def _planned_elsewhere(page: Page, plan: PullRequestPlan) -> PullRequestPl
 async def send_feedback(page: Page, candidate: Candidate) -> None:
     """Show the pull request's failing logs and new comments, which others wrote, and then send them to its agent."""
     bench = page.bench
-    page.notify("Asking the forge…", timeout=2)
-    feedback = await page.call(ReadFeedback(candidate.result.id))
+    with page.ui.progress("Asking the forge…"):
+        feedback = await page.call(ReadFeedback(candidate.result.id))
     if page.ui.screen is not page or page.bench is not bench:
         return
     session = bench.session(feedback.session)

@@ -28,7 +28,7 @@ async def send(page: Page, text: str, sources: TaskSources, *, steer: bool, is_l
     """
     targets = page.bench.targets
     if not targets:
-        raise UsageError(f"No pane gets this prompt. Add one with {page.key('app.agents')}.")
+        raise UsageError(f"No pane gets this prompt. Add one with {page.key('main.add')}.")
     if Message(text).is_compaction:
         receivers = await send_to(page, targets, text)
         return None if receivers else text

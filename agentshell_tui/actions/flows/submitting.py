@@ -10,7 +10,7 @@ from agentshell_core.model.errors import AgentShellError
 from ... import memory
 from ...screens.command import CommandDialog
 from ...screens.main.screen import MainScreen
-from . import sending
+from . import first_run, sending
 
 
 async def handle_entered_text(screen: MainScreen, text: str, steers: bool) -> None:
@@ -19,8 +19,10 @@ async def handle_entered_text(screen: MainScreen, text: str, steers: bool) -> No
     if not text and not steers and screen.requests.takes_enter():
         return
     if not text.strip():
-        if bench.sessions or bench.installed:
+        if bench.sessions:
             screen.notify("The prompt is empty.")
+        elif bench.installed:
+            screen.ui.attempt(first_run.choose_agents(screen))
         else:
             await screen.ui.run_action("demo")
         return
@@ -58,6 +60,8 @@ def submit(screen: MainScreen, text: str, *, steers: bool = False, is_literal: b
 
     async def send() -> None:
         try:
+            if screen.bench.installed and not screen.bench.sessions:
+                await first_run.choose_agents(screen)
             unsent = await sending.send(screen, text, screen.sources, steer=steers, is_literal=is_literal)
         except AgentShellError as error:
             screen.ui.complain(error)

@@ -5,26 +5,33 @@ from collections.abc import Awaitable, Callable
 
 from textual import events, on
 from textual.app import ComposeResult
+from textual.containers import Container, Horizontal, Vertical
 from textual.timer import Timer
 from textual.widgets import Input
 
 from agentshell_core.model.views import SessionView
 
 from ... import memory
+from ...open_tasks import ListedTask
 from ...prompt_sources import TaskSources
-from ...render.rows import Span, width_of
+from ...render.rows import Span, joined, width_of
 from ...widgets.label import KeyBar, Label
 from ...widgets.pane import Pane
 from ...widgets.pane_grid import PaneGrid
 from ...widgets.prompt import PromptEditor
 from ...widgets.request_bar import RequestBar
 from ...widgets.tab_bar import TabBar
+from ...widgets.task_header import TaskHeader
+from ...widgets.task_sidebar import TaskSidebar
 from ...widgets.task_strip import TaskStrip
+from ...workbench import Workbench
 from ..base import Page
 from .request_focus import RequestFocus
+from .result_line import ResultLine
 from .welcome import welcome
 
 _SEARCH_HINT = "Enter: the match before"
+_MODES = ("ask", "edit", "plan")
 _DRAFT_SAVED_AFTER_SECONDS = 2
 
 
@@ -34,7 +41,8 @@ class MainScreen(Page):
     SCOPES = ("main", "prompt", "pane", "request")
     AUTO_FOCUS = "PromptEditor"
     DEFAULT_CSS = """
-    MainScreen #welcome { height: 1fr; padding: 1 3; display: none; }
+    MainScreen #no-panes { height: 1fr; align: center middle; padding: 0 2; display: none; }
+    MainScreen #welcome { width: auto; max-width: 100%; }
     MainScreen #hints { display: none; padding: 0 1; background: $surface; text-wrap: nowrap; text-overflow: ellipsis; }
     MainScreen #find { display: none; }
     MainScreen RequestBar Input, MainScreen RequestBar Input:focus { border: none; height: 1; background: $panel; }
@@ -43,9 +51,13 @@ class MainScreen(Page):
     def __init__(self, history: list[str], on_entered: Callable[["MainScreen", str, bool], Awaitable[None]]) -> None:
         super().__init__()
         self._handle_entered = on_entered
-        self._tabs = TabBar(classes="title")
+        self._header = TaskHeader(classes="title")
+        self._sidebar = TaskSidebar()
+        self._tabs = TabBar()
         self._other_tasks = TaskStrip()
         self._welcome = Label(id="welcome")
+        self._no_panes = Container(self._welcome, id="no-panes")
+        self._result = ResultLine()
         self._completions = Label(id="hints")
         self._search = Input(id="find")
         self.panes = PaneGrid()
@@ -54,12 +66,13 @@ class MainScreen(Page):
         self.requests = RequestFocus(self, self.panes, self.prompt, self.select)
         self._clock: Timer | None = None  # It is set once the screen is mounted.
         self._draft_timer: Timer | None = None
+        self._looked_around_at: tuple[Workbench, bool] | None = None  # The task, and whether it was busy.
 
     def compose(self) -> ComposeResult:
-        yield self._tabs
+        yield self._header
         yield self._other_tasks
-        yield self._welcome
-        yield self.panes
+        yield Horizontal(self._sidebar, Vertical(self._tabs, self._no_panes, self.panes))
+        yield self._result
         yield self._search
         yield self._completions
         yield self.prompt
@@ -67,6 +80,21 @@ class MainScreen(Page):
 
     def on_mount(self) -> None:
         self._clock = self.set_interval(1, self._tick, pause=True)
+        self.watch(self.app, "app_focus", self._look_around, init=False)
+        self.redraw()
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def on_pane_grid_rearranged(self) -> None:
+        self.redraw()
+
+    def on_screen_resume(self) -> None:
+        self._look_around()
+
+    def _look_around(self) -> None:
+        """Have the branch and the agents' health read again with the next redraw, since they change elsewhere."""
+        self._looked_around_at = None
         self.redraw()
 
     def _tick(self) -> None:
@@ -84,18 +112,22 @@ class MainScreen(Page):
             self._clock.resume()
         else:
             self._clock.pause()
+        if self._looked_around_at != (bench, bench.is_busy):
+            self._looked_around_at = (bench, bench.is_busy)
+            self.load("surroundings", bench.refresh_surroundings)
         self.panes.display = bool(sessions)
-        self._welcome.display = not sessions
+        self._no_panes.display = not sessions
         self.panes.sync(sessions, bench.current)
         if not sessions:
             self._welcome.show(welcome(self))
+        self._header.sync()
+        self._tabs.display = self.panes.hides_panes
         self._tabs.sync()
-        self._other_tasks.sync()
-        title = [("To", "muted"), *self._name_targets()]
-        if any(session.request.plan for session in bench.targets):
-            title.append(("  plan first", "warning bold"))
-        self.prompt.border_title = self.text(*title)
-        self.prompt.border_subtitle = self.text(self._prompt_hint())
+        self._sidebar.sync()
+        self._other_tasks.sync(shows_tasks=not self._sidebar.display)
+        self._result.sync()
+        self.prompt.border_title = self.text(("To", "muted"), *self._name_targets())
+        self.prompt.border_subtitle = self.text(*self._prompt_hint())
         self.requests.sync()
 
     def _name_targets(self) -> list[Span]:
@@ -112,15 +144,27 @@ class MainScreen(Page):
             return names
         return [(f" {number}", bench.accent(session)) for number, session in numbered]
 
-    def _prompt_hint(self) -> Span:
+    def _prompt_hint(self) -> list[Span]:
         bench = self.bench
         if bench.attachments:
-            return f"attached: {', '.join(label for label, _ in bench.attachments)}", "warning"
+            return [(f"attached: {', '.join(label for label, _ in bench.attachments)}", "primary")]
         if any(each.state.phase == "running" and "steer" in each.agent.abilities for each in bench.targets):
-            return f"{self.key('prompt.send')} queues, {self.key('main.steer')} steers", "muted"
+            return [(f"{self.key('prompt.send')} queues, {self.key('main.steer')} steers", "muted")]
+        if not bench.sessions:
+            return []
+        modes = [[(mode, "primary bold" if mode == bench.mode else "muted")] for mode in _MODES]
+        hint = [(f"{self.key('main.access')} ", "muted"), *joined(modes)]
         if len(bench.sessions) > 1:
-            return f"{self.key('main.target')} chooses", "muted"
-        return "", "muted"
+            hint.insert(0, (f"{self.key('main.target')} chooses panes   ", "muted"))
+        return hint
+
+    def action_show_task(self, index: int) -> None:
+        """Show the task in a row of the sidebar. A click on one runs this."""
+        for row in self._sidebar.rows[index : index + 1]:
+            self.ui.attempt(self._show_task(row))
+
+    async def _show_task(self, row: ListedTask) -> None:
+        self.ui.show_task(await self.ui.tasks.open(row.client, row.task.id))
 
     # The current pane.
 

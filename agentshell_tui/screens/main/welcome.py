@@ -9,8 +9,8 @@ def welcome(page: Page) -> list[Span]:
     if page.bench.installed:
         return [
             ("No pane is open.\n\n", "bold"),
-            (page.key("app.agents"), "key!app.agents"),
-            (" adds an agent, and ", ""),
+            (page.key("prompt.send"), "key!prompt.send"),
+            (" chooses agents, and ", ""),
             (page.key("app.sessions"), "key!app.sessions"),
             (" resumes a past session.", ""),
         ]

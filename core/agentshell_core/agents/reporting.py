@@ -96,6 +96,10 @@ class Reporting:
         else:
             self.inform("The conversation was compacted.")
 
+    def cleared(self) -> None:
+        """Report that the agent has dropped its conversation, as after its own `/clear`."""
+        self.inform("The conversation was cleared. The agent remembers nothing above this line.")
+
     def note_limits(self, limits: list[RateLimit]) -> None:
         """Update the account's rate limits. A message may tell of only one, so the others are kept."""
         self.rate_limits |= {limit.name: limit for limit in limits}

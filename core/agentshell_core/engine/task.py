@@ -301,12 +301,13 @@ class Task:
 
     # Its rules.
 
-    def change_rules(self, change: Callable[[Policy], Policy]) -> None:
+    def change_rules(self, change: Callable[[Policy], Policy], *, is_for_now: bool = False) -> None:
         """Make one change to the task's rules and to each session's, which keeps whatever else it has of its own.
 
         The user must then agree anew to any rule that an agent cannot enforce.
         """
-        self._change(policy=change(self.state.policy), has_unsaved_rules=True)
+        has_unsaved_rules = self.state.has_unsaved_rules or not is_for_now
+        self._change(policy=change(self.state.policy), has_unsaved_rules=has_unsaved_rules)
         best_effort = self.opened_with.options.best_effort
         for session in self.sessions.values():
             session.set_policy(change(session.request.policy), best_effort=best_effort)

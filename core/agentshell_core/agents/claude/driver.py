@@ -42,7 +42,6 @@ _IGNORED_TYPES = {
     "auth_status",
     "keep_alive",
     "prompt_suggestion",
-    "conversation_reset",
     "active_goal",
     "autocompact_state",
     "transcript_mirror",
@@ -286,6 +285,9 @@ class ClaudeDriver(Driver):
                 then = self._replies.pop(string(reply, "request_id"), None)
                 if then:
                     then(reply)
+            case "conversation_reset":
+                self._totals.start_anew()
+                self.cleared()
             case "rate_limit_event":
                 limit = usage.limit_in_event(obj(message, "rate_limit_info"), self.rate_limits)
                 self.note_limits([limit])

@@ -24,6 +24,11 @@ class RunningTotals:
         """Take the totals in the reply to `get_usage`, unless some are known already."""
         self._latest = self._latest or session or None
 
+    def start_anew(self) -> None:
+        """Count from zero, as Claude does once its conversation is cleared."""
+        self._latest = {"total_cost_usd": 0, "model_usage": {}}
+        self._before_turn = self._latest
+
     def account(self, driver: Driver, result: Json) -> None:
         """Report the turn's tokens and cost so far. A turn with helpers in the background has several results."""
         if driver.turn is not self._turn:

@@ -36,9 +36,9 @@ async def _have_sessions_follow_the_rules(task: Task) -> None:
         await session.follow_rules()
 
 
-async def _change_rules(task: Task, change: Callable[[Policy], Policy]) -> None:
+async def _change_rules(task: Task, change: Callable[[Policy], Policy], *, is_for_now: bool = False) -> None:
     """Change the policy of a task and of all its sessions, and store it with them."""
-    task.change_rules(change)
+    task.change_rules(change, is_for_now=is_for_now)
     await _have_sessions_follow_the_rules(task)
     try:
         for session in list(task.sessions.values()):
@@ -64,7 +64,8 @@ async def save_task_policy(engine: Engine, command: SaveTaskPolicy) -> None:
 
 @handler
 async def set_access(engine: Engine, command: SetAccess) -> None:
-    await _change_rules(engine.task(command.task), partial(replace, access=command.access))
+    change = partial(replace, access=command.access)
+    await _change_rules(engine.task(command.task), change, is_for_now=command.is_for_now)
 
 
 @handler

@@ -35,8 +35,11 @@ class SaveTaskPolicy(Command[None], frozen=True):
 
 
 class SetAccess(Command[None], frozen=True):
+    """Change a task's access level. One that `is_for_now` does not count as a change that is left to be saved."""
+
     task: str
     access: Access
+    is_for_now: bool = False
 
 
 class SetSandbox(Command[None], frozen=True):
