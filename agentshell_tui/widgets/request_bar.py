@@ -1,7 +1,7 @@
 """Where the user answers a pane's permission request, question or plan."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple
 
 from textual import events
 from textual.app import ComposeResult
@@ -211,7 +211,8 @@ class RequestBar(Vertical):
 
     def _words(self, asked: Asked, count: int) -> list[Span]:
         # The bar has no size of its own while it is hidden, and its answers must not move once they show.
-        room = max(20, cast(Widget, self.parent).size.width - self.gutter.width)
+        pane_width = self.parent.size.width if isinstance(self.parent, Widget) else 0  # A new pane has not mounted it.
+        room = max(20, pane_width - self.gutter.width)
         spans: list[Span] = []
         if count > 1:
             spans.append((f"1 of {count}: {one_line(asked.detail or asked.title, 200)}\n", "bold"))
