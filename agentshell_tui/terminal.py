@@ -2,14 +2,18 @@
 
 import contextlib
 import os
+import shlex
 import shutil
+import signal
 import subprocess
+import sys
 import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agentshell_core.client.local import read_text
 from agentshell_core.model.errors import UsageError
-from agentshell_core.model.text import one_line
+from agentshell_core.model.text import inert, one_line
 
 _TMUX_COPIER = ["tmux", "load-buffer", "-w", "-"]
 _DESKTOP_COPIERS = [["pbcopy"], ["wl-copy"], ["xclip", "-selection", "clipboard"]]
@@ -62,6 +66,24 @@ def desktop_notification(text: str) -> str:
     if "TMUX" in os.environ:
         return f"\x1bPtmux;\x1b{sequence}\x1b\\"
     return sequence
+
+
+def run_in_empty_folder(command: Sequence[str], variables: Mapping[str, str], greeting: str) -> None:
+    """Run a program on the terminal, where no project's settings can reach it. Ctrl+C ends only that program."""
+    print(inert(greeting), file=sys.__stderr__, flush=True)
+    # The program would inherit an ignored signal, so this is a handler that does nothing.
+    earlier_handler = signal.signal(signal.SIGINT, lambda *_: None)
+    earlier_wakeup = signal.set_wakeup_fd(-1)  # The event loop would hear of the signal through this, and quit.
+    try:
+        with tempfile.TemporaryDirectory(prefix="agentshell-") as folder:
+            exit_code = subprocess.run(command, cwd=folder, env=variables).returncode
+    except OSError as error:
+        raise UsageError(f"Cannot start {command[0]}: {error.strerror}.") from None
+    finally:
+        signal.set_wakeup_fd(earlier_wakeup)
+        signal.signal(signal.SIGINT, earlier_handler)
+    if exit_code > 0:
+        raise UsageError(f"{shlex.join(command)} exited with code {exit_code}. Run it in a terminal to see why.")
 
 
 def _editor() -> str:

@@ -55,8 +55,11 @@ async def real(lab):
         await save(ui, "sessions")
         await ui.press("f5", *"deny edit")
         await save(ui, "rules")
-        await ui.press("f4", "L")
-        await until(lambda: not any(card.busy for card in ui.app.screen.cards), 180)
+        await ui.run("/health")
+        await ui.see("checking")
+        await until(lambda: not ui.app.screen.activities, 180)
+        await ui.run("/test-all")
+        await until(lambda: not ui.app.screen.activities, 180)
         await save(ui, "health")
 
 

@@ -12,7 +12,6 @@ _MODULES = {
     "prompt": "prompt",
     "pane": "transcript",
     "request": "request",
-    "agents": "agents",
     "sessions": "sessions",
     "export": "export",
     "health": "health",

@@ -8,7 +8,7 @@ from agentshell_core.model.mcp import MCPServerSpec
 
 from ..action_types import Action, ActionGroup
 from ..screens.dialogs import ChoiceDialog, LineDialog, ask
-from ..screens.mcp import McpScreen, ServerRow
+from ..screens.mcp import McpScreen
 
 _FORMAT = """A name, then a command or a URL. Variables go before a command, and headers after a URL:
 
@@ -65,9 +65,11 @@ def remove(screen: McpScreen) -> None:
         screen.ui.attempt(_ask_and_remove(screen, screen.chosen))
 
 
-async def _ask_and_remove(screen: McpScreen, row: ServerRow) -> None:
-    name = row.server.name
-    choices = [(f"From {row.agent}", [row.agent]), ("From all agents that have it", [])]
+async def _ask_and_remove(screen: McpScreen, name: str) -> None:
+    having = list(screen.definitions(name))
+    choices = [(f"From {agent}", [agent]) for agent in having]
+    if len(having) > 1:
+        choices.append(("From all agents that have it", having))
     agents = await ask(screen, ChoiceDialog(f"Remove {name}", choices))
     if agents is not None:
         errors = await screen.call(RemoveMcpServer(name, agents))
@@ -91,8 +93,10 @@ ACTIONS = ActionGroup(
     "MCP servers",
     [
         Action("back", "escape", "Go back", McpScreen.go_back, footer="Back"),
-        Action("add", "a", "Add a server", add, footer="Add"),
+        Action("add", "+", "Add a server", add, footer="Add"),
         Action("remove", "x", "Remove the server", remove, unavailable=no_server, footer="Remove"),
+        Action("refresh", "r", "Read the agents' settings again", McpScreen.reload, footer="Refresh"),
+        Action("next", "down,j", "Go to the next server", McpScreen.next_row),
+        Action("previous", "up,k", "Go to the previous server", McpScreen.previous_row),
     ],
-    has_priority=False,
 )

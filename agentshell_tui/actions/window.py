@@ -85,14 +85,7 @@ ACTIONS = ActionGroup(
     "Everywhere",
     [
         Action("help", "f1,ctrl+underscore", "Show the keys of this screen", show_help, footer="Help", slash="help"),
-        Action(
-            "agents",
-            "f2,ctrl+n",
-            "Add, close and target agents",
-            toggle_screen("agents"),
-            footer="Agents",
-            slash="agents",
-        ),
+        Action("agents", "f2,ctrl+n", "See the agents, and add a pane for one", toggle_screen("health")),
         Action(
             "sessions",
             "f3",

@@ -20,7 +20,7 @@ from ..helpers import configure
 from .harness import running, until
 
 pytestmark = pytest.mark.usefixtures("work")
-SCREENS = ("main", "agents", "sessions", "health", "rules", "compare", "diff")
+SCREENS = ("main", "sessions", "health", "rules", "compare", "diff")
 
 
 async def search_palette(ui, words):
@@ -66,10 +66,10 @@ async def test_remapped_keys_help_and_the_palette():
         await ui.press("escape", "f9", "f1")
         await ui.see("closes the hole")
         await ui.press("escape")
-        await search_palette(ui, "close and target agents")
+        await search_palette(ui, "add a pane for one")
         await ui.see("F2")
         await ui.press("enter")
-        await ui.see("gets prompts")
+        await ui.see("This machine")
         await ui.click("Back")
         await ui.see("To 1 demo")
 

@@ -17,7 +17,6 @@ from .harness import running, until
 
 WAYS_IN = {
     "main": [],
-    "agents": ["f2"],
     "sessions": ["f3"],
     "health": ["f4"],
     "rules": ["f5"],
@@ -76,7 +75,7 @@ async def try_screens(folder, screens, seed, steps):
 
 @pytest.mark.full
 @pytest.mark.parametrize(
-    "screens", [["plans", "main", "agents", "sessions", "export"], ["diff", "compare", "rules", "health", "mcp"]]
+    "screens", [["plans", "main", "sessions", "export"], ["diff", "compare", "rules", "health", "mcp"]]
 )
 async def test_random_input_crashes_no_screen(tmp_path, work, screens):
     await try_screens(tmp_path, screens, 0, 30)
@@ -91,7 +90,7 @@ async def test_a_dialog_takes_only_the_first_of_several_answers(work):
             dialog.post_message(Input.Submitted(dialog.query_one(Input), text))
         assert await asking.wait() == "first"
         await ui.pilot.pause()
-        assert ui.app.page.SCOPES[0] == "agents"
+        assert ui.app.page.SCOPES[0] == "health"
 
 
 async def test_a_click_on_a_choice_that_is_gone_chooses_nothing(work):

@@ -10,7 +10,7 @@ from agentshell_core.store.store import Store
 from agentshell_tui.app import AgentShellApp
 from agentshell_tui.startup import demo_startup
 
-from ..helpers import catalog, cli_json, configure, executable, git
+from ..helpers import catalog, cli_json, configure, git
 from .harness import running, until
 
 pytestmark = pytest.mark.usefixtures("work")
@@ -148,23 +148,6 @@ async def test_the_rules_editor():
         await ui.see("access inspect")
         ui.app.focused.insert_text_at_cursor("a command that is longer than its field, " * 2 + "and ends here")
         await ui.see("and ends here")
-
-
-async def test_health_cards_fill_in_alone(home):
-    executable(home / "bin/codex", "time.sleep(300)")
-    executable(home / "bin/cursor-agent", "print('1.2.3')")
-    configure({"p": "say('ok')"})
-    async with running("demo", size=(200, 50)) as ui:
-        await ui.press("f4")
-        await ui.see("claude  – missing", "codex  ● checking", "p  ○ unverified", "Directory")
-        await ui.click("p  ○ unverified")
-        await ui.press("l")
-        await ui.see("p  ✓ healthy", "first text")
-        await ui.press("c", "a", "m", "a", *"notes K=hush run", "enter")
-        assert "p: healthy" in ui.app.clipboard and ui.bench.attachments[0][0] == "environment"
-        await ui.see("Add notes to")
-        await ui.press("down", "down", "enter")
-        await ui.see("run K=[masked]")
 
 
 async def test_themes_preview_and_are_remembered(home):

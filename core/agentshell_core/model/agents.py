@@ -45,10 +45,6 @@ def _title(option: str) -> str:
     return option.replace("add_dirs", "add-dir").replace("trust_workspace", "trust")
 
 
-def feature_names(agent: AgentInfo) -> list[str]:
-    return [_title(option) for option in OPTIONS if option in agent.options]
-
-
 def capabilities(agents: Iterable[AgentInfo]) -> list[list[str]]:
     """Return the table that `agentshell agents` prints and the docs quote: a header, then a row for each agent."""
     rows = [["agent", "tested on", "oldest", *map(_title, OPTIONS)]]
