@@ -13,6 +13,7 @@ from .common import options
 
 PAGES = (
     "tui",
+    "warming",
     "turns",
     "tasks",
     "commands",

@@ -28,6 +28,7 @@ from ...workbench import Workbench
 from ..base import Page
 from .request_focus import RequestFocus
 from .result_line import ResultLine
+from .warming import Warming
 from .welcome import welcome
 
 _SEARCH_HINT = "Enter: the match before"
@@ -67,6 +68,7 @@ class MainScreen(Page):
         self._clock: Timer | None = None  # It is set once the screen is mounted.
         self._draft_timer: Timer | None = None
         self._looked_around_at: tuple[Workbench, bool] | None = None  # The task, and whether it was busy.
+        self._warming = Warming(self, self.prompt)
 
     def compose(self) -> ComposeResult:
         yield self._header
@@ -128,6 +130,7 @@ class MainScreen(Page):
         self._result.sync()
         self.prompt.border_title = self.text(("To", "muted"), *self._name_targets())
         self.prompt.border_subtitle = self.text(*self._prompt_hint())
+        self._warming.note_change()
         self.requests.sync()
 
     def _name_targets(self) -> list[Span]:
@@ -267,6 +270,7 @@ class MainScreen(Page):
         await self._handle_entered(self, event.text, event.steers)
 
     def on_text_area_changed(self) -> None:
+        self._warming.note_typing()
         if self._draft_timer is None:
             self._draft_timer = self.set_timer(_DRAFT_SAVED_AFTER_SECONDS, self._save_draft)
 

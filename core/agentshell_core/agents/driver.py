@@ -56,6 +56,9 @@ class Driver(Reporting):
     """
 
     known_efforts: tuple[str, ...] = ()  # Set by a driver whose handshake lists the efforts.
+    # The CLI stores nothing of a new session before its first prompt, so the whole handshake can come early.
+    stores_session_at_first_prompt = False
+    early_variables: tuple[tuple[str, str], ...] = ()  # A process that is started before its prompt gets these too.
 
     def __init__(self, request: Request, *, probing: bool = False) -> None:
         super().__init__(request)
@@ -67,6 +70,8 @@ class Driver(Reporting):
         self.outbox: list[str] = []
         self.calls_to_judge: deque[tuple[Call, Callable[[Decision], None]]] = deque()
         self._request_numbers = itertools.count(1)
+        self.is_early = False  # The process was started while the user types, and has had no prompt yet.
+        self._held_step: Callable[[], None] | None = None
 
     def move(self, move: Move) -> None:
         """Go to the next state. Raises IllegalMove if the present state does not allow the move."""
@@ -95,6 +100,13 @@ class Driver(Reporting):
     def open(self) -> None:
         """Begin the handshake, which ends in `become_ready`."""
         self.become_ready()
+
+    def open_early(self) -> None:
+        """Begin as much of the handshake as leaves nothing behind if no prompt ever comes."""
+        if self.stores_session_at_first_prompt and not self.request.resume:
+            self.open()
+        else:
+            self.once_prompted(self.open)
 
     def receive(self, message: Json) -> bool:
         """Handle one message from the CLI, and return whether it was understood."""
@@ -152,7 +164,13 @@ class Driver(Reporting):
     def begin(self, prompt: str, images: tuple[Image, ...] = (), wanted: Request | None = None) -> None:
         """Start a turn, with the model and the effort of `wanted`. The prompt is sent once the CLI is ready."""
         self.move(Move.BEGIN)
-        self.turn = DriverTurn(prompt, images)
+        if self.is_early:
+            # What the handshake has asked or skipped so far belongs to this turn.
+            self.is_early = False
+            self.turn.prompt = prompt
+            self.turn.images = images
+        else:
+            self.turn = DriverTurn(prompt, images)
 
         wanted = wanted or self.request
         changed = {name for name in ("model", "effort") if getattr(wanted, name) != getattr(self.request, name)}
@@ -170,6 +188,10 @@ class Driver(Reporting):
             self._change_settings(changed)
         elif self.active:
             self._send_waiting_prompt()
+        elif self._held_step:
+            step = self._held_step
+            self._held_step = None
+            step()
 
     def _change_settings(self, changed: set[str]) -> None:
         """Give the CLI the new model or effort, and then send the prompt."""
@@ -242,6 +264,13 @@ class Driver(Reporting):
     def send(self, message: Json) -> None:
         """Queue a message for the CLI's stdin."""
         self.outbox.append(json.dumps(message, separators=(",", ":")))
+
+    def once_prompted(self, step: Callable[[], None]) -> None:
+        """Take the next step of the handshake. In a process that was started early, it waits for the prompt."""
+        if self.is_early:
+            self._held_step = step
+        else:
+            step()
 
     def become_ready(self) -> None:
         """End the handshake, and send the prompt if one is waiting."""

@@ -19,9 +19,13 @@ class HomeFiles(NamedTuple):
     sign_ins: Sequence[Path] = ()
     # The text that stands in for a missing settings file, by file name. The default is `{}` or nothing.
     blanks: Mapping[str, str] = {}
+    # It writes into these `settings_folders` by itself as it boots, so a change there is not the user's.
+    self_updated: Sequence[Path] = ()
 
 
-def within(home: Path, *, files: str, folders: str, sign_ins: str, private: str = "") -> HomeFiles:
+def within(
+    home: Path, *, files: str, folders: str, sign_ins: str, private: str = "", self_updated: str = ""
+) -> HomeFiles:
     """Describe a CLI that keeps everything in one folder. Each argument lists names in it, split by spaces."""
 
     def paths(names: str) -> list[Path]:
@@ -33,4 +37,5 @@ def within(home: Path, *, files: str, folders: str, sign_ins: str, private: str 
         settings_folders=paths(folders),
         private=paths(private),
         sign_ins=paths(sign_ins),
+        self_updated=paths(self_updated),
     )

@@ -17,6 +17,7 @@ from .update_log import UpdateLog
 
 if TYPE_CHECKING:
     from .comparison.runner import ComparisonRunner
+    from .session.warmer import Warmer
 
 
 class Services:
@@ -36,6 +37,7 @@ class Services:
         self.forwarder = forwarder
         self.updates = UpdateLog()
         self.agent_slots = anyio.CapacityLimiter(config.limits.agents)
+        self.warmers: list[Warmer] = []  # Each holds a slot for an agent that has no prompt yet. The oldest is first.
         self.open_comparisons: dict[str, ComparisonRunner] = {}  # Those of the open tasks, by id.
 
     def for_caller(self, caller: Caller | None, config: Config) -> "Services":
@@ -44,6 +46,7 @@ class Services:
         services.caller = caller
         services.updates = self.updates
         services.agent_slots = self.agent_slots
+        services.warmers = self.warmers
         services.open_comparisons = self.open_comparisons
         return services
 

@@ -6,7 +6,7 @@ A task alone changes which sessions it has, the rules that a new one gets, and t
 import contextlib
 import math
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -35,8 +35,10 @@ from ..policy.saved import saved_policies
 from ..system.files import is_repository, project_root
 from ..system.threads import in_thread, task_group
 from .services import Services
-from .session.session import TITLE_LENGTH, Candidacy, Placement, Session, read_only
+from .session.owner import Candidacy, Placement
+from .session.session import TITLE_LENGTH, Session, read_only
 from .session.session_setup import SessionSetup, setup_for_request, setup_from_options
+from .session.warmer import Warmer
 
 if TYPE_CHECKING:  # A task whose one session works in the user's own files need not load worktrees and checks.
     from ..workspace.worktree.worktrees import Worktree
@@ -289,6 +291,16 @@ class Task:
         if candidates:
             await self.comparison_runner.begin(candidates)
 
+    def warm_up(self, session_ids: Collection[str]) -> None:
+        """Get these sessions ready for a prompt that the user is typing. The others give up what they have ready."""
+        room = self.agent_slots.available_tokens
+        for session in self.sessions.values():
+            if session.id in session_ids and room > 0:
+                room -= 1
+                session.warm_up(self._base, self.view.comparison.check)
+            elif not session.view.is_busy:
+                session.warmer.begin_cooling()
+
     def _require_that_all_take(self, sessions: list[Session], command: Send) -> None:
         """Raise the UsageError for which any of these sessions would refuse the message."""
         for session in sessions:
@@ -477,11 +489,18 @@ class Task:
         """Have the next worktree start from the user's files as they are then."""
         self.comparison_runner.forget_start()
 
-    async def make_worktree(self, session: SessionView) -> Placement:
-        """Make a worktree for a session. It is not set up until `finish_worktree`."""
+    async def make_worktree(self, session: SessionView, warmer: Warmer) -> Placement:
+        """Make a worktree for a session, or take the one that its warmer has. It is set up by `finish_worktree`."""
+        from .session.placing import make_placement, new_worktree_id  # A plain run starts faster without it.
+
         home = session.record.home or session.request.cwd
-        worktree, cwd, notes = await self.comparison_runner.make_worktree(session.id, home)
-        return Placement(worktree, cwd, home, notes)
+        runner = self.comparison_runner
+        start = await runner.begin_at_start(home)
+        check = runner.comparison.check
+        placement = await warmer.take_worktree(start, home, check)
+        if placement:
+            return placement
+        return await in_thread(make_placement, self.services, new_worktree_id(session.id), start, home, check)
 
     async def finish_worktree(self, session: SessionView, worktree: "Worktree") -> None:
         """Set a session's new worktree up. For a candidate, also begin to check the files that it starts from."""

@@ -63,7 +63,7 @@ class Hooks(NamedTuple):
 
 
 class Supervisor:
-    """A supervisor owns one agent process, which it starts for the first turn or greeting.
+    """A supervisor owns one agent process, which it starts for the first turn or greeting, or ahead of that turn.
 
     The pipes are served in `group`, so the process ends with that group at the latest.
     """
@@ -77,6 +77,7 @@ class Supervisor:
         hooks: Hooks,
         *,
         probing: bool = False,
+        is_early: bool = False,
     ) -> None:
         self.plan = plan
         self._clock = AgentClock()
@@ -87,6 +88,7 @@ class Supervisor:
         self._hooks = hooks
         self._driver = self._adapter.driver(plan.request, probing=probing)
         self._driver.auth_method = plan.agent.auth
+        self._driver.is_early = is_early
         framer_class = Lengths if self._adapter.framing == "length" else Lines
         self._framer = framer_class(int(limits.line_mb * _MB))
         self._process: Process | None = None
@@ -94,10 +96,10 @@ class Supervisor:
         self._accepted_version = ""
         self._trace = Trace(plan.agent.name, lambda text: hooks.on_event(Notice(text)))
         self._changed = Wakeup()
+        self._stderr = HeadAndTail(_STDERR_KEPT)
         self._reset_for_a_turn()
 
     def _reset_for_a_turn(self) -> None:
-        self._stderr = HeadAndTail(_STDERR_KEPT)
         self._stopping: Ending | None = None  # How the turn ends, once we have decided to stop it.
         self._our_bug: Exception | None = None
         self._has_prompt_to_send = False
@@ -121,6 +123,18 @@ class Supervisor:
     def usable(self) -> bool:
         """Say whether the process can take another turn."""
         return self._is_listening and self._driver.state is DriverState.IDLE
+
+    @property
+    def is_early(self) -> bool:
+        """Say whether the process was started ahead of its first turn, which has not come yet."""
+        return self._driver.is_early
+
+    @property
+    def awaits_first_prompt(self) -> bool:
+        """Say whether the process was started early, and nothing has gone wrong so far."""
+        driver = self._driver
+        has_failed = driver.ending is not None or driver.greeting.signed_in is False
+        return self.is_early and self._is_alive and not self._is_ended and not has_failed
 
     @property
     def version(self) -> str:
@@ -148,12 +162,19 @@ class Supervisor:
         self._flush()
         return is_accepted
 
+    def start_early(self) -> None:
+        """Start the process of a supervisor that `is_early`. Whatever it reports is kept for its first turn."""
+        self._start("")
+        self._flush()
+
     async def turn(self, message: Message, clock: AgentClock, wanted: Request, steers: list[Message]) -> Ending:
         """Send a prompt, and return how its turn ended.
 
         `wanted` has the model and the effort for this turn. `steers` came while the turn was being prepared.
         """
-        self._reset_for_a_turn()
+        if not self.is_early:
+            self._stderr = HeadAndTail(_STDERR_KEPT)
+            self._reset_for_a_turn()
         self._clock = clock
         self._has_prompt_to_send = True
         try:
@@ -249,17 +270,23 @@ class Supervisor:
         argv = list(self.plan.argv)
         if prompt_via == "argument":
             argv += flags({"--print": prompt})
+        env = dict(request.env)
+        if self.is_early:
+            env.update(self._driver.early_variables)
         try:
             self._trace.open(request.trace)
             write_files(self.plan)
-            launched = self._executor.start(argv, request.cwd, request.env)
+            launched = self._executor.start(argv, request.cwd, env)
         except (OSError, ValueError) as error:
             raise AgentShellError(f"Could not start {self.plan.agent.name}: {error}") from None
         process = Process(launched, self._changed)
         self._process = process
         self._group.start_soon(process.serve, self._read, self._read_stderr)
 
-        self._driver.open()
+        if self.is_early:
+            self._driver.open_early()
+        else:
+            self._driver.open()
         if prompt_via == "stdin":
             self._trace.record("sent", prompt.encode())
             process.write(prompt.encode())
@@ -305,6 +332,9 @@ class Supervisor:
             driver.feed(frame)
             if driver.greeting.version != self._accepted_version and self._refuses_version():
                 return
+            if self.is_early and driver.calls_to_judge:
+                self.kill()  # Nothing may run before there is a prompt.
+                return
             while driver.calls_to_judge:
                 call, take_decision = driver.calls_to_judge.popleft()
                 self._flush()
@@ -333,7 +363,8 @@ class Supervisor:
         for news in driver.call_news:
             self._hooks.on_call(news)
         driver.call_news.clear()
-        self._report_events()
+        if not self.is_early:
+            self._report_events()
         if driver.outbox:
             self._send_outbox()
 

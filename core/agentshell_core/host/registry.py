@@ -326,6 +326,8 @@ class TaskRegistry:
         watchers.pop(watcher, None)
         if not watchers:
             self._watchers.pop(task_id, None)
+            if self._is_open(task_id):
+                self._engine.tasks[task_id].warm_up([])  # It may still be at work, but nobody is typing for it.
         self._mark_outdated(task_id)
 
     async def until_settled(self, task_id: str) -> None:

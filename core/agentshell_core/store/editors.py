@@ -41,6 +41,14 @@ class EditorSeat:
             return []  # The checkout is gone or the data folder is unwritable, and the turn reports either.
         return others
 
+    def is_taken(self, root: str) -> bool:
+        """Say whether `take` would now name other editors. This takes no seat."""
+        try:
+            folder = checkout_folder(self._data, root) / "editors"
+            return self._path != folder / self._session and any(is_locked(path) for path in folder.iterdir())
+        except OSError:
+            return False
+
     def leave(self) -> None:
         if self._path is None or self._descriptor is None:
             return

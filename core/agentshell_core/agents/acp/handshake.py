@@ -62,7 +62,11 @@ class AcpHandshake(RpcDriver):
     def _on_initialized(self, reply: Json) -> None:
         self._initialize_reply = reply
         self.greeting.version = string(reply, "agentInfo", "version")
-        self._open_session()
+        self.before_session(self._open_session)
+
+    def before_session(self, then: Callable[[], None]) -> None:
+        """Let a subclass act between `initialize` and the opening of the session."""
+        then()
 
     def _open_session(self) -> None:
         request = self.request
@@ -83,7 +87,7 @@ class AcpHandshake(RpcDriver):
 
     def _on_session_refused(self, reason: str) -> None:
         if _NEEDS_SIGN_IN.search(reason):
-            self._authenticate(reason)
+            self.once_prompted(lambda: self._authenticate(reason))  # It may open a browser.
         elif self.request.resume:
             self.lose_session(reason)
         else:

@@ -32,6 +32,7 @@ def _home_files(env: Mapping[str, str]) -> HomeFiles:
         folders="agents commands hooks local output-styles plugins rules skills workflows",
         private="daemon ide session-env sessions shell-snapshots",
         sign_ins=".credentials.json",
+        self_updated="local plugins",
     )
     servers_file = _servers_file(env)
     return files._replace(

@@ -105,6 +105,7 @@ class ClaudeDriver(Driver):
     """Turns Claude Code's messages into events, and answers its control requests."""
 
     known_efforts = EFFORTS
+    stores_session_at_first_prompt = True
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

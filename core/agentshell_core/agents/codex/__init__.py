@@ -41,6 +41,7 @@ def _home_files(env: Mapping[str, str]) -> HomeFiles:
         folders="agents hooks packages plugins prompts rules skills",
         private="app-server-control app-server-daemon shell_snapshots tmp .tmp",
         sign_ins="auth.json .credentials.json",
+        self_updated="packages plugins",
     )
 
 

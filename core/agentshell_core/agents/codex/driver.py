@@ -81,6 +81,7 @@ class CodexDriver(RpcDriver):
     """Runs turns in one Codex thread, turns their items into events, and answers Codex's requests."""
 
     known_efforts = EFFORTS
+    stores_session_at_first_prompt = True
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

@@ -52,7 +52,10 @@ def _home_files(env: Mapping[str, str]) -> HomeFiles:
     unpacked = cache / "copilot/pkg"
     versions = [path for path in unpacked.glob("*/*") if path.is_dir()]
     return files._replace(
-        private=[*files.private, unpacked], settings_folders=[*files.settings_folders, *versions], blanks=_BLANKS
+        private=[*files.private, unpacked],
+        settings_folders=[*files.settings_folders, *versions],
+        blanks=_BLANKS,
+        self_updated=[_home(env) / "pkg", *versions],
     )
 
 

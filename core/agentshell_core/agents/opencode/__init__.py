@@ -38,6 +38,7 @@ def _home_files(env: Mapping[str, str]) -> HomeFiles:
         settings_folders=[_home(env), cache, data / "bin"],
         private=[data / "snapshot"],  # These are git repositories, with a config of their own.
         sign_ins=[data / "auth.json", data / "mcp-auth.json"],
+        self_updated=[cache, data / "bin"],
     )
 
 

@@ -5,11 +5,13 @@ as notifications whose names start with `_agentshell/`.
 """
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from ...model.json_values import Json, amount, count, first_string, obj, plain, string, strings
 from ...model.message import as_command
 from ..acp.driver import AcpDriver, content_blocks
+from ..jsonrpc import ignore
 from ..steers import Steer
 from ..tools import ToolDescription, describe, kinds
 from ..turn import Ending, Reply
@@ -33,6 +35,7 @@ class OpenCodeDriver(AcpDriver):
     """Adapts the ACP driver to OpenCode, and answers the plugin's questions about tool calls."""
 
     begins_only_when_allowed = False
+    early_variables = (("AGENTSHELL_OPENCODE_EARLY", "1"),)  # See gate.js.
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -47,6 +50,19 @@ class OpenCodeDriver(AcpDriver):
         self._has_images = False
         self._summary_messages: set[str] = set()  # The messages that hold a compaction's summary.
         self._slash_prompt = ""  # The prompt, if it starts with a slash.
+
+    def open_early(self) -> None:
+        self.open()
+
+    def before_session(self, then: Callable[[], None]) -> None:
+        """Have an early OpenCode load the project, but open no session yet, since it would store that at once.
+
+        It loads the project for any request about a session, before it finds that there is no such session.
+        """
+        if self.is_early:
+            params = {"sessionId": "ses_none", "cwd": self.request.cwd, "mcpServers": []}
+            self.call("session/resume", params, ignore, ignore)
+        self.once_prompted(then)
 
     def become_ready(self) -> None:
         self.greeting.signed_in = bool(self.greeting.models)  # It lists only those that it has credentials for.

@@ -9,6 +9,9 @@ const approved = new Set(); // The ids of the calls that agentshell has allowed.
 const parents = new Map(); // For each subagent's session, the id of the call that started it.
 let partialLine = ""; // The start of a line whose end has not come yet.
 let lastQuestionId = 0;
+let timesLoaded = 0;
+const isEarly = Boolean(process.env.AGENTSHELL_OPENCODE_EARLY); // OpenCode was started while the user types.
+delete process.env.AGENTSHELL_OPENCODE_EARLY;
 
 // Sends a notification to agentshell's driver.
 function tell(method, params) {
@@ -38,8 +41,18 @@ function ask(tool, callID, args, sessionID) {
   });
 }
 
+// Has OpenCode start the services that its first prompt would otherwise wait for. These requests only read.
+async function startServices(client) {
+  await Promise.allSettled([client.file.list({ query: { path: "." } }), client.tool.ids(), client.mcp.status()]);
+}
+
 export const AgentshellGate = async ({ client }) => ({
-  config: async (config) => tell("ready", { mcp: Object.keys(config.mcp ?? {}) }),
+  config: async (config) => {
+    tell("ready", { mcp: Object.keys(config.mcp ?? {}) });
+    // OpenCode loads the project once for its command line, and then again for the server that takes the prompts.
+    timesLoaded += 1;
+    if (isEarly && timesLoaded === 2) startServices(client).catch(() => {});
+  },
 
   "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
     const verdict = await ask(tool, callID, args, sessionID);

@@ -86,6 +86,8 @@ def _prompt_command(text: str, images: tuple[Image, ...]) -> Json:
 class PiDriver(Driver):
     """Sends Pi its commands, turns its events into ours, and answers its extensions' dialogs."""
 
+    stores_session_at_first_prompt = True
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._extension_has_loaded = False

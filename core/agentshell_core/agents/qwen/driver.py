@@ -52,6 +52,8 @@ _AROUND_MODEL_NAME = re.compile(r"^\$runtime\|[^|]*\||\([\w-]+\)$")  # As in `$r
 class QwenDriver(AcpDriver):
     """Adapts the ACP driver to Qwen Code's extensions: steering, questions and subagents."""
 
+    stores_session_at_first_prompt = True
+
     def model_name(self, model_id: str) -> str:
         return _AROUND_MODEL_NAME.sub("", model_id)
 

@@ -17,7 +17,7 @@ from .declarations import as_text
 from .finding import folders_in_reach, matching_files, read_file
 
 _MAX_BYTES = 100_000  # Some CLIs take instructions as an argument, and Linux takes 128 KiB in one.
-_IMPORT = re.compile(r"(?:^|\s)@(\S*[^\s.,;:)])")
+IMPORT = re.compile(r"(?:^|\s)@(\S*[^\s.,;:)])")
 
 
 def gather(request: Request, patterns: Sequence[str]) -> tuple[str, list[str]]:
@@ -49,7 +49,7 @@ def gather(request: Request, patterns: Sequence[str]) -> tuple[str, list[str]]:
             bytes_left -= len(data)
             text = as_text(data).replace("\0", "").strip()
             sections.append(f"The project's instructions, from {name}:\n\n{text}")
-            for imported in _IMPORT.findall(text):
+            for imported in IMPORT.findall(text):
                 waiting.append((Path(os.path.normpath(path.parent / imported)), folder))
     return "\n\n".join(sections), warnings
 

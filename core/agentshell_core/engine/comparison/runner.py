@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -281,19 +280,11 @@ class ComparisonRunner:
                 self._start = await in_thread(read_start, self.services.data, cwd or self.comparison.cwd, self._base)
             return self._start
 
-    async def make_worktree(self, session_id: str, home: str) -> tuple[Worktree, str, list[str]]:
-        """Make a session's worktree. Return it, the counterpart of the folder `home` in it, and notes for the user."""
-        services = self.services
+    async def begin_at_start(self, home: str) -> Start:
+        """Return the start for a session's new worktree, and note that the comparison has begun there."""
         start = await self.start(home)
         self.comparison.began_at = Standing(well_formed(start.target), start.commit)
-        name = f"{session_id}-{new_id()[:4]}"
-        worktree, notes = await in_thread(
-            preparing.create, services.data, name, start, home, services.config, self.comparison.check
-        )
-        home_in_repository = os.path.relpath(os.path.realpath(home), start.root)
-        cwd = os.path.normpath(os.path.join(worktree.path, home_in_repository))
-        os.makedirs(cwd, exist_ok=True)
-        return worktree, cwd, notes
+        return start
 
     async def finish_worktree(self, worktree: Worktree, policy: Policy) -> None:
         """Run the set-up command in a new worktree, and keep the result as its base."""

@@ -27,6 +27,7 @@ from ...model.commands.live import (
     Stop,
     StopChecks,
     Undo,
+    WarmUp,
     Withdraw,
 )
 from ...model.comparison import Comparison
@@ -156,6 +157,11 @@ async def _require_confinable_check(task: Task, check: str | None, sessions: lis
     comparison = replace(task.view.comparison, check=check)
     policies = [each.request.policy for each in candidates]
     await require_confinable_check(task.services, comparison, policies, [each.agent.name for each in candidates])
+
+
+@handler
+async def warm_up(engine: Engine, command: WarmUp) -> None:
+    engine.task(command.task).warm_up(command.sessions)
 
 
 @handler

@@ -1,4 +1,7 @@
-"""This module keeps a session's agent process between turns, and replaces it when the launch would differ."""
+"""This module keeps a session's agent process between turns, and replaces it when the launch would differ.
+
+The process can also be started early, while the user types. The turn that takes it treats it as a new one.
+"""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -34,6 +37,11 @@ def _fixed_at_launch(request: Request) -> Request:
     return replace(request, resume=None, fork=False, fork_at=None, timeout=None, idle_timeout=None)
 
 
+def is_same_launch(one: LaunchPlan, other: LaunchPlan) -> bool:
+    """Say whether two plans start the same process, for the same conversation."""
+    return one.argv == other.argv and one.request == other.request
+
+
 class AgentProcess:
     """This is the agent's process, if the session has one, with the sandbox around it. Its pipes run in `group`."""
 
@@ -47,12 +55,24 @@ class AgentProcess:
 
     @property
     def is_started(self) -> bool:
-        """Say whether a process was started and has not been ended since. It may have exited by itself."""
-        return self._supervisor is not None
+        """Say whether a process was started for a turn and has not been ended since. It may have exited by itself."""
+        return self._supervisor is not None and not self._supervisor.is_early
+
+    @property
+    def is_between_turns(self) -> bool:
+        """Say whether a process is left from the last turn, and can take another."""
+        return self._supervisor is not None and self.is_started and self._supervisor.usable
+
+    def was_started_early_for(self, plan: LaunchPlan) -> bool:
+        """Say whether a process waits for its first prompt, and was launched exactly as this plan would launch it."""
+        supervisor = self._supervisor
+        if supervisor is None or not supervisor.awaits_first_prompt:
+            return False
+        return is_same_launch(supervisor.plan, plan)
 
     def can_take(self, plan: LaunchPlan) -> bool:
         """Say whether the process that is left from the last turn can serve a turn with this plan."""
-        if self._supervisor is None or not self._supervisor.usable or self.launched_with is None:
+        if not self.is_between_turns or self.launched_with is None:
             return False
         running = self.launched_with
         wanted = _fixed_at_launch(plan.request)
@@ -66,7 +86,7 @@ class AgentProcess:
 
         A sandbox is unfit too once the files that it must protect are not those that it was built for.
         """
-        is_fit = self.can_take(plan)
+        is_fit = self.can_take(plan) or self.was_started_early_for(plan)
         services = self._services
         if worktree:
             from ...sandbox.agent_sandbox import prepare_caches  # A run in the user's files starts faster without it.
@@ -79,13 +99,13 @@ class AgentProcess:
             wanted_sandbox = await in_thread(sandboxing_for, plan, worktree, services.config, services.data)
             if is_fit and self.sandbox:
                 is_fit = await in_thread(self.sandbox.can_stand_for, wanted_sandbox)
-        if is_fit:
+        if is_fit and (self.can_take(plan) or self.was_started_early_for(plan)):  # It may have exited meanwhile.
             return self.sandbox
         await self.end()
         return wanted_sandbox
 
-    async def get_ready(self, plan: LaunchPlan, sandbox: "AgentSandbox | None") -> None:
-        """Prepare a new process in this sandbox, unless one is left from the last turn."""
+    async def get_ready(self, plan: LaunchPlan, sandbox: "AgentSandbox | None", *, is_early: bool = False) -> None:
+        """Prepare a new process in this sandbox, unless one is left from the last turn or was started early."""
         if self._supervisor is None:
             self.sandbox = sandbox
             executor = self._services.executor
@@ -93,8 +113,22 @@ class AgentProcess:
             if sandbox:
                 executor = await even_if_cancelled(sandbox.open, executor)
                 hooks = hooks._replace(on_end=sandbox.close)
-            self._supervisor = Supervisor(plan, executor, self._group, self._services.config.limits, hooks)
+            limits = self._services.config.limits
+            self._supervisor = Supervisor(plan, executor, self._group, limits, hooks, is_early=is_early)
         self.launched_with = _fixed_at_launch(plan.request)
+
+    def start_early(self) -> None:
+        """Start the process that `get_ready` has prepared, ahead of its first turn."""
+        assert self._supervisor is not None, "get_ready comes first"
+        self._supervisor.start_early()
+
+    async def end_if_early(self) -> None:
+        """End the process if it was started early and no turn has taken it. It has nothing to save."""
+        supervisor = self._supervisor
+        if supervisor and supervisor.is_early:
+            self._supervisor = None
+            self.sandbox = None
+            await supervisor.close(grace=0)
 
     async def talk(
         self, message: Message, clock: AgentClock, request: Request, steers: list[Message]
@@ -128,8 +162,8 @@ class AgentProcess:
             self._supervisor.stop(ending)
 
     def kill(self) -> None:
-        """Kill the process at once. The next turn finds it unfit, and starts another."""
-        if self._supervisor:
+        """Kill the process that holds the conversation. The next turn finds it unfit, and starts another."""
+        if self._supervisor and self.is_started:
             self._supervisor.kill()
 
     async def end(self) -> None:

@@ -10,13 +10,13 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 from msgspec.structs import replace
 
-from ...agents import planning, rating
+from ...agents import planning
 from ...agents.adapter import LaunchPlan
 from ...agents.trust.project_config import worktree_settings
 from ...execution.supervisor import Hooks
@@ -30,7 +30,7 @@ from ...model.record import SessionRecord
 from ...model.request import Request
 from ...model.result import Enforcement, Result, Workspace
 from ...model.rules import Policy, Rule
-from ...model.state import Phase, Role, SessionState, TaskState
+from ...model.state import Phase, Role, SessionState
 from ...model.text import one_line, tilde, well_formed
 from ...model.transcript import Transcript
 from ...model.undoing import Undoing
@@ -46,10 +46,13 @@ from .between_turns import BetweenTurns
 from .call_gate import CallGate
 from .change_tracker import only_reads
 from .errand import Errand
+from .launch_planner import LaunchPlanner
+from .owner import Candidacy, SessionOwner
 from .prompt_queue import PromptQueue, QueueEntry
 from .recorder import SessionRecorder
 from .session_setup import SessionSetup
 from .turn import Turn
+from .warmer import Forecast, Warmer
 
 if TYPE_CHECKING:  # A session in the user's own files need not load what makes worktrees.
     from ...workspace.worktree.worktrees import Worktree
@@ -68,42 +71,6 @@ TITLE_LENGTH = 80
 _log = logging.getLogger(__name__)
 
 
-class Candidacy(NamedTuple):
-    """A candidacy says which comparison a session takes part in, in which position, and under which check."""
-
-    comparison: str
-    position: int
-    check: str | None
-
-
-class Placement(NamedTuple):
-    """A placement is a new worktree for a session. `cwd` is the folder in it that stands for the user's `home`."""
-
-    worktree: "Worktree"
-    cwd: str
-    home: str
-    notes: list[str]
-
-
-class SessionOwner(Protocol):
-    """This is what a session needs of its task."""
-
-    state: TaskState
-    keeps_processes: bool
-    uses_saved_rules: bool
-    agent_slots: anyio.CapacityLimiter
-
-    def enter(self, session: SessionView, prompt: str) -> Candidacy: ...
-    def will_isolate(self, session: SessionView) -> bool: ...
-    def read_files_anew(self) -> None: ...
-    async def make_worktree(self, session: SessionView) -> Placement: ...
-    async def finish_worktree(self, session: SessionView, worktree: "Worktree") -> None: ...
-    def note(self, text: str) -> None: ...
-    async def score(self, session: SessionView, *, even_if_failed: bool = False) -> None: ...
-    def before_idle(self, session_id: str) -> None: ...
-    def retry_prompt(self, session: SessionView, retries_so_far: int) -> str | None: ...
-
-
 class Session:
     """A session is one open conversation with an agent. It does nothing until `run` is started.
 
@@ -113,6 +80,7 @@ class Session:
     # These exist from the moment when `run` opens the session.
     _group: TaskGroup  # The process, the recorder and the copy of the dependencies run in it.
     _process: AgentProcess
+    warmer: Warmer
 
     def __init__(
         self, services: Services, owner: SessionOwner, setup: SessionSetup, role: Role, *, is_placed: bool | None
@@ -141,8 +109,7 @@ class Session:
 
         # Its rules.
         self._grants: tuple[Rule, ...] = ()
-        self._ratings: list[Enforcement] = []
-        self._ratings_made_for: tuple[Policy, str, str | None, bool] | None = None
+        self._planner = LaunchPlanner(services, setup.agent, self._all_grants)
 
         # Where it works.
         if is_placed is None:
@@ -232,6 +199,7 @@ class Session:
                     with self._work:
                         await self._work_until_idle()
                     self._become_idle()
+                await self.warmer.cool()
                 await self._process.end()
                 await self._forget_if_ephemeral()
                 self._group.cancel_scope.cancel()
@@ -244,6 +212,7 @@ class Session:
     def _open(self) -> None:
         hooks = Hooks(self.emit, self._judge, self._may_proceed, self._on_call, self._on_prompt_sent)
         self._process = AgentProcess(self._services, self._group, hooks)
+        self.warmer = Warmer(self._services, self._group, self.id, self._process, self._planner)
         if self._recorder:
             self._group.start_soon(self._recorder.run)
         if self._history:
@@ -349,6 +318,15 @@ class Session:
             self._publish()
         self._has_work.notify()
 
+    def warm_up(self, base: str | None, check: str | None) -> None:
+        """Get ready for a prompt that the user is typing, if the session has nothing else to do."""
+        is_free = self._phase == "idle" and not (self._is_closing or self._undo_lock.locked())
+        if not is_free or self._is_locked_elsewhere:
+            return
+        moves = self._owner.will_isolate(self.view) or self._would_meet_another_editor()
+        check = check if self.role == "candidate" else None
+        self.warmer.warm(Forecast(self._request, self._record.home, self.worktree, moves, base, check))
+
     # Errands.
 
     async def run_errand(self, work: Callable[[], Awaitable[None]]) -> bool:
@@ -375,7 +353,7 @@ class Session:
         entry = self._queue.add_first(message)
         self._enter("waiting")
         try:
-            async with self._owner.agent_slots, self._services.agent_slots:
+            async with self._owner.agent_slots, self.warmer.agent_slot():
                 return await self._take_next_turn()
         finally:
             self._queue.remove(entry)
@@ -405,6 +383,7 @@ class Session:
     async def _work_until_idle(self) -> None:
         if self._errand:
             self._enter("preparing")
+            await self.warmer.cool()
             await self._process.end()  # It must not write meanwhile, and its sandbox was made for the present files.
             await self._errand.run()
             self._end_errand()
@@ -414,7 +393,7 @@ class Session:
         while self._queue.first and not self._is_closing:
             is_checked = self.role == "candidate" and not self._queue.first.message.is_compaction
             self._enter("waiting")
-            async with self._undo_lock, self._owner.agent_slots, self._services.agent_slots:
+            async with self._undo_lock, self._owner.agent_slots, self.warmer.agent_slot():
                 result = await self._take_next_turn()
                 if not self._owner.keeps_processes:
                     await self._process.end()
@@ -499,6 +478,8 @@ class Session:
             await self._move_into_worktree()
             self._take_part(candidacy)
             plan = self.plan_launch(message)
+        if await self.warmer.cool_unless_fit(plan):
+            plan = self.plan_launch(message)  # A plan notes which of the CLI's caches exist, and those have gone.
         return plan
 
     def _take_part(self, candidacy: Candidacy | None) -> None:
@@ -531,18 +512,7 @@ class Session:
         has_a_conversation = bool(request.resume) or self._process.is_started
         if message.is_compaction and not has_a_conversation:
             raise UsageError(f"{self._agent.name} has no conversation to compact yet.")
-        worktree = self.worktree
-        request = self._as_launched(request)
-        worktree_variables = worktree.variables if worktree else None
-        return planning.plan(self._agent, request, self._record.home, worktree_variables, self._all_grants())
-
-    def _as_launched(self, request: Request) -> Request:
-        """Return the request with its sandbox settled, or raise if the user wants one and none can start."""
-        if not (request.policy.sandbox or self.worktree):
-            return request
-        from ...sandbox.agent_sandbox import ready_for_sandbox  # A run without a sandbox starts faster without it.
-
-        return ready_for_sandbox(request, self._agent, self.worktree, self._services.config, self._services.data)
+        return self._planner.plan(request, self._record.home, self.worktree)
 
     def forget_cli_session(self) -> None:
         """Have the conversation go on from our transcript, in a new session of the CLI."""
@@ -762,7 +732,7 @@ class Session:
 
     async def follow_rules(self) -> None:
         """Rate the rules again after they or the grants have changed, and settle the requests that they now decide."""
-        self._ratings_made_for = None
+        self._planner.forget_ratings()
         self._publish()
         await self._process.reconsider()
 
@@ -776,24 +746,10 @@ class Session:
 
     def _weak_rules(self) -> tuple[Enforcement, ...]:
         """Return the ratings of the rules that are not fully enforced for this agent."""
-        request = self._request
-        # Rating reads files, so it is done again only when what it depends on has changed.
-        depends_on = (request.policy, request.cwd, request.check, self._workplace is None)
-        if self._ratings_made_for != depends_on:
-            self._ratings = self._rate_rules()
-            self._ratings_made_for = depends_on
-        ratings = self._ratings
-        if self._process.sandbox and not request.policy.no_sandbox:
+        ratings = self._planner.ratings(self._request, self._home, lambda: self.worktree, self._workplace is not None)
+        if self._process.sandbox and not self._request.policy.no_sandbox:
             ratings = self._process.sandbox.rated(list(ratings))
         return tuple(row for row in ratings if row.level != "enforced")
-
-    def _rate_rules(self) -> list[Enforcement]:
-        request = self._request
-        with contextlib.suppress(AgentShellError):  # The next turn is refused, with the cause.
-            policy, _ = planning.with_repository(request.policy, self._home)
-            request = replace(request, policy=policy)
-            request = self._as_launched(request)
-        return list(rating.enforcement(self._agent, request, self._all_grants()))
 
     # Where it works.
 
@@ -876,6 +832,13 @@ class Session:
             return []
         return others
 
+    def _would_meet_another_editor(self) -> bool:
+        """Say whether another session's seat would send this one from the user's own files into a worktree."""
+        request = self._request
+        task = self._owner.state
+        minds_others = task.in_git and task.isolation != "off" and request.policy.may_edit and not request.plan
+        return minds_others and not self._record.worktree and self._seat.is_taken(project_root(request.cwd))
+
     def _leave_seat_if_read_only(self) -> None:
         if not self._request.policy.may_edit:
             self._seat.leave()
@@ -888,7 +851,7 @@ class Session:
             self._warn(note)
 
         self._enter("preparing")
-        placement = await self._owner.make_worktree(self.view)
+        placement = await self._owner.make_worktree(self.view, self.warmer)
         worktree = placement.worktree
         self._move(placement.cwd, worktree.path, placement.home)
         self._seat.take(worktree.path, shares=True)
@@ -928,6 +891,7 @@ class Session:
             raise UsageError("The agent is still at work. Stop it, or let it finish, before an undo.")
         async with self._undo_lock:
             self._take_lock()
+            await self.warmer.cool()
             with anyio.CancelScope(shield=True):  # The files must not go back without the conversation.
                 outcome = await in_thread(undo_or_redo, self._services.data, self.view, self._agent, command)
                 if not command.dry_run:

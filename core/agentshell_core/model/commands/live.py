@@ -92,6 +92,16 @@ class Send(Command[None], frozen=True):
     steer: bool = False  # The message goes into the turn that is running, if one is. It implies `all_or_none`.
 
 
+class WarmUp(Command[None], frozen=True):
+    """Say that the user is typing a prompt for these sessions of a task, and for no others.
+
+    Their CLIs are started and their worktrees made, in the background. It never changes what a prompt does.
+    """
+
+    task: str
+    sessions: list[str]
+
+
 class Undo(Command[Undoing], frozen=True):
     """Take back the last turn, or all from `turn` on. `redo` takes the last undo back instead.
 

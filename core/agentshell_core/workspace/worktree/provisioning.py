@@ -41,13 +41,17 @@ def _listed_paths(start: Start, globs: Sequence[str]) -> list[str]:
     return found
 
 
+def paths_to_include(start: Start, globs: Sequence[str], settings: Sequence[str]) -> list[str]:
+    """List the paths that these globs name, and the ignored ones that hold an agent's `settings`."""
+    plain = [path for path, kind in start.ignored.items() if kind not in _NEEDED and kind is not Kind.SECRET]
+    return sorted({*_listed_paths(start, globs), *ignored.agent_settings(start.root, plain, settings)})
+
+
 def include_files(worktree: Worktree, start: Start, globs: Sequence[str], settings: Sequence[str]) -> list[str]:
     """Copy what must be there when the agent starts, and return notes on what the worktree lacks."""
     needed = [path for path, kind in start.ignored.items() if kind in _NEEDED]
     others = [path for path in start.ignored if path not in needed]
-    plain = [path for path in others if start.ignored[path] is not Kind.SECRET]
-    wanted = [*_listed_paths(start, globs), *ignored.agent_settings(start.root, plain, settings)]
-    for path in sorted(set(wanted)):
+    for path in paths_to_include(start, globs, settings):
         target = os.path.join(worktree.path, path)
         if trees.is_under(path, needed) or os.path.lexists(target) or not _make_parents(worktree, path):
             continue
