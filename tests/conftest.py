@@ -105,6 +105,7 @@ def home(tmp_path, monkeypatch):
         "LANG": "C.UTF-8",
         "TERM": "xterm-256color",
         "SHELL": "/bin/sh",
+        "GIT_CONFIG_NOSYSTEM": "1",
         "AGENTSHELL_CONFIG": home / "config.toml",
         "AGENTSHELL_DATA": home / "data",
     }

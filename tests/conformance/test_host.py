@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from ..helpers import AGENTSHELL, cli_json, git, until
+from ..helpers import AGENTSHELL, cli_json, configure, git, until
 from ..host.sshd import Sshd
 from ..lab import calls
 from ..tui.terminal import Terminal
@@ -23,7 +23,8 @@ def script_three_tasks(lab):
     fixing = {"any": [calls.edit(agent, "fix.txt", "fixed") for agent in AGENTS]}
     asking = {"any": [calls.bash("claude", "cp tracked asked.txt"), calls.edit("codex", "other.txt")]}
     lab.script(first=[waiting, fixing], second=[waiting, fixing], third=[waiting, asking])
-    return ["--allow", f"bash:{wait}", "--access", "edit", "--check", "test -f fix.txt -o -f asked.txt"]
+    configure(check="test -f fix.txt -o -f asked.txt")
+    return ["--allow", f"bash:{wait}", "--access", "edit"]
 
 
 def submit(terminal, prompt):

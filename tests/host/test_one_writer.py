@@ -1,11 +1,14 @@
 """Commands from other processes, racing whoever has a comparison open, and racing each other."""
 
 import asyncio
+import contextlib
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 
+import psutil
 import pytest
 
 import agentshell_core
@@ -224,11 +227,24 @@ def test_a_command_gives_up_on_a_comparison_that_stays_busy(repo, monkeypatch):
 
 
 @pytest.mark.full
+def suspend_outside_the_store(pid):
+    """Suspend a process and return True, unless that caught it with the session store locked."""
+    os.kill(pid, signal.SIGSTOP)
+    block_until(lambda: psutil.Process(pid).status() == psutil.STATUS_STOPPED)
+    try:
+        with contextlib.closing(sqlite3.connect(data() / "sessions.db", timeout=0)) as connection:
+            connection.execute("BEGIN IMMEDIATE")
+    except sqlite3.OperationalError:
+        os.kill(pid, signal.SIGCONT)
+        return False
+    return True
+
+
 async def test_a_suspended_compare_is_named_and_never_carries_the_command_out(repo, gates, start, monkeypatch):
     monkeypatch.setattr(forwarded_calls, "SECONDS_FOR_A_GREETING", 0.2)
     fast, finish = start_comparison(start, "terminal")
     pid = ComparisonLock(data(), stored().id).holder().pid
-    os.kill(pid, signal.SIGSTOP)
+    block_until(lambda: suspend_outside_the_store(pid))
     async with connect(load_config()) as other:
         with pytest.raises(ComparisonBusy, match=f"Process {pid}.* does not answer"):
             await other.call(Apply(fast, "."))

@@ -122,7 +122,7 @@ async def test_context_whitespace_layout_and_what_others_did(project):
 async def test_comments_and_findings_survive_a_restart_and_go_back_as_one_prompt(project, home):
     finding = {"file": f"{project}/long.py", "line": 51, "severity": "high", "message": "Off by one."}
     findings = {"findings": [finding, finding | {"line": 49, "message": "Never mind."}]}
-    worker = editing(("line 50\n", "changed 50\n")) + f"write({str(home / 'heard')!r}, prompt)"
+    worker = editing(("line 50\n", "changed 50\n")) + "write(Path.home() / 'outbox/heard', prompt)"
     configure({"p": worker, "critic": f"say(json.dumps({findings}))"})
     async with running("p", options={"worktree": True}) as ui:
         await ui.send("go")
@@ -130,7 +130,9 @@ async def test_comments_and_findings_survive_a_restart_and_go_back_as_one_prompt
         await ui.see("changed 50")
         await ui.press("]", "up", "v", "down", "down")
         await type_text(ui, "c", "Why?")
-        await type_text(ui, "r", "critic")
+        await ui.run("/review")
+        await ui.see("Who reviews")
+        await ui.press(*"critic", "enter")
         await ui.see("critic  high, line 51", "Never mind.")
         assert ui.where("line 51")[1] + 2 == ui.where("Off by one.")[1]
         session = ui.bench.sessions[0].id
@@ -142,7 +144,7 @@ async def test_comments_and_findings_survive_a_restart_and_go_back_as_one_prompt
         await ui.see("2 comments")
         await ui.press("s", "enter")
         await until(lambda: not ui.bench.comparison.comments and not ui.bench.is_busy)
-    heard = (home / "heard").read_text()
+    heard = (home / "outbox/heard").read_text()
     assert "1. long.py, lines 49-50\n\n```\nline 49\nchanged 50\n```\n\nWhy?" in heard
     assert "2. long.py, line 51 (from a reviewer, high)\n\n```\nline 51\n```\n\nOff by one." in heard
     assert "Never mind" not in heard
@@ -151,17 +153,19 @@ async def test_comments_and_findings_survive_a_restart_and_go_back_as_one_prompt
 @pytest.mark.full
 async def test_a_finding_cannot_have_a_file_outside_the_diff_quoted(project, home):
     findings = {"findings": [{"file": "old.txt", "line": 1, "severity": "high", "message": "Look here."}]}
-    worker = f"write('made', 'x'); write({str(home / 'heard')!r}, prompt)"
+    worker = "write('made', 'x'); write(Path.home() / 'outbox/heard', prompt)"
     configure({"p": worker, "critic": f"say(json.dumps({findings}))"})
     async with running("p", options={"worktree": True, "deny": ["read:old.txt"]}) as ui:
         await ui.send("go")
         await ui.press("alt+shift+d")
         await ui.see("made")
-        await type_text(ui, "r", "critic")
+        await ui.run("/review")
+        await ui.see("Who reviews")
+        await ui.press(*"critic", "enter")
         await ui.see("Look here.")
         await ui.press("s", "enter")
         await until(lambda: not ui.bench.comparison.comments and not ui.bench.is_busy)
-    heard = (home / "heard").read_text()
+    heard = (home / "outbox/heard").read_text()
     assert "old.txt, line 1" in heard and "moved" not in heard
 
 
@@ -222,3 +226,18 @@ def test_an_edit_in_the_editor_becomes_part_of_the_candidate(project, home, monk
         terminal.type("]e")
         terminal.expect("✓ passed")
     assert ("EDITED" in (project / "long.py").read_text()) is not bool(place)
+
+
+async def test_the_cursor_stays_on_a_removed_line_when_the_diff_is_laid_out_again(project):
+    configure({"p": editing(("line 50\n", "changed 50\n"))})
+    async with running("p", options={"worktree": True}, size=(80, 24)) as ui:
+        await ui.send("go")
+        await ui.run("/diff")
+        await ui.see("changed 50")
+        await ui.press("]")
+        screen = ui.app.screen
+        removed_line = screen.item
+        assert removed_line.new is None
+
+        screen.view.keeping_the_place()
+        assert screen.item == removed_line

@@ -138,7 +138,7 @@ def test_the_screen_makes_way_for_a_hook_and_for_a_keys_passphrase(project):
         hook.unlink()
         terminal.type("\n")
         terminal.expect("Stay here")
-        terminal.output.clear()
+        terminal.drain(1)  # The rest of this frame holds the words that show next that the dialog has closed.
         terminal.type("\r")
         terminal.expect("Apply")
         terminal.type("L")

@@ -27,6 +27,7 @@ class Bookmark(NamedTuple):
 
     path: str
     line: int | None
+    item: Item  # It is preferred to the line, which cannot name a removed line or a comment.
 
 
 class DiffDocument:
@@ -232,13 +233,18 @@ class DiffDocument:
         return None
 
     def bookmark(self, place: Place) -> Bookmark:
-        return Bookmark(self.files[place.file].path, self.line_near(place))
+        return Bookmark(self.files[place.file].path, self.line_near(place), self.item_at(place))
 
     def place_of(self, mark: Bookmark) -> Place:
         file = next((number for number, each in enumerate(self.files) if each.path == mark.path), None)
-        if file is None or mark.line is None:
-            return Place(file or 0)
-        for at, item in enumerate(self.items(file)):
+        if file is None:
+            return Place()
+        items = self.items(file)
+        if mark.item in items:
+            return Place(file, items.index(mark.item))
+        if mark.line is None:
+            return Place(file)
+        for at, item in enumerate(items):
             if holds(item, "new", mark.line):
                 return Place(file, at)
         return Place(file)
