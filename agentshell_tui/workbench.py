@@ -3,6 +3,7 @@
 Everything else about the task belongs to the engine. It is read from the client's view, and changed by commands.
 """
 
+import asyncio
 import contextlib
 import random
 import re
@@ -44,6 +45,7 @@ class Workbench:
         self.changed = on_change
         self.agents: list[AgentInfo] = []
         self.attachments: list[tuple[str, str]] = []  # Each is a label and a text. They go with the next prompt.
+        self.sending_lock = asyncio.Lock()  # It keeps prompts in the order in which they were entered.
         self.blind = False  # While it is on, the panes are called Agent A, Agent B and so on.
         self.branch: str | None = None  # That of the user's files. It is empty on none, and None if not known.
         self.current: SessionView | None = None

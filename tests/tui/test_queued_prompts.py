@@ -1,9 +1,11 @@
 """Prompts that wait in a pane's queue, and how they come back to the user."""
 
 import sys
+import threading
 
 import pytest
 
+from agentshell_core.client import local
 from agentshell_core.client.local import read_message
 from agentshell_core.model.events import Prompt
 from agentshell_core.model.images import ImageNote
@@ -127,3 +129,22 @@ def test_a_past_image_without_a_copy_is_named(tmp_path):
 )
 def test_only_a_prompt_that_stands_by_itself_in_the_draft_is_left_out(draft, prompts, expected):
     assert with_prompts_in_front(draft, prompts) == expected
+
+
+async def test_a_prompt_that_is_slow_to_prepare_is_not_overtaken(monkeypatch):
+    configure({"p": "say('heard ' + prompt)"})
+    read_message = local.read_message
+    second_was_entered = threading.Event()
+
+    def read_the_first_slowly(text, images):
+        if text == "first":
+            second_was_entered.wait()
+        return read_message(text, images)
+
+    monkeypatch.setattr(local, "read_message", read_the_first_slowly)
+    async with running("p") as ui:
+        await ui.send("first", wait=False)
+        await ui.send("second", wait=False)
+        second_was_entered.set()
+        await ui.see("heard first", "heard second")
+        assert ui.where("heard first")[1] < ui.where("heard second")[1]

@@ -29,6 +29,14 @@ async def send(page: Page, text: str, sources: TaskSources, *, steer: bool, is_l
     targets = page.bench.targets
     if not targets:
         raise UsageError(f"No pane gets this prompt. Add one with {page.key('main.add')}.")
+    # Preparing a prompt takes a moment, in which the next one must not overtake it.
+    async with page.bench.sending_lock:
+        return await _send_text(page, targets, text, sources, steer=steer, is_literal=is_literal)
+
+
+async def _send_text(
+    page: Page, targets: list[SessionView], text: str, sources: TaskSources, *, steer: bool, is_literal: bool
+) -> str | None:
     if Message(text).is_compaction:
         receivers = await send_to(page, targets, text)
         return None if receivers else text

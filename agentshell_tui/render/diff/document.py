@@ -27,7 +27,7 @@ class Bookmark(NamedTuple):
 
     path: str
     line: int | None
-    item: Item  # It is preferred to the line, which cannot name a removed line or a comment.
+    item: Item | None = None  # It is preferred to the line, which cannot name a removed line or a comment.
 
 
 class DiffDocument:
@@ -240,7 +240,7 @@ class DiffDocument:
         if file is None:
             return Place()
         items = self.items(file)
-        if mark.item in items:
+        if mark.item is not None and mark.item in items:
             return Place(file, items.index(mark.item))
         if mark.line is None:
             return Place(file)
