@@ -35,6 +35,21 @@ async def test_a_finished_task_lands_in_three_keys(project):
     assert subjects(project)[:2] == ["feat: drafted", "news"] and git(project, "status", "--short") == ""
 
 
+async def test_a_finished_task_lands_in_three_keys_from_the_list(project):
+    async with running("p", options=IN_A_WORKTREE, size=(80, 24)) as ui:
+        await finish(ui, f"Use it\nDO {USE}")
+        colleague(project, "news")
+        await ui.press("f3")
+        await ui.see("from main, 1 commit behind", "L land")
+        await ui.press("L")
+        await ui.see("feat: drafted")
+        await ui.press("enter")
+        await ui.click("Landed 1 of 1 task")
+        await ui.press("escape")
+        await ui.see("✓ applied")
+    assert subjects(project)[:2] == ["feat: drafted", "news"]
+
+
 async def test_the_user_keeps_the_agents_commits_and_edits_the_message_of_the_rest(project):
     async with running("p", options=IN_A_WORKTREE) as ui:
         await finish(ui, f"Use it\nDO {USE}; shell('git add -A; git commit -qm Mine'); write('rest', 'r')")

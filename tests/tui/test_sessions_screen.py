@@ -12,7 +12,8 @@ from agentshell_core.store.store import Store
 from agentshell_tui.actions.catalog import ACTION_GROUPS
 from agentshell_tui.keymap import Keymap
 
-from ..helpers import catalog, cli_json, configure
+from ..helpers import catalog, cli_json, configure, stop_host
+from ..host.test_other_machines import elsewhere
 from .harness import running, until
 
 pytestmark = pytest.mark.usefixtures("work")
@@ -168,6 +169,25 @@ async def test_a_fork_and_a_hand_over_each_get_a_task_of_their_own():
         await ui.send("go on")
         assert "walrus" in ui.bench.sessions[0].transcript.response()
         assert [len(bench.sessions) for bench in ui.app.tasks.benches] == [1, 1]
+
+
+@pytest.mark.full
+async def test_a_task_of_another_host_is_listed_searched_exported_and_opened(home, work):
+    far = [f"{name}={value}" for name, value in elsewhere(home, {"p": "say('A far walrus.')"}).items()]
+    configure(hosts={"box": {"command": ["env", *far, "agentshell", "host", "--stdio"]}})
+    try:
+        task = cli_json("run", "--detach", "--host", "box", "--cwd", work, "-a", "p", "Look around")["id"]
+        cli_json("wait", task, "--host", "box")
+        async with running("demo", browse=True) as ui:
+            await ui.see("box: Look around")
+            await ui.press("ctrl+f", *"walrus")
+            await ui.see("1 found", "    A far walrus.")
+            await ui.press("ctrl+e")
+            await ui.see("Export the session", "A far walrus.")
+            await ui.press("escape", "enter")
+            await until(lambda: ui.bench.key == ("box", task))
+    finally:
+        stop_host(home / "far")
 
 
 async def test_a_blind_task_gives_no_name_away():

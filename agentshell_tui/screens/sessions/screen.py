@@ -440,6 +440,7 @@ class SessionsScreen(Page):
             return Transcript()
         session = entry.bench.session(member.id) if entry.bench else None
         if session and (member.record is None or (session.is_busy and not member.matching_line)):
+            self._transcript.fill_outline = partial(entry.client.whole_transcript, session)
             return session.transcript
         record = member.record or await entry.client.call(FindSession(member.id))
         stored_events = await entry.client.call(ReadSession(record))
