@@ -15,6 +15,7 @@ from hypothesis import settings
 from . import helpers, sandboxes, tiers
 from .caseless import caseless_folder  # noqa: F401 (It is a fixture.)
 from .helpers import git, stop_host
+from .projects.surrounded import confined_tools  # noqa: F401 (It is a fixture.)
 from .sandboxes import method, outbox  # noqa: F401 (They are fixtures.)
 
 _RLIMIT_LOCKS = 10

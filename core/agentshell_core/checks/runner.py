@@ -28,7 +28,7 @@ from ..sandbox.advice import Adviser
 from ..sandbox.commands import executor_for_commands
 from ..system.threads import even_if_cancelled, in_thread, until_stopped
 from ..workspace.git import trees
-from ..workspace.worktree import build_folders, preparing, provisioning, worktrees
+from ..workspace.worktree import build_folders, preparing, provisioning, thin_environment, worktrees
 from ..workspace.worktree.snapshots import Snapshot
 from ..workspace.worktree.worktrees import Worktree
 from . import sandbox_blame
@@ -61,6 +61,7 @@ class CheckSettings:
     executor: Executor
     sandbox: Policy | None  # With None, the check runs unconfined.
     claim: Claim
+    spares_neighbours: bool = False  # It gets copies of the folders that the project names around itself.
 
     @cached_property
     def may_share_a_port(self) -> bool:
@@ -189,7 +190,8 @@ class CheckRunner:
         choose = partial(choosing.for_command, settings.sandbox, settings.config, settings.data, needs_consent=False)
         if await in_thread(choose) is None:
             return inside
-        unconfined = CheckRunner(dataclasses.replace(settings, sandbox=None), self._on_progress)
+        outside = dataclasses.replace(settings, sandbox=None, spares_neighbours=True)
+        unconfined = CheckRunner(outside, self._on_progress)
         try:
             explanation = await sandbox_blame.find(
                 inside, partial(self._try_base, code), partial(unconfined._try_base, code), self.command
@@ -429,18 +431,17 @@ class CheckRunner:
         settings = self._settings
         snapshot = code.snapshot
         name = f"{snapshot.session}-check{os.urandom(3).hex()}"
-        path = settings.data / "worktrees" / name / os.path.basename(snapshot.path)
         async with contextlib.AsyncExitStack() as cleanup:
             cleanup.enter_context(settings.claim(name))
-            cleanup.push_async_callback(
-                even_if_cancelled, worktrees.remove, settings.data, path.parent, snapshot.root, str(path)
-            )
+            cleanup.push_async_callback(even_if_cancelled, worktrees.remove_temporary, settings.data, name)
             tree = await in_thread(code.before_setup)
             create = partial(preparing.create_for_check, settings.data, name, snapshot, tree, code.dependencies_from)
             worktree = await in_thread(create, settings.config, settings.command)
             await until_stopped(
                 partial(provisioning.copy_dependencies, worktree, settings.config.worktree.dependencies_mb)
             )
+            if settings.spares_neighbours:
+                await in_thread(provisioning.copy_neighbours, worktree)
             await _prepare_in_thread(partial(self._bring_build_folders, worktree))
             set_up_executor = executor_for_commands(settings.executor, settings.sandbox, worktree, settings.config)
             await preparing.set_up(set_up_executor, worktree, settings.config)
@@ -496,6 +497,8 @@ def _has_own_dependencies(code: CodeUnderTest) -> bool:
         return False
     if not worktree.has_folder():
         return worktree.kept_dependency_changes.exists()
+    if worktree.virtual_environment and thin_environment.has_installs(worktree.virtual_environment):
+        return True
     return bool(worktree.dependencies) or any(os.path.isdir(f"{worktree.path}/{name}") for name in _INSTALLED_FOLDERS)
 
 

@@ -16,11 +16,14 @@ from ..model.errors import AgentShellError
 from ..model.finishing import ShellPlace
 from ..model.text import some, tilde
 from ..workspace.git import git
-from ..workspace.worktree import git_redirect, ports, self_starting, worktrees
+from ..workspace.worktree import allowed_environments, git_redirect, ports, self_starting, worktrees
 from ..workspace.worktree.worktrees import Worktree
 
 # These name code that a shell or the loader runs at once. They keep the user's own files, wherever those are.
-_START_UP_VARIABLES = ("ENV", "BASH_ENV", "ZDOTDIR", "FPATH", "PROMPT_COMMAND", "STARSHIP_CONFIG", "LD_PRELOAD")
+_START_UP_VARIABLES = (
+    *("ENV", "BASH_ENV", "ZDOTDIR", "FPATH", "PROMPT_COMMAND", "STARSHIP_CONFIG", "LD_PRELOAD"),
+    *(allowed_environments.DIRENV_VARIABLE, allowed_environments.MISE_VARIABLE),
+)
 _GIT_SETTINGS = "GIT_CONFIG_PARAMETERS"
 # Without this, git takes any folder that an agent has laid out like a repository for one, and reads its config.
 _NO_IMPLIED_REPOSITORIES = "'safe.bareRepository=explicit'"

@@ -15,6 +15,7 @@ from ..sandbox import placeholders
 from ..sandbox.caches import project_caches
 from ..store import comparisons
 from ..store.store import Store
+from ..system import places
 from ..workspace.apply import applied, transaction
 from ..workspace.git import object_store
 from ..workspace.turns import turn_records
@@ -149,7 +150,7 @@ def put_away_finished(store: Store, winner: ChosenWork) -> None:
     for path in paths:
         if os.path.exists(os.path.join(path, ".git")):
             with contextlib.suppress(OSError):
-                (Path(path).parent / worktrees.FINISHED_MARK).touch()
+                (places.own_folder_of(path) / worktrees.FINISHED_MARK).touch()
     tidy(store)
 
 
@@ -170,7 +171,8 @@ def tidy(store: Store) -> None:
 
 def _put_away_marked(data: Path, cleaner: Cleaner) -> None:
     """Put away the worktrees that are marked as finished. One that is in use keeps its mark for the next round."""
-    for mark in list(data.glob(f"worktrees/*/{worktrees.FINISHED_MARK}")):
+    marks = [folder / worktrees.FINISHED_MARK for folder in places.own_folders(data)]
+    for mark in filter(Path.exists, marks):
         outcome = cleaner.clean_one(mark.parent.name)
         is_worth_another_try = outcome is not None and outcome.reason and not outcome.discardable
         if not is_worth_another_try:
@@ -180,8 +182,7 @@ def _put_away_marked(data: Path, cleaner: Cleaner) -> None:
 def _put_away_idle(data: Path, cleaner: Cleaner) -> None:
     deadline = time.monotonic() + _SECONDS_FOR_IDLE_ONES
     cleaner.idle_seconds = IDLE_SECONDS
-    for git_file in list(data.glob("worktrees/*/*/.git")):
-        worktree_id = git_file.parents[1].name
+    for worktree_id in worktrees.with_checkouts(data):
         is_idle = time.time() - cleaning.last_use(data, worktree_id) > IDLE_SECONDS
         if is_idle and time.monotonic() < deadline:
             cleaner.clean_one(worktree_id)

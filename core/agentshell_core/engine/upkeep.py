@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from ..store.store import Store
+from ..system import places
 
 UPGRADED_MARK = "upgraded"
 _TIDIED_MARK = "tidied"
@@ -36,7 +37,7 @@ def tidy_if_due(store: Store) -> None:
 
 def _is_tidying_due(data: Path) -> bool:
     """Say whether a worktree is marked as finished, or an hour has passed. A yes for the hour starts the next one."""
-    if any(data.glob("worktrees/*/.finished")):
+    if any((folder / ".finished").exists() for folder in places.own_folders(data)):
         return True
     if not (data / "objects").exists():
         return False

@@ -5,7 +5,9 @@ import time
 from pathlib import Path
 
 from ..model.health import DiskUse
+from ..system import places
 from ..workspace.git import object_store
+from ..workspace.worktree import worktrees
 
 _SECONDS_ALLOWED = 3  # Hundreds of worktrees have millions of files, and `doctor` should not wait for them all.
 _BLOCK_BYTES = 512
@@ -15,12 +17,12 @@ def measure(data: Path) -> DiskUse:
     """Return the space that each part of the data folder takes."""
     deadline = time.monotonic() + _SECONDS_ALLOWED
     for_work = {object_store.FOLDER, "snapshots", "turns", "applied"}
-    parts = list(data.iterdir()) if data.is_dir() else []
+    parts = [part for place in places.data_and_annex(data) for part in place.glob("*")]
     snapshots_bytes = _bytes_in([part for part in parts if part.name in for_work], deadline)
-    other_bytes = _bytes_in([part for part in parts if part.name not in {*for_work, "worktrees"}], deadline)
-    worktrees_bytes = _bytes_in([data / "worktrees"], deadline)
+    other_bytes = _bytes_in([part for part in parts if part.name not in {*for_work, places.WORKTREES}], deadline)
+    worktrees_bytes = _bytes_in(places.own_folders(data), deadline)
     return DiskUse(
-        worktrees=len(list(data.glob("worktrees/*/*/.git"))),
+        worktrees=len(worktrees.with_checkouts(data)),
         worktrees_bytes=worktrees_bytes,
         snapshots=len(list(data.glob("snapshots/*.json"))),
         snapshots_bytes=snapshots_bytes,

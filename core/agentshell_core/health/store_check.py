@@ -18,6 +18,7 @@ from ..store import pull_requests
 from ..store.database import transaction
 from ..store.store import Store
 from ..store.timings import Timing
+from ..system import places
 from ..system.stored_json import DamagedRecord
 from ..workspace.worktree import snapshots, worktrees
 from . import disk_use
@@ -57,7 +58,7 @@ def _is_whole(store: Store) -> bool:
 
 def _damaged_paths(data: Path) -> list[Path]:
     found = []
-    for folder in sorted(data.glob("worktrees/*")):
+    for folder in sorted(places.own_folders(data)):
         try:
             if worktrees.FORMAT.read(folder / worktrees.RECORD) is None and any(folder.glob("[!.]*")):
                 found.append(folder)

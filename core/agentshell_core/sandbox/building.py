@@ -19,6 +19,7 @@ from ..model.config import Config
 from ..model.errors import AgentShellError, UsageError
 from ..model.rules import Policy, SandboxMethod
 from ..policy import paths, secret_files
+from ..system import places
 from ..system.files import config_path, is_repository, project_root
 from ..system.threads import even_if_cancelled
 from ..workspace.git import git_paths
@@ -55,7 +56,9 @@ class Occupant(NamedTuple):
 
     def denied_paths(self, data: Path) -> DeniedPaths:
         """Search the disk for what the policy's denies cover."""
-        return denied_paths.find(self.policy, self.cwd, add_dirs=self.folders[1:], skipped=str(data))
+        return denied_paths.find(
+            self.policy, self.cwd, add_dirs=self.folders[1:], skipped=str(places.working_folder(data))
+        )
 
 
 class _GitPaths(NamedTuple):
@@ -88,7 +91,7 @@ class Sandbox:
         self._cleanup = contextlib.ExitStack()
         self._cleanup.callback(self._placeholders.release)
         try:
-            data.mkdir(mode=0o700, parents=True, exist_ok=True)
+            places.make_working_folder(data)
             self._build()
             self._states_at_start = self._states_of_protected_paths()
         except BaseException as error:
@@ -138,12 +141,12 @@ class Sandbox:
     def _open_the_workspace(self) -> None:
         occupant = self._occupant
         confinement = self.confinement
-        confinement.add("hidden", self._data)
+        confinement.add("hidden", *places.data_and_annex(self._data))
         confinement.add("writable" if self._may_edit else "read-only", *occupant.folders)
         if occupant.worktree:
             confinement.add("read-only", occupant.worktree.own_folder)
-            if self._may_edit and occupant.worktree.virtual_environment:
-                confinement.add("writable", occupant.worktree.virtual_environment)
+            if self._may_edit:
+                confinement.add("writable", *occupant.worktree.writable_outside())
         for folder in map(caller.absolute, self._config.in_sandbox.writable):
             if not os.path.lexists(folder):
                 os.makedirs(folder)
@@ -265,6 +268,8 @@ class Sandbox:
             in_use += [part for part in value.split(":") if part.startswith("/")]
         if occupant.plan:
             in_use += [word for word in occupant.plan.argv if word.startswith("/")]
+        if occupant.worktree:
+            in_use += occupant.worktree.neighbours
         in_use += map(caller.absolute, self._config.in_sandbox.readable)
         return in_use
 
@@ -297,11 +302,19 @@ class Sandbox:
                 self._placeholders.hold(Path(folder, ".git"), None)
             self.confinement.add("read-only", Path(folder, ".git"))
         self.confinement.add("read-only", *found.git_folders)
-        self._keep_unchanged(found.named_by_config)
+        self._keep_unchanged(path for path in found.named_by_config if not self._is_copy_of_hooks(path))
         if self._method == "landlock" and not occupant.worktree:
             self._watch_git(found.git_folders)
         if occupant.worktree and self._is_writable(occupant.cwd):
             self._let_it_commit(occupant.worktree)
+
+    def _is_copy_of_hooks(self, path: str) -> bool:
+        """Say whether a folder of hooks was generated, as husky's is. Each `npm install` has to write that again."""
+        worktree = self._occupant.worktree
+        if worktree is None or not is_within(path, worktree.path):
+            return False
+        folder = os.path.relpath(path, worktree.path)
+        return folder.endswith(".husky/_") and any(is_within(given, folder) for given in worktree.included)
 
     def _watch_git(self, git_folders: list[str | Path]) -> None:
         """Watch what makes git run programs, since Landlock leaves a repository within the workspace writable."""
@@ -383,8 +396,9 @@ class Sandbox:
                 self._absent_secrets.append(path)
 
         # A readable path may lie within a hidden folder. Our data stays hidden all the same.
+        our_folders = tuple(map(str, places.data_and_annex(self._data)))
         for path in readable:
-            if confinement.treatment_of(path) == "hidden" and not path.startswith(str(self._data)):
+            if confinement.treatment_of(path) == "hidden" and not path.startswith(our_folders):
                 confinement.add("read-only", path)
 
     def _own_sign_ins(self) -> set[str]:
@@ -428,7 +442,7 @@ class Sandbox:
         Inodes are used again, which is why the time counts too. It is left out for folders that change all the time.
         """
         confinement = self.confinement
-        data = os.path.realpath(self._data)
+        our_folders = [os.path.realpath(folder) for folder in places.data_and_annex(self._data)]
         states = {}
         for path, treatment in confinement.places.items():
             is_in_writable_folder = confinement.treatment_of(os.path.dirname(path)) == "writable"
@@ -437,7 +451,7 @@ class Sandbox:
                 continue
             with contextlib.suppress(OSError):
                 status = os.lstat(path)
-                is_busy = os.path.basename(path) == ".git" or path == data
+                is_busy = os.path.basename(path) == ".git" or path in our_folders
                 changed_at = 0 if is_busy else status.st_ctime_ns
                 states[path] = (status.st_ino, changed_at)
         if self._occupant.worktree:  # Each turn points this file at the private repository, and back.

@@ -68,7 +68,7 @@ async def executor_for_commands(
 
     `on_confined` gets what can explain the sandbox's refusals. An error that leaves the block is explained here.
     """
-    data = worktree.own_folder.parents[1]
+    data = worktree.data
     method = None
     if policy:
         method = await in_thread(lambda: choosing.for_command(policy, config, data, needs_consent=False))

@@ -20,10 +20,13 @@ _MAX_BYTES = 100_000  # Some CLIs take instructions as an argument, and Linux ta
 IMPORT = re.compile(r"(?:^|\s)@(\S*[^\s.,;:)])")
 
 
-def gather(request: Request, patterns: Sequence[str]) -> tuple[str, list[str]]:
-    """Return the text of the files that match these globs and of those that they import, and warnings about it."""
+def gather(request: Request, patterns: Sequence[str], home: str | None = None) -> tuple[str, list[str]]:
+    """Return the text of the files that match these globs and of those that they import, and warnings about it.
+
+    In a worktree, `home` is the user's own directory.
+    """
     waiting = []
-    for folder in reversed(folders_in_reach(request.cwd)):
+    for folder in reversed(_folders_with_instructions(request.cwd, home)):
         for pattern in patterns:
             waiting += [(path, folder) for path in matching_files(folder, pattern)]
 
@@ -52,6 +55,16 @@ def gather(request: Request, patterns: Sequence[str]) -> tuple[str, list[str]]:
             for imported in IMPORT.findall(text):
                 waiting.append((Path(os.path.normpath(path.parent / imported)), folder))
     return "\n\n".join(sections), warnings
+
+
+def _folders_with_instructions(cwd: str, home: str | None) -> list[Path]:
+    """List the folders to search, innermost first. Above a worktree, they are those above the user's checkout."""
+    folders = folders_in_reach(cwd)
+    if home is None or project_root(home) == project_root(cwd):
+        return folders
+    inside = [folder for folder in folders if folder.is_relative_to(project_root(cwd))]
+    above = [folder for folder in folders_in_reach(home) if not folder.is_relative_to(project_root(home))]
+    return inside + above
 
 
 def _may_include(request: Request, path: Path, folder: Path) -> bool:

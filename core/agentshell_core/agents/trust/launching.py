@@ -82,7 +82,7 @@ def apply_trust(agent: Agent, request: Request, home: str | None) -> tuple[Reque
     request = replace(request, trust=replace(trust, forbidden_commands=forbidden))
     findings = find_files(agent, request.cwd, request.add_dirs, home)
     if not findings and agent.adapter.distrusts_by_itself(request):
-        return _with_instructions(agent, request)
+        return _with_instructions(agent, request, home)
     if not findings:
         return request, []
 
@@ -110,16 +110,16 @@ def _withhold_settings(
         raise UsageError(f"{agent.name} would load {names}, which you have not trusted, and cannot skip it. {advice}")
 
     request = replace(request, trust=replace(request.trust, withholds_settings=True))
-    request, warnings = _with_instructions(agent, request)
+    request, warnings = _with_instructions(agent, request, home)
     warning = f"{agent.name} runs without this repository's settings, because you have not trusted {names}. {advice}"
     return request, [warning, *warnings]
 
 
-def _with_instructions(agent: Agent, request: Request) -> tuple[Request, list[str]]:
+def _with_instructions(agent: Agent, request: Request, home: str | None) -> tuple[Request, list[str]]:
     """Return the request with the repository's instructions before the user's own, and warnings about them."""
     from . import instructions  # Few launches need it, so the others start without the import.
 
-    text, warnings = instructions.gather(request, agent.adapter.withheld_instructions)
+    text, warnings = instructions.gather(request, agent.adapter.withheld_instructions, home)
     combined = "\n\n".join(each for each in (text, request.instructions) if each)
     return replace(request, instructions=combined or None), warnings
 

@@ -184,7 +184,6 @@ class _CandidateUpdate:
         if self._session:
             policy, _ = planning.with_repository(self._session.request.policy, worktree.root)
         name = f"{self._work.session}-update{os.urandom(3).hex()}"
-        path = services.data / "worktrees" / name / os.path.basename(worktree.path)
         snapshot = replace(snapshots.of_base(worktree), start=footing.start)
         create = partial(preparing.create_for_check, services.data, name, snapshot, footing.before_setup, None)
         lock = services.store.lock(name)  # This keeps `clean` away.
@@ -195,7 +194,7 @@ class _CandidateUpdate:
             await preparing.set_up(executor_for_commands(services.executor, policy, copy, config), copy, config)
             await in_thread(update.use_base, copy.base)
         finally:
-            await even_if_cancelled(worktrees.remove, services.data, path.parent, worktree.root, str(path))
+            await even_if_cancelled(worktrees.remove_temporary, services.data, name)
             lock.release()
 
     def _turns_taken(self) -> int:

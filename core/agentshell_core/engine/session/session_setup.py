@@ -7,7 +7,6 @@ import dataclasses
 import os
 import time
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -26,6 +25,7 @@ from ...model.rules import Access, Policy
 from ...policy.options import directory, request_with
 from ...policy.saved import named_policy
 from ...store.catalog import Catalog
+from ...system import places
 from ...system.files import project_root
 
 if TYPE_CHECKING:  # A session in the user's own files need not load what makes worktrees.
@@ -141,7 +141,7 @@ def setup_from_record(
 
 def rebuild_worktree_at(catalog: Catalog, folder: str, cwd: str) -> "Worktree | None":
     """If `folder` is in one of our worktrees, make sure that it exists. `cwd` is where to look for a moved project."""
-    if not Path(folder).is_relative_to(catalog.store.folder / "worktrees"):
+    if places.own_folder_around(catalog.store.folder, folder) is None:
         return None
     from ...workspace.worktree import rebuilding  # A session without a worktree starts faster without it.
 

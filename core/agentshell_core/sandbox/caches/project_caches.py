@@ -17,6 +17,7 @@ from typing import Literal
 from ...agents.home_files import HomeFiles
 from ...model import caller
 from ...model.config import Config
+from ...system import places
 from ...system.files import file_lock, is_repository
 from ...workspace.git import git
 from ..confinement import is_within
@@ -38,7 +39,8 @@ class ProjectCaches:
         self._root = root
         self._env = caller.variables()
         self._family = f"{_digest(root)}-{users}"
-        self.folder = data / "caches" / f"{self._family}-{_digest(self._what_outdates_it())}"
+        self._data = data
+        self.folder = places.working_folder(data) / "caches" / f"{self._family}-{_digest(self._what_outdates_it())}"
         self.npm_settings = self.folder / "npmrc"  # This is the user's ~/.npmrc without its credentials.
 
         # A cache that the user has made writable is used as it is.
@@ -94,12 +96,12 @@ class ProjectCaches:
     def ensure(self) -> None:
         """Make and fill the folder, unless it is there. This blocks."""
         if not self.folder.exists():
-            self.folder.parents[1].mkdir(mode=0o700, parents=True, exist_ok=True)
+            places.make_working_folder(self._data)
             self.folder.parent.mkdir(exist_ok=True)
             with file_lock(self.folder.with_name(f"{self._family}.lock")):
                 if not self.folder.exists():
                     self._fill()
-            remove_unused(self.folder.parents[1], days=1, root=self._root)
+            remove_unused(self._data, days=1, root=self._root)
         os.utime(self.folder)
 
     def _fill(self) -> None:
@@ -156,7 +158,8 @@ class ProjectCaches:
 def remove_unused(data: Path, *, days: float, root: str | None = None) -> None:
     """Delete the sets of caches that no program has been started with for this long: one checkout's, or all."""
     prefix = _digest(root) if root else ""
-    for folder in data.glob(f"caches/{prefix}*/"):
+    folders = [folder for place in places.data_and_annex(data) for folder in place.glob(f"caches/{prefix}*/")]
+    for folder in folders:
         with contextlib.suppress(OSError):
             if folder.stat().st_mtime < time.time() - days * _DAY:
                 _delete(folder)
@@ -167,8 +170,8 @@ def variables_for_cli(variables: Mapping[str, str], files: HomeFiles) -> dict[st
     users_caches = caller.variables().get("XDG_CACHE_HOME") or caller.expand_user("~/.cache")
     own_folders = (*files.writable, *files.private, *files.settings_folders)
     kept = dict(variables)
-    places = (users_caches, caller.expand_user("~/Library/Caches"))
-    if any(is_within(str(folder), place) for folder in own_folders for place in places):
+    cache_folders = (users_caches, caller.expand_user("~/Library/Caches"))
+    if any(is_within(str(folder), place) for folder in own_folders for place in cache_folders):
         kept.pop("XDG_CACHE_HOME", None)
     return kept
 

@@ -37,7 +37,10 @@ def tool_caches(env: Mapping[str, str]) -> list[ToolCache]:
 
 
 def shared_cargo_folders(project: str, env: Mapping[str, str]) -> list[str]:
-    """If the user has cargo build all their projects in one folder, return the variables that can overrule that."""
+    """If cargo would build outside the project, return the variables that can overrule that.
+
+    It does where the user has one folder for all their projects, and where the project is a member of a workspace.
+    """
     places = _Places(env)
     folders = [Path(places.named("CARGO_HOME", f"{places.home}/.cargo"))]
     folders += [parent / ".cargo" for parent in Path(project, "Cargo.toml").parents]
@@ -47,7 +50,8 @@ def shared_cargo_folders(project: str, env: Mapping[str, str]) -> list[str]:
             with contextlib.suppress(OSError):
                 config += (folder / name).read_bytes()
     shared = [name for name in _CARGO_VARIABLES if os.path.isabs(env.get(name, ""))]
-    if re.search(rb"target-dir\s*=", config):
+    is_in_workspace = any(os.path.exists(parent / "Cargo.toml") for parent in Path(project).parents)
+    if is_in_workspace or re.search(rb"target-dir\s*=", config):
         shared.append("CARGO_TARGET_DIR")
     if re.search(rb"build-dir\s*=", config):
         shared.append("CARGO_BUILD_BUILD_DIR")
@@ -185,6 +189,12 @@ def _of_compilers(places: _Places) -> list[ToolCache]:
 def _of_other_tools(places: _Places) -> list[ToolCache]:
     """List the folder in which all other tools start with an empty cache, and the downloads that they need there."""
     caches = [ToolCache("xdg", places.xdg_cache, ("XDG_CACHE_HOME",), ())]
+    hooks = places.named("PRE_COMMIT_HOME", f"{places.xdg_cache}/pre-commit")
+    telltales = (".pre-commit-config.yaml",)
+    caches.append(ToolCache("pre-commit", hooks, ("PRE_COMMIT_HOME",), telltales, linked="repo.*", copied=r"db\.db"))
+    # Before it runs a command, mise notes the project's folder here, and stops if it cannot.
+    mise_state = places.named("MISE_STATE_DIR", places.named("XDG_STATE_HOME", f"{places.home}/.local/state") + "/mise")
+    caches.append(ToolCache("mise-state", mise_state, ("MISE_STATE_DIR",), left_out="tracked-configs"))
     for name in ("ms-playwright", "Cypress", "node-gyp", "prisma", "huggingface/hub", "torch/hub/checkpoints"):
         source = f"{places.xdg_cache}/{name}"
         caches.append(ToolCache(f"xdg/{name}", source, linked=_ANY_ENTRY, left_out=r"\.locks|\.links"))

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ...model.errors import AgentShellError
 from ..git import blobs, checkouts, trees
-from ..git.trees import Difference
+from ..git.trees import Difference, TreeEntry
 from ..worktree import worktrees
 from ..worktree.snapshots import Snapshot
 from . import edits
@@ -56,6 +56,15 @@ def files(snapshot: Snapshot, work: ChangeSet, commit: str | None) -> dict[str, 
         for path in _copies_of(file, paths_by_blob, paths_by_line):
             if path != file.path or changes[path].old is None:
                 found[path] = file.path
+    return found
+
+
+def holding(objects: str, changes: Mapping[str, Difference], sources: Mapping[str, TreeEntry | None]) -> set[str]:
+    """Return the changed paths that hold a copy of one of these files."""
+    paths_by_blob, paths_by_line = _what_was_added(objects, changes)
+    found: set[str] = set()
+    for file in _with_lines(objects, {path: Difference(None, entry) for path, entry in sources.items() if entry}):
+        found |= _copies_of(file, paths_by_blob, paths_by_line)
     return found
 
 

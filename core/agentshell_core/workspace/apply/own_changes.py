@@ -10,7 +10,7 @@ from ...model.errors import UsageError
 from ...model.text import some, well_formed
 from ..git import blobs, checkouts, git, trees
 from ..git.trees import Difference, TreeEntry
-from . import conversion, edits, outstanding
+from . import conversion, edits, outstanding, secrets_in_clear
 from .change_sets import ChangeSet
 from .file_changes import WantedChange
 
@@ -40,6 +40,7 @@ def on_commit(work: ChangeSet, files: Mapping[str, WantedChange], commit: str | 
         )
     parent_tree = checkouts.tree_of_commit(work.root, work.objects, commit)
     committed = trees.entries(work.objects, parent_tree)
+    secrets_in_clear.refuse(work, files, committed)
     converted = conversion.as_added(work.root, work.objects, files, committed)
     changed, blocked = on_files(work, converted, committed, commit)
     blocked += [f"{work.borrowed[path]} (copied into {path})" for path in changed if path in work.borrowed]

@@ -19,6 +19,7 @@ from . import (
     kept_commits,
     outstanding,
     own_changes,
+    secrets_in_clear,
     user_commits,
 )
 from .change_sets import ChangeSet
@@ -47,7 +48,9 @@ def save_patch(data: Path, snapshot: Snapshot, path: Path, *, overwrite: bool = 
     files = {name: WantedChange(old, new, []) for name, (old, new) in work.changes.items()}
     with object_store.writing(objects):
         head_tree = checkouts.tree_of_commit(work.root, objects, git.resolve(work.root, "HEAD"))
-        files = conversion.as_added(work.root, objects, files, trees.entries(objects, head_tree))
+        committed = trees.entries(objects, head_tree)
+        secrets_in_clear.refuse(work, files, committed)
+        files = conversion.as_added(work.root, objects, files, committed)
         old = trees.edited(objects, snapshot.base, {name: file.base for name, file in files.items()})
         new = trees.edited(objects, snapshot.base, {name: file.wanted for name, file in files.items()})
         write_output(path, patch(objects, old, new, binary=True), overwrite=overwrite)

@@ -13,6 +13,7 @@ from ...model.diffs import Hunk, Part
 from ...model.errors import UsageError
 from ...model.record import new_id
 from ...model.text import some, well_formed
+from ...system import places
 from ..git import blobs, object_store, splices, trees
 from ..git.changes import renames
 from ..git.splices import Splice
@@ -66,7 +67,7 @@ def select(data: Path, parts: Sequence[Part], sources: Mapping[str, Snapshot]) -
             first,
             id=name,
             agent=SELECTION,
-            path=str(data / "worktrees" / name / os.path.basename(first.path)),
+            path=str(places.own_folder(data, name) / os.path.basename(first.path)),
             tree=tree,
             not_held=[],
             applied=[],

@@ -77,6 +77,21 @@ def named_by_config(root: str, *, with_hooks: bool) -> list[str]:
     return [os.path.normpath(os.path.join(root, caller.expand_user(path))) for path in dict.fromkeys(found) if path]
 
 
+def included_for_its_place(root: str) -> list[Path]:
+    """Return the config files that git reads for a checkout by an `includeIf "gitdir:…"`, and for no other place."""
+    fields = git.fields(root, "config", "--list", "--show-origin", "-z")
+    origins = [os.path.join(root, origin.removeprefix("file:")) for origin in fields[::2]]
+    files_read = set(map(os.path.realpath, set(origins)))
+    found = []
+    for origin, setting in zip(origins, fields[1::2], strict=True):
+        name, _, value = setting.partition("\n")
+        if name.startswith("includeif.gitdir"):
+            path = os.path.join(os.path.dirname(origin), caller.expand_user(value))
+            if os.path.realpath(path) in files_read:
+                found.append(Path(path))
+    return found
+
+
 def held_by_git(root: str, paths: Sequence[str]) -> list[str]:
     """Return the files at or under these paths of which the repository has a copy: in its index, or in any commit."""
     inside = [os.path.relpath(path, root) for path in paths if path.startswith(f"{root}/")]

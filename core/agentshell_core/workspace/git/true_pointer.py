@@ -7,14 +7,15 @@ true one lies beside the worktree, and our own git commands go by that copy.
 import os
 from pathlib import Path
 
+from ...system import places
+
 FILE_NAME = ".true-git-pointer"
-_WORKTREES = "worktrees"
 
 
 def beside(checkout: str) -> Path | None:
     """Return the copy that stands for the `.git` file of the checkout with this top folder, if it has one."""
-    own_folder = Path(checkout).parent
-    if own_folder.parent.name != _WORKTREES:
+    own_folder = places.own_folder_of(checkout)
+    if own_folder.parent.name != places.WORKTREES:
         return None
     pointer = own_folder / FILE_NAME
     if not pointer.is_file():
@@ -24,7 +25,7 @@ def beside(checkout: str) -> Path | None:
 
 def variables(folder: str) -> dict[str, str]:
     """Return the variables that make git, run in `folder`, use the real repository. Most folders need none."""
-    if f"/{_WORKTREES}/" not in folder:
+    if f"/{places.WORKTREES}/" not in folder:
         return {}
     for checkout in (Path(folder), *Path(folder).parents):
         pointer = beside(str(checkout))

@@ -16,6 +16,7 @@ import psutil
 from ...model.errors import AgentShellError
 from ...model.text import well_formed
 from ...model.work import Cleaned
+from ...system import places
 from ..git import git, object_store, trees
 from . import putting_away, snapshots, worktrees
 from .snapshots import Snapshot
@@ -43,7 +44,7 @@ class Cleaner:
 
     def clean_one(self, worktree_id: str) -> Cleaned | None:
         """Clean one worktree. The result is None if there was nothing to do, or it is not among those asked for."""
-        own_folder = self.data / "worktrees" / worktree_id
+        own_folder = places.own_folder(self.data, worktree_id)
         try:
             with worktrees.locked(own_folder):
                 return self._clean_locked(own_folder)
@@ -110,12 +111,12 @@ def _session_of(worktree_id: str) -> str:
 
 def known_ids(data: Path) -> set[str]:
     """Return the ids of everything that has a folder or a snapshot."""
-    return {path.name for path in data.glob("worktrees/*")} | {path.stem for path in data.glob("snapshots/*.json")}
+    return {path.name for path in places.own_folders(data)} | {path.stem for path in data.glob("snapshots/*.json")}
 
 
 def last_use(data: Path, worktree_id: str) -> float:
     """Return when a worktree was last made, opened, worked in or applied."""
-    own_folder = data / "worktrees" / worktree_id
+    own_folder = places.own_folder(data, worktree_id)
     times = []
     for path in (own_folder / worktrees.USED_MARK, snapshots.record_path(data, worktree_id)):
         with contextlib.suppress(OSError):
@@ -128,7 +129,7 @@ def last_use(data: Path, worktree_id: str) -> float:
 
 def _forget(data: Path, known: Worktree | Snapshot) -> None:
     """Remove a worktree with its snapshot. In this order, a kill leaves either a whole snapshot or none."""
-    worktrees.remove(data, data / "worktrees" / known.id, known.root, known.path)
+    worktrees.remove(data, places.own_folder(data, known.id), known.root, known.path)
     snapshots.record_path(data, known.id).unlink(missing_ok=True)
     object_store.release(known.objects, known.id)
     if not known.start and git.root_of(known.root):

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO
 
 from ...model.errors import UsageError
-from ..git import git, git_paths, true_pointer
+from ..git import encryption, git, git_paths, true_pointer
 from . import private_git
 from .worktrees import Worktree
 
@@ -96,6 +96,8 @@ def follow_repository(worktree: Worktree, root: str) -> None:
     if pointer and worktree.has_folder():
         pointer.unlink()
         _save_true_pointer(worktree)
+    if worktree.has_folder() and git_paths.is_known_to_git(worktree.path):
+        encryption.lend_keys(root, git_paths.git_folders(worktree.path)[0])
 
 
 def _save_true_pointer(worktree: Worktree) -> None:

@@ -56,6 +56,11 @@ def is_certain_cache(path: str) -> bool:
     return not _CERTAIN_CACHES.isdisjoint(path.split("/"))
 
 
+def is_made_by_tools(name: str) -> bool:
+    """Say whether this is a usual name of a cache or of a build's output."""
+    return _any_is_named([name], (*_CACHES, *_BUILD_OUTPUT))
+
+
 def kind_of(folder: str, path: str) -> Kind:
     """Tell the kind of an ignored path in the checkout `folder`, mostly by its name."""
     parts = path.split("/")

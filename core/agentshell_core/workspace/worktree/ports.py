@@ -9,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from ...model.errors import AgentShellError
+from ...system import places
 from ...system.files import write_atomic
 
 VARIABLE = "AGENTSHELL_PORT"
@@ -25,11 +26,11 @@ def port_of(own_folder: Path) -> int:
     port = _read(own_folder)
     if port:
         return port
-    all_worktrees = own_folder.parent
-    with FileLock(all_worktrees.parent / "ports.lock"):
+    data = places.data_of(own_folder)
+    with FileLock(data / "ports.lock"):
         port = _read(own_folder)  # Another process may have chosen one while we waited.
         if port is None:
-            taken = {_read(folder) for folder in all_worktrees.iterdir()}
+            taken = {_read(folder) for folder in places.own_folders(data)}
             port = _choose(taken)
             write_atomic(own_folder / _FILE, str(port))
     return port

@@ -13,7 +13,7 @@ from ...model.config import Config
 from ...model.errors import AgentShellError
 from ...system.threads import even_if_cancelled, in_thread
 from ..git import checkouts, object_store, project_identity, trees
-from . import manifest, own_output, provisioning, staging_guard, worktrees
+from . import allowed_environments, manifest, own_output, provisioning, staging_guard, surroundings, worktrees
 from .ignored import Kind, list_ignored
 from .snapshots import Snapshot
 from .start import Start, start_from_tree
@@ -30,7 +30,7 @@ def create(
 
     Its dependencies are planned, and are copied later.
     """
-    worktree = worktrees.new_record(data, name, start, cwd)
+    worktree = worktrees.new_record(data, name, start, cwd, commands_for(start.root, config, check))
     worktree.state = state
     try:
         worktree.save()
@@ -44,11 +44,23 @@ def create(
     return worktree, start.notes + notes
 
 
+def commands_for(root: str, config: Config, check: str | None) -> list[str]:
+    """List the commands that we will run in a worktree of `root`."""
+    return [command for command in (check, worktree_settings(config, root).setup) if command]
+
+
 def supply(worktree: Worktree, start: Start, config: Config, check: str | None) -> list[str]:
     """Give a fresh checkout its settings and listed files, plan its dependencies, and record its manifest."""
     worktree.check = check
     listed = worktree_settings(config, worktree.root).copy
-    notes = provisioning.include_files(worktree, start, listed, Roster(config).project_files())
+    roster = Roster(config)
+    # An agent's settings need trust where they are, so a worktree gets none from above.
+    surroundings.link(worktree.root, worktree.path, worktree.neighbours, left_out=roster.settings_files())
+    beside_checkout = Path(worktree.path).with_name(worktree.private_git.name)
+    if not (beside_checkout == worktree.private_git or beside_checkout.is_symlink()):
+        beside_checkout.symlink_to(worktree.private_git)  # Users fetch from WORKTREE/../.private-git.
+    notes = provisioning.include_files(worktree, start, listed, roster.project_files())
+    worktree.trusted_by_mise = allowed_environments.record(worktree.root, worktree.path, worktree.included)
     provisioning.plan_dependencies(worktree, start, check)
     manifest.record(worktree, worktree.included)
     if worktree.state != "temporary":

@@ -13,7 +13,7 @@ import re
 import shutil
 from pathlib import Path
 
-from ..git import git, git_paths, trees
+from ..git import encryption, git, git_paths, trees
 from .worktrees import Worktree, delete_folder
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -41,9 +41,10 @@ def _create(worktree: Worktree) -> None:
     delete_folder(private)
     for folder in ("objects/info", "refs", "hooks", "info"):
         (private / folder).mkdir(parents=True)
-    hooks = [path for path in shared.glob("hooks/*") if path.suffix != ".sample"]
+    hooks = [path for path in shared.glob("hooks/**/*") if path.suffix != ".sample"]
     for source in (shared / "info/exclude", shared / "info/attributes", *hooks):
         if source.is_file():
+            (private / source.relative_to(shared)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(source, private / source.relative_to(shared))
     (private / "HEAD").write_bytes(_real_head(worktree))
     for name in ("index", "info/sparse-checkout"):
@@ -69,7 +70,9 @@ def catch_up(worktree: Worktree) -> None:
     alternates = bytes(shared / "objects") + b"\n"
     if os.fsencode(_text_of(worktree.private_git, "objects/info/alternates")) != alternates.strip():
         # It is new, or the user's repository has moved.
-        _write(worktree, "config", _config(worktree, [shared / "config", own / "config.worktree"]))
+        included = [*git_paths.included_for_its_place(worktree.root), shared / "config", own / "config.worktree"]
+        _write(worktree, "config", _config(worktree, included))
+        encryption.lend_keys(worktree.root, worktree.private_git)
         _write(worktree, "objects/info/alternates", alternates)
     if (shared / "shallow").is_file():
         _write(worktree, "shallow", (shared / "shallow").read_bytes())

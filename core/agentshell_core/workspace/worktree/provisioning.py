@@ -1,8 +1,10 @@
 """Giving a worktree what git does not: the agents' settings, listed files, and the project's dependencies."""
 
+import contextlib
 import glob
 import math
 import os
+import re
 import shutil
 import threading
 import time
@@ -13,8 +15,8 @@ from ...model import caller, figures
 from ...model.errors import AgentShellError
 from ...model.text import some, tilde
 from ...system.files import read_text
-from ..git import trees
-from . import build_folders, copying, ignored, own_output
+from ..git import git, trees
+from . import build_folders, copying, ignored, own_output, surroundings, thin_environment
 from .ignored import Kind
 from .python_environments import OutsideInstalls, find_outside_installs
 from .relocation import Relocation
@@ -23,7 +25,9 @@ from .worktrees import RECORD, Worktree, delete_folder
 
 INCLUDE_FILE = ".worktreeinclude"
 _NEEDED = (Kind.DEPENDENCY, Kind.GENERATED)
+_LOCAL_HOOK_SETTINGS = re.compile(r"\.?lefthook(-local)?(\.\w+)?|\.pre-commit-config\.yaml")
 _CLOCK_TICK_SECONDS = 0.011
+_MAX_BYTES_OF_NEIGHBOURS = 200 * 2**20
 _SPACE_KEPT_FREE = 200 * 2**20
 
 
@@ -41,10 +45,24 @@ def _listed_paths(start: Start, globs: Sequence[str]) -> list[str]:
     return found
 
 
+def _ignored_hooks(root: str, ignored_paths: list[str]) -> list[str]:
+    """Return the ignored paths that git's hooks consist of, such as husky's `.husky/_` and lefthook's local config."""
+    found = [path for path in ignored_paths if _LOCAL_HOOK_SETTINGS.fullmatch(path)]
+    asked = git.run(root, "config", "--path", "core.hooksPath", runs_hooks=True)  # Our own git has no hooks.
+    configured = os.fsdecode(asked.stdout).strip()
+    folder = os.path.relpath(os.path.join(root, configured), root)
+    if folder == "." or folder.startswith("../") or not os.path.isdir(os.path.join(root, folder)):
+        return found
+    if trees.is_under(folder, ignored_paths):
+        return [*found, folder]
+    return found + [path for path in ignored_paths if trees.is_under(path, [folder])]
+
+
 def paths_to_include(start: Start, globs: Sequence[str], settings: Sequence[str]) -> list[str]:
-    """List the paths that these globs name, and the ignored ones that hold an agent's `settings`."""
+    """List the paths that these globs name, and the ignored ones that hold git's hooks or an agent's `settings`."""
     plain = [path for path, kind in start.ignored.items() if kind not in _NEEDED and kind is not Kind.SECRET]
-    return sorted({*_listed_paths(start, globs), *ignored.agent_settings(start.root, plain, settings)})
+    agents_settings = ignored.agent_settings(start.root, plain, settings)
+    return sorted({*_listed_paths(start, globs), *agents_settings, *_ignored_hooks(start.root, plain)})
 
 
 def include_files(worktree: Worktree, start: Start, globs: Sequence[str], settings: Sequence[str]) -> list[str]:
@@ -113,6 +131,8 @@ def plan_dependencies(worktree: Worktree, start: Start, check: str | None) -> No
     outside = find_outside_installs(start.root, caller.variables(), check)
     if outside.virtual_environment:
         _plan_outside_environment(worktree, outside.virtual_environment)
+    else:
+        _make_thin_environment(worktree)
     _overrule_editable_installs(worktree, outside)
 
 
@@ -126,6 +146,14 @@ def _plan_outside_environment(worktree: Worktree, environment: str) -> None:
     worktree.dependencies[target] = source
     worktree.moves[environment] = target
     worktree.moves[source] = target
+
+
+def _make_thin_environment(worktree: Worktree) -> None:
+    """Keep what is installed in the worktree out of a Python environment that the user shares between projects."""
+    target = worktree.own_folder / ".environment"
+    worktree.shared_python = thin_environment.make(worktree.root, target)
+    if worktree.shared_python:
+        worktree.virtual_environment = str(target)
 
 
 def _overrule_editable_installs(worktree: Worktree, outside: OutsideInstalls) -> None:
@@ -148,6 +176,8 @@ def _overrule_editable_installs(worktree: Worktree, outside: OutsideInstalls) ->
 
 def use_dependencies_of(worktree: Worktree, other: Worktree) -> None:
     """Plan to take the dependencies from another worktree, whose agent may have installed more."""
+    if other.has_folder() and (other.has_dependencies or other.shared_python):
+        _use_environment_of(worktree, other)
     if not (other.has_dependencies and other.has_folder()):
         # They are not there, so the user's have to do, with the changes that were kept when it was put away.
         changes = own_output.files_in(other.kept_dependency_changes)
@@ -157,9 +187,38 @@ def use_dependencies_of(worktree: Worktree, other: Worktree) -> None:
         if kind in _NEEDED:
             worktree.dependencies[os.path.join(worktree.path, path)] = os.path.join(other.path, path)
     worktree.moves[other.path] = worktree.path
-    if worktree.virtual_environment and other.virtual_environment and os.path.isdir(other.virtual_environment):
-        worktree.dependencies[worktree.virtual_environment] = other.virtual_environment
-        worktree.moves[other.virtual_environment] = worktree.virtual_environment
+
+
+def _use_environment_of(worktree: Worktree, other: Worktree) -> None:
+    """Plan to take the Python environment beside another worktree's checkout, if both have one of the same kind."""
+    own = worktree.virtual_environment
+    others = other.virtual_environment
+    if not (own and others and os.path.isdir(others)) or worktree.shared_python != other.shared_python:
+        return
+    delete_folder(Path(own))  # A thin one is there already.
+    worktree.dependencies[own] = others
+    worktree.moves[others] = own
+    worktree.moves[other.path] = worktree.path
+
+
+def copy_neighbours(worktree: Worktree) -> None:
+    """Put copies in place of the links to the folders that the project names, for a command that nothing confines.
+
+    A folder that would take the copies past their limit, or cannot be copied, keeps its link.
+    """
+    links = surroundings.links_to(worktree.neighbours, worktree.root, worktree.path)
+    relocation = Relocation(worktree.moves | links)
+    allowed = _MAX_BYTES_OF_NEIGHBOURS
+    for source, link in links.items():
+        draft = worktree.own_folder / ".incoming"
+        with contextlib.suppress(OSError, AgentShellError):  # Not all of it can be read.
+            found = copying.survey(os.path.realpath(source), allowed)
+            if found.size <= allowed:
+                copying.copy(found, str(draft), relocation)
+                os.unlink(link)
+                draft.rename(link)
+                allowed -= found.size
+        delete_folder(draft)
 
 
 def mark_supplied(worktree: Worktree) -> None:

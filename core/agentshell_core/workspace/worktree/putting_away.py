@@ -12,11 +12,21 @@ from pathlib import Path
 
 from ...model.errors import AgentShellError
 from ..git import git, git_paths, object_store, trees
-from . import agent_commits, manifest, own_output, ports, private_git, snapshots, update_journal, worktrees
+from . import (
+    agent_commits,
+    allowed_environments,
+    manifest,
+    own_output,
+    ports,
+    private_git,
+    snapshots,
+    update_journal,
+    worktrees,
+)
 from .worktrees import PutAway, Worktree, delete_folder
 
 # What a rebuilt worktree makes again, in its own folder.
-_REBUILT = (worktrees.MANIFEST, ".environment", ".imports", ".incoming")
+_REBUILT = (worktrees.MANIFEST, ".environment", ".imports", ".incoming", allowed_environments.FOLDER)
 
 
 class MustStay(AgentShellError):

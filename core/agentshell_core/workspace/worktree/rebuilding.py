@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from ...model.config import Config
 from ...model.errors import AgentShellError, UsageError
+from ...system import places
 from ..git import project_identity, trees
 from . import agent_commits, manifest, own_output, preparing, private_git, putting_away, snapshots, worktrees
 from .start import start_from_tree
@@ -20,14 +21,13 @@ from .worktrees import PutAway, Worktree, delete_folder
 
 def worktree_around(data: Path, folder: str) -> Worktree | None:
     """Return the record of the agent's worktree that is or holds `folder`, also if that folder is gone."""
-    if not Path(folder).is_relative_to(data / "worktrees"):
+    own_folder = places.own_folder_around(data, folder)
+    if own_folder is None:
         return None
-    parts = Path(folder).relative_to(data / "worktrees").parts
-    if len(parts) < 2:
+    worktree = worktrees.find(str(own_folder / "checkout"))  # Any name in its own folder leads to its record.
+    if worktree is None or worktree.state in ("preparing", "temporary"):
         return None
-    path = str(data.joinpath("worktrees", *parts[:2]))
-    worktree = worktrees.find(path)
-    if worktree is None or worktree.path != path or worktree.state in ("preparing", "temporary"):
+    if not Path(folder).is_relative_to(worktree.path):
         return None
     return worktree
 
@@ -75,7 +75,7 @@ def _rebuild(data: Path, old: Worktree, config: Config) -> Worktree:
 
     # Until the last step, the record on disk still says that the worktree is put away.
     worktree = replace(
-        worktrees.new_record(data, old.id, start, old.root),
+        worktrees.new_record(data, old.id, start, old.root, preparing.commands_for(old.root, config, old.check)),
         path=old.path,
         moves=dict.fromkeys(
             [old.root, *(source for source, target in old.moves.items() if target == old.path)], old.path

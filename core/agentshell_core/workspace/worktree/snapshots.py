@@ -189,7 +189,7 @@ def _mend_after_kill(worktree_path: str) -> None:
 
 def follow_worktree(worktree: Worktree, cwd: str) -> None:
     """If the worktree's repository has moved and `cwd` is in it, point the worktree and its record there."""
-    if worktree.awaits_upgrade and upgrading.upgrade(worktree.own_folder.parents[1], worktree.id, cwd):
+    if worktree.awaits_upgrade and upgrading.upgrade(worktree.data, worktree.id, cwd):
         _take_fields_from(worktree, worktrees.load(worktree.path))
     root = project_identity.new_root(worktree.project, worktree.root, cwd)
     if root is None:

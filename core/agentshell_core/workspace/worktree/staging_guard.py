@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ...model import caller
+from ...system import places
 from ..git import git, git_paths, trees
 
 _EXCLUDES = ".git-excludes"
@@ -68,7 +69,7 @@ def _users_own_excludes(root: str) -> bytes:
 
 def variables(checkout: str, private_git: Path, environment: Mapping[str, str]) -> dict[str, str]:
     """Return the change to an environment that makes git in the worktree at `checkout` ignore those paths."""
-    config = Path(checkout).parent / _CONFIG
+    config = places.own_folder_of(checkout) / _CONFIG
     if not config.exists():
         return {}
     own_git_folder, _ = git_paths.git_folders(checkout)

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Collection
 from pathlib import Path
 
-from ..git import git, trees
+from ..git import encryption, git, trees
 from ..git.trees import TreeEntry
 
 
@@ -43,6 +43,19 @@ def give_history(source: str, folder: str) -> None:
         if own.exists():
             Path(folder, ".git", name).parent.mkdir(exist_ok=True)
             shutil.copyfile(own, Path(folder, ".git", name))
+    _give_filters(source, folder)
     if head:
         git.git(folder, "update-ref", "--no-deref", "HEAD", head)
         git.git(folder, "read-tree", head)
+
+
+def _give_filters(source: str, folder: str) -> None:
+    """Give a repository the filters of the submodule `source`. Without them, git would commit its secrets in clear."""
+    listed = git.run(source, "config", "--local", "-z", "--get-regexp", r"^(filter|transcrypt)\.").stdout
+    for setting in os.fsdecode(listed).split("\0")[:-1]:
+        name, has_value, value = setting.partition("\n")
+        if not has_value:
+            value = "true"
+        git.git(folder, "config", "--local", "--", name, value)
+    if listed:
+        encryption.lend_keys(source, Path(folder, ".git"))

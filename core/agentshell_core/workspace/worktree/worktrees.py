@@ -5,7 +5,7 @@ import fcntl
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -13,11 +13,12 @@ from filelock import FileLock
 from msgspec import Struct
 
 from ...model.errors import AgentShellError, UsageError
+from ...system import places
 from ...system.stored_json import JsonFormat
 from .. import upgrading
-from ..git import checkouts, git, git_paths, object_store, project_identity, trees, true_pointer
+from ..git import checkouts, encryption, git, git_paths, object_store, project_identity, trees, true_pointer
 from ..git.trees import TreeEntry
-from . import commands, ports, staging_guard, submodules
+from . import allowed_environments, commands, ports, staging_guard, submodules, surroundings, thin_environment
 from .relocation import Relocation
 from .start import Start, spellings_of
 
@@ -66,6 +67,7 @@ class Worktree(Struct, kw_only=True):
     put_away: PutAway | None = None
     submodules: list[str] = []
     moves: dict[str, str] = {}  # Each of the user's folders, with its counterpart here.
+    neighbours: list[str] = []  # What the project names in the folders above the user's checkout.
     included: list[str] = []  # Ignored paths that were copied before the agent started.
     check: str | None = None  # The check command, which can show what environment the project needs.
     dependencies: dict[str, str] = {}  # Where each goes, with its source. They are copied while the agent works.
@@ -74,7 +76,9 @@ class Worktree(Struct, kw_only=True):
     needs_set_up: bool = False  # It was rebuilt, and the set-up command has not run since.
     notes: list[str] = []  # What the user has yet to be told about its rebuilding.
     left_out: list[str] = []  # The user's own ignored paths that have no counterpart.
-    virtual_environment: str | None = None  # The copy of one from outside the repository.
+    virtual_environment: str | None = None  # The copy of one from outside the repository, or a thin one.
+    shared_python: str | None = None  # If that is a thin one: the environment that it lies over.
+    trusted_by_mise: dict[str, str] = {}  # Each of its files for mise, with a copy of what is trusted at home.
     import_paths: list[str] = []  # These overrule an editable install that was not copied.
     awaits_upgrade: bool = False  # An earlier release made it, and its repository has not been found since.
 
@@ -91,7 +95,12 @@ class Worktree(Struct, kw_only=True):
     @property
     def own_folder(self) -> Path:
         """The folder that holds the checkout and our records of it."""
-        return Path(self.path).parent
+        return places.own_folder_of(self.path)
+
+    @property
+    def data(self) -> Path:
+        """agentshell's data folder."""
+        return places.data_of(self.own_folder)
 
     @property
     def private_git(self) -> Path:
@@ -122,6 +131,13 @@ class Worktree(Struct, kw_only=True):
     def relative_dependencies(self) -> list[str]:
         return [os.path.relpath(target, self.path) for target in self.dependencies]
 
+    def writable_outside(self) -> list[str]:
+        """List what is its own to change outside its checkout: a Python environment, and a workspace's lock files."""
+        paths = [str(path) for path in surroundings.own_lock_files(self.path)]
+        if self.virtual_environment:
+            paths.append(self.virtual_environment)
+        return paths
+
     def own_command(self, command: str) -> str:
         """Return a shell command with its paths into the user's checkout replaced by their counterparts here."""
         return commands.repointed(command, self.moves, self.left_out)
@@ -130,8 +146,12 @@ class Worktree(Struct, kw_only=True):
         """Return the changes that give an environment this worktree's port, and its paths for the user's own."""
         missing = [os.path.join(self.path, path) for path in self.left_out]
         changed = Relocation(self.moves).variables(environment, lambda path: not trees.is_under(path, missing))
-        if self.virtual_environment:
+        if self.virtual_environment and self.shared_python:
+            relocated = {**environment, **changed}
+            changed |= thin_environment.variables(self.virtual_environment, self.shared_python, relocated)
+        elif self.virtual_environment:
             changed["VIRTUAL_ENV"] = self.virtual_environment
+        changed |= allowed_environments.variables(self.own_folder, self.trusted_by_mise, environment)
         if self.import_paths:
             earlier = changed.get("PYTHONPATH") or environment.get("PYTHONPATH")
             changed["PYTHONPATH"] = os.pathsep.join(filter(None, [earlier, *self.import_paths]))
@@ -149,7 +169,7 @@ def is_id(name: str) -> bool:
 
 def id_of(path: str) -> str:
     """Return the id of the worktree whose checkout is at `path`."""
-    return Path(path).parent.name
+    return places.own_folder_of(path).name
 
 
 def _bookkeeping_lock(data: Path) -> FileLock:
@@ -174,10 +194,15 @@ def locked(own_folder: Path) -> Iterator[None]:
             os.close(descriptor)
 
 
-def new_record(data: Path, name: str, start: Start, cwd: str) -> Worktree:
-    """Return the record of a worktree that is yet to be made. `data` is agentshell's data folder."""
+def new_record(data: Path, name: str, start: Start, cwd: str, commands: Sequence[str]) -> Worktree:
+    """Return the record of a worktree that is yet to be made.
+
+    `data` is agentshell's data folder, and `commands` are the check and the set-up that will run in the worktree.
+    """
     root = start.root
-    path = str(data / "worktrees" / name / (os.path.basename(root) or "root"))
+    own_folder = places.make_working_folder(data) / places.WORKTREES / name
+    neighbours = surroundings.named_neighbours(root, commands)
+    path = str(places.checkout_path(own_folder, root, surroundings.levels_needed(root, neighbours, own_folder)))
     return Worktree(
         id=name,
         path=path,
@@ -190,20 +215,30 @@ def new_record(data: Path, name: str, start: Start, cwd: str) -> Worktree:
         state="preparing",
         submodules=start.submodules,
         moves=dict.fromkeys(spellings_of(root, cwd), path),
+        neighbours=neighbours,
     )
 
 
 def add_checkout(data: Path, worktree: Worktree, commit: str) -> None:
     """Let git check a commit out at the worktree's path. `commit` is empty in a repository that has none."""
+    _register(data, worktree, commit)
+    own_git_folder, _ = git_paths.git_folders(worktree.path)
+    encryption.lend_keys(worktree.root, own_git_folder)  # A filter that decrypts needs them for the checkout.
+    if commit:
+        git.git(worktree.path, "reset", "--quiet", "--hard", "--no-recurse-submodules")
+
+
+def _register(data: Path, worktree: Worktree, commit: str) -> None:
+    """Make git's record of the worktree, and its folder with nothing but the `.git` file."""
     with _bookkeeping_lock(data):
         if commit:
-            git.git(worktree.root, "worktree", "add", "--quiet", "--detach", worktree.path, commit)
+            git.git(worktree.root, "worktree", "add", "--quiet", "--no-checkout", "--detach", worktree.path, commit)
             return
         # Before version 2.42, git cannot add a worktree with no commit. These are the files that it writes for one.
         _, shared = git_paths.git_folders(worktree.root)
         own = shared / "worktrees" / worktree.id
         own.mkdir(parents=True, exist_ok=True)
-        os.mkdir(worktree.path)
+        os.makedirs(worktree.path)
         (own / "gitdir").write_bytes(os.fsencode(f"{os.path.realpath(worktree.path)}/.git\n"))
         (own / "commondir").write_text("../..\n")
         (own / "HEAD").write_text(f"ref: refs/heads/{worktree.id}\n")
@@ -288,11 +323,11 @@ def _write(worktree: Worktree, path: str, entry: TreeEntry, content: bytes, earl
 
 def find(path: str) -> Worktree | None:
     """Return the record of the worktree at `path`, if it has one. A record of an earlier release is upgraded first."""
-    record_path = Path(path).parent / RECORD
+    record_path = places.own_folder_of(path) / RECORD
     worktree = FORMAT.read(record_path)
     if worktree is None or not worktree.awaits_upgrade:
         return worktree
-    data = record_path.parents[2]
+    data = places.data_of(record_path.parent)
     if upgrading.upgrade(data, worktree.id):
         return FORMAT.read(record_path)
     worktree.objects = object_store.of_object(data, worktree.base)
@@ -311,19 +346,20 @@ def load(path: str) -> Worktree:
     return worktree
 
 
-def _new_trash(data: Path) -> Path:
+def _new_trash(own_folder: Path) -> Path:
     """Return a name for a folder that is to be deleted. Nobody ever finds half of a folder under its own name."""
-    (data / "trash").mkdir(exist_ok=True)
-    return data / "trash" / os.urandom(8).hex()
+    trash = own_folder.parents[1] / "trash"  # A rename cannot leave its disk.
+    trash.mkdir(parents=True, exist_ok=True)
+    return trash / os.urandom(8).hex()
 
 
 def remove_checkout(data: Path, root: str, path: str) -> None:
     """Delete a worktree's checkout, and git's record of it. Our own records stay."""
     with _bookkeeping_lock(data):
-        trash = _new_trash(data)
+        trash = _new_trash(places.own_folder_of(path))
         if os.path.lexists(path):
             os.rename(path, trash)
-        (Path(path).parent / true_pointer.FILE_NAME).unlink(missing_ok=True)
+        (places.own_folder_of(path) / true_pointer.FILE_NAME).unlink(missing_ok=True)
         git.run(root, "worktree", "remove", "--force", "--force", path)
     delete_folder(trash)
 
@@ -334,7 +370,7 @@ def remove(data: Path, own_folder: Path, root: str | None, path: str | None) -> 
         if root and path:
             remove_checkout(data, root, path)
         with _bookkeeping_lock(data):
-            trash = _new_trash(data)
+            trash = _new_trash(own_folder)
             if own_folder.exists():
                 own_folder.rename(trash)
     except OSError as error:
@@ -345,10 +381,31 @@ def remove(data: Path, own_folder: Path, root: str | None, path: str | None) -> 
             object_store.release(objects, own_folder.name)
 
 
+def remove_temporary(data: Path, worktree_id: str) -> None:
+    """Delete a throw-away worktree, however far its making got."""
+    own_folder = places.own_folder(data, worktree_id)
+    worktree = FORMAT.read(own_folder / RECORD)
+    if worktree:
+        remove(data, own_folder, worktree.root, worktree.path)
+    else:
+        remove(data, own_folder, None, None)
+
+
+def with_checkouts(data: Path) -> list[str]:
+    """List the ids of the worktrees that have their checkout, and so are not put away."""
+    ids = []
+    for own_folder in places.own_folders(data):
+        with contextlib.suppress(AgentShellError, OSError):
+            worktree = FORMAT.read(own_folder / RECORD)
+            if worktree and worktree.has_folder():
+                ids.append(own_folder.name)
+    return ids
+
+
 def empty_trash(data: Path) -> None:
     """Finish the removals that were cut short."""
     with _bookkeeping_lock(data):
-        folders = list(data.glob("trash/*"))
+        folders = [folder for place in places.data_and_annex(data) for folder in place.glob("trash/*")]
     for folder in folders:
         delete_folder(folder)
 
