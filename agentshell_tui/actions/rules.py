@@ -8,39 +8,74 @@ from agentshell_core.model.commands.rules import BuildPolicy, ListPolicies, Veri
 from agentshell_core.model.commands.task_rules import (
     AddRules,
     LoadPolicy,
-    RemoveRule,
     RevokeGrant,
     SaveTaskPolicy,
     SetAccess,
+    SetSandbox,
 )
 from agentshell_core.model.result import Verified
-from agentshell_core.model.rules import ACCESS_LEVELS, Policy, Rule
+from agentshell_core.model.rules import ACCESS_LEVELS, Grant, Policy
 
 from ..action_types import Action, ActionGroup
 from ..screens.dialogs import ChoiceDialog, InfoDialog, LineDialog, ask, confirm
 from ..screens.rules.explanations import LEVEL_DESCRIPTIONS
 from ..screens.rules.screen import RulesScreen
-from ..screens.rules.table import RuleRow, columns_of
+from ..screens.rules.table import columns_of
+
+_IS_THE_REPOSITORYS = "This rule is the repository's. It can be changed only in .agentshell.toml."
+_IS_TYPING = "First press Enter to keep what you typed, or Esc to drop it."
+
+
+def is_typing(screen: RulesScreen) -> str | None:
+    if screen.field_use == "rule" and screen.field.value.strip():
+        return _IS_TYPING
+    return None
 
 
 def not_removable(screen: RulesScreen) -> str | None:
     row = screen.chosen
-    if row is None or row.rule is None or row.is_from_repository:
-        return "Choose one of your own rules with the arrow keys. A repository's denies always hold."
-    return None
+    if row is None or row.rule is None:
+        return "Choose a rule with the arrow keys."
+    if row.is_from_repository:
+        return _IS_THE_REPOSITORYS
+    return is_typing(screen)
+
+
+def not_editable(screen: RulesScreen) -> str | None:
+    row = screen.chosen
+    if row and row.is_from_repository:
+        return _IS_THE_REPOSITORYS
+    if row and row.grant:
+        return f"This is your answer to a request. {screen.key('rules.remove')} removes it, and you are asked again."
+    return is_typing(screen)
 
 
 def no_hole_to_close(screen: RulesScreen) -> str | None:
-    if _rule_that_closes_hole(screen.chosen) is None:
-        return "No rule would close a hole in this row."
+    if screen.chosen is None or screen.chosen.closing_rule is None:
+        return "No further rule would close a gap in this one."
+    return is_typing(screen)
+
+
+def sandbox_is_on(screen: RulesScreen) -> str | None:
+    if screen.bench.policy.sandbox:
+        return f"The sandbox is on. {screen.key('app.sandbox')} switches it off."
     return None
 
 
 def go_back(screen: RulesScreen) -> None:
-    typed = screen.rule_field.value
-    if typed.strip():
-        screen.notify(f"{typed!r} was not added: Enter adds a rule.", severity="warning")
-    screen.go_back()
+    if screen.field_use:
+        screen.close_field()
+    else:
+        screen.go_back()
+
+
+def edit(screen: RulesScreen) -> None:
+    """Change the chosen rule or the access level. On the last line, add a rule."""
+    row = screen.chosen
+    if row and row.rule is None:
+        screen.ui.attempt(choose_access(screen))
+    else:
+        screen.open_rule_field(row)
 
 
 async def choose_access(screen: RulesScreen) -> None:
@@ -52,38 +87,29 @@ async def choose_access(screen: RulesScreen) -> None:
 
 
 def remove(screen: RulesScreen) -> None:
-    if screen.chosen:
-        screen.ui.attempt(_remove_row(screen, screen.chosen))
+    row = screen.chosen
+    if row and row.grant:
+        screen.ui.attempt(_take_back_answer(screen, row.grant))
+    elif row and row.line:
+        screen.ui.attempt(screen.remove_rule(row, row.line))
 
 
-async def _remove_row(screen: RulesScreen, row: RuleRow) -> None:
-    task_id = screen.bench.task.id
-    if row.grant:
-        await screen.call(RevokeGrant(task_id, row.grant))
-        screen.redraw()
-    elif row.line:
-        saved_policy = await screen.call(RemoveRule(task_id, *row.line))
-        if saved_policy:
-            screen.notify(f"Removed from the saved policy {saved_policy} too.")
-        elif row.is_from_default:
-            screen.notify("It holds until you save the policy default without it.", severity="warning")
+async def _take_back_answer(screen: RulesScreen, grant: Grant) -> None:
+    await screen.call(RevokeGrant(screen.bench.task.id, grant))
+    screen.notify(f"Removed allow {grant.rule}.")
+    screen.read_again()
 
 
-def _rule_that_closes_hole(row: RuleRow | None) -> Rule | None:
-    if row is None:
-        return None
-    for enforcement in row.cells.values():
-        if enforcement and enforcement.fix:
-            return Rule(enforcement.fix)
-    return None
-
-
-def close_hole(screen: RulesScreen) -> None:
-    """Add the deny that closes the chosen row's hole, along with the rule that is being typed."""
-    rule = _rule_that_closes_hole(screen.chosen)
+async def close_hole(screen: RulesScreen) -> None:
+    """Add the deny that closes the chosen row's gap."""
+    rule = screen.chosen.closing_rule if screen.chosen else None
     if rule:
-        typed = screen.rule_field.value if screen.typed_line else ""
-        screen.ui.attempt(screen.add_rules(typed, ("deny", rule)))
+        await screen.call(AddRules(screen.bench.task.id, [("deny", rule)]))
+
+
+async def switch_sandbox_on(screen: RulesScreen) -> None:
+    await screen.call(SetSandbox(screen.bench.task.id, True))
+    screen.notify("From each pane's next turn, every agent can write only in its workspace. The network stays open.")
 
 
 def _summarise(policy: Policy) -> str:
@@ -118,6 +144,7 @@ async def save_policy(screen: RulesScreen) -> None:
             return
     await screen.call(SaveTaskPolicy(task.id, name, replaces=is_taken))
     screen.notify(f"Saved the policy {name}.")
+    screen.read_again()  # The rules of the policy `default` hold everywhere.
 
 
 async def verify(screen: RulesScreen) -> None:
@@ -132,7 +159,7 @@ async def verify(screen: RulesScreen) -> None:
     summary = ", ".join(f"{counts[word]} {word}" for word in get_args(Verified))
     has_failures = any(report.failures for report in reports)
     ui.notify(f"Rows verified: {summary}.", severity="error" if has_failures else "information", timeout=15)
-    bench.changed()
+    screen.read_again()
 
 
 async def import_claude(screen: RulesScreen) -> None:
@@ -145,41 +172,39 @@ async def import_claude(screen: RulesScreen) -> None:
 
 
 def go_up(screen: RulesScreen) -> None:
-    screen.grid.action_cursor_up()
+    screen.step(-1)
 
 
 def go_down(screen: RulesScreen) -> None:
-    screen.grid.action_cursor_down()
+    screen.step(1)
 
 
 ACTIONS = ActionGroup(
     RulesScreen,
     "Rules",
     [
-        Action("back", "escape", "Go back", go_back, footer="Back"),
-        Action("access", "ctrl+t", "Choose the access level", choose_access, footer="Access"),
+        Action("back", "escape", "Close the field, or go back", go_back, footer="Back"),
+        Action("add", "plus", "Add a rule", RulesScreen.open_rule_field, unavailable=is_typing, footer="Add"),
+        Action("edit", "e", "Edit the rule. Enter does too", edit, unavailable=not_editable, footer="Edit"),
+        Action("remove", "x", "Remove the rule", remove, unavailable=not_removable, footer="Remove"),
         Action(
-            "remove",
-            "ctrl+x",
-            "Remove the rule, or revoke the grant",
-            remove,
-            unavailable=not_removable,
-            footer="Remove",
+            "try",
+            "t",
+            "See what would happen to a command, a path or a URL",
+            RulesScreen.open_trial_field,
+            unavailable=is_typing,
+            footer="Try",
         ),
+        Action("load", "o", "Load a preset or a saved policy", load_policy, footer="Presets"),
+        Action("save", "s", "Save as a named policy", save_policy, footer="Save"),
+        Action("close_hole", "g", "Add the deny that closes the gap", close_hole, unavailable=no_hole_to_close),
         Action(
-            "close_hole",
-            "ctrl+g",
-            "Add the rule that closes the hole",
-            close_hole,
-            unavailable=no_hole_to_close,
-            footer="Close hole",
+            "sandbox", "b", "Switch the sandbox on", switch_sandbox_on, unavailable=sandbox_is_on, slash="sandbox-on"
         ),
-        Action("load", "ctrl+o", "Load a preset or a saved policy", load_policy, footer="Load"),
-        Action("save", "ctrl+k", "Save as a named policy", save_policy, footer="Save"),
-        Action(
-            "verify", "alt+v", "Have the installed CLIs try to break these rules, at no cost", verify, footer="Verify"
-        ),
-        Action("import_claude", "ctrl+y", "Import your Claude Code allow and deny lists", import_claude),
+        Action("access", "", "Choose the access level", choose_access),
+        Action("refresh", "r", "Read the project's files and rules again", RulesScreen.read_again),
+        Action("verify", "", "Have the installed CLIs try to break these rules, at no cost", verify),
+        Action("import_claude", "", "Import your Claude Code allow and deny lists", import_claude),
         Action("up", "up", "Go to the previous rule", go_up),
         Action("down", "down", "Go to the next rule", go_down),
     ],

@@ -20,6 +20,7 @@ from agentshell_core.model.commands.rules import (
 from agentshell_core.model.commands.trust import InspectTrust
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.result import Enforcement, EnforcementLevel
+from agentshell_core.model.rule_words import what_agents_may_do
 from agentshell_core.model.rules import Policy
 
 from . import output
@@ -124,7 +125,10 @@ def policy_command(
             RatePolicy(policy, names, folder, check or usual_check, versions=versions, in_worktree=bool(check))
         )
         warnings = rating.warnings + [f"Not imported: {entry}." for entry in skipped]
-        text = "\n".join([*_report(names, rating.rows, policy.sandbox), *warnings]).rstrip()
+        summary = what_agents_may_do(rating.policy, runs_check=rating.runs_check)
+        if any(row.level != "enforced" for rows in rating.rows for row in rows):
+            summary += " Not all of this is enforced."
+        text = "\n".join([summary, "", *_report(names, rating.rows, policy.sandbox), *warnings]).rstrip()
         if save:
             text += f"\nSaved as {save}."
         all_rows = [row for rows in rating.rows for row in rows]

@@ -1,19 +1,18 @@
-"""The words of the rules screen: what stands in each cell, and the explanations below the table."""
+"""The bottom of the rules screen: the chosen rule in full, help with writing one, and what each kind of call meets."""
 
-from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Callable
 
-from agentshell_core.model.commands.rules import Coverage
-from agentshell_core.model.rules import ACCESS_LEVELS, VERBS, Policy, Rule
+from agentshell_core.model.commands.rules import Coverage, Prediction
+from agentshell_core.model.rule_words import is_allowed_everywhere, listed, usual_outcome
+from agentshell_core.model.rules import ACCESS_LEVELS, VERBS, Policy
 from agentshell_core.model.text import one_line, plural
 
 from ...render.rows import Span
-from .table import RuleColumn, RuleRow, RuleTable
+from .findings import MARKS, WORDS, findings_of
+from .table import RuleColumn, RuleRow
 
-PRIMER = """
-A rule is KIND or KIND:GLOB, as in bash:git push* or read:.env
-Kinds: bash, edit, read, web_search, web_fetch, mcp, tool:NAME
-allow adds to the level, ask beats both, deny beats all, and except cuts a hole in a deny."""
+KeyOf = Callable[[str], str]
+
 _LEVEL_WORDS = (
     "No tools at all",
     "Read and search; refuse the rest",
@@ -22,177 +21,142 @@ _LEVEL_WORDS = (
     "Everything that is not denied",
 )
 LEVEL_DESCRIPTIONS = dict(zip(ACCESS_LEVELS, _LEVEL_WORDS, strict=True))
-_ENFORCEMENT_MARKS = {"enforced": ("✓", "success"), "partial": ("◐", "warning"), "unenforced": ("✗", "error")}
-_OUTCOME_MARKS = {
-    "runs": ("▶", "success"),
-    "asks": ("?", "warning"),
-    "refused": ("⊘", "error"),
-    "unknown": ("◐", "warning"),
+EXAMPLES = {
+    "deny read:.env*": "Keep files from being read",
+    "deny edit:migrations": "Keep a file or a folder from being changed",
+    "deny bash:git push*": "Refuse a command. * stands for any text",
+    "ask bash:rm": "Ask first, whatever else allows it",
+    "allow bash:pytest*": "Run a command without asking",
+    "allow web_fetch:python.org": "Also web_search, mcp:SERVER and tool:NAME",
+    "except read:.env.example": "Spare something from your denies",
 }
-_WEAKEST_FIRST = ("error", "warning", "success")
+_OUTCOME_MARKS = {"runs": ("▶", "success"), "asks": ("?", "primary"), "refused": ("⊘", "error")}
+_UNCERTAIN_MARK = ("▲", "warning")
 _KIND_WORDS = {
-    "read": "Reading and searching",
-    "edit": "Writing a file",
-    "bash": "A shell command",
-    "web_search": "Searching the web",
-    "web_fetch": "Fetching a page",
-    "mcp": "An MCP server's tool",
+    "read": "Reading",
+    "edit": "Editing",
+    "bash": "Commands",
+    "web_search": "Web searches",
+    "web_fetch": "Web pages",
+    "mcp": "MCP tools",
 }
-_VERIFIED_WORDS = {
-    None: "",
-    "untested": "",
-    "held": ". It has held on this version",
-    "broken": ". It has broken on this version",
-}
-_GRANT_PLACES = {
-    "session": "Granted to one pane, until it closes.",
-    "project": "Granted in this project. It is kept in grants.toml beside your config.",
-    "everywhere": "Granted in every project. It is kept in grants.toml beside your config.",
+_ANSWER_PLACES = {
+    "session": "You allowed it in answer to a request. It lasts until that pane closes.",
+    "project": "You allowed it in answer to a request, for this project and its worktrees.",
+    "everywhere": "You allowed it in answer to a request, for every project.",
 }
 
 
-class _ColumnFinding(NamedTuple):
-    """Says what holds in one column, and why."""
-
-    heading: str
-    style: str
-    reason: str
-    column: RuleColumn
+def _hint(key: KeyOf, action_id: str, words: str) -> list[Span]:
+    return [(key(action_id), f"key!{action_id}"), (f" {words}\n", f"!{action_id}")]
 
 
-def cell(row: RuleRow, column: RuleColumn, *, with_word: bool) -> Span:
-    """Return the mark for how well a column enforces a row, and a word for it if there is room."""
-    mark, word, style = _cell_parts(row, column)
-    if with_word:
-        return f"{mark} {word}", style
-    return mark, style
+def _as_sentence(words: str) -> str:
+    return f"{words[:1].upper()}{words[1:]}"
 
 
-def _cell_parts(row: RuleRow, column: RuleColumn) -> tuple[str, str, str]:
-    if column not in row.cells:
-        return "–", "not set", "muted"
-    if row.label in column.not_yet_in_force:
-        return "⧗", "next turn", "warning"
-    enforcement = row.cells[column]
-    if enforcement is None:
-        return "●", "set", ""
-    mark, style = _ENFORCEMENT_MARKS[enforcement.level]
-    if enforcement.level == "enforced" and enforcement.verified == "held":
-        return mark, "verified", style
-    return mark, enforcement.level, style
-
-
-def _as_sentences(findings: list[_ColumnFinding]) -> list[Span]:
-    """Write one sentence for each heading and reason, naming the columns that share it."""
-    titles: dict[tuple[str, str, str], list[str]] = defaultdict(list)
-    for finding in findings:
-        titles[finding.heading, finding.style, finding.reason].append(finding.column.title)
+def strengths(row: RuleRow, columns: list[RuleColumn]) -> list[Span]:
+    """Say how far each agent holds to a row and why, the weakest first."""
     spans: list[Span] = []
-    for (heading, style, reason), names in titles.items():
-        reason_style = "muted" if style == "success" else ""
-        spans += [(heading, f"{style} bold"), (f" on {', '.join(names)}: ", ""), (f"{reason}.\n", reason_style)]
+    for finding in findings_of(row, columns):
+        if not finding.reason:
+            continue
+        sign, style = MARKS[finding.state]
+        who = finding.names
+        if len(finding.columns) == len(columns) > 2:
+            who = f"all {len(columns)} agents"
+        spans += [(f"{sign} {_as_sentence(WORDS[finding.state])}", f"{style} bold"), (f" on {who}: ", "")]
+        spans.append((f"{finding.reason}.\n", "muted" if finding.state == "enforced" else ""))
     return spans
 
 
-def trial(table: RuleTable) -> list[Span]:
-    """Say what would happen, in each column, to the call that the user is trying."""
-    findings = []
-    for column, prediction in table.predictions:
-        words = f"{prediction.kind} {prediction.outcome}"
-        mark, style = _OUTCOME_MARKS[prediction.outcome]
-        if not prediction.certain:
-            words += "?"
-            mark, style = _OUTCOME_MARKS["unknown"]
-        findings.append(_ColumnFinding(f"{mark} {words}", style, prediction.why, column))
-    return _as_sentences(findings)
+def remedies(row: RuleRow, key: KeyOf) -> list[Span]:
+    """Name the keys that would close a row's gap."""
+    spans: list[Span] = []
+    if any(column.sandbox_would_close(cell) for column, cell in row.cells.items()):
+        spans += _hint(key, "rules.sandbox", "closes the gap: it switches the sandbox on.")
+    closing_rule = row.closing_rule
+    if closing_rule:
+        effect = f"which refuses all {_KIND_WORDS[closing_rule.kind]}".replace("Commands", "commands")
+        spans += _hint(key, "rules.close_hole", f"closes the gap: it adds deny {closing_rule}, {effect}.")
+    return spans
 
 
-def strengths(row: RuleRow, columns: list[RuleColumn], close_hole_key: str, sandbox_key: str) -> list[Span]:
-    """Say how well each column enforces a row, the weakest first, and then where the row is kept."""
-    findings = []
-    for column in columns:
-        finding = _strength_in(row, column, close_hole_key, sandbox_key)
-        if finding:
-            findings.append(finding)
-    findings.sort(key=lambda finding: _WEAKEST_FIRST.index(finding.style))
-    spans = _as_sentences(findings)
-    if row.line and row.line[0] == "except":
-        spans.append(("An exception cuts a hole in your own denies. It grants nothing.\n", "muted"))
+def origin(row: RuleRow, key: KeyOf) -> list[Span]:
+    """Say where a row comes from, if that matters, or what an access level means."""
+    if row.rule is None:
+        return _hint(key, "rules.edit", "chooses another access level.")
     if row.grant:
-        spans.append((f"{_GRANT_PLACES[row.grant.scope]}\n", "muted"))
-    elif row.is_from_repository:
-        spans.append(("It is kept in the repository's .agentshell.toml, and always holds.\n", "muted"))
-    elif row.is_from_default:
-        spans.append(("It is in your saved policy default, and holds until you save that without it.\n", "muted"))
-    return spans
-
-
-def _strength_in(row: RuleRow, column: RuleColumn, close_hole_key: str, sandbox_key: str) -> _ColumnFinding | None:
-    if column not in row.cells:
-        reason = "it has rules of its own"
-        if row.grant and not column.policy.asks:
-            reason = "its access level never asks"
-        return _ColumnFinding("– not set", "warning", reason, column)
-    if row.label in column.not_yet_in_force:
-        return _ColumnFinding("⧗ next turn", "warning", "its running turn does not show us these calls", column)
-    enforcement = row.cells[column]
-    if enforcement is None:
-        return None
-    reason = enforcement.reason + _VERIFIED_WORDS[enforcement.verified]
-    if enforcement.fix:
-        reason += f". {close_hole_key} adds deny {enforcement.fix}"
-    if enforcement.sandbox_closes and not column.policy.sandbox:
-        reason += f". {sandbox_key} switches the sandbox on, which closes it"
-    mark, style = _ENFORCEMENT_MARKS[enforcement.level]
-    return _ColumnFinding(f"{mark} {enforcement.level}", style, reason, column)
+        return [(f"{_ANSWER_PLACES[row.grant.scope]}\n", ""), *_hint(key, "rules.remove", "removes it.")]
+    if row.is_from_repository:
+        return [("It is kept in the repository's .agentshell.toml, and can be changed only there.\n", "muted")]
+    if row.is_from_default:
+        return [("It is in your saved policy default, and stays until you save that without it.\n", "muted")]
+    if row.label.startswith("except "):
+        return [("It spares these calls from your own denies, and allows nothing by itself.\n", "muted")]
+    return []
 
 
 def covered(coverage: Coverage, room: int) -> list[Span]:
     """Say which of the project's files a rule matches, in at most `room` characters of names."""
     among = "" if coverage.is_complete else " of those looked at"
     if not coverage.count:
-        return [(f"! It matches no file of this project{among} now.\n", "warning")]
+        return [(f"It matches no file of this project{among} now.\n", "warning")]
     heading = f"It matches {plural(coverage.count, 'file')}{among}: "
-    return [(heading, "bold"), (one_line(", ".join(coverage.files), room) + "\n", "")]
+    return [(heading, ""), (one_line(", ".join(coverage.files), room) + "\n", "muted")]
 
 
-def _usual_outcome(policy: Policy, kind: str) -> Span:
-    """Say what happens to a call of this kind that no pattern names."""
-    if Rule(kind) in policy.denies:
-        return "⊘ is refused", "error"
-    has_tools = policy.access != "answer"
-    may_run = policy.permits(kind) or (kind == "read" and has_tools)
-    if Rule(kind) in policy.ask_rules and may_run:
-        return "? asks", "warning"
-    if policy.access == "full" or Rule(kind) in policy.allow:
-        return "▶ runs", "success"
-    otherwise = "asks" if policy.asks else "is refused"
-    if kind == "read" and has_tools:
-        return f"▶ runs, but {otherwise} for secrets and outside", "success"
-    if kind == "edit" and policy.access == "edit":
-        return f"▶ runs inside the workspace, and {otherwise} elsewhere", "success"
-    mark, style = _OUTCOME_MARKS["asks" if policy.asks else "refused"]
-    if kind == "bash" and has_tools:
-        return f"{mark} {otherwise}, unless it only reads", style
-    return f"{mark} {otherwise}", style
-
-
-def overview(policy: Policy, access_key: str) -> list[Span]:
-    """Say what the rules come to, kind by kind, and list the access levels."""
-    spans: list[Span] = [("\nWhat a call meets now\n", "heading")]
-    for kind, words in _KIND_WORDS.items():
-        spans += [(f"  {kind:<12}", "bold"), (f"{words:<24}", "muted"), _usual_outcome(policy, kind)]
-        for verb in VERBS:
-            rules = [rule for own_verb, rule in policy.lines() if own_verb == verb]
-            patterns = [rule.pattern for rule in rules if rule.kind == kind and rule.pattern]
-            if patterns:
-                spans += [(f"  {verb} ", "muted"), (one_line(", ".join(patterns), 60), "")]
-        spans.append(("\n", ""))
-    spans += [("\nAccess levels", "heading"), (f"  {access_key} chooses\n", "muted")]
-    for level, description in LEVEL_DESCRIPTIONS.items():
-        if level == policy.access:
-            spans.append((f"▶ {level:<12}", "bold"))
-        else:
-            spans.append((f"  {level:<12}", ""))
-        spans.append((f"{description}\n", "muted"))
+def examples() -> list[Span]:
+    """List rules to start from. A click puts one into the field."""
+    spans: list[Span] = []
+    for index, (line, meaning) in enumerate(EXAMPLES.items()):
+        click = f"!screen.start_from_example({index})"
+        spans += [(f"{line:<28}", f"bold{click}"), (f"{meaning}\n", f"muted{click}")]
     return spans
+
+
+def trial(predictions: list[tuple[RuleColumn, Prediction]]) -> list[Span]:
+    """Say what would happen to the call that the user is trying, once for all the agents that agree."""
+    titles: dict[tuple[str, str, str], list[str]] = {}
+    for column, prediction in predictions:
+        words = f"{prediction.kind} {prediction.outcome}"
+        sign, style = _OUTCOME_MARKS.get(prediction.outcome, _UNCERTAIN_MARK)
+        if not prediction.certain:
+            words += "?"
+            sign, style = _UNCERTAIN_MARK
+        titles.setdefault((f"{sign} {words}", style, prediction.why), []).append(column.title)
+    spans: list[Span] = []
+    for (heading, style, why), names in titles.items():
+        spans += [(heading, f"{style} bold"), (f" on {listed(names)}: {why}.\n", "")]
+    return spans
+
+
+def overview(policy: Policy) -> list[Span]:
+    """Say what each kind of call meets, and which patterns are treated otherwise."""
+    spans: list[Span] = []
+    for kind, words in _KIND_WORDS.items():
+        outcome = usual_outcome(policy, kind)
+        sign, style = _OUTCOME_MARKS[outcome]
+        spans += [(f"{words:<14}", ""), (f"{sign} {outcome}", style), (f"{_limit(policy, kind)}\n", "muted")]
+        for verb in VERBS:
+            rules = [rule for own_verb, rule in policy.lines() if own_verb == verb and rule.kind == kind]
+            patterns = [rule.pattern for rule in rules if rule.pattern]
+            if patterns:
+                spans += [(f"{'':16}{verb} ", "muted"), (f"{one_line(', '.join(patterns), 200)}\n", "")]
+    return spans
+
+
+def _limit(policy: Policy, kind: str) -> str:
+    """Say where a kind's usual outcome ends."""
+    if is_allowed_everywhere(policy, kind) or policy.bans(kind):
+        return ""
+    runs = usual_outcome(policy, kind) == "runs"
+    if kind == "read" and runs:
+        return " in the project, but for secrets"
+    if kind == "edit" and runs:
+        return " in the project, but for settings"
+    if kind == "bash" and usual_outcome(policy, "read") == "runs" and policy.access != "answer":
+        return (
+            "" if any(rule.pattern is None for rule in policy.limits if rule.kind == kind) else " unless it only reads"
+        )
+    return ""

@@ -1,64 +1,72 @@
-"""The rules screen: the access level, rules and grants down the side, and the panes across the top.
+"""The rules screen: what agents may do now, a line for each rule, and the chosen rule in full."""
 
-Each cell says how well that pane's agent enforces that rule.
-"""
+import asyncio
+from typing import Literal
 
-from functools import partial
-
-from rich.text import Text
 from textual.app import ComposeResult
-from textual.containers import Horizontal
+from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Input
 
 from agentshell_core.model.commands.agents import ListVersions
 from agentshell_core.model.commands.rules import Coverage, FindCovered
-from agentshell_core.model.commands.task_rules import AddRules, ListGrants
+from agentshell_core.model.commands.task_rules import AddRules, RemoveRule
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.text import one_line
 
 from ...render.rows import Span
 from ...widgets.label import KeyBar, Label
-from ..base import COLUMN_GAP, Page, Table
-from . import explanations
-from .table import RuleLine, RuleRow, RuleTable, build_table, columns_of, parse_line
+from ..base import Page, Table
+from . import explanations, listing
+from .table import RuleLine, RuleRow, RuleTable, TableInputs, build_table, columns_of, parse_line
 
-_ROWS_FOR_OVERVIEW = 30  # The overview is shown if the screen has this many rows beyond those of the table.
-_WIDTH_WITH_WORD = 14  # The width of a column whose cells have a word beside their mark.
-_WIDTH_WITH_FULL_TITLE = 9
+FieldUse = Literal["rule", "trial"]
+
+TYPING_PAUSE_SECONDS = 0.25  # Rating a rule reads files, so it waits for a pause in the typing.
+_WIDTH_FOR_OVERVIEW = 110
+_MARGINS = 4  # The table's padding and its scrollbar.
+_SANDBOX_WORDS = {True: "on", False: "off", None: "in worktrees"}
 
 
 class RulesScreen(Page):
     SCOPES = ("rules",)
+    AUTO_FOCUS = "Table"
     DEFAULT_CSS = """
-    RulesScreen Table { height: auto; max-height: 40%; margin: 1 0; }
-    RulesScreen Horizontal { height: 3; }
-    RulesScreen Input { width: 1fr; }
-    RulesScreen #verdict { height: 1fr; }
+    RulesScreen #headline { margin: 1 0; }
+    RulesScreen Table { height: auto; max-height: 40%; scrollbar-size-vertical: 1; overflow-x: hidden; }
+    RulesScreen Input { display: none; }
+    RulesScreen Horizontal { height: 1fr; }
+    RulesScreen .framed { width: 1fr; padding-right: 1; scrollbar-size-vertical: 1; }
+    RulesScreen #overview { max-width: 45%; }
     """
 
     def __init__(self) -> None:
         super().__init__()
         self._title = Label(classes="title")
-        self._unsaved_note = Label(classes="note")
-        self.grid = Table(focusable=False)
-        self.rule_field = Input(placeholder="deny edit, ask bash:rm, allow bash:pytest*, except …")
-        self.rule_field.cursor_blink = False
-        self._trial_field = Input(placeholder="a command, a path or a URL")
-        self._trial_field.cursor_blink = False
-        self._explanation = Label(id="verdict", classes="note")
-        self.typed_line: RuleLine | None = None  # The rule in the field, if it is valid. The table previews it.
+        self._headline = Label(id="headline", classes="note")
+        self.grid = Table()
+        self._footnotes = Label(classes="note")
+        self.field = Input(select_on_focus=False)
+        self.field.cursor_blink = False
+        self._details = Label()
+        self._details_frame = VerticalScroll(self._details, classes="framed")
+        self._overview = Label()
+        self._overview_frame = VerticalScroll(self._overview, id="overview", classes="framed")
+        self.field_use: FieldUse | None = None  # It is None while the field is closed.
+        self._edited_row: RuleRow | None = None  # The rule in the field takes this one's place.
         self._table = RuleTable()
+        self._inputs: TableInputs | None = None  # The table is, or is being, built from these.
         self._versions: dict[str, str] = {}
-        self._coverage: dict[RuleLine, Coverage] = {}
+        self._coverage: dict[str, Coverage] = {}  # By the key of a row.
+        self._row_to_choose: str | None = None
 
     def compose(self) -> ComposeResult:
-        self.rule_field.border_title = "Add a rule"
-        self._trial_field.border_title = "Try it"
+        self._overview_frame.border_title = "What a call meets"
         yield self._title
-        yield self._unsaved_note
+        yield self._headline
         yield self.grid
-        yield Horizontal(self.rule_field, self._trial_field)
-        yield self._explanation
+        yield self._footnotes
+        yield self.field
+        yield Horizontal(self._details_frame, self._overview_frame)
         yield KeyBar("rules")
 
     def on_mount(self) -> None:
@@ -72,173 +80,217 @@ class RulesScreen(Page):
         self.redraw()
 
     def on_resize(self) -> None:
+        self._show()
+
+    def on_data_table_row_highlighted(self) -> None:
+        self._show_details()
+
+    async def on_data_table_row_selected(self) -> None:
+        await self.ui.perform("rules.edit")
+
+    @property
+    def chosen(self) -> RuleRow | None:
+        """The row under the cursor. It is None on the last line, which adds a rule."""
+        if self.grid.at < len(self._table.rows):
+            return self._table.rows[self.grid.at]
+        return None
+
+    # The field, for a rule or for a call to try.
+
+    def open_rule_field(self, edited_row: RuleRow | None = None) -> None:
+        """Open the field for a new rule, or for one that takes the place of a row's."""
+        self._edited_row = edited_row
+        if edited_row:
+            self._open_field("rule", "Edit the rule", "Enter keeps it, Esc cancels", edited_row.label)
+        else:
+            self._open_field("rule", "Add a rule", "Enter adds it, ↑ ↓ take an example, Esc cancels")
+        self.field.placeholder = "deny, ask or allow, and then what: read:FILES, edit:FILES, bash:COMMAND"
+
+    def open_trial_field(self) -> None:
+        self._edited_row = None
+        self._open_field("trial", "Try a call", "Nothing runs. Esc closes")
+        self.field.placeholder = "a command, a path or a URL"
+
+    def _open_field(self, use: FieldUse, title: str, hint: str, value: str = "") -> None:
+        self.field_use = use
+        self.field.border_title = title
+        self.field.border_subtitle = hint
+        self.field.display = True
+        self._put(value)
+        self.set_focus(self.field)
         self.redraw()
+
+    def _put(self, text: str) -> None:
+        self.field.value = text
+        self.field.cursor_position = len(text)
+
+    def close_field(self) -> None:
+        self.field_use = None
+        self._edited_row = None
+        self.field.display = False
+        self.set_focus(self.grid)
+        self.redraw()
+
+    def action_start_from_example(self, index: int) -> None:
+        if self.field_use != "rule":
+            self.open_rule_field()
+        self._put(list(explanations.EXAMPLES)[index])
+        self.set_focus(self.field)
+
+    def step(self, direction: int) -> None:
+        """Go to the next or the previous rule. In the field, go through the examples unless something else is typed."""
+        examples = list(explanations.EXAMPLES)
+        if self._details_frame.has_focus or self._overview_frame.has_focus:
+            frame = self._details_frame if self._details_frame.has_focus else self._overview_frame
+            frame.scroll_relative(y=direction, animate=False)
+        elif self.field_use != "rule":
+            self.grid.move_cursor(row=max(0, self.grid.at + direction))
+        elif not self.field.value:
+            self.action_start_from_example(0 if direction > 0 else -1)
+        elif self.field.value in examples and not self._edited_row:
+            self.action_start_from_example((examples.index(self.field.value) + direction) % len(examples))
 
     def on_input_changed(self) -> None:
         self.redraw()
 
-    def on_data_table_row_highlighted(self) -> None:
-        self._explain()
+    def _typed_line(self) -> RuleLine | None:
+        """Return the rule in the field, if there is one. Raises UsageError if it is malformed."""
+        if self.field_use == "rule" and self.field.value.strip():
+            return parse_line(self.field.value)
+        return None
 
-    def on_descendant_focus(self) -> None:
-        self._explain()
+    async def on_input_submitted(self) -> None:
+        await self.ui.guarded(self.keep_typed_rule)
 
-    async def on_data_table_row_selected(self) -> None:
-        if self.chosen and self.chosen.rule is None:
-            await self.ui.perform("rules.access")
+    async def keep_typed_rule(self) -> None:
+        """Add the rule in the field, and remove the one that was edited. A rule that is refused stays in the field."""
+        line = self._typed_line()
+        if line is None:
+            return
+        verb, rule = line
+        edited_row = self._edited_row
+        was_typed_without_verb = self.field.value.split()[0].lower() != verb
+        await self.call(AddRules(self.bench.task.id, [line]))  # It comes first, so that no call slips between the two.
+        if edited_row and edited_row.line and edited_row.line != line:
+            await self.remove_rule(edited_row, edited_row.line)
+        if was_typed_without_verb:
+            self.notify(f"Added as: deny {rule}. For an allow, start with the word allow.")
+        self._row_to_choose = f"{verb} {rule}"
+        self.close_field()
 
-    @property
-    def chosen(self) -> RuleRow | None:
-        """The row under the cursor."""
-        rows = self._table.rows
-        if not rows:
-            return None
-        return rows[min(self.grid.at, len(rows) - 1)]
+    async def remove_rule(self, row: RuleRow, line: RuleLine) -> None:
+        saved_policy = await self.call(RemoveRule(self.bench.task.id, *line))
+        if saved_policy:
+            self.notify(f"Removed {row.label}, from the saved policy {saved_policy} too.")
+        elif row.is_from_default:
+            self.notify(f"{row.label} stays until you save the policy default without it.", severity="warning")
+        else:
+            self.notify(f"Removed {row.label}.")
 
-    # The field for a new rule.
+    # What it knows.
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        if event.input is self.rule_field and event.value.strip():
-            self.ui.attempt(self.add_rules(event.value))
-
-    async def add_rules(self, typed: str, *more: RuleLine) -> None:
-        """Add the rule that was typed, if any, and `more`. A rule that is refused goes back into the field."""
-        field = self.rule_field
-        typed_lines = []
-        if typed.strip():
-            typed_lines.append(parse_line(typed))
-        field.value = field.value.removeprefix(typed)  # This cannot wait, since the next rule may be typed already.
+    def redraw(self) -> None:
+        """Show the present state. Files are read only if the rules, the panes or the field's text have changed."""
         try:
-            await self.call(AddRules(self.bench.task.id, [*typed_lines, *more]))
+            typed = self._typed_line()
         except UsageError:
-            field.value = field.value or typed
-            raise
-        for verb, rule in typed_lines:
-            was_typed_without_verb = typed.split()[0].lower() != verb
-            if was_typed_without_verb:
-                self.notify(f"Added as: deny {rule}. For an allow, start with the word allow.")
+            typed = None
+        tried = self.field.value.strip() if self.field_use == "trial" else ""
+        replaced = self._edited_row.line if self._edited_row and typed else None
+        inputs = TableInputs(
+            columns_of(self.bench), self._versions, self.bench.comparison.check, typed, replaced, tried
+        )
+        if inputs != self._inputs:
+            self._inputs = inputs
+            self.load("rating", lambda: self._rate(inputs))
+        self._show()
+
+    def read_again(self) -> None:
+        """Forget what was read from files, and read it anew."""
+        self._inputs = None
+        self._coverage = {}
+        self.redraw()
+
+    async def _rate(self, inputs: TableInputs) -> None:
+        if inputs.typed or inputs.tried:
+            await asyncio.sleep(TYPING_PAUSE_SECONDS)
+        self._table = await build_table(self.bench, inputs)
+        wanted = self._row_to_choose
+        if inputs.typed:
+            wanted = "{} {}".format(*inputs.typed)
+        self._row_to_choose = None
+        self._show(next((index for index, row in enumerate(self._table.rows) if row.key == wanted), None))
+
+        for row in self._table.rows:
+            rule = row.rule
+            if rule and rule.pattern and rule.kind in ("read", "edit") and row.key not in self._coverage:
+                verb, _ = row.line or ("allow", rule)
+                self._coverage[row.key] = await self.call(FindCovered(verb, rule, self.bench.cwd, bool(row.grant)))
+                self._show()
 
     # What it shows.
 
-    def redraw(self) -> None:
-        self.load("rating", self._rate_and_show)
-
-    async def _rate_and_show(self) -> None:
-        typed_line = None
-        typing_problem = None
-        try:
-            if self.rule_field.value.strip():
-                typed_line = parse_line(self.rule_field.value)
-        except UsageError as error:
-            typing_problem = str(error)
-
-        grants = []
-        grant_warnings = []
-        try:
-            grants = await self.call(ListGrants(self.bench.task.id))
-        except UsageError as error:
-            grant_warnings.append(f"No saved grant holds. {error}")
-
-        table = await build_table(self.bench, grants, self._versions, typed_line, self._trial_field.value.strip())
-        table.problem = table.problem or typing_problem
-        table.warnings = grant_warnings + table.warnings
-        self._table = table
-        self.typed_line = typed_line
-        self._fill_grid()
+    def _show(self, cursor: int | None = None) -> None:
+        table = self._table
         self._show_title()
-        self._explain()
-
-    def _is_being_typed(self, row: RuleRow) -> bool:
-        return row.line is not None and row.line == self.typed_line
-
-    def _fill_grid(self) -> None:
-        """Fill the table. As the window narrows, first the cells' words go, and then the titles are cut."""
-        columns = self._table.columns
-        width = self.size.width
-        has_words = width >= 34 + _WIDTH_WITH_WORD * len(columns)
-        titles = [column.title for column in columns]
-        if width < 30 + _WIDTH_WITH_FULL_TITLE * len(columns):
-            titles = [one_line(title, 6) for title in titles]
-        columns_width = sum(len(title) + COLUMN_GAP for title in titles)
-        if has_words:
-            columns_width = _WIDTH_WITH_WORD * len(columns)
-        label_width = max(16, width - 3 - columns_width)
-
-        header = [self.text(("Rule", ""))]
-        header += [self.text((title, f"@{column.agent}")) for title, column in zip(titles, columns, strict=True)]
-        rows = []
-        cursor = None
-        for index, row in enumerate(self._table.rows):
-            if self._is_being_typed(row):
-                cursor = index
-            cells = [self.text(explanations.cell(row, column, with_word=has_words)) for column in columns]
-            rows.append([self._label_cell(row, label_width), *cells])
-        self.grid.fill(header, rows, cursor)
-
-    def _label_cell(self, row: RuleRow, width: int) -> Text:
-        origin = ""
-        if row.grant:
-            origin = f" ({row.grant.scope})"
-        elif row.is_from_repository:
-            origin = " (repository)"
-        label = one_line(row.label, max(8, width - len(origin)))
-        style = "italic" if self._is_being_typed(row) else "bold"
-        return self.text((label, style), (origin, "muted"))
+        if not table.rows:
+            return
+        if table.typed is None:  # The headline says what holds now, and so leaves out a rule that is only typed.
+            self._headline.show(listing.headline(table))
+            self._overview.show(explanations.overview(table.policy))
+        self._overview_frame.display = self.size.width >= _WIDTH_FOR_OVERVIEW
+        self._fill_grid(cursor)
+        footnotes = listing.footnotes(table)
+        self._footnotes.display = bool(footnotes)
+        self._footnotes.show(footnotes)
+        self._show_details()
 
     def _show_title(self) -> None:
         state = self.bench.task.state
-        spans = [("Rules", "bold")]
+        spans: list[Span] = [("Rules", "bold")]
         if state.policy_name:
             spans.append((f"  {state.policy_name}", "primary"))
-            if state.has_unsaved_rules:
-                spans.append((" (changed)", "primary"))
-        sandbox = {True: "on", False: "off", None: "in worktrees"}[state.policy.sandbox_choice]
-        spans.append((f"  sandbox {sandbox} ({self.key('app.sandbox')})", "!app.sandbox"))
-        spans.append(("  A change holds at once, in all panes.", "muted"))
+        spans.append((f"  sandbox {_SANDBOX_WORDS[state.policy.sandbox_choice]}", "muted!app.sandbox"))
+        if state.has_unsaved_rules:
+            spans.append((f"  Not saved: {self.key('rules.save')} keeps them for new windows", "warning!rules.save"))
         self._title.show(spans)
 
-        note = f"Kept with these sessions only. {self.key('rules.save')} saves it for new windows."
-        self._unsaved_note.display = state.has_unsaved_rules
-        self._unsaved_note.show([(note, "warning")])
+    def _fill_grid(self, cursor: int | None) -> None:
+        header, rows = listing.grid(self._table, self._coverage, max(40, self.size.width - _MARGINS))
+        adding_row: list[listing.Cell] = [[] for _ in header]
+        adding_row[0] = [("+ Add a rule", "primary")]
+        self.grid.show_header = any(header)
+        texts = [[self.text(*cell) for cell in row] for row in (*rows, adding_row)]
+        self.grid.fill([self.text(*cell) for cell in header], texts, cursor)
 
-    def _explain(self) -> None:
-        """Below the table, explain the call that is being tried, or else the chosen row."""
+    def _show_details(self) -> None:
         table = self._table
-        row = self.chosen
-        if row is None:
-            return
-        is_trying = self._trial_field.value.strip() and (self._trial_field.has_focus or not self.rule_field.value)
-        if is_trying:
-            spans = explanations.trial(table)
-        elif table.problem:
-            spans = [(f"✗ {table.problem}\n", "error")]
-        else:
-            spans = self._explain_row(row)
+        title, spans = self._title_and_details()
+        if table.problem:
+            spans = [(f"✗ {table.problem}\n", "error"), *spans]
         spans += [(f"! {warning}\n", "warning") for warning in table.warnings]
-        if self.size.height - len(table.rows) >= _ROWS_FOR_OVERVIEW:
-            spans += explanations.overview(self.bench.policy, self.key("rules.access"))
-        self._explanation.show([*spans, (explanations.PRIMER, "muted")])
+        self._details_frame.border_title = self.text((one_line(title, 200), "foreground bold"))
+        self._details.show(spans)
 
-    def _explain_row(self, row: RuleRow) -> list[Span]:
-        heading = (f"{row.label}\n", "bold")
-        if self._is_being_typed(row):
-            heading = (f"Enter adds: {row.label}\n", "primary")
-        close_hole_key = self.key("rules.close_hole")
-        strengths = explanations.strengths(row, self._table.columns, close_hole_key, self.key("app.sandbox"))
-        return [heading, *self._covered_files(row), *strengths]
+    def _title_and_details(self) -> tuple[str, list[Span]]:
+        """Explain the call that is tried, the rule that is typed, or else the chosen row."""
+        if self.field_use == "trial":
+            return "What would happen", explanations.trial(self._table.predictions)
+        try:
+            typed = self._typed_line()
+        except UsageError as error:
+            return "Examples", [(f"{error}\n", "warning"), *explanations.examples()]
+        row = self.chosen
+        if row is None or (self.field_use == "rule" and typed is None):
+            return "Examples", explanations.examples()
+        if typed and row.line != typed:
+            return "Not added yet", []
 
-    def _covered_files(self, row: RuleRow) -> list[Span]:
-        """Say which files a rule on paths matches. If that is not known yet, start looking and say nothing."""
-        rule = row.rule
-        if not (rule and rule.pattern and rule.kind in ("read", "edit")):
-            return []
-        line: RuleLine = row.line or ("allow", rule)
-        if line not in self._coverage:
-            self.load("coverage", partial(self._load_coverage, line, is_grant=bool(row.grant)))
-            return []
-        lines_of_room = max(1, self.size.height // 12)
-        return explanations.covered(self._coverage[line], self.size.width * lines_of_room)
-
-    async def _load_coverage(self, line: RuleLine, *, is_grant: bool) -> None:
-        self._coverage[line] = await self.call(FindCovered(*line, self.bench.cwd, from_root=is_grant))
-        self._explain()
+        spans = explanations.strengths(row, self._table.columns)
+        if not typed:
+            spans += explanations.remedies(row, self.key) + explanations.origin(row, self.key)
+        if row.key in self._coverage:
+            spans += explanations.covered(self._coverage[row.key], self.size.width * max(1, self.size.height // 12))
+        if row.rule is None and not self._overview_frame.display:
+            spans += [("\n", ""), *explanations.overview(self._table.policy)]
+        return f"With Enter: {row.label}" if typed else row.label, spans

@@ -35,7 +35,7 @@ def rate_gated(policy: Policy, verb: str, rule: Rule | None) -> Strength:
             return Strength("enforced", f"has no effect, because deny {rule.kind} beats it")
         return Strength("enforced", "matching calls run unasked")
     if rule.kind == "bash" and rule.pattern and policy.permits("bash"):
-        return Strength("partial", "a guard rail: a script or another program can do the same", fix="bash")
+        return Strength("partial", "a script can still do the same", fix="bash")
     if rule.kind in _THROUGH_BASH and policy.grants("bash"):
         return Strength("partial", _THROUGH_BASH[rule.kind], fix="bash")
 

@@ -73,6 +73,7 @@ def rate_policy(engine: Engine, command: RatePolicy) -> Rating:
 
     agents = engine.services.roster.all()
     rows = []
+    runs_check = False
     for name in command.agents:
         launched = policy
         try:
@@ -83,10 +84,11 @@ def rate_policy(engine: Engine, command: RatePolicy) -> Rating:
         request = Request(cwd=folder, policy=launched, check=command.check)
         rated = rating.enforcement(agents[name], request, command.grants, version)
         rows.append(_with_gaps(engine, versions.marked(rated, agents[name], version), launched, folder))
+        runs_check |= rating.allowed_check(agents[name], request) is not None
         version_note = versions.version_note(agents[name], version)
         if version_note:
             warnings.append(version_note)
-    return Rating(policy, rows, list(dict.fromkeys(warnings)), problem)
+    return Rating(policy, rows, list(dict.fromkeys(warnings)), problem, runs_check)
 
 
 @handler

@@ -51,6 +51,7 @@ class Rating(Struct, frozen=True):
     rows: list[list[Enforcement]]
     warnings: list[str]
     problem: str | None = None
+    runs_check: bool = False  # One of the agents may run the check unasked.
 
 
 class RatePolicy(Command[Rating], frozen=True):
