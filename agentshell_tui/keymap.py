@@ -24,6 +24,7 @@ _SYMBOLS = {
     "underscore": "/",  # Terminals send Ctrl+/ as Ctrl+_.
     "slash": "/",
     "minus": "-",
+    "plus": "+",
     "exclamation_mark": "!",
 }
 _LABELS = _SYMBOLS | {"escape": "Esc", "pageup": "PgUp", "pagedown": "PgDn"}

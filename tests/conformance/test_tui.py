@@ -41,7 +41,9 @@ async def test_a_deny_that_is_added_during_a_turn_holds_in_it(lab):
     async with running(*AGENTS, size=(240, 70), shared=True) as ui:
         await ui.send("[[work]]", wait=False)
         await until(lambda: all(pane.request.asked for pane in ui.panes))
-        await ui.press("f5", *"read:secret.txt", "enter", "escape", "ctrl+y", "Y")
+        await ui.press("f5", "plus", *"read:secret.txt", "enter")
+        await ui.see("─ deny read:secret.txt")
+        await ui.press("escape", "ctrl+y", "Y")
         await ui.rest()
         assert [each.transcript.tools()[-1].rule for each in ui.bench.sessions] == ["deny read:secret.txt"] * 7
     assert "s3cret" not in lab.heard()
@@ -51,5 +53,5 @@ async def test_codex_loses_a_tool_only_with_its_next_turn(lab):
     async with running("codex", options={"access": "inspect"}) as ui:
         await ui.send("[[slow]]", wait=False)
         await ui.see("one two")
-        await ui.press("f5", *"tool:view_image", "enter")
-        await ui.see("⧗ next turn on codex")
+        await ui.press("f5", "plus", *"tool:view_image", "enter")
+        await ui.see("⧗ Holds next turn on codex")

@@ -280,12 +280,12 @@ def test_rows_tell_the_truth_either_way(repo):
 async def test_the_ui_offers_it_where_it_closes_a_row(work):
     async with running("demo", options={"access": "full", "deny": ["read:.env"]}) as ui:
         await ui.see("Some rules hold only in part", "turns the sandbox on")
-        await ui.press("f5", "down")
-        await ui.see("sandbox in worktrees")
+        await ui.press("f5")
+        await ui.see("sandbox in worktrees", "read:.env")
         await ui.press("down")
-        await ui.see("F10 switches the sandbox on")
-        await ui.press("f10")
-        await ui.see("sandbox on (F10)", "no program can read")
+        await ui.see("b closes the gap: it switches the sandbox on")
+        await ui.press("b")
+        await ui.see("Rules  sandbox on", "no program can read")
         await ui.press("escape")
         await ui.send("hello")
         await ui.see("You said", "access full, sandbox")

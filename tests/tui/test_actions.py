@@ -64,7 +64,7 @@ async def test_remapped_keys_help_and_the_palette():
         await ui.press("f5", "f1")
         await ui.see("Ctrl+B", "Zoom the pane")
         await ui.press("escape", "f9", "f1")
-        await ui.see("closes the hole")
+        await ui.see("closes the gap")
         await ui.press("escape")
         await search_palette(ui, "add a pane for one")
         await ui.see("F2")

@@ -134,18 +134,21 @@ async def test_a_gone_directory_and_a_lost_session_offer_the_transcript(tmp_path
 
 async def test_the_rules_editor():
     async with running("claude", "cursor", options={"access": "full"}) as ui:
-        await ui.press("f5", *"deny edti")
-        await ui.see("Did you mean 'edit'", "at once")
+        await ui.press("f5", "plus", *"deny edti")
+        await ui.see("Did you mean 'edit'")
         await ui.press("backspace", "backspace", *"it")
-        await ui.see("◐ partial on claude: bash can still write", "✗ unenforced on cursor")
-        await ui.press("ctrl+g", "tab", *"make")
+        await ui.see("▲ Has a gap on claude: bash can still write", "✗ Does not hold on cursor")
+        await ui.press("enter")
+        await ui.see("g closes the gap: it adds deny bash")
+        await ui.press("g", "t", *"make")
         await ui.see("⊘ bash refused on claude: by deny bash", "unknown on cursor")
         assert list(map(str, ui.bench.sessions[0].request.policy.deny)) == ["edit", "bash"]
-        await ui.press("ctrl+x", "ctrl+k", *"mine", "enter")
+        await ui.press("escape", "x", "s", *"mine", "enter")
         await ui.see("Saved the policy mine")
         assert list(map(str, saved_policies()["mine"].deny)) == ["bash"]
-        await ui.press("ctrl+o", "enter")
+        await ui.press("o", "enter")
         await ui.see("access inspect")
+        await ui.press("t")
         ui.app.focused.insert_text_at_cursor("a command that is longer than its field, " * 2 + "and ends here")
         await ui.see("and ends here")
 
@@ -168,7 +171,7 @@ async def test_themes_preview_and_are_remembered(home):
 
 
 @pytest.mark.parametrize(
-    ("theme", "keys"), [("dark", []), ("light", ["f5", *"deny edit"]), ("terminal", ["f6"]), ("high-contrast", ["f1"])]
+    ("theme", "keys"), [("dark", []), ("light", ["f5", "plus"]), ("terminal", ["f6"]), ("high-contrast", ["f1"])]
 )
 def test_snapshots(snap_compare, tmp_path, theme, keys):
     app = AgentShellApp(demo_startup(tmp_path, Config(theme=theme)))

@@ -65,7 +65,7 @@ class InForce(NamedTuple):
 
 @dataclass
 class RuleRow:
-    """A rule, a lasting answer to a request, or else an access level. `cells` holds only the columns to which it applies."""
+    """A rule, a lasting answer, or else an access level. `cells` holds only the columns to which it applies."""
 
     label: str
     line: RuleLine | None = None
