@@ -57,7 +57,9 @@ async def test_a_shared_caveat_is_said_once_and_alike_agents_get_no_cells(repo):
 async def test_an_agent_that_differs_gets_its_own_cells_at_80_columns():
     async with running(*SIX_AGENTS, "cursor", size=(80, 24), options=ORDINARY, shared=True) as ui:
         await ui.press("f5")
-        await ui.see("✗ cursor cannot be held to this.", "cursor  6 others", "cursor: Cursor has no per-run rules")
+        await ui.see(
+            "✗ cursor cannot be held to all of this.", "cursor  6 others", "cursor: Cursor has no per-run rules"
+        )
         assert line_of(ui, "read:.env*").startswith("deny read:.env* ✗ ✓ ✗ cursor [1]")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from agentshell_core.model.commands.rules import Coverage, Prediction
 from agentshell_core.model.rule_words import is_allowed_everywhere, listed, usual_outcome
-from agentshell_core.model.rules import ACCESS_LEVELS, VERBS, Policy
+from agentshell_core.model.rules import ACCESS_LEVELS, VERBS, Policy, Rule
 from agentshell_core.model.text import one_line, plural
 
 from ...render.rows import Span
@@ -62,10 +62,10 @@ def strengths(row: RuleRow, columns: list[RuleColumn]) -> list[Span]:
         if not finding.reason:
             continue
         sign, style = MARKS[finding.state]
-        who = finding.names
-        if len(finding.columns) == len(columns) > 2:
-            who = f"all {len(columns)} agents"
-        spans += [(f"{sign} {_as_sentence(WORDS[finding.state])}", f"{style} bold"), (f" on {who}: ", "")]
+        spans += [
+            (f"{sign} {_as_sentence(WORDS[finding.state])}", f"{style} bold"),
+            (f" on {finding.who(columns)}: ", ""),
+        ]
         spans.append((f"{finding.reason}.\n", "muted" if finding.state == "enforced" else ""))
     return spans
 
@@ -77,7 +77,7 @@ def remedies(row: RuleRow, key: KeyOf) -> list[Span]:
         spans += _hint(key, "rules.sandbox", "closes the gap: it switches the sandbox on.")
     closing_rule = row.closing_rule
     if closing_rule:
-        effect = f"which refuses all {_KIND_WORDS[closing_rule.kind]}".replace("Commands", "commands")
+        effect = "so no command runs" if closing_rule.kind == "bash" else "so no such call runs"
         spans += _hint(key, "rules.close_hole", f"closes the gap: it adds deny {closing_rule}, {effect}.")
     return spans
 
@@ -131,7 +131,7 @@ def trial(predictions: list[tuple[RuleColumn, Prediction]]) -> list[Span]:
     return spans
 
 
-def overview(policy: Policy) -> list[Span]:
+def overview(policy: Policy, width: int) -> list[Span]:
     """Say what each kind of call meets, and which patterns are treated otherwise."""
     spans: list[Span] = []
     for kind, words in _KIND_WORDS.items():
@@ -142,7 +142,10 @@ def overview(policy: Policy) -> list[Span]:
             rules = [rule for own_verb, rule in policy.lines() if own_verb == verb and rule.kind == kind]
             patterns = [rule.pattern for rule in rules if rule.pattern]
             if patterns:
-                spans += [(f"{'':16}{verb} ", "muted"), (f"{one_line(', '.join(patterns), 200)}\n", "")]
+                spans += [
+                    (f"{'':16}{verb} ", "muted"),
+                    (f"{one_line(', '.join(patterns), max(8, width - 17 - len(verb)))}\n", ""),
+                ]
     return spans
 
 
@@ -152,11 +155,10 @@ def _limit(policy: Policy, kind: str) -> str:
         return ""
     runs = usual_outcome(policy, kind) == "runs"
     if kind == "read" and runs:
-        return " in the project, but for secrets"
+        return " here, except secrets"
     if kind == "edit" and runs:
-        return " in the project, but for settings"
-    if kind == "bash" and usual_outcome(policy, "read") == "runs" and policy.access != "answer":
-        return (
-            "" if any(rule.pattern is None for rule in policy.limits if rule.kind == kind) else " unless it only reads"
-        )
+        return " here, except settings"
+    has_a_rule_on_all_commands = Rule("bash") in policy.limits
+    if kind == "bash" and usual_outcome(policy, "read") == "runs" and not has_a_rule_on_all_commands:
+        return " unless it only reads"
     return ""

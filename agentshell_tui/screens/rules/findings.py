@@ -33,8 +33,13 @@ class Finding(NamedTuple):
     reason: str
     columns: tuple[RuleColumn, ...]
 
-    @property
-    def names(self) -> str:
+    def who(self, all_columns: list[RuleColumn]) -> str:
+        """Name its agents in few words."""
+        others = [column.title for column in all_columns if column not in self.columns]
+        if not others and len(all_columns) > 2:
+            return f"all {len(all_columns)} agents"
+        if others and len(self.columns) > len(others) + 1:
+            return f"all but {listed(others)}"
         return listed([column.title for column in self.columns])
 
 

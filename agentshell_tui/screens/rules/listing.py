@@ -61,7 +61,7 @@ def _doubts(table: RuleTable) -> list[Span]:
 
     doubts: list[Span] = []
     if unheld:
-        doubts.append((f"✗ {listed(list(dict.fromkeys(unheld)))} cannot be held to this.  ", "error"))
+        doubts.append((f"✗ {listed(list(dict.fromkeys(unheld)))} cannot be held to all of this.  ", "error"))
     if weak_parts:
         doubts.append((f"▲ There is a gap in {listed(weak_parts)}.", "warning"))
     if doubts:
@@ -76,7 +76,7 @@ def footnotes(table: RuleTable) -> list[Span]:
         if spans:
             spans.append(("\n", ""))
         _, style = MARKS[finding.state]
-        who = "" if len(finding.columns) == len(table.columns) else f"{_who(finding, table)}: "
+        who = "" if len(finding.columns) == len(table.columns) else f"{finding.who(table.columns)}: "
         spans += [(f"[{number}] ", style), (f"{who}{finding.reason}", "muted")]
     return spans
 
@@ -138,14 +138,6 @@ def _mark(row: RuleRow, agent_column: _AgentColumn) -> Span:
     return sign.center(cell_len(agent_column.title[0])), style
 
 
-def _who(finding: Finding, table: RuleTable) -> str:
-    """Name a finding's agents in few words."""
-    others = [column.title for column in table.columns if column not in finding.columns]
-    if len(finding.columns) > len(others) + 1:
-        return f"all but {listed(others)}"
-    return finding.names
-
-
 def _note(row: RuleRow, table: RuleTable, caveats: list[Finding]) -> Cell:
     """Say whether a rule holds. A weakness comes with its reason, or with the number of a shared caveat."""
     findings = findings_of(row, table.columns)
@@ -163,11 +155,13 @@ def _note(row: RuleRow, table: RuleTable, caveats: list[Finding]) -> Cell:
     for finding in weak:
         sign, style = MARKS[finding.state]
         is_for_all = len(finding.columns) == len(table.columns)
-        who = "" if is_for_all else _who(finding, table)
+        who = "" if is_for_all else finding.who(table.columns)
         if finding in caveats:
             words = f"{who or WORDS[finding.state]} [{caveats.index(finding) + 1}]"
         elif finding.state == "not set" and who:
             words = f"not set on {who}"
+        elif len(weak) > 1:  # A reason would push the other weaknesses off the line.
+            words = who
         elif who:
             words = f"{who}: {finding.reason}"
         else:

@@ -23,7 +23,10 @@ FieldUse = Literal["rule", "trial"]
 
 TYPING_PAUSE_SECONDS = 0.25  # Rating a rule reads files, so it waits for a pause in the typing.
 _WIDTH_FOR_OVERVIEW = 110
+_ROWS_BESIDE_TABLE = 18  # A long table leaves these to the headline and the details.
+_SHORTEST_TABLE = 5
 _MARGINS = 4  # The table's padding and its scrollbar.
+_FRAME_WIDTH = 5  # A frame's borders, padding and scrollbar.
 _SANDBOX_WORDS = {True: "on", False: "off", None: "in worktrees"}
 
 
@@ -32,10 +35,11 @@ class RulesScreen(Page):
     AUTO_FOCUS = "Table"
     DEFAULT_CSS = """
     RulesScreen #headline { margin: 1 0; }
-    RulesScreen Table { height: auto; max-height: 40%; scrollbar-size-vertical: 1; overflow-x: hidden; }
+    RulesScreen Table { height: auto; scrollbar-size-vertical: 1; overflow-x: hidden; }
     RulesScreen Input { display: none; }
     RulesScreen Horizontal { height: 1fr; }
-    RulesScreen .framed { width: 1fr; padding-right: 1; scrollbar-size-vertical: 1; }
+    RulesScreen #footnotes { max-height: 20%; }
+    RulesScreen .framed { width: 1fr; padding: 0 1; scrollbar-size-vertical: 1; }
     RulesScreen #overview { max-width: 45%; }
     """
 
@@ -44,7 +48,7 @@ class RulesScreen(Page):
         self._title = Label(classes="title")
         self._headline = Label(id="headline", classes="note")
         self.grid = Table()
-        self._footnotes = Label(classes="note")
+        self._footnotes = Label(id="footnotes", classes="note")
         self.field = Input(select_on_focus=False)
         self.field.cursor_blink = False
         self._details = Label()
@@ -237,7 +241,7 @@ class RulesScreen(Page):
             return
         if table.typed is None:  # The headline says what holds now, and so leaves out a rule that is only typed.
             self._headline.show(listing.headline(table))
-            self._overview.show(explanations.overview(table.policy))
+            self._overview.show(explanations.overview(table.policy, self.size.width * 45 // 100 - _FRAME_WIDTH))
         self._overview_frame.display = self.size.width >= _WIDTH_FOR_OVERVIEW
         self._fill_grid(cursor)
         footnotes = listing.footnotes(table)
@@ -259,6 +263,7 @@ class RulesScreen(Page):
         header, rows = listing.grid(self._table, self._coverage, max(40, self.size.width - _MARGINS))
         adding_row: list[listing.Cell] = [[] for _ in header]
         adding_row[0] = [("+ Add a rule", "primary")]
+        self.grid.styles.max_height = max(_SHORTEST_TABLE, self.size.height - _ROWS_BESIDE_TABLE)
         self.grid.show_header = any(header)
         texts = [[self.text(*cell) for cell in row] for row in (*rows, adding_row)]
         self.grid.fill([self.text(*cell) for cell in header], texts, cursor)
@@ -292,5 +297,5 @@ class RulesScreen(Page):
         if row.key in self._coverage:
             spans += explanations.covered(self._coverage[row.key], self.size.width * max(1, self.size.height // 12))
         if row.rule is None and not self._overview_frame.display:
-            spans += [("\n", ""), *explanations.overview(self._table.policy)]
+            spans += [("\n", ""), *explanations.overview(self._table.policy, self.size.width - _FRAME_WIDTH)]
         return f"With Enter: {row.label}" if typed else row.label, spans
