@@ -216,7 +216,7 @@ class RulesScreen(Page):
         self.redraw()
 
     async def _rate(self, inputs: TableInputs) -> None:
-        if inputs.typed or inputs.tried:
+        if self.field_use and self.field.value:
             await asyncio.sleep(TYPING_PAUSE_SECONDS)
         self._table = await build_table(self.bench, inputs)
         wanted = self._row_to_choose
