@@ -247,7 +247,7 @@ class Presenter:
             mode = "markdown" if asked.kind == "plan" else "code"
             yield self._text(exchange, asked.detail, mode, _INDENT)
         if asked.diff:
-            yield self._text(exchange, numbered(asked.diff), "numbered", _INDENT)
+            yield self._text(exchange, numbered(asked.diff, asked.title), "numbered", _INDENT)
         if not answered:
             for option, description in zip(asked.options, asked.descriptions, strict=False):
                 spans = [(one_line(option, 200), "bold"), (f"  {one_line(description, 2000)}", "muted")]

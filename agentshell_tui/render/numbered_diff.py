@@ -10,10 +10,10 @@ NUMBERED_LINE = re.compile(r"([ \d]* )([ +-])( .*)")
 
 
 @lru_cache(maxsize=16)
-def numbered(diff: str) -> str:
+def numbered(diff: str, title: str = "") -> str:
     """Number a unified diff's lines: a removed one as in the file now, and the others as they will be.
 
-    A file's name is kept only if there are several, since the request's title has it.
+    A lone file's name is left out if the request's `title` ends in it.
     """
     lines = diff.removesuffix("\n").split("\n")
     headers = [_HUNK_HEADER.fullmatch(line) for line in lines]
@@ -39,7 +39,7 @@ def numbered(diff: str) -> str:
             shown.append(_without_number(line, width))
             index += 1
     has_one_plain_name = file_count == 1 and _starts_a_file(lines[:3]) and lines[0][4:] == lines[1][4:]
-    if has_one_plain_name:
+    if has_one_plain_name and title.endswith(f" {lines[0][4:]}"):
         del shown[0]
     return "\n".join(shown)
 

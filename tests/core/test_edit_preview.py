@@ -22,7 +22,7 @@ def shown(folder, content, /, *, may_read=True, **arguments):
         (folder / "a").write_bytes(content.encode())
     tool = describe({"edit": "edit"}, "edit", arguments)
     diff = preview(tool.replacements, str(folder), lambda path: may_read)
-    return "|".join(line.strip() for line in numbered(diff).split("\n"))
+    return "|".join(line.strip() for line in numbered(diff, "edit: a").split("\n"))
 
 
 @pytest.mark.parametrize("content", [TWENTY_LINES, "\ufeff" + TWENTY_LINES.replace("\n", "\r\n")], ids=["LF", "CRLF"])
@@ -79,7 +79,7 @@ def test_a_patch_names_each_of_its_files(tmp_path):
 def test_each_number_leads_to_its_line(before, after):
     diff = unified("f", *("".join(f"{line}\n" for line in lines) for lines in (before, after)))
     assert bool(diff) == any(difflib.unified_diff(before, after))
-    for line in numbered(diff).splitlines():
+    for line in numbered(diff, "edit: f").splitlines():
         number, _, rest = line.lstrip().partition(" ")
         if number != "⋮":
             side = before if rest[0] == "-" else after

@@ -117,7 +117,7 @@ async def test_an_edits_request_shows_the_files_own_lines_unless_they_are_hidden
     configure({"p": f"[{edit} for name in ('code.py', 'private.txt')]"})
     async with running("p", options={"deny": ["read:private.txt"]}) as ui:
         await ui.send("go", wait=False)
-        await ui.see("38   code.py 38", "41 - code.py 41", "41 + changed", "44   code.py 44")
+        await ui.see("▸ code.py", "38   code.py 38", "41 - code.py 41", "41 + changed", "44   code.py 44")
         assert "@@" not in ui.screen
         await ui.click("No")
         await ui.see("The rules hide this file's other lines.", "- private.txt 41")

@@ -48,7 +48,7 @@ async def test_a_shared_caveat_is_said_once_and_alike_agents_get_no_cells(repo):
     (repo / ".env").touch()
     async with running(*SIX_AGENTS, "qwen", size=(80, 24), options=ORDINARY, shared=True) as ui:
         await ui.press("f5")
-        await ui.see("Agents may read and edit this project without asking.", "a gap in 2 rules", "matches 1 file")
+        await ui.see("Agents may read and edit this project without asking.", "A gap in 2 rules", "matches 1 file")
         assert line_of(ui, "read:.env*") == "deny read:.env* ✓ holds on all · matches 1 file"
         assert line_of(ui, "sudo") == "deny bash:sudo * ▲ has a gap [1]"
         assert ui.screen.count("a script can still do the same") == 1

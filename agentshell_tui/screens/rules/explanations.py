@@ -83,7 +83,7 @@ def remedies(row: RuleRow, key: KeyOf) -> list[Span]:
 
 
 def origin(row: RuleRow, key: KeyOf) -> list[Span]:
-    """Say where a row comes from, if that matters, or what an access level means."""
+    """Say where a row comes from, if that matters, and how it is changed."""
     if row.rule is None:
         return _hint(key, "rules.edit", "chooses another access level.")
     if row.grant:
@@ -104,6 +104,17 @@ def covered(coverage: Coverage, room: int) -> list[Span]:
         return [(f"It matches no file of this project{among} now.\n", "warning")]
     heading = f"It matches {plural(coverage.count, 'file')}{among}: "
     return [(heading, ""), (one_line(", ".join(coverage.files), room) + "\n", "muted")]
+
+
+def levels(label_in_use: str) -> list[Span]:
+    """List the access levels, and mark the one whose row has this label."""
+    spans: list[Span] = []
+    for level, description in LEVEL_DESCRIPTIONS.items():
+        if label_in_use == f"access {level}":
+            spans += [(f"› {level:<9}", "bold"), (f"{description}\n", "")]
+        else:
+            spans += [(f"  {level:<9}", ""), (f"{description}\n", "muted")]
+    return spans
 
 
 def examples() -> list[Span]:

@@ -18,7 +18,6 @@ Cell = list[Span]
 
 _VERB_WIDTH = len("access ")
 _NARROWEST_NOTE = 30
-_ROOMY_NOTE = 70  # Each agent gets a column of its own only if the notes keep this much.
 _VERB_STYLES = {"deny": "keyword", "except": "number", "ask": "number", "allow": "string", "access": "muted"}
 _ANSWER_PLACES = {"session": "for this session", "project": "in this project", "everywhere": "in every project"}
 
@@ -63,7 +62,7 @@ def _doubts(table: RuleTable) -> list[Span]:
     if unheld:
         doubts.append((f"✗ {listed(list(dict.fromkeys(unheld)))} cannot be held to all of this.  ", "error"))
     if weak_parts:
-        doubts.append((f"▲ There is a gap in {listed(weak_parts)}.", "warning"))
+        doubts.append((f"▲ A gap in {listed(weak_parts)}.", "warning"))
     if doubts:
         doubts.insert(0, ("\n", ""))
     return doubts
@@ -108,13 +107,10 @@ def _subject(row: RuleRow) -> str:
 
 
 def _agent_columns(table: RuleTable, room: int) -> list[_AgentColumn]:
-    """Give each agent a column, or else each group of alike agents, or else none. The notes name them in any case."""
+    """Give each group of alike agents a column, if there is room. The notes name them in any case."""
     groups = alike_columns(table)
     if len(groups) == 1:
         return []
-    single = [_titled([column]) for column in table.columns]
-    if room - _width_of_columns(single) >= _ROOMY_NOTE:
-        return single
     grouped = [_titled(group) for group in groups]
     if len(groups[0]) > 2:
         grouped = [*grouped[1:], _AgentColumn((f"{len(groups[0])} others", "muted"), groups[0][0])]

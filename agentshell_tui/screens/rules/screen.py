@@ -33,11 +33,13 @@ _SANDBOX_WORDS = {True: "on", False: "off", None: "in worktrees"}
 class RulesScreen(Page):
     SCOPES = ("rules",)
     AUTO_FOCUS = "Table"
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (30, "-tall")]
     DEFAULT_CSS = """
     RulesScreen #headline { margin: 1 0; }
     RulesScreen Table { height: auto; scrollbar-size-vertical: 1; overflow-x: hidden; }
     RulesScreen Input { display: none; }
     RulesScreen Horizontal { height: 1fr; }
+    RulesScreen.-tall Horizontal, RulesScreen.-tall #footnotes { margin-top: 1; }
     RulesScreen #footnotes { max-height: 20%; }
     RulesScreen .framed { width: 1fr; padding: 0 1; scrollbar-size-vertical: 1; }
     RulesScreen #overview { max-width: 45%; }
@@ -296,6 +298,8 @@ class RulesScreen(Page):
             spans += explanations.remedies(row, self.key) + explanations.origin(row, self.key)
         if row.key in self._coverage:
             spans += explanations.covered(self._coverage[row.key], self.size.width * max(1, self.size.height // 12))
-        if row.rule is None and not self._overview_frame.display:
+        if row.rule is None and self._overview_frame.display:
+            spans += [("\n", ""), *explanations.levels(row.label)]
+        elif row.rule is None:
             spans += [("\n", ""), *explanations.overview(self._table.policy, self.size.width - _FRAME_WIDTH)]
         return f"With Enter: {row.label}" if typed else row.label, spans
