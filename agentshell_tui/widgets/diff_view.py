@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import islice
 
 from rich.segment import Segment
@@ -51,7 +52,7 @@ class DiffView(Widget):
         self.wanted_path: str | None = None  # Where the cursor goes in the next document that has it.
         self._mark = mark
         self._shown: list[tuple[Place, Row]] | None = None
-        self._strips: dict[tuple[Row, Span, Span, str], Strip] = {}
+        self._kept_strip = lru_cache(_STRIPS_KEPT)(self._strip)
         self._look: object = None
         self._base = Style()
         self._is_painted = asyncio.Event()
@@ -183,7 +184,7 @@ class DiffView(Widget):
         return self._shown
 
     async def prepare_next_page(self) -> None:
-        """Lay out the next page while the user reads this one, a row at a time, so that no key waits."""
+        """Lay out and paint the next page while the user reads this one, a row at a time, so that no key waits."""
         await self._is_painted.wait()
         await asyncio.sleep(_PAINTING_SECONDS)
         document = self.document
@@ -193,15 +194,15 @@ class DiffView(Widget):
         for _ in range(self.size.height + _ROWS_AHEAD):
             this_and_next = list(islice(document.walk(document.nearest(place)), 2))
             place, row = this_and_next[-1]
-            self._strip_of(row, _NO_MARK, _NO_MARK)
+            self._strip_of(row, _NO_MARK, _NO_MARK).render(self.app.console)  # A strip keeps its escape codes.
             await asyncio.sleep(0)
 
     def render_lines(self, crop: Region) -> list[Strip]:
         self._is_painted.set()
         look = (app_of(self).palette, self.size.width, self.rich_style)
-        if look != self._look or len(self._strips) > _STRIPS_KEPT:
+        if look != self._look:
             self._look = look
-            self._strips = {}
+            self._kept_strip.cache_clear()
             self._base = look[2]
         if self.app.no_color:
             return super().render_lines(crop)
@@ -226,10 +227,7 @@ class DiffView(Widget):
 
     def _strip_of(self, row: Row, pointer: Span, mark: Span) -> Strip:
         """Return the painted row, from the cache if it is there."""
-        key = (row, pointer, mark, self.sought)
-        if key not in self._strips:
-            self._strips[key] = self._strip(*key)
-        return self._strips[key]
+        return self._kept_strip(row, pointer, mark, self.sought)
 
     def _strip(self, row: Row, pointer: Span, mark: Span, sought: str) -> Strip:
         style = app_of(self).palette.style

@@ -134,7 +134,8 @@ class DiffDocument:
     def _rows_of(self, file: int, item: int) -> list[Row]:
         if (file, item) not in self._rows:
             if len(self._rows) > _ROWS_KEPT:
-                self._rows.clear()
+                oldest = next(iter(self._rows))
+                del self._rows[oldest]
             items, painter = self._layout_of(file)
             self._rows[file, item] = painter.rows(items[item], self._width, side_by_side=self._side_by_side)
         return self._rows[file, item]

@@ -88,7 +88,7 @@ class Rope:
         return isinstance(other, Rope) and str(self) == str(other)
 
 
-@dataclass
+@dataclass(slots=True)
 class Speech:
     """Holds an answer, or thinking. `retried` marks one that a dropped connection cut short."""
 
@@ -97,7 +97,7 @@ class Speech:
     retried: bool = False
 
 
-@dataclass
+@dataclass(slots=True)
 class ToolCall:
     """Holds the latest state of one tool call. If it started a subagent, `children` are that one's calls."""
 
