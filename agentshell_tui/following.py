@@ -4,6 +4,7 @@ from agentshell_core.client.link import HostClient
 from agentshell_core.client.task_control import watch_in_window
 from agentshell_core.model.errors import AgentShellError
 from agentshell_core.model.events import Answered, Asked, Finished, Rewound
+from agentshell_core.model.outlines import reduce_to_outline
 from agentshell_core.model.updates import (
     LinkChanged,
     SessionEvent,
@@ -14,6 +15,7 @@ from agentshell_core.model.updates import (
     TasksListed,
     Update,
 )
+from agentshell_core.model.views import SessionView
 
 from .actions.flows import pull_requests, sending
 from .base_app import BaseApp
@@ -24,6 +26,7 @@ from .workbench import Workbench
 
 # These events change more than the text of one pane, so they redraw the whole screen.
 _MILESTONES = (Asked, Answered, Finished, Rewound)
+_BLOCKS_BETWEEN_REDUCTIONS = 200
 
 
 class UpdateFollower:
@@ -33,6 +36,7 @@ class UpdateFollower:
         self._ui = ui
         self._main = main
         self._news = TaskNews()
+        self._blocks_at_last_reduction: dict[str, int] = {}  # By session.
         self._disconnected: set[HostClient] = set()
         for row in ui.tasks.listed():  # What happened before the window opened is shown, but is no news.
             self._news.among(row.client.host, [row.task])
@@ -41,6 +45,7 @@ class UpdateFollower:
         match update:
             case SessionEvent():
                 self._main.panes.note_output(update.session)
+                self._drop_old_text(client.view.sessions[update.session])
                 if not isinstance(update.event, _MILESTONES):
                     return
                 if isinstance(update.event, Asked):
@@ -59,6 +64,19 @@ class UpdateFollower:
             case TaskClosed():
                 self._task_closed(client, update.task)
         self._ui.redraw_soon()
+
+    def _drop_old_text(self, session: SessionView) -> None:
+        """Now and then, keep only an outline of a growing transcript's start, unless the user is reading in it."""
+        blocks = len(session.transcript.blocks)
+        if blocks - self._blocks_at_last_reduction.get(session.id, 0) < _BLOCKS_BETWEEN_REDUCTIONS:
+            return
+        self._blocks_at_last_reduction[session.id] = blocks
+        views = [pane.view for pane in self._main.panes.panes if pane.session is session]
+        if session.request.plan or any(view.is_being_read for view in views):
+            return
+        if reduce_to_outline(session.transcript):
+            for view in views:
+                view.forget_layout()
 
     def _announce_request(self, session_id: str) -> None:
         ui = self._ui

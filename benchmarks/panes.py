@@ -14,6 +14,7 @@ from . import rig
 from .rig import Figure, flood, medians, ours, send
 
 MB = 1_000_000
+_BELL = "\a"
 SIZES = (10 * MB, MB // 10)
 
 
@@ -128,11 +129,11 @@ def reopening():
 
 
 def resting():
-    with ours(flood(10 * MB, "--chunk", 64), 8) as terminal:
+    with ours(flood(10 * MB, "--chunk", 64, "--distinct"), 8) as terminal:
         terminal.drain(2)
         idle = rig.memory(terminal)
         send(terminal)
-        terminal.expect("compares them", 180)
+        terminal.expect(_BELL, 300)  # It rings when all agents have finished.
         terminal.drain(8)
         yield Figure("Memory above idle, 8 panes of 10 MB", (rig.memory(terminal) - idle) / MB, "the text", 80, "MB", 3)
         before = rig.cpu_seconds(terminal)

@@ -61,6 +61,10 @@ class Presenter:
         self.all_unfolded = False
         self._pieces: dict[tuple[int, str], tuple[object, Pieces]] = {}
 
+    def forget_texts(self) -> None:
+        """Let go of the texts that have been cut. Those that still show are cut again."""
+        self._pieces = {}
+
     def is_open(self, block: object, default: bool = False) -> bool:
         return self.unfolded.get(id(block), self.all_unfolded or default)
 

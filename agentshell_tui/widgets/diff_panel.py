@@ -157,7 +157,7 @@ class DiffPanel(Horizontal):
         place = (self.view.document, self.view.cursor.file)
         if place != self._place_shown:
             self._place_shown = place
-            self._show_place()
+            self.call_after_refresh(self._show_place)  # The code is painted first, and need not wait for the list.
         self._start("colours", self._colour_visible_files)
 
     async def _colour_visible_files(self) -> None:

@@ -21,6 +21,7 @@ from ..render.diff.colours import marked
 from ..render.diff.document import Bookmark, DiffDocument, Place
 from ..render.diff.items import Item
 from ..render.rows import BLANK, Row, Span, wrap
+from .lean_strip import LeanStrip
 
 SIDE_BY_SIDE_FROM = 156  # Columns.
 _GUTTER = 2  # The cursor, and the mark of what is chosen or read.
@@ -242,4 +243,4 @@ class DiffView(Widget):
                 spans = marked(row.spans, matches, "warning reverse")
         segments = [Segment(part, base + style(names)) for part, names in (pointer, mark, *row.margin) if part]
         segments += [Segment(part, fill + style(names)) for part, names in spans if part]
-        return Strip(Segment.adjust_line_length(segments, width, fill), width)
+        return LeanStrip(Segment.adjust_line_length(segments, width, fill), width)

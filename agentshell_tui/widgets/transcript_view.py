@@ -17,6 +17,7 @@ from agentshell_core.model.transcript import Transcript
 from ..base_app import app_of, bind_actions
 from ..render.document import END, Document, PlacedRow, Position
 from ..render.rows import BLANK, Row, Span, width_of, wrap
+from .lean_strip import LeanStrip
 
 Point = tuple[Position, int]
 _STRIPS_KEPT = 300
@@ -79,6 +80,16 @@ class TranscriptView(Widget, can_focus=True):
 
     # The start of a long transcript.
 
+    @property
+    def is_being_read(self) -> bool:
+        """Whether the user has scrolled away from the end, is searching, or has selected something."""
+        return self.top is not None or bool(self.sought) or self._selection is not None
+
+    def forget_layout(self) -> None:
+        """Let go of all that was laid out, since the transcript has dropped some of its text."""
+        self.document.presenter.forget_texts()
+        self._lines = None
+
     async def fetch_all(self) -> None:
         """Have the whole transcript in this view, as a search needs. A failure is shown as a message."""
         if self.fill_outline and self.document.transcript.outlined:
@@ -140,7 +151,7 @@ class TranscriptView(Widget, can_focus=True):
             segments = [Segment(text, self._base + style(names)) for text, names in row.margin if text]
             segments += [Segment(text, fill + style(names)) for text, names in row.spans if text]
             bar = Segment("▐" if thumb else " ", self._base + style("muted"))
-            strip = Strip([*Segment.adjust_line_length(segments, width, fill), bar], width + 1)
+            strip = LeanStrip([*Segment.adjust_line_length(segments, width, fill), bar], width + 1)
             self._strips[row, thumb] = strip
         return strip
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import random
 import sys
 import time
@@ -26,8 +27,8 @@ TOOL_EVERY = 4096
 SESSION = {"id": ""}
 
 
-def text_of(size, shape):
-    rng = random.Random(1)
+def text_of(size, shape, seed=1):
+    rng = random.Random(seed)
 
     def words(count):
         return " ".join(rng.choices(WORDS, k=count))
@@ -90,7 +91,9 @@ def stream(text, chunk, rate, tools):
 
 
 def answer(options):
-    text, tools = text_of(options.preload + options.bytes, options.shape), options.shape == "markdown"
+    seed = os.getpid() if options.distinct else 1
+    text = text_of(options.preload + options.bytes, options.shape, seed)
+    tools = options.shape == "markdown"
     if options.preload:
         stream(text[: options.preload], 1024, 0, tools)
         say(" PRELOADED ")
@@ -109,6 +112,7 @@ def main():
     parser.add_argument(
         "--linger", type=float, default=0, help="seconds between the last words and the end of the turn"
     )
+    parser.add_argument("--distinct", action="store_true", help="other words in each process, so that none are shared")
     parser.add_argument("--shape", choices=["markdown", "fence", "paragraph"], default="markdown")
     options = parser.parse_args()
     for line in sys.stdin:

@@ -10,7 +10,7 @@ from agentshell_core.config import load_config
 from agentshell_core.model.commands.live import OpenTask, ResumeSessions
 from agentshell_core.model.events import Finished, Prompt, Rewound, Text, Thinking, Tool
 from agentshell_core.model.options import Options
-from agentshell_core.model.outlines import fill_in, outline_length, outlined_events
+from agentshell_core.model.outlines import fill_in, outline_length, outlined_events, reduce_to_outline
 from agentshell_core.model.record import SessionRecord
 from agentshell_core.model.result import Result, Workspace
 from agentshell_core.model.transcript import Transcript, events_of
@@ -73,6 +73,20 @@ def test_filled_in_it_equals_the_whole_also_if_an_outlined_call_has_changed_mean
     for transcript in (whole, outline):
         transcript.apply(Tool("1.0", "bash", "bash", "call", "failed", more_output=" and more"))
         transcript.apply(Tool("new", "read", "read", "late child", "completed", parent="1.0", output="late"))
+    fill_in(outline, list(events_of(whole.blocks[: outline.outlined])))
+    assert outline == whole
+
+
+def test_a_fill_that_was_overtaken_by_a_reduction_leaves_the_outline_marked():
+    whole = Transcript.of(turn(1, calls=250))
+    outline = outline_of(whole)
+    asked_for = list(events_of(whole.blocks[: outline.outlined]))
+    for event in turn(2, calls=250):
+        whole.apply(event)
+        outline.apply(event)
+    assert reduce_to_outline(outline)
+    fill_in(outline, asked_for)
+    assert outline.outlined
     fill_in(outline, list(events_of(whole.blocks[: outline.outlined])))
     assert outline == whole
 

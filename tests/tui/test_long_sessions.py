@@ -1,5 +1,6 @@
 """A long session opens at its end, and whatever needs its start still gets all of it."""
 
+import re
 from contextlib import asynccontextmanager
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from agentshell_core.model.events import Rewound
 from agentshell_core.model.transcript import Transcript
 
+from ..helpers import configure
 from ..host.test_outlines import SESSION, store_long_session, turn
 from .harness import running, until
 
@@ -52,3 +54,38 @@ async def test_the_copied_answer_is_whole_when_an_undo_has_gone_back_to_the_star
         await ui.send("/copy")
         await until(lambda: ui.app.clipboard)
         assert ui.app.clipboard == Transcript.of(events).response()
+
+
+_LONG_ANSWER = """
+for step in range(260):
+    say(f'Step {step}. ' + 'Some words. ' * 150)
+    tool(f'call {step}')
+    if step == 50 and prompt == 'pause':
+        until_file('go')
+say('THE END')
+"""
+
+
+@pytest.mark.full
+async def test_the_start_of_a_growing_transcript_is_dropped_and_comes_back_whole():
+    configure({"p": _LONG_ANSWER})
+    async with running("p") as ui:
+        await ui.send("go")
+        await ui.see("THE END")
+        assert ui.bench.current.transcript.outlined
+        await ui.send("/copy")
+        await until(lambda: ui.app.clipboard)
+        assert re.findall(r"Step (\d+)\. Some", ui.app.clipboard) == [str(step) for step in range(260)]
+
+
+@pytest.mark.full
+async def test_nothing_is_dropped_while_the_user_reads(home):
+    configure({"p": _LONG_ANSWER})
+    async with running("p") as ui:
+        await ui.send("pause", wait=False)
+        await ui.see("call 50")
+        await ui.app.perform("pane.top")
+        (home / "go").touch()
+        await ui.rest()
+        assert not ui.bench.current.transcript.outlined
+        await ui.see("Step 0. Some words.")

@@ -355,7 +355,7 @@ class HostClient(Client):
 
     async def whole_transcript(self, session: SessionView) -> Transcript:
         """Return a session's transcript with all its text, which is fetched if its start is only an outline."""
-        if session.transcript.outlined:
+        while session.transcript.outlined:
             await self.call(FillOutline(session.id, session.transcript.outlined))
             session = self.view.sessions.get(session.id, session)  # The host may have sent the whole task anew.
         return session.transcript

@@ -23,6 +23,9 @@ FROM_AN_AGENT = (
     "wait for the host's tasks, but not start, answer or change one. To delegate, use run or compare without --detach."
 )
 _NEEDED_BY_PYTHON = ("HOME", "PATH", "LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONUTF8")
+# Once glibc has freed one large block, it takes those of that size from its heap, and rarely gives them back. So every
+# long answer would leave a host larger for good. Fixed limits prevent that. Other C libraries ignore these variables.
+_MALLOC_LIMITS = {"MALLOC_MMAP_THRESHOLD_": str(2 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(4 * 2**20)}
 _POLL_SECONDS = 0.02
 _CONNECT_SECONDS = 1.0
 _ROOM_FOR_A_PID = b" " * 16
@@ -98,7 +101,7 @@ def _host_environment(data: Path) -> dict[str, str]:
     if import_path:
         environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, import_path.split(os.pathsep)))
     environment["AGENTSHELL_DATA"] = os.path.abspath(data)
-    return environment
+    return environment | _MALLOC_LIMITS
 
 
 def _start(data: Path, lock: int) -> None:

@@ -7,7 +7,7 @@ totals, requests and undos are all there, later events find their calls, and no 
 from collections.abc import Iterator
 
 from .events import Event, Text, Thinking, Tool
-from .transcript import Block, Speech, ToolCall, Transcript, events_of
+from .transcript import Block, Rope, Speech, ToolCall, Transcript, events_of
 
 # The end that is sent whole has at least this many blocks, to fill a screen even if each is folded to one row.
 _WHOLE_BLOCKS = 100
@@ -42,12 +42,8 @@ def _characters_in(block: Block) -> int:
 
 
 def outlined_events(transcript: Transcript, length: int) -> Iterator[Event]:
-    """Yield the events of a transcript, with its first `length` blocks as an outline.
-
-    A turn that made a plan keeps its answers, since an undo can make that plan the present one again.
-    """
-    plans = [number for number in range(1, transcript.turns + 1) if _made_a_plan(transcript, number)]
-    in_a_plan = {id(block) for number in plans for block in transcript.turn(number)}
+    """Yield the events of a transcript, with its first `length` blocks as an outline."""
+    in_a_plan = _ids_of_blocks_in_plans(transcript)
     for block in transcript.blocks[:length]:
         if isinstance(block, ToolCall):
             yield from _outline_of_call(block, None)
@@ -61,9 +57,14 @@ def outlined_events(transcript: Transcript, length: int) -> Iterator[Event]:
     yield transcript.usage
 
 
-def _made_a_plan(transcript: Transcript, turn: int) -> bool:
-    result = transcript.result_of(turn)
-    return result is not None and result.is_plan
+def _ids_of_blocks_in_plans(transcript: Transcript) -> set[int]:
+    """Return which blocks belong to a turn that made a plan. Its answers stay, since an undo can bring it back."""
+    ids: set[int] = set()
+    for turn in range(1, transcript.turns + 1):
+        result = transcript.result_of(turn)
+        if result and result.is_plan:
+            ids.update(map(id, transcript.turn(turn)))
+    return ids
 
 
 def _outline_of_call(call: ToolCall, parent: str | None) -> Iterator[Tool]:
@@ -72,9 +73,30 @@ def _outline_of_call(call: ToolCall, parent: str | None) -> Iterator[Tool]:
         yield from _outline_of_call(child, call.id)
 
 
+def reduce_to_outline(transcript: Transcript) -> bool:
+    """Drop the text of a long transcript's start, which the host still has. Return whether any was dropped."""
+    length = outline_length(transcript)
+    if length <= transcript.outlined:
+        return False
+    in_a_plan = _ids_of_blocks_in_plans(transcript)
+    for block in transcript.blocks[transcript.outlined : length]:
+        if isinstance(block, Speech) and id(block) not in in_a_plan:
+            block.text = Rope()
+        elif isinstance(block, ToolCall):
+            for call in block.family():
+                call.input = {}
+                call.output = Rope()
+                call.diff = None
+    transcript.outlined = length
+    return True
+
+
 def fill_in(transcript: Transcript, events: list[Event]) -> None:
     """Give the outlined blocks their text, from the events that make those blocks whole."""
-    for block, whole in zip(transcript.blocks, Transcript.of(events).blocks, strict=False):
+    whole_blocks = Transcript.of(events).blocks
+    if len(whole_blocks) < transcript.outlined:  # The outline has grown since these were asked for.
+        return
+    for block, whole in zip(transcript.blocks, whole_blocks, strict=False):
         if isinstance(block, Speech) and isinstance(whole, Speech):
             block.text = whole.text
         elif isinstance(block, ToolCall) and isinstance(whole, ToolCall):

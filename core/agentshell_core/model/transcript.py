@@ -75,11 +75,15 @@ class Rope:
             parts.append(self._tail[max(0, start - tail_start) : end - tail_start])
         return "".join(parts)
 
+    def parts(self) -> list[str]:
+        """Return the strings that make up the text, without copying them."""
+        return [*self._pages, self._tail]
+
     def __len__(self) -> int:
         return self._size
 
     def __str__(self) -> str:
-        return "".join([*self._pages, self._tail])
+        return "".join(self.parts())
 
     def __repr__(self) -> str:
         return f"Rope({str(self)!r})"
@@ -142,7 +146,10 @@ def _said_in(blocks: list[Block]) -> str:
     """Return the answers in these blocks. An attempt that was retried counts only if nothing came after it."""
     answers = [block for block in blocks if isinstance(block, Speech) and not block.thinking]
     counted = [answer for answer in answers if not answer.retried or answer is answers[-1]]
-    return "\n\n".join(str(answer.text) for answer in counted)
+    parts: list[str] = []
+    for answer in counted:
+        parts += ["\n\n", *answer.text.parts()]
+    return "".join(parts[1:])
 
 
 def events_of(blocks: Iterable[Block]) -> Iterator[Event]:
