@@ -6,8 +6,10 @@ import pytest
 from textual.color import Color
 from textual.widgets._toast import Toast
 
+from agentshell_core.model.config import Config
 from agentshell_core.model.errors import UsageError
 from agentshell_tui.screens.dialogs import InfoDialog
+from agentshell_tui.startup import demo_startup
 
 from ..helpers import configure, git
 from .harness import running, until
@@ -159,3 +161,11 @@ async def test_a_progress_toast_goes_when_its_work_ends_also_from_behind_a_dialo
         await until(lambda: "Landing…" not in toasts())
         await ui.press("escape")
         assert "Landing…" not in ui.screen
+
+
+@pytest.mark.full
+async def test_each_pane_says_what_the_tests_found_and_a_fix_is_not_yellow(tmp_path):
+    async with running(startup=demo_startup(tmp_path, Config())) as ui:
+        await ui.press("enter")
+        await ui.see("★ demo:careful wins", "+4 -1 · fixed 1 test", "+1 -1 · fails 1 test", "fails 1 test by a rival")
+        assert not yellow_text(ui)
