@@ -111,7 +111,7 @@ async def test_panes_that_ran_together_come_back_together(repo):
         await ui.see("demo:thorough", "No winner", "There is no check")
         comparison = ui.bench.comparison.id
     async with running(options={"resume": comparison}) as ui:
-        await ui.see("2 demo:thorough ✓")
+        await ui.see("2 demo thorough", "✓ done")
 
 
 async def test_a_gone_directory_and_a_lost_session_offer_the_transcript(tmp_path):
@@ -175,7 +175,12 @@ async def test_themes_preview_and_are_remembered(home):
 )
 def test_snapshots(snap_compare, tmp_path, theme, keys):
     app = AgentShellApp(demo_startup(tmp_path, Config(theme=theme)))
-    assert snap_compare(app, press=keys, terminal_size=(80, 24))
+
+    async def wait_for_the_branch(pilot):
+        await until(lambda: app.bench.branch)
+        await pilot.pause()
+
+    assert snap_compare(app, press=keys, terminal_size=(80, 24), run_before=wait_for_the_branch)
 
 
 @pytest.mark.full

@@ -16,7 +16,7 @@ from ...widgets.label import Label, styled
 from ...workbench import Workbench
 from ..dialogs import Dialog
 
-_INTRODUCTION = "One is enough. With several, each gets your prompt, and you keep the best."
+_INTRODUCTION = "One is enough. With several, you compare their work and keep the best."
 
 
 def suggest(agents: list[AgentInfo], health: dict[str, Health]) -> AgentInfo:
