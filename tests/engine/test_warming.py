@@ -30,7 +30,7 @@ from ..helpers import catalog, git, processes, until
 from ..sandboxes import needs_confined_agents
 from ..warming import boots, configure_booting
 
-EITHER_PLACE = pytest.mark.parametrize("isolation", ["off", "always"])
+EITHER_PLACE = pytest.mark.parametrize("isolation", ["off", pytest.param("always", marks=pytest.mark.full)])
 
 
 class Typist:

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from agentshell_core.model.commands.live import WarmUp
 from agentshell_tui.screens.main.warming import Warming
 
@@ -46,6 +48,7 @@ async def test_only_a_prompt_warms_and_only_its_targets(repo, monkeypatch):
         assert warm in second.transcript.response()
 
 
+@pytest.mark.full
 async def test_quitting_ends_a_warm_agent_also_while_another_pane_works_on(repo, home):
     configure_booting()
     async with running("p", "q", shared=True, in_process=False) as ui:

@@ -153,8 +153,8 @@ class Warmer:
             return
         sandbox = await self._process.end_if_unfit(plan, worktree)
         await self._process.get_ready(plan, sandbox, is_early=True)
-        if sandbox and not worktree:
-            # The sandbox has put stand-ins for missing settings into the user's folder, which are no change of theirs.
+        if sandbox:
+            # The sandbox has made stand-ins for missing settings, which are no change of the user's.
             self._inputs = await in_thread(self._read_inputs, forecast)
         self._plan = plan
         self._process.start_early()
