@@ -114,8 +114,9 @@ def starts(health: Health) -> list[Span]:
         return [("◐", "primary")]
     if health.state == "unusable":
         return [_light(False)]
-    has_run = health.checked_at is not None or health.signed_in is not None
-    return [_light(True if has_run else None)]
+    if health.checked_at is None and health.signed_in is None:  # Neither a probe nor a turn has shown that it does.
+        return [UNKNOWN]
+    return [_light(True)]
 
 
 def signed_in(health: Health) -> list[Span]:
@@ -163,4 +164,10 @@ def recent_turns(turns: Sequence[PastTurn], count: int) -> list[Span]:
     if not shown:
         return [UNKNOWN]
     bars = sparkline([turn.duration or 0 for turn in shown])
-    return [(mark, "primary") if turn.succeeded else ("✗", "error") for mark, turn in zip(bars, shown, strict=True)]
+    spans = []
+    for mark, turn in zip(bars, shown, strict=True):
+        if turn.succeeded:
+            spans.append((mark, "primary"))
+        else:
+            spans.append(("✗", "error"))
+    return spans

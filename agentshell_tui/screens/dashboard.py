@@ -27,7 +27,7 @@ class Dashboard(Page):
     Dashboard #body { height: 1fr; }
     Dashboard #list { height: auto; max-height: 65%; }
     Dashboard #details { height: 1fr; }
-    Dashboard Table { height: auto; max-height: 100%; overflow-x: hidden; scrollbar-size-vertical: 1; }
+    Dashboard Table { max-height: 100%; overflow-x: hidden; scrollbar-size-vertical: 1; }
     Dashboard.roomy Table { border: round $panel; border-title-color: $text-muted; }
     Dashboard.beside #body { layout: horizontal; }
     Dashboard.beside #list { width: 1fr; height: 100%; max-height: 100%; }
@@ -75,6 +75,8 @@ class Dashboard(Page):
             title.pad_right(width + more_for_each - title.cell_len)
         titles[-1].pad_right(spare - more_for_each * len(widths))
         self.table.fill(titles, cells, cursor)
+        # With an automatic height, a table that was empty when it was laid out can stay flat.
+        self.table.styles.height = 1 + len(rows) + self.table.styles.gutter.height
 
     def show_details(self) -> None:
         """Show the details of the row under the cursor."""

@@ -19,7 +19,7 @@ _WHERE_IT_GOES = "Changes go into each CLI's own settings, and reach a pane when
 
 class McpScreen(Dashboard):
     SCOPES = ("mcp",)
-    DEFAULT_CSS = "McpScreen.beside Table { height: 100%; }"
+    DEFAULT_CSS = "McpScreen.beside Table { min-height: 100%; }"
 
     def __init__(self) -> None:
         super().__init__()
@@ -34,6 +34,7 @@ class McpScreen(Dashboard):
 
     def on_mount(self) -> None:
         self.table.border_title = "Servers"
+        self.verdict.show([("● Reading the agents' settings…", "primary bold")])
         self.reload()
 
     @property

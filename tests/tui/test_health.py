@@ -1,6 +1,8 @@
 """The health screen and the MCP screen."""
 
+import asyncio
 import json
+import signal
 import time
 from contextlib import nullcontext
 
@@ -13,6 +15,7 @@ from agentshell_core.model.events import RateLimit
 from agentshell_core.model.health import Environment, Health
 from agentshell_core.store.store import Store
 from agentshell_core.store.timings import Timing, add_timing
+from agentshell_tui import terminal
 from agentshell_tui.render import health_words
 from agentshell_tui.screens.health import machine
 
@@ -72,6 +75,20 @@ print("1.2.3" if os.path.exists(account) else "Not logged in")"""
     assert whose == "work" and not folder.startswith(str(work))
 
 
+async def test_ctrl_c_during_a_sign_in_does_not_reach_the_window():
+    loop = asyncio.get_running_loop()
+    heard = asyncio.Queue()
+    for number in (signal.SIGINT, signal.SIGUSR1):
+        loop.add_signal_handler(number, heard.put_nowait, number)
+    try:
+        terminal.run_in_empty_folder(["/bin/sh", "-c", "kill -INT $PPID"], {}, "")
+        signal.raise_signal(signal.SIGUSR1)
+        assert await heard.get() == signal.SIGUSR1
+    finally:
+        for number in (signal.SIGINT, signal.SIGUSR1):
+            loop.remove_signal_handler(number)
+
+
 @pytest.mark.full
 async def test_testing_an_agent_and_adding_its_panes():
     configure({"p": "say('ok')"})
@@ -102,7 +119,7 @@ async def test_testing_an_agent_and_adding_its_panes():
 async def test_with_nothing_installed_it_says_how_to_install():
     async with running("demo") as ui:
         await ui.run("/health")
-        await ui.see("No agent is installed", "CLAUDE_BIN", "Enter copies that.")
+        await ui.see("No agent is installed", "CLAUDE_BIN", "Enter copies that.", "○ antigravity")
         await ui.press("enter")
         await until(lambda: ui.app.clipboard == "npm install -g @anthropic-ai/claude-code")
 

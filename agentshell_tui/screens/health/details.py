@@ -55,7 +55,9 @@ def _summary(health: Health) -> Span:
         return "It answered a test prompt.", ""
     if health.state == "slow":
         return f"{health.reason} It may still work.", ""
-    return health.reason or "", standing.style if standing.group == "needs you" else ""
+    if standing.group == "needs you":
+        return health.reason or "", standing.style
+    return health.reason or "", ""
 
 
 def advice(health: Health, step: Step, hint: Hint) -> list[Line]:
@@ -87,7 +89,7 @@ def _limit_lines(limits: list[RateLimit]) -> list[Line]:
 
 def _turn_facts(turns: list[PastTurn]) -> list[Line]:
     """Return how many of the recent turns have succeeded, and their median times once there are enough."""
-    if not turns:
+    if len(turns) <= 1:
         return []
     succeeded = [turn for turn in turns if turn.succeeded]
     lines = [fact("Turns", (f"{len(succeeded)} of the last {len(turns)} succeeded", ""))]
@@ -119,7 +121,8 @@ def facts(health: Health, agent: AgentInfo | None) -> list[Line]:
     if health.path:
         lines.append(fact("Path", (tilde(health.path), "")))
     if health.mcp_servers is not None:
-        lines.append(fact("MCP", (", ".join(health.mcp_servers), "") if health.mcp_servers else ("none", "muted")))
+        servers = ", ".join(health.mcp_servers)
+        lines.append(fact("MCP", (servers or "none", "")))
     lines += [fact("Note", (note, "")) for note in health.notes]
     if health.features:
         lines.append(fact("Can do", (", ".join(health.features), "muted")))
@@ -144,6 +147,6 @@ def turn_lines(agents: Sequence[Health], width: int) -> list[Line]:
         when = (f"{figures.ago(turn.at):<10}", "muted")
         times = f"{figures.seconds(turn.time_to_first_text):>11}{figures.seconds(turn.duration):>9}  "
         length = max(1, round(turn.duration / longest * bar_room)) if turn.duration else 0
-        bar = ("━" * length, f"@{name}" if turn.succeeded else "error")
+        bar = ("━" * length, "primary" if turn.succeeded else "error")
         lines.append(Line([mark, who, when, (times, ""), bar]))
     return lines

@@ -3,7 +3,6 @@
 It opens with the last results, and replaces each as its new probe ends.
 """
 
-import contextlib
 from functools import partial
 
 import msgspec
@@ -12,7 +11,7 @@ from textual.containers import Container, Vertical
 
 from agentshell_core.client import health_report
 from agentshell_core.model import figures, git_versions
-from agentshell_core.model.commands.agents import DescribeMachine, Examine, MeasureDisk, RecallHealth
+from agentshell_core.model.commands.agents import DescribeMachine, Examine, MeasureDisk
 from agentshell_core.model.errors import AgentShellError
 from agentshell_core.model.health import DiskUse, Environment, Health
 from agentshell_core.model.text import some
@@ -62,7 +61,7 @@ class HealthScreen(Dashboard):
     def on_mount(self) -> None:
         self.table.border_title = "Agents"
         self.check_all()
-        self.set_interval(_SECONDS_BETWEEN_RECALLS, partial(self.load, "recall", self._recall))
+        self.set_interval(_SECONDS_BETWEEN_RECALLS, partial(self.load, "recall", self.bench.refresh_surroundings))
 
     @property
     def agents(self) -> list[Health]:
@@ -91,13 +90,8 @@ class HealthScreen(Dashboard):
         self.load("agents", self._check_agents)
         self.load("machine", self._check_machine)
 
-    async def _recall(self) -> None:
-        with contextlib.suppress(AgentShellError):  # A host that is away is reported elsewhere.
-            self.bench.health = {health.agent: health for health in await self.call(RecallHealth())}
-        self.bench.changed()
-
     async def _check_agents(self) -> None:
-        await self._recall()
+        await self.bench.refresh_surroundings()
         await self.bench.refresh_agents()
         for health in self.agents:
             if health.state != "missing" and self.activities.get(health.agent) != "testing":
