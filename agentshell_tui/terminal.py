@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from agentshell_core.client.local import read_text
@@ -68,20 +68,27 @@ def desktop_notification(text: str) -> str:
     return sequence
 
 
-def run_in_empty_folder(command: Sequence[str], variables: Mapping[str, str], greeting: str) -> None:
-    """Run a program on the terminal, where no project's settings can reach it. Ctrl+C ends only that program."""
-    print(inert(greeting), file=sys.__stderr__, flush=True)
+@contextlib.contextmanager
+def leaving_ctrl_c_to_the_program() -> Iterator[None]:
+    """Let Ctrl+C end only the program that has the terminal, such as a hook or an editor, and not the window."""
     # The program would inherit an ignored signal, so this is a handler that does nothing.
     earlier_handler = signal.signal(signal.SIGINT, lambda *_: None)
     earlier_wakeup = signal.set_wakeup_fd(-1)  # The event loop would hear of the signal through this, and quit.
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(earlier_wakeup)
+        signal.signal(signal.SIGINT, earlier_handler)
+
+
+def run_in_empty_folder(command: Sequence[str], variables: Mapping[str, str], greeting: str) -> None:
+    """Run a program on the terminal, where no project's settings can reach it."""
+    print(inert(greeting), file=sys.__stderr__, flush=True)
     try:
         with tempfile.TemporaryDirectory(prefix="agentshell-") as folder:
             exit_code = subprocess.run(command, cwd=folder, env=variables).returncode
     except OSError as error:
         raise UsageError(f"Cannot start {command[0]}: {error.strerror}.") from None
-    finally:
-        signal.set_wakeup_fd(earlier_wakeup)
-        signal.signal(signal.SIGINT, earlier_handler)
     if exit_code > 0:
         raise UsageError(f"{shlex.join(command)} exited with code {exit_code}. Run it in a terminal to see why.")
 

@@ -74,3 +74,17 @@ def test_keys_that_arrive_in_one_burst_keep_their_order():
         terminal.type("first linx\x7fe\nsecond\rnext\r")
         terminal.expect(b"next".hex())
         assert b"first line\nsecond".hex().encode() in terminal.output
+
+
+def test_ctrl_c_in_a_program_that_has_the_terminal_leaves_the_window_open(home, monkeypatch):
+    configure({"p": "say(prompt.upper())"})
+    editor = executable(home / "bin/editor", "print('editing', flush=True); time.sleep(600)")
+    monkeypatch.setenv("EDITOR", str(editor))
+    with Terminal([*AGENTSHELL, "-a", "p"]) as terminal:
+        terminal.expect("ready")
+        terminal.type("/editor\r")
+        terminal.expect("editing")
+        terminal.type("\x03")
+        terminal.expect("The editor")
+        terminal.type("still here\r")
+        terminal.expect("STILL HERE")

@@ -42,5 +42,5 @@ async def run_git_work(
 
 def _wait_for_enter(words: str) -> None:
     print(f"\n{inert(words)}Press Enter to go back.", file=sys.__stderr__, flush=True)
-    with contextlib.suppress(OSError, KeyboardInterrupt):
+    with contextlib.suppress(OSError):
         sys.stdin.readline()
