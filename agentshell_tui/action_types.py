@@ -6,6 +6,10 @@ from typing import Concatenate, Generic, TypeVar
 
 Owner = TypeVar("Owner")
 
+# These two sections are listed after all others.
+WINDOW = "The window"
+MOVING = "Moving around"
+
 
 @dataclass(frozen=True)
 class Action(Generic[Owner]):

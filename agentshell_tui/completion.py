@@ -2,19 +2,29 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 from agentshell_core.model.message import AgentCommand
 from agentshell_core.model.text import one_line
 
+from .keymap import Keymap
+
 MAX_PATHS = 100_000
 _MAX_FOLDERS_WALKED = 2000
 _MAX_MATCHES_RANKED = 2000
-_MAX_SHOWN = 6
+_MAX_PATHS_OFFERED = 6
 
-Completion = tuple[str, str]
-"""A replacement for the word at the cursor, and a hint to show beside it."""
+
+class Completion(NamedTuple):
+    """A replacement for the word at the cursor, and what the list shows with it."""
+
+    text: str
+    hint: str = ""
+    key: str = ""
+    section: str = ""  # The heading that it stands under, in a list that has headings.
+    other_name: str = ""  # Typing this finds it too.
 
 
 def paths_outside_git(cwd: str) -> list[str]:
@@ -56,8 +66,8 @@ def complete_path(word: str, paths: list[str]) -> list[Completion]:
         return not name.startswith(typed), len(path), path
 
     matches = islice((path for path in paths if typed in path.lower()), _MAX_MATCHES_RANKED)
-    best = sorted(matches, key=rank)[:_MAX_SHOWN]
-    return [(_mention(path), "") for path in best]
+    best = sorted(matches, key=rank)[:_MAX_PATHS_OFFERED]
+    return [Completion(_mention(path)) for path in best]
 
 
 def _mention(path: str) -> str:
@@ -66,25 +76,42 @@ def _mention(path: str) -> str:
     return f"@{path}"
 
 
-def complete_command(
-    word: str, own_titles: Mapping[str, str], by_agent: Mapping[str, Sequence[AgentCommand]]
-) -> list[Completion]:
-    """Offer our own commands, and then the agents'. An agent's that is named like one of ours takes a second slash."""
-    hints = {f"/{name}": title for name, title in own_titles.items()}
+def complete_command(word: str, keymap: Keymap, by_agent: Mapping[str, Sequence[AgentCommand]]) -> list[Completion]:
+    """Offer our own commands and the agents' that start like the word. A bare slash lists them all, under headings."""
+    commands = [*_own_commands(keymap), *_agents_commands(by_agent, keymap.slash_commands)]
+    if word == "/":
+        return commands
+    typed = word.lower()
+    beginnings = (typed, f"/{typed}", f"/skill:{typed[1:]}")
+    matches = [each for each in commands if each.text.lower().startswith(beginnings)]
+    if not matches:
+        matches = [each for each in commands if each.other_name.startswith(typed)]
+    matches.sort(key=lambda each: (each.text.lower() != typed, each.text.startswith("//")))
+    return [each._replace(section="") for each in matches]
+
+
+def _own_commands(keymap: Keymap) -> list[Completion]:
+    commands = []
+    for section, action_ids in keymap.by_section(keymap.slash_commands.values()).items():
+        for action_id in action_ids:
+            action = keymap.action(action_id)
+            key = keymap.working_key(action_id)
+            commands.append(Completion(f"/{action.command}", action.title, key, section, f"/{action.name}"))
+    return commands
+
+
+def _agents_commands(by_agent: Mapping[str, Sequence[AgentCommand]], own_names: Container[str]) -> list[Completion]:
+    """Return each command once, with the agents that have it. One that is named like ours takes a second slash."""
     owners: dict[str, list[str]] = {}
     descriptions: dict[str, str] = {}
     for agent, commands in by_agent.items():
         for command in commands:
             text = f"/{command.name}"
-            if command.name in own_titles:
+            if command.name in own_names:
                 text = f"/{text}"
             owners.setdefault(text, []).append(agent)
             descriptions.setdefault(text, one_line(command.description, 200))
-    for text, agents in owners.items():
-        hints[text] = f"[{', '.join(agents)}] {descriptions[text]}"
-
-    typed = word.lower()
-    beginnings = (typed, f"/{typed}", f"/skill:{typed[1:]}")
-    matches = [text for text in hints if text.lower().startswith(beginnings)]
-    matches.sort(key=lambda text: (text.lower() != typed, text.startswith("//")))
-    return [(text, hints[text]) for text in matches[:_MAX_SHOWN]]
+    return [
+        Completion(text, f"[{', '.join(agents)}] {descriptions[text]}", section="The agents' own commands")
+        for text, agents in owners.items()
+    ]

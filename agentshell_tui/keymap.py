@@ -13,7 +13,7 @@ from textual.keys import Keys
 from agentshell_core.client.local import config_path
 from agentshell_core.model.errors import UsageError, unknown
 
-from .action_types import Action, ActionGroup
+from .action_types import MOVING, WINDOW, Action, ActionGroup
 from .released_actions import RELEASED_IDS, SUCCESSORS
 
 _SYMBOLS = {
@@ -31,7 +31,7 @@ _LABELS = _SYMBOLS | {"escape": "Esc", "pageup": "PgUp", "pagedown": "PgDn"}
 _KEY_NAMES = {key.value for key in Keys} | _SYMBOLS.keys()
 _MODIFIERS = {"ctrl", "alt", "shift", "super", "meta"}
 _SCOPES_INSIDE_MAIN = {"prompt", "pane", "request"}
-_SCOPES_OF_THE_PROMPT = ("main", "app", "request", "pane")
+_SCOPES_OF_THE_PROMPT = ("app", "main", "request", "pane")
 # On a Mac, Option types a character, and Ctrl with an arrow or a paging key never leaves the system or the terminal.
 _OFTEN_LOST = re.compile(r"(alt|super|meta)\+.*|ctrl\+(up|down|left|right|pageup|pagedown)")
 # Without the kitty protocol, a terminal sends these as some other key.
@@ -123,6 +123,9 @@ class Keymap:
         for action_id in action_ids:
             heading = self.action(action_id).section or self.groups[scope_of(action_id)].heading
             sections.setdefault(heading, []).append(action_id)
+        for heading in (WINDOW, MOVING):
+            if heading in sections:
+                sections[heading] = sections.pop(heading)
         return sections
 
     @cached_property
@@ -130,19 +133,13 @@ class Keymap:
         """The id of the action that each `/name` in the prompt runs, by that name."""
         return self.commands_in(_SCOPES_OF_THE_PROMPT)
 
-    @cached_property
-    def slash_titles(self) -> dict[str, str]:
-        """The title of the action that each `/name` in the prompt runs, by that name."""
-        return {name: self.action(action_id).title for name, action_id in self.slash_commands.items()}
-
     def key_bar(self, scope: str) -> list[tuple[str, str]]:
-        """Return the id and the short title of each action in a screen's key bar, with Help first."""
+        """Return the id and the short title of each of a screen's actions that its key bar shows."""
+        ids = list(self.actions_in(scope))
         if scope == "main":
             # The main screen is where the other screens are opened from, so its bar lists those too.
-            ids = [*self.actions_in("app"), *self.actions_in("main")]
+            ids = [*self.actions_in("app"), *ids]
             ids.sort(key=lambda action_id: action_id == "app.quit")
-        else:
-            ids = ["app.help", *self.actions_in(scope)]
         return [(each, self.action(each).footer) for each in ids if self.action(each).footer]
 
     # Keys.
@@ -174,12 +171,13 @@ class Keymap:
             return self._has_kitty_keys()
         return not _OFTEN_LOST.fullmatch(key)
 
+    def working_key(self, action_id: str) -> str:
+        """Return an action's first key that works in this terminal, or an empty string."""
+        return next(iter(self.working_labels(action_id)), "")
+
     def label(self, action_id: str) -> str:
-        """Return what a hint should name for an action: its first key that works in this terminal, or its `/name`."""
-        labels = self.working_labels(action_id)
-        if labels:
-            return labels[0]
-        return f"/{self.action(action_id).command}"
+        """Return what a hint should name for an action: a key that works in this terminal, or else its `/name`."""
+        return self.working_key(action_id) or f"/{self.action(action_id).command}"
 
     def bind(self, node: DOMNode, scope: str) -> None:
         """Give a screen or a widget the keys of a scope, in place of what Textual binds to the same keys."""

@@ -39,7 +39,7 @@ def _browse(home, *, typing):
     with Terminal([rig.AGENTSHELL, "-aflood"], rig.SIZE, **home) as terminal:
         terminal.expect(rig.READY)
         terminal.drain(1)
-        terminal.type("\x1bOR")
+        terminal.type("/sessions\r")
         started = time.perf_counter()
         delays = [terminal.expect("Task ") - started]
         for letter in "жзийклмнопрстуф" * typing:

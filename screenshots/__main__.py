@@ -50,10 +50,10 @@ async def real(lab):
         cli_json("run", "-a", agent, prompt)
     rules = {"access": "full", "deny": ["read:.env", "bash:git push*", "mcp"]}
     async with running(*AGENTS, "cursor", size=SIZE, options=rules) as ui:
-        await ui.press("f3")
+        await ui.run("/sessions")
         await ui.see("lower-cases")
         await save(ui, "sessions")
-        await ui.press("f5")
+        await ui.run("/rules")
         await ui.see("Agents may")
         await ui.press("down", "down")
         await ui.see("closes the gap", "· matches")

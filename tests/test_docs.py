@@ -14,7 +14,7 @@ from agentshell_core.model.options import OPTION_TABLE, SESSION_OPTIONS
 from agentshell_core.model.request import Request
 from agentshell_core.model.rules import ACCESS_LEVELS, KINDS, PRESETS, Policy, parse_rules
 from agentshell_tui.actions.catalog import ACTION_GROUPS
-from agentshell_tui.cli import agentshell
+from agentshell_tui.cli import COMMAND_GROUPS, agentshell
 from agentshell_tui.cli.guide import PAGES
 from agentshell_tui.keymap import Keymap
 
@@ -37,8 +37,12 @@ def keys():
 
 
 def commands():
-    found = ((name, agentshell.get_command(None, name)) for name in agentshell.list_commands(None))
-    return [["Command", "Does"], *([f"`{name}`", command.help.split("\n")[0]] for name, command in found)]
+    rows = [["To", "Command", "Does"]]
+    for heading, group in COMMAND_GROUPS.items():
+        for name in group:
+            summary = agentshell.get_command(None, name).help.split("\n")[0]
+            rows.append([heading if name == next(iter(group)) else "", f"`{name}`", summary])
+    return rows
 
 
 def enforcement():

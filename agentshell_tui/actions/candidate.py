@@ -13,6 +13,9 @@ from ..screens.base import Page
 from .flows import applying, correcting, own_files, pull_requests, updating, worktree_shell
 from .flows.candidates import about_candidate, no_candidate, on_candidate
 
+KEEPING = "Keeping the work"
+CORRECTING = "Correcting it"
+
 
 def in_footer(action: Action[Any], footer: str) -> Action[Any]:
     """Return the action with a short title for the key bar."""
@@ -36,24 +39,27 @@ def _why_nothing_to_apply_or_commit(page: Page, candidate: Candidate) -> str | N
 APPLY: Action[Any] = Action(
     "apply",
     "a",
-    "Apply the candidate or the parts that you chose. In your own files, commit them",
+    "Apply it, or the chosen parts. In your own files, commit",
     on_candidate(_apply_or_commit),
     unavailable=about_candidate(_why_nothing_to_apply_or_commit),
     footer="Apply",
+    section=KEEPING,
 )
 UPDATE: Action[Any] = Action(
     "update",
-    "U",
+    "",
     "Bring the candidate up to date with its branch",
     on_candidate(updating.update_candidate),
     unavailable=about_candidate(updating.why_not_updatable),
+    section=KEEPING,
 )
 LAND: Action[Any] = Action(
     "land",
     "L",
-    "Land the candidate: apply it, and commit it with a message that its agent drafts",
+    "Apply it and commit it, with a message that its agent drafts",
     on_candidate(applying.land),
     unavailable=about_candidate(applying.why_nothing_to_keep),
+    section=KEEPING,
 )
 SEND_COMMENTS: Action[Any] = Action(
     "send",
@@ -61,6 +67,7 @@ SEND_COMMENTS: Action[Any] = Action(
     "Send your comments to the agent, or to all",
     on_candidate(correcting.send_comments),
     unavailable=about_candidate(correcting.why_no_comments),
+    section=CORRECTING,
 )
 REPLY: Action[Any] = Action(
     "reply",
@@ -68,13 +75,15 @@ REPLY: Action[Any] = Action(
     "Reply to this candidate alone",
     on_candidate(correcting.reply),
     unavailable=about_candidate(correcting.why_no_agent),
+    section=CORRECTING,
 )
 SEND_FAILURE: Action[Any] = Action(
     "failure",
-    "f",
+    "",
     "Send its failed check back to it",
     on_candidate(correcting.send_failure),
     unavailable=about_candidate(correcting.why_no_failure_to_send),
+    section=CORRECTING,
 )
 PULL_REQUEST: Action[Any] = Action(
     "pull_request",
@@ -82,13 +91,15 @@ PULL_REQUEST: Action[Any] = Action(
     "Push the candidate, and open or update its pull request",
     on_candidate(pull_requests.publish),
     unavailable=about_candidate(pull_requests.why_nothing_to_publish),
+    section=KEEPING,
 )
 SEND_FEEDBACK: Action[Any] = Action(
     "feedback",
-    "F",
+    "",
     "Send the pull request's failing logs and comments to its agent",
     on_candidate(pull_requests.send_feedback),
     unavailable=about_candidate(pull_requests.why_no_feedback),
+    section=CORRECTING,
 )
 REVIEW: Action[Any] = Action(
     "review",
@@ -96,13 +107,15 @@ REVIEW: Action[Any] = Action(
     "Have another agent review the candidate",
     on_candidate(correcting.cross_review),
     unavailable=no_candidate,
+    section=CORRECTING,
 )
 SHELL: Action[Any] = Action(
     "shell",
-    "exclamation_mark",
-    "Open your shell in the worktree. What you change becomes part of the candidate",
+    "",
+    "Open your shell in its worktree. Your changes become part of it",
     on_candidate(worktree_shell.open_shell),
     unavailable=about_candidate(worktree_shell.why_no_shell),
+    section=CORRECTING,
 )
 DIFF_AGAINST: Action[Any] = Action(
     "against",

@@ -10,7 +10,7 @@ from agentshell_core.model.errors import UsageError
 from agentshell_core.model.figures import UNKNOWN
 from agentshell_core.model.text import one_line, plural
 
-from ..action_types import Action, ActionGroup
+from ..action_types import MOVING, Action, ActionGroup
 from ..render import evidence_rows
 from ..render.rows import Span
 from ..screens.base import Page
@@ -19,7 +19,9 @@ from ..screens.dialogs import InfoDialog, LineDialog, ask, confirm
 from ..screens.diff import DiffScreen
 from .candidate import (
     APPLY,
+    CORRECTING,
     DIFF_AGAINST,
+    KEEPING,
     LAND,
     PULL_REQUEST,
     REPLY,
@@ -137,7 +139,7 @@ ACTIONS = ActionGroup(
     CompareScreen,
     "Compare",
     [
-        Action("back", "escape", "Go back", CompareScreen.go_back, footer="Back"),
+        Action("back", "escape", "Go back", CompareScreen.go_back, footer="Back", section=MOVING),
         Action(
             "open",
             "enter",
@@ -149,10 +151,10 @@ ACTIONS = ActionGroup(
         in_footer(LAND, "Land"),
         APPLY,
         in_footer(PULL_REQUEST, "PR"),
-        Action("view", "v", "Go on to the check's output, the tests, the diff or the answer", show_next_detail),
+        Action("view", "", "Go on to the check's output, the tests, the diff or the answer", show_next_detail),
         in_footer(REPLY, "Reply"),
         SEND_FAILURE,
-        Action("check", "c", "Set the check, and run it again", set_check, footer="Check"),
+        Action("check", "r", "Set the check, and run it again", set_check, footer="Check"),
         REVIEW,
         replace(DIFF_AGAINST, run=diff_against),
         Action(
@@ -161,18 +163,20 @@ ACTIONS = ActionGroup(
             "Pick the winner, without applying it",
             on_candidate(pick),
             unavailable=no_candidate,
+            section=KEEPING,
         ),
         SEND_FEEDBACK,
         SEND_COMMENTS,
         UPDATE,
         SHELL,
-        Action("retries", "", "Set how often a failed check goes back by itself", set_retries),
+        Action("retries", "", "Set how often a failed check goes back by itself", set_retries, section=CORRECTING),
         Action(
             "branch",
             "",
             "Save the candidate as a branch",
             on_candidate(applying.save_as_branch),
             unavailable=about_candidate(applying.why_nothing_to_keep),
+            section=KEEPING,
         ),
         Action(
             "patch",
@@ -180,6 +184,7 @@ ACTIONS = ActionGroup(
             "Save the candidate as a patch",
             on_candidate(applying.save_as_patch),
             unavailable=about_candidate(applying.why_nothing_to_keep),
+            section=KEEPING,
         ),
         Action("blind", "", "Hide the agents' names until you pick", toggle_blind),
         Action("export", "", "Export the comparison", export_comparison, unavailable=no_candidate),

@@ -12,14 +12,16 @@ from agentshell_core.model.record import new_id
 from agentshell_core.model.text import one_line, plural
 
 from .. import terminal
-from ..action_types import Action, ActionGroup
+from ..action_types import MOVING, Action, ActionGroup
 from ..render.diff.document import Place
 from ..render.diff.items import CodeLine, Heading, Item, Remark
 from ..screens.dialogs import ChoiceDialog, LineDialog, TextDialog, ask
 from ..screens.diff import DiffScreen
 from .candidate import (
     APPLY,
+    CORRECTING,
     DIFF_AGAINST,
+    KEEPING,
     LAND,
     PULL_REQUEST,
     REPLY,
@@ -388,9 +390,9 @@ def drop_choices(screen: DiffScreen) -> None:
 
 ACTIONS = ActionGroup(
     DiffScreen,
-    "Diff",
+    "Reading the diff",
     [
-        Action("back", "escape", "End the range or the search, or go back", go_back, footer="Back"),
+        Action("back", "escape", "End the range or the search, or go back", go_back, footer="Back", section=MOVING),
         Action(
             "next_hunk",
             "right_square_bracket",
@@ -400,12 +402,27 @@ ACTIONS = ActionGroup(
             footer="Next",
         ),
         Action(
+            "previous_hunk",
+            "left_square_bracket",
+            "Go to the previous hunk or comment",
+            partial(move_by_hunk, step=-1),
+            unavailable=no_file,
+        ),
+        Action("next_file", "right_curly_bracket", "Go to the next file", go_to_next_file, unavailable=no_file),
+        Action(
+            "previous_file", "left_curly_bracket", "Go to the previous file", go_to_previous_file, unavailable=no_file
+        ),
+        Action(
+            "open", "enter", "Unfold the context, fold or unfold the file, or comment", open_item, unavailable=no_file
+        ),
+        Action(
             "comment",
             "c",
             "Comment on the line or the range, or edit the comment",
             comment,
             unavailable=no_file,
             footer="Comment",
+            section=CORRECTING,
         ),
         in_footer(SEND_COMMENTS, "Send"),
         Action(
@@ -415,7 +432,17 @@ ACTIONS = ActionGroup(
             choose,
             unavailable=cannot_choose_here,
             footer="Choose",
+            section=KEEPING,
         ),
+        Action(
+            "choose_file",
+            "",
+            "Choose the whole file",
+            partial(choose, whole_file=True),
+            unavailable=cannot_choose_file,
+            section=KEEPING,
+        ),
+        Action("drop_choices", "", "Choose nothing", drop_choices, section=KEEPING),
         APPLY,
         LAND,
         Action(
@@ -436,7 +463,7 @@ ACTIONS = ActionGroup(
         ),
         Action(
             "previous_candidate",
-            "left,shift+tab",
+            "left",
             "Show the previous candidate",
             partial(move_by_candidate, step=-1),
             unavailable=no_candidate,
@@ -444,10 +471,11 @@ ACTIONS = ActionGroup(
         Action(
             "edit",
             "e",
-            "Open the line in $EDITOR. Your edit becomes part of the candidate",
+            "Edit the line in $EDITOR, as part of the candidate",
             edit,
             unavailable=cannot_edit,
             footer="Edit",
+            section=CORRECTING,
         ),
         Action(
             "mark_read",
@@ -463,45 +491,38 @@ ACTIONS = ActionGroup(
             "previous_match", "N", "Go to the previous match", partial(move_by_match, step=-1), unavailable=no_search
         ),
         Action(
-            "previous_hunk",
-            "left_square_bracket",
-            "Go to the previous hunk or comment",
-            partial(move_by_hunk, step=-1),
+            "range",
+            "v",
+            "Start a range of lines",
+            toggle_range,
             unavailable=no_file,
-        ),
-        Action("next_file", "right_curly_bracket", "Go to the next file", go_to_next_file, unavailable=no_file),
-        Action(
-            "previous_file", "left_curly_bracket", "Go to the previous file", go_to_previous_file, unavailable=no_file
+            footer="Range",
+            section=CORRECTING,
         ),
         Action(
-            "open", "enter", "Unfold the context, fold or unfold the file, or comment", open_item, unavailable=no_file
-        ),
-        Action("range", "v", "Start a range of lines", toggle_range, unavailable=no_file, footer="Range"),
-        Action(
-            "dismiss_comment", "x", "Dismiss the comment or the finding", dismiss_comment, unavailable=not_on_a_comment
-        ),
-        Action(
-            "choose_file",
-            "o",
-            "Choose the whole file",
-            partial(choose, whole_file=True),
-            unavailable=cannot_choose_file,
+            "dismiss_comment",
+            "x",
+            "Dismiss the comment or the finding",
+            dismiss_comment,
+            unavailable=not_on_a_comment,
+            section=CORRECTING,
         ),
         Action(
             "discard",
             "D",
-            "Take the hunk, the file or the chosen parts out of your own files",
+            "Take the hunk, file or chosen parts out of your own files",
             discard,
             unavailable=cannot_discard,
+            section=KEEPING,
         ),
         Action(
             "bring_back",
-            "Z",
+            "",
             "Bring back what you discarded last",
             on_candidate(own_files.bring_back),
             unavailable=about_candidate(own_files.why_not_in_own_files),
+            section=KEEPING,
         ),
-        Action("drop_choices", "X", "Choose nothing", drop_choices),
         Action(
             "last_turn", "t", "Switch between all changes and the last turn's", toggle_last_turn, footer="Last turn"
         ),
@@ -515,12 +536,12 @@ ACTIONS = ActionGroup(
         SEND_FEEDBACK,
         REVIEW,
         SHELL,
-        Action("copy", "y", "Copy the line or the range", copy, unavailable=no_file),
-        Action("up", "up,k", "Go up", partial(move_by_line, step=-1)),
-        Action("down", "down,j", "Go down", partial(move_by_line, step=1)),
-        Action("page_up", "pageup,b", "Go a page up", partial(move_by_page, step=-1)),
-        Action("page_down", "pagedown", "Go a page down", partial(move_by_page, step=1)),
-        Action("top", "home,g", "Go to the top", go_to_top),
-        Action("bottom", "end,G", "Go to the end", go_to_end),
+        Action("copy", "y", "Copy the line or the range", copy, unavailable=no_file, section=CORRECTING),
+        Action("up", "up,k", "Go up", partial(move_by_line, step=-1), section=MOVING),
+        Action("down", "down,j", "Go down", partial(move_by_line, step=1), section=MOVING),
+        Action("page_up", "pageup", "Go a page up", partial(move_by_page, step=-1), section=MOVING),
+        Action("page_down", "pagedown", "Go a page down", partial(move_by_page, step=1), section=MOVING),
+        Action("top", "home,g", "Go to the top", go_to_top, section=MOVING),
+        Action("bottom", "end,G", "Go to the end", go_to_end, section=MOVING),
     ],
 )

@@ -11,7 +11,7 @@ from agentshell_core.model.errors import UsageError
 from agentshell_core.model.exports import Exported, file_name
 from agentshell_core.model.text import plural, tilde
 
-from ..action_types import Action, ActionGroup
+from ..action_types import MOVING, Action, ActionGroup
 from ..screens.dialogs import ChoiceDialog, LineDialog, ask
 from ..screens.export import ExportScreen, Setting, default_folder
 
@@ -123,16 +123,16 @@ ACTIONS = ActionGroup(
     ExportScreen,
     "Export",
     [
-        Action("back", "escape", "Go back", ExportScreen.go_back, footer="Back"),
+        Action("back", "escape", "Go back", ExportScreen.go_back, footer="Back", section=MOVING),
         Action("save", "enter", "Save the file", save, footer="Save"),
         Action("copy", "y", "Copy the export", copy, footer="Copy"),
         Action("change", "space", "Change the setting", change, footer="Change"),
         Action("file", "e", "Choose the file", choose_file, footer="File"),
-        Action("up", "up", "Go to the previous setting", partial(ExportScreen.move, rows=-1)),
-        Action("down", "down", "Go to the next setting", partial(ExportScreen.move, rows=1)),
+        Action("up", "up", "Go to the previous setting", partial(ExportScreen.move, rows=-1), section=MOVING),
+        Action("down", "down", "Go to the next setting", partial(ExportScreen.move, rows=1), section=MOVING),
         Action("earlier", "left", "Take the turn before, or switch the setting", partial(step, direction=-1)),
         Action("later", "right", "Take the turn after, or switch the setting", partial(step, direction=1)),
-        Action("page_up", "pageup", "Scroll the preview up", page_up),
-        Action("page_down", "pagedown", "Scroll the preview down", page_down),
+        Action("page_up", "pageup", "Scroll the preview up", page_up, section=MOVING),
+        Action("page_down", "pagedown", "Scroll the preview down", page_down, section=MOVING),
     ],
 )

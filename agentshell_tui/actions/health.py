@@ -8,7 +8,7 @@ from agentshell_core.client import health_report
 from agentshell_core.model.health import Health
 
 from .. import terminal
-from ..action_types import Action, ActionGroup
+from ..action_types import MOVING, Action, ActionGroup
 from ..screens.dialogs import InfoDialog
 from ..screens.health import machine
 from ..screens.health.screen import HealthScreen
@@ -141,7 +141,7 @@ ACTIONS = ActionGroup(
     HealthScreen,
     "Health",
     [
-        Action("back", "escape", "Go back", HealthScreen.go_back, footer="Back"),
+        Action("back", "escape", "Go back", HealthScreen.go_back, footer="Back", section=MOVING),
         Action("open", "enter", "Open the agent's pane, or fix it", on_chosen(take_next_step), unavailable=no_agent),
         Action(
             "add", "+", "Add a pane for the agent", on_chosen(add_pane), unavailable=not_installed, footer="Add pane"
@@ -156,7 +156,7 @@ ACTIONS = ActionGroup(
         ),
         Action(
             "live",
-            "l",
+            "T",
             "Send the agent a test prompt",
             on_chosen(test),
             unavailable=not_installed,
@@ -173,15 +173,15 @@ ACTIONS = ActionGroup(
             slash="test-model",
         ),
         Action("again", "r", "Check again, at no cost", HealthScreen.check_all, footer="Refresh", slash="refresh"),
-        Action("mcp", "m", "Manage MCP servers", open_mcp, footer="MCP"),
+        Action("mcp", "", "Manage MCP servers", open_mcp, footer="MCP"),
         Action("copy", "y", "Copy the report, without secrets", copy_report, footer="Copy"),
         Action("machine", "", "Show the machine's environment", show_machine, unavailable=no_environment),
         Action(
             "attach", "", "Attach the environment to the next prompt", attach_environment, unavailable=no_environment
         ),
-        Action("next", "down,j", "Go to the next agent", HealthScreen.next_row),
-        Action("previous", "up,k", "Go to the previous agent", HealthScreen.previous_row),
-        Action("page_down", "pagedown", "Scroll the details down", HealthScreen.page_down),
-        Action("page_up", "pageup", "Scroll the details up", HealthScreen.page_up),
+        Action("next", "down,j", "Go to the next agent", HealthScreen.next_row, section=MOVING),
+        Action("previous", "up,k", "Go to the previous agent", HealthScreen.previous_row, section=MOVING),
+        Action("page_down", "pagedown", "Scroll the details down", HealthScreen.page_down, section=MOVING),
+        Action("page_up", "pageup", "Scroll the details up", HealthScreen.page_up, section=MOVING),
     ],
 )

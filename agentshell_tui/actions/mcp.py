@@ -6,7 +6,7 @@ from agentshell_core.model.commands.agents import AddMcpServer, RemoveMcpServer
 from agentshell_core.model.errors import AgentShellError, UsageError
 from agentshell_core.model.mcp import MCPServerSpec
 
-from ..action_types import Action, ActionGroup
+from ..action_types import MOVING, Action, ActionGroup
 from ..screens.dialogs import ChoiceDialog, LineDialog, ask
 from ..screens.mcp import McpScreen
 
@@ -92,11 +92,11 @@ ACTIONS = ActionGroup(
     McpScreen,
     "MCP servers",
     [
-        Action("back", "escape", "Go back", McpScreen.go_back, footer="Back"),
+        Action("back", "escape", "Go back", McpScreen.go_back, footer="Back", section=MOVING),
         Action("add", "+", "Add a server", add, footer="Add"),
         Action("remove", "x", "Remove the server", remove, unavailable=no_server, footer="Remove"),
         Action("refresh", "r", "Read the agents' settings again", McpScreen.reload, footer="Refresh"),
-        Action("next", "down,j", "Go to the next server", McpScreen.next_row),
-        Action("previous", "up,k", "Go to the previous server", McpScreen.previous_row),
+        Action("next", "down,j", "Go to the next server", McpScreen.next_row, section=MOVING),
+        Action("previous", "up,k", "Go to the previous server", McpScreen.previous_row, section=MOVING),
     ],
 )

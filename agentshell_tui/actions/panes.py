@@ -15,7 +15,7 @@ from agentshell_core.model.text import one_line
 from agentshell_core.model.views import SessionView
 
 from .. import terminal
-from ..action_types import Action, ActionGroup
+from ..action_types import MOVING, Action, ActionGroup
 from ..escape_guard import CONFIRM_SECONDS
 from ..image_marks import as_typed, image_mark, pasted_images
 from ..screens.base import Page
@@ -25,6 +25,11 @@ from ..screens.plans import PlansScreen
 from ..workbench import Workbench
 from .flows import access, pane_sessions, switching_tasks, undoing, worktree_shell
 from .flows.submitting import submit
+
+_TURNS = "Turns"
+_RESULTS = "The pane's work"
+_PROMPT = "In the prompt"
+_READING = "Reading"
 
 
 def on_pane(flow: Callable[Concatenate[Page, SessionView, ...], Awaitable[None]]) -> Callable[..., object]:
@@ -230,9 +235,9 @@ def toggle_isolation(screen: MainScreen) -> None:
     isolation = bench.toggled_isolation
     screen.ui.attempt(screen.call(SetIsolation(bench.task.id, isolation)))
     if isolation == "off":
-        screen.notify("Isolation is off: panes share your own files. One that has a worktree stays there.")
+        screen.notify("Worktrees are off: panes share your own files. One that has a worktree stays there.")
     elif bench.task.state.in_git:
-        screen.notify("Isolation is on: each pane moves to a worktree with its next prompt.")
+        screen.notify("Worktrees are on: each pane moves to its own with its next prompt.")
     else:
         screen.notify("This is no git repository, so there are no worktrees. You are asked before panes share it.")
 
@@ -298,23 +303,54 @@ ACTIONS = ActionGroup(
     MainScreen,
     "Panes",
     [
-        Action(
-            "stop",
-            "escape",
-            "Stop the targeted runs, and take back queued prompts. Esc takes two presses",
-            stop,
-            footer="Stop",
-            slash="stop",
-        ),
+        Action("add", "", "Add a pane (/add codex:model)", pane_sessions.add, takes_words=True),
         Action(
             "target",
             "ctrl+t",
-            "Send to the next pane alone, or to all (/to 1 3)",
+            "Choose which panes get the prompt (/to 1 3)",
             choose_targets,
             unavailable=no_pane,
             slash="to",
             takes_words=True,
         ),
+        Action(
+            "model",
+            "",
+            "Choose the pane's model",
+            on_pane(pane_sessions.set_model),
+            unavailable=no_pane,
+            takes_words=True,
+        ),
+        Action(
+            "effort",
+            "",
+            "Choose the pane's effort",
+            on_pane(pane_sessions.set_effort),
+            unavailable=no_pane,
+            takes_words=True,
+        ),
+        Action(
+            "restart", "", "Restart the pane with a new session", on_pane(pane_sessions.restart), unavailable=no_pane
+        ),
+        Action(
+            "hand_over",
+            "",
+            "Go on with another agent",
+            on_pane(pane_sessions.hand_over),
+            unavailable=cannot_hand_over,
+            slash="handover",
+            takes_words=True,
+        ),
+        Action("close", "", "Close the pane", on_pane(pane_sessions.close), unavailable=no_pane),
+        Action("zoom", "", "Zoom the pane", toggle_zoom, unavailable=no_pane),
+        Action(
+            "isolation",
+            "",
+            "Give each pane a worktree, or let them share your files",
+            toggle_isolation,
+            slash="worktrees",
+        ),
+        Action("blind", "", "Hide the agents' names until you pick", toggle_blind),
         Action(
             "access",
             "shift+tab",
@@ -322,60 +358,98 @@ ACTIONS = ActionGroup(
             access.switch_mode,
             takes_words=True,
             holds_later_keys=True,
+            section=_TURNS,
         ),
-        Action("request", "ctrl+y", "Go to the next request that waits, here or in another task", go_to_request),
-        Action("add", "alt+a", "Add a pane (/add codex:model)", pane_sessions.add, slash="add", takes_words=True),
+        Action("request", "ctrl+y", "Go to the next request that waits, in any task", go_to_request, section=_TURNS),
         Action(
-            "next",
-            "ctrl+pagedown,alt+n",
-            "Go to the next pane",
-            partial(step_through_panes, step=1),
-            unavailable=no_pane,
+            "stop",
+            "escape",
+            "Stop the agents, and take back queued prompts (Esc twice)",
+            stop,
+            footer="Stop",
+            section=_TURNS,
+        ),
+        Action("steer", "ctrl+enter", "Send the prompt into the running turn", steer, takes_words=True, section=_TURNS),
+        Action("plan", "", "Switch planning on or off (/plan a prompt)", plan_first, takes_words=True, section=_TURNS),
+        Action(
+            "plans", "", "Read the plans, and have one carried out", open_plans, unavailable=no_plans, section=_TURNS
         ),
         Action(
-            "previous",
-            "ctrl+pageup,alt+p",
-            "Go to the previous pane",
-            partial(step_through_panes, step=-1),
-            unavailable=no_pane,
+            "undo", "", "Undo a turn, or take an undo back", on_pane(undoing.undo), unavailable=no_pane, section=_TURNS
         ),
-        Action("zoom", "f7,alt+z", "Zoom the pane", toggle_zoom, unavailable=no_pane, slash="zoom"),
-        Action("isolation", "f8,alt+w", "Switch worktrees on or off", toggle_isolation, slash="isolation"),
         Action(
-            "model",
-            "alt+m",
-            "Choose the pane's model",
-            on_pane(pane_sessions.set_model),
+            "compact", "", "Compact the conversation of the targeted panes", compact, takes_words=True, section=_TURNS
+        ),
+        Action(
+            "instructions",
+            "",
+            "Add to the pane's system prompt",
+            on_pane(pane_sessions.set_instructions),
             unavailable=no_pane,
-            slash="model",
             takes_words=True,
+            section=_TURNS,
+        ),
+        Action("diff", "", "Read the pane's diff", open_diff, unavailable=no_diff, section=_RESULTS),
+        Action(
+            "shell",
+            "",
+            "Open your shell in the pane's worktree",
+            on_pane(open_shell),
+            unavailable=no_shell,
+            section=_RESULTS,
         ),
         Action(
-            "effort",
-            "alt+o",
-            "Choose the pane's effort",
-            on_pane(pane_sessions.set_effort),
-            unavailable=no_pane,
-            slash="effort",
+            "copy",
+            "",
+            "Copy the pane's last answer",
+            on_pane(pane_sessions.copy_answer),
+            unavailable=no_answer,
+            section=_RESULTS,
+        ),
+        Action(
+            "code",
+            "",
+            "Copy a code block of the last answer",
+            on_pane(pane_sessions.copy_code),
+            unavailable=no_answer,
+            section=_RESULTS,
+        ),
+        Action(
+            "export",
+            "",
+            "Export the pane, or all panes",
+            on_pane(pane_sessions.export),
+            unavailable=nothing_to_export,
+            section=_RESULTS,
+        ),
+        Action(
+            "history",
+            "ctrl+r",
+            "Search the prompts that you have sent",
+            search_history,
+            unavailable=no_history,
+            section=_PROMPT,
+        ),
+        Action("editor", "ctrl+g", "Write the prompt in $EDITOR", write_in_editor, section=_PROMPT),
+        Action(
+            "image",
+            "ctrl+v",
+            "Add the clipboard's image to the prompt (/image path)",
+            add_images,
             takes_words=True,
+            section=_PROMPT,
         ),
         Action(
-            "restart",
-            "alt+r",
-            "Restart the pane with a new session",
-            on_pane(pane_sessions.restart),
-            unavailable=no_pane,
-            slash="restart",
+            "detach", "", "Drop what is attached to the prompt", drop_attachments, slash="unattach", section=_PROMPT
         ),
-        Action("close", "alt+x", "Close the pane", on_pane(pane_sessions.close), unavailable=no_pane, slash="close"),
         Action(
             "find",
             "ctrl+f",
             "Search in the pane",
             MainScreen.start_search,
             unavailable=no_pane,
-            slash="find",
             takes_words=True,
+            section=_READING,
         ),
         Action(
             "unfold",
@@ -383,113 +457,28 @@ ACTIONS = ActionGroup(
             "Unfold or fold all thinking and tool calls",
             unfold_all,
             unavailable=no_pane,
-            slash="unfold",
+            section=_READING,
         ),
-        Action("page_up", "pageup", "Scroll the pane up", page_up, unavailable=no_pane),
-        Action("page_down", "pagedown", "Scroll the pane down", page_down, unavailable=no_pane),
-        Action("redraw", "ctrl+l", "Redraw the screen, and scroll the panes to their ends", repaint, slash="redraw"),
-        Action("diff", "alt+shift+d", "Read the pane's diff", open_diff, unavailable=no_diff, slash="diff"),
+        Action("redraw", "ctrl+l", "Redraw, and scroll the panes to their ends", repaint, section=_READING),
         Action(
-            "shell",
-            "alt+shift+o",
-            "Open your shell in the pane's worktree",
-            on_pane(open_shell),
-            unavailable=no_shell,
-            slash="shell",
-        ),
-        Action(
-            "copy",
-            "alt+c",
-            "Copy the pane's last answer",
-            on_pane(pane_sessions.copy_answer),
-            unavailable=no_answer,
-            slash="copy",
-        ),
-        Action(
-            "code",
-            "alt+k",
-            "Copy a code block of the last answer",
-            on_pane(pane_sessions.copy_code),
-            unavailable=no_answer,
-            slash="code",
-        ),
-        Action(
-            "export",
-            "alt+e",
-            "Export the pane, or all panes",
-            on_pane(pane_sessions.export),
-            unavailable=nothing_to_export,
-            slash="export",
-        ),
-        Action("editor", "ctrl+g", "Write the prompt in $EDITOR", write_in_editor, slash="editor"),
-        Action("detach", "alt+u", "Drop what is attached to the prompt", drop_attachments, slash="detach"),
-        Action("blind", "alt+h", "Hide the agents' names until you pick", toggle_blind, slash="blind"),
-        Action(
-            "steer",
-            "alt+i",
-            "Send the prompt into the running turn, and not the queue",
-            steer,
-            slash="steer",
-            takes_words=True,
-        ),
-        Action("plan", "alt+g", "Switch planning first on or off", plan_first, slash="plan", takes_words=True),
-        Action(
-            "plans",
-            "alt+j",
-            "Read the plans side by side, and have one carried out",
-            open_plans,
-            unavailable=no_plans,
-            slash="plans",
-        ),
-        Action(
-            "image",
-            "alt+v",
-            "Add the clipboard's image to the prompt (/image path)",
-            add_images,
-            slash="image",
-            takes_words=True,
-        ),
-        Action(
-            "undo",
-            "alt+y",
-            "Undo the pane's last turn or an earlier one, or take an undo back",
-            on_pane(undoing.undo),
+            "next",
+            "ctrl+pagedown",
+            "Go to the next pane",
+            partial(step_through_panes, step=1),
             unavailable=no_pane,
-            slash="undo",
+            section=MOVING,
+            slash="next-pane",
         ),
         Action(
-            "compact",
-            "alt+q",
-            "Compact the conversation of the targeted panes",
-            compact,
-            slash="compact",
-            takes_words=True,
-        ),
-        Action(
-            "instructions",
-            "alt+shift+i",
-            "Add to the pane's system prompt",
-            on_pane(pane_sessions.set_instructions),
+            "previous",
+            "ctrl+pageup",
+            "Go to the previous pane",
+            partial(step_through_panes, step=-1),
             unavailable=no_pane,
-            slash="instructions",
-            takes_words=True,
+            section=MOVING,
+            slash="previous-pane",
         ),
-        Action(
-            "hand_over",
-            "alt+shift+h",
-            "Go on with another agent",
-            on_pane(pane_sessions.hand_over),
-            unavailable=cannot_hand_over,
-            slash="handover",
-            takes_words=True,
-        ),
-        Action(
-            "history",
-            "ctrl+r,ctrl+up,alt+up",
-            "Search the prompts that you have sent",
-            search_history,
-            unavailable=no_history,
-            slash="history",
-        ),
+        Action("page_up", "pageup", "Scroll the pane up", page_up, unavailable=no_pane, section=MOVING),
+        Action("page_down", "pagedown", "Scroll the pane down", page_down, unavailable=no_pane, section=MOVING),
     ],
 )

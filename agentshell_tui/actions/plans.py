@@ -7,7 +7,7 @@ from agentshell_core.model.commands.live import Configure
 from agentshell_core.model.message import order_to_carry_out
 
 from .. import terminal
-from ..action_types import Action, ActionGroup
+from ..action_types import MOVING, Action, ActionGroup
 from ..screens.dialogs import ChoiceDialog, TextDialog, ask
 from ..screens.plans import PlansScreen, PlanView
 from .flows import sending
@@ -56,7 +56,7 @@ ACTIONS = ActionGroup(
     PlansScreen,
     "Plans",
     [
-        Action("back", "escape", "Go back", PlansScreen.go_back, footer="Back"),
+        Action("back", "escape", "Go back", PlansScreen.go_back, footer="Back", section=MOVING),
         Action(
             "carry_out",
             "enter",
@@ -65,8 +65,10 @@ ACTIONS = ActionGroup(
             footer="Carry out",
         ),
         Action("edit", "e", "Edit this plan", on_plan(edit), footer="Edit"),
-        Action("editor", "ctrl+g", "Edit it in $EDITOR", on_plan(edit_in_editor), footer="$EDITOR"),
-        Action("next", "right,tab", "Go to the next plan", partial(PlansScreen.step, by=1), footer="Next"),
-        Action("previous", "left,shift+tab", "Go to the previous plan", partial(PlansScreen.step, by=-1)),
+        Action("editor", "ctrl+g", "Edit it in $EDITOR", on_plan(edit_in_editor), footer="Editor"),
+        Action(
+            "next", "right,tab", "Go to the next plan", partial(PlansScreen.step, by=1), footer="Next", section=MOVING
+        ),
+        Action("previous", "left", "Go to the previous plan", partial(PlansScreen.step, by=-1), section=MOVING),
     ],
 )

@@ -35,9 +35,30 @@ ACTIONS = ActionGroup(
     "In a request",
     [
         Action("allow", "y", "Allow once, or approve", RequestBar.action_allow, unavailable=nothing_to_allow),
-        Action("session", "s", "Allow for this session", RequestBar.action_session, unavailable=no_rule),
-        Action("always", "a", "Always allow in this project", RequestBar.action_always, unavailable=no_rule),
-        Action("everywhere", "A", "Always allow in every project", RequestBar.action_everywhere, unavailable=no_rule),
+        Action(
+            "session",
+            "s",
+            "Allow for this session",
+            RequestBar.action_session,
+            unavailable=no_rule,
+            slash="allow-session",
+        ),
+        Action(
+            "always",
+            "a",
+            "Always allow in this project",
+            RequestBar.action_always,
+            unavailable=no_rule,
+            slash="allow-project",
+        ),
+        Action(
+            "everywhere",
+            "A",
+            "Always allow in every project",
+            RequestBar.action_everywhere,
+            unavailable=no_rule,
+            slash="allow-everywhere",
+        ),
         Action(
             "widen",
             "w",

@@ -16,7 +16,7 @@ from agentshell_core.model.commands.task_rules import (
 from agentshell_core.model.result import Verified
 from agentshell_core.model.rules import ACCESS_LEVELS, Grant, Policy
 
-from ..action_types import Action, ActionGroup
+from ..action_types import MOVING, Action, ActionGroup
 from ..screens.dialogs import ChoiceDialog, InfoDialog, LineDialog, ask, confirm
 from ..screens.rules.explanations import LEVEL_DESCRIPTIONS
 from ..screens.rules.screen import RulesScreen
@@ -183,21 +183,23 @@ ACTIONS = ActionGroup(
     RulesScreen,
     "Rules",
     [
-        Action("back", "escape", "Close the field, or go back", go_back, footer="Back"),
+        Action("back", "escape", "Close the field, or go back", go_back, footer="Back", section=MOVING),
         Action("add", "plus", "Add a rule", RulesScreen.open_rule_field, unavailable=is_typing, footer="Add"),
         Action("edit", "e", "Edit the rule. Enter does too", edit, unavailable=not_editable, footer="Edit"),
         Action("remove", "x", "Remove the rule", remove, unavailable=not_removable, footer="Remove"),
         Action(
             "try",
-            "t",
+            "T",
             "See what would happen to a command, a path or a URL",
             RulesScreen.open_trial_field,
             unavailable=is_typing,
             footer="Try",
         ),
-        Action("load", "o", "Load a preset or a saved policy", load_policy, footer="Presets"),
-        Action("save", "s", "Save as a named policy", save_policy, footer="Save"),
-        Action("close_hole", "g", "Add the deny that closes the gap", close_hole, unavailable=no_hole_to_close),
+        Action("load", "", "Load a preset or a saved policy", load_policy, footer="Presets", slash="presets"),
+        Action("save", "", "Save as a named policy", save_policy, footer="Save"),
+        Action(
+            "close_hole", "f", "Add the deny that closes the gap", close_hole, unavailable=no_hole_to_close, slash="fix"
+        ),
         Action(
             "sandbox", "b", "Switch the sandbox on", switch_sandbox_on, unavailable=sandbox_is_on, slash="sandbox-on"
         ),
@@ -205,7 +207,7 @@ ACTIONS = ActionGroup(
         Action("refresh", "r", "Read the project's files and rules again", RulesScreen.read_again),
         Action("verify", "", "Have the installed CLIs try to break these rules, at no cost", verify),
         Action("import_claude", "", "Import your Claude Code allow and deny lists", import_claude),
-        Action("up", "up", "Go to the previous rule", go_up),
-        Action("down", "down", "Go to the next rule", go_down),
+        Action("up", "up", "Go to the previous rule", go_up, section=MOVING),
+        Action("down", "down", "Go to the next rule", go_down, section=MOVING),
     ],
 )

@@ -10,7 +10,7 @@ from agentshell_core.model.options import Options
 from agentshell_core.model.record import SessionRecord
 
 from .. import history
-from ..action_types import Action, ActionGroup
+from ..action_types import MOVING, Action, ActionGroup
 from ..screens.dialogs import ChoiceDialog, LineDialog, ask
 from ..screens.sessions import words
 from ..screens.sessions.entries import Entry, Member
@@ -222,7 +222,9 @@ ACTIONS = ActionGroup(
     SessionsScreen,
     "Sessions",
     [
-        Action("back", "escape", "Clear the search, or go back", SessionsScreen.step_back, footer="Back"),
+        Action(
+            "back", "escape", "Clear the search, or go back", SessionsScreen.step_back, footer="Back", section=MOVING
+        ),
         Action(
             "resume",
             "enter",
@@ -287,10 +289,12 @@ ACTIONS = ActionGroup(
             landing_tasks.land_several,
             unavailable=landing_tasks.why_no_tasks,
         ),
-        Action("up", "up", "Go to the previous row", partial(SessionsScreen.move, rows=-1)),
-        Action("down", "down", "Go to the next row", partial(SessionsScreen.move, rows=1)),
-        Action("page_up", "pageup", "Go a page up", partial(SessionsScreen.turn_page, direction=-1)),
-        Action("page_down", "pagedown", "Go a page down", partial(SessionsScreen.turn_page, direction=1)),
+        Action("up", "up", "Go to the previous row", partial(SessionsScreen.move, rows=-1), section=MOVING),
+        Action("down", "down", "Go to the next row", partial(SessionsScreen.move, rows=1), section=MOVING),
+        Action("page_up", "pageup", "Go a page up", partial(SessionsScreen.turn_page, direction=-1), section=MOVING),
+        Action(
+            "page_down", "pagedown", "Go a page down", partial(SessionsScreen.turn_page, direction=1), section=MOVING
+        ),
     ],
     has_priority=False,  # Letters must arrive in their order, since one that is no key turns the next ones into text.
 )

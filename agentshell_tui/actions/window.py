@@ -6,7 +6,7 @@ from agentshell_core.model.commands.task_rules import SetSandbox
 from agentshell_core.model.errors import UsageError, unknown
 
 from .. import memory
-from ..action_types import Action, ActionGroup
+from ..action_types import WINDOW, Action, ActionGroup
 from ..screens.base import Page
 from ..screens.dialogs import ChoiceDialog, ask, confirm
 from ..screens.help import HelpDialog
@@ -82,35 +82,32 @@ async def choose_theme(page: Page, typed_name: str = "") -> None:
 
 ACTIONS = ActionGroup(
     Page,
-    "Everywhere",
+    "Go to",
     [
-        Action("help", "f1,ctrl+underscore", "Show the keys of this screen", show_help, footer="Help", slash="help"),
-        Action("agents", "f2,ctrl+n", "See the agents, and add a pane for one", toggle_screen("health")),
         Action(
-            "sessions",
-            "f3",
-            "Find and resume sessions",
-            toggle_screen("sessions"),
-            footer="Sessions",
-            slash="sessions",
+            "compare",
+            "ctrl+s",
+            "Compare the agents' work, and keep the best",
+            toggle_screen("compare"),
+            footer="Compare",
         ),
-        Action("health", "f4", "See what works", toggle_screen("health"), footer="Health", slash="health"),
-        Action("rules", "f5", "Edit access and rules", toggle_screen("rules"), footer="Rules", slash="rules"),
-        Action(
-            "compare", "f6,ctrl+s", "Compare the results", toggle_screen("compare"), footer="Compare", slash="compare"
-        ),
-        Action("tasks", "f9,alt+l", "List the tasks", toggle_screen("sessions"), slash="tasks"),
+        Action("sessions", "", "Find and resume sessions", toggle_screen("sessions"), footer="Sessions"),
+        Action("health", "", "See which agents work, and fix the others", toggle_screen("health"), footer="Health"),
+        Action("rules", "", "See and edit what agents may do", toggle_screen("rules"), footer="Rules"),
         Action(
             "new_task",
-            "alt+s",
+            "",
             "Start another task (/new folder, /new host:folder)",
             start_task,
             slash="new",
             takes_words=True,
         ),
-        Action("sandbox", "f10,alt+shift+s", "Sandbox: everywhere, off or default", toggle_sandbox, slash="sandbox"),
-        Action("theme", "alt+t", "Choose a theme", choose_theme, slash="theme", takes_words=True),
-        Action("palette", "ctrl+p", "List every action", open_palette, footer="Palette", holds_later_keys=True),
-        Action("quit", "ctrl+q", "Quit", quit_window, footer="Quit", slash="quit", works_over_dialogs=True),
+        Action("tasks", "", "List the tasks", toggle_screen("sessions")),
+        Action("agents", "", "See the agents, and add a pane for one", toggle_screen("health")),
+        Action("sandbox", "", "Switch the sandbox: everywhere, off or default", toggle_sandbox, section=WINDOW),
+        Action("theme", "", "Choose a theme", choose_theme, takes_words=True, section=WINDOW),
+        Action("help", "f1", "Show the first steps and the keys", show_help, section=WINDOW),
+        Action("palette", "ctrl+p", "List every action", open_palette, holds_later_keys=True, section=WINDOW),
+        Action("quit", "ctrl+q", "Quit", quit_window, footer="Quit", works_over_dialogs=True, section=WINDOW),
     ],
 )

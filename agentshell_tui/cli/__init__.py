@@ -4,7 +4,7 @@ import gc
 import sys
 from importlib import import_module
 from io import TextIOWrapper
-from typing import cast
+from typing import NamedTuple, cast
 
 import click
 
@@ -12,54 +12,76 @@ from agentshell_core.model.errors import AgentShellError, unknown
 
 from . import output
 
-# Each command with its module, in the order of --help. The module holds it as `NAME_command`.
-_COMMANDS = {
-    "open": "ui",
-    "demo": "ui",
-    "resume": "ui",
-    "attach": "ui",
-    "run": "run",
-    "compare": "compare",
-    "check": "compare",
-    "update": "update",
-    "ps": "tasks",
-    "wait": "waiting",
-    "send": "tasks",
-    "answer": "tasks",
-    "stop": "tasks",
-    "host": "host",
-    "diff": "applying",
-    "apply": "applying",
-    "shell": "shell",
-    "commit": "own_files",
-    "discard": "own_files",
-    "land": "land",
-    "pr": "pr",
-    "undo": "undo",
-    "clean": "clean",
-    "wins": "applying",
-    "review": "review",
-    "sessions": "sessions",
-    "export": "sessions",
-    "policy": "policy",
-    "trust": "trust",
-    "doctor": "agents",
-    "agents": "agents",
-    "models": "agents",
-    "commands": "agents",
-    "mcp": "mcp",
-    "guide": "guide",
-    "completion": "guide",
-    "skill": "skill",
+
+class _Entry(NamedTuple):
+    """A command in --help. Its module holds it as `NAME_command`."""
+
+    module: str
+    summary: str  # It fits on the command's line in 80 columns.
+
+
+COMMAND_GROUPS = {
+    "Open the terminal UI": {
+        "open": _Entry("ui", "Open it, with a pane for each agent."),
+        "demo": _Entry("ui", "Try it on scripted agents. It needs no account."),
+        "resume": _Entry("ui", "Open an earlier session or comparison."),
+        "attach": _Entry("ui", "Open a task that runs in the background."),
+    },
+    "Run agents without the UI": {
+        "run": _Entry("run", "Give one agent a prompt, and print its answer."),
+        "compare": _Entry("compare", "Give several agents the same prompt, and rank their work."),
+        "review": _Entry("review", "Have an agent review your uncommitted changes."),
+    },
+    "Follow tasks in the background": {
+        "ps": _Entry("tasks", "List the tasks, those that need you first."),
+        "wait": _Entry("waiting", "Wait for a task, and print its result."),
+        "send": _Entry("tasks", "Send a follow-up."),
+        "answer": _Entry("tasks", "Answer a request that waits."),
+        "stop": _Entry("tasks", "Stop a task, and keep its work so far."),
+        "host": _Entry("host", "Look at or stop the process that runs tasks."),
+    },
+    "Look at the work": {
+        "diff": _Entry("applying", "Print a candidate's changes."),
+        "check": _Entry("compare", "Run the check again, and rank the candidates."),
+        "shell": _Entry("shell", "Open your shell in a candidate's worktree."),
+        "update": _Entry("update", "Bring a candidate up to date with its branch."),
+    },
+    "Keep it or take it back": {
+        "apply": _Entry("applying", "Bring a candidate's changes into your files."),
+        "land": _Entry("land", "Apply them and commit them."),
+        "pr": _Entry("pr", "Push them, and open or update a pull request."),
+        "commit": _Entry("own_files", "Commit what an agent changed in your own files."),
+        "discard": _Entry("own_files", "Take an agent's changes out of your own files."),
+        "undo": _Entry("undo", "Take a session's last turn back."),
+    },
+    "Find earlier work": {
+        "sessions": _Entry("sessions", "List, search and manage sessions."),
+        "export": _Entry("sessions", "Export a session or a comparison."),
+        "wins": _Entry("applying", "Show how often you picked each agent."),
+        "clean": _Entry("clean", "Remove the worktrees that are not in use."),
+    },
+    "Set up agents and rules": {
+        "doctor": _Entry("agents", "Show the agents' health, and how to fix what is wrong."),
+        "agents": _Entry("agents", "List the agents, and the options that each takes."),
+        "models": _Entry("agents", "List an agent's models."),
+        "commands": _Entry("agents", "List an agent's own commands and skills."),
+        "mcp": _Entry("mcp", "Manage the agents' MCP servers."),
+        "policy": _Entry("policy", "Show how far each agent enforces your rules."),
+        "trust": _Entry("trust", "Trust a repository's agent settings."),
+        "skill": _Entry("skill", "Teach your agents to use agentshell."),
+    },
+    "Get help": {
+        "guide": _Entry("guide", "Print the manual."),
+        "completion": _Entry("guide", "Print the completion script for your shell."),
+    },
 }
-
-
+_COMMANDS = {name: entry for group in COMMAND_GROUPS.values() for name, entry in group.items()}
 _COMMANDS_WITH_A_PROMPT = ("run", "open", "compare", "send")
 _FLAGS_OF_THE_GROUP = ("-h", "--help", "--version")
 
 
 class _LazyGroup(click.Group):
-    """Loads a subcommand's module only when that command is run or described."""
+    """Loads a subcommand's module only when that command is run or described. Lists the commands in groups."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -67,11 +89,16 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        module = import_module(f".{_COMMANDS[cmd_name]}", __name__)
+        module = import_module(f".{_COMMANDS[cmd_name].module}", __name__)
         command: click.Command = getattr(module, f"{cmd_name}_command")
-        # The list of commands shows the whole first line of the help, which click would cut short.
-        command.short_help = (command.help or "").partition("\n")[0]
+        command.short_help = _COMMANDS[cmd_name].summary  # A shell shows it beside a completion.
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for heading, group in COMMAND_GROUPS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), entry.summary) for name, entry in group.items()])
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -87,7 +114,7 @@ class _LazyGroup(click.Group):
 def agentshell(context: click.Context) -> None:
     """Give one prompt to several coding agents, watch them live, and keep the best result.
 
-    With no command, it opens the terminal UI.
+    With no command, it opens the terminal UI. Each command has its own --help.
 
     \b
     Example:

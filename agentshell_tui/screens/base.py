@@ -44,6 +44,8 @@ class Page(Screen[None]):
     @property
     def scopes_in_reach(self) -> tuple[str, ...]:
         """The scopes of all actions that work on this screen, in the order in which F1 and the palette list them."""
+        if self.SCOPES[0] == "main":  # The other screens are opened from there, so they come first.
+            return "app", *self.SCOPES
         return self.SCOPES[0], "app", *self.SCOPES[1:]
 
     @property

@@ -23,9 +23,10 @@ class CommitMessageDialog(Dialog[CommitChoice]):
     `commits` are the subjects of the agent's own commits. With `is_all_committed`, keeping them needs no message.
     """
 
+    HINT = "Enter commits · Ctrl+J adds a line · Esc closes"
     BINDINGS = [
         Binding("enter", "submit", priority=True),
-        Binding("shift+enter,ctrl+j", "newline", priority=True),
+        Binding("shift+enter,alt+enter,ctrl+j", "newline", priority=True),
         Binding("tab", "keep_or_squash", priority=True),
     ]
     DEFAULT_CSS = "CommitMessageDialog TextArea, CommitMessageDialog TextArea:focus { max-height: 30vh; }"
@@ -80,7 +81,6 @@ class CommitMessageDialog(Dialog[CommitChoice]):
             spans.append((f"{one_line(self._state_of_draft, 220)}\n", "muted"))
         if self._commits:
             spans += self._words_on_commits()
-        spans.append(("Enter commits. Ctrl+J adds a line.", "muted"))
         self._hints.show(spans)
 
     def _words_on_commits(self) -> list[Span]:

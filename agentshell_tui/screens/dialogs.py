@@ -89,6 +89,7 @@ class ChoiceDialog(Dialog[T]):
     reaches, and `start` is where the cursor begins. `filters` shows the filter even for a short list.
     """
 
+    HINT = "Enter chooses · Esc closes"
     BINDINGS = [Binding("up", "up", priority=True), Binding("down", "down", priority=True)]
 
     def __init__(
@@ -160,6 +161,8 @@ def _has_all_words(label: list[Span], words: list[str]) -> bool:
 class LineDialog(Dialog[str]):
     """Asks for one line of text."""
 
+    HINT = "Enter confirms · Esc closes"
+
     def __init__(self, title: str, value: str = "", body: str = "") -> None:
         super().__init__(title, body)
         self._value = value
@@ -174,6 +177,7 @@ class LineDialog(Dialog[str]):
 class TextDialog(Dialog[str]):
     """Asks for text that may have several lines."""
 
+    HINT = "Enter confirms · Ctrl+J adds a line · Esc closes"
     BINDINGS = [
         Binding("enter", "submit", priority=True),
         Binding("shift+enter,alt+enter,ctrl+j", "newline", priority=True),
@@ -186,7 +190,6 @@ class TextDialog(Dialog[str]):
 
     def content(self) -> ComposeResult:
         yield self._text
-        yield Label(("Enter when it is written. Ctrl+J adds a line.", "muted"))
 
     def on_mount(self) -> None:
         self._text.move_cursor(self._text.document.end)

@@ -12,12 +12,12 @@ from agentshell_core.model.text import one_line
 from ..keymap import scope_of
 from ..render.rows import Span
 from ..widgets.choice_list import ChoiceList
+from ..widgets.completion_list import key_beside
 from ..widgets.label import Label, styled
 from .base import Page
 from .dialogs import Dialog
 
-_NAME_WIDTH = 20
-_KEY_WIDTH = 10
+_ROOM_BESIDE_TITLES = 26  # For the name, the key and the scrollbar.
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class ActionPalette(Dialog[None]):
     DEFAULT_CSS = """
     ActionPalette > Vertical { width: 104; height: 84%; }
     ActionPalette OptionList, ActionPalette OptionList:focus { height: 1fr; max-height: 100%; }
-    ActionPalette #reason { max-height: 2; }
+    ActionPalette #reason { min-height: 1; max-height: 2; }
     """
     HINT = "Enter runs · Tab completes · Esc closes"
 
@@ -128,11 +128,11 @@ class ActionPalette(Dialog[None]):
             return Option(styled(self, [(row, "foreground bold")]), disabled=True)
         action = self._keymap.action(row.action_id)
         command = one_line(f"/{action.command} {row.words}")
-        key = next(iter(self._keymap.working_labels(row.action_id)), "")
+        key = self._keymap.working_key(row.action_id)
         is_available = not self._reasons[row.action_id]
         spans: list[Span] = [
-            (f" {command:<{_NAME_WIDTH}} ", "primary" if is_available else "muted"),
-            (f"{key:<{_KEY_WIDTH}} ", "muted"),
+            (f" {command} ", "primary" if is_available else "muted"),
+            (f"{key_beside(command, key)}  ", "muted"),
             (action.title, "foreground" if is_available else "muted"),
         ]
         return Option(styled(self, spans))
@@ -151,7 +151,7 @@ class ActionPalette(Dialog[None]):
         self._explain()
 
     def _explain(self) -> None:
-        """Say why the highlighted action cannot run now. Otherwise give its whole title, which its row may cut off."""
+        """Say why the highlighted action cannot run now. Otherwise give its title, if its row cuts that off."""
         offer = self._highlighted
         if offer is None:
             text = "No action has these words."
@@ -159,6 +159,8 @@ class ActionPalette(Dialog[None]):
             text = f"Unavailable: {self._reasons[offer.action_id]}"
         else:
             text = self._keymap.action(offer.action_id).title
+            if len(text) <= self._list.size.width - _ROOM_BESIDE_TITLES or not self._list.size:
+                text = ""
         self._reason.show([(text, "muted")])
 
     async def action_move(self, move: str) -> None:

@@ -33,7 +33,7 @@ class PreviewDialog(ChoiceDialog[T]):
         yield from super().content()
 
     def on_mount(self) -> None:
-        self.query_one("Vertical").border_subtitle = "PgUp and PgDn scroll. Esc closes"
+        self.query_one("Vertical").border_subtitle = "PgUp and PgDn scroll · Enter chooses · Esc closes"
 
     def action_page(self, direction: int) -> None:
         text = self.query_one("#text", VerticalScroll)

@@ -60,7 +60,7 @@ class Label(Widget):
 
 
 class KeyBar(Label):
-    """The key bar is the footer. Hints that do not fit are left out, and F1 lists them all."""
+    """The key bar is the footer. Hints that do not fit are left out, but never those that lead to all the others."""
 
     DEFAULT_CSS = "KeyBar { dock: bottom; height: 1; background: $surface; }"
 
@@ -70,13 +70,21 @@ class KeyBar(Label):
 
     def render(self) -> Text:
         keymap = app_of(self).keymap
+        last = self._hint("app.help", keymap.label("app.help"), "Help")
+        if self._scope != "main":  # There, the prompt says what a slash does.
+            last = self._hint("app.palette", "/", "Actions") + last
+        room = self.size.width - last.cell_len
         text = Text(no_wrap=True)
         for action_id, title in keymap.key_bar(self._scope):
-            click = f"!{action_id}"
-            key = keymap.label(action_id).replace("Ctrl+", "^")
-            if key.lower() == f"/{title.lower()}":
-                title = ""
-            hint = styled(self, [(f" {key} ", f"key{click}"), (title and f"{title} ", click)])
-            if text.cell_len + hint.cell_len <= self.size.width + 1:
+            hint = self._hint(action_id, keymap.label(action_id), title)
+            if text.cell_len + hint.cell_len <= room:
                 text += hint
-        return text
+        text.pad_right(max(0, room - text.cell_len))
+        return text + last
+
+    def _hint(self, action_id: str, way: str, title: str) -> Text:
+        """Return a key with its title. A `/name` speaks for itself."""
+        click = f"!{action_id}"
+        if way.startswith("/") and way != "/":
+            return styled(self, [(f" {way} ", f"primary{click}")])
+        return styled(self, [(f" {way} ", f"key{click}"), (f"{title} ", click)])

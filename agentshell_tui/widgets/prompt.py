@@ -9,19 +9,20 @@ from textual import events
 from textual.message import Message
 
 from agentshell_core.model.message import AgentCommand
-from agentshell_core.model.text import inert, one_line, plural
+from agentshell_core.model.text import inert, plural
 
 from .. import completion
 from ..base_app import app_of, bind_actions
 from ..drafts import with_prompts_in_front
 from ..image_marks import image_mark, pasted_images
-from ..render.rows import Span
+from .completion_list import completion_spans
 from .label import Label
 from .text_box import TextBox
 
 MAX_INLINE = 10_000
 """Text longer than this stands in the prompt as a short token, since an editor widget would crawl under it."""
 MAX_PASTED_LINES = 12  # So does a longer paste, which would push what was typed out of sight.
+_MAX_LIST_HEIGHT = 24
 
 
 class PromptSources(Protocol):
@@ -75,7 +76,7 @@ class PromptEditor(TextBox):
         self._unsent = ""
         self._pasted: dict[str, str] = {}
         self._paths: list[str] | None = None
-        self._choices: list[tuple[str, str]] = []
+        self._choices: list[completion.Completion] = []
         self._chosen = 0
         self._completing = ""
         self._ignored_key = ""
@@ -143,7 +144,7 @@ class PromptEditor(TextBox):
     def action_send(self) -> None:
         """Complete the word if a choice is on offer, break the line after a backslash, or else send."""
         row, column = self.cursor_location
-        if self._choices and self._word() == self._completing != self._choices[self._chosen][0]:
+        if self._choices and self._word() == self._completing != self._choices[self._chosen].text:
             self.action_complete()
         elif self.document[row][:column].endswith("\\") and self.selection.is_empty:
             self.move_cursor(self.replace("\n", (row, column - 1), (row, column)).end_location)
@@ -253,12 +254,13 @@ class PromptEditor(TextBox):
         if word.startswith("@"):
             choices = completion.complete_path(word, self._paths or [])
         elif word:
-            choices = completion.complete_command(word, app_of(self).keymap.slash_titles, self._sources.known_commands)
+            choices = completion.complete_command(word, app_of(self).keymap, self._sources.known_commands)
         else:
             choices = []
         if choices != self._choices:
+            has_only_grown = choices[: len(self._choices)] == self._choices  # The agents' commands come late.
             self._choices = choices
-            self._show_choices(0)
+            self._show_choices(self._chosen if has_only_grown else 0)
 
     async def _load_paths(self) -> None:
         self._paths = await self._sources.project_paths()
@@ -278,18 +280,8 @@ class PromptEditor(TextBox):
 
     def _show_choices(self, chosen: int) -> None:
         self._chosen = chosen % max(1, len(self._choices))
-        spans: list[Span] = []
-        for number, (text, hint) in enumerate(self._choices):
-            click = f"!screen.complete({number})"
-            mark = " "
-            style = ""
-            if number == self._chosen:
-                mark = "›"
-                style = "key"
-            if spans:
-                spans.append(("\n", ""))
-            spans.append((f"{mark} {one_line(text):<13} ", f"{style}{click}"))
-            spans.append((hint, f"muted{click}"))
+        height = min(_MAX_LIST_HEIGHT, max(2, self.app.size.height // 2))
+        spans = completion_spans(self._choices, self._chosen, height)
         self._hints.display = bool(spans)
         self._hints.show(spans)
 
@@ -300,7 +292,7 @@ class PromptEditor(TextBox):
             return
         if chosen is None:
             chosen = self._chosen
-        text, _ = self._choices[chosen]
+        text = self._choices[chosen].text
         row, column = self.cursor_location
         word_start = (row, column - len(self._word()))
         edit = self.replace(self._held(text) + " ", word_start, (row, column))

@@ -12,7 +12,7 @@ from ..lab import calls
 from ..tui.terminal import Terminal
 
 AGENTS = ("claude", "codex")
-ALT_S, F6, CTRL_Y = "\x1bs", "\x1b[17~", "\x19"
+CTRL_S, CTRL_Y = "\x13", "\x19"
 
 
 def script_three_tasks(lab):
@@ -53,7 +53,7 @@ async def test_a_new_terminal_shows_two_finished_and_one_waiting(lab, home, wher
             terminal.expect("for anything")
             submit(terminal, "[[first]]")
             for number, prompt in enumerate(("[[second]]", "[[third]]"), 1):
-                terminal.type(ALT_S)
+                terminal.type("/new\r")
                 terminal.expect(f"● {number} running")
                 submit(terminal, prompt)
             if box:
@@ -72,7 +72,7 @@ async def test_a_new_terminal_shows_two_finished_and_one_waiting(lab, home, wher
             terminal.drain(1)  # A request ignores keys for its first moments, so that typing cannot answer it.
             terminal.type("y")
             terminal.expect("compares them", 90)
-            terminal.type(F6)
+            terminal.type(CTRL_S)
             terminal.expect("claude wins")
             terminal.type("a")
             for question in ("Apply this?", *(("Apply it where?", "Apply to the clone in") if box else ())):

@@ -41,7 +41,8 @@ async def test_a_deny_that_is_added_during_a_turn_holds_in_it(lab):
     async with running(*AGENTS, size=(240, 70), shared=True) as ui:
         await ui.send("[[work]]", wait=False)
         await until(lambda: all(pane.request.asked for pane in ui.panes))
-        await ui.press("f5", "plus", *"read:secret.txt", "enter")
+        await ui.run("/rules")
+        await ui.press("plus", *"read:secret.txt", "enter")
         await ui.see("─ deny read:secret.txt")
         await ui.press("escape", "ctrl+y", "Y")
         await ui.rest()
@@ -53,5 +54,6 @@ async def test_codex_loses_a_tool_only_with_its_next_turn(lab):
     async with running("codex", options={"access": "inspect"}) as ui:
         await ui.send("[[slow]]", wait=False)
         await ui.see("one two")
-        await ui.press("f5", "plus", *"tool:view_image", "enter")
+        await ui.run("/rules")
+        await ui.press("plus", *"tool:view_image", "enter")
         await ui.see("⧗ Holds next turn on codex")

@@ -72,12 +72,12 @@ async def test_three_tasks_in_one_window_are_undone_apart(repo):
         for name in ("walrus", "pelican", "otter"):
             earlier_task = ui.bench.task.id
             if folders:
-                await ui.press("alt+s")
+                await ui.run("/new")
                 await until(lambda earlier=earlier_task: ui.bench.task.id != earlier and ui.bench.sessions)
             await ui.send(f"DO edit('{name}', '')")
             folders.append(repo / ui.bench.sessions[0].request.cwd)
         await ui.see("! Session", "can edit")
-        await ui.press("alt+y")
+        await ui.run("/undo")
         await ui.see("removed: otter")
         await ui.press("enter")
         await ui.see("Took turn 1 back")
@@ -113,7 +113,7 @@ async def test_what_the_users_own_shell_command_writes_during_the_agents_is_doub
 async def test_f8_moves_a_lone_pane_to_a_worktree_and_frees_the_users_files(repo):
     async with running("p", options={"access": "edit"}) as ui:
         await ui.send("walrus DO edit('first', '')")
-        await ui.press("f8")
+        await ui.run("/worktrees")
         await ui.see("moves to a worktree", "own worktree")
         await ui.send("DO edit('second', open('first').read() + prompt)")
         worktree = repo / ui.bench.sessions[0].record.worktree

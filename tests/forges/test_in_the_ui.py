@@ -20,7 +20,7 @@ async def test_three_keys_open_it_one_sends_its_feedback_and_a_merge_closes_the_
 
     async with running("p", options=IN_A_WORKTREE) as ui:
         await ui.send(f"Shout the first line\n{replacing('one', 'ONE')}")
-        await ui.press("f6", "P")
+        await ui.press("ctrl+s", "P")
         await ui.see("Push, and open a pull request", "Into    main of github.localhost/acme/app", "a.txt  +1 -1")
         assert branches(github.bare()) == ["main"]
         await ui.press("enter")
@@ -30,7 +30,7 @@ async def test_three_keys_open_it_one_sends_its_feedback_and_a_merge_closes_the_
         github.finish_checks(pull, unit="It broke.")
         pull.remarks += [Remark("[b]Why[/b] so loud?", "a.txt", 1), Remark("Never mind.", "a.txt", 2)]
         await follow()
-        await ui.see("checks failed, 2 comments", "F sends that")
+        await ui.see("checks failed, 2 comments", "/feedback sends that")
         pull.remarks[1].is_resolved = True
         await follow()
         ui.app.clear_notifications()
@@ -38,7 +38,7 @@ async def test_three_keys_open_it_one_sends_its_feedback_and_a_merge_closes_the_
         await ui.see("reviewer  line 1", "[b]Why[/b] so loud?")
         assert ui.where("ONE")[1] + 1 == ui.where("reviewer  line 1")[1] and "Never mind" not in ui.screen
 
-        await ui.press("F")
+        await ui.run("/feedback")
         await ui.see("Send 1 failing check and 1 comment to p", "It broke.")
         await ui.press("enter")
         await until(lambda: "so loud?" in heard() and not ui.bench.comparison.comments)
@@ -58,7 +58,8 @@ async def test_the_preview_can_be_declined_and_changed(repo, github):
     github.add_remote(repo, "mine", "me/app")
     async with running("p", options=IN_A_WORKTREE, size=(80, 24)) as ui:
         await ui.send(f"Shout the first line\n{replacing('one', 'ONE')}")
-        await ui.press("f6", "F")
+        await ui.press("ctrl+s")
+        await ui.run("/feedback")
         await ui.see("This task has no pull request")
         await ui.press("P")
         await ui.see("Edit the title", "Cancel")
@@ -98,7 +99,7 @@ async def test_the_window_asks_the_forge_by_itself(github, monkeypatch):
     monkeypatch.setattr("agentshell_core.model.pull_requests._STALE_SECONDS", 0.5)
     async with running("p", options=IN_A_WORKTREE) as ui:
         await ui.send(f"Shout the first line\n{replacing('one', 'ONE')}")
-        await ui.press("f6", "P")
+        await ui.press("ctrl+s", "P")
         await ui.see("Push, and open")
         await ui.press("enter")
         await ui.see("#1 open, checks running")

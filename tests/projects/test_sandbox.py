@@ -280,7 +280,7 @@ def test_rows_tell_the_truth_either_way(repo):
 async def test_the_ui_offers_it_where_it_closes_a_row(work):
     async with running("demo", options={"access": "full", "deny": ["read:.env"]}) as ui:
         await ui.see("Some rules hold only in part", "turns the sandbox on")
-        await ui.press("f5")
+        await ui.run("/rules")
         await ui.see("sandbox in worktrees", "read:.env")
         await ui.press("down")
         await ui.see("b closes the gap: it switches the sandbox on")

@@ -44,11 +44,11 @@ async def test_one_entry_gives_an_action_its_key_its_command_its_help_and_its_re
     )
     monkeypatch.setattr(panes, "ACTIONS", replace(panes.ACTIONS, actions=[entry, *panes.ACTIONS.actions]))
     async with running("demo", size=(160, 36)) as ui:
-        await ui.see("^B Wave")
+        await ui.see("Ctrl+B Wave")
         await ui.press("ctrl+b")
         await ui.send("/wave both hands")
         await ui.press("f1")
-        await ui.see("Wave at the walrus  /wave")
+        await ui.see("Start here", "Wave at the walrus")
         await ui.press("escape")
         await search_palette(ui, "the walrus")
         await ui.see("Unavailable: Twice is enough.")
@@ -61,15 +61,15 @@ async def test_remapped_keys_help_and_the_palette():
     configure(keys={"app": {"rules": "F9"}, "main.zoom": "ctrl+b"})
     async with running("demo") as ui:
         await ui.see("F9 Rules")
-        await ui.press("f5", "f1")
+        await ui.press("f1")
         await ui.see("Ctrl+B", "Zoom the pane")
         await ui.press("escape", "f9", "f1")
-        await ui.see("closes the gap")
+        await ui.see("Go back", "F9")
         await ui.press("escape")
-        await search_palette(ui, "add a pane for one")
-        await ui.see("F2")
+        await search_palette(ui, "keep the best")
+        await ui.see("/compare", "Ctrl+S")
         await ui.press("enter")
-        await ui.see("This machine")
+        await until(lambda: ui.app.page.SCOPES[0] == "compare")
         await ui.click("Back")
         await ui.see("To 1 demo")
 
@@ -78,11 +78,11 @@ async def test_remapped_keys_help_and_the_palette():
     ("chosen", "key", "loser", "left_over"),
     [
         ("request.reply", "e", "request.edit_rule", "/edit-rule"),
-        ("app.help", "f2", "app.agents", "Ctrl+N"),
+        ("app.help", "shift+enter", "prompt.newline", "Ctrl+J"),
         ("app.theme", "ctrl+g", "main.editor", "/editor"),
-        ("prompt.newline", "alt+n", "main.next", "/next"),
+        ("prompt.newline", "ctrl+pagedown", "main.next", "/next-pane"),
         ("request.allow", "ctrl+t", "main.target", "/to"),
-        ("compare.apply", "f9", "app.tasks", "/tasks"),
+        ("compare.apply", "ctrl+s", "app.compare", "/compare"),
     ],
 )
 def test_a_key_that_the_user_chose_wins_over_a_default(chosen, key, loser, left_over):
@@ -93,26 +93,26 @@ def test_a_key_that_the_user_chose_wins_over_a_default(chosen, key, loser, left_
 
 
 def test_a_default_stays_where_the_users_key_cannot_meet_it():
-    keymap = Keymap({"diff.copy": "p", "pane.page_up": "pageup,ctrl+b"}, ACTION_GROUPS)
-    assert keymap.keys("compare.patch") == ["p"]
+    keymap = Keymap({"diff.copy": "r", "pane.page_up": "pageup,ctrl+b"}, ACTION_GROUPS)
+    assert keymap.keys("compare.check") == ["r"]
     assert keymap.keys("main.page_up") == ["pageup"]
 
 
 async def test_the_users_key_runs_their_action_and_not_the_one_that_had_it():
-    configure(keys={"main.zoom": "f9", "main.blind": "ctrl+q"})
+    configure(keys={"main.zoom": "ctrl+s", "main.blind": "ctrl+q"})
     async with running("demo") as ui:
-        await ui.press("f9", "ctrl+q")
+        await ui.press("ctrl+s", "ctrl+q")
         await ui.see("Agent A")
         assert ui.app.main.panes.zoomed and ui.app.screen is ui.app.main
 
 
 async def test_an_unavailable_action_says_why():
     async with running("demo") as ui:
-        await ui.press("alt+x")
+        await ui.run("/close")
         await until(lambda: not ui.bench.sessions)
-        await ui.press("alt+r")
+        await ui.run("/restart")
         await ui.see("No pane is open. /add adds one.")
-        await ui.press("f6", "a")
+        await ui.press("ctrl+s", "a")
         await ui.see("There is no candidate yet.")
 
 
@@ -191,9 +191,9 @@ async def test_in_a_search_field_a_slash_lists_the_actions_only_at_the_start():
 
 def test_the_main_screens_actions_load_no_other_full_screen_but_the_plans():
     program = (
-        "import sys, agentshell_tui.app as app; "
-        "[app.ACTION_GROUPS[scope] for scope in ('app', *app.MainScreen.SCOPES)]; "
-        "print(*(screen.__name__ for screen in app.Page.__subclasses__()))"
+        "from agentshell_tui.actions.catalog import ACTION_GROUPS; "
+        "[ACTION_GROUPS[scope] for scope in ('app', *ACTION_GROUPS['main'].owner.SCOPES)]; "
+        "print(*(screen.__name__ for screen in ACTION_GROUPS['app'].owner.__subclasses__()))"
     )
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
     assert set(printed.split()) == {"MainScreen", "PlansScreen"}
@@ -203,5 +203,5 @@ async def test_in_a_dialog_a_transcripts_keys_work_and_the_windows_do_not():
     async with running("demo") as ui:
         await ui.send("!n=1000; while [ $n -lt 1200 ]; do n=$((n + 1)); echo line$n; done")
         await ui.see("line1200", "Attach the output")
-        await ui.press("f6", "home")
+        await ui.press("ctrl+s", "home")
         await ui.see("exit code 0", "line1002")

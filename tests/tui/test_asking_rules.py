@@ -12,7 +12,8 @@ RUNS_THE_PROMPT = "say('allowed: ' + str(may(command=prompt)))"
 async def test_an_ask_rule_from_the_rules_screen_holds_at_once(work):
     configure({"p": RUNS_THE_PROMPT})
     async with running("p", options={"access": "full"}) as ui:
-        await ui.press("f5", "plus", *"ask bash:rm", "enter")
+        await ui.run("/rules")
+        await ui.press("plus", *"ask bash:rm", "enter")
         await ui.see("─ ask bash:rm")
         await ui.press("escape")
         await ui.send("rm a.txt", wait=False)
@@ -33,7 +34,9 @@ async def test_saving_over_another_policy_asks_first(work):
     earlier = Policy("edit", deny=parse_rules("mcp"))
     saved.save_policy("mine", earlier)
     async with running("claude", options={"access": "full"}) as ui:
-        await ui.press("f5", "s", *"mine", "enter")
+        await ui.run("/rules")
+        await ui.run("/save")
+        await ui.press(*"mine", "enter")
         await ui.see("Replace the policy mine?")
         assert saved.named_policy("mine") == earlier
         await ui.press("enter")

@@ -50,7 +50,7 @@ async def test_a_failed_turn_has_a_row_and_a_missing_check_says_how_to_set_one(r
     async with running("heron", "crasher", size=(80, 24)) as ui:
         await ui.send("go")
         await ui.send("/compare")
-        await ui.see("No winner", "There is no check", "c sets one")
+        await ui.see("No winner", "There is no check", "r sets one")
         assert line_with(ui, "The agent's turn").split()[-4:] == ["✓", "done", "✗", "failed"]
 
 

@@ -43,11 +43,15 @@ async def test_in_the_demo_a_comment_corrects_one_and_parts_of_two_are_checked_a
         await ui.press("enter")
         await until(lambda: len(ui.bench.comparison.candidates) == 3 and not ui.bench.is_busy)
         ui.app.clear_notifications()
-        await ui.press("f6")
+        await ui.press("ctrl+s")
         await ui.see("careful wins", "test_punctuation", "2 hasty  3 thorough")
-        await ui.press("v", "v", "down", "down", "enter")
+        await ui.run("/view")
+        await ui.run("/view")
+        await ui.press("down", "down", "enter")
         await ui.see("✗ demo:hasty", "'hello-world-' != 'hello-world'")
-        await ui.press("escape", "v", "right", "enter")
+        await ui.press("escape")
+        await ui.run("/view")
+        await ui.press("right", "enter")
         await ui.see("demo:hasty  ✗ failed", '.replace(",", "")')
         await ui.press("]", "down")
         await type_text(ui, "c", "No.")
@@ -75,7 +79,7 @@ os.rename('old.txt', 'new.txt'); os.chmod('a.txt', 0o755); write('logo.png', '\\
     configure({"p": changes}, theme=theme)
     async with running("p", options={"worktree": True}, size=(80, 40)) as ui:
         await ui.send("go")
-        await ui.press("alt+shift+d")
+        await ui.run("/diff")
         await ui.see("It was a plain file, and is now an executable file", "Its lines end in CRLF", "Binary content")
         await ui.see("+ a␍", "[red]␛[2J ⊘ no newline at the end", "Renamed from old.txt", "▸ uv.lock new +1 generated")
         assert "walrus" not in ui.screen and "c␍" not in ui.screen
@@ -88,7 +92,7 @@ async def test_a_clash_names_both_candidates(project):
     configure({"one": editing(("line 50\n", "one\n")), "two": editing(("line 50\n", "two\n"))})
     async with running("one", "two", size=(200, 50)) as ui:
         await ui.send("go")
-        await ui.press("alt+shift+d")
+        await ui.run("/diff")
         await ui.see("1 one", "2 two", "line 49")
         for _ in range(2):
             shown_before = "+ one" in ui.screen
@@ -104,7 +108,7 @@ async def test_context_whitespace_layout_and_what_others_did(project):
     configure({"one": editing(same, ("line 90\n", "line  90\n")), "two": editing(same) + "write('own.txt', 'x')"})
     async with running("one", "two", size=(200, 50)) as ui:
         await ui.send("go")
-        await ui.press("alt+shift+d")
+        await ui.run("/diff")
         await ui.see("two made this change too", "⋯ 46 unchanged lines", "own.txt", "line  90")
         assert ui.where("- line 50")[1] == ui.where("+ changed 50")[1]
         await ui.press("u", "down", "enter")
@@ -126,7 +130,7 @@ async def test_comments_and_findings_survive_a_restart_and_go_back_as_one_prompt
     configure({"p": worker, "critic": f"say(json.dumps({findings}))"})
     async with running("p", options={"worktree": True}) as ui:
         await ui.send("go")
-        await ui.press("alt+shift+d")
+        await ui.run("/diff")
         await ui.see("changed 50")
         await ui.press("]", "up", "v", "down", "down")
         await type_text(ui, "c", "Why?")
@@ -138,7 +142,7 @@ async def test_comments_and_findings_survive_a_restart_and_go_back_as_one_prompt
         session = ui.bench.sessions[0].id
     async with running(options={"resume": session}) as ui:
         await until(lambda: ui.bench.comparison.comments)
-        await ui.press("alt+shift+d")
+        await ui.run("/diff")
         await ui.see("You  lines 49-50")
         await ui.press("]", "x")
         await ui.see("2 comments")
@@ -157,7 +161,7 @@ async def test_a_finding_cannot_have_a_file_outside_the_diff_quoted(project, hom
     configure({"p": worker, "critic": f"say(json.dumps({findings}))"})
     async with running("p", options={"worktree": True, "deny": ["read:old.txt"]}) as ui:
         await ui.send("go")
-        await ui.press("alt+shift+d")
+        await ui.run("/diff")
         await ui.see("made")
         await ui.run("/review")
         await ui.see("Who reviews")
@@ -179,14 +183,14 @@ async def test_the_cursor_stays_on_a_candidate_that_is_corrected_and_a_failure_i
     )
     async with running("good", "late", check="test -f made") as ui:
         await ui.send("go")
-        await ui.press("f6", "right")
+        await ui.press("ctrl+s", "right")
         await type_text(ui, "i", "Try again")
         await until(lambda: ui.app.screen.chosen.rounds == 2 and not ui.bench.is_busy)
-        await ui.press("f")
+        await ui.run("/failure")
         await until(lambda: ui.app.screen.chosen.passed)
         await ui.see("Rounds", "late wins on a tie-break")
         assert ui.app.screen.chosen.label == "late"
-        await ui.press("f3")
+        await ui.run("/sessions")
         await ui.see("passed: late", "★ not applied")
 
 
@@ -198,7 +202,7 @@ async def test_a_pane_in_the_users_own_files_has_a_diff_and_a_check_that_runs_el
             await ui.send(prompt)
             assert [each.check.passed for each in ui.bench.comparison.ranked()] == [passes]
         await ui.send("heron")
-        await ui.press("alt+shift+d")
+        await ui.run("/diff")
         await ui.see("+ walrus", "+ pelican", "+ heron")
         await ui.press("t")
         await until(lambda: "walrus" not in ui.screen and "+ heron" in ui.screen)
@@ -221,7 +225,7 @@ def test_an_edit_in_the_editor_becomes_part_of_the_candidate(project, home, monk
     check = "while read -r line; do last=$line; done < long.py; test $last = EDITED+50"
     with Terminal([*AGENTSHELL, "open", "-a", "p", *place, "--check", check, "go"]) as terminal:
         terminal.expect("✓ done")
-        terminal.type("\x1bD")
+        terminal.type("/diff\r")
         terminal.expect("unchanged lines")
         terminal.type("]e")
         terminal.expect("✓ passed")

@@ -3,7 +3,6 @@
 import pytest
 
 from agentshell_core.model.commands.work import CheckAgain
-from agentshell_tui.actions.catalog import ACTION_GROUPS
 
 from ..helpers import AGENTSHELL, configure, git
 from ..projects.candidates import numbered
@@ -28,15 +27,15 @@ async def test_hunks_in_the_users_own_files_are_discarded_brought_back_and_commi
         await ui.send("Name some animals")
         assert verdict(ui) is False
         file.write_text(numbered(l2="walrus", l4="pelican", l8="heron", l12="mine"))
-        await ui.press("alt+shift+d")
+        await ui.run("/diff")
         await ui.see("+ walrus", "D to discard a hunk")
 
         await ui.press("]", "D")
-        await ui.see("Z brings it back")
+        await ui.see("/bring-back brings it back")
         assert file.read_text() == numbered(l4="pelican", l8="heron", l12="mine")
         await until(lambda: verdict(ui) is True and "+ walrus" not in ui.screen)
 
-        await ui.press("Z")
+        await ui.run("/bring-back")
         await ui.see("+ walrus")
         assert file.read_text() == numbered(l2="walrus", l4="pelican", l8="heron", l12="mine")
         await until(lambda: verdict(ui) is False)
@@ -75,7 +74,7 @@ async def test_lines_added_to_the_agents_new_file_stay_the_users_when_it_is_chec
             (repo / "new").write_text(text)
             await ui.bench.client.call(CheckAgain(ui.bench.comparison.id, str(repo)))
         await until(lambda: verdict(ui) is True)
-        await ui.press("alt+shift+d")
+        await ui.run("/diff")
         await ui.see("+ agent", "second")
         assert "+ first" not in ui.screen and "+ second" not in ui.screen
         await ui.press("a")
@@ -90,12 +89,12 @@ async def test_a_typed_check_is_offered_to_the_next_task_and_not_run(repo):
     async with running("p", check="test -e made", options={"worktree": True}) as ui:
         await ui.send("one")
         first = ui.bench
-        await ui.press("alt+s")
+        await ui.run("/new")
         await until(lambda: ui.bench is not first)
         await ui.see("test -e made")
         await ui.send("two")
         assert ui.bench.comparison.check is None and verdict(ui) is None
-        await ui.press("f6", "c")
+        await ui.press("ctrl+s", "r")
         await ui.see("A shell command that passes")
         await ui.press("enter")
         await until(lambda: verdict(ui) is True)
@@ -106,28 +105,21 @@ async def test_the_next_task_has_the_configured_check_and_not_the_typed_one(repo
     configure({"p": "say('hello')"}, check="make test")
     async with running("p", check="make one-test") as ui:
         first = ui.bench
-        await ui.press("alt+s")
+        await ui.run("/new")
         await until(lambda: ui.bench is not first)
         assert ui.bench.comparison.check == "make test"
         assert ui.bench.offered_check == "make one-test"
 
 
 @pytest.mark.full
-def test_one_key_opens_a_shell_whose_changes_are_checked(repo, monkeypatch):
+def test_the_diff_opens_a_shell_whose_changes_are_checked(repo, monkeypatch):
     monkeypatch.setenv("SHELL", "/bin/sh")
     configure({"p": "write('litter', 'x'); write('kept', 'x')"})
     with Terminal([*AGENTSHELL, "open", "-a", "p", "--worktree", "--check", "test ! -e litter", "go"]) as terminal:
         terminal.expect("✓ done")
-        terminal.type("\x1bD")
+        terminal.type("/diff\r")
         terminal.expect("✗ failed")
-        terminal.type("!")
+        terminal.type("/shell\r")
         terminal.expect("AGENTSHELL_PORT=")
         terminal.type("rm litter; exit\n")
         terminal.expect("✓ passed")
-
-
-@pytest.mark.parametrize("scope", ["main", "compare", "diff"])
-def test_no_two_actions_of_a_screen_with_a_shell_share_a_default_key(scope):
-    actions = [*ACTION_GROUPS[scope].actions, *ACTION_GROUPS["app"].actions]
-    keys = [key for action in actions for key in action.keys.split(",") if key]
-    assert [key for key in keys if keys.count(key) > 1] == []

@@ -94,8 +94,8 @@ async def test_testing_an_agent_and_adding_its_panes():
     configure({"p": "say('ok')"})
     async with running("demo", size=(200, 50)) as ui:
         await ui.run("/health")
-        await ui.see("1 ready", "Directory")
-        await ui.press("l")
+        await ui.see("1 ready", "Folder")
+        await ui.press("T")
         await ui.see("It answered a test prompt.", "first word")
         await ui.press("y", "+")
         await until(lambda: len(ui.bench.sessions) == 2)
@@ -160,7 +160,7 @@ async def test_a_server_has_one_row_for_all_agents_and_its_values_are_masked(hom
     async with running("demo", size=(80, 24)) as ui:
         await ui.run("/health")
         await ui.see("cursor")
-        await ui.press("m")
+        await ui.run("/mcp")
         await ui.see("No servers yet")
         await ui.press("+", *"notes K=hush run", "enter")
         await ui.see("Add notes to")

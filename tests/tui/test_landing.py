@@ -28,7 +28,7 @@ async def test_a_finished_task_lands_in_three_keys(project):
     async with running("p", options=IN_A_WORKTREE, size=(80, 24)) as ui:
         await finish(ui, f"Use it\nDO {USE}; shell('git add -A; git commit -qm Mine')")
         colleague(project, "news")
-        await ui.press("f6", "L")
+        await ui.press("ctrl+s", "L")
         await ui.see("Commit on main", "uses-old", "feat: drafted", "squashes the agent's 1 commit", "Enter commits")
         await ui.press("enter")
         await ui.see("committed as", "The merged result passes")
@@ -39,7 +39,7 @@ async def test_a_finished_task_lands_in_three_keys_from_the_list(project):
     async with running("p", options=IN_A_WORKTREE, size=(80, 24)) as ui:
         await finish(ui, f"Use it\nDO {USE}")
         colleague(project, "news")
-        await ui.press("f3")
+        await ui.run("/sessions")
         await ui.see("from main, 1 commit behind", "L land")
         await ui.press("L")
         await ui.see("feat: drafted")
@@ -53,7 +53,7 @@ async def test_a_finished_task_lands_in_three_keys_from_the_list(project):
 async def test_the_user_keeps_the_agents_commits_and_edits_the_message_of_the_rest(project):
     async with running("p", options=IN_A_WORKTREE) as ui:
         await finish(ui, f"Use it\nDO {USE}; shell('git add -A; git commit -qm Mine'); write('rest', 'r')")
-        await ui.press("f6", "L")
+        await ui.press("ctrl+s", "L")
         await ui.see("feat: drafted")
         await ui.press("tab", "backspace", "!")
         await ui.see("keeps the agent's 1 commit", "Mine", "what it left uncommitted")
@@ -66,7 +66,7 @@ async def test_one_key_sends_a_merged_failure_to_the_agent_and_the_correction_la
     async with running("p", options=IN_A_WORKTREE) as ui:
         await finish(ui, f"Use it\nDO {USE}")
         colleague(project, "drop-old", "has-old")
-        await ui.press("f6", "L")
+        await ui.press("ctrl+s", "L")
         await ui.see("feat: drafted")
         await ui.press("enter")
         await ui.see("The merged result fails", "old is gone", "send the failure")
@@ -87,7 +87,7 @@ async def test_after_a_conflict_one_key_has_the_agent_resolve_it(project):
     async with running("p", options=IN_A_WORKTREE) as ui:
         await finish(ui, "Change it\nDO write('has-old', 'mine')")
         commit_files(project, {"has-old": "theirs"})
-        await ui.press("f6", "L")
+        await ui.press("ctrl+s", "L")
         await ui.see("feat: drafted")
         await ui.press("enter")
         await ui.see("It conflicts", "has-old")
@@ -105,7 +105,7 @@ async def test_the_dialog_offers_to_discard_what_the_candidate_discarded(project
     write_files(project, {"draft": "mine\n"})
     async with running("p", options=IN_A_WORKTREE) as ui:
         await finish(ui, "Tidy up\nDO os.remove('draft'); write('new', 'n')")
-        await ui.press("f6", "a")
+        await ui.press("ctrl+s", "a")
         await ui.see("It discarded your uncommitted work in draft")
         await ui.click("Apply it, and discard my uncommitted work")
         await ui.see("Applied p")
@@ -143,7 +143,7 @@ def test_the_screen_makes_way_for_a_hook_and_for_a_keys_passphrase(project):
     hook = executable(project / ".git/hooks/pre-commit", "sys.exit('The linter objects.')")
     with Terminal([*AGENTSHELL, "open", "-a", "p", "--worktree", "--access", "edit", f"Use it\nDO {USE}"]) as terminal:
         terminal.expect("done")
-        terminal.type("\x1b[17~")  # This is F6.
+        terminal.type("/compare\r")
         terminal.expect("wins")
         terminal.type("L")
         terminal.expect("feat: drafted")

@@ -14,7 +14,7 @@ async def test_the_winner_in_the_second_pane_is_number_2_until_the_panes_change(
     async with running("walrus", "heron", check="test -f made", size=(160, 36)) as ui:
         await ui.send("go")
         ui.app.clear_notifications()
-        await ui.press("f6")
+        await ui.press("ctrl+s")
         await ui.see("★ heron wins", "1 walrus", "2 heron ★")
         await ui.press("enter")
         await ui.see("2 heron  ✓ passed", "only 1")
@@ -34,11 +34,12 @@ async def test_without_a_winner_nobody_has_a_place_and_a_closed_pane_has_no_numb
     async with running("walrus", "heron", size=(160, 36)) as ui:
         await ui.send("go")
         ui.app.clear_notifications()
-        await ui.press("f6")
+        await ui.press("ctrl+s")
         await ui.see("1 walrus", "2 heron")
         assert "★" not in ui.screen
-        await ui.press("escape", "alt+x")
+        await ui.press("escape")
+        await ui.run("/close")
         await until(lambda: len(ui.bench.sessions) == 1)
-        await ui.press("alt+shift+d")
+        await ui.run("/diff")
         await ui.see("Diff  1 heron", "only closed")
         assert "2 walrus" not in ui.screen and "#" not in ui.screen

@@ -130,9 +130,9 @@ async def test_folding_selecting_and_copying():
         await ui.pilot.hover(offset=(x - 4, y + 2))
         await ui.pilot.mouse_up(offset=(x - 4, y + 2))
         assert ui.app.clipboard == "beta\n\nls"
-        await ui.press("alt+k")
+        await ui.run("/code")
         await until(lambda: ui.app.clipboard == "ls -l\n")
-        await ui.press("alt+c")
+        await ui.run("/copy")
         await until(lambda: ui.app.clipboard.startswith("alpha beta\n```"))
 
 
@@ -142,16 +142,16 @@ async def test_add_zoom_restart_and_close():
         await ui.send("/add p")
         await ui.send("go", wait=False)
         await ui.see("up", "no model behind")
-        await ui.press("f7")
+        await ui.run("/zoom")
         assert "no model behind" not in ui.screen
-        await ui.press("alt+x")
+        await ui.run("/close")
         await ui.see("still running")
         await ui.press("enter")
         await until(lambda: len(processes()) == 1)
-        await ui.press("alt+r")
+        await ui.run("/restart")
         await ui.see("○ ready")
         await until(lambda: not processes())
-        await ui.press("alt+m")
+        await ui.run("/model")
         await ui.see("thorough")
         await ui.press(*"thor", "enter")
         await ui.see("demo:thorough")
@@ -206,8 +206,8 @@ async def test_hostile_text_stays_text_on_every_screen(repo):
             pane.request.action_refuse()
         await ui.rest()
         ui.app.notify(HOSTILE)
-        for key in ("ctrl+o", "f3", "f6"):
-            await ui.press(key)
+        for command in ("/unfold", "/sessions", "/compare"):
+            await ui.run(command)
             await ui.see("[bold]x[/] [@click=app.quit]y ␛]0;title␇")
             assert "\x1b" not in ui.screen
 

@@ -73,7 +73,7 @@ async def test_a_pending_steer_and_a_queued_prompt_both_show_and_both_come_back(
         await start_long_turn(ui)
         await queue(ui, "afterwards")
         ui.prompt.value = "right now"
-        await ui.press("alt+i")
+        await ui.run("/steer")
         await ui.see("not taken yet: right now", "queued (Up edits): afterwards")
         await ui.press("escape", "escape")
         await until(lambda: ui.prompt.value == "right now\n\nafterwards")
@@ -85,7 +85,7 @@ async def test_an_undone_prompt_comes_back_with_its_image(shot):
         await ui.press("enter")
         await ui.see("✓ done")
         shot.unlink()
-        await ui.press("alt+y")
+        await ui.run("/undo")
         await ui.see("Take turn 1")
         await ui.press("enter")
         await until(lambda: ui.prompt.value)

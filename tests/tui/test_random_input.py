@@ -17,14 +17,14 @@ from .harness import running, until
 
 WAYS_IN = {
     "main": [],
-    "sessions": ["f3"],
-    "health": ["f4"],
-    "rules": ["f5"],
-    "compare": ["f6"],
-    "export": ["f3", "ctrl+e"],
-    "diff": ["alt+shift+d"],
-    "plans": ["alt+j"],
-    "mcp": ["f4", "m"],
+    "sessions": ["/sessions"],
+    "health": ["/health"],
+    "rules": ["/rules"],
+    "compare": ["/compare"],
+    "export": ["/sessions", "/export"],
+    "diff": ["/diff"],
+    "plans": ["/plans"],
+    "mcp": ["/health", "/mcp"],
 }
 EDITING = "enter enter escape tab shift+tab up down left right home end backspace delete ctrl+z ctrl+z ctrl+y ctrl+u"
 PASTES = ["line\n" * 8, "x" * 20_000, "[bold]漢字\t\x1b[31m é\u0301[/", "\r\n" * 200, "/", "@", "a\0b", "~nobody/x.png"]
@@ -32,13 +32,15 @@ SIZES = [(80, 24), (200, 50), (40, 12), (12, 5), (121, 33)]
 
 
 def keys_of(*scopes):
-    keys = [key for scope in scopes for action in ACTION_GROUPS[scope].actions for key in action.keys.split(",")]
+    keys = [key for scope in scopes for action in ACTION_GROUPS[scope].actions for key in action.default_keys]
     return [key for key in keys if key != "ctrl+q"]
 
 
 async def act(ui, rng, keys):
     app, choice = ui.app, rng.random()
-    if choice < 0.75:
+    if choice < 0.15 and app.screen is app.page:  # Most actions have no key.
+        app.call_later(app.perform, rng.choice(list(app.keymap.actions_in(app.page.SCOPES[0]))))
+    elif choice < 0.75:
         key = rng.choice(keys)
         character = " " if key == "space" else key if len(key) == 1 else None
         app.post_message(events.Key(key, character))
@@ -58,7 +60,9 @@ async def act(ui, rng, keys):
 
 async def try_screens(folder, screens, seed, steps):
     async with running(startup=demo_startup(folder, Config()), size=(80, 24)) as ui:
-        await ui.press(*(["alt+g"] if "plans" in screens else []), "enter")
+        if "plans" in screens:
+            await ui.run("/plan")
+        await ui.press("enter")
         await until(lambda: len(ui.bench.comparison.candidates) == 3 and not ui.bench.is_busy)
         for screen in screens:
             rng, scopes = random.Random(f"{screen} {seed}"), ["prompt", "pane"] if screen == "main" else []
@@ -67,7 +71,8 @@ async def try_screens(folder, screens, seed, steps):
                 is_elsewhere = not isinstance(ui.app.screen, ModalScreen) and ui.app.page.SCOPES[0] != screen
                 if step == 0 or (step % 5 == 0 and is_elsewhere):
                     ui.app.go_home()
-                    await ui.press(*WAYS_IN[screen])
+                    for command in WAYS_IN[screen]:
+                        await ui.run(command)
                 await act(ui, rng, keys)
             await ui.pilot.pause()
             assert ui.app.return_code in (None, 0)  # The palette can quit it.
@@ -83,7 +88,7 @@ async def test_random_input_crashes_no_screen(tmp_path, work, screens):
 
 async def test_a_dialog_takes_only_the_first_of_several_answers(work):
     async with running("demo") as ui:
-        await ui.press("f2")
+        await ui.run("/agents")
         asking = ui.app.run_worker(ask(ui.app, dialog := LineDialog("Name", "mine")))
         await ui.see("mine")
         for text in ("first", "second"):

@@ -50,7 +50,8 @@ async def test_a_grant_is_exact_wider_or_edited_and_holds_where_it_was_given(rep
     async with running("p") as ui:
         await ui.send("make c THEN git commit -m three", wait=False)
         await go_to_request(ui, "bash:git commit -m three")
-        await ui.press("s", "f5")
+        await ui.press("s")
+        await ui.run("/rules")
         await ui.see("bash:git commit -m three  you allowed it for this session", "you allowed it in every project")
         await ui.press("down", "x")
         await until(lambda: "for this session" not in ui.screen)
@@ -70,7 +71,7 @@ async def test_a_broken_grants_file_is_named_and_kept():
         await ui.see("Yes for this session")
         await ui.press("ctrl+y", "a")
         await ui.see("[True, True]", "not saved")
-        await ui.press("f5")
+        await ui.run("/rules")
         await ui.see("None of your saved answers holds")
     assert grants.grants_path().read_text() == "everywhere = ["
 
@@ -106,7 +107,8 @@ async def test_a_change_of_rules_holds_in_a_running_turn_and_decides_what_waits(
     async with running("p") as ui:
         await ui.send("go", wait=False)
         await ui.see("Yes for this session")
-        await ui.press("f5", "plus", *"read:a", "enter")
+        await ui.run("/rules")
+        await ui.press("plus", *"read:a", "enter")
         await ui.see("Added as: deny read:a")
         await ui.press("plus", *"allow bash:make", "enter")
         await until(lambda: not ui.bench.sessions[0].transcript.waiting)
@@ -120,7 +122,8 @@ async def test_every_resumed_pane_has_the_rules_that_the_screen_shows():
     configure({"p": "say(str(may('read', path='notes.txt')))"})
     async with running("p", "p", shared=True) as ui:
         await ui.send("go")
-        await ui.press("f5", "plus", *"deny read:.env", "enter")
+        await ui.run("/rules")
+        await ui.press("plus", *"deny read:.env", "enter")
         await ui.see("Not saved")
         await ui.press("escape", "ctrl+t")
         await ui.send("again")
@@ -131,7 +134,7 @@ async def test_every_resumed_pane_has_the_rules_that_the_screen_shows():
     cli_json("run", "--resume", second, "--deny", "mcp", "go")
     async with running(startup=Startup(load_config(), ".", [], Options(resume=first))) as ui:
         await until(lambda: denies(ui) == [["read:.env"], ["mcp"]])
-        await ui.press("f5")
+        await ui.run("/rules")
         await ui.see("1 p may read", "2 p may read", "not set on 2 p")
         await ui.press("down")
         await ui.see("– Is not set on 2 p: it has rules of its own", "▲ Has a gap on 1 p")
@@ -142,7 +145,7 @@ async def test_every_resumed_pane_has_the_rules_that_the_screen_shows():
 async def test_a_revoked_allow_does_not_come_back():
     saved.save_policy("default", Policy("ask", allow=parse_rules(["bash:make", "bash:ls"])))
     async with running("demo") as ui:
-        await ui.press("f5")
+        await ui.run("/rules")
         await ui.see("allow  bash:make")
         await ui.press("down", "x")
         await ui.see("Removed allow bash:make, from the saved")
@@ -153,7 +156,8 @@ async def test_a_revoked_allow_does_not_come_back():
 async def test_the_screen_shows_what_a_rule_covers(repo):
     (repo / ".env").touch()
     async with running("demo", size=(80, 24)) as ui:
-        await ui.press("f5", "plus", *"read:/.env")
+        await ui.run("/rules")
+        await ui.press("plus", *"read:/.env")
         await ui.see("With Enter: deny read:/.env", "It matches 1 file: .env")
         await ui.press("x")
         await ui.see("It matches no file")

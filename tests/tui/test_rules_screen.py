@@ -47,7 +47,7 @@ def test_the_policy_command_starts_with_that_sentence():
 async def test_a_shared_caveat_is_said_once_and_alike_agents_get_no_cells(repo):
     (repo / ".env").touch()
     async with running(*SIX_AGENTS, "qwen", size=(80, 24), options=ORDINARY, shared=True) as ui:
-        await ui.press("f5")
+        await ui.run("/rules")
         await ui.see("Agents may read and edit this project without asking.", "A gap in 2 rules", "matches 1 file")
         assert line_of(ui, "read:.env*") == "deny read:.env* ✓ holds on all · matches 1 file"
         assert line_of(ui, "sudo") == "deny bash:sudo * ▲ has a gap [1]"
@@ -56,7 +56,7 @@ async def test_a_shared_caveat_is_said_once_and_alike_agents_get_no_cells(repo):
 
 async def test_an_agent_that_differs_gets_its_own_cells_at_80_columns():
     async with running(*SIX_AGENTS, "cursor", size=(80, 24), options=ORDINARY, shared=True) as ui:
-        await ui.press("f5")
+        await ui.run("/rules")
         await ui.see(
             "✗ cursor cannot be held to all of this.", "cursor  6 others", "cursor: Cursor has no per-run rules"
         )
@@ -65,7 +65,7 @@ async def test_an_agent_that_differs_gets_its_own_cells_at_80_columns():
 
 async def test_adding_editing_and_removing_a_rule():
     async with running("claude", size=(80, 24)) as ui:
-        await ui.press("f5")
+        await ui.run("/rules")
         await ui.see("+ Add a rule", "+ Add", "e Edit", "x Remove")
         await ui.press("down", "enter")
         await ui.see("Keep files from being read")
@@ -85,7 +85,7 @@ async def test_adding_editing_and_removing_a_rule():
 async def test_a_repositorys_rule_is_shown_and_stays(repo):
     (repo / ".agentshell.toml").write_text('deny = ["mcp"]')
     async with running("claude") as ui:
-        await ui.press("f5")
+        await ui.run("/rules")
         await ui.see("Refused: MCP tools.", "from the repository")
         await ui.press("down", "x")
         await ui.see("This rule is the repository's")
@@ -94,7 +94,7 @@ async def test_a_repositorys_rule_is_shown_and_stays(repo):
 async def test_moving_and_typing_read_no_files(monkeypatch):
     monkeypatch.setattr(rules_screen, "TYPING_PAUSE_SECONDS", 600)
     async with running("claude", "codex", options=ORDINARY) as ui:
-        await ui.press("f5")
+        await ui.run("/rules")
         await ui.see("matches no file")
         await ui.app.workers.wait_for_complete([each for each in ui.app.workers if each.node is ui.app.screen])
         sent = []

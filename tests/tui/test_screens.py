@@ -19,10 +19,11 @@ pytestmark = pytest.mark.usefixtures("work")
 async def test_the_demo_from_prompt_to_an_applied_fix(tmp_path):
     async with running(startup=demo_startup(tmp_path, Config())) as ui:
         await ui.see("DEMO", "(scripted)", "own worktree")
-        await ui.press("alt+h", "enter")
+        await ui.run("/blind")
+        await ui.press("enter")
         await until(lambda: len(ui.bench.comparison.candidates) == 3)
         await ui.rest()
-        await ui.press("f6")
+        await ui.press("ctrl+s")
         await ui.see("✓ passed", "✗ failed", "with tests", "Agent A", " wins")
         assert "careful" not in ui.screen
         await ui.see("slug.py +1 -1", "for word in words")
@@ -44,7 +45,7 @@ async def test_the_demo_from_prompt_to_an_applied_fix(tmp_path):
 @pytest.mark.full
 async def test_in_the_demo_a_test_exposes_a_rivals_mistake_and_another_is_taken_along(tmp_path):
     async with running(startup=demo_startup(tmp_path, Config())) as ui:
-        await ui.press("enter", "f6")
+        await ui.press("enter", "ctrl+s")
         await ui.see("demo:careful wins", "demo:thorough fails demo:careful's")
         await ui.see("test_numbers", "test_leading")
         row = next(line for line in ui.screen.split("\n") if "test_numbers  " in line)
@@ -65,9 +66,9 @@ async def test_follow_ups_checks_reviews_and_a_new_round(repo):
     async with running("p", "p") as ui:
         await ui.send("one")
         await ui.send("two")
-        await ui.press("f6")
+        await ui.press("ctrl+s")
         await ui.see("+2 -0")
-        await ui.press("c", *"exit 0", "enter")
+        await ui.press("r", *"exit 0", "enter")
         await ui.see("✓ passed", "proves little")
         await ui.rest()
         await ui.run("/review")
@@ -107,7 +108,7 @@ async def test_panes_that_ran_together_come_back_together(repo):
         await ui.see("1 demo hasty", "2 demo thorough", "✓ done", "worktree")
         await ui.send("more")
         assert [session.transcript.turns for session in ui.bench.sessions] == [2, 2]
-        await ui.press("f6")
+        await ui.press("ctrl+s")
         await ui.see("demo:thorough", "No winner", "There is no check")
         comparison = ui.bench.comparison.id
     async with running(options={"resume": comparison}) as ui:
@@ -134,21 +135,25 @@ async def test_a_gone_directory_and_a_lost_session_offer_the_transcript(tmp_path
 
 async def test_the_rules_editor():
     async with running("claude", "cursor", options={"access": "full"}) as ui:
-        await ui.press("f5", "plus", *"deny edti")
+        await ui.run("/rules")
+        await ui.press("plus", *"deny edti")
         await ui.see("Did you mean 'edit'")
         await ui.press("backspace", "backspace", *"it")
         await ui.see("▲ Has a gap on claude: bash can still write", "✗ Does not hold on cursor")
         await ui.press("enter")
-        await ui.see("g closes the gap: it adds deny bash")
-        await ui.press("g", "t", *"make")
+        await ui.see("f closes the gap: it adds deny bash")
+        await ui.press("f", "T", *"make")
         await ui.see("⊘ bash refused on claude: by deny bash", "unknown on cursor")
         assert list(map(str, ui.bench.sessions[0].request.policy.deny)) == ["edit", "bash"]
-        await ui.press("escape", "x", "s", *"mine", "enter")
+        await ui.press("escape", "x")
+        await ui.run("/save")
+        await ui.press(*"mine", "enter")
         await ui.see("Saved the policy mine")
         assert list(map(str, saved_policies()["mine"].deny)) == ["bash"]
-        await ui.press("o", "enter")
+        await ui.run("/presets")
+        await ui.press("enter")
         await ui.see("access inspect")
-        await ui.press("t")
+        await ui.press("T")
         ui.app.focused.insert_text_at_cursor("a command that is longer than its field, " * 2 + "and ends here")
         await ui.see("and ends here")
 
@@ -158,7 +163,7 @@ async def test_themes_preview_and_are_remembered(home):
     (home / "themes/Mine.toml").write_text('\ufeffPrimary = " #FF0000"\r\n')
     async with running("demo") as ui:
         await ui.send("**go**")
-        await ui.press("alt+t")
+        await ui.run("/theme")
         for name in ("high-contrast", "light", "terminal", "mine"):
             await ui.press("down")
             await until(lambda name=name: ui.app.theme == name)
@@ -171,7 +176,8 @@ async def test_themes_preview_and_are_remembered(home):
 
 
 @pytest.mark.parametrize(
-    ("theme", "keys"), [("dark", []), ("light", ["f5", "plus"]), ("terminal", ["f6"]), ("high-contrast", ["f1"])]
+    ("theme", "keys"),
+    [("dark", []), ("light", [*"/rules", "enter", "plus"]), ("terminal", ["ctrl+s"]), ("high-contrast", ["f1"])],
 )
 def test_snapshots(snap_compare, tmp_path, theme, keys):
     app = AgentShellApp(demo_startup(tmp_path, Config(theme=theme)))
@@ -190,7 +196,7 @@ async def test_panes_with_different_tasks_are_not_ranked_or_counted(repo):
         for number, prompt in ((1, "walrus"), (2, "pelican")):
             await ui.send(f"/to {number}")
             await ui.send(prompt)
-        await ui.press("f6")
+        await ui.press("ctrl+s")
         await ui.see("different tasks")
         assert " wins" not in ui.screen
         await ui.press("a")

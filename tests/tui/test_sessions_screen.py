@@ -94,7 +94,7 @@ async def test_enter_opens_a_session_beside_a_running_task_and_goes_to_one_that_
         await ui.send("slow", wait=False)
         await ui.see("got slow")
         first = ui.bench
-        await ui.press("f3")
+        await ui.run("/sessions")
         await ui.see("Tasks", "● running", "Earlier", "walrus")
         assert rows(ui) == [first.task.id, earlier]
         await ui.press("down", "enter")
@@ -103,7 +103,7 @@ async def test_enter_opens_a_session_beside_a_running_task_and_goes_to_one_that_
         assert [session.id for session in second.sessions] == [earlier] and first.is_busy
 
         for key, bench in (("up", first), ("down", second)):
-            await ui.press("f3")
+            await ui.run("/sessions")
             await ui.see("2 tasks · no earlier ones")
             await ui.press(key, "enter")
             await until(lambda bench=bench: ui.bench is bench and ui.app.screen is ui.app.main)
@@ -115,7 +115,8 @@ async def test_an_unused_task_gives_way_to_a_session_of_another_project_and_keep
     (other := tmp_path / "other").mkdir()
     cli_json("run", "-a", "demo", "--cwd", other, "walrus")
     async with running("demo") as ui:
-        await ui.press(*"hm", "f3")
+        await ui.press(*"hm")
+        await ui.run("/sessions")
         await ui.see("No sessions yet")
         await ui.press("ctrl+a")
         await ui.see("walrus")
@@ -129,7 +130,8 @@ async def test_a_task_is_found_stopped_renamed_closed_and_only_then_deleted():
     async with running("p") as ui:
         await ui.send("slow", wait=False)
         await until(lambda: catalog().sessions(search="got"))
-        await ui.press("f3", "ctrl+f", *"got")
+        await ui.run("/sessions")
+        await ui.press("ctrl+f", *"got")
         await ui.see("    got slow", "1 found")
         await ui.press("escape", "x")
         await ui.see("still at work")
@@ -159,7 +161,7 @@ async def test_a_fork_and_a_hand_over_each_get_a_task_of_their_own():
         await ui.app.perform("sessions.fork")
         await ui.see("Forked from")
         forked = ui.bench
-        await ui.press("f3")
+        await ui.run("/sessions")
         await until(lambda: first in rows(ui))
         await ui.press("pagedown")
         await ui.app.perform("sessions.hand_over")
@@ -195,7 +197,8 @@ async def test_a_blind_task_gives_no_name_away():
     async with running("walrus", "heron", options={"access": "inspect"}) as ui:
         await ui.send("go")
         ui.bench.set_blind(True)
-        await ui.press("f3", "space")
+        await ui.run("/sessions")
+        await ui.press("space")
         await ui.see("2 agents", "are hidden", "1 turn")
         assert "walrus" not in ui.screen and "heron" not in ui.screen
 
@@ -205,7 +208,7 @@ async def test_a_pane_that_never_had_a_prompt_is_no_part_of_its_tasks_export():
     async with running("idle", "used", options={"access": "inspect"}) as ui:
         ui.bench.set_targets(ui.bench.sessions[1:])
         await ui.send("go")
-        await ui.press("f3")
+        await ui.run("/sessions")
         await ui.see("go · used", "two")
         await ui.press("ctrl+e")
         await ui.see("Export the session", "1 turn", "two")

@@ -25,7 +25,7 @@ async def test_tasks_off_screen_go_on_say_so_and_are_listed_by_need(home):
     (home / "other place").mkdir()
     async with running("p", size=(80, 24)) as ui:
         await ui.send("asker", wait=False)
-        await ui.press("alt+s")
+        await ui.run("/new")
         await ui.see("Other tasks  ● 1 running")
         await ui.send("slow", wait=False)
         await ui.see("in my prøject")
@@ -38,7 +38,7 @@ async def test_tasks_off_screen_go_on_say_so_and_are_listed_by_need(home):
         (home / "slow").touch()
         await ui.see("“slow”: ✓ done")
         ui.app.clear_notifications()
-        await ui.press("f9")
+        await ui.run("/tasks")
         await ui.see("3 tasks", "1 waiting for you", "asks: Run a command: make it")
         assert ui.where("needs you")[1] < ui.where("● running")[1] < ui.where("✓ done")[1]
         await ui.press("escape", "ctrl+y")
@@ -55,12 +55,12 @@ async def test_applying_one_tasks_winner_after_anothers_merges_or_refuses(repo):
         for prompt in ("one ONE", "six SIX", "one UNO"):
             await ui.send(prompt)
             benches.append(ui.bench)
-            await ui.press("alt+s")
+            await ui.run("/new")
             await until(lambda: ui.bench not in benches)
         for bench, outcome in zip(benches, ("Applied p", "Applied p", "conflict"), strict=True):
             ui.app.clear_notifications()
             ui.app.show_task(bench)
-            await ui.press("f6")
+            await ui.press("ctrl+s")
             await ui.see("+1")
             await ui.press("a")
             await ui.see("Apply this?")

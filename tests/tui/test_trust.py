@@ -52,7 +52,7 @@ async def test_deleting_a_session_deletes_its_prompts_from_the_history(repo, hom
     assert memory.recall(home / "data").history == ["the pelican", "the heron"]
 
     async with running("p") as ui:
-        await ui.press("f3")
+        await ui.run("/sessions")
         await ui.see("the heron")
         await ui.app.perform("sessions.delete")
         await ui.see("Delete this session?")

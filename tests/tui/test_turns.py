@@ -42,7 +42,7 @@ async def test_history_goes_by_entries_and_can_be_searched(work):
             await ui.send(text)
         await ui.press("up", "up")
         assert ui.prompt.value == "walrus"
-        await ui.press("ctrl+c", "ctrl+up")
+        await ui.press("ctrl+c", "ctrl+r")
         await ui.see("Earlier prompts")
         await ui.press(*"lin", "enter")
         await until(lambda: ui.prompt.value == "two\nlines")
@@ -73,7 +73,7 @@ async def test_an_image_by_a_dropped_path_and_from_the_clipboard(work, home):
     executable(home / "bin/wl-paste", f"sys.stdout.buffer.write({png(8)!r})")
     async with running("demo") as ui:
         await paste(ui, f"'{work}/my shot.png' ")
-        await ui.press("alt+v")
+        await ui.press("ctrl+v")
         await until(lambda: "clipboard.png" in ui.prompt.value)
         await ui.press("enter")
         await ui.see("▣ my shot.png", "▣ clipboard.png")
@@ -83,7 +83,8 @@ async def test_steering_names_those_that_cannot(work):
     configure({"p": "until_file('go')"})
     async with running("p", "demo", options={"access": "inspect"}) as ui:
         await ui.send("one", wait=False)
-        await ui.press(*"two", "alt+i")
+        await ui.press(*"two")
+        await ui.run("/steer")
         await ui.see("p cannot take a prompt in the middle of a turn")
         await ui.press("escape")
         await until(lambda: ui.prompt.value == "two")
@@ -92,13 +93,13 @@ async def test_steering_names_those_that_cannot(work):
 @pytest.mark.full
 async def test_a_plan_is_edited_and_given_to_all(tmp_path):
     async with running(startup=demo_startup(tmp_path, Config())) as ui:
-        await ui.press("alt+g")
+        await ui.run("/plan")
         await ui.see("plan first")
         await ui.press("enter")
         await ui.see("3 plans are ready")
         await ui.rest()
         assert not any(each.changes.files for each in ui.bench.comparison.ranked())
-        await ui.press("alt+j")
+        await ui.run("/plans")
         await ui.see_times("Run the tests.", 3)
         await ui.press("right", "e", *" Carefully.", "enter")
         await ui.see("edited")
@@ -114,7 +115,7 @@ async def test_undo_from_an_earlier_turn_and_go_on_with_another_agent(repo):
     async with running("p", options={"access": "edit"}) as ui:
         for name in ("walrus", "pelican", "otter"):
             await ui.send(name)
-        await ui.press("alt+y")
+        await ui.run("/undo")
         await ui.see("Go back to before which turn?")
         await ui.press("down", "enter")
         await ui.see("Take turns 2, 3 of p back?", "removed: otter", "removed: pelican", "Ignored files")
@@ -133,7 +134,7 @@ async def test_the_user_chooses_among_the_doubtful_files_of_an_undo(repo):
     async with running("p", size=(80, 24), options={"access": "edit"}) as ui:
         await ui.send("DO edit('made', ''); write('[b]litter', ''); write('mine', '')")
         await ui.see("not counted as its work")
-        await ui.press("alt+y")
+        await ui.run("/undo")
         await ui.see("removed: made", "stays: [b]litter (changed outside the agent's calls)", "stays: mine")
         await ui.click("Choose among the doubtful files")
         await ui.click("[ ] [b]litter")
@@ -144,7 +145,7 @@ async def test_the_user_chooses_among_the_doubtful_files_of_an_undo(repo):
         await ui.see("Took turn 1 back")
         assert [(repo / name).exists() for name in ("made", "[b]litter", "mine")] == [False, False, True]
         await ui.send("DO pass")
-        await ui.press("alt+y")
+        await ui.run("/undo")
         await ui.click("Take the last undo back")
         await ui.see("Bring turn 1 back?", "brought back: made")
 
@@ -153,7 +154,7 @@ async def test_an_undo_without_a_record_offers_the_conversation_alone(work):
     configure({"p": ACTOR})
     async with running("p", options={"access": "edit"}) as ui:
         await ui.send("DO edit('made', '')")
-        await ui.press("alt+y")
+        await ui.run("/undo")
         await ui.see("There is no record of the files of turn 1", "Take back only the conversation")
         await ui.press("enter")
         await ui.see("Took turn 1 back. No file changed.")
@@ -166,7 +167,7 @@ async def test_to_dos_stay_in_view_and_a_rate_limit_offers_another_agent(work):
     configure({"p": f"raw(update('plan', entries={entries})); say('filler\\n\\n' * 99); {limited}"})
     async with running("p") as ui:
         await ui.send("walrus")
-        await ui.see("To do, 1 of 2 done  ◐ Fix it", "✗ rate-limited", "Alt+Shift+H goes on with another agent")
+        await ui.see("To do, 1 of 2 done  ◐ Fix it", "✗ rate-limited", "/handover goes on with another agent")
         await ui.send("/handover demo")
         await until(lambda: ui.prompt.value == "walrus" and ui.bench.targets[0].agent.name == "demo")
 

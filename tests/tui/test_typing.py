@@ -58,7 +58,7 @@ async def test_escapes_after_going_back_stop_nothing_and_two_on_purpose_do(monke
     async with running("p") as ui:
         await ui.send("go", wait=False)
         await ui.see("UPNOW")
-        for opening_key in ("f1", "f9", "ctrl+f"):
+        for opening_key in ("f1", "ctrl+s", "ctrl+f"):
             await ui.press(opening_key, "escape", "escape", "escape")
         await ui.press("a", "escape", "b", "escape")
         await ui.see("Press Esc again to stop.")
@@ -119,7 +119,7 @@ async def test_ctrl_r_searches_the_history_and_ctrl_d_does_not_quit():
 def test_the_config_can_bring_the_earlier_keys_back():
     earlier = {"main.diff": "alt+d", "app.sessions": "f3,ctrl+r", "app.health": "f4,ctrl+d", "app.rules": "f5,ctrl+l"}
     keymap = Keymap(earlier, ACTION_GROUPS)
-    assert keymap.keys("main.history") == ["ctrl+up", "alt+up"]
+    assert keymap.keys("main.history") == []
     for action_id in ("prompt.delete", "prompt.delete_word", "main.redraw"):
         assert keymap.keys(action_id) == []
 

@@ -20,11 +20,11 @@ async def test_one_key_updates_a_candidate_and_a_stop_leaves_it_as_it_was(repo):
         own_file = Path(session.record.worktree, "a.txt")
         (repo / "a.txt").write_text("theirs\n")
         git(repo, "commit", "-qam", "Shorten the list")
-        await ui.press("f6")
+        await ui.press("ctrl+s")
         await ui.see("Behind", "from main, 1 commit behind")
         ui.bench.reading.candidate = session.id
 
-        await ui.press("U")
+        await ui.run("/update")
         await until(outbox("reached").exists)
         await ui.bench.client.call(Stop([session.id]))
         await ui.see("The update was stopped")
@@ -35,11 +35,12 @@ async def test_one_key_updates_a_candidate_and_a_stop_leaves_it_as_it_was(repo):
         assert ui.bench.comparison.candidates[session.id].passed
 
         outbox("order").write_text(RESOLVE)
-        await ui.press("U")
+        await ui.run("/update")
         await ui.see("Updated onto main")
         assert own_file.read_text() == "both\n"
         assert "-theirs\n+both" in ui.bench.comparison.candidates[session.id].patch
-        await ui.press("escape", "f9")
+        await ui.press("escape")
+        await ui.run("/tasks")
         await ui.see("Tasks", "rewrite-list-", "from main")
 
 

@@ -82,7 +82,7 @@ async def _agree_on_folder(
     if not missing or options.from_transcript:
         return True
     body = f"{missing[0]} is gone. The agent can go on in {folder}, with the transcript as its memory."
-    return await confirm(page, "The directory is gone", body, "Continue here")
+    return await confirm(page, "The folder is gone", body, "Continue here")
 
 
 async def _show_if_open(page: Page, client: HostClient, record: SessionRecord, options: Options) -> bool:

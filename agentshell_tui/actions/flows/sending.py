@@ -175,7 +175,7 @@ async def _agree_on_sharing(page: Page, sessions: list[SessionView]) -> bool:
         f"Several agents may edit the same directory, and can undo each other's work. {why} "
         f"To compare answers only, set access to inspect ({page.key('app.rules')})."
     )
-    has_agreed = await confirm(page, "Edit the same files?", body, "Let them share the directory")
+    has_agreed = await confirm(page, "Edit the same files?", body, "Let them share the folder")
     if has_agreed:
         await page.call(SetIsolation(task.id, "off"))
     return has_agreed

@@ -85,7 +85,7 @@ class Environment(Struct, frozen=True):
         return [
             ("OS", self.os),
             ("Shell", f"{self.shell} {self.shell_version or ''}".strip()),
-            ("Directory", tilde(self.cwd)),
+            ("Folder", tilde(self.cwd)),
             ("Git", self.git or "not a repository"),
             *([("Problem", git_problem)] if git_problem else []),
             ("Sandbox", self.sandbox or f"none. {self.sandbox_problem or ''}".strip()),

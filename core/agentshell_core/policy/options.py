@@ -17,9 +17,9 @@ def directory(path: StrPath) -> str:
     """Return a folder's absolute path, or raise `UsageError` if there is no such folder."""
     resolved = absolute(path)
     if not os.path.exists(resolved):
-        raise UsageError(f"The directory {resolved} does not exist.")
+        raise UsageError(f"The folder {resolved} does not exist.")
     if not os.path.isdir(resolved):
-        raise UsageError(f"{resolved} is not a directory.")
+        raise UsageError(f"{resolved} is not a folder.")
     return resolved
 
 

@@ -105,7 +105,7 @@ class Exporter:
         facts = {
             "Agent": record.agent,
             "Model": record.model or figures.UNKNOWN,
-            "Directory": self.safe(record.cwd),
+            "Folder": self.safe(record.cwd),
             "Date": figures.timestamp(record.created or record.updated),
             "Tokens": f"{tokens_in} in, {tokens_out} out",
             "Cost": figures.dollars(transcript.total("cost")),

@@ -803,7 +803,7 @@ class Session:
         if not other_editors:
             return False
         if self._record.worktree:
-            to_share = "turn isolation off" if self._owner.state.attended else f"give {option('shared')}"
+            to_share = "switch worktrees off" if self._owner.state.attended else f"give {option('shared')}"
             raise UsageError(f"Session {other_editors[0]} can edit the same worktree. Close that, or {to_share}.")
         self._owner.read_files_anew()
         self._warn(self._why_it_moves(other_editors[0]))
