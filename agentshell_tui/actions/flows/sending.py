@@ -172,7 +172,7 @@ async def _agree_on_sharing(page: Page, sessions: list[SessionView]) -> bool:
     if not task.state.in_git:
         why = "This is no git repository, so there are no worktrees."
     body = (
-        f"Several agents may edit the same directory, and can undo each other's work. {why} "
+        f"Several agents may edit the same folder, and can undo each other's work. {why} "
         f"To compare answers only, set access to inspect ({page.key('app.rules')})."
     )
     has_agreed = await confirm(page, "Edit the same files?", body, "Let them share the folder")

@@ -189,7 +189,7 @@ def _new_directory(record: SessionRecord, cwd: str | None, options: Options) -> 
         return directory(cwd)
     if cwd is None and not options.from_transcript:
         raise UsageError(
-            f"This session's directory, {record.cwd}, is gone. "
+            f"This session's folder, {record.cwd}, is gone. "
             f"{option('from_transcript')} continues it here from our copy of the conversation."
         )
     return directory(cwd or ".")
