@@ -217,6 +217,13 @@ async def test_turning_worktrees_off_after_warming_removes_the_worktree(typing_f
         assert not worktrees()
 
 
+async def test_instructions_that_appear_above_the_project_after_warming_reach_its_worktree(typing_for, repo):
+    async with typing_for("p", isolation="always") as user:
+        await user.warm()
+        (repo.parent / "AGENTS.md").write_text("new")
+        assert Path((await user.enter())["cwd"], "../AGENTS.md").read_text() == "new"
+
+
 async def test_nothing_starts_before_the_question_on_trust_and_a_revoked_trust_holds(typing_for, repo):
     (repo / ".agentshell.toml").write_text('[worktree]\ncopy = [".env"]')
     (repo / ".env").write_text("secret")

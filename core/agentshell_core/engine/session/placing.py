@@ -4,9 +4,10 @@ import os
 
 from ...agents.trust.project_config import worktree_settings
 from ...model.record import new_id
+from ...system import places
 from ...system.stamps import stamps_under
 from ...workspace.git import git
-from ...workspace.worktree import git_redirect, preparing, provisioning, worktrees
+from ...workspace.worktree import allowed_environments, git_redirect, preparing, provisioning, surroundings, worktrees
 from ...workspace.worktree.start import Start, read_start
 from ..services import Services
 from .owner import Placement
@@ -63,7 +64,8 @@ class SpareWorktree:
         settings = worktree_settings(self._services.config, start.root)
         copied = provisioning.paths_to_include(start, settings.copy, self._services.roster.project_files())
         stamps = stamps_under(os.path.join(start.root, path) for path in copied)
-        return start, home, check, settings, stamps
+        allowed = allowed_environments.users_entries()
+        return start, home, check, settings, stamps, allowed, surroundings.outline(start.root)
 
     def hand_over(self) -> None:
         self._is_handed_over = True
@@ -80,7 +82,7 @@ class SpareWorktree:
 
     def _remove(self) -> None:
         data = self._services.data
-        own_folder = data / "worktrees" / self._id
+        own_folder = places.own_folder(data, self._id)
         worktree = worktrees.find(str(own_folder / "checkout"))  # Its making may have failed half-way.
         if worktree is None:
             return

@@ -66,6 +66,15 @@ def record(root: str, checkout: str, included: Iterable[str]) -> dict[str, str]:
     return for_mise
 
 
+def users_entries() -> set[Path]:
+    """Return the files by which direnv and mise note what the user has allowed, to tell whether that has changed."""
+    environment = caller.variables()
+    data_home = environment.get("XDG_DATA_HOME") or caller.expand_user("~/.local/share")
+    state_home = environment.get("XDG_STATE_HOME") or caller.expand_user("~/.local/state")
+    mise_state = environment.get("MISE_STATE_DIR") or os.path.join(state_home, "mise")
+    return {*Path(data_home, "direnv/allow").glob("*"), *Path(mise_state, "trusted-configs").glob("*")}
+
+
 def _program(name: str) -> str | None:
     """Find a program. mise installs itself into ~/.local/bin, and its shims need only their own folder on PATH."""
     search_path = os.pathsep.join([caller.search_path(caller.variables()), caller.expand_user("~/.local/bin")])

@@ -116,6 +116,12 @@ def _found_from_below(folder: Path) -> list[str]:
     return [name for name in _FOUND_FROM_BELOW.split() if os.path.exists(folder / name)]
 
 
+def outline(root: str) -> list[list[str]]:
+    """Return the names that decide which links a new worktree of `root` gets, to tell whether one is out of date."""
+    folders = Path(root).parents
+    return [sorted(_plain_entries(Path(root).parent)), *map(_found_from_below, folders)]
+
+
 def link(root: str, checkout: str, neighbours: Collection[str], left_out: Collection[str]) -> None:
     """Fill the folders above a worktree's checkout. `left_out` names the entries that get no link."""
     way_down = Path(checkout)
