@@ -106,6 +106,7 @@ class SessionsScreen(Page):
     def on_mount(self) -> None:
         self._search.placeholder = f"{self.key('sessions.search')}, then any words from a title, an answer or a command"
         self.refresh_from_hosts()
+        self._show()
         self.set_interval(_REDRAW_AGES_SECONDS, self.list.refresh)
         self.set_interval(_FOLLOW_SECONDS, self._follow_running_task)
 
@@ -209,7 +210,8 @@ class SessionsScreen(Page):
         self._load_stored_soon(pause)
         for client in self.ui.tasks.clients.values():
             self._load_tasks_soon(client, pause)
-        self._show()
+        # The rows are painted when the results come. Painting them now would delay the echo of a typed letter.
+        self._show_title(*self._tasks_and_stored())
 
     def refresh_from_hosts(self) -> None:
         """Search again, and have every host read its tasks and their pull requests anew."""
@@ -297,12 +299,15 @@ class SessionsScreen(Page):
     def _may_have_more(self) -> bool:
         return len(self._stored.records) >= self._limit
 
-    def _show(self) -> None:
-        search_words = words_of(self._search.value)
-        tasks = task_entries(self.ui.tasks, self._in_tasks, search_words)
+    def _tasks_and_stored(self) -> tuple[list[Entry], list[Entry]]:
+        tasks = task_entries(self.ui.tasks, self._in_tasks, words_of(self._search.value))
         if self._agent_filter:
             tasks = [entry for entry in tasks if self._has_the_agent(entry)]
-        stored = stored_entries(self._stored_on, self._stored)
+        return tasks, stored_entries(self._stored_on, self._stored)
+
+    def _show(self) -> None:
+        tasks, stored = self._tasks_and_stored()
+        search_words = words_of(self._search.value)
         open_sessions = {session.id for session in self.bench.sessions}
         self.list.show(with_unfolded([*tasks, *stored], self._unfolded), search_words, open_sessions)
 
