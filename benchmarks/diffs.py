@@ -18,6 +18,7 @@ from .rig import Bound, Figure, medians, timed
 FILES, LINES = 500, 200  # Every fourth line changes, which gives 100 lines of diff in each file.
 _REWRITE = "[path.write_text(path.read_text().replace('limit=0', 'size=1')) for path in Path().glob('*.py')]"
 _ESCAPE, _DOWN, _PAGE_DOWN = "\x1b", "\x1b[B", "\x1b[6~"
+_CLEAR_PROMPT = "\x03"
 
 
 def _make_repository(home):
@@ -56,6 +57,7 @@ def reading():
         with Terminal([rig.AGENTSHELL, "open", "-aflood", "go"], rig.SIZE, **home) as terminal:
             terminal.expect("✓ done", rig.GIVE_UP)
             idle = echo_p95(terminal)
+            terminal.type(_CLEAR_PROMPT)
             git_diff = partial(timed, partial(subprocess.run, ["git", "diff"], capture_output=True, **home))
             ours, bare = (1000 * each for each in medians(partial(_time_to_open, terminal), git_diff))
             yield Bound("Open a 50,000-line diff, beyond `git diff`", ours - bare, "ms", 300, f"git: {bare:.0f} ms")

@@ -35,8 +35,9 @@ def _echo_among_tasks(*, streaming):
     with rig.ours(flood(250_000, "--rate", 50), 4) as terminal:
         for number in range(8 * streaming):
             if number:
+                terminal.drain(0.1)
                 terminal.type(_NEW_TASK)
-                terminal.expect(f"● {number} running", rig.GIVE_UP)
+                terminal.expect("○ ready", rig.GIVE_UP)
             rig.send(terminal, 0.3)
             terminal.expect("parser", rig.GIVE_UP)
         return echo_p95(terminal)
