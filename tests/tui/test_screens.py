@@ -177,7 +177,12 @@ async def test_themes_preview_and_are_remembered(home):
 
 @pytest.mark.parametrize(
     ("theme", "keys"),
-    [("dark", []), ("light", [*"/rules", "enter", "plus"]), ("terminal", ["ctrl+s"]), ("high-contrast", ["f1"])],
+    [
+        ("dark", []),
+        ("light", ["ctrl+p", *"rules", "enter", "plus"]),
+        ("terminal", ["ctrl+s"]),
+        ("high-contrast", ["f1"]),
+    ],
 )
 def test_snapshots(snap_compare, tmp_path, theme, keys):
     app = AgentShellApp(demo_startup(tmp_path, Config(theme=theme)))
