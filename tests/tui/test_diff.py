@@ -224,7 +224,7 @@ def test_an_edit_in_the_editor_becomes_part_of_the_candidate(project, home, monk
     monkeypatch.setenv("EDITOR", str(editor))
     check = "while read -r line; do last=$line; done < long.py; test $last = EDITED+50"
     with Terminal([*AGENTSHELL, "open", "-a", "p", *place, "--check", check, "go"]) as terminal:
-        terminal.expect("✓ done")
+        terminal.expect("check failed")
         terminal.type("/diff\r")
         terminal.expect("unchanged lines")
         terminal.type("]e")

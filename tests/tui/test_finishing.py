@@ -116,7 +116,7 @@ def test_the_diff_opens_a_shell_whose_changes_are_checked(repo, monkeypatch):
     monkeypatch.setenv("SHELL", "/bin/sh")
     configure({"p": "write('litter', 'x'); write('kept', 'x')"})
     with Terminal([*AGENTSHELL, "open", "-a", "p", "--worktree", "--check", "test ! -e litter", "go"]) as terminal:
-        terminal.expect("✓ done")
+        terminal.expect("check failed")
         terminal.type("/diff\r")
         terminal.expect("✗ failed")
         terminal.type("/shell\r")
