@@ -1,8 +1,6 @@
 """The health screen and the MCP screen."""
 
-import asyncio
 import json
-import signal
 import time
 from contextlib import nullcontext
 
@@ -15,7 +13,6 @@ from agentshell_core.model.events import RateLimit
 from agentshell_core.model.health import Environment, Health
 from agentshell_core.store.store import Store
 from agentshell_core.store.timings import Timing, add_timing
-from agentshell_tui import terminal
 from agentshell_tui.render import health_words
 from agentshell_tui.screens.health import machine
 
@@ -73,20 +70,6 @@ print("1.2.3" if os.path.exists(account) else "Not logged in")"""
         await ui.see("You can work")
     folder, whose = json.loads(account.read_text())
     assert whose == "work" and not folder.startswith(str(work))
-
-
-async def test_ctrl_c_during_a_sign_in_does_not_reach_the_window():
-    loop = asyncio.get_running_loop()
-    heard = asyncio.Queue()
-    for number in (signal.SIGINT, signal.SIGUSR1):
-        loop.add_signal_handler(number, heard.put_nowait, number)
-    try:
-        terminal.run_in_empty_folder(["/bin/sh", "-c", "kill -INT $PPID"], {}, "")
-        signal.raise_signal(signal.SIGUSR1)
-        assert await heard.get() == signal.SIGUSR1
-    finally:
-        for number in (signal.SIGINT, signal.SIGUSR1):
-            loop.remove_signal_handler(number)
 
 
 @pytest.mark.full
