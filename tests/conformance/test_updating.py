@@ -10,7 +10,12 @@ from ..projects.samples import commit_files
 @pytest.mark.one_cli
 def test_the_candidates_own_agent_resolves_a_conflict(lab, agent):
     project = commit_files(lab.work / "project", {"other": "other\n"})
-    resolving = [calls.read(agent, "fix.txt"), calls.edit(agent, "fix.txt", "both")]
+    git(project, "branch", "-M", "main")
+    resolution = calls.edit(agent, "fix.txt", "both")
+    if agent == "copilot":  # Its tool for whole files only makes new ones.
+        conflict = "<<<<<<< your work\nown\n||||||| before either change\n=======\ntheirs\n>>>>>>> main"
+        resolution = calls.replace(agent, "fix.txt", conflict, "both")
+    resolving = [calls.read(agent, "fix.txt"), resolution]
     lab.script(fix=[calls.edit(agent, "fix.txt", "own")], resolve=resolving)
     done = cli_json("compare", "-a", agent, "--check", "grep -q o fix.txt", "[[fix]]", cwd=project)
     (project / "fix.txt").write_text("theirs\n")

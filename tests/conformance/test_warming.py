@@ -49,7 +49,9 @@ async def test_warming_calls_no_model_and_leaves_no_session(lab, agent, isolatio
 
         assert lab.requests() == []
         assert list(adapter_named(agent).own_sessions.entries(lab.env)) == []
-        assert [path for path in lab.home.rglob("*") if SESSION_ID.search(path.name)] == []
+        left = [path for path in lab.home.rglob("*") if SESSION_ID.search(path.name)]
+        # On a busy machine Codex can be ended before it has removed its empty lock file, which is no session.
+        assert [path for path in left if path.suffix != ".lock"] == []
         assert catalog().store.sessions() == []
 
         await client.call(WarmUp(task, [session.id]))

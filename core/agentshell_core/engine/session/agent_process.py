@@ -22,6 +22,9 @@ if TYPE_CHECKING:  # A session without a sandbox need not load one.
     from ...sandbox.agent_sandbox import AgentSandbox
     from ...workspace.worktree.worktrees import Worktree
 
+# An unused CLI has nothing to save, but may have lock files to remove. A prompt can be waiting for it to go.
+_SECONDS_TO_TIDY_UP = 0.25
+
 
 class CliReport(NamedTuple):
     """A report holds what the CLI has shown of itself in a turn, apart from the turn's events."""
@@ -123,12 +126,12 @@ class AgentProcess:
         self._supervisor.start_early()
 
     async def end_if_early(self) -> None:
-        """End the process if it was started early and no turn has taken it. It has nothing to save."""
+        """End the process if it was started early and no turn has taken it."""
         supervisor = self._supervisor
         if supervisor and supervisor.is_early:
             self._supervisor = None
             self.sandbox = None
-            await supervisor.close(grace=0)
+            await supervisor.close(grace=_SECONDS_TO_TIDY_UP)
 
     async def talk(
         self, message: Message, clock: AgentClock, request: Request, steers: list[Message]
