@@ -25,7 +25,7 @@ from agentshell_core.model.health import Health
 from agentshell_core.model.pull_requests import PullRequest
 from agentshell_core.model.rules import Policy
 from agentshell_core.model.state import Isolation
-from agentshell_core.model.text import one_line
+from agentshell_core.model.text import one_line, without_middle
 from agentshell_core.model.views import SessionView, TaskView
 
 from .diff_reading import DiffReading
@@ -400,7 +400,7 @@ class Workbench:
             name = self.name_of(session) if session else "A closed pane"
             return name, "primary"
         style = self.accent(session) if session else f"@{candidate.result.agent}"
-        return one_line(candidate.label, 28), style
+        return without_middle(one_line(candidate.label), 28), style
 
     def numbered_name(self, candidate: Candidate) -> tuple[str, str]:
         """Return a candidate's display name after its pane's number, and its style."""

@@ -1,9 +1,12 @@
 """The sentences of the compare screen: its verdict, and what a selected cell means."""
 
+import re
+from collections.abc import Sequence
+
 from agentshell_core.model.by_test import TestRow
 from agentshell_core.model.checks import Check, TestOutcome, TestResult
 from agentshell_core.model.decision import WinnerDecision
-from agentshell_core.model.text import fenced
+from agentshell_core.model.text import fenced, one_line
 
 from .rows import Span
 
@@ -22,6 +25,8 @@ _ON_THE_BASE: dict[TestOutcome, str] = {
     "skipped": "On the base it is skipped.",
     "absent": "It did not run on the base.",
 }
+
+_SHORT_NAME_WIDTH = 8
 
 
 def verdict(decision: WinnerDecision) -> tuple[Span, Span]:
@@ -55,3 +60,18 @@ def about_test(test: TestRow, result: TestResult | None, base: Check | None) -> 
     if output:
         text += f"\n\n{fenced(output)}"
     return text
+
+
+def short_name(name: str, all_names: Sequence[str]) -> str:
+    """Return a few characters that tell a candidate's name from the others. They are its model, if it names one."""
+    agent, _, model = name.partition(":")
+    wanted = model.rpartition("/")[2] or agent
+    if len(wanted) <= _SHORT_NAME_WIDTH:
+        return wanted
+    rivals_words = {word for other in all_names if other != name for word in _words_of(other)}
+    own_words = [word for word in _words_of(wanted) if word not in rivals_words]
+    return one_line("-".join(own_words) or wanted, _SHORT_NAME_WIDTH)
+
+
+def _words_of(name: str) -> list[str]:
+    return re.split("[-:/]", name)

@@ -14,14 +14,14 @@ from agentshell_core.model.commands.updating import CountNewCommits
 from agentshell_core.model.commands.work import SuggestCheck
 from agentshell_core.model.comparison import Candidate, Comparison
 from agentshell_core.model.errors import AgentShellError
-from agentshell_core.model.text import fenced, one_line, plural
+from agentshell_core.model.text import fenced, one_line, plural, some
 from agentshell_core.model.transcript import Transcript
 
 from ..render import compare_words, evidence_rows, pull_request_words
 from ..render.evidence_rows import Cell, EvidenceRow, RowKind
 from ..render.evidence_table import ending
 from ..render.rows import Span
-from ..render.status import STATUSES, status_of
+from ..render.status import STATUSES, needs_user, status_of
 from ..widgets.diff_panel import DiffPanel
 from ..widgets.evidence_board import EvidenceBoard
 from ..widgets.label import KeyBar, Label
@@ -34,7 +34,7 @@ _COUNT_COMMITS_SECONDS = 5
 _ROOMY_FROM_HEIGHT = 30
 _MINOR_FIGURES_FROM_HEIGHT = 45
 _DIFF_BESIDE_ANSWER_FROM_WIDTH = 110
-_SHORT_NAME_WIDTH = 8
+_MOST_NAMED_IN_HEADLINE = 2
 _LONGEST_REMARK = 300
 
 
@@ -118,6 +118,10 @@ class CompareScreen(Page):
         name, _ = self.bench.candidate_name(candidate)
         return name
 
+    def _whole_name_of(self, candidate: Candidate) -> str:
+        """Return a candidate's name with nothing cut out of it. In blind mode it is still a letter."""
+        return self._name_of(candidate) if self.bench.blind else one_line(candidate.label)
+
     def _names_by_id(self) -> dict[str, str]:
         return {candidate.result.id: self._name_of(candidate) for candidate in self.candidates}
 
@@ -149,6 +153,7 @@ class CompareScreen(Page):
         lines: list[list[Span]] = []
         if activity:
             headline = (f"● No verdict yet: {activity}", "primary bold")
+            lines += self._lines_on_unfinished_agents()
         elif not self.candidates:
             headline = ("○ Nothing to compare yet", "bold")
             lines.append([("Go back, and send one prompt to several panes. Their work is weighed here.", "muted")])
@@ -173,9 +178,29 @@ class CompareScreen(Page):
             names = self._names_by_id()
             return progress.in_words(lambda candidate_id: names.get(candidate_id, "a candidate"))
         working = [self.bench.name_of(session) for session in self.bench.sessions if session.is_busy]
+        if len(working) > _MOST_NAMED_IN_HEADLINE:
+            return f"waiting for {len(working)} agents"
         if working:
             return f"waiting for {', '.join(working)}"
         return ""
+
+    def _lines_on_unfinished_agents(self) -> list[list[Span]]:
+        """Name the agents that wait for the user, and those that have no column until their first turn ends."""
+        asking = []
+        without_column = []
+        for session in self.bench.sessions:
+            if needs_user(session):
+                asking.append(self.bench.numbered_pane(session))
+            elif session.is_busy and session.id not in self.comparison.candidates:
+                without_column.append(self.bench.numbered_pane(session))
+
+        lines: list[list[Span]] = []
+        if asking:
+            words = f"? A request waits for you in {some(asking, 3)}. {self.key('compare.back')} goes back to it."
+            lines.append([(words, "warning bold")])
+        if without_column:
+            lines.append([(f"Still at work, and not in the table yet: {some(without_column, 3)}.", "muted")])
+        return lines
 
     def _offer_of_a_check(self) -> list[Span]:
         words = " sets one, such as the command that runs your tests."
@@ -232,10 +257,9 @@ class CompareScreen(Page):
     def _heading(self, candidate: Candidate) -> Cell:
         """Return a candidate's name after its pane's number, with a mark if it has won or the user has picked it."""
         full_name, style = self.bench.numbered_name(candidate)
-        name = self._name_of(candidate)
-        number = full_name.removesuffix(name)
-        model = name.partition(":")[2]
-        short_name = number + ending(model or name, _SHORT_NAME_WIDTH)
+        number = full_name.removesuffix(self._name_of(candidate))
+        all_names = [self._whole_name_of(each) for each in self.candidates]
+        short_name = number + compare_words.short_name(self._whole_name_of(candidate), all_names)
 
         marks: list[Span] = []
         if self.comparison.decision().winner == candidate.result.id and not self._activity():
@@ -314,7 +338,11 @@ class CompareScreen(Page):
     def _check_output(self, candidate: Candidate) -> str:
         check = candidate.check
         if check is None:
+            if self.comparison.check:
+                return "The check has not run on it."
             return f"No check has run. Press **{self.key('compare.check')}** to set one."
+        if check.pending:
+            return "Its latest work has not been checked yet."
         text = fenced(check.output or "(no output)")
         if check.passed is not None and check.tests is None:
             text += "\n\nIt gave no results by test. The usual runners do, and any that writes to `$AGENTSHELL_JUNIT`."
@@ -340,6 +368,8 @@ class CompareScreen(Page):
             if not self.bench.blind:  # Concerns hold reasons and paths, which could give the agent away.
                 for concern in scoreboard.concerns(chosen):
                     lines.append([(one_line(concern, _LONGEST_REMARK), "warning")])
+            if chosen.check and chosen.check.pending and not self._activity():
+                lines.append([(f"Its latest work is unchecked. {self.key('compare.check')} checks it.", "warning")])
             for fact in scoreboard.kinship(self.comparison, chosen, self._name_of):
                 lines.append([(fact, "muted")])
         self._remarks.show(_joined(lines))

@@ -27,6 +27,8 @@ class EvidenceBoard(Label, can_focus=True):
         Binding("down", "move_row(1)"),
         Binding("pageup", f"move_row(-{_PAGE_OF_ROWS})"),
         Binding("pagedown", f"move_row({_PAGE_OF_ROWS})"),
+        Binding("home", "first_row"),
+        Binding("end", "last_row"),
         Binding("left", "move_column(-1)"),
         Binding("right", "move_column(1)"),
     ]
@@ -88,6 +90,12 @@ class EvidenceBoard(Label, can_focus=True):
 
     def action_move_row(self, step: int) -> None:
         self.select(self._cursor.row + step, self._cursor.column)
+
+    def action_first_row(self) -> None:
+        self.select(0, self._cursor.column)
+
+    def action_last_row(self) -> None:
+        self.select(len(self._rows), self._cursor.column)
 
     def action_move_column(self, step: int) -> None:
         self.select(self._cursor.row, self._cursor.column + step)

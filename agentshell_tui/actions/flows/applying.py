@@ -37,7 +37,11 @@ _NextStep = Literal["stay", "winner", "round"]
 def why_nothing_to_keep(page: Page, candidate: Candidate) -> str | None:
     if candidate.result.workspace.worktree is None:
         return "This agent worked in your own files, so there is nothing to bring home."
-    return why_still_working(page, candidate)
+    still_working = why_still_working(page, candidate)
+    if still_working is None and candidate.changes is not None and not candidate.has_changes:
+        name, _ = page.bench.candidate_name(candidate)
+        return f"{name} changed no file, so there is nothing to keep."
+    return still_working
 
 
 def why_nothing_to_apply(page: Page, candidate: Candidate) -> str | None:
@@ -160,6 +164,20 @@ async def _ask_how_to_apply(page: Page, candidate: Candidate, work: WorkToLand) 
     return await ask(page, ChoiceDialog(title, ways, preview))
 
 
+def _what_stands_against(candidate: Candidate) -> str:
+    """Say why a candidate is not fit to apply."""
+    merits = candidate.merits
+    if candidate.result.status != "succeeded":
+        return "Its turn did not run to its end, so the work may be half done."
+    if candidate.check is None or candidate.check.passed is None:
+        return "The check has given no verdict on it."
+    if merits.weakened:
+        return "It weakened the check."
+    if merits.broke:
+        return f"It broke {plural(len(merits.broke), 'test')}." if candidate.check.tests else "It broke the check."
+    return "It fails the check."
+
+
 def _preview(page: Page, candidate: Candidate, work: WorkToLand, *, room: int) -> list[Span]:
     """Say whose work it is, what the check said of it, and which files it changes, in about `room` lines."""
     bench = page.bench
@@ -171,7 +189,7 @@ def _preview(page: Page, candidate: Candidate, work: WorkToLand, *, room: int) -
         if origins:
             spans.append((f"\n{origins[0]}", ""))
     if not candidate.good:
-        spans.append(("\nIt did not succeed and pass with its tests intact.", "warning"))
+        spans.append((f"\n{_what_stands_against(candidate)}", "warning"))
     if work.spared:
         spans.append((f"\nIt discarded your uncommitted work in {some(work.spared, 3)}. That stays.", "warning"))
 

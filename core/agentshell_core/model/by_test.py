@@ -25,6 +25,10 @@ class TestRow(NamedTuple):
         return any(result.after == "failed" for result in self.results if result)
 
     @property
+    def was_made_to_pass(self) -> bool:
+        return self.before != "passed" and any(result.after == "passed" for result in self.results if result)
+
+    @property
     def has_changed(self) -> bool:
         return any(result.after != self.before for result in self.results if result)
 
@@ -32,16 +36,20 @@ class TestRow(NamedTuple):
 def rows_by_test(candidates: Sequence[Candidate], flaky: Sequence[str] = ()) -> list[TestRow]:
     """Return a row for each test that a candidate wrote, that fails, or that differs from the base.
 
-    Those on which the candidates differ come first, and flaky ones last.
+    Those on which the candidates differ come first, and flaky ones last. A test that some candidate made pass comes
+    before those that one broke, since a single mistake can break hundreds.
     """
     rows = _rows_of_the_project(candidates)
     for author in candidates:
         if not author.is_selection:
             rows += _rows_written_by(author, candidates)
     rows = [row._replace(is_flaky=row.name in flaky) for row in rows]
-    return sorted(
-        rows, key=lambda row: (row.is_flaky, not row.candidates_differ, not row.has_changed, not row.fails, row.name)
-    )
+    return sorted(rows, key=_place_of)
+
+
+def _place_of(row: TestRow) -> tuple[object, ...]:
+    reasons_to_lead = (row.candidates_differ, row.has_changed, row.was_made_to_pass, row.fails)
+    return row.is_flaky, [not reason for reason in reasons_to_lead], row.name
 
 
 def tests_to_take(candidate: Candidate, rivals: Sequence[Candidate]) -> dict[str, list[str]]:

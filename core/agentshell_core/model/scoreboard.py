@@ -177,9 +177,7 @@ def concerns(candidate: Candidate) -> list[str]:
         said.append(f"The check never loads what it changed: {some(candidate.never_loaded)}.")
     if candidate.not_held:
         said.append(f"Not checked or applied, being ignored or a nested repository: {some(candidate.not_held)}.")
-    if check and check.pending:
-        said.append(f"Its latest work is unchecked. {check.output}")
-    elif check and check.could_not_run:
+    if check and check.could_not_run and not check.pending:
         said.append(f"The check could not run: {check.output[-300:]}")
     return said
 
@@ -187,4 +185,7 @@ def concerns(candidate: Candidate) -> list[str]:
 def remarks(comparison: Comparison, candidate: Candidate) -> list[str]:
     """Return sentences on all that a candidate's row has no room for."""
     in_common = kinship(comparison, candidate, lambda each: each.label)
-    return in_common + _test_outcomes(candidate) + concerns(candidate)
+    said = in_common + _test_outcomes(candidate) + concerns(candidate)
+    if candidate.check and candidate.check.pending:
+        said.append(f"Its latest work is unchecked. {candidate.check.output}")
+    return said

@@ -45,6 +45,15 @@ def one_line(text: str, limit: int = 120) -> str:
     return line[: limit - 1] + "…"
 
 
+def without_middle(name: str, limit: int) -> str:
+    """Shorten a name to `limit` characters and keep both its ends, since names of models differ at either."""
+    if len(name) <= limit:
+        return name
+    start = (limit - 1) // 2
+    end = limit - 1 - start
+    return f"{name[:start]}…{name[-end:]}"
+
+
 def fenced(text: str, language: str = "") -> str:
     """Return the text as a Markdown code block that nothing inside can close."""
     longest_run = max(map(len, re.findall("`+", text)), default=0)
