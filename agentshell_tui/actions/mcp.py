@@ -7,6 +7,7 @@ from agentshell_core.model.errors import AgentShellError, UsageError
 from agentshell_core.model.mcp import MCPServerSpec
 
 from ..action_types import MOVING, Action, ActionGroup
+from ..render.rows import Span
 from ..screens.dialogs import ChoiceDialog, LineDialog, ask
 from ..screens.mcp import McpScreen
 
@@ -45,12 +46,25 @@ def no_server(screen: McpScreen) -> str | None:
     return None
 
 
+async def _ask_for_server(screen: McpScreen) -> MCPServerSpec | None:
+    """Ask until the line is well formed or the user gives up. A malformed line stays in the field, below its fault."""
+    line: str | None = ""
+    body: list[Span] = [(_FORMAT, "")]
+    while line := await ask(screen, LineDialog("Add an MCP server", line or "", body)):
+        try:
+            server = parse_server(line)
+            server.check()
+        except UsageError as error:
+            body = [(_FORMAT, ""), (f"\n\n{error}", "warning")]
+        else:
+            return server
+    return None
+
+
 async def add(screen: McpScreen) -> None:
-    line = await ask(screen, LineDialog("Add an MCP server", body=_FORMAT))
-    if not line:
+    server = await _ask_for_server(screen)
+    if server is None:
         return
-    server = parse_server(line)
-    server.check()
     able = [agent.name for agent in screen.bench.installed if agent.has_mcp]
     choices = [("All agents that support it", able)]
     choices += [(agent, [agent]) for agent in able]

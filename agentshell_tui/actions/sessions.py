@@ -72,6 +72,13 @@ def still_at_work(screen: SessionsScreen) -> str | None:
     return no_entry(screen)
 
 
+def cannot_delete(screen: SessionsScreen) -> str | None:
+    entry = screen.chosen
+    if entry and entry.bench and not still_at_work(screen):
+        return f"This task is open in the window. {screen.key('sessions.close')} closes it, and then it can be deleted."
+    return still_at_work(screen) or no_session(screen)
+
+
 # Opening.
 
 
@@ -270,7 +277,7 @@ ACTIONS = ActionGroup(
             on_entry(close_or_delete),
             unavailable=still_at_work,
         ),
-        Action("delete", "", "Delete its sessions", on_entry(delete), unavailable=no_session),
+        Action("delete", "", "Delete its sessions", on_entry(delete), unavailable=cannot_delete),
         Action("new", "+", "Start another task here", switching_tasks.start_task, footer="New task", slash="new-here"),
         Action("elsewhere", "", "Start a task in another folder, or on another machine", start_elsewhere),
         Action("request", "ctrl+y", "Go to the next request that waits", go_to_request),

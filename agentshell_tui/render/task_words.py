@@ -19,7 +19,9 @@ def state(task: TaskSummary, *, is_reachable: bool = True) -> tuple[str, str]:
         case "queued":
             return "⧗ queued", "muted"
     endings = {session.status for session in task.sessions} - {None}
-    if endings <= {"cancelled"}:
+    if not endings:  # A session that was taken over from a CLI has turns, but no record of how they ended.
+        return "○ ready", "muted"
+    if endings == {"cancelled"}:
         return "■ stopped", "muted"
     if "succeeded" not in endings:
         return "✗ failed", "error"

@@ -163,7 +163,7 @@ class LineDialog(Dialog[str]):
 
     HINT = "Enter confirms · Esc closes"
 
-    def __init__(self, title: str, value: str = "", body: str = "") -> None:
+    def __init__(self, title: str, value: str = "", body: str | Sequence[Span] = "") -> None:
         super().__init__(title, body)
         self._value = value
 

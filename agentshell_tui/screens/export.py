@@ -19,6 +19,7 @@ from agentshell_core.model.exports import Exported, ExportSettings, TurnRange, f
 from agentshell_core.model.text import fenced, one_line, plural, tilde
 from agentshell_core.model.transcript import Transcript
 
+from ..render.evidence_table import ending
 from ..render.rows import Span
 from ..widgets.label import KeyBar, Label
 from ..widgets.transcript_view import TranscriptView
@@ -253,9 +254,7 @@ class ExportScreen(Page):
             return []
         path = one_line(tilde(str(self.path_for(self.previewed.title))), 4000)
         room = max(10, self._form.size.width - _NAME_WIDTH - 2)
-        if len(path) > room:
-            path = f"…{path[1 - room :]}"
-        return [(path, "")]
+        return [(ending(path, room), "")]
 
 
 def _either(first: str, second: str, *, is_first: bool) -> list[Span]:

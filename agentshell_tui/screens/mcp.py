@@ -10,9 +10,10 @@ from agentshell_core.model.text import one_line, plural
 from ..render.rows import Span
 from ..widgets.fact_panel import Line, fact
 from ..widgets.label import KeyBar, Label
+from .base import COLUMN_GAP
 from .dashboard import Cell, Dashboard
 
-_LONGEST_NAME = 18
+_LEAST_ROOM_FOR_NAMES = 18
 _WHAT_IT_IS = "An MCP server gives an agent more tools, such as a database or your issue tracker."
 _WHERE_IT_GOES = "Changes go into each CLI's own settings, and reach a pane when it restarts."
 
@@ -70,7 +71,8 @@ class McpScreen(Dashboard):
 
     def _row(self, name: str, listings: list[AgentServers]) -> list[Cell]:
         having = self.definitions(name)
-        cells: list[Cell] = [[(one_line(name, _LONGEST_NAME), "bold")]]
+        room = self.room_in_table - sum(len(listing.agent) + COLUMN_GAP for listing in listings)
+        cells: list[Cell] = [[(one_line(name, max(_LEAST_ROOM_FOR_NAMES, room)), "bold")]]
         for listing in listings:
             if listing.error:
                 cells.append([("?", "error")])
@@ -108,6 +110,8 @@ class McpScreen(Dashboard):
         for agent, server in definitions.items():
             agents_by_summary.setdefault(one_line(server.summary(), 1000), []).append(agent)
         lines = []
+        if len(agents_by_summary) > 1:
+            lines.append(Line([("The agents have different servers under this name.", "bold")]))
         for summary, agents in agents_by_summary.items():
             lines.append(fact("URL" if definitions[agents[0]].url else "Command", (summary, "")))
             lines.append(fact("In", (", ".join(agents), "")))

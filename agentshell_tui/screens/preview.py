@@ -21,7 +21,7 @@ class PreviewDialog(ChoiceDialog[T]):
     BINDINGS = [Binding("pageup", "page(-1)", priority=True), Binding("pagedown", "page(1)", priority=True)]
     DEFAULT_CSS = """
     PreviewDialog > Vertical { width: 110; }
-    PreviewDialog #text { max-height: 50vh; margin-bottom: 1; padding: 0 1; background: $panel; }
+    PreviewDialog #text { max-height: 50vh; margin-bottom: 1; padding: 0 1; background: $background; }
     """
 
     def __init__(self, title: str, text: Sequence[Span], choices: Sequence[tuple[str, T]], body: str = "") -> None:
@@ -33,7 +33,10 @@ class PreviewDialog(ChoiceDialog[T]):
         yield from super().content()
 
     def on_mount(self) -> None:
-        self.query_one("Vertical").border_subtitle = "PgUp and PgDn scroll · Enter chooses · Esc closes"
+        self.watch(self.query_one("#text"), "show_vertical_scrollbar", self._show_hint)
+
+    def _show_hint(self, can_scroll: bool) -> None:
+        self.query_one("Vertical").border_subtitle = f"PgUp and PgDn scroll · {self.HINT}" if can_scroll else self.HINT
 
     def action_page(self, direction: int) -> None:
         text = self.query_one("#text", VerticalScroll)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from agentshell_core.model import figures
 from agentshell_core.model.health import Health
+from agentshell_core.model.text import without_middle
 
 from ...render import health_words
 from ...render.rows import Span, width_of
@@ -17,6 +18,7 @@ class _Layout(NamedTuple):
     columns: tuple[str, ...]
     bar_width: int
     turns_shown: int
+    longest_name: int = 40
 
 
 _LIGHTS = ("starts", "sign-in", "answers")
@@ -26,6 +28,7 @@ _LAYOUTS = (  # The first that fits is taken.
     _Layout(("agent", "state", "version", *_LIGHTS, "quota used", "turns"), 8, 8),
     _Layout(("agent", "state", *_LIGHTS, "quota used", "turns"), 6, 7),
     _Layout(("agent", "state", *_LIGHTS, "quota used", "turns"), 5, 5),
+    _Layout(("agent", "state", *_LIGHTS, "quota used", "turns"), 5, 5, longest_name=11),
     _Layout(("agent", "state", *_LIGHTS), 0, 1),
 )
 
@@ -37,7 +40,8 @@ def _row(health: Health, activity: str | None, panes: Sequence[int], layout: _La
     if activity == "testing" or (activity and standing is health_words.NOT_CHECKED):
         state = [(f"{activity}…", "primary")]
     name_style = "muted" if is_missing else f"@{health.agent} bold"
-    cells = {"agent": [(f"{standing.mark} ", standing.style), (health.agent, name_style)], "state": state}
+    name = without_middle(health.agent, layout.longest_name)
+    cells = {"agent": [(f"{standing.mark} ", standing.style), (name, name_style)], "state": state}
     if not is_missing:
         turns = health_words.recent_turns(health.turns, layout.turns_shown)
         cells |= {

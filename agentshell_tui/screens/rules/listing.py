@@ -29,8 +29,11 @@ class _AgentColumn(NamedTuple):
     column: RuleColumn
 
 
-def headline(table: RuleTable) -> list[Span]:
-    """Say what the agents may do now, and then where that is not certain."""
+def headline(table: RuleTable, *, is_brief: bool) -> list[Span]:
+    """Say what the agents may do now, and then where that is not certain.
+
+    Where agents differ, a brief headline has only the first sentence for each, which says what runs unasked.
+    """
     titles_by_words: dict[str, list[str]] = {}
     for column, (policy, runs_check) in table.in_force.items():
         words = what_agents_may_do(policy, "", runs_check=runs_check)
@@ -40,6 +43,8 @@ def headline(table: RuleTable) -> list[Span]:
     for words, titles in titles_by_words.items():
         subject = "Agents" if len(titles_by_words) == 1 else listed(titles)
         first_sentence, stop, rest = words.partition(".")
+        if is_brief and len(titles_by_words) > 1:
+            rest = ""
         if spans:
             spans.append(("\n", ""))
         spans += [(subject + first_sentence + stop, "bold"), (rest, "")]
@@ -147,6 +152,9 @@ def _note(row: RuleRow, table: RuleTable, caveats: list[Finding]) -> Cell:
     if not weak:
         return [("✓ ", "success"), ("holds on all" if len(table.columns) > 1 else "holds", "muted")]
 
+    if len(weak) > 1 and len({finding.state for finding in weak}) == 1 and not set(weak) & set(caveats):
+        return _note_on_several_reasons(weak, table)
+
     note: Cell = []
     for finding in weak:
         sign, style = MARKS[finding.state]
@@ -166,6 +174,14 @@ def _note(row: RuleRow, table: RuleTable, caveats: list[Finding]) -> Cell:
             note.append(("  ", ""))
         note += [(f"{sign} ", style), (words, "")]
     return note
+
+
+def _note_on_several_reasons(findings: list[Finding], table: RuleTable) -> Cell:
+    """Say once that agents share a weakness, each for a reason of its own. The details give the reasons."""
+    state = findings[0].state
+    sign, style = MARKS[state]
+    together = Finding(state, "", tuple(column for finding in findings for column in finding.columns))
+    return [(f"{sign} ", style), (f"{WORDS[state]} on {together.who(table.columns)}", "")]
 
 
 def _remarks(row: RuleRow, coverage: Coverage | None) -> Cell:

@@ -23,7 +23,8 @@ FieldUse = Literal["rule", "trial"]
 
 TYPING_PAUSE_SECONDS = 0.25  # Rating a rule reads files, so it waits for a pause in the typing.
 _WIDTH_FOR_OVERVIEW = 110
-_ROWS_BESIDE_TABLE = 18  # A long table leaves these to the headline and the details.
+_TALL_FROM_HEIGHT = 30
+_ROWS_BESIDE_TABLE = 18  # A long table leaves at least these to the headline and the details.
 _SHORTEST_TABLE = 5
 _MARGINS = 4  # The table's padding and its scrollbar.
 _FRAME_WIDTH = 5  # A frame's borders, padding and scrollbar.
@@ -33,9 +34,10 @@ _SANDBOX_WORDS = {True: "on", False: "off", None: "in worktrees"}
 class RulesScreen(Page):
     SCOPES = ("rules",)
     AUTO_FOCUS = "Table"
-    VERTICAL_BREAKPOINTS = [(0, "-short"), (30, "-tall")]
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (_TALL_FROM_HEIGHT, "-tall")]
     DEFAULT_CSS = """
-    RulesScreen #headline { margin: 1 0; }
+    RulesScreen #headline { margin-bottom: 1; }
+    RulesScreen.-tall #headline { margin: 1 0; }
     RulesScreen Table { height: auto; scrollbar-size-vertical: 1; overflow-x: hidden; }
     RulesScreen Input { display: none; }
     RulesScreen Horizontal { height: 1fr; }
@@ -66,7 +68,7 @@ class RulesScreen(Page):
         self._row_to_choose: str | None = None
 
     def compose(self) -> ComposeResult:
-        self._overview_frame.border_title = "What a call meets"
+        self._overview_frame.border_title = "For each kind of call"
         yield self._title
         yield self._headline
         yield self.grid
@@ -166,6 +168,11 @@ class RulesScreen(Page):
         return None
 
     async def on_input_submitted(self) -> None:
+        try:
+            self._typed_line()
+        except UsageError:
+            self.app.bell()  # The fault stands below the field already, where a notice would cover it.
+            return
         await self.ui.guarded(self.keep_typed_rule)
 
     async def keep_typed_rule(self) -> None:
@@ -242,12 +249,13 @@ class RulesScreen(Page):
         if not table.rows:
             return
         if table.typed is None:  # The headline says what holds now, and so leaves out a rule that is only typed.
-            self._headline.show(listing.headline(table))
+            self._headline.show(listing.headline(table, is_brief=self.size.height < _TALL_FROM_HEIGHT))
             self._overview.show(explanations.overview(table.policy, self.size.width * 45 // 100 - _FRAME_WIDTH))
         self._overview_frame.display = self.size.width >= _WIDTH_FOR_OVERVIEW
         self._fill_grid(cursor)
         footnotes = listing.footnotes(table)
-        self._footnotes.display = bool(footnotes)
+        field_needs_the_room = self.field_use is not None and self.size.height < _TALL_FROM_HEIGHT
+        self._footnotes.display = bool(footnotes) and not field_needs_the_room
         self._footnotes.show(footnotes)
         self._show_details()
 
@@ -265,7 +273,8 @@ class RulesScreen(Page):
         header, rows = listing.grid(self._table, self._coverage, max(40, self.size.width - _MARGINS))
         adding_row: list[listing.Cell] = [[] for _ in header]
         adding_row[0] = [("+ Add a rule", "primary")]
-        self.grid.styles.max_height = max(_SHORTEST_TABLE, self.size.height - _ROWS_BESIDE_TABLE)
+        room = min(self.size.height - _ROWS_BESIDE_TABLE, self.size.height * 2 // 5)
+        self.grid.styles.max_height = max(_SHORTEST_TABLE, room)
         self.grid.show_header = any(header)
         texts = [[self.text(*cell) for cell in row] for row in (*rows, adding_row)]
         self.grid.fill([self.text(*cell) for cell in header], texts, cursor)
