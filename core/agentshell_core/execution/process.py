@@ -161,7 +161,8 @@ class Process:
             clock_skew = psutil.Process(self._popen.pid).create_time() - self._launched_at
         except psutil.Error:
             return
-        for process in tree.members(self._mark.variable, self._mark.limits, self._leader):
+        followed = marks.followed_pids(self._mark)
+        for process in tree.members(self._mark.variable, self._mark.limits, self._leader, followed):
             with contextlib.suppress(psutil.Error):
                 born_at = process.create_time() - clock_skew
                 if process.pid != self._popen.pid and born_at >= moment:

@@ -6,13 +6,20 @@ Run as a script, it ends the trees of an agentshell that was itself killed. So i
 import contextlib
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import psutil
 
+_MAX_RECORD_BYTES = 2**20
 
-def members(variable: str, limits: range, leader: int | None = None) -> list[psutil.Process]:
-    """List the marked processes, those in the sessions that they or `leader` lead, and all their descendants."""
+
+def members(
+    variable: str, limits: range, leader: int | None = None, followed: Collection[int] = ()
+) -> list[psutil.Process]:
+    """List the marked processes, those in the sessions that they or `leader` lead, and all their descendants.
+
+    `followed` holds the ids of processes that were seen to descend from the tree. Their whole sessions belong to it.
+    """
     session_of = _read_sessions()
     found: set[psutil.Process] = set()
     for process in session_of:
@@ -22,6 +29,7 @@ def members(variable: str, limits: range, leader: int | None = None) -> list[psu
 
     # Take only the sessions that the tree leads. An editor that was handed its environment lives in the user's session.
     leaders = {leader, *(process.pid for process in found)}
+    leaders |= {session for process, session in session_of.items() if process.pid in followed}
     found |= {process for process, session in session_of.items() if session in leaders}
     if not found:
         return []  # This is the usual case, which need not pay for reading every process's parent.
@@ -58,11 +66,11 @@ def _read_parents(processes: Iterable[psutil.Process]) -> dict[psutil.Process, i
     return parent_of
 
 
-def end(variable: str, limits: range, leader: int | None = None) -> None:
+def end(variable: str, limits: range, leader: int | None = None, followed: Collection[int] = ()) -> None:
     """Kill a tree, and look again for what it forked meanwhile. This never awaits, so no cancellation can skip it."""
     killed: set[psutil.Process] = set()
     while True:
-        survivors = set(members(variable, limits, leader)) - killed
+        survivors = set(members(variable, limits, leader, followed)) - killed
         if not survivors:
             return
         for process in survivors:
@@ -79,5 +87,14 @@ def _is_marked(process: psutil.Process, variable: str, limits: range) -> bool:
     return any(name.startswith(variable) for name in process.environ())
 
 
+def _end_the_trees_of_a_killed_agentshell(variable: str, start: str, stop: str, record: str | None = None) -> None:
+    """Take the script's arguments. On macOS the last is the descriptor of the file that lineage.py writes."""
+    followed: set[int] = set()
+    if record is not None:
+        line, _, _ = os.pread(int(record), _MAX_RECORD_BYTES, 0).partition(b"\n")
+        followed = set(map(int, line.split()))
+    end(variable, range(int(start), int(stop)), followed=followed)
+
+
 if __name__ == "__main__":
-    end(variable=sys.argv[1], limits=range(int(sys.argv[2]), int(sys.argv[3])))
+    _end_the_trees_of_a_killed_agentshell(*sys.argv[1:])
