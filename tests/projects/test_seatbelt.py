@@ -1,7 +1,10 @@
 """The Seatbelt profile, read as text. Seatbelt itself needs macOS, so a stand-in decides as it is documented to."""
 
+import os
 import re
+import socket
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,7 +13,7 @@ from agentshell_core.config import load_config
 from agentshell_core.model.options import Options
 from agentshell_core.model.rules import Policy
 from agentshell_core.policy import verified
-from agentshell_core.sandbox import canary, choosing, seatbelt
+from agentshell_core.sandbox import canary, choosing, hidden_sockets, seatbelt
 from agentshell_core.sandbox.building import Occupant, Sandbox
 from agentshell_core.sandbox.confinement import Confinement, is_within
 from agentshell_core.sandbox.denied_paths import DeniedPaths
@@ -84,10 +87,26 @@ def confinement_of(agent_name, work, home):
     return sandbox.confinement
 
 
+def test_the_users_sockets_in_the_workspace_are_found_by_a_stand_in_for_netstat(repo, home, monkeypatch):
+    listening = ["app.sock", ".git/fsmonitor--daemon.ipc"]
+    table = "Active LOCAL (UNIX) domain sockets\nAddress Type Recv-Q Send-Q Inode Conn Refs Nextref Addr\n"
+    table += "5c1e stream 0 0 0 77ab 0 0\n"
+    for name in listening:
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(name)
+        table += f"9f3a stream 0 0 41d2 0 0 0 {repo / name}\n"
+    monkeypatch.setattr(hidden_sockets, "_NETSTAT", [executable(home / "netstat", f"print({table!r})")])
+    monkeypatch.setattr(hidden_sockets, "sys", SimpleNamespace(platform="darwin"))
+    confinement = confinement_of("claude", repo, home)
+    for name in listening:
+        assert not stand_in_allows(confinement, "network-outbound", repo / name)
+    assert stand_in_allows(confinement, "network-outbound", repo / "made-later.sock")
+
+
 def test_claude_code_gets_a_temporary_folder_and_the_keychain(work, home):
     confinement = confinement_of("claude", work, home)
     temporary_folder = confinement.variables["CLAUDE_CODE_TMPDIR"]
-    assert "writable" in [kind for path, kind in confinement.places.items() if path.endswith(temporary_folder)]
+    assert confinement.places[os.path.realpath(temporary_folder)] == "writable"  # On macOS, /var is a link.
     assert stand_in_allows(confinement, "file-write-create", home / "Library/Keychains/login.keychain-db")
     assert not stand_in_allows(confinement, "file-write-create", home / ".claude/hooks/new")
     assert "com.apple.SecurityServer" in seatbelt.arguments(confinement)[-2]

@@ -136,6 +136,10 @@ class Sandbox:
     def _is_writable(self, path: str | Path) -> bool:
         return self.confinement.treatment_of(os.path.realpath(path)) == "writable"
 
+    def _lies_in_a_writable_folder(self, path: str) -> bool:
+        """Say whether any folder above a path is writable, even if a nearer one, such as `.git`, is not."""
+        return any(map(self._is_writable, Path(os.path.realpath(path)).parents))
+
     # What the occupant may write.
 
     def _open_the_workspace(self) -> None:
@@ -383,6 +387,8 @@ class Sandbox:
         sockets = hidden_sockets.sockets(self._env)
         if self._method == "bubblewrap":  # The other methods refuse every socket that is not listed.
             secret_paths += sockets
+        elif self._method == "seatbelt":  # It opens those in a writable folder, so that programs can use their own.
+            secret_paths += filter(self._lies_in_a_writable_folder, sockets)
         confinement.sockets += [*map(os.path.realpath, hidden_sockets.NAME_SERVICES), *readable]
         for path in map(os.path.realpath, sockets):
             if self._user_allows_reading(path, readable):

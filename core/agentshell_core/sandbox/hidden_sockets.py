@@ -2,12 +2,16 @@
 
 import os
 import stat
+import subprocess
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 _SOCKETS = ("/run/docker.sock", "/run/podman", "/run/containerd", "/run/dbus", "/run/systemd/private")
 # The sockets in these folders look up the names of hosts and users, so they stay.
 NAME_SERVICES = ("/run/nscd/", "/run/systemd/resolve/", "/run/systemd/userdb/", "/var/lib/sss/")
+_NETSTAT = ("/usr/sbin/netstat", "-an", "-f", "unix")
+_NETSTAT_SECONDS = 5
 
 
 def sockets(env: Mapping[str, str]) -> list[str]:
@@ -23,11 +27,17 @@ def sockets(env: Mapping[str, str]) -> list[str]:
     return found
 
 
+def _table_of_sockets() -> bytes:
+    """Return the system's table of Unix sockets, in which a line ends with the socket's path if it has one."""
+    if sys.platform == "darwin":
+        return subprocess.run(_NETSTAT, stdin=subprocess.DEVNULL, capture_output=True, timeout=_NETSTAT_SECONDS).stdout
+    return Path("/proc/net/unix").read_bytes()
+
+
 def _bound_socket_paths() -> list[str]:
-    """Read Linux's table of Unix sockets, in which a line ends with the socket's path if it has one."""
     try:
-        table = os.fsdecode(Path("/proc/net/unix").read_bytes())
-    except OSError:
+        table = os.fsdecode(_table_of_sockets())
+    except (OSError, subprocess.TimeoutExpired):
         return []
     paths = []
     for line in table.split("\n"):
