@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from agentshell_core.model.message import AgentCommand
-from agentshell_core.model.text import one_line
+from agentshell_core.model.text import is_printable, one_line
 
 from .keymap import Keymap
 
@@ -32,7 +32,7 @@ def paths_outside_git(cwd: str) -> list[str]:
     found: list[str] = []
     for folder, subfolders, names in islice(os.walk(cwd), _MAX_FOLDERS_WALKED):
         subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-        found += [os.path.relpath(os.path.join(folder, name), cwd) for name in names if name.isprintable()]
+        found += [os.path.relpath(os.path.join(folder, name), cwd) for name in names if is_printable(name)]
     return found[:MAX_PATHS]
 
 

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from agentshell_core.model.events import Prompt
 from agentshell_core.model.message import Message, QueuedPrompt
+from agentshell_core.model.text import is_printable
 
 _MARK = re.compile(r"\[image: (/[^\n]+?)\](?=\s|$|[.,;:!?)])")
 _EXTENSIONS = (".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -84,7 +85,7 @@ def _printable_names(names: list[str]) -> list[str]:
     for name in names:
         if name.startswith("file://"):
             name = unquote(name.removeprefix("file://"))
-        if name.isprintable():
+        if is_printable(name):
             printable.append(name)
     return printable
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -20,8 +21,9 @@ _DESKTOP_COPIERS = [["pbcopy"], ["wl-copy"], ["xclip", "-selection", "clipboard"
 _IMAGE_READERS = [
     ["wl-paste", "--type", "image/png"],
     ["xclip", "-selection", "clipboard", "-t", "image/png", "-o"],
-    ["pngpaste", "-"],
+    ["osascript", "-e", "the clipboard as «class PNGf»"],
 ]
+_APPLESCRIPT_IMAGE = re.compile(rb"data PNGf((?:[0-9A-F]{2})+)")  # osascript prints «data PNGf89504E47…».
 _EDITORS_WITH_GOTO = {"code", "code-insiders", "codium", "cursor", "windsurf"}
 _EDITORS_WITH_COLON = {"subl", "zed", "hx", "helix"}
 
@@ -51,13 +53,23 @@ def save_clipboard_image() -> str:
     for reader in _IMAGE_READERS:
         with contextlib.suppress(OSError, subprocess.SubprocessError):
             data = subprocess.run(reader, stdin=subprocess.DEVNULL, capture_output=True, timeout=5, check=True).stdout
+            if reader[0] == "osascript":
+                data = _image_from_applescript(data)
             if data.startswith(b"\x89PNG"):
                 path = Path(tempfile.mkdtemp(prefix="agentshell-"), "clipboard.png")
                 path.write_bytes(data)
                 return str(path)
-    raise UsageError(
-        "No image came from the clipboard. That needs wl-paste, xclip or pngpaste. Or paste a file's path."
-    )
+    if sys.platform == "darwin":
+        raise UsageError("The clipboard holds no image. Copy one, or paste a file's path.")
+    raise UsageError("No image came from the clipboard. That needs wl-paste or xclip. Or paste a file's path.")
+
+
+def _image_from_applescript(printed: bytes) -> bytes:
+    """Decode the image that osascript has printed in hexadecimal. The result is empty if it has printed none."""
+    found = _APPLESCRIPT_IMAGE.search(printed)
+    if not found:
+        return b""
+    return bytes.fromhex(found[1].decode())
 
 
 def desktop_notification(text: str) -> str:

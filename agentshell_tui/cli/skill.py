@@ -49,7 +49,10 @@ def _state_of(target: Path) -> _CopyState:
         return "outdated"
     if not target.exists():
         return "absent"
-    if not target.is_dir() or {each.name for each in target.iterdir()} != {"SKILL.md", _STAMP}:
+    if not target.is_dir():
+        return "foreign"
+    names = {each.name for each in target.iterdir()} - {".DS_Store"}  # Finder leaves that wherever it looks.
+    if names != {"SKILL.md", _STAMP}:
         return "foreign"
     if (target / _STAMP).read_text() != _digest(target):
         return "foreign"

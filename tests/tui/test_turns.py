@@ -69,14 +69,15 @@ async def test_folders_commands_and_misspellings(repo):
 
 
 async def test_an_image_by_a_dropped_path_and_from_the_clipboard(work, home):
-    (work / "my shot.png").write_bytes(png())
+    name = "my shot\N{NARROW NO-BREAK SPACE}AM.png"  # macOS names its screenshots with this space.
+    (work / name).write_bytes(png())
     executable(home / "bin/wl-paste", f"sys.stdout.buffer.write({png(8)!r})")
     async with running("demo") as ui:
-        await paste(ui, f"'{work}/my shot.png' ")
+        await paste(ui, f"'{work}/{name}' ")
         await ui.press("ctrl+v")
         await until(lambda: "clipboard.png" in ui.prompt.value)
         await ui.press("enter")
-        await ui.see("▣ my shot.png", "▣ clipboard.png")
+        await ui.see("▣ my shot", "AM.png", "▣ clipboard.png")
 
 
 async def test_steering_names_those_that_cannot(work):

@@ -25,6 +25,7 @@ from ..model.text import well_formed
 from ..system import awake
 from ..system.files import (
     APPLYING_FOLDER,
+    APPLYING_PREFIX,
     MAX_INPUT_BYTES,
     config_path,
     data_dir,
@@ -79,7 +80,7 @@ def resolve_agent(config: Config, spec: str) -> tuple[str, str | None]:
 
 
 def has_unfinished_apply(data: Path) -> bool:
-    return any((data / APPLYING_FOLDER).glob("*"))
+    return any((data / APPLYING_FOLDER).glob(f"{APPLYING_PREFIX}*"))
 
 
 def seconds_awake() -> float:

@@ -80,3 +80,8 @@ def tilde(path: str) -> str:
     if path == home or path.startswith(f"{home}/"):
         return "~" + path.removeprefix(home)
     return path
+
+
+def is_printable(name: str) -> bool:
+    """Say whether a file's name can be shown as it is. macOS puts a narrow space into the name of every screenshot."""
+    return name.replace("\N{NARROW NO-BREAK SPACE}", " ").replace("\N{NO-BREAK SPACE}", " ").isprintable()

@@ -14,6 +14,7 @@ from ..model.errors import UsageError
 
 MAX_INPUT_BYTES = 16 * 2**20
 APPLYING_FOLDER = "applying"  # This is in the data folder, and has a file for each apply that has not ended.
+APPLYING_PREFIX = ".agentshell-apply-"  # That file and the apply's staging folder have one name, which starts so.
 
 
 def config_path() -> Path:

@@ -67,7 +67,8 @@ def data_and_annex(data: Path) -> list[Path]:
 
 def own_folders(data: Path) -> list[Path]:
     """List the own folder of every worktree."""
-    return [folder for place in data_and_annex(data) for folder in place.glob(f"{WORKTREES}/*")]
+    entries = [entry for place in data_and_annex(data) for entry in place.glob(f"{WORKTREES}/*")]
+    return [entry for entry in entries if entry.name != ".DS_Store"]  # Finder leaves that wherever it looks.
 
 
 def own_folder(data: Path, worktree_id: str) -> Path:

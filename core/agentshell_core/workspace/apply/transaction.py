@@ -20,7 +20,7 @@ from msgspec.structs import replace
 
 from ...model.errors import AgentShellError, Conflict, UsageError
 from ...model.text import some
-from ...system.files import APPLYING_FOLDER
+from ...system.files import APPLYING_FOLDER, APPLYING_PREFIX
 from ...system.stored_json import JsonFormat
 from ..git import blobs, git, trees
 from ..turns import activity
@@ -28,7 +28,6 @@ from . import case_twins, edits, journals
 from .edits import Content, Edit
 from .journals import Journal
 
-_STAGING_PREFIX = ".agentshell-apply-"
 _STAGED_MARK = "staged"
 
 
@@ -39,7 +38,7 @@ class Reminder(Struct):
 
 
 REMINDER_FORMAT = JsonFormat(
-    "apply-reminder", f"{APPLYING_FOLDER}/{_STAGING_PREFIX}*", Reminder, upgrades={0: lambda root: {"root": root}}
+    "apply-reminder", f"{APPLYING_FOLDER}/{APPLYING_PREFIX}*", Reminder, upgrades={0: lambda root: {"root": root}}
 )
 
 
@@ -180,7 +179,7 @@ def carry_out(data: Path, root: str, journal: Journal, *, becomes_last: bool = T
 
 
 def _new_staging_name() -> str:
-    return _STAGING_PREFIX + os.urandom(6).hex()
+    return APPLYING_PREFIX + os.urandom(6).hex()
 
 
 @contextlib.contextmanager
@@ -276,7 +275,7 @@ def _remove_empty(root: str, folders: Iterable[str]) -> None:
 
 
 def _remove_staging(root: str) -> None:
-    for staging in Path(root).glob(_STAGING_PREFIX + "[0-9a-f]" * 12):
+    for staging in Path(root).glob(APPLYING_PREFIX + "[0-9a-f]" * 12):
         shutil.rmtree(staging)
 
 
@@ -343,7 +342,7 @@ def _done_and_remaining(root: str, journal: Journal) -> tuple[list[Edit], list[E
 def recover_everywhere(data: Path) -> dict[str, str]:
     """Deal with the applies that were cut short in any repository. For each, say what was done or what prevents it."""
     notes: dict[str, str] = {}
-    for reminder in (data / APPLYING_FOLDER).glob(f"{_STAGING_PREFIX}*"):
+    for reminder in (data / APPLYING_FOLDER).glob(f"{APPLYING_PREFIX}*"):
         try:
             begun = REMINDER_FORMAT.read(reminder)
             if begun and git.root_of(begun.root):
