@@ -12,6 +12,7 @@ import zlib
 from pathlib import Path
 
 import psutil
+import pytest
 import tomli_w
 
 from agentshell_core.config import load_config
@@ -25,6 +26,8 @@ ROOT = Path(__file__).parents[1]
 RECORDINGS = ROOT / "tests/fixtures/recordings"
 PUPPET = str(ROOT / "tests/agents/puppet.py")
 AGENTSHELL = [sys.executable, "-m", "agentshell_tui"]
+
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux")
 
 # A puppet that runs this leaves two processes behind, outside its session. One of them has no environment.
 DETACH = "subprocess.Popen(['sh', '-c', 'sleep 300 & env -i /bin/sleep 300 &'], start_new_session=True).wait()"

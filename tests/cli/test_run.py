@@ -8,7 +8,7 @@ import pytest
 
 from agentshell_tui.cli import agentshell
 
-from ..helpers import AGENTSHELL, STUBBORN, cli, cli_json, configure, processes, until
+from ..helpers import AGENTSHELL, STUBBORN, cli, cli_json, configure, needs_linux, processes, until
 
 pytestmark = pytest.mark.usefixtures("work")
 
@@ -115,6 +115,7 @@ async def test_a_reader_that_leaves():
 
 
 @pytest.mark.full
+@needs_linux  # macOS does not enforce this limit.
 def test_an_endless_agent_under_a_memory_cap_harms_no_other():
     configure({"endless": "while True: say('x' * 100_000)", "fine": "say('ok')"})
 

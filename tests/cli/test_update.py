@@ -8,6 +8,7 @@ import pytest
 
 from ..helpers import AGENTSHELL, block_until, cli, cli_json, configure, files, git
 from ..projects.samples import PYTEST, commit_files
+from ..sandboxes import needs_confined_agents
 
 RESOLVER = """
 if 'Resolve the conflicts' in prompt:
@@ -112,6 +113,7 @@ def test_a_session_with_no_comparison_is_updated_and_bad_ids_are_refused(repo):
 
 
 @pytest.mark.full
+@needs_confined_agents
 def test_an_agent_that_rebases_in_the_sandbox_keeps_its_own_diff(repo):
     line = "echo own > b.txt; git add -A; git commit -qm own; git rebase -X theirs main"
     configure({"p": f"may(then=lambda: subprocess.run({line!r}, shell=True, capture_output=True), command={line!r})"})

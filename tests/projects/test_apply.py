@@ -5,6 +5,7 @@ import resource
 import shutil
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -241,10 +242,12 @@ def test_a_sparse_checkout(repo, index):
 
 
 def test_odd_file_names(repo):
-    names = ["-rf", "a\nb", 'q"\\', ":(top)x", os.fsdecode(b"\xff")]
+    names = ["-rf", "a\nb", 'q"\\', ":(top)x"]
+    if sys.platform == "linux":  # A Mac's disk takes only names in UTF-8.
+        names.append(os.fsdecode(b"\xff"))
     session = work_of(f"[write(name, 'x') for name in {names!r}]")["id"]
     cli_json("apply", session)
-    assert [(repo / name).read_text() for name in names] == ["x"] * 5
+    assert [(repo / name).read_text() for name in names] == ["x"] * len(names)
 
 
 def test_a_git_failure_names_its_cause_and_a_next_step(repo):
