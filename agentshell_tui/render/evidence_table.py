@@ -1,11 +1,11 @@
 """Lays out the compare screen's table for the room that there is.
 
-Cells fall back to their short forms on a narrow screen. If that is not enough, only the candidates around the cursor
-show. In the same way, only the tests around the cursor show if there are too many.
+On a narrow screen the names fall back to their short forms, and then all cells. If that is not enough, only the
+candidates around the cursor show. In the same way, only the tests around the cursor show if there are too many.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rich.cells import cell_len
 
@@ -18,7 +18,7 @@ _CURSOR_WIDTH = 2
 _NARROWEST_TITLES = 24
 _WIDEST_TITLES = 72
 _FEWEST_TESTS = 2
-_MORE_CANDIDATES_WIDTH = 4
+_MORE_CANDIDATES_WIDTH = len(" ←10 1→")
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ class _Columns:
 def lay_out(rows: Sequence[EvidenceRow], cursor: Cursor, width: int, height: int) -> list[list[Span]]:
     """Return the table's lines. A click on a cell runs the action `select(row, column)`."""
     visible = _visible_rows(rows, cursor.row, height)
+    if not _fit_in_full([rows[index] for index in visible], width):
+        rows = [_with_short_names(row) for row in rows]
     columns = _plan_columns([rows[index] for index in visible], cursor.column, width)
     tests = [index for index, row in enumerate(rows) if row.kind == "test"]
     visible_tests = [index for index in visible if rows[index].kind == "test"]
@@ -72,12 +74,19 @@ def _visible_rows(rows: Sequence[EvidenceRow], cursor_row: int, height: int) -> 
     return sorted(others + tests[first : first + page_size])
 
 
+def _fit_in_full(rows: Sequence[EvidenceRow], width: int) -> bool:
+    return len(_columns_in_one_form(rows, 0, width, is_short=False).candidates) == len(rows[0].cells)
+
+
+def _with_short_names(row: EvidenceRow) -> EvidenceRow:
+    if row.kind != "names":
+        return row
+    return replace(row, cells=[Cell.plain(*cell.short) for cell in row.cells])
+
+
 def _plan_columns(rows: Sequence[EvidenceRow], cursor_column: int, width: int) -> _Columns:
     """Choose the full forms if every candidate fits with them, and otherwise the short ones."""
-    full = _columns_in_one_form(rows, cursor_column, width, is_short=False)
-    if len(full.candidates) == len(rows[0].cells):
-        return full
-    return _columns_in_one_form(rows, cursor_column, width, is_short=True)
+    return _columns_in_one_form(rows, cursor_column, width, is_short=not _fit_in_full(rows, width))
 
 
 def _columns_in_one_form(rows: Sequence[EvidenceRow], cursor_column: int, width: int, *, is_short: bool) -> _Columns:
@@ -98,6 +107,8 @@ def _columns_in_one_form(rows: Sequence[EvidenceRow], cursor_column: int, width:
         widths.append(max(width_of_cell(row.cells[column]) for row in rows) + _GAP)
 
     room = width - _CURSOR_WIDTH - _GAP - base
+    if is_short and sum(widths) > room - least_for_titles:  # A candidate is worth more than a test's whole name.
+        least_for_titles = min(least_for_titles, _NARROWEST_TITLES)
     if sum(widths) > room - least_for_titles:
         room -= _MORE_CANDIDATES_WIDTH
     candidates = _candidates_that_fit(widths, cursor_column, room - least_for_titles)
@@ -135,10 +146,21 @@ def _line(row: EvidenceRow, index: int, cursor: Cursor, columns: _Columns) -> li
             cell = [(text, f"{style} {highlight}") for text, style in _in_one_colour(cell, is_selected)]
         line += _clickable(cell, index, column)
 
-    left_out = len(row.cells) - len(columns.candidates)
-    if left_out and row.kind == "names":
-        line.append((f" +{left_out}", "muted"))
+    if row.kind == "names":
+        line += _counts_out_of_sight(row, columns)
     return line
+
+
+def _counts_out_of_sight(row: EvidenceRow, columns: _Columns) -> list[Span]:
+    """Say how many more candidates there are to the left and to the right."""
+    to_the_left = min(columns.candidates)
+    to_the_right = len(row.cells) - 1 - max(columns.candidates)
+    counts = []
+    if to_the_left:
+        counts.append((f" ←{to_the_left}", "muted"))
+    if to_the_right:
+        counts.append((f" {to_the_right}→", "muted"))
+    return counts
 
 
 def _in_one_colour(cell: list[Span], is_reversed: bool) -> list[Span]:

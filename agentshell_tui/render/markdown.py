@@ -1,6 +1,7 @@
 """Markdown as rows. Blocks are read line by line, so that all but the last line of a growing answer stay cached."""
 
 import re
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from itertools import zip_longest
 
@@ -11,6 +12,7 @@ from .code import code_rows
 from .fences import Fence
 from .rows import BLANK, Row, Span, width_of, wrap
 
+_NARROWEST_COLUMN = 6
 _HEADING = re.compile(r" {0,3}#{1,6} +(.*?)(?: +#+)?$")
 _RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,} *$")
 _ITEM = re.compile(r"( *)(?:([-*+])|(\d{1,9}[.)])) +(\[[ xX]\] )?")
@@ -83,7 +85,7 @@ def _line_rows(line: str, width: int, margin: tuple[Span, ...]) -> list[Row]:
 
 @lru_cache(maxsize=128)
 def _table_rows(lines: tuple[str, ...], width: int, margin: tuple[Span, ...]) -> list[Row]:
-    """Lay out a table. One with too many columns for the width is shown as its source."""
+    """Lay out a table. One with too many columns for the width is shown as a list, or with no header as its source."""
     has_header = len(lines) > 1 and bool(_DIVIDER.match(lines[1]))
     sources = [re.split(r"(?<!\\)\|", line.strip().removeprefix("|").removesuffix("|")) for line in lines]
     right_aligned: list[bool] = []
@@ -99,6 +101,9 @@ def _table_rows(lines: tuple[str, ...], width: int, margin: tuple[Span, ...]) ->
 
     widths = [max(1, *map(width_of, column)) for column in zip_longest(*table, fillvalue=[])]
     room = width - width_of(margin) - 3 * (len(widths) - 1)
+    is_crushed = room < sum(min(size, _NARROWEST_COLUMN) for size in widths)
+    if is_crushed and has_header and len(table) > 1:
+        return _table_as_list(table, width, margin)
     if room < 3 * len(widths):
         return [row for line in lines for row in wrap([(line, "")], width, margin)]
     while sum(widths) > room:
@@ -120,6 +125,22 @@ def _table_rows(lines: tuple[str, ...], width: int, margin: tuple[Span, ...]) ->
         if has_header and number == 0:
             rule = "─┼─".join("─" * size for size in widths)
             rows.append(Row(((rule, "muted"),), margin))
+    return rows
+
+
+def _table_as_list(table: Sequence[Sequence[Sequence[Span]]], width: int, margin: tuple[Span, ...]) -> list[Row]:
+    """Give each row of a table a paragraph, in which each cell follows its column's title."""
+    titles, *records = table
+    rows: list[Row] = []
+    for record in records:
+        spans: list[Span] = []
+        for title, cell in zip_longest(titles, record, fillvalue=()):
+            if spans:
+                spans.append((" · ", "muted"))
+            spans += [*title, (" ", ""), *cell]
+        if rows:
+            rows.append(Row((), margin))
+        rows += wrap(spans, width, margin)
     return rows
 
 

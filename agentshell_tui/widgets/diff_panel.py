@@ -46,7 +46,6 @@ class DiffPanel(Horizontal):
         self._wanted: object = None
         self._place_shown: object = None
         self._fetched: dict[tuple[str, str, bool], list[FileDiff]] = {}
-        self._short_names: dict[str, Span] = {}
 
     def compose(self) -> ComposeResult:
         yield from (self._list, self.view)
@@ -128,17 +127,16 @@ class DiffPanel(Horizontal):
         """Fetch the other candidates' diffs, to show who else changed each file."""
         bench = self._bench
         others = dict[str, list[OtherCandidatesFile]]()
-        self._short_names = {}
         for other in bench.candidates:
             if other.result.id != candidate.result.id and other.base and other.tree and not other.is_selection:
                 name, style = bench.numbered_name(other)
-                self._short_names[name] = (bench.short_name(other), style)
+                short_name = (bench.short_name(other), style)
                 try:
                     files = await self._files(other.base, other.tree)
                 except AgentShellError:  # Its own diff says why.
                     continue
                 for file in files:
-                    others.setdefault(file.path, []).append(OtherCandidatesFile((name, style), file))
+                    others.setdefault(file.path, []).append(OtherCandidatesFile((name, style), short_name, file))
         document = self.view.document
         self.paths_of_others = sorted(others.keys() - {file.path for file in document.files})
         if others != document.others:
@@ -261,7 +259,7 @@ class DiffPanel(Horizontal):
         spans: list[Span] = []
         lead = " also " if own else " only "
         for other in self.view.document.others.get(path, ()):
-            number, style = self._short_names.get(other.name[0], ("?", ""))
+            number, style = other.short_name
             if own is not None and other.file.identity == own.identity:
                 number = f"={number}"
             spans += [(lead, "muted"), (number, style)]

@@ -4,6 +4,9 @@ import pytest
 
 from agentshell_core.model.text import without_middle
 from agentshell_tui.render.compare_words import short_name
+from agentshell_tui.render.evidence_rows import Cell, EvidenceRow
+from agentshell_tui.render.evidence_table import Cursor, lay_out
+from agentshell_tui.render.markdown import _table_rows
 
 from ..helpers import configure, git
 from .harness import running, until
@@ -43,6 +46,46 @@ def test_a_short_name_keeps_what_tells_a_candidate_from_the_others(names, expect
 def test_a_long_name_keeps_both_its_ends():
     assert without_middle("claude:claude-sonnet-4-5-20250929-thinking", 28) == "claude:claude…50929-thinking"
     assert without_middle("codex", 5) == "codex"
+
+
+def table_of_seven(width, column=0):
+    names = [Cell([(f"{number} claude:some-very-long-model", "")], [(f"{number} sonnet", "")]) for number in range(7)]
+    outcomes = [Cell.outcome(("✓ passed", ""))] * 7
+    rows = [EvidenceRow("names", ("Answer", ""), names), EvidenceRow("check", ("x" * 60, ""), outcomes)]
+    return ["".join(text for text, _ in line) for line in lay_out(rows, Cursor(0, column), width, 10)]
+
+
+def test_long_names_give_way_first_and_hidden_candidates_are_counted_on_their_side():
+    assert table_of_seven(198)[1].count("✓ passed") == 7
+    assert table_of_seven(102)[0].count("sonnet") == 7
+    assert table_of_seven(78)[0].endswith(" 3→")
+    assert table_of_seven(78, column=4)[0].endswith(" ←1 2→")
+
+
+def test_a_scoreboard_that_is_too_wide_is_listed_and_not_broken_into_syllables():
+    lines = ("|Agent|Status|Check|Tokens|", "|-|-|-|-|", "|claude|succeeded|failed|1,200|")
+    text = " ".join(word for row in _table_rows(lines, 26, ()) for word in "".join(t for t, _ in row.spans).split())
+    assert text == "Agent claude · Status succeeded · Check failed · Tokens 1,200"
+
+
+async def test_a_files_heading_gives_numbers_where_the_rivals_names_do_not_fit(repo):
+    agents = {f"an-agent-with-a-long-name-{letter}": f"write('made', '{letter}')" for letter in "abc"}
+    configure(agents)
+    async with running(*agents, size=(80, 24)) as ui:
+        await ui.send("go")
+        await ui.run("/diff")
+        await ui.see("also changed by 2 3")
+
+
+async def test_an_export_does_not_give_a_blind_name_away(repo):
+    configure({"walrus": "say('One.')", "heron": "say('Two.')"})
+    async with running("walrus", "heron") as ui:
+        await ui.send("go")
+        await ui.run("/blind")
+        await ui.run("/compare")
+        await ui.run("/export")
+        await ui.see("An export names the agents")
+        assert "walrus" not in ui.screen
 
 
 @pytest.mark.full

@@ -38,8 +38,8 @@ async def test_a_malformed_server_stays_in_its_field_and_a_long_name_shows_whole
 async def test_the_demos_headline_leaves_a_small_screen_to_the_rules(tmp_path):
     async with running(startup=demo_startup(tmp_path, Config()), size=(80, 24)) as ui:
         await ui.run("/rules")
-        await ui.see("without asking", "+ Add a rule")
-        assert ui.app.screen.query_one("#headline").region.bottom <= 6
+        await ui.see("others may read", "+ Add a rule")
+        assert ui.app.screen.query_one("#headline").region.bottom <= 5
 
 
 async def test_many_rules_leave_room_for_the_details_and_a_common_gap_is_said_once():

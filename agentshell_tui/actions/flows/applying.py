@@ -190,6 +190,8 @@ def _preview(page: Page, candidate: Candidate, work: WorkToLand, *, room: int) -
             spans.append((f"\n{origins[0]}", ""))
     if not candidate.good:
         spans.append((f"\n{_what_stands_against(candidate)}", "warning"))
+    elif candidate.check and not candidate.merits.passes and candidate.merits.old_failures:
+        spans.append((f"\nIt leaves {plural(len(candidate.merits.old_failures), 'test')} failing, as before.", ""))
     if work.spared:
         spans.append((f"\nIt discarded your uncommitted work in {some(work.spared, 3)}. That stays.", "warning"))
 

@@ -1,8 +1,16 @@
 """Opening the export screen, from any other."""
 
 from agentshell_core.client.link import HostClient
+from agentshell_core.model.errors import UsageError
 
 from ...screens.base import Page
+from ...workbench import Workbench
+
+
+def _hides_names_of(bench: Workbench, references: list[str]) -> bool:
+    """Say whether a task is blind, and the references are to its comparison or to any of its sessions."""
+    own_ids = {bench.comparison.id, *(session.id for session in bench.sessions)}
+    return bench.blind and not own_ids.isdisjoint(references)
 
 
 async def export_sessions(
@@ -14,4 +22,6 @@ async def export_sessions(
     """
     from ...screens.export import ExportScreen  # The window starts faster without it.
 
+    if any(_hides_names_of(bench, references) for bench in page.ui.tasks.benches):
+        raise UsageError("An export names the agents, and their names are hidden. Pick one first, or end /blind.")
     await page.ui.push_screen(ExportScreen(client or page.bench.client, references, is_comparison=bool(comparison)))

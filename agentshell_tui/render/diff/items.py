@@ -47,6 +47,7 @@ class OtherCandidatesFile(NamedTuple):
     """This is what another candidate did to the same file."""
 
     name: Span
+    short_name: Span
     file: FileDiff
 
 

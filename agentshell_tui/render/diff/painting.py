@@ -89,13 +89,20 @@ class Painter:
         if len(path) > room:
             path = f"…{path[1 - room :]}"
         fold_mark = "▸ " if heading.is_folded else "▾ "
-        spans = [(fold_mark, "muted"), (path, "bold"), *facts, *self._other_candidates()]
+        spans = [(fold_mark, "muted"), (path, "bold"), *facts]
+        others = self._other_candidates(is_short=False)
+        if width_of(spans) + width_of(others) > width:
+            others = self._other_candidates(is_short=True)
+        spans += others
         return clipped(spans, width)._replace(fill="block")
 
-    def _other_candidates(self) -> list[Span]:
+    def _other_candidates(self, *, is_short: bool) -> list[Span]:
         """Name the other candidates that changed this file, in the same way or in another."""
-        same = [each.name for each in self._others if each.file.identity == self._file.identity]
-        different = [each.name for each in self._others if each.file.identity != self._file.identity]
+        same: list[Span] = []
+        different: list[Span] = []
+        for other in self._others:
+            alike = same if other.file.identity == self._file.identity else different
+            alike.append(other.short_name if is_short else other.name)
         spans: list[Span] = []
         for words, names in (("the same in", same), ("also changed by", different)):
             if names:

@@ -18,6 +18,7 @@ Cell = list[Span]
 
 _VERB_WIDTH = len("access ")
 _NARROWEST_NOTE = 30
+_MOST_NAMED_IN_HEADLINE = 3
 _VERB_STYLES = {"deny": "keyword", "except": "number", "ask": "number", "allow": "string", "access": "muted"}
 _ANSWER_PLACES = {"session": "for this session", "project": "in this project", "everywhere": "in every project"}
 
@@ -40,8 +41,13 @@ def headline(table: RuleTable, *, is_brief: bool) -> list[Span]:
         titles_by_words.setdefault(words, []).append(column.title)
 
     spans: list[Span] = []
-    for words, titles in titles_by_words.items():
-        subject = "Agents" if len(titles_by_words) == 1 else listed(titles)
+    groups = sorted(titles_by_words.items(), key=lambda group: len(group[1]))
+    for words, titles in groups:
+        subject = listed(titles)
+        if len(groups) == 1:
+            subject = "Agents"
+        elif words == groups[-1][0] and len(titles) > _MOST_NAMED_IN_HEADLINE:
+            subject = f"The {len(titles)} others"
         first_sentence, stop, rest = words.partition(".")
         if is_brief and len(titles_by_words) > 1:
             rest = ""
