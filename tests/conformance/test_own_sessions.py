@@ -2,12 +2,13 @@
 
 import contextlib
 import json
+import os
 import subprocess
 
 import pytest
 
 from ..helpers import cli, cli_json
-from ..lab import calls
+from ..lab import calls, is_at_least
 from .test_sessions import OWN_WAY, listed
 
 RESUME = {
@@ -156,3 +157,33 @@ def test_a_codex_fork_has_the_history_that_it_came_from(lab):
     go_on(lab, "codex", fork, "otter")
     document = cli("export", fork).stdout
     assert "walrus" in document and "echo tool-said-this" in document and "otter" in document
+
+
+@pytest.mark.one_cli
+def test_a_command_that_failed_in_the_cli_shows_as_failed(lab, agent):
+    lab.script(fail=[calls.bash(agent, "ls no-such-file"), {"text": "It failed."}])
+    itself(lab, *OWN_WAY[agent], "walrus [[fail]]")
+    document = cli("export", listed()[0]["id"]).stdout
+    assert "ls no-such-file (failed)" in document and "200 in, 40 out" in document
+
+
+def test_a_claude_session_that_begins_with_a_slash_command_can_be_resumed(lab):
+    lab.write(".claude/commands/greet.md", "Greet $ARGUMENTS [[hello]]")
+    itself(lab, *OWN_WAY["claude"], "/greet the walrus")
+    (session,) = listed()
+    assert session["title"] == "/greet the walrus"
+    assert cli_json("run", "--resume", session["id"], "otter [[hello]]")["session_id"] == session["session_id"]
+    assert "Greet the walrus" in lab.heard(since=-1)
+
+
+@pytest.mark.skipif(not is_at_least("codex", 0, 177), reason="this Codex may not compress its sessions")
+def test_a_session_that_codex_has_compressed_can_be_read_and_resumed(lab):
+    itself(lab, *OWN_WAY["codex"], "walrus [[hello]]")
+    (plain,) = lab.home.glob(".codex/sessions/*/*/*/*.jsonl")
+    long_ago = plain.stat().st_mtime - 40 * 86400
+    os.utime(plain, (long_ago, long_ago))
+    itself(lab, *OWN_WAY["codex"], "--enable", "local_thread_store_compression", "pelican [[hello]]")
+    assert plain.with_suffix(".jsonl.zst").exists() and not plain.exists()
+    (session,) = listed("--search", "walrus")
+    assert cli_json("run", "--resume", session["id"], "otter [[hello]]")["session_id"] == session["session_id"]
+    assert cli("export", session["id"]).stdout.count("Hello from") == 2

@@ -7,85 +7,31 @@ import contextlib
 import glob
 import os
 import re
+import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from ..model.events import Event, Prompt, Text, Thinking, Tool
-from ..model.json_values import Json, obj, parse, plain, seconds_at, string
-from .tools import ToolDescription, ToolTable, describe
+from ..model.events import Prompt, Text, Tool
+from ..model.json_values import Json, parse, seconds_at
+from .session_items import SessionFacts, SessionItem, UserCommand
 
 HEAD_BYTES = 2 * 2**20
+COMPRESSED = ".zst"
 _TAIL_BYTES = 64 * 1024
-_INJECTED = re.compile(
-    r"<(system[-_]reminder|environment_context|user_instructions|INSTRUCTIONS|local-command-\w+|command-\w+|ide_\w+"
-    r"|task-notification|current_datetime|turn_aborted|skill|subagent_notification|session_context)\b[^>]*>.*?</\1>"
-    r"|\A# AGENTS\.md instructions[^\n]*|\A\[Request interrupted by user[^\]]*\]",
-    re.DOTALL,
-)
-
-
-class SessionFacts(NamedTuple):
-    """The facts that one line of a stored session gives about the whole session. Other fields stay empty."""
-
-    session_id: str = ""
-    cwd: str = ""
-    model: str = ""
-    is_subagent: bool = False
-    name: str = ""  # The name that the user gave it in the CLI. If there are several, the last one holds.
-
-
-class ToolOutcome(NamedTuple):
-    """The result of a tool call that an earlier line described."""
-
-    id: str
-    output: str
-    failed: bool = False
-
-
-SessionItem = SessionFacts | Event | ToolOutcome
-
-
-def user_prompt(text: str, timestamp: str | float | None = None) -> Iterator[SessionItem]:
-    """Yield the user's own words as a prompt, without the context that a CLI adds. Yield nothing if none remain."""
-    words = _INJECTED.sub("", text).strip()
-    if not words:
-        return
-    if isinstance(timestamp, str):
-        timestamp = seconds_at(timestamp)
-    yield Prompt(words, timestamp)
-
-
-def tool_call(tool_id: str, tool: ToolDescription) -> Tool:
-    """Return the event for the start of a stored tool call."""
-    call = tool.call
-    return Tool(
-        tool_id, call.kind, call.name, tool.title, "running", input=plain(tool.input), diff=tool.diff, todos=tool.todos
-    )
-
-
-def message_parts(parts: list[Json], tools: ToolTable) -> Iterator[SessionItem]:
-    """Yield the thoughts, texts and tool calls in the content of an assistant's message."""
-    for part in parts:
-        thought = string(part, "thinking")
-        text = string(part, "text")
-        if thought:
-            yield Thinking(thought)
-        elif text:
-            yield Text(text)
-        elif part.get("type") in ("tool_use", "toolCall"):
-            arguments = obj(part, "input") or obj(part, "arguments")
-            yield tool_call(string(part, "id"), describe(tools, string(part, "name"), arguments))
+_LAST_LINES_BYTES = 8 * 1024
+_TIMESTAMP = re.compile(rb'"(?:timestamp|lastUpdated)": ?"(\d{4}-[\d:.TZ+-]{10,40})"')
 
 
 class FoundSession(NamedTuple):
     """A session that has been found but not read. `key` picks it out of a database."""
 
-    updated: float
+    updated: float  # The session has not changed since. Copying its file makes this later than its last use.
     path: str
     key: str = ""
     name: str = ""  # This is set if the CLI keeps names apart from the sessions.
+    cwd: str = ""  # Likewise for the project's folder.
 
 
 class OwnSessions(Hashable, Protocol):
@@ -104,18 +50,52 @@ class OwnSessions(Hashable, Protocol):
     def name(self, entry: FoundSession) -> str:
         """Return the name that the session was given in the CLI, which its first items may not show."""
 
+    def last_used(self, entry: FoundSession) -> float:
+        """Return when the session was last used, by its own content. That is never later than `entry.updated`."""
 
-def json_lines(path: str, start: int = 0, end: int | None = None, holding: bytes = b"") -> Iterator[Json]:
-    """Yield the parsed lines between two byte offsets that contain `holding`. An unreadable file has none."""
-    with contextlib.suppress(OSError), open(path, "rb") as file:
-        file.seek(start)
-        while True:
-            limit = -1 if end is None else max(0, end - file.tell())
-            line = file.readline(limit)
-            if not line:
-                return
+
+def _lines_up_to(readline: Callable[[int], bytes], end: int | None) -> Iterator[bytes]:
+    position = 0
+    while True:
+        line = readline(-1 if end is None else end - position)
+        if not line:
+            return
+        position += len(line)
+        yield line
+
+
+def _stored_lines(path: str, end: int | None) -> Iterator[bytes]:
+    """Yield the lines in a file's first `end` bytes. Those of a compressed file count once they are unpacked."""
+    if not path.endswith(COMPRESSED):
+        with open(path, "rb") as file:
+            yield from _lines_up_to(file.readline, end)
+        return
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    with contextlib.suppress(EOFError, zstd.ZstdError), zstd.ZstdFile(path) as packed:
+        yield from _lines_up_to(packed.readline, end)
+
+
+def json_lines(path: str, end: int | None = None, holding: bytes = b"") -> Iterator[Json]:
+    """Yield the parsed lines before a byte offset that contain `holding`, as far as the file can be read."""
+    with contextlib.suppress(OSError):
+        for line in _stored_lines(path, end):
             if not holding or holding in line.lower():
                 yield parse(line)
+
+
+def _tail(path: str, size: int) -> bytes:
+    """Return a file's last bytes. A compressed file gives none, since all of it would have to be unpacked."""
+    if path.endswith(COMPRESSED):
+        return b""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - size))
+            return file.read(size)
+    except OSError:
+        return b""
 
 
 class TreeLink(NamedTuple):
@@ -123,6 +103,40 @@ class TreeLink(NamedTuple):
 
     id: str
     parent: str | None
+
+
+def _opens_turn(item: SessionItem) -> bool:
+    return isinstance(item, Prompt | UserCommand)
+
+
+def _without_repeats(
+    lines: Iterable[tuple[TreeLink | None, list[SessionItem]]],
+) -> Iterator[tuple[TreeLink | None, list[SessionItem]]]:
+    """Yield each line of a tree once. Around a compaction, a CLI may write old lines again under their old ids.
+
+    The next new line then names the last of those copies as its parent, although nothing was rewound.
+    """
+    items_of_line: dict[str, list[SessionItem]] = {}
+    last_new_id = None
+    last_copy_id = None
+    for link, items in lines:
+        if link is None:
+            yield None, items
+        elif link.id in items_of_line:
+            known = items_of_line[link.id]
+            if link.id == last_new_id:  # One message may be written in several pieces.
+                added = [item for item in items if item not in known and not _opens_turn(item)]
+                known += added
+                yield TreeLink("", link.id), added
+            last_copy_id = link.id
+        else:
+            if last_copy_id and link.parent == last_copy_id:
+                link = TreeLink(link.id, last_new_id)
+            if link.id:
+                items_of_line[link.id] = list(items)
+                last_new_id = link.id
+                last_copy_id = None
+            yield link, items
 
 
 def current_branch(lines: Iterable[tuple[TreeLink | None, list[SessionItem]]]) -> Iterator[SessionItem]:
@@ -136,12 +150,12 @@ def current_branch(lines: Iterable[tuple[TreeLink | None, list[SessionItem]]]) -
     previous_turn = [0]
     items_by_turn = []
     turn = 0
-    for link, items in lines:
+    for link, items in _without_repeats(lines):
         if link is None:
             items_by_turn.append((0, items))
             continue
         turn = turn_of_line.get(link.parent, turn)
-        if any(isinstance(item, Prompt) for item in items):
+        if any(map(_opens_turn, items)):
             previous_turn.append(turn)
             turn = len(previous_turn) - 1
         turn_of_line[link.id] = turn
@@ -168,7 +182,7 @@ class JsonLinesSessions:
     read_line: Callable[[Json], Iterator[SessionItem]]
     named_by_id: bool = False  # A file's name is its session's id.
     link: Callable[[Json], TreeLink | None] | None = None  # For a session that is stored as a tree.
-    name_marker: bytes = b""  # What a line that names the session holds, in lower case.
+    name_marker: bytes = b""  # What a line that names the session holds.
 
     def entries(self, env: Mapping[str, str], naming: str = "") -> Iterator[FoundSession]:
         folder, pattern = self.where(env)
@@ -183,29 +197,58 @@ class JsonLinesSessions:
         except (TypeError, RecursionError):
             return []
 
-    def lines(self, entry: FoundSession, *, head_only: bool, holding: bytes) -> Iterable[Json]:
-        """Return the lines that make up a session. A store with a format of its own overrides this."""
-        return json_lines(entry.path, end=HEAD_BYTES if head_only else None, holding=holding)
+    def lines(self, entry: FoundSession, end: int | None = None, holding: bytes = b"") -> Iterable[Json]:
+        """Return a session's lines as they were written. A store with a format of its own overrides this."""
+        return json_lines(entry.path, end, holding)
+
+    def standing(self, lines: Iterable[Json]) -> Iterable[Json]:
+        """Return the lines that no later one takes back. A store in which that can happen overrides this."""
+        return lines
 
     def items(self, entry: FoundSession, *, head_only: bool = False, holding: bytes = b"") -> Iterator[SessionItem]:
         if self.named_by_id:
             yield SessionFacts(Path(entry.path).stem)
-        lines = self.lines(entry, head_only=head_only, holding=holding)
-        if self.link and not (head_only or holding):
-            yield from current_branch((self.link(line), self._items_in(line)) for line in lines)
+        if head_only:
+            yield from self._first_items(entry)
+        elif holding:
+            yield from self._items_of(self.lines(entry, holding=holding))
+        elif self.link:
+            yield from current_branch((self.link(line), self._items_in(line)) for line in self.lines(entry))
         else:
-            for line in lines:
-                yield from self._items_in(line)
+            yield from self._items_of(self.standing(self.lines(entry)))
+
+    def _items_of(self, lines: Iterable[Json]) -> Iterator[SessionItem]:
+        for line in lines:
+            yield from self._items_in(line)
+
+    def _first_items(self, entry: FoundSession) -> Iterator[SessionItem]:
+        """Yield the items in a session's first bytes. If its first message ends beyond those, read on to its end."""
+        has_begun = False
+        for item in self._items_of(self.lines(entry, HEAD_BYTES)):
+            has_begun = has_begun or isinstance(item, Prompt | Text | Tool)
+            yield item
+        if has_begun:
+            return
+        for item in self._items_of(self.lines(entry)):
+            yield item
+            if isinstance(item, Prompt | Text | Tool):
+                return
 
     def name(self, entry: FoundSession) -> str:
         """Look for the name only at the end of the file, so that listing stays quick however long a session is."""
-        name = entry.name
         if not self.name_marker:
-            return name
-        with contextlib.suppress(OSError):
-            start = max(0, os.path.getsize(entry.path) - _TAIL_BYTES)
-            for line in json_lines(entry.path, start, holding=self.name_marker):
-                names = [item.name for item in self._items_in(line) if isinstance(item, SessionFacts) and item.name]
-                if names:
-                    name = names[0]
-        return name
+            return entry.name
+        tail = _tail(entry.path, _TAIL_BYTES)
+        if self.name_marker not in tail:
+            return entry.name
+        lines = [parse(line) for line in tail.splitlines() if self.name_marker in line]
+        names = [item.name for item in self._items_of(lines) if isinstance(item, SessionFacts) and item.name]
+        return names[-1] if names else entry.name
+
+    def last_used(self, entry: FoundSession) -> float:
+        """Take the latest time at the end of the file. If there is none, the file's own time has to do."""
+        for size in (_LAST_LINES_BYTES, HEAD_BYTES):
+            timestamps = _TIMESTAMP.findall(_tail(entry.path, size))
+            if timestamps:
+                return min(seconds_at(max(timestamps).decode()) or entry.updated, entry.updated)
+        return entry.updated

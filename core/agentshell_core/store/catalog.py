@@ -19,6 +19,7 @@ from ..model.record import SessionRecord, outside_id
 from ..model.result import Result, Workspace
 from ..model.search import matching_line, missing_from, words_of
 from ..model.text import one_line, well_formed
+from ..model.transcript import Transcript
 from ..system.files import project_root
 from . import outside as outside_store
 from .store import Store
@@ -127,9 +128,8 @@ class Catalog:
                 for entry in sessions.entries(environment(agent), naming):
                     owners.setdefault(entry, (agent, sessions))
         seen = self.store.claimed() if owners else set()
-        for entry in sorted(owners, reverse=True):
-            if entry.updated < since or cancelled():
-                return
+        readers = {entry: sessions for entry, (_, sessions) in owners.items()}
+        for last_used, entry in outside_store.newest_first(readers, since, cancelled):
             agent, sessions = owners[entry]
             head = outside_store.head(sessions, entry)
             if head is None or head.session_id in seen:
@@ -143,7 +143,8 @@ class Catalog:
                 cwd=head.cwd,
                 project=_project(head.cwd),
                 model=head.model,
-                updated=entry.updated,
+                created=head.created,
+                updated=last_used,
                 source=entry.path,
             )
             yield record, sessions, entry
@@ -211,7 +212,7 @@ class Catalog:
         if not sessions:
             return []
         entry = FoundSession(record.updated, source, record.session_id or "")
-        return outside_store.events(sessions, entry)
+        return outside_store.events(sessions, entry, record)
 
     def _stored_events(self, record: SessionRecord) -> list[Event]:
         """Return a session's stored events. Those of the last read are reused if they cannot have changed."""
@@ -233,7 +234,7 @@ class Catalog:
         entry = max(sessions.entries(environment(agent), record.session_id), default=None)
         if not entry or entry.updated <= record.updated:
             return []
-        later = outside_store.turns_after(sessions, entry, record.updated)
+        later = outside_store.later_turns(sessions, entry, record)
         if record.status == "interrupted":  # We may have ended before the CLI stored our own prompt.
             later = _without_our_last_turn(later, stored)
         if not later:
@@ -258,7 +259,9 @@ class Catalog:
         if not title:
             raise UsageError("The title is empty.")
         if record.source:
-            self.store.save(replace(record, source=None), self.events(record))
+            events = self.events(record)
+            record = outside_store.with_totals(record, Transcript.of(events))
+            self.store.save(replace(record, source=None), events)
         self.store.rename(record.id, title)
         return replace(record, title=title, source=None)
 

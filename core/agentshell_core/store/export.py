@@ -14,7 +14,7 @@ from ..model.secrets import Masker
 from ..model.text import fenced, inert, plural, uncoloured
 from ..model.transcript import Block, Exchange, Speech, ToolCall, Transcript
 from ..model.undoing import rewound_in_words
-from . import known_secrets
+from . import known_secrets, outside
 from .markdown import as_typed, contained, details, literal
 
 _TICKS = {"completed": "x", "in_progress": " ", "pending": " "}
@@ -180,6 +180,8 @@ class Exporter:
             is_thinking = isinstance(block, Speech) and block.thinking
             if self.thinking or not is_thinking:
                 blocks.append(self._block_data(block))
+        if record.source:
+            record = outside.with_totals(record, transcript)
         data = summary(record) | {"transcript": blocks}
         if part is not transcript:
             data["exported_turns"] = list(self.turns.among(transcript.turns))

@@ -82,7 +82,7 @@ ADAPTER = Adapter(
     home_files=_home_files,
     rehearsal=rehearsal,
     skills_folder=lambda env: home(env) / "skills",
-    own_sessions=CodexSessions(lambda env: (home(env), "sessions/*/*/*/rollout-*.jsonl"), read_line),
+    own_sessions=CodexSessions(lambda env: (home(env), "sessions/*/*/*/rollout-*.jsonl*"), read_line),
     mcp=McpSupport(
         lambda env: [home(env) / "config.toml"],
         table="mcp_servers",

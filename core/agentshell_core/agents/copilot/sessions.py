@@ -4,18 +4,22 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...model.json_values import Json, first_string, obj, parse, string
-from ..own_sessions import (
-    FoundSession,
-    JsonLinesSessions,
+from ...model.json_values import Json, count, first_string, obj, parse, string
+from ..own_sessions import FoundSession, JsonLinesSessions
+from ..session_items import (
+    STOPPED,
     SessionFacts,
     SessionItem,
+    Spent,
     ToolOutcome,
+    failure,
     message_parts,
     tool_call,
     user_prompt,
 )
 from .driver import describe_call
+
+_FAILED_COMMAND = re.compile(r"<[^<>\n]* with exit code -?[1-9]\d*>\s*\Z")  # Older versions have only this mark.
 
 
 def read_line(line: Json) -> Iterator[SessionItem]:
@@ -27,7 +31,8 @@ def read_line(line: Json) -> Iterator[SessionItem]:
         case "session.start":
             yield SessionFacts(string(data, "sessionId"), string(data, "context", "cwd"), string(data, "selectedModel"))
         case "user.message":
-            yield from user_prompt(string(data, "content"), string(line, "timestamp"))
+            has_attachment = bool(data.get("attachments"))
+            yield from user_prompt(string(data, "content"), string(line, "timestamp"), has_attachment=has_attachment)
         case "assistant.message":
             yield SessionFacts(model=string(data, "model"))
             yield from message_parts([{"thinking": data.get("reasoningText")}, {"text": data.get("content")}], {})
@@ -35,7 +40,16 @@ def read_line(line: Json) -> Iterator[SessionItem]:
             yield tool_call(string(data, "toolCallId"), describe_call(string(data, "toolName"), data.get("arguments")))
         case "tool.execution_complete":
             output = first_string(data.get("result") or data.get("error"), "content", "message")
-            yield ToolOutcome(string(data, "toolCallId"), output, not data.get("success"))
+            exit_code = obj(data, "shellExecution").get("exitCode")
+            failed = not data.get("success") or exit_code or _FAILED_COMMAND.search(output[-100:])
+            yield ToolOutcome(string(data, "toolCallId"), output, bool(failed))
+        case "session.usage_record":
+            usage = obj(data, "usage")  # Its `cost` counts premium requests, not dollars.
+            yield Spent(count(usage, "inputTokens"), count(usage, "outputTokens"), call=string(line, "id"))
+        case "session.error":
+            yield failure(string(data, "message"))
+        case "abort":
+            yield STOPPED
 
 
 class CopilotSessions(JsonLinesSessions):

@@ -63,6 +63,6 @@ ADAPTER = Adapter(
     home_files=_home_files,
     rehearsal=rehearsal,
     skills_folder=lambda env: home(env) / "skills",
-    own_sessions=GeminiSessions(lambda env: (home(env), "tmp/*/chats/session-*.jsonl"), read_line),
+    own_sessions=GeminiSessions(lambda env: (home(env), "tmp/*/chats/session-*.json*"), read_line),
     mcp=McpSupport(lambda env: [home(env) / "settings.json"], file_entry=entry_with_http_url),
 )

@@ -4,20 +4,35 @@ import contextlib
 import os
 import sqlite3
 from collections.abc import Iterator, Mapping
+from itertools import groupby
 from pathlib import Path
 
 from ...model.events import Text, Thinking
-from ...model.json_values import Json, amount, first_string, obj, parse, string
+from ...model.json_values import Json, amount, count, first_string, obj, parse, string
 from ..adapter import folder_from
-from ..own_sessions import FoundSession, SessionFacts, SessionItem, ToolOutcome, tool_call, user_prompt
+from ..own_sessions import FoundSession
+from ..session_items import (
+    ANSWERED,
+    CUT_OFF,
+    STOPPED,
+    SessionFacts,
+    SessionItem,
+    Spent,
+    ToolOutcome,
+    failure,
+    tool_call,
+    user_prompt,
+)
 from ..tools import describe
 from .driver import TOOLS
 
 _ALL_SESSIONS = "SELECT id, time_updated / 1000.0, title FROM session WHERE parent_id IS NULL AND time_updated > 0"
 _SESSION = "SELECT directory, model, revert FROM session WHERE id = ?"
-_PARTS = """SELECT message.id, message.data, part.data FROM part JOIN message ON message.id = part.message_id
-    WHERE part.session_id = ? ORDER BY message.time_created, message.id, part.id LIMIT ?"""
-_PARTS_IN_HEAD = 8
+# A message that failed may have no part.
+_PARTS = """SELECT message.id, message.data, part.data
+    FROM (SELECT * FROM message WHERE session_id = ? ORDER BY time_created, id LIMIT ?) AS message
+    LEFT JOIN part ON part.message_id = message.id ORDER BY message.time_created, message.id, part.id"""
+_MESSAGES_IN_HEAD = 3
 _NO_LIMIT = -1
 
 
@@ -33,26 +48,53 @@ def _query(path: str, sql: str, *values: str | int) -> list[tuple[str, ...]]:
         return []
 
 
-def _items_in_part(message: Json, part: Json) -> Iterator[SessionItem]:
-    """Yield what one part of a message adds to the conversation."""
+def _prompt(message: Json, parts: list[Json]) -> Iterator[SessionItem]:
+    """Yield the one prompt that the parts of a user's message make."""
+    texts = [string(part, "text") for part in parts if part.get("type") == "text" and not part.get("synthetic")]
+    # A command that starts a subagent has no text.
+    texts += [f"/{string(part, 'command')}" for part in parts if part.get("type") == "subtask" and part.get("command")]
+    # The driver puts this space before a prompt that must not be taken for a command.
+    text = "\n".join(texts).lstrip("\N{ZERO WIDTH SPACE}")
+    created_ms = amount(message, "time", "created")
+    created = None if created_ms is None else created_ms / 1000
+    yield from user_prompt(text, created, has_attachment=any(part.get("type") == "file" for part in parts))
+
+
+def _items_in_part(part: Json) -> Iterator[SessionItem]:
+    """Yield what one part of an answer adds to the conversation."""
     match part.get("type"):
         case "text" if not part.get("synthetic"):
-            # The driver puts this space before a prompt that must not be taken for a command.
-            text = string(part, "text").lstrip("\N{ZERO WIDTH SPACE}")
-            if message.get("role") == "user":
-                created_ms = amount(message, "time", "created")
-                yield from user_prompt(text, None if created_ms is None else created_ms / 1000)
-            else:
-                yield Text(text)
+            yield Text(string(part, "text"))
         case "reasoning":
             yield Thinking(string(part, "text"))
         case "tool":
             tool_id = string(part, "callID")
             state = obj(part, "state")
             yield tool_call(tool_id, describe(TOOLS, string(part, "tool"), obj(state, "input")))
-            yield ToolOutcome(
-                tool_id, first_string(state, "output", "error"), failed=state.get("status") != "completed"
-            )
+            failed = state.get("status") != "completed" or bool(obj(state, "metadata").get("exit"))
+            yield ToolOutcome(tool_id, first_string(state, "output", "error"), failed)
+
+
+def _answer(message: Json, parts: list[Json]) -> Iterator[SessionItem]:
+    """Yield an assistant's message, what it used and how it ended. Of a compaction's summary only the usage counts."""
+    tokens = obj(message, "tokens") | obj(message, "tokens", "cache")
+    input_tokens = count(tokens, "input", "read", "write")
+    if input_tokens:
+        cost = amount(message, "cost") or None  # 0 means that OpenCode has no price for the model.
+        yield Spent(input_tokens, count(tokens, "output", "reasoning"), cost)
+    if message.get("summary") is True:
+        return
+    for part in parts:
+        yield from _items_in_part(part)
+    error = obj(message, "error")
+    if error.get("name") == "MessageAbortedError":
+        yield STOPPED
+    elif error:
+        yield failure(string(error, "data", "message") or string(error, "name"))
+    elif message.get("finish") == "length":
+        yield CUT_OFF
+    elif message.get("finish") == "stop":
+        yield ANSWERED
 
 
 class OpenCodeSessions:
@@ -75,6 +117,9 @@ class OpenCodeSessions:
         """Return the title. OpenCode keeps a name that the user gave and one that it made up in the same place."""
         return entry.name
 
+    def last_used(self, entry: FoundSession) -> float:
+        return entry.updated  # It comes from the database, not from the file's time.
+
     def items(self, entry: FoundSession, *, head_only: bool = False, holding: bytes = b"") -> Iterator[SessionItem]:
         first_undone = ""
         for directory, model_json, revert_json in _query(entry.path, _SESSION, entry.key):
@@ -83,11 +128,13 @@ class OpenCodeSessions:
             names = [string(model, "providerID"), string(model, "id")]
             yield SessionFacts(entry.key, directory, "/".join(name for name in names if name))
 
-        limit = _PARTS_IN_HEAD if head_only else _NO_LIMIT
-        for message_id, message_json, part_json in _query(entry.path, _PARTS, entry.key, limit):
+        rows = _query(entry.path, _PARTS, entry.key, _MESSAGES_IN_HEAD if head_only else _NO_LIMIT)
+        for (message_id, message_json), its_rows in groupby(rows, key=lambda row: row[:2]):
             if message_id == first_undone and not head_only:
                 return
             message = parse(message_json)
-            is_compaction_summary = message.get("summary") is True
-            if not is_compaction_summary:
-                yield from _items_in_part(message, parse(part_json))
+            parts = [parse(part_json) for _, _, part_json in its_rows if part_json]
+            if message.get("role") == "user":
+                yield from _prompt(message, parts)
+            else:
+                yield from _answer(message, parts)

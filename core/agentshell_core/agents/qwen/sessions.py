@@ -3,8 +3,22 @@
 from collections.abc import Iterator
 
 from ...model.events import Text, Thinking
-from ...model.json_values import Json, content_text, first_string, obj, objs, string
-from ..own_sessions import SessionFacts, SessionItem, ToolOutcome, TreeLink, tool_call, user_prompt
+from ...model.json_values import Json, content_text, count, first_string, obj, objs, seconds_at, string
+from ..own_sessions import TreeLink
+from ..session_items import (
+    ANSWERED,
+    STOPPED,
+    SessionFacts,
+    SessionItem,
+    Spent,
+    ToolOutcome,
+    UserCommand,
+    failure,
+    has_media,
+    reports_failed_command,
+    tool_call,
+    user_prompt,
+)
 from ..tools import describe
 from .driver import TOOLS
 
@@ -16,7 +30,10 @@ def read_line(line: Json) -> Iterator[SessionItem]:
         cwd=string(line, "cwd"), model=string(line, "model"), name=string(line, "systemPayload", "customTitle")
     )
     if line.get("type") == "user" and line.get("provenance", "real_user") == "real_user":
-        yield from user_prompt(content_text(parts), string(line, "timestamp"))
+        typed = string(line, "systemPayload", "displayText") or content_text(parts)
+        yield from user_prompt(typed, string(line, "timestamp"), has_attachment=has_media(parts))
+    elif line.get("type") == "system":
+        yield from _system_record(line)
     for part in parts:
         call = obj(part, "functionCall")
         result = obj(part, "functionResponse")
@@ -24,11 +41,42 @@ def read_line(line: Json) -> Iterator[SessionItem]:
         if call:
             yield tool_call(string(call, "id"), describe(TOOLS, string(call, "name"), obj(call, "args")))
         elif result:
-            response = obj(result, "response")
-            output = first_string(response, "output", "error")
-            yield ToolOutcome(string(result, "id"), output, failed="error" in response)
+            yield _outcome(result, string(line, "toolCallResult", "status"))
         elif text and line.get("type") == "assistant":
             yield Thinking(text) if part.get("thought") else Text(text)
+    usage = obj(line, "usageMetadata")
+    if usage:
+        yield Spent(count(usage, "promptTokenCount"), count(usage, "candidatesTokenCount"), call=string(line, "uuid"))
+
+
+def _outcome(result: Json, status: str) -> ToolOutcome:
+    """Return a call's outcome. Older versions call a command a success whatever its exit code."""
+    response = obj(result, "response")
+    output = first_string(response, "output", "error")
+    failed = "error" in response or status in ("error", "cancelled")
+    if result.get("name") == "run_shell_command" and reports_failed_command(output):
+        failed = True
+    return ToolOutcome(string(result, "id"), output, failed)
+
+
+def _system_record(line: Json) -> Iterator[SessionItem]:
+    """Yield the command or the end of a turn that one of Qwen's own records tells of."""
+    payload = obj(line, "systemPayload")
+    event = obj(payload, "uiEvent")
+    match line.get("subtype"), payload.get("state"):
+        case "slash_command", _ if payload.get("phase") == "invocation" and string(payload, "rawCommand"):
+            yield UserCommand(string(payload, "rawCommand"), seconds_at(string(line, "timestamp")))
+        case "turn_result", "completed":
+            yield ANSWERED
+        case "turn_result", "cancelled":
+            yield STOPPED
+        case "turn_result", "error":
+            yield failure(string(payload, "error", "message"))
+        case "ui_telemetry", _ if event.get("event.name") == "qwen-code.api_error":
+            # The calls of subagents and of Qwen's own upkeep have prompt ids of other forms.
+            is_main_call = "########" in string(event, "prompt_id") and not event.get("subagent_name")
+            if is_main_call:
+                yield failure(first_string(event, "error_message", "error"))
 
 
 def link(line: Json) -> TreeLink | None:
