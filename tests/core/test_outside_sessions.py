@@ -13,6 +13,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from agentshell_core.agents import own_sessions
 from agentshell_core.model.events import Finished, Notice, Prompt, Text
@@ -410,3 +411,14 @@ def test_a_short_list_opens_few_of_many_sessions(monkeypatch):
     monkeypatch.setattr(own_sessions, "open", counting_open, raising=False)
     assert [record.session_id for record in catalog().sessions(limit=2)] == ["59", "58"]
     assert len([path for path in opened if ".claude" in path]) == 2
+
+
+@pytest.mark.parametrize(("comparison", "statuses"), [(None, ["failed", "cancelled"]), ("abc", [])])
+def test_turns_taken_later_in_the_cli_have_results_unless_the_session_is_a_candidate(comparison, statuses):
+    path = store("codex", recorded("codex"), recorded("codex")[0]["payload"]["id"])
+    os.utime(path, (4e9, 4e9))
+    (record,) = catalog().sessions()
+    catalog().store.save(replace(record, source=None, comparison=comparison, updated=record.created + 1))
+    assert texts(Prompt) == ["pelican [[refused]]", "otter [[slow]]"]
+    assert [result.status for result in results()] == statuses
+    assert ("model is not available" in texts(Notice)) == bool(comparison)

@@ -55,7 +55,7 @@ class Ending(NamedTuple):
 
 
 class Spent(NamedTuple):
-    """What one call of the model used. Of several items that name the same `call`, only one counts."""
+    """The usage of one call of the model. Of several items that name the same `call`, only one counts."""
 
     input_tokens: int | None = None
     output_tokens: int | None = None
