@@ -89,6 +89,32 @@ async def test_an_export_does_not_give_a_blind_name_away(repo):
 
 
 @pytest.mark.full
+async def test_a_failed_draft_does_not_give_a_blind_name_away(repo):
+    configure({"walrus": "sys.exit(1) if '<commit-message>' in prompt else write('made', 'x')"})
+    async with running("walrus", "walrus") as ui:
+        await ui.send("go")
+        await ui.run("/blind")
+        await ui.run("/compare")
+        await ui.press("L")
+        await ui.see("The agent drafted no message")
+        assert "walrus" not in ui.screen
+
+
+@pytest.mark.full
+async def test_a_dialog_explains_a_failed_check_that_has_only_old_failures(repo):
+    (repo / "check.sh").write_text(CHECK_SCRIPT)
+    (repo / "broken.py").write_text("y = 2")
+    git(repo, "add", "-A")
+    git(repo, "commit", "-qm", "check")
+    configure({"fixer": "write('fixed.py', 'x = 1')"})
+    async with running("fixer", check="sh check.sh", options={"worktree": True}) as ui:
+        await ui.send("go")
+        await ui.run("/compare")
+        await ui.press("a")
+        await ui.see("Apply this?", "It leaves 40 tests failing, as before.")
+
+
+@pytest.mark.full
 async def test_a_fixed_test_leads_the_broken_ones_and_a_dialog_says_what_is_wrong(repo):
     (repo / "check.sh").write_text(CHECK_SCRIPT)
     git(repo, "add", "-A")

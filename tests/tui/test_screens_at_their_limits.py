@@ -5,6 +5,7 @@ import pytest
 from agentshell_core.model.config import Config
 from agentshell_core.model.health import Health
 from agentshell_tui.screens.health import rows as health_rows
+from agentshell_tui.screens.preview import PreviewDialog
 from agentshell_tui.startup import demo_startup
 
 from ..helpers import configure, executable
@@ -80,6 +81,14 @@ async def test_a_session_with_no_record_of_its_ending_is_not_called_stopped_once
         await ui.run("/sessions")
         await ui.see("1 task", "○ ready")
         assert "stopped" not in ui.screen
+
+
+async def test_a_dialog_names_the_keys_for_scrolling_only_while_its_text_scrolls():
+    async with running("demo", size=(80, 24)) as ui:
+        await ui.app.push_screen(PreviewDialog("Read this", [("a line\n" * 15 + "the end", "")], [("Go on", True)]))
+        await ui.see("PgUp and PgDn scroll")
+        await ui.pilot.resize_terminal(120, 50)
+        await ui.see("the end", "─ Enter chooses")
 
 
 async def test_a_long_path_in_wide_letters_shows_its_end():

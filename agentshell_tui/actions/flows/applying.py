@@ -124,7 +124,7 @@ async def ask_how_to_land(page: Page, candidate: Candidate, work: WorkToLand) ->
         title += " anyway?"
     body = _preview(page, candidate, work, room=page.app.size.height // 4 - 3)
     earlier = bench.reading.commit_messages.get(work.session)
-    choice = await ask_for_message(page, bench.client, work, body, title=title, earlier=earlier)
+    choice = await ask_for_message(page, bench.client, work, body, title=title, earlier=earlier, is_blind=bench.blind)
     if choice is None:
         return None
     bench.reading.commit_messages[work.session] = choice.message

@@ -7,7 +7,7 @@ from textual.dom import DOMNode
 
 from agentshell_core.client.client import Client
 from agentshell_core.model.commands.landing import DraftMessage
-from agentshell_core.model.landing import CommitChoice, WorkToLand
+from agentshell_core.model.landing import CommitChoice, Draft, WorkToLand
 
 from ...render.rows import Span
 from ...screens.commit_message import CommitMessageDialog
@@ -22,11 +22,12 @@ async def ask_for_message(
     *,
     title: str = "Commit message",
     earlier: str | None = None,
+    is_blind: bool = False,
 ) -> CommitChoice | None:
     """Let the user edit the agent's draft, or else the message that they wrote `earlier`. None means no commit."""
     drafting = None
     if earlier is None:
-        drafting = partial(client.call, DraftMessage(work.session, work.root))
+        drafting = partial(_draft, client, work, is_blind=is_blind)
     dialog = CommitMessageDialog(
         title,
         earlier or work.title,
@@ -36,3 +37,10 @@ async def ask_for_message(
         is_all_committed=work.is_all_committed,
     )
     return await ask(node, dialog)
+
+
+async def _draft(client: Client, work: WorkToLand, *, is_blind: bool) -> Draft:
+    draft = await client.call(DraftMessage(work.session, work.root))
+    if is_blind and draft.note:  # The reason for a failure may name the agent.
+        return Draft(draft.message, note="The agent drafted no message, so this is the task's title.")
+    return draft
