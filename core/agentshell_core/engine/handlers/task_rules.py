@@ -36,10 +36,14 @@ async def _have_sessions_follow_the_rules(task: Task) -> None:
         await session.follow_rules()
 
 
-async def _change_rules(task: Task, change: Callable[[Policy], Policy], *, is_for_now: bool = False) -> None:
+async def _change_rules(task: Task, change: Callable[[Policy], Policy]) -> None:
     """Change the policy of a task and of all its sessions, and store it with them."""
-    task.change_rules(change, is_for_now=is_for_now)
+    task.change_rules(change)
     await _have_sessions_follow_the_rules(task)
+    await _store_rules(task)
+
+
+async def _store_rules(task: Task) -> None:
     try:
         for session in list(task.sessions.values()):
             await session.store_rules()
@@ -64,8 +68,11 @@ async def save_task_policy(engine: Engine, command: SaveTaskPolicy) -> None:
 
 @handler
 async def set_access(engine: Engine, command: SetAccess) -> None:
-    change = partial(replace, access=command.access)
-    await _change_rules(engine.task(command.task), change, is_for_now=command.is_for_now)
+    task = engine.task(command.task)
+    task.change_rules(partial(replace, access=command.access), is_for_now=command.is_for_now)
+    for session in list(task.sessions.values()):
+        await session.follow_rules(leaves_requests=command.leaves_requests)
+    await _store_rules(task)
 
 
 @handler

@@ -730,11 +730,12 @@ class Session:
             return self._grants  # The agent then asks, and the rules screen names the cause.
         return self._grants + saved
 
-    async def follow_rules(self) -> None:
+    async def follow_rules(self, *, leaves_requests: bool = False) -> None:
         """Rate the rules again after they or the grants have changed, and settle the requests that they now decide."""
         self._planner.forget_ratings()
         self._publish()
-        await self._process.reconsider()
+        if not leaves_requests:
+            await self._process.reconsider()
 
     async def store_rules(self) -> None:
         """Store the session's rules now, so that a resume has them even if the session takes no further turn."""

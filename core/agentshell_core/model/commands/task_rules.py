@@ -35,11 +35,15 @@ class SaveTaskPolicy(Command[None], frozen=True):
 
 
 class SetAccess(Command[None], frozen=True):
-    """Change a task's access level. One that `is_for_now` does not count as a change that is left to be saved."""
+    """Change a task's access level. One that `is_for_now` does not count as a change that is left to be saved.
+
+    The requests that wait are judged again under the new level, unless it `leaves_requests` for the user to answer.
+    """
 
     task: str
     access: Access
     is_for_now: bool = False
+    leaves_requests: bool = False
 
 
 class SetSandbox(Command[None], frozen=True):
