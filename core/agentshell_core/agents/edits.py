@@ -9,6 +9,7 @@ from ..model.json_values import Json, first_string, objs
 
 CONTEXT_LINES = 3
 _MAX_DIFFED_CHARACTERS = 200_000
+_NO_NUMBERS = "@@ The agent gave no line numbers. @@"
 _OLD_KEYS = ("old_string", "oldString", "old_str", "oldText")
 _NEW_KEYS = ("new_string", "newString", "new_str", "newText", "new_source")
 _WHOLE_FILE_KEYS = ("content", "file_text")
@@ -65,10 +66,21 @@ def lines_of(text: str) -> list[str]:
 
 def unified(path: str, old: str, new: str) -> str:
     """Return a unified diff of two texts, or nothing if their lines are the same."""
-    found = hunks(old, new)
-    if not found:
+    return _under_file_header(path, hunks(old, new))
+
+
+def diff_of(replacement: Replacement) -> str:
+    """Return the diff of a replacement. Only a whole file's has line numbers, since a part's place is not known."""
+    if replacement.place == "whole file":
+        return unified(replacement.path, replacement.old, replacement.new)
+    found = [_NO_NUMBERS if line.startswith("@@") else line for line in hunks(replacement.old, replacement.new)]
+    return _under_file_header(replacement.path, found)
+
+
+def _under_file_header(path: str, hunk_lines: list[str]) -> str:
+    if not hunk_lines:
         return ""
-    return "\n".join([f"--- {path}", f"+++ {path}", *found])
+    return "\n".join([f"--- {path}", f"+++ {path}", *hunk_lines])
 
 
 def hunks(old: str, new: str, context: int = CONTEXT_LINES) -> list[str]:

@@ -10,7 +10,7 @@ from ..model.calls import Call, Replacement, Search
 from ..model.events import Todo
 from ..model.json_values import Json, first_string, objs, string, strings
 from ..model.result import ToolKind
-from .edits import replacements_in, replacements_in_patch, unified
+from .edits import diff_of, replacements_in, replacements_in_patch
 
 _PATH_KEYS = (
     "file_path",
@@ -54,7 +54,7 @@ class ToolDescription(NamedTuple):
         """Return a copy that makes these replacements and has their diff. With none, nothing is changed."""
         if not replacements:
             return self
-        diff = "\n".join(unified(each.path, each.old, each.new) for each in replacements)
+        diff = "\n".join(map(diff_of, replacements))
         return self._replace(diff=diff or None, replacements=replacements)
 
 
