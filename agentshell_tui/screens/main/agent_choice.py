@@ -17,6 +17,7 @@ from ...workbench import Workbench
 from ..dialogs import Dialog
 
 _INTRODUCTION = "One is enough. With several, you compare their work and keep the best."
+_WITH_A_PROBLEM = ("signed_out", "unusable", "failing")
 
 
 def suggest(agents: list[AgentInfo], health: dict[str, Health]) -> AgentInfo:
@@ -24,7 +25,7 @@ def suggest(agents: list[AgentInfo], health: dict[str, Health]) -> AgentInfo:
 
     def doubt(agent: AgentInfo) -> int:
         known = health.get(agent.name)
-        if known and known.state in ("signed_out", "unusable", "failing"):
+        if known and known.state in _WITH_A_PROBLEM:
             return 2
         return 0 if known and known.signed_in else 1
 
@@ -108,7 +109,7 @@ class AgentChoiceDialog(Dialog[list[str]]):
         """Say what would fix the agent under the cursor, and what Enter would do."""
         known = self._bench.health.get(self._under_cursor.name)
         detail = f"This is remembered. Later, {app_of(self).keymap.label('main.add')} adds an agent."
-        if known and known.fix:
+        if known and known.fix and known.state in _WITH_A_PROBLEM:
             detail = one_line(f"{known.reason or ''} {known.fix}", 140)
         self._detail.show([(detail, "muted")])
         enter = [("Enter", "key!screen.start"), (f" starts with {some(self._chosen, 3)}", "!screen.start")]
