@@ -23,7 +23,7 @@ from ..screens.dialogs import ChoiceDialog, ask
 from ..screens.main.screen import MainScreen
 from ..screens.plans import PlansScreen
 from ..workbench import Workbench
-from .flows import access, pane_sessions, switching_tasks, undoing, worktree_shell
+from .flows import access, landing_best, pane_sessions, switching_tasks, undoing, worktree_shell
 from .flows.submitting import submit
 
 _TURNS = "Turns"
@@ -390,6 +390,14 @@ ACTIONS = ActionGroup(
             section=_TURNS,
         ),
         Action("diff", "", "Read the pane's diff", open_diff, unavailable=no_diff, section=_RESULTS),
+        Action(
+            "land",
+            "",
+            "Commit your pick, the winner or the only agent's work",
+            landing_best.land,
+            unavailable=landing_best.why_not,
+            section=_RESULTS,
+        ),
         Action(
             "shell",
             "",

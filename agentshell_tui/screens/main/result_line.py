@@ -7,9 +7,11 @@ from agentshell_core.model.text import one_line, plural
 
 from ...base_app import app_of
 from ...render import pane_verdict
-from ...render.rows import Span, at_both_ends, joined
+from ...render.rows import Span, at_both_ends, joined, width_of
 from ...widgets.label import Label
 from ...workbench import Workbench
+
+_ROOM_FOR_THE_RESULT = 70  # A long result is cut no shorter than this to make room for a second step.
 
 
 class Outcome(NamedTuple):
@@ -18,6 +20,7 @@ class Outcome(NamedTuple):
     words: list[Span]
     action_id: str = ""
     does: str = ""
+    can_land: bool = False
 
 
 class ResultLine(Label):
@@ -34,11 +37,18 @@ class ResultLine(Label):
         self.display = outcome is not None
         if outcome is None:
             return
-        next_step: list[Span] = []
-        if outcome.action_id:
-            click = f"!{outcome.action_id}"
-            next_step = [(app.keymap.label(outcome.action_id), f"key{click}"), (f" {outcome.does}", click)]
-        self.show(at_both_ends(outcome.words, next_step, app.size.width - 4))
+        width = app.size.width - 4
+        steps = self._step(outcome.action_id, outcome.does) if outcome.action_id else []
+        if outcome.can_land:
+            with_landing = [*steps, ("   ", ""), *self._step("main.land", "commits")]
+            room_left = width - width_of(with_landing) - 2
+            if room_left >= min(width_of(outcome.words), _ROOM_FOR_THE_RESULT):
+                steps = with_landing
+        self.show(at_both_ends(outcome.words, steps, width))
+
+    def _step(self, action_id: str, does: str) -> list[Span]:
+        click = f"!{action_id}"
+        return [(app_of(self).keymap.label(action_id), f"key{click}"), (f" {does}", click)]
 
 
 def outcome_of(bench: Workbench) -> Outcome | None:
@@ -90,6 +100,7 @@ def _of_several(bench: Workbench, candidates: list[Candidate]) -> Outcome:
     names = _names(bench)
     comparison = bench.comparison
     has_only_answers = all(each.result.status == "succeeded" and _changed_nothing(each) for each in candidates)
+    can_land = False
     if comparison.picked in names:
         words = [(f"★ You picked {names[comparison.picked]}.", "success bold")]
     elif has_only_answers:
@@ -99,7 +110,8 @@ def _of_several(bench: Workbench, candidates: list[Candidate]) -> Outcome:
         headline, _, reason = decision.reason.partition(": ")
         lead = (f"★ {headline}", "success bold") if decision.winner else (headline, "bold")
         words = [lead, (f": {one_line(reason, 1000)}", "")]
-    return Outcome(words, "app.compare", "compares")
+        can_land = bool(decision.winner)
+    return Outcome(words, "app.compare", "compares", can_land)
 
 
 def _changed_nothing(candidate: Candidate) -> bool:
@@ -115,6 +127,11 @@ def _of_one(bench: Workbench, candidate: Candidate) -> Outcome | None:
     facts = [[(f"{status.symbol} ", status.style), (changed, "bold")], pane_verdict.check_finding(candidate)]
     if candidate.result.status != "succeeded":
         facts.append([(status.words, status.style)])
+    has_failed_the_check = candidate.check is not None and candidate.check.passed is False
+    is_sound = candidate.result.status == "succeeded" and not has_failed_the_check
+    # Landing picks the candidate. Work in the user's own files may have been committed without our knowing.
+    is_still_to_land = candidate.result.workspace.worktree is not None and bench.comparison.picked is None
+    can_land = is_sound and is_still_to_land and len(bench.candidates) == 1
     if session is bench.current:
-        return Outcome(joined(facts), "main.diff", "shows the diff")
+        return Outcome(joined(facts), "main.diff", "shows the diff", can_land)
     return Outcome(joined(facts), "app.compare", "shows its work")
