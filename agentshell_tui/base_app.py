@@ -177,7 +177,7 @@ class BaseApp(App[bool], inherit_bindings=False):
     def suspended(self, work: Callable[[], T]) -> T:
         """Give the terminal to another program while `work` runs, and return its result."""
         try:
-            with self.suspend(), terminal.leaving_ctrl_c_to_the_program():
+            with self.suspend(), terminal.lending_the_terminal():
                 # The screen comes back only if nothing is raised through `suspend`.
                 try:
                     return work()

@@ -80,7 +80,10 @@ class Launch:
             ui.attempt(self._resume_and_send_first_prompt())
 
     def _follow_pull_requests(self) -> None:
-        self._ui.run_worker(pull_requests.follow(self._ui), group="pull requests", exclusive=True)
+        """Look at the pull requests, unless the last look is still waiting for a slow forge."""
+        is_looking = any(worker.group == "pull requests" and not worker.is_finished for worker in self._ui.workers)
+        if not is_looking:
+            self._ui.run_worker(pull_requests.follow(self._ui), group="pull requests")
 
     async def _resume_and_send_first_prompt(self) -> None:
         startup = self._ui.startup

@@ -81,8 +81,13 @@ def desktop_notification(text: str) -> str:
 
 
 @contextlib.contextmanager
-def leaving_ctrl_c_to_the_program() -> Iterator[None]:
-    """Let Ctrl+C end only the program that has the terminal, such as a hook or an editor, and not the window."""
+def lending_the_terminal() -> Iterator[None]:
+    """Handle signals for the time in which another program, such as a hook or an editor, has the terminal.
+
+    Ctrl+C ends only that program. A closed terminal ends the window at once, since its event loop stands still and
+    would never hear of that. The tasks go on in the host.
+    """
+    earlier_hang_up_handler = signal.signal(signal.SIGHUP, signal.SIG_DFL)
     # The program would inherit an ignored signal, so this is a handler that does nothing.
     earlier_handler = signal.signal(signal.SIGINT, lambda *_: None)
     earlier_wakeup = signal.set_wakeup_fd(-1)  # The event loop would hear of the signal through this, and quit.
@@ -91,6 +96,7 @@ def leaving_ctrl_c_to_the_program() -> Iterator[None]:
     finally:
         signal.set_wakeup_fd(earlier_wakeup)
         signal.signal(signal.SIGINT, earlier_handler)
+        signal.signal(signal.SIGHUP, earlier_hang_up_handler)
 
 
 def run_in_empty_folder(command: Sequence[str], variables: Mapping[str, str], greeting: str) -> None:

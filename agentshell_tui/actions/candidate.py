@@ -36,6 +36,20 @@ def _why_nothing_to_apply_or_commit(page: Page, candidate: Candidate) -> str | N
     return applying.why_nothing_to_apply(page, candidate)
 
 
+async def _land_or_commit(page: Page, candidate: Candidate) -> None:
+    """Apply and commit a candidate's work, or only commit it if it is in the user's files already."""
+    if own_files.is_in_own_files(candidate):
+        await own_files.commit(page, candidate)
+    else:
+        await applying.land(page, candidate)
+
+
+def _why_nothing_to_land_or_commit(page: Page, candidate: Candidate) -> str | None:
+    if own_files.is_in_own_files(candidate):
+        return own_files.why_not_in_own_files(page, candidate)
+    return applying.why_nothing_to_keep(page, candidate)
+
+
 APPLY: Action[Any] = Action(
     "apply",
     "a",
@@ -47,7 +61,7 @@ APPLY: Action[Any] = Action(
 )
 UPDATE: Action[Any] = Action(
     "update",
-    "",
+    "U",
     "Bring the candidate up to date with its branch",
     on_candidate(updating.update_candidate),
     unavailable=about_candidate(updating.why_not_updatable),
@@ -57,8 +71,8 @@ LAND: Action[Any] = Action(
     "land",
     "L",
     "Apply it and commit it, with a message that its agent drafts",
-    on_candidate(applying.land),
-    unavailable=about_candidate(applying.why_nothing_to_keep),
+    on_candidate(_land_or_commit),
+    unavailable=about_candidate(_why_nothing_to_land_or_commit),
     section=KEEPING,
 )
 SEND_COMMENTS: Action[Any] = Action(
@@ -95,7 +109,7 @@ PULL_REQUEST: Action[Any] = Action(
 )
 SEND_FEEDBACK: Action[Any] = Action(
     "feedback",
-    "",
+    "F",
     "Send the pull request's failing logs and comments to its agent",
     on_candidate(pull_requests.send_feedback),
     unavailable=about_candidate(pull_requests.why_no_feedback),

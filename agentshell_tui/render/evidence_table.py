@@ -17,6 +17,7 @@ _MOST_AIR = 8  # What a column may gain on a wide screen.
 _CURSOR_WIDTH = 2
 _NARROWEST_TITLES = 24
 _WIDEST_TITLES = 72
+_SHORTEST_TEST_NAME = 4
 _FEWEST_TESTS = 2
 _MORE_CANDIDATES_WIDTH = len(" ←10 1→")
 
@@ -75,7 +76,11 @@ def _visible_rows(rows: Sequence[EvidenceRow], cursor_row: int, height: int) -> 
 
 
 def _fit_in_full(rows: Sequence[EvidenceRow], width: int) -> bool:
-    return len(_columns_in_one_form(rows, 0, width, is_short=False).candidates) == len(rows[0].cells)
+    """Say whether every candidate shows with its cells in full, and each test with its author and some of its name."""
+    columns = _columns_in_one_form(rows, 0, width, is_short=False)
+    longest_note = max(width_of(row.note.full) for row in rows)
+    has_room_for_notes = not longest_note or columns.titles >= longest_note + _GAP + _SHORTEST_TEST_NAME
+    return has_room_for_notes and len(columns.candidates) == len(rows[0].cells)
 
 
 def _with_short_names(row: EvidenceRow) -> EvidenceRow:

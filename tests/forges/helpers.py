@@ -14,11 +14,12 @@ from ..helpers import cli_json, git
 from .stand_in import StandIn, is_installed
 
 # This puppet runs the prompt's lines that start with "DO ", and keeps each prompt in the file `heard` of its home.
+# It drafts a commit message in an empty folder, from a prompt that only quotes those lines.
 OBEDIENT = """
 with open(os.path.join(os.environ['HOME'], 'heard'), 'a') as heard:
     heard.write(prompt + '\\n')
 for order in prompt.split('\\n'):
-    if order.startswith('DO '):
+    if order.startswith('DO ') and os.listdir():
         exec(order[3:])
 say('I have done it.')
 """

@@ -30,7 +30,7 @@ async def test_three_keys_open_it_one_sends_its_feedback_and_a_merge_closes_the_
         github.finish_checks(pull, unit="It broke.")
         pull.remarks += [Remark("[b]Why[/b] so loud?", "a.txt", 1), Remark("Never mind.", "a.txt", 2)]
         await follow()
-        await ui.see("checks failed, 2 comments", "/feedback sends that")
+        await ui.see("checks failed, 2 comments", "F sends that")
         pull.remarks[1].is_resolved = True
         await follow()
         ui.app.clear_notifications()
@@ -38,7 +38,7 @@ async def test_three_keys_open_it_one_sends_its_feedback_and_a_merge_closes_the_
         await ui.see("reviewer  line 1", "[b]Why[/b] so loud?")
         assert ui.where("ONE")[1] + 1 == ui.where("reviewer  line 1")[1] and "Never mind" not in ui.screen
 
-        await ui.run("/feedback")
+        await ui.press("F")
         await ui.see("Send 1 failing check and 1 comment to p", "It broke.")
         await ui.press("enter")
         await until(lambda: "so loud?" in heard() and not ui.bench.comparison.comments)
@@ -82,7 +82,7 @@ async def test_the_preview_can_be_declined_and_changed(repo, github):
         await ui.press("enter")
         await ui.see("Remote  mine")
         await ui.press("end", "up", "enter")
-        await ui.see("Commit message", "I have done it")
+        await ui.see("Commit message", "drafted no message")
         await ui.press("escape")
         await ui.see("Commit  Loud")
         assert branches(github.bare("me/app")) == []

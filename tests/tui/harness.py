@@ -11,7 +11,6 @@ from agentshell_tui.startup import Startup
 
 from .. import helpers
 
-_SECONDS_TO_SHOW = 60
 _running_apps = []
 
 
@@ -62,11 +61,11 @@ class Driver:
             screen = self.screen
             return all(text in screen for text in texts)
 
-        await until(shows_them_all, _SECONDS_TO_SHOW, f"{texts} to show")
+        await until(shows_them_all, helpers.PATIENCE, f"{texts} to show")
 
     async def see_times(self, text, count):
         """Wait until the text is on the screen exactly so many times."""
-        await until(lambda: self.screen.count(text) == count, _SECONDS_TO_SHOW, f"{text!r} to show {count} times")
+        await until(lambda: self.screen.count(text) == count, helpers.PATIENCE, f"{text!r} to show {count} times")
 
     async def send(self, text, *, wait=True):
         """Put the text into the prompt and press Enter. By default, wait for the work that this starts."""

@@ -64,7 +64,7 @@ async def test_remapped_keys_help_and_the_palette():
         await ui.press("f1")
         await ui.see("Ctrl+B", "Zoom the pane")
         await ui.press("escape", "f9", "f1")
-        await ui.see("Go back", "F9")
+        await ui.see("or go back", "F9")
         await ui.press("escape")
         await search_palette(ui, "keep the best")
         await ui.see("/compare", "Ctrl+S")

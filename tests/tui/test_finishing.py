@@ -56,7 +56,7 @@ async def test_hunks_in_the_users_own_files_are_discarded_brought_back_and_commi
         assert git(repo, "show", "HEAD:a.txt") == numbered(l4="pelican")
 
         ui.app.clear_notifications()
-        await ui.press("a")
+        await ui.press("L")
         await ui.see("Commit message")
         await ui.press("enter")
         await until(lambda: "heron" in git(repo, "show", "HEAD:a.txt"))

@@ -72,6 +72,8 @@ MEANINGS = {
     "+": ("add", "sessions.new health.add mcp.add rules.add"),
     "x": ("remove", "sessions.close mcp.remove rules.remove diff.dismiss_comment"),
     "e": ("edit", "export.file rules.edit plans.edit diff.edit"),
+    "U": ("update", "compare.update diff.update"),
+    "F": ("send the feedback", "compare.feedback diff.feedback"),
     "y": ("copy", "export.copy health.copy diff.copy"),
     "r": ("refresh, or check again", "health.again mcp.refresh rules.refresh compare.check"),
     "a": ("apply", "compare.apply diff.apply"),

@@ -88,3 +88,15 @@ def test_ctrl_c_in_a_program_that_has_the_terminal_leaves_the_window_open(home, 
         terminal.expect("The editor")
         terminal.type("still here\r")
         terminal.expect("STILL HERE")
+
+
+def test_closing_the_terminal_while_an_editor_has_it_ends_the_window(home, monkeypatch):
+    configure({"p": "say('ok')"})
+    editor = executable(home / "bin/editor", "print('editing', flush=True); time.sleep(600)")
+    monkeypatch.setenv("EDITOR", str(editor))
+    with Terminal([*AGENTSHELL, "-a", "p"]) as terminal:
+        terminal.expect("ready")
+        terminal.type("/editor\r")
+        terminal.expect("editing")
+        terminal.hang_up()
+        assert terminal.wait() == -signal.SIGHUP

@@ -24,7 +24,7 @@ async def test_one_key_updates_a_candidate_and_a_stop_leaves_it_as_it_was(repo):
         await ui.see("Behind", "from main, 1 commit behind")
         ui.bench.reading.candidate = session.id
 
-        await ui.run("/update")
+        await ui.press("U")
         await until(outbox("reached").exists)
         await ui.bench.client.call(Stop([session.id]))
         await ui.see("The update was stopped")
@@ -35,7 +35,7 @@ async def test_one_key_updates_a_candidate_and_a_stop_leaves_it_as_it_was(repo):
         assert ui.bench.comparison.candidates[session.id].passed
 
         outbox("order").write_text(RESOLVE)
-        await ui.run("/update")
+        await ui.press("U")
         await ui.see("Updated onto main")
         assert own_file.read_text() == "both\n"
         assert "-theirs\n+both" in ui.bench.comparison.candidates[session.id].patch
