@@ -38,6 +38,8 @@ def test_a_plain_comparison_confines_the_agents_run_of_the_check_and_ours(lab, a
     check = '[ "$AGENTSHELL_CANDIDATE" ] || touch ran-by-agent\nrm -r ~/thesis\ntrue\n'
     make_project(lab, {"test.sh": check})
     lab.script(run=[calls.bash(agent, "sh test.sh")])
+    if agent == "copilot":  # It writes its config at its very first start, which a user who has signed in is past.
+        cli_json("run", "-a", agent, "[[hello]]")
     data = confined_by(way, "compare", "-a", agent, "--check", "sh test.sh", "[[run]]")
     [candidate] = data["candidates"]
     assert thesis.exists()

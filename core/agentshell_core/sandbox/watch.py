@@ -5,9 +5,13 @@ folder. A change may just as well be the user's own, so nothing is ever moved or
 """
 
 import os
+import re
 import stat
+from pathlib import Path
 
 _MAX_ENTRIES = 2000  # A folder of plugins can hold very many files.
+_RUNNING_MARK = re.compile(r"inuse\.\d+\.(lock|hold)")  # Copilot keeps these beside its program while it runs.
+_EMPTY_SETTINGS = b"{}"  # Qwen Code writes such a file among its extensions when it first starts.
 
 
 class SettingsWatch:
@@ -39,8 +43,18 @@ def _state_of(top: str) -> list[object]:
             status = os.lstat(path)
             if stat.S_ISDIR(status.st_mode):
                 waiting += [os.path.join(path, name) for name in sorted(os.listdir(path))]
-            else:
+            elif not _is_without_effect(path, status):
                 state.append((path, status.st_ino, status.st_ctime_ns))
         except OSError:
             continue
     return state
+
+
+def _is_without_effect(path: str, status: os.stat_result) -> bool:
+    """Say whether a file is one that a CLI writes by itself, and that cannot start anything."""
+    if not stat.S_ISREG(status.st_mode):
+        return False
+    if _RUNNING_MARK.fullmatch(os.path.basename(path)):
+        return True
+    is_small_json = path.endswith(".json") and status.st_size == len(_EMPTY_SETTINGS)
+    return is_small_json and Path(path).read_bytes() == _EMPTY_SETTINGS

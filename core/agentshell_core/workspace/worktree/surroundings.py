@@ -113,7 +113,18 @@ def levels_needed(root: str, neighbours: Collection[str], own_folder: Path) -> i
 
 
 def _found_from_below(folder: Path) -> list[str]:
-    return [name for name in _FOUND_FROM_BELOW.split() if os.path.exists(folder / name)]
+    present = [name for name in _FOUND_FROM_BELOW.split() if os.path.exists(folder / name)]
+    return [name for name in present if not (name.startswith(".claude/") and _is_empty(folder / name))]
+
+
+def _is_empty(path: Path) -> bool:
+    """Say whether a file or a folder holds nothing, as do the sandbox's stand-ins for a CLI's missing settings."""
+    try:
+        if path.is_dir():
+            return not os.listdir(path)
+        return path.stat().st_size == 0
+    except OSError:
+        return True
 
 
 def outline(root: str) -> list[list[str]]:
