@@ -12,6 +12,7 @@ from ..lab import calls
 from ..tui.terminal import Terminal
 
 AGENTS = ("claude", "codex")
+SIZE = (140, 50)  # On a wider screen the sidebar would list the other tasks instead of counting them.
 CTRL_S, CTRL_Y = "\x13", "\x19"
 
 
@@ -49,7 +50,7 @@ async def test_a_new_terminal_shows_two_finished_and_one_waiting(lab, home, wher
         return sorted(task["state"] for task in cli_json("ps", *where)["tasks"])
 
     with Sshd(home / "ssh", lab.home / "bin", far, lab.work) if where else contextlib.nullcontext() as box:
-        with Terminal([*command, *script_three_tasks(lab)], (200, 50), cwd=folder) as terminal:
+        with Terminal([*command, *script_three_tasks(lab)], SIZE, cwd=folder) as terminal:
             terminal.expect("for anything")
             submit(terminal, "[[first]]")
             for number, prompt in enumerate(("[[second]]", "[[third]]"), 1):
@@ -64,16 +65,16 @@ async def test_a_new_terminal_shows_two_finished_and_one_waiting(lab, home, wher
         (lab.home / "go").touch()
         await until(lambda: states() == ["done", "done", "waiting"])
 
-        with Terminal([*AGENTSHELL, "open", *where], (200, 50), cwd=folder) as terminal:
+        with Terminal([*AGENTSHELL, "open", *where], SIZE, cwd=folder) as terminal:
             terminal.expect("? 1 needs you")
             terminal.expect("✓ 2 done")
             terminal.type(CTRL_Y)
             terminal.expect("cp tracked asked.txt")
             terminal.drain(1)  # A request ignores keys for its first moments, so that typing cannot answer it.
             terminal.type("y")
-            terminal.expect("compares them", 90)
+            terminal.expect("claude wins", 90)
             terminal.type(CTRL_S)
-            terminal.expect("claude wins")
+            terminal.expect("Check: test")
             terminal.type("a")
             for question in ("Apply this?", *(("Apply it where?", "Apply to the clone in") if box else ())):
                 terminal.expect(question)
