@@ -49,6 +49,13 @@ async def test_a_new_terminal_shows_two_finished_and_one_waiting(lab, home, wher
     def states():
         return sorted(task["state"] for task in cli_json("ps", *where)["tasks"])
 
+    def allow_the_request(terminal):
+        """Press the key, and say whether all is done. A request ignores keys for its first moments on the screen."""
+        if "waiting" in states():
+            terminal.type("y")
+        terminal.drain(1)
+        return states() == ["done"] * 3
+
     with Sshd(home / "ssh", lab.home / "bin", far, lab.work) if where else contextlib.nullcontext() as box:
         with Terminal([*command, *script_three_tasks(lab)], SIZE, cwd=folder) as terminal:
             terminal.expect("for anything")
@@ -70,11 +77,10 @@ async def test_a_new_terminal_shows_two_finished_and_one_waiting(lab, home, wher
             terminal.expect("✓ 2 done")
             terminal.type(CTRL_Y)
             terminal.expect("cp tracked asked.txt")
-            terminal.drain(1)  # A request ignores keys for its first moments, so that typing cannot answer it.
-            terminal.type("y")
-            terminal.expect("claude wins", 90)
+            await until(lambda: allow_the_request(terminal))
             terminal.type(CTRL_S)
             terminal.expect("Check: test")
+            terminal.expect("claude wins")
             terminal.type("a")
             for question in ("Apply this?", *(("Apply it where?", "Apply to the clone in") if box else ())):
                 terminal.expect(question)

@@ -110,11 +110,11 @@ async def test_what_the_users_own_shell_command_writes_during_the_agents_is_doub
         await ui.see("not counted as its work: mine")
 
 
-async def test_f8_moves_a_lone_pane_to_a_worktree_and_frees_the_users_files(repo):
+async def test_switching_worktrees_on_moves_a_lone_pane_and_frees_the_users_files(repo):
     async with running("p", options={"access": "edit"}) as ui:
         await ui.send("walrus DO edit('first', '')")
         await ui.run("/worktrees")
-        await ui.see("moves to a worktree", "own worktree")
+        await ui.see("Worktrees are on", "own worktree")
         await ui.send("DO edit('second', open('first').read() + prompt)")
         worktree = repo / ui.bench.sessions[0].record.worktree
         assert "walrus" in (worktree / "second").read_text() and not (repo / "second").exists()
