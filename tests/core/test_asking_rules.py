@@ -26,7 +26,7 @@ def test_an_ask_rule_stands_between_allow_and_deny(work):
     removing = ["rm a", "ls && /bin/rm -rf b", "sudo rm a", "sh -c 'rm a'", "find . | xargs rm", "$PROGRAM a"]
     assert other_than("ask", removing, work, **rules) == {}
     assert other_than("allow", ["make", "echo rm", "cat .env"], work, **rules) == {}
-    assert decide("rm a", work, **rules) == ("ask", "ask bash:rm", (), ())
+    assert decide("rm a", work, **rules) == ("ask", "ask bash:rm", (), (), None)
     assert decide("rm a", work, **rules, exceptions=["bash:rm a"]).verdict == "ask"
     assert decide("rm a", work, **rules, deny=["bash:rm a"]).verdict == "deny"
 
