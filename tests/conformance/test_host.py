@@ -72,7 +72,8 @@ async def test_a_new_terminal_shows_two_finished_and_one_waiting(lab, home, wher
         (lab.home / "go").touch()
         await until(lambda: states() == ["done", "done", "waiting"])
 
-        with Terminal([*AGENTSHELL, "open", *where], SIZE, cwd=folder) as terminal:
+        # The killed window remembered no agents, so without -a this one would first ask for them.
+        with Terminal([*AGENTSHELL, "open", *where, "-aclaude"], SIZE, cwd=folder) as terminal:
             terminal.expect("? 1 needs you")
             terminal.expect("✓ 2 done")
             terminal.type(CTRL_Y)
