@@ -20,7 +20,7 @@ from agentshell_core.model.transcript import Transcript
 from ..render import compare_words, evidence_rows, pull_request_words
 from ..render.evidence_rows import Cell, EvidenceRow, RowKind
 from ..render.evidence_table import ending
-from ..render.rows import Span
+from ..render.rows import Span, joined
 from ..render.status import STATUSES, needs_user, status_of
 from ..widgets.diff_panel import DiffPanel
 from ..widgets.evidence_board import EvidenceBoard
@@ -168,7 +168,7 @@ class CompareScreen(Page):
         if self.bench.pull_request:
             lines.append(self._pull_request_line())
         self._verdict.show([headline])
-        self._reason.show(_joined(lines))
+        self._reason.show(joined(lines, ("\n", "")))
         self._reason.display = bool(lines)
 
     def _activity(self) -> str:
@@ -372,15 +372,5 @@ class CompareScreen(Page):
                 lines.append([(f"Its latest work is unchecked. {self.key('compare.check')} checks it.", "warning")])
             for fact in scoreboard.kinship(self.comparison, chosen, self._name_of):
                 lines.append([(fact, "muted")])
-        self._remarks.show(_joined(lines))
+        self._remarks.show(joined(lines, ("\n", "")))
         self._remarks.display = bool(lines)
-
-
-def _joined(lines: list[list[Span]]) -> list[Span]:
-    """Return several lines as one run of spans."""
-    spans: list[Span] = []
-    for line in lines:
-        if spans:
-            spans.append(("\n", ""))
-        spans += line
-    return spans

@@ -9,7 +9,7 @@ from textual.message import Message
 
 from ..render.evidence_rows import EvidenceRow, RowKind
 from ..render.evidence_table import Cursor, lay_out
-from ..render.rows import Span
+from ..render.rows import Span, joined
 from .label import Label
 
 _PAGE_OF_ROWS = 10
@@ -101,8 +101,7 @@ class EvidenceBoard(Label, can_focus=True):
         self.select(self._cursor.row, self._cursor.column + step)
 
     def _paint(self) -> None:
-        spans: list[Span] = []
+        lines: list[list[Span]] = []
         if self._rows:
-            for line in lay_out(self._rows, self._cursor, *self._room):
-                spans += [*line, ("\n", "")]
-        self.show(spans[:-1])
+            lines = lay_out(self._rows, self._cursor, *self._room)
+        self.show(joined(lines, ("\n", "")))
