@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 
 import anyio
-from filelock import FileLock, Timeout
+
+from ..system.file_locks import FileLock
 
 CANDIDATE_VARIABLE = "AGENTSHELL_CANDIDATE"
 _POLL_SECONDS = 0.02
@@ -16,20 +17,13 @@ class CheckSlot:
 
     def __init__(self, data: Path, root: str, count: int) -> None:
         folder = data / "checks" / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
-        self._locks = [FileLock(folder / f"{number}.lock", thread_local=False) for number in range(count)]
-
-    @property
-    def is_held(self) -> bool:
-        return any(lock.is_locked for lock in self._locks)
+        self._locks = [FileLock(folder / f"{number}.lock") for number in range(count)]
 
     def try_acquire(self) -> bool:
-        for lock in self._locks:
-            try:
-                if not self.is_held:
-                    lock.acquire(blocking=False)
-            except Timeout:
-                continue
-        return self.is_held
+        """Take a slot unless we have one, and say whether we have one now."""
+        if any(lock.is_mine for lock in self._locks):
+            return True
+        return any(lock.try_acquire() for lock in self._locks)
 
     async def acquire(self) -> None:
         while not self.try_acquire():
@@ -37,4 +31,4 @@ class CheckSlot:
 
     def release(self) -> None:
         for lock in self._locks:
-            lock.release(force=True)
+            lock.release()

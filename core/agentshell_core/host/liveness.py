@@ -9,7 +9,7 @@ import psutil
 
 from ..model.errors import AgentShellError
 from ..system import awake
-from ..system.files import is_locked
+from ..system.file_locks import is_locked
 from . import address
 
 # A host may be silent for this many seconds, by the state of its process. One that is computing or waiting for the disk

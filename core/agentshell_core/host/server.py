@@ -35,7 +35,7 @@ LINGER_SECONDS = 2.0  # A host with no work and no client waits this long. A scr
 _FIRST_CLIENT_SECONDS = 20.0  # A window starts its host before it has loaded itself.
 _OPEN_FILES_WANTED = 1024  # Each agent takes several, and macOS starts with 256.
 _NOT_FOR_A_HOST = ("client", "conformance", "shell", "host.__main__", "agents.demo.program")
-_LOADED_ON_DEMAND = ("bracex", "filelock", "tomli_w", "tomlkit", "tree_sitter", "tree_sitter_bash", "wcmatch.fnmatch")
+_LOADED_ON_DEMAND = ("bracex", "tomli_w", "tomlkit", "tree_sitter", "tree_sitter_bash", "wcmatch.fnmatch")
 _log = logging.getLogger(__name__)
 
 

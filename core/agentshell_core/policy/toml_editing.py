@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..model.errors import UsageError
-from ..system.files import file_lock, read_text, read_toml, write_atomic
+from ..system.file_locks import file_lock
+from ..system.files import read_text, read_toml, write_atomic
 
 _LOCK_WAIT_SECONDS = 10
 
@@ -20,7 +21,7 @@ def edited(path: Path) -> Iterator[Table]:
 
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with file_lock(path.with_name(f".{path.stem}.lock"), timeout=_LOCK_WAIT_SECONDS):
+        with file_lock(path.with_name(f".{path.stem}.lock"), seconds=_LOCK_WAIT_SECONDS):
             read_toml(path)  # For a file that does not parse, this raises the same error as reading it does.
             document = tomlkit.document()
             if path.exists():

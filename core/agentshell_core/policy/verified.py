@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from ..model.result import Enforcement
 from ..model.rules import Access, Policy
-from ..system.files import data_dir, file_lock
+from ..system.file_locks import file_lock
+from ..system.files import data_dir
 from ..system.stored_json import DamagedRecord, JsonFormat
 
 _KEPT = 500

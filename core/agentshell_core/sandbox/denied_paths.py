@@ -33,14 +33,15 @@ def find(policy: Policy, cwd: str, add_dirs: Iterable[str], skipped: str) -> Den
 
     A bare name is looked for in the workspace and in the repository's other checkouts, except those in `skipped`.
     """
+    rules = _path_rules(policy)
+    if not rules:
+        return DeniedPaths()
+
     denies = PathDenies(cwd)
     own_checkout, *other_checkouts = denies.checkouts
     places = [own_checkout, *map(os.path.realpath, add_dirs)]
     places += [checkout for checkout in other_checkouts if not checkout.startswith(f"{skipped}/")]
 
-    rules = _path_rules(policy)
-    if not rules:
-        return DeniedPaths()
     search = _DiskSearch(policy, cwd, denies, rules, skipped)
     for start, depth in _starting_points(places, rules, denies).items():
         search.look_at(start, depth)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..model.errors import StoreError
 from ..system import disk
-from ..system.files import file_lock
+from ..system.file_locks import file_lock
 
 # Entry n takes a database from version n to n + 1. Released entries never change.
 MIGRATIONS = [

@@ -9,7 +9,8 @@ import fcntl
 import os
 from pathlib import Path
 
-from ..system.files import checkout_folder, is_locked
+from ..system.file_locks import is_locked
+from ..system.files import checkout_folder
 
 
 class EditorSeat:

@@ -1,66 +1,41 @@
-"""This module has the locks that give a session or a bench one runner and a comparison one writer, across processes.
+"""This module has the locks that give a session or a bench one runner, and a comparison one writer."""
 
-The kernel frees the lock of a process that dies. We do not use filelock, since a listing must see whether a lock is
-held without taking it or making its file.
-"""
-
-import fcntl
-import os
-import time
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from ..model.errors import UsageError
-from ..system.files import is_locked
+from ..system.file_locks import FileLock, is_locked
 
-_ATTEMPTS = 5  # Someone may be holding the lock for an instant, to see whether it is free.
+_SECONDS_TO_TRY = 0.05  # Someone may be holding the lock for an instant, to see whether it is free.
 _COMPARISON_LOCKS = "writers"
 
 
-class _FileLock:
+class _RemovedOnRelease:
     """This is an exclusive lock on a file in a subfolder of the data folder. Releasing it removes the file."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._descriptor: int | None = None
+        self._lock = FileLock(path)
 
     def _take(self) -> bool:
         """Take the lock, and say whether we have it. Raise OSError if the folder cannot be written."""
-        for _ in range(_ATTEMPTS):
-            if self._descriptor is None:
-                self._descriptor = self._try_to_lock()
-        return self._descriptor is not None
-
-    def _try_to_lock(self) -> int | None:
-        """Return the descriptor of the locked file, or None if this attempt has failed."""
         self._path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._path.parent.mkdir(exist_ok=True)
-        descriptor = os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            was_removed = os.fstat(descriptor).st_nlink == 0  # Its last holder removes it on release.
-            if not was_removed:
-                return descriptor
-        except BlockingIOError:
-            time.sleep(0.01)
-        os.close(descriptor)
-        return None
+        return self._lock.try_acquire(_SECONDS_TO_TRY)
 
     def release(self) -> None:
         """Free the lock, if we have it."""
-        if self._descriptor is not None:
+        if self._lock.is_mine:
             self._path.unlink(missing_ok=True)
-            os.close(self._descriptor)
-            self._descriptor = None
+            self._lock.release()
 
     def is_held(self) -> bool:
         """Say whether any process holds the lock."""
         return is_locked(self._path)
 
 
-class SessionLock(_FileLock):
+class SessionLock(_RemovedOnRelease):
     """Whoever runs a session, or has it open in a pane, holds this lock."""
 
     def __init__(self, folder: Path, session: str) -> None:
@@ -73,7 +48,7 @@ class SessionLock(_FileLock):
             raise UsageError(f"Session {self._session} is in use by another run or pane. Close that, or fork it.")
 
 
-class BenchLock(_FileLock):
+class BenchLock(_RemovedOnRelease):
     """Whoever runs a bench holds this lock."""
 
     def __init__(self, folder: Path, bench_id: str) -> None:
@@ -94,7 +69,7 @@ class LockHolder(Struct, frozen=True):
     socket: str | None = None  # Where the task's process takes the commands of other processes.
 
 
-class ComparisonLock(_FileLock):
+class ComparisonLock(_RemovedOnRelease):
     """This lock gives its holder the sole right to store one comparison."""
 
     def __init__(self, folder: Path, comparison_id: str) -> None:

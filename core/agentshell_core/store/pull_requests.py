@@ -7,11 +7,11 @@ not hold a comparison's lock while it waits for the network. They hold no text o
 import contextlib
 from pathlib import Path
 
-from filelock import FileLock
 from msgspec import Struct
 
 from ..model.errors import AgentShellError
 from ..model.pull_requests import Destination, ForgeName, PullRequest, Repository
+from ..system.file_locks import FileLock
 from ..system.stored_json import JsonFormat
 
 _FOLDER = "pull-requests"
@@ -63,6 +63,4 @@ def load_all(data: Path) -> list[PushRecord]:
 
 def lock_of(data: Path, record_id: str) -> FileLock:
     """Return the lock that is held from reading a record until its changes are saved."""
-    path = _path(data, record_id).with_suffix(".lock")
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return FileLock(path, thread_local=False)
+    return FileLock(_path(data, record_id).with_suffix(".lock"))

@@ -1,9 +1,8 @@
 """This module knows where agentshell keeps its files, and reads and writes the user's files safely."""
 
-import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -181,22 +180,3 @@ def checkout_folder(data: Path, root: str) -> Path:
     """
     status = os.stat(root)
     return data / "checkouts" / f"{status.st_dev}-{status.st_ino}"
-
-
-def file_lock(path: Path, timeout: float = -1) -> AbstractContextManager[object]:
-    """Return a lock between processes. Entering it waits for `timeout` seconds at most, or by default for ever."""
-    from filelock import FileLock  # Most runs take no such lock, and importing it would slow their start.
-
-    return FileLock(path, timeout=timeout)
-
-
-def is_locked(path: Path) -> bool:
-    """Say whether some process holds an exclusive lock on this file."""
-    try:
-        with path.open() as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except OSError:
-        return False
-    return False

@@ -13,9 +13,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from ..model import caller
+from ..system.file_locks import file_lock
 from ..system.stored_json import JsonFormat
 from .git import checkouts, git, git_paths, object_store, project_identity, trees
 from .worktree import staging_guard
@@ -54,7 +53,7 @@ def upgrade(data: Path, worktree_id: str, cwd: str = ".") -> bool:
 
     `cwd` is where to look for a repository that has moved.
     """
-    with FileLock(data / "upgrade.lock"):
+    with file_lock(data / "upgrade.lock"):
         return _upgrade(data, worktree_id, caller.absolute(cwd))
 
 

@@ -7,7 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ...model.trust import ActiveFile, TrustStatus
-from ...system.files import data_dir, file_lock, project_root
+from ...system.file_locks import file_lock
+from ...system.files import data_dir, project_root
 from ...system.stored_json import DamagedRecord, JsonFormat
 from .finding import main_checkout
 

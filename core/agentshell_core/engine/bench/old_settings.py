@@ -9,7 +9,8 @@ from ...agents import planning
 from ...agents.adapter import Agent
 from ...agents.trust.launching import files_loaded_by, find_files, require_trust_in_old_settings
 from ...model.bench import Bench, BenchTask
-from ...system.files import file_lock, project_root
+from ...system.file_locks import file_lock
+from ...system.files import project_root
 from ...workspace.git import git, trees
 from ...workspace.worktree.worktrees import delete_folder
 from ..services import Services

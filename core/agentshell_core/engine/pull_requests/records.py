@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 import anyio
-from filelock import Timeout
 
 from ...model.errors import AgentShellError
 from ...store import pull_requests
@@ -44,13 +43,10 @@ async def changing(data: Path, record_id: str) -> AsyncIterator[PushRecord | Non
     """Give a record as it is stored, while no other command of any process changes it."""
     lock = pull_requests.lock_of(data, record_id)
     deadline = anyio.current_time() + _SECONDS_FOR_THE_LOCK
-    while not lock.is_locked:
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            if anyio.current_time() > deadline:
-                raise AgentShellError("Another command is at work on this pull request. Try again later.") from None
-            await anyio.sleep(_SECONDS_BETWEEN_ATTEMPTS)
+    while not lock.try_acquire():
+        if anyio.current_time() > deadline:
+            raise AgentShellError("Another command is at work on this pull request. Try again later.")
+        await anyio.sleep(_SECONDS_BETWEEN_ATTEMPTS)
     try:
         yield await in_thread(pull_requests.read, data, record_id)
     finally:

@@ -18,7 +18,8 @@ from ...agents.home_files import HomeFiles
 from ...model import caller
 from ...model.config import Config
 from ...system import places
-from ...system.files import file_lock, is_repository
+from ...system.file_locks import file_lock
+from ...system.files import is_repository
 from ...workspace.git import git
 from ..confinement import is_within
 from .mirroring import mirror, package_name

@@ -7,9 +7,8 @@ was applied just now or earlier, and an attempt that was refused can be repeated
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from filelock import FileLock
-
 from ...model.errors import AgentShellError, UsageError
+from ...system.file_locks import file_lock
 from ..git import blobs, git, object_store, trees
 from ..git.trees import TreeEntry
 from . import own_changes, transaction, user_commits
@@ -81,7 +80,7 @@ def commit_in_steps(
     What the user had staged stays staged, and what was not stays unstaged.
     """
     root = work.root
-    with FileLock(transaction.own_folder(root) / "commit-lock"):
+    with file_lock(transaction.own_folder(root) / "commit-lock"):
         require_nothing_in_progress(root)
         head = git.resolve(root, "HEAD")
         if checked_on not in (None, head or ""):

@@ -14,12 +14,12 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ...model.errors import AgentShellError, Conflict, UsageError
 from ...model.text import some
+from ...system.file_locks import FileLock
 from ...system.files import APPLYING_FOLDER, APPLYING_PREFIX
 from ...system.stored_json import JsonFormat
 from ..git import blobs, git, trees
@@ -47,32 +47,38 @@ def own_folder(root: str) -> Path:
     return Path(git.git(root, "rev-parse", "--absolute-git-dir"), "agentshell")
 
 
+class ApplyIsRunning(Exception):
+    """Another apply holds the checkout's lock, and the caller would not wait for it."""
+
+
+@contextlib.contextmanager
+def _holding(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """Hold one of the checkout's locks within this block."""
+    lock = FileLock(path)
+    try:
+        if wait:
+            lock.acquire()
+        elif not lock.try_acquire():
+            raise ApplyIsRunning
+    except OSError as error:
+        raise AgentShellError(f"Cannot write {path.parent}: {error.strerror}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 @contextlib.contextmanager
 def alone(root: str, *, wait: bool = True) -> Iterator[list[str]]:
     """Hold the checkout's lock, after rolling back an apply that was cut short. It yields a note if there was one."""
     folder = own_folder(root)
-    try:
-        folder.mkdir(mode=0o700, exist_ok=True)
-        lock = FileLock(folder / "lock").acquire(blocking=wait)
-    except Timeout:
-        raise
-    except OSError as error:
-        raise AgentShellError(f"Cannot write {folder}: {error.strerror}.") from None
-    with lock:
+    with _holding(folder / "lock", wait=wait):
         yield _recover(root, folder)
 
 
-@contextlib.contextmanager
-def landing(root: str) -> Iterator[None]:
+def landing(root: str) -> contextlib.AbstractContextManager[None]:
     """Hold off other applies between working out a merged result and writing it. Take this before `alone`."""
-    folder = own_folder(root)
-    try:
-        folder.mkdir(mode=0o700, exist_ok=True)
-        lock = FileLock(folder / "landing-lock").acquire()
-    except OSError as error:
-        raise AgentShellError(f"Cannot write {folder}: {error.strerror}.") from None
-    with lock:
-        yield
+    return _holding(own_folder(root) / "landing-lock")
 
 
 def settled(root: str) -> contextlib.AbstractContextManager[list[str]]:
@@ -350,8 +356,8 @@ def recover_everywhere(data: Path) -> dict[str, str]:
                     if recovery_notes:
                         notes[begun.root] = recovery_notes[0]
             reminder.unlink(missing_ok=True)
-        except Timeout:
-            continue  # That apply is still running.
+        except ApplyIsRunning:
+            continue
         except AgentShellError as error:
             notes[str(reminder)] = str(error)
     return notes

@@ -15,7 +15,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from ...model.errors import AgentShellError
-from ...system.files import checkout_folder, is_locked
+from ...system.file_locks import is_locked
+from ...system.files import checkout_folder
 from ...system.stored_json import JsonFormat
 
 _KEPT_SECONDS = 24 * 3600

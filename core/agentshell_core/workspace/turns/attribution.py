@@ -16,7 +16,8 @@ from msgspec.structs import replace
 
 from ...model import caller
 from ...model.text import some
-from ...system.files import is_locked, project_root
+from ...system.file_locks import is_locked
+from ...system.files import project_root
 from ..git import git, head_moves, ignore_rules, object_store, trees
 from ..git.head_moves import HeadMoves
 from ..worktree import submodules

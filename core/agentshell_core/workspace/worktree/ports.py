@@ -6,10 +6,9 @@ import random
 import socket
 from pathlib import Path
 
-from filelock import FileLock
-
 from ...model.errors import AgentShellError
 from ...system import places
+from ...system.file_locks import file_lock
 from ...system.files import write_atomic
 
 VARIABLE = "AGENTSHELL_PORT"
@@ -27,7 +26,7 @@ def port_of(own_folder: Path) -> int:
     if port:
         return port
     data = places.data_of(own_folder)
-    with FileLock(data / "ports.lock"):
+    with file_lock(data / "ports.lock"):
         port = _read(own_folder)  # Another process may have chosen one while we waited.
         if port is None:
             taken = {_read(folder) for folder in places.own_folders(data)}

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from filelock import FileLock
 from msgspec import Struct
 
 from ...model.errors import AgentShellError, UsageError
 from ...system import places
+from ...system.file_locks import file_lock
 from ...system.stored_json import JsonFormat
 from .. import upgrading
 from ..git import checkouts, encryption, git, git_paths, object_store, project_identity, trees, true_pointer
@@ -174,10 +174,9 @@ def id_of(path: str) -> str:
     return places.own_folder_of(path).name
 
 
-def _bookkeeping_lock(data: Path) -> FileLock:
+def _bookkeeping_lock(data: Path) -> contextlib.AbstractContextManager[None]:
     """Return the lock on git's own records of worktrees, which are not safe against two changes at once."""
-    data.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return FileLock(data / "worktrees.lock")
+    return file_lock(data / "worktrees.lock")
 
 
 @contextlib.contextmanager
