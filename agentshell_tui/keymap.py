@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import combinations
 from typing import Any
 
@@ -221,6 +221,7 @@ def _normalise(key: str) -> str:
     return "+".join([*modifiers, name])
 
 
+@cache
 def _label(key: str) -> str:
     if len(key) == 1:
         return key

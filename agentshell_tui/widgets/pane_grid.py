@@ -4,11 +4,11 @@ import asyncio
 import math
 import time
 
-from textual.containers import Container
 from textual.message import Message
 
 from agentshell_core.model.views import SessionView
 
+from .backdrop import Backdrop
 from .pane import Pane
 
 MIN_WIDTH = 39
@@ -25,7 +25,7 @@ def columns_for(count: int, width: int, height: int) -> int | None:
     return None
 
 
-class PaneGrid(Container):
+class PaneGrid(Backdrop):
     """The grid holds a pane for each session, and repaints those whose agents have said something."""
 
     DEFAULT_CSS = "PaneGrid { layout: grid; height: 1fr; }"

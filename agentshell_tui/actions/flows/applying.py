@@ -4,7 +4,6 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from agentshell_core.client import committing
 from agentshell_core.client.detaching import apply_from
 from agentshell_core.model import scoreboard
 from agentshell_core.model.by_test import tests_to_take
@@ -261,6 +260,8 @@ async def _apply_to_clone(page: Page, candidate: Candidate, command: Apply) -> N
     message = command.commit_message
     packed, kept = await apply_from(bench.client, candidate.result.id, this_machine, folder, message)
     if message is not None:
+        from agentshell_core.client import committing  # It loads our git code, which would slow a screen's opening.
+
         commit = partial(committing.commit_packed, page.ui.startup.data, kept, packed, message)
         kept = await run_git_work(page.ui, kept.root, commit, delivering.lacks_commit)
     bench.set_blind(False)
@@ -285,6 +286,8 @@ async def _save_branch(page: Page, work: WorkToLand, name: str, choice: CommitCh
         return await page.call(
             Save(work.session, work.root, name, message=choice.message, keeps_commits=choice.keeps_commits)
         )
+    from agentshell_core.client import committing  # It loads our git code, which would slow a screen's opening.
+
     save = partial(committing.save_branch, page.ui.startup.data, work, name, choice)
     return await run_git_work(page.ui, work.root, save)
 

@@ -5,7 +5,6 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from agentshell_core.client import committing
 from agentshell_core.model.commands.landing import DescribeWork
 from agentshell_core.model.commands.updating import UpdateCandidate
 from agentshell_core.model.commands.work import Apply
@@ -52,6 +51,8 @@ async def deliver(page: Page, command: Apply) -> DeliveryReport | None:
         report = await _apply(page, replace(command, force=True))
     if command.commit_message is None or not is_on_this_machine:
         return report
+    from agentshell_core.client import committing  # It loads our git code, which would slow a screen's opening.
+
     choice = CommitChoice(command.commit_message, command.keeps_commits)
     commit = partial(committing.commit_applied, page.ui.startup.data, report, choice, discard_mine=command.discard_mine)
     return await run_git_work(page.ui, report.root, commit, lacks_commit)

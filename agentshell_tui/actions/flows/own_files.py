@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from agentshell_core.client import own_commits
 from agentshell_core.model.commands.finishing import BringBack, ChooseOwnWork, CommitOwnWork, Discard, DraftOwnMessage
 from agentshell_core.model.comparison import Candidate
 from agentshell_core.model.diffs import Part
@@ -81,6 +80,8 @@ async def commit(page: Page, candidate: Candidate) -> None:
 
 async def _ask_and_commit(page: Page, work: OwnWorkToCommit, *, is_all: bool) -> OwnCommit | None:
     """Ask for the message, and commit. If that is refused, as by a hook, show why above the user's message."""
+    from agentshell_core.client import own_commits  # It loads our git code, which would slow a screen's opening.
+
     client = page.bench.client
     what = "The parts that you chose"
     if is_all:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from textual import events, on
 from textual.app import ComposeResult
-from textual.containers import Container, Horizontal, Vertical
+from textual.containers import Container
 from textual.timer import Timer
 from textual.widgets import Input
 
@@ -15,6 +15,7 @@ from ... import memory
 from ...open_tasks import ListedTask
 from ...prompt_sources import TaskSources
 from ...render.rows import Span, joined, width_of
+from ...widgets.backdrop import Backdrop
 from ...widgets.label import KeyBar, Label
 from ...widgets.pane import Pane
 from ...widgets.pane_grid import PaneGrid
@@ -42,6 +43,7 @@ class MainScreen(Page):
     SCOPES = ("main", "prompt", "pane", "request")
     AUTO_FOCUS = "PromptEditor"
     DEFAULT_CSS = """
+    MainScreen #middle { layout: horizontal; }
     MainScreen #no-panes { height: 1fr; align: center middle; padding: 0 2; display: none; }
     MainScreen #welcome { width: auto; max-width: 100%; }
     MainScreen #hints { display: none; padding: 0 1; background: $surface; text-wrap: nowrap; text-overflow: ellipsis; }
@@ -73,7 +75,7 @@ class MainScreen(Page):
     def compose(self) -> ComposeResult:
         yield self._header
         yield self._other_tasks
-        yield Horizontal(self._sidebar, Vertical(self._tabs, self._no_panes, self.panes))
+        yield Backdrop(self._sidebar, Backdrop(self._tabs, self._no_panes, self.panes), id="middle")
         yield self._result
         yield self._search
         yield self._completions
@@ -86,7 +88,8 @@ class MainScreen(Page):
         self.redraw()
 
     def on_resize(self) -> None:
-        self.redraw()
+        if self._clock:
+            self._show_what_depends_on_the_width()
 
     def on_pane_grid_rearranged(self) -> None:
         self.redraw()
@@ -125,13 +128,17 @@ class MainScreen(Page):
         self._header.sync()
         self._tabs.display = self.panes.hides_panes
         self._tabs.sync()
-        self._sidebar.sync()
-        self._other_tasks.sync(shows_tasks=not self._sidebar.display)
         self._result.sync()
-        self.prompt.border_title = self.text(("To", "muted"), *self._name_targets())
+        self._show_what_depends_on_the_width()
         self.prompt.border_subtitle = self.text(*self._prompt_hint())
         self._warming.note_change()
         self.requests.sync()
+
+    def _show_what_depends_on_the_width(self) -> None:
+        """Bring the parts up to date that do not follow a resize by themselves."""
+        self._sidebar.sync()
+        self._other_tasks.sync(shows_tasks=not self._sidebar.display)
+        self.prompt.border_title = self.text(("To", "muted"), *self._name_targets())
 
     def _name_targets(self) -> list[Span]:
         """Say which panes get the prompt. If their names do not fit, give only their numbers."""

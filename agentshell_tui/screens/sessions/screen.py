@@ -6,7 +6,7 @@ from functools import partial
 
 from textual import events
 from textual.app import ComposeResult
-from textual.containers import Container, Horizontal, Vertical
+from textual.containers import Horizontal, Vertical
 from textual.widgets import Input
 
 from agentshell_core.client.link import HostClient
@@ -28,6 +28,7 @@ from agentshell_core.model.transcript import Transcript
 
 from ...base_app import bind_actions
 from ...render.rows import Span
+from ...widgets.backdrop import Backdrop
 from ...widgets.label import KeyBar, Label
 from ...widgets.transcript_view import TranscriptView
 from ..base import Page
@@ -46,6 +47,7 @@ from .entry_list import EntryList
 
 _FIRST_PAGE = 60  # So many sessions are fetched at first. The number doubles whenever the list nears its end.
 _PREVIEW_BESIDE_FROM = 150  # From this width on, the preview stands beside the list.
+_TALL_FROM = 30  # From this height on, the parts have blank lines between them.
 _LONGEST_PASTE = 2000
 _TYPING_PAUSE_SECONDS = 0.08
 _CURSOR_PAUSE_SECONDS = 0.05
@@ -81,6 +83,7 @@ class SessionsScreen(Page):
 
     def __init__(self) -> None:
         super().__init__()
+        self._fit_the_window()  # Otherwise the screen would be laid out and painted twice.
         self._title = Label(classes="title")
         self._host_problems = Label(classes="note")
         self._search = Input(id="search", select_on_focus=False)
@@ -90,7 +93,7 @@ class SessionsScreen(Page):
         self._details = Label(id="details")
         self._transcript = TranscriptView()
         self._preview = Vertical(self._details, self._transcript, id="preview", classes="framed")
-        self._body = Container(self.list, self._preview, id="body")
+        self._body = Backdrop(self.list, self._preview, id="body")
 
         self._shows_all_projects = False
         self._agent_filter: str | None = None
@@ -127,9 +130,13 @@ class SessionsScreen(Page):
         self.set_interval(_FOLLOW_BENCHES_SECONDS, self._follow_running_benches)
 
     def on_resize(self) -> None:
-        self.set_class(self.size.width >= _PREVIEW_BESIDE_FROM, "wide")
-        self.set_class(self.size.height >= 30, "tall")
+        self._fit_the_window()
         self.call_after_refresh(self._show_the_match)
+
+    def _fit_the_window(self) -> None:
+        width, height = self.app.size
+        self.set_class(width >= _PREVIEW_BESIDE_FROM, "wide")
+        self.set_class(height >= _TALL_FROM, "tall")
 
     @property
     def chosen(self) -> Entry | None:
