@@ -15,7 +15,6 @@ from agentshell_core.model.result import Result
 from . import output
 from .common import MESSAGE, folder_on, given, one_agent, options, with_latest
 from .prompts import prompt_or_issue, read_message
-from .turn_printer import TurnPrinter
 
 if TYPE_CHECKING:  # They are loaded only once the agent has been started.
     from agentshell_core.client.client import Client
@@ -79,6 +78,7 @@ def _run_here(config: Config, spec: str | None, folder: str | None, request_opti
     from agentshell_core.client.conversation import converse, solo_task
 
     from .calling import with_client
+    from .turn_printer import TurnPrinter
 
     printer = TurnPrinter()
 

@@ -1,10 +1,10 @@
 """A session's one queue of whole messages, which also holds its steers."""
 
-import dataclasses
 from contextlib import asynccontextmanager
 
 import anyio
 import pytest
+from msgspec.structs import replace
 
 from agentshell_core.client.client import connect
 from agentshell_core.config import load_config
@@ -47,7 +47,7 @@ def left_over(monkeypatch):
     add = Task.add
 
     async def add_with_unsent(task, setup, *arguments, **keywords):
-        return await add(task, dataclasses.replace(setup, unsent=messages), *arguments, **keywords)
+        return await add(task, replace(setup, unsent=messages), *arguments, **keywords)
 
     monkeypatch.setattr(Task, "add", add_with_unsent)
     configure({"p": "say(prompt)"})

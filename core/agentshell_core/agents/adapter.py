@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from msgspec import Struct, field
 
 from ..model import caller
 from ..model.images import ImageLimits
@@ -44,8 +45,7 @@ class OldHole(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True)
-class Adapter:
+class Adapter(Struct, frozen=True):
     """Everything that agentshell knows about one CLI, so that no code outside its folder needs its name."""
 
     # How to run the CLI.
@@ -123,15 +123,14 @@ class Adapter:
     rehearsal: Callable[[str], Rehearsal] | None = None  # It takes the URL of the scripted model.
 
 
-@dataclass(frozen=True)
-class Agent:
+class Agent(Struct, frozen=True):
     """An adapter under a name, with the user's own command, arguments and environment."""
 
     name: str
     adapter: Adapter
     command: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = {}
     model: str | None = None
     auth: str | None = None
     instructions: str | None = None
@@ -143,8 +142,7 @@ class Agent:
         return [environ.get(self.adapter.bin_variable) or self.adapter.executable]
 
 
-@dataclass(frozen=True)
-class LaunchPlan:
+class LaunchPlan(Struct, frozen=True):
     """Everything needed to start one agent process. `request.env` is the process's whole environment."""
 
     agent: Agent

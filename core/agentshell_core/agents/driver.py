@@ -9,9 +9,9 @@ import json
 import re
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ..model.calls import Call, CallNews, Decision
@@ -32,15 +32,14 @@ _SESSION_NOT_FOUND = re.compile(
 )
 
 
-@dataclass
-class Greeting:
+class Greeting(Struct):
     """The facts that a CLI gives about itself in its handshake, which costs no tokens."""
 
-    models: list[str] = field(default_factory=list)
-    efforts: list[str] = field(default_factory=list)
+    models: list[str] = []
+    efforts: list[str] = []
     signed_in: bool | None = None
     version: str = ""
-    rate_limits: list[RateLimit] = field(default_factory=list)
+    rate_limits: list[RateLimit] = []
     commands: list[AgentCommand] | None = None  # None until the CLI has listed them.
 
 

@@ -1,8 +1,9 @@
 """The base class of the drivers that speak JSON-RPC 2.0: Codex, Copilot and ACP."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from ..model.json_values import Json, first_string, obj, plain, string
 from .driver import Driver
@@ -13,8 +14,7 @@ OnError = Callable[[str], None]
 _METHOD_NOT_FOUND = -32601
 
 
-@dataclass(frozen=True)
-class Responder:
+class Responder(Struct, frozen=True):
     """Sends the result of one request of the CLI's."""
 
     driver: Driver

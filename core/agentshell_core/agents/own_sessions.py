@@ -11,10 +11,11 @@ import re
 import stat
 import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Protocol
+
+from msgspec import Struct
 
 from ..model.events import Prompt, Text, Tool
 from ..model.json_values import Json, obj, parse, seconds_at
@@ -197,8 +198,7 @@ def current_branch(lines: Iterable[tuple[TreeLink | None, list[SessionItem]]]) -
             yield from items
 
 
-@dataclass(frozen=True)
-class JsonLinesSessions:
+class JsonLinesSessions(Struct, frozen=True):
     """Reads a store that has one JSON Lines file for each session.
 
     `where` takes an environment, and returns the store's folder with a glob for the files in it.

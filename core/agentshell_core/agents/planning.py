@@ -20,7 +20,6 @@ from ..model.request import Request
 from ..model.rules import Access, Policy, Rule
 from ..model.text import fenced
 from ..policy import mistakes
-from ..policy.judge import PolicyJudge
 from ..policy.options import directory, request_with
 from ..policy.saved import default_rules, repository_rules
 from ..system.files import MAX_INPUT_BYTES, project_root, write_atomic
@@ -197,6 +196,8 @@ def _advice_on(image: Image) -> str:
 
 
 def _check_files(paths: Sequence[str], policy: Policy, folder: str) -> None:
+    from ..policy.judge import PolicyJudge  # Most runs have no files, and start their CLI sooner without it.
+
     policy, _ = with_repository(policy, folder)
     # The user has chosen these files, so only a deny can refuse one, and the access level cannot.
     judge = PolicyJudge(replace(policy, access="full"), folder)

@@ -8,7 +8,6 @@ from ..model.result import Enforcement
 from ..model.rules import KINDS, Policy, Rule
 from ..policy import mistakes, verified
 from ..policy.enforcement import Strength, in_the_sandbox, restrictions
-from ..policy.judge import PolicyJudge
 from .adapter import Agent
 from .locating import environment, locate
 from .trust.launching import trusted_startup_file
@@ -31,6 +30,8 @@ def allowed_check(agent: Agent, request: Request) -> str | None:
         return None
     if policy.confined_by is None:
         return None
+    from ..policy.judge import PolicyJudge  # Most runs have no check, and start their CLI sooner without it.
+
     judge = PolicyJudge(replace(policy, check=check), request.cwd)
     if judge(Call("bash", target=check)).verdict != "allow":
         return None

@@ -4,10 +4,11 @@ An adapter is imported when it is first needed, so that a run of one agent does 
 config needs only names, so even the base of adapters is imported late.
 """
 
-import dataclasses
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from ..model.agents import BUILT_IN_CLIS, DEMO
 from ..model.config import Config
@@ -113,7 +114,7 @@ class Roster:
             try:
                 agents[name] = self.agent(name)
             except AgentShellError as error:
-                agents[name] = Agent(name, dataclasses.replace(adapter_named("acp"), install=str(error)))
+                agents[name] = Agent(name, replace(adapter_named("acp"), install=str(error)))
         return agents
 
     def settings_files(self) -> list[str]:

@@ -9,8 +9,9 @@ is ended, since it would go on with it.
 """
 
 import random
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from ..model.message import Message
 
@@ -23,8 +24,7 @@ def new_uuid() -> str:
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
 
 
-@dataclass
-class Steer:
+class Steer(Struct):
     """A prompt for the running turn, and how far it has come."""
 
     message: Message
@@ -32,11 +32,10 @@ class Steer:
     state: SteerState = "held"
 
 
-@dataclass
-class Steers:
+class Steers(Struct):
     """The steers of one turn that have not reached the model yet, oldest first."""
 
-    untaken: list[Steer] = field(default_factory=list)
+    untaken: list[Steer] = []
     is_open: bool = False  # The CLI has begun on the turn's prompt, and so can take another.
 
     def in_state(self, state: SteerState) -> list[Steer]:

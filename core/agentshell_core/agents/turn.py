@@ -2,9 +2,10 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from ..model.calls import Call
 from ..model.events import Tool
@@ -114,8 +115,7 @@ class OpenRequest(NamedTuple):
     tool_id: str = ""
 
 
-@dataclass
-class DriverTurn:
+class DriverTurn(Struct):
     """The data that a driver keeps about the present turn."""
 
     prompt: str = ""
@@ -128,9 +128,9 @@ class DriverTurn:
     ending: Ending | None = None
     held_ending: Ending | None = None  # The agent has ended its answer, but its subagents are still at work.
     bill: Bill = field(default_factory=Bill)
-    tools: dict[str, Tool] = field(default_factory=dict)
-    open_requests: dict[str, OpenRequest] = field(default_factory=dict)
-    calls: dict[str, Call] = field(default_factory=dict)  # Under the same ids as `tools`.
+    tools: dict[str, Tool] = {}
+    open_requests: dict[str, OpenRequest] = {}
+    calls: dict[str, Call] = {}  # Under the same ids as `tools`.
     gated: set[str] = field(default_factory=set)  # The calls that the CLI showed us before it ran them.
     skipped_lines: int = 0
     last_skipped: deque[str] = field(default_factory=lambda: deque(maxlen=5))

@@ -1,12 +1,12 @@
 """This module opens a task again from its record, after a host has put it away or has ended."""
 
 import contextlib
-import dataclasses
 import os
 import time
 from typing import NamedTuple
 
 import anyio
+from msgspec.structs import replace
 
 from ..model.commands.live import OpenTask
 from ..model.comparison import Comparison
@@ -81,7 +81,7 @@ async def reopen_task(engine: Engine, record: TaskRecord) -> None:
     try:
         await task.take_up(record.state, comparison)
         for member, setup, is_placed in sessions:
-            await task.add(dataclasses.replace(setup, unsent=member.queue), member.role, is_placed=is_placed)
+            await task.add(replace(setup, unsent=member.queue), member.role, is_placed=is_placed)
             if member.refusal:
                 services.updates.publish(SessionEvent(member.id, Finished(member.refusal)))
     except BaseException:

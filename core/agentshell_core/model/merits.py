@@ -1,14 +1,13 @@
 """What speaks for and against one candidate by itself, before it is set against its rivals."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from .checks import THE_CHECK, Check, RankingFacts, Tests
 
 Names = frozenset[str]
 
 
-@dataclass(frozen=True)
-class Merits:
+class Merits(Struct, frozen=True):
     """Sets of test names, with no flaky test among them. `THE_CHECK` stands for the check as a whole."""
 
     passes: bool = False  # The check exited with 0, or only flaky tests failed.

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from .changes import Substance
 from .checks import Check, TestOutcome
@@ -11,8 +12,7 @@ from .merits import Merits
 from .result import Result
 
 
-@dataclass(frozen=True, eq=False)
-class Entrant:
+class Entrant(Struct, frozen=True, eq=False):
     """A candidate as the ranking sees it. `substance` is None where its changes are not known."""
 
     result: Result

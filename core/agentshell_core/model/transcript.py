@@ -5,10 +5,10 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from . import costs
@@ -93,8 +93,7 @@ class Rope:
         return isinstance(other, Rope) and str(self) == str(other)
 
 
-@dataclass(slots=True)
-class Speech:
+class Speech(Struct):
     """Holds an answer, or thinking. `retried` marks one that a dropped connection cut short."""
 
     thinking: bool
@@ -102,8 +101,7 @@ class Speech:
     retried: bool = False
 
 
-@dataclass(slots=True)
-class ToolCall:
+class ToolCall(Struct):
     """Holds the latest state of one tool call. If it started a subagent, `children` are that one's calls."""
 
     id: str
@@ -112,12 +110,12 @@ class ToolCall:
     title: str = ""
     status: ToolStatus = "running"
     depth: int = 0
-    input: dict[str, Any] = field(default_factory=dict)
+    input: dict[str, Any] = {}
     output: Rope = field(default_factory=Rope)
     diff: str | None = None
     todos: list[Todo] | None = None
     rule: str | None = None
-    children: list["ToolCall"] = field(default_factory=list)
+    children: list["ToolCall"] = []
 
     def as_events(self, parent: str | None = None) -> Iterator[Tool]:
         head = Tool(self.id, self.kind, self.name, self.title, self.status, parent, self.input, str(self.output))
@@ -130,8 +128,7 @@ class ToolCall:
         return [self, *(member for child in self.children for member in child.family())]
 
 
-@dataclass
-class Exchange:
+class Exchange(Struct):
     """Pairs an agent's request to the user with the answer, once there is one."""
 
     asked: Asked
@@ -171,25 +168,24 @@ def events_of(blocks: Iterable[Block]) -> Iterator[Event]:
                 yield block
 
 
-@dataclass
-class Transcript:
+class Transcript(Struct):
     """Holds all that has happened in a session, as blocks in their order. Turns are counted from 1.
 
     In a window, the first `outlined` blocks of a long one lack their text (see `outlines.py`). So whatever reads
     answers or a call's output there, as `response` does, gets the transcript from `HostClient.whole_transcript`.
     """
 
-    blocks: list[Block] = field(default_factory=list)
+    blocks: list[Block] = []
     usage: Usage = field(default_factory=Usage)
-    results: list[Result] = field(default_factory=list)
-    waiting: dict[str, Exchange] = field(default_factory=dict)
+    results: list[Result] = []
+    waiting: dict[str, Exchange] = {}
     turns: int = 0
     open: bool = False
-    standing: list[int] = field(default_factory=list)  # The turns that are not undone, counted from 1.
-    todos: list[Todo] = field(default_factory=list)  # The agent's latest to-do list.
+    standing: list[int] = []  # The turns that are not undone, counted from 1.
+    todos: list[Todo] = []  # The agent's latest to-do list.
     outlined: int = 0
-    _turn_starts: list[int] = field(default_factory=list)
-    _tools: dict[str, ToolCall] = field(default_factory=dict)
+    _turn_starts: list[int] = []
+    _tools: dict[str, ToolCall] = {}
 
     @classmethod
     def of(cls, events: Iterable[Event]) -> "Transcript":

@@ -4,9 +4,10 @@ import os
 import re
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Struct
 
 from ..model.patterns import lazy_pattern
 
@@ -80,15 +81,14 @@ class ShellCommand(NamedTuple):
         return " ".join([*self.assignments, *(word.text for word in self.words)])
 
 
-@dataclass
-class Script:
+class Script(Struct):
     """A script is all that a shell line runs and redirects. If it is not `understood`, it may do more than that."""
 
-    commands: list[ShellCommand] = field(default_factory=list)  # The commands as they are written.
-    hidden: list[ShellCommand] = field(default_factory=list)  # The commands behind `sudo`, `sh -c` and the like.
-    writes: list[Word] = field(default_factory=list)
-    reads: list[Word] = field(default_factory=list)
-    joined: list[str] = field(default_factory=list)  # The pipelines, lists and redirections, as they are written.
+    commands: list[ShellCommand] = []  # The commands as they are written.
+    hidden: list[ShellCommand] = []  # The commands behind `sudo`, `sh -c` and the like.
+    writes: list[Word] = []
+    reads: list[Word] = []
+    joined: list[str] = []  # The pipelines, lists and redirections, as they are written.
     understood: bool = True
 
     @property

@@ -1,8 +1,9 @@
 """This module describes what a sandbox lets through, whichever system builds it."""
 
 import os
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct
 
 # writable   The path can be used as outside the sandbox.
 # private    The path is an empty folder of the sandbox's own, which is gone afterwards. Only bubblewrap has these.
@@ -17,19 +18,18 @@ def is_within(path: str, folder: str) -> bool:
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
-@dataclass
-class Confinement:
+class Confinement(Struct):
     """A confinement says how each path is treated. A deeper path overrules the folders above it."""
 
-    places: dict[str, Treatment] = field(default_factory=dict)
+    places: dict[str, Treatment] = {}
     # Each of these files shows, read-only, the content of the file that it is mapped to. Only bubblewrap can do that.
-    stand_ins: dict[str, str] = field(default_factory=dict)
+    stand_ins: dict[str, str] = {}
     # The Unix sockets at or under these paths can be reached. Bubblewrap goes by `places` instead.
-    sockets: list[str] = field(default_factory=list)
+    sockets: list[str] = []
     has_network: bool = True
     has_keychain: bool = False  # On macOS, an agent's CLI keeps its sign-in there.
-    variables: dict[str, str] = field(default_factory=dict)
-    withheld_variables: list[str] = field(default_factory=list)
+    variables: dict[str, str] = {}
+    withheld_variables: list[str] = []
 
     def add(self, treatment: Treatment, *paths: str | os.PathLike[str]) -> None:
         """Give a treatment to those of the paths that exist. A path that already has a stricter one keeps that."""

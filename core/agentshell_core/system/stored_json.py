@@ -6,11 +6,11 @@ since a path can hold any bytes.
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from ..model.errors import AgentShellError
 from .files import write_atomic
@@ -35,8 +35,7 @@ class NewerRecord(AgentShellError):
         super().__init__(f"{path} was written by a newer agentshell (format {version}). Upgrade agentshell to use it.")
 
 
-@dataclass(frozen=True)
-class JsonFormat(Generic[Record]):
+class JsonFormat(Struct, Generic[Record], frozen=True):
     """Describes one kind of stored file. Declare it as a constant of the module that owns those files.
 
     `name` also names its fixtures, which are `tests/fixtures/stored/NAME.vVERSION.json`.
@@ -49,7 +48,7 @@ class JsonFormat(Generic[Record]):
     pattern: str
     record_type: type[Record]
     version: int = 1
-    upgrades: Mapping[int, Callable[[Any], Any]] = field(default_factory=dict)
+    upgrades: Mapping[int, Callable[[Any], Any]] = {}
 
     def encode(self, record: Record) -> str:
         """Return the text of the file that holds this record."""

@@ -148,7 +148,7 @@ async def _rehearse(
     if runs_scripts:
         # Our scripts stand for the commands that the user allows, which we must not run.
         tested_policy = replace(policy, allow=(*policy.allow, SCRIPTS_RULE))
-    plain_agent = dataclasses.replace(agent, command=tuple(program), env={}, model=None, instructions=None)
+    plain_agent = replace(agent, command=tuple(program), env={}, model=None, instructions=None)
 
     folder = tempfile.TemporaryDirectory(prefix="agentshell-verify-", ignore_cleanup_errors=True)
     model = ScriptedModel()

@@ -202,7 +202,7 @@ def _history_files(path: str, first_line: Json) -> list[tuple[str, int | None]]:
     return files
 
 
-class CodexSessions(JsonLinesSessions):
+class CodexSessions(JsonLinesSessions, frozen=True):
     """Joins a session's files into one history, and takes the sessions' names from Codex's index."""
 
     def entries(self, env: Mapping[str, str], naming: str = "") -> Iterator[FoundSession]:

@@ -54,7 +54,7 @@ def read_line(line: Json) -> Iterator[SessionItem]:
             yield STOPPED
 
 
-class CopilotSessions(JsonLinesSessions):
+class CopilotSessions(JsonLinesSessions, frozen=True):
     """Takes a session's name from the flat YAML file beside its events."""
 
     def name(self, entry: FoundSession) -> str:

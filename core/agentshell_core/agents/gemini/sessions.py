@@ -195,7 +195,7 @@ class _History:
             self._messages_before_copy |= dict.fromkeys(written_since, len(self.messages))
 
 
-class GeminiSessions(JsonLinesSessions):
+class GeminiSessions(JsonLinesSessions, frozen=True):
     """Keeps the last version of each message, and takes the project's folder from beside the chats."""
 
     def entries(self, env: Mapping[str, str], naming: str = "") -> Iterator[FoundSession]:

@@ -5,15 +5,15 @@ which gets a turn of its own. A message stays in the queue until the agent has i
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from ...model.events import Steered
 from ...model.message import Message, QueuedPrompt
 
 
-@dataclass(eq=False)
-class QueueEntry:
+class QueueEntry(Struct, eq=False):
     """An entry is one message in the queue, with what decides its fate."""
 
     message: Message

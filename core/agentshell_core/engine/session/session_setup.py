@@ -3,12 +3,11 @@
 Most of its functions read the store, and so they block.
 """
 
-import dataclasses
 import os
 import time
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ...agents import planning
@@ -32,28 +31,27 @@ if TYPE_CHECKING:  # A session in the user's own files need not load what makes 
     from ...workspace.worktree.worktrees import Worktree
 
 
-@dataclass(frozen=True)
-class SessionSetup:
+class SessionSetup(Struct, frozen=True):
     """A setup holds all that is needed to open a session. The session that is opened takes its record over."""
 
     agent: Agent
     request: Request
     record: SessionRecord
-    stored: list[Event] = field(default_factory=list)  # These earlier events are in our store.
-    unstored: list[Event] = field(default_factory=list)  # These are not yet, as those of a fork or an outside session.
-    warnings: list[str] = field(default_factory=list)  # The first turn shows them.
+    stored: list[Event] = []  # These earlier events are in our store.
+    unstored: list[Event] = []  # These are not yet, as those of a fork or an outside session.
+    warnings: list[str] = []  # The first turn shows them.
     unsent: tuple[Message, ...] = ()  # The session holds these in its queue, and sends them before the next prompt.
     resumes_unknown_id: bool = False  # We have no copy of the session, and only the CLI can know whether it exists.
 
     def with_policy(self, policy: Policy) -> "SessionSetup":
-        return dataclasses.replace(self, request=replace(self.request, policy=policy))
+        return replace(self, request=replace(self.request, policy=policy))
 
     def with_id(self, session_id: str) -> "SessionSetup":
-        return dataclasses.replace(self, record=replace(self.record, id=session_id))
+        return replace(self, record=replace(self.record, id=session_id))
 
     def with_title(self, title: str) -> "SessionSetup":
         """Return the setup with this title. An empty one leaves the title as it is."""
-        return dataclasses.replace(self, record=replace(self.record, title=title or self.record.title))
+        return replace(self, record=replace(self.record, title=title or self.record.title))
 
 
 def setup_for_request(agent: Agent, request: Request) -> SessionSetup:
@@ -88,7 +86,7 @@ def setup_from_options(
     if options.from_transcript or could_be_an_option_or_path:
         catalog.get(reference)  # This raises the error for a session that does not exist.
     setup = setup_for_request(agent, replace(request, resume=reference.strip()))
-    return dataclasses.replace(setup, resumes_unknown_id=True)
+    return replace(setup, resumes_unknown_id=True)
 
 
 def _setup_of_new_session(
@@ -214,12 +212,12 @@ def _as_new_session(setup: SessionSetup) -> SessionSetup:
     )
     # `Started` names the parent's session of the CLI, which is not the new session's.
     history: list[Event] = [event for event in setup.stored + setup.unstored if not isinstance(event, Started)]
-    return dataclasses.replace(setup, record=record, stored=[], unstored=history)
+    return replace(setup, record=record, stored=[], unstored=history)
 
 
 def _moved(setup: SessionSetup, old_cwd: str, new_cwd: str) -> SessionSetup:
     """Return the setup for another directory, with a warning that says so."""
-    return dataclasses.replace(
+    return replace(
         setup,
         request=replace(setup.request, cwd=new_cwd, check=None),
         record=replace(setup.record, cwd=new_cwd, worktree=None, home=None, project=project_root(new_cwd)),

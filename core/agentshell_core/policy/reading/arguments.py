@@ -1,17 +1,17 @@
 """This module sorts a command's arguments into options and operands, as getopt does."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from ..shell import Word
 
 
-@dataclass
-class Arguments:
+class Arguments(Struct):
     """This class holds a command's arguments. Each option is listed by itself, with its dashes and its value."""
 
-    options: list[tuple[str, Word | None]] = field(default_factory=list)
-    operands: list[Word] = field(default_factory=list)
+    options: list[tuple[str, Word | None]] = []
+    operands: list[Word] = []
 
     def has(self, *names: str) -> bool:
         return any(name in names for name, _ in self.options)

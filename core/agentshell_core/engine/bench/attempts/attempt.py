@@ -1,6 +1,5 @@
 """This module runs one attempt: an ordinary task with one session, in a sealed worktree, which is then graded."""
 
-import dataclasses
 import logging
 from functools import partial
 
@@ -88,7 +87,7 @@ class _AttemptRunner:
         async with new_check() as check:  # The agent's own runs of the check are to be like ours.
             request = replace(setup.request, env=check.variables() | setup.request.env, is_at_old_commit=True)
 
-        result = await self._take_turn(task, dataclasses.replace(setup, request=request))
+        result = await self._take_turn(task, replace(setup, request=request))
         outcome = endings.outcome_without_grading(result)
         if outcome:
             return replace(self.so_far, outcome=outcome, reason=one_line(result.reason or "", _REASON_LENGTH))
@@ -105,7 +104,7 @@ class _AttemptRunner:
         """Return the setup of the attempt's session, whose record names the bench. It blocks."""
         setup = setup_from_options(task.services.catalog, self._agent, self._bench.cwd, self._options, "edit")
         setup = setup.with_policy(task.state.policy).with_title(one_line(self._bench_task.subject, TITLE_LENGTH))
-        return dataclasses.replace(setup, record=replace(setup.record, bench=self._bench.id))
+        return replace(setup, record=replace(setup.record, bench=self._bench.id))
 
     async def _take_turn(self, task: Task, setup: SessionSetup) -> Result:
         """Give the agent the prompt, and return its result once its processes and its worktree are gone."""
