@@ -25,12 +25,11 @@ from ..model.errors import AgentShellError, ComparisonBusy, UsageError
 from ..model.naming import option
 from ..model.options import Options
 from ..model.record import new_id
-from ..model.rules import Policy
+from ..model.rules import DEFAULT_POLICY, Policy
 from ..model.state import Isolation, Role, TaskState
 from ..model.text import one_line
 from ..model.updates import ComparisonChanged, SessionClosed, TaskChanged, TaskClosed
 from ..model.views import SessionView, TaskView
-from ..policy.judge import DEFAULT_POLICY
 from ..policy.options import directory, policy_with
 from ..policy.saved import saved_policies
 from ..system.files import is_repository, project_root

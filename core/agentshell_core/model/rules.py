@@ -14,6 +14,8 @@ from .text import is_printable
 SandboxMethod = Literal["bubblewrap", "landlock", "seatbelt"]
 Access = Literal["answer", "inspect", "ask", "edit", "full"]
 ACCESS_LEVELS: tuple[Access, ...] = get_args(Access)
+REPOSITORY_FILE = ".agentshell.toml"  # It holds a repository's own rules.
+DEFAULT_POLICY = "default"  # The saved policy of this name applies unasked.
 KINDS: tuple[ToolKind, ...] = ("bash", "edit", "read", "web_search", "web_fetch", "mcp")
 Verb = Literal["allow", "ask", "deny", "except"]
 VERBS: tuple[Verb, ...] = get_args(Verb)

@@ -16,7 +16,7 @@ from itertools import islice
 from pathlib import PurePath
 
 from ..model.calls import CONVERSATION, HARMLESS, Call, Decision
-from ..model.rules import Policy, Rule
+from ..model.rules import DEFAULT_POLICY, REPOSITORY_FILE, Policy, Rule
 from ..model.text import well_formed
 from ..system.files import project_root
 from . import commands, globs, paths, remote, shell
@@ -26,8 +26,6 @@ from .guard import Concern, ReadGuard
 from .offers import offers
 from .reading import programs, searches
 
-REPOSITORY_FILE = ".agentshell.toml"
-DEFAULT_POLICY = "default"
 _MAX_CONCERNS = 20  # One is enough to ask. The others are looked for only to offer rules.
 _ALWAYS_PROTECTED = (".git", REPOSITORY_FILE)
 # HOME or PWD without a `$` before it. The command may be setting it, so we no longer know where it points.

@@ -5,11 +5,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..model.errors import UsageError, unknown
-from ..model.rules import PRESETS, VERBS, DefaultRules, Policy, Rule, Verb, parse_access, parse_rule, parse_rules
+from ..model.rules import (
+    DEFAULT_POLICY,
+    PRESETS,
+    REPOSITORY_FILE,
+    VERBS,
+    DefaultRules,
+    Policy,
+    Rule,
+    Verb,
+    parse_access,
+    parse_rule,
+    parse_rules,
+)
 from ..system.files import config_path, project_root, read_text, read_toml
 from . import toml_editing
 from .deny_patterns import meant_patterns
-from .judge import DEFAULT_POLICY, REPOSITORY_FILE
 from .paths import PathDenies, is_floating
 
 _POLICY_KEYS = ("access", "sandbox", *VERBS)

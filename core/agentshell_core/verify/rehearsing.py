@@ -27,11 +27,10 @@ from ..model.errors import AgentShellError
 from ..model.mcp import MCPServerSpec
 from ..model.request import Request
 from ..model.result import Enforcement, Result
-from ..model.rules import Policy, Rule
+from ..model.rules import DEFAULT_POLICY, REPOSITORY_FILE, Policy, Rule
 from ..model.text import one_line
 from ..policy import verified
 from ..policy.enforcement import restrictions
-from ..policy.judge import DEFAULT_POLICY, REPOSITORY_FILE
 from ..policy.saved import policies_path
 from ..system.files import config_path, write_toml
 from ..system.threads import even_if_cancelled, in_thread

@@ -14,8 +14,8 @@ from ...model.config import Config, WorktreeSettings
 from ...model.errors import UsageError, unknown
 from ...model.json_values import Json
 from ...model.naming import option
+from ...model.rules import REPOSITORY_FILE
 from ...model.trust import ActiveFile
-from ...policy.judge import REPOSITORY_FILE
 from ...system.files import project_root, read_toml
 from .declarations import active_settings
 from .finding import describe_file

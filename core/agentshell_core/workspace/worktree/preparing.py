@@ -1,6 +1,7 @@
 """The steps that make a worktree a working copy of the project, for an agent and for a check alike."""
 
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ...agents.registry import Roster
@@ -38,8 +39,10 @@ def create(
     worktree.state = state
     try:
         worktree.save()
-        worktrees.add_checkout(data, worktree, start.commit)
-        worktree.base, worktree.sparse_tree = worktrees.write_start(worktree, start)
+        with ThreadPoolExecutor(1) as meanwhile:
+            meanwhile.submit(Roster(config).all)  # `supply` needs every adapter, so they load while git works.
+            worktrees.add_checkout(data, worktree, start.commit)
+            worktree.base, worktree.sparse_tree = worktrees.write_start(worktree, start)
         worktree.before_setup = worktree.base
         notes = supply(worktree, start, config, check)
     except OSError as error:
