@@ -1,12 +1,12 @@
 """The journal of a change to the user's files: every step, and the folders that come and go with them."""
 
 import base64
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ...system.files import data_dir
 from ...system.stored_json import JsonFormat
