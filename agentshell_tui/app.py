@@ -1,7 +1,7 @@
 """The Textual app: it connects to the host, shows one task at a time, and remembers drafts when it ends.
 
-The first paint waits for all that this module imports. Whatever needs the client, a screen or an action belongs in
-`launch.py`, which is loaded after it.
+The first paint waits for all that this module imports. Whatever needs the client belongs in `connecting.py`, and
+whatever needs a screen or an action in `launch.py`. Both are loaded after it.
 """
 
 import asyncio
@@ -58,7 +58,7 @@ class AgentShellApp(BaseApp):
         super().__init__(startup, ACTION_GROUPS)
         self.refusal: AgentShellError | None = None  # Why the window did not start.
         self.ways_back: list[str] = []  # The commands that reopen its tasks, to print once it has quit.
-        self._launch: Launch  # It is set once its module has loaded.
+        self._launch: Launch  # It is set once the first task is open.
         self._opening: OpeningScreen | None = None  # It is set until the main screen has taken its place.
         self._has_task = False
         self._is_redraw_due = False
@@ -110,7 +110,7 @@ class AgentShellApp(BaseApp):
             await self._begin()
 
     async def _open_task_behind_the_screen(self) -> None:
-        await asyncio.to_thread(import_module, ".launch", __package__)  # Keys are echoed meanwhile.
+        await asyncio.to_thread(import_module, ".connecting", __package__)  # Keys are echoed meanwhile.
         await self._open_task()
         if self._has_task:
             self.call_later(self._replace_opening_screen)  # In the app's own queue, no later key can overtake it.
@@ -134,16 +134,15 @@ class AgentShellApp(BaseApp):
 
         This is an asyncio task of its own, since a task group must be left by the task that entered it.
         """
-        from .launch import Launch
+        from .connecting import stay_connected
 
-        def note_open() -> None:
+        def note_open(launch: "Launch") -> None:
+            self._launch = launch
             self._has_task = True
             is_open.set()
 
-        self.keymap.bind(self, "app")
-        self._launch = Launch(self)
         try:
-            await self._launch.stay_connected(note_open, self._leaving)
+            await stay_connected(self, note_open, self._leaving)
         except Exception as error:
             if not self._has_task or self._leaving.is_set():
                 raise

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import subprocess
 import sys
 from contextlib import asynccontextmanager
 
@@ -85,6 +86,17 @@ def test_the_first_paint_loads_no_client_screen_or_action(tmp_path):
     assert [name for name in modules if name.startswith(_NOT_NEEDED_TO_PAINT)] == []
 
 
+@pytest.mark.full
+def test_no_screen_loads_the_git_code_or_the_engine():
+    list_modules = (
+        "import json, sys; from agentshell_tui.actions.catalog import ACTION_GROUPS; "
+        "list(ACTION_GROUPS.values()); print(json.dumps(list(sys.modules)))"
+    )
+    modules = json.loads(subprocess.check_output([sys.executable, "-c", list_modules]))
+    assert "agentshell_tui.screens.sessions.screen" in modules
+    assert [name for name in modules if name.startswith(("agentshell_core.workspace", "agentshell_core.engine"))] == []
+
+
 async def test_what_is_typed_before_the_host_answers_shows_and_goes_on_in_the_prompt(monkeypatch):
     configure({"p": "say('x')"})
     async with with_a_slow_host(monkeypatch, "p", draft="[b]so ") as (ui, answer):
@@ -143,5 +155,6 @@ async def test_early_keys_answer_no_request(monkeypatch):
     async with with_a_slow_host(monkeypatch, attach=task, in_process=False) as (ui, answer):
         await ui.press("tab", "y", "enter")
         answer()
+        await ui.see("╭─ To")
         await until(lambda: ui.prompt.value == "y")
         assert ui.bench.current.transcript.waiting
