@@ -10,7 +10,6 @@ from ...model.calls import Call
 from ...model.json_values import Json, obj, strings
 from ...model.request import Request
 from ...model.rules import Rule
-from ...policy.judge import PolicyJudge
 from ...policy.paths import PathDenies
 from ...policy.secret_files import SECRET_FILE_GLOBS, start_of_file
 from ...system.files import project_root
@@ -52,6 +51,10 @@ def _guarded_files_in_skills(request: Request) -> list[str]:
             for path in Path(folder, ".claude").glob(pattern):
                 text = start_of_file(os.path.realpath(path), _MAX_SKILL_BYTES).decode(errors="replace")
                 mentioned.update(mentioned_paths(text.replace("\0", "")))
+
+    if not mentioned:
+        return []
+    from ...policy.judge import PolicyJudge  # Most projects mention no file, and start Claude sooner without it.
 
     judge = PolicyJudge(request.policy, request.cwd, request.add_dirs)
     guarded = []

@@ -1,7 +1,7 @@
 """This module handles the commands about benches. `model/commands/bench.py` says what each does.
 
-`ps`, `wait` and `stop` only read benches, and would start more slowly with all that runs one. So the handlers that need
-that import it themselves.
+`ps` and `sessions list` only list benches, and would start more slowly with all that finds or runs one. So the handlers
+that need that import it themselves.
 """
 
 import anyio
@@ -44,7 +44,6 @@ from ...store import benches
 from ...store.locks import BenchLock
 from ...system.files import project_root
 from ...system.threads import in_thread
-from .. import references
 from ..engine import Engine
 from . import handler
 
@@ -55,6 +54,8 @@ _SECONDS_BETWEEN_READINGS = 0.5  # Of a bench that another process runs.
 
 
 async def _whole_id(engine: Engine, reference: str) -> str:
+    from .. import references  # See the module's docstring.
+
     if reference in engine.services.benches.runners:
         return reference
     bench_id = await in_thread(references.bench_id, engine.services.store, reference)
@@ -100,6 +101,8 @@ async def note_bench_as_seen(engine: Engine, command: NoteBenchAsSeen) -> None:
 
 @handler
 def find_bench(engine: Engine, command: FindBench) -> str | None:
+    from .. import references  # See the module's docstring.
+
     return references.bench_id(engine.services.store, command.reference)
 
 
