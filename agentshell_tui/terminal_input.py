@@ -1,7 +1,7 @@
 """Reads what the terminal sends, so that typed and pasted text arrives as it is.
 
-Everything here works around a fault in Textual's parser. tests/tui/test_terminal_input.py has a test for each fault,
-which fails once Textual has mended it, and names what can then be deleted.
+The parser here works around faults in Textual's. tests/tui/test_terminal_input.py has a test for each fault, which
+fails once Textual has mended it, and names what can then be deleted.
 """
 
 import codecs
@@ -11,6 +11,7 @@ import select
 import time
 import unicodedata
 from collections.abc import Iterator
+from typing import Any
 
 from textual import constants, events
 from textual._xterm_parser import BRACKETED_PASTE_END, BRACKETED_PASTE_START, XTermParser
@@ -35,13 +36,21 @@ _KITTY_FLAGS = (
     | linux_driver.KITTY_REPORT_ASSOCIATED_TEXT
     | linux_driver.KITTY_REPORT_ALTERNATE_KEYS
 )
+# The reader looks often for a while after any input, since a sequence may be waiting for its end. Then it rests.
 _POLL_SECONDS = 0.05
+_ALERT_SECONDS = 2.0
+_REST_SECONDS = 2.0
 
 
 class InputDriver(linux_driver.LinuxDriver):
     """This is Textual's driver, with our parser in place of its own."""
 
     has_kitty_keys = False  # The terminal has sent a key by the kitty protocol, so it tells Shift+Enter from Enter.
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self._alert_until = 0.0
+        self._bell, self._bell_push = os.pipe()  # A byte through it wakes the reader from its rest.
 
     def start_application_mode(self) -> None:
         """Take over the terminal, and also ask it where each key would be on a US keyboard."""
@@ -59,8 +68,16 @@ class InputDriver(linux_driver.LinuxDriver):
         """
         if self._key_thread and self._key_thread.is_alive():
             self.exit_event.set()
+            self._wake_reader()
             self._key_thread.join()
             self.exit_event.clear()
+
+    def disable_input(self) -> None:
+        self._wake_reader()  # Textual waits for it to end.
+        super().disable_input()
+
+    def _wake_reader(self) -> None:
+        os.write(self._bell_push, b"!")
 
     def run_input_thread(self) -> None:
         """Pass the terminal's input on as events, until the driver stops."""
@@ -73,9 +90,16 @@ class InputDriver(linux_driver.LinuxDriver):
         self._read_text(decoder)  # The last reports of the mouse would otherwise be typed into the user's shell.
 
     def _read_text(self, decoder: codecs.IncrementalDecoder) -> str:
-        """Return what the terminal has sent, after waiting a moment for it."""
-        readable, _, _ = select.select([self.fileno], [], [], _POLL_SECONDS)
-        if not readable:
+        """Return what the terminal has sent, after waiting a while for it."""
+        seconds = _REST_SECONDS
+        if time.monotonic() < self._alert_until:
+            seconds = _POLL_SECONDS
+        readable, _, _ = select.select([self.fileno, self._bell], [], [], seconds)
+        if readable:
+            self._alert_until = time.monotonic() + _ALERT_SECONDS
+        if self._bell in readable:
+            os.read(self._bell, 64)
+        if self.fileno not in readable:
             return ""
         data = os.read(self.fileno, 1 << 16)
         if not data:  # The terminal has closed, so `select` no longer waits.

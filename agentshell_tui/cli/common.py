@@ -15,6 +15,8 @@ from agentshell_core.model.rules import ACCESS_LEVELS
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_TYPES_BY_SHAPE: dict[str, Any] = {"number": float, "path": click.Path(), "paths": click.Path()}
+
 
 def complete_agent(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
     """Return the names of agents and line-ups that a shell offers after `start`."""
@@ -37,14 +39,13 @@ def _flag_of(name: str, row: Option) -> Callable[[F], F]:
     if shape == "on or off":
         opposite = "--no-" + row.flag.removeprefix("--")
         return click.option(f"{row.flag}/{opposite}", name, default=None, help=row.help)
-    types: dict[str, Any] = {"number": float, "path": click.Path(), "paths": click.Path()}
     completer = None
     if name == "access":
         completer = _complete_access
     return click.option(
         row.flag,
         name,
-        type=types.get(shape, str),
+        type=_TYPES_BY_SHAPE.get(shape, str),
         multiple=shape in ("words", "paths"),
         metavar=row.metavar,
         help=row.help,

@@ -107,3 +107,24 @@ def test_closing_the_terminal_while_an_editor_has_it_ends_the_window(home, monke
         terminal.expect("editing")
         terminal.hang_up()
         assert terminal.wait() == -signal.SIGHUP
+
+
+_WITH_AN_ENDLESS_REST = """
+from agentshell_tui import cli, terminal_input
+terminal_input._REST_SECONDS = 3600
+cli.main()
+"""
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("presses_escape", [False, True])
+def test_a_reader_at_rest_takes_a_lone_escape_and_ends_with_the_window(presses_escape):
+    configure({"p": "say('x')"})
+    with Terminal([sys.executable, "-c", _WITH_AN_ENDLESS_REST, "resume"]) as terminal:
+        terminal.expect("No sessions yet")
+        if presses_escape:
+            terminal.output.clear()
+            terminal.type("\x1b")
+            terminal.expect("for anything")
+        terminal.process.terminate()
+        assert terminal.wait() == 128 + signal.SIGTERM
