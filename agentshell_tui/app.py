@@ -62,6 +62,7 @@ class AgentShellApp(BaseApp):
         self._opening: OpeningScreen | None = None  # It is set until the main screen has taken its place.
         self._has_task = False
         self._is_redraw_due = False
+        self._keeps_styles = False
         self._leaving = asyncio.Event()
 
     @property
@@ -159,8 +160,7 @@ class AgentShellApp(BaseApp):
         opening = self._opening
         if opening is None or self._exit:
             return
-        self.add_mode("main", lambda: self.main)
-        await self.switch_mode("main")
+        await self._switch_to_main_screen()
         await self._begin()
         self._opening = None
         self._redraw()
@@ -172,6 +172,18 @@ class AgentShellApp(BaseApp):
         self.main.prompt.put(opening.typed)
         for event in opening.held:
             await self.on_event(event)
+
+    async def _switch_to_main_screen(self) -> None:
+        """Switch screens. Textual would parse all styles again for that, twice, though none has changed."""
+        self.add_mode("main", lambda: self.main)
+        self._keeps_styles = True
+        mounted = self.switch_mode("main")
+        self._keeps_styles = False
+        await mounted
+
+    def refresh_css(self, animate: bool = True) -> None:
+        if not self._keeps_styles:
+            super().refresh_css(animate)
 
     def _take_while_opening(self, opening: OpeningScreen, event: events.Key | events.Paste) -> None:
         if isinstance(event, events.Key) and event.key == "ctrl+c":  # A host that never answers must not trap the user.
