@@ -61,6 +61,11 @@ class InputDriver(linux_driver.LinuxDriver):
             self.write(f"\x1b[<u\x1b[>{_KITTY_FLAGS}u")  # This takes back Textual's request, and makes ours.
             self.flush()
 
+    def resume_application_mode(self) -> None:
+        """Take the terminal back, as after `fg`, and paint all of it. Textual would paint only what changes."""
+        super().resume_application_mode()
+        self._loop.call_soon_threadsafe(self._app.refresh)
+
     def _end_earlier_reader(self) -> None:
         """End the thread that reads the terminal, if there is one.
 

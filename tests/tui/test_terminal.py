@@ -128,3 +128,18 @@ def test_a_reader_at_rest_takes_a_lone_escape_and_ends_with_the_window(presses_e
             terminal.expect("for anything")
         terminal.process.terminate()
         assert terminal.wait() == 128 + signal.SIGTERM
+
+
+@pytest.mark.full
+def test_a_window_that_was_stopped_is_painted_whole_when_it_goes_on():
+    configure({"p": "say('STILL' + 'HERE')"})
+    with Terminal([*AGENTSHELL, "open", "-a", "p", "go"]) as terminal:
+        terminal.expect("STILLHERE")
+        terminal.expect("✓ done")
+        terminal.type("Ж")
+        terminal.expect("Ж")
+        terminal.drain(0.5)  # A paint that is still due would show the answer too.
+        terminal.process.send_signal(signal.SIGSTOP)
+        terminal.drain(0.1)
+        terminal.process.send_signal(signal.SIGCONT)
+        terminal.expect("STILLHERE", 20)
