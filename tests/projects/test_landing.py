@@ -206,6 +206,18 @@ def test_a_commit_is_refused_if_the_branch_has_moved_since_the_check(project):
     assert outcome.commit is None and "after the merged result was checked" in outcome.notes[0]
 
 
+def test_the_later_of_two_racing_commits_finds_the_work_committed(project):
+    candidate = Candidate(project).turn({"new": "n"})
+    checked_on = git(project, "rev-parse", "HEAD").strip()
+    candidate.apply()
+    first, second = (
+        applying.commit_applied(data_folder(), candidate.snapshot, CommitChoice(message), checked_on=checked_on)
+        for message in ("First", "Second")
+    )
+    assert first.commit
+    assert (second.commit, second.was_committed_before, second.notes) == (None, True, [])
+
+
 @pytest.mark.full
 def test_only_a_result_that_differs_from_the_checked_one_needs_a_check(project):
     def unchecked(commits=False):

@@ -52,6 +52,8 @@ def connect(data: Path, *, may_start: bool) -> socket.socket | None:
             finally:
                 os.close(lock)
     except OSError as error:
+        if not may_start:
+            return None  # None answers, and none can have started in a folder that we cannot write.
         raise address.NoPlaceForHost(f"Cannot start a host in {data}: {error}.") from None
 
 

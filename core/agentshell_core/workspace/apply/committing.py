@@ -76,19 +76,19 @@ def commit_in_steps(
 ) -> tuple[list[str], list[str]]:
     """Commit what HEAD lacks of this work, with the user's hooks, identity and signing.
 
-    Returns the commits' short ids, and notes for the user. If `checked_on` is given, HEAD must still be there.
-    What the user had staged stays staged, and what was not stays unstaged.
+    Returns the commits' short ids, and notes for the user. If `checked_on` is given, HEAD must still be there,
+    or else hold all of the work already. What the user had staged stays staged, and what was not stays unstaged.
     """
     root = work.root
     with file_lock(transaction.own_folder(root) / "commit-lock"):
         require_nothing_in_progress(root)
         head = git.resolve(root, "HEAD")
-        if checked_on not in (None, head or ""):
-            raise UsageError("Another commit was made after the merged result was checked. Try again.")
         with object_store.writing(work.objects):
             new = own_changes.on_commit(work, files, head)
             planned = []
             if new.tree != new.parent_tree:
+                if checked_on not in (None, head or ""):
+                    raise UsageError("Another commit was made after the merged result was checked. Try again.")
                 planned = planner(new, head)
         made = _make_commits(work, new, head, planned, on_terminal)
         try:

@@ -56,6 +56,7 @@ _NEXT_STEPS = (
     (r"\.lock': File exists", "Wait for the other git command, or delete that lock file if none is running."),
     (r"dubious ownership", "If you trust this repository, add it to safe.directory in your git config."),
     (r"Permission denied|Read-only file system", "Correct the permissions of that path, then try again."),
+    (r"a branch named .* already exists", "Choose another name."),
     (r"git-crypt", "Install git-crypt, and unlock the repository with: git-crypt unlock"),
     (r"filter", "Install or repair that filter, then try again."),
     (r"index file|bad signature", "git's index is damaged. Delete .git/index, then run: git reset"),
