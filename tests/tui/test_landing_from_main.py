@@ -2,8 +2,8 @@
 
 import pytest
 
-from ..helpers import configure, git
-from .harness import running
+from ..helpers import cli_json, configure, git
+from .harness import running, until
 
 pytestmark = [pytest.mark.usefixtures("repo"), pytest.mark.full]
 RIVALS = {"walrus": "write('wrong', 'x\\n')", "heron": "write('made', 'x\\n')"}
@@ -60,3 +60,54 @@ async def test_a_lone_worktree_is_offered_for_landing_unless_it_fails_the_check(
         await ui.send("go")
         await ui.see(f"{agent} changed 1 file", "shows the diff")
         assert ("/land commits" in ui.screen) == is_offered
+
+
+@pytest.mark.parametrize("from_the_list", [False, True])
+async def test_it_lands_a_run_that_was_left_to_the_host_in_a_worktree(repo, from_the_list):
+    configure(RIVALS)
+    task = cli_json("run", "--detach", "--worktree", "--access", "edit", "-a", "heron", "Make it")["id"]
+    assert cli_json("wait", task)["status"] == "succeeded"
+    assert cli_json("ps")["tasks"][0]["target"] == "main"
+    async with running(attach=task, in_process=False) as ui:
+        if from_the_list:
+            await ui.run("/sessions")
+            await ui.see("L land")
+            await ui.press("L")
+        else:
+            await ui.send("/land")
+        await ui.see("Commit on main", "Enter commits")
+        await ui.press("enter")
+        await ui.see("committed as")
+    assert last_commits_files(repo) == ["made"]
+
+
+@pytest.mark.parametrize("follows_up", [False, True])
+async def test_it_lands_a_resumed_run_in_a_worktree_under_its_first_prompt(repo, follows_up):
+    configure(RIVALS)
+    session = cli_json("run", "--worktree", "--access", "edit", "-a", "heron", "Make it")["id"]
+    async with running(options={"resume": session}) as ui:
+        await ui.see("/land commits")
+        comparison = ui.bench.comparison.id
+        if follows_up:
+            await ui.send("Thanks")
+            await until(lambda: ui.bench.comparison.candidates[session].rounds == 2 and not ui.bench.is_busy)
+    async with running(options={"resume": session}) as ui:
+        await ui.see("/land commits")
+        assert ui.bench.comparison.id == comparison
+        assert ui.bench.comparison.prompt == "Make it"
+        await ui.send("/land")
+        await ui.see("Commit on main", "Enter commits")
+        await ui.press("enter")
+        await ui.see("committed as")
+    assert last_commits_files(repo) == ["made"]
+
+
+async def test_the_list_names_a_key_for_choosing_where_there_is_no_winner():
+    configure(RIVALS)
+    async with running("walrus", "heron") as ui:
+        await ui.send("go")
+        await ui.see("No winner")
+        await ui.run("/sessions")
+        await ui.see("L land")
+        await ui.press("L")
+        await ui.see("There is no winner. Ctrl+S")

@@ -14,7 +14,7 @@ from ...screens.dialogs import InfoDialog, ask
 from ...screens.ordering import OrderDialog
 from ...screens.sessions.screen import SessionsScreen
 from ...workbench import Workbench
-from . import applying, delivering
+from . import applying, delivering, landing_best
 
 
 class _Queued(NamedTuple):
@@ -26,7 +26,8 @@ class _Queued(NamedTuple):
 
 
 def _can_land(row: ListedTask) -> bool:
-    return not row.task.is_at_work and row.task.best is not None
+    has_a_worktree = row.task.branch is not None  # A lone agent with no check is not called the best.
+    return not row.task.is_at_work and (row.task.best is not None or has_a_worktree)
 
 
 def why_not_this_task(screen: SessionsScreen) -> str | None:
@@ -94,6 +95,9 @@ async def _prepare(screen: SessionsScreen, row: ListedTask) -> _Queued | None:
     bench = await screen.ui.tasks.open(row.client, row.task.id)
     screen.ui.show_task(bench, goes_home=False)
     title = one_line(row.task.title, 68)
+    reason = landing_best.why_not(screen)
+    if reason:
+        raise UsageError(f"{title}: {reason}")
     try:
         work = await screen.call(DescribeWork(bench.comparison.id, bench.cwd))
     except AgentShellError as error:

@@ -178,7 +178,12 @@ class Task:
         for setup in setups:
             policy = policy.narrowed_by(setup.request.policy)
         self._change(policy=policy)
-        return [await self.add(setup, "candidate") for setup in setups]
+        sessions = [await self.add(setup, "candidate") for setup in setups]
+        for session in sessions:
+            if session.has_work_outside_comparisons:
+                await self.comparison_runner.adopt(session.view)
+                await session.store_candidacy(self._candidacy_of(session.id))
+        return sessions
 
     async def take_up(self, state: TaskState, comparison: Comparison) -> None:
         """Go on with the rules and the comparison that this task had when it was last open."""
@@ -207,6 +212,8 @@ class Task:
         setup = setup.with_policy(policy).with_title(one_line(title, TITLE_LENGTH))
         if command.detached == "run" and role == "solo" and not is_resuming:
             setup = setup.with_id(self.id)
+            if command.isolation == "always":
+                role = "candidate"  # So the list of tasks and a window can show its work, and land it.
 
         is_placed = None
         if role == "reviewer":
@@ -499,8 +506,11 @@ class Task:
         runner.enter(session, prompt)
         with contextlib.suppress(UsageError):  # The turn meets the same error, and is refused with it.
             runner.set_sandbox([member.request.policy for member in self.view.sessions])
-        position = self.state.sessions.index(session.id)
-        return Candidacy(runner.comparison.id, position)
+        return self._candidacy_of(session.id)
+
+    def _candidacy_of(self, session_id: str) -> Candidacy:
+        position = self.state.sessions.index(session_id)
+        return Candidacy(self.comparison_runner.comparison.id, position)
 
     def check_command(self) -> str | None:
         """Return the command that will judge the sessions' work, if there is one."""

@@ -189,6 +189,14 @@ class ComparisonRunner:
         comparison.ephemeral |= session.request.ephemeral
         self._on_change(self)
 
+    async def adopt(self, session: SessionView) -> None:
+        """Make a candidate of all that a session has done in its worktree outside any comparison. No check is run."""
+        transcript = session.transcript
+        self.enter(session, transcript.prompt_of(1).text)
+        self._turns_before[session.id] = 0
+        candidate = candidates.candidate_of(session.record, transcript, self._prompt_digests[session.id])
+        await self.assess(comparisons.abridged(candidate), self.comparison.cwd, runs_check=False)
+
     def next_number(self) -> int:
         """Return a number for a selection that no candidate has, and no session that is still in its first turn."""
         numbers = [each.number for each in self.comparison.candidates.values()]

@@ -482,6 +482,19 @@ class Session:
             plan = self.plan_launch(message)  # A plan notes which of the CLI's caches exist, and those have gone.
         return plan
 
+    @property
+    def has_work_outside_comparisons(self) -> bool:
+        """Whether it has worked in a worktree without being anybody's candidate, as in `run --worktree`."""
+        record = self._record
+        if record.comparison or record.bench or self._is_locked_elsewhere:
+            return False
+        return bool(record.worktree and self.transcript.results)
+
+    async def store_candidacy(self, candidacy: Candidacy) -> None:
+        """Note the session's place in a comparison that it has entered between turns."""
+        self._take_part(candidacy)
+        await self.store_events()
+
     def _take_part(self, candidacy: Candidacy | None) -> None:
         """Note the session's place in its comparison, and the check that the agent is to run."""
         if candidacy:
