@@ -1,6 +1,7 @@
 """A host that does not answer is named, and can be ended. Time spent suspended is held against nobody."""
 
 import asyncio
+import errno
 import json
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from agentshell_core.client import detaching
 from agentshell_core.client.host_control import stop_host
 from agentshell_core.client.link import LinkLost
 from agentshell_core.client.routes import LocalRoute
-from agentshell_core.host import address, liveness
+from agentshell_core.host import address, liveness, starting
 from agentshell_core.model.commands.host import ListTasks
 from agentshell_core.model.errors import AgentShellError
 
@@ -135,3 +136,13 @@ async def test_the_timeout_of_wait_goes_by_the_time_awake(home, monkeypatch):
         (home / "go").touch()
         assert (await waiting).state == "done"
         assert (await result_of(client, task)).response == "done"
+
+
+def test_a_folder_that_cannot_be_written_has_no_host_to_find(monkeypatch, tmp_path):
+    def refuse(_):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    monkeypatch.setattr(address, "take_lock", refuse)
+    assert starting.connect(tmp_path, may_start=False) is None
+    with pytest.raises(address.NoPlaceForHost, match="Cannot start a host"):
+        starting.connect(tmp_path, may_start=True)

@@ -5,6 +5,7 @@ once get one host, and both can connect before it has loaded.
 """
 
 import contextlib
+import errno
 import os
 import socket
 import subprocess
@@ -52,7 +53,7 @@ def connect(data: Path, *, may_start: bool) -> socket.socket | None:
             finally:
                 os.close(lock)
     except OSError as error:
-        if not may_start:
+        if not may_start and error.errno in (errno.EACCES, errno.EROFS):
             return None  # None answers, and none can have started in a folder that we cannot write.
         raise address.NoPlaceForHost(f"Cannot start a host in {data}: {error}.") from None
 
