@@ -170,3 +170,15 @@ def test_an_update_whose_check_fails_is_kept_and_exits_as_check_does(repo):
     failed = cli_json("update", done["id"], code=3)["data"]
     assert failed["update"]["moved"]
     assert (failed["candidates"][0]["check"]["passed"], failed["candidates"][0]["behind"]) == (False, 0)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("flags", [(), ("--detach",)])
+def test_an_updated_run_gets_the_projects_check(repo, flags):
+    configure({"p": "write('made', 'x')"}, check="test -f made && test -f news")
+    session = cli_json("run", "-a", "p", "--worktree", "--access=edit", *flags, "go")["id"]
+    if flags:
+        cli_json("wait", session)
+    commit_files(repo, {"news": "n"})
+    (candidate,) = cli_json("update", session)["candidates"]
+    assert candidate["check"]["passed"] is True

@@ -84,10 +84,11 @@ async def test_it_lands_a_run_that_was_left_to_the_host_in_a_worktree(repo, from
 @pytest.mark.parametrize("follows_up", [False, True])
 async def test_it_lands_a_resumed_run_in_a_worktree_under_its_first_prompt(repo, follows_up):
     configure(RIVALS)
-    session = cli_json("run", "--worktree", "--access", "edit", "-a", "heron", "Make it")["id"]
+    session = cli_json("run", "--worktree", "--access=edit", "--deny=read:notes", "-a", "heron", "Make it")["id"]
     async with running(options={"resume": session}) as ui:
         await ui.see("/land commits")
         comparison = ui.bench.comparison.id
+        assert "read:notes" in map(str, ui.bench.comparison.sandbox.denies)
         if follows_up:
             await ui.send("Thanks")
             await until(lambda: ui.bench.comparison.candidates[session].rounds == 2 and not ui.bench.is_busy)

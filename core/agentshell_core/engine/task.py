@@ -181,6 +181,7 @@ class Task:
         sessions = [await self.add(setup, "candidate") for setup in setups]
         for session in sessions:
             if session.has_work_outside_comparisons:
+                self._confine_checks()
                 await self.comparison_runner.adopt(session.view)
                 await session.store_candidacy(self._candidacy_of(session.id))
         return sessions
@@ -502,11 +503,14 @@ class Task:
 
     def enter(self, session: SessionView, prompt: str) -> Candidacy:
         """Enter a session into the comparison, before its turn with this prompt."""
-        runner = self.comparison_runner
-        runner.enter(session, prompt)
-        with contextlib.suppress(UsageError):  # The turn meets the same error, and is refused with it.
-            runner.set_sandbox([member.request.policy for member in self.view.sessions])
+        self.comparison_runner.enter(session, prompt)
+        self._confine_checks()
         return self._candidacy_of(session.id)
+
+    def _confine_checks(self) -> None:
+        """Give the comparison's checks the sandbox and the denies of the task's sessions."""
+        with contextlib.suppress(UsageError):  # The next turn meets the same error, and is refused with it.
+            self.comparison_runner.set_sandbox([member.request.policy for member in self.view.sessions])
 
     def _candidacy_of(self, session_id: str) -> Candidacy:
         position = self.state.sessions.index(session_id)

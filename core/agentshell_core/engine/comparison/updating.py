@@ -59,9 +59,12 @@ async def update(engine: Engine, command: UpdateCandidate) -> UpdateReport:
         if runner:
             if engine.busy_sessions().isdisjoint(runner.comparison.candidates):
                 await runner.weigh(cwd)
-            return replace(report, comparison=runner.comparison.copy())
+            report = replace(report, comparison=runner.comparison.copy())
 
-    if with_project_settings(engine.services.config, work.snapshot.root).check:
+    # The work of a `run` has no check of its own, whether or not it has a comparison, so it gets the project's.
+    earlier = report.comparison
+    is_lone_and_unchecked = earlier is None or (earlier.check is None and len(earlier.candidates) == 1)
+    if is_lone_and_unchecked and with_project_settings(engine.services.config, work.snapshot.root).check:
         comparison = await rechecking.check_again(engine, CheckAgain(work.session, command.cwd))
         return replace(report, comparison=comparison)
     return report
