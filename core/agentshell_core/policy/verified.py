@@ -71,7 +71,6 @@ def keep(new: list[VerifyFinding]) -> None:
     """Store findings. They replace the earlier ones of the same cases, and an earlier break of the same gate."""
     new_cases = {finding.case for finding in new}
     new_gates = {finding.gate for finding in new}
-    data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
     with file_lock(data_dir() / "verified.lock"):
         findings = []
         for old in read():

@@ -15,9 +15,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+from ..system.file_locks import file_lock
 
 # A placeholder is known by this time of change. One that the user has written to since has another time, and stays.
 _MARK = 1_000_000_000
@@ -87,12 +88,9 @@ def _start_reaper(journal: Path) -> subprocess.Popen[bytes]:
     )
 
 
-@contextlib.contextmanager
-def _alone(data: Path) -> Iterator[None]:
+def _alone(data: Path) -> contextlib.AbstractContextManager[None]:
     """Be the only one who makes or removes any placeholder."""
-    with (data / "placeholders.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+    return file_lock(data / "placeholders.lock")
 
 
 def remove_abandoned(data: Path) -> None:

@@ -9,7 +9,7 @@ import fcntl
 import os
 from pathlib import Path
 
-from ..system.file_locks import is_locked
+from ..system.file_locks import file_lock, is_locked
 from ..system.files import checkout_folder
 
 
@@ -33,8 +33,7 @@ class EditorSeat:
                 return []
             self.leave()
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with (folder.parent / "editors.lock").open("a") as one_at_a_time:
-                fcntl.flock(one_at_a_time, fcntl.LOCK_EX)
+            with file_lock(folder.parent / "editors.lock"):
                 others = _living_editors(folder)
                 if shares or not others:
                     self._sit_down(folder / self._session)

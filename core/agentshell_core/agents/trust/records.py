@@ -81,7 +81,6 @@ def _read() -> StoredTrust:
 @contextlib.contextmanager
 def _changing() -> Iterator[StoredTrust]:
     folder = data_dir()
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with file_lock(folder / "trust.lock"):
         stored = _read()
         yield stored
