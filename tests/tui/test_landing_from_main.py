@@ -2,7 +2,7 @@
 
 import pytest
 
-from ..helpers import cli_json, configure, git
+from ..helpers import cli, cli_json, configure, git
 from .harness import running, until
 
 pytestmark = [pytest.mark.usefixtures("repo"), pytest.mark.full]
@@ -13,15 +13,19 @@ def last_commits_files(repo):
     return git(repo, "show", "--name-only", "--format=").split()
 
 
+async def confirm_the_commit(ui):
+    await ui.see("Commit on main", "Enter commits")
+    await ui.press("enter")
+    await ui.see("committed as")
+
+
 async def test_it_lands_the_winner_and_not_the_current_pane(repo):
     configure(RIVALS)
     async with running("walrus", "heron", check="test -f made") as ui:
         await ui.send("go")
         await ui.see("★ heron wins", "/land commits")
         await ui.send("/land")
-        await ui.see("Commit on main", "Enter commits")
-        await ui.press("enter")
-        await ui.see("committed as")
+        await confirm_the_commit(ui)
         await ui.press("escape")
         await ui.see("You picked heron")
         assert "/land commits" not in ui.screen
@@ -75,9 +79,7 @@ async def test_it_lands_a_run_that_was_left_to_the_host_in_a_worktree(repo, from
             await ui.press("L")
         else:
             await ui.send("/land")
-        await ui.see("Commit on main", "Enter commits")
-        await ui.press("enter")
-        await ui.see("committed as")
+        await confirm_the_commit(ui)
     assert last_commits_files(repo) == ["made"]
 
 
@@ -97,9 +99,7 @@ async def test_it_lands_a_resumed_run_in_a_worktree_under_its_first_prompt(repo,
         assert ui.bench.comparison.id == comparison
         assert ui.bench.comparison.prompt == "Make it"
         await ui.send("/land")
-        await ui.see("Commit on main", "Enter commits")
-        await ui.press("enter")
-        await ui.see("committed as")
+        await confirm_the_commit(ui)
     assert last_commits_files(repo) == ["made"]
 
 
@@ -112,3 +112,14 @@ async def test_the_list_names_a_key_for_choosing_where_there_is_no_winner():
         await ui.see("L land")
         await ui.press("L")
         await ui.see("There is no winner. Ctrl+S")
+
+
+async def test_a_run_that_was_resumed_in_the_host_is_not_said_to_have_changed_nothing():
+    configure(RIVALS)
+    session = cli_json("run", "--worktree", "--access=edit", "-a", "heron", "Make it")["id"]
+    task = cli_json("run", "--detach", "--resume", session, "Again")["id"]
+    cli_json("wait", task)
+    async with running(attach=task, in_process=False) as ui:
+        await ui.send("/land")
+        await ui.see("This window has not measured", session)
+    assert "made" in cli("diff", session).stdout
