@@ -15,10 +15,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
-
-from ..system.file_locks import file_lock
 
 # A placeholder is known by this time of change. One that the user has written to since has another time, and stays.
 _MARK = 1_000_000_000
@@ -88,9 +87,12 @@ def _start_reaper(journal: Path) -> subprocess.Popen[bytes]:
     )
 
 
-def _alone(data: Path) -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def _alone(data: Path) -> Iterator[None]:
     """Be the only one who makes or removes any placeholder."""
-    return file_lock(data / "placeholders.lock")
+    with (data / "placeholders.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def remove_abandoned(data: Path) -> None:
