@@ -81,6 +81,9 @@ def _read_key_bindings(section: object) -> dict[str, Any]:
             continue
         for action, keys in _with_tidy_keys(value, name).items():
             bindings[f"{name}.{action}"] = keys
+    for action, keys in bindings.items():
+        if not isinstance(keys, str):
+            raise UsageError(f'keys.{action} has the wrong type. Give its keys as one text, such as "f2,ctrl+b".')
     return bindings
 
 

@@ -52,6 +52,7 @@ def test_as_users_really_save_it(home):
         ("[limits]\nline_mb = 0", "limits.line_mb"),
         ("default_agents = 'claude'", "default_agents has the wrong type"),
         ("default_agents = ['cluade']", "Did you mean 'claude'"),
+        ("[keys]\napp.help = ['f2']", "keys.app.help has the wrong type"),
         ("notify = 'bel'", "Did you mean 'bell'"),
         ("[agents.x]\nprotocol = 'acp'", "agents.x needs a command"),
         ("[agents.x]\ncomand = []", "Did you mean 'command'"),
