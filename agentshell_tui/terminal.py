@@ -120,6 +120,13 @@ def _run_editor(*arguments: str) -> int:
     return subprocess.run(["/bin/sh", "-c", f'{_editor()} "$@"', "sh", *arguments]).returncode
 
 
+def _how_it_ended(exit_code: int) -> str:
+    """Put a program's exit code in words. Python gives a negative one if a signal has ended the program."""
+    if exit_code < 0:
+        return "was interrupted"
+    return f"exited with code {exit_code}"
+
+
 def edit(text: str) -> str:
     """Let the user edit text in their editor, and return the result."""
     with tempfile.TemporaryDirectory(prefix="agentshell-") as folder:
@@ -127,7 +134,7 @@ def edit(text: str) -> str:
         path.write_text(text, "utf-8")
         exit_code = _run_editor(str(path))
         if exit_code:
-            raise UsageError(f"The editor ({_editor()}) exited with code {exit_code}, so the text is as it was.")
+            raise UsageError(f"The editor ({_editor()}) {_how_it_ended(exit_code)}, so the text is as it was.")
         return read_text(path).removesuffix("\n")
 
 
@@ -142,4 +149,4 @@ def edit_at(path: str, line: int) -> None:
         arguments = [f"+{line}", path]
     exit_code = _run_editor(*arguments)
     if exit_code:
-        raise UsageError(f"The editor ({_editor()}) exited with code {exit_code}.")
+        raise UsageError(f"The editor ({_editor()}) {_how_it_ended(exit_code)}.")

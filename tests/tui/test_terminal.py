@@ -91,7 +91,7 @@ def test_ctrl_c_in_a_program_that_has_the_terminal_leaves_the_window_open(home, 
         terminal.type("/editor\r")
         terminal.expect("editing")
         terminal.type("\x03")
-        terminal.expect("The editor")
+        terminal.expect("interrupted")
         terminal.type("still here\r")
         terminal.expect("STILL HERE")
 
