@@ -272,6 +272,17 @@ class Workbench:
         after_all_panes = len(self._pane_order) + 1
         return sorted(self.comparison.ranked(), key=lambda each: self.pane_number(each) or after_all_panes)
 
+    @property
+    def unmeasured_work(self) -> str | None:
+        """Say where to find the work of a run that was resumed with `--detach`. It is no candidate of this task."""
+        for session in self.sessions:
+            if session.state.role == "solo" and session.record.worktree:
+                return (
+                    "This window has not measured that run's work. "
+                    f"See it with `agentshell diff {session.id}`, and keep it with `agentshell land {session.id}`."
+                )
+        return None
+
     def pane_number(self, candidate: Candidate) -> int | None:
         """Return the number of a candidate's pane, or None if it has none.
 

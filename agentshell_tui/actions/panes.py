@@ -54,7 +54,7 @@ def no_pane(screen: MainScreen) -> str | None:
 def no_diff(screen: MainScreen) -> str | None:
     current = screen.bench.current
     if current is None or current.id not in screen.bench.comparison.candidates:
-        return "This pane has no diff yet. One is there when a turn has ended."
+        return screen.bench.unmeasured_work or "This pane has no diff yet. One is there when a turn has ended."
     return None
 
 

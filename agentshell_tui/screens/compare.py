@@ -162,7 +162,8 @@ class CompareScreen(Page):
                 lines.append([(self.key("compare.judge"), "key"), (" stops the judge.", "muted")])
         elif not self.candidates:
             headline = ("○ Nothing to compare yet", "bold")
-            lines.append([("Go back, and send one prompt to several panes. Their work is weighed here.", "muted")])
+            advice = "Go back, and send one prompt to several panes. Their work is weighed here."
+            lines.append([(self.bench.unmeasured_work or advice, "muted")])
         else:
             headline = compare_words.headline(decision)
             lines.append([(compare_words.reason(decision), "")])

@@ -114,12 +114,13 @@ async def test_the_list_names_a_key_for_choosing_where_there_is_no_winner():
         await ui.see("There is no winner. Ctrl+S")
 
 
-async def test_a_run_that_was_resumed_in_the_host_is_not_said_to_have_changed_nothing():
+@pytest.mark.parametrize("command", ["/land", "/diff", "/compare"])
+async def test_a_run_that_was_resumed_in_the_host_is_not_said_to_have_changed_nothing(command):
     configure(RIVALS)
     session = cli_json("run", "--worktree", "--access=edit", "-a", "heron", "Make it")["id"]
     task = cli_json("run", "--detach", "--resume", session, "Again")["id"]
     cli_json("wait", task)
     async with running(attach=task, in_process=False) as ui:
-        await ui.send("/land")
+        await ui.send(command)
         await ui.see("This window has not measured", session)
     assert "made" in cli("diff", session).stdout

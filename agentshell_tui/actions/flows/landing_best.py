@@ -11,9 +11,8 @@ def why_not(page: Page) -> str | None:
     bench = page.bench
     if bench.task.is_at_work:
         return "The task is still at work."
-    for session in bench.sessions:
-        if session.state.role == "solo" and session.record.worktree:
-            return f"This window has not measured that run's work. Land it with: agentshell land {session.id}"
+    if bench.unmeasured_work:
+        return bench.unmeasured_work
     if not any(candidate.has_changes for candidate in bench.candidates):
         return "No agent has changed a file yet."
     if _best(page) is None:
