@@ -267,3 +267,16 @@ def stop_host(data):
 def undo_nohup():
     """Let a child that is about to start act on SIGHUP. The suite itself may run under nohup."""
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+@contextlib.contextmanager
+def held_by_another_process(path):
+    """Have another process hold a file's lock within the block, and give that process."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    code = "import fcntl, sys; file = open(sys.argv[1], 'a'); fcntl.flock(file, fcntl.LOCK_EX); print(); input()"
+    with psutil.Popen([sys.executable, "-uc", code, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        try:
+            holder.stdout.readline()
+            yield holder
+        finally:
+            holder.kill()

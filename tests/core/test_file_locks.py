@@ -5,7 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agentshell_core.system.file_locks import FileLock, file_lock, is_locked
+from agentshell_core.model.errors import LockHeld
+from agentshell_core.system.file_locks import FileLock, file_lock, is_locked, wait_for_lock
+
+from ..helpers import held_by_another_process
 
 
 def test_a_second_holder_gets_the_lock_only_after_its_release(tmp_path):
@@ -25,9 +28,16 @@ def test_a_second_holder_gets_the_lock_only_after_its_release(tmp_path):
 
 def test_a_wait_with_a_limit_names_the_file_and_a_failure_frees_the_lock(tmp_path):
     path = tmp_path / "lock"
-    with pytest.raises(TimeoutError, match=r"holds .*lock"), file_lock(path), file_lock(path, seconds=0.05):
+    too_long = pytest.raises(LockHeld, match=r"Another command or task has held the lock .*lock for over 0.05 s")
+    with too_long, file_lock(path), file_lock(path, seconds=0.05):
         pytest.fail("Two blocks have held the lock at once.")
     assert not is_locked(path)
+
+
+def test_a_wait_that_reaches_its_limit_names_the_holder(tmp_path):
+    path = tmp_path / "lock"
+    with held_by_another_process(path) as holder, pytest.raises(LockHeld, match=f"Process {holder.pid} has held"):
+        wait_for_lock(path, FileLock(path).try_acquire, seconds=0.05)
 
 
 def test_threads_take_turns_even_if_each_removes_the_file(tmp_path):

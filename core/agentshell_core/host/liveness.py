@@ -10,6 +10,7 @@ import psutil
 from ..model.errors import AgentShellError
 from ..system import awake
 from ..system.file_locks import is_locked
+from ..system.lock_holders import SUSPENDED
 from . import address
 
 # A host may be silent for this many seconds, by the state of its process. One that is computing or waiting for the disk
@@ -17,7 +18,6 @@ from . import address
 _SILENCE_WHILE_SUSPENDED = 3
 _SILENCE_WHILE_ASLEEP = 6
 LONGEST_SILENCE = 30
-_SUSPENDED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
 _WORKING = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
 _SECONDS_TO_END_IN_ORDER = 15.0
 _SECONDS_TO_NOTICE_A_SIGNAL = 3.0
@@ -45,7 +45,7 @@ def _status_of(pid: int | None) -> str | None:
 
 def is_suspended(pid: int | None) -> bool:
     """Say whether a signal or a debugger has stopped this process."""
-    return _status_of(pid) in _SUSPENDED
+    return _status_of(pid) in SUSPENDED
 
 
 def is_silent_too_long(pid: int | None, silent_seconds: float) -> bool:
@@ -53,7 +53,7 @@ def is_silent_too_long(pid: int | None, silent_seconds: float) -> bool:
     if silent_seconds < _SILENCE_WHILE_SUSPENDED:
         return False
     status = _status_of(pid)
-    if status in _SUSPENDED:
+    if status in SUSPENDED:
         return True
     if status in _WORKING:
         return silent_seconds >= LONGEST_SILENCE

@@ -73,6 +73,10 @@ class ComparisonBusy(AgentShellError):
     """Reports that nothing was done, because somebody else is changing the comparison. Trying again may succeed."""
 
 
+class LockHeld(AgentShellError):
+    """Reports that a wait for a lock was given up. Trying again may succeed."""
+
+
 class Conflict(AgentShellError):
     """Reports that nothing was changed, because the user's own files conflict with the change."""
 

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
-from ..model.errors import StoreError
+from ..model.errors import LockHeld, StoreError
 from ..system import disk
 from ..system.file_locks import file_lock
 
@@ -65,6 +65,8 @@ def transaction(path: Path) -> Iterator[sqlite3.Connection]:
             connection.execute("PRAGMA synchronous = NORMAL")
             with connection:
                 yield connection
+    except LockHeld as error:
+        raise StoreError(f"Cannot use the session store {path}. {error}") from None
     except (sqlite3.Error, OSError, UnicodeError) as error:
         error_name = getattr(error, "sqlite_errorname", "")
         is_damage = error_name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))

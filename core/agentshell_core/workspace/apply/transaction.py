@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from ...model.errors import AgentShellError, Conflict, UsageError
 from ...model.text import some
-from ...system.file_locks import FileLock
+from ...system.file_locks import file_lock, is_locked
 from ...system.files import APPLYING_FOLDER, APPLYING_PREFIX
 from ...system.stored_json import JsonFormat
 from ..git import blobs, git, trees
@@ -47,32 +47,22 @@ def own_folder(root: str) -> Path:
     return Path(git.git(root, "rev-parse", "--absolute-git-dir"), "agentshell")
 
 
-class ApplyIsRunning(Exception):
-    """Another apply holds the checkout's lock, and the caller would not wait for it."""
-
-
 @contextlib.contextmanager
-def _holding(path: Path, *, wait: bool = True) -> Iterator[None]:
-    """Hold one of the checkout's locks within this block."""
-    lock = FileLock(path)
-    try:
-        if wait:
-            lock.acquire()
-        elif not lock.try_acquire():
-            raise ApplyIsRunning
-    except OSError as error:
-        raise AgentShellError(f"Cannot write {path.parent}: {error.strerror}.") from None
-    try:
+def _holding(path: Path) -> Iterator[None]:
+    """Hold one of the checkout's locks within this block. A repository that is read-only gets a clear error."""
+    with contextlib.ExitStack() as held:
+        try:
+            held.enter_context(file_lock(path))
+        except OSError as error:
+            raise AgentShellError(f"Cannot write {path.parent}: {error.strerror}.") from None
         yield
-    finally:
-        lock.release()
 
 
 @contextlib.contextmanager
-def alone(root: str, *, wait: bool = True) -> Iterator[list[str]]:
+def alone(root: str) -> Iterator[list[str]]:
     """Hold the checkout's lock, after rolling back an apply that was cut short. It yields a note if there was one."""
     folder = own_folder(root)
-    with _holding(folder / "lock", wait=wait):
+    with _holding(folder / "lock"):
         yield _recover(root, folder)
 
 
@@ -352,12 +342,13 @@ def recover_everywhere(data: Path) -> dict[str, str]:
         try:
             begun = REMINDER_FORMAT.read(reminder)
             if begun and git.root_of(begun.root):
-                with alone(begun.root, wait=False) as recovery_notes:
+                is_still_running = is_locked(own_folder(begun.root) / "lock")
+                if is_still_running:
+                    continue
+                with alone(begun.root) as recovery_notes:
                     if recovery_notes:
                         notes[begun.root] = recovery_notes[0]
             reminder.unlink(missing_ok=True)
-        except ApplyIsRunning:
-            continue
         except AgentShellError as error:
             notes[str(reminder)] = str(error)
     return notes

@@ -10,15 +10,17 @@ An object stays for as long as `keep` holds it under some name. `free_unkept` de
 """
 
 import contextlib
-import fcntl
 import os
 import shutil
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import IO
 
 from ...model.errors import AgentShellError
+from ...system.file_locks import try_lock, wait_for_lock
 from . import git
 
 FOLDER = "objects"
@@ -43,6 +45,7 @@ objectformat = {object_format}
 _RECENT_FOLDER = "recent"
 _RECENT_NAME = "recent"
 _RECENT_TREES_COMPARED = 3
+_LOCK = "lock"
 _FREE_LATER = "free-later"
 _PATIENCE_SECONDS = 10
 _MAX_PACKS = 50
@@ -94,22 +97,19 @@ def _create(store: Path, object_format: str) -> None:
             raise
 
 
-@contextlib.contextmanager
-def _locked(objects: str, operation: int) -> Iterator[None]:
+def _open_lock(objects: str) -> IO[bytes]:
     try:
-        descriptor = os.open(os.path.join(objects, "lock"), os.O_RDWR | os.O_CREAT, 0o600)
+        return open(os.path.join(objects, _LOCK), "ab")
     except OSError as error:
         raise AgentShellError(f"Cannot open agentshell's records in {objects}: {error.strerror}.") from None
-    try:
-        fcntl.flock(descriptor, operation)
-        yield
-    finally:
-        os.close(descriptor)
 
 
-def writing(objects: str) -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def writing(objects: str) -> Iterator[None]:
     """Hold off `free_unkept` between writing objects and keeping them. Any number of writers can be inside at once."""
-    return _locked(objects, fcntl.LOCK_SH)
+    with _open_lock(objects) as lock:
+        wait_for_lock(Path(objects, _LOCK), partial(try_lock, lock, shared=True))
+        yield
 
 
 # Keeping objects.
@@ -222,11 +222,11 @@ def free_unkept(objects: str, sparing_seconds: float) -> None:
     reminder.touch()
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
-        try:
-            # It never queues for the lock, since on some systems that would stop a writer who takes it twice.
-            with _locked(objects, fcntl.LOCK_EX | fcntl.LOCK_NB):
+        with _open_lock(objects) as lock:
+            is_alone = try_lock(lock)
+            if is_alone:
                 _free_unkept(objects, time.time() - sparing_seconds)
-        except BlockingIOError:
+        if not is_alone:
             time.sleep(0.05)
             continue
         if not sparing_seconds:

@@ -8,14 +8,15 @@ The user's shell in the worktree holds another lock, and no redirect begins whil
 """
 
 import contextlib
-import fcntl
 import os
 import stat
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from ...model.errors import UsageError
+from ...system.file_locks import try_lock, wait_for_lock
 from ..git import encryption, git, git_paths, true_pointer
 from . import private_git
 from .worktrees import Worktree
@@ -41,7 +42,7 @@ def begin(worktree: Worktree) -> GitRedirect:
     """Bring the private repository up to date, and lead the worktree's `.git` file there. It blocks."""
     with contextlib.ExitStack() as on_failure:
         lock = on_failure.enter_context(open(worktree.own_folder / _LOCK, "ab"))
-        fcntl.flock(lock, fcntl.LOCK_SH)
+        wait_for_lock(worktree.own_folder / _LOCK, partial(try_lock, lock, shared=True))
         _require_no_shell(worktree)
         if true_pointer.beside(worktree.path) is None:
             _save_true_pointer(worktree)
@@ -53,10 +54,8 @@ def begin(worktree: Worktree) -> GitRedirect:
 
 def _require_no_shell(worktree: Worktree) -> None:
     with open(worktree.own_folder / _SHELL_LOCK, "ab") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UsageError(f"Your shell is open in {worktree.path}. Exit it, and send the prompt again.") from None
+        if not try_lock(lock):
+            raise UsageError(f"Your shell is open in {worktree.path}. Exit it, and send the prompt again.")
 
 
 @contextlib.contextmanager
@@ -66,12 +65,10 @@ def held_for_user(worktree: Worktree) -> Iterator[None]:
     The user's prompt runs git after every command, and would run whatever the private repository's config names.
     """
     with open(worktree.own_folder / _SHELL_LOCK, "ab") as shell_lock:
-        fcntl.flock(shell_lock, fcntl.LOCK_SH)
+        wait_for_lock(worktree.own_folder / _SHELL_LOCK, partial(try_lock, shell_lock, shared=True))
         with open(worktree.own_folder / _LOCK, "ab") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise UsageError(f"An agent is at work in {worktree.path}. Let it finish, or stop it.") from None
+            if not try_lock(lock):
+                raise UsageError(f"An agent is at work in {worktree.path}. Let it finish, or stop it.")
             pointer = true_pointer.beside(worktree.path)
             if pointer:
                 _write_git_file(worktree, pointer.read_bytes())
@@ -83,9 +80,9 @@ def lead_back_if_idle(worktree: Worktree) -> None:
     pointer = true_pointer.beside(worktree.path)
     if pointer is None or not os.path.isdir(worktree.path):
         return
-    with open(worktree.own_folder / _LOCK, "ab") as lock, contextlib.suppress(BlockingIOError):
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        _write_git_file(worktree, pointer.read_bytes())
+    with open(worktree.own_folder / _LOCK, "ab") as lock:
+        if try_lock(lock):
+            _write_git_file(worktree, pointer.read_bytes())
 
 
 def follow_repository(worktree: Worktree, root: str) -> None:

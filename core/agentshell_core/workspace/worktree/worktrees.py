@@ -1,11 +1,11 @@
 """Making and removing worktrees. Each is in a folder of its own, beside our records of it."""
 
 import contextlib
-import fcntl
 import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from ...model.errors import AgentShellError, UsageError
 from ...system import places
-from ...system.file_locks import file_lock
+from ...system.file_locks import file_lock, try_lock, wait_for_lock
 from ...system.stored_json import JsonFormat
 from .. import upgrading
 from ..git import checkouts, encryption, git, git_paths, object_store, project_identity, trees, true_pointer
@@ -181,14 +181,17 @@ def _bookkeeping_lock(data: Path) -> contextlib.AbstractContextManager[None]:
 
 @contextlib.contextmanager
 def locked(own_folder: Path) -> Iterator[None]:
-    """Be the only one who puts this worktree away, rebuilds it or removes it. A folder that is gone needs no lock."""
+    """Be the only one who puts this worktree away, rebuilds it or removes it. A folder that is gone needs no lock.
+
+    The lock is on the folder itself, so that `clean` need create nothing on a full disk.
+    """
     try:
         descriptor = os.open(own_folder, os.O_RDONLY)
     except FileNotFoundError:
         descriptor = None
     try:
         if descriptor is not None:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            wait_for_lock(own_folder, partial(try_lock, descriptor))
         yield
     finally:
         if descriptor is not None:
