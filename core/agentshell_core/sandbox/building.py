@@ -334,11 +334,13 @@ class Sandbox:
         """Give a worktree a repository of its own, since the user's is read-only to it."""
         from ..workspace.worktree import private_git  # A session in the user's own files starts faster without it.
 
-        if self._method == "bubblewrap":
+        is_agent = self._occupant.plan is not None
+        if is_agent or self._method != "bubblewrap":
+            pointer = private_git.ensure(worktree)  # The redirect of the `.git` file brings it up to date.
+        else:
             pointer = private_git.prepare(worktree)
+        if self._method == "bubblewrap":
             self.confinement.stand_ins[os.path.realpath(Path(worktree.path, ".git"))] = str(pointer)
-        elif not worktree.private_git.exists():  # The redirect of the `.git` file keeps it up to date.
-            private_git.prepare(worktree)
         self.confinement.add("writable", worktree.private_git)
 
     # Settings, secrets and denies.

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ...model.errors import UsageError
-from . import git, object_store, spelling, trees
+from . import git, git_paths, object_store, spelling, trees
 from .changes import FIND_RENAMES
 from .trees import TreeEntry
 
@@ -22,7 +22,8 @@ def committable_tree(root: str, objects: str, left_out: Iterable[str] = ()) -> s
     """Write the tree that `git add --all` would stage into the store at `objects`, and return it."""
     with object_store.writing(objects), trees.scratch_index() as scratch:
         env = scratch | object_store.borrowing(root, objects)
-        index = git.own_path(root, "index")
+        own_git_folder, _ = git_paths.git_folders(root)
+        index = own_git_folder / "index"
         if index.exists():
             shutil.copy2(index, env["GIT_INDEX_FILE"])  # With its time, by which git tells what may have changed.
         pathspecs = git.nul_separated([".", *(f":(exclude,literal){path}" for path in left_out)])

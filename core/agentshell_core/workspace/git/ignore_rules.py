@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ...model import caller
-from . import git, trees
+from . import git, git_paths, trees
 
 IGNORE_FILE = ".gitignore"
 
@@ -79,7 +79,8 @@ def _as_option(rules: str) -> Iterator[str]:
 def _joined(repository: str, texts: Mapping[str, str]) -> str:
     """Join ignore files, given by their paths. The last rule that fits wins, so the weakest file comes first."""
     lines = _rules_in(_text_of(_global_file(repository)))
-    lines += _rules_in(_text_of(git.own_path(repository, "info/exclude")))
+    _, shared_git_folder = git_paths.git_folders(repository)
+    lines += _rules_in(_text_of(shared_git_folder / "info/exclude"))
     for path in sorted(texts, key=lambda each: each.count("/")):
         folder = os.path.dirname(path)
         lines += [_seen_from_the_root(rule, folder) for rule in _rules_in(texts[path])]

@@ -21,7 +21,7 @@ from typing import IO
 
 from ...model.errors import AgentShellError
 from ...system.file_locks import try_lock, wait_for_lock
-from . import git
+from . import git, git_paths
 
 FOLDER = "objects"
 _KEPT_REFS = "refs/kept"
@@ -59,10 +59,15 @@ def of_checkout(data: Path, root: str) -> str:
 
 
 def of_object(data: Path, object_id: str) -> str:
-    """Return the path of the store to which a tree or blob belongs. Its project need not exist any more."""
+    """Return the path of the store to which a commit, tree or blob belongs. Its project need not exist any more."""
     if len(object_id.partition(":")[0]) == _SHA256_ID_LENGTH:
         return _open(data, "sha256")
     return _open(data, "sha1")
+
+
+def object_format_of(objects: str) -> str:
+    """Return the name of a store's hash function, as git's config gives it."""
+    return os.path.basename(objects)
 
 
 def existing(data: Path) -> list[str]:
@@ -151,9 +156,10 @@ def borrowing(root: str, objects: str) -> dict[str, str]:
 
     It can read the objects of both. git skips an object that the user's repository has, so call `copy_in` afterwards.
     """
+    _, shared_git_folder = git_paths.git_folders(root)
     return {
         "GIT_OBJECT_DIRECTORY": os.path.join(objects, ".git", "objects"),
-        "GIT_ALTERNATE_OBJECT_DIRECTORIES": git.quoted(git.own_path(root, "objects")),
+        "GIT_ALTERNATE_OBJECT_DIRECTORIES": git.quoted(shared_git_folder / "objects"),
     }
 
 

@@ -244,6 +244,7 @@ class TurnWatch:
 
 
 def new_record(data: Path, record_id: str, cwd: str) -> TurnRecord:
+    """Return the empty record of a turn that works in `cwd`."""
     root = project_root(cwd)
     return TurnRecord(id=record_id, root=root, objects=object_store.of_checkout(data, root), looked=time.time())
 

@@ -15,7 +15,7 @@ import re
 import shutil
 from pathlib import Path
 
-from ..git import encryption, git, git_paths, past, trees
+from ..git import encryption, git, git_paths, object_store, past, trees
 from .worktrees import Worktree, delete_folder
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -39,6 +39,14 @@ def prepare(worktree: Worktree) -> Path:
     return pointer
 
 
+def ensure(worktree: Worktree) -> Path:
+    """Do as `prepare` does, but leave a repository that exists as it is."""
+    pointer = worktree.own_folder / _POINTER
+    if pointer.exists() and worktree.private_git.exists():
+        return pointer
+    return prepare(worktree)
+
+
 def _create(worktree: Worktree) -> None:
     private = worktree.private_git
     own, shared = git_paths.git_folders(worktree.path)
@@ -50,11 +58,12 @@ def _create(worktree: Worktree) -> None:
         if source.is_file():
             (private / source.relative_to(shared)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(source, private / source.relative_to(shared))
-    (private / "HEAD").write_bytes(_real_head(worktree))
+    commit = git.resolve(worktree.path, "HEAD")
+    (private / "HEAD").write_bytes(_real_head(worktree, commit))
     for name in ("index", "info/sparse-checkout"):
         if (own / name).is_file():
             shutil.copy2(own / name, private / name)
-    (worktree.own_folder / _SHARED_HEAD).write_text(git.resolve(worktree.path, "HEAD") or "")
+    (worktree.own_folder / _SHARED_HEAD).write_text(commit or "")
     (worktree.own_folder / _SHARED_REFS).write_text("")
     if worktree.seal:
         _fill_sealed(worktree)
@@ -72,12 +81,14 @@ def _fill_sealed(worktree: Worktree) -> None:
         git.git(worktree.root, "config", "--file", str(worktree.private_git / "config"), "--", name, value)
 
 
-def _real_head(worktree: Worktree) -> bytes:
+def _real_head(worktree: Worktree, commit: str | None) -> bytes:
     """Return the text of the real worktree's HEAD. git is asked, since a repository may keep its refs in a table."""
     branch = git.run(worktree.path, "symbolic-ref", "--quiet", "HEAD").stdout
     if branch:
         return b"ref: " + branch
-    return git.output(worktree.path, "rev-parse", "HEAD")
+    if commit is None:
+        raise git.GitError(f"git finds no commit in {worktree.path}. See whether `git status` works there.")
+    return f"{commit}\n".encode()
 
 
 def catch_up(worktree: Worktree) -> None:
@@ -100,7 +111,7 @@ def catch_up(worktree: Worktree) -> None:
 
 def _config(worktree: Worktree, included: list[Path]) -> bytes:
     """Return the private repository's config, which includes the user's."""
-    object_format = git.git(worktree.root, "rev-parse", "--show-object-format")
+    object_format = object_store.object_format_of(worktree.objects)
     lines = ["[include]", *(f"path = {git.quoted(path)}" for path in included)]
     lines += ["[core]", "repositoryformatversion = 1", "bare = false"]
     lines += ["splitIndex = false"]  # We read and copy its index as one file.

@@ -38,7 +38,7 @@ def read_start(data: Path, cwd: str, base: str | None = None) -> Start:
     head = git.resolve(root, base or "HEAD")
     if base and head is None:
         raise UsageError(f"{base!r} is not a commit in {root}.")
-    objects = object_store.of_checkout(data, root)
+    objects = object_store.of_object(data, head) if head else object_store.of_checkout(data, root)
     target = targets.target_of_start(root, base)
     with transaction.settled(root) as notes, ThreadPoolExecutor(1) as helper:
         modules = submodules.checked_out(root)
