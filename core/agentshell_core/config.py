@@ -83,7 +83,7 @@ def _read_key_bindings(section: object) -> dict[str, Any]:
             bindings[f"{name}.{action}"] = keys
     for action, keys in bindings.items():
         if not isinstance(keys, str):
-            raise UsageError(f'keys.{action} has the wrong type. Give its keys as one text, such as "f2,ctrl+b".')
+            raise UsageError(f"keys.{action} has the wrong type. Give its keys in quotes, with commas between them.")
     return bindings
 
 
