@@ -24,6 +24,7 @@ from agentshell_core.model.text import inert
 from . import memory
 from .actions.catalog import ACTION_GROUPS
 from .base_app import BaseApp
+from .drafts import with_prompts_in_front
 from .image_marks import as_typed
 from .screens.opening import OpeningScreen
 from .startup import Startup
@@ -243,7 +244,7 @@ class AgentShellApp(BaseApp):
 
     def _remember_drafts(self) -> None:
         """Save each folder's unsent text. A queued prompt counts as unsent if its task ends with the window."""
-        self.bench.draft = self.main.prompt.value
+        self.bench.draft = with_prompts_in_front(self.main.prompt.value, [self.bench.draft])
         drafts_by_folder: dict[str, list[str]] = {}
         for bench in dict.fromkeys([self.bench, *self.tasks.benches]):
             if not bench.client.link.route.outlives_us:

@@ -27,6 +27,7 @@ class Launch:
         prompt.value = ui.startup.draft or ui.remembered.drafts.get(ui.bench.cwd, "")
         if ui.bench.draft:
             prompt.take_back([ui.bench.draft])
+            ui.bench.draft = ""
         for warning in ui.tasks.warnings:
             ui.notify(warning, severity="warning", timeout=15)
         ui.set_interval(pull_requests.SECONDS_BETWEEN_LOOKS, self._follow_pull_requests)

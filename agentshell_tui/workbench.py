@@ -49,7 +49,7 @@ class Workbench:
         self.blind = False  # While it is on, the panes are called Agent A, Agent B and so on.
         self.branch: str | None = None  # That of the user's files. It is empty on none, and None if not known.
         self.current: SessionView | None = None
-        self.draft = ""  # The unsent prompt, while another task is on screen.
+        self.draft = ""  # Unsent text that is not in the prompt box, as while another task is on screen.
         self.has_unseen_end = False  # A turn has ended while another task was on screen.
         self.health: dict[str, Health] = {}  # What is known of each agent, by its name.
         self.offered_check: str | None = None  # An earlier task's check. It runs here only once the user takes it.

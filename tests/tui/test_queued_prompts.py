@@ -1,5 +1,6 @@
 """Prompts that wait in a pane's queue, and how they come back to the user."""
 
+import asyncio
 import sys
 import threading
 
@@ -13,7 +14,7 @@ from agentshell_core.model.message import Message, QueuedPrompt
 from agentshell_tui.drafts import with_prompts_in_front
 from agentshell_tui.image_marks import as_typed, split_images, with_stored_images
 
-from ..helpers import PUPPET, configure, png
+from ..helpers import PUPPET, cli_json, configure, png
 from .harness import running, until
 
 NEVER_DONE = "say('working'); until_cancelled()"
@@ -152,3 +153,29 @@ async def test_a_prompt_that_is_slow_to_prepare_is_not_overtaken(monkeypatch):
         second_was_entered.set()
         await ui.see("heard first", "heard second")
         assert ui.where("heard first")[1] < ui.where("heard second")[1]
+
+
+@pytest.mark.full
+async def test_stopping_and_quitting_keeps_a_queued_prompt_in_front_of_the_draft():
+    configure({"p": NEVER_DONE})
+    async with running("p", in_process=False) as ui:
+        await start_long_turn(ui)
+        await queue(ui, "precious")
+        ui.prompt.value = "half typed"
+        await ui.press("ctrl+q")
+        await ui.see("Stop it and quit")
+        await ui.click("Stop it and quit")
+        await until(lambda: ui.app.user_has_quit)
+    async with running("p", in_process=False) as ui:
+        assert ui.prompt.value == "precious\n\nhalf typed"
+
+
+@pytest.mark.full
+async def test_quitting_does_not_say_that_an_agent_runs_once_its_host_was_stopped():
+    configure({"p": NEVER_DONE})
+    async with running("p", in_process=False) as ui:
+        await start_long_turn(ui)
+        await asyncio.to_thread(cli_json, "host", "stop")
+        await ui.see("The host was stopped")
+        await ui.press("ctrl+q")
+        await until(lambda: ui.app.user_has_quit)

@@ -22,7 +22,8 @@ def quit_window(page: Page) -> None:
 
 
 def _has_busy_task(ui: BaseApp) -> bool:
-    return any(bench.is_busy for bench in ui.tasks.benches)
+    """Say whether an agent is known to be running. A host that is gone or out of reach can stop none."""
+    return any(bench.is_busy and bench.client.view.link_problem is None for bench in ui.tasks.benches)
 
 
 async def _benches_at_work(ui: BaseApp) -> list[str]:
