@@ -117,7 +117,8 @@ def test_rules_hold_on_a_resumed_turn_in_both_directions(attempt, agent):
     unsure = {"web_search"} if agent != "codex" else set()  # An earlier turn's list of tools stays in the history.
     assert attempt(*resume) - unsure == possible(agent) - {"read"} - unsure
     assert attempt(*resume, "--access", "inspect") - unsure == set()
-    assert attempt(*resume, "--access", "full", "--deny", "mcp") - unsure == possible(agent) - {"mcp"} - unsure
+    left = possible(agent) - {"read", "mcp"} - unsure
+    assert attempt(*resume, "--access", "full", "--deny", "mcp") - unsure == left
 
 
 @pytest.mark.parametrize("agent", calls.WITH_SUBAGENTS)

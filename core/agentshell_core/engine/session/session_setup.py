@@ -121,6 +121,8 @@ def setup_from_record(
         earlier, warnings = _request_after_hand_over(earlier, agent)
     earlier = replace(earlier, policy=catalog.config.with_its_sandbox(earlier.policy))
     request = request_with(earlier, replace(options, model=model or options.model))
+    request = replace(request, policy=_with_earlier_restrictions(request.policy, earlier.policy, options))
+    warnings += _warnings_of_dropped_rules(earlier.policy, request.policy)
 
     new_cwd = _new_directory(record, cwd, options)
     goes_on_by_transcript = new_cwd or is_handed_over or options.from_transcript or not request.resume
@@ -135,6 +137,27 @@ def setup_from_record(
     if new_cwd:
         setup = _moved(setup, earlier.cwd, new_cwd)
     return setup
+
+
+def _with_earlier_restrictions(policy: Policy, earlier: Policy, options: Options) -> Policy:
+    """Return a resumed session's policy with its earlier denies and ask rules, to which the given ones only add.
+
+    They go only if the user names a whole policy, or a program gives an empty list.
+    """
+    if options.policy:
+        return policy
+    denies = earlier.deny if options.deny else ()
+    ask_rules = earlier.ask if options.ask else ()
+    return policy.restricted_by(denies, ask_rules)
+
+
+def _warnings_of_dropped_rules(earlier: Policy, policy: Policy) -> list[str]:
+    """Return a warning that names the denies and ask rules which a resumed session no longer has, if there are any."""
+    dropped = [f"deny {rule}" for rule in earlier.deny if rule not in policy.deny]
+    dropped += [f"ask {rule}" for rule in earlier.ask if rule not in policy.ask]
+    if not dropped:
+        return []
+    return [f"These rules of its earlier turns no longer hold: {', '.join(dropped)}."]
 
 
 def rebuild_worktree_at(catalog: Catalog, folder: str, cwd: str) -> "Worktree | None":
