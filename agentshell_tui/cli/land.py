@@ -97,7 +97,8 @@ def land_command(
 def _require_fit(works: Iterable[WorkToLand]) -> None:
     for work in works:
         if not work.is_fit:
-            refusal = f"Nothing was changed, because {work.session} has not passed its check with its tests intact."
+            fault = "has not passed its check with its tests intact" if work.is_finished else "is unfinished"
+            refusal = f"Nothing was changed, because {work.session} {fault}."
             raise UsageError(" ".join([refusal, *work.warnings, "--force lands it anyway."]))
 
 

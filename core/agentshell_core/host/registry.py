@@ -19,6 +19,7 @@ from ..engine.reopening import reopen_task, settings_of
 from ..model.errors import AgentShellError, UsageError
 from ..model.events import Prompt, Text, Thinking, Tool
 from ..model.message import Message
+from ..model.record import SessionRecord
 from ..model.tasks import TaskOrSession, TaskSummary
 from ..model.updates import Numbered, SessionEvent, SessionIdle
 from ..store import pull_requests, task_records
@@ -301,7 +302,18 @@ class TaskRegistry:
                 with contextlib.suppress(OSError):
                     task_records.delete(self._data, record.id)
         counted: dict[tuple[str, str, str], int | None] = {}
-        return [self._with_present_verdict(summaries.interrupted(record), counted) for record in newest_first]
+        records = [self._with_later_turns(summaries.interrupted(record)) for record in newest_first]
+        return [self._with_present_verdict(record, counted) for record in records]
+
+    def _with_later_turns(self, record: TaskRecord) -> TaskRecord:
+        """Return the record with what its sessions have done since in other processes, as by `run --resume`."""
+        if not record.summary.is_listed:
+            return record
+        stored: list[SessionRecord] = []
+        with contextlib.suppress(AgentShellError):
+            for member in record.members:
+                stored += self._engine.services.store.find(member.id)
+        return replace(record, summary=summaries.with_later_turns(record.summary, stored))
 
     def _with_present_verdict(self, record: TaskRecord, counted: dict[tuple[str, str, str], int | None]) -> TaskRecord:
         """Return the record with the best candidate that the store names now, and with where that stands."""

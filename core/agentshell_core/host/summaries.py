@@ -9,7 +9,8 @@ from ..engine.session.session import TITLE_LENGTH
 from ..model.comparison import Comparison
 from ..model.events import Finished
 from ..model.message import Message
-from ..model.result import Result
+from ..model.record import SessionRecord
+from ..model.result import Result, Status
 from ..model.tasks import AT_WORK, Activity, BestCandidate, SessionSummary, TaskSummary, WaitingRequest, most_urgent
 from ..model.text import one_line
 from ..model.titles import short_title
@@ -106,6 +107,31 @@ def with_judging(summary: TaskSummary, comparison: Comparison) -> TaskSummary:
     if summary.state == "interrupted" and has_answer and is_nothing_left:
         return replace(summary, state="done")
     return summary
+
+
+def with_later_turns(summary: TaskSummary, stored: Iterable[SessionRecord]) -> TaskSummary:
+    """Return a closed task's summary with the status and the cost of the sessions that have taken a turn since."""
+    later = {record.id: record for record in stored if record.updated > summary.updated}
+    sessions = []
+    for session in summary.sessions:
+        record = later.get(session.id)
+        if record and session.state == "done":
+            session = replace(
+                session,
+                status=_status_of_last_turn(record),
+                cost=record.cost,
+                estimated_cost=record.estimated_cost,
+                is_cost_partial=record.is_cost_partial,
+            )
+        sessions.append(session)
+    return replace(summary, sessions=tuple(sessions))
+
+
+def _status_of_last_turn(record: SessionRecord) -> Status | None:
+    """Return how a stored session's last turn ended. That is unknown while it runs, and after a kill."""
+    if record.status in ("running", "interrupted", "damaged"):
+        return None
+    return record.status
 
 
 def closed_by_user(record: TaskRecord) -> TaskRecord:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ...model.comparison import Candidate, Comparison
 from ...model.errors import AgentShellError, StoreError, UsageError
+from ...model.record import RecordStatus
 from ...model.text import some
 from ...model.titles import branch_name, short_title
 from ...store import comparisons
@@ -24,12 +25,38 @@ class ChosenWork(NamedTuple):
     snapshot: Snapshot
     comparison: Comparison | None  # This is a copy, to read. Changing it changes nothing.
     is_chosen_by_comparison: bool = False  # The user gave the comparison's id, and not the candidate's.
+    stored_status: RecordStatus | None = None  # How its session's last turn ended, if it is nobody's candidate.
 
     @property
     def candidate(self) -> Candidate | None:
         if self.comparison is None:
             return None
         return self.comparison.shown(self.session)
+
+    @property
+    def status(self) -> RecordStatus | None:
+        """Return how the turn that left this work ended, if that is known."""
+        if self.candidate:
+            return self.candidate.result.status
+        return self.stored_status
+
+    @property
+    def is_finished(self) -> bool:
+        """Return whether its agent ran to its end, as far as is known."""
+        return self.status in (None, "succeeded")
+
+    @property
+    def is_unchecked(self) -> bool:
+        """Return whether its task has a check that was never begun on it, as after a failed turn."""
+        has_check = bool(self.comparison and self.comparison.check)
+        return has_check and self.candidate is not None and self.candidate.check is None
+
+    @property
+    def is_fit(self) -> bool:
+        """Return whether its agent ran to its end, and its task's check, if there is one, holds nothing against it."""
+        if self.candidate:
+            return self.candidate.good and not self.is_unchecked
+        return self.is_finished
 
     @property
     def short_title(self) -> str:
@@ -72,7 +99,7 @@ def work_of(store: Store, referent: Referent, cwd: str, busy_sessions: Collectio
     if record.worktree is None:
         raise UsageError(f"Session {record.id} has no worktree: it worked in {record.cwd} itself.")
     snapshot = snapshots.require(store.folder, record.worktree, record.agent, cwd)
-    return ChosenWork(record.id, record.agent, record.title, snapshot, None)
+    return ChosenWork(record.id, record.agent, record.title, snapshot, None, stored_status=record.status)
 
 
 def _work_of_candidate(store: Store, comparison: Comparison, session: str, cwd: str) -> ChosenWork:
@@ -89,9 +116,9 @@ def _work_meant_by(store: Store, comparison: Comparison, cwd: str, busy_sessions
     """Return the work of the candidate that the user picked, or else of the winner."""
     running = sessions_at_work(store, comparison, busy_sessions)
     if running and comparison.picked is None:
-        raise UsageError(
-            f"No winner yet: session {running[0]} is still running. To take a finished candidate, give its own id."
-        )
+        finished = [each for each in comparison.ranked() if each.result.id not in running]
+        advice = f" To take a finished candidate, give its own id: {_ids_of(finished)}." if finished else ""
+        raise UsageError(f"No winner yet: session {running[0]} is still running.{advice}")
     if not comparison.candidates:
         unfinished = some([record.id for record in sessions_without_candidate(store, comparison)])
         advice = f" To take what an agent had written so far, give its own id: {unfinished}." if unfinished else ""
@@ -125,8 +152,11 @@ def _candidate_meant_by(comparison: Comparison) -> str:
     message = decision.reason
     if comparison.is_undecided_for_now:
         message += f" Run: agentshell check {comparison.id}."
-    ids = ", ".join(f"{each.result.id} ({each.label})" for each in ranked)
-    raise UsageError(f"{message} To take one anyway, give its own id: {ids}.")
+    raise UsageError(f"{message} To take one anyway, give its own id: {_ids_of(ranked)}.")
+
+
+def _ids_of(candidates: list[Candidate]) -> str:
+    return ", ".join(f"{each.result.id} ({each.label})" for each in candidates)
 
 
 def sessions_at_work(store: Store, comparison: Comparison, busy_sessions: Collection[str]) -> list[str]:
@@ -145,6 +175,11 @@ def cautions(work: ChosenWork) -> list[str]:
     sources = work.candidate.sources if work.candidate else []
     if work.comparison and work.comparison.judges_choice in (work.session, *sources[:1]):
         warnings.append("This work is a judge's choice. That is an opinion, and no test proves it the best.")
+    if not work.is_finished:
+        ending = str(work.status).replace("_", " ")
+        warnings.append(f"Its agent did not run to its end ({ending}), so the work may be half done.")
+    if work.is_unchecked:
+        warnings.append(f"The check has not run on it. To run it: agentshell check {work.session}")
     check = work.candidate.check if work.candidate else None
     if check and not check.passed:
         verdict = "failed its check" if check.passed is False else f"is {check.verdict}"

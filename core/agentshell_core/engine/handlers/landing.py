@@ -24,7 +24,6 @@ async def describe_work(engine: Engine, command: DescribeWork) -> WorkToLand:
 
 def _described(data: Path, work: ChosenWork) -> WorkToLand:
     snapshot = work.snapshot
-    candidate = work.candidate
     changes = change_sets.of_snapshot(snapshot)
     commits = kept_commits.read(snapshot).commits
     return WorkToLand(
@@ -35,7 +34,8 @@ def _described(data: Path, work: ChosenWork) -> WorkToLand:
         tree=snapshot.tree,
         title=authors.plain_message(work),
         present_branch=well_formed(targets.present_branch(snapshot.root)),
-        is_fit=candidate is None or candidate.check is None or candidate.good,
+        is_fit=work.is_fit,
+        is_finished=work.is_finished,
         commits=[one_line(commit.subject) for commit in commits],
         is_all_committed=bool(commits) and kept_commits.hold_all(data, snapshot, changes),
         spared=[well_formed(path) for path in changes.spared],
