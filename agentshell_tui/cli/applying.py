@@ -42,7 +42,7 @@ def _recover(cwd: str, folder: str, host: str | None) -> int:
 @click.option("--last-turn", is_flag=True, help="Only what its last turn changed.")
 @options("cwd host")
 def diff_command(reference: str, against: str | None, last_turn: bool, cwd: str | None, host: str | None) -> int:
-    """Print a candidate's changes, to read. A comparison's id means its winner.
+    """Print a candidate's changes, to read. A comparison's id means your pick, or else its winner.
 
     \b
     Example:
@@ -86,7 +86,7 @@ def apply_command(
     cwd: str | None,
     host: str | None,
 ) -> int:
-    """Bring a candidate's changes into your files. A comparison's id means its winner.
+    """Bring a candidate's changes into your files. A comparison's id means your pick, or else its winner.
 
     If your files have moved on, the changes are merged, and the result is checked first. On a conflict or a new
     failure nothing changes. Several candidates are applied in order.

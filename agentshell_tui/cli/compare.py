@@ -40,6 +40,7 @@ class _Reporter:
     def __call__(self, task: TaskView, update: Update) -> None:
         if self.task is None:
             self.task = task
+            output.note(f"note: this is comparison {task.comparison.id}")
             for session in task.sessions:
                 self._sessions[session.id] = session
                 self._progress[session.id] = Progress(f"[{session.label}] ")

@@ -30,6 +30,18 @@ def _scoreboard(comparison: Comparison, host: str | None) -> str:
 
 
 def _next_steps(comparison: Comparison, host: str | None) -> list[str]:
+    """Return the commands that the user may want next. One who has picked a candidate needs no help to choose."""
+    picked = comparison.picked
+    if picked and picked in comparison.candidates:
+        steps = [f"You picked {comparison.names()[picked]}, so the comparison's id means its work."]
+    else:
+        steps = _steps_to_choose(comparison, host)
+    if not comparison.ephemeral:
+        steps.append(f"Read them all: {command_line(host, 'export', comparison.id)}")
+    return steps
+
+
+def _steps_to_choose(comparison: Comparison, host: str | None) -> list[str]:
     steps = []
     winner = comparison.winner
     title = "the judge's choice" if comparison.judges_choice else "the winner"
@@ -46,8 +58,6 @@ def _next_steps(comparison: Comparison, host: str | None) -> list[str]:
         steps.append(f"Read one, and keep it: {command_line(host, 'diff', 'ID')}, {command_line(host, 'apply', 'ID')}")
     if not (winner or comparison.ephemeral or comparison.why_no_judge()):
         steps.append(f"Ask a judge: {command_line(host, 'judge', comparison.id, '-a', 'AGENT')}")
-    if not comparison.ephemeral:
-        steps.append(f"Read them all: {command_line(host, 'export', comparison.id)}")
     return steps
 
 

@@ -14,6 +14,7 @@ from agentshell_core.model.errors import AgentShellError
 from agentshell_core.model.tasks import TaskSummary
 from agentshell_core.model.text import one_line, plural, tilde
 
+from ..image_marks import as_typed
 from ..render import task_words
 from . import output
 from .calling import with_host
@@ -190,5 +191,5 @@ def stop_command(reference: str, host: str | None) -> int:
     messages = with_host(host, partial(stop_task, reference=reference), may_start=False)
     unsent = [message.text for message in messages]
     lines = ["Stopped."]
-    lines += [f"Not sent: {prompt}" for prompt in unsent]
+    lines += [f"Not sent: {as_typed(message)}" for message in messages]
     return output.succeed({"unsent": unsent}, "\n".join(lines))

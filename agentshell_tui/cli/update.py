@@ -18,8 +18,8 @@ from .ranking import print_ranking
 def update_command(reference: str, onto: str | None, with_uncommitted: bool, cwd: str | None, host: str | None) -> int:
     """Bring a candidate onto its branch's latest commit, and check it again.
 
-    Its own agent resolves any conflicts. A comparison's id means its winner, or its only candidate. An update that
-    fails or is stopped leaves the candidate as it was.
+    Its own agent resolves any conflicts. A comparison's id means your pick, its winner or its only candidate.
+    An update that fails or is stopped leaves the candidate as it was.
 
     \b
     Example:

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from ..checks.suggestion import suggest_check
+from ..engine.comparison.absences import with_absences
 from ..engine.services import Services
 from ..model.comparison import Comparison
 from ..model.errors import UsageError
@@ -44,6 +45,7 @@ async def _outcome_of_comparison(services: Services, record: TaskRecord) -> Task
     summary = record.summary
     if comparison:
         summary = summaries.with_judging(summary, comparison)
+        comparison = await in_thread(with_absences, services.store, comparison)
     return TaskOutcome(
         form="compare",
         state=summary.state,

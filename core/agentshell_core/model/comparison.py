@@ -172,6 +172,7 @@ class Comparison(Struct, kw_only=True):
     judgement: Judgement | None = None  # The latest, which may be out of date.
     progress: CheckProgress | None = None  # It is never stored.
     judging: Judging | None = None  # It is never stored.
+    absences: list[str] = []  # In a command's answer: who is still at work, or has no result. It is never stored.
 
     @property
     def title(self) -> str:
@@ -441,8 +442,8 @@ class Comparison(Struct, kw_only=True):
     def caveats(self) -> list[str]:
         """Return what the user should know before trusting the verdicts."""
         if self.is_check_blind:
-            return [_WHY_THERE_ARE_NO_VERDICTS[self.sight]]
-        said = []
+            return [*self.absences, _WHY_THERE_ARE_NO_VERDICTS[self.sight]]
+        said = list(self.absences)
         has_evidence = any(each.merits.evidence for each in self.candidates.values())
         if self.base_check and self.base_check.passed and not has_evidence:
             said.append("The check passed before any change, so a pass proves little.")

@@ -22,6 +22,7 @@ from ...system.threads import in_thread, task_group
 from ..engine import Engine
 from ..references import Referent, sessions_without_candidate
 from . import candidates
+from .absences import with_absences
 from .changing import changing_comparison, read_work, resolve_id
 from .checking import require_confinable_check
 from .chosen_work import sessions_at_work
@@ -39,7 +40,7 @@ async def check_again(engine: Engine, command: CheckAgain) -> Comparison:
         return await _check_alone(engine, command, referent)
     async with changing_comparison(engine, comparison.id, runs_checks=True) as runner:
         await _check(engine, runner, command, referent.session)
-    return runner.comparison.copy()
+    return await in_thread(with_absences, engine.services.store, runner.comparison.copy(), engine.busy_sessions())
 
 
 def _comparison_it_was_killed_in(catalog: Catalog, referent: Referent) -> Comparison | None:

@@ -250,6 +250,14 @@ class ComparisonRunner:
         self._on_change(self)
         await self._writer.save_with_pick(self.comparison, credited)
 
+    async def _count_pick_again(self) -> None:
+        """Have the table of wins include a rival that has finished only after the user's pick."""
+        picked = self.comparison.picked
+        if picked is None or picked not in self.comparison.candidates:
+            return
+        with contextlib.suppress(StoreError, ComparisonBusy):  # The save before this has told the user.
+            await self._writer.save_with_pick(self.comparison, picked)
+
     async def withdraw_pick(self, session_id: str) -> None:
         """Take the pick back, if it is this candidate's."""
         if session_id not in self.comparison.candidates:
@@ -417,8 +425,11 @@ class ComparisonRunner:
 
         async def record(assessed: Candidate) -> None:
             if self._latest_assessments.get(session_id) is assessment:
+                is_new = session_id not in self.comparison.candidates
                 self.comparison.candidates[session_id] = assessed
                 await self._save()
+                if is_new:
+                    await self._count_pick_again()
 
         command = self.comparison.check if runs_check else None
         try:

@@ -18,6 +18,7 @@ from ...agents.trust.project_config import with_project_settings
 from ...model.commands.live import OpenTask
 from ...model.commands.updating import UpdateCandidate
 from ...model.commands.work import CheckAgain
+from ...model.comparison import Comparison
 from ...model.disclosure import Excerpt
 from ...model.errors import AgentShellError, UsageError
 from ...model.message import Message
@@ -37,9 +38,10 @@ from ..session.session import Session
 from ..session.session_setup import setup_from_record
 from ..task import Task
 from . import rechecking
+from .absences import with_absences
 from .changing import changing_work, resolve_id
 from .checking import require_confinable_check
-from .chosen_work import ChosenWork
+from .chosen_work import ChosenWork, sessions_at_work
 from .runner import ComparisonRunner
 
 _AS_IT_WAS = "The candidate is as it was."
@@ -57,9 +59,7 @@ async def update(engine: Engine, command: UpdateCandidate) -> UpdateReport:
         async with _session_of(engine, work, cwd) as session:
             report = await _CandidateUpdate(engine, work, runner, session, command).carry_out()
         if runner:
-            if engine.busy_sessions().isdisjoint(runner.comparison.candidates):
-                await runner.weigh(cwd)
-            report = replace(report, comparison=runner.comparison.copy())
+            report = replace(report, comparison=await _weighed_if_all_have_ended(engine, runner, cwd))
 
     # The work of a `run` has no check of its own, whether or not it has a comparison, so it gets the project's.
     earlier = report.comparison
@@ -68,6 +68,15 @@ async def update(engine: Engine, command: UpdateCandidate) -> UpdateReport:
         comparison = await rechecking.check_again(engine, CheckAgain(work.session, command.cwd))
         return replace(report, comparison=comparison)
     return report
+
+
+async def _weighed_if_all_have_ended(engine: Engine, runner: ComparisonRunner, cwd: str) -> Comparison:
+    """Weigh the candidates against each other, unless a rival is still at work, and return the comparison."""
+    store = engine.services.store
+    at_work = await in_thread(sessions_at_work, store, runner.comparison.copy(), engine.busy_sessions())
+    if not at_work:
+        await runner.weigh(cwd)
+    return await in_thread(with_absences, store, runner.comparison.copy(), engine.busy_sessions())
 
 
 async def _only_candidate_of(engine: Engine, reference: str) -> str | None:

@@ -223,12 +223,13 @@ def _stored_sessions(engine: Engine, ids: list[str]) -> "tuple[Sessions, Compari
     # The module's docstring says why these wait.
     from ...store import report
     from ...store.comparisons import find_comparison
+    from ..comparison.absences import with_absences
     from ..references import resolve
 
     catalog = engine.services.catalog
     first = resolve(catalog, ids[0])
     if first.session is None and first.comparison:
-        return report.sessions_of(catalog, first.comparison), first.comparison
+        return report.sessions_of(catalog, first.comparison), with_absences(catalog.store, first.comparison)
     records = [first.record or catalog.get(ids[0]), *map(catalog.get, ids[1:])]
     sessions = [(record, Transcript.of(catalog.events(record))) for record in records]
     comparison_id = records[0].comparison
