@@ -128,6 +128,7 @@ class ChoiceDialog(Dialog[T]):
     def on_input_changed(self, event: Input.Changed) -> None:
         words = event.value.lower().split()
         self._shown = [(label, value) for label, value in self._all if _has_all_words(label, words)]
+        self._shown.sort(key=lambda choice: _words_of(choice[0])[: len(words)] != words)  # An exact name comes first.
         if self._typed and words:
             text = event.value.strip()
             self._shown.append(([("Use ", "muted"), (text, "")], self._typed(text)))
@@ -153,8 +154,12 @@ class ChoiceDialog(Dialog[T]):
             self.dismiss(value)
 
 
+def _words_of(label: list[Span]) -> list[str]:
+    return "".join(part for part, _ in label).lower().split()
+
+
 def _has_all_words(label: list[Span], words: list[str]) -> bool:
-    text = "".join(part for part, _ in label).lower()
+    text = " ".join(_words_of(label))
     return all(word in text for word in words)
 
 

@@ -255,3 +255,13 @@ async def test_what_needs_agreement_is_asked_and_loses_no_prompt():
         await ui.see("✗ unenforced rules", "(unverified)")
         await ui.send("go")
         await ui.see("cursor: deny bash", "Run them anyway")
+
+
+async def test_the_picker_takes_an_exact_name_before_others_that_hold_the_text():
+    configure({"a": "pass", "c": "pass"})  # Each is described as an ACP agent.
+    async with running("a") as ui:
+        await ui.send("/add", wait=False)
+        await ui.see("Add a pane")
+        await ui.press("c", "enter")
+        await until(lambda: len(ui.bench.sessions) == 2)
+        assert ui.bench.sessions[1].agent.name == "c"
