@@ -3,6 +3,8 @@
 This module imports the main screen and the actions. A thread loads it while the host opens the first task.
 """
 
+from agentshell_core.model.errors import AgentShellError
+
 from .actions.flows import benches, first_run, pull_requests, resuming, submitting
 from .base_app import BaseApp
 from .first_task import FirstTask
@@ -48,7 +50,11 @@ class Launch:
         startup = self._ui.startup
         if self._first_task.to_resume:
             other_agent = next(iter(startup.agents), None)
-            await resuming.resume(self.main, self._first_task.to_resume, startup.options, other_agent)
+            try:
+                await resuming.resume(self.main, self._first_task.to_resume, startup.options, other_agent)
+            except AgentShellError:
+                self.main.prompt.take_back([startup.prompt or ""])
+                raise
         if startup.prompt:
             submitting.submit(self.main, startup.prompt)
         else:

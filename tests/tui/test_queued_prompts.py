@@ -14,7 +14,7 @@ from agentshell_core.model.message import Message, QueuedPrompt
 from agentshell_tui.drafts import with_prompts_in_front
 from agentshell_tui.image_marks import as_typed, split_images, with_stored_images
 
-from ..helpers import PUPPET, cli_json, configure, png
+from ..helpers import PUPPET, block_until, cli_json, configure, png
 from .harness import running, until
 
 NEVER_DONE = "say('working'); until_cancelled()"
@@ -179,3 +179,26 @@ async def test_quitting_does_not_say_that_an_agent_runs_once_its_host_was_stoppe
         await ui.see("The host was stopped")
         await ui.press("ctrl+q")
         await until(lambda: ui.app.user_has_quit)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("command", ["/close", "/restart"])
+async def test_ending_a_pane_gives_its_queued_prompt_back(command):
+    configure({"p": NEVER_DONE})
+    async with running("p") as ui:
+        await start_long_turn(ui)
+        await queue(ui, "precious")
+        await ui.send(command, wait=False)
+        await ui.see("It is still running")
+        await ui.press("enter")
+        await until(lambda: ui.prompt.value == "precious")
+
+
+@pytest.mark.full
+async def test_a_resume_that_is_refused_keeps_the_first_prompt():
+    configure({"p": NEVER_DONE})
+    session = cli_json("run", "--detach", "-a", "p", "go")["id"]
+    block_until(lambda: cli_json("sessions", "list")["sessions"])
+    async with running(options={"resume": session, "deny": ("mcp",)}, prompt="precious", in_process=False) as ui:
+        await until(lambda: ui.prompt.value == "precious")
+        assert not ui.bench.sessions

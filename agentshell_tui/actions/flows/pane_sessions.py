@@ -6,6 +6,7 @@ from agentshell_core.model.options import Options
 from agentshell_core.model.text import one_line, plural
 from agentshell_core.model.views import SessionView
 
+from ...image_marks import as_typed
 from ...screens.base import Page
 from ...screens.dialogs import ChoiceDialog, LineDialog, TextDialog, ask, confirm
 from . import past_prompts
@@ -28,11 +29,18 @@ async def add(page: Page, specs: str = "") -> None:
 
 
 async def _may_end(page: Page, session: SessionView, verb: str) -> bool:
-    """Ask before a running session is ended. Return False if the user declines, or if it has closed meanwhile."""
+    """Ask before a running session is ended, and give its queued prompts back to the user.
+
+    Return False if the user declines, or if it has closed meanwhile.
+    """
     title = f"{verb} {page.bench.name_of(session)}?"
     if session.is_busy and not await confirm(page, title, "It is still running. Its session is kept.", verb):
         return False
-    return page.bench.session(session.id) is not None
+    if page.bench.session(session.id) is None:
+        return False
+    queued = [as_typed(prompt) for prompt in session.state.queue]
+    page.ui.take_back(page.bench, queued)
+    return True
 
 
 async def close(page: Page, session: SessionView) -> None:
