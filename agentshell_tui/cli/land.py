@@ -8,7 +8,7 @@ import click
 
 from agentshell_core.client import committing
 from agentshell_core.model.commands.landing import DescribeWork, DraftMessage
-from agentshell_core.model.commands.work import Apply, Save
+from agentshell_core.model.commands.work import Apply, CheckAgain, Save
 from agentshell_core.model.errors import UsageError
 from agentshell_core.model.landing import CommitChoice, WorkToLand
 from agentshell_core.model.text import plural
@@ -69,6 +69,7 @@ def land_command(
     flags = _Flags(message, keep_commits, yes)
     works = {reference: call(DescribeWork(reference, folder), host=host) for reference in references}
     if not force and branch is None:
+        works = {reference: _checked(work, folder, host) for reference, work in works.items()}
         _require_fit(works.values())
     choices = {reference: _choose(work, flags, folder, host) for reference, work in works.items()}
 
@@ -94,12 +95,21 @@ def land_command(
                 output.note(f"Your message for {reference} was:\n{choice.message}")
 
 
+def _checked(work: WorkToLand, folder: str, host: str | None) -> WorkToLand:
+    """Run the check on finished work that has never had it, as that of a `run`, and describe the work anew."""
+    if not (work.awaits_check and work.is_finished):
+        return work
+    output.note(f"note: checking {work.session} first")
+    call(CheckAgain(work.session, folder), host=host)
+    return call(DescribeWork(work.session, folder), host=host)
+
+
 def _require_fit(works: Iterable[WorkToLand]) -> None:
     for work in works:
         if not work.is_fit:
             fault = "has not passed its check with its tests intact" if work.is_finished else "is unfinished"
             refusal = f"Nothing was changed, because {work.session} {fault}."
-            raise UsageError(" ".join([refusal, *work.warnings, "--force lands it anyway."]))
+            raise UsageError(" ".join([refusal, "--force lands it anyway.", *work.warnings]))
 
 
 def _can_ask() -> bool:

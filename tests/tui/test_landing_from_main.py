@@ -124,3 +124,21 @@ async def test_a_run_that_was_resumed_in_the_host_is_not_said_to_have_changed_no
         await ui.send(command)
         await ui.see("This window has not measured", session)
     assert "made" in cli("diff", session).stdout
+
+
+async def test_a_rival_whose_pane_was_closed_in_its_first_turn_is_back_after_a_resume():
+    configure({"heron": RIVALS["heron"], "walrus": "write('made', 'y'); say('begun'); until_cancelled()"})
+    async with running("walrus", "heron", check="test -f made") as ui:
+        await ui.send("go", wait=False)
+        walrus, heron = ui.bench.sessions
+        await until(lambda: walrus.transcript.response() and heron.id in ui.bench.comparison.candidates)
+        ui.bench.select(walrus.id)
+        await ui.send("/close", wait=False)
+        await ui.see("It is still running")
+        await ui.press("enter")
+        await until(lambda: len(ui.bench.sessions) == 1 and not ui.bench.is_busy)
+    configure(RIVALS)
+    cli_json("run", "--resume", walrus.id, "Go on")
+    async with running(options={"resume": heron.id}) as ui:
+        await until(lambda: walrus.id in ui.bench.comparison.candidates)
+        await until(lambda: "the latest work of walrus is unchecked" in ui.bench.comparison.why())

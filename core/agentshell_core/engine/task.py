@@ -180,7 +180,7 @@ class Task:
         self._change(policy=policy)
         sessions = [await self.add(setup, "candidate") for setup in setups]
         for session in sessions:
-            if session.has_work_outside_comparisons:
+            if session.has_work_missing_from(self.comparison_runner.comparison):
                 self._confine_checks()
                 await self.comparison_runner.adopt(session.view)
                 await session.store_candidacy(self._candidacy_of(session.id))

@@ -75,6 +75,9 @@ class Candidate(Struct):
     start: str = ""  # The user's commit on which its work stands. It moves with an update, a rebase or a merge.
     target: str = ""  # The branch that it started from, and is meant for. It is empty if the user was on none.
     spent_on_turns: Spending | None = None  # A selection has none, and neither has what an earlier release stored.
+    turns_before: int = 0  # So many of its session's turns belong to earlier rounds.
+    session_updated: float | None = None  # When its session had last changed, as this result was read from it.
+    authors: list[str] = []  # After a hand-over: all the agents that have worked in its worktree, in order.
 
     @property
     def spending(self) -> Spending:
@@ -86,6 +89,10 @@ class Candidate(Struct):
         return bool(self.sources)
 
     @property
+    def has_one_author(self) -> bool:
+        return not (self.is_selection or self.authors)
+
+    @property
     def standing(self) -> Standing | None:
         """Return where its worktree stands. Work in the user's own files stands nowhere else than they do."""
         if self.result.workspace.worktree and (self.start or self.target):
@@ -94,6 +101,8 @@ class Candidate(Struct):
 
     @property
     def label(self) -> str:
+        if self.authors:
+            return "+".join(self.authors)
         return ":".join(filter(None, [self.result.agent, self.result.model_requested]))
 
     @property
@@ -141,6 +150,7 @@ class Candidate(Struct):
             "check": self.check and self.check.data(),
             "rounds": self.rounds,
             "sources": self.sources,
+            "authors": self.authors,
             "start": self.start or None,
             "target": self.target or None,
             **self.spending.data(),

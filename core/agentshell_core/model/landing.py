@@ -59,6 +59,7 @@ class WorkToLand(Struct, frozen=True, kw_only=True):
     present_branch: str  # It is empty if the user is on none.
     is_fit: bool = True  # Its agent ran to its end, and its task's check, if any, holds nothing against it.
     is_finished: bool = True  # Its agent ran to its end.
+    awaits_check: bool = False  # A check applies to it, such as the project's, and has never run on it.
     commits: list[str] = []  # The subjects of the agent's own commits, oldest first.
     is_all_committed: bool = False  # Those commits hold all of the work.
     spared: list[str] = []  # The paths at which the candidate has discarded the user's uncommitted work.

@@ -8,8 +8,9 @@ from msgspec import Struct
 from . import figures
 from .costs import Spending
 from .request import Request
-from .result import Status
+from .result import Result, Status, Workspace
 
+INTERRUPTED = "Interrupted: agentshell ended in the middle of this turn."
 RecordStatus = Status | Literal["running", "interrupted", "damaged"]
 
 
@@ -41,6 +42,14 @@ class SessionRecord(Struct, kw_only=True):
     request: Request | None = None
     source: str | None = None  # The CLI's own file, for a session that we have not stored.
     bench: str | None = None  # The id of the bench in which it is an attempt.
+
+    @property
+    def interruption(self) -> Result | None:
+        """Return a result for its last turn, if that was cut short before it had one."""
+        if self.status != "interrupted":
+            return None
+        workspace = Workspace(self.cwd, self.worktree)
+        return Result(id=self.id, agent=self.agent, status="cancelled", reason=INTERRUPTED, workspace=workspace)
 
     @property
     def spending(self) -> Spending:

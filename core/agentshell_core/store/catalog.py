@@ -16,7 +16,6 @@ from ..model.config import Config
 from ..model.errors import UsageError
 from ..model.events import Event, Finished, Notice, Prompt, Text, Thinking, Tool
 from ..model.record import SessionRecord, outside_id
-from ..model.result import Result, Workspace
 from ..model.search import matching_line, missing_from, words_of
 from ..model.text import one_line, well_formed
 from ..model.transcript import Transcript
@@ -24,7 +23,6 @@ from ..system.files import project_root
 from . import outside as outside_store
 from .store import Store
 
-INTERRUPTED = "Interrupted: agentshell ended in the middle of this turn."
 _project = lru_cache(maxsize=4096)(project_root)
 
 
@@ -198,12 +196,8 @@ class Catalog:
         if record.source:
             return [], self._outside_events(record, record.source)
         closing: list[Event] = []
-        if record.status == "interrupted":
-            workspace = Workspace(record.cwd, record.worktree)
-            result = Result(
-                id=record.id, agent=record.agent, status="cancelled", reason=INTERRUPTED, workspace=workspace
-            )
-            closing.append(Finished(result))
+        if record.interruption:
+            closing.append(Finished(record.interruption))
         stored = self._stored_events(record)
         return stored, closing + self._taken_in_the_cli(record, stored)
 

@@ -6,7 +6,6 @@ store it, which the engine's `ComparisonWriter` sees to.
 
 import contextlib
 import sqlite3
-from pathlib import Path
 
 import msgspec
 from msgspec import Struct
@@ -20,6 +19,7 @@ from ..model.work import Wins
 from ..workspace.git.changes import changes, patch
 from ..workspace.worktree import snapshots
 from ..workspace.worktree.snapshots import Snapshot
+from . import later_turns
 from .locks import comparisons_held_by_commands
 from .store import Store, encode
 
@@ -142,7 +142,7 @@ def find_comparison(store: Store, comparison_id: str) -> Comparison | None:
     if row is None:
         return None
     comparison = _decode(comparison_id, row[0])
-    catch_up(store.folder, comparison)
+    catch_up(store, comparison)
     return comparison
 
 
@@ -150,7 +150,7 @@ def comparisons_with(store: Store, session: str) -> list[Comparison]:
     """Return the comparisons in which a session is a candidate, newest first, passing over damaged ones."""
     found = [each for each in _readable_containing(store, session) if session in each.candidates]
     for comparison in found:
-        catch_up(store.folder, comparison)
+        catch_up(store, comparison)
     return sorted(found, key=lambda each: -each.created)
 
 
@@ -199,6 +199,11 @@ def _decode(comparison_id: str, record: bytes) -> Comparison:
 # Candidates and their snapshots.
 
 
+def pending_check(session: str) -> Check:
+    """Return what stands in for the verdict of a candidate that has yet to be checked."""
+    return Check(None, None, f"To check it, run: agentshell check {session}", pending=True)
+
+
 def measured(candidate: Candidate, snapshot: Snapshot, check: str | None) -> Candidate:
     """Return the candidate with this snapshot's changes. If there is a `check`, its verdict is pending."""
     diff = patch(snapshot.objects, snapshot.base, snapshot.tree).decode(errors="replace")
@@ -206,7 +211,7 @@ def measured(candidate: Candidate, snapshot: Snapshot, check: str | None) -> Can
         diff = diff[:MAX_STORED_PATCH] + "\n[… the rest is left out: save the patch to get it whole …]\n"
     unchecked = None
     if check:
-        unchecked = Check(None, None, f"To check it, run: agentshell check {candidate.result.id}", pending=True)
+        unchecked = pending_check(candidate.result.id)
     return replace(
         candidate,
         start=snapshot.start,
@@ -222,8 +227,8 @@ def measured(candidate: Candidate, snapshot: Snapshot, check: str | None) -> Can
     )
 
 
-def catch_up(data: Path, comparison: Comparison) -> None:
-    """Bring each candidate up to its latest snapshot.
+def catch_up(store: Store, comparison: Comparison) -> None:
+    """Bring each candidate up to its latest turn and its latest snapshot.
 
     A verdict is about one snapshot, so it goes when a later turn, in any process, has made another.
     """
@@ -232,11 +237,22 @@ def catch_up(data: Path, comparison: Comparison) -> None:
         if not worktree:
             continue
         with contextlib.suppress(AgentShellError):
-            snapshot = snapshots.find(data, worktree)
-            if not snapshot or (snapshot.tree == candidate.tree and candidate.base in (None, snapshot.base)):
+            snapshot = snapshots.find(store.folder, worktree)
+            if not snapshot:
+                continue
+            has_other_files = snapshot.tree != candidate.tree or candidate.base not in (None, snapshot.base)
+            had_succeeded = candidate.result.status == "succeeded"
+            may_have_successor = has_other_files or snapshot.agent != candidate.result.agent
+            with contextlib.suppress(StoreError):  # An open comparison does without the store.
+                candidate = later_turns.caught_up(store, candidate, may_have_successor=may_have_successor)
+            comparison.candidates[session] = candidate
+
+            has_succeeded = candidate.result.status == "succeeded"
+            awaits_first_check = has_succeeded and not had_succeeded and candidate.check is None
+            if not (has_other_files or awaits_first_check):
                 continue
             check_command = None
-            if candidate.result.status == "succeeded" or candidate.check:
+            if has_succeeded or candidate.check:
                 check_command = comparison.check
             outdated = None
             if check_command:
@@ -260,9 +276,9 @@ def _picks_key(comparison: Comparison, session: str) -> str:
 
 def _counted_entrants(comparison: Comparison, picked: str) -> list[Candidate]:
     """Return those who win or lose by a pick. Winning against nobody does not count, nor does a mix of several."""
-    if comparison.candidates[picked].is_selection:
+    if not comparison.candidates[picked].has_one_author:
         return []
-    entrants = [each for each in comparison.rivals(picked) if not each.is_selection]
+    entrants = [each for each in comparison.rivals(picked) if each.has_one_author]
     if len(entrants) < 2:
         return []
     return entrants

@@ -105,6 +105,10 @@ class Store:
         """Return all the sessions of these comparisons."""
         return self._select("WHERE comparison IN (SELECT value FROM json_each(?))", [encode(comparisons)])
 
+    def sessions_in_worktree(self, project: str, worktree: str) -> list[SessionRecord]:
+        """Return the sessions that work in one worktree, as a fork or a hand-over does in its parent's."""
+        return self._select("WHERE project = ? AND json_extract(record, '$.worktree') = ?", [project, worktree])
+
     def attempts_of(self, bench: str) -> list[SessionRecord]:
         """Return the sessions of a bench's attempts."""
         return self._select(f"WHERE {_BENCH} = ?", [bench])

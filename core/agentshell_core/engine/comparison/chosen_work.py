@@ -26,6 +26,7 @@ class ChosenWork(NamedTuple):
     comparison: Comparison | None  # This is a copy, to read. Changing it changes nothing.
     is_chosen_by_comparison: bool = False  # The user gave the comparison's id, and not the candidate's.
     stored_status: RecordStatus | None = None  # How its session's last turn ended, if it is nobody's candidate.
+    inherited_check: str | None = None  # The check of the candidate from which it was forked or handed over.
 
     @property
     def candidate(self) -> Candidate | None:
@@ -48,15 +49,22 @@ class ChosenWork(NamedTuple):
     @property
     def is_unchecked(self) -> bool:
         """Return whether its task has a check that was never begun on it, as after a failed turn."""
-        has_check = bool(self.comparison and self.comparison.check)
-        return has_check and self.candidate is not None and self.candidate.check is None
+        if self.comparison is None or self.candidate is None:
+            return self.inherited_check is not None
+        return bool(self.comparison.check) and self.candidate.check is None
+
+    @property
+    def has_no_check_of_its_own(self) -> bool:
+        """Return whether it is the work of a `run`, to which the project's check applies if there is one."""
+        comparison = self.comparison
+        return comparison is None or (comparison.check is None and len(comparison.candidates) == 1)
 
     @property
     def is_fit(self) -> bool:
         """Return whether its agent ran to its end, and its task's check, if there is one, holds nothing against it."""
         if self.candidate:
             return self.candidate.good and not self.is_unchecked
-        return self.is_finished
+        return self.is_finished and not self.is_unchecked
 
     @property
     def short_title(self) -> str:
@@ -99,7 +107,8 @@ def work_of(store: Store, referent: Referent, cwd: str, busy_sessions: Collectio
     if record.worktree is None:
         raise UsageError(f"Session {record.id} has no worktree: it worked in {record.cwd} itself.")
     snapshot = snapshots.require(store.folder, record.worktree, record.agent, cwd)
-    return ChosenWork(record.id, record.agent, record.title, snapshot, None, stored_status=record.status)
+    work = ChosenWork(record.id, record.agent, record.title, snapshot, None, stored_status=record.status)
+    return work._replace(inherited_check=record.request.check if record.request else None)
 
 
 def _work_of_candidate(store: Store, comparison: Comparison, session: str, cwd: str) -> ChosenWork:
@@ -108,7 +117,7 @@ def _work_of_candidate(store: Store, comparison: Comparison, session: str, cwd: 
     if result.workspace.worktree is None:
         raise UsageError(f"Session {session} has no worktree: it worked in {result.workspace.cwd} itself.")
     snapshot = snapshots.require(store.folder, result.workspace.worktree, result.agent, cwd, candidate.tree)
-    comparisons.catch_up(store.folder, comparison)
+    comparisons.catch_up(store, comparison)
     return ChosenWork(session, result.agent, comparison.prompt, snapshot, comparison)
 
 
@@ -179,7 +188,7 @@ def cautions(work: ChosenWork) -> list[str]:
         ending = str(work.status).replace("_", " ")
         warnings.append(f"Its agent did not run to its end ({ending}), so the work may be half done.")
     if work.is_unchecked:
-        warnings.append(f"The check has not run on it. To run it: agentshell check {work.session}")
+        warnings.append(f"The check has not run on it. `agentshell check {work.session}` runs it.")
     check = work.candidate.check if work.candidate else None
     if check and not check.passed:
         verdict = "failed its check" if check.passed is False else f"is {check.verdict}"

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ...agents.trust.project_config import with_project_settings
 from ...checks.suggestion import suggest_check
+from ...model import candidates
 from ...model.commands.work import CheckAgain
 from ...model.comparison import Candidate, Comparison
 from ...model.errors import UsageError
@@ -21,11 +22,10 @@ from ...store.catalog import Catalog
 from ...system.threads import in_thread, task_group
 from ..engine import Engine
 from ..references import Referent, sessions_without_candidate
-from . import candidates
 from .absences import with_absences
 from .changing import changing_comparison, read_work, resolve_id
 from .checking import require_confinable_check
-from .chosen_work import sessions_at_work
+from .chosen_work import ChosenWork, sessions_at_work
 from .runner import ComparisonRunner
 from .writer import ComparisonWriter
 
@@ -41,6 +41,13 @@ async def check_again(engine: Engine, command: CheckAgain) -> Comparison:
     async with changing_comparison(engine, comparison.id, runs_checks=True) as runner:
         await _check(engine, runner, command, referent.session)
     return await in_thread(with_absences, engine.services.store, runner.comparison.copy(), engine.busy_sessions())
+
+
+def has_a_check_from_elsewhere(engine: Engine, work: ChosenWork) -> bool:
+    """Say whether this is the work of a `run`, to which its parent's or the project's check applies."""
+    if not work.has_no_check_of_its_own:
+        return False
+    return bool(work.inherited_check or with_project_settings(engine.services.config, work.snapshot.root).check)
 
 
 def _comparison_it_was_killed_in(catalog: Catalog, referent: Referent) -> Comparison | None:
@@ -61,6 +68,7 @@ async def _check_alone(engine: Engine, command: CheckAgain, referent: Referent) 
     if record is None:
         raise UsageError(f"{referent.session} is in no comparison and has no stored session, so it cannot be checked.")
     comparison = Comparison(id=new_id(), created=time.time(), cwd=record.home or record.cwd, prompt=record.title)
+    comparison.check = record.request.check if record.request else None  # A hand-over keeps that of its parent.
     transcript = await in_thread(_transcript_of, services.catalog, record)
     comparison.candidates[record.id] = candidates.candidate_of(replace(record, position=0), transcript, "")
     runner = ComparisonRunner(services, comparison, writer=ComparisonWriter(services, comparison.id, is_task=False))
@@ -86,8 +94,8 @@ async def _check(engine: Engine, runner: ComparisonRunner, command: CheckAgain, 
         raise UsageError(f"Session {in_the_way[0]} is still running. Let it finish, or stop it, and check again.")
 
     prompt, killed = await in_thread(_killed_candidates, services.catalog, comparison.copy(), in_use)
-    killed = [each for each in killed if is_for_all or each.result.id == session]
-    sessions = [*comparison.candidates, *(each.result.id for each in killed)]
+    killed_ids = [each.result.id for each in killed]  # They are checked too, or a winner would be named without them.
+    sessions = [*comparison.candidates, *killed_ids]
     policies = await in_thread(_agents_policies, services.catalog, sessions)
     policies = policies_for_recheck(policies, comparison.sandbox, command.sandbox, services.config)
     # This may refuse, so it comes before any change: an open task would keep that.
@@ -101,7 +109,7 @@ async def _check(engine: Engine, runner: ComparisonRunner, command: CheckAgain, 
         runner.set_sandbox(policies)
     async with task_group() as group:
         for candidate_id in comparison.candidates:
-            if is_for_all or candidate_id == session:
+            if is_for_all or candidate_id in (session, *killed_ids):
                 group.start_soon(runner.check_latest, candidate_id, command.cwd)
 
     # An open task weighs its candidates by itself, once the last of them has come to rest.
@@ -117,7 +125,7 @@ def _check_to_run(engine: Engine, comparison: Comparison, command: CheckAgain) -
     check = given or comparison.check or config.check
     if not check:
         example = suggest_check(comparison.cwd) or "CMD"
-        raise UsageError(f"No check is set. Give one: {option('check', repr(example))}")
+        raise UsageError(f"No check is set. Give one: {option('check', example)}")
     return check
 
 

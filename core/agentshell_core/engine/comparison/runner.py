@@ -11,6 +11,7 @@ import anyio
 from msgspec.structs import replace
 
 from ...agents import planning
+from ...model import candidates
 from ...model.checks import Check
 from ...model.comparison import Candidate, Comparison, Standing, require_retries
 from ...model.errors import AgentShellError, ComparisonBusy, StoreError, UsageError
@@ -23,6 +24,7 @@ from ...model.text import well_formed
 from ...model.views import SessionView
 from ...sandbox.commands import executor_for_commands, policy_for_checks
 from ...store import comparisons
+from ...store.later_turns import caught_up
 from ...system.threads import Wakeup, in_thread
 from ...workspace.turns import own_files
 from ...workspace.worktree import preparing, snapshots, targets
@@ -32,7 +34,6 @@ from ...workspace.worktree.worktrees import Worktree
 from ..forwarding import ComparisonHeld
 from ..services import Services
 from ..session import turn_history
-from . import candidates
 from .writer import ComparisonWriter
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ class ComparisonRunner:
         self._counting = anyio.Lock()
 
         # These are by session.
-        self._turns_before: dict[str, int] = {}
+        self._turns_before = {session: each.turns_before for session, each in comparison.candidates.items()}
         self._prompt_digests = {session: each.prompt_digest for session, each in comparison.candidates.items()}
         self._latest_assessments: dict[str, object] = {}
 
@@ -190,12 +191,16 @@ class ComparisonRunner:
         self._on_change(self)
 
     async def adopt(self, session: SessionView) -> None:
-        """Make a candidate of all that a session has done in its worktree outside any comparison. No check is run."""
+        """Make a candidate of all that a session has done in its worktree and was not scored for. No check is run."""
         transcript = session.transcript
         self.enter(session, transcript.prompt_of(1).text)
         self._turns_before[session.id] = 0
         candidate = candidates.candidate_of(session.record, transcript, self._prompt_digests[session.id])
         await self.assess(comparisons.abridged(candidate), self.comparison.cwd, runs_check=False)
+        if self.comparison.check and candidate.result.status == "succeeded":
+            adopted = self.comparison.candidates[session.id]
+            self.comparison.candidates[session.id] = replace(adopted, check=comparisons.pending_check(session.id))
+            await self._save()
 
     def next_number(self) -> int:
         """Return a number for a selection that no candidate has, and no session that is still in its first turn."""
@@ -393,9 +398,11 @@ class ComparisonRunner:
         prompt_digest = self._prompt_digests.get(session.id, "")
         turns_before = self._turns_before.get(session.id, 0)
         candidate = candidates.candidate_of(session.record, transcript, prompt_digest, turns_before)
+        earlier = self.comparison.candidates.get(session.id)
+        if earlier:
+            candidate = replace(candidate, authors=earlier.authors)
         if not (candidate.result.workspace.worktree or shares_files):
             work = await in_thread(turn_history.work_if_readable, self.services.data, transcript, session.request.cwd)
-            earlier = self.comparison.candidates.get(session.id)
             candidate = candidates.with_work_in_own_files(candidate, work, earlier)
 
         has_work_to_check = candidate.result.status == "succeeded" and not candidate.result.is_plan
@@ -410,7 +417,10 @@ class ComparisonRunner:
 
     async def check_latest(self, session_id: str, cwd: str) -> None:
         """Check a candidate again, with whatever has been written into its files since."""
-        await self.assess(self.comparison.candidates[session_id], cwd, with_later_edits=True)
+        candidate = self.comparison.candidates[session_id]
+        with contextlib.suppress(StoreError):  # Its pane may be closed, and its session may have gone on elsewhere.
+            candidate = await in_thread(partial(caught_up, self.services.store, candidate, may_have_successor=True))
+        await self.assess(candidate, cwd, with_later_edits=True)
 
     async def assess(
         self, candidate: Candidate, cwd: str, *, runs_check: bool = True, with_later_edits: bool = False

@@ -14,7 +14,6 @@ import anyio.lowlevel
 from msgspec.structs import replace
 
 from ...agents import planning
-from ...agents.trust.project_config import with_project_settings
 from ...model.commands.live import OpenTask
 from ...model.commands.updating import UpdateCandidate
 from ...model.commands.work import CheckAgain
@@ -61,10 +60,7 @@ async def update(engine: Engine, command: UpdateCandidate) -> UpdateReport:
         if runner:
             report = replace(report, comparison=await _weighed_if_all_have_ended(engine, runner, cwd))
 
-    # The work of a `run` has no check of its own, whether or not it has a comparison, so it gets the project's.
-    earlier = report.comparison
-    is_lone_and_unchecked = earlier is None or (earlier.check is None and len(earlier.candidates) == 1)
-    if is_lone_and_unchecked and with_project_settings(engine.services.config, work.snapshot.root).check:
+    if rechecking.has_a_check_from_elsewhere(engine, work):
         comparison = await rechecking.check_again(engine, CheckAgain(work.session, command.cwd))
         return replace(report, comparison=comparison)
     return report

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ...model.commands.landing import DescribeWork, DraftMessage
 from ...model.landing import Draft, WorkToLand
 from ...model.text import one_line, well_formed
@@ -11,6 +13,7 @@ from ...workspace.apply import applying, change_sets, kept_commits
 from ...workspace.worktree import targets
 from ..comparison.changing import find_work
 from ..comparison.chosen_work import ChosenWork, cautions
+from ..comparison.rechecking import has_a_check_from_elsewhere
 from ..engine import Engine
 from ..landing import authors
 from . import handler
@@ -19,7 +22,9 @@ from . import handler
 @handler
 async def describe_work(engine: Engine, command: DescribeWork) -> WorkToLand:
     work = await find_work(engine, command.reference, directory(command.cwd))
-    return await in_thread(_described, engine.services.data, work)
+    described = await in_thread(_described, engine.services.data, work)
+    awaits_check = work.is_unchecked or await in_thread(has_a_check_from_elsewhere, engine, work)
+    return replace(described, awaits_check=awaits_check)
 
 
 def _described(data: Path, work: ChosenWork) -> WorkToLand:

@@ -22,6 +22,7 @@ from ...agents.trust.project_config import worktree_settings
 from ...execution.supervisor import Hooks
 from ...model.calls import NEVER_WRITING, Call, CallNews, Decision
 from ...model.commands.live import Configure, Undo
+from ...model.comparison import Comparison
 from ...model.errors import AgentShellError, UsageError
 from ...model.events import Answered, Asked, Event, Finished, Notice, Prompt, Started, Steered, Text, Tool, Usage
 from ...model.message import Message, as_command
@@ -482,13 +483,15 @@ class Session:
             plan = self.plan_launch(message)  # A plan notes which of the CLI's caches exist, and those have gone.
         return plan
 
-    @property
-    def has_work_outside_comparisons(self) -> bool:
-        """Whether it has worked in a worktree without being anybody's candidate, as in `run --worktree`."""
+    def has_work_missing_from(self, comparison: Comparison) -> bool:
+        """Say whether it has worked in a worktree, belongs to no other comparison, and is no candidate of this one.
+
+        That is so after `run --worktree`, and after a first turn that was cut short.
+        """
         record = self._record
-        if record.comparison or record.bench or self._is_locked_elsewhere:
+        if record.comparison not in (None, comparison.id) or record.bench or self._is_locked_elsewhere:
             return False
-        return bool(record.worktree and self.transcript.results)
+        return bool(record.worktree and self.transcript.results) and self.id not in comparison.candidates
 
     async def store_candidacy(self, candidacy: Candidacy) -> None:
         """Note the session's place in a comparison that it has entered between turns."""

@@ -4,11 +4,11 @@ import hashlib
 
 from msgspec.structs import replace
 
-from ...model import costs
-from ...model.comparison import Candidate, Comparison
-from ...model.record import SessionRecord
-from ...model.result import Result, TurnTrees
-from ...model.transcript import Transcript
+from . import costs
+from .comparison import Candidate, Comparison
+from .record import SessionRecord
+from .result import Result, TurnTrees
+from .transcript import Transcript
 
 _SUMMED_FIGURES = ("input_tokens", "output_tokens", "cost", "estimated_cost", "duration")
 
@@ -25,6 +25,8 @@ def candidate_of(record: SessionRecord, transcript: Transcript, prompt_digest: s
         number=record.position + 1,
         rounds=turns_that_ran or 1,
         spent_on_turns=costs.total_of_turns(results),
+        turns_before=turns_before,
+        session_updated=record.updated,
     )
 
 

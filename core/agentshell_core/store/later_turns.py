@@ -1,0 +1,86 @@
+"""This module brings a candidate up to the turns that were taken outside its comparison, as by `run --resume`.
+
+Such a turn may be its own session's, or that of a fork or a hand-over, which goes on in the same worktree. Otherwise a
+crash in that turn would leave the candidate looking finished, and another agent's work would count as its own.
+"""
+
+from msgspec.structs import replace
+
+from ..model.candidates import candidate_of
+from ..model.comparison import Candidate
+from ..model.events import Finished
+from ..model.message import Message
+from ..model.record import SessionRecord
+from ..model.transcript import Transcript
+from .store import Store
+
+
+def caught_up(store: Store, candidate: Candidate, *, may_have_successor: bool) -> Candidate:
+    """Return the candidate with the result of the latest turn in its worktree. Its files and its verdict stay.
+
+    Other sessions are looked for only with `may_have_successor`, since that reads all of the project's.
+    """
+    worktree = candidate.result.workspace.worktree
+    own = next(iter(store.find(candidate.result.id)), None)
+    if own is None or worktree is None or own.worktree != worktree:
+        return candidate  # It is a selection, is not stored, or has gone on to a later round.
+    has_changed = _has_changed_since(own, candidate)
+    if has_changed:
+        candidate = _with_result_of(store, own, candidate)
+    if has_changed or may_have_successor or candidate.authors:
+        candidate = _with_successors(store, own, candidate)
+    return candidate
+
+
+def _has_changed_since(record: SessionRecord, candidate: Candidate) -> bool:
+    """Say whether a session has ended or undone a turn since its candidate was made."""
+    if record.status in (None, "running", "damaged"):
+        return False
+    if candidate.session_updated is None:  # An earlier release stored it.
+        return record.status != candidate.result.status
+    return record.updated > candidate.session_updated
+
+
+def _transcript_of(store: Store, record: SessionRecord) -> Transcript:
+    events = store.events(record.id)
+    if record.interruption:
+        events.append(Finished(record.interruption))
+    return Transcript.of(events)
+
+
+def _with_result_of(store: Store, record: SessionRecord, candidate: Candidate) -> Candidate:
+    """Return the candidate with its session's last result, and with figures that include the later turns."""
+    transcript = _transcript_of(store, record)
+    if not transcript.results:
+        return candidate
+    present = candidate_of(record, transcript, candidate.prompt_digest, candidate.turns_before)
+    result = present.result
+    was_only_compacted = Message(transcript.prompt_of(transcript.turns).text).is_compaction
+    if was_only_compacted:
+        result = candidate.result  # A compaction is no work on the task, and has no answer.
+    return replace(
+        candidate,
+        result=result,
+        rounds=present.rounds,
+        spent_on_turns=present.spent_on_turns,
+        session_updated=record.updated,
+    )
+
+
+def _with_successors(store: Store, own: SessionRecord, candidate: Candidate) -> Candidate:
+    """Return the candidate with all the agents that have worked in its worktree, and with how the last one ended."""
+    sharing = store.sessions_in_worktree(own.project, own.worktree or "")
+    having_worked = [record for record in sharing if record.created and record.status != "damaged"]
+    having_worked.sort(key=lambda record: record.created or 0)
+    agents = list(dict.fromkeys(record.agent for record in having_worked))
+    if len(agents) > 1:
+        candidate = replace(candidate, authors=agents)
+
+    latest = max(having_worked, key=lambda record: record.updated, default=own)
+    if latest.id == own.id or latest.status == "running":
+        return candidate
+    transcript = _transcript_of(store, latest)
+    if not transcript.results:
+        return candidate
+    ending = candidate_of(latest, transcript, "").result
+    return replace(candidate, result=replace(candidate.result, status=ending.status, reason=ending.reason))
