@@ -100,7 +100,10 @@ def _checked(work: WorkToLand, folder: str, host: str | None) -> WorkToLand:
     if not (work.awaits_check and work.is_finished):
         return work
     output.note(f"note: checking {work.session} first")
-    call(CheckAgain(work.session, folder), host=host)
+    try:
+        call(CheckAgain(work.session, folder), host=host)
+    except UsageError as error:
+        raise UsageError(f"Nothing was changed. --force lands it unchecked. {error}") from None
     return call(DescribeWork(work.session, folder), host=host)
 
 

@@ -77,3 +77,11 @@ def test_a_run_lands_only_if_it_passes_the_projects_check(repo, order, code, fla
     cli_json("land", session, "-m", "Make it", code=code)
     has_landed = git(repo, "log", "-1", "--format=%s").strip() == "Make it"
     assert has_landed == (order == "make")
+
+
+def test_a_run_whose_crash_was_undone_lands(repo):
+    configure({"a": OBEDIENT})
+    session = cli_json("run", "-a", "a", "--worktree", "--access=edit", "DO spoil")["id"]
+    cli_json("run", "--resume", session, "DO crash", code=1)
+    cli_json("undo", session)
+    assert cli_json("land", session, "-m", "Spoil it")["landed"][0]["files"] == ["spoilt"]

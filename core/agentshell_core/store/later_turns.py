@@ -10,7 +10,7 @@ from ..model.candidates import candidate_of
 from ..model.comparison import Candidate
 from ..model.events import Finished
 from ..model.message import Message
-from ..model.record import SessionRecord
+from ..model.record import RecordStatus, SessionRecord
 from ..model.transcript import Transcript
 from .store import Store
 
@@ -30,6 +30,16 @@ def caught_up(store: Store, candidate: Candidate, *, may_have_successor: bool) -
     if has_changed or may_have_successor or candidate.authors:
         candidate = _with_successors(store, own, candidate)
     return candidate
+
+
+def last_status(store: Store, record: SessionRecord) -> RecordStatus | None:
+    """Return how a session's last turn ended, passing over any that was taken back, as that of a failed update is."""
+    if record.status in (None, "succeeded", "damaged"):
+        return record.status
+    transcript = _transcript_of(store, record)
+    if not transcript.results:
+        return record.status
+    return candidate_of(record, transcript, "").result.status
 
 
 def _has_changed_since(record: SessionRecord, candidate: Candidate) -> bool:

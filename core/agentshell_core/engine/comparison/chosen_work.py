@@ -9,7 +9,7 @@ from ...model.errors import AgentShellError, StoreError, UsageError
 from ...model.record import RecordStatus
 from ...model.text import some
 from ...model.titles import branch_name, short_title
-from ...store import comparisons
+from ...store import comparisons, later_turns
 from ...store.store import Store
 from ...workspace.worktree import snapshots
 from ...workspace.worktree.snapshots import Snapshot
@@ -107,8 +107,11 @@ def work_of(store: Store, referent: Referent, cwd: str, busy_sessions: Collectio
     if record.worktree is None:
         raise UsageError(f"Session {record.id} has no worktree: it worked in {record.cwd} itself.")
     snapshot = snapshots.require(store.folder, record.worktree, record.agent, cwd)
-    work = ChosenWork(record.id, record.agent, record.title, snapshot, None, stored_status=record.status)
-    return work._replace(inherited_check=record.request.check if record.request else None)
+    status = later_turns.last_status(store, record)
+    check = record.request.check if record.request else None
+    return ChosenWork(
+        record.id, record.agent, record.title, snapshot, None, stored_status=status, inherited_check=check
+    )
 
 
 def _work_of_candidate(store: Store, comparison: Comparison, session: str, cwd: str) -> ChosenWork:
