@@ -8,8 +8,8 @@ from agentshell_core.agents import prices
 from agentshell_core.agents.gemini.usage import use_in_reply
 from agentshell_core.agents.prices import Bill, ModelUse, estimate
 from agentshell_core.agents.qwen.usage import TurnUsage, model_use
-from agentshell_core.engine.comparison.candidates import candidate_of
 from agentshell_core.model import costs, scoreboard
+from agentshell_core.model.candidates import candidate_of
 from agentshell_core.model.comparison import Comparison
 from agentshell_core.model.costs import Spending
 from agentshell_core.model.events import Finished, Prompt
