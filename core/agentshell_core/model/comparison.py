@@ -233,11 +233,17 @@ class Comparison(Struct, kw_only=True):
     def names(self, names: Mapping[str, str] | None = None) -> dict[str, str]:
         """Return a name for each candidate's id that no other has. `names` replace the labels."""
         plain = {session: (names or {}).get(session, each.label) for session, each in self.candidates.items()}
-        uses = Counter(plain.values())
-        return {
-            session: name if uses[name] == 1 else f"{name} ({self.candidates[session].number})"
-            for session, name in plain.items()
-        }
+        numbered = {session: f"{name} ({self.candidates[session].number})" for session, name in plain.items()}
+        uses = Counter([*plain.values(), *numbered.values()])
+        unique = {}
+        for session, name in plain.items():
+            if uses[name] == 1:
+                unique[session] = name
+            elif uses[numbered[session]] == 1:
+                unique[session] = numbered[session]
+            else:  # A pane that was restarted has had two sessions.
+                unique[session] = f"{name} ({session[:4]})"
+        return unique
 
     # Where it stands.
 
