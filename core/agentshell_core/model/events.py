@@ -23,6 +23,7 @@ class Prompt(_Event, frozen=True):
     at: float | None = None
     images: list[ImageNote] = []
     record: str | None = None  # The id under which the turn's changes to files are recorded, if it makes any.
+    is_for_update: bool = False  # It asks to resolve an update's conflicts. Its files go back unless the turn succeeds.
 
 
 class Steered(_Event, frozen=True):

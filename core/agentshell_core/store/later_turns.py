@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ..model.candidates import candidate_of
 from ..model.comparison import Candidate
-from ..model.events import Finished
+from ..model.events import Finished, Prompt
 from ..model.message import Message
 from ..model.record import RecordStatus, SessionRecord
 from ..model.transcript import Transcript
@@ -52,10 +52,15 @@ def _has_changed_since(record: SessionRecord, candidate: Candidate) -> bool:
 
 
 def _transcript_of(store: Store, record: SessionRecord) -> Transcript:
+    """Return a session's transcript. A killed turn gets a result, or is left out if its files are taken back."""
     events = store.events(record.id)
-    if record.interruption:
-        events.append(Finished(record.interruption))
-    return Transcript.of(events)
+    starts = [(position, event) for position, event in enumerate(events) if isinstance(event, Prompt)]
+    if record.interruption is None or not starts:
+        return Transcript.of(events)
+    position, last_prompt = starts[-1]
+    if last_prompt.is_for_update:
+        return Transcript.of(events[:position])
+    return Transcript.of([*events, Finished(record.interruption)])
 
 
 def _with_result_of(store: Store, record: SessionRecord, candidate: Candidate) -> Candidate:

@@ -558,7 +558,7 @@ class Session:
         last_model = self.transcript.usage.model
         late_events = self._between_turns.take()
 
-        self.emit(prompt)
+        self.emit(replace(prompt, is_for_update=self._errand is not None))
         if keeps_process and last_model:  # A process that goes on may not name its model again.
             self.emit(Usage(model=last_model))
         self._update_record()
