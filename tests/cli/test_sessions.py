@@ -124,6 +124,20 @@ def test_a_directory_that_is_gone(tmp_path, work):
 
 
 @pytest.mark.full
+def test_an_agent_that_cannot_fork_is_not_said_to_have_lost_the_session():
+    configure({"p": "say(prompt)"})
+    first = cli_json("run", "-a", "p", "walrus")["id"]
+
+    refusal = cli_json("run", "--resume", first, "--fork", "go", code=1)["error"]["message"]
+    assert "This agent cannot fork a session. --from-transcript continues it from our copy." in refusal
+    assert "no longer" not in refusal
+
+    advised = cli_json("run", "--resume", first, "--fork", "--from-transcript", "go")
+    assert advised["id"] != first
+    assert "walrus" in advised["response"]
+
+
+@pytest.mark.full
 def test_search_is_plain_text_in_titles_and_contents(tmp_path):
     configure({"p": "say('ÉCLAIR for '); time.sleep(.6); say('two'); tool('t', rawOutput='from a tool')"})
     for prompt in ('100% "sure"', "a_b"):

@@ -216,7 +216,7 @@ async def _agree_on_command(page: Page, sources: TaskSources, name: str, is_lite
 async def offer_transcript(page: Page, session: SessionView, message: Message) -> None:
     """Offer to send a prompt again with our transcript, after the agent has lost its own session."""
     name = page.bench.name_of(session)
-    body = f"{name} no longer has this session. It can go on in a new one, with our transcript as its memory."
+    body = f"{name} cannot open this session again. It can go on in a new one, with our transcript as its memory."
     if await confirm(page, "The session is lost", body, "Continue from the transcript"):
         await page.call(Send([session.id], message, from_transcript=True))
     else:

@@ -47,6 +47,10 @@ def explain(agent: Agent, ending: Ending, *, has_a_copy: bool = True) -> str | N
     `has_a_copy` says whether agentshell has its own transcript of the session.
     """
     reason = ending.reason
+    if ending.cannot_reopen and not has_a_copy:
+        return reason
+    if ending.cannot_reopen:
+        return f"{reason} {option('from_transcript')} continues it from our copy."
     if ending.session_lost and not has_a_copy:
         lost = f"{agent.name} no longer has this session, or never had it ({reason})."
         return f"{lost} agentshell does not know it either. See: agentshell sessions list --all"

@@ -104,6 +104,7 @@ class Ending(NamedTuple):
     needs_restart: bool = False  # The prompt was not sent, and a new process can take it.
     # The CLI's totals leave the cost, or whether the answer is whole, in doubt. Its stored session has each request.
     needs_stored_figures: bool = False
+    cannot_reopen: bool = False  # The session counts as lost only because the CLI has no way to resume or fork one.
 
 
 class OpenRequest(NamedTuple):

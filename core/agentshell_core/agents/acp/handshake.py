@@ -6,6 +6,7 @@ from typing import Any
 
 from ...model.json_values import Json, dig, first_string, obj, objs, string
 from ..jsonrpc import RpcDriver
+from ..turn import Ending
 
 _CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}, "session": {"compaction": {}, "notices": {}}}
 # Modes are each agent's own. These names, or else a description, pick the one in which it asks before it acts.
@@ -87,7 +88,8 @@ class AcpHandshake(RpcDriver):
         action = "fork" if request.fork else "resume"
         if not self.offers(action):
             if request.fork or not capabilities.get("loadSession"):
-                self.lose_session(f"This agent cannot {action} a session.")
+                reason = f"This agent cannot {action} a session."
+                self.conclude(Ending("failed", reason, session_lost=True, cannot_reopen=True))
                 return
             action = "load"
         params["sessionId"] = request.resume
