@@ -137,13 +137,13 @@ async def test_every_resumed_pane_has_the_rules_that_the_screen_shows():
         await until(lambda: denies(ui) == [["read:.env"]] * 2)
     cli_json("run", "--resume", second, "--deny", "mcp", "go")
     async with running(startup=Startup(load_config(), ".", [], Options(resume=first))) as ui:
-        await until(lambda: denies(ui) == [["read:.env"], ["mcp"]])
+        await until(lambda: denies(ui) == [["read:.env"], ["mcp", "read:.env"]])
         await ui.run("/rules")
-        await ui.see("1 p may read", "2 p may read", "not set on 2 p")
-        await ui.press("down")
-        await ui.see("– Is not set on 2 p: it has rules of its own", "▲ Has a gap on 1 p")
+        await ui.see("1 p may read", "2 p may read", "not set on 1 p")
+        await ui.press("down", "down")
+        await ui.see("– Is not set on 1 p: it has rules of its own", "▲ Has a gap on 2 p")
         await ui.press("plus", *"deny edit", "enter")
-        await until(lambda: denies(ui) == [["read:.env", "edit"], ["mcp", "edit"]])
+        await until(lambda: denies(ui) == [["read:.env", "edit"], ["mcp", "read:.env", "edit"]])
 
 
 async def test_a_revoked_allow_does_not_come_back():
