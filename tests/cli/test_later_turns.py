@@ -5,7 +5,7 @@ import pytest
 from ..helpers import cli, cli_json, configure, git
 
 pytestmark = [pytest.mark.usefixtures("repo"), pytest.mark.full]
-# The word after the last DO in its prompt says what it does.
+# The word after the last DO in its prompt says what it does. A number is a cost that it reports.
 OBEDIENT = """
 order = prompt.rpartition('DO ')[2].split()[0]
 if order in ('make', 'crash'):
@@ -16,6 +16,10 @@ if order == 'crash':
     os._exit(3)
 if order == 'hang':
     say('up'); time.sleep(300)
+if order == 'talk':
+    say('Done.')
+if order.isdigit():
+    say('Paid.'); raw(update('usage_update', used=1, size=9, cost={'amount': int(order), 'currency': 'USD'}))
 """
 CHECK = "test -f made && test ! -f spoilt"
 
@@ -58,6 +62,25 @@ def test_work_that_was_handed_over_is_named_after_both_and_wins_for_neither():
     assert "a+c wins" in cli("check", comparison).stdout
     assert cli_json("land", comparison, "-m", "Make it")["landed"][0]["files"] == ["made"]
     assert "No picks yet" in cli("wins").stdout
+
+
+def test_the_figures_count_each_turn_of_each_hand_over_once():
+    comparison, a = compared("1")
+    first_duration = entry_of(a, cli_json("check", comparison, code=3)["data"])["duration"]
+    second = cli_json("run", "--resume", a, "-a", "c", "DO 2")
+    third = cli_json("run", "--resume", second["id"], "-a", "a", "DO 4")
+    duration = first_duration + second["duration"] + third["duration"]
+    for _ in range(2):
+        entry = entry_of(a, cli_json("check", comparison, code=3)["data"])
+        assert (entry["cost"], entry["rounds"]) == (7, 3)
+        assert entry["duration"] == pytest.approx(duration, abs=0.02)
+
+
+def test_a_hand_over_of_unknown_cost_leaves_the_sum_partial():
+    comparison, a = compared("1")
+    cli_json("run", "--resume", a, "-a", "c", "DO talk")
+    entry = entry_of(a, cli_json("check", comparison, code=3)["data"])
+    assert (entry["cost"], entry["reported_cost"], entry["is_cost_partial"]) == (None, 1, True)
 
 
 def test_a_hand_over_lands_only_if_it_passes_its_parents_check(repo):

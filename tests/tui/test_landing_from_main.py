@@ -103,6 +103,17 @@ async def test_it_lands_a_resumed_run_in_a_worktree_under_its_first_prompt(repo,
     assert last_commits_files(repo) == ["made"]
 
 
+async def test_a_further_turn_keeps_the_figures_of_a_hand_over():
+    configure(RIVALS)
+    compared = cli_json("compare", "-a", "heron", "-a", "walrus", "--check", "test -f made", "Make it")
+    heron = next(each["id"] for each in compared["candidates"] if each["agent"] == "heron")
+    cli_json("run", "--resume", heron, "-a", "walrus", "Go on")
+    async with running(options={"resume": heron}) as ui:
+        await until(lambda: ui.bench.comparison.candidates[heron].rounds == 2)
+        await ui.send("Thanks")
+        await until(lambda: ui.bench.comparison.candidates[heron].rounds == 3 and not ui.bench.is_busy)
+
+
 async def test_the_list_names_a_key_for_choosing_where_there_is_no_winner():
     configure(RIVALS)
     async with running("walrus", "heron") as ui:

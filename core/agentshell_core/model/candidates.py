@@ -15,18 +15,30 @@ _SUMMED_FIGURES = ("input_tokens", "output_tokens", "cost", "estimated_cost", "d
 
 def candidate_of(record: SessionRecord, transcript: Transcript, prompt_digest: str, turns_before: int = 0) -> Candidate:
     """Return a session's candidate, not yet measured. Its first `turns_before` results belong to earlier rounds."""
-    results = transcript.results[turns_before:] or transcript.results
-    result = _summed(results, _last_that_stands(transcript))
-    result = replace(result, response=transcript.response(), final_text=transcript.final_text())
-    turns_that_ran = sum(each.duration is not None for each in results)
-    return Candidate(
+    result = replace(_last_that_stands(transcript), response=transcript.response(), final_text=transcript.final_text())
+    candidate = Candidate(
         result,
         prompt_digest=prompt_digest,
         number=record.position + 1,
-        rounds=turns_that_ran or 1,
-        spent_on_turns=costs.total_of_turns(results),
         turns_before=turns_before,
         session_updated=record.updated,
+    )
+    return with_figures_of(candidate, results_in_round(transcript, turns_before))
+
+
+def results_in_round(transcript: Transcript, turns_before: int) -> list[Result]:
+    """Return a session's results without those of earlier rounds, or all of them if it has no others."""
+    return transcript.results[turns_before:] or transcript.results
+
+
+def with_figures_of(candidate: Candidate, results: list[Result]) -> Candidate:
+    """Return the candidate with the summed figures of these turns, in place of those that it had."""
+    turns_that_ran = sum(each.duration is not None for each in results)
+    return replace(
+        candidate,
+        result=_summed(results, candidate.result),
+        rounds=turns_that_ran or 1,
+        spent_on_turns=costs.total_of_turns(results),
     )
 
 

@@ -6,11 +6,12 @@ crash in that turn would leave the candidate looking finished, and another agent
 
 from msgspec.structs import replace
 
-from ..model.candidates import candidate_of
+from ..model.candidates import candidate_of, results_in_round, with_figures_of
 from ..model.comparison import Candidate
 from ..model.events import Finished, Prompt
 from ..model.message import Message
 from ..model.record import RecordStatus, SessionRecord
+from ..model.result import Result
 from ..model.transcript import Transcript
 from .store import Store
 
@@ -30,6 +31,20 @@ def caught_up(store: Store, candidate: Candidate, *, may_have_successor: bool) -
     if has_changed or may_have_successor or candidate.authors:
         candidate = _with_successors(store, own, candidate)
     return candidate
+
+
+def with_successors_figures(
+    store: Store, own: SessionRecord, transcript: Transcript, candidate: Candidate
+) -> Candidate:
+    """Return the candidate with figures that are summed over its own transcript and the turns of its successors."""
+    later_results: list[Result] = []
+    for record in _having_worked_in_worktree(store, own):
+        if (record.created or 0) > (own.created or 0):
+            # Its transcript begins with a copy of its parent's turns, which must not count twice.
+            later_results += [result for result in _transcript_of(store, record).results if result.id == record.id]
+    if not later_results:
+        return candidate
+    return with_figures_of(candidate, results_in_round(transcript, candidate.turns_before) + later_results)
 
 
 def last_status(store: Store, record: SessionRecord) -> RecordStatus | None:
@@ -82,14 +97,22 @@ def _with_result_of(store: Store, record: SessionRecord, candidate: Candidate) -
     )
 
 
-def _with_successors(store: Store, own: SessionRecord, candidate: Candidate) -> Candidate:
-    """Return the candidate with all the agents that have worked in its worktree, and with how the last one ended."""
+def _having_worked_in_worktree(store: Store, own: SessionRecord) -> list[SessionRecord]:
+    """Return the sessions that have worked in a session's worktree, oldest first."""
     sharing = store.sessions_in_worktree(own.project, own.worktree or "")
     having_worked = [record for record in sharing if record.created and record.status != "damaged"]
-    having_worked.sort(key=lambda record: record.created or 0)
+    return sorted(having_worked, key=lambda record: record.created or 0)
+
+
+def _with_successors(store: Store, own: SessionRecord, candidate: Candidate) -> Candidate:
+    """Return the candidate with all the agents that have worked in its worktree, their figures and the last ending."""
+    having_worked = _having_worked_in_worktree(store, own)
     agents = list(dict.fromkeys(record.agent for record in having_worked))
     if len(agents) > 1:
         candidate = replace(candidate, authors=agents)
+
+    if len(having_worked) > 1:
+        candidate = with_successors_figures(store, own, _transcript_of(store, own), candidate)
 
     latest = max(having_worked, key=lambda record: record.updated, default=own)
     if latest.id == own.id or latest.status == "running":

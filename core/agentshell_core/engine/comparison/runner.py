@@ -24,7 +24,7 @@ from ...model.text import well_formed
 from ...model.views import SessionView
 from ...sandbox.commands import executor_for_commands, policy_for_checks
 from ...store import comparisons
-from ...store.later_turns import caught_up
+from ...store.later_turns import caught_up, with_successors_figures
 from ...system.threads import Wakeup, in_thread
 from ...workspace.turns import own_files
 from ...workspace.worktree import preparing, snapshots, targets
@@ -401,6 +401,10 @@ class ComparisonRunner:
         earlier = self.comparison.candidates.get(session.id)
         if earlier:
             candidate = replace(candidate, authors=earlier.authors)
+        if earlier and session.record.worktree:
+            with contextlib.suppress(StoreError):  # An open comparison does without the store.
+                store = self.services.store
+                candidate = await in_thread(with_successors_figures, store, session.record, transcript, candidate)
         if not (candidate.result.workspace.worktree or shares_files):
             work = await in_thread(turn_history.work_if_readable, self.services.data, transcript, session.request.cwd)
             candidate = candidates.with_work_in_own_files(candidate, work, earlier)
